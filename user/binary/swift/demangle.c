@@ -1,0 +1,46 @@
+#include "binary/swift/demangle.h"
+
+#include "binary/swift/rules.h"
+#include "binary/swift/text.h"
+
+#include <string.h>
+
+static bool read_prefix(struct sw_reader *r)
+{
+    /* Async top-level code has no prefix, but its parts have the usual endings. */
+    if (sw_accept(r, SW_ASYNC_MAIN)) {
+        sw_push_text(r, SW_ENTITY, SW_ASYNC_MAIN);
+        return true;
+    }
+    sw_accept(r, "_");
+    return sw_accept(r, "$") && sw_accept_any(r, "sSe");
+}
+
+static const char *read_symbol(struct sw_reader *r)
+{
+    if (!read_prefix(r))
+        return NULL;
+    /* A dot between operators starts a suffix of LLVM's, such as ".cold" or ".resume.0". */
+    while (sw_peek(r) && sw_peek(r) != '.') {
+        if (!sw_read_name(r) && !sw_read_substitution(r) && !sw_read_type(r) &&
+            !sw_read_generics(r) && !sw_read_entity(r) && !sw_read_helper(r))
+            return NULL;
+    }
+    const char *name = sw_full_name(r, sw_pop(r, SW_CODE));
+
+    return r->failed || r->stack->len > 0 ? NULL : name;
+}
+
+char *swift_demangle(const char *symbol)
+{
+    struct sw_reader reader;
+
+    if (!sw_may_be_symbol(symbol))
+        return NULL;
+    sw_reader_init(&reader, symbol, strlen(symbol));
+    const char *name = read_symbol(&reader);
+    char *copy = name && sw_fit_to_show(name) ? g_strdup(name) : NULL;
+
+    sw_reader_clear(&reader);
+    return copy;
+}

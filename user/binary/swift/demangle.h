@@ -1,0 +1,9 @@
+/* Short names for Swift symbols, read without a Swift toolchain. */
+#pragma once
+
+/*
+ * Returns a g_malloc'd name such as "Shop.Cart.add(item:)", or NULL if the symbol is not Swift or
+ * cannot be read. Specialisations, merged copies, async parts and dotted suffixes read as the
+ * function they came from. The symbol may be hostile; the name is printable UTF-8.
+ */
+char *swift_demangle(const char *symbol);
