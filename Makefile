@@ -1,0 +1,153 @@
+# make               builds build/allocprof, and installs nothing
+# sudo make demo     installs missing packages, builds, and profiles the example
+# sudo make test     installs missing packages and test runtimes, builds, and runs every test
+# sudo make bench    measures cost beside a floor and beside peers
+# make lint | format | install | clean
+
+BUILD ?= build
+PREFIX ?= /usr/local
+CLANG ?= clang
+PYTHON ?= /usr/bin/python3
+CFLAGS ?= -O2 -g
+MAKEFLAGS += --no-print-directory
+JOBS := $(shell nproc)
+
+BUILD_PACKAGES := gcc libc6-dev clang pkgconf libbpf-dev libelf-dev libdw-dev libzydis-dev \
+	libiberty-dev libjansson-dev libglib2.0-dev zlib1g-dev
+TEST_PACKAGES := g++ binutils libcmocka-dev python3-pytest python3-dev python3-numpy valgrind \
+	libjemalloc-dev libgoogle-perftools-dev libmimalloc-dev musl-tools sqlite3 jq redis-server \
+	redis-tools libdevel-nytprof-perl golang-go rustc qemu-system-x86 busybox-static cpio \
+	debootstrap util-linux procps bpftool
+BENCH_PACKAGES := bpftrace heaptrack
+LINT_PACKAGES := clang-format clang-tidy flake8 mypy shellcheck
+
+LIBRARIES := libbpf libelf libdw jansson glib-2.0 zlib
+WARNINGS := -Wall -Wextra -Werror
+USER_FLAGS = -std=gnu11 -D_GNU_SOURCE $(WARNINGS) -Iuser -Ibpf \
+	$(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(LIBRARIES)))
+USER_LIBS = $(shell pkg-config --libs $(LIBRARIES)) -lZydis -liberty
+# The kernel fixes the parameters of programs and callbacks, used or not.
+BPF_FLAGS = -target bpf -mcpu=v3 -O2 -g $(WARNINGS) -Wno-unused-parameter -Ivmlinux -Ibpf \
+	-idirafter /usr/include/$(shell $(CC) -dumpmachine)
+SANITIZE := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all
+
+SOURCES := $(filter-out user/lib/%,$(shell find user -name '*.c'))
+OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)
+BPF_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(wildcard bpf/*.bpf.c))
+UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c))
+
+.PHONY: all demo test test-unit test-e2e test-vm bench lint format install clean
+.PHONY: check-packages sanitized unit-programs
+.SECONDARY:
+
+all: $(BUILD)/allocprof
+
+# ---- Packages ----
+
+missing = $$(for p in $(1); do \
+	dpkg-query -W -f '$${db:Status-Status}\n' $$p 2>/dev/null | grep -qx installed || echo $$p; done)
+
+# A package's service, such as Redis, is not ours to start.
+define install_packages
+	@missing=$(call missing,$(1)); \
+	[ -z "$$missing" ] || ! command -v apt-get >/dev/null || { \
+		[ $$(id -u) = 0 ] || { echo "missing packages; run: sudo apt-get install" $$missing; exit 1; }; \
+		apt-get update && DEBIAN_FRONTEND=noninteractive \
+			apt-get install -y --no-install-recommends $$missing; }
+endef
+
+# What sudo built should not stand in the way of a later plain make.
+give_back = [ -z "$$SUDO_UID" ] || chown -R "$$SUDO_UID:$$SUDO_GID" $(BUILD)
+
+check-packages:
+	@command -v dpkg-query >/dev/null || exit 0; \
+	missing=$(call missing,$(BUILD_PACKAGES)); \
+	[ -z "$$missing" ] || { echo "missing packages; run: sudo apt-get install" $$missing; exit 1; }
+
+# ---- The program ----
+
+$(BUILD)/.gitignore: | check-packages
+	@mkdir -p $(BUILD) && echo '*' > $@
+
+$(BUILD)/bpf/%.bpf.o: bpf/%.bpf.c | $(BUILD)/.gitignore
+	@mkdir -p $(@D) && echo "  BPF   $<"
+	@$(CLANG) $(BPF_FLAGS) -MMD -MP -c $< -o $@
+
+$(BUILD)/%.o: %.c | $(BUILD)/.gitignore
+	@mkdir -p $(@D) && echo "  CC    $<"
+	@$(CC) $(USER_FLAGS) $(CFLAGS) -Wa,-I$(BUILD)/bpf -MMD -MP -c $< -o $@
+
+$(patsubst %.c,$(BUILD)/%.o,$(shell grep -l '^EMBED_BPF' $(SOURCES))): $(BPF_OBJECTS)
+
+$(BUILD)/allocprof: $(OBJECTS)
+	@echo "  LINK  $@"
+	@$(CC) $(CFLAGS) $(LDFLAGS) $^ $(USER_LIBS) -o $@
+
+install: all
+	install -D -m 755 $(BUILD)/allocprof $(DESTDIR)$(PREFIX)/bin/allocprof
+
+clean:
+	rm -rf $(BUILD)
+
+# ---- The example ----
+
+$(BUILD)/examples/%: examples/%.c | $(BUILD)/.gitignore
+	@mkdir -p $(@D) && echo "  CC    $<"
+	@$(CC) $(WARNINGS) -O2 -g -pthread $< -o $@
+
+demo:
+	$(call install_packages,$(BUILD_PACKAGES))
+	@$(MAKE) -j$(JOBS) all $(BUILD)/examples/leaky-server; status=$$?; $(give_back); exit $$status
+	@examples/demo.sh $(BUILD)
+
+# ---- Tests ----
+
+PYTEST = ALLOCPROF_BUILD=$(abspath $(BUILD)) PYTHONDONTWRITEBYTECODE=1 $(PYTHON) -m pytest \
+	-c tests/pytest.ini
+
+$(BUILD)/tests/unit/%: $(BUILD)/tests/unit/%.o $(filter-out %/main.o,$(OBJECTS))
+	@$(CC) $(CFLAGS) $^ $(USER_LIBS) -lcmocka -o $@
+
+unit-programs: $(UNIT_TESTS)
+
+sanitized: | $(BUILD)/.gitignore
+	@$(MAKE) -j$(JOBS) BUILD=$(BUILD)/sanitized CFLAGS='$(SANITIZE)' all unit-programs
+
+test-unit: sanitized
+	@for program in $(UNIT_TESTS:$(BUILD)/%=$(BUILD)/sanitized/%); do $$program || exit 1; done
+
+test-e2e: all sanitized
+	tests/runtimes.sh
+	$(PYTEST) tests/e2e
+
+test-vm: all
+	tests/runtimes.sh kernel-6.1 kernel-6.12
+	$(PYTEST) tests/vm
+
+test:
+	$(call install_packages,$(BUILD_PACKAGES) $(TEST_PACKAGES))
+	@$(MAKE) -j$(JOBS) all && $(MAKE) test-unit test-e2e test-vm; status=$$?; $(give_back); exit $$status
+
+bench:
+	$(call install_packages,$(BUILD_PACKAGES) $(TEST_PACKAGES) $(BENCH_PACKAGES))
+	@$(MAKE) -j$(JOBS) all; status=$$?; $(give_back); exit $$status
+	tests/runtimes.sh
+	ALLOCPROF_BUILD=$(abspath $(BUILD)) PYTHONPATH=tests $(PYTHON) -B -m bench $(ONLY)
+
+# ---- Lint ----
+
+C_FILES = $(shell find bpf user vmlinux tests examples -name '*.[ch]' -o -name '*.cc')
+TIDY = xargs -P$(JOBS) -I{} clang-tidy --quiet --config-file=.ci/clang-tidy {}
+
+format:
+	clang-format --style=file:.ci/clang-format -i $(C_FILES)
+
+lint:
+	$(call install_packages,$(BUILD_PACKAGES) $(TEST_PACKAGES) $(LINT_PACKAGES))
+	@clang-format --style=file:.ci/clang-format --dry-run -Werror $(C_FILES)
+	$(PYTHON) -m flake8 --max-line-length 100 user tests examples
+	shellcheck .ci/run $(shell find tests examples -name '*.sh')
+	@find bpf -name '*.c' | $(TIDY) -- $(BPF_FLAGS)
+	@find user examples tests/unit -name '*.c' | $(TIDY) -- $(USER_FLAGS) -Iuser/lib
+
+-include $(shell find $(BUILD)/user $(BUILD)/bpf $(BUILD)/tests -name '*.d' 2>/dev/null)

@@ -1,0 +1,292 @@
+/* The only types that bpf/ and user/ share. A PID here is always one of allocprof's namespace. */
+#pragma once
+
+#include <linux/types.h>
+
+#define COMM_LENGTH 16
+
+/* ---- Probe sites ---- */
+
+/* A value's place at a probe site: a register number, or STACK_SLOT(n) for the word at sp + 8n. */
+#define PLACE_STACK 16
+#define PLACE_NONE 255
+#define STACK_SLOT(n) (PLACE_STACK + (n))
+
+/* What a program is told about the site that it fired at. */
+union cookie {
+    __u64 bits;
+    struct {
+        __u8 op;       /* the runtime's own numbering */
+        __u8 place[3]; /* where the operands are */
+        __u8 epoch;    /* the site is ignored unless this is the process's epoch */
+        __u8 flags;    /* the runtime's own */
+        __u16 extra;   /* the runtime's own */
+    };
+};
+
+/* ---- Counters ---- */
+
+enum tally {
+    TALLY_ALLOCS,
+    TALLY_BYTES,
+    TALLY_FREES,
+    TALLY_LIVE_BYTES,
+    TALLY_PEAK_BYTES,
+    TALLY_TEMPORARY,
+    TALLY_RETAINS,
+    TALLY_RELEASES,
+    TALLY_TASKS,
+    TALLY_BALANCE,
+    TALLY_COUNT
+};
+
+enum origin {
+    ORIGIN_NATIVE,
+    ORIGIN_PYTHON,
+    ORIGIN_SWIFT,
+    ORIGIN_JULIA,
+    ORIGIN_COUNT
+};
+
+/* Why a stack ends where it does. */
+enum stack_end {
+    STACK_WHOLE,
+    STACK_TOO_DEEP,
+    STACK_NO_TABLE,
+    STACK_NO_RULE,
+    STACK_UNREADABLE,
+    STACK_NO_MAPPING,
+    STACK_BAD_FRAME,
+    STACK_END_COUNT
+};
+
+/* One (image, stack, type), and thread or size class when asked. Its key is a hash of those. */
+struct row {
+    __s64 tally[TALLY_COUNT];
+    __u64 type;
+    __u32 id;
+    __u32 image;
+    __u32 pid;
+    __u32 tid;
+    __u16 depth;
+    __u8 end;        /* enum stack_end */
+    __u8 origin;     /* enum origin */
+    __u8 size_class; /* 1 + ceil(log2(size)), or 0 */
+    char comm[COMM_LENGTH];
+};
+
+#define ROW_LOST 0 /* the key that stands for control.lost */
+
+struct block_key {
+    __u64 address;
+    __u32 image;
+    __u32 pid;
+};
+
+struct block {
+    __u64 row;
+    __u64 size : 48;
+    __u64 owner : 16; /* low bits of the allocating thread's id */
+};
+
+/* ---- Stacks ---- */
+
+#define MAX_FRAMES 192
+#define CHUNK_FRAMES 24 /* fills a 256-byte hash element */
+
+/* A frame is a kind and 60 bits. Native: a module and the file offset of the calling instruction.
+ */
+enum frame_kind {
+    FRAME_NATIVE,
+    FRAME_ANONYMOUS, /* an address in code that no file backs */
+    FRAME_PYTHON,
+};
+
+#define FRAME(kind, value) ((__u64)(kind) << 60 | (value))
+#define FRAME_KIND(frame) ((frame) >> 60)
+#define FRAME_VALUE(frame) ((frame) & ((1ULL << 60) - 1))
+#define NATIVE_FRAME(module, offset) ((__u64)(module) << 32 | (__u32)(offset))
+#define FRAME_MODULE(frame) ((__u32)((frame) >> 32))
+#define FRAME_OFFSET(frame) ((__u32)(frame))
+
+/* A piece of a row's stack or of a module's unwind table. */
+struct piece_key {
+    __u32 owner;
+    __u32 index;
+};
+
+struct chunk {
+    __u64 frames[CHUNK_FRAMES];
+};
+
+/* ---- Unwind tables ---- */
+
+enum rule_kind {
+    RULE_NONE,
+    RULE_SP,        /* CFA = sp + offset */
+    RULE_BP,        /* CFA = bp + offset */
+    RULE_REALIGNED, /* CFA = *(bp - offset); the caller's bp is at *bp */
+    RULE_SIGNAL,
+    RULE_OUTERMOST,
+};
+
+/* Offsets are in words. The caller's bp is `bp_slot` words below the CFA, or unchanged if 0. */
+#define RULE(kind, bp_slot, offset) ((__u32)(kind) | (__u32)(bp_slot) << 3 | (__u32)(offset) << 11)
+#define RULE_KIND(rule) ((rule)&7)
+#define RULE_BP_SLOT(rule) ((rule) >> 3 & 255)
+#define RULE_OFFSET(rule) ((rule) >> 11)
+#define RULE_MAX_OFFSET ((1 << 21) - 1)
+
+struct unwind_row {
+    __u32 offset; /* in the file; the rule holds up to the next row */
+    __u32 rule;
+};
+
+#define PAGE_ROWS 248 /* fills a 2 KiB hash element */
+
+struct unwind_page {
+    struct unwind_row rows[PAGE_ROWS];
+};
+
+/* A mapped file as the kernel sees it, which stat() does not tell on overlayfs or btrfs. */
+struct module_key {
+    __u64 inode;
+    __u64 number;
+    __u64 size;
+    __u64 modified;
+};
+
+/* ---- Processes ---- */
+
+/* Settings that user space changes with COMMAND_SET. A forked child inherits the runtimes' part. */
+enum setting {
+    SETTING_IGNORED,
+    SETTING_EPOCH,
+    SETTING_ANCHOR, /* the thread that the probes are attached through */
+    SETTING_PYTHON,
+    SETTING_SWIFT = SETTING_PYTHON + 8,
+    SETTING_JULIA = SETTING_SWIFT + 2,
+    SETTING_COUNT = SETTING_JULIA + 12
+};
+
+struct process {
+    __u32 image; /* a new one at each fork and exec */
+    __u32 pid;
+    __u64 salt; /* names the layout of its code, in the frame cache */
+    __u64 setting[SETTING_COUNT];
+    __s64 live_bytes;
+    __s64 untracked; /* blocks that did not fit in the map */
+    __s64 untracked_bytes;
+    __s64 wide_regions;       /* open regions that cover every thread */
+    __s64 tally[TALLY_COUNT]; /* runs only while there are such regions */
+};
+
+enum loss {
+    LOSS_ROWS,
+    LOSS_BLOCKS,
+    LOSS_PROCESSES,
+    LOSS_THREADS,
+    LOSS_EVENTS,
+    LOSS_IMPOSSIBLE_SIZES,
+    LOSS_COUNT
+};
+
+/* Mapped into user space. */
+struct control {
+    __u32 enabled;
+    __u32 all;
+    __u32 follow;
+    __u32 hold; /* our tracees stop when they need attention */
+    __u32 frees;
+    __u32 by_thread;
+    __u32 by_size;
+    __u32 self;
+    __u32 namespace_level;
+    __u32 namespace_inode;
+
+    /* Written by probes, so kept off the cache line above. */
+    __s64 live_bytes __attribute__((aligned(64)));
+    __s64 peak_bytes;
+    __u32 last_image;
+    __u32 last_module;
+    __u32 last_row;
+    __u64 losses[LOSS_COUNT];
+    __s64 lost[TALLY_COUNT];
+    struct module_key identified;
+};
+
+/* One for each CPU. */
+struct cost {
+    __u64 hits;
+    __u64 timed_hits;
+    __u64 timed_ns;
+    __u64 stepped_hits;
+};
+
+/* In cookie.flags: the kernel single-steps this site. The lower bits are the runtime's. */
+#define SITE_STEPPED 0x80
+
+enum command {
+    COMMAND_LOCATE,   /* fills in control.namespace_* from the caller */
+    COMMAND_ADOPT,    /* (pid) -> image */
+    COMMAND_FORGET,   /* (pid, image) */
+    COMMAND_SET,      /* (pid, image, setting, value) */
+    COMMAND_IDENTIFY, /* (an address in the caller) -> module, and control.identified */
+    COMMAND_SWEEP,    /* drops the blocks of images that have ended */
+};
+
+/* ---- Rare events ---- */
+
+enum event_kind {
+    EVENT_FORK,  /* value: the parent's image */
+    EVENT_VFORK, /* as above, but it runs in its parent's memory */
+    EVENT_EXEC,  /* value: the image that ended, or 0 */
+    EVENT_EXIT,
+    EVENT_ANCHOR_EXIT,
+    EVENT_LOADER,  /* the dynamic loader changed the mappings */
+    EVENT_MODULE,  /* struct module_event */
+    EVENT_RUNTIME, /* for the runtime `origin`, which may append its own data */
+};
+
+struct event {
+    __u8 kind;
+    __u8 origin;
+    __u8 signal; /* if not 0, the thread is about to stop with this signal, for us */
+    __u32 image;
+    __u32 pid;
+    __u32 tid;
+    __u64 value;
+    char comm[COMM_LENGTH];
+};
+
+#define PATH_PARTS 16
+#define PATH_PART_LENGTH 128
+
+/* A stack ran through a file that user space has not met. */
+struct module_event {
+    struct event event; /* value: the module */
+    struct module_key key;
+    __u64 start;
+    __u64 end;
+    char path[PATH_PARTS][PATH_PART_LENGTH]; /* innermost first; for when the process is gone */
+};
+
+/* ---- The heap ---- */
+
+/* Operands, in order, are in the comments. */
+enum heap_op {
+    HEAP_MALLOC,         /* size */
+    HEAP_CALLOC,         /* size, count */
+    HEAP_REALLOC,        /* size, old */
+    HEAP_REALLOCARRAY,   /* size, old, count */
+    HEAP_POSIX_MEMALIGN, /* size, where to put the result */
+    HEAP_RESIZE,         /* size, block: in place, returns the size reached */
+    HEAP_NEW,            /* size; may throw, so its exits are probed instead of its return */
+    HEAP_FREE,           /* block */
+};
+
+/* An exit site's op is the branch condition under which the function goes on to return. */
+#define CONDITION_ALWAYS 16
+
+/* In cookie.flags: the function may jump to another probed one. */
+#define HEAP_TAIL_CALLS 1

@@ -1,0 +1,129 @@
+/* The maps that every object shares. User space joins them by name, and sets the sizes given as 1.
+ */
+#pragma once
+
+#include "vmlinux.h"
+
+#include <bpf/bpf_core_read.h>
+#include <bpf/bpf_helpers.h>
+
+#include "abi.h"
+#include "unwind_x86_64.h"
+
+/* The helpers that read user memory are open only to programs under a compatible licence. */
+char LICENSE[] SEC("license") = "Dual BSD/GPL";
+
+/* Beyond its index, such a map takes memory only for what it holds. */
+#define HASH_MAP(name, key_type, value_type, entries) \
+    struct {                                          \
+        __uint(type, BPF_MAP_TYPE_HASH);              \
+        __uint(map_flags, BPF_F_NO_PREALLOC);         \
+        __uint(max_entries, entries);                 \
+        __type(key, key_type);                        \
+        __type(value, value_type);                    \
+    } name SEC(".maps")
+
+/* One value for each thread, freed with it. Per-CPU scratch would not do: probes are preempted. */
+#define THREAD_MAP(name, value_type)             \
+    struct {                                     \
+        __uint(type, BPF_MAP_TYPE_TASK_STORAGE); \
+        __uint(map_flags, BPF_F_NO_PREALLOC);    \
+        __type(key, int);                        \
+        __type(value, value_type);               \
+    } name SEC(".maps")
+
+#define THREAD_VALUE(name) \
+    bpf_task_storage_get(&(name), bpf_get_current_task_btf(), NULL, BPF_LOCAL_STORAGE_GET_F_CREATE)
+
+#define WINDOW_BYTES 1024
+
+/* The stack being taken. */
+struct walk {
+    struct frame_registers at;
+    __u64 salt;
+    __u64 hash;
+    __u64 trampoline;
+    __u64 frame; /* what `at.pc` resolved to */
+    __u32 rule;
+    __u32 depth;
+    __u32 end;
+    __u32 window_length;
+    __u64 window_start;
+    __u64 frames[MAX_FRAMES];
+    __u64 window[WINDOW_BYTES / 8]; /* a copy of part of the target's stack */
+};
+
+struct thread {
+    __u32 pid;
+    __u32 tid;
+    __u32 image;
+    __u32 hits;
+    __u64 last_allocated;
+    __u64 last_freed;
+    __s64 tally[TALLY_COUNT]; /* running sums, of which a region takes the difference */
+    struct walk walk;
+};
+
+struct cached_frame {
+    __u64 check;
+    __u64 frame;
+    __u64 rule;
+};
+
+#define FRAME_CACHE_BITS 16
+
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY);
+    __uint(map_flags, BPF_F_MMAPABLE);
+    __uint(max_entries, 1);
+    __type(key, __u32);
+    __type(value, struct control);
+} control SEC(".maps");
+
+struct {
+    __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+    __uint(max_entries, 1);
+    __type(key, __u32);
+    __type(value, struct cost);
+} costs SEC(".maps");
+
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY);
+    __uint(max_entries, 1 << FRAME_CACHE_BITS);
+    __type(key, __u32);
+    __type(value, struct cached_frame);
+} frame_cache SEC(".maps");
+
+struct {
+    __uint(type, BPF_MAP_TYPE_RINGBUF);
+    __uint(max_entries, 1 << 20);
+} events SEC(".maps");
+
+THREAD_MAP(threads, struct thread);
+HASH_MAP(processes, __u32, struct process, 1);
+HASH_MAP(rows, __u64, struct row, 1);
+HASH_MAP(chunks, struct piece_key, struct chunk, 1); /* user space takes them out as it reads */
+HASH_MAP(blocks, struct block_key, struct block, 1);
+HASH_MAP(modules, struct module_key, __u32, 1 << 14);
+HASH_MAP(table_sizes, __u32, __u32, 1 << 14);
+HASH_MAP(table_pages, struct piece_key, struct unwind_page, 1 << 16);
+/* Native frames whose calls to an allocator are counted elsewhere. */
+HASH_MAP(inner_calls, __u64, __u8, 1 << 14);
+
+static __always_inline struct control *get_control(void)
+{
+    __u32 zero = 0;
+
+    return bpf_map_lookup_elem(&control, &zero);
+}
+
+static __always_inline void count_loss(struct control *c, enum loss loss)
+{
+    __sync_fetch_and_add(&c->losses[loss], 1);
+}
+
+static __always_inline __u64 mix(__u64 hash, __u64 value)
+{
+    hash = (hash ^ value) * 0x9e3779b97f4a7c15ULL;
+    return hash ^ hash >> 29;
+}

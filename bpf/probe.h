@@ -1,0 +1,92 @@
+/* What every uprobe program does first: find its thread and process, and meter itself. */
+#pragma once
+
+#include "tasks.h"
+#include "x86_64.h"
+
+#define TIMED_HIT_INTERVAL 61 /* prime, so that it does not fall in step with the target */
+
+struct hit {
+    struct pt_regs *regs;
+    struct control *control;
+    struct process *process;
+    struct thread *thread;
+    union cookie site;
+};
+
+static __always_inline __u64 operand(const struct hit *hit, int index)
+{
+    return value_at(hit->regs, hit->site.place[index]);
+}
+
+/* False if the hit is none of our business. */
+static __always_inline bool hit_begin(struct hit *hit, struct pt_regs *regs)
+{
+    struct task_struct *task = bpf_get_current_task_btf();
+    struct control *c = get_control();
+    struct process *p;
+    struct thread *t;
+    __u32 pid;
+
+    if (!c)
+        return false;
+    t = bpf_task_storage_get(&threads, task, NULL, 0);
+    pid = t ? t->pid : process_id(c, task);
+    p = bpf_map_lookup_elem(&processes, &pid);
+    hit->site.bits = bpf_get_attach_cookie(regs);
+    if (!p || p->setting[SETTING_IGNORED] || hit->site.epoch != (__u8)p->setting[SETTING_EPOCH])
+        return false;
+    if (!t)
+        t = THREAD_VALUE(threads);
+    if (!t) {
+        count_loss(c, LOSS_THREADS);
+        return false;
+    }
+    if (t->image != p->image) {
+        t->pid = pid;
+        t->tid = thread_id(c, task);
+        t->image = p->image;
+        t->last_allocated = t->last_freed = 0;
+    }
+    hit->regs = regs;
+    hit->control = c;
+    hit->process = p;
+    hit->thread = t;
+    return true;
+}
+
+static __always_inline void hit_end(const struct hit *hit, __u64 started)
+{
+    __u32 zero = 0;
+    struct cost *cost = bpf_map_lookup_elem(&costs, &zero);
+
+    if (!cost)
+        return;
+    cost->hits++;
+    cost->stepped_hits += hit->site.flags / SITE_STEPPED;
+    if (started) {
+        cost->timed_hits++;
+        cost->timed_ns += bpf_ktime_get_ns() - started;
+    }
+}
+
+/*
+ * Defines the program `name`; the body that follows gets `hit`. Programs are sleepable, so that
+ * they can wait for a page or a lock. They return 0: anything else removes the probe.
+ */
+#define PROBE(name)                                                    \
+    static __always_inline void name##_body(const struct hit *hit);    \
+    SEC("uprobe.s") int name(struct pt_regs *regs)                     \
+    {                                                                  \
+        struct hit hit;                                                \
+                                                                       \
+        if (hit_begin(&hit, regs) && hit.control->enabled) {           \
+            bool timed = ++hit.thread->hits % TIMED_HIT_INTERVAL == 0; \
+            __u64 started = timed ? bpf_ktime_get_ns() : 0;            \
+                                                                       \
+            name##_body(&hit);                                         \
+            hit_end(&hit, started);                                    \
+        }                                                              \
+        return 0;                                                      \
+    }                                                                  \
+    static __always_inline void name##_body(const struct hit *hit)

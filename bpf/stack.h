@@ -1,0 +1,44 @@
+/* Takes the stack of a hit, innermost frame first, into thread.walk. */
+#pragma once
+
+#include "probe.h"
+#include "unwind.h"
+
+static __always_inline void take_stack(const struct hit *hit, struct frame_registers from)
+{
+    struct walk *walk = &hit->thread->walk;
+
+    walk->at = from;
+    walk->salt = hit->process->salt;
+    walk->depth = 0;
+    walk->hash = 0;
+    walk_native_frames(hit->thread);
+}
+
+/* The probed instruction's own frame. After a return probe, that is the caller's. */
+static __always_inline struct frame_registers frame_here(const struct hit *hit, bool returning)
+{
+    return (struct frame_registers){REGS_PC(hit->regs), REGS_SP(hit->regs), REGS_FP(hit->regs),
+                                    returning};
+}
+
+/* At a function's entry site, cookie.extra is how far sp has moved below the return address. */
+static __always_inline __u64 return_slot(const struct hit *hit)
+{
+    return REGS_SP(hit->regs) + hit->site.extra;
+}
+
+static __always_inline struct frame_registers frame_of_caller(const struct hit *hit)
+{
+    __u64 slot = return_slot(hit);
+
+    return (struct frame_registers){read_word(slot), slot + 8, REGS_FP(hit->regs), 1};
+}
+
+/* Whether the stack just taken starts at a call whose allocation is counted elsewhere. */
+static __always_inline bool is_inner_call(const struct hit *hit)
+{
+    struct walk *walk = &hit->thread->walk;
+
+    return walk->depth && bpf_map_lookup_elem(&inner_calls, &walk->frames[0]);
+}

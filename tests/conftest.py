@@ -1,0 +1,23 @@
+import shutil
+
+import pytest
+
+from support import processes
+from support.box import namespace_box, new_root
+
+
+@pytest.fixture(autouse=True)
+def end_what_the_test_started(tmp_path, monkeypatch):
+    # Under `sudo make test`, commands would otherwise run as a user who cannot enter tmp_path.
+    for name in ("SUDO_UID", "SUDO_GID"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.chdir(tmp_path)
+    yield
+    processes.end_all()
+
+
+@pytest.fixture
+def box(tmp_path):
+    yield namespace_box(new_root(tmp_path / "root"))
+    processes.end_all()
+    shutil.rmtree(tmp_path / "root")

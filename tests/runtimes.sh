@@ -1,0 +1,74 @@
+#!/bin/bash
+# Fetches the test runtimes that Debian 12 does not install into a cache outside the checkout.
+# Usage: runtimes.sh [NAME...]. One that cannot be had is reported, and its tests skip.
+set -u
+
+cache=${ALLOCPROF_TEST_CACHE:-/var/cache/allocprof-tests}
+all=(kernel-6.1 kernel-6.12 python-3.10 python-3.12 python-3.13 python-3.14 python-3.15
+	python-free-threaded julia-1.10 julia-1.12 debian-13)
+
+conda() {
+	local prefix=$1
+	shift
+	if ! command -v micromamba >/dev/null; then
+		echo "micromamba is not on PATH"
+		return 1
+	fi
+	micromamba create -q -y -r "$cache/mamba" -p "$prefix" --override-channels -c conda-forge "$@"
+}
+
+# Unpacked, never installed: the machine keeps its own kernel.
+kernel() {
+	local dir=$1 meta=$2 package
+	package=$(apt-cache depends "$meta" | awk '/Depends: linux-image/ { print $2; exit }')
+	[ -n "$package" ] || return 1
+	mkdir -p "$dir" && cd "$dir" || return 1
+	apt-get download "$package" &&
+		dpkg-deb --fsys-tarfile ./*.deb | tar -x --wildcards './boot/vmlinuz-*' &&
+		mv boot/vmlinuz-* vmlinuz && rm -r boot ./*.deb
+}
+
+debian_13() {
+	local root=$1 mirror
+	# shellcheck disable=SC2016 # apt expands the field
+	mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Origin: Debian' 'Label: Debian' | head -n 1)
+	[ -n "$mirror" ] || return 1
+	debootstrap --variant=minbase trixie "$root" "$mirror" &&
+		DEBIAN_FRONTEND=noninteractive chroot "$root" apt-get install -y --no-install-recommends \
+			swiftlang swiftlang-dev libc6-dev libstdc++-14-dev make gcc clang bpftool pkgconf \
+			libbpf-dev libdw-dev libelf-dev libzydis-dev libiberty-dev libjansson-dev &&
+		chroot "$root" apt-get clean
+}
+
+fetch() {
+	local name=$1 dir=$2
+	case $name in
+	kernel-6.1) kernel "$dir" linux-image-cloud-amd64 ;;
+	kernel-6.12) kernel "$dir" linux-image-6.12-cloud-amd64 ;;
+	python-free-threaded) conda "$dir" python=3.13 python-freethreading ;;
+	python-*) conda "$dir" "python=${name#python-}" ;;
+	julia-*) conda "$dir" "julia=${name#julia-}" ;;
+	debian-13) debian_13 "$dir" ;;
+	*)
+		echo "no such runtime"
+		return 1
+		;;
+	esac
+}
+
+[ $# -gt 0 ] || set -- "${all[@]}"
+mkdir -p "$cache" || exit 1
+status=0
+for name in "$@"; do
+	dir=$cache/$name
+	[ -e "$dir/.ready" ] && continue
+	echo "fetching test runtime $name"
+	rm -rf --one-file-system "$dir"
+	if (fetch "$name" "$dir") >"$dir.log" 2>&1; then
+		touch "$dir/.ready"
+	else
+		echo "test runtime $name is not available: $(tail -n 1 "$dir.log") (see $dir.log)" >&2
+		[ "${CI:-}" = true ] && status=1
+	fi
+done
+exit $status

@@ -1,0 +1,54 @@
+"""Where things are, and fixtures compiled on demand."""
+import hashlib
+import os
+from pathlib import Path
+
+from support.processes import output_of
+
+REPOSITORY = Path(__file__).resolve().parents[2]
+FIXTURES = REPOSITORY / "tests/fixtures"
+BUILD = Path(os.environ.get("ALLOCPROF_BUILD", REPOSITORY / "build"))
+ALLOCPROF = BUILD / "allocprof"
+SANITIZED = BUILD / "sanitized/allocprof"
+LIBRARIES = Path("/usr/lib/x86_64-linux-gnu")
+
+# Without frame pointers, as distributions build; and with every call left in.
+FLAGS = ["-O2", "-g", "-fomit-frame-pointer", "-fno-builtin", "-fno-optimize-sibling-calls",
+         "-pthread", "-D_GNU_SOURCE"]
+
+_STATIC_CXX = ["-Wl,-Bdynamic", "-lstdc++", "-lm"]
+# name: (compiler for C, link flags, preloaded library)
+ALLOCATORS = {
+    "glibc": ("gcc", [], None),
+    "glibc-static": ("gcc", ["-static"], None),
+    "musl": ("musl-gcc", [], None),
+    "musl-static": ("musl-gcc", ["-static"], None),
+    "jemalloc": ("gcc", ["-ljemalloc"], None),
+    "jemalloc-preloaded": ("gcc", [], "libjemalloc.so.2"),
+    "jemalloc-static": ("gcc", ["-u", "malloc", "-l:libjemalloc_pic.a", *_STATIC_CXX], None),
+    "tcmalloc": ("gcc", ["-ltcmalloc"], None),
+    "tcmalloc-preloaded": ("gcc", [], "libtcmalloc_minimal.so.4"),
+    "tcmalloc-static": ("gcc", ["-u", "malloc", "-l:libtcmalloc_minimal.a", *_STATIC_CXX], None),
+    "mimalloc": ("gcc", ["-Wl,--no-as-needed", "-lmimalloc"], None),
+    "mimalloc-preloaded": ("gcc", [], "libmimalloc.so.2"),
+}
+
+
+def fixture(source, *flags, compiler=None, name=None):
+    """Compiles tests/fixtures/SOURCE, unless that was done before with the same inputs."""
+    source = FIXTURES / source
+    command = [compiler or ("g++" if source.suffix == ".cc" else "gcc"), *FLAGS, source, *flags]
+    inputs = [source, *sorted(FIXTURES.glob("*.h")), *sorted(REPOSITORY.glob("user/lib/*.h"))]
+    digest = hashlib.sha1(repr(command).encode() + b"".join(p.read_bytes() for p in inputs))
+    program = BUILD / "fixtures" / digest.hexdigest()[:12] / (name or source.stem)
+    if not program.exists():
+        program.parent.mkdir(parents=True, exist_ok=True)
+        output_of([*command, "-o", program])
+    return program
+
+
+def fixture_on(allocator, source):
+    """Returns the program and the environment that it needs."""
+    compiler, flags, preload = ALLOCATORS[allocator]
+    program = fixture(source, *flags, compiler=None if source.endswith(".cc") else compiler)
+    return program, {"LD_PRELOAD": str(LIBRARIES / preload)} if preload else {}

@@ -1,0 +1,183 @@
+#include "binary/binary.h"
+
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "binary/source.h"
+#include "binary/symbols.h"
+
+#define MAX_SEGMENTS 256
+#define LONGEST_INSTRUCTION 15
+
+struct binary *binary_open(int fd)
+{
+    struct binary *binary = g_new0(struct binary, 1);
+    struct stat status;
+    GElf_Ehdr header;
+    GElf_Phdr segment;
+
+    binary->fd = fd;
+    binary->segments = g_array_new(FALSE, FALSE, sizeof(GElf_Phdr));
+    binary->functions = g_array_new(FALSE, FALSE, sizeof(struct range));
+    elf_version(EV_CURRENT);
+    binary->elf = elf_begin(fd, ELF_C_READ, NULL);
+    if (fstat(fd, &status) || !gelf_getehdr(binary->elf, &header) ||
+        header.e_machine != EM_X86_64 || header.e_ident[EI_CLASS] != ELFCLASS64 ||
+        header.e_ident[EI_DATA] != ELFDATA2LSB) {
+        binary_free(binary);
+        return NULL;
+    }
+    binary->size = status.st_size;
+    binary->entry = header.e_entry;
+    for (int i = 0; i < MAX_SEGMENTS && gelf_getphdr(binary->elf, i, &segment); i++) {
+        segment.p_filesz =
+            MIN(segment.p_filesz, binary->size - MIN(binary->size, segment.p_offset));
+        g_array_append_val(binary->segments, segment);
+    }
+    return binary;
+}
+
+void binary_free(struct binary *binary)
+{
+    if (!binary)
+        return;
+    source_index_free(binary->source);
+    symbols_free(binary->symbols);
+    binary_free(binary->debug);
+    binary_free(binary->supplement);
+    g_array_unref(binary->segments);
+    g_array_unref(binary->functions);
+    elf_end(binary->elf);
+    close(binary->fd);
+    g_free(binary);
+}
+
+const GElf_Phdr *binary_segment(const struct binary *binary, uint32_t type)
+{
+    for (guint i = 0; i < binary->segments->len; i++) {
+        const GElf_Phdr *segment = &g_array_index(binary->segments, GElf_Phdr, i);
+
+        if (segment->p_type == type)
+            return segment;
+    }
+    return NULL;
+}
+
+const GElf_Phdr *binary_segment_at(const struct binary *binary, uint64_t address)
+{
+    for (guint i = 0; i < binary->segments->len; i++) {
+        const GElf_Phdr *segment = &g_array_index(binary->segments, GElf_Phdr, i);
+
+        if (segment->p_type == PT_LOAD && address - segment->p_vaddr < segment->p_filesz)
+            return segment;
+    }
+    return NULL;
+}
+
+bool binary_offset_of(const struct binary *binary, uint64_t address, uint64_t *offset)
+{
+    const GElf_Phdr *segment = binary_segment_at(binary, address);
+
+    if (segment)
+        *offset = address - segment->p_vaddr + segment->p_offset;
+    return segment != NULL;
+}
+
+bool binary_address_of(const struct binary *binary, uint64_t offset, uint64_t *address)
+{
+    for (guint i = 0; i < binary->segments->len; i++) {
+        const GElf_Phdr *segment = &g_array_index(binary->segments, GElf_Phdr, i);
+
+        if (segment->p_type == PT_LOAD && segment->p_flags & PF_X &&
+            offset - segment->p_offset < segment->p_filesz) {
+            *address = offset - segment->p_offset + segment->p_vaddr;
+            return true;
+        }
+    }
+    return false;
+}
+
+bool binary_read(const struct binary *binary, uint64_t address, void *to, size_t size)
+{
+    uint64_t offset;
+
+    return binary_offset_of(binary, address, &offset) &&
+           pread(binary->fd, to, size, (off_t)offset) == (ssize_t)size;
+}
+
+const uint8_t *binary_code(struct binary *binary, uint64_t address, size_t *length)
+{
+    uint64_t into = address - binary->window.start;
+
+    if (into >= binary->window.length || binary->window.length - into < LONGEST_INSTRUCTION) {
+        const GElf_Phdr *segment = binary_segment_at(binary, address);
+
+        binary->window.length = 0;
+        if (!segment || !(segment->p_flags & PF_X))
+            return NULL;
+        size_t size =
+            MIN(sizeof(binary->window.bytes), segment->p_filesz - (address - segment->p_vaddr));
+
+        if (!binary_read(binary, address, binary->window.bytes, size))
+            return NULL;
+        binary->window.start = address;
+        binary->window.length = size;
+        into = 0;
+    }
+    *length = binary->window.length - into;
+    return binary->window.bytes + into;
+}
+
+Elf_Scn *binary_section(const struct binary *binary, const char *name, GElf_Shdr *header)
+{
+    GElf_Shdr own;
+    size_t names;
+
+    if (!header)
+        header = &own;
+    if (elf_getshdrstrndx(binary->elf, &names))
+        return NULL;
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(binary->elf, section));) {
+        if (gelf_getshdr(section, header) && header->sh_type != SHT_NOBITS &&
+            header->sh_size <= binary->size &&
+            g_strcmp0(elf_strptr(binary->elf, names, header->sh_name), name) == 0)
+            return section;
+    }
+    return NULL;
+}
+
+bool binary_is_go(const struct binary *binary)
+{
+    return binary_section(binary, ".go.buildinfo", NULL) ||
+           binary_section(binary, ".gopclntab", NULL);
+}
+
+const struct range *binary_function_at(const struct binary *binary, uint64_t address)
+{
+    const struct range *function = last_starting_by(binary->functions, address);
+
+    return function && address < function->end ? function : NULL;
+}
+
+int compare_starts(const void *a, const void *b)
+{
+    uint64_t x = *(const uint64_t *)a, y = *(const uint64_t *)b;
+
+    return (x > y) - (x < y);
+}
+
+void *last_starting_by(const GArray *array, uint64_t address)
+{
+    size_t size = g_array_get_element_size((GArray *)array), low = 0, high = array->len;
+
+    while (low < high) {
+        size_t middle = (low + high) / 2;
+
+        if (compare_starts(array->data + middle * size, &address) <= 0)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low ? array->data + (low - 1) * size : NULL;
+}

@@ -1,0 +1,59 @@
+/*
+ * One x86-64 ELF file. Its content is untrusted and may change under us, so it is read, never
+ * mapped. An address here is one of the file's own, before relocation.
+ */
+#pragma once
+
+#include <gelf.h>
+#include <glib.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+struct range {
+    uint64_t start;
+    uint64_t end;
+};
+
+struct binary {
+    int fd;
+    Elf *elf;
+    uint64_t size;
+    uint64_t entry;
+    GArray *segments;          /* GElf_Phdr, of every type */
+    GArray *functions;         /* struct range, sorted: what .eh_frame covers */
+    struct binary *debug;      /* the separate debug file, or NULL */
+    struct binary *supplement; /* what dwz moved out of this file's DWARF, or NULL */
+
+    /* Made when first needed. */
+    struct symbols *symbols;
+    struct source_index *source;
+    struct {
+        uint64_t start;
+        size_t length;
+        uint8_t bytes[4096];
+    } window;
+};
+
+/* Takes over `fd`, also when it returns NULL because that is no x86-64 ELF file. */
+struct binary *binary_open(int fd);
+void binary_free(struct binary *binary);
+
+const GElf_Phdr *binary_segment(const struct binary *binary, uint32_t type);
+const GElf_Phdr *binary_segment_at(const struct binary *binary, uint64_t address);
+bool binary_offset_of(const struct binary *binary, uint64_t address, uint64_t *offset);
+/* For offsets in code only: other segments may share a page of the file. */
+bool binary_address_of(const struct binary *binary, uint64_t offset, uint64_t *address);
+bool binary_read(const struct binary *binary, uint64_t address, void *to, size_t size);
+/* Code from `address` on, valid until the next call. NULL outside executable segments. */
+const uint8_t *binary_code(struct binary *binary, uint64_t address, size_t *length);
+
+/* NULL if it is absent or has no content. `header` may be NULL. */
+Elf_Scn *binary_section(const struct binary *binary, const char *name, GElf_Shdr *header);
+bool binary_is_go(const struct binary *binary);
+/* The range of binary->functions that holds `address`, or NULL. */
+const struct range *binary_function_at(const struct binary *binary, uint64_t address);
+
+/* For arrays whose elements begin with a uint64_t. */
+int compare_starts(const void *a, const void *b);
+/* The last element of such a sorted array that starts at or before `address`, or NULL. */
+void *last_starting_by(const GArray *array, uint64_t address);

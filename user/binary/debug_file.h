@@ -1,0 +1,12 @@
+/* Finding the files that hold a binary's debug data. */
+#pragma once
+
+#include "binary/binary.h"
+
+/* Opens a regular file, and nothing else, with `root` as its root directory. -1 on failure. */
+int open_regular_in(int root, const char *path);
+/* As above, following the magic links of /proc. */
+int open_regular(const char *path);
+
+/* Sets binary->debug and ->supplement, looking under the target's `root` (or -1), then ours. */
+void binary_find_debug_files(struct binary *binary, int root, const char *path);

@@ -1,0 +1,84 @@
+#include "binary/frame_size_x86_64.h"
+
+#include "binary/cfi_x86_64.h"
+#include "binary/decode_x86_64.h"
+
+#define MAX_STEPS 400
+#define MAX_CHOICES 64
+
+struct path {
+    uint64_t address;
+    int64_t popped;
+    int64_t bp_at; /* where the caller's bp was taken from, or -1 */
+};
+
+/* Every call is made with the stack aligned, which tells most wrong answers from right ones. */
+static uint32_t rule_at_return(const struct path *path)
+{
+    int64_t cfa = path->popped + 8, bp_slot = path->bp_at < 0 ? 0 : (cfa - path->bp_at) / 8;
+
+    if (cfa <= 0 || cfa % 16 || cfa / 8 > RULE_MAX_OFFSET || bp_slot < 0 || bp_slot > 255)
+        return RULE_NONE;
+    return RULE(RULE_SP, bp_slot, cfa / 8);
+}
+
+/* Padding after a call means that it does not return, and that another function follows. */
+static bool ends_function(struct binary *binary, const struct instruction *call)
+{
+    struct instruction next;
+
+    return !decode(binary, call->next, &next) || next.info.mnemonic == ZYDIS_MNEMONIC_NOP;
+}
+
+static uint32_t rule_after(struct binary *binary, uint64_t address)
+{
+    g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
+    struct path choices[MAX_CHOICES], path = {address, 0, -1};
+    struct instruction at;
+    int64_t change;
+    int open = 0;
+
+    for (int step = 0; step < MAX_STEPS; step++) {
+        bool goes_on = g_hash_table_add(seen, GSIZE_TO_POINTER(path.address)) &&
+                       decode(binary, path.address, &at);
+
+        if (goes_on && at.flow == FLOW_RETURN && rule_at_return(&path) != RULE_NONE)
+            return rule_at_return(&path);
+        if (goes_on && at.flow == FLOW_JUMP && imported_target(binary, &at))
+            return rule_at_return(&path);
+        if (!goes_on || at.flow == FLOW_STOP || !stack_change(&at, &change) ||
+            (at.flow == FLOW_JUMP && !at.target) ||
+            (at.flow == FLOW_CALL && ends_function(binary, &at))) {
+            if (open == 0)
+                break;
+            path = choices[--open];
+            continue;
+        }
+        if (at.info.mnemonic == ZYDIS_MNEMONIC_POP && whole_register(&at.operands[0]) == RBP &&
+            path.bp_at < 0)
+            path.bp_at = path.popped;
+        path.popped += change;
+        if (at.flow == FLOW_BRANCH && open < MAX_CHOICES)
+            choices[open++] = (struct path){at.target, path.popped, path.bp_at};
+        path.address = at.flow == FLOW_JUMP ? at.target : at.next;
+    }
+    return RULE_NONE;
+}
+
+void derive_rules(struct binary *binary, struct range code, GArray *rules)
+{
+    struct instruction at;
+
+    for (uint64_t address = code.start; address < code.end;) {
+        if (!decode(binary, address, &at)) {
+            address++;
+            continue;
+        }
+        address = at.next;
+        if (at.flow != FLOW_CALL)
+            continue;
+        struct cfi_rule pair[] = {{at.address, rule_after(binary, at.next)}, {at.next, RULE_NONE}};
+
+        g_array_append_vals(rules, pair, 2);
+    }
+}

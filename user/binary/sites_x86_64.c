@@ -1,0 +1,112 @@
+#include "binary/sites_x86_64.h"
+
+#define MAX_STRAIGHT_LINE 64
+
+static const enum reg argument_registers[] = {RDI, RSI, RDX, RCX, R8, R9};
+
+static bool place_arguments(const struct values *values, struct arguments arguments,
+                            union cookie *cookie)
+{
+    for (size_t i = 0; i < G_N_ELEMENTS(cookie->place); i++) {
+        int position = arguments.position[i];
+        int place = position ? values_find(values, argument_registers[position - 1]) : PLACE_NONE;
+
+        if (place == REG_NONE)
+            return false;
+        cookie->place[i] = (uint8_t)place;
+    }
+    return true;
+}
+
+struct site entry_site(struct binary *binary, const struct body *body, struct arguments arguments,
+                       bool for_return_probe)
+{
+    struct site first = {body->entry, {.flags = SITE_STEPPED}}, site = {body->entry, {0}};
+    struct values values = values_at_start();
+    struct instruction at;
+    int64_t depth = 0, change;
+
+    place_arguments(&values, arguments, &first.cookie);
+    for (int i = 0; i < MAX_STRAIGHT_LINE && decode(binary, site.address, &at); i++) {
+        if (!place_arguments(&values, arguments, &site.cookie) || values.in[RBP] != RBP ||
+            depth < 0 || depth > (for_return_probe ? 0 : UINT16_MAX))
+            break;
+        if (is_emulated(&at)) {
+            site.cookie.extra = (uint16_t)depth;
+            return site;
+        }
+        if (at.flow != FLOW_ON || !stack_change(&at, &change) || body_jumps_to(body, at.next))
+            break;
+        values_step(&values, &at);
+        depth -= change;
+        site.address = at.next;
+    }
+    return first;
+}
+
+/* Adds a site at `address`, from where control goes straight from `start` to a return. */
+static bool add_exit(struct binary *binary, uint64_t address, uint64_t start, GArray *sites)
+{
+    struct site site = {address, {.op = CONDITION_ALWAYS}};
+    struct values values = values_at_start();
+    struct instruction at;
+    int64_t depth = 0, change;
+
+    if (!decode(binary, address, &at))
+        return false;
+    site.cookie.flags = is_emulated(&at) ? 0 : SITE_STEPPED;
+    if (at.flow == FLOW_BRANCH && !is_emulated(&at))
+        return false;
+    if (at.flow == FLOW_BRANCH)
+        site.cookie.op = (at.info.opcode & 15) ^ (start == at.next);
+
+    for (int i = 0; i < MAX_STRAIGHT_LINE && decode(binary, start, &at); i++, start = at.next) {
+        if (at.flow == FLOW_RETURN) {
+            if (values.in[RAX] == VALUE_UNKNOWN || depth < 0 || depth > UINT16_MAX)
+                return false;
+            site.cookie.place[0] = values.in[RAX] == VALUE_ZERO ? PLACE_NONE : values.in[RAX];
+            site.cookie.extra = (uint16_t)depth;
+            g_array_append_val(sites, site);
+            return true;
+        }
+        if (at.flow != FLOW_ON || !stack_change(&at, &change))
+            return false;
+        values_step(&values, &at);
+        depth += change;
+    }
+    return false;
+}
+
+/* A return is single-stepped, so probe the branches that lead into its straight line instead. */
+static bool add_ways_in(struct binary *binary, const struct body *body, guint index, GArray *sites)
+{
+    const struct edge *edges = (const struct edge *)body->edges->data, *ret = &edges[index];
+    const struct edge *before = index ? ret - 1 : NULL;
+    uint64_t line = before ? before->next : 0;
+
+    if (body->has_unknown_jumps || (body->entry >= line && body->entry <= ret->address))
+        return false;
+    if (before && (before->flow == FLOW_BRANCH || before->flow == FLOW_CALL) &&
+        g_hash_table_contains(body->reached, GSIZE_TO_POINTER(line)) &&
+        !add_exit(binary, before->flow == FLOW_CALL ? line : before->address, line, sites))
+        return false;
+    for (guint i = 0; i < body->edges->len; i++)
+        if (edges[i].flow != FLOW_CALL && edges[i].target && edges[i].target >= line &&
+            edges[i].target <= ret->address &&
+            !add_exit(binary, edges[i].address, edges[i].target, sites))
+            return false;
+    return true;
+}
+
+void exit_sites(struct binary *binary, const struct body *body, GArray *sites)
+{
+    for (guint i = 0; i < body->edges->len; i++) {
+        const struct edge *edge = &g_array_index(body->edges, struct edge, i);
+        guint before = sites->len;
+
+        if (edge->flow == FLOW_RETURN && !add_ways_in(binary, body, i, sites)) {
+            g_array_set_size(sites, before);
+            add_exit(binary, edge->address, edge->address, sites);
+        }
+    }
+}

@@ -1,0 +1,31 @@
+/*
+ * Where to put a probe. One on an instruction that the kernel emulates costs a fraction of one
+ * that it must single-step, so a site moves to such an instruction whenever that loses nothing.
+ */
+#pragma once
+
+#include "abi.h"
+#include "binary/body_x86_64.h"
+
+/* An argument's position in a call, from 1, so that 0 is none. */
+struct arguments {
+    uint8_t position[3];
+};
+
+struct site {
+    uint64_t address;
+    union cookie cookie; /* `place`, `extra` (return slot - sp) and SITE_STEPPED are filled in */
+};
+
+/*
+ * A site that each call passes once, with `arguments` in reach. With `for_return_probe`, the
+ * stack pointer there still points at the return address.
+ */
+struct site entry_site(struct binary *binary, const struct body *body, struct arguments arguments,
+                       bool for_return_probe);
+
+/*
+ * Appends sites that together see every return, with the result as operand 0, and in cookie.op
+ * the condition under which a return follows. One return may pass two of them.
+ */
+void exit_sites(struct binary *binary, const struct body *body, GArray *sites);

@@ -1,0 +1,86 @@
+#include "binary/unwind_table.h"
+
+#include "binary/cfi_x86_64.h"
+#include "binary/frame_size_x86_64.h"
+
+#define MAX_DECODED_BYTES (1 << 20)
+#define ENTRY_CODE_BYTES 128
+
+static int compare_rules(const void *a, const void *b)
+{
+    const struct cfi_rule *x = a, *y = b;
+    int order = compare_starts(a, b);
+
+    /* Where one function ends and the next begins, the beginning must win. */
+    return order ? order : (x->rule != RULE_NONE) - (y->rule != RULE_NONE);
+}
+
+static void add_rule(GArray *rules, uint64_t address, uint32_t rule)
+{
+    struct cfi_rule entry = {address, rule};
+
+    g_array_append_val(rules, entry);
+}
+
+/* The dynamic loader runs constructors from its entry code, which has no unwind data. */
+static void mark_entry_code(const struct binary *binary, struct range *gap, GArray *rules)
+{
+    if (binary->entry < gap->start || binary->entry >= gap->end ||
+        binary_segment(binary, PT_INTERP) || gap->end - binary->entry > ENTRY_CODE_BYTES)
+        return;
+    add_rule(rules, binary->entry, RULE_OUTERMOST);
+    add_rule(rules, gap->end, RULE_NONE);
+    gap->end = binary->entry;
+}
+
+/* Code that .eh_frame does not cover: most of musl, for one. */
+static void fill_gaps(struct binary *binary, GArray *rules)
+{
+    uint64_t budget = MAX_DECODED_BYTES;
+    GElf_Shdr text;
+
+    if (!binary_section(binary, ".text", &text) || binary_is_go(binary))
+        return;
+    uint64_t covered = text.sh_addr, end = text.sh_addr + text.sh_size;
+
+    for (guint i = 0; i <= binary->functions->len; i++) {
+        struct range next = i < binary->functions->len
+                                ? g_array_index(binary->functions, struct range, i)
+                                : (struct range){end, end};
+        struct range gap = {covered, MIN(next.start, end)};
+
+        covered = MAX(covered, next.end);
+        mark_entry_code(binary, &gap, rules);
+        /* Anything shorter is padding. */
+        if (gap.end > gap.start && gap.end - gap.start > 64 && gap.end - gap.start <= budget) {
+            budget -= gap.end - gap.start;
+            derive_rules(binary, gap, rules);
+        }
+    }
+}
+
+GArray *unwind_table_build(struct binary *binary)
+{
+    g_autoptr(GArray) rules = g_array_new(FALSE, FALSE, sizeof(struct cfi_rule));
+    GArray *table = g_array_new(FALSE, FALSE, sizeof(struct unwind_row));
+    uint32_t current = RULE_NONE;
+
+    g_array_set_size(binary->functions, 0);
+    cfi_read(binary, rules, binary->functions);
+    g_array_sort(binary->functions, compare_starts);
+    fill_gaps(binary, rules);
+    g_array_sort(rules, compare_rules);
+
+    for (guint i = 0; i < rules->len; i++) {
+        const struct cfi_rule *rule = &g_array_index(rules, struct cfi_rule, i);
+        uint64_t offset;
+
+        if ((i + 1 < rules->len && rule[1].address == rule->address) || rule->rule == current ||
+            !binary_offset_of(binary, rule->address, &offset) || offset > UINT32_MAX)
+            continue;
+        struct unwind_row row = {(uint32_t)offset, current = rule->rule};
+
+        g_array_append_val(table, row);
+    }
+    return table;
+}

@@ -1,0 +1,7 @@
+/* Each returns the exit status, or sets `*error`. */
+#pragma once
+
+#include "error.h"
+
+int run_profile(int argc, char **argv, GError **error);
+int run_doctor(int argc, char **argv, GError **error);

@@ -1,0 +1,133 @@
+/* allocprof doctor: what works on this kernel and for a process, and the fix for what does not. */
+#include <sys/utsname.h>
+
+#include "cli/commands.h"
+#include "cli/options.h"
+#include "collect/inspect.h"
+#include "probe/support.h"
+#include "probe/trial_x86_64.h"
+#include "runtime/runtime.h"
+
+static void finding(const char *verdict, const char *format, ...) G_GNUC_PRINTF(2, 3);
+
+static void finding(const char *verdict, const char *format, ...)
+{
+    va_list arguments;
+
+    va_start(arguments, format);
+    g_autofree char *text = g_strdup_vprintf(format, arguments);
+    g_autofree char *safe = printable(text);
+    va_end(arguments);
+    printf("%-4s  %s\n", verdict, safe);
+}
+
+static bool check_machine(void)
+{
+    static const struct {
+        bool (*check)(GError **error);
+        const char *success;
+    } checks[] = {
+        {check_privilege, "running with the privilege that probes need"},
+        {check_btf, "the kernel has BTF"},
+        {check_uprobes, "the kernel has uprobes"},
+        {check_proc, "/proc shows this PID namespace"},
+    };
+    bool healthy = true;
+
+    for (size_t i = 0; i < G_N_ELEMENTS(checks); i++) {
+        g_autoptr(GError) error = NULL;
+
+        healthy &= checks[i].check(&error);
+        finding(error ? "FAIL" : "ok", "%s", error ? error->message : checks[i].success);
+    }
+    return healthy;
+}
+
+static bool check_programs(struct kernel *kernel)
+{
+    bool healthy = true;
+
+    for (const struct runtime *const *runtime = runtimes; *runtime; runtime++) {
+        g_autoptr(GError) error = NULL;
+
+        healthy &= kernel_load(kernel, (*runtime)->code, &error);
+        if (error)
+            finding("FAIL", "%s", error->message);
+        else
+            finding("ok", "the %s programs load", (*runtime)->code->name);
+    }
+    return healthy;
+}
+
+static bool check_probes(void)
+{
+    g_autoptr(GError) error = NULL;
+    struct kernel *kernel = kernel_open((struct capacity){1, 1, 1}, &error);
+    struct trial trial;
+
+    if (!kernel || !run_trial(kernel, &trial, &error)) {
+        finding("FAIL", "%s", error->message);
+        kernel_free(kernel);
+        return false;
+    }
+    finding("ok", "an empty probe costs %.0f ns, or %.0f ns where it must be single-stepped",
+            trial.emulated_ns, trial.stepped_ns);
+    if (kernel->multi_links)
+        finding("ok", "the kernel has multi-links");
+    else
+        finding("note", "no sound multi-links: each probe takes about 0.1 s to remove; Linux 6.10 "
+                        "and later are faster");
+    if (trial.returns_kill_under_seccomp)
+        finding("note",
+                "return probes kill processes under seccomp, so frees are left out; upgrade "
+                "the kernel, or use --force-frees");
+    else
+        finding("ok", "return probes are safe under seccomp");
+    bool healthy = check_programs(kernel);
+
+    kernel_free(kernel);
+    return healthy;
+}
+
+static void describe_file(const struct file_findings *file)
+{
+    if (file->probes)
+        finding("ok", "%s: %u probes, %u of them single-stepped", file->name, file->probes,
+                file->stepped);
+    if (!file->has_unwind_data)
+        finding("note",
+                "%s has little or no .eh_frame, so stacks may end in it; build it with "
+                "-fasynchronous-unwind-tables",
+                file->name);
+    if (!file->has_lines)
+        finding("note", "%s has %s; install its debug symbols", file->name,
+                file->has_symbols ? "no line numbers" : "names only for exported functions");
+}
+
+static bool check_process(GArray *pids)
+{
+    g_autoptr(GError) error = NULL;
+    bool healthy = inspect(pids, describe_file, &error);
+
+    if (!healthy)
+        finding("FAIL", "%s", error->message);
+    return healthy;
+}
+
+int run_doctor(int argc, char **argv, GError **error)
+{
+    g_autoptr(GArray) pids = g_array_new(FALSE, FALSE, sizeof(pid_t));
+    struct utsname system;
+
+    if (argc == 2 && (g_str_equal(argv[1], "-h") || g_str_equal(argv[1], "--help")))
+        return fputs(usage, stdout) < 0;
+    if (argc != 1 && (argc != 3 || !(g_str_equal(argv[1], "-p") || g_str_equal(argv[1], "--pid"))))
+        return fail_usage(error, "doctor takes only -p PID; see --help");
+    if (argc == 3 && !parse_pids(argv[2], pids, error))
+        return STATUS_USAGE;
+    uname(&system);
+    printf("Linux %s on %s\n", system.release, system.machine);
+    return check_machine() && check_probes() && (pids->len == 0 || check_process(pids))
+               ? STATUS_OK
+               : STATUS_FAILURE;
+}

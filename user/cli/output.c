@@ -1,0 +1,113 @@
+#include "cli/output.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "target/launch.h"
+
+struct draft {
+    char *destination;
+    char *path;
+    int fd;
+};
+
+static bool fail_to_write(const char *path, int cause, GError **error)
+{
+    return fail(error, "cannot write %s: %s; choose another place with -o", path,
+                g_strerror(cause));
+}
+
+/* A device or a pipe is written in place: renaming over it would replace it. */
+static bool is_stream(const char *path)
+{
+    struct stat status;
+
+    return g_str_has_prefix(path, "/dev/std") || g_str_has_prefix(path, "/dev/fd/") ||
+           (stat(path, &status) == 0 && !S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode));
+}
+
+static bool draft_open(struct draft *draft, const char *path)
+{
+    char *resolved = realpath(path, NULL);
+    uid_t uid;
+    gid_t gid;
+
+    *draft = (struct draft){g_strdup(resolved ? resolved : path), NULL, -1};
+    free(resolved);
+    if (!*path || g_file_test(path, G_FILE_TEST_IS_DIR) || g_str_has_suffix(path, "/")) {
+        errno = *path ? EISDIR : ENOENT;
+        return false;
+    }
+    if (access(path, W_OK) && errno != ENOENT)
+        return false;
+    g_autofree char *directory = g_path_get_dirname(draft->destination);
+
+    draft->path = g_build_filename(directory, ".allocprof-XXXXXX", NULL);
+    draft->fd = g_mkstemp_full(draft->path, O_WRONLY | O_CLOEXEC, 0666);
+    /* Some file systems have no owners, and the report matters more. */
+    if (draft->fd >= 0 && calling_user(&uid, &gid) && fchown(draft->fd, uid, gid))
+        say("warning: %s will belong to root: %s", path, g_strerror(errno));
+    return draft->fd >= 0;
+}
+
+static void draft_release(struct draft *draft)
+{
+    if (draft->fd >= 0) {
+        unlink(draft->path);
+        close(draft->fd);
+    }
+    g_free(draft->path);
+    g_free(draft->destination);
+}
+
+bool output_check(const struct output *output, GError **error)
+{
+    struct draft draft;
+
+    if (!output->path)
+        return true;
+    if (is_stream(output->path))
+        return access(output->path, W_OK) == 0 || fail_to_write(output->path, errno, error);
+    bool writable = draft_open(&draft, output->path) || fail_to_write(output->path, errno, error);
+
+    draft_release(&draft);
+    return writable;
+}
+
+/* Closes `out`. */
+static bool render(FILE *out, const struct output *output, const struct profile *profile,
+                   const struct view *view)
+{
+    if (!out)
+        return false;
+    output->format->write(out, profile, view);
+
+    bool written = fflush(out) == 0 && !ferror(out);
+
+    return (out == stdout || fclose(out) == 0) && written;
+}
+
+bool output_write(const struct output *output, const struct profile *profile,
+                  const struct view *view, GError **error)
+{
+    struct view whole = *view;
+    struct draft draft;
+
+    if (!output->path)
+        return render(stdout, output, profile, view) || errno == EPIPE ||
+               fail_to_write("to stdout", errno, error);
+    whole.top = 0;
+    if (is_stream(output->path))
+        return render(fopen(output->path, "ae"), output, profile, &whole) ||
+               fail_to_write(output->path, errno, error);
+
+    bool written = (draft_open(&draft, output->path) &&
+                    render(fdopen(dup(draft.fd), "w"), output, profile, &whole) &&
+                    rename(draft.path, draft.destination) == 0) ||
+                   fail_to_write(output->path, errno, error);
+
+    draft_release(&draft);
+    return written;
+}

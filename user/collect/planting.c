@@ -1,0 +1,194 @@
+#include <sys/inotify.h>
+#include <unistd.h>
+
+#include "collect/session.h"
+
+/* The probes in one file. A uprobe belongs to an inode, whatever is written to it later. */
+struct planted_file {
+    GArray *links;
+    int watch;
+};
+
+/* The probes of one process, which outlast an exec, or those of everyone. */
+struct planting {
+    struct scope scope;
+    bool lost_anchor;
+    GHashTable *files; /* inode -> struct planted_file */
+};
+
+static void free_file(void *file)
+{
+    links_close(((struct planted_file *)file)->links);
+    g_free(file);
+}
+
+static GHashTable *new_files(void)
+{
+    return g_hash_table_new_full(NULL, NULL, NULL, free_file);
+}
+
+static void free_planting(void *planting)
+{
+    g_hash_table_unref(((struct planting *)planting)->files);
+    g_free(planting);
+}
+
+void planting_init(struct session *session)
+{
+    session->plantings = g_hash_table_new_full(NULL, NULL, NULL, free_planting);
+    session->file_watcher = session->request->all ? inotify_init1(IN_NONBLOCK | IN_CLOEXEC) : -1;
+}
+
+static struct planting *find_planting(const struct session *session, pid_t pid)
+{
+    return g_hash_table_lookup(session->plantings, GINT_TO_POINTER(pid));
+}
+
+static void plant_file(struct session *session, struct planting *planting, struct module *module)
+{
+    g_autofree char *path = g_strdup_printf("/proc/self/fd/%d", module->binary->fd);
+    struct planted_file *file = g_new(struct planted_file, 1);
+    g_autoptr(GError) error = NULL;
+
+    *file = (struct planted_file){g_array_new(FALSE, FALSE, sizeof(int)), -1};
+    if (session->file_watcher >= 0)
+        file->watch = inotify_add_watch(session->file_watcher, path, IN_MODIFY);
+    g_hash_table_insert(planting->files, GSIZE_TO_POINTER(module->key.inode), file);
+    if (links_attach(session->kernel, module->probes, module->binary->fd, planting->scope,
+                     file->links, &error))
+        return;
+
+    /* Half of an allocator's probes would give wrong numbers. */
+    links_close(file->links);
+    file->links = g_array_new(FALSE, FALSE, sizeof(int));
+    if (session->started || session->request->all)
+        host_warn(&session->host, "cannot probe %s, so its events are missing: %s", module->name,
+                  error->message);
+    else if (!session->failure)
+        fail(&session->failure, "cannot probe %s: %s", module->name, error->message);
+}
+
+static bool plant_missing(struct session *session, struct planting *planting, struct image *image,
+                          bool is_late)
+{
+    bool planted = false;
+
+    for (guint i = 0; i < image->mappings->len; i++) {
+        struct module *module = g_array_index(image->mappings, struct mapping, i).module;
+
+        if (module->probes->len == 0 ||
+            g_hash_table_contains(planting->files, GSIZE_TO_POINTER(module->key.inode)))
+            continue;
+        plant_file(session, planting, module);
+        planted = true;
+        if (is_late && module->counts_something)
+            image_mark_late(session, image);
+    }
+    return planted;
+}
+
+/* The old probes work until the new ones are in; the epoch says which of the two count. */
+static void move_anchor(struct session *session, struct planting *planting, struct image *image)
+{
+    g_autoptr(GHashTable) old = g_steal_pointer(&planting->files);
+    bool had_gap = !uses_multi_links(session->kernel, planting->scope) && !command_is_held(session);
+
+    planting->files = new_files();
+    planting->scope.anchor = image->thread;
+    planting->scope.epoch++;
+    planting->lost_anchor = false;
+    plant_missing(session, planting, image, had_gap);
+    kernel_set(session->kernel, image->pid, image->id, SETTING_EPOCH, planting->scope.epoch);
+}
+
+bool plant(struct session *session, struct image *image)
+{
+    pid_t pid = session->request->all ? 0 : image->pid;
+    struct planting *planting = find_planting(session, pid);
+
+    if (!planting) {
+        planting = g_new0(struct planting, 1);
+        planting->scope = (struct scope){pid, pid ? image->thread : 0, 0};
+        planting->files = new_files();
+        g_hash_table_insert(session->plantings, GINT_TO_POINTER(pid), planting);
+    }
+    bool moved = planting->lost_anchor;
+
+    if (moved)
+        move_anchor(session, planting, image);
+    if (pid)
+        kernel_set(session->kernel, pid, image->id, SETTING_ANCHOR, planting->scope.anchor);
+    unplant_changed_files(session);
+
+    bool planted =
+        plant_missing(session, planting, image, session->started && !command_is_held(session));
+
+    /* It may have gone before the kernel knew to tell us. */
+    if (pid && (planted || moved) && proc_status(planting->scope.anchor, "VmSize") < 0)
+        planting_lose_anchor(session, image, planting->scope.anchor);
+    return planted || moved;
+}
+
+void planting_lose_anchor(struct session *session, struct image *image, pid_t tid)
+{
+    struct planting *planting = find_planting(session, image->pid);
+
+    if (planting && planting->scope.anchor == tid) {
+        planting->lost_anchor = true;
+        image->exiting_thread = tid;
+        image_mark_stale(session, image);
+    }
+}
+
+void planting_after_exec(struct session *session, pid_t pid)
+{
+    struct planting *planting = find_planting(session, pid);
+
+    if (planting && planting->scope.anchor != pid)
+        planting->lost_anchor = true;
+}
+
+void unplant_process(struct session *session, pid_t pid)
+{
+    g_hash_table_remove(session->plantings, GINT_TO_POINTER(pid));
+}
+
+void unplant_file(struct session *session, const struct module *module)
+{
+    struct planting *everyone = find_planting(session, 0);
+    void *inode = GSIZE_TO_POINTER(module->key.inode);
+    struct planted_file *file = everyone ? g_hash_table_lookup(everyone->files, inode) : NULL;
+    GHashTableIter each;
+    void *value;
+
+    if (!file)
+        return;
+    /* A file that was only touched is a second module, which relies on the same probes. */
+    for (g_hash_table_iter_init(&each, session->modules);
+         g_hash_table_iter_next(&each, NULL, &value);)
+        if (value != module && ((struct module *)value)->key.inode == module->key.inode)
+            return;
+    inotify_rm_watch(session->file_watcher, file->watch);
+    g_hash_table_remove(everyone->files, inode);
+}
+
+static gboolean has_watch(void *inode G_GNUC_UNUSED, void *file, void *watch)
+{
+    return ((struct planted_file *)file)->watch == GPOINTER_TO_INT(watch);
+}
+
+/* Left in a file that was overwritten, probes would land inside the new code's instructions. */
+void unplant_changed_files(struct session *session)
+{
+    struct planting *everyone = find_planting(session, 0);
+    struct inotify_event event;
+    bool changed = false;
+
+    while (everyone && read(session->file_watcher, &event, sizeof(event)) == sizeof(event)) {
+        inotify_rm_watch(session->file_watcher, event.wd);
+        changed |=
+            g_hash_table_foreach_remove(everyone->files, has_watch, GINT_TO_POINTER(event.wd));
+    }
+    if (changed)
+        links_wait_until_closed();
+}

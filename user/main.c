@@ -1,0 +1,30 @@
+#include "cli/commands.h"
+#include "probe/links.h"
+
+static const struct {
+    const char *name;
+    int (*run)(int argc, char **argv, GError **error);
+} subcommands[] = {
+    {"doctor", run_doctor},
+};
+
+static int dispatch(int argc, char **argv, GError **error)
+{
+    for (size_t i = 0; argc > 1 && i < G_N_ELEMENTS(subcommands); i++)
+        if (g_str_equal(argv[1], subcommands[i].name))
+            return subcommands[i].run(argc - 1, argv + 1, error);
+    return run_profile(argc, argv, error);
+}
+
+int main(int argc, char **argv)
+{
+    g_autoptr(GError) error = NULL;
+    int status = dispatch(argc, argv, &error);
+
+    if (error) {
+        say("%s", error->message);
+        status = error->code;
+    }
+    links_wait_until_closed();
+    return status;
+}

@@ -1,0 +1,148 @@
+#include "probe/links.h"
+
+#include <errno.h>
+#include <linux/perf_event.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "probe/support.h"
+
+#define CLOSING_THREADS 64
+#define PERF_RETURN_PROBE 1ULL
+#define PERF_SEMAPHORE_SHIFT 32
+
+static GThreadPool *closers;
+
+int create_multi_link(const struct multi_link *link)
+{
+    struct {
+        uint32_t program, target, attach_type, flags;
+        uint64_t path, offsets, semaphores, cookies;
+        uint32_t count, probe_flags, pid, padding;
+    } request = {
+        .program = link->program,
+        .attach_type = ATTACH_UPROBE_MULTI,
+        .path = (uintptr_t)link->path,
+        .offsets = (uintptr_t)link->offsets,
+        .semaphores = (uintptr_t)link->semaphores,
+        .cookies = (uintptr_t)link->cookies,
+        .count = link->count,
+        .probe_flags = link->on_return,
+        .pid = link->pid,
+    };
+
+    return (int)syscall(SYS_bpf, BPF_LINK_CREATE, &request, sizeof(request));
+}
+
+static uint64_t cookie_of(const struct probe *probe, struct scope scope)
+{
+    union cookie cookie = probe->cookie;
+
+    cookie.epoch = scope.epoch;
+    return cookie.bits;
+}
+
+static int attach_many(int program, const char *path, const struct probe *probes, guint count,
+                       struct scope scope)
+{
+    g_autofree uint64_t *words = g_new(uint64_t, 3 * (gsize)count);
+    uint64_t *offsets = words, *semaphores = offsets + count, *cookies = semaphores + count;
+
+    for (guint i = 0; i < count; i++) {
+        offsets[i] = probes[i].offset;
+        semaphores[i] = probes[i].semaphore;
+        cookies[i] = cookie_of(&probes[i], scope);
+    }
+    return create_multi_link(&(struct multi_link){program, path, offsets, semaphores, cookies,
+                                                  count, probes->on_return, scope.pid});
+}
+
+static int attach_one(int program, const char *path, const struct probe *probe, struct scope scope)
+{
+    LIBBPF_OPTS(bpf_link_create_opts, options, .perf_event.bpf_cookie = cookie_of(probe, scope));
+    struct perf_event_attr attributes = {
+        .type = uprobe_event_type(),
+        .size = sizeof(attributes),
+        .config = probe->semaphore << PERF_SEMAPHORE_SHIFT | probe->on_return * PERF_RETURN_PROBE,
+        .uprobe_path = (uintptr_t)path,
+        .probe_offset = probe->offset,
+    };
+    int event = (int)syscall(SYS_perf_event_open, &attributes, scope.pid ? scope.anchor : -1,
+                             scope.pid ? -1 : 0, -1, PERF_FLAG_FD_CLOEXEC);
+
+    if (event < 0)
+        return -1;
+    int link = bpf_link_create(program, event, BPF_PERF_EVENT, &options), saved = errno;
+
+    close(event);
+    errno = saved;
+    return link;
+}
+
+/* A multi-link follows the main thread, and sees nothing if that has exited. */
+bool uses_multi_links(const struct kernel *kernel, struct scope scope)
+{
+    return kernel->multi_links && scope.anchor == scope.pid;
+}
+
+static bool share_link(const struct probe *a, const struct probe *b)
+{
+    return a->on_return == b->on_return && g_str_equal(a->program, b->program);
+}
+
+static int compare_probes(const void *a, const void *b)
+{
+    const struct probe *x = a, *y = b;
+
+    return x->on_return != y->on_return ? y->on_return - x->on_return
+                                        : strcmp(x->program, y->program);
+}
+
+bool links_attach(struct kernel *kernel, const GArray *probes, int fd, struct scope scope,
+                  GArray *links, GError **error)
+{
+    g_autofree char *path = g_strdup_printf("/proc/self/fd/%d", fd);
+    g_autoptr(GArray) sorted = g_array_copy((GArray *)probes);
+    bool multi = uses_multi_links(kernel, scope);
+
+    /* Returns go in first, so that no call is seen to begin and then not seen to end. */
+    g_array_sort(sorted, compare_probes);
+    for (guint i = 0, count; i < sorted->len; i += count) {
+        const struct probe *probe = &g_array_index(sorted, struct probe, i);
+        int program = kernel_program(kernel, probe->code, probe->program, multi, error);
+
+        if (program < 0)
+            return false;
+        for (count = 1; multi && i + count < sorted->len && share_link(probe, probe + count);)
+            count++;
+        int link = multi ? attach_many(program, path, probe, count, scope)
+                         : attach_one(program, path, probe, scope);
+
+        if (link < 0)
+            return errno == ESRCH ||
+                   fail(error, "%s%s", g_strerror(errno),
+                        errno == EMFILE ? "; raise the limit with 'ulimit -n'" : "");
+        g_array_append_val(links, link);
+    }
+    return true;
+}
+
+static void close_link(void *link, void *unused G_GNUC_UNUSED)
+{
+    close(GPOINTER_TO_INT(link) - 1);
+}
+
+void links_close(GArray *links)
+{
+    if (!closers)
+        closers = g_thread_pool_new(close_link, NULL, CLOSING_THREADS, FALSE, NULL);
+    for (guint i = 0; i < links->len; i++)
+        g_thread_pool_push(closers, GINT_TO_POINTER(g_array_index(links, int, i) + 1), NULL);
+    g_array_unref(links);
+}
+
+void links_wait_until_closed(void)
+{
+    if (closers)
+        g_thread_pool_free(g_steal_pointer(&closers), FALSE, TRUE);
+}

@@ -1,0 +1,78 @@
+#include "probe/support.h"
+
+#include <bpf/bpf.h>
+#include <errno.h>
+#include <linux/capability.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "probe/links.h"
+
+bool check_privilege(GError **error)
+{
+    struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3, 0};
+    struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = {0};
+
+    if (syscall(SYS_capget, &header, sets) == 0 && sets[0].effective & 1U << CAP_SYS_ADMIN)
+        return true;
+    if (geteuid() == 0)
+        return fail(error, "root here lacks CAP_SYS_ADMIN, which probes need; run allocprof on the "
+                           "host or in a privileged container");
+    return fail(error, "probes need root; run allocprof with sudo");
+}
+
+bool check_btf(GError **error)
+{
+    return access("/sys/kernel/btf/vmlinux", R_OK) == 0 ||
+           fail(error, "the kernel has no BTF (/sys/kernel/btf/vmlinux); mount /sys, or use a "
+                       "kernel built with CONFIG_DEBUG_INFO_BTF");
+}
+
+int uprobe_event_type(void)
+{
+    g_autofree char *text = NULL;
+
+    if (!g_file_get_contents("/sys/bus/event_source/devices/uprobe/type", &text, NULL, NULL))
+        return -1;
+    return (int)g_ascii_strtoll(text, NULL, 10);
+}
+
+bool check_uprobes(GError **error)
+{
+    return uprobe_event_type() >= 0 ||
+           fail(error, "the kernel has no uprobes (/sys/bus/event_source/devices/uprobe); use a "
+                       "kernel built with CONFIG_UPROBE_EVENTS");
+}
+
+bool check_proc(GError **error)
+{
+    g_autofree char *self = g_file_read_link("/proc/self", NULL);
+
+    return (self && g_ascii_strtoll(self, NULL, 10) == getpid()) ||
+           fail(error, "/proc does not show allocprof's PID namespace; run "
+                       "'mount -t proc proc /proc' in it");
+}
+
+bool has_sound_multi_links(void)
+{
+    static const struct bpf_insn return_zero[] = {{.code = BPF_ALU64 | BPF_MOV | BPF_K},
+                                                  {.code = BPF_JMP | BPF_EXIT}};
+    LIBBPF_OPTS(bpf_prog_load_opts, options, .expected_attach_type = ATTACH_UPROBE_MULTI);
+    uint64_t offset = 0;
+
+    if (getenv("ALLOCPROF_NO_MULTI_LINKS"))
+        return false;
+    int program = bpf_prog_load(BPF_PROG_TYPE_KPROBE, NULL, "GPL", return_zero, 2, &options);
+    struct multi_link trial = {.program = program, .path = "/", .offsets = &offset, .count = 1};
+
+    if (program < 0)
+        return false;
+    /* A kernel that has them objects to the directory. The filter's fix also refused PID -1. */
+    bool exist = create_multi_link(&trial) < 0 && errno == EBADF;
+
+    trial.pid = -1;
+    bool sound = exist && create_multi_link(&trial) < 0 && errno == EINVAL;
+
+    close(program);
+    return sound;
+}

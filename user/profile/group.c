@@ -1,0 +1,162 @@
+#include "profile/group.h"
+
+#include <fnmatch.h>
+
+#include "profile/hash.h"
+
+struct grouping {
+    const struct view *view;
+    GHashTable *by_key;
+    GHashTable *skipped; /* function -> 1 if not, 2 if so */
+    GPtrArray *groups;
+};
+
+const char *key_name(enum key key)
+{
+    static const char *const names[KEY_COUNT] = {"region", "type",    "line",      "module",
+                                                 "thread", "process", "container", "size"};
+
+    return names[key];
+}
+
+bool view_has(const struct view *view, enum key key)
+{
+    for (int i = 0; i < view->key_count; i++)
+        if (view->keys[i] == key)
+            return true;
+    return false;
+}
+
+static bool is_wrapper(struct grouping *grouping, const struct function *function)
+{
+    const GPtrArray *globs = grouping->view->skip;
+
+    if (function->wrapper || !globs || globs->len == 0)
+        return function->wrapper;
+    int verdict = GPOINTER_TO_INT(g_hash_table_lookup(grouping->skipped, function));
+
+    if (!verdict) {
+        verdict = 1;
+        for (guint i = 0; i < globs->len; i++)
+            if (fnmatch(globs->pdata[i], function->name, 0) == 0 ||
+                fnmatch(globs->pdata[i], function->region, 0) == 0)
+                verdict = 2;
+        g_hash_table_insert(grouping->skipped, (void *)function, GINT_TO_POINTER(verdict));
+    }
+    return verdict == 2;
+}
+
+/* The innermost frame that is no wrapper, nor a nameless helper inside one. */
+static guint region_index(struct grouping *grouping, const struct stack *stack)
+{
+    guint region = 0;
+
+    for (guint i = 0; i < stack->depth; i++) {
+        const struct function *function = stack->frames[i]->function;
+
+        if (function->module != stack->frames[region]->function->module || i > region + 2)
+            break;
+        if (is_wrapper(grouping, function))
+            region = i + 1;
+        else if (!function->unnamed)
+            break;
+    }
+    return MIN(region, stack->depth - 1);
+}
+
+static struct group_key key_for(const struct view *view, const struct sample *sample,
+                                const struct frame *frame)
+{
+    struct group_key key = {0};
+
+    if (!sample->process)
+        return (struct group_key){.special = frame->function->name};
+    if (view_has(view, KEY_REGION) || view_has(view, KEY_LINE))
+        key.function = frame->function;
+    if (view_has(view, KEY_LINE)) {
+        key.file = frame->file;
+        key.line = frame->line;
+    }
+    if (view_has(view, KEY_MODULE))
+        key.module = frame->function->module ? frame->function->module : frame->function->name;
+    if (view_has(view, KEY_TYPE))
+        key.type = sample->type;
+    if (view_has(view, KEY_THREAD)) {
+        key.thread = sample->thread;
+        key.tid = sample->tid;
+    }
+    if (view_has(view, KEY_PROCESS))
+        key.process = sample->process;
+    if (view_has(view, KEY_CONTAINER))
+        key.container = sample->process->container;
+    if (view_has(view, KEY_SIZE))
+        key.size = sample->size;
+    return key;
+}
+
+static void charge(struct grouping *grouping, const struct sample *sample, guint index)
+{
+    struct group_key key = key_for(grouping->view, sample, sample->stack->frames[index]);
+    struct group *group = g_hash_table_lookup(grouping->by_key, &key);
+
+    if (!group) {
+        group = g_new0(struct group, 1);
+        group->key = key;
+        g_hash_table_add(grouping->by_key, group);
+        g_ptr_array_add(grouping->groups, group);
+    }
+    if (group->last_added != sample)
+        counters_add(&group->counters, &sample->counters);
+    group->last_added = sample;
+}
+
+static guint hash_key(const void *key)
+{
+    return hash_words(key, sizeof(struct group_key));
+}
+
+static gboolean same_key(const void *a, const void *b)
+{
+    return memcmp(a, b, sizeof(struct group_key)) == 0;
+}
+
+static int compare_groups(const void *a, const void *b, void *metric)
+{
+    const struct group *x = *(struct group *const *)a, *y = *(struct group *const *)b;
+    const enum counter order[] = {*(const enum counter *)metric, BYTES, ALLOCS, RETAINS};
+
+    for (size_t i = 0; i < G_N_ELEMENTS(order); i++)
+        if (x->counters.value[order[i]] != y->counters.value[order[i]])
+            return x->counters.value[order[i]] < y->counters.value[order[i]] ? 1 : -1;
+    return g_strcmp0(x->key.function ? x->key.function->region : NULL,
+                     y->key.function ? y->key.function->region : NULL);
+}
+
+GPtrArray *profile_group(const struct profile *profile, const struct view *view)
+{
+    g_autoptr(GHashTable) by_key = g_hash_table_new(hash_key, same_key);
+    g_autoptr(GHashTable) skipped = g_hash_table_new(NULL, NULL);
+    struct grouping grouping = {view, by_key, skipped, g_ptr_array_new_with_free_func(g_free)};
+
+    for (guint i = 0; i < profile->samples->len; i++) {
+        const struct sample *sample = profile->samples->pdata[i];
+        const struct stack *stack = sample->stack;
+
+        if (counters_are_zero(&sample->counters))
+            continue;
+        guint region = region_index(&grouping, stack);
+
+        charge(&grouping, sample, region);
+        for (guint outer = region + 1; view->cumulative && outer < stack->depth; outer++)
+            if (!is_wrapper(&grouping, stack->frames[outer]->function))
+                charge(&grouping, sample, outer);
+    }
+    /* Stacks need not peak together, so their sum is a bound; the total's peak is another. */
+    for (guint i = 0; i < grouping.groups->len; i++) {
+        int64_t *peak = &((struct group *)grouping.groups->pdata[i])->counters.value[PEAK_BYTES];
+
+        *peak = MIN(*peak, profile->peak_bytes);
+    }
+    g_ptr_array_sort_with_data(grouping.groups, compare_groups, (void *)&view->metric);
+    return grouping.groups;
+}

@@ -1,0 +1,224 @@
+#include "profile/profile.h"
+
+#include "error.h"
+#include "profile/hash.h"
+
+static guint hash_function(const void *key)
+{
+    const struct function *f = key;
+    const void *words[] = {f->module, f->name, f->file, f->symbol, GINT_TO_POINTER(f->line)};
+
+    return hash_words(words, sizeof(words));
+}
+
+static gboolean same_function(const void *a, const void *b)
+{
+    const struct function *x = a, *y = b;
+
+    return x->module == y->module && x->name == y->name && x->file == y->file &&
+           x->line == y->line && x->symbol == y->symbol;
+}
+
+static guint hash_frame(const void *key)
+{
+    const struct frame *f = key;
+    const void *words[] = {f->function, f->file, GINT_TO_POINTER(f->line)};
+
+    return hash_words(words, sizeof(words));
+}
+
+static gboolean same_frame(const void *a, const void *b)
+{
+    const struct frame *x = a, *y = b;
+
+    return x->function == y->function && x->file == y->file && x->line == y->line;
+}
+
+static guint hash_stack(const void *key)
+{
+    const struct stack *stack = key;
+
+    return hash_words(stack->frames, stack->depth * sizeof(void *));
+}
+
+static gboolean same_stack(const void *a, const void *b)
+{
+    const struct stack *x = a, *y = b;
+
+    return x->depth == y->depth && x->truncated == y->truncated &&
+           memcmp(x->frames, y->frames, x->depth * sizeof(void *)) == 0;
+}
+
+static void free_gc(void *figures)
+{
+    g_array_unref(((struct gc_figures *)figures)->heap_bytes);
+    g_free(figures);
+}
+
+struct profile *profile_new(void)
+{
+    struct profile *profile = g_new0(struct profile, 1);
+
+    profile->processes = g_ptr_array_new_with_free_func(g_free);
+    profile->samples = g_ptr_array_new_with_free_func(g_free);
+    profile->gc = g_ptr_array_new_with_free_func(free_gc);
+    profile->quality.warnings = g_ptr_array_new();
+    profile->strings = g_string_chunk_new(65536);
+    profile->functions = g_hash_table_new_full(hash_function, same_function, g_free, NULL);
+    profile->frames = g_hash_table_new_full(hash_frame, same_frame, g_free, NULL);
+    profile->stacks = g_hash_table_new_full(hash_stack, same_stack, g_free, NULL);
+    return profile;
+}
+
+void profile_free(struct profile *profile)
+{
+    if (!profile)
+        return;
+    g_ptr_array_unref(profile->processes);
+    g_ptr_array_unref(profile->samples);
+    g_ptr_array_unref(profile->gc);
+    g_ptr_array_unref(profile->quality.warnings);
+    g_string_chunk_free(profile->strings);
+    g_hash_table_unref(profile->functions);
+    g_hash_table_unref(profile->frames);
+    g_hash_table_unref(profile->stacks);
+    g_free(profile);
+}
+
+const char *profile_string(struct profile *profile, const char *text)
+{
+    g_autofree char *safe = text ? printable(text) : NULL;
+
+    return safe ? g_string_chunk_insert_const(profile->strings, safe) : NULL;
+}
+
+static void *intern(GHashTable *table, const void *value, size_t size)
+{
+    void *known = g_hash_table_lookup(table, value);
+
+    if (!known)
+        g_hash_table_add(table, known = g_memdup2(value, size));
+    return known;
+}
+
+const struct function *profile_function(struct profile *profile, struct function function)
+{
+    g_autofree char *region = function.module
+                                  ? g_strconcat(function.module, ":", function.name, NULL)
+                                  : g_strdup(function.name);
+
+    function.module = profile_string(profile, function.module);
+    function.name = profile_string(profile, function.name);
+    function.file = profile_string(profile, function.file);
+    function.symbol = profile_string(profile, function.symbol);
+    function.region = profile_string(profile, region);
+    return intern(profile->functions, &function, sizeof(function));
+}
+
+const struct frame *profile_frame(struct profile *profile, const struct function *function,
+                                  const char *file, int line)
+{
+    struct frame frame = {function, profile_string(profile, file), line};
+
+    return intern(profile->frames, &frame, sizeof(frame));
+}
+
+const struct frame *profile_placeholder(struct profile *profile, const char *name)
+{
+    return profile_frame(profile, profile_function(profile, (struct function){.name = name}), NULL,
+                         0);
+}
+
+struct profile_process *profile_add_process(struct profile *profile, int pid, uint32_t image)
+{
+    struct profile_process *process = g_new0(struct profile_process, 1);
+
+    process->pid = pid;
+    process->image = image;
+    g_ptr_array_add(profile->processes, process);
+    return process;
+}
+
+struct sample *profile_add_sample(struct profile *profile, struct profile_process *process,
+                                  const GPtrArray *frames, bool truncated)
+{
+    size_t size = sizeof(struct stack) + frames->len * sizeof(void *);
+    g_autofree struct stack *stack = g_malloc0(size);
+    struct sample *sample = g_new0(struct sample, 1);
+
+    stack->truncated = truncated;
+    stack->depth = frames->len;
+    for (guint i = 0; i < frames->len; i++)
+        stack->frames[i] = frames->pdata[i];
+    sample->stack = intern(profile->stacks, stack, size);
+    sample->stack->users++;
+    sample->process = process;
+    if (process)
+        process->samples++;
+    g_ptr_array_add(profile->samples, sample);
+    return sample;
+}
+
+struct sample *profile_special_sample(struct profile *profile, struct sample **slot,
+                                      const char *name)
+{
+    if (!*slot) {
+        g_autoptr(GPtrArray) frames = g_ptr_array_new();
+
+        g_ptr_array_add(frames, (void *)profile_placeholder(profile, name));
+        *slot = profile_add_sample(profile, NULL, frames, false);
+    }
+    return *slot;
+}
+
+struct gc_figures *profile_add_gc(struct profile *profile, int pid, int64_t interpreter,
+                                  int generation)
+{
+    struct gc_figures *figures = g_new(struct gc_figures, 1);
+
+    *figures =
+        (struct gc_figures){.pid = pid, .interpreter = interpreter, .generation = generation};
+    figures->collections = figures->collected = NOT_MEASURED;
+    figures->uncollectable = figures->pause_ns = NOT_MEASURED;
+    figures->heap_bytes = g_array_new(FALSE, FALSE, sizeof(int64_t));
+    g_ptr_array_add(profile->gc, figures);
+    return figures;
+}
+
+const char *profile_warn(struct profile *profile, const char *format, ...)
+{
+    va_list arguments;
+
+    va_start(arguments, format);
+    g_autofree char *text = g_strdup_vprintf(format, arguments);
+    const char *warning = profile_string(profile, text);
+    va_end(arguments);
+
+    if (g_ptr_array_find(profile->quality.warnings, warning, NULL))
+        return NULL;
+    g_ptr_array_add(profile->quality.warnings, (char *)warning);
+    return warning;
+}
+
+struct counters profile_totals(const struct profile *profile)
+{
+    struct counters totals = {.measured = profile->measured};
+
+    for (guint i = 0; i < profile->samples->len; i++)
+        counters_add(&totals, &((struct sample *)profile->samples->pdata[i])->counters);
+    totals.value[PEAK_BYTES] = MIN(totals.value[PEAK_BYTES], profile->peak_bytes);
+    return totals;
+}
+
+int64_t profile_truncated(const struct profile *profile)
+{
+    int64_t events = 0;
+
+    for (guint i = 0; i < profile->samples->len; i++) {
+        const struct sample *sample = profile->samples->pdata[i];
+
+        if (sample->stack->truncated)
+            events += counters_events(&sample->counters);
+    }
+    return events;
+}

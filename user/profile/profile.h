@@ -1,0 +1,130 @@
+/*
+ * A profile, as plain data. It owns everything that it points to. Its strings are printable and
+ * interned, and so are functions, frames and stacks: equal ones have equal addresses.
+ */
+#pragma once
+
+#include <glib.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "profile/counters.h"
+
+struct function {
+    const char *module;
+    const char *name;
+    const char *file; /* of the definition, or NULL */
+    int line;
+    const char *symbol; /* tells it from others of its name where there is no file; or NULL */
+    bool qualified;     /* it goes by "module:name" even in folded stacks */
+    bool unnamed;
+    bool wrapper; /* its allocations are its caller's */
+
+    /* Filled in by profile_function(). */
+    const char *region;
+};
+
+struct frame {
+    const struct function *function;
+    const char *file; /* where in the function, or NULL */
+    int line;
+};
+
+struct stack {
+    int users;
+    bool truncated;
+    guint depth;
+    const struct frame *frames[]; /* innermost first */
+};
+
+struct profile_process {
+    int pid;
+    uint32_t image;
+    const char *comm;
+    const char *container;
+    const char *not_covered; /* why we could not see into it, or NULL */
+    bool late;               /* it ran for a moment without its probes */
+    bool ended;
+    int samples;
+};
+
+struct sample {
+    struct profile_process *process; /* NULL in [lost] and [other] */
+    struct stack *stack;
+    const char *type;   /* or NULL */
+    const char *thread; /* or NULL, if threads are not recorded */
+    int tid;
+    uint64_t size; /* the top of its size class, or 0 */
+    struct counters counters;
+};
+
+#define NOT_MEASURED (-1)
+
+/* What one generation of one collector did during the profile. */
+struct gc_figures {
+    int pid;
+    int64_t interpreter;
+    int generation;
+    /* Each may be NOT_MEASURED, as it is at first. */
+    int64_t collections;
+    int64_t collected;
+    int64_t uncollectable;
+    int64_t pause_ns;
+    GArray *heap_bytes; /* int64_t: the heap's size after each collection; may be empty */
+};
+
+struct quality {
+    int64_t lost;
+    bool estimated;
+    GPtrArray *warnings;
+};
+
+struct profile {
+    GPtrArray *processes;
+    GPtrArray *samples;
+    GPtrArray *gc;
+    struct sample *lost;
+    struct sample *other;
+    struct quality quality;
+    unsigned measured; /* the counters that the totals have even if no sample does */
+    int64_t peak_bytes;
+    int64_t duration_ns;
+    int64_t probe_hits;
+    int64_t probe_cost_ns;
+    bool has_threads;
+    bool has_sizes;
+
+    GStringChunk *strings;
+    GHashTable *functions;
+    GHashTable *frames;
+    GHashTable *stacks;
+};
+
+struct profile *profile_new(void);
+void profile_free(struct profile *profile);
+
+/* NULL gives NULL. */
+const char *profile_string(struct profile *profile, const char *text);
+const struct function *profile_function(struct profile *profile, struct function function);
+const struct frame *profile_frame(struct profile *profile, const struct function *function,
+                                  const char *file, int line);
+/* A frame that stands for no code, such as "[unknown]". */
+const struct frame *profile_placeholder(struct profile *profile, const char *name);
+
+struct profile_process *profile_add_process(struct profile *profile, int pid, uint32_t image);
+struct sample *profile_add_sample(struct profile *profile, struct profile_process *process,
+                                  const GPtrArray *frames, bool truncated);
+/* The one sample named `name` and kept in `*slot`, made when first asked for. */
+struct sample *profile_special_sample(struct profile *profile, struct sample **slot,
+                                      const char *name);
+struct gc_figures *profile_add_gc(struct profile *profile, int pid, int64_t interpreter,
+                                  int generation);
+/* Adds a warning unless it is there already. Returns it if it is new. */
+const char *profile_warn(struct profile *profile, const char *format, ...) G_GNUC_PRINTF(2, 3);
+
+/* Folds the smallest samples of ended processes into [other] until at most `limit` are left. */
+void profile_trim(struct profile *profile, guint limit);
+
+struct counters profile_totals(const struct profile *profile);
+/* How many events have a stack that was cut. */
+int64_t profile_truncated(const struct profile *profile);

@@ -1,0 +1,172 @@
+#include "report/grid.h"
+
+#include <inttypes.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#define GAP 2
+#define MIN_TEXT_WIDTH 12
+
+struct terminal terminal_of(FILE *out)
+{
+    struct terminal terminal = {out, 0, false};
+    struct winsize size;
+
+    if (isatty(fileno(out))) {
+        terminal.width =
+            ioctl(fileno(out), TIOCGWINSZ, &size) == 0 && size.ws_col ? size.ws_col : 80;
+        terminal.colour = !getenv("NO_COLOR") && g_strcmp0(getenv("TERM"), "dumb") != 0;
+    }
+    return terminal;
+}
+
+void write_styled_line(const struct terminal *terminal, enum style style, const char *text)
+{
+    static const int codes[] = {[STYLE_HEADING] = 1, [STYLE_WARNING] = 33, [STYLE_FAINT] = 2};
+
+    if (terminal->colour)
+        fprintf(terminal->out, "\033[%dm%s\033[0m\n", codes[style], text);
+    else
+        fprintf(terminal->out, "%s\n", text);
+}
+
+static int character_width(const char *at)
+{
+    gunichar c = g_utf8_get_char(at);
+
+    return g_unichar_iszerowidth(c) ? 0 : 1 + g_unichar_iswide(c);
+}
+
+static int text_width(const char *text)
+{
+    int width = 0;
+
+    for (; *text; text = g_utf8_next_char(text))
+        width += character_width(text);
+    return width;
+}
+
+char *shorten(const char *text, int width)
+{
+    const char *head = text, *tail = text + strlen(text);
+    int room = width - 2;
+
+    if (text_width(text) <= width)
+        return g_strdup(text);
+    /* The end of a name says more than its start. */
+    for (int head_room = room / 3; character_width(head) <= head_room;
+         head = g_utf8_next_char(head)) {
+        head_room -= character_width(head);
+        room -= character_width(head);
+    }
+    while (character_width(g_utf8_prev_char(tail)) <= room) {
+        tail = g_utf8_prev_char(tail);
+        room -= character_width(tail);
+    }
+    return g_strdup_printf("%.*s..%s", (int)(head - text), text, tail);
+}
+
+static void free_column(void *column)
+{
+    g_ptr_array_unref(((struct column *)column)->cells);
+    g_free(column);
+}
+
+GPtrArray *grid_new(void)
+{
+    return g_ptr_array_new_with_free_func(free_column);
+}
+
+void column_add(struct column *column, char *text)
+{
+    int width = text_width(text);
+
+    column->width = MAX(column->width, width);
+    g_ptr_array_add(column->cells, text);
+}
+
+struct column *grid_add_column(GPtrArray *grid, const char *heading, bool is_text)
+{
+    struct column *column = g_new0(struct column, 1);
+
+    column->is_text = is_text;
+    column->cells = g_ptr_array_new_with_free_func(g_free);
+    column_add(column, g_strdelimit(g_ascii_strup(heading, -1), "_", ' '));
+    g_ptr_array_add(grid, column);
+    return column;
+}
+
+static void fit(GPtrArray *grid, int width)
+{
+    for (;;) {
+        struct column *widest = NULL;
+        int total = -GAP;
+
+        for (guint i = 0; i < grid->len; i++) {
+            struct column *column = grid->pdata[i];
+
+            total += column->width + GAP;
+            if (column->is_text && (!widest || column->width > widest->width))
+                widest = column;
+        }
+        if (total <= width || !widest || widest->width <= MIN_TEXT_WIDTH)
+            return;
+        widest->width--;
+    }
+}
+
+void grid_write(GPtrArray *grid, const struct terminal *terminal)
+{
+    guint rows = ((struct column *)grid->pdata[0])->cells->len;
+
+    if (terminal->width)
+        fit(grid, terminal->width);
+    for (guint row = 0; row < rows; row++) {
+        g_autoptr(GString) line = g_string_new(NULL);
+
+        for (guint i = 0; i < grid->len; i++) {
+            const struct column *column = grid->pdata[i];
+            g_autofree char *text = shorten(column->cells->pdata[row], column->width);
+            int padding = column->width - text_width(text);
+
+            g_string_append_printf(line, "%*s%s%*s", column->is_text ? 0 : padding, "", text,
+                                   GAP + (column->is_text ? padding : 0), "");
+        }
+        g_strchomp(line->str);
+        if (row == 0)
+            write_styled_line(terminal, STYLE_HEADING, line->str);
+        else
+            fprintf(terminal->out, "%s\n", line->str);
+    }
+}
+
+char *format_count(int64_t count)
+{
+    GString *text = g_string_new(NULL);
+
+    g_string_printf(text, "%" PRId64, count);
+    for (gssize at = (gssize)text->len - 3; at > (count < 0); at -= 3)
+        g_string_insert_c(text, at, ',');
+    return g_string_free(text, FALSE);
+}
+
+char *format_bytes(int64_t bytes)
+{
+    static const char *const units[] = {"KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
+    double amount = (double)bytes / 1024;
+    size_t unit = 0;
+
+    if (ABS(amount) < 1)
+        return g_strdup_printf("%" PRId64 " B", bytes);
+    for (; ABS(amount) >= 1023.95; unit++)
+        amount /= 1024;
+    return g_strdup_printf("%.1f %s", amount, units[unit]);
+}
+
+char *format_time(int64_t nanoseconds)
+{
+    double milliseconds = (double)nanoseconds / 1e6;
+
+    return milliseconds < 999.95 ? g_strdup_printf("%.1f ms", milliseconds)
+                                 : g_strdup_printf("%.2f s", milliseconds / 1000);
+}

@@ -1,0 +1,42 @@
+/* Aligned text for people: columns, and numbers in units that can be read at a glance. */
+#pragma once
+
+#include <glib.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <stdio.h>
+
+struct terminal {
+    FILE *out;
+    int width; /* 0 if it is no terminal */
+    bool colour;
+};
+
+struct terminal terminal_of(FILE *out);
+
+enum style {
+    STYLE_HEADING,
+    STYLE_WARNING,
+    STYLE_FAINT,
+};
+
+void write_styled_line(const struct terminal *terminal, enum style style, const char *text);
+
+struct column {
+    bool is_text; /* left-aligned, and shortened if the terminal is narrow */
+    int width;
+    GPtrArray *cells; /* the heading, then a string for each row */
+};
+
+/* An array of struct column, all of one length. */
+GPtrArray *grid_new(void);
+struct column *grid_add_column(GPtrArray *grid, const char *heading, bool is_text);
+/* Takes over `text`. */
+void column_add(struct column *column, char *text);
+void grid_write(GPtrArray *grid, const struct terminal *terminal);
+
+/* At most `width` columns of `text`, with an ellipsis for its middle. */
+char *shorten(const char *text, int width);
+char *format_count(int64_t count);
+char *format_bytes(int64_t bytes);
+char *format_time(int64_t nanoseconds);

@@ -1,0 +1,290 @@
+/* The saved profile; docs/json.md describes it. Written one element at a time, a line each. */
+#include <jansson.h>
+
+#include "report/report.h"
+
+#define FORMAT_VERSION 1
+
+/* Things that others refer to by their position in a list. */
+struct list {
+    GPtrArray *items;
+    GHashTable *positions;
+};
+
+struct writer {
+    const struct view *view;
+    struct list processes, functions, frames, stacks;
+};
+
+typedef json_t *encoder(struct writer *writer, const void *item);
+
+static json_t *position_in(struct list *list, const void *item)
+{
+    guint position = GPOINTER_TO_UINT(g_hash_table_lookup(list->positions, item));
+
+    if (!position) {
+        g_ptr_array_add(list->items, (void *)item);
+        position = list->items->len;
+        g_hash_table_insert(list->positions, (void *)item, GUINT_TO_POINTER(position));
+    }
+    return json_integer(position - 1);
+}
+
+static void set_text(json_t *object, const char *key, const char *text)
+{
+    if (text)
+        json_object_set_new(object, key, json_string(text));
+}
+
+static void set_number(json_t *object, const char *key, int64_t number)
+{
+    json_object_set_new(object, key, json_integer(number));
+}
+
+static void set_flag(json_t *object, const char *key, bool flag)
+{
+    if (flag)
+        json_object_set_new(object, key, json_true());
+}
+
+static void set_place(json_t *object, const char *file, int64_t line)
+{
+    set_text(object, "file", file);
+    if (file)
+        set_number(object, "line", line);
+}
+
+static json_t *with_counters(json_t *object, const struct counters *counters)
+{
+    for (enum counter counter = 0; counter < COUNTER_COUNT; counter++)
+        if (counters->measured & HAS(counter))
+            set_number(object, counter_name(counter), counters->value[counter]);
+    return object;
+}
+
+static void set_key(json_t *row, const struct group_key *key, enum key which)
+{
+    const char *name = key_name(which);
+
+    if (key->special) {
+        set_text(row, name, key->special);
+    } else if (which == KEY_REGION || which == KEY_LINE) {
+        set_text(row, "region", key->function->region);
+        set_text(row, "symbol", key->function->symbol);
+    } else if (which == KEY_TYPE) {
+        set_text(row, name, key->type ? key->type : NATIVE_TYPE);
+    } else if (which == KEY_MODULE) {
+        set_text(row, name, key->module);
+    } else if (which == KEY_THREAD) {
+        set_text(row, name, key->thread);
+        set_number(row, "tid", key->tid);
+    } else if (which == KEY_PROCESS) {
+        set_text(row, name, key->process->comm);
+        set_number(row, "pid", key->process->pid);
+        set_number(row, "image", key->process->image);
+    } else if (which == KEY_CONTAINER) {
+        set_text(row, name, key->container);
+    } else {
+        set_number(row, name, (int64_t)key->size);
+    }
+}
+
+static json_t *encode_row(struct writer *writer, const void *item)
+{
+    const struct group *group = item;
+    const struct group_key *key = &group->key;
+    json_t *row = json_object();
+
+    for (int i = 0; i < writer->view->key_count; i++)
+        set_key(row, key, writer->view->keys[i]);
+    if (key->function && view_has(writer->view, KEY_LINE)) {
+        set_text(row, "file", key->file);
+        set_number(row, "line", key->line);
+    } else if (key->function) {
+        set_place(row, key->function->file, key->function->line);
+    }
+    return with_counters(row, &group->counters);
+}
+
+static json_t *encode_gc(struct writer *writer G_GNUC_UNUSED, const void *item)
+{
+    const struct gc_figures *gc = item;
+    const char *const names[] = {"collections", "collected", "uncollectable", "pause_ns"};
+    const int64_t values[] = {gc->collections, gc->collected, gc->uncollectable, gc->pause_ns};
+    json_t *object = json_pack("{si sI si}", "pid", gc->pid, "interpreter",
+                               (json_int_t)gc->interpreter, "generation", gc->generation);
+
+    for (size_t i = 0; i < G_N_ELEMENTS(names); i++)
+        if (values[i] != NOT_MEASURED)
+            set_number(object, names[i], values[i]);
+    if (gc->heap_bytes->len) {
+        json_t *sizes = json_array();
+
+        for (guint i = 0; i < gc->heap_bytes->len; i++)
+            json_array_append_new(sizes, json_integer(g_array_index(gc->heap_bytes, int64_t, i)));
+        json_object_set_new(object, "heap_bytes", sizes);
+    }
+    return object;
+}
+
+static json_t *encode_process(struct writer *writer, const void *item)
+{
+    const struct profile_process *process = item;
+    json_t *object =
+        json_pack("{si sI ss ss}", "pid", process->pid, "image", (json_int_t)process->image, "comm",
+                  process->comm, "container", process->container);
+
+    json_decref(position_in(&writer->processes, process));
+    set_text(object, "not_covered", process->not_covered);
+    set_flag(object, "late", process->late);
+    return object;
+}
+
+static json_t *encode_sample(struct writer *writer, const void *item)
+{
+    const struct sample *sample = item;
+
+    if (counters_are_zero(&sample->counters))
+        return NULL;
+    json_t *object = json_pack("{so}", "stack", position_in(&writer->stacks, sample->stack));
+
+    if (sample->process)
+        json_object_set_new(object, "process", position_in(&writer->processes, sample->process));
+    set_text(object, "type", sample->type);
+    set_text(object, "thread", sample->thread);
+    if (sample->thread)
+        set_number(object, "tid", sample->tid);
+    if (sample->size)
+        set_number(object, "size", (int64_t)sample->size);
+    return with_counters(object, &sample->counters);
+}
+
+static json_t *encode_stack(struct writer *writer, const void *item)
+{
+    const struct stack *stack = item;
+    json_t *frames = json_array(), *object = json_pack("{so}", "frames", frames);
+
+    for (guint i = 0; i < stack->depth; i++)
+        json_array_append_new(frames, position_in(&writer->frames, stack->frames[i]));
+    set_flag(object, "truncated", stack->truncated);
+    return object;
+}
+
+static json_t *encode_frame(struct writer *writer, const void *item)
+{
+    const struct frame *frame = item;
+    json_t *object =
+        json_pack("{so}", "function", position_in(&writer->functions, frame->function));
+
+    set_place(object, frame->file, frame->line);
+    return object;
+}
+
+static json_t *encode_function(struct writer *writer G_GNUC_UNUSED, const void *item)
+{
+    const struct function *function = item;
+    json_t *object = json_object();
+
+    set_text(object, "module", function->module);
+    set_text(object, "name", function->name);
+    set_place(object, function->file, function->line);
+    set_text(object, "symbol", function->symbol);
+    set_flag(object, "qualified", function->qualified);
+    set_flag(object, "unnamed", function->unnamed);
+    set_flag(object, "wrapper", function->wrapper);
+    return object;
+}
+
+static json_t *encode_quality(const struct profile *profile)
+{
+    json_t *warnings = json_array();
+
+    for (guint i = 0; i < profile->quality.warnings->len; i++)
+        json_array_append_new(warnings, json_string(profile->quality.warnings->pdata[i]));
+    return json_pack("{sI sI sb so}", "lost", (json_int_t)profile->quality.lost, "truncated_stacks",
+                     (json_int_t)profile_truncated(profile), "estimated",
+                     profile->quality.estimated, "warnings", warnings);
+}
+
+static json_t *encode_run(const struct profile *profile)
+{
+    return json_pack("{sI sI sI sb sb}", "duration_ns", (json_int_t)profile->duration_ns,
+                     "probe_hits", (json_int_t)profile->probe_hits, "probe_cost_ns",
+                     (json_int_t)profile->probe_cost_ns, "threads", profile->has_threads, "sizes",
+                     profile->has_sizes);
+}
+
+static json_t *encode_view(const struct view *view)
+{
+    json_t *keys = json_array(), *skip = json_array();
+
+    for (int i = 0; i < view->key_count; i++)
+        json_array_append_new(keys, json_string(key_name(view->keys[i])));
+    for (guint i = 0; view->skip && i < view->skip->len; i++)
+        json_array_append_new(skip, json_string(view->skip->pdata[i]));
+    return json_pack("{so ss sb so}", "by", keys, "metric", counter_name(view->metric),
+                     "cumulative", view->cumulative, "skip", skip);
+}
+
+static void write_value(FILE *out, json_t *value)
+{
+    json_dumpf(value, out, JSON_ENCODE_ANY);
+    json_decref(value);
+}
+
+static void write_member(FILE *out, const char *name, json_t *value)
+{
+    fprintf(out, ",\n\"%s\": ", name);
+    write_value(out, value);
+}
+
+static void write_list(FILE *out, struct writer *writer, const char *name, const GPtrArray *items,
+                       encoder *encode)
+{
+    const char *separator = "\n ";
+
+    fprintf(out, ",\n\"%s\": [", name);
+    for (guint i = 0; i < items->len; i++) {
+        json_t *value = encode(writer, items->pdata[i]);
+
+        if (value) {
+            fputs(separator, out);
+            write_value(out, value);
+            separator = ",\n ";
+        }
+    }
+    fputs("]", out);
+}
+
+static void write_json(FILE *out, const struct profile *profile, const struct view *view)
+{
+    struct writer writer = {.view = view};
+    struct list *lists[] = {&writer.processes, &writer.functions, &writer.frames, &writer.stacks};
+    g_autoptr(GPtrArray) groups = profile_group(profile, view);
+    struct counters totals = profile_totals(profile);
+
+    for (size_t i = 0; i < G_N_ELEMENTS(lists); i++)
+        *lists[i] = (struct list){g_ptr_array_new(), g_hash_table_new(NULL, NULL)};
+
+    fprintf(out, "{\"version\": %d", FORMAT_VERSION);
+    write_member(out, "totals", with_counters(json_object(), &totals));
+    write_member(out, "quality", encode_quality(profile));
+    write_member(out, "run", encode_run(profile));
+    write_member(out, "view", encode_view(view));
+    write_list(out, &writer, "rows", groups, encode_row);
+    write_list(out, &writer, "gc", profile->gc, encode_gc);
+    /* Each of these lists is filled by the one before it. */
+    write_list(out, &writer, "processes", profile->processes, encode_process);
+    write_list(out, &writer, "samples", profile->samples, encode_sample);
+    write_list(out, &writer, "stacks", writer.stacks.items, encode_stack);
+    write_list(out, &writer, "frames", writer.frames.items, encode_frame);
+    write_list(out, &writer, "functions", writer.functions.items, encode_function);
+    fputs("}\n", out);
+
+    for (size_t i = 0; i < G_N_ELEMENTS(lists); i++) {
+        g_ptr_array_unref(lists[i]->items);
+        g_hash_table_unref(lists[i]->positions);
+    }
+}
+
+const struct format json_format = {"json", ".json", write_json};

@@ -1,0 +1,19 @@
+#include "report/report.h"
+
+static const struct format *const formats[] = {&table_format, &folded_format, &json_format};
+
+const struct format *format_named(const char *name)
+{
+    for (size_t i = 0; i < G_N_ELEMENTS(formats); i++)
+        if (g_str_equal(name, formats[i]->name))
+            return formats[i];
+    return NULL;
+}
+
+const struct format *format_of_path(const char *path)
+{
+    for (size_t i = 0; i < G_N_ELEMENTS(formats); i++)
+        if (g_str_has_suffix(path, formats[i]->ending))
+            return formats[i];
+    return NULL;
+}

@@ -1,0 +1,87 @@
+#include "runtime/native_frames.h"
+
+#include <inttypes.h>
+
+#include "binary/demangle.h"
+#include "binary/source.h"
+#include "binary/symbols.h"
+#include "runtime/wrappers.h"
+
+static const struct frame *make_frame(struct profile *profile, struct function function,
+                                      const struct source_frame *source)
+{
+    function.file = source->definition_file;
+    function.line = source->definition_line;
+    if (function.file)
+        function.symbol = NULL;
+    function.wrapper = is_allocator_wrapper(function.module, function.name);
+    return profile_frame(profile, profile_function(profile, function), source->file, source->line);
+}
+
+static char *source_name(const struct source_frame *source)
+{
+    return source->linkage_name ? demangle(source->linkage_name) : g_strdup(source->name);
+}
+
+/* Without DWARF, overloads differ in their mangling and static functions only in their place. */
+static char *identity_of(const struct symbol *symbol, const char *stem, const char *name)
+{
+    if (symbol->ambiguous && g_str_equal(symbol->name, stem))
+        return g_strdup_printf("%s@0x%" PRIx64, stem, symbol->address);
+    /* Swift's specialisations and async parts are one function under many symbols. */
+    return g_str_equal(stem, name) || stem[0] == '$' ? NULL : g_strdup(stem);
+}
+
+static const struct frame *outer_frame(struct profile *profile, const struct module *module,
+                                       uint64_t address, const struct source_frame *source)
+{
+    struct binary *binary = module->binary;
+    const struct symbol *symbol = binary ? binary_symbol_at(binary, address) : NULL;
+    const struct range *range = binary ? binary_function_at(binary, address) : NULL;
+    g_autofree char *stem = symbol ? symbol_stem(symbol->name) : NULL;
+    g_autofree char *name = stem ? demangle(stem) : source_name(source);
+    g_autofree char *identity = stem ? identity_of(symbol, stem, name) : NULL;
+    bool unnamed = !name;
+
+    if (unnamed)
+        name = g_strdup_printf("0x%" PRIx64, range ? range->start : address);
+    return make_frame(profile,
+                      (struct function){.module = module->name,
+                                        .name = name,
+                                        .symbol = identity,
+                                        .qualified = unnamed,
+                                        .unnamed = unnamed},
+                      source);
+}
+
+static GPtrArray *look_up(struct profile *profile, const struct module *module, uint32_t offset)
+{
+    struct source_frame sources[MAX_INLINE_DEPTH] = {0};
+    GPtrArray *frames = g_ptr_array_new();
+    uint64_t address = offset;
+    int count = 0, i;
+
+    if (module->binary && binary_address_of(module->binary, offset, &address))
+        count = binary_source_at(module->binary, address, sources);
+    for (i = 0; i < count - 1; i++) {
+        g_autofree char *name = source_name(&sources[i]);
+        struct function function = {.module = module->name, .name = name};
+
+        if (name && *name)
+            g_ptr_array_add(frames, (void *)make_frame(profile, function, &sources[i]));
+    }
+    g_ptr_array_add(frames, (void *)outer_frame(profile, module, address, &sources[i]));
+    return frames;
+}
+
+void name_native_frame(struct profile *profile, struct module *module, uint32_t offset,
+                       GPtrArray *frames)
+{
+    GPtrArray *known = g_hash_table_lookup(module->names, GUINT_TO_POINTER(offset));
+
+    if (!known) {
+        known = look_up(profile, module, offset);
+        g_hash_table_insert(module->names, GUINT_TO_POINTER(offset), known);
+    }
+    g_ptr_array_extend(frames, known, NULL, NULL);
+}

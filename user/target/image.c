@@ -1,0 +1,48 @@
+#include "target/image.h"
+
+#include "target/procfs.h"
+
+struct image *image_new(uint32_t id, pid_t pid, const char *comm)
+{
+    struct image *image = g_new0(struct image, 1);
+
+    image->id = id;
+    image->pid = image->thread = pid;
+    image->comm = g_strndup(comm, COMM_LENGTH);
+    image->mappings = g_array_new(FALSE, FALSE, sizeof(struct mapping));
+    return image;
+}
+
+static void count_users(const GArray *mappings, int change)
+{
+    gint64 now = g_get_monotonic_time();
+
+    for (guint i = 0; i < mappings->len; i++) {
+        struct module *module = g_array_index(mappings, struct mapping, i).module;
+
+        module->users += change;
+        module->last_used = now;
+    }
+}
+
+void image_set_mappings(struct image *image, GArray *mappings)
+{
+    count_users(mappings, 1);
+    count_users(image->mappings, -1);
+    g_array_unref(image->mappings);
+    image->mappings = mappings;
+}
+
+bool image_read(const struct image *image, uint64_t address, void *to, size_t size)
+{
+    return !image->ended && proc_read_memory(image->thread, address, to, size);
+}
+
+void image_free(struct image *image)
+{
+    count_users(image->mappings, -1);
+    g_array_unref(image->mappings);
+    g_free(image->comm);
+    g_free(image->cgroup);
+    g_free(image);
+}

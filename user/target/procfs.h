@@ -1,0 +1,30 @@
+/* What /proc says of a process. It may be gone at any moment; then there is no answer. */
+#pragma once
+
+#include <glib.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+/* The content of /proc/PID/NAME, or NULL. */
+char *proc_read(pid_t pid, const char *name);
+/* A number from /proc/PID/status, or -1. */
+long proc_status(pid_t pid, const char *field);
+char *proc_comm(pid_t pid);
+/* Its control group in the unified hierarchy, or else in the first that places it; or NULL. */
+char *proc_cgroup(pid_t pid);
+/* A thread other than `except` that runs in user space, the main one if possible; or 0. */
+pid_t proc_live_thread(pid_t pid, pid_t except);
+/* Every process, as pid_t. */
+GArray *proc_list(void);
+bool proc_read_memory(pid_t pid, uint64_t address, void *to, size_t size);
+
+struct mapped_file {
+    uint64_t start;
+    uint64_t end;
+    uint64_t offset;
+    char *path; /* without " (deleted)" */
+};
+
+/* Its executable file mappings, as struct mapped_file. NULL if it is gone. */
+GArray *proc_code_mappings(pid_t pid);

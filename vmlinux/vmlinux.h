@@ -1,0 +1,157 @@
+/* The kernel types in use, with only the fields we read. CO-RE finds the real offsets at load. */
+#pragma once
+
+#include <linux/bpf.h>
+#include <linux/errno.h>
+#include <linux/types.h>
+#include <stdbool.h>
+
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+
+struct ns_common {
+    unsigned int inum;
+};
+
+struct pid_namespace {
+    struct ns_common ns;
+};
+
+struct upid {
+    int nr;
+    struct pid_namespace *ns;
+};
+
+struct pid {
+    unsigned int level;
+    struct upid numbers[1];
+};
+
+struct qstr {
+    const unsigned char *name;
+};
+
+struct dentry {
+    struct dentry *d_parent;
+    struct qstr d_name;
+};
+
+struct vfsmount {
+    struct dentry *mnt_root;
+};
+
+struct mount {
+    struct mount *mnt_parent;
+    struct dentry *mnt_mountpoint;
+    struct vfsmount mnt;
+};
+
+struct path {
+    struct vfsmount *mnt;
+    struct dentry *dentry;
+};
+
+struct fs_struct {
+    struct path root;
+};
+
+struct timespec64 {
+    long long tv_sec;
+    long tv_nsec;
+};
+
+struct inode {
+    unsigned long i_ino;
+    long long i_size;
+    long long i_mtime_sec;
+    unsigned int i_mtime_nsec;
+};
+
+struct inode___until_6_6 {
+    struct timespec64 i_mtime;
+};
+
+struct inode___until_6_10 {
+    struct timespec64 __i_mtime;
+};
+
+struct file {
+    struct path f_path;
+    struct inode *f_inode;
+};
+
+struct vm_area_struct {
+    unsigned long vm_start;
+    unsigned long vm_end;
+    unsigned long vm_pgoff;
+    struct file *vm_file;
+};
+
+struct xol_area {
+    unsigned long vaddr;
+};
+
+struct uprobes_state {
+    struct xol_area *xol_area;
+};
+
+struct mm_struct {
+    struct uprobes_state uprobes_state;
+};
+
+struct return_instance {
+    unsigned long stack;
+    unsigned long orig_ret_vaddr;
+    struct return_instance *next;
+};
+
+struct uprobe_task {
+    struct return_instance *return_instances;
+};
+
+typedef struct {
+    int counter;
+} atomic_t;
+
+typedef struct {
+    unsigned long sig[1];
+} sigset_t;
+
+struct sigaction {
+    void *sa_handler;
+};
+
+struct k_sigaction {
+    struct sigaction sa;
+};
+
+struct sighand_struct {
+    struct k_sigaction action[64];
+};
+
+#define SIGNAL_GROUP_EXIT 4
+
+struct signal_struct {
+    atomic_t live;
+    unsigned int flags;
+};
+
+struct thread_struct {
+    unsigned long fsbase;
+};
+
+struct task_struct {
+    unsigned int ptrace;
+    int tgid;
+    char comm[16];
+    sigset_t blocked;
+    struct mm_struct *mm;
+    struct fs_struct *fs;
+    struct task_struct *group_leader;
+    struct pid *thread_pid;
+    struct signal_struct *signal;
+    struct sighand_struct *sighand;
+    struct uprobe_task *utask;
+    struct thread_struct thread;
+};
+
+#pragma clang attribute pop
