@@ -2,6 +2,7 @@
 #pragma once
 
 #include "probe.h"
+#include "python_frames.h"
 #include "unwind.h"
 
 static __always_inline void take_stack(const struct hit *hit, struct frame_registers from)
@@ -13,6 +14,8 @@ static __always_inline void take_stack(const struct hit *hit, struct frame_regis
     walk->depth = 0;
     walk->hash = 0;
     walk_native_frames(hit->thread);
+    if (hit->process->setting[SETTING_PYTHON])
+        add_python_frames(hit);
 }
 
 /* The probed instruction's own frame. After a return probe, that is the caller's. */

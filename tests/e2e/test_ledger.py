@@ -47,7 +47,8 @@ def test_started_command(allocator):
     program, env = fixture_on(allocator, "heap.c")
     profile, output = profile_command(["env", *(f"{k}={v}" for k, v in env.items()), program])
     check(profile, *ledgers(output))
-    assert_matches(profile.row("main"), {"allocs": 1, "bytes": 5, "frees": 1}, but=["allocs", "bytes"])
+    # What main allocates before its gate is seen too, as the probes were in from the start.
+    assert any(names[0] == "main" and sample["bytes"] == 5 for sample, names, _ in profile.stacks())
 
 
 @pytest.mark.parametrize("allocator, source", [

@@ -85,6 +85,14 @@ bool uses_multi_links(const struct kernel *kernel, struct scope scope)
     return kernel->multi_links && scope.anchor == scope.pid;
 }
 
+/* ALLOCPROF_EMPTY_PROBES gives the floor that benchmarks compare with: the traps alone. */
+static int program_of(struct kernel *kernel, const struct probe *probe, bool multi, GError **error)
+{
+    if (probe->code != &process_code && getenv("ALLOCPROF_EMPTY_PROBES"))
+        return kernel_program(kernel, &process_code, "do_nothing", multi, error);
+    return kernel_program(kernel, probe->code, probe->program, multi, error);
+}
+
 static bool share_link(const struct probe *a, const struct probe *b)
 {
     return a->on_return == b->on_return && g_str_equal(a->program, b->program);
@@ -109,7 +117,7 @@ bool links_attach(struct kernel *kernel, const GArray *probes, int fd, struct sc
     g_array_sort(sorted, compare_probes);
     for (guint i = 0, count; i < sorted->len; i += count) {
         const struct probe *probe = &g_array_index(sorted, struct probe, i);
-        int program = kernel_program(kernel, probe->code, probe->program, multi, error);
+        int program = program_of(kernel, probe, multi, error);
 
         if (program < 0)
             return false;

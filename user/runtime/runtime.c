@@ -1,9 +1,11 @@
 #include "runtime/runtime.h"
 
-extern const struct runtime heap_runtime;
+extern const struct runtime heap_runtime, python_runtime, julia_runtime;
 
 const struct runtime *const runtimes[] = {
     &heap_runtime,
+    &python_runtime,
+    &julia_runtime,
     NULL,
 };
 
