@@ -5,7 +5,7 @@ set -u
 
 cache=${ALLOCPROF_TEST_CACHE:-/var/cache/allocprof-tests}
 all=(kernel-6.1 kernel-6.12 python-3.10 python-3.12 python-3.13 python-3.14 python-3.15
-	python-free-threaded julia-1.10 julia-1.12 debian-13)
+	python-free-threaded memray julia-1.10 julia-1.12 debian-13)
 
 conda() {
 	local prefix=$1
@@ -36,7 +36,8 @@ debian_13() {
 	debootstrap --variant=minbase trixie "$root" "$mirror" &&
 		DEBIAN_FRONTEND=noninteractive chroot "$root" apt-get install -y --no-install-recommends \
 			swiftlang swiftlang-dev libc6-dev libstdc++-14-dev make gcc clang bpftool pkgconf \
-			libbpf-dev libdw-dev libelf-dev libzydis-dev libiberty-dev libjansson-dev &&
+			libbpf-dev libdw-dev libelf-dev libzydis-dev libiberty-dev libjansson-dev \
+			libglib2.0-dev &&
 		chroot "$root" apt-get clean
 }
 
@@ -46,6 +47,7 @@ fetch() {
 	kernel-6.1) kernel "$dir" linux-image-cloud-amd64 ;;
 	kernel-6.12) kernel "$dir" linux-image-6.12-cloud-amd64 ;;
 	python-free-threaded) conda "$dir" python=3.13 python-freethreading ;;
+	memray) conda "$dir" python=3.13 memray ;;
 	python-*) conda "$dir" "python=${name#python-}" ;;
 	julia-*) conda "$dir" "julia=${name#julia-}" ;;
 	debian-13) debian_13 "$dir" ;;
