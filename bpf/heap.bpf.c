@@ -27,10 +27,6 @@ struct heap_thread {
     __u64 next_new;
     __u64 serial; /* counts the thread's allocations */
     __u64 last_result;
-    /* Without frees: the last request, to know it again if it is passed on by a tail call. */
-    struct frame_registers requester;
-    __u64 requested_at;
-    __u64 requested_size; /* which may be rounded up to a page on the way */
 };
 
 THREAD_MAP(heap_threads, struct heap_thread);
@@ -88,6 +84,7 @@ PROBE(heap_enter)
     if (hit->site.op == HEAP_NEW) {
         struct frame_registers caller = frame_of_caller(hit);
 
+        caller.pc = read_word(slot);
         /* Whatever was in this frame before has thrown, or has passed the call on to us. */
         for (int i = 0; i < NESTED_NEWS; i++)
             if (h->news[i].caller.sp == caller.sp)
@@ -180,27 +177,19 @@ PROBE(heap_free)
 /* Stands in for all of the above when frees are not wanted. */
 PROBE(heap_request)
 {
-    struct heap_thread *h = heap_thread(hit);
-    struct frame_registers caller = frame_of_caller(hit);
-    __u64 size = requested_size(hit);
+    __u64 size = requested_size(hit), old = is_realloc(hit->site.op) ? operand(hit, 1) : 0;
+    struct thread *t = hit->thread;
 
-    if (!h)
-        return;
-    bool passed_on = h->requester.sp == caller.sp && h->requester.pc == caller.pc &&
-                     h->requested_at != REGS_PC(hit->regs) && size - h->requested_size < 4096;
-    bool may_pass_on =
-        hit->site.flags & HEAP_TAIL_CALLS && !(hit->site.op == HEAP_REALLOC && operand(hit, 1));
+    take_stack(hit, frame_of_caller(hit));
+    /* A tail call arrives with the same stack, and a size that may be rounded up to a page. */
+    bool passed_on = t->request.stack == t->walk.hash && t->request.site != REGS_PC(hit->regs) &&
+                     size - t->request.size < 4096;
+    bool may_pass_on = hit->site.flags & HEAP_TAIL_CALLS && !(hit->site.op == HEAP_REALLOC && old);
 
-    h->requester = caller;
-    h->requester.sp *= may_pass_on;
-    h->requested_at = REGS_PC(hit->regs);
-    h->requested_size = size;
-    if (passed_on)
-        return;
-    if (size == 0 && is_realloc(hit->site.op) && operand(hit, 1))
-        return;
-    take_stack(hit, caller);
-    if (is_inner_call(hit))
+    t->request.stack = t->walk.hash + !may_pass_on;
+    t->request.site = REGS_PC(hit->regs);
+    t->request.size = size;
+    if (passed_on || (size == 0 && old) || is_inner_call(hit))
         return;
     if (size >= MAX_BLOCK_SIZE)
         count_loss(hit->control, LOSS_IMPOSSIBLE_SIZES);

@@ -36,8 +36,10 @@ static __always_inline bool store_stack(struct walk *walk, __u32 id)
 }
 
 /* The stack goes in first, so that user space never meets a row without one. */
-__noinline int create_row(struct thread *t, struct subject *subject, __u64 key)
+__noinline int create_row(struct subject *subject, __u64 key)
 {
+    /* Not an argument, as Linux 6.1 would not let that be copied into a map. */
+    struct thread *t = THREAD_VALUE(threads);
     struct control *c = get_control();
 
     if (!t || !subject || !c)
@@ -97,7 +99,7 @@ static __always_inline struct account open_account(const struct hit *hit, enum o
     struct account account = find_account(hit, key);
 
     if (account.key == ROW_LOST) {
-        create_row(t, &subject, key);
+        create_row(&subject, key);
         account = find_account(hit, key);
         if (account.key == ROW_LOST)
             count_loss(c, LOSS_ROWS);

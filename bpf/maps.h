@@ -35,15 +35,15 @@ char LICENSE[] SEC("license") = "Dual BSD/GPL";
 #define THREAD_VALUE(name) \
     bpf_task_storage_get(&(name), bpf_get_current_task_btf(), NULL, BPF_LOCAL_STORAGE_GET_F_CREATE)
 
-#define WINDOW_BYTES 1024
+#define WINDOW_BYTES 2048
 
 /* The stack being taken. */
 struct walk {
     struct frame_registers at;
     __u64 salt;
     __u64 hash;
-    __u64 trampoline;
-    __u64 frame; /* what `at.pc` resolved to */
+    __u64 extent; /* where the last walk ended */
+    __u64 frame;  /* what `at.pc` resolved to */
     __u32 rule;
     __u32 depth;
     __u32 end;
@@ -60,6 +60,9 @@ struct thread {
     __u32 hits;
     __u64 last_allocated;
     __u64 last_freed;
+    struct {
+        __u64 stack, site, size;
+    } request;                /* the last one, when frees are not followed */
     __s64 tally[TALLY_COUNT]; /* running sums, of which a region takes the difference */
     struct walk walk;
 };
@@ -70,7 +73,11 @@ struct cached_frame {
     __u64 rule;
 };
 
-#define FRAME_CACHE_BITS 16
+#define FRAME_CACHE_BITS 15
+
+struct frame_cache {
+    struct cached_frame entries[1 << FRAME_CACHE_BITS];
+};
 
 struct {
     __uint(type, BPF_MAP_TYPE_ARRAY);
@@ -89,9 +96,9 @@ struct {
 
 struct {
     __uint(type, BPF_MAP_TYPE_ARRAY);
-    __uint(max_entries, 1 << FRAME_CACHE_BITS);
+    __uint(max_entries, 1);
     __type(key, __u32);
-    __type(value, struct cached_frame);
+    __type(value, struct frame_cache);
 } frame_cache SEC(".maps");
 
 struct {

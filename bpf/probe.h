@@ -16,6 +16,8 @@ struct hit {
 
 static __always_inline __u64 operand(const struct hit *hit, int index)
 {
+    if (hit->site.place[index] == PLACE_FIRST_ARGUMENT)
+        return REGS_FIRST_ARGUMENT(hit->regs);
     return value_at(hit->regs, hit->site.place[index]);
 }
 

@@ -7,12 +7,7 @@
 
 static __always_inline void take_stack(const struct hit *hit, struct frame_registers from)
 {
-    struct walk *walk = &hit->thread->walk;
-
-    walk->at = from;
-    walk->salt = hit->process->salt;
-    walk->depth = 0;
-    walk->hash = 0;
+    begin_walk(&hit->thread->walk, from, hit->process->salt);
     walk_native_frames(hit->thread);
     if (hit->process->setting[SETTING_PYTHON])
         add_python_frames(hit);
@@ -31,11 +26,10 @@ static __always_inline __u64 return_slot(const struct hit *hit)
     return REGS_SP(hit->regs) + hit->site.extra;
 }
 
+/* Its pc is left 0, for take_stack() to read along with the rest. */
 static __always_inline struct frame_registers frame_of_caller(const struct hit *hit)
 {
-    __u64 slot = return_slot(hit);
-
-    return (struct frame_registers){read_word(slot), slot + 8, REGS_FP(hit->regs), 1};
+    return (struct frame_registers){0, return_slot(hit) + 8, REGS_FP(hit->regs), 1};
 }
 
 /* Whether the stack just taken starts at a call whose allocation is counted elsewhere. */

@@ -6,6 +6,8 @@
 
 #define MAPPING_TRIES 8
 #define MAX_PENDING_RETURNS 16
+#define PLAIN_FRAMES_AT_A_TIME 24
+#define MAX_STACK_BYTES (1 << 16) /* any further, and it may well be another stack */
 
 struct table_search {
     __u32 module;
@@ -80,18 +82,42 @@ __noinline int resolve_frame(struct thread *t, __u64 address)
     return UNWIND_CONTINUE;
 }
 
-/* As above, through a cache without locks: an entry torn by two writers fails its check. */
+/* The cache has no locks: an entry torn by two writers fails its check. */
+static __always_inline __u64 cache_tag(__u64 salt, __u64 address)
+{
+    return (salt ^ address) * 0x9e3779b97f4a7c15ULL;
+}
+
+static __always_inline __u64 cache_check(__u64 tag, __u64 frame, __u64 rule)
+{
+    return tag + frame + (rule << 32 | rule);
+}
+
+static __always_inline volatile struct cached_frame *cache_entry(struct frame_cache *cache,
+                                                                 __u64 tag)
+{
+    return &cache->entries[tag >> (64 - FRAME_CACHE_BITS)];
+}
+
+static __always_inline struct frame_cache *get_frame_cache(void)
+{
+    __u32 zero = 0;
+
+    return bpf_map_lookup_elem(&frame_cache, &zero);
+}
+
+/* As resolve_frame(), through the cache. */
 static __always_inline enum stack_end find_frame(struct thread *t, __u64 address)
 {
-    __u64 tag = mix(t->walk.salt, address);
-    __u32 slot = tag >> (64 - FRAME_CACHE_BITS);
-    volatile struct cached_frame *cached = bpf_map_lookup_elem(&frame_cache, &slot);
+    struct frame_cache *cache = get_frame_cache();
+    __u64 tag = cache_tag(t->walk.salt, address);
 
-    if (!cached)
+    if (!cache)
         return STACK_NO_MAPPING;
+    volatile struct cached_frame *cached = cache_entry(cache, tag);
     __u64 frame = cached->frame, rule = cached->rule;
 
-    if (cached->check == tag + frame + (rule << 32 | rule)) {
+    if (cached->check == cache_check(tag, frame, rule)) {
         t->walk.frame = frame;
         t->walk.rule = rule;
         return UNWIND_CONTINUE;
@@ -102,39 +128,51 @@ static __always_inline enum stack_end find_frame(struct thread *t, __u64 address
     if (end == UNWIND_CONTINUE) {
         cached->frame = frame = t->walk.frame;
         cached->rule = rule = t->walk.rule;
-        cached->check = tag + frame + (rule << 32 | rule);
+        cached->check = cache_check(tag, frame, rule);
     }
     return end;
 }
 
-/* Copies from `address` on, but not into the next page, which may lie beyond the stack's end. */
-__noinline int move_window(struct walk *walk, __u64 address)
+/*
+ * Copies the stack from `address` on. A copy that runs off the stack's end fails whole, so it goes
+ * as far as the thread's last walk did or, failing that, to the end of the page.
+ */
+static __always_inline bool move_window(struct walk *walk, __u64 address)
 {
-    __u64 length = 4096 - (address & 4095);
+    __u64 length = walk->extent - address;
 
-    if (!walk)
-        return false;
+    if (length - 1 >= MAX_STACK_BYTES)
+        length = 4096 - (address & 4095);
     barrier_var(length);
     if (length > WINDOW_BYTES)
         length = WINDOW_BYTES;
     walk->window_start = address;
-    walk->window_length = read_user(walk->window, length, address) ? length : 0;
+    walk->window_length = length;
+    if (bpf_probe_read_user(walk->window, length, (void *)address) == 0)
+        return true;
+    walk->extent = 0;
+    walk->window_length = read_user(walk->window, 8, address) ? 8 : 0;
     return walk->window_length != 0;
+}
+
+static __always_inline __u64 window_word(const struct walk *walk, __u64 offset)
+{
+    return walk->window[offset / 8 & (WINDOW_BYTES / 8 - 1)];
+}
+
+__noinline int bring_into_window(struct walk *walk, __u64 address)
+{
+    return walk && address % 8 == 0 &&
+           (address - walk->window_start < walk->window_length || move_window(walk, address));
 }
 
 static __always_inline bool read_stack(void *stack, __u64 address, __u64 *word)
 {
     struct walk *walk = stack;
-    __u64 offset = address - walk->window_start;
 
-    if (address & 7)
+    if (!bring_into_window(walk, address))
         return false;
-    if (offset >= walk->window_length) {
-        if (!move_window(walk, address))
-            return false;
-        offset = 0;
-    }
-    *word = walk->window[offset / 8 & (WINDOW_BYTES / 8 - 1)];
+    *word = window_word(walk, address - walk->window_start);
     return true;
 }
 
@@ -168,27 +206,80 @@ static __always_inline bool push_frame(struct walk *walk, __u64 frame)
     return true;
 }
 
-static long walk_one_frame(__u64 step, struct thread **context)
+/*
+ * The common case of walk_frames(), with no calls, as each return is dear in a hardened kernel:
+ * goes on while the rule is cached and plain and the frame is in the window. True at the end.
+ */
+__noinline int walk_plain_frames(struct walk *walk)
+{
+    struct frame_cache *cache = get_frame_cache();
+
+    if (!walk || !cache)
+        return true;
+    for (int i = 0; i < PLAIN_FRAMES_AT_A_TIME; i++) {
+        __u64 tag = cache_tag(walk->salt, walk->at.pc - walk->at.returning);
+        volatile struct cached_frame *cached = cache_entry(cache, tag);
+        __u64 frame = cached->frame, rule = cached->rule;
+
+        if (cached->check != cache_check(tag, frame, rule))
+            break;
+        if (rule == RULE_OUTERMOST) {
+            walk->end = STACK_WHOLE;
+            push_frame(walk, frame);
+            return true;
+        }
+        __u64 cfa = plain_cfa(&walk->at, rule), top = cfa - 8 - walk->window_start;
+        __u64 fp_at = top + 8 - 8 * RULE_BP_SLOT(rule), pc = window_word(walk, top);
+
+        if (cfa <= walk->at.sp || top >= walk->window_length || (__s64)fp_at < 0 || top % 8 || !pc)
+            break;
+        if (!push_frame(walk, frame))
+            return true;
+        if (RULE_BP_SLOT(rule))
+            walk->at.fp = window_word(walk, fp_at);
+        walk->at.pc = pc;
+        walk->at.sp = cfa;
+        walk->at.returning = 1;
+    }
+    return false;
+}
+
+static long walk_frames(__u64 step, struct thread **context)
 {
     struct thread *t = *context;
     struct walk *walk = &t->walk;
 
-    if (walk->at.pc == walk->trampoline)
+    if (walk->at.pc == return_trampoline())
         walk->at.pc = displaced_return(walk->at.sp - 8);
     walk->end = find_frame(t, walk->at.pc - walk->at.returning);
     if (!walk->frame || !push_frame(walk, walk->frame) || walk->end != UNWIND_CONTINUE)
         return 1;
     walk->end = unwind_step(&walk->at, walk->rule, read_stack, walk);
-    return walk->end != UNWIND_CONTINUE;
+    return walk->end != UNWIND_CONTINUE || walk_plain_frames(walk);
+}
+
+__noinline int walk_remaining_frames(struct thread *t)
+{
+    if (t)
+        bpf_loop(MAX_FRAMES + 1, walk_frames, &t, 0);
+    return 0;
+}
+
+/* Starts at `from`. A pc of 0 stands for the return address just below its sp. */
+static __always_inline void begin_walk(struct walk *walk, struct frame_registers from, __u64 salt)
+{
+    walk->at = from;
+    walk->salt = salt;
+    walk->depth = 0;
+    walk->hash = 0;
+    if (move_window(walk, from.sp - 8) && !from.pc)
+        walk->at.pc = walk->window[0];
 }
 
 /* Adds the frames from walk.at outwards. */
-__noinline int walk_native_frames(struct thread *t)
+static __always_inline void walk_native_frames(struct thread *t)
 {
-    if (!t)
-        return 0;
-    t->walk.window_length = 0;
-    t->walk.trampoline = return_trampoline();
-    bpf_loop(MAX_FRAMES + 1, walk_one_frame, &t, 0);
-    return 0;
+    if (!walk_plain_frames(&t->walk))
+        walk_remaining_frames(t);
+    t->walk.extent = t->walk.end == STACK_WHOLE ? t->walk.at.sp : 0;
 }

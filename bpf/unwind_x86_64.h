@@ -23,6 +23,16 @@ struct frame_registers {
 
 typedef bool stack_reader(void *stack, __u64 address, __u64 *word);
 
+/* The CFA by a rule that needs no memory, or 0. Without branches, for the verifier's sake. */
+static inline __u64 plain_cfa(const struct frame_registers *at, __u64 rule)
+{
+    __u64 kinds = 1ULL << RULE_KIND(rule), offset = 8 * RULE_OFFSET(rule);
+
+    __asm__("" : "+r"(kinds));
+    return (-(kinds >> RULE_SP & 1) & (at->sp + offset)) |
+           (-(kinds >> RULE_BP & 1) & (at->fp + offset));
+}
+
 /* Moves `at` to the caller's frame. Returns UNWIND_CONTINUE, or why the stack ends here. */
 static inline __attribute__((always_inline)) enum stack_end
 unwind_step(struct frame_registers *at, __u32 rule, stack_reader *read, void *stack)
@@ -31,10 +41,8 @@ unwind_step(struct frame_registers *at, __u32 rule, stack_reader *read, void *st
 
     switch (RULE_KIND(rule)) {
     case RULE_SP:
-        cfa = at->sp + offset;
-        break;
     case RULE_BP:
-        cfa = at->fp + offset;
+        cfa = plain_cfa(at, rule);
         break;
     case RULE_REALIGNED:
         if (!read(stack, at->fp - offset, &cfa))

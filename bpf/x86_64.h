@@ -12,6 +12,8 @@ struct pt_regs {
 #define REGS_PC(regs) ((regs)->ip)
 #define REGS_SP(regs) ((regs)->sp)
 #define REGS_FP(regs) ((regs)->bp)
+#define REGS_FIRST_ARGUMENT(regs) ((regs)->di)
+#define PLACE_FIRST_ARGUMENT 7
 #define REGS_RESULT(regs) ((regs)->ax)
 
 /* Reads the target's memory, waiting for the page if it must. False if it cannot be read. */

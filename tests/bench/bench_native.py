@@ -1,0 +1,115 @@
+"""A malloc and a free under 16 frames; then start-up, shutdown and memory on real programs."""
+import shutil
+import signal
+import time
+from pathlib import Path
+
+from bench.figures import EMPTY_PROBES, best_round, best_round_profiled, show
+from support import inspection
+from support.build import LIBRARIES, fixture, fixture_on
+from support.processes import read_line, start, wait_until
+from support.profiling import Profiler, start_gated
+from support.services import load_redis, start_redis
+
+BPFTRACE = """
+uprobe:LIBC:malloc { @size[tid] = arg0; }
+uretprobe:LIBC:malloc { @bytes[ustack] = sum(@size[tid]); @live[retval] = @size[tid]; }
+uprobe:LIBC:free { delete(@live[arg0]); }
+"""
+
+
+def against_floor(label, target, *arguments, goal=True):
+    """Floor and profiler take turns, so that a noisy spell cannot fall on only one."""
+    floors, costs = [], []
+    for _ in range(3):
+        floors.append(best_round_profiled(target, *arguments, env=EMPTY_PROBES)[0])
+        cost, profile = best_round_profiled(target, *arguments)
+        assert profile["totals"]["allocs"] > 0 and not profile["quality"]["truncated_stacks"]
+        costs.append(cost)
+    floor, cost = min(floors), min(costs)
+    show(f"{label}: empty probes (the floor)", floor, "ns")
+    show(f"{label}: allocprof", cost, "ns")
+    show(f"{label}: allocprof / floor", cost / floor, "x", at_most=1.8 if goal else None)
+    return cost
+
+
+def with_bpftrace(program):
+    """bpftrace probes every process that maps the file, so the target gets a libc of its own."""
+    libc = Path("private/libc.so.6").resolve()
+    libc.parent.mkdir()
+    shutil.copy(LIBRARIES / libc.name, libc)
+    target = start_gated([program], env={"LD_LIBRARY_PATH": str(libc.parent)})
+    script = BPFTRACE.replace("LIBC", str(libc))
+    tracer = start(["bpftrace", "-e", script])
+    wait_until(lambda: inspection.patched_bytes(target.pid) >= 2 or tracer.poll() is not None)
+    assert tracer.poll() is None, tracer.communicate()
+    cost = best_round(target, rounds=3)
+    tracer.send_signal(signal.SIGINT)
+    tracer.communicate()
+    return cost
+
+
+def with_heaptrack(program):
+    target = start(["heaptrack", "-o", "heaptrack", program])
+    while (line := read_line(target.stdout)) != "ready\n":
+        assert line
+    cost = best_round(target)
+    target.communicate()
+    return cost
+
+
+def costs():
+    program = fixture("pairs.c")
+    target, bystander = start_gated([program]), start_gated([program, 1000000])
+    alone = best_round(bystander)
+    show("unprobed", alone, "ns")
+    cost = against_floor("with frees", target)
+    against_floor("--no-frees", target, "--no-frees")
+    for name, peer in (("bpftrace", with_bpftrace), ("heaptrack", with_heaptrack)):
+        peer_cost = peer(program)
+        show(name, peer_cost, "ns")
+        show(f"allocprof / {name}", cost / peer_cost, "x")
+    profiler = Profiler("-p", target.pid)
+    show("a second process on the same libc / unprobed", best_round(bystander) / alone, "x", at_most=1.5)
+    profiler.stop()
+    for allocator in ("jemalloc", "tcmalloc", "mimalloc"):
+        program, _ = fixture_on(allocator, "pairs.c")
+        show(f"{allocator}: allocprof", best_round_profiled(start_gated([program]))[0], "ns")
+
+
+def timed_start(label, pid, goal, env=None):
+    began = time.monotonic()
+    profiler = Profiler("-p", pid, env=env)
+    show(f"{label}: ready", time.monotonic() - began, "s", at_most=goal)
+    return profiler
+
+
+def timed_stop(label, profiler, goal):
+    began = time.monotonic()
+    profiler.process.send_signal(signal.SIGINT)
+    wait_until(profiler.path.exists)
+    show(f"{label}: report after Ctrl-C", time.monotonic() - began, "s", at_most=1)
+    profiler.process.wait()
+    show(f"{label}: gone after Ctrl-C", time.monotonic() - began, "s", at_most=goal)
+
+
+def real_programs():
+    server, port = start_redis()
+    profiler = timed_start("redis", server.pid, 1)
+    load_redis(port, 10000)
+    time.sleep(0.5)
+    pid = profiler.process.pid
+    show("redis: peak resident set and maps",
+         (inspection.status_bytes(pid, "VmHWM") + inspection.map_bytes(pid)) / 1e6, "MB", at_most=100)
+    timed_stop("redis", profiler, 1)
+    label = "redis, perf-event links"
+    timed_stop(label, timed_start(label, server.pid, None, {"ALLOCPROF_NO_MULTI_LINKS": "1"}), None)
+
+    clang = start(["clang", "-x", "c", "-fsyntax-only", "-"])
+    wait_until(lambda: "libLLVM" in Path(f"/proc/{clang.pid}/maps").read_text())
+    timed_stop("clang", timed_start("clang", clang.pid, 3), 1)
+
+
+def run():
+    costs()
+    real_programs()

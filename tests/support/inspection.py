@@ -1,0 +1,75 @@
+"""What a process holds, as /proc and bpftool tell it."""
+import json
+import os
+import re
+from pathlib import Path
+
+from support.processes import output_of
+
+
+def status_bytes(pid, field):
+    return 1024 * int(re.search(rf"{field}:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1])
+
+
+def cpu_seconds(pid):
+    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
+def descriptors(pid):
+    """The fdinfo of each, as a dict."""
+    found = []
+    for path in Path(f"/proc/{pid}/fdinfo").iterdir():
+        try:
+            found.append(dict(re.findall(r"^(\w+):\s*(.*)$", path.read_text(), re.M)))
+        except OSError:
+            pass
+    return found
+
+
+def maps(pid):
+    """Its BPF maps by id."""
+    return {int(info["map_id"]): info for info in descriptors(pid) if "map_id" in info}
+
+
+def map_bytes(pid):
+    return sum(int(info["memlock"]) for info in maps(pid).values())
+
+
+def map_entries(pid, *names):
+    counts = {}
+    for number in maps(pid):
+        name = json.loads(output_of(["bpftool", "-j", "map", "show", "id", number])).get("name")
+        if name in names:
+            counts[name] = len(json.loads(output_of(["bpftool", "-j", "map", "dump", "id", number])))
+    assert set(counts) == set(names)
+    return counts
+
+
+def patched_bytes(pid):
+    """How many bytes of its code differ from the files: each is a probe that it pays for."""
+    count = 0
+    with open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:
+        for line in Path(f"/proc/{pid}/maps").read_text().splitlines():
+            span, permissions, offset, *_ = line.split()
+            if permissions != "r-xp" or "/" not in line:
+                continue
+            low, high = (int(address, 16) for address in span.split("-"))
+            with open(f"/proc/{pid}/map_files/{low:x}-{high:x}", "rb") as file:
+                on_disk = os.pread(file.fileno(), high - low, int(offset, 16))
+            loaded = os.pread(memory.fileno(), len(on_disk), low)
+            if loaded != on_disk:
+                count += sum(a != b for a, b in zip(loaded, on_disk))
+    return count
+
+
+def outer_pid(ancestor, inner_pid):
+    """Our PID for a descendant of `ancestor` that is `inner_pid` one namespace down."""
+    pending = [ancestor]
+    while pending:
+        pid = pending.pop()
+        levels = re.search(r"NSpid:(.*)", Path(f"/proc/{pid}/status").read_text())[1].split()
+        if levels[1:2] == [str(inner_pid)]:
+            return pid
+        pending += map(int, Path(f"/proc/{pid}/task/{pid}/children").read_text().split())
+    raise LookupError(inner_pid)

@@ -1,0 +1,24 @@
+"""Real programs to attach to."""
+import socket
+
+from support.processes import output_of, run, start, wait_until
+
+
+def free_port():
+    with socket.socket() as listener:
+        listener.bind(("127.0.0.1", 0))
+        return listener.getsockname()[1]
+
+
+def start_redis():
+    """Returns the process and its loopback port."""
+    port = free_port()
+    server = start(["redis-server", "--bind", "127.0.0.1", "--port", port, "--save", "",
+                    "--loglevel", "warning"])
+    wait_until(lambda: "PONG" in run(["redis-cli", "-h", "127.0.0.1", "-p", port, "ping"]).stdout)
+    return server, port
+
+
+def load_redis(port, requests):
+    output_of(["redis-benchmark", "-h", "127.0.0.1", "-p", port, "-n", requests, "-r", 100000, "-q",
+               "-t", "set,get,lpush,hset"])
