@@ -109,7 +109,7 @@ enum frame_kind {
 #define FRAME_MODULE(frame) ((__u32)((frame) >> 32))
 #define FRAME_OFFSET(frame) ((__u32)(frame))
 
-/* A piece of a row's stack or of a module's unwind table. */
+/* A piece of a row's stack, a module's unwind table or an image's layout. */
 struct piece_key {
     __u32 owner;
     __u32 index;
@@ -154,6 +154,18 @@ struct module_key {
     __u64 number;
     __u64 size;
     __u64 modified;
+};
+
+/* An image's code as user space last saw it, for when the kernel's own list is locked. */
+#define LAYOUT_RANGES 80
+
+struct layout_page {
+    struct {
+        __u64 start;
+        __u32 length;
+        __u32 offset;
+        __u32 module;
+    } ranges[LAYOUT_RANGES];
 };
 
 /* ---- Processes ---- */

@@ -157,23 +157,40 @@ static __always_inline void count_allocation(const struct hit *hit, struct accou
     add(hit, account, TALLY_BYTES, size);
 }
 
-/* Takes a block off the ledger without counting its free. False if it is not there. */
-static __always_inline bool take_block(const struct hit *hit, __u64 address, struct block *block)
+static __always_inline bool is_in_more_blocks(__u64 address)
 {
-    struct block_key key = {address, hit->thread->image, hit->thread->pid};
-    struct block *found = bpf_map_lookup_elem(&blocks, &key);
+    return mix(mix(0, address), 0) < ~0ULL / 3;
+}
+
+static __always_inline bool take_from(void *map, struct block_key *key, struct block *block)
+{
+    struct block *found = bpf_map_lookup_elem(map, key);
 
     if (!found)
         return false;
     *block = *found;
-    return bpf_map_delete_elem(&blocks, &key) == 0;
+    return bpf_map_delete_elem(map, key) == 0;
+}
+
+/* Takes a block off the ledger without counting its free. False if it is not there. */
+static __always_inline bool take_block(const struct hit *hit, __u64 address, struct block *block)
+{
+    struct block_key key = {address, hit->thread->image, hit->thread->pid};
+
+    return is_in_more_blocks(address) ? take_from(&more_blocks, &key, block)
+                                      : take_from(&blocks, &key, block);
 }
 
 static __always_inline long put_block(const struct hit *hit, __u64 address, struct block *block)
 {
     struct block_key key = {address, hit->thread->image, hit->thread->pid};
+    long error;
 
-    return bpf_map_update_elem(&blocks, &key, block, BPF_NOEXIST);
+    if (!is_in_more_blocks(address))
+        return bpf_map_update_elem(&blocks, &key, block, BPF_NOEXIST);
+    error = bpf_map_update_elem(&more_blocks, &key, block, BPF_NOEXIST);
+    barrier_var(error); /* two calls, as the kernel only inlines one whose map it knows */
+    return error;
 }
 
 static __always_inline void count_free(const struct hit *hit, __u64 address, struct block block)

@@ -47,7 +47,8 @@ struct walk {
     __u32 rule;
     __u32 depth;
     __u32 end;
-    __u32 window_length;
+    __u16 window_length;
+    bool is_guess; /* the frame may be out of date, so must not be cached */
     __u64 window_start;
     __u64 frames[MAX_FRAMES];
     __u64 window[WINDOW_BYTES / 8]; /* a copy of part of the target's stack */
@@ -110,10 +111,13 @@ THREAD_MAP(threads, struct thread);
 HASH_MAP(processes, __u32, struct process, 1);
 HASH_MAP(rows, __u64, struct row, 1);
 HASH_MAP(chunks, struct piece_key, struct chunk, 1); /* user space takes them out as it reads */
+/* Two maps, of two thirds and one third, as the kernel rounds an index up to a power of two. */
 HASH_MAP(blocks, struct block_key, struct block, 1);
+HASH_MAP(more_blocks, struct block_key, struct block, 1);
 HASH_MAP(modules, struct module_key, __u32, 1 << 14);
 HASH_MAP(table_sizes, __u32, __u32, 1 << 14);
 HASH_MAP(table_pages, struct piece_key, struct unwind_page, 1 << 16);
+HASH_MAP(layouts, struct piece_key, struct layout_page, 1 << 14);
 /* Native frames whose calls to an allocator are counted elsewhere. */
 HASH_MAP(inner_calls, __u64, __u8, 1 << 14);
 

@@ -47,6 +47,38 @@ static __always_inline long find_mapping(__u64 address, struct mapping *mapping)
     return bpf_find_vma(bpf_get_current_task_btf(), address, copy_mapping, mapping, 0);
 }
 
+struct layout_search {
+    __u64 address;
+    __u64 frame;
+    __u32 image;
+};
+
+static long search_layout(__u64 step, struct layout_search *search)
+{
+    struct piece_key key = {search->image, step / LAYOUT_RANGES};
+    struct layout_page *page = bpf_map_lookup_elem(&layouts, &key);
+    __u64 index = step % LAYOUT_RANGES;
+
+    barrier_var(index);
+    if (!page || index >= LAYOUT_RANGES)
+        return 1;
+    __u64 into = search->address - page->ranges[index].start;
+
+    if (into >= page->ranges[index].length)
+        return 0;
+    search->frame = NATIVE_FRAME(page->ranges[index].module, page->ranges[index].offset + into);
+    return 1;
+}
+
+/* 0 if user space knows of no file there. */
+static __always_inline __u64 frame_by_layout(__u32 image, __u64 address)
+{
+    struct layout_search search = {address, 0, image};
+
+    bpf_loop(1 << 16, search_layout, &search, 0);
+    return search.frame;
+}
+
 /* 0 if there is no room. Sets `*is_new` for the one caller that numbered it. */
 static __always_inline __u32 module_number(struct control *c, struct module_key *key, bool *is_new)
 {

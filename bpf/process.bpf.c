@@ -209,6 +209,7 @@ int run_command(struct bpf_raw_tracepoint_args *context)
         return identify(c, argument);
     case COMMAND_SWEEP:
         bpf_for_each_map_elem(&blocks, drop_if_ended, NULL, 0);
+        bpf_for_each_map_elem(&more_blocks, drop_if_ended, NULL, 0);
         return 0;
     default:
         return 0;

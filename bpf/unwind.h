@@ -4,7 +4,7 @@
 #include "modules.h"
 #include "x86_64.h"
 
-#define MAPPING_TRIES 8
+#define MAPPING_TRIES 4
 #define MAX_PENDING_RETURNS 16
 #define PLAIN_FRAMES_AT_A_TIME 24
 #define MAX_STACK_BYTES (1 << 16) /* any further, and it may well be another stack */
@@ -36,47 +36,53 @@ static long bisect_table(__u64 step, struct table_search *search)
     return 0;
 }
 
-/* The slow path: sets walk.frame and walk.rule. Returns UNWIND_CONTINUE, or why there is no rule.
- */
-__noinline int resolve_frame(struct thread *t, __u64 address)
+/* 0 if nothing is mapped there, or we cannot tell what. */
+static __always_inline __u64 frame_at(struct control *c, struct thread *t, __u64 address)
 {
-    struct control *c = get_control();
     struct mapping mapping = {};
     bool is_new = false;
-    long error = -EBUSY;
+    long error = find_mapping(address, &mapping);
+    __u64 frame = error == -EBUSY ? frame_by_layout(t->image, address) : 0;
 
-    if (!t || !c)
-        return STACK_NO_MAPPING;
-    t->walk.frame = 0;
+    t->walk.is_guess = frame != 0;
+    if (frame)
+        return frame;
     for (int i = 0; i < MAPPING_TRIES && error == -EBUSY; i++) {
         /* A fault on the null page waits for the lock that bpf_find_vma only tries. */
-        if (i)
-            read_word(8);
+        read_word(8);
         error = find_mapping(address, &mapping);
     }
     if (error)
-        return STACK_NO_MAPPING;
-
-    t->walk.frame = FRAME(FRAME_ANONYMOUS, FRAME_VALUE(address));
-    t->walk.rule = RULE_FRAME_POINTER;
+        return 0;
     if (!mapping.file)
-        return UNWIND_CONTINUE;
+        return FRAME(FRAME_ANONYMOUS, FRAME_VALUE(address));
 
     __u32 module = module_number(c, &mapping.key, &is_new);
-    __u32 offset = address - mapping.start + mapping.offset;
 
-    if (!module)
-        return STACK_NO_TABLE;
     if (is_new)
         announce_module(c, t, module, &mapping);
-    t->walk.frame = NATIVE_FRAME(module, offset);
+    return module ? NATIVE_FRAME(module, address - mapping.start + mapping.offset) : 0;
+}
 
-    __u32 *size = bpf_map_lookup_elem(&table_sizes, &module);
+/* The slow path: sets walk.frame and walk.rule. Returns UNWIND_CONTINUE, or why it cannot. */
+__noinline int resolve_frame(struct thread *t, __u64 address)
+{
+    struct control *c = get_control();
+
+    if (!t || !c)
+        return STACK_NO_MAPPING;
+    __u64 frame = t->walk.frame = frame_at(c, t, address);
+    struct table_search search = {.module = FRAME_MODULE(frame), .offset = FRAME_OFFSET(frame)};
+
+    t->walk.rule = RULE_FRAME_POINTER;
+    if (!frame || FRAME_KIND(frame) == FRAME_ANONYMOUS)
+        return frame ? UNWIND_CONTINUE : STACK_NO_MAPPING;
+
+    __u32 *size = bpf_map_lookup_elem(&table_sizes, &search.module);
 
     if (!size)
         return STACK_NO_TABLE;
-    struct table_search search = {.module = module, .offset = offset, .high = *size};
-
+    search.high = *size;
     bpf_loop(32, bisect_table, &search, 0);
     t->walk.rule = search.rule;
     return UNWIND_CONTINUE;
@@ -125,7 +131,7 @@ static __always_inline enum stack_end find_frame(struct thread *t, __u64 address
 
     enum stack_end end = resolve_frame(t, address);
 
-    if (end == UNWIND_CONTINUE) {
+    if (end == UNWIND_CONTINUE && !t->walk.is_guess) {
         cached->frame = frame = t->walk.frame;
         cached->rule = rule = t->walk.rule;
         cached->check = cache_check(tag, frame, rule);

@@ -60,7 +60,7 @@ class Box:
         self.process.stdin.write(f"{{ {script}\n}} </dev/null 2>&1; echo \"@@ $?\"\n".encode())
         output = ""
         while not (end := re.search(r"@@ (\d+)\n$", output)):
-            line = read_line(self.process.stdout, self.timeout)
+            line = read_line(self.process.stdout, self.timeout, context=script + output)
             assert line, f"the box ended: {output}"
             output += line
         assert status is None or int(end[1]) == status, (script, output)
@@ -131,7 +131,7 @@ def guest_box(root, kernel):
     init = root.path / "init"
     init.write_text("#!/bin/sh\nmount -t proc proc /proc\nmount -t sysfs sysfs /sys\n"
                     "mount -t devtmpfs dev /dev\nexec </dev/ttyS1 >/dev/ttyS1 2>&1\n"
-                    "stty raw -echo\necho booted\ncat | env -i PATH=/bin sh\n")
+                    "stty raw -echo\necho booted\ndd bs=512 | env -i PATH=/bin sh\n")
     init.chmod(0o755)
     image, console = root.path.with_suffix(".cpio"), root.path.with_suffix(".console")
     output_of(["sh", "-c", f"find . | cpio -o -H newc --quiet >{image}"], cwd=root.path)

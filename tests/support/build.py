@@ -52,3 +52,11 @@ def fixture_on(allocator, source):
     compiler, flags, preload = ALLOCATORS[allocator]
     program = fixture(source, *flags, compiler=None if source.endswith(".cc") else compiler)
     return program, {"LD_PRELOAD": str(LIBRARIES / preload)} if preload else {}
+
+
+def go_fixture(cgo):
+    sources = [FIXTURES / "go" / name for name in ("main.go", "cgo.go" if cgo else "pure.go")]
+    program = BUILD / "fixtures" / ("go-cgo" if cgo else "go-pure")
+    output_of(["go", "build", "-o", program, *sources],
+              env={"CGO_ENABLED": str(int(cgo)), "GOCACHE": str(BUILD / "fixtures/go-cache")})
+    return program

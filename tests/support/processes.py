@@ -33,11 +33,11 @@ def _text(data):
     return (data or b"").decode(errors="replace")
 
 
-def read_line(stream, timeout=TIMEOUT):
+def read_line(stream, timeout=TIMEOUT, context=""):
     """Reads no further than the line, so that communicate() gets the rest. Empty at the end."""
     line = b""
     while not line.endswith(b"\n"):
-        assert select.select([stream], [], [], timeout)[0], f"no line came after {line!r}"
+        assert select.select([stream], [], [], timeout)[0], f"no line came after {context} {line!r}"
         byte = stream.read(1)
         if not byte:
             break

@@ -278,7 +278,7 @@ bool options_parse(struct options *options, int argc, char **argv, GError **erro
                     .follow = true,
                     .frees = true,
                     .runtimes = ~0U,
-                    .capacity = {.blocks = 1 << 22, .stacks = 1 << 18, .processes = 1 << 15},
+                    .capacity = {.blocks = 3 << 20, .stacks = 1 << 17, .processes = 1 << 15},
                     .max_rows = 100000},
         .view = {.metric = BYTES, .top = 20, .skip = g_ptr_array_new()},
         .outputs = g_array_new(FALSE, FALSE, sizeof(struct output)),

@@ -89,6 +89,7 @@ void image_release(struct session *session, struct image *image)
 {
     FOR_EACH_RUNTIME(runtime, session, release)
     runtime->is->release(runtime->state, image);
+    image_publish_layout(session, image, 0);
     image->record->ended = true;
     image_free(image);
 }

@@ -81,6 +81,8 @@ void images_catch_up(struct session *session);
 
 /* survey.c: looking at one process. */
 void image_describe(struct session *session, struct image *image);
+/* Gives the probes its first `count` mappings. */
+void image_publish_layout(struct session *session, const struct image *image, guint count);
 void image_survey(struct session *session, struct image *image);
 
 /* planting.c: which probes are where. */

@@ -33,6 +33,29 @@ static bool bias_of(const struct binary *binary, const struct mapped_file *file,
     return false;
 }
 
+void image_publish_layout(struct session *session, const struct image *image, guint count)
+{
+    int layouts = kernel_map(session->kernel, "layouts");
+    struct piece_key key = {image->id, 0};
+
+    for (guint first = 0; first < count; first += LAYOUT_RANGES, key.index++) {
+        struct layout_page page = {0};
+
+        for (guint i = 0; i < LAYOUT_RANGES && first + i < count; i++) {
+            const struct mapping *mapping =
+                &g_array_index(image->mappings, struct mapping, first + i);
+
+            page.ranges[i].start = mapping->range.start;
+            page.ranges[i].length = (uint32_t)(mapping->range.end - mapping->range.start);
+            page.ranges[i].offset = (uint32_t)mapping->offset;
+            page.ranges[i].module = mapping->module->id;
+        }
+        bpf_map_update_elem(layouts, &key, &page, BPF_ANY);
+    }
+    while (bpf_map_delete_elem(layouts, &key) == 0)
+        key.index++;
+}
+
 static bool read_mappings(struct session *session, struct image *image)
 {
     g_autoptr(GArray) files = proc_code_mappings(image->thread);
@@ -44,7 +67,7 @@ static bool read_mappings(struct session *session, struct image *image)
     for (guint i = 0; i < files->len; i++) {
         const struct mapped_file *file = &g_array_index(files, struct mapped_file, i);
         struct mapping mapping = {
-            {file->start, file->end}, 0, module_of_mapping(session, image, file)};
+            {file->start, file->end}, file->offset, 0, module_of_mapping(session, image, file)};
 
         if (mapping.module && bias_of(mapping.module->binary, file, &mapping.bias)) {
             module_probes(session, mapping.module);
@@ -52,6 +75,7 @@ static bool read_mappings(struct session *session, struct image *image)
         }
     }
     image_set_mappings(image, mappings);
+    image_publish_layout(session, image, mappings->len);
     return true;
 }
 

@@ -31,11 +31,13 @@ static uint32_t entries_for(const struct capacity *capacity, const struct bpf_ma
     const char *name = bpf_map__name(map);
 
     if (g_str_equal(name, "blocks"))
-        return capacity->blocks;
+        return capacity->blocks - capacity->blocks / 3;
+    if (g_str_equal(name, "more_blocks"))
+        return MAX(capacity->blocks / 3, 1);
     if (g_str_equal(name, "rows"))
         return capacity->stacks;
     if (g_str_equal(name, "chunks"))
-        return capacity->stacks + MAX_FRAMES / CHUNK_FRAMES * MIN(capacity->stacks, 32768);
+        return capacity->stacks + MAX_FRAMES / CHUNK_FRAMES * MIN(capacity->stacks, 16384);
     if (g_str_equal(name, "processes"))
         return capacity->processes;
     return bpf_map__max_entries(map);

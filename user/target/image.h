@@ -25,6 +25,7 @@ struct module {
 
 struct mapping {
     struct range range;
+    uint64_t offset;
     uint64_t bias; /* an address in the process less the same address in the file */
     struct module *module;
 };
