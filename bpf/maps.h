@@ -51,6 +51,7 @@ struct walk {
     bool is_guess; /* the frame may be out of date, so must not be cached */
     __u64 window_start;
     __u64 frames[MAX_FRAMES];
+    __u64 frame_sp[MAX_FRAMES];     /* tells where an interpreter's frames go between them */
     __u64 window[WINDOW_BYTES / 8]; /* a copy of part of the target's stack */
 };
 

@@ -207,6 +207,7 @@ static __always_inline bool push_frame(struct walk *walk, __u64 frame)
         return false;
     }
     walk->frames[depth] = frame;
+    walk->frame_sp[depth] = walk->at.sp;
     walk->depth = depth + 1;
     walk->hash = mix(walk->hash, frame);
     return true;
