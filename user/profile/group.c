@@ -46,11 +46,18 @@ static bool is_wrapper(struct grouping *grouping, const struct function *functio
     return verdict == 2;
 }
 
-/* The innermost frame that is no wrapper, nor a nameless helper inside one. */
+/*
+ * The innermost interpreted frame that is no wrapper. Without one, the innermost frame that is no
+ * wrapper, nor a nameless helper inside one.
+ */
 static guint region_index(struct grouping *grouping, const struct stack *stack)
 {
     guint region = 0;
 
+    for (guint i = 0; i < stack->depth; i++)
+        if (stack->frames[i]->function->interpreted &&
+            !is_wrapper(grouping, stack->frames[i]->function))
+            return i;
     for (guint i = 0; i < stack->depth; i++) {
         const struct function *function = stack->frames[i]->function;
 

@@ -18,7 +18,8 @@ struct function {
     const char *symbol; /* tells it from others of its name where there is no file; or NULL */
     bool qualified;     /* it goes by "module:name" even in folded stacks */
     bool unnamed;
-    bool wrapper; /* its allocations are its caller's */
+    bool wrapper;     /* its allocations are its caller's */
+    bool interpreted; /* the allocations of the native code that it calls are its own */
 
     /* Filled in by profile_function(). */
     const char *region;

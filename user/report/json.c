@@ -192,6 +192,7 @@ static json_t *encode_function(struct writer *writer G_GNUC_UNUSED, const void *
     set_flag(object, "qualified", function->qualified);
     set_flag(object, "unnamed", function->unnamed);
     set_flag(object, "wrapper", function->wrapper);
+    set_flag(object, "interpreted", function->interpreted);
     return object;
 }
 
