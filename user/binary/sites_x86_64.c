@@ -44,8 +44,21 @@ struct site entry_site(struct binary *binary, const struct body *body, struct ar
     return first;
 }
 
+/* The constant of `add rax, constant` if it fits a cookie, else 0. */
+static uint8_t added_to_result(const struct instruction *at)
+{
+    const ZydisDecodedOperand *constant = &at->operands[1];
+
+    return at->info.mnemonic == ZYDIS_MNEMONIC_ADD && whole_register(&at->operands[0]) == RAX &&
+                   constant->type == ZYDIS_OPERAND_TYPE_IMMEDIATE &&
+                   constant->imm.value.u <= UINT8_MAX
+               ? (uint8_t)constant->imm.value.u
+               : 0;
+}
+
 /* Adds a site at `address`, from where control goes straight from `start` to a return. */
-static bool add_exit(struct binary *binary, uint64_t address, uint64_t start, GArray *sites)
+static bool add_exit(struct binary *binary, uint64_t address, uint64_t start, bool offset,
+                     GArray *sites)
 {
     struct site site = {address, {.op = CONDITION_ALWAYS}};
     struct values values = values_at_start();
@@ -71,6 +84,12 @@ static bool add_exit(struct binary *binary, uint64_t address, uint64_t start, GA
         }
         if (at.flow != FLOW_ON || !stack_change(&at, &change))
             return false;
+        if (offset && !site.cookie.place[2] && added_to_result(&at)) {
+            site.cookie.place[2] = added_to_result(&at);
+            continue;
+        }
+        if (site.cookie.place[2] && written_registers(&at) & 1U << RAX)
+            return false;
         values_step(&values, &at);
         depth += change;
     }
@@ -78,7 +97,8 @@ static bool add_exit(struct binary *binary, uint64_t address, uint64_t start, GA
 }
 
 /* A return is single-stepped, so probe the branches that lead into its straight line instead. */
-static bool add_ways_in(struct binary *binary, const struct body *body, guint index, GArray *sites)
+static bool add_ways_in(struct binary *binary, const struct body *body, guint index, bool offset,
+                        GArray *sites)
 {
     const struct edge *edges = (const struct edge *)body->edges->data, *ret = &edges[index];
     const struct edge *before = index ? ret - 1 : NULL;
@@ -88,25 +108,35 @@ static bool add_ways_in(struct binary *binary, const struct body *body, guint in
         return false;
     if (before && (before->flow == FLOW_BRANCH || before->flow == FLOW_CALL) &&
         g_hash_table_contains(body->reached, GSIZE_TO_POINTER(line)) &&
-        !add_exit(binary, before->flow == FLOW_CALL ? line : before->address, line, sites))
+        !add_exit(binary, before->flow == FLOW_CALL ? line : before->address, line, offset, sites))
         return false;
     for (guint i = 0; i < body->edges->len; i++)
         if (edges[i].flow != FLOW_CALL && edges[i].target && edges[i].target >= line &&
             edges[i].target <= ret->address &&
-            !add_exit(binary, edges[i].address, edges[i].target, sites))
+            !add_exit(binary, edges[i].address, edges[i].target, offset, sites))
             return false;
     return true;
 }
 
-void exit_sites(struct binary *binary, const struct body *body, GArray *sites)
+static void add_exits(struct binary *binary, const struct body *body, bool offset, GArray *sites)
 {
     for (guint i = 0; i < body->edges->len; i++) {
         const struct edge *edge = &g_array_index(body->edges, struct edge, i);
         guint before = sites->len;
 
-        if (edge->flow == FLOW_RETURN && !add_ways_in(binary, body, i, sites)) {
+        if (edge->flow == FLOW_RETURN && !add_ways_in(binary, body, i, offset, sites)) {
             g_array_set_size(sites, before);
-            add_exit(binary, edge->address, edge->address, sites);
+            add_exit(binary, edge->address, edge->address, offset, sites);
         }
     }
+}
+
+void exit_sites(struct binary *binary, const struct body *body, GArray *sites)
+{
+    add_exits(binary, body, false, sites);
+}
+
+void exit_sites_with_offset(struct binary *binary, const struct body *body, GArray *sites)
+{
+    add_exits(binary, body, true, sites);
 }

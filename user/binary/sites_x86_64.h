@@ -29,3 +29,5 @@ struct site entry_site(struct binary *binary, const struct body *body, struct ar
  * the condition under which a return follows. One return may pass two of them.
  */
 void exit_sites(struct binary *binary, const struct body *body, GArray *sites);
+/* Likewise, but the result is operand 0 plus cookie.place[2], which leaves fewer sites stepped. */
+void exit_sites_with_offset(struct binary *binary, const struct body *body, GArray *sites);
