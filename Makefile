@@ -17,7 +17,7 @@ BUILD_PACKAGES := gcc libc6-dev clang pkgconf libbpf-dev libelf-dev libdw-dev li
 TEST_PACKAGES := g++ binutils libcmocka-dev python3-pytest python3-dev python3-numpy valgrind \
 	libjemalloc-dev libgoogle-perftools-dev libmimalloc-dev musl-tools sqlite3 jq redis-server \
 	redis-tools libdevel-nytprof-perl golang-go rustc qemu-system-x86 busybox-static cpio \
-	debootstrap util-linux procps bpftool
+	python3-pytest-xdist debootstrap util-linux procps bpftool
 BENCH_PACKAGES := bpftrace heaptrack
 LINT_PACKAGES := clang-format clang-tidy flake8 mypy shellcheck
 
@@ -41,6 +41,9 @@ UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c))
 .SECONDARY:
 
 all: $(BUILD)/allocprof
+
+# Each of these adds its own products, and what they need, to all, install and the lists above.
+include $(wildcard user/*/*.mk)
 
 # ---- Packages ----
 
@@ -140,7 +143,7 @@ C_FILES = $(shell find bpf user vmlinux tests examples -name '*.[ch]' -o -name '
 TIDY = xargs -P$(JOBS) -I{} clang-tidy --quiet --config-file=.ci/clang-tidy {}
 
 format:
-	clang-format --style=file:.ci/clang-format -i $(C_FILES)
+	@clang-format --style=file:.ci/clang-format -i $(C_FILES)
 
 lint:
 	$(call install_packages,$(BUILD_PACKAGES) $(TEST_PACKAGES) $(LINT_PACKAGES))

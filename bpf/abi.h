@@ -45,6 +45,7 @@ enum origin {
     ORIGIN_PYTHON,
     ORIGIN_SWIFT,
     ORIGIN_JULIA,
+    ORIGIN_REGIONS, /* has events, but no rows */
     ORIGIN_COUNT
 };
 
@@ -208,8 +209,8 @@ struct control {
     __u32 enabled;
     __u32 all;
     __u32 follow;
-    __u32 hold; /* our tracees stop when they need attention */
-    __u32 frees;
+    __u32 hold;  /* our tracees stop when they need attention */
+    __u32 burst; /* changes whenever the probes were out for a while */
     __u32 by_thread;
     __u32 by_size;
     __u32 self;

@@ -136,3 +136,14 @@ void binary_find_debug_files(struct binary *binary, int root, const char *path)
         binary = binary->debug;
     binary->supplement = find_supplement(binary, root, directory);
 }
+
+char *binary_build_id(const struct binary *binary)
+{
+    const uint8_t *id;
+    ssize_t length = dwelf_elf_gnu_build_id(binary->elf, (const void **)&id);
+    GString *text = length > 0 && length <= 64 ? g_string_new(NULL) : NULL;
+
+    for (ssize_t i = 0; text && i < length; i++)
+        g_string_append_printf(text, "%02x", id[i]);
+    return text ? g_string_free(text, FALSE) : NULL;
+}

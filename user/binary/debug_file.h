@@ -10,3 +10,5 @@ int open_regular(const char *path);
 
 /* Sets binary->debug and ->supplement, looking under the target's `root` (or -1), then ours. */
 void binary_find_debug_files(struct binary *binary, int root, const char *path);
+/* In hexadecimal, or NULL. */
+char *binary_build_id(const struct binary *binary);

@@ -23,6 +23,10 @@ enum {
     MAX_STACKS,
     MAX_PROCESSES,
     MAX_ROWS,
+    REGION,
+    LIMIT,
+    MAX_OVERHEAD,
+    SAMPLE,
     VERSION,
 };
 
@@ -50,6 +54,10 @@ static const struct option long_options[] = {
     {"max-stacks", required_argument, NULL, MAX_STACKS},
     {"max-processes", required_argument, NULL, MAX_PROCESSES},
     {"max-rows", required_argument, NULL, MAX_ROWS},
+    {"region", required_argument, NULL, REGION},
+    {"limit", required_argument, NULL, LIMIT},
+    {"max-overhead", required_argument, NULL, MAX_OVERHEAD},
+    {"sample", required_argument, NULL, SAMPLE},
     {"help", no_argument, NULL, 'h'},
     {"version", no_argument, NULL, VERSION},
     {0},
@@ -87,6 +95,29 @@ static bool parse_number(const char *option, const char *text, guint least, guin
                           text, least, MAX_CAPACITY);
     *number = (guint)value;
     return true;
+}
+
+static bool parse_budget(const char *text, double *percent, GError **error)
+{
+    *percent = g_ascii_strtod(text, NULL);
+    return (g_regex_match_simple("^[0-9]*\\.?[0-9]+%?$", text, G_REGEX_RAW, 0) &&
+            *percent >= 0.01 && *percent < 100) ||
+           fail_usage(error, "--max-overhead '%s' is not valid; give a percentage from 0.01 to 99",
+                      text);
+}
+
+static bool parse_sample_size(const char *text, guint64 *bytes, GError **error)
+{
+    g_auto(GStrv) parts = g_regex_split_simple("^([0-9]{1,10})(?:([KMG])(?:i?B)?)?$", text,
+                                               G_REGEX_RAW | G_REGEX_CASELESS, 0);
+    const char *units = "KMG";
+
+    *bytes = g_strv_length(parts) >= 2 ? g_ascii_strtoull(parts[1], NULL, 10) : 0;
+    if (*bytes && parts[2] && *parts[2])
+        *bytes <<= 10 * (strchr(units, g_ascii_toupper(*parts[2])) - units + 1);
+    return (*bytes >= 1 && *bytes <= 1 << 30) ||
+           fail_usage(error, "--sample '%s' is no size from 1 to 1G; write it like 4096 or 512K",
+                      text);
 }
 
 /* Also takes what pidof and pgrep print. */
@@ -172,6 +203,11 @@ static bool apply_to_view(struct options *options, int option, char *value, GErr
     case 'o':
         g_array_append_vals(options->outputs, &(struct output){value, NULL}, 1);
         return true;
+    case LIMIT: {
+        struct limit limit;
+
+        return limit_parse(value, &limit, error) && g_array_append_val(options->limits, limit);
+    }
     case SKIP:
         g_ptr_array_add(view->skip, value);
         return true;
@@ -202,6 +238,13 @@ static bool apply(struct options *options, int option, char *value, GError **err
         return parse_time("-i", value, &request->interval_us, error);
     case RUNTIME:
         return parse_runtimes(value, &request->runtimes, error);
+    case REGION:
+        g_ptr_array_add(request->regions, value);
+        return *value || fail_usage(error, "--region got no name; give a function");
+    case MAX_OVERHEAD:
+        return parse_budget(value, &request->max_overhead, error);
+    case SAMPLE:
+        return parse_sample_size(value, &request->sample_bytes, error);
     case COMM:
         request->comm = value;
         return true;
@@ -249,6 +292,30 @@ static bool settle_outputs(struct options *options, GError **error)
     return true;
 }
 
+static bool settle_mode(struct options *options, GError **error)
+{
+    struct request *request = &options->request;
+    enum counter metric = options->view.metric;
+    const char *mode = request->max_overhead   ? "--max-overhead"
+                       : request->sample_bytes ? "--sample"
+                       : request->gc_only      ? "--gc-only"
+                                               : NULL;
+
+    if ((request->max_overhead > 0) + (request->sample_bytes > 0) + request->gc_only > 1)
+        return fail_usage(error, "choose one of --max-overhead, --sample and --gc-only");
+    if (mode && (request->regions->len || options->limits->len))
+        return fail_usage(error, "--region and --limit need every event; leave out %s", mode);
+    if (request->sample_bytes && !(request->runtimes & 1U << ORIGIN_NATIVE))
+        return fail_usage(error, "--sample sees native allocators only; leave out --runtime");
+    if (request->sample_bytes && metric == TEMPORARY)
+        return fail_usage(error, "temporary needs every allocation; leave out --sample");
+    request->frees &= !request->max_overhead;
+    if (!request->frees && FREE_COUNTERS & HAS(metric))
+        return fail_usage(error, "%s needs frees; leave out %s", counter_name(metric),
+                          request->max_overhead ? mode : "--no-frees");
+    return true;
+}
+
 static bool settle(struct options *options, GError **error)
 {
     struct request *request = &options->request;
@@ -260,15 +327,12 @@ static bool settle(struct options *options, GError **error)
         return fail_usage(error, "--comm and --cgroup narrow -a; use them with it");
     if (request->all && !request->follow)
         return fail_usage(error, "-a covers new processes too; leave out --no-follow");
-    if (!request->frees && FREE_COUNTERS & HAS(view->metric))
-        return fail_usage(error, "%s needs frees; leave out --no-frees",
-                          counter_name(view->metric));
     if (view->key_count == 0)
         parse_keys(request->all || request->pids->len > 1 ? "process,region" : "region", view,
                    NULL);
     request->by_thread = view_has(view, KEY_THREAD);
     request->by_size = view_has(view, KEY_SIZE);
-    return settle_outputs(options, error);
+    return settle_mode(options, error) && settle_outputs(options, error);
 }
 
 bool options_parse(struct options *options, int argc, char **argv, GError **error)
@@ -279,10 +343,13 @@ bool options_parse(struct options *options, int argc, char **argv, GError **erro
                     .frees = true,
                     .runtimes = ~0U,
                     .capacity = {.blocks = 3 << 20, .stacks = 1 << 17, .processes = 1 << 15},
-                    .max_rows = 100000},
+                    .max_rows = 100000,
+                    .regions = g_ptr_array_new()},
         .view = {.metric = BYTES, .top = 20, .skip = g_ptr_array_new()},
         .outputs = g_array_new(FALSE, FALSE, sizeof(struct output)),
+        .limits = g_array_new(FALSE, FALSE, sizeof(struct limit)),
     };
+    g_array_set_clear_func(options->limits, limit_release);
     opterr = optind = 0;
     for (;;) {
         const char *word = argv[MAX(optind, 1)];
@@ -309,4 +376,6 @@ void options_release(struct options *options)
     g_array_unref(options->request.pids);
     g_ptr_array_unref(options->view.skip);
     g_array_unref(options->outputs);
+    g_array_unref(options->limits);
+    g_ptr_array_unref(options->request.regions);
 }

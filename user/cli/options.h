@@ -2,6 +2,7 @@
 #pragma once
 
 #include "collect/collect.h"
+#include "profile/limit.h"
 #include "report/report.h"
 
 struct output {
@@ -13,6 +14,7 @@ struct options {
     struct request request;
     struct view view;
     GArray *outputs;             /* struct output; at least one */
+    GArray *limits;              /* struct limit */
     const struct format *format; /* as -f gave it */
     bool help;
     bool version;

@@ -58,11 +58,10 @@ static int profile(struct options *options, GError **error)
     options->request.data = options;
 
     bool done = collect(&options->request, &outcome, error) && report(options, &outcome);
+    int status = done ? limits_check(options->limits, outcome.profile) : STATUS_FAILURE;
 
     profile_free(outcome.profile);
-    if (!done)
-        return STATUS_FAILURE;
-    return outcome.command_status;
+    return done && outcome.command_status ? outcome.command_status : status;
 }
 
 int run_profile(int argc, char **argv, GError **error)

@@ -32,6 +32,14 @@ const char usage[] =
     "      --as-root        under sudo, run COMMAND as root and not as you\n"
     "      --force-frees    use return probes even where seccomp makes them fatal\n"
     "\n"
+    "Per call:\n"
+    "      --region FUNCTION  percentiles over the calls of a function; repeatable\n"
+    "      --limit REGION:METRIC:PERCENTILE=MAX  such as parse:allocs:p99=3; repeatable\n"
+    "\n"
+    "Cheaper, with estimates:\n"
+    "      --max-overhead PERCENT  probe in bursts, within this share of the CPU time\n"
+    "      --sample BYTES   sample inside the target, once in about so many bytes (512K)\n"
+    "\n"
     "Capacity:\n"
     "      --max-blocks N     live blocks (default 3145728)\n"
     "      --max-stacks N     stacks of running processes (default 131072)\n"
@@ -40,4 +48,5 @@ const char usage[] =
     "\n"
     "  -h, --help, --version\n"
     "\n"
-    "Exit status: 0 success, 1 failure, 2 usage; or that of a COMMAND that failed.\n";
+    "Exit status: 0 success, 1 failure, 2 usage, 3 a limit exceeded; or that of a\n"
+    "COMMAND that failed.\n";

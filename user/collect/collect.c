@@ -27,6 +27,7 @@ static const char *describe_targets(const struct session *session, GString *text
 
 void announce_start(struct session *session)
 {
+    const struct observer *observer = &session->request->observer;
     g_autoptr(GString) text = g_string_new(NULL);
 
     if (session->started)
@@ -36,6 +37,23 @@ void announce_start(struct session *session)
     session->kernel->control->enabled = true;
     say("profiling %s%s", describe_targets(session, text),
         session->request->duration_us || session->request->command ? "" : "; Ctrl-C stops");
+    if (observer->on_start)
+        session->observer_fd = observer->on_start(observer->data);
+}
+
+void show_progress(const struct session *session, const char *step, const char *object)
+{
+    const struct observer *observer = &session->request->observer;
+
+    if (observer->on_progress && !session->started)
+        observer->on_progress(observer->data, step, object);
+}
+
+const struct profile *collect_refresh(struct session *session)
+{
+    rows_poll(session, false);
+    note_cost(session);
+    return session->profile;
 }
 
 static bool check_pid(pid_t pid, GError **error)
@@ -133,8 +151,8 @@ static void configure(struct session *session)
     struct control *control = session->kernel->control;
     struct active_runtime *active = session->runtimes;
 
-    session->host =
-        (struct runtime_host){session->kernel, session->profile, request->frees, request->gc_only};
+    session->host = (struct runtime_host){session->kernel, session->profile, request->frees,
+                                          request->gc_only, request->regions};
     /* Any process may install a filter at any moment, so none can be given a return probe. */
     if (session->trial.returns_kill_under_seccomp && request->frees && !request->force_frees &&
         !request->gc_only) {
@@ -145,11 +163,10 @@ static void configure(struct session *session)
     }
     control->all = request->all;
     control->follow = request->follow || request->all;
-    control->frees = session->host.frees;
     control->by_thread = session->profile->has_threads = request->by_thread;
     control->by_size = session->profile->has_sizes = request->by_size;
     for (const struct runtime *const *runtime = runtimes; *runtime; runtime++)
-        if (request->runtimes & 1U << (*runtime)->origin)
+        if (!(*runtime)->name || request->runtimes & 1U << (*runtime)->origin)
             *active++ = (struct active_runtime){*runtime, (*runtime)->create(&session->host)};
 }
 
@@ -188,7 +205,9 @@ static bool wait_and_react(struct session *session, int signals, gint64 until)
 {
     struct pollfd sources[] = {{signals, POLLIN, 0},
                                {ring_buffer__epoll_fd(session->events), POLLIN, 0},
-                               {session->file_watcher, POLLIN, 0}};
+                               {session->file_watcher, POLLIN, 0},
+                               {session->observer_fd, POLLIN, 0}};
+    const struct observer *observer = &session->request->observer;
     gint64 wait_us = session->stale->len ? 0 : MAX(until - g_get_monotonic_time(), 0);
     struct signalfd_siginfo signal;
     bool stop = false;
@@ -200,6 +219,8 @@ static bool wait_and_react(struct session *session, int signals, gint64 until)
     if (session->request->command)
         tracer_poll(&session->tracer);
     images_catch_up(session);
+    if (sources[3].revents && !stop)
+        stop = observer->on_wake(observer->data, session);
     return stop;
 }
 
@@ -287,8 +308,8 @@ static void release(struct session *session)
         g_ptr_array_unref(session->stale);
         ring_buffer__free(session->events);
     }
-    FOR_EACH_RUNTIME(runtime, session, destroy)
-    runtime->is->destroy(runtime->state);
+    FOR_EACH_RUNTIME (runtime, session, destroy)
+        runtime->is->destroy(runtime->state);
     g_hash_table_unref(session->modules);
     g_hash_table_unref(session->module_ids);
     g_hash_table_unref(session->samples);
@@ -300,7 +321,7 @@ static void release(struct session *session)
 
 bool collect(const struct request *request, struct outcome *outcome, GError **error)
 {
-    struct session session = {.request = request, .profile = profile_new()};
+    struct session session = {.request = request, .profile = profile_new(), .observer_fd = -1};
     int signals = take_over_signals(&session.inheritance);
 
     session.samples = g_hash_table_new(NULL, NULL);

@@ -46,8 +46,8 @@ static void on_exiting(void *data, pid_t tid, bool alone)
     } else if (!image->saw_last_poll) {
         image->saw_last_poll = true;
         image->thread = tid;
-        FOR_EACH_RUNTIME(runtime, session, poll)
-        runtime->is->poll(runtime->state, image, true);
+        FOR_EACH_RUNTIME (runtime, session, poll)
+            runtime->is->poll(runtime->state, image, true);
     }
 }
 

@@ -87,8 +87,8 @@ struct image *image_of_row(struct session *session, const struct row *row)
 
 void image_release(struct session *session, struct image *image)
 {
-    FOR_EACH_RUNTIME(runtime, session, release)
-    runtime->is->release(runtime->state, image);
+    FOR_EACH_RUNTIME (runtime, session, release)
+        runtime->is->release(runtime->state, image);
     image_publish_layout(session, image, 0);
     image->record->ended = true;
     image_free(image);
@@ -105,8 +105,8 @@ static void on_fork(struct session *session, const struct event *event)
         return;
     child->parent = parent->pid;
     image_set_mappings(child, g_array_copy(parent->mappings));
-    FOR_EACH_RUNTIME(runtime, session, fork)
-    runtime->is->fork(runtime->state, parent, child);
+    FOR_EACH_RUNTIME (runtime, session, fork)
+        runtime->is->fork(runtime->state, parent, child);
     if (!session->request->all && !command_is_held(session) && !child->borrows_memory)
         image_mark_late(session, child);
 }
@@ -144,9 +144,9 @@ static int on_event(void *data, void *bytes, size_t size)
         if (image)
             image_mark_stale(session, image);
     } else if (event->kind == EVENT_RUNTIME) {
-        FOR_EACH_RUNTIME(runtime, session, on_event)
-        if (runtime->is->origin == event->origin)
-            runtime->is->on_event(runtime->state, image, event, size);
+        FOR_EACH_RUNTIME (runtime, session, on_event)
+            if (runtime->is->origin == event->origin)
+                runtime->is->on_event(runtime->state, image, event, size);
     } else if (image && event->kind == EVENT_EXIT) {
         g_free(image->comm);
         image->comm = g_strndup(event->comm, COMM_LENGTH);

@@ -50,6 +50,7 @@ static struct module *get_module(struct session *session, uint32_t id, struct mo
         module->id = id;
         module->key = key;
         module->name = profile_string(session->profile, name);
+        module->path = profile_string(session->profile, path);
         module->names = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_ptr_array_unref);
         g_hash_table_insert(session->modules, GUINT_TO_POINTER(id), module);
     }
@@ -69,10 +70,14 @@ static void load(struct session *session, struct module *module, int fd, int roo
 {
     g_autoptr(GArray) table = NULL;
 
+    show_progress(session, "reading the unwind table of", module->name);
     module->opened = true;
     module->binary = binary_open(fd);
     g_hash_table_remove_all(module->names);
     if (module->binary) {
+        g_autofree char *build_id = binary_build_id(module->binary);
+
+        module->build_id = profile_string(session->profile, build_id);
         binary_find_debug_files(module->binary, root, path);
         module->is_go = binary_is_go(module->binary);
         table = unwind_table_build(module->binary);
@@ -83,6 +88,7 @@ static void load(struct session *session, struct module *module, int fd, int roo
         table = g_array_new(FALSE, FALSE, sizeof(everywhere));
         g_array_append_val(table, everywhere);
     }
+    show_progress(session, NULL, NULL);
     if (!kernel_add_table(session->kernel, module->id, table))
         host_warn(&session->host, "no room for the unwind table of %s: stacks end there",
                   module->name);
@@ -220,10 +226,16 @@ const GArray *module_probes(struct session *session, struct module *module)
         return module->probes;
     module->probes = g_array_new(FALSE, FALSE, sizeof(struct probe));
     if (module->binary) {
-        FOR_EACH_RUNTIME(runtime, session, plan)
-        runtime->is->plan(runtime->state, module, module->probes);
-        module->counts_something = module->probes->len > 0;
+        show_progress(session, "reading the symbols of", module->name);
+        FOR_EACH_RUNTIME (runtime, session, plan) {
+            guint before = module->probes->len;
+
+            runtime->is->plan(runtime->state, module, module->probes);
+            module->counts_something |=
+                module->probes->len > before && runtime->is->origin != ORIGIN_REGIONS;
+        }
         plan_loader_probe(module, module->probes);
+        show_progress(session, NULL, NULL);
     }
     return module->probes;
 }

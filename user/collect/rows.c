@@ -38,9 +38,9 @@ static void name_frame(struct session *session, struct image *image, uint64_t ra
 
     if (module)
         module->last_used = g_get_monotonic_time();
-    FOR_EACH_RUNTIME(runtime, session, name_frame)
-    if (runtime->is->name_frame(runtime->state, image, raw, frames))
-        return;
+    FOR_EACH_RUNTIME (runtime, session, name_frame)
+        if (runtime->is->name_frame(runtime->state, image, raw, frames))
+            return;
     if (module)
         name_native_frame(session->profile, module, FRAME_OFFSET(raw), frames);
     else
@@ -77,11 +77,11 @@ static struct sample *make_sample(struct session *session, struct image *image,
         session->dropped_rows = true;
         return NULL;
     }
-    FOR_EACH_RUNTIME(runtime, session, edit_stack)
-    runtime->is->edit_stack(runtime->state, image, frames);
-    FOR_EACH_RUNTIME(runtime, session, describe)
-    if (runtime->is->origin == row->origin)
-        meaning = runtime->is->describe(runtime->state, image, row);
+    FOR_EACH_RUNTIME (runtime, session, edit_stack)
+        runtime->is->edit_stack(runtime->state, image, frames);
+    FOR_EACH_RUNTIME (runtime, session, describe)
+        if (runtime->is->origin == row->origin)
+            meaning = runtime->is->describe(runtime->state, image, row);
     if (frames->len == 0)
         g_ptr_array_add(frames, (void *)profile_placeholder(session->profile, "[unknown]"));
 
@@ -184,12 +184,14 @@ void rows_poll(struct session *session, bool last)
         struct image *image = value;
 
         image->settled = image->ended;
-        FOR_EACH_RUNTIME(runtime, session, poll)
-        if (!image->ignored)
-            runtime->is->poll(runtime->state, image, last);
+        FOR_EACH_RUNTIME (runtime, session, poll)
+            if (!image->ignored)
+                runtime->is->poll(runtime->state, image, last);
     }
     read_rows(session);
     read_lost(session);
+    FOR_EACH_RUNTIME (runtime, session, after_poll)
+        runtime->is->after_poll(runtime->state, last);
     if (g_hash_table_foreach_remove(session->images, release_if_settled, session))
         profile_trim(session->profile, session->request->max_rows);
     if (!last) {
@@ -197,4 +199,5 @@ void rows_poll(struct session *session, bool last)
         modules_drop_idle(session);
     }
     session->profile->duration_ns = 1000 * (g_get_monotonic_time() - session->started_at);
+    note_moment(session, last);
 }

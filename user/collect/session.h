@@ -27,6 +27,7 @@ struct session {
     GError *failure; /* what keeps us from starting */
     bool started;
     gint64 started_at;
+    int observer_fd;
 
     /* modules.c */
     GHashTable *modules;    /* id -> struct module */
@@ -98,6 +99,9 @@ void unplant_changed_files(struct session *session);
 /* rows.c: from the kernel's counters to samples. */
 void rows_poll(struct session *session, bool last);
 
+/* timeline.c */
+void note_moment(struct session *session, bool last);
+
 /* inspect.c */
 void inspect_modules(struct session *session);
 
@@ -113,3 +117,4 @@ void command_let_go(struct session *session, bool may_be_exiting);
 
 /* collect.c */
 void announce_start(struct session *session);
+void show_progress(const struct session *session, const char *step, const char *object);

@@ -138,8 +138,8 @@ void image_survey(struct session *session, struct image *image)
     for (int round = 0; round < MAX_SURVEY_ROUNDS; round++) {
         if (!read_mappings(session, image))
             return;
-        FOR_EACH_RUNTIME(runtime, session, prepare)
-        runtime->is->prepare(runtime->state, image);
+        FOR_EACH_RUNTIME (runtime, session, prepare)
+            runtime->is->prepare(runtime->state, image);
         if (session->request->only_inspect || !plant(session, image) || command_is_held(session))
             break;
     }

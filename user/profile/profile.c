@@ -1,6 +1,7 @@
 #include "profile/profile.h"
 
 #include "error.h"
+#include "profile/calls.h"
 #include "profile/hash.h"
 
 static guint hash_function(const void *key)
@@ -62,6 +63,8 @@ struct profile *profile_new(void)
     profile->processes = g_ptr_array_new_with_free_func(g_free);
     profile->samples = g_ptr_array_new_with_free_func(g_free);
     profile->gc = g_ptr_array_new_with_free_func(free_gc);
+    profile->calls = g_ptr_array_new_with_free_func(calls_free);
+    profile->timeline = g_array_new(FALSE, FALSE, sizeof(struct moment));
     profile->quality.warnings = g_ptr_array_new();
     profile->strings = g_string_chunk_new(65536);
     profile->functions = g_hash_table_new_full(hash_function, same_function, g_free, NULL);
@@ -77,6 +80,8 @@ void profile_free(struct profile *profile)
     g_ptr_array_unref(profile->processes);
     g_ptr_array_unref(profile->samples);
     g_ptr_array_unref(profile->gc);
+    g_ptr_array_unref(profile->calls);
+    g_array_unref(profile->timeline);
     g_ptr_array_unref(profile->quality.warnings);
     g_string_chunk_free(profile->strings);
     g_hash_table_unref(profile->functions);
@@ -111,6 +116,8 @@ const struct function *profile_function(struct profile *profile, struct function
     function.name = profile_string(profile, function.name);
     function.file = profile_string(profile, function.file);
     function.symbol = profile_string(profile, function.symbol);
+    function.path = profile_string(profile, function.path);
+    function.build_id = profile_string(profile, function.build_id);
     function.region = profile_string(profile, region);
     return intern(profile->functions, &function, sizeof(function));
 }

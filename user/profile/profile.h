@@ -15,8 +15,10 @@ struct function {
     const char *name;
     const char *file; /* of the definition, or NULL */
     int line;
-    const char *symbol; /* tells it from others of its name where there is no file; or NULL */
-    bool qualified;     /* it goes by "module:name" even in folded stacks */
+    const char *symbol;   /* tells it from others of its name where there is no file; or NULL */
+    const char *path;     /* of its ELF file, as the target knew it; or NULL */
+    const char *build_id; /* of that file, in hexadecimal; or NULL */
+    bool qualified;       /* it goes by "module:name" even in folded stacks */
     bool unnamed;
     bool wrapper;     /* its allocations are its caller's */
     bool interpreted; /* the allocations of the native code that it calls are its own */
@@ -74,9 +76,22 @@ struct gc_figures {
     GArray *heap_bytes; /* int64_t: the heap's size after each collection; may be empty */
 };
 
+struct moment {
+    int64_t time_ns;
+    int64_t live_bytes;
+};
+
+struct interval {
+    int64_t low;
+    int64_t high;
+};
+
 struct quality {
     int64_t lost;
-    bool estimated;
+    bool estimated;     /* some figure is */
+    const char *method; /* "bursts" or "sampling" if every figure is; or NULL */
+    unsigned has_interval;
+    struct interval interval[COUNTER_COUNT]; /* holds the true total with 95% confidence */
     GPtrArray *warnings;
 };
 
@@ -84,6 +99,8 @@ struct profile {
     GPtrArray *processes;
     GPtrArray *samples;
     GPtrArray *gc;
+    GPtrArray *calls;
+    GArray *timeline; /* struct moment */
     struct sample *lost;
     struct sample *other;
     struct quality quality;

@@ -1,6 +1,7 @@
 /* The saved profile; docs/json.md describes it. Written one element at a time, a line each. */
 #include <jansson.h>
 
+#include "profile/calls.h"
 #include "report/report.h"
 
 #define FORMAT_VERSION 1
@@ -106,6 +107,51 @@ static json_t *encode_row(struct writer *writer, const void *item)
     return with_counters(row, &group->counters);
 }
 
+static json_t *encode_percentiles(const struct calls *calls, enum counter counter)
+{
+    json_t *object = json_object();
+
+    for (int p = 0; p < USUAL_PERCENTILE_COUNT; p++) {
+        g_autofree char *name = g_strdup_printf("p%d", usual_percentiles[p]);
+
+        set_number(object, name, calls_percentile(calls, counter, 1000 * usual_percentiles[p]));
+    }
+    return object;
+}
+
+static json_t *encode_histogram(const GArray *histogram)
+{
+    json_t *buckets = json_array();
+
+    for (guint i = 0; i < histogram->len; i++) {
+        const struct bucket *bucket = &g_array_index(histogram, struct bucket, i);
+
+        json_array_append_new(
+            buckets, json_pack("[II]", (json_int_t)bucket->value, (json_int_t)bucket->count));
+    }
+    return buckets;
+}
+
+static json_t *encode_calls(struct writer *writer G_GNUC_UNUSED, const void *item)
+{
+    const struct calls *calls = item;
+    json_t *object = json_pack("{ss sb}", "region", calls->region, "marked", calls->marked);
+    json_t *histograms = json_object();
+
+    set_number(object, "samples", calls->samples);
+    set_number(object, "unmatched_ends", calls->unmatched_ends);
+    set_number(object, "left_open", calls->left_open);
+    for (enum counter counter = 0; calls->samples && counter < COUNTER_COUNT; counter++) {
+        if (!(calls->measured & HAS(counter)))
+            continue;
+        json_object_set_new(object, counter_name(counter), encode_percentiles(calls, counter));
+        json_object_set_new(histograms, counter_name(counter),
+                            encode_histogram(calls->histogram[counter]));
+    }
+    json_object_set_new(object, "histograms", histograms);
+    return object;
+}
+
 static json_t *encode_gc(struct writer *writer G_GNUC_UNUSED, const void *item)
 {
     const struct gc_figures *gc = item;
@@ -196,15 +242,33 @@ static json_t *encode_function(struct writer *writer G_GNUC_UNUSED, const void *
     return object;
 }
 
+static json_t *encode_intervals(const struct quality *quality)
+{
+    json_t *object = json_object();
+
+    for (enum counter counter = 0; counter < COUNTER_COUNT; counter++)
+        if (quality->has_interval & HAS(counter))
+            json_object_set_new(object, counter_name(counter),
+                                json_pack("[II]", (json_int_t)quality->interval[counter].low,
+                                          (json_int_t)quality->interval[counter].high));
+    return object;
+}
+
 static json_t *encode_quality(const struct profile *profile)
 {
     json_t *warnings = json_array();
 
     for (guint i = 0; i < profile->quality.warnings->len; i++)
         json_array_append_new(warnings, json_string(profile->quality.warnings->pdata[i]));
-    return json_pack("{sI sI sb so}", "lost", (json_int_t)profile->quality.lost, "truncated_stacks",
-                     (json_int_t)profile_truncated(profile), "estimated",
-                     profile->quality.estimated, "warnings", warnings);
+
+    json_t *object = json_pack("{sI sI sb so}", "lost", (json_int_t)profile->quality.lost,
+                               "truncated_stacks", (json_int_t)profile_truncated(profile),
+                               "estimated", profile->quality.estimated, "warnings", warnings);
+
+    set_text(object, "method", profile->quality.method);
+    if (profile->quality.has_interval)
+        json_object_set_new(object, "intervals", encode_intervals(&profile->quality));
+    return object;
 }
 
 static json_t *encode_run(const struct profile *profile)
@@ -273,6 +337,7 @@ static void write_json(FILE *out, const struct profile *profile, const struct vi
     write_member(out, "run", encode_run(profile));
     write_member(out, "view", encode_view(view));
     write_list(out, &writer, "rows", groups, encode_row);
+    write_list(out, &writer, "calls", profile->calls, encode_calls);
     write_list(out, &writer, "gc", profile->gc, encode_gc);
     /* Each of these lists is filled by the one before it. */
     write_list(out, &writer, "processes", profile->processes, encode_process);

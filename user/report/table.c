@@ -1,6 +1,7 @@
 /* The report for people. */
 #include <inttypes.h>
 
+#include "report/calls_table.h"
 #include "report/grid.h"
 #include "report/report.h"
 
@@ -220,6 +221,8 @@ static void write_table(FILE *out, const struct profile *profile, const struct v
 
     if (totals.measured)
         write_rows(&terminal, profile, view, &totals);
+    for (guint i = 0; i < profile->calls->len; i++)
+        write_calls(&terminal, profile->calls->pdata[i]);
     if (profile->gc->len)
         write_gc(&terminal, profile->gc);
     write_footer(&terminal, profile, &totals);

@@ -7,9 +7,12 @@
 #include "binary/symbols.h"
 #include "runtime/wrappers.h"
 
-static const struct frame *make_frame(struct profile *profile, struct function function,
-                                      const struct source_frame *source)
+static const struct frame *make_frame(struct profile *profile, const struct module *module,
+                                      struct function function, const struct source_frame *source)
 {
+    function.module = module->name;
+    function.path = module->path;
+    function.build_id = module->build_id;
     function.file = source->definition_file;
     function.line = source->definition_line;
     if (function.file)
@@ -45,13 +48,11 @@ static const struct frame *outer_frame(struct profile *profile, const struct mod
 
     if (unnamed)
         name = g_strdup_printf("0x%" PRIx64, range ? range->start : address);
-    return make_frame(profile,
-                      (struct function){.module = module->name,
-                                        .name = name,
-                                        .symbol = identity,
-                                        .qualified = unnamed,
-                                        .unnamed = unnamed},
-                      source);
+    return make_frame(
+        profile, module,
+        (struct function){
+            .name = name, .symbol = identity, .qualified = unnamed, .unnamed = unnamed},
+        source);
 }
 
 static GPtrArray *look_up(struct profile *profile, const struct module *module, uint32_t offset)
@@ -65,10 +66,10 @@ static GPtrArray *look_up(struct profile *profile, const struct module *module, 
         count = binary_source_at(module->binary, address, sources);
     for (i = 0; i < count - 1; i++) {
         g_autofree char *name = source_name(&sources[i]);
-        struct function function = {.module = module->name, .name = name};
+        struct function function = {.name = name};
 
         if (name && *name)
-            g_ptr_array_add(frames, (void *)make_frame(profile, function, &sources[i]));
+            g_ptr_array_add(frames, (void *)make_frame(profile, module, function, &sources[i]));
     }
     g_ptr_array_add(frames, (void *)outer_frame(profile, module, address, &sources[i]));
     return frames;

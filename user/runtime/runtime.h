@@ -11,6 +11,7 @@ struct runtime_host {
     struct profile *profile;
     bool frees; /* if false, no runtime may use a return probe */
     bool gc_only;
+    const GPtrArray *regions; /* the functions that --region names */
 };
 
 /* What a row's own runtime says about it. */
@@ -20,7 +21,7 @@ struct row_meaning {
 };
 
 struct runtime {
-    const char *name; /* as --runtime takes it */
+    const char *name; /* as --runtime takes it; NULL if it is always on */
     enum origin origin;
     const struct bpf_code *code;
 
@@ -37,6 +38,8 @@ struct runtime {
     void (*on_event)(void *state, struct image *image, const struct event *event, size_t size);
     /* Before rows are read. `last` if the image is held at its exit, or profiling has stopped. */
     void (*poll)(void *state, struct image *image, bool last);
+    /* Once for each poll, after rows are read. `last` if profiling has stopped. */
+    void (*after_poll)(void *state, bool last);
     /* After its last rows have been read. */
     void (*release)(void *state, struct image *image);
 

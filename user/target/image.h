@@ -11,6 +11,8 @@ struct module {
     uint32_t id;
     struct module_key key;
     const char *name;      /* interned */
+    const char *path;      /* likewise */
+    const char *build_id;  /* likewise; or NULL */
     struct binary *binary; /* NULL if it could not be opened or is no ELF file */
     bool opened;
     bool is_go;
