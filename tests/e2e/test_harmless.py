@@ -20,19 +20,23 @@ def without_ledger(output):
 
 
 @pytest.mark.parametrize("allocator", ["glibc", "glibc-static", "jemalloc", "jemalloc-static",
-                                       "tcmalloc", "tcmalloc-static", "mimalloc"])
+                                       "tcmalloc", "tcmalloc-static"])
 def test_throw_longjmp_and_swapcontext_out_of_new(allocator):
     program, _ = fixture_on(allocator, "unusual_exits.cc")
-    command = [program, "handler" if allocator == "mimalloc" else "plain"]
-    alone = run(command)
+    alone = run([program])
     assert "bad_alloc" in alone.stdout and "switched" in alone.stdout
-    status = alone.returncode if alone.returncode >= 0 else 128 - alone.returncode
-    profile, output = profile_command(command, status=status)
+    profile, output = profile_command([program], status=7)
     assert without_ledger(output) == without_ledger(alone.stdout)
-    if status == 7:
-        assert_matches(profile.row("afterwards"), ledgers(output)[0]["afterwards"], but=["peak_bytes"])
-    else:
-        assert allocator == "mimalloc" and profile.row("afterwards")["allocs"] == 4
+    assert_matches(profile.row("afterwards"), ledgers(output)[0]["afterwards"], but=["peak_bytes"])
+
+
+def test_a_failed_new_that_aborts_by_itself():
+    """Debian builds mimalloc as C, so that it cannot throw."""
+    program, _ = fixture_on("mimalloc", "unusual_exits.cc")
+    alone = run([program])
+    assert alone.returncode == -signal.SIGABRT
+    _, output = profile_command([program], status=128 + signal.SIGABRT)
+    assert output == alone.stdout
 
 
 def test_a_hundred_attaches_under_load():

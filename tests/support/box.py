@@ -30,6 +30,9 @@ class Root:
             if applet != "busybox":
                 (self.path / "bin" / applet).symlink_to("busybox")
 
+    def below(self, name):
+        return Root(self.path / name)
+
     def copy(self, source, to=None):
         target = self.path / str(to or source).lstrip("/")
         target.parent.mkdir(parents=True, exist_ok=True)

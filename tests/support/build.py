@@ -1,4 +1,5 @@
 """Where things are, and fixtures compiled on demand."""
+import contextlib
 import hashlib
 import os
 from pathlib import Path
@@ -17,12 +18,13 @@ FLAGS = ["-O2", "-g", "-fomit-frame-pointer", "-fno-builtin", "-fno-optimize-sib
          "-pthread", "-D_GNU_SOURCE"]
 
 _STATIC_CXX = ["-Wl,-Bdynamic", "-lstdc++", "-lm"]
+_KERNEL_HEADERS = ["-idirafter/usr/include", "-idirafter/usr/include/x86_64-linux-gnu"]
 # name: (compiler for C, link flags, preloaded library)
 ALLOCATORS = {
     "glibc": ("gcc", [], None),
     "glibc-static": ("gcc", ["-static"], None),
-    "musl": ("musl-gcc", [], None),
-    "musl-static": ("musl-gcc", ["-static"], None),
+    "musl": ("musl-gcc", _KERNEL_HEADERS, None),
+    "musl-static": ("musl-gcc", ["-static", *_KERNEL_HEADERS], None),
     "jemalloc": ("gcc", ["-ljemalloc"], None),
     "jemalloc-preloaded": ("gcc", [], "libjemalloc.so.2"),
     "jemalloc-static": ("gcc", ["-u", "malloc", "-l:libjemalloc_pic.a", *_STATIC_CXX], None),
@@ -38,12 +40,17 @@ def fixture(source, *flags, compiler=None, name=None):
     """Compiles tests/fixtures/SOURCE, unless that was done before with the same inputs."""
     source = FIXTURES / source
     command = [compiler or ("g++" if source.suffix == ".cc" else "gcc"), *FLAGS, source, *flags]
-    inputs = [source, *sorted(FIXTURES.glob("*.h")), *sorted(REPOSITORY.glob("user/lib/*.h"))]
+    inputs = [source, *sorted(FIXTURES.glob("*.h")), *sorted(REPOSITORY.glob("user/lib/**/*.h"))]
     digest = hashlib.sha1(repr(command).encode() + b"".join(p.read_bytes() for p in inputs))
     program = BUILD / "fixtures" / digest.hexdigest()[:12] / (name or source.stem)
     if not program.exists():
         program.parent.mkdir(parents=True, exist_ok=True)
-        output_of([*command, "-o", program])
+        # Tests run side by side, and none may start a file that another is writing.
+        draft = program.with_name(f"{program.name}.{os.getpid()}")
+        output_of([*command, "-o", draft])
+        with contextlib.suppress(FileExistsError):
+            os.link(draft, program)
+        draft.unlink()
     return program
 
 
@@ -56,7 +63,7 @@ def fixture_on(allocator, source):
 
 def go_fixture(cgo):
     sources = [FIXTURES / "go" / name for name in ("main.go", "cgo.go" if cgo else "pure.go")]
-    program = BUILD / "fixtures" / ("go-cgo" if cgo else "go-pure")
-    output_of(["go", "build", "-o", program, *sources],
+    program = Path("go-cgo" if cgo else "go-pure").resolve()
+    output_of(["go", "build", "-buildvcs=false", "-o", program, *sources],
               env={"CGO_ENABLED": str(int(cgo)), "GOCACHE": str(BUILD / "fixtures/go-cache")})
     return program

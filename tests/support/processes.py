@@ -4,7 +4,7 @@ import select
 import subprocess
 import time
 
-TIMEOUT = 120
+TIMEOUT = int(os.environ.get("ALLOCPROF_TEST_TIMEOUT", 120))
 _started = []
 
 
@@ -62,3 +62,8 @@ def end_all():
         for stream in (process.stdin, process.stdout, process.stderr):
             if stream:
                 stream.close()
+
+
+def keep(process):
+    """Lets it outlive the test; the caller ends it."""
+    _started.remove(process)

@@ -16,6 +16,8 @@ void image_mark_stale(struct session *session, struct image *image)
 
 void image_mark_late(struct session *session, struct image *image)
 {
+    if (image->ignored)
+        return;
     session->late_images += !image->record->late;
     image->record->late = true;
 }
@@ -90,6 +92,7 @@ void image_release(struct session *session, struct image *image)
     FOR_EACH_RUNTIME (runtime, session, release)
         runtime->is->release(runtime->state, image);
     image_publish_layout(session, image, 0);
+    session->unseen_images += image->unseen && !image->ignored && !image->record->samples;
     image->record->ended = true;
     image_free(image);
 }
@@ -122,6 +125,7 @@ static void on_exec(struct session *session, const struct event *event)
         image->named_by_user = old->named_by_user;
         image->parent = old->parent;
     }
+    image->unseen = session->request->all;
     planting_after_exec(session, image->pid);
     if (!session->request->all && !command_is_held(session))
         image_mark_late(session, image);

@@ -56,6 +56,11 @@ static void note_processes(struct session *session)
     if (uncovered > NAMED_PROCESSES)
         profile_warn(profile, "not covered: %d more, listed under \"processes\" in JSON",
                      uncovered - NAMED_PROCESSES);
+    if (session->unseen_images)
+        profile_warn(profile,
+                     "%" PRId64 " process(es) ended too soon to be looked at, with no event; "
+                     "any whose allocator was in a file without probes is missing",
+                     session->unseen_images);
     if (session->late_images)
         profile_warn(profile,
                      "%" PRId64 " process image(s) ran for a moment before their probes were in, "

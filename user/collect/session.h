@@ -41,6 +41,7 @@ struct session {
     uint64_t events_lost;
     int targets_running;
     int64_t late_images;
+    int64_t unseen_images;
     bool saw_allocator;
     bool command_is_loaded;
 

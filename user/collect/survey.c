@@ -5,6 +5,11 @@
 
 #define MAX_SURVEY_ROUNDS 4
 
+static bool is_outside_cgroup(const struct request *request, const struct image *image)
+{
+    return request->cgroup && !(image->cgroup && cgroup_is_within(image->cgroup, request->cgroup));
+}
+
 void image_describe(struct session *session, struct image *image)
 {
     const struct request *request = session->request;
@@ -13,9 +18,8 @@ void image_describe(struct session *session, struct image *image)
     image->record->comm = profile_string(session->profile, image->comm);
     image->record->container =
         profile_string(session->profile, container ? container : "[unknown]");
-    image->ignored =
-        (request->comm && fnmatch(request->comm, image->comm, 0) != 0) ||
-        (request->cgroup && !(image->cgroup && cgroup_is_within(image->cgroup, request->cgroup)));
+    image->ignored = (request->comm && fnmatch(request->comm, image->comm, 0) != 0) ||
+                     is_outside_cgroup(request, image);
 }
 
 static bool bias_of(const struct binary *binary, const struct mapped_file *file, uint64_t *bias)
@@ -132,16 +136,20 @@ void image_survey(struct session *session, struct image *image)
         return;
     image->thread = thread;
     refresh_description(session, image);
-    if (image->ignored || image->borrows_memory)
+    /* --comm spares no file: a process of that name may come and go before it can be probed. */
+    if (is_outside_cgroup(session->request, image) || image->borrows_memory)
         return;
     /* Until the loader's probe was in, the process could map files without our hearing of it. */
     for (int round = 0; round < MAX_SURVEY_ROUNDS; round++) {
         if (!read_mappings(session, image))
             return;
+        image->unseen = false;
         FOR_EACH_RUNTIME (runtime, session, prepare)
-            runtime->is->prepare(runtime->state, image);
+            if (!image->ignored)
+                runtime->is->prepare(runtime->state, image);
         if (session->request->only_inspect || !plant(session, image) || command_is_held(session))
             break;
     }
-    judge_coverage(session, image);
+    if (!image->ignored)
+        judge_coverage(session, image);
 }

@@ -44,7 +44,8 @@ struct image {
     struct profile_process *record;
     bool named_by_user;
     bool preexisting;
-    bool stale; /* its mappings may have changed */
+    bool stale;  /* its mappings may have changed */
+    bool unseen; /* we have not read its mappings since its exec */
     bool loader_ran;
     bool saw_last_poll;
     bool borrows_memory;

@@ -68,7 +68,9 @@ static void handle_stop(struct tracer *tracer, pid_t tid, int status)
     unsigned long former_tid;
     long deliver = 0;
 
-    /* A thread that execs takes the main thread's id. */
+    /* A thread that execs takes the main thread's id, and obeys only once its stop is taken. */
+    if (event == PTRACE_EVENT_EXEC)
+        waitid(P_PID, tid, &(siginfo_t){0}, WSTOPPED | WNOHANG | __WALL);
     if (event == PTRACE_EVENT_EXEC && ptrace(PTRACE_GETEVENTMSG, tid, 0, &former_tid) == 0)
         forget(tracer, (pid_t)former_tid);
     g_hash_table_add(tracer->threads, GINT_TO_POINTER(tid));

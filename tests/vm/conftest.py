@@ -1,0 +1,26 @@
+import shutil
+
+import pytest
+
+from support import processes
+from support.box import guest_box, new_root
+from support.build import fixture, fixture_on
+from support.lifecycles import lifecycle
+from support.runtimes import runtime
+
+
+@pytest.fixture(scope="module", params=["6.1", "6.12"])
+def guest(request, tmp_path_factory):
+    """One boot for all of a file's tests."""
+    kernel = runtime(f"kernel-{request.param}") / "vmlinuz"
+    root = new_root(tmp_path_factory.mktemp("guest") / "root")
+    for program in (lifecycle(), fixture("heap.c"), fixture("pairs.c")):
+        root.install(program)
+    root.install(fixture_on("jemalloc", "unusual_exits.cc")[0])
+    box = guest_box(root, kernel)
+    processes.keep(box.process)
+    assert box.sh("uname -r").startswith(request.param + ".")
+    yield box
+    box.process.kill()
+    box.process.communicate()
+    shutil.rmtree(root.path.parent)

@@ -1,0 +1,58 @@
+"""The guest set: a few of the end-to-end tests, on the kernels that Debian 12's users run."""
+from support.build import REPOSITORY
+from support.lifecycles import check_forks
+from support.profiling import assert_matches, cases, ledgers
+
+SMALL = "--max-blocks 65536 --max-stacks 4096"
+
+
+def attached(guest, command, arguments="", env=""):
+    pid, open_gate, log = guest.start_gated(command)
+    profiler = guest.start_profiler(f"-p {pid} {SMALL} {arguments}", env)
+    open_gate()
+    output = guest.sh(f"wait {pid} && cat {log}")
+    return profiler.wait(), output
+
+
+def check_ledger(profile, output):
+    ledger, = ledgers(output)
+    for name, truth in cases(ledger).items():
+        assert_matches(profile.row(name), truth, but=["peak_bytes"])
+    assert profile["quality"]["truncated_stacks"] == 0
+
+
+def test_every_program_loads(guest):
+    report = guest.sh("allocprof doctor")
+    names = [path.name.split(".")[0] for path in REPOSITORY.glob("bpf/*.bpf.c")]
+    assert "heap" in names
+    for name in set(names) - {"process"}:
+        assert f"the {name} programs load" in report
+
+
+def test_malloc_family(guest):
+    check_ledger(*attached(guest, "heap"))
+
+
+def test_exceptions_out_of_new(guest):
+    profile, output = guest.profile_command("unusual_exits; [ $? = 7 ]", SMALL)
+    assert output.count("bad_alloc") == 4
+    assert_matches(profile.row("afterwards"), ledgers(output)[0]["afterwards"], but=["peak_bytes"])
+
+
+def test_fork_and_exec(guest):
+    check_forks(*guest.profile_command("/bin/lifecycle forks", f"{SMALL} --by process,region"))
+
+
+def test_the_main_thread_has_exited(guest):
+    check_ledger(*attached(guest, "lifecycle main-exits"))
+
+
+def test_a_seccomp_allow_list(guest):
+    check_ledger(*attached(guest, "lifecycle sandboxed"))
+
+
+def test_the_whole_system(guest):
+    guest.start_gated("lifecycle waits")
+    profiler = guest.start_profiler(f"-a {SMALL}")
+    guest.sh("lifecycle spawns 30 /bin/lifecycle brief")
+    assert sum(row["allocs"] for row in profiler.stop().rows("briefly")) == 300
