@@ -151,6 +151,10 @@ static int on_event(void *data, void *bytes, size_t size)
         FOR_EACH_RUNTIME (runtime, session, on_event)
             if (runtime->is->origin == event->origin)
                 runtime->is->on_event(runtime->state, image, event, size);
+        if (image && image->wants_probes) {
+            image->wants_probes = false;
+            image_mark_stale(session, image);
+        }
     } else if (image && event->kind == EVENT_EXIT) {
         g_free(image->comm);
         image->comm = g_strndup(event->comm, COMM_LENGTH);

@@ -7,6 +7,7 @@
 struct planted_file {
     GArray *links;
     int watch;
+    guint count; /* how many of the module's probes; G_MAXUINT if they were refused */
 };
 
 /* The probes of one process, which outlast an exec, or those of everyone. */
@@ -50,7 +51,7 @@ static void plant_file(struct session *session, struct planting *planting, struc
     struct planted_file *file = g_new(struct planted_file, 1);
     g_autoptr(GError) error = NULL;
 
-    *file = (struct planted_file){g_array_new(FALSE, FALSE, sizeof(int)), -1};
+    *file = (struct planted_file){g_array_new(FALSE, FALSE, sizeof(int)), -1, module->probes->len};
     if (session->file_watcher >= 0)
         file->watch = inotify_add_watch(session->file_watcher, path, IN_MODIFY);
     g_hash_table_insert(planting->files, GSIZE_TO_POINTER(module->key.inode), file);
@@ -61,11 +62,26 @@ static void plant_file(struct session *session, struct planting *planting, struc
     /* Half of an allocator's probes would give wrong numbers. */
     links_close(file->links);
     file->links = g_array_new(FALSE, FALSE, sizeof(int));
+    file->count = G_MAXUINT;
     if (session->started || session->request->all)
         host_warn(&session->host, "cannot probe %s, so its events are missing: %s", module->name,
                   error->message);
     else if (!session->failure)
         fail(&session->failure, "cannot probe %s: %s", module->name, error->message);
+}
+
+/* The probes that a runtime has added since the file was planted. */
+static void plant_more(struct session *session, struct planting *planting, struct module *module,
+                       struct planted_file *file)
+{
+    g_autoptr(GArray) more = g_array_copy(module->probes);
+    g_autoptr(GError) error = NULL;
+
+    g_array_remove_range(more, 0, file->count);
+    file->count = module->probes->len;
+    if (!links_attach(session->kernel, more, module->binary->fd, planting->scope, file->links,
+                      &error))
+        host_warn(&session->host, "cannot add a probe to %s: %s", module->name, error->message);
 }
 
 static bool plant_missing(struct session *session, struct planting *planting, struct image *image,
@@ -75,9 +91,12 @@ static bool plant_missing(struct session *session, struct planting *planting, st
 
     for (guint i = 0; i < image->mappings->len; i++) {
         struct module *module = g_array_index(image->mappings, struct mapping, i).module;
+        struct planted_file *file =
+            g_hash_table_lookup(planting->files, GSIZE_TO_POINTER(module->key.inode));
 
-        if (module->probes->len == 0 ||
-            g_hash_table_contains(planting->files, GSIZE_TO_POINTER(module->key.inode)))
+        if (file && file->count < module->probes->len)
+            plant_more(session, planting, module, file);
+        if (module->probes->len == 0 || file)
             continue;
         plant_file(session, planting, module);
         planted = true;

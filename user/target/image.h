@@ -44,8 +44,9 @@ struct image {
     struct profile_process *record;
     bool named_by_user;
     bool preexisting;
-    bool stale;  /* its mappings may have changed */
-    bool unseen; /* we have not read its mappings since its exec */
+    bool stale;        /* its mappings may have changed */
+    bool unseen;       /* we have not read its mappings since its exec */
+    bool wants_probes; /* set by a runtime's on_event() that appended to a module's probes */
     bool loader_ran;
     bool saw_last_poll;
     bool borrows_memory;
