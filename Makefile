@@ -25,7 +25,7 @@ LIBRARIES := libbpf libelf libdw jansson glib-2.0 zlib
 WARNINGS := -Wall -Wextra -Werror
 USER_FLAGS = -std=gnu11 -D_GNU_SOURCE $(WARNINGS) -Iuser -Ibpf \
 	$(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(LIBRARIES)))
-USER_LIBS = $(shell pkg-config --libs $(LIBRARIES)) -lZydis -liberty
+USER_LIBS = $(shell pkg-config --libs $(LIBRARIES)) -lZydis -liberty -lm
 # The kernel fixes the parameters of programs and callbacks, used or not.
 BPF_FLAGS = -target bpf -mcpu=v3 -O2 -g $(WARNINGS) -Wno-unused-parameter -Ivmlinux -Ibpf \
 	-idirafter /usr/include/$(shell $(CC) -dumpmachine)

@@ -70,9 +70,10 @@ struct row {
     __u32 pid;
     __u32 tid;
     __u16 depth;
-    __u8 end;        /* enum stack_end */
-    __u8 origin;     /* enum origin */
-    __u8 size_class; /* 1 + ceil(log2(size)), or 0 */
+    __u8 end;         /* enum stack_end */
+    __u8 origin;      /* enum origin */
+    __u8 size_class;  /* 1 + ceil(log2(size)), or 0 */
+    __u32 generation; /* the last one in which it was put on control.touched */
     char comm[COMM_LENGTH];
 };
 
@@ -204,6 +205,15 @@ enum loss {
     LOSS_COUNT
 };
 
+/* Of the sampler's estimates. */
+enum variance {
+    ALLOCS_VARIANCE,
+    FREES_VARIANCE,
+    VARIANCE_COUNT
+};
+
+#define MAX_TOUCHED_ROWS 4096
+
 /* Mapped into user space. */
 struct control {
     __u32 enabled;
@@ -213,6 +223,9 @@ struct control {
     __u32 burst; /* changes whenever the probes were out for a while */
     __u32 by_thread;
     __u32 by_size;
+    __u32 metered;    /* each process's CPU time and cost are measured */
+    __u32 generation; /* is added to every epoch, so that the last burst's links do not count */
+    __u32 trap_ns[2]; /* what a hit costs beyond its handler: emulated, stepped */
     __u32 self;
     __u32 namespace_level;
     __u32 namespace_inode;
@@ -226,6 +239,10 @@ struct control {
     __u64 losses[LOSS_COUNT];
     __s64 lost[TALLY_COUNT];
     struct module_key identified;
+    __s64 fuse_ns; /* burns down with the cost of metered hits; EVENT_FUSE is sent at its end */
+    __u64 variance[VARIANCE_COUNT];
+    __u32 touched_count;
+    __u64 touched[MAX_TOUCHED_ROWS]; /* keys of the rows that this generation has added to */
 };
 
 /* One for each CPU. */
@@ -234,6 +251,19 @@ struct cost {
     __u64 timed_hits;
     __u64 timed_ns;
     __u64 stepped_hits;
+};
+
+struct spending {
+    __u64 cpu_ns;
+    struct cost cost;
+    /* From the end of one handler to the start of an echo's, after an emulated or stepped site. */
+    __u64 echoes[2];
+    __u64 echo_ns[2];
+};
+
+/* One for each image that ran since user space last took them out. */
+struct meter {
+    struct spending while_enabled[2];
 };
 
 /* In cookie.flags: the kernel single-steps this site. The lower bits are the runtime's. */
@@ -256,8 +286,9 @@ enum event_kind {
     EVENT_EXEC,  /* value: the image that ended, or 0 */
     EVENT_EXIT,
     EVENT_ANCHOR_EXIT,
-    EVENT_LOADER,  /* the dynamic loader changed the mappings */
-    EVENT_MODULE,  /* struct module_event */
+    EVENT_LOADER, /* the dynamic loader changed the mappings */
+    EVENT_MODULE, /* struct module_event */
+    EVENT_FUSE,
     EVENT_RUNTIME, /* for the runtime `origin`, which may append its own data */
 };
 
@@ -303,3 +334,8 @@ enum heap_op {
 
 /* In cookie.flags: the function may jump to another probed one. */
 #define HEAP_TAIL_CALLS 1
+
+/* ---- The sampler ---- */
+
+/* In cookie.flags. */
+#define SAMPLER_FOLLOWS_FREES 1

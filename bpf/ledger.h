@@ -85,6 +85,22 @@ static __always_inline struct account find_account(const struct hit *hit, __u64 
     return row ? (struct account){row->tally, key} : lost_account(hit);
 }
 
+/* Spares user space a walk of the whole map after each burst. */
+static __always_inline void note_touch(struct control *c, struct account account)
+{
+    struct row *row = (struct row *)account.tally;
+
+    if (account.key == ROW_LOST || row->generation == c->generation)
+        return;
+    row->generation = c->generation;
+
+    __u64 index = __sync_fetch_and_add(&c->touched_count, 1);
+
+    barrier_var(index);
+    if (index < MAX_TOUCHED_ROWS)
+        c->touched[index] = account.key;
+}
+
 /* The account of the stack just taken. */
 static __always_inline struct account open_account(const struct hit *hit, enum origin origin,
                                                    __u64 type, __u64 size)
@@ -104,6 +120,8 @@ static __always_inline struct account open_account(const struct hit *hit, enum o
         if (account.key == ROW_LOST)
             count_loss(c, LOSS_ROWS);
     }
+    if (c->metered)
+        note_touch(c, account);
     return account;
 }
 

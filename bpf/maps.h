@@ -63,6 +63,9 @@ struct thread {
     __u64 last_allocated;
     __u64 last_freed;
     struct {
+        __u64 pc, ended;
+    } metered; /* the last such hit */
+    struct {
         __u64 stack, site, size;
     } request;                /* the last one, when frees are not followed */
     __s64 tally[TALLY_COUNT]; /* running sums, of which a region takes the difference */
@@ -119,6 +122,7 @@ HASH_MAP(modules, struct module_key, __u32, 1 << 14);
 HASH_MAP(table_sizes, __u32, __u32, 1 << 14);
 HASH_MAP(table_pages, struct piece_key, struct unwind_page, 1 << 16);
 HASH_MAP(layouts, struct piece_key, struct layout_page, 1 << 14);
+HASH_MAP(meters, __u32, struct meter, 1 << 13);
 /* Native frames whose calls to an allocator are counted elsewhere. */
 HASH_MAP(inner_calls, __u64, __u8, 1 << 14);
 

@@ -1,10 +1,12 @@
 /* What every uprobe program does first: find its thread and process, and meter itself. */
 #pragma once
 
+#include "meter.h"
 #include "tasks.h"
 #include "x86_64.h"
 
 #define TIMED_HIT_INTERVAL 61 /* prime, so that it does not fall in step with the target */
+#define MAX_HANDLER_NS 100000
 
 struct hit {
     struct pt_regs *regs;
@@ -12,6 +14,7 @@ struct hit {
     struct process *process;
     struct thread *thread;
     union cookie site;
+    __u64 started; /* 0 unless this hit is timed */
 };
 
 static __always_inline __u64 operand(const struct hit *hit, int index)
@@ -21,8 +24,8 @@ static __always_inline __u64 operand(const struct hit *hit, int index)
     return value_at(hit->regs, hit->site.place[index]);
 }
 
-/* False if the hit is none of our business. */
-static __always_inline bool hit_begin(struct hit *hit, struct pt_regs *regs)
+/* False if the hit is none of our business. A steady probe stays in between bursts. */
+static __always_inline bool hit_begin_as(struct hit *hit, struct pt_regs *regs, bool steady)
 {
     struct task_struct *task = bpf_get_current_task_btf();
     struct control *c = get_control();
@@ -36,8 +39,14 @@ static __always_inline bool hit_begin(struct hit *hit, struct pt_regs *regs)
     pid = t ? t->pid : process_id(c, task);
     p = bpf_map_lookup_elem(&processes, &pid);
     hit->site.bits = bpf_get_attach_cookie(regs);
-    if (!p || p->setting[SETTING_IGNORED] || hit->site.epoch != (__u8)p->setting[SETTING_EPOCH])
+    if (!p || hit->site.epoch != (__u8)(p->setting[SETTING_EPOCH] + (steady ? 0 : c->generation)))
         return false;
+    if (p->setting[SETTING_IGNORED]) {
+        /* It is not reported, but it pays for the trap. */
+        if (c->metered)
+            meter_hit(p->image, false, hit->site.flags / SITE_STEPPED, 0);
+        return false;
+    }
     if (!t)
         t = THREAD_VALUE(threads);
     if (!t) {
@@ -57,38 +66,59 @@ static __always_inline bool hit_begin(struct hit *hit, struct pt_regs *regs)
     return true;
 }
 
-static __always_inline void hit_end(const struct hit *hit, __u64 started)
+static __always_inline bool hit_begin(struct hit *hit, struct pt_regs *regs)
+{
+    return hit_begin_as(hit, regs, false);
+}
+
+/* The time now, or 0 if this hit is not one of those that are timed. */
+static __always_inline __u64 start_timing(const struct hit *hit)
+{
+    bool timed = ++hit->thread->hits % TIMED_HIT_INTERVAL == 0;
+
+    return timed || hit->control->metered ? bpf_ktime_get_ns() : 0;
+}
+
+static __always_inline void hit_end(const struct hit *hit, bool enabled)
 {
     __u32 zero = 0;
     struct cost *cost = bpf_map_lookup_elem(&costs, &zero);
+    __u64 ended = hit->started ? bpf_ktime_get_ns() : 0, elapsed = ended - hit->started;
 
     if (!cost)
         return;
+    /* That long, it has slept or been preempted. */
+    if (elapsed > MAX_HANDLER_NS)
+        elapsed = 0;
     cost->hits++;
     cost->stepped_hits += hit->site.flags / SITE_STEPPED;
-    if (started) {
-        cost->timed_hits++;
-        cost->timed_ns += bpf_ktime_get_ns() - started;
-    }
+    cost->timed_hits += elapsed != 0;
+    cost->timed_ns += elapsed;
+    if (!hit->control->metered)
+        return;
+    hit->thread->metered.pc = REGS_PC(hit->regs);
+    hit->thread->metered.ended = ended;
+    meter_hit(hit->thread->image, enabled, hit->site.flags / SITE_STEPPED, elapsed);
 }
 
 /*
  * Defines the program `name`; the body that follows gets `hit`. Programs are sleepable, so that
  * they can wait for a page or a lock. They return 0: anything else removes the probe.
  */
-#define PROBE(name)                                                    \
-    static __always_inline void name##_body(const struct hit *hit);    \
-    SEC("uprobe.s") int name(struct pt_regs *regs)                     \
-    {                                                                  \
-        struct hit hit;                                                \
-                                                                       \
-        if (hit_begin(&hit, regs) && hit.control->enabled) {           \
-            bool timed = ++hit.thread->hits % TIMED_HIT_INTERVAL == 0; \
-            __u64 started = timed ? bpf_ktime_get_ns() : 0;            \
-                                                                       \
-            name##_body(&hit);                                         \
-            hit_end(&hit, started);                                    \
-        }                                                              \
-        return 0;                                                      \
-    }                                                                  \
+#define PROBE(name)                                                 \
+    static __always_inline void name##_body(const struct hit *hit); \
+    SEC("uprobe.s") int name(struct pt_regs *regs)                  \
+    {                                                               \
+        struct hit hit;                                             \
+                                                                    \
+        if (hit_begin(&hit, regs)) {                                \
+            hit.started = start_timing(&hit);                       \
+            bool enabled = hit.control->enabled;                    \
+                                                                    \
+            if (enabled)                                            \
+                name##_body(&hit);                                  \
+            hit_end(&hit, enabled);                                 \
+        }                                                           \
+        return 0;                                                   \
+    }                                                               \
     static __always_inline void name##_body(const struct hit *hit)

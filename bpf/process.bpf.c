@@ -31,6 +31,8 @@ static __always_inline __u32 end_image(struct control *c, struct process *p)
     __u32 image = p->image, pid = p->pid;
     __s64 live_bytes = p->live_bytes;
 
+    if (c->metered)
+        settle_turn(c, bpf_get_smp_processor_id());
     if (bpf_map_delete_elem(&processes, &pid))
         return 0;
     __sync_fetch_and_add(&c->live_bytes, -live_bytes);
@@ -132,7 +134,7 @@ int on_loader(struct pt_regs *regs)
     struct event event;
     struct hit hit;
 
-    if (hit_begin(&hit, regs)) {
+    if (hit_begin_as(&hit, regs, true)) {
         hit.process->salt = new_salt();
         describe_thread(&event, hit.thread, EVENT_LOADER);
         send_event_and_hold(hit.control, &event, sizeof(event));

@@ -1,21 +1,15 @@
 """A malloc and a free under 16 frames; then start-up, shutdown and memory on real programs."""
-import shutil
 import signal
 import time
 from pathlib import Path
 
+from bench import peers
 from bench.figures import EMPTY_PROBES, best_round, best_round_profiled, show
 from support import inspection
-from support.build import LIBRARIES, fixture, fixture_on
+from support.build import fixture, fixture_on
 from support.processes import read_line, start, wait_until
 from support.profiling import Profiler, start_gated
 from support.services import load_redis, start_redis
-
-BPFTRACE = """
-uprobe:LIBC:malloc { @size[tid] = arg0; }
-uretprobe:LIBC:malloc { @bytes[ustack] = sum(@size[tid]); @live[retval] = @size[tid]; }
-uprobe:LIBC:free { delete(@live[arg0]); }
-"""
 
 
 def against_floor(label, target, *arguments, goal=True):
@@ -34,19 +28,10 @@ def against_floor(label, target, *arguments, goal=True):
 
 
 def with_bpftrace(program):
-    """bpftrace probes every process that maps the file, so the target gets a libc of its own."""
-    libc = Path("private/libc.so.6").resolve()
-    libc.parent.mkdir()
-    shutil.copy(LIBRARIES / libc.name, libc)
-    target = start_gated([program], env={"LD_LIBRARY_PATH": str(libc.parent)})
-    script = BPFTRACE.replace("LIBC", str(libc))
-    tracer = start(["bpftrace", "-e", script])
-    wait_until(lambda: inspection.patched_bytes(target.pid) >= 2 or tracer.poll() is not None)
-    assert tracer.poll() is None, tracer.communicate()
-    cost = best_round(target, rounds=3)
-    tracer.send_signal(signal.SIGINT)
-    tracer.communicate()
-    return cost
+    libc, env = peers.private_copy("libc.so.6")
+    target = start_gated([program], env=env)
+    with peers.bpftrace(libc, target.pid):
+        return best_round(target, rounds=3)
 
 
 def with_heaptrack(program):

@@ -6,13 +6,16 @@ EMPTY_PROBES = {"ALLOCPROF_EMPTY_PROBES": "1"}
 missed = []
 
 
+def verdict(label, value, at_most):
+    if at_most is None:
+        return ""
+    if value > at_most:
+        missed.append(label)
+    return f"{'ok' if value <= at_most else 'MISSED'}: at most {at_most:g}"
+
+
 def show(label, value, unit, at_most=None):
-    verdict = ""
-    if at_most is not None:
-        verdict = f"{'ok' if value <= at_most else 'MISSED'}: at most {at_most:g}"
-        if value > at_most:
-            missed.append(label)
-    print(f"{label:<52}{value:>12,.2f} {unit:<8}{verdict}".rstrip(), flush=True)
+    print(f"{label:<56}{value:>12,.2f} {unit:<8}{verdict(label, value, at_most)}".rstrip(), flush=True)
 
 
 def best_round(target, rounds=7):

@@ -7,12 +7,23 @@ from pathlib import Path
 import pytest
 
 from support import inspection
-from support.build import ALLOCPROF, fixture, fixture_on
+from support.build import ALLOCPROF, SAMPLER, fixture, fixture_on
 from support.processes import TIMEOUT, output_of, read_line, run, start, wait_until
 from support.profiling import (Profiler, assert_matches, finish, ledgers, profile_attached,
                                profile_command, start_gated)
 
 SMALL = ["--max-blocks", "4096"]
+# Low enough that the fixtures here run into it, and often enough that they are picked from.
+MODES = {"exact": [], "bursts": ["--max-overhead", "1"], "sampling": ["--sample", "4K"]}
+
+
+@pytest.fixture(params=MODES)
+def mode(request):
+    return MODES[request.param]
+
+
+def start_in(mode, *command):
+    return start_gated(command, env={"LD_PRELOAD": str(SAMPLER)} if "--sample" in mode else None)
 
 
 def without_ledger(output):
@@ -30,19 +41,28 @@ def test_throw_longjmp_and_swapcontext_out_of_new(allocator):
     assert_matches(profile.row("afterwards"), ledgers(output)[0]["afterwards"], but=["peak_bytes"])
 
 
-def test_a_failed_new_that_aborts_by_itself():
+@pytest.mark.parametrize("allocator", ["glibc", "jemalloc", "tcmalloc"])
+@pytest.mark.parametrize("options", [MODES["bursts"], ["--sample", "1"]], ids=["bursts", "sampling"])
+def test_leaving_new_in_the_cheap_modes(allocator, options):
+    program, _ = fixture_on(allocator, "unusual_exits.cc")
+    profile, output = profile_command([program], *options, status=7)
+    assert without_ledger(output) == without_ledger(run([program]).stdout)
+    assert profile.row("afterwards")["bytes"] == ledgers(output)[0]["afterwards"]["bytes"]
+
+
+def test_a_failed_new_that_aborts_by_itself(mode):
     """Debian builds mimalloc as C, so that it cannot throw."""
     program, _ = fixture_on("mimalloc", "unusual_exits.cc")
     alone = run([program])
     assert alone.returncode == -signal.SIGABRT
-    _, output = profile_command([program], status=128 + signal.SIGABRT)
+    _, output = profile_command([program], *mode, status=128 + signal.SIGABRT)
     assert output == alone.stdout
 
 
-def test_a_hundred_attaches_under_load():
-    target = start_gated([fixture("load.c")])
+def test_a_hundred_attaches_under_load(mode):
+    target = start_in(mode, fixture("load.c"))
     for _ in range(100):
-        assert " allocs" in output_of([ALLOCPROF, "-p", target.pid, "-d", "20ms", *SMALL])
+        assert " allocs" in output_of([ALLOCPROF, "-p", target.pid, "-d", "20ms", *SMALL, *mode])
     assert inspection.patched_bytes(target.pid) == 0
     assert finish(target) == "intact\n"
 
@@ -55,11 +75,11 @@ def start_up_time(*arguments):
     return elapsed
 
 
-def test_sigkill_at_any_stage_of_attaching():
-    target = start_gated([fixture("load.c")])
-    span = 1.5 * start_up_time("-p", target.pid)
+def test_sigkill_at_any_stage_of_attaching(mode):
+    target = start_in(mode, fixture("load.c"))
+    span = 1.5 * start_up_time("-p", target.pid, *mode)
     for step in range(25):
-        profiler = start([ALLOCPROF, "-p", target.pid, "-d", "50ms", *SMALL])
+        profiler = start([ALLOCPROF, "-p", target.pid, "-d", "50ms", *SMALL, *mode])
         time.sleep(span * step / 20)
         profiler.kill()
         profiler.wait()
@@ -67,12 +87,12 @@ def test_sigkill_at_any_stage_of_attaching():
     assert finish(target) == "intact\n"
 
 
-def test_sigkill_at_any_stage_of_a_started_command():
+def test_sigkill_at_any_stage_of_a_started_command(mode):
     script = f"for i in 1 2 3; do /bin/true; done; {fixture('load.c')}; echo status $?"
-    span = 2 * start_up_time("-p", start_gated([fixture("load.c")]).pid)
+    span = 2 * start_up_time("-p", start_in(mode, fixture("load.c")).pid, *mode)
     outputs = set()
     for step in range(25):
-        profiler = start([ALLOCPROF, *SMALL, "--", "sh", "-c", script])
+        profiler = start([ALLOCPROF, *SMALL, *mode, "--", "sh", "-c", script])
         time.sleep(span * step / 20)
         if step == 24:
             wait_until(lambda: "profiling" in read_line(profiler.stderr))
@@ -82,33 +102,35 @@ def test_sigkill_at_any_stage_of_a_started_command():
     assert outputs == {"", "ready\nintact\nstatus 0\n"}
 
 
-def test_a_bystander_on_the_same_libc_has_no_probes():
-    target, bystander = (start_gated([fixture("lifecycle.c"), "waits"]) for _ in range(2))
-    profiler = Profiler("-p", target.pid, "--by", "process")
-    newcomer = start_gated([fixture("lifecycle.c"), "waits"])
+def test_a_bystander_on_the_same_libc_has_no_probes(mode):
+    target, bystander = (start_in(mode, fixture("lifecycle.c"), "waits") for _ in range(2))
+    profiler = Profiler("-p", target.pid, "--by", "process", *mode)
+    newcomer = start_in(mode, fixture("lifecycle.c"), "waits")
     assert inspection.patched_bytes(target.pid) > 0
     assert inspection.patched_bytes(bystander.pid) == inspection.patched_bytes(newcomer.pid) == 0
     for process in (bystander, newcomer, target):
         finish(process)
-    assert [(row["pid"], row["allocs"]) for row in profiler.wait()["rows"]] == [(target.pid, 100)]
+    rows = profiler.wait()["rows"]
+    assert {row["pid"] for row in rows} <= {target.pid}
+    assert "--sample" in mode or rows[0]["allocs"] == 100
 
 
-def test_a_command_inherits_what_it_would_have():
-    script = "grep -E '^Sig(Blk|Ign|Pnd)' /proc/self/status; ulimit -n; ls /proc/self/fd; env | sort"
+def test_a_command_inherits_what_it_would_have(mode):
+    script = "grep -E '^Sig(Blk|Ign|Pnd)' /proc/self/status; ulimit -n; ls /proc/self/fd; env | grep -v ^LD_PRELOAD= | sort"
     limited = ["sh", "-c", 'ulimit -Sn 500; trap "" CHLD; exec "$@"', "sh"]
     command = ["bash", "-c", script]
-    assert output_of([*limited, ALLOCPROF, "-o", "p.json", "--", *command]) == output_of([*limited, *command])
+    assert output_of([*limited, ALLOCPROF, "-o", "p.json", *mode, "--", *command]) == output_of([*limited, *command])
 
 
 @pytest.mark.parametrize("script, status", [("exit 42", 42), ("kill -SEGV $$", 128 + signal.SIGSEGV)])
-def test_a_failed_command_passes_its_status_on_after_the_report(script, status):
-    profile, _ = profile_command(["sh", "-c", script], status=status)
-    assert profile["totals"]["allocs"] > 0
+def test_a_failed_command_passes_its_status_on_after_the_report(mode, script, status):
+    profile, _ = profile_command(["sh", "-c", script], *mode, status=status)
+    assert "--sample" in mode or profile["totals"]["allocs"] > 0
 
 
-def test_job_control_and_signals_reach_a_started_command():
+def test_job_control_and_signals_reach_a_started_command(mode):
     script = 'trap "echo urgent" URG; echo $$; kill -STOP $$; /bin/true; kill -URG $$; echo done'
-    profiler = Profiler("--", "sh", "-c", script)
+    profiler = Profiler(*mode, "--", "sh", "-c", script)
     pid = int(read_line(profiler.process.stdout))
     wait_until(lambda: "stop" in Path(f"/proc/{pid}/status").read_text())
     time.sleep(0.3)
@@ -118,8 +140,8 @@ def test_job_control_and_signals_reach_a_started_command():
     assert profiler.stdout == "urgent\ndone\n"
 
 
-def test_a_command_outlives_the_duration_untraced():
-    profiler = Profiler("-d", "300ms", "--", fixture("load.c"))
+def test_a_command_outlives_the_duration_untraced(mode):
+    profiler = Profiler("-d", "300ms", *mode, "--", fixture("load.c"))
     profiler.process.wait(TIMEOUT)
     pid = int(read_line(profiler.process.stderr).split("(")[1].split(")")[0])
     assert "TracerPid:\t0" in Path(f"/proc/{pid}/status").read_text()
@@ -127,14 +149,21 @@ def test_a_command_outlives_the_duration_untraced():
     assert profiler.stdout == "ready\nintact\n"
 
 
-def test_a_target_under_a_seccomp_allow_list_survives():
-    profile, output = profile_attached([fixture("lifecycle.c"), "sandboxed"])
+@pytest.mark.parametrize("options", [[], ["--max-overhead", "5"]])
+def test_a_target_under_a_seccomp_allow_list_survives(options):
+    profile, output = profile_attached([fixture("lifecycle.c"), "sandboxed"], *options)
+    assert profile.row("briefly")["allocs"] == ledgers(output)[0]["briefly"]["allocs"]
+
+
+def test_the_sampler_makes_no_system_call():
+    profile, output = profile_command([fixture("lifecycle.c"), "sandboxed"], "--sample", "1")
     assert profile.row("briefly")["allocs"] == ledgers(output)[0]["briefly"]["allocs"]
 
 
 @pytest.mark.parametrize("forced", [False, True])
 def test_no_return_probe_where_the_kernel_would_kill(forced):
-    target = start_gated([fixture("pairs.c"), 100])
+    # Static, or another profiler's return probe on the same malloc would be ours too.
+    target = start_gated([fixture("pairs.c", "-static"), 100])
     profiler = Profiler("-p", target.pid, *["--force-frees"] * forced,
                         env={"ALLOCPROF_FORCE_SECCOMP_FAULT": "1"})
     target.stdin.write(b"\n")

@@ -55,3 +55,8 @@ def test_doctor_names_the_allocator(allocator, library):
     report = output_of([ALLOCPROF, "doctor", "-p", target.pid])
     probes, stepped = re.search(rf"{library}\S*: (\d+) probes, (\d+) of them", report).groups()
     assert int(stepped) < int(probes)
+
+
+def test_a_duration_shorter_than_a_commands_start_up():
+    profiler = Profiler("-d", "1ms", "--", fixture("load.c"))
+    assert "allocs" in profiler.wait()["totals"]

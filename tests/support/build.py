@@ -11,6 +11,7 @@ FIXTURES = REPOSITORY / "tests/fixtures"
 BUILD = Path(os.environ.get("ALLOCPROF_BUILD", REPOSITORY / "build"))
 ALLOCPROF = BUILD / "allocprof"
 SANITIZED = BUILD / "sanitized/allocprof"
+SAMPLER = BUILD / "liballocprof-sample.so"
 LIBRARIES = Path("/usr/lib/x86_64-linux-gnu")
 
 # Without frame pointers, as distributions build; and with every call left in.

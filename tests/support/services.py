@@ -10,11 +10,11 @@ def free_port():
         return listener.getsockname()[1]
 
 
-def start_redis():
+def start_redis(wrapper=(), env=None):
     """Returns the process and its loopback port."""
     port = free_port()
-    server = start(["redis-server", "--bind", "127.0.0.1", "--port", port, "--save", "",
-                    "--loglevel", "warning"])
+    server = start([*wrapper, "redis-server", "--bind", "127.0.0.1", "--port", port, "--save", "",
+                    "--loglevel", "warning"], env=env)
     wait_until(lambda: "PONG" in run(["redis-cli", "-h", "127.0.0.1", "-p", port, "ping"]).stdout)
     return server, port
 

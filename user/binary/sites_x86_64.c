@@ -1,8 +1,14 @@
 #include "binary/sites_x86_64.h"
 
 #define MAX_STRAIGHT_LINE 64
+#define MAX_JUST_AFTER 8
 
 static const enum reg argument_registers[] = {RDI, RSI, RDX, RCX, R8, R9};
+
+uint8_t argument_place(int position)
+{
+    return argument_registers[position - 1];
+}
 
 static bool place_arguments(const struct values *values, struct arguments arguments,
                             union cookie *cookie)
@@ -139,4 +145,31 @@ void exit_sites(struct binary *binary, const struct body *body, GArray *sites)
 void exit_sites_with_offset(struct binary *binary, const struct body *body, GArray *sites)
 {
     add_exits(binary, body, true, sites);
+}
+
+static uint64_t first_emulated(struct binary *binary, uint64_t address)
+{
+    struct instruction at;
+
+    for (int i = 0; i < MAX_JUST_AFTER && address && decode(binary, address, &at); i++) {
+        if (is_emulated(&at))
+            return address;
+        address = at.flow == FLOW_ON ? at.next : 0;
+    }
+    return 0;
+}
+
+int sites_just_after(struct binary *binary, uint64_t address, uint64_t sites[2])
+{
+    struct instruction at;
+    int count = 0;
+
+    if (!decode(binary, address, &at))
+        return 0;
+    if ((at.flow == FLOW_ON || at.flow == FLOW_BRANCH) &&
+        (sites[count] = first_emulated(binary, at.next)))
+        count++;
+    if ((sites[count] = first_emulated(binary, at.target)))
+        count++;
+    return count;
 }

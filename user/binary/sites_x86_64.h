@@ -12,6 +12,9 @@ struct arguments {
     uint8_t position[3];
 };
 
+/* Where that argument is at a function's first instruction. */
+uint8_t argument_place(int position);
+
 struct site {
     uint64_t address;
     union cookie cookie; /* `place`, `extra` (return slot - sp) and SITE_STEPPED are filled in */
@@ -31,3 +34,6 @@ struct site entry_site(struct binary *binary, const struct body *body, struct ar
 void exit_sites(struct binary *binary, const struct body *body, GArray *sites);
 /* Likewise, but the result is operand 0 plus cookie.place[2], which leaves fewer sites stepped. */
 void exit_sites_with_offset(struct binary *binary, const struct body *body, GArray *sites);
+
+/* Emulated instructions that run right after the one at `address`. Returns how many. */
+int sites_just_after(struct binary *binary, uint64_t address, uint64_t sites[2]);

@@ -4,8 +4,10 @@
 #include <unistd.h>
 
 #include "collect/session.h"
+#include "runtime/sampler.h"
 
 #define POLL_US 250000
+#define START_UP_US 5000000
 #define SETTLE_US 5000 /* for handlers that were running when counting stopped */
 
 static const char *describe_targets(const struct session *session, GString *text)
@@ -32,9 +34,14 @@ void announce_start(struct session *session)
 
     if (session->started)
         return;
+    bursts_put_first_in(session);
+    if (session->failure)
+        return;
     session->started = true;
     session->started_at = g_get_monotonic_time();
-    session->kernel->control->enabled = true;
+    /* A started command has been counted from its beginning, and may be between bursts by now. */
+    if (!session->request->command)
+        session->kernel->control->enabled = true;
     say("profiling %s%s", describe_targets(session, text),
         session->request->duration_us || session->request->command ? "" : "; Ctrl-C stops");
     if (observer->on_start)
@@ -79,6 +86,10 @@ static bool fail_uncovered(const struct session *session, const struct profile_p
         return fail(error,
                     "no garbage collector that allocprof knows in %s (%d); leave out --gc-only",
                     process->comm, process->pid);
+    if (session->request->sample_bytes)
+        return fail(error, "cannot sample %s (%d): it is %s", process->comm, process->pid,
+                    process->not_covered ? process->not_covered
+                                         : "gone, or ignores LD_PRELOAD; leave out --sample");
     return fail(error, "no allocator found in %s (%d): it is %s", process->comm, process->pid,
                 process->not_covered ? process->not_covered
                                      : "gone, or has no allocator that --runtime allows");
@@ -145,17 +156,27 @@ static int take_over_signals(struct inheritance *inheritance)
     return signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC);
 }
 
+static bool is_wanted(const struct request *request, const struct runtime *runtime)
+{
+    if (request->sample_bytes || runtime == &sampler_runtime)
+        return request->sample_bytes && runtime == &sampler_runtime;
+    if (runtime->origin == ORIGIN_REGIONS)
+        return !request->max_overhead;
+    return request->runtimes & 1U << runtime->origin;
+}
+
 static void configure(struct session *session)
 {
     const struct request *request = session->request;
     struct control *control = session->kernel->control;
     struct active_runtime *active = session->runtimes;
 
-    session->host = (struct runtime_host){session->kernel, session->profile, request->frees,
-                                          request->gc_only, request->regions};
+    session->host =
+        (struct runtime_host){session->kernel,  session->profile, request->frees,
+                              request->gc_only, request->regions, request->sample_bytes};
     /* Any process may install a filter at any moment, so none can be given a return probe. */
     if (session->trial.returns_kill_under_seccomp && request->frees && !request->force_frees &&
-        !request->gc_only) {
+        !request->gc_only && !request->sample_bytes) {
         session->host.frees = false;
         host_warn(&session->host,
                   "on this kernel a return probe kills a process under a seccomp filter, so frees "
@@ -166,7 +187,7 @@ static void configure(struct session *session)
     control->by_thread = session->profile->has_threads = request->by_thread;
     control->by_size = session->profile->has_sizes = request->by_size;
     for (const struct runtime *const *runtime = runtimes; *runtime; runtime++)
-        if (!(*runtime)->name || request->runtimes & 1U << (*runtime)->origin)
+        if (is_wanted(request, *runtime))
             *active++ = (struct active_runtime){*runtime, (*runtime)->create(&session->host)};
 }
 
@@ -177,12 +198,17 @@ static bool start(struct session *session, GError **error)
     for (guint i = 0; request->pids && i < request->pids->len; i++)
         if (!check_pid(g_array_index(request->pids, pid_t, i), error))
             return false;
-    session->kernel = kernel_open(request->capacity, error);
+    struct capacity capacity = request->capacity;
+
+    /* The index alone is half of our memory. */
+    if (!request->frees)
+        capacity.blocks = 1;
+    session->kernel = kernel_open(capacity, error);
     if (!session->kernel || !images_init(session, error) ||
         !run_trial(session->kernel, &session->trial, error))
         return false;
     configure(session);
-    if (!kernel_watch_processes(session->kernel, error))
+    if (!kernel_watch_processes(session->kernel, error) || !bursts_start(session, error))
         return false;
     session->started_at = g_get_monotonic_time();
     if (request->command)
@@ -208,11 +234,14 @@ static bool wait_and_react(struct session *session, int signals, gint64 until)
                                {session->file_watcher, POLLIN, 0},
                                {session->observer_fd, POLLIN, 0}};
     const struct observer *observer = &session->request->observer;
-    gint64 wait_us = session->stale->len ? 0 : MAX(until - g_get_monotonic_time(), 0);
+    gint64 left_us = MIN(until, bursts_deadline(session)) - g_get_monotonic_time();
+    gint64 wait_us = session->stale->len ? 0 : MAX(left_us, 0);
     struct signalfd_siginfo signal;
     bool stop = false;
 
-    poll(sources, G_N_ELEMENTS(sources), (int)((wait_us + 999) / 1000));
+    ppoll(sources, G_N_ELEMENTS(sources),
+          &(struct timespec){wait_us / G_USEC_PER_SEC, wait_us % G_USEC_PER_SEC * 1000}, NULL);
+    bursts_step(session);
     while (read(signals, &signal, sizeof(signal)) == sizeof(signal))
         stop |= signal.ssi_signo != SIGCHLD;
     unplant_changed_files(session);
@@ -224,6 +253,16 @@ static bool wait_and_react(struct session *session, int signals, gint64 until)
     return stop;
 }
 
+/* The clock is reset once a command has its probes; one that never gets any is not waited for. */
+static gint64 deadline(const struct session *session)
+{
+    gint64 duration = session->request->duration_us;
+
+    if (!duration)
+        return G_MAXINT64;
+    return session->started_at + (session->started ? duration : MAX(duration, START_UP_US));
+}
+
 /* Returns whether a signal ended it. */
 static bool run(struct session *session, int signals)
 {
@@ -231,7 +270,7 @@ static bool run(struct session *session, int signals)
     gint64 next_poll = g_get_monotonic_time() + POLL_US, intervals = 1;
 
     while (!targets_have_ended(session) && !session->failure) {
-        gint64 end = request->duration_us ? session->started_at + request->duration_us : G_MAXINT64;
+        gint64 end = deadline(session);
         gint64 next_interval = request->interval_us
                                    ? session->started_at + intervals * request->interval_us
                                    : G_MAXINT64;
@@ -280,6 +319,7 @@ static bool check_command(struct session *session, GError **error)
 static bool finish(struct session *session, bool interrupted, struct outcome *outcome,
                    GError **error)
 {
+    bursts_settle(session, true);
     session->kernel->control->enabled = false;
     g_hash_table_remove_all(session->plantings);
     g_usleep(SETTLE_US);
@@ -313,6 +353,8 @@ static void release(struct session *session)
     g_hash_table_unref(session->modules);
     g_hash_table_unref(session->module_ids);
     g_hash_table_unref(session->samples);
+    bursts_free(session->bursts);
+    extrapolation_free(session->extrapolation);
     tracer_release(&session->tracer);
     if (session->file_watcher >= 0)
         close(session->file_watcher);

@@ -1,6 +1,7 @@
 #include <unistd.h>
 
 #include "collect/session.h"
+#include "runtime/sampler.h"
 
 #define LET_GO_US 500000
 #define EXIT_GRACE_US 300000
@@ -56,6 +57,8 @@ bool command_start(struct session *session, GError **error)
     const struct request *request = session->request;
     struct tracer_client client = {session, on_held, on_exiting};
 
+    if (request->sample_bytes && !(session->launch.preload = sampler_library(error)))
+        return false;
     if (!launch_prepare(&session->launch, request->command, request->as_root, &session->inheritance,
                         error) ||
         !tracer_start(&session->tracer, session->launch.pid, request->follow, client, error))

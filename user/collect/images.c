@@ -92,6 +92,8 @@ void image_release(struct session *session, struct image *image)
     FOR_EACH_RUNTIME (runtime, session, release)
         runtime->is->release(runtime->state, image);
     image_publish_layout(session, image, 0);
+    if (session->extrapolation)
+        extrapolation_forget(session->extrapolation, image->id);
     session->unseen_images += image->unseen && !image->ignored && !image->record->samples;
     image->record->ended = true;
     image_free(image);

@@ -8,13 +8,20 @@
 void note_cost(struct session *session)
 {
     struct cost cost = kernel_cost(session->kernel);
-    double handler_ns = cost.timed_hits ? (double)cost.timed_ns / (double)cost.timed_hits : 0;
 
     session->profile->probe_hits = (int64_t)cost.hits;
-    session->profile->probe_cost_ns =
-        (int64_t)((double)cost.hits * handler_ns +
-                  (double)(cost.hits - cost.stepped_hits) * session->trial.emulated_ns +
-                  (double)cost.stepped_hits * session->trial.stepped_ns);
+    session->profile->probe_cost_ns = (int64_t)probe_cost_ns(&cost, &session->trial);
+}
+
+void note_estimates(struct session *session)
+{
+    struct quality *quality = &session->profile->quality;
+
+    if (session->extrapolation && session->kernel->control->burst) {
+        quality->estimated = true;
+        quality->method = "bursts";
+        extrapolation_intervals(session->extrapolation, profile_totals(session->profile), quality);
+    }
 }
 
 static void note_losses(struct session *session)
@@ -75,8 +82,11 @@ void note_quality(struct session *session)
 
     note_losses(session);
     note_processes(session);
-    if (!session->host.frees && !session->host.gc_only)
+    if (!session->host.frees && !session->host.gc_only && !session->host.sample_bytes)
         profile_warn(profile, "without frees, allocs and bytes count requests, failed ones too");
+    if (session->extrapolation && profile->quality.method && !profile->quality.has_interval)
+        profile_warn(profile, "too few bursts to say how good the estimates are; profile for "
+                              "longer, or raise --max-overhead");
     if (session->dropped_rows && session->host.frees)
         profile_warn(profile, "the total peak_bytes may include the first moments of processes "
                               "that --comm or --cgroup left out");

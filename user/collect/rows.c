@@ -30,6 +30,13 @@ static void set_counters(struct counters *counters, const __s64 tally[TALLY_COUN
         counters->value[i] = counters->measured & HAS(i) ? values[i] : 0;
 }
 
+static void update_sample(struct session *session, struct sample *sample, const struct row *row)
+{
+    set_counters(&sample->counters, row->tally);
+    if (session->extrapolation)
+        extrapolate_row(session->extrapolation, row->image, row->id, &sample->counters);
+}
+
 static void name_frame(struct session *session, struct image *image, uint64_t raw,
                        GPtrArray *frames)
 {
@@ -94,7 +101,7 @@ static struct sample *make_sample(struct session *session, struct image *image,
     sample->thread = row->tid ? profile_string(session->profile, thread) : NULL;
     sample->size = row->size_class ? 1ULL << MIN(row->size_class - 1, 62) : 0;
     session->profile->measured |= meaning.measured;
-    set_counters(&sample->counters, row->tally);
+    update_sample(session, sample, row);
     return sample;
 }
 
@@ -110,19 +117,39 @@ static void read_row(void *data, const void *key, const void *value)
                                       NULL, &sample))
         g_array_append_val(reading->new_rows, keyed);
     else if (sample)
-        set_counters(&((struct sample *)sample)->counters, keyed.row.tally);
+        update_sample(reading->session, sample, &keyed.row);
     if (image && image->settled)
         g_array_append_val(reading->final_rows, keyed);
 }
 
-static void read_rows(struct session *session)
+static void read_touched(struct reading *reading)
+{
+    const struct kernel *kernel = reading->session->kernel;
+    int rows = kernel_map(kernel, "rows");
+    g_autoptr(GHashTable) listed = g_hash_table_new(NULL, NULL);
+    struct row row;
+
+    for (uint32_t i = 0; i < MIN(kernel->control->touched_count, MAX_TOUCHED_ROWS); i++) {
+        uint64_t key = kernel->control->touched[i];
+
+        /* Two threads may each have listed it. */
+        if (g_hash_table_add(listed, GSIZE_TO_POINTER(key)) &&
+            bpf_map_lookup_elem(rows, &key, &row) == 0)
+            read_row(reading, &key, &row);
+    }
+}
+
+static void read_rows(struct session *session, bool only_touched)
 {
     g_autoptr(GArray) new_rows = g_array_new(FALSE, FALSE, sizeof(struct keyed_row));
     g_autoptr(GArray) final_rows = g_array_new(FALSE, FALSE, sizeof(struct keyed_row));
     struct reading reading = {session, new_rows, final_rows};
 
-    kernel_read_map(session->kernel, "rows", sizeof(uint64_t), sizeof(struct row), read_row,
-                    &reading);
+    if (only_touched)
+        read_touched(&reading);
+    else
+        kernel_read_map(session->kernel, "rows", sizeof(uint64_t), sizeof(struct row), read_row,
+                        &reading);
     /* Whatever these rows refer to was announced before they were made. */
     images_read_events(session);
     for (guint i = 0; i < new_rows->len; i++) {
@@ -147,9 +174,11 @@ static void read_lost(struct session *session)
     struct counters lost = {.measured = profile->measured};
 
     set_counters(&lost, control->lost);
+    profile->quality.lost = counters_events(&lost) + (int64_t)control->losses[LOSS_THREADS];
+    if (session->extrapolation)
+        extrapolate_lost(session->extrapolation, &lost);
     if (!counters_are_zero(&lost))
         profile_special_sample(profile, &profile->lost, "[lost]")->counters = lost;
-    profile->quality.lost = counters_events(&lost) + (int64_t)control->losses[LOSS_THREADS];
     profile->peak_bytes = control->peak_bytes;
 }
 
@@ -173,22 +202,30 @@ static gboolean release_if_settled(void *id G_GNUC_UNUSED, void *image, void *se
     return TRUE;
 }
 
+void rows_read(struct session *session, bool only_touched)
+{
+    read_rows(session, only_touched && session->kernel->control->touched_count <= MAX_TOUCHED_ROWS);
+}
+
 void rows_poll(struct session *session, bool last)
 {
     GHashTableIter each;
     void *value;
 
+    bursts_settle(session, last);
     images_read_events(session);
     for (g_hash_table_iter_init(&each, session->images);
          g_hash_table_iter_next(&each, NULL, &value);) {
         struct image *image = value;
 
         image->settled = image->ended;
+        if (session->extrapolation && (image->settled || last))
+            extrapolation_conclude(session->extrapolation, image->id);
         FOR_EACH_RUNTIME (runtime, session, poll)
             if (!image->ignored)
                 runtime->is->poll(runtime->state, image, last);
     }
-    read_rows(session);
+    read_rows(session, false);
     read_lost(session);
     FOR_EACH_RUNTIME (runtime, session, after_poll)
         runtime->is->after_poll(runtime->state, last);
@@ -198,6 +235,7 @@ void rows_poll(struct session *session, bool last)
         sweep_blocks(session);
         modules_drop_idle(session);
     }
+    note_estimates(session);
     session->profile->duration_ns = 1000 * (g_get_monotonic_time() - session->started_at);
     note_moment(session, last);
 }

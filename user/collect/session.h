@@ -2,6 +2,7 @@
 #pragma once
 
 #include "collect/collect.h"
+#include "collect/extrapolation.h"
 #include "probe/trial_x86_64.h"
 #include "runtime/runtime.h"
 #include "target/launch.h"
@@ -48,6 +49,11 @@ struct session {
     /* planting.c */
     GHashTable *plantings; /* pid, or 0 for everyone -> struct planting */
     int file_watcher;
+    bool probes_are_out; /* between bursts */
+
+    /* bursts.c and extrapolation.c; NULL without --max-overhead */
+    struct bursts *bursts;
+    struct extrapolation *extrapolation;
 
     /* rows.c */
     GHashTable *samples; /* row id -> struct sample, or NULL if it is not reported */
@@ -91,6 +97,8 @@ void image_survey(struct session *session, struct image *image);
 void planting_init(struct session *session);
 /* Returns whether it planted anything. */
 bool plant(struct session *session, struct image *image);
+/* Puts the probes in for a burst, or takes them out. Returns how many are slow to take out. */
+guint planting_switch(struct session *session, bool in);
 void planting_lose_anchor(struct session *session, struct image *image, pid_t tid);
 void planting_after_exec(struct session *session, pid_t pid);
 void unplant_process(struct session *session, pid_t pid);
@@ -99,6 +107,18 @@ void unplant_changed_files(struct session *session);
 
 /* rows.c: from the kernel's counters to samples. */
 void rows_poll(struct session *session, bool last);
+/* Just the counters; perhaps only of the rows that this burst has added to. */
+void rows_read(struct session *session, bool only_touched);
+
+/* bursts.c: when the probes are in. Without --max-overhead these do nothing. */
+bool bursts_start(struct session *session, GError **error);
+void bursts_put_first_in(struct session *session);
+/* When bursts_step() is due, unless an event comes first. */
+gint64 bursts_deadline(const struct session *session);
+void bursts_step(struct session *session);
+/* Ends the weighed part of a burst, and reads the meters. */
+void bursts_settle(struct session *session, bool last);
+void bursts_free(struct bursts *bursts);
 
 /* timeline.c */
 void note_moment(struct session *session, bool last);
@@ -108,6 +128,7 @@ void inspect_modules(struct session *session);
 
 /* quality.c */
 void note_cost(struct session *session);
+void note_estimates(struct session *session);
 void note_quality(struct session *session);
 
 /* command.c: a command that we start. */

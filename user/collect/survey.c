@@ -1,6 +1,7 @@
 #include <fnmatch.h>
 
 #include "collect/session.h"
+#include "runtime/sampler.h"
 #include "target/container.h"
 
 #define MAX_SURVEY_ROUNDS 4
@@ -97,6 +98,8 @@ static void judge_coverage(struct session *session, struct image *image)
     }
     if (session->request->gc_only)
         reason = NULL;
+    else if (session->request->sample_bytes && !image->covered)
+        reason = is_dynamic && !image->preexisting ? NULL : sampler_absence(is_dynamic);
     else if (is_go)
         reason = image->covered ? "a Go program: only its C allocations are seen"
                                 : "a Go program, which manages its own heap; use Go's pprof";

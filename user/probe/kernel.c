@@ -40,6 +40,8 @@ static uint32_t entries_for(const struct capacity *capacity, const struct bpf_ma
         return capacity->stacks + MAX_FRAMES / CHUNK_FRAMES * MIN(capacity->stacks, 16384);
     if (g_str_equal(name, "processes"))
         return capacity->processes;
+    if (g_str_equal(name, "turns"))
+        return MAX(libbpf_num_possible_cpus(), 1);
     return bpf_map__max_entries(map);
 }
 
@@ -153,23 +155,29 @@ void kernel_free(struct kernel *kernel)
     g_free(kernel);
 }
 
+bool kernel_trace(struct kernel *kernel, const struct bpf_code *code, const char *name,
+                  GError **error)
+{
+    struct bpf_object *object = load(kernel, code, kernel->multi_links, error);
+
+    if (!object)
+        return false;
+    struct bpf_link *link = bpf_program__attach(bpf_object__find_program_by_name(object, name));
+
+    if (!link)
+        return fail(error,
+                    "cannot attach to the scheduler's tracepoints: %s; use a kernel built with "
+                    "CONFIG_BPF_EVENTS",
+                    g_strerror(errno));
+    g_ptr_array_add(kernel->lifecycle, link);
+    return true;
+}
+
 bool kernel_watch_processes(struct kernel *kernel, GError **error)
 {
-    static const char *const names[] = {"on_exit", "on_exec", "on_fork"};
-    struct bpf_object *object = load(kernel, &process_code, kernel->multi_links, error);
-
-    for (size_t i = 0; object && i < G_N_ELEMENTS(names); i++) {
-        struct bpf_link *link =
-            bpf_program__attach(bpf_object__find_program_by_name(object, names[i]));
-
-        if (!link)
-            return fail(error,
-                        "cannot attach to the scheduler's tracepoints: %s; use a kernel built "
-                        "with CONFIG_BPF_EVENTS",
-                        g_strerror(errno));
-        g_ptr_array_add(kernel->lifecycle, link);
-    }
-    return object != NULL;
+    return kernel_trace(kernel, &process_code, "on_exit", error) &&
+           kernel_trace(kernel, &process_code, "on_exec", error) &&
+           kernel_trace(kernel, &process_code, "on_fork", error);
 }
 
 static uint32_t run_command(const struct kernel *kernel, const uint64_t words[5])
@@ -249,22 +257,35 @@ void kernel_drop_module(const struct kernel *kernel, uint32_t module, const stru
         page.index++;
 }
 
-void kernel_read_map(const struct kernel *kernel, const char *name, size_t key_size,
-                     size_t value_size,
-                     void (*visit)(void *data, const void *key, const void *value), void *data)
+static void visit_entries(int map, __typeof__(bpf_map_lookup_batch) *read_batch, size_t key_size,
+                          size_t value_size, entry_visitor *visit, void *data)
 {
     g_autofree char *keys = g_malloc(BATCH * key_size);
     g_autofree char *values = g_malloc(BATCH * value_size);
     uint64_t position = 0;
-    int map = kernel_map(kernel, name), error = 0;
+    int error = 0;
 
     for (void *from = NULL; map >= 0 && !error; from = &position) {
         uint32_t count = BATCH;
 
-        error = bpf_map_lookup_batch(map, from, &position, keys, values, &count, NULL);
+        error = read_batch(map, from, &position, keys, values, &count, NULL);
         for (uint32_t i = 0; i < count && (!error || error == -ENOENT); i++)
             visit(data, keys + i * key_size, values + i * value_size);
     }
+}
+
+void kernel_read_map(const struct kernel *kernel, const char *name, size_t key_size,
+                     size_t value_size, entry_visitor *visit, void *data)
+{
+    visit_entries(kernel_map(kernel, name), bpf_map_lookup_batch, key_size, value_size, visit,
+                  data);
+}
+
+void kernel_drain_map(const struct kernel *kernel, const char *name, size_t key_size,
+                      size_t value_size, entry_visitor *visit, void *data)
+{
+    visit_entries(kernel_map(kernel, name), bpf_map_lookup_and_delete_batch, key_size, value_size,
+                  visit, data);
 }
 
 struct cost kernel_cost(const struct kernel *kernel)

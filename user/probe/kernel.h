@@ -45,6 +45,9 @@ void kernel_free(struct kernel *kernel);
 
 /* Starts following forks, execs and exits. */
 bool kernel_watch_processes(struct kernel *kernel, GError **error);
+/* Attaches a program to the tracepoint that its section names, until kernel_free(). */
+bool kernel_trace(struct kernel *kernel, const struct bpf_code *code, const char *name,
+                  GError **error);
 /* Loads the object when first asked. A program is made for one kind of link. -1 on failure. */
 int kernel_program(struct kernel *kernel, const struct bpf_code *code, const char *name,
                    bool for_multi_link, GError **error);
@@ -63,8 +66,12 @@ uint32_t kernel_identify(const struct kernel *kernel, int fd, struct module_key 
 bool kernel_add_table(const struct kernel *kernel, uint32_t module, const GArray *rows);
 void kernel_drop_module(const struct kernel *kernel, uint32_t module, const struct module_key *key);
 
+typedef void entry_visitor(void *data, const void *key, const void *value);
+
 /* Calls `visit` on each entry of a hash map, read in batches. */
 void kernel_read_map(const struct kernel *kernel, const char *name, size_t key_size,
-                     size_t value_size,
-                     void (*visit)(void *data, const void *key, const void *value), void *data);
+                     size_t value_size, entry_visitor *visit, void *data);
+/* Likewise, and removes them. */
+void kernel_drain_map(const struct kernel *kernel, const char *name, size_t key_size,
+                      size_t value_size, entry_visitor *visit, void *data);
 struct cost kernel_cost(const struct kernel *kernel);

@@ -12,6 +12,7 @@
 #define PERF_SEMAPHORE_SHIFT 32
 
 static GThreadPool *closers;
+static int closing;
 
 int create_multi_link(const struct multi_link *link)
 {
@@ -138,15 +139,22 @@ bool links_attach(struct kernel *kernel, const GArray *probes, int fd, struct sc
 static void close_link(void *link, void *unused G_GNUC_UNUSED)
 {
     close(GPOINTER_TO_INT(link) - 1);
+    g_atomic_int_add(&closing, -1);
 }
 
 void links_close(GArray *links)
 {
     if (!closers)
         closers = g_thread_pool_new(close_link, NULL, CLOSING_THREADS, FALSE, NULL);
+    g_atomic_int_add(&closing, (int)links->len);
     for (guint i = 0; i < links->len; i++)
         g_thread_pool_push(closers, GINT_TO_POINTER(g_array_index(links, int, i) + 1), NULL);
     g_array_unref(links);
+}
+
+bool links_are_closed(void)
+{
+    return g_atomic_int_get(&closing) == 0;
 }
 
 void links_wait_until_closed(void)

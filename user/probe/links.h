@@ -34,6 +34,7 @@ bool uses_multi_links(const struct kernel *kernel, struct scope scope);
 
 /* Closing a link takes up to a tenth of a second, so other threads do it. Frees `links`. */
 void links_close(GArray *links);
+bool links_are_closed(void);
 void links_wait_until_closed(void);
 
 struct multi_link {

@@ -1,6 +1,6 @@
 /* Native allocators: any file that defines a malloc. */
 #include "binary/symbols.h"
-#include "runtime/runtime.h"
+#include "runtime/sampler.h"
 
 EMBED_BPF(heap);
 
@@ -140,7 +140,8 @@ static void plan(void *state, struct module *module, GArray *probes)
 {
     const struct runtime_host *host = state;
 
-    if (host->gc_only)
+    /* Our sampler passes every call on. */
+    if (host->gc_only || is_sampler(module->binary))
         return;
     g_autoptr(GHashTable) found = find_functions(module->binary);
     g_autoptr(GArray) exits = g_array_new(FALSE, FALSE, sizeof(struct site));

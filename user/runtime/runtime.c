@@ -1,12 +1,11 @@
 #include "runtime/runtime.h"
 
+#include "runtime/sampler.h"
+
 extern const struct runtime heap_runtime, python_runtime, julia_runtime;
 
 const struct runtime *const runtimes[] = {
-    &heap_runtime,
-    &python_runtime,
-    &julia_runtime,
-    NULL,
+    &sampler_runtime, &heap_runtime, &python_runtime, &julia_runtime, NULL,
 };
 
 void host_warn(const struct runtime_host *host, const char *format, ...)

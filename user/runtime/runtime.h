@@ -12,6 +12,7 @@ struct runtime_host {
     bool frees; /* if false, no runtime may use a return probe */
     bool gc_only;
     const GPtrArray *regions; /* the functions that --region names */
+    uint64_t sample_bytes;
 };
 
 /* What a row's own runtime says about it. */

@@ -2,8 +2,9 @@
 
 #include <glib.h>
 
-static const char *const modules[] = {"libjemalloc*", "libtcmalloc*", "libmimalloc*",
-                                      "libswiftCore*", "libswift_Concurrency*"};
+static const char *const modules[] = {"libjemalloc*",          "libtcmalloc*",
+                                      "libmimalloc*",          "libswiftCore*",
+                                      "libswift_Concurrency*", "liballocprof-sample*"};
 
 /* Each alternative must match a whole name. */
 static const char names[] =

@@ -43,6 +43,14 @@ static bool become_calling_user(void)
            setuid(uid) == 0;
 }
 
+static void preload_first(const char *library)
+{
+    const char *others = getenv("LD_PRELOAD");
+    g_autofree char *all = g_strjoin(":", library, others && *others ? others : NULL, NULL);
+
+    setenv("LD_PRELOAD", all, 1);
+}
+
 static G_GNUC_NORETURN void run_child(int gate, int errors, char *const *argv, bool as_root,
                                       const struct inheritance *inheritance)
 {
@@ -72,6 +80,8 @@ bool launch_prepare(struct launch *launch, char *const *argv, bool as_root,
         return fail(error, "cannot start %s: %s", argv[0], g_strerror(errno));
     if (launch->pid == 0) {
         close(gate[1]);
+        if (launch->preload)
+            preload_first(launch->preload);
         run_child(gate[0], errors[1], argv, as_root, inheritance);
     }
     close(gate[0]);

@@ -16,6 +16,7 @@ struct inheritance {
 };
 
 struct launch {
+    const char *preload; /* a library to put before all others, or NULL; set by the caller */
     pid_t pid;
     int gate;
     int errors;

@@ -1,0 +1,95 @@
+"""--max-overhead: what is estimated, and how well. What it costs is for `make bench` to say."""
+import re
+import statistics
+
+import pytest
+
+from support import inspection
+from support.build import ALLOCPROF, fixture, fixture_on
+from support.processes import output_of, run, wait_until
+from support.profiling import (Profiler, cases, finish, ledgers, open_gate, profile_attached,
+                               profile_command, start_gated)
+
+BUDGET = ("--max-overhead", "5")
+
+
+def phases(*arguments):
+    """Static, as another profiler's return probes on a shared malloc would add to its traps."""
+    return [fixture("phases.c", "-static"), *arguments]
+
+
+def test_a_quiet_target_stays_probed_and_exact():
+    profile, output = profile_attached([fixture_on("glibc", "new.cc")[0]], "--max-overhead", "50")
+    assert not profile["quality"]["estimated"] and "method" not in profile["quality"]
+    assert set(profile["totals"]) == {"allocs", "bytes"}
+    for name, truth in cases(ledgers(output)[0]).items():
+        assert (profile.row(name)["allocs"], profile.row(name)["bytes"]) == (truth["allocs"],
+                                                                             truth["bytes"])
+
+
+def test_a_steady_trickle_never_runs_out_of_credit():
+    # All told this costs several times the credit that there is at the start.
+    profile, _ = profile_command(phases(8, 200, 40000), *BUDGET)
+    assert profile.row("dense")["allocs"] == 16000 and not profile["quality"]["estimated"]
+
+
+def test_phases_that_probes_slow_unequally():
+    """Scaling by time would find little over half of the dense phase."""
+    profiles = [profile_attached(phases(5, 12000, 1000), *BUDGET)[0] for _ in range(3)]
+    for name, truth in (("dense", 600000), ("sparse", 60000)):
+        estimate = statistics.median(profile.row(name)["allocs"] for profile in profiles)
+        assert estimate == pytest.approx(truth, rel=0.25)
+    intervals = [profile["quality"]["intervals"]["allocs"] for profile in profiles]
+    assert any(low <= 660000 <= high for low, high in intervals)
+    for profile in profiles:
+        assert profile["quality"]["estimated"] and profile["quality"]["method"] == "bursts"
+        assert profile["run"]["probe_hits"] < 660000 / 3
+        assert sum(row["allocs"] for row in profile["rows"]) == profile["totals"]["allocs"]
+
+
+def test_probes_go_out_and_come_back():
+    target = start_gated(phases(1000000, 1000, 100))
+    profiler = Profiler("-p", target.pid, "--max-overhead", "20")
+    probes = inspection.patched_bytes(target.pid)
+    open_gate(target)
+    assert probes > 1
+    # The loader's stays.
+    for expected in (1, probes, 1):
+        wait_until(lambda: inspection.patched_bytes(target.pid) == expected)
+    profiler.stop()
+    assert inspection.patched_bytes(target.pid) == 0
+
+
+def test_short_processes_stand_for_those_that_no_burst_met(box):
+    box.root.install(phases()[0])
+    box.start_gated("/bin/phases 0 0 0")
+    profiler = box.start_profiler("-a --max-overhead 10 --by region")
+    box.sh("for i in $(seq 600); do /bin/phases 1 100 2000 >/dev/null; done")
+    profile = profiler.stop()
+    assert profile["quality"]["method"] == "bursts"
+    assert profile["run"]["probe_hits"] < 660000 / 2
+    assert profile.row("dense")["allocs"] == pytest.approx(600000, rel=0.4)
+
+
+def test_without_multi_links_it_says_what_it_can_reach():
+    target = start_gated(phases(3, 50000, 100))
+    profiler = Profiler("-p", target.pid, *BUDGET, env={"ALLOCPROF_NO_MULTI_LINKS": "1"})
+    finish(target)
+    profile = profiler.wait()
+    assert "holds only on average, with one burst in about" in profiler.stderr
+    assert profile.warnings("too few bursts") and "intervals" not in profile["quality"]
+    assert profile["totals"]["allocs"] > profile["run"]["probe_hits"]
+
+
+def test_totals_never_fall_between_intervals():
+    table = output_of([ALLOCPROF, *BUDGET, "-i", "50ms", "-m", "allocs", "--",
+                       *phases(4, 5000, 1000)])
+    totals = [int(total.replace(",", "")) for total in re.findall(r"([\d,]+) allocs, ", table)]
+    assert len(totals) > 5 and totals[:-1] == sorted(totals[:-1])
+
+
+@pytest.mark.parametrize("mode", [BUDGET, ("--sample", "512K")])
+@pytest.mark.parametrize("option", [("--region", "main"), ("--limit", "main:allocs:p50=1")])
+def test_what_needs_every_event_is_refused(mode, option):
+    result = run([ALLOCPROF, *mode, *option, "--", "true"])
+    assert result.returncode == 2 and "need every event" in result.stderr

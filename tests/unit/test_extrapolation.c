@@ -1,0 +1,147 @@
+/* The burst estimator, on simulated programs whose true totals are known. Times are in ns. */
+#include <math.h>
+
+#include "collect/extrapolation.h"
+#include "unit.h"
+
+#define RUNS 200
+#define HEAD 1e6
+#define MEAN_PAUSE 20e6
+#define HANDLER 300
+
+static const struct trial trial = {.emulated_ns = 600};
+
+/* Two phases in turn, each one row. */
+struct program {
+    double length[2]; /* unprobed */
+    double gap[2];    /* between events */
+    double work;      /* in all */
+    double trap;      /* what one really costs */
+};
+
+struct run {
+    const struct program *program;
+    struct extrapolation *extrapolation;
+    double done;
+    double seen[2];
+    double truth[2];
+    struct counters shown[2];
+};
+
+static void read_rows(struct run *run)
+{
+    for (int row = 0; row < 2; row++) {
+        run->shown[row] = (struct counters){HAS(ALLOCS), {[ALLOCS] = llround(run->seen[row])}};
+        extrapolate_row(run->extrapolation, 1, row, &run->shown[row]);
+    }
+}
+
+static void advance(struct run *run, double time, bool probed)
+{
+    const struct program *program = run->program;
+    double left = time, hits = 0;
+
+    while (left > 1 && run->done < program->work) {
+        double at = fmod(run->done, program->length[0] + program->length[1]);
+        int phase = at >= program->length[0];
+        double slowdown = probed ? 1 + (program->trap + HANDLER) / program->gap[phase] : 1;
+        double work =
+            MIN(program->length[0] + phase * program->length[1] - at + 1, left / slowdown);
+
+        run->done += work;
+        left -= work * slowdown;
+        run->truth[phase] += work / program->gap[phase];
+        run->seen[phase] += probed * work / program->gap[phase];
+        hits += probed * work / program->gap[phase];
+    }
+    struct spending spending = {.cpu_ns = (__u64)(time - left),
+                                .cost = {llround(hits), 1, HANDLER, 0}};
+    struct split split = split_spending(&spending, &trial);
+
+    extrapolation_spend(run->extrapolation, 1, probed, &split);
+}
+
+/* Returns whether the interval holds the total, and adds each row's estimate / truth to `ratios`.
+ */
+static bool simulate(const struct program *program, GRand *random, double ratios[2])
+{
+    struct run run = {.program = program, .extrapolation = extrapolation_new()};
+    struct quality quality = {0};
+
+    while (run.done < program->work) {
+        advance(&run, -MEAN_PAUSE * log1p(-g_rand_double(random)), false);
+        extrapolation_begin_head(run.extrapolation, MEAN_PAUSE / HEAD);
+        advance(&run, HEAD, true);
+        read_rows(&run);
+        extrapolation_end_head(run.extrapolation);
+    }
+    extrapolation_conclude(run.extrapolation, 1);
+    read_rows(&run);
+    for (int row = 0; row < 2; row++)
+        ratios[row] += (double)run.shown[row].value[ALLOCS] / run.truth[row];
+    counters_add(&run.shown[0], &run.shown[1]);
+    extrapolation_intervals(run.extrapolation, run.shown[0], &quality);
+    extrapolation_free(run.extrapolation);
+    assert_int_equal(quality.has_interval, HAS(ALLOCS));
+    return (double)quality.interval[ALLOCS].low <= run.truth[0] + run.truth[1] &&
+           run.truth[0] + run.truth[1] <= (double)quality.interval[ALLOCS].high;
+}
+
+static void check(struct program program, double tolerance)
+{
+    g_autoptr(GRand) random = g_rand_new_with_seed(1);
+    double ratios[2] = {0};
+    int held = 0;
+
+    for (int i = 0; i < RUNS; i++)
+        held += simulate(&program, random, ratios);
+    assert_in_range(held, RUNS * 9 / 10, RUNS);
+    for (int row = 0; row < 2; row++)
+        assert_close(ratios[row] / RUNS, 1, tolerance);
+}
+
+/* Probes make the dense phase twice as slow, and the sparse one 2% slower. */
+static void long_phases(void **state G_GNUC_UNUSED)
+{
+    check((struct program){{300e6, 700e6}, {1000, 50000}, 10e9, 770}, 0.04);
+}
+
+static void phases_as_long_as_a_pause(void **state G_GNUC_UNUSED)
+{
+    check((struct program){{10e6, 10e6}, {1000, 50000}, 10e9, 770}, 0.04);
+}
+
+static void phases_much_shorter_than_a_head(void **state G_GNUC_UNUSED)
+{
+    check((struct program){{20e3, 40e3}, {1000, 10000}, 2e9, 770}, 0.04);
+}
+
+static void rare_rushes(void **state G_GNUC_UNUSED)
+{
+    check((struct program){{10e6, 190e6}, {1000, 1e6}, 10e9, 770}, 0.08);
+}
+
+static void traps_dearer_or_cheaper_than_in_the_trial(void **state G_GNUC_UNUSED)
+{
+    check((struct program){{300e6, 700e6}, {1000, 5000}, 10e9, 1050}, 0.25);
+    check((struct program){{300e6, 700e6}, {1000, 5000}, 10e9, 620}, 0.25);
+}
+
+static void no_interval_from_a_few_heads(void **state G_GNUC_UNUSED)
+{
+    struct program program = {{1e9, 1e9}, {1000, 1000}, 1e9, 770};
+    struct run run = {.program = &program, .extrapolation = extrapolation_new()};
+    struct quality quality = {0};
+
+    advance(&run, HEAD, true);
+    advance(&run, 100e6, false);
+    read_rows(&run);
+    extrapolation_intervals(run.extrapolation, run.shown[0], &quality);
+    assert_close((double)run.shown[0].value[ALLOCS], run.truth[0], 0.02);
+    assert_int_equal(quality.has_interval, 0);
+    extrapolation_free(run.extrapolation);
+}
+
+RUN_TESTS(TEST(long_phases), TEST(phases_as_long_as_a_pause), TEST(phases_much_shorter_than_a_head),
+          TEST(rare_rushes), TEST(traps_dearer_or_cheaper_than_in_the_trial),
+          TEST(no_interval_from_a_few_heads))

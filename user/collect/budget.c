@@ -1,0 +1,160 @@
+#include "collect/budget.h"
+
+/* Cost is only estimated, so aim a little lower. */
+#define MARGIN 0.9
+/* A process that mostly sleeps may lose as much as one that uses this share of a core. */
+#define LEAST_LOAD 0.25
+/* Credit is saved up over this long, so that a quiet target's brief rush is still counted whole. */
+#define SAVING_NS 250e6
+/* Debt is spread over so many pauses, as even ones give better estimates. */
+#define REPAYMENTS 32
+
+struct purse {
+    double credit;
+    double updated;
+    double work, cost;             /* in this round */
+    double cycle_work, cycle_cost; /* in this cycle */
+};
+
+struct budget {
+    double share;
+    double cycle_began;
+    double round_began;
+    double load; /* of all together, in the last cycle */
+    struct purse all;
+    GHashTable *purses; /* image -> struct purse */
+};
+
+static struct purse new_purse(const struct budget *budget)
+{
+    return (struct purse){.credit = budget->share * SAVING_NS, .updated = budget->round_began};
+}
+
+struct budget *budget_new(double percent, double now)
+{
+    struct budget *budget = g_new(struct budget, 1);
+
+    *budget = (struct budget){.share = MARGIN * percent / 100,
+                              .cycle_began = now,
+                              .round_began = now,
+                              .load = 1,
+                              .purses = g_hash_table_new_full(NULL, NULL, NULL, g_free)};
+    budget->all = new_purse(budget);
+    return budget;
+}
+
+void budget_free(struct budget *budget)
+{
+    g_hash_table_unref(budget->purses);
+    g_free(budget);
+}
+
+void budget_charge(struct budget *budget, uint32_t image, double work, double cost)
+{
+    struct purse *purse = g_hash_table_lookup(budget->purses, GUINT_TO_POINTER(image));
+
+    if (!purse) {
+        purse = g_new(struct purse, 1);
+        *purse = new_purse(budget);
+        g_hash_table_insert(budget->purses, GUINT_TO_POINTER(image), purse);
+    }
+    purse->work += work;
+    purse->cost += cost;
+    budget->all.work += work;
+    budget->all.cost += cost;
+}
+
+void budget_charge_all(struct budget *budget, double cost)
+{
+    budget->all.cost += cost;
+}
+
+/* Returns whether it is as good as new. */
+static bool settle(const struct budget *budget, struct purse *purse, double now)
+{
+    double elapsed = now - purse->updated, earning = MAX(purse->work, LEAST_LOAD * elapsed);
+    double most = budget->share * SAVING_NS * MAX(1, elapsed > 0 ? purse->work / elapsed : 1);
+    bool idle = purse->work == 0 && purse->cost == 0;
+
+    purse->credit = MIN(purse->credit + budget->share * earning - purse->cost, most);
+    purse->cycle_work += purse->work;
+    purse->cycle_cost += purse->cost;
+    purse->work = purse->cost = 0;
+    purse->updated = now;
+    return idle && purse->credit >= most;
+}
+
+void budget_close_round(struct budget *budget, double now)
+{
+    GHashTableIter each;
+    void *purse;
+
+    for (g_hash_table_iter_init(&each, budget->purses);
+         g_hash_table_iter_next(&each, NULL, &purse);)
+        if (settle(budget, purse, now))
+            g_hash_table_iter_remove(&each);
+    settle(budget, &budget->all, now);
+    budget->round_began = now;
+}
+
+double budget_credit(const struct budget *budget)
+{
+    double least = budget->all.credit;
+    GHashTableIter each;
+    void *purse;
+
+    for (g_hash_table_iter_init(&each, budget->purses);
+         g_hash_table_iter_next(&each, NULL, &purse);)
+        least = MIN(least, ((struct purse *)purse)->credit);
+    return least;
+}
+
+static double load_of(const struct budget *budget, const struct purse *purse, double now)
+{
+    /* It would have worked in the time that it spent on probes. */
+    double load = (purse->cycle_work + purse->cycle_cost) / MAX(now - budget->cycle_began, 1);
+
+    return MAX(load, LEAST_LOAD);
+}
+
+void budget_begin_cycle(struct budget *budget, double now)
+{
+    GHashTableIter each;
+    void *value;
+
+    budget->load = load_of(budget, &budget->all, now);
+    budget->all.cycle_work = budget->all.cycle_cost = 0;
+    for (g_hash_table_iter_init(&each, budget->purses);
+         g_hash_table_iter_next(&each, NULL, &value);) {
+        struct purse *purse = value;
+
+        purse->cycle_work = purse->cycle_cost = 0;
+    }
+    budget->cycle_began = now;
+}
+
+static double pause_for(const struct budget *budget, const struct purse *purse, double now,
+                        double usual_cost)
+{
+    double cost = MIN(purse->cycle_cost, usual_cost);
+
+    return MAX(cost - purse->credit / REPAYMENTS, cost / 2) /
+           (budget->share * load_of(budget, purse, now));
+}
+
+double budget_pause(const struct budget *budget, double now, double usual_cost)
+{
+    double longest = pause_for(budget, &budget->all, now, usual_cost);
+    GHashTableIter each;
+    void *purse;
+
+    for (g_hash_table_iter_init(&each, budget->purses);
+         g_hash_table_iter_next(&each, NULL, &purse);)
+        longest = MAX(longest, pause_for(budget, purse, now, usual_cost));
+    return longest;
+}
+
+double budget_burst(const struct budget *budget, double period)
+{
+    return budget->share * budget->load * period;
+}

@@ -1,0 +1,360 @@
+/* --max-overhead: takes the probes out when they have cost too much, and puts them back later. */
+#include <math.h>
+#include <sched.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "collect/budget.h"
+#include "collect/session.h"
+#include "probe/meters.h"
+
+#define PERIOD_NS 20e6 /* between bursts, if the budget and their fixed cost allow */
+#define LEAST_COST_NS 0.5e6
+#define MOST_COST_NS 50e6
+#define LEAST_PAUSE_NS 5e6
+#define LEAST_HEAD_NS 5e6
+#define SLOW_CLOSE_NS 100e6 /* a link, without multi-links */
+#define CLOSE_CHECK_NS 20e6
+#define SLICE_NS 200000
+#define SMOOTHING 8
+#define STRATA 8
+/* After so many cheap heads in a row, the probes stay in. Fewer would spend the budget on lulls. */
+#define QUIET_HEADS 16
+
+enum stage {
+    STAGE_IN,      /* for as long as the credit lasts */
+    STAGE_HEAD,    /* the part of a burst that stands for the pause before it */
+    STAGE_CLOSING, /* the target still pays for links that are slow to close */
+    STAGE_PAUSE,
+    STAGE_OVER,
+};
+
+struct bursts {
+    struct budget *budget;
+    enum stage stage;
+    double began; /* the stage */
+    double deadline;
+    double mean_pause;
+    double fixed_cost; /* of recent bursts: what they cost outside their heads */
+    double cycle_fixed_cost;
+    double counted_cost, counted_work; /* at the last reading, with probes in */
+    double trap_share;                 /* of the CPU time then */
+    int quiet_heads;
+    int strata[STRATA];
+    int strata_left;
+};
+
+static double clock_ns(clockid_t clock)
+{
+    struct timespec now;
+
+    clock_gettime(clock, &now);
+    return 1e9 * (double)now.tv_sec + (double)now.tv_nsec;
+}
+
+static double now_ns(void)
+{
+    return clock_ns(CLOCK_MONOTONIC);
+}
+
+static void enter(struct bursts *bursts, enum stage stage, double length)
+{
+    bursts->stage = stage;
+    bursts->began = now_ns();
+    bursts->deadline = bursts->began + length;
+}
+
+/* What a head may cost: enough that most of the budget goes to counting. */
+static double head_cost(const struct bursts *bursts)
+{
+    double cost = MAX(budget_burst(bursts->budget, PERIOD_NS), 2 * bursts->fixed_cost);
+
+    return CLAMP(cost, LEAST_COST_NS, MOST_COST_NS);
+}
+
+static void stay_in(struct session *session)
+{
+    struct bursts *bursts = session->bursts;
+
+    session->kernel->control->fuse_ns = (int64_t)MAX(budget_credit(bursts->budget), LEAST_COST_NS);
+    enter(bursts, STAGE_IN, INFINITY);
+}
+
+bool bursts_start(struct session *session, GError **error)
+{
+    struct control *control = session->kernel->control;
+
+    if (!session->request->max_overhead)
+        return true;
+    session->bursts = g_new0(struct bursts, 1);
+    session->bursts->budget = budget_new(session->request->max_overhead, now_ns());
+    session->bursts->mean_pause =
+        MAX(PERIOD_NS, LEAST_COST_NS * 100 / session->request->max_overhead);
+    session->extrapolation = extrapolation_new();
+    for (int stepped = 0; stepped < 2; stepped++)
+        control->trap_ns[stepped] = (uint32_t)probe_cost_ns(
+            &(struct cost){.hits = 1, .stepped_hits = stepped}, &session->trial);
+    stay_in(session);
+    /* Getting ready may take seconds, in which nobody would watch the cost. */
+    session->probes_are_out = !session->request->command;
+    return meters_start(session->kernel, error);
+}
+
+/* On a busy machine a short slice gets us a CPU sooner, and no more of it (Linux 6.12). */
+static void ask_for_short_slices(void)
+{
+    struct {
+        uint32_t size, policy;
+        uint64_t flags;
+        int32_t nice;
+        uint32_t priority;
+        uint64_t runtime, deadline, period;
+    } attributes;
+
+    if (syscall(SYS_sched_getattr, 0, &attributes, sizeof(attributes), 0) == 0 &&
+        attributes.policy == SCHED_OTHER) {
+        attributes.runtime = SLICE_NS;
+        syscall(SYS_sched_setattr, 0, &attributes, 0);
+    }
+}
+
+void bursts_put_first_in(struct session *session)
+{
+    if (session->bursts)
+        ask_for_short_slices();
+    if (!session->probes_are_out || session->kernel->control->burst)
+        return;
+    planting_switch(session, true);
+    meters_switch(session->kernel, true);
+}
+
+void bursts_free(struct bursts *bursts)
+{
+    if (bursts)
+        budget_free(bursts->budget);
+    g_free(bursts);
+}
+
+static void read_meter(void *data, const void *key, const void *value)
+{
+    struct session *session = data;
+    struct bursts *bursts = session->bursts;
+    const struct meter *meter = value;
+    uint32_t image = *(const uint32_t *)key;
+
+    for (int counted = 0; counted < 2; counted++) {
+        struct split split = split_spending(&meter->while_enabled[counted], &session->trial);
+
+        /* Such links trap without running our programs. The hottest may go first or last. */
+        if (bursts->stage == STAGE_CLOSING && !counted) {
+            split.cost_ns = split.cpu_ns * bursts->trap_share;
+            split.work_ns[LIKELY_TRAPS] = split.cpu_ns - split.cost_ns / 2;
+        }
+        double work = split.work_ns[LIKELY_TRAPS], cost = split.cost_ns;
+
+        if (getenv("BURST_LOG") && meter->while_enabled[counted].cost.hits) {
+            static FILE *logf_; if (!logf_) logf_ = fopen(getenv("BURST_LOG"), "w");
+            const struct spending *s = &meter->while_enabled[counted];
+            fprintf(logf_, "ECHO %d %d %llu %llu %llu %llu %llu %llu %llu %llu %llu\n",
+                    bursts->stage, counted, s->cpu_ns, s->cost.hits, s->cost.stepped_hits,
+                    s->cost.timed_hits, s->cost.timed_ns, s->echoes[0], s->echo_ns[0], s->echoes[1],
+                    s->echo_ns[1]);
+            fprintf(logf_,
+                    "LOG %d %d cpu %llu hits %llu stepped %llu timed %llu ns %llu emu %.0f step "
+                    "%.0f wall %.0f mean %.0f fixed %.0f\n",
+                    bursts->stage, counted, s->cpu_ns, s->cost.hits, s->cost.stepped_hits,
+                    s->cost.timed_hits, s->cost.timed_ns, session->trial.emulated_ns,
+                    session->trial.stepped_ns, now_ns() - bursts->began, bursts->mean_pause,
+                    bursts->fixed_cost);
+        }
+        budget_charge(bursts->budget, image, work, cost);
+        bursts->cycle_fixed_cost += counted ? 0 : cost;
+        bursts->counted_cost += counted ? cost : 0;
+        bursts->counted_work += counted ? work : 0;
+        /* Before the first pause, uncounted time is that before profiling began. */
+        if ((counted || session->kernel->control->burst) &&
+            g_hash_table_contains(session->images, GUINT_TO_POINTER(image)))
+            extrapolation_spend(session->extrapolation, image, counted, &split);
+    }
+}
+
+static void read_meters(struct session *session)
+{
+    struct bursts *bursts = session->bursts;
+
+    bursts->counted_cost = bursts->counted_work = 0;
+    images_read_events(session);
+    meters_drain(session->kernel, read_meter, session);
+    budget_close_round(bursts->budget, now_ns());
+}
+
+/* Exponential with mean 1; each run of STRATA has one from every part of the range. */
+static double draw_pause(struct bursts *bursts)
+{
+    if (bursts->strata_left == 0)
+        for (; bursts->strata_left < STRATA; bursts->strata_left++)
+            bursts->strata[bursts->strata_left] = bursts->strata_left;
+    int *drawn = &bursts->strata[g_random_int_range(0, bursts->strata_left)], stratum = *drawn;
+
+    *drawn = bursts->strata[--bursts->strata_left];
+    return -log1p(-(stratum + g_random_double()) / STRATA);
+}
+
+static void begin_pause(struct bursts *bursts)
+{
+    double now = now_ns(), usual_cost = 2 * head_cost(bursts) + bursts->cycle_fixed_cost;
+    double wanted = MAX(budget_pause(bursts->budget, now, usual_cost), LEAST_PAUSE_NS);
+
+    /* Uneven means would leave the estimate to a few heavy heads. */
+    bursts->mean_pause +=
+        (wanted - bursts->mean_pause) / (bursts->stage == STAGE_CLOSING ? 1 : SMOOTHING);
+    bursts->fixed_cost += (bursts->cycle_fixed_cost - bursts->fixed_cost) / SMOOTHING;
+    bursts->cycle_fixed_cost = 0;
+    budget_begin_cycle(bursts->budget, now);
+    enter(bursts, STAGE_PAUSE, bursts->mean_pause * draw_pause(bursts));
+}
+
+static void take_probes_out(struct session *session)
+{
+    struct bursts *bursts = session->bursts;
+    bool is_first = !session->kernel->control->burst++;
+    guint slow_links = planting_switch(session, false);
+    double seconds = slow_links * SLOW_CLOSE_NS / 1e9, budget = session->request->max_overhead;
+
+    bursts->trap_share = bursts->counted_cost / MAX(bursts->counted_cost + bursts->counted_work, 1);
+    if (!slow_links) {
+        begin_pause(bursts);
+        return;
+    }
+    if (is_first)
+        host_warn(&session->host,
+                  "without multi-links (Linux 6.10), taking %u probes out takes about %.1f s, in "
+                  "which the target loses up to %.0f%%; so --max-overhead %g holds only on "
+                  "average, with one burst in about %.0f s",
+                  slow_links, seconds, 100 * bursts->trap_share, budget,
+                  ceil(seconds * bursts->trap_share * 100 / budget));
+    enter(bursts, STAGE_CLOSING, CLOSE_CHECK_NS);
+}
+
+static void begin_head(struct session *session)
+{
+    struct bursts *bursts = session->bursts;
+    struct control *control = session->kernel->control;
+    double before = clock_ns(CLOCK_THREAD_CPUTIME_ID), cost = head_cost(bursts);
+
+    control->touched_count = 0;
+    planting_switch(session, true);
+
+    /* Patching code holds the target up about as long as it does us, going in and coming out. */
+    double patching = clock_ns(CLOCK_THREAD_CPUTIME_ID) - before;
+
+    budget_charge_all(bursts->budget, patching);
+    bursts->cycle_fixed_cost += patching;
+    control->fuse_ns = (int64_t)cost;
+    enter(bursts, STAGE_HEAD, MAX(4 * cost, LEAST_HEAD_NS));
+    meters_switch(session->kernel, true);
+}
+
+static void end_head(struct session *session, bool last)
+{
+    struct bursts *bursts = session->bursts;
+
+    meters_switch(session->kernel, false);
+
+    double length = now_ns() - bursts->began;
+
+    extrapolation_begin_head(session->extrapolation, bursts->mean_pause / length);
+    read_meters(session);
+
+    if (bursts->counted_cost <= budget_burst(bursts->budget, length))
+        bursts->quiet_heads++;
+    else
+        bursts->quiet_heads = 0;
+
+    bool is_quiet = bursts->quiet_heads >= QUIET_HEADS && budget_credit(bursts->budget) > 0;
+
+    /* First, as naming new stacks takes time. */
+    if (!is_quiet && !last)
+        take_probes_out(session);
+    rows_read(session, true);
+    extrapolation_end_head(session->extrapolation);
+    if (is_quiet && !last) {
+        session->kernel->control->burst++;
+        stay_in(session);
+        meters_switch(session->kernel, true);
+    }
+}
+
+static void check_credit(struct session *session)
+{
+    meters_switch(session->kernel, true);
+    read_meters(session);
+    if (budget_credit(session->bursts->budget) > 0) {
+        stay_in(session);
+        return;
+    }
+    meters_switch(session->kernel, false);
+    session->bursts->quiet_heads = 0;
+    take_probes_out(session);
+    /* What has been counted so far stands for nothing else. */
+    read_meters(session);
+    rows_read(session, false);
+}
+
+static bool fuse_has_burnt(const struct session *session)
+{
+    enum stage stage = session->bursts->stage;
+
+    return (stage == STAGE_IN || stage == STAGE_HEAD) && session->kernel->control->fuse_ns <= 0;
+}
+
+gint64 bursts_deadline(const struct session *session)
+{
+    if (!session->bursts)
+        return G_MAXINT64;
+    /* Its event may have been read in passing. */
+    if (fuse_has_burnt(session))
+        return 0;
+    return isinf(session->bursts->deadline) ? G_MAXINT64
+                                            : (gint64)ceil(session->bursts->deadline / 1000);
+}
+
+void bursts_step(struct session *session)
+{
+    struct bursts *bursts = session->bursts;
+
+    if (!bursts || g_get_monotonic_time() < bursts_deadline(session))
+        return;
+    if (bursts->stage == STAGE_IN) {
+        check_credit(session);
+    } else if (bursts->stage == STAGE_HEAD) {
+        end_head(session, false);
+    } else if (bursts->stage == STAGE_PAUSE) {
+        begin_head(session);
+    } else if (links_are_closed()) {
+        meters_switch(session->kernel, false);
+        read_meters(session);
+        begin_pause(bursts);
+    } else {
+        bursts->deadline = now_ns() + CLOSE_CHECK_NS;
+    }
+}
+
+void bursts_settle(struct session *session, bool last)
+{
+    struct bursts *bursts = session->bursts;
+
+    if (!bursts || bursts->stage == STAGE_OVER)
+        return;
+    if (bursts->stage == STAGE_HEAD) {
+        end_head(session, last);
+    } else if (bursts->stage == STAGE_IN && !last) {
+        check_credit(session);
+    } else {
+        meters_switch(session->kernel, false);
+        read_meters(session);
+    }
+    if (last)
+        enter(bursts, STAGE_OVER, INFINITY);
+}

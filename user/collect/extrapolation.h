@@ -1,0 +1,34 @@
+/*
+ * From the events seen in bursts to all of them.
+ *
+ * Pauses have exponential lengths, so the moment at which one ends is a fair sample of it, whatever
+ * made it begin. The first part of the next burst, its head, gives each process's events for a
+ * unit of its own work, probes taken out; that rate stands for a pause of the mean length. For a
+ * process that lives through several pauses, the sum is then scaled to the CPU time that it really
+ * used in them. Events outside heads count once.
+ */
+#pragma once
+
+#include "collect/spending.h"
+#include "profile/profile.h"
+
+struct extrapolation *extrapolation_new(void);
+void extrapolation_free(struct extrapolation *extrapolation);
+
+/* What an image spent while its events were counted, or were not. */
+void extrapolation_spend(struct extrapolation *extrapolation, uint32_t image, bool counted,
+                         const struct split *split);
+/* What is spent and read between these two is a head's. `ratio`: the mean pause to its length. */
+void extrapolation_begin_head(struct extrapolation *extrapolation, double ratio);
+void extrapolation_end_head(struct extrapolation *extrapolation);
+
+/* Replaces what has been seen of a row with an estimate, which never falls until it is final. */
+void extrapolate_row(struct extrapolation *extrapolation, uint32_t image, uint32_t row,
+                     struct counters *counters);
+void extrapolate_lost(const struct extrapolation *extrapolation, struct counters *counters);
+/* The image's next estimates are final. */
+void extrapolation_conclude(struct extrapolation *extrapolation, uint32_t image);
+void extrapolation_forget(struct extrapolation *extrapolation, uint32_t image);
+
+void extrapolation_intervals(const struct extrapolation *extrapolation, struct counters totals,
+                             struct quality *quality);

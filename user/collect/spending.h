@@ -1,0 +1,27 @@
+/* How much of a process's CPU time went to probes, and how much to its own work. */
+#pragma once
+
+#include "abi.h"
+#include "probe/trial_x86_64.h"
+
+/*
+ * Handlers are timed, and so are traps where a probe has an echo. But after a trap the program's
+ * own code runs slowly for a while, as the processor has lost its branch history, and nothing
+ * measures by how much. So there are three guesses, which the intervals span.
+ */
+enum trap_guess {
+    CHEAP_TRAPS,
+    LIKELY_TRAPS,
+    DEAR_TRAPS,
+    TRAP_GUESSES
+};
+
+struct split {
+    double cpu_ns;
+    double cost_ns;
+    double work_ns[TRAP_GUESSES];
+};
+
+/* By the trial's traps. */
+double probe_cost_ns(const struct cost *cost, const struct trial *trial);
+struct split split_spending(const struct spending *spending, const struct trial *trial);

@@ -1,0 +1,59 @@
+/* Finding the allocator that comes after us. */
+#include <dlfcn.h>
+#include <errno.h>
+
+#include "sampler.h"
+
+static void first_free(void *block)
+{
+    if (block && find_next())
+        next.free(block);
+}
+
+struct next next = {.free = first_free};
+
+bool find_next(void)
+{
+    /* Older C libraries allocate in dlsym, and do without if they get nothing. */
+    static __thread bool finding;
+    static bool found;
+
+    if (LIKELY(__atomic_load_n(&found, __ATOMIC_ACQUIRE)))
+        return true;
+    if (finding)
+        return false;
+    int saved = errno;
+
+    finding = true;
+    next.malloc = dlsym(RTLD_NEXT, "malloc");
+    next.calloc = dlsym(RTLD_NEXT, "calloc");
+    next.realloc = dlsym(RTLD_NEXT, "realloc");
+    next.posix_memalign = dlsym(RTLD_NEXT, "posix_memalign");
+    next.aligned_alloc = dlsym(RTLD_NEXT, "aligned_alloc");
+    next.memalign = dlsym(RTLD_NEXT, "memalign");
+    next.free = dlsym(RTLD_NEXT, "free");
+    finding = false;
+    errno = saved;
+    __atomic_store_n(&found, true, __ATOMIC_RELEASE);
+    return true;
+}
+
+void *find_optional(const char *name)
+{
+    int saved = errno;
+    void *function = find_next() ? dlsym(RTLD_NEXT, name) : NULL;
+
+    /* The first call takes the message, and the second frees it. */
+    while (!function && dlerror())
+        continue;
+    errno = saved;
+    return function;
+}
+
+bool is_beside_malloc(const void *function)
+{
+    Dl_info its, mallocs;
+
+    return dladdr(function, &its) && dladdr(next.malloc, &mallocs) &&
+           its.dli_fbase == mallocs.dli_fbase;
+}

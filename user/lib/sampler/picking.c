@@ -1,0 +1,116 @@
+/* Which blocks are picked: those that a point falls in, where gaps between points are exponential.
+ */
+#include <sys/auxv.h>
+
+#include "chance.h"
+#include "sampler.h"
+
+/* A thread looks at the mean at least this often, to notice that allocprof has come. */
+#define IDLE_UNITS 16384
+
+/* In .data, as the kernel finds a semaphore by its place in the file. */
+SITE volatile uint16_t SAMPLER_MEAN[SAMPLER_MEAN_BITS]
+    __attribute__((section(".data"), aligned(64)));
+
+__thread size_t units_left;
+
+static __thread struct {
+    uint64_t random;
+    uint32_t mean;
+    bool ends_at_point; /* or else units_left ends only where we look again */
+} thread;
+
+static uint64_t streams;
+
+static uint64_t draw(void)
+{
+    if (!thread.random) {
+        /* The first eight bytes are the stack's canary. */
+        const unsigned char *seed = (const unsigned char *)getauxval(AT_RANDOM);
+
+        for (int i = 8; seed && i < 16; i++)
+            thread.random = thread.random << 8 | seed[i];
+        thread.random = scramble(thread.random + __atomic_add_fetch(&streams, 1, __ATOMIC_RELAXED));
+    }
+    return scramble(thread.random += 0x9e3779b97f4a7c15ULL);
+}
+
+static uint32_t current_mean(void)
+{
+    uint32_t mean = 0;
+
+    for (int bit = 0; bit < SAMPLER_MEAN_BITS; bit++)
+        mean |= (uint32_t)(SAMPLER_MEAN[bit] != 0) << bit;
+    return mean;
+}
+
+static bool is_attached(void)
+{
+    typedef uint64_t __attribute__((may_alias)) four_bits;
+    uint64_t any = 0;
+
+    for (int i = 0; i < SAMPLER_MEAN_BITS / 4; i++)
+        any |= ((const volatile four_bits *)SAMPLER_MEAN)[i];
+    return any;
+}
+
+void begin_slowly(struct call *call)
+{
+    uint32_t mean = is_attached() ? current_mean() : 0;
+    bool is_same = mean == thread.mean;
+
+    thread.mean = mean;
+    if (!mean) {
+        units_left = IDLE_UNITS;
+        return;
+    }
+    /* Gaps have no memory, so one can be drawn anew for whatever no earlier one covers. */
+    size_t uncovered = is_same ? call->size - units_left : call->size;
+
+    if ((is_same && thread.ends_at_point) || exponential(draw(), mean) <= uncovered)
+        call->mean = mean;
+
+    uint64_t gap = exponential(draw(), mean), most = IDLE_UNITS + mean / 4;
+
+    thread.ends_at_point = gap < most;
+    units_left = gap < most ? gap : most;
+}
+
+void report_pick(const struct call *call, void *block)
+{
+    uint64_t chance = chance_of_point(call->size + 1, call->mean);
+
+    remember(block);
+    SAMPLER_PICKED(block, call->size, divide_by_chance(1, chance, draw()),
+                   divide_by_chance(call->size, chance, draw()));
+}
+
+/* Or a parent and its children would all pick the same blocks. */
+static void before_fork(void)
+{
+    __atomic_add_fetch(&streams, 1, __ATOMIC_RELAXED);
+}
+
+static void in_child(void)
+{
+    streams = scramble(streams);
+    thread.random = 0;
+    thread.ends_at_point = false;
+    /* Unless the fork came from inside the allocator. */
+    if (units_left < SIZE_MAX / 2)
+        units_left = 0;
+}
+
+/* glibc has only the first in its shared library, and musl only the second. */
+extern int __register_atfork(void (*)(void), void (*)(void), void (*)(void), void *)
+    __attribute__((weak, visibility("default")));
+extern int pthread_atfork(void (*)(void), void (*)(void), void (*)(void))
+    __attribute__((weak, visibility("default")));
+
+__attribute__((constructor)) static void watch_forks(void)
+{
+    if (__register_atfork)
+        __register_atfork(before_fork, NULL, in_child, NULL);
+    else if (pthread_atfork)
+        pthread_atfork(before_fork, NULL, in_child);
+}

@@ -1,0 +1,116 @@
+/*
+ * A library for LD_PRELOAD that passes each call on to the program's own allocator, and tells
+ * allocprof of about one block in so many bytes. It takes no lock, makes no system call and uses
+ * no floating point, so it is safe in a signal handler, after fork and under seccomp.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "sites.h"
+
+#define EXPORTED __attribute__((visibility("default")))
+#define INLINE static inline __attribute__((always_inline))
+#define LIKELY(condition) __builtin_expect(!!(condition), 1)
+
+#pragma GCC visibility push(hidden)
+
+/* next.c: the allocator that the program would have had. */
+struct next {
+    void *(*malloc)(size_t);
+    void *(*calloc)(size_t, size_t);
+    void *(*realloc)(void *, size_t);
+    void (*free)(void *);
+    int (*posix_memalign)(void **, size_t, size_t);
+    void *(*aligned_alloc)(size_t, size_t);
+    void *(*memalign)(size_t, size_t);
+};
+
+extern struct next next;
+
+/* False if it is being found by this very thread; then the call must fail. */
+bool find_next(void);
+/* A function that not every allocator has, or NULL. Leaves errno and dlerror() clean. */
+void *find_optional(const char *name);
+/* Whether `function` is in the same file as the next malloc. */
+bool is_beside_malloc(const void *function);
+
+/* picking.c. A block of n bytes is n + 1 units, so that empty ones can be picked too. */
+extern __thread size_t units_left;
+
+/* The usual case: the block is not picked, and the next allocator is known. */
+INLINE bool passes(size_t size)
+{
+    if (!LIKELY(size < units_left))
+        return false;
+    units_left -= size + 1;
+    return true;
+}
+
+/* One call of the next allocator, which may call us in turn without being counted. */
+struct call {
+    size_t units_left;
+    size_t size;
+    uint32_t mean; /* 0 if the block is not picked */
+};
+
+void begin_slowly(struct call *call);
+void report_pick(const struct call *call, void *block);
+
+INLINE bool begin_call(struct call *call, size_t size)
+{
+    *call = (struct call){.size = size};
+    if (!passes(size)) {
+        if (!find_next())
+            return false;
+        begin_slowly(call);
+    }
+    call->units_left = units_left;
+    units_left = SIZE_MAX;
+    return true;
+}
+
+INLINE void *end_call(const struct call *call, void *block)
+{
+    units_left = call->units_left;
+    if (!LIKELY(!call->mean || !block))
+        report_pick(call, block);
+    return block;
+}
+
+/* picked.c: the set of picked blocks. */
+#define BUCKET_BITS 15
+
+extern uint8_t bucket_loads[1 << BUCKET_BITS];
+
+INLINE size_t bucket_of(const void *block)
+{
+    return (uintptr_t)block * 0x9e3779b97f4a7c15ULL >> (64 - BUCKET_BITS);
+}
+
+INLINE bool may_be_picked(const void *block)
+{
+    return !LIKELY(__atomic_load_n(&bucket_loads[bucket_of(block)], __ATOMIC_RELAXED) == 0);
+}
+
+void remember(void *block);
+/* Tells allocprof of its free if it may have been picked, and returns whether it did. */
+bool report_free(void *block);
+/* Undoes that. */
+void report_kept(void *block);
+
+/* Before the allocator has the block back, as another thread may then be given its address. */
+INLINE bool note_free(void *block)
+{
+    return may_be_picked(block) && report_free(block);
+}
+
+#pragma GCC visibility pop
+
+#define SITE __attribute__((visibility("protected")))
+
+SITE void SAMPLER_PICKED(void *block, size_t size, uint64_t blocks, uint64_t bytes);
+SITE void SAMPLER_FREED(void *block);
+SITE void SAMPLER_KEPT(void *block);
