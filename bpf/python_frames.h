@@ -1,9 +1,233 @@
+/*
+ * Puts Python frames in the place of the interpreter's own in the stack just taken. Each call of
+ * the evaluator runs some Python frames and keeps a record on the C stack, whose address tells
+ * which native frames of other files are inside that run and which are outside it.
+ */
 #pragma once
 
-#include "probe.h"
+#include "python_names.h"
 #include "unwind.h"
+
+#define FRAME_IS_ENTRY 68 /* 3.11 */
+#define FIRST_SHIM_OWNER 3
+#define FRAMES_AT_A_TIME 16
+#define MAX_WALK_STEPS (4 * MAX_FRAMES)
+#define PAGE_BYTES 4096
+
+struct python_walk {
+    struct python_thread *py;
+    struct walk *walk;
+};
+
+static __always_inline bool is_foreign(const struct python_thread *py, __u64 frame)
+{
+    return FRAME_MODULE(frame) != py->module;
+}
+
+/* Keeps the native frames that come before any of the interpreter's, and sets later ones aside. */
+static long sort_native_frames(__u64 step, struct python_walk *context)
+{
+    struct python_thread *py = context->py;
+    struct walk *walk = context->walk;
+
+    for (int i = 0; i < FRAMES_AT_A_TIME / 2; i++) {
+        __u64 index = py->scanned, count = py->foreign_count;
+
+        if (index >= MAX_FRAMES || index >= walk->depth || count >= MAX_FOREIGN_FRAMES)
+            return 1;
+        __u64 frame = walk->frames[index];
+
+        py->scanned = index + 1;
+        if (!is_foreign(py, frame))
+            continue;
+        if (index == py->kept) {
+            py->kept++;
+            py->run.hash = mix(py->run.hash, frame);
+        } else {
+            py->foreign[count].frame = frame;
+            py->foreign[count].sp = walk->frame_sp[index];
+            py->foreign_count = count + 1;
+        }
+        /* Lets the verifier see that the paths have joined. */
+        asm volatile("" ::: "memory");
+    }
+    return 0;
+}
+
+/* A caller's frame is mostly just below its callee's, so copy what lies below too. */
+static __always_inline bool move_frame_window(struct python_thread *py)
+{
+    __u64 frame = py->at.frame, size = (py->build.layout.frame_owner | 7) + 1;
+    __u64 below = frame % PAGE_BYTES;
+
+    if (below > sizeof(py->window) - size)
+        below = sizeof(py->window) - size;
+    __u64 length = below + size;
+
+    barrier_var(length);
+    py->window_start = frame - below;
+    py->window_frames = below + 1;
+    return length <= sizeof(py->window) && read_user(py->window, length, py->window_start);
+}
+
+static __always_inline __u64 frame_field(const struct python_thread *py, __u64 offset)
+{
+    return py->window[(py->at.frame - py->window_start + offset) / 8 % FRAME_WINDOW_WORDS];
+}
+
+static __always_inline __u8 frame_byte(const struct python_thread *py, __u64 offset)
+{
+    return frame_field(py, offset) >> offset % 8 * 8;
+}
+
+static __always_inline __u64 frame_code(const struct python_thread *py)
+{
+    return frame_field(py, py->build.layout.frame_code) & ~7ULL;
+}
+
+static __always_inline bool is_shim(const struct python_thread *py)
+{
+    return frame_byte(py, py->build.layout.frame_owner) >= FIRST_SHIM_OWNER;
+}
+
+static __always_inline bool ends_run(const struct python_thread *py)
+{
+    return py->build.layout.minor == 11 ? frame_byte(py, FRAME_IS_ENTRY) : is_shim(py);
+}
+
+static __always_inline __u64 frame_with(const struct python_thread *py, __u64 id)
+{
+    const struct python_layout *layout = &py->build.layout;
+    __u64 offset =
+        frame_field(py, layout->frame_instruction) - frame_code(py) - layout->code_instructions;
+
+    /* Before its first instruction, a frame may point just short of it. */
+    offset &= ~((__s64)offset >> 63);
+    return PYTHON_FRAME(id, offset / 2 & MAX_INSTRUCTION);
+}
+
+/* The common case of walk_python(), with no calls. True if the stack is full. */
+__noinline int walk_known_frames(struct python_thread *py, struct walk *walk)
+{
+    struct name_cache *cache = get_name_cache();
+    struct name name;
+
+    if (!py || !walk || !cache)
+        return true;
+    for (int i = 0; i < FRAMES_AT_A_TIME; i++) {
+        if (py->at.frame - py->window_start >= py->window_frames || ends_run(py) ||
+            !find_cached_name(cache, name_key(py, frame_code(py)), &name) || name.id == ID_HIDDEN)
+            break;
+        if (!push_frame(walk, frame_with(py, name.id)))
+            return true;
+        py->at.frame = frame_field(py, py->build.layout.frame_previous);
+    }
+    return false;
+}
+
+static __always_inline bool next_foreign_is_below(const struct python_thread *py, __u64 limit)
+{
+    return py->foreign_next < py->foreign_count &&
+           py->foreign[py->foreign_next % MAX_FOREIGN_FRAMES].sp < limit;
+}
+
+static __always_inline void begin_run(struct python_thread *py, const struct walk *walk)
+{
+    py->run = (struct python_position){py->at.frame, py->at.cframe, walk->hash, walk->depth};
+}
+
+static __always_inline void return_to_run(struct python_thread *py, struct walk *walk)
+{
+    py->at = py->run;
+    walk->hash = py->run.hash;
+    walk->depth = py->run.depth;
+}
+
+/* Takes the frame that is in the window. True if the stack is full. */
+__noinline int walk_any_frame(struct python_thread *py, struct walk *walk)
+{
+    if (!py || !walk)
+        return true;
+    const struct python_layout *layout = &py->build.layout;
+    __u64 record = layout->minor == 11 ? py->at.cframe : py->at.frame;
+    __u64 previous = frame_field(py, layout->frame_previous);
+
+    /* Only now do we know that native frames belong before this run, so take it again. */
+    if (ends_run(py) && next_foreign_is_below(py, record) && record < walk->at.sp) {
+        py->foreign_limit = record;
+        return_to_run(py, walk);
+        return false;
+    }
+    if (!is_shim(py)) {
+        __u64 id = code_id(py, frame_code(py), frame_field(py, layout->frame_globals));
+
+        if (id != ID_HIDDEN && !push_frame(walk, frame_with(py, id)))
+            return true;
+    }
+    bool is_last = ends_run(py);
+
+    py->at.frame = previous;
+    if (is_last) {
+        if (layout->minor == 11 && previous)
+            py->at.cframe = read_word(record + layout->cframe_previous);
+        begin_run(py, walk);
+    }
+    return false;
+}
+
+static long walk_python(__u64 step, struct python_walk *context)
+{
+    struct python_thread *py = context->py;
+    struct walk *walk = context->walk;
+
+    if (next_foreign_is_below(py, py->at.frame ? py->foreign_limit : ~0ULL)) {
+        if (!push_frame(walk, py->foreign[py->foreign_next++ % MAX_FOREIGN_FRAMES].frame))
+            return 1;
+        begin_run(py, walk);
+        return 0;
+    }
+    if (!py->at.frame)
+        return 1;
+    if (py->at.frame - py->window_start >= py->window_frames && !move_frame_window(py)) {
+        walk->end = STACK_UNREADABLE;
+        return 1;
+    }
+    if (walk_known_frames(py, walk))
+        return 1;
+    return py->at.frame - py->window_start < py->window_frames && walk_any_frame(py, walk);
+}
+
+/* Needs load_state(). False, with the stack as it was, if the thread runs no Python code. */
+__noinline int merge_python_frames(struct python_thread *py, struct walk *walk)
+{
+    struct python_walk context = {py, walk};
+
+    if (!py || !walk)
+        return false;
+    const struct python_layout *layout = &py->build.layout;
+    __u64 frame = state_field(py, layout->state_frame), cframe = frame;
+
+    if (layout->minor <= 12 && cframe)
+        frame = read_word(cframe + layout->cframe_frame);
+    /* From 3.15, a thread that runs no code has a frame all the same. */
+    if (!frame || (layout->minor >= 15 && !read_word(frame + layout->frame_previous)))
+        return false;
+    py->run = (struct python_position){frame, cframe, 0, 0};
+    py->scanned = py->kept = py->foreign_count = py->foreign_next = 0;
+    py->foreign_limit = py->window_frames = 0;
+    bpf_loop(MAX_FRAMES, sort_native_frames, &context, 0);
+    py->run.depth = py->kept;
+    return_to_run(py, walk);
+    if (bpf_loop(MAX_WALK_STEPS, walk_python, &context, 0) == MAX_WALK_STEPS)
+        walk->end = STACK_TOO_DEEP;
+    return true;
+}
 
 /* Called after the native walk, in a process whose SETTING_PYTHON is not 0. */
 static __always_inline void add_python_frames(const struct hit *hit)
 {
+    struct python_thread *py = python_thread(hit);
+
+    if (py && load_state(py, false))
+        merge_python_frames(py, &hit->thread->walk);
 }

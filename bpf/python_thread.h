@@ -1,0 +1,144 @@
+/* What we keep for each thread of a Python process, and how to find its thread state. */
+#pragma once
+
+#include "abi_python.h"
+#include "probe.h"
+
+#define STATE_INTERPRETER 16
+#define STATE_WORDS 24
+#define FRAME_WINDOW_WORDS 256
+#define MAX_FOREIGN_FRAMES 64
+
+/* A place in the walk of Python frames. */
+struct python_position {
+    __u64 frame;
+    __u64 cframe;
+    __u64 hash;
+    __u64 depth;
+};
+
+/* The thread's last call of the object allocator. */
+struct python_request {
+    __u64 address; /* 0 if the size is left to malloc */
+    __u64 size;
+    __u64 site;
+    __u64 row;
+    __s64 peak_before; /* of that row */
+    __u64 pool_list;   /* if not 0, the address is a stand-in until this list has its pool */
+    __u32 hit;
+};
+
+struct python_thread {
+    struct python_build build;
+    __u64 bias;
+    __u64 name_space; /* of addresses, in the map of names */
+    __u32 image;
+    __u32 module;
+    __u64 dtv_stride;
+    __u64 state_slot;
+    __u64 last_state;
+    __u64 state[STATE_WORDS];
+    struct python_request request;
+
+    /* The stack being taken. */
+    struct python_position at;
+    struct python_position run; /* where the frames of this call of the evaluator began */
+    __u64 foreign_limit;        /* native frames below this address come next */
+    __u32 foreign_count;
+    __u32 foreign_next;
+    __u32 kept;
+    __u32 scanned;
+    struct {
+        __u64 frame, sp;
+    } foreign[MAX_FOREIGN_FRAMES];
+    __u64 window_start;
+    __u64 window_frames; /* a frame is in the window if it starts less than this far into it */
+    __u64 window[FRAME_WINDOW_WORDS];
+};
+
+THREAD_MAP(python_threads, struct python_thread);
+HASH_MAP(python_builds, __u32, struct python_build, 1 << 10);
+
+static __always_inline struct python_thread *python_thread(const struct hit *hit)
+{
+    const __u64 *setting = hit->process->setting;
+    __u32 module = setting[PYTHON_MODULE];
+    struct python_thread *py = module ? THREAD_VALUE(python_threads) : NULL;
+
+    if (!py) {
+        if (module)
+            count_loss(hit->control, LOSS_THREADS);
+        return NULL;
+    }
+    /* While a process had no probes, any address may have been reused. */
+    __u64 name_space = mix((__u64)hit->thread->image << 32, setting[SETTING_EPOCH]);
+
+    if (py->name_space == name_space)
+        return py;
+    struct python_build *build = bpf_map_lookup_elem(&python_builds, &module);
+
+    if (!build)
+        return NULL;
+    py->build = *build;
+    py->bias = setting[PYTHON_BIAS];
+    py->dtv_stride = setting[PYTHON_DTV_STRIDE];
+    py->name_space = name_space;
+    py->image = hit->thread->image;
+    py->module = module;
+    py->state_slot = py->last_state = 0;
+    py->request = (struct python_request){};
+    return py;
+}
+
+static __always_inline __u64 find_state_slot(const struct python_thread *py)
+{
+    __u64 got = py->bias + py->build.state_got, base = thread_pointer();
+
+    switch (py->build.state_home) {
+    case STATE_GLOBAL:
+        return got;
+    case STATE_STATIC_TLS:
+        base += read_word(got);
+        break;
+    case STATE_MODULE_TLS:
+        base = read_word(read_word(base + 8) + read_word(got) * py->dtv_stride);
+        base += read_word(got + 8);
+        break;
+    default:
+        break;
+    }
+    return base + py->build.state_offset;
+}
+
+static __always_inline __u64 state_field(const struct python_thread *py, __u64 offset)
+{
+    __u64 index = offset / 8;
+
+    barrier_var(index);
+    return index < STATE_WORDS ? py->state[index] : 0;
+}
+
+static __always_inline bool copy_own_state(struct python_thread *py, __u64 state)
+{
+    return state && read_user(py->state, sizeof(py->state), state) &&
+           state_field(py, py->build.layout.state_thread) == thread_pointer();
+}
+
+/* Copies the thread state into py->state, or zeroes that. True if the thread has one. */
+__noinline int load_state(struct python_thread *py, int holds_gil)
+{
+    if (!py)
+        return false;
+    __u64 slot = py->state_slot ? py->state_slot : find_state_slot(py), state = read_word(slot);
+
+    if (holds_gil ? read_user(py->state, sizeof(py->state), state) : copy_own_state(py, state)) {
+        py->state_slot = slot;
+        py->last_state = state;
+        return true;
+    }
+    /* Without the GIL, the slot is empty or is another thread's. */
+    if (copy_own_state(py, py->last_state))
+        return true;
+    __builtin_memset(py->state, 0, sizeof(py->state));
+    return false;
+}

@@ -1,0 +1,25 @@
+/* The arguments of the next call on a path, in terms of the registers where the path starts. */
+#pragma once
+
+#include "abi_python.h"
+#include "binary/decode_x86_64.h"
+
+struct sum {
+    bool known;
+    struct python_operand is;
+};
+
+struct next_call {
+    bool found;
+    uint64_t target;        /* 0 if it goes through a pointer */
+    struct sum in[REG_COUNT];
+    struct sum first_set_to_one; /* the first word on the way that is given the value 1 */
+};
+
+/* Follows jumps from `address`, and ends at a call, a jump through a pointer or a branch. */
+struct next_call next_call(struct binary *binary, uint64_t address);
+struct sum sum_of_register(enum reg reg);
+bool sum_is_constant(const struct sum *sum, int32_t value);
+/* Whether it is the address of something in the file. */
+bool sum_is_static(const struct sum *sum);
+bool sums_are_equal(const struct sum *a, const struct sum *b);

@@ -1,0 +1,57 @@
+/* What one file of CPython is, and where it can be probed. Nothing here needs a process. */
+#pragma once
+
+#include "abi_python.h"
+#include "binary/sites_x86_64.h"
+
+/* How code reaches a global: directly, or at `offset` from an address that `base` gives. */
+struct global {
+    uint64_t address;
+    uint64_t base; /* what a lea names, or an entry of the GOT; 0 if it is reached directly */
+    int64_t offset;
+};
+
+struct build {
+    struct python_build shared;
+    uint32_t version;    /* as PY_VERSION_HEX, or 0 if it is older than 3.11 */
+    const char *problem; /* why it gets native profiling only, or NULL */
+    /* What each copy of _Py_NewReference tests: the reference tracer, or tracemalloc's flag. */
+    struct global tracing;
+    uint64_t allocator[PYTHON_FREE + 1]; /* pymalloc's functions, by enum python_op */
+
+    /* Filled in as its probes are planned. */
+    bool has_gc_sites;
+    int missed_sites;
+};
+
+struct python_site {
+    uint64_t address;
+    enum python_op op;
+    uint8_t condition;
+    bool stepped;
+    struct python_recipe recipe;
+};
+
+/* build.c */
+/* False if the file is no CPython. */
+bool build_identify(struct binary *binary, struct build *build);
+/* Whether each object's end passes a site, also when it goes to a free list. */
+bool build_sees_every_free(const struct build *build);
+
+/* globals_x86_64.c: each returns false if the code is not as expected. */
+bool find_thread_state(struct binary *binary, struct build *build);
+bool find_tracing(struct binary *binary, struct build *build);
+bool find_allocator(struct binary *binary, struct build *build);
+
+/* sites_x86_64.c: appends struct python_site, and returns how many it could not resolve. */
+int find_object_sites(struct binary *binary, const struct build *build, GArray *sites);
+
+/* gc_sites.c */
+struct gc_site {
+    struct site site;
+    uint64_t semaphore; /* an address, or 0 */
+    bool is_end;
+};
+
+/* Appends struct gc_site, for both ends of a collection or for neither. */
+void find_gc_sites(struct binary *binary, GArray *sites);

@@ -1,0 +1,21 @@
+/* The code objects and types that the probes have described, by their ids. */
+#pragma once
+
+#include "abi_python.h"
+#include "profile/profile.h"
+
+struct type_name {
+    const char *name; /* a string of the profile */
+    unsigned header;  /* the bytes of an object's block that come before it */
+};
+
+struct names *names_new(struct profile *profile);
+void names_free(struct names *names);
+
+/* Takes a notice of code, lines or a type. Whatever is in it came from the target. */
+void names_learn(struct names *names, const struct python_event *event, size_t size);
+const struct frame *names_frame(struct names *names, uint64_t raw);
+/* NULL if it is not known. */
+const struct type_name *names_type(const struct names *names, uint64_t id);
+/* If the stack is that of a task's creation, charges it to the caller outside asyncio. */
+void names_charge_task(struct names *names, GPtrArray *frames);

@@ -1,0 +1,118 @@
+#include "runtime/python/plan.h"
+
+#include <string.h>
+#include <stdio.h> //DBG
+
+#include "binary/symbols.h"
+
+/* With more than one site in this many unresolved, the counts would mislead. */
+#define TOLERATED_MISSES 20
+
+static const char *const programs[PYTHON_OP_COUNT] = {
+    [PYTHON_MALLOC] = "python_allocate",  [PYTHON_CALLOC] = "python_allocate",
+    [PYTHON_REALLOC] = "python_allocate", [PYTHON_FREE] = "python_release",
+    [PYTHON_CREATE] = "python_create",    [PYTHON_DESTROY] = "python_release",
+};
+
+static void add(GArray *probes, const struct module *module, const char *program, struct site site)
+{
+    add_probe(probes, module, (struct probe){.code = &python_code, .program = program}, site);
+}
+
+/* Its index in the kernel's array, or -1. Most sites share theirs. */
+static int store_recipe(const struct runtime_host *host, GArray *recipes,
+                        const struct python_recipe *recipe)
+{
+    uint32_t index;
+
+    for (index = 0; index < recipes->len; index++)
+        if (memcmp(&g_array_index(recipes, struct python_recipe, index), recipe, sizeof(*recipe)) ==
+            0)
+            return (int)index;
+    if (bpf_map_update_elem(kernel_map(host->kernel, "python_recipes"), &index, recipe, BPF_ANY))
+        return -1;
+    g_array_append_vals(recipes, recipe, 1);
+    return (int)index;
+}
+
+static const char *plan_objects(const struct runtime_host *host, struct module *module,
+                                struct build *build, GArray *recipes, GArray *probes)
+{
+    g_autoptr(GArray) sites = g_array_new(FALSE, FALSE, sizeof(struct python_site));
+    int counts[PYTHON_OP_COUNT] = {0};
+
+    if (!find_tracing(module->binary, build))
+        return "the sites where it makes objects cannot be found";
+    if (!find_allocator(module->binary, build))
+        return "the sites of its allocator cannot be found";
+    build->missed_sites = find_object_sites(module->binary, build, sites);
+    for (guint i = 0; i < sites->len; i++) {
+        const struct python_site *site = &g_array_index(sites, struct python_site, i);
+        int recipe = store_recipe(host, recipes, &site->recipe);
+        union cookie cookie = {.op = site->op,
+                               .place = {site->condition},
+                               .flags = site->stepped ? SITE_STEPPED : 0,
+                               .extra = recipe};
+
+        counts[site->op]++;
+        if (recipe < 0)
+            build->missed_sites++;
+        else if (host->frees || (site->op != PYTHON_FREE && site->op != PYTHON_DESTROY))
+            add(probes, module, programs[site->op], (struct site){site->address, cookie});
+    }
+    if (getenv("PYDBG")) fprintf(stderr, "sites %d %d %d %d %d %d recipes %u pools %llx %llx %d\n", counts[0], counts[1], counts[2], counts[3], counts[4], counts[5], recipes->len, build->shared.pools, build->shared.usable_arenas, build->shared.layout.interp_pools); //DBG
+    if (!counts[PYTHON_CREATE] || (build->shared.layout.minor >= 13 && !counts[PYTHON_DESTROY]) ||
+        (guint)build->missed_sites > sites->len / TOLERATED_MISSES)
+        return "the sites where it makes and frees objects cannot all be found";
+    return NULL;
+}
+
+static void plan_collector(struct module *module, struct build *build, GArray *probes)
+{
+    g_autoptr(GArray) sites = g_array_new(FALSE, FALSE, sizeof(struct gc_site));
+
+    find_gc_sites(module->binary, sites);
+    build->has_gc_sites = sites->len > 0;
+    for (guint i = 0; i < sites->len; i++) {
+        const struct gc_site *site = &g_array_index(sites, struct gc_site, i);
+        struct probe probe = {.code = &python_code,
+                              .program = site->is_end ? "python_gc_end" : "python_gc_begin"};
+
+        if (site->semaphore)
+            build->has_gc_sites &=
+                binary_offset_of(module->binary, site->semaphore, &probe.semaphore);
+        add_probe(probes, module, probe, site->site);
+    }
+}
+
+static void plan_shutdown(struct module *module, GArray *probes)
+{
+    uint64_t finalize = binary_function(module->binary, "Py_FinalizeEx");
+    g_autoptr(GArray) exits = g_array_new(FALSE, FALSE, sizeof(struct site));
+    g_autoptr(Body) body = body_explore(module->binary, finalize, NULL);
+
+    exit_sites(module->binary, body, exits);
+    for (guint i = 0; i < exits->len; i++)
+        add(probes, module, "python_shutdown_end", g_array_index(exits, struct site, i));
+}
+
+void plan_interpreter(const struct runtime_host *host, struct module *module, struct build *build,
+                      GArray *recipes, GArray *probes)
+{
+    guint others = probes->len;
+    g_autoptr(GError) error = NULL;
+
+    if (!kernel_load(host->kernel, &python_code, &error)) {
+        build->problem = profile_string(host->profile, error->message);
+        return;
+    }
+    if (!host->gc_only)
+        build->problem = plan_objects(host, module, build, recipes, probes);
+    plan_collector(module, build, probes);
+    plan_shutdown(module, probes);
+    if (!build->problem && bpf_map_update_elem(kernel_map(host->kernel, "python_builds"),
+                                               &module->id, &build->shared, BPF_ANY))
+        build->problem = "too many builds of Python are running";
+    if (build->problem)
+        g_array_set_size(probes, others);
+}

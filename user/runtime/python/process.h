@@ -1,0 +1,35 @@
+/* One Python process, for the files of this folder alone. */
+#pragma once
+
+#include "runtime/python/build.h"
+#include "runtime/python/names.h"
+#include "runtime/runtime.h"
+
+struct python_process {
+    struct build build;
+    uint64_t bias;
+    unsigned padding; /* as PYTHON_PADDING */
+    bool made_objects;
+    bool shut_down;
+    bool swept;
+    bool gc_is_final;
+    GHashTable *collectors; /* gc.c: an interpreter's id -> its figures */
+};
+
+/* gc.c */
+/* With `has_history`, what the collectors have done so far is from before the profile. */
+void gc_begin(const struct runtime_host *host, const struct image *image,
+              struct python_process *process, bool has_history);
+void gc_poll(const struct runtime_host *host, const struct image *image,
+             struct python_process *process);
+void gc_end(const struct runtime_host *host, const struct image *image,
+            struct python_process *process);
+
+/* sweep.c */
+/*
+ * Counts the objects that sit on free lists as freed. No probe may be counting in the image.
+ * False if its memory could not be read.
+ */
+bool sweep_free_lists(const struct runtime_host *host, const struct names *names,
+                      const struct image *image, unsigned padding);
+bool any_thread_runs(pid_t pid);
