@@ -10,6 +10,7 @@
 #define PYTHON_DTV_STRIDE (SETTING_PYTHON + 2) /* of the C library's table of TLS blocks */
 #define PYTHON_SHUTDOWN (SETTING_PYTHON + 3)
 #define PYTHON_PADDING (SETTING_PYTHON + 4) /* what debug hooks put in front of each block */
+#define PYTHON_FINDINGS (SETTING_PYTHON + 5) /* a bit for each notice that is sent only once */
 
 #define DEBUG_PADDING 16
 
@@ -109,6 +110,8 @@ enum python_notice {
     NOTICE_TYPE,     /* module, qualified name, tp_name; number: the bytes before an object */
     NOTICE_PADDING,  /* PYTHON_PADDING was set */
     NOTICE_SHUTDOWN, /* counting has stopped */
+    NOTICE_UNSEEN_FREE, /* an object was made where the ledger still had another */
+    NOTICE_UNSEEN_BLOCKS, /* objects are made in blocks that no probe saw allocated */
 };
 
 #define NOTICE_PARTS 4
@@ -142,9 +145,14 @@ struct gc_key {
     __s64 interpreter;
 };
 
+/* Counts are the interpreter's own, since it began. */
 struct gc_record {
-    struct gc_counts counts[GENERATIONS];
+    struct gc_counts first[GENERATIONS];  /* before the first collection that was seen */
+    struct gc_counts before[GENERATIONS]; /* before the last one */
+    struct gc_counts after[GENERATIONS];
+    __s64 timed[GENERATIONS]; /* the collections that pause_ns covers */
     __s64 pause_ns[GENERATIONS];
     __u64 started; /* when the running collection did, or 0 */
-    struct gc_counts before[GENERATIONS];
+    __u32 burst;   /* in which it did */
+    __u32 has_first;
 };

@@ -7,6 +7,8 @@
 #include "python_pools.h"
 #include "stack.h"
 
+#define TELLING_UNSEEN_BLOCKS 8
+
 struct {
     __uint(type, BPF_MAP_TYPE_ARRAY);
     __uint(max_entries, MAX_RECIPES);
@@ -150,19 +152,34 @@ struct buffer {
     __s64 peak_before;
 };
 
+static __always_inline struct block *find_block(const struct hit *hit, __u64 address)
+{
+    struct block_key key = {address, hit->thread->image, hit->thread->pid};
+    struct block *block;
+
+    if (!is_in_more_blocks(address))
+        return bpf_map_lookup_elem(&blocks, &key);
+    block = bpf_map_lookup_elem(&more_blocks, &key);
+    barrier_var(block); /* as in put_block() */
+    return block;
+}
+
 static __always_inline bool find_buffer(const struct hit *hit, __u64 start, struct buffer *buffer)
 {
-    struct block_key key = {start, hit->thread->image, hit->thread->pid};
-    struct block *block = bpf_map_lookup_elem(&blocks, &key);
+    struct block *block = find_block(hit, start);
 
     if (!block)
         return false;
     __u64 row_key = block->row;
     struct row *row = bpf_map_lookup_elem(&rows, &row_key);
 
-    /* Or else the object that was here has been on a free list. */
-    if (!row || row->type != ID_BUFFER)
+    if (!row)
         return false;
+    /* The object that was here has been on a free list. */
+    if (row->type != ID_BUFFER) {
+        notify_once(hit, NOTICE_UNSEEN_FREE);
+        return false;
+    }
     *buffer = (struct buffer){row_key, block->size, row->tally[TALLY_PEAK_BYTES]};
     return true;
 }
@@ -170,7 +187,6 @@ static __always_inline bool find_buffer(const struct hit *hit, __u64 start, stru
 static __always_inline void move_buffer(const struct hit *hit, const struct buffer *buffer,
                                         struct account to, __u64 start)
 {
-    struct block_key key = {start, hit->thread->image, hit->thread->pid};
     __s64 *from = find_account(hit, buffer->row).tally, size = buffer->size;
     __s64 bytes_left = __sync_fetch_and_add(&from[TALLY_BYTES], -size) - size;
 
@@ -178,7 +194,7 @@ static __always_inline void move_buffer(const struct hit *hit, const struct buff
     __sync_fetch_and_add(&to.tally[TALLY_ALLOCS], 1);
     __sync_fetch_and_add(&to.tally[TALLY_BYTES], size);
 
-    struct block *block = hit->control->frees ? bpf_map_lookup_elem(&blocks, &key) : NULL;
+    struct block *block = hit->control->frees ? find_block(hit, start) : NULL;
 
     if (hit->control->frees) {
         __s64 level = __sync_fetch_and_add(&to.tally[TALLY_LIVE_BYTES], size) + size;
@@ -204,6 +220,15 @@ static __always_inline __u64 block_start(const struct hit *hit, const struct pyt
         notify(hit, NOTICE_PADDING);
     }
     return start - *padding;
+}
+
+/* Strings have no free list, so each needs a block. One may have got it before we came. */
+static __always_inline void check_allocator(const struct hit *hit, struct python_thread *py,
+                                            bool saw_block)
+{
+    py->unseen_blocks = saw_block ? 0 : py->unseen_blocks + 1;
+    if (py->unseen_blocks == TELLING_UNSEEN_BLOCKS)
+        notify_once(hit, NOTICE_UNSEEN_BLOCKS);
 }
 
 static __always_inline void mark_task(struct walk *walk)
@@ -253,6 +278,8 @@ PROBE(python_create)
         buffer.size =
             type.shape.size + (type.shape.is_tuple ? 8 * read_word(object + OBJECT_LENGTH) : 0);
     request->address = request->size = 0;
+    if (type.shape.is_string)
+        check_allocator(hit, py, has_buffer || is_large);
     if (type.shape.is_task)
         mark_task(&hit->thread->walk);
 

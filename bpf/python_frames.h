@@ -33,8 +33,12 @@ static long sort_native_frames(__u64 step, struct python_walk *context)
     for (int i = 0; i < FRAMES_AT_A_TIME / 2; i++) {
         __u64 index = py->scanned, count = py->foreign_count;
 
-        if (index >= MAX_FRAMES || index >= walk->depth || count >= MAX_FOREIGN_FRAMES)
+        if (index >= MAX_FRAMES || index >= walk->depth)
             return 1;
+        if (count >= MAX_FOREIGN_FRAMES) {
+            walk->end = STACK_TOO_DEEP;
+            return 1;
+        }
         __u64 frame = walk->frames[index];
 
         py->scanned = index + 1;

@@ -41,9 +41,10 @@ union shape {
     struct {
         __u32 size;  /* of an object from a free list, items aside */
         __u8 header; /* the bytes of its block that come before it */
-        __u8 is_tuple;
-        __u8 is_task;
-        __u8 is_named; /* a code object or a type */
+        __u8 is_tuple : 1;
+        __u8 is_string : 1;
+        __u8 is_task : 1;
+        __u8 is_named : 1; /* a code object or a type */
     };
 };
 
@@ -303,12 +304,12 @@ __noinline __u64 shape_of(__u64 type)
 {
     __u64 flags = read_word(type + TYPE_FLAGS), item = read_word(type + TYPE_ITEM_SIZE);
     bool is_code = read_word(read_word(type + TYPE_NAME)) << 24 == text_word("\0\0\0code");
-    union shape shape = {
-        .header = (flags & TYPE_HAS_GC ? 16 : 0) + (flags & TYPE_HAS_PREHEADER ? 16 : 0),
-        .is_tuple = (flags & TYPE_IS_TUPLE) != 0,
-        .is_named = is_code || flags & TYPE_IS_TYPE,
-    };
+    union shape shape = {0};
 
+    shape.header = (flags & TYPE_HAS_GC ? 16 : 0) + (flags & TYPE_HAS_PREHEADER ? 16 : 0);
+    shape.is_tuple = (flags & TYPE_IS_TUPLE) != 0;
+    shape.is_string = (flags & TYPE_IS_STRING) != 0;
+    shape.is_named = is_code || flags & TYPE_IS_TYPE;
     /* An int from a free list has room for one digit, rounded up to a word. */
     shape.size = shape.header + read_word(type + TYPE_BASIC_SIZE) + (item == 4 ? 8 : 0);
     return shape.bits;

@@ -39,6 +39,7 @@ struct python_thread {
     __u64 last_state;
     __u64 state[STATE_WORDS];
     struct python_request request;
+    __u64 unseen_blocks; /* strings in a row that had no known block */
 
     /* The stack being taken. */
     struct python_position at;
@@ -71,7 +72,8 @@ static __always_inline struct python_thread *python_thread(const struct hit *hit
         return NULL;
     }
     /* While a process had no probes, any address may have been reused. */
-    __u64 name_space = mix((__u64)hit->thread->image << 32, setting[SETTING_EPOCH]);
+    __u64 name_space =
+        mix(mix(setting[SETTING_EPOCH], (__u64)hit->thread->image << 32), hit->control->burst);
 
     if (py->name_space == name_space)
         return py;
@@ -85,7 +87,7 @@ static __always_inline struct python_thread *python_thread(const struct hit *hit
     py->name_space = name_space;
     py->image = hit->thread->image;
     py->module = module;
-    py->state_slot = py->last_state = 0;
+    py->state_slot = py->last_state = py->unseen_blocks = 0;
     py->request = (struct python_request){};
     return py;
 }

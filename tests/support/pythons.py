@@ -4,7 +4,7 @@ from pathlib import Path
 
 from support.build import FIXTURES, fixture
 from support.processes import read_line, wait_until
-from support.profiling import Profiler, open_gate, start_gated
+from support.profiling import Profiler, finish, open_gate, start_gated
 from support.runtimes import runtime
 
 VERSIONS = ["3.11", "3.12", "3.13", "3.14", "3.15"]
@@ -50,7 +50,9 @@ def profile_script(interpreter, script, *script_arguments, options=BY_TYPE, env=
                          env={**STEADY, **(env or {})})
     profiler = Profiler("-p", target.pid, *options)
     told = run_to_gate(target)
-    return profiler.stop(), told
+    profile = profiler.stop()
+    finish(target)
+    return profile, told
 
 
 def object_rows(profile):

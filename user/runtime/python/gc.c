@@ -1,15 +1,24 @@
 /*
- * The collectors' figures. Where the build has sites for a collection, the probes keep them, with
- * pauses and to the process's last moment. Elsewhere they are read from its memory at each poll.
+ * The collectors' figures. Counts are read from the process at each poll. Where the build has sites
+ * for a collection, the probes add pauses, and the counts of whatever has ended since.
  */
 #include "python_gc_stats.h"
 #include "runtime/python/process.h"
 
 #define MAX_INTERPRETERS 1024
+#define FIRST_WITH_DURATIONS 15
+#define MAX_SECONDS 1e9
+
+/* What an interpreter has counted since it began. */
+struct lifetime {
+    struct gc_counts counts[GENERATIONS];
+    double seconds[GENERATIONS];
+};
 
 struct collector {
     struct gc_figures *figures[GENERATIONS];
-    struct gc_counts baseline[GENERATIONS];
+    struct lifetime baseline, latest;
+    bool has_baseline;
 };
 
 struct reading {
@@ -18,34 +27,61 @@ struct reading {
     struct python_process *process;
 };
 
-static void set_counts(struct collector *collector, const struct gc_counts counts[GENERATIONS])
-{
-    for (int i = 0; i < GENERATIONS; i++) {
-        const struct gc_counts *baseline = &collector->baseline[i];
-
-        collector->figures[i]->collections = counts[i].collections - baseline->collections;
-        collector->figures[i]->collected = counts[i].collected - baseline->collected;
-        collector->figures[i]->uncollectable = counts[i].uncollectable - baseline->uncollectable;
-    }
-}
-
 static struct collector *collector_of(const struct reading *reading, int64_t interpreter)
 {
-    GHashTable *collectors = reading->process->collectors;
-    struct collector *collector = g_hash_table_lookup(collectors, GSIZE_TO_POINTER(interpreter));
+    const struct python_process *process = reading->process;
+    struct collector *collector =
+        g_hash_table_lookup(process->collectors, GSIZE_TO_POINTER(interpreter));
 
     if (collector)
         return collector;
     collector = g_new0(struct collector, 1);
+    collector->has_baseline = !process->lacks_gc_baseline;
     for (int i = 0; i < GENERATIONS; i++) {
         collector->figures[i] =
             profile_add_gc(reading->host->profile, reading->image->pid, interpreter, i);
-        if (reading->process->build.has_gc_sites)
+        if (process->build.has_gc_sites)
             collector->figures[i]->pause_ns = 0;
     }
-    set_counts(collector, collector->baseline);
-    g_hash_table_insert(collectors, GSIZE_TO_POINTER(interpreter), collector);
+    g_hash_table_insert(process->collectors, GSIZE_TO_POINTER(interpreter), collector);
     return collector;
+}
+
+/* Readings come from two sources, so not in order. */
+static void take(const struct reading *reading, struct collector *collector, const struct lifetime *read)
+{
+    const struct build *build = &reading->process->build;
+    struct lifetime *latest = &collector->latest;
+
+    if (!collector->has_baseline)
+        collector->baseline = *latest = *read;
+    collector->has_baseline = true;
+    for (int i = 0; i < GENERATIONS; i++) {
+        const struct gc_counts *from = &collector->baseline.counts[i], *to = &latest->counts[i];
+        struct gc_figures *figures = collector->figures[i];
+
+        if (read->counts[i].collections >= to->collections) {
+            latest->counts[i] = read->counts[i];
+            latest->seconds[i] = read->seconds[i];
+        }
+        figures->collections = to->collections - from->collections;
+        figures->collected = to->collected - from->collected;
+        figures->uncollectable = to->uncollectable - from->uncollectable;
+        if (!build->has_gc_sites && build->shared.layout.minor >= FIRST_WITH_DURATIONS)
+            figures->pause_ns = (int64_t)(1e9 * (latest->seconds[i] - collector->baseline.seconds[i]));
+    }
+}
+
+static bool is_plausible(const struct lifetime *counted)
+{
+    for (int i = 0; i < GENERATIONS; i++) {
+        const struct gc_counts *counts = &counted->counts[i];
+
+        if ((counts->collections | counts->collected | counts->uncollectable) < 0 ||
+            !(counted->seconds[i] >= 0 && counted->seconds[i] < MAX_SECONDS))
+            return false;
+    }
+    return true;
 }
 
 static bool read_image(const void *image, __u64 address, void *to, __u32 size)
@@ -60,29 +96,34 @@ static uint64_t word_at(const struct image *image, uint64_t address)
     return image_read(image, address, &word, sizeof(word)) ? word : 0;
 }
 
-static void read_interpreters(const struct reading *reading, bool as_baseline)
+/* CPython takes an interpreter off its list before it frees it. */
+static bool is_listed(const struct image *image, uint64_t link, uint64_t interpreter)
+{
+    return word_at(image, link) == interpreter;
+}
+
+/* False if the process is gone. */
+static bool read_interpreters(const struct reading *reading)
 {
     const struct python_process *process = reading->process;
     const struct python_layout *layout = &process->build.shared.layout;
     const struct image *image = reading->image;
-    uint64_t runtime = process->bias + process->build.shared.runtime;
-    uint64_t interpreter = word_at(image, runtime + layout->runtime_interpreters);
+    uint64_t link = process->bias + process->build.shared.runtime + layout->runtime_interpreters;
+    uint64_t interpreter;
 
+    if (!image_read(image, link, &interpreter, sizeof(interpreter)))
+        return false;
     for (int i = 0; interpreter && i < MAX_INTERPRETERS; i++) {
-        struct gc_counts counts[GENERATIONS];
-        int64_t id;
+        int64_t id = (int64_t)word_at(image, interpreter + layout->interp_id);
+        struct lifetime counted = {0};
 
-        if (!image_read(image, interpreter + layout->interp_id, &id, sizeof(id)) ||
-            !read_gc_stats(layout, interpreter, counts, read_image, image))
-            return;
-        struct collector *collector = collector_of(reading, id);
-
-        if (as_baseline && !process->build.has_gc_sites)
-            memcpy(collector->baseline, counts, sizeof(counts));
-        if (!process->build.has_gc_sites)
-            set_counts(collector, counts);
-        interpreter = word_at(image, interpreter + layout->interp_next);
+        if (read_gc_stats(layout, interpreter, counted.counts, counted.seconds, read_image, image) &&
+            is_listed(image, link, interpreter) && is_plausible(&counted))
+            take(reading, collector_of(reading, id), &counted);
+        link = interpreter + layout->interp_next;
+        interpreter = word_at(image, link);
     }
+    return true;
 }
 
 static void read_record(void *data, const void *key, const void *value)
@@ -90,31 +131,53 @@ static void read_record(void *data, const void *key, const void *value)
     const struct reading *reading = data;
     const struct gc_key *owner = key;
     const struct gc_record *record = value;
+    struct lifetime first = {0}, last = {0};
 
-    if (owner->image != reading->image->id)
+    memcpy(first.counts, record->first, sizeof(first.counts));
+    memcpy(last.counts, record->after, sizeof(last.counts));
+    if (owner->image != reading->image->id || !record->has_first || !is_plausible(&first) ||
+        !is_plausible(&last))
         return;
     struct collector *collector = collector_of(reading, owner->interpreter);
 
-    set_counts(collector, record->counts);
+    /* A forked child may collect before we get to look at it. */
     for (int i = 0; i < GENERATIONS; i++)
-        collector->figures[i]->pause_ns = record->pause_ns[i];
+        if (first.counts[i].collections < collector->baseline.counts[i].collections)
+            collector->baseline.counts[i] = first.counts[i];
+    take(reading, collector, &first);
+    take(reading, collector, &last);
+    for (int i = 0; i < GENERATIONS; i++) {
+        struct gc_figures *figures = collector->figures[i];
+
+        figures->pause_ns = record->pause_ns[i];
+        if (!reading->host->kernel->control->burst || !figures->collections)
+            continue;
+        /* The collections between bursts are taken to be like those in them. */
+        double share = (double)record->timed[i] / (double)figures->collections;
+
+        figures->pause_ns = share > 0 ? (int64_t)((double)figures->pause_ns / share) : NOT_MEASURED;
+    }
 }
 
 void gc_begin(const struct runtime_host *host, const struct image *image,
               struct python_process *process, bool has_history)
 {
     process->collectors = g_hash_table_new_full(NULL, NULL, NULL, g_free);
-    if (has_history)
-        read_interpreters(&(struct reading){host, image, process}, true);
+    process->lacks_gc_baseline = has_history;
+    /* Any interpreter that comes later starts from nothing. */
+    if (has_history && read_interpreters(&(struct reading){host, image, process}))
+        process->lacks_gc_baseline = false;
 }
 
 void gc_poll(const struct runtime_host *host, const struct image *image,
-             struct python_process *process)
+             struct python_process *process, bool is_held)
 {
+    const struct python_build *build = &process->build.shared;
     struct reading reading = {host, image, process};
 
-    if (!process->shut_down)
-        read_interpreters(&reading, false);
+    /* What shutdown collects is left out. */
+    if (is_held || !word_at(image, process->bias + build->runtime + build->layout.runtime_finalizing))
+        read_interpreters(&reading);
     if (process->build.has_gc_sites)
         kernel_read_map(host->kernel, "python_gc", sizeof(struct gc_key), sizeof(struct gc_record),
                         read_record, &reading);

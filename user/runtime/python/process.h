@@ -10,9 +10,11 @@ struct python_process {
     uint64_t bias;
     unsigned padding; /* as PYTHON_PADDING */
     bool made_objects;
+    bool hides_frees; /* objects go to free lists unseen */
     bool shut_down;
     bool swept;
     bool gc_is_final;
+    bool lacks_gc_baseline;
     GHashTable *collectors; /* gc.c: an interpreter's id -> its figures */
 };
 
@@ -20,8 +22,9 @@ struct python_process {
 /* With `has_history`, what the collectors have done so far is from before the profile. */
 void gc_begin(const struct runtime_host *host, const struct image *image,
               struct python_process *process, bool has_history);
+/* With `is_held`, the process stands at the start of its shutdown. */
 void gc_poll(const struct runtime_host *host, const struct image *image,
-             struct python_process *process);
+             struct python_process *process, bool is_held);
 void gc_end(const struct runtime_host *host, const struct image *image,
             struct python_process *process);
 

@@ -48,8 +48,9 @@ static void warn_of_limits(const struct runtime_host *host, const struct module 
                            const struct build *build)
 {
     if (build->problem) {
-        host_warn(host, "Python in %s gets native profiling only, which misses most objects: %s",
-                  module->name, build->problem);
+        host_warn(host, "Python in %s gets %s: %s", module->name,
+                  host->gc_only ? "no GC figures" : "native profiling only, which misses most objects",
+                  build->problem);
         return;
     }
     if (build->missed_sites) {
@@ -57,11 +58,27 @@ static void warn_of_limits(const struct runtime_host *host, const struct module 
         host_warn(host, "%d sites in %s could not be probed, so its counts may be low",
                   build->missed_sites, module->name);
     }
-    if (host->frees && !host->gc_only && !build_sees_every_free(build))
+}
+
+static void note_hidden_frees(const struct runtime_host *host, struct python_process *process)
+{
+    uint32_t version = process->build.version;
+
+    process->hides_frees = true;
+    if (host->frees && !host->gc_only)
         profile_warn(host->profile,
-                     "Python %u.%u.%u does not show when an object goes to a free list, so "
+                     "Python %u.%u.%u%s does not show when an object goes to a free list, so "
                      "temporary and peak_bytes are approximate",
-                     build->version >> 24, build->version >> 16 & 255, build->version >> 8 & 255);
+                     version >> 24, version >> 16 & 255, version >> 8 & 255,
+                     build_sees_every_free(&process->build) ? ", in JIT or extension code," : "");
+}
+
+static void warn_of_allocator(const struct runtime_host *host)
+{
+    host->profile->quality.estimated = true;
+    host_warn(host, "Python takes its blocks from an allocator that is not followed, such as "
+                    "mimalloc, so buffers and the bytes of objects are approximate; unset "
+                    "PYTHONMALLOC");
 }
 
 static bool uses_musl(const struct image *image)
@@ -82,6 +99,8 @@ static void adopt(struct python *python, struct image *image, const struct mappi
     process->bias = mapping->bias;
     image->runtime_data[ORIGIN_PYTHON] = process;
     image->covered = true;
+    if (!build_sees_every_free(&process->build))
+        note_hidden_frees(python->host, process);
     kernel_set(kernel, image->pid, image->id, PYTHON_BIAS, mapping->bias);
     kernel_set(kernel, image->pid, image->id, PYTHON_DTV_STRIDE,
                uses_musl(image) ? MUSL_DTV_STRIDE : GLIBC_DTV_STRIDE);
@@ -117,7 +136,7 @@ static void on_fork(void *state, const struct image *parent, struct image *child
     struct python_process *process = g_new(struct python_process, 1);
 
     *process = (struct python_process){
-        .build = original->build, .bias = original->bias, .padding = original->padding};
+        .build = original->build, .bias = original->bias, .padding = original->padding, .hides_frees = original->hides_frees};
     child->runtime_data[ORIGIN_PYTHON] = process;
     child->covered = true;
     gc_begin(python->host, child, process, true);
@@ -147,7 +166,7 @@ static void make_room_for_names(struct python *python)
 static bool needs_sweep(const struct python *python, const struct python_process *process)
 {
     return python->host->frees && !python->host->gc_only && !process->swept &&
-           !build_sees_every_free(&process->build);
+           process->hides_frees;
 }
 
 static void warn_of_live(const struct python *python, const char *cause)
@@ -182,9 +201,13 @@ static void on_event(void *state, struct image *image, const struct event *event
         return;
     if (notice->notice == NOTICE_PADDING && process) {
         process->padding = DEBUG_PADDING;
+    } else if (notice->notice == NOTICE_UNSEEN_FREE && process) {
+        note_hidden_frees(python->host, process);
+    } else if (notice->notice == NOTICE_UNSEEN_BLOCKS) {
+        warn_of_allocator(python->host);
     } else if (notice->notice == NOTICE_SHUTDOWN && process) {
         if (event->signal) {
-            gc_poll(python->host, image, process);
+            gc_poll(python->host, image, process, true);
             take_last_look(python, image);
         }
         process->shut_down = true;
@@ -201,7 +224,7 @@ static void poll_image(void *state, struct image *image, bool last)
 
     if (!process)
         return;
-    gc_poll(python->host, image, process);
+    gc_poll(python->host, image, process, false);
     if (!last || image->ended)
         return;
     if (needs_sweep(python, process) && process->shut_down)

@@ -1,5 +1,5 @@
 /*
- * Before 3.13, an object that goes to a free list passes no site. Blocks that went back to the
+ * In older builds and in JIT code, an object that goes to a free list passes no site. Blocks that went back to the
  * allocator are off the ledger, so those on it whose object has no references are just these.
  */
 #include <string.h>
@@ -8,6 +8,8 @@
 #include "target/procfs.h"
 
 #define PAGE_BYTES 4096
+
+static const char *const block_maps[] = {"blocks", "more_blocks"};
 
 struct object_row {
     struct row row;
@@ -19,6 +21,7 @@ struct object {
     uint64_t address;
     uint64_t block;
     uint64_t size;
+    int map;
     struct object_row *row;
 };
 
@@ -28,6 +31,7 @@ struct sweep {
     unsigned padding;
     GHashTable *rows; /* key -> struct object_row */
     GArray *objects;
+    int map; /* of blocks, the one being read */
 };
 
 static void note_row(void *data, const void *key, const void *value)
@@ -52,13 +56,19 @@ static void note_block(void *data, const void *key, const void *value)
     struct object_row *row = g_hash_table_lookup(sweep->rows, GSIZE_TO_POINTER(block->row));
 
     if (row) {
-        struct object object = {start + row->header, start, block->size, row};
+        struct object object = {start + row->header, start, block->size, sweep->map, row};
 
         g_array_append_val(sweep->objects, object);
     }
 }
 
-static bool free_unreferenced(const struct sweep *sweep, int blocks)
+/* From 3.14, a free list is linked through the word that held the count of references. */
+static bool is_unreferenced(uint64_t first_word)
+{
+    return first_word == 0 || (uint16_t)(first_word >> 32) != 0;
+}
+
+static bool free_unreferenced(const struct sweep *sweep)
 {
     const struct image *image = sweep->image;
     uint64_t page[PAGE_BYTES / 8], page_start = 0;
@@ -73,7 +83,7 @@ static bool free_unreferenced(const struct sweep *sweep, int blocks)
             if (!image_read(image, page_start, page, sizeof(page)))
                 return false;
         }
-        if (page[into / 8] != 0 || bpf_map_delete_elem(blocks, &key))
+        if (!is_unreferenced(page[into / 8]) || bpf_map_delete_elem(object->map, &key))
             continue;
         object->row->row.tally[TALLY_FREES]++;
         object->row->row.tally[TALLY_LIVE_BYTES] -= (int64_t)object->size;
@@ -87,16 +97,19 @@ bool sweep_free_lists(const struct runtime_host *host, const struct names *names
 {
     g_autoptr(GHashTable) rows = g_hash_table_new_full(NULL, NULL, NULL, g_free);
     g_autoptr(GArray) objects = g_array_new(FALSE, FALSE, sizeof(struct object));
-    struct sweep sweep = {names, image, padding, rows, objects};
+    struct sweep sweep = {names, image, padding, rows, objects, -1};
     GHashTableIter each;
     void *key, *value;
 
     kernel_read_map(host->kernel, "rows", sizeof(uint64_t), sizeof(struct row), note_row, &sweep);
-    kernel_read_map(host->kernel, "blocks", sizeof(struct block_key), sizeof(struct block),
-                    note_block, &sweep);
+    for (size_t i = 0; i < G_N_ELEMENTS(block_maps) && g_hash_table_size(rows); i++) {
+        sweep.map = kernel_map(host->kernel, block_maps[i]);
+        kernel_read_map(host->kernel, block_maps[i], sizeof(struct block_key), sizeof(struct block),
+                        note_block, &sweep);
+    }
     g_array_sort(objects, compare_starts);
 
-    bool is_whole = free_unreferenced(&sweep, kernel_map(host->kernel, "blocks"));
+    bool is_whole = free_unreferenced(&sweep);
 
     for (g_hash_table_iter_init(&each, rows); g_hash_table_iter_next(&each, &key, &value);) {
         struct object_row *row = value;
