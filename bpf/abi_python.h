@@ -21,9 +21,9 @@ struct python_layout {
     __u16 minor;
     __u16 runtime_finalizing, runtime_interpreters, runtime_main;
     __u16 interp_id, interp_next, interp_gc_stats, interp_collecting, interp_pools, interp_features;
-    __u16 state_frame, state_thread;
+    __u16 state_thread;
     __u16 cframe_frame, cframe_previous;
-    __u16 frame_code, frame_previous, frame_globals, frame_instruction, frame_owner;
+    __u16 frame_owner;
     __u16 code_first_line, code_instructions;
     __u16 ascii_size, compact_size;
     __u16 type_qualname;
@@ -46,6 +46,7 @@ struct python_build {
     __s64 state_offset;
     __u64 pools; /* 3.11 only, as is the next */
     __u64 usable_arenas;
+    __u64 frees; /* whether they are followed */
 };
 
 /* ---- Sites ---- */

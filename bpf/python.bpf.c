@@ -2,7 +2,7 @@
  * CPython's objects and small buffers. A block is counted as a buffer when it is allocated, here or
  * by the native probes. If an object is then made in it, it moves to the row of the object's type.
  */
-#include "ledger.h"
+#include "python_blocks.h"
 #include "python_gc.h"
 #include "python_pools.h"
 #include "stack.h"
@@ -44,14 +44,15 @@ static __always_inline __u64 argument(const struct hit *hit, __u32 which)
 }
 
 /* Gives the first block of a new arena its real address, at the thread's next event. */
-static __always_inline void settle_request(const struct hit *hit, struct python_request *request)
+static __always_inline void settle_request(const struct hit *hit, struct python_thread *py)
 {
+    struct python_request *request = &py->request;
     __u64 address = request->pool_list ? first_block_on(request->pool_list) : 0;
     struct block block;
 
     if (!address)
         return;
-    if (hit->control->frees && take_block(hit, request->address, &block) &&
+    if (py->build.frees && take_block(hit, request->address, &block) &&
         put_block(hit, address, &block))
         count_free(hit, address, block);
     hit->thread->last_allocated = request->address = address;
@@ -64,7 +65,7 @@ static __always_inline struct python_thread *begin_event(const struct hit *hit)
         condition_holds(hit->regs, hit->site.place[0]) ? python_thread(hit) : NULL;
 
     if (py)
-        settle_request(hit, &py->request);
+        settle_request(hit, py);
     return py;
 }
 
@@ -80,15 +81,6 @@ static __always_inline void take_python_stack(const struct hit *hit, struct pyth
     walk->depth = walk->hash = 0;
     walk->end = STACK_WHOLE;
     push_frame(walk, PYTHON_FRAME(ID_INTERPRETER, 0));
-}
-
-static __always_inline void count_block(const struct hit *hit, struct account account,
-                                        __u64 address, __u64 size)
-{
-    if (hit->control->frees)
-        record_allocation(hit, account, address, size);
-    else
-        count_allocation(hit, account, size);
 }
 
 /* Whether this hit is the thread's first since its last request. */
@@ -132,7 +124,7 @@ PROBE(python_allocate)
     request->size = size;
     request->site = REGS_PC(hit->regs);
     request->pool_list = list;
-    if (old_size && hit->control->frees)
+    if (old_size && py->build.frees)
         record_free(hit, old);
     if (!address)
         return;
@@ -142,70 +134,7 @@ PROBE(python_allocate)
 
     request->row = account.key;
     request->peak_before = account.tally[TALLY_PEAK_BYTES];
-    count_block(hit, account, address, size);
-}
-
-/* The buffer that an object is being made in. */
-struct buffer {
-    __u64 row;
-    __u64 size;
-    __s64 peak_before;
-};
-
-static __always_inline struct block *find_block(const struct hit *hit, __u64 address)
-{
-    struct block_key key = {address, hit->thread->image, hit->thread->pid};
-    struct block *block;
-
-    if (!is_in_more_blocks(address))
-        return bpf_map_lookup_elem(&blocks, &key);
-    block = bpf_map_lookup_elem(&more_blocks, &key);
-    barrier_var(block); /* as in put_block() */
-    return block;
-}
-
-static __always_inline bool find_buffer(const struct hit *hit, __u64 start, struct buffer *buffer)
-{
-    struct block *block = find_block(hit, start);
-
-    if (!block)
-        return false;
-    __u64 row_key = block->row;
-    struct row *row = bpf_map_lookup_elem(&rows, &row_key);
-
-    if (!row)
-        return false;
-    /* The object that was here has been on a free list. */
-    if (row->type != ID_BUFFER) {
-        notify_once(hit, NOTICE_UNSEEN_FREE);
-        return false;
-    }
-    *buffer = (struct buffer){row_key, block->size, row->tally[TALLY_PEAK_BYTES]};
-    return true;
-}
-
-static __always_inline void move_buffer(const struct hit *hit, const struct buffer *buffer,
-                                        struct account to, __u64 start)
-{
-    __s64 *from = find_account(hit, buffer->row).tally, size = buffer->size;
-    __s64 bytes_left = __sync_fetch_and_add(&from[TALLY_BYTES], -size) - size;
-
-    __sync_fetch_and_add(&from[TALLY_ALLOCS], -1);
-    __sync_fetch_and_add(&to.tally[TALLY_ALLOCS], 1);
-    __sync_fetch_and_add(&to.tally[TALLY_BYTES], size);
-
-    struct block *block = hit->control->frees ? find_block(hit, start) : NULL;
-
-    if (hit->control->frees) {
-        __s64 level = __sync_fetch_and_add(&to.tally[TALLY_LIVE_BYTES], size) + size;
-
-        __sync_fetch_and_add(&from[TALLY_LIVE_BYTES], -size);
-        from[TALLY_PEAK_BYTES] = buffer->peak_before < bytes_left ? buffer->peak_before : bytes_left;
-        if (level > to.tally[TALLY_PEAK_BYTES])
-            raise_peak(&to.tally[TALLY_PEAK_BYTES], level);
-    }
-    if (block)
-        block->row = to.key;
+    count_block(hit, py, account, address, size);
 }
 
 /* An object inside the block just allocated, not at its start, shows that debug hooks are on. */
@@ -238,10 +167,14 @@ static __always_inline void mark_task(struct walk *walk)
     push_frame(walk, PYTHON_FRAME(ID_TASK, 0));
 }
 
+static __always_inline __u64 size_by_type(__u64 object, union shape shape)
+{
+    return shape.size + (shape.is_tuple ? 8 * read_word(object + OBJECT_LENGTH) : 0);
+}
+
 PROBE(python_create)
 {
     struct python_thread *py = begin_event(hit);
-    struct buffer buffer = {};
     struct name type = {};
 
     if (!py)
@@ -254,43 +187,44 @@ PROBE(python_create)
         forget_name(py, object);
 
     __u64 start = block_start(hit, py, object, type.shape);
-    bool is_requested = request->address == start, has_buffer = is_requested;
+    struct block *block = py->build.frees ? find_block(hit, start) : NULL;
+    struct buffer buffer = {request->row, request->size, request->peak_before};
+    bool has_buffer = request->address == start;
+    bool has_stack = has_buffer && follows(hit, request);
     bool is_large = !request->address && request->size && !pool_block_size(start);
 
-    if (is_requested && follows(hit, request)) {
-        buffer = (struct buffer){request->row, request->size, request->peak_before};
-    } else {
-        if (hit->control->frees) {
-            has_buffer = find_buffer(hit, start, &buffer);
-        } else if (is_requested || (is_large && !follows(hit, request))) {
-            /* With no ledger, the last stack taken tells which row malloc was counted in. */
-            buffer.row = is_requested ? request->row
-                                      : open_account(hit, ORIGIN_NATIVE, 0, request->size).key;
-            buffer.size = request->size;
-            has_buffer = true;
-        }
+    if (!has_buffer && block) {
+        has_buffer = is_buffer(block, &buffer);
+        if (!has_buffer && block->row != ROW_LOST)
+            notify_once(hit, NOTICE_UNSEEN_FREE);
+    } else if (is_large && !py->build.frees && !follows(hit, request)) {
+        /* With no ledger, the last stack taken tells which row malloc was counted in. */
+        buffer.row = open_account(hit, ORIGIN_NATIVE, 0, request->size).key;
+        has_buffer = true;
+    }
+    if (!has_stack) {
         load_state(py, true);
         take_python_stack(hit, py);
     }
-    if (!has_buffer && is_large)
-        buffer.size = request->size;
-    else if (!has_buffer)
-        buffer.size =
-            type.shape.size + (type.shape.is_tuple ? 8 * read_word(object + OBJECT_LENGTH) : 0);
+    if (!has_buffer && !is_large)
+        buffer.size = size_by_type(object, type.shape);
     request->address = request->size = 0;
     if (type.shape.is_string)
-        check_allocator(hit, py, has_buffer || is_large);
+        check_allocator(hit, py, has_buffer || is_large || block);
     if (type.shape.is_task)
         mark_task(&hit->thread->walk);
 
     struct account account = open_account(hit, ORIGIN_PYTHON, type.id, buffer.size);
 
-    if (has_buffer)
-        move_buffer(hit, &buffer, account, start);
-    else
-        count_block(hit, account, start, buffer.size);
     if (type.shape.is_task)
         add(hit, account, TALLY_TASKS, 1);
+    /* A buffer that found no room on the ledger stays in [lost], where its free will be. */
+    if (has_buffer && (block || !py->build.frees))
+        move_buffer(hit, &buffer, block, account);
+    else if (block)
+        reuse_block(hit, block, account, start, buffer.size);
+    else if (!has_buffer)
+        count_block(hit, py, account, start, buffer.size);
 }
 
 PROBE(python_release)

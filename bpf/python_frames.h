@@ -8,8 +8,9 @@
 #include "python_names.h"
 #include "unwind.h"
 
-#define FRAME_IS_ENTRY 68 /* 3.11 */
 #define FIRST_SHIM_OWNER 3
+#define FRAME_IS_ENTRY 68 /* 3.11 */
+#define PREVIOUS_SINCE_3_12 8
 #define FRAMES_AT_A_TIME 16
 #define MAX_WALK_STEPS (4 * MAX_FRAMES)
 #define PAGE_BYTES 4096
@@ -64,8 +65,8 @@ static __always_inline bool move_frame_window(struct python_thread *py)
     __u64 frame = py->at.frame, size = (py->build.layout.frame_owner | 7) + 1;
     __u64 below = frame % PAGE_BYTES;
 
-    if (below > sizeof(py->window) - size)
-        below = sizeof(py->window) - size;
+    if (below > FRAME_WINDOW_BYTES - 8)
+        below = FRAME_WINDOW_BYTES - 8;
     __u64 length = below + size;
 
     barrier_var(length);
@@ -74,59 +75,79 @@ static __always_inline bool move_frame_window(struct python_thread *py)
     return length <= sizeof(py->window) && read_user(py->window, length, py->window_start);
 }
 
-static __always_inline __u64 frame_field(const struct python_thread *py, __u64 offset)
+struct python_frame {
+    __u64 code;
+    __u64 previous;
+    __u64 globals;
+    __u64 instruction;
+    bool is_shim;
+    bool ends_run;
+};
+
+/* `is_3_11` is a constant in the hot loop, which makes the offsets constants too. */
+static __always_inline struct python_frame frame_in_window(const struct python_thread *py,
+                                                           __u64 address, bool is_3_11)
 {
-    return py->window[(py->at.frame - py->window_start + offset) / 8 % FRAME_WINDOW_WORDS];
+    const __u64 *word = &py->window[(address - py->window_start) % FRAME_WINDOW_BYTES / 8];
+    const __u8 *byte = (const __u8 *)word;
+
+    if (is_3_11)
+        return (struct python_frame){word[4], word[6], word[1], word[7], false, byte[FRAME_IS_ENTRY]};
+    bool is_shim = byte[py->build.layout.frame_owner % 128] >= FIRST_SHIM_OWNER;
+
+    return (struct python_frame){word[0] & ~7ULL, word[1], word[3], word[7], is_shim, is_shim};
 }
 
-static __always_inline __u8 frame_byte(const struct python_thread *py, __u64 offset)
+static __always_inline __u64 frame_with(const struct python_thread *py,
+                                        const struct python_frame *frame, __u64 id)
 {
-    return frame_field(py, offset) >> offset % 8 * 8;
-}
-
-static __always_inline __u64 frame_code(const struct python_thread *py)
-{
-    return frame_field(py, py->build.layout.frame_code) & ~7ULL;
-}
-
-static __always_inline bool is_shim(const struct python_thread *py)
-{
-    return frame_byte(py, py->build.layout.frame_owner) >= FIRST_SHIM_OWNER;
-}
-
-static __always_inline bool ends_run(const struct python_thread *py)
-{
-    return py->build.layout.minor == 11 ? frame_byte(py, FRAME_IS_ENTRY) : is_shim(py);
-}
-
-static __always_inline __u64 frame_with(const struct python_thread *py, __u64 id)
-{
-    const struct python_layout *layout = &py->build.layout;
-    __u64 offset =
-        frame_field(py, layout->frame_instruction) - frame_code(py) - layout->code_instructions;
+    __u64 offset = frame->instruction - frame->code - py->build.layout.code_instructions;
 
     /* Before its first instruction, a frame may point just short of it. */
     offset &= ~((__s64)offset >> 63);
     return PYTHON_FRAME(id, offset / 2 & MAX_INSTRUCTION);
 }
 
-/* The common case of walk_python(), with no calls. True if the stack is full. */
-__noinline int walk_known_frames(struct python_thread *py, struct walk *walk)
+/* The common case of walk_python(), with no calls. */
+static __always_inline void walk_known_frames(struct python_thread *py, struct walk *walk,
+                                              bool is_3_11)
 {
     struct name_cache *cache = get_name_cache();
+    __u64 at = py->at.frame, hash = walk->hash, depth = walk->depth;
     struct name name;
 
-    if (!py || !walk || !cache)
-        return true;
-    for (int i = 0; i < FRAMES_AT_A_TIME; i++) {
-        if (py->at.frame - py->window_start >= py->window_frames || ends_run(py) ||
-            !find_cached_name(cache, name_key(py, frame_code(py)), &name) || name.id == ID_HIDDEN)
+    if (!cache)
+        return;
+    for (int i = 0; i < FRAMES_AT_A_TIME && at - py->window_start < py->window_frames; i++) {
+        struct python_frame frame = frame_in_window(py, at, is_3_11);
+
+        barrier_var(depth);
+        if (depth >= MAX_FRAMES || frame.ends_run ||
+            !find_cached_name(cache, name_key(py, frame.code), &name) || name.id == ID_HIDDEN)
             break;
-        if (!push_frame(walk, frame_with(py, name.id)))
-            return true;
-        py->at.frame = frame_field(py, py->build.layout.frame_previous);
+        __u64 named = frame_with(py, &frame, name.id);
+
+        walk->frames[depth++] = named;
+        hash = mix(hash, named);
+        at = frame.previous;
     }
-    return false;
+    py->at.frame = at;
+    walk->hash = hash;
+    walk->depth = depth;
+}
+
+__noinline int walk_known_frames_3_11(struct python_thread *py, struct walk *walk)
+{
+    if (py && walk)
+        walk_known_frames(py, walk, true);
+    return 0;
+}
+
+__noinline int walk_known_frames_later(struct python_thread *py, struct walk *walk)
+{
+    if (py && walk)
+        walk_known_frames(py, walk, false);
+    return 0;
 }
 
 static __always_inline bool next_foreign_is_below(const struct python_thread *py, __u64 limit)
@@ -154,25 +175,23 @@ __noinline int walk_any_frame(struct python_thread *py, struct walk *walk)
         return true;
     const struct python_layout *layout = &py->build.layout;
     __u64 record = layout->minor == 11 ? py->at.cframe : py->at.frame;
-    __u64 previous = frame_field(py, layout->frame_previous);
+    struct python_frame frame = frame_in_window(py, py->at.frame, layout->minor == 11);
 
     /* Only now do we know that native frames belong before this run, so take it again. */
-    if (ends_run(py) && next_foreign_is_below(py, record) && record < walk->at.sp) {
+    if (frame.ends_run && next_foreign_is_below(py, record) && record < walk->at.sp) {
         py->foreign_limit = record;
         return_to_run(py, walk);
         return false;
     }
-    if (!is_shim(py)) {
-        __u64 id = code_id(py, frame_code(py), frame_field(py, layout->frame_globals));
+    if (!frame.is_shim) {
+        __u64 id = code_id(py, frame.code, frame.globals);
 
-        if (id != ID_HIDDEN && !push_frame(walk, frame_with(py, id)))
+        if (id != ID_HIDDEN && !push_frame(walk, frame_with(py, &frame, id)))
             return true;
     }
-    bool is_last = ends_run(py);
-
-    py->at.frame = previous;
-    if (is_last) {
-        if (layout->minor == 11 && previous)
+    py->at.frame = frame.previous;
+    if (frame.ends_run) {
+        if (layout->minor == 11 && frame.previous)
             py->at.cframe = read_word(record + layout->cframe_previous);
         begin_run(py, walk);
     }
@@ -196,8 +215,10 @@ static long walk_python(__u64 step, struct python_walk *context)
         walk->end = STACK_UNREADABLE;
         return 1;
     }
-    if (walk_known_frames(py, walk))
-        return 1;
+    if (py->build.layout.minor == 11)
+        walk_known_frames_3_11(py, walk);
+    else
+        walk_known_frames_later(py, walk);
     return py->at.frame - py->window_start < py->window_frames && walk_any_frame(py, walk);
 }
 
@@ -209,12 +230,12 @@ __noinline int merge_python_frames(struct python_thread *py, struct walk *walk)
     if (!py || !walk)
         return false;
     const struct python_layout *layout = &py->build.layout;
-    __u64 frame = state_field(py, layout->state_frame), cframe = frame;
+    __u64 frame = py->top_frame, cframe = frame;
 
     if (layout->minor <= 12 && cframe)
         frame = read_word(cframe + layout->cframe_frame);
     /* From 3.15, a thread that runs no code has a frame all the same. */
-    if (!frame || (layout->minor >= 15 && !read_word(frame + layout->frame_previous)))
+    if (!frame || (layout->minor >= 15 && !read_word(frame + PREVIOUS_SINCE_3_12)))
         return false;
     py->run = (struct python_position){frame, cframe, 0, 0};
     py->scanned = py->kept = py->foreign_count = py->foreign_next = 0;

@@ -25,7 +25,7 @@ PROBE(python_gc_begin)
     if (!py || begins_shutdown(hit, py) || !load_state(py, true))
         return;
     const struct python_layout *layout = &py->build.layout;
-    __u64 interpreter = state_field(py, STATE_INTERPRETER);
+    __u64 interpreter = py->interpreter;
     struct gc_key key = gc_key_of(py, interpreter);
 
     /* From 3.13, it is the collector itself that turns away a call during a collection. */
@@ -55,7 +55,7 @@ PROBE(python_gc_end)
 
     if (!py || !condition_holds(hit->regs, hit->site.op) || !load_state(py, true))
         return;
-    __u64 interpreter = state_field(py, STATE_INTERPRETER), now = bpf_ktime_get_ns();
+    __u64 interpreter = py->interpreter, now = bpf_ktime_get_ns();
     struct gc_key key = gc_key_of(py, interpreter);
     struct gc_record *record = bpf_map_lookup_elem(&python_gc, &key);
 

@@ -50,7 +50,7 @@ __noinline __u64 pool_block_size(__u64 address)
 static __always_inline __u64 pool_lists(const struct python_thread *py)
 {
     const struct python_layout *layout = &py->build.layout;
-    __u64 interpreter = state_field(py, STATE_INTERPRETER);
+    __u64 interpreter = py->interpreter;
 
     if (layout->minor == 11)
         return py->bias + py->build.pools;

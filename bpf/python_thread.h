@@ -5,8 +5,10 @@
 #include "probe.h"
 
 #define STATE_INTERPRETER 16
-#define STATE_WORDS 24
-#define FRAME_WINDOW_WORDS 256
+#define STATE_CFRAME 56 /* up to 3.12 */
+#define STATE_FRAME 72  /* from 3.13 */
+#define STATE_WORDS 10 /* as far as its frame */
+#define FRAME_WINDOW_BYTES 2048
 #define MAX_FOREIGN_FRAMES 64
 
 /* A place in the walk of Python frames. */
@@ -37,7 +39,8 @@ struct python_thread {
     __u64 dtv_stride;
     __u64 state_slot;
     __u64 last_state;
-    __u64 state[STATE_WORDS];
+    __u64 interpreter; /* these two are from the thread state */
+    __u64 top_frame;
     struct python_request request;
     __u64 unseen_blocks; /* strings in a row that had no known block */
 
@@ -54,7 +57,7 @@ struct python_thread {
     } foreign[MAX_FOREIGN_FRAMES];
     __u64 window_start;
     __u64 window_frames; /* a frame is in the window if it starts less than this far into it */
-    __u64 window[FRAME_WINDOW_WORDS];
+    __u64 window[FRAME_WINDOW_BYTES / 8 + 16]; /* with room for the last frame's fields */
 };
 
 THREAD_MAP(python_threads, struct python_thread);
@@ -112,35 +115,30 @@ static __always_inline __u64 find_state_slot(const struct python_thread *py)
     return base + py->build.state_offset;
 }
 
-static __always_inline __u64 state_field(const struct python_thread *py, __u64 offset)
+static __always_inline bool is_own_state(const struct python_thread *py, __u64 state)
 {
-    __u64 index = offset / 8;
-
-    barrier_var(index);
-    return index < STATE_WORDS ? py->state[index] : 0;
+    return state && read_word(state + py->build.layout.state_thread) == thread_pointer();
 }
 
-static __always_inline bool copy_own_state(struct python_thread *py, __u64 state)
-{
-    return state && read_user(py->state, sizeof(py->state), state) &&
-           state_field(py, py->build.layout.state_thread) == thread_pointer();
-}
-
-/* Copies the thread state into py->state, or zeroes that. True if the thread has one. */
+/* Sets py->interpreter and py->top_frame, or zeroes them. True if the thread has a state. */
 __noinline int load_state(struct python_thread *py, int holds_gil)
 {
     if (!py)
         return false;
     __u64 slot = py->state_slot ? py->state_slot : find_state_slot(py), state = read_word(slot);
+    __u64 words[STATE_WORDS] = {};
 
-    if (holds_gil ? read_user(py->state, sizeof(py->state), state) : copy_own_state(py, state)) {
-        py->state_slot = slot;
-        py->last_state = state;
-        return true;
-    }
+    py->interpreter = py->top_frame = 0;
     /* Without the GIL, the slot is empty or is another thread's. */
-    if (copy_own_state(py, py->last_state))
-        return true;
-    __builtin_memset(py->state, 0, sizeof(py->state));
-    return false;
+    if (!holds_gil && !is_own_state(py, state)) {
+        state = is_own_state(py, py->last_state) ? py->last_state : 0;
+        slot = py->state_slot;
+    }
+    if (!state || !read_user(words, sizeof(words), state))
+        return false;
+    py->state_slot = slot;
+    py->last_state = state;
+    py->interpreter = words[STATE_INTERPRETER / 8];
+    py->top_frame = py->build.layout.minor <= 12 ? words[STATE_CFRAME / 8] : words[STATE_FRAME / 8];
+    return true;
 }

@@ -22,35 +22,28 @@ struct version {
     uint16_t stats_to_collecting;
 };
 
-#define FRAME_SINCE_3_12 \
-    .frame_code = 0, .frame_previous = 8, .frame_globals = 24, .frame_instruction = 56
 #define OBJECTS_SINCE_3_12 .code_first_line = 68, .ascii_size = 40, .compact_size = 56
 
 /* clang-format off */
 static const struct version versions[] = {
     {.layout = {.minor = 11, .runtime_finalizing = 24, .runtime_interpreters = 40,
                 .interp_id = 48, .interp_next = 0, .interp_gc_stats = 776,
-                .state_frame = 56, .state_thread = 152, .cframe_frame = 8, .cframe_previous = 16,
-                .frame_code = 32, .frame_previous = 48, .frame_globals = 8,
-                .frame_instruction = 56, .frame_owner = 69,
+                .state_thread = 152, .cframe_frame = 8, .cframe_previous = 16,
+                .frame_owner = 69,
                 .code_first_line = 72, .code_instructions = 184,
                 .ascii_size = 48, .compact_size = 72, .type_qualname = 864}},
     {.layout = {.minor = 12, .runtime_finalizing = 24, .runtime_interpreters = 40,
                 .runtime_main = 48, .interp_id = 8, .interp_next = 0, .interp_gc_stats = 240,
                 .interp_pools = 3960, .interp_features = 1712,
-                .state_frame = 56, .state_thread = 136, .cframe_frame = 0,
-                FRAME_SINCE_3_12, .frame_owner = 70,
+                .state_thread = 136, .cframe_frame = 0, .frame_owner = 70,
                 OBJECTS_SINCE_3_12, .code_instructions = 192, .type_qualname = 872}},
-    {.layout = {.minor = 13, .state_frame = 72, .state_thread = 152,
-                FRAME_SINCE_3_12, .frame_owner = 70,
+    {.layout = {.minor = 13, .state_thread = 152, .frame_owner = 70,
                 OBJECTS_SINCE_3_12, .code_instructions = 200, .type_qualname = 872},
      .debug_gc = 80, .debug_collecting = 576, .stats_to_collecting = 72},
-    {.layout = {.minor = 14, .state_frame = 72, .state_thread = 152,
-                FRAME_SINCE_3_12, .frame_owner = 74,
+    {.layout = {.minor = 14, .state_thread = 152, .frame_owner = 74,
                 OBJECTS_SINCE_3_12, .code_instructions = 208, .type_qualname = 872},
      .debug_gc = 88, .debug_collecting = 656, .stats_to_collecting = 72},
-    {.layout = {.minor = 15, .state_frame = 72, .state_thread = 176,
-                FRAME_SINCE_3_12, .frame_owner = 74,
+    {.layout = {.minor = 15, .state_thread = 176, .frame_owner = 74,
                 OBJECTS_SINCE_3_12, .code_instructions = 208, .type_qualname = 880},
      .debug_gc = 88, .debug_collecting = 760, .stats_to_collecting = 8},
 };

@@ -109,7 +109,9 @@ void plan_interpreter(const struct runtime_host *host, struct module *module, st
     if (!host->gc_only)
         build->problem = plan_objects(host, module, build, recipes, probes);
     plan_collector(module, build, probes);
-    plan_shutdown(module, probes);
+    if (host->frees)
+        plan_shutdown(module, probes);
+    build->shared.frees = host->frees;
     if (!build->problem && bpf_map_update_elem(kernel_map(host->kernel, "python_builds"),
                                                &module->id, &build->shared, BPF_ANY))
         build->problem = "too many builds of Python are running";
