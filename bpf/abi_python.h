@@ -13,6 +13,7 @@
 #define PYTHON_FINDINGS (SETTING_PYTHON + 5) /* a bit for each notice that is sent only once */
 
 #define DEBUG_PADDING 16
+#define MAX_SMALL_SIZE 512 /* pymalloc leaves larger blocks to malloc, and no free list has any */
 
 /* ---- One build of the interpreter ---- */
 

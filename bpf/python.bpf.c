@@ -4,6 +4,7 @@
  */
 #include "python_blocks.h"
 #include "python_gc.h"
+#include "python_outer.h"
 #include "python_pools.h"
 #include "stack.h"
 
@@ -74,8 +75,7 @@ static __always_inline void take_python_stack(const struct hit *hit, struct pyth
 {
     struct walk *walk = &hit->thread->walk;
 
-    begin_walk(walk, frame_here(hit, false), hit->process->salt);
-    walk_native_frames(hit->thread);
+    walk_interpreter_stack(hit, &py->outer, py->module, frame_here(hit, false));
     if (merge_python_frames(py, walk))
         return;
     walk->depth = walk->hash = 0;
@@ -137,6 +137,14 @@ PROBE(python_allocate)
     count_block(hit, py, account, address, size);
 }
 
+/* Debug hooks pad a block, and once more where pymalloc leaves it to malloc. */
+static __always_inline __u64 block_of(const struct hit *hit, __u64 object, union shape shape)
+{
+    __u64 padding = hit->process->setting[PYTHON_PADDING], start = object - shape.header - padding;
+
+    return padding && !pool_block_size(start) ? start - padding : start;
+}
+
 /* An object inside the block just allocated, not at its start, shows that debug hooks are on. */
 static __always_inline __u64 block_start(const struct hit *hit, const struct python_thread *py,
                                          __u64 object, union shape shape)
@@ -148,7 +156,7 @@ static __always_inline __u64 block_start(const struct hit *hit, const struct pyt
         *padding = DEBUG_PADDING;
         notify(hit, NOTICE_PADDING);
     }
-    return start - *padding;
+    return block_of(hit, object, shape);
 }
 
 /* Strings have no free list, so each needs a block. One may have got it before we came. */
@@ -238,7 +246,7 @@ PROBE(python_release)
 
     if (hit->site.op == PYTHON_DESTROY) {
         name_type_of(py, &type, address);
-        address -= type.shape.header + hit->process->setting[PYTHON_PADDING];
+        address = block_of(hit, address, type.shape);
     }
     if (address)
         record_free(hit, address);

@@ -10,7 +10,7 @@
 
 #define FIRST_SHIM_OWNER 3
 #define FRAME_IS_ENTRY 68 /* 3.11 */
-#define PREVIOUS_SINCE_3_12 8
+#define FRAME_WORDS 10
 #define FRAMES_AT_A_TIME 16
 #define MAX_WALK_STEPS (4 * MAX_FRAMES)
 #define PAGE_BYTES 4096
@@ -59,11 +59,26 @@ static long sort_native_frames(__u64 step, struct python_walk *context)
     return 0;
 }
 
-/* A caller's frame is mostly just below its callee's, so copy what lies below too. */
-static __always_inline bool move_frame_window(struct python_thread *py)
+/* Each read of the target is dear, and the unwinder has often copied what is on the C stack. */
+static __always_inline bool is_in_stack_window(const struct walk *walk, __u64 address, __u64 size)
 {
+    return address >= walk->window_start && address - walk->window_start + size <= walk->window_length;
+}
+
+static __always_inline __u64 stack_word(const struct walk *walk, __u64 address)
+{
+    return is_in_stack_window(walk, address, 8) ? window_word(walk, address - walk->window_start)
+                                                : read_word(address);
+}
+
+/* A caller's frame is mostly just below its callee's, so copy what lies below too. */
+__noinline int move_frame_window(struct python_thread *py, struct walk *walk)
+{
+    if (!py || !walk)
+        return false;
     __u64 frame = py->at.frame, size = (py->build.layout.frame_owner | 7) + 1;
-    __u64 below = frame % PAGE_BYTES;
+    bool is_on_c_stack = frame >= py->stack_start && frame < walk->at.sp;
+    __u64 below = is_on_c_stack ? 0 : frame % PAGE_BYTES;
 
     if (below > FRAME_WINDOW_BYTES - 8)
         below = FRAME_WINDOW_BYTES - 8;
@@ -72,7 +87,11 @@ static __always_inline bool move_frame_window(struct python_thread *py)
     barrier_var(length);
     py->window_start = frame - below;
     py->window_frames = below + 1;
-    return length <= sizeof(py->window) && read_user(py->window, length, py->window_start);
+    if (below || !is_in_stack_window(walk, frame, size))
+        return length <= sizeof(py->window) && read_user(py->window, length, py->window_start);
+    for (__u64 i = 0; i < FRAME_WORDS; i++)
+        py->window[i] = window_word(walk, frame - walk->window_start + 8 * i);
+    return true;
 }
 
 struct python_frame {
@@ -191,8 +210,10 @@ __noinline int walk_any_frame(struct python_thread *py, struct walk *walk)
     }
     py->at.frame = frame.previous;
     if (frame.ends_run) {
+        if (record < walk->at.sp)
+            py->outer.limit = record;
         if (layout->minor == 11 && frame.previous)
-            py->at.cframe = read_word(record + layout->cframe_previous);
+            py->at.cframe = stack_word(walk, record + layout->cframe_previous);
         begin_run(py, walk);
     }
     return false;
@@ -211,7 +232,7 @@ static long walk_python(__u64 step, struct python_walk *context)
     }
     if (!py->at.frame)
         return 1;
-    if (py->at.frame - py->window_start >= py->window_frames && !move_frame_window(py)) {
+    if (py->at.frame - py->window_start >= py->window_frames && !move_frame_window(py, walk)) {
         walk->end = STACK_UNREADABLE;
         return 1;
     }
@@ -233,13 +254,16 @@ __noinline int merge_python_frames(struct python_thread *py, struct walk *walk)
     __u64 frame = py->top_frame, cframe = frame;
 
     if (layout->minor <= 12 && cframe)
-        frame = read_word(cframe + layout->cframe_frame);
-    /* From 3.15, a thread that runs no code has a frame all the same. */
-    if (!frame || (layout->minor >= 15 && !read_word(frame + PREVIOUS_SINCE_3_12)))
+        frame = stack_word(walk, cframe + layout->cframe_frame);
+    py->at = py->run = (struct python_position){frame, cframe, 0, 0};
+    py->stack_start = walk->frame_sp[0];
+    if (!frame || !move_frame_window(py, walk))
         return false;
-    py->run = (struct python_position){frame, cframe, 0, 0};
+    /* From 3.15, a thread that runs no code has a frame all the same. */
+    if (layout->minor >= 15 && !frame_in_window(py, frame, false).previous)
+        return false;
     py->scanned = py->kept = py->foreign_count = py->foreign_next = 0;
-    py->foreign_limit = py->window_frames = 0;
+    py->foreign_limit = 0;
     bpf_loop(MAX_FRAMES, sort_native_frames, &context, 0);
     py->run.depth = py->kept;
     return_to_run(py, walk);

@@ -6,7 +6,6 @@
 
 #include "python_thread.h"
 
-#define MAX_SMALL_SIZE 512
 #define SIZE_STEP 16
 #define POOL_BYTES 16384
 #define POOLS_TO_ARENAS 536 /* from the lists of pools to the list of usable arenas */

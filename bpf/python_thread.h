@@ -10,6 +10,7 @@
 #define STATE_WORDS 10 /* as far as its frame */
 #define FRAME_WINDOW_BYTES 2048
 #define MAX_FOREIGN_FRAMES 64
+#define MAX_OUTER_FRAMES 16
 
 /* A place in the walk of Python frames. */
 struct python_position {
@@ -30,6 +31,25 @@ struct python_request {
     __u32 hit;
 };
 
+struct placed_frame {
+    __u64 frame;
+    __u64 sp;
+};
+
+/* The native frames outside the thread's outermost call of the evaluator. See python_outer.h. */
+struct outer_frames {
+    __u64 limit;  /* they lie above this */
+    __u64 anchor; /* the sp of the innermost, or 0 if none are kept */
+    __u64 end;    /* that of the outermost */
+    __u64 salt;
+    __u32 count;
+    __u32 foreign_count;
+    struct {
+        __u64 sp, pc;
+    } frames[MAX_OUTER_FRAMES];
+    struct placed_frame foreign[MAX_OUTER_FRAMES]; /* those that are not the interpreter's */
+};
+
 struct python_thread {
     struct python_build build;
     __u64 bias;
@@ -44,17 +64,18 @@ struct python_thread {
     struct python_request request;
     __u64 unseen_blocks; /* strings in a row that had no known block */
 
+    struct outer_frames outer;
+
     /* The stack being taken. */
     struct python_position at;
     struct python_position run; /* where the frames of this call of the evaluator began */
     __u64 foreign_limit;        /* native frames below this address come next */
+    __u64 stack_start;
     __u32 foreign_count;
     __u32 foreign_next;
     __u32 kept;
     __u32 scanned;
-    struct {
-        __u64 frame, sp;
-    } foreign[MAX_FOREIGN_FRAMES];
+    struct placed_frame foreign[MAX_FOREIGN_FRAMES];
     __u64 window_start;
     __u64 window_frames; /* a frame is in the window if it starts less than this far into it */
     __u64 window[FRAME_WINDOW_BYTES / 8 + 16]; /* with room for the last frame's fields */

@@ -17,7 +17,7 @@ def event(version, kind, *arguments):
     target = start_script(python(version), SCRIPTS / "depth.py", kind)
     label = " ".join([f"{version}, {kind}", *arguments])
     floors, costs = [], []
-    for _ in range(2):
+    for _ in range(3):
         floors.append(best_round_profiled(target, *arguments, env=EMPTY_PROBES)[0])
         cost, profile = best_round_profiled(target, *arguments)
         assert profile.row(kind)["allocs"] > 0 and not profile["quality"]["truncated_stacks"]

@@ -6,25 +6,12 @@ import pytest
 
 from support.processes import output_of
 from support.profiling import profile_attached, profile_command
-from support.pythons import (BY_TYPE, SCRIPTS, STEADY, VERSIONS, compiled_for, object_rows, prefix,
-                             profile_script, python)
+from support.pythons import (BY_TYPE, COUNT, KINDS, SCRIPTS, STEADY, THREADS, VERSIONS, check_kinds,
+                             compiled_for, object_rows, profile_script, python)
 from support.runtimes import unavailable
 
-COUNT, THREADS = 700, 3
 N = COUNT * THREADS
-KINDS = {"instance": "__main__.Plain", "slotted": "__main__.Slotted", "a_float": "float",
-         "big_int": "int", "a_tuple": "tuple", "a_list": "list", "a_dict": "dict",
-         "a_string": "str", "some_bytes": "bytes", "large_bytes": "bytes"}
 FREE_LIST_VERSIONS = ("3.11", "3.12")
-
-
-def check_kinds(profile, live):
-    rows = {name: profile.row(name, type=type) for name, type in KINDS.items()}
-    assert {name: (row["allocs"], row.get("live")) for name, row in rows.items()} == \
-        {name: (N, live) for name in KINDS}
-    assert rows["a_float"]["bytes"] == N * (0.5).__sizeof__()
-    assert not profile.rows(type="[unknown]") and not profile.rows(region="[unknown]")
-    assert profile["quality"]["lost"] == 0
 
 
 def check_large_bytes_count_once(profile):
@@ -36,7 +23,7 @@ def check_large_bytes_count_once(profile):
 @pytest.mark.parametrize("version", VERSIONS)
 def test_each_kind_when_attached(version, fate):
     profile, _ = profile_script(python(version), "kinds.py", COUNT, THREADS, fate)
-    check_kinds(profile, N if fate == "keep" else 0)
+    check_kinds(profile, live=fate == "keep")
     check_large_bytes_count_once(profile)
     assert not profile["quality"]["estimated"]
     assert profile["quality"]["truncated_stacks"] == 0
@@ -49,7 +36,7 @@ def test_each_kind_when_attached(version, fate):
 def test_live_is_taken_as_shutdown_begins(version, fate):
     profile, _ = profile_command([python(version), SCRIPTS / "kinds.py", COUNT, THREADS, fate],
                                  *BY_TYPE, stdin=subprocess.DEVNULL, env=STEADY)
-    check_kinds(profile, N if fate == "keep" else 0)
+    check_kinds(profile, live=fate == "keep")
     assert not profile["quality"]["estimated"]
 
 
@@ -57,23 +44,10 @@ def test_live_is_taken_as_shutdown_begins(version, fate):
 def test_an_exit_that_we_cannot_hold(version):
     profile, _ = profile_attached([python(version), SCRIPTS / "kinds.py", COUNT, THREADS, "keep"],
                                   *BY_TYPE, env=STEADY)
-    check_kinds(profile, N)
+    check_kinds(profile, live=True)
     needs_sweep = version in FREE_LIST_VERSIONS
     assert profile["quality"]["estimated"] == needs_sweep
     assert bool(profile.warnings("live and live_bytes are approximate")) == needs_sweep
-
-
-@pytest.mark.parametrize("version", ["3.11", "3.12", "3.14"])
-def test_shared_library(version):
-    library = prefix(version) / "lib"
-    program = compiled_for(version, "embeds.c", f"-L{library}", f"-lpython{version}",
-                           f"-Wl,-rpath,{library}")
-    profile, _ = profile_command([program, SCRIPTS / "kinds.py", COUNT, THREADS, "keep"], *BY_TYPE,
-                                 stdin=subprocess.DEVNULL,
-                                 env={**STEADY, "PYTHONHOME": str(prefix(version))})
-    check_kinds(profile, N)
-    assert not profile["quality"]["estimated"]
-    assert profile.row("after_python")["live_bytes"] == 4321
 
 
 @pytest.mark.parametrize("version, allocator", [("3.11", "malloc"), ("3.12", "debug"),
@@ -88,7 +62,7 @@ def test_other_allocators(version, allocator):
     assert bool(profile.warnings("mimalloc")) == (allocator == "mimalloc")
 
 
-@pytest.mark.parametrize("options, live", [(["--no-frees"], None), (["--runtime", "python"], N)])
+@pytest.mark.parametrize("options, live", [(["--no-frees"], None), (["--runtime", "python"], True)])
 @pytest.mark.parametrize("version", ["3.11", "3.14"])
 def test_with_fewer_probes(version, options, live):
     profile, _ = profile_script(python(version), "kinds.py", COUNT, THREADS, "keep",
@@ -109,8 +83,9 @@ def test_creations_of_a_real_workload(version):
     for env in ({}, {"PYTHONTRACEMALLOC": "1"}):
         profile, _ = profile_script(python(version), "workload.py", "gates", env=env)
         counted = sum(row["allocs"] for row in object_rows(profile))
-        print(version, env, counted, truth)
         assert counted == pytest.approx(truth, rel=0.001)
+        assert not profile.rows(type="[unknown]") and not profile.warnings("JIT")
+        assert not profile["quality"]["estimated"]
 
 
 @pytest.mark.parametrize("version", VERSIONS)
@@ -120,8 +95,17 @@ def test_leaked_bytes_are_those_of_tracemalloc(version):
     truth = json.loads(told.splitlines()[1])
     profile, _ = profile_script(python(version), "leaks.py", options=[])
     live = {name: profile.row(name)["live_bytes"] for name in truth}
-    print(version, live, truth)
     assert live.pop("leaks_nothing") <= truth.pop("leaks_nothing")
     assert live == pytest.approx(truth, rel=0.05)
     # The first block of each new arena is followed to its free, like any other.
     assert profile.row("leaks_over_many_arenas")["live"] >= 2 * 8000
+
+
+@pytest.mark.parametrize("option", ["--max-stacks", "--max-blocks"])
+@pytest.mark.parametrize("version", ["3.11", "3.14"])
+def test_what_finds_no_room_is_lost_but_counted_once(version, option):
+    whole, _ = profile_script(python(version), "leaks.py")
+    cramped, _ = profile_script(python(version), "leaks.py", options=[option, 20])
+    assert cramped["quality"]["lost"] > 0 and cramped.warnings(f"raise {option}")
+    for counter in ("allocs", "bytes"):
+        assert cramped["totals"][counter] == whole["totals"][counter]

@@ -1,9 +1,11 @@
 """The Python builds that tests run, and their scripts."""
 import json
+import shutil
+from collections import Counter
 from pathlib import Path
 
 from support.build import FIXTURES, fixture
-from support.processes import read_line, wait_until
+from support.processes import output_of, read_line, wait_until
 from support.profiling import Profiler, finish, open_gate, start_gated
 from support.runtimes import runtime
 
@@ -12,6 +14,12 @@ SCRIPTS = FIXTURES / "python"
 BY_TYPE = ("--by", "region,type")
 # The same objects in each run, and no files beside the scripts.
 STEADY = {"PYTHONHASHSEED": "0", "PYTHONDONTWRITEBYTECODE": "1"}
+
+# What kinds.py makes.
+COUNT, THREADS = 700, 3
+KINDS = {"instance": "__main__.Plain", "slotted": "__main__.Slotted", "a_float": "float",
+         "big_int": "int", "a_tuple": "tuple", "a_list": "list", "a_dict": "dict",
+         "a_string": "str", "some_bytes": "bytes", "large_bytes": "bytes"}
 
 
 def prefix(version):
@@ -25,6 +33,34 @@ def python(version):
 def compiled_for(version, source, *flags):
     headers = prefix(version) / f"include/python{version}"
     return fixture(f"python/{source}", f"-I{headers}", *flags)
+
+
+def home(version):
+    """The environment for an interpreter that is away from its library."""
+    return {**STEADY, "PYTHONHOME": str(prefix(version))}
+
+
+def embedding(version, source):
+    library = prefix(version) / "lib"
+    return compiled_for(version, source, f"-L{library}", f"-lpython{version}",
+                        f"-Wl,-rpath,{library}")
+
+
+def stripped(version):
+    output_of(["strip", "-o", "python3", python(version)])
+    return Path("python3").resolve()
+
+
+def copy_python(root, version, script, *arguments):
+    """Puts an interpreter into a box. Returns the command that runs the script there."""
+    library = f"lib/python{version}"
+    output_of(["strip", "-g", "-o", root.path / "bin/python", python(version)])
+    root.copy_libraries_of(python(version))
+    shutil.copytree(prefix(version) / library, root.path / "python" / library, ignore=lambda _, names: [
+        name for name in names
+        if not name.endswith((".py", ".pyc")) and name not in ("encodings", "collections", "__pycache__")])
+    shutil.copytree(SCRIPTS, root.path / "scripts")
+    return f"PYTHONHOME=/python /bin/python -S /scripts/{script} {' '.join(map(str, arguments))}"
 
 
 def is_asleep(pid):
@@ -57,3 +93,27 @@ def profile_script(interpreter, script, *script_arguments, options=BY_TYPE, env=
 
 def object_rows(profile):
     return [row for row in profile["rows"] if row.get("type") not in (None, "[buffer]", "[native]")]
+
+
+def stacks_of(profile, type):
+    """Allocations by the names of their frames, innermost first."""
+    stacks = Counter()
+    for sample, names, _ in profile.stacks():
+        if sample.get("type") == type:
+            stacks[tuple(names)] += sample["allocs"]
+    return stacks
+
+
+def kinds(fate, count=COUNT):
+    return "kinds.py", count, THREADS, fate
+
+
+def check_kinds(profile, live, count=COUNT):
+    """`live` is whether the objects were kept, or None if frees were not followed."""
+    made = count * THREADS
+    rows = {name: profile.row(name, type=type) for name, type in KINDS.items()}
+    assert {name: (row["allocs"], row.get("live")) for name, row in rows.items()} == \
+        {name: (made, None if live is None else made * live) for name in KINDS}
+    assert rows["a_float"]["bytes"] == made * (0.5).__sizeof__()
+    assert not profile.rows(type="[unknown]") and not profile.rows(region="[unknown]")
+    assert profile["quality"]["lost"] == 0

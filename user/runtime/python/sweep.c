@@ -55,7 +55,7 @@ static void note_block(void *data, const void *key, const void *value)
     uint64_t start = ((const struct block_key *)key)->address;
     struct object_row *row = g_hash_table_lookup(sweep->rows, GSIZE_TO_POINTER(block->row));
 
-    if (row) {
+    if (row && block->size <= MAX_SMALL_SIZE) {
         struct object object = {start + row->header, start, block->size, sweep->map, row};
 
         g_array_append_val(sweep->objects, object);
