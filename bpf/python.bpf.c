@@ -201,15 +201,17 @@ PROBE(python_create)
     bool has_stack = has_buffer && follows(hit, request);
     bool is_large = !request->address && request->size && !pool_block_size(start);
 
-    if (!has_buffer && block) {
+    if (!has_buffer && block)
         has_buffer = is_buffer(block, &buffer);
-        if (!has_buffer && block->row != ROW_LOST)
-            notify_once(hit, NOTICE_UNSEEN_FREE);
-    } else if (is_large && !py->build.frees && !follows(hit, request)) {
-        /* With no ledger, the last stack taken tells which row malloc was counted in. */
-        buffer.row = open_account(hit, ORIGIN_NATIVE, 0, request->size).key;
+    /* The native probes have counted it, but it is on no row of the ledger. */
+    if (!has_buffer && is_large && !follows(hit, request)) {
+        /* With no ledger at all, the last stack taken tells its row. */
+        buffer.row =
+            py->build.frees ? ROW_LOST : open_account(hit, ORIGIN_NATIVE, 0, request->size).key;
         has_buffer = true;
     }
+    if (!has_buffer && block && block->row != ROW_LOST)
+        notify_once(hit, NOTICE_UNSEEN_FREE);
     if (!has_stack) {
         load_state(py, true);
         take_python_stack(hit, py);

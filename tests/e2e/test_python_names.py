@@ -71,8 +71,10 @@ def test_python_and_native_frames_interleave(version):
     assert seen(mallocs) == {("allocates", *outer): 5, ("allocates", *inner): 5}
     for name in ("outermost", "middle"):
         assert profile.row(name, type="[native]")["live_bytes"] == 5 * 12345
-    assert not [function for function in profile["functions"]
-                if function.get("module", "").startswith("python3")]
+    for stack in profile["stacks"]:
+        functions = [profile["functions"][profile["frames"][i]["function"]] for i in stack["frames"]]
+        if any(function.get("interpreted") for function in functions):
+            assert f"python{version}" not in [function.get("module") for function in functions]
     assert profile["quality"]["truncated_stacks"] == 0
 
 
