@@ -53,7 +53,7 @@ PROBE(python_gc_end)
     struct python_thread *py = python_thread(hit);
     struct gc_counts after[GENERATIONS];
 
-    if (!py || !condition_holds(hit->regs, hit->site.op) || !load_state(py, true))
+    if (!py || !load_state(py, true))
         return;
     __u64 interpreter = py->interpreter, now = bpf_ktime_get_ns();
     struct gc_key key = gc_key_of(py, interpreter);

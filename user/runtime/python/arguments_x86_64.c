@@ -15,6 +15,7 @@ struct machine {
     struct next_call call;
     struct store stores[MAX_STEPS];
     int store_count;
+    struct sum compared[2]; /* what the flags come from, if that is a comparison */
 };
 
 static const struct sum unknown;
@@ -147,6 +148,7 @@ static struct sum result_of(const struct machine *machine, const struct instruct
     switch (at->info.mnemonic) {
     case ZYDIS_MNEMONIC_MOV:
     case ZYDIS_MNEMONIC_MOVSXD:
+    case ZYDIS_MNEMONIC_XCHG:
         return source;
     case ZYDIS_MNEMONIC_LEA:
         return address_of(machine, from);
@@ -181,9 +183,12 @@ static void execute(struct machine *machine, const struct instruction *at)
     struct next_call *call = &machine->call;
     bool writes = at->info.operand_count_visible && to->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE;
     struct sum result = writes ? narrowed(result_of(machine, at), to->size) : unknown;
-    struct sum stack = call->in[RSP];
+    struct sum stack = call->in[RSP], old = writes ? value_of(machine, to) : unknown;
     int64_t change;
 
+    for (int i = 0; i < 2 && at->info.cpu_flags && at->info.cpu_flags->modified; i++)
+        machine->compared[i] =
+            at->info.mnemonic == ZYDIS_MNEMONIC_CMP ? value_of(machine, &at->operands[i]) : unknown;
     if (writes && to->type == ZYDIS_OPERAND_TYPE_MEMORY) {
         struct store store = {address_of(machine, to), result};
 
@@ -198,6 +203,8 @@ static void execute(struct machine *machine, const struct instruction *at)
         call->in[RSP] = combine(stack, constant(change), 1);
     if (writes && to->type == ZYDIS_OPERAND_TYPE_REGISTER && register_of(to->reg.value) != REG_NONE)
         call->in[register_of(to->reg.value)] = result;
+    if (at->info.mnemonic == ZYDIS_MNEMONIC_XCHG && whole_register(&at->operands[1]) != REG_NONE)
+        call->in[whole_register(&at->operands[1])] = old;
 }
 
 static bool reports_smashed_stack(struct binary *binary, uint64_t address)
@@ -218,22 +225,49 @@ static uint64_t successor(struct binary *binary, const struct instruction *at)
     return at->flow == FLOW_ON ? at->next : 0;
 }
 
-struct next_call next_call(struct binary *binary, uint64_t address)
+static uint64_t side_if_unequal(const struct instruction *at)
+{
+    if (at->info.mnemonic == ZYDIS_MNEMONIC_JZ)
+        return at->next;
+    return at->info.mnemonic == ZYDIS_MNEMONIC_JNZ ? at->target : 0;
+}
+
+static struct next_call run(struct binary *binary, uint64_t address, bool past_guess)
 {
     g_autofree struct machine *machine = g_new0(struct machine, 1);
+    struct next_call *call = &machine->call;
+    struct sum guessed[2] = {0};
     struct instruction at;
 
     for (int reg = 0; reg < REG_COUNT; reg++)
-        machine->call.in[reg] = sum_of_register(reg);
+        call->in[reg] = sum_of_register(reg);
     for (int i = 0; i < MAX_STEPS && decode(binary, address, &at); i++) {
         if (at.flow == FLOW_CALL || (at.flow == FLOW_JUMP && !at.target)) {
-            machine->call.found = true;
-            machine->call.target = resolved_target(binary, &at);
+            struct sum callee = value_of(machine, &at.operands[0]);
+
+            call->found = !call->guess || sums_are_equal(&callee, &guessed[0]) ||
+                          sums_are_equal(&callee, &guessed[1]);
+            call->target = resolved_target(binary, &at);
         }
         address = successor(binary, &at);
+        if (!address && past_guess && !call->guess && side_if_unequal(&at)) {
+            address = side_if_unequal(&at);
+            call->guess = at.address;
+            memcpy(guessed, machine->compared, sizeof(guessed));
+        }
         if (!address)
             break;
         execute(machine, &at);
     }
-    return machine->call;
+    return *call;
+}
+
+struct next_call next_call(struct binary *binary, uint64_t address)
+{
+    return run(binary, address, false);
+}
+
+struct next_call next_call_by_pointer(struct binary *binary, uint64_t address)
+{
+    return run(binary, address, true);
 }

@@ -14,10 +14,16 @@ struct next_call {
     uint64_t target;        /* 0 if it goes through a pointer */
     struct sum in[REG_COUNT];
     struct sum first_set_to_one; /* the first word on the way that is given the value 1 */
+    uint64_t guess;              /* a branch that next_call_by_pointer() went past, or 0 */
 };
 
 /* Follows jumps from `address`, and ends at a call, a jump through a pointer or a branch. */
 struct next_call next_call(struct binary *binary, uint64_t address);
+/*
+ * A compiler that has seen a profile compares a pointer with its usual value, and calls through it
+ * only if they differ. As next_call(), but goes past one such guess.
+ */
+struct next_call next_call_by_pointer(struct binary *binary, uint64_t address);
 struct sum sum_of_register(enum reg reg);
 bool sum_is_constant(const struct sum *sum, int32_t value);
 /* Whether it is the address of something in the file. */

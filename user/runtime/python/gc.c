@@ -18,6 +18,7 @@ struct lifetime {
 struct collector {
     struct gc_figures *figures[GENERATIONS];
     struct lifetime baseline, latest;
+    int64_t timed[GENERATIONS], timed_ns[GENERATIONS]; /* by the probes */
     bool has_baseline;
 };
 
@@ -37,20 +38,34 @@ static struct collector *collector_of(const struct reading *reading, int64_t int
         return collector;
     collector = g_new0(struct collector, 1);
     collector->has_baseline = !process->lacks_gc_baseline;
-    for (int i = 0; i < GENERATIONS; i++) {
+    for (int i = 0; i < GENERATIONS; i++)
         collector->figures[i] =
             profile_add_gc(reading->host->profile, reading->image->pid, interpreter, i);
-        if (process->build.has_gc_sites)
-            collector->figures[i]->pause_ns = 0;
-    }
     g_hash_table_insert(process->collectors, GSIZE_TO_POINTER(interpreter), collector);
     return collector;
+}
+
+static int64_t pause_of(const struct reading *reading, const struct collector *collector,
+                        int generation)
+{
+    const struct build *build = &reading->process->build;
+    int64_t all = collector->figures[generation]->collections, timed = collector->timed[generation];
+    bool in_bursts = reading->host->kernel->control->burst != 0;
+
+    if (build->shared.layout.minor >= FIRST_WITH_DURATIONS && !build->has_gc_sites)
+        return (int64_t)(1e9 * (collector->latest.seconds[generation] -
+                                collector->baseline.seconds[generation]));
+    if (!build->has_gc_sites || (all && !timed))
+        return NOT_MEASURED;
+    /* The collections between bursts are taken to be like those in them. */
+    if (in_bursts && timed)
+        return (int64_t)((double)collector->timed_ns[generation] * (double)all / (double)timed);
+    return collector->timed_ns[generation];
 }
 
 /* Readings come from two sources, so not in order. */
 static void take(const struct reading *reading, struct collector *collector, const struct lifetime *read)
 {
-    const struct build *build = &reading->process->build;
     struct lifetime *latest = &collector->latest;
 
     if (!collector->has_baseline)
@@ -67,8 +82,7 @@ static void take(const struct reading *reading, struct collector *collector, con
         figures->collections = to->collections - from->collections;
         figures->collected = to->collected - from->collected;
         figures->uncollectable = to->uncollectable - from->uncollectable;
-        if (!build->has_gc_sites && build->shared.layout.minor >= FIRST_WITH_DURATIONS)
-            figures->pause_ns = (int64_t)(1e9 * (latest->seconds[i] - collector->baseline.seconds[i]));
+        figures->pause_ns = pause_of(reading, collector, i);
     }
 }
 
@@ -140,23 +154,15 @@ static void read_record(void *data, const void *key, const void *value)
         return;
     struct collector *collector = collector_of(reading, owner->interpreter);
 
-    /* A forked child may collect before we get to look at it. */
-    for (int i = 0; i < GENERATIONS; i++)
+    for (int i = 0; i < GENERATIONS; i++) {
+        collector->timed[i] = record->timed[i];
+        collector->timed_ns[i] = record->pause_ns[i];
+        /* A forked child may collect before we get to look at it. */
         if (first.counts[i].collections < collector->baseline.counts[i].collections)
             collector->baseline.counts[i] = first.counts[i];
+    }
     take(reading, collector, &first);
     take(reading, collector, &last);
-    for (int i = 0; i < GENERATIONS; i++) {
-        struct gc_figures *figures = collector->figures[i];
-
-        figures->pause_ns = record->pause_ns[i];
-        if (!reading->host->kernel->control->burst || !figures->collections)
-            continue;
-        /* The collections between bursts are taken to be like those in them. */
-        double share = (double)record->timed[i] / (double)figures->collections;
-
-        figures->pause_ns = share > 0 ? (int64_t)((double)figures->pause_ns / share) : NOT_MEASURED;
-    }
 }
 
 void gc_begin(const struct runtime_host *host, const struct image *image,

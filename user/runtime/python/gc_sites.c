@@ -30,7 +30,7 @@ static void add_static_probe(GArray *sites, const char *note, size_t size)
     bool is_end = memcmp(note + sizeof(head), done, sizeof(done)) == 0;
 
     if (is_end || memcmp(note + sizeof(head), start, sizeof(start)) == 0)
-        add(sites, (struct site){head.address, {.op = CONDITION_ALWAYS}}, head.semaphore, is_end);
+        add(sites, (struct site){head.address, {0}}, head.semaphore, is_end);
 }
 
 static void add_static_probes(struct binary *binary, GArray *sites)
@@ -53,6 +53,17 @@ static bool is_entry_of(const struct symbol *symbol, const char *name)
            !strstr(symbol->name, ".part");
 }
 
+/* No cheaper site before a return will do, as the collector's last act may be to count itself. */
+static void add_returns(const struct body *body, GArray *sites)
+{
+    for (guint i = 0; i < body->edges->len; i++) {
+        const struct edge *edge = &g_array_index(body->edges, struct edge, i);
+
+        if (edge->flow == FLOW_RETURN)
+            add(sites, (struct site){edge->address, {.flags = SITE_STEPPED}}, 0, true);
+    }
+}
+
 static void add_function(struct binary *binary, const char *name, GArray *sites)
 {
     const GArray *symbols = binary_symbols(binary);
@@ -63,12 +74,9 @@ static void add_function(struct binary *binary, const char *name, GArray *sites)
         if (!is_entry_of(symbol, name))
             continue;
         g_autoptr(Body) body = body_explore(binary, symbol->address, NULL);
-        g_autoptr(GArray) exits = g_array_new(FALSE, FALSE, sizeof(struct site));
 
-        exit_sites(binary, body, exits);
         add(sites, entry_site(binary, body, (struct arguments){{0}}, false), 0, false);
-        for (guint e = 0; e < exits->len; e++)
-            add(sites, g_array_index(exits, struct site, e), 0, true);
+        add_returns(body, sites);
     }
 }
 

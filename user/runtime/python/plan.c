@@ -1,7 +1,6 @@
 #include "runtime/python/plan.h"
 
 #include <string.h>
-#include <stdio.h> //DBG
 
 #include "binary/symbols.h"
 
@@ -60,7 +59,6 @@ static const char *plan_objects(const struct runtime_host *host, struct module *
         else if (host->frees || (site->op != PYTHON_FREE && site->op != PYTHON_DESTROY))
             add(probes, module, programs[site->op], (struct site){site->address, cookie});
     }
-    if (getenv("PYDBG")) fprintf(stderr, "sites %d %d %d %d %d %d recipes %u pools %llx %llx %d\n", counts[0], counts[1], counts[2], counts[3], counts[4], counts[5], recipes->len, build->shared.pools, build->shared.usable_arenas, build->shared.layout.interp_pools); //DBG
     if (!counts[PYTHON_CREATE] || (build->shared.layout.minor >= 13 && !counts[PYTHON_DESTROY]) ||
         (guint)build->missed_sites > sites->len / TOLERATED_MISSES)
         return "the sites where it makes and frees objects cannot all be found";

@@ -5,7 +5,6 @@
  * or to the other allocator, shows where the operands are.
  */
 #include <string.h>
-#include <stdio.h> //DBG
 
 #include "binary/symbols.h"
 #include "runtime/python/arguments_x86_64.h"
@@ -18,6 +17,9 @@
 #define MAX_IMMEDIATE_BYTES 4
 /* A smaller offset from a register is too common to be taken for that of the tracing global. */
 #define TELLING_OFFSET 256
+/* tracemalloc tests its own flag, and other structures have a field at the tracer's offset. */
+#define MAX_OTHER_FLAG_TESTS 40
+#define MAX_OTHER_TRACER_TESTS 12
 #define TRACER_CREATE 0
 #define TRACER_DESTROY 1
 #define TRACER_REMOVED 2
@@ -33,8 +35,10 @@ struct search {
     const struct build *build;
     uint64_t tracemalloc_hook; /* before 3.13, what _Py_NewReference calls; 0 if that is inlined */
     GHashTable *branches;      /* those that have been looked at */
+    GHashTable *guesses;       /* those that only come after a site's own; see next_call.guess */
     GArray *sites;
     int missed;
+    int other_tests; /* of the tracing global, that seem to be no sites */
 };
 
 struct branch {
@@ -84,19 +88,18 @@ static void add_site(struct search *search, const struct branch *branch, enum py
         g_array_append_val(search->sites, site);
     else
         search->missed++;
-    if (getenv("PYDBG") && !(first.known && (second.known || !has_second))) fprintf(stderr, "missed op %d at %lx\n", op, branch->address); //DBG
 }
 
 /* tracemalloc tests its flag for other ends too, and such a test is no site. */
-static void add_flag_test(struct search *search, const struct branch *branch,
-                          const struct next_call *rare)
+static void add_flag_test(struct search *search, const struct branch *branch)
 {
-    struct sum object = rare->in[RDI];
+    struct next_call rare = next_call(search->binary, branch->if_not);
+    struct sum object = rare.in[RDI];
 
-    if (!rare->target || rare->target != search->tracemalloc_hook) {
+    if (!rare.target || rare.target != search->tracemalloc_hook) {
         /* Where the hook is inlined, the object is what gets a count of 1. */
         object = next_call(search->binary, branch->if_equal).first_set_to_one;
-        if (getenv("PYDBG")) fprintf(stderr, "flag test %lx known %d target %lx\n", branch->address, object.known, rare->target); //DBG
+        search->other_tests += !object.known;
         if (!object.known)
             return;
     }
@@ -109,17 +112,21 @@ static void add_test(struct search *search, const struct instruction *at, int wh
     struct branch branch;
 
     if (!branch_after(search->binary, at->next, &branch)) {
-        if (getenv("PYDBG")) fprintf(stderr, "no branch %d at %lx\n", what, at->address); //DBG
+        search->other_tests += what == HOLDS_TRACING;
         return;
     }
     if (!g_hash_table_add(search->branches, GSIZE_TO_POINTER(branch.address)))
         return;
-    struct next_call rare = next_call(search->binary, branch.if_not);
+    if (what == HOLDS_TRACING && search->build->shared.layout.minor < 13) {
+        add_flag_test(search, &branch);
+        return;
+    }
+    struct next_call rare = next_call_by_pointer(search->binary, branch.if_not);
     bool is_indirect = rare.found && !rare.target;
 
-    if (what == HOLDS_TRACING && search->build->shared.layout.minor < 13)
-        add_flag_test(search, &branch, &rare);
-    else if (what != HOLDS_TRACING && is_indirect)
+    if (is_indirect && rare.guess)
+        g_hash_table_add(search->guesses, GSIZE_TO_POINTER(rare.guess));
+    if (what != HOLDS_TRACING && is_indirect)
         add_site(search, &branch, what, rare.in[RSI], rare.in[RDX]);
     else if (is_indirect && sum_is_constant(&rare.in[RSI], TRACER_CREATE))
         add_site(search, &branch, PYTHON_CREATE, rare.in[RDI], rare.in[RDI]);
@@ -129,7 +136,8 @@ static void add_test(struct search *search, const struct instruction *at, int wh
     else if (what == HOLDS_TRACING ? is_indirect && !sum_is_constant(&rare.in[RSI], TRACER_REMOVED)
                                    : what != PYTHON_MALLOC)
         search->missed++;
-    else if (getenv("PYDBG")) fprintf(stderr, "other %d at %lx found %d target %lx\n", what, branch.address, rare.found, rare.target); //DBG
+    else
+        search->other_tests += what == HOLDS_TRACING;
 }
 
 static bool is_test(const struct instruction *at)
@@ -315,7 +323,14 @@ static void add_entry(struct search *search, enum python_op op)
 int find_object_sites(struct binary *binary, const struct build *build, GArray *sites)
 {
     g_autoptr(GHashTable) branches = g_hash_table_new(NULL, NULL);
-    struct search search = {binary, build, find_tracemalloc_hook(binary), branches, sites, 0};
+    g_autoptr(GHashTable) guesses = g_hash_table_new(NULL, NULL);
+    struct search search = {.binary = binary,
+                            .build = build,
+                            .tracemalloc_hook = find_tracemalloc_hook(binary),
+                            .branches = branches,
+                            .guesses = guesses,
+                            .sites = sites};
+    int usual = build->shared.layout.minor < 13 ? MAX_OTHER_FLAG_TESTS : MAX_OTHER_TRACER_TESTS;
     struct instruction at;
 
     for (guint i = 0; i < binary->functions->len; i++) {
@@ -325,7 +340,14 @@ int find_object_sites(struct binary *binary, const struct build *build, GArray *
         for (at.next = function->start; at.next < end && decode(binary, at.next, &at);)
             examine(&search, &at);
     }
+    for (guint i = sites->len; i-- > 0;) {
+        uint64_t address = g_array_index(sites, struct python_site, i).address;
+
+        if (g_hash_table_contains(guesses, GSIZE_TO_POINTER(address)))
+            g_array_remove_index_fast(sites, i);
+    }
     for (int op = 0; op <= PYTHON_FREE; op++)
         add_entry(&search, op);
-    return search.missed;
+    /* More than usual means sites of a shape that we do not know. */
+    return search.missed + (search.other_tests > usual ? search.other_tests : 0);
 }
