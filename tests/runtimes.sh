@@ -5,7 +5,7 @@ set -u
 
 cache=${ALLOCPROF_TEST_CACHE:-/var/cache/allocprof-tests}
 all=(kernel-6.1 kernel-6.12 python-3.10 python-3.12 python-3.13 python-3.14 python-3.15
-	python-free-threaded memray julia-1.10 julia-1.12 debian-13)
+	python-3.13.0 python-free-threaded memray julia-1.10 julia-1.12 debian-13)
 
 conda() {
 	local prefix=$1
