@@ -92,7 +92,7 @@ enum python_id {
     ID_BUFFER,
     ID_UNKNOWN,
     ID_HIDDEN,      /* code that the interpreter made for itself */
-    ID_INTERPRETER, /* stands for a stack with no Python frame */
+    ID_INTERPRETER, /* stands for its own frames, in a stack with no Python frame */
     ID_TASK,        /* ends the stack of a task's creation */
     ID_FIRST_HASH = 8
 };

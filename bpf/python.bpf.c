@@ -73,14 +73,8 @@ static __always_inline struct python_thread *begin_event(const struct hit *hit)
 /* Needs load_state(). */
 static __always_inline void take_python_stack(const struct hit *hit, struct python_thread *py)
 {
-    struct walk *walk = &hit->thread->walk;
-
     walk_interpreter_stack(hit, &py->outer, py->module, frame_here(hit, false));
-    if (merge_python_frames(py, walk))
-        return;
-    walk->depth = walk->hash = 0;
-    walk->end = STACK_WHOLE;
-    push_frame(walk, PYTHON_FRAME(ID_INTERPRETER, 0));
+    merge_python_frames(py, &hit->thread->walk, true);
 }
 
 /* Whether this hit is the thread's first since its last request. */

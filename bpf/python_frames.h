@@ -243,13 +243,16 @@ static long walk_python(__u64 step, struct python_walk *context)
     return py->at.frame - py->window_start < py->window_frames && walk_any_frame(py, walk);
 }
 
-/* Needs load_state(). False, with the stack as it was, if the thread runs no Python code. */
-__noinline int merge_python_frames(struct python_thread *py, struct walk *walk)
+/*
+ * Needs load_state(). If the thread runs no Python code, a stack that starts `in_interpreter` gets
+ * ID_INTERPRETER instead, and any other is left as it was.
+ */
+__noinline int merge_python_frames(struct python_thread *py, struct walk *walk, int in_interpreter)
 {
     struct python_walk context = {py, walk};
 
     if (!py || !walk)
-        return false;
+        return 0;
     const struct python_layout *layout = &py->build.layout;
     __u64 frame = py->top_frame, cframe = frame;
 
@@ -257,19 +260,22 @@ __noinline int merge_python_frames(struct python_thread *py, struct walk *walk)
         frame = stack_word(walk, cframe + layout->cframe_frame);
     py->at = py->run = (struct python_position){frame, cframe, 0, 0};
     py->stack_start = walk->frame_sp[0];
-    if (!frame || !move_frame_window(py, walk))
-        return false;
     /* From 3.15, a thread that runs no code has a frame all the same. */
-    if (layout->minor >= 15 && !frame_in_window(py, frame, false).previous)
-        return false;
+    if (!frame || !move_frame_window(py, walk) ||
+        (layout->minor >= 15 && !frame_in_window(py, frame, false).previous))
+        py->run.frame = 0;
+    if (!py->run.frame && !in_interpreter)
+        return 0;
     py->scanned = py->kept = py->foreign_count = py->foreign_next = 0;
     py->foreign_limit = 0;
     bpf_loop(MAX_FRAMES, sort_native_frames, &context, 0);
     py->run.depth = py->kept;
     return_to_run(py, walk);
+    if (!py->at.frame)
+        push_frame(walk, PYTHON_FRAME(ID_INTERPRETER, 0));
     if (bpf_loop(MAX_WALK_STEPS, walk_python, &context, 0) == MAX_WALK_STEPS)
         walk->end = STACK_TOO_DEEP;
-    return true;
+    return 0;
 }
 
 /* Called after the native walk, in a process whose SETTING_PYTHON is not 0. */
@@ -278,5 +284,5 @@ static __always_inline void add_python_frames(const struct hit *hit)
     struct python_thread *py = python_thread(hit);
 
     if (py && load_state(py, false))
-        merge_python_frames(py, &hit->thread->walk);
+        merge_python_frames(py, &hit->thread->walk, false);
 }

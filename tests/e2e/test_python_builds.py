@@ -9,8 +9,9 @@ from support import inspection
 from support.build import ALLOCPROF, SANITIZED
 from support.processes import output_of, run
 from support.profiling import Profiler, finish, profile_command, start_gated
-from support.pythons import (BY_TYPE, SCRIPTS, STEADY, check_kinds, copy_python, embedding, home,
-                             kinds, object_rows, profile_script, python, run_to_gate, stripped)
+from support.pythons import (BY_TYPE, SCRIPTS, STEADY, check_kinds, compiled_for,
+                             copy_python, embedding, home, kinds, object_rows, profile_script,
+                             python, run_to_gate, stripped)
 from support.runtimes import runtime
 
 
@@ -33,6 +34,9 @@ def test_shared_library(version):
     check_kinds(profile, live=True)
     assert not profile["quality"]["estimated"]
     assert profile.row("after_python")["live_bytes"] == 4321
+    assert not [row for row in profile["rows"] if row["region"].startswith("libpython")]
+    starting = [names for _, names, _ in profile.stacks() if names[0] == "[interpreter]"]
+    assert starting and all("main" in names or "start_thread" in names for names in starting)
 
 
 def start_in_box(box):
@@ -70,10 +74,23 @@ def test_detaching_leaves_no_probe():
 
 
 def test_frees_in_jit_code_are_found_afterwards():
-    profile, (has_jit,) = profile_script(python("3.14"), "hot.py", env={"PYTHON_JIT": "1"})
-    floats = profile.row("temporaries", type="float")
-    assert has_jit and (floats["allocs"], floats["live"]) == (40000, 0)
+    counter = compiled_for("3.15", "counter.c", "-shared", "-fPIC")
+    env = {**STEADY, "PYTHON_JIT": "1"}
+    truth = json.loads(output_of([python("3.15"), SCRIPTS / "hot.py", counter], env=env))
+    profile, (has_jit,) = profile_script(python("3.15"), "hot.py", env=env)
+    rows = [row for row in object_rows(profile) if row["region"] == "__main__:temporaries"]
+    assert sum(row["allocs"] for row in rows) == pytest.approx(truth, rel=0.001)
+    assert has_jit and profile.row("temporaries", type="float")["live"] == 0
     assert profile.warnings("JIT")
+
+
+def test_a_build_that_inlines_tracemalloc_and_hides_frees():
+    interpreter = runtime("python-3.13.0") / "bin/python"
+    for env in ({}, {"PYTHONTRACEMALLOC": "1"}):
+        profile, _ = profile_script(interpreter, *kinds("drop"), env=env)
+        check_kinds(profile, live=False)
+        assert profile.warnings("Python 3.13.0 does not show")
+        assert not profile["quality"]["estimated"]
 
 
 def altered(old, new):

@@ -140,6 +140,28 @@ const struct type_name *names_type(const struct names *names, uint64_t id)
     return g_hash_table_lookup(names->types, GSIZE_TO_POINTER(id));
 }
 
+/* A program may have the interpreter linked in, so its frames end at the outermost of its API. */
+void names_hide_interpreter(struct names *names, const char *module, GPtrArray *frames)
+{
+    guint own = 0;
+
+    for (guint i = 0; i < frames->len; i++)
+        if (((const struct frame *)frames->pdata[i])->function->interpreted)
+            return;
+    for (guint i = 0; i < frames->len; i++) {
+        const struct function *function = ((const struct frame *)frames->pdata[i])->function;
+
+        if (g_strcmp0(function->module, module) != 0)
+            break;
+        if (g_str_has_prefix(function->name, "Py") || g_str_has_prefix(function->name, "_Py"))
+            own = i + 1;
+    }
+    if (!own)
+        return;
+    g_ptr_array_remove_range(frames, 0, own - 1);
+    frames->pdata[0] = (void *)names_frame(names, PYTHON_FRAME(ID_INTERPRETER, 0));
+}
+
 void names_charge_task(struct names *names, GPtrArray *frames)
 {
     const struct frame *last = frames->len ? frames->pdata[frames->len - 1] : NULL;

@@ -17,5 +17,10 @@ void names_learn(struct names *names, const struct python_event *event, size_t s
 const struct frame *names_frame(struct names *names, uint64_t raw);
 /* NULL if it is not known. */
 const struct type_name *names_type(const struct names *names, uint64_t id);
+/*
+ * In a stack with no Python frame, puts [interpreter] in the place of the innermost frames if they
+ * are the interpreter's own. `module` is the name of its file.
+ */
+void names_hide_interpreter(struct names *names, const char *module, GPtrArray *frames);
 /* If the stack is that of a task's creation, charges it to the caller outside asyncio. */
 void names_charge_task(struct names *names, GPtrArray *frames);

@@ -7,6 +7,7 @@
 
 struct python_process {
     struct build build;
+    const char *module; /* the name of the interpreter's file; interned */
     uint64_t bias;
     unsigned padding; /* as PYTHON_PADDING */
     bool made_objects;

@@ -55,7 +55,7 @@ static void warn_of_limits(const struct runtime_host *host, const struct module 
     }
     if (build->missed_sites) {
         host->profile->quality.estimated = true;
-        host_warn(host, "%d sites in %s could not be probed, so its counts may be low",
+        host_warn(host, "%d of the sites in %s could not be probed, so its counts may be off",
                   build->missed_sites, module->name);
     }
 }
@@ -96,6 +96,7 @@ static void adopt(struct python *python, struct image *image, const struct mappi
     struct python_process *process = g_new0(struct python_process, 1);
 
     process->build = *(const struct build *)mapping->module->runtime_data[ORIGIN_PYTHON];
+    process->module = mapping->module->name;
     process->bias = mapping->bias;
     image->runtime_data[ORIGIN_PYTHON] = process;
     image->covered = true;
@@ -136,7 +137,7 @@ static void on_fork(void *state, const struct image *parent, struct image *child
     struct python_process *process = g_new(struct python_process, 1);
 
     *process = (struct python_process){
-        .build = original->build, .bias = original->bias, .padding = original->padding, .hides_frees = original->hides_frees};
+        .build = original->build, .module = original->module, .bias = original->bias, .padding = original->padding, .hides_frees = original->hides_frees};
     child->runtime_data[ORIGIN_PYTHON] = process;
     child->covered = true;
     gc_begin(python->host, child, process, true);
@@ -262,9 +263,14 @@ static bool name_frame(void *state, struct image *image G_GNUC_UNUSED, uint64_t 
     return true;
 }
 
-static void edit_stack(void *state, struct image *image G_GNUC_UNUSED, GPtrArray *frames)
+static void edit_stack(void *state, struct image *image, GPtrArray *frames)
 {
-    names_charge_task(((struct python *)state)->names, frames);
+    const struct python_process *process = image->runtime_data[ORIGIN_PYTHON];
+    struct python *python = state;
+
+    names_charge_task(python->names, frames);
+    if (process)
+        names_hide_interpreter(python->names, process->module, frames);
 }
 
 static struct row_meaning describe(void *state, struct image *image, const struct row *row)
