@@ -135,6 +135,7 @@ struct python_event {
 /* ---- The collector ---- */
 
 #define GENERATIONS 3
+#define GC_MAY_DECLINE 1 /* in cookie.flags: the site comes before the test for a running collection */
 
 struct gc_counts {
     __s64 collections;

@@ -45,10 +45,10 @@ static __always_inline __u64 argument(const struct hit *hit, __u32 which)
 }
 
 /* Gives the first block of a new arena its real address, at the thread's next event. */
-static __always_inline void settle_request(const struct hit *hit, struct python_thread *py)
+static __noinline void settle_request(const struct hit *hit, struct python_thread *py)
 {
     struct python_request *request = &py->request;
-    __u64 address = request->pool_list ? first_block_on(request->pool_list) : 0;
+    __u64 address = first_block_on(request->pool_list);
     struct block block;
 
     if (!address)
@@ -65,7 +65,7 @@ static __always_inline struct python_thread *begin_event(const struct hit *hit)
     struct python_thread *py =
         condition_holds(hit->regs, hit->site.place[0]) ? python_thread(hit) : NULL;
 
-    if (py)
+    if (py && py->request.pool_list)
         settle_request(hit, py);
     return py;
 }
@@ -174,61 +174,78 @@ static __always_inline __u64 size_by_type(__u64 object, union shape shape)
     return shape.size + (shape.is_tuple ? 8 * read_word(object + OBJECT_LENGTH) : 0);
 }
 
-PROBE(python_create)
+struct creation {
+    struct name type;
+    __u64 object;
+    __u64 start; /* of its block */
+    bool is_large;
+};
+
+/* Counts it under the stack just taken. Inlined, it would leave the unwinder too little stack. */
+static __noinline int count_object(const struct hit *hit, struct python_thread *py,
+                                   const struct creation *made)
 {
-    struct python_thread *py = begin_event(hit);
-    struct name type = {};
-
-    if (!py)
-        return;
     struct python_request *request = &py->request;
-    __u64 object = argument(hit, 0);
-
-    name_type_of(py, &type, object);
-    if (type.shape.is_named)
-        forget_name(py, object);
-
-    __u64 start = block_start(hit, py, object, type.shape);
-    struct block *block = py->build.frees ? find_block(hit, start) : NULL;
+    struct block *block = py->build.frees ? find_block(hit, made->start) : NULL;
     struct buffer buffer = {request->row, request->size, request->peak_before};
-    bool has_buffer = request->address == start;
-    bool has_stack = has_buffer && follows(hit, request);
-    bool is_large = !request->address && request->size && !pool_block_size(start);
+    bool has_buffer = request->address == made->start;
 
     if (!has_buffer && block)
         has_buffer = is_buffer(block, &buffer);
     /* The native probes have counted it, but it is on no row of the ledger. */
-    if (!has_buffer && is_large && !follows(hit, request)) {
-        /* With no ledger at all, the last stack taken tells its row. */
-        buffer.row =
-            py->build.frees ? ROW_LOST : open_account(hit, ORIGIN_NATIVE, 0, request->size).key;
+    if (!has_buffer && made->is_large && !follows(hit, request))
         has_buffer = true;
-    }
     if (!has_buffer && block && block->row != ROW_LOST)
         notify_once(hit, NOTICE_UNSEEN_FREE);
-    if (!has_stack) {
-        load_state(py, true);
-        take_python_stack(hit, py);
-    }
-    if (!has_buffer && !is_large)
-        buffer.size = size_by_type(object, type.shape);
+    if (!has_buffer && !made->is_large)
+        buffer.size = size_by_type(made->object, made->type.shape);
     request->address = request->size = 0;
-    if (type.shape.is_string)
-        check_allocator(hit, py, has_buffer || is_large || block);
-    if (type.shape.is_task)
+    if (made->type.shape.is_string)
+        check_allocator(hit, py, has_buffer || made->is_large || block);
+    if (made->type.shape.is_task)
         mark_task(&hit->thread->walk);
 
-    struct account account = open_account(hit, ORIGIN_PYTHON, type.id, buffer.size);
+    struct account account = open_account(hit, ORIGIN_PYTHON, made->type.id, buffer.size);
 
-    if (type.shape.is_task)
+    if (made->type.shape.is_task)
         add(hit, account, TALLY_TASKS, 1);
     /* A buffer that found no room on the ledger stays in [lost], where its free will be. */
     if (has_buffer && (block || !py->build.frees))
         move_buffer(hit, &buffer, block, account);
     else if (block)
-        reuse_block(hit, block, account, start, buffer.size);
+        reuse_block(hit, block, account, made->start, buffer.size);
     else if (!has_buffer)
-        count_block(hit, py, account, start, buffer.size);
+        count_block(hit, py, account, made->start, buffer.size);
+    return 0;
+}
+
+/* With no ledger to tell it, the stack that the native probes took last does. */
+static __noinline __u64 row_of_last_malloc(const struct hit *hit, __u64 size)
+{
+    return open_account(hit, ORIGIN_NATIVE, 0, size).key;
+}
+
+PROBE(python_create)
+{
+    struct python_thread *py = begin_event(hit);
+
+    if (!py)
+        return;
+    struct python_request *request = &py->request;
+    struct creation made = {.object = argument(hit, 0)};
+
+    name_type_of(py, &made.type, made.object);
+    if (made.type.shape.is_named)
+        forget_name(py, made.object);
+    made.start = block_start(hit, py, made.object, made.type.shape);
+    made.is_large = !request->address && request->size && !pool_block_size(made.start);
+    if (made.is_large && !follows(hit, request))
+        request->row = py->build.frees ? ROW_LOST : row_of_last_malloc(hit, request->size);
+    if (request->address != made.start || !follows(hit, request)) {
+        load_state(py, true);
+        take_python_stack(hit, py);
+    }
+    count_object(hit, py, &made);
 }
 
 PROBE(python_release)

@@ -187,11 +187,17 @@ static __always_inline void return_to_run(struct python_thread *py, struct walk 
     walk->depth = py->run.depth;
 }
 
-/* Takes the frame that is in the window. True if the stack is full. */
-__noinline int walk_any_frame(struct python_thread *py, struct walk *walk)
+enum frame_outcome {
+    FRAME_TAKEN,
+    FRAME_NO_ROOM,
+    FRAME_UNNAMED
+};
+
+/* Takes the frame that is in the window. `id` is that of its code, or 0 to look it up. */
+__noinline int walk_any_frame(struct python_thread *py, struct walk *walk, __u64 id)
 {
     if (!py || !walk)
-        return true;
+        return FRAME_NO_ROOM;
     const struct python_layout *layout = &py->build.layout;
     __u64 record = layout->minor == 11 ? py->at.cframe : py->at.frame;
     struct python_frame frame = frame_in_window(py, py->at.frame, layout->minor == 11);
@@ -200,13 +206,16 @@ __noinline int walk_any_frame(struct python_thread *py, struct walk *walk)
     if (frame.ends_run && next_foreign_is_below(py, record) && record < walk->at.sp) {
         py->foreign_limit = record;
         return_to_run(py, walk);
-        return false;
+        return FRAME_TAKEN;
     }
     if (!frame.is_shim) {
-        __u64 id = code_id(py, frame.code, frame.globals);
-
+        if (!id) {
+            id = code_id(py, frame.code);
+            if (id == ID_UNKNOWN)
+                return FRAME_UNNAMED;
+        }
         if (id != ID_HIDDEN && !push_frame(walk, frame_with(py, &frame, id)))
-            return true;
+            return FRAME_NO_ROOM;
     }
     py->at.frame = frame.previous;
     if (frame.ends_run) {
@@ -216,7 +225,7 @@ __noinline int walk_any_frame(struct python_thread *py, struct walk *walk)
             py->at.cframe = stack_word(walk, record + layout->cframe_previous);
         begin_run(py, walk);
     }
-    return false;
+    return FRAME_TAKEN;
 }
 
 static long walk_python(__u64 step, struct python_walk *context)
@@ -240,7 +249,17 @@ static long walk_python(__u64 step, struct python_walk *context)
         walk_known_frames_3_11(py, walk);
     else
         walk_known_frames_later(py, walk);
-    return py->at.frame - py->window_start < py->window_frames && walk_any_frame(py, walk);
+    if (py->at.frame - py->window_start >= py->window_frames)
+        return 0;
+    int outcome = walk_any_frame(py, walk, 0);
+
+    /* Called from here, where the stack is shallower. */
+    if (outcome == FRAME_UNNAMED) {
+        struct python_frame frame = frame_in_window(py, py->at.frame, py->build.layout.minor == 11);
+
+        outcome = walk_any_frame(py, walk, describe_code(py, frame.code, frame.globals));
+    }
+    return outcome != FRAME_TAKEN;
 }
 
 /*

@@ -64,11 +64,29 @@ struct name_cache {
 /* Some kernels give a thread no value over 8 KiB. */
 #define MAX_NOTICE_BYTES (NOTICE_PARTS * MAX_PART_BYTES)
 
+/* Also holds what would be locals: a probe and all that it calls share 512 bytes of stack. */
 struct notice {
     __u64 used;
     __u64 hash;
-    __u64 cursor;
-    __u64 found;
+    __u64 key;
+    struct name name;
+    struct {
+        __u64 references, type, length, hash, state;
+    } string;
+    struct {
+        __u64 references;
+        __u8 log_size, log_index_bytes, has_string_keys;
+        __u32 version;
+        __u64 usable, entries;
+    } keys;
+    struct {
+        __u64 entries;
+        __u64 length, start; /* of the key: its first 8 characters */
+        __u64 found;
+    } search;
+    struct {
+        __u64 data, length, image;
+    } table;
     struct python_event head;
     __u64 words[(MAX_NOTICE_BYTES + MAX_PART_BYTES) / 8 + 1]; /* with slack, for the verifier */
 };
@@ -83,29 +101,18 @@ struct {
 HASH_MAP(python_names, __u64, struct name, MAX_NAMES);
 THREAD_MAP(python_notices, struct notice);
 
-struct string {
-    __u64 data;
-    __u64 length;
-    __u64 width;
-};
-
-static __always_inline struct string string_at(const struct python_thread *py, __u64 address)
+/* Fills in n->string. Returns the address of the characters, or 0 if it is no string. */
+static __always_inline __u64 read_string(const struct python_thread *py, struct notice *n,
+                                         __u64 address)
 {
-    struct {
-        __u64 references, type, length, hash, state;
-    } head;
-
-    if (!read_user(&head, sizeof(head), address) ||
-        !(read_word(head.type + TYPE_FLAGS) & TYPE_IS_STRING))
-        return (struct string){};
-    bool is_compact = head.state >> 5 & 1, is_ascii = head.state >> 6 & 1;
-    __u64 data = address + py->build.layout.compact_size;
+    if (!read_user(&n->string, sizeof(n->string), address) ||
+        !(read_word(n->string.type + TYPE_FLAGS) & TYPE_IS_STRING))
+        return n->string.length = n->string.state = 0;
+    bool is_compact = n->string.state >> 5 & 1, is_ascii = n->string.state >> 6 & 1;
 
     if (!is_compact)
-        data = read_word(data);
-    else if (is_ascii)
-        data = address + py->build.layout.ascii_size;
-    return (struct string){data, head.length, head.state >> 2 & 7};
+        return read_word(address + py->build.layout.compact_size);
+    return address + (is_ascii ? py->build.layout.ascii_size : py->build.layout.compact_size);
 }
 
 static __always_inline void begin_notice(struct notice *n, enum python_notice notice, __u32 number)
@@ -146,54 +153,50 @@ __noinline int add_part(struct notice *n, __u64 address, __u64 length, __u64 wid
 
 __noinline int add_string(struct python_thread *py, struct notice *n, __u64 address)
 {
-    if (!py)
+    if (!py || !n)
         return 0;
-    struct string string = string_at(py, address);
+    __u64 data = read_string(py, n, address), width = n->string.state >> 2 & 7;
 
-    return add_part(n, string.data, string.length * string.width, string.width);
+    return add_part(n, data, n->string.length * width, width);
 }
 
 struct dict_search {
     struct python_thread *py;
     struct notice *n;
-    __u64 entry_size;
-    __u64 length;
-    __u64 start; /* the key's first 8 characters */
 };
 
 static long search_entry(__u64 index, struct dict_search *search)
 {
-    __u64 key_and_value = search->n->cursor + (index + 1) * search->entry_size - 16;
-    struct string key = string_at(search->py, read_word(key_and_value));
+    struct notice *n = search->n;
+    __u64 entry_size = 24 - 8 * (n->keys.has_string_keys & 1);
+    __u64 key_and_value = n->search.entries + (index + 1) * entry_size - 16;
+    __u64 key = read_string(search->py, n, read_word(key_and_value));
 
-    if (key.length != search->length || read_word(key.data) != search->start)
+    if (n->string.length != n->search.length || read_word(key) != n->search.start)
         return 0;
-    search->n->found = read_word(key_and_value + 8);
+    n->search.found = read_word(key_and_value + 8);
     return 1;
 }
 
-/* Adds the string that `dict` has for a key of that length and start, or an empty part. */
-__noinline int add_dict_string(struct python_thread *py, struct notice *n, __u64 dict, __u64 length,
-                               __u64 start)
+/* What `dict` has for a key of that length and start, or 0. */
+__noinline __u64 find_in_dict(struct python_thread *py, struct notice *n, __u64 dict, __u64 length,
+                              __u64 start)
 {
-    struct {
-        __u64 references;
-        __u8 log_size, log_index_bytes, has_string_keys;
-        __u32 version;
-        __u64 usable, entries;
-    } head;
-    __u64 keys = read_word(dict + DICT_KEYS);
+    struct dict_search search = {py, n};
 
     if (!py || !n)
         return 0;
-    read_user(&head, sizeof(head), keys);
-    struct dict_search search = {py, n, 24 - 8 * (head.has_string_keys & 1), length, start};
+    n->search.length = length;
+    n->search.start = start;
+    n->search.found = 0;
 
-    n->cursor = keys + sizeof(head) + (1ULL << (head.log_index_bytes & 63));
-    n->found = 0;
-    bpf_loop(head.entries < MAX_DICT_ENTRIES ? head.entries : MAX_DICT_ENTRIES, search_entry,
+    __u64 keys = read_word(dict + DICT_KEYS);
+
+    read_user(&n->keys, sizeof(n->keys), keys);
+    n->search.entries = keys + sizeof(n->keys) + (1ULL << (n->keys.log_index_bytes & 63));
+    bpf_loop(n->keys.entries < MAX_DICT_ENTRIES ? n->keys.entries : MAX_DICT_ENTRIES, search_entry,
              &search, 0);
-    return add_string(py, n, n->found);
+    return n->search.found;
 }
 
 static __always_inline __u64 text_word(const char text[8])
@@ -239,54 +242,63 @@ __noinline int send_notice(__u32 image, __u64 id)
     return used <= MAX_NOTICE_BYTES && send_event(c, &n->head, sizeof(n->head) + used);
 }
 
-struct table_sending {
-    struct notice *n;
-    __u64 length;
-    __u64 id;
-    __u64 image;
-};
-
-static long send_table_part(__u64 index, struct table_sending *table)
+static long send_table_part(__u64 index, struct notice **context)
 {
+    struct notice *n = *context;
     __u64 offset = (index + 1) * MAX_PART_BYTES;
 
-    if (offset >= table->length)
+    if (offset >= n->table.length)
         return 1;
-    begin_notice(table->n, NOTICE_LINES, offset);
-    add_part(table->n, table->n->cursor + offset, table->length - offset, 1);
-    return !send_notice(table->image, table->id);
+    begin_notice(n, NOTICE_LINES, offset);
+    add_part(n, n->table.data + offset, n->table.length - offset, 1);
+    return !send_notice(n->table.image, n->name.id);
 }
 
-/* These two fill in `name`, and return whether user space was told. */
-__noinline int describe_code(struct python_thread *py, struct name *name, __u64 code, __u64 globals)
+static __always_inline __u64 name_key(const struct python_thread *py, __u64 address)
+{
+    return (py->name_space ^ address) * 0x9e3779b97f4a7c15ULL;
+}
+
+/* Only a name that user space was told of may be kept. */
+static __always_inline void keep_name(const struct python_thread *py, struct notice *n,
+                                      __u64 address)
+{
+    n->key = name_key(py, address);
+    bpf_map_update_elem(&python_names, &n->key, &n->name, BPF_ANY);
+}
+
+/* Returns its id. */
+__noinline __u64 describe_code(struct python_thread *py, __u64 code, __u64 globals)
 {
     struct notice *n = THREAD_VALUE(python_notices);
 
-    if (!py || !name || !n)
-        return false;
-    __u64 qualname = read_word(code + CODE_QUALNAME), file = read_word(code + CODE_FILENAME);
-    __u64 table = read_word(code + CODE_LINE_TABLE);
-    __u32 first_line = read_word(code + py->build.layout.code_first_line);
-
+    if (!py || !n)
+        return ID_UNKNOWN;
+    n->name = (struct name){ID_HIDDEN, {0}};
+    begin_notice(n, NOTICE_CODE, read_word(code + py->build.layout.code_first_line));
     /* The shim that checks the result of a specialised call of __init__. */
-    if (qualname == file && first_line == 0) {
-        name->id = ID_HIDDEN;
-        return true;
+    if (!n->head.number && read_word(code + CODE_QUALNAME) == read_word(code + CODE_FILENAME)) {
+        keep_name(py, n, code);
+        return ID_HIDDEN;
     }
-    struct table_sending rest = {n, read_word(table + OBJECT_LENGTH), 0, py->image};
+    add_string(py, n, find_in_dict(py, n, globals, sizeof("__name__") - 1, text_word("__name__")));
+    add_string(py, n, read_word(code + CODE_QUALNAME));
+    add_string(py, n, read_word(code + CODE_FILENAME));
 
-    begin_notice(n, NOTICE_CODE, first_line);
-    add_dict_string(py, n, globals, sizeof("__name__") - 1, text_word("__name__"));
-    add_string(py, n, qualname);
-    add_string(py, n, file);
-    add_part(n, table + BYTES_DATA, rest.length, 1);
-    n->head.table_length = rest.length;
-    name->id = rest.id = notice_id(n);
-    if (!send_notice(py->image, rest.id))
-        return false;
-    n->cursor = table + BYTES_DATA;
-    bpf_loop(MAX_TABLE_PARTS, send_table_part, &rest, 0);
-    return true;
+    __u64 table = read_word(code + CODE_LINE_TABLE);
+
+    n->table.data = table + BYTES_DATA;
+    n->table.image = py->image;
+    n->head.table_length = n->table.length = read_word(table + OBJECT_LENGTH);
+    add_part(n, n->table.data, n->table.length, 1);
+    n->name.id = notice_id(n);
+    if (send_notice(py->image, n->name.id)) {
+        struct notice *context = n;
+
+        keep_name(py, n, code);
+        bpf_loop(MAX_TABLE_PARTS, send_table_part, &context, 0);
+    }
+    return n->name.id;
 }
 
 static __always_inline bool is_task_type(__u64 type)
@@ -320,25 +332,23 @@ __noinline int describe_type(struct python_thread *py, struct name *name, __u64 
     struct notice *n = THREAD_VALUE(python_notices);
 
     if (!py || !name)
-        return false;
+        return 0;
     name->shape.bits = shape_of(type);
     if (!n)
-        return false;
+        return 0;
     bool is_heap = read_word(type + TYPE_FLAGS) & TYPE_IS_HEAP;
+    __u64 dict = is_heap ? read_word(type + TYPE_DICT) : 0;
 
     begin_notice(n, NOTICE_TYPE, name->shape.header);
-    add_dict_string(py, n, is_heap ? read_word(type + TYPE_DICT) : 0, sizeof("__module__") - 1,
-                    text_word("__module"));
+    add_string(py, n, find_in_dict(py, n, dict, sizeof("__module__") - 1, text_word("__module")));
     add_string(py, n, is_heap ? read_word(type + py->build.layout.type_qualname) : 0);
     add_part(n, read_word(type + TYPE_NAME), MAX_PART_BYTES, 0);
     name->id = notice_id(n);
     name->shape.is_task = is_task_type(type);
-    return send_notice(py->image, name->id);
-}
-
-static __always_inline __u64 name_key(const struct python_thread *py, __u64 address)
-{
-    return (py->name_space ^ address) * 0x9e3779b97f4a7c15ULL;
+    n->name = *name;
+    if (send_notice(py->image, name->id))
+        keep_name(py, n, type);
+    return 0;
 }
 
 static __always_inline struct name_cache *get_name_cache(void)
@@ -379,29 +389,26 @@ static __always_inline bool recall_name(struct name_cache *cache, __u64 key, str
     return true;
 }
 
-static __always_inline __u64 code_id(struct python_thread *py, __u64 code, __u64 globals)
+/* ID_UNKNOWN if it has not been described. */
+static __always_inline __u64 code_id(const struct python_thread *py, __u64 code)
 {
     struct name_cache *cache = get_name_cache();
     struct name name = {ID_UNKNOWN, {0}};
-    __u64 key = name_key(py, code);
 
-    if (cache && !recall_name(cache, key, &name) && describe_code(py, &name, code, globals))
-        bpf_map_update_elem(&python_names, &key, &name, BPF_ANY);
+    if (cache)
+        recall_name(cache, name_key(py, code), &name);
     return name.id;
 }
 
-__noinline int name_type_of(struct python_thread *py, struct name *result, __u64 object)
+__noinline int name_type_of(struct python_thread *py, struct name *name, __u64 object)
 {
     struct name_cache *cache = get_name_cache();
-    struct name name = {ID_UNKNOWN, {0}};
+    __u64 type = read_word(object + OBJECT_TYPE);
 
-    if (!py || !result)
+    if (!py || !name || !cache)
         return 0;
-    __u64 type = read_word(object + OBJECT_TYPE), key = name_key(py, type);
-
-    if (cache && type && !recall_name(cache, key, &name) && describe_type(py, &name, type))
-        bpf_map_update_elem(&python_names, &key, &name, BPF_ANY);
-    *result = name;
+    if (!recall_name(cache, name_key(py, type), name) && type)
+        describe_type(py, name, type);
     return 0;
 }
 

@@ -10,7 +10,8 @@ enum shutdown {
     SHUTDOWN_DONE
 };
 
-static __always_inline void notify(const struct hit *hit, enum python_notice notice)
+/* Not inlined, to keep the event off the stack of every probe. */
+static __noinline void notify(const struct hit *hit, enum python_notice notice)
 {
     struct python_event event = {.notice = notice};
 

@@ -10,6 +10,7 @@ from support.processes import read_line, start
 from support.profiling import profile_attached, profile_command, start_gated
 from support.pythons import (SCRIPTS, STEADY, VERSIONS, home, profile_script, python, run_to_gate,
                              stripped)
+from support.runtimes import runtime
 
 COUNTS = ("collections", "collected", "uncollectable")
 
@@ -60,6 +61,17 @@ def test_a_stripped_build_has_pauses_only_if_it_keeps_them_itself(version):
         check_pauses(profile, told)
     else:
         assert not any("pause_ns" in entry for entry in profile["gc"])
+
+
+def test_a_stripped_build_with_static_probes():
+    system = runtime("debian-13") / "usr"
+    libraries = system / "lib/x86_64-linux-gnu"
+    profile, output = profile_attached(
+        [libraries / "ld-linux-x86-64.so.2", "--library-path", libraries, system / "bin/python3",
+         SCRIPTS / "cycles.py"], "--gc-only", env={**STEADY, "PYTHONHOME": str(system)})
+    told = [json.loads(line) for line in output.splitlines()[:2]]
+    check_counts(profile, told)
+    check_pauses(profile, told)
 
 
 def test_a_stripped_build_that_ends_unseen_says_so():
