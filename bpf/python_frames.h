@@ -217,7 +217,7 @@ __noinline int walk_any_frame(struct python_thread *py, struct walk *walk, __u64
         if (id != ID_HIDDEN && !push_frame(walk, frame_with(py, &frame, id)))
             return FRAME_NO_ROOM;
     }
-    py->at.frame = frame.previous;
+    py->at.frame = frame.previous == py->base_frame ? 0 : frame.previous;
     if (frame.ends_run) {
         if (record < walk->at.sp)
             py->outer.limit = record;
@@ -279,9 +279,7 @@ __noinline int merge_python_frames(struct python_thread *py, struct walk *walk, 
         frame = stack_word(walk, cframe + layout->cframe_frame);
     py->at = py->run = (struct python_position){frame, cframe, 0, 0};
     py->stack_start = walk->frame_sp[0];
-    /* From 3.15, a thread that runs no code has a frame all the same. */
-    if (!frame || !move_frame_window(py, walk) ||
-        (layout->minor >= 15 && !frame_in_window(py, frame, false).previous))
+    if (!frame || frame == py->base_frame || !move_frame_window(py, walk))
         py->run.frame = 0;
     if (!py->run.frame && !in_interpreter)
         return 0;

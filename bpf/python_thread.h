@@ -7,7 +7,8 @@
 #define STATE_INTERPRETER 16
 #define STATE_CFRAME 56 /* up to 3.12 */
 #define STATE_FRAME 72  /* from 3.13 */
-#define STATE_WORDS 10 /* as far as its frame */
+#define STATE_BASE_FRAME 80 /* from 3.15 */
+#define STATE_WORDS 11
 #define FRAME_WINDOW_BYTES 2048
 #define MAX_FOREIGN_FRAMES 64
 #define MAX_OUTER_FRAMES 16
@@ -59,8 +60,9 @@ struct python_thread {
     __u64 dtv_stride;
     __u64 state_slot;
     __u64 last_state;
-    __u64 interpreter; /* these two are from the thread state */
+    __u64 interpreter; /* these three are from the thread state */
     __u64 top_frame;
+    __u64 base_frame; /* runs no code, and ends every stack; or 0 */
     struct python_request request;
     __u64 unseen_blocks; /* strings in a row that had no known block */
 
@@ -161,5 +163,6 @@ __noinline int load_state(struct python_thread *py, int holds_gil)
     py->last_state = state;
     py->interpreter = words[STATE_INTERPRETER / 8];
     py->top_frame = py->build.layout.minor <= 12 ? words[STATE_CFRAME / 8] : words[STATE_FRAME / 8];
+    py->base_frame = py->build.layout.minor >= 15 ? words[STATE_BASE_FRAME / 8] : 0;
     return true;
 }
