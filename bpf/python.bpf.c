@@ -70,10 +70,33 @@ static __always_inline struct python_thread *begin_event(const struct hit *hit)
     return py;
 }
 
-/* Needs load_state(). */
-static __always_inline void take_python_stack(const struct hit *hit, struct python_thread *py)
+/*
+ * Sets py->top_frame, after the native walk. Up to 3.12 it is a local of the evaluator, so the same
+ * native stack has it in the same place, and two reads of the target can be saved.
+ */
+static __always_inline void find_top_frame(const struct hit *hit, struct python_thread *py)
+{
+    const struct walk *walk = &hit->thread->walk;
+    __u64 sp = REGS_SP(hit->regs), stack = mix(walk->hash ^ py->name_space, sp);
+    struct known_cframe *known = &py->known_cframes[stack % KNOWN_CFRAMES];
+
+    if (known->stack == stack) {
+        py->top_frame = known->cframe;
+        return;
+    }
+    load_state(py, true);
+    if (py->build.layout.minor <= 12 && walk->end == STACK_WHOLE && py->top_frame > sp &&
+        py->top_frame < walk->at.sp)
+        *known = (struct known_cframe){stack, py->top_frame};
+}
+
+/* `has_state` if load_state() has been called at this hit. */
+static __always_inline void take_python_stack(const struct hit *hit, struct python_thread *py,
+                                              bool has_state)
 {
     walk_interpreter_stack(hit, &py->outer, py->module, frame_here(hit, false));
+    if (!has_state)
+        find_top_frame(hit, py);
     merge_python_frames(py, &hit->thread->walk, true);
 }
 
@@ -122,7 +145,7 @@ PROBE(python_allocate)
         record_free(hit, old);
     if (!address)
         return;
-    take_python_stack(hit, py);
+    take_python_stack(hit, py, true);
 
     struct account account = open_account(hit, ORIGIN_PYTHON, ID_BUFFER, size);
 
@@ -241,10 +264,8 @@ PROBE(python_create)
     made.is_large = !request->address && request->size && !pool_block_size(made.start);
     if (made.is_large && !follows(hit, request))
         request->row = py->build.frees ? ROW_LOST : row_of_last_malloc(hit, request->size);
-    if (request->address != made.start || !follows(hit, request)) {
-        load_state(py, true);
-        take_python_stack(hit, py);
-    }
+    if (request->address != made.start || !follows(hit, request))
+        take_python_stack(hit, py, false);
     count_object(hit, py, &made);
 }
 
@@ -252,11 +273,18 @@ PROBE(python_release)
 {
     struct python_thread *py = begin_event(hit);
     struct name type = {};
+    struct block block;
 
     if (!py || begins_shutdown(hit, py))
         return;
     __u64 address = argument(hit, 0);
 
+    /* An object that starts a block needs no look at its type. Most temporaries are such. */
+    if (address == hit->thread->last_allocated && take_block(hit, address, &block)) {
+        count_free(hit, address, block);
+        hit->thread->last_freed = address;
+        return;
+    }
     if (hit->site.op == PYTHON_DESTROY) {
         name_type_of(py, &type, address);
         address = block_of(hit, address, type.shape);

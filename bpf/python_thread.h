@@ -12,6 +12,7 @@
 #define FRAME_WINDOW_BYTES 2048
 #define MAX_FOREIGN_FRAMES 64
 #define MAX_OUTER_FRAMES 16
+#define KNOWN_CFRAMES 32
 
 /* A place in the walk of Python frames. */
 struct python_position {
@@ -67,6 +68,10 @@ struct python_thread {
     __u64 unseen_blocks; /* strings in a row that had no known block */
 
     struct outer_frames outer;
+    struct known_cframe {
+        __u64 stack; /* a hash of the native one */
+        __u64 cframe;
+    } known_cframes[KNOWN_CFRAMES];
 
     /* The stack being taken. */
     struct python_position at;
