@@ -7,26 +7,24 @@
 #include "python_thread.h"
 #include "unwind.h"
 
-/* Brings all of their return addresses into the window. */
-static __always_inline bool show_outer_frames(const struct outer_frames *outer, struct walk *walk)
-{
-    __u64 first = outer->anchor - 8, last = outer->end - 8;
-
-    if (first >= walk->window_start && last - walk->window_start < walk->window_length)
-        return true;
-    walk->extent = outer->end;
-    return move_window(walk, first) && last - first < walk->window_length;
-}
-
 /* Ends a walk that has come to the anchor. Leaves out the interpreter's own frames. */
 __noinline int recall_outer_frames(struct outer_frames *outer, struct walk *walk)
 {
-    if (!outer || !walk || !show_outer_frames(outer, walk))
+    if (!outer || !walk)
         return false;
-    __u64 changed = 0, base = walk->window_start + 8;
+    __u64 start = walk->window_start, length = outer->end - outer->anchor + 8, changed = 0;
+    const __u64 *words = walk->window;
 
+    /* The unwinder's window stays where it is, as the evaluator's record is read from it next. */
+    if (outer->anchor - 8 < start || outer->end - 8 - start >= walk->window_length) {
+        start = outer->anchor - 8;
+        words = outer->window;
+        barrier_var(length);
+        if (length > WINDOW_BYTES || !read_user(outer->window, length, start))
+            return false;
+    }
     for (__u32 i = 0; i < MAX_OUTER_FRAMES && i < outer->count; i++)
-        changed |= window_word(walk, outer->frames[i].sp - base) ^ outer->frames[i].pc;
+        changed |= words[(outer->frames[i].sp - 8 - start) % WINDOW_BYTES / 8] ^ outer->frames[i].pc;
     if (changed)
         return false;
     walk->end = STACK_WHOLE;

@@ -50,6 +50,7 @@ struct outer_frames {
         __u64 sp, pc;
     } frames[MAX_OUTER_FRAMES];
     struct placed_frame foreign[MAX_OUTER_FRAMES]; /* those that are not the interpreter's */
+    __u64 window[WINDOW_BYTES / 8];
 };
 
 struct python_thread {
