@@ -25,6 +25,8 @@ def test_each_kind_when_attached(version, fate):
     profile, _ = profile_script(python(version), "kinds.py", COUNT, THREADS, fate)
     check_kinds(profile, live=fate == "keep")
     check_large_bytes_count_once(profile)
+    size = output_of([python(version), "-S", "-c", "print(repr(10 ** 30).__sizeof__())"])
+    assert profile.row("digits", type="str")["bytes"] == N * int(size)
     assert not profile["quality"]["estimated"]
     assert profile["quality"]["truncated_stacks"] == 0
     assert len(profile["quality"]["warnings"]) == (version in FREE_LIST_VERSIONS)
@@ -86,6 +88,15 @@ def test_creations_of_a_real_workload(version):
         assert counted == pytest.approx(truth, rel=0.001)
         assert not profile.rows(type="[unknown]") and not profile.warnings("JIT")
         assert not profile["quality"]["estimated"]
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+def test_what_keeps_nothing_shows_no_leak(version):
+    rounds = 30
+    profile, _ = profile_script(python(version), "varied.py", rounds, options=["--by", "type"])
+    assert len(profile["rows"]) > 50 and profile["totals"]["allocs"] > 1000 * rounds
+    assert not [row for row in profile["rows"] if row["live"] >= rounds]
+    assert not profile["quality"]["estimated"] and not profile.rows(type="[unknown]")
 
 
 @pytest.mark.parametrize("version", VERSIONS)

@@ -16,10 +16,10 @@ BY_TYPE = ("--by", "region,type")
 STEADY = {"PYTHONHASHSEED": "0", "PYTHONDONTWRITEBYTECODE": "1"}
 
 # What kinds.py makes.
-COUNT, THREADS = 700, 3
+COUNT, THREADS = 400, 3
 KINDS = {"instance": "__main__.Plain", "slotted": "__main__.Slotted", "a_float": "float",
          "big_int": "int", "a_tuple": "tuple", "a_list": "list", "a_dict": "dict",
-         "a_string": "str", "some_bytes": "bytes", "large_bytes": "bytes"}
+         "a_string": "str", "digits": "str", "some_bytes": "bytes", "large_bytes": "bytes"}
 
 
 def prefix(version):

@@ -161,32 +161,60 @@ static bool is_at_offset(const ZydisDecodedOperand *operand, unsigned bases, int
            operand->mem.index == ZYDIS_REGISTER_NONE && operand->mem.disp.value == offset;
 }
 
-static void use(struct search *search, const struct instruction *at, int what);
+/* Where a value is kept. */
+struct holders {
+    unsigned registers;
+    unsigned slot_base; /* the bit of rsp or rbp, if it has been spilled */
+    int64_t slot;
+};
 
-/* The registers that hold the value after `at`. */
-static unsigned visit(struct search *search, const struct instruction *at, int what,
-                      unsigned holders)
+static bool holds(const struct holders *holders, const ZydisDecodedOperand *operand)
 {
-    const ZydisDecodedOperand *operands = at->operands;
-    bool is_copy = at->info.mnemonic == ZYDIS_MNEMONIC_MOV && names_one_of(&operands[1], holders);
-
-    for (int i = 0; i < at->info.operand_count_visible; i++) {
-        if (what != HOLDS_TRACING_BASE && is_test(at) && names_one_of(&operands[i], holders))
-            add_test(search, at, what);
-        else if (what == HOLDS_TRACING_BASE &&
-                 is_at_offset(&operands[i], holders, search->build->tracing.offset))
-            use(search, at, HOLDS_TRACING);
-    }
-    return is_copy ? holders | written_registers(at) : holders & ~written_registers(at);
+    return names_one_of(operand, holders->registers) ||
+           is_at_offset(operand, holders->slot_base, holders->slot);
 }
 
-/* Along every path, for as long as a register holds the value. */
-static void follow(struct search *search, uint64_t start, int what, unsigned holders)
+static struct holders holders_after(const struct instruction *at, struct holders holders)
+{
+    const ZydisDecodedOperand *to = &at->operands[0];
+    bool is_copy = at->info.mnemonic == ZYDIS_MNEMONIC_MOV && holds(&holders, &at->operands[1]);
+    unsigned written = written_registers(at);
+
+    if (at->info.operand_count_visible && to->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE &&
+        is_at_offset(to, holders.slot_base, holders.slot))
+        holders.slot_base = 0;
+    /* A call gives back rsp as it was. */
+    if (at->flow != FLOW_CALL)
+        holders.slot_base &= ~written;
+    if (is_copy && is_at_offset(to, 1U << RSP | 1U << RBP, to->mem.disp.value)) {
+        holders.slot_base = 1U << register_of(to->mem.base);
+        holders.slot = to->mem.disp.value;
+    }
+    holders.registers = is_copy ? holders.registers | written : holders.registers & ~written;
+    return holders;
+}
+
+static void use(struct search *search, const struct instruction *at, int what);
+
+static void visit(struct search *search, const struct instruction *at, int what,
+                  const struct holders *holders)
+{
+    for (int i = 0; i < at->info.operand_count_visible; i++) {
+        if (what != HOLDS_TRACING_BASE && is_test(at) && holds(holders, &at->operands[i]))
+            add_test(search, at, what);
+        else if (what == HOLDS_TRACING_BASE &&
+                 is_at_offset(&at->operands[i], holders->registers, search->build->tracing.offset))
+            use(search, at, HOLDS_TRACING);
+    }
+}
+
+/* Along every path, for as long as a register or a slot of the stack holds the value. */
+static void follow(struct search *search, uint64_t start, int what, unsigned registers)
 {
     struct path {
         uint64_t address;
-        unsigned holders;
-    } path = {start, holders};
+        struct holders holders;
+    } path = {start, {.registers = registers}};
     g_autoptr(GArray) paths = g_array_new(FALSE, FALSE, sizeof(path));
     g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
     struct instruction at;
@@ -194,13 +222,15 @@ static void follow(struct search *search, uint64_t start, int what, unsigned hol
     for (g_array_append_val(paths, path); paths->len;) {
         path = g_array_index(paths, struct path, paths->len - 1);
         g_array_set_size(paths, paths->len - 1);
-        while (path.holders && g_hash_table_size(seen) < MAX_FOLLOWED &&
+        while ((path.holders.registers || path.holders.slot_base) &&
+               g_hash_table_size(seen) < MAX_FOLLOWED &&
                g_hash_table_add(seen, GSIZE_TO_POINTER(path.address)) &&
                decode(search->binary, path.address, &at) && at.flow != FLOW_RETURN &&
                at.flow != FLOW_STOP) {
             const struct range *function = binary_function_at(search->binary, at.address);
 
-            path = (struct path){at.target, visit(search, &at, what, path.holders)};
+            visit(search, &at, what, &path.holders);
+            path = (struct path){at.target, holders_after(&at, path.holders)};
             if (at.flow == FLOW_BRANCH)
                 g_array_append_val(paths, path);
             /* A call that never returns may be a function's last instruction. */
