@@ -9,7 +9,7 @@
 #define PYTHON_BIAS (SETTING_PYTHON + 1)
 #define PYTHON_DTV_STRIDE (SETTING_PYTHON + 2) /* of the C library's table of TLS blocks */
 #define PYTHON_SHUTDOWN (SETTING_PYTHON + 3)
-#define PYTHON_PADDING (SETTING_PYTHON + 4) /* what debug hooks put in front of each block */
+#define PYTHON_PADDING (SETTING_PYTHON + 4)  /* what debug hooks put in front of each block */
 #define PYTHON_FINDINGS (SETTING_PYTHON + 5) /* a bit for each notice that is sent only once */
 
 #define DEBUG_PADDING 16
@@ -107,12 +107,12 @@ enum python_id {
 
 /* Parts, in order, are in the comments. */
 enum python_notice {
-    NOTICE_CODE,     /* module, qualified name, file, line table; number: its first line */
-    NOTICE_LINES,    /* more of a line table; number: where it goes */
-    NOTICE_TYPE,     /* module, qualified name, tp_name; number: the bytes before an object */
-    NOTICE_PADDING,  /* PYTHON_PADDING was set */
-    NOTICE_SHUTDOWN, /* counting has stopped */
-    NOTICE_UNSEEN_FREE, /* an object was made where the ledger still had another */
+    NOTICE_CODE,          /* module, qualified name, file, line table; number: its first line */
+    NOTICE_LINES,         /* more of a line table; number: where it goes */
+    NOTICE_TYPE,          /* module, qualified name, tp_name; number: the bytes before an object */
+    NOTICE_PADDING,       /* PYTHON_PADDING was set */
+    NOTICE_SHUTDOWN,      /* counting has stopped */
+    NOTICE_UNSEEN_FREE,   /* an object was made where the ledger still had another */
     NOTICE_UNSEEN_BLOCKS, /* objects are made in blocks that no probe saw allocated */
 };
 
@@ -135,7 +135,8 @@ struct python_event {
 /* ---- The collector ---- */
 
 #define GENERATIONS 3
-#define GC_MAY_DECLINE 1 /* in cookie.flags: the site comes before the test for a running collection */
+/* In cookie.flags: the site comes before the collector's test for a running collection. */
+#define GC_MAY_DECLINE 1
 
 struct gc_counts {
     __s64 collections;

@@ -62,7 +62,8 @@ static long sort_native_frames(__u64 step, struct python_walk *context)
 /* Each read of the target is dear, and the unwinder has often copied what is on the C stack. */
 static __always_inline bool is_in_stack_window(const struct walk *walk, __u64 address, __u64 size)
 {
-    return address >= walk->window_start && address - walk->window_start + size <= walk->window_length;
+    return address >= walk->window_start &&
+           address - walk->window_start + size <= walk->window_length;
 }
 
 static __always_inline __u64 stack_word(const struct walk *walk, __u64 address)
@@ -111,7 +112,8 @@ static __always_inline struct python_frame frame_in_window(const struct python_t
     const __u8 *byte = (const __u8 *)word;
 
     if (is_3_11)
-        return (struct python_frame){word[4], word[6], word[1], word[7], false, byte[FRAME_IS_ENTRY]};
+        return (struct python_frame){word[4], word[6], word[1],
+                                     word[7], false,   byte[FRAME_IS_ENTRY]};
     bool is_shim = byte[py->build.layout.frame_owner % 128] >= FIRST_SHIM_OWNER;
 
     return (struct python_frame){word[0] & ~7ULL, word[1], word[3], word[7], is_shim, is_shim};

@@ -29,7 +29,8 @@ PROBE(python_gc_begin)
     struct gc_key key = gc_key_of(py, interpreter);
 
     /* From 3.13, it is the collector itself that turns away a call during a collection. */
-    if (layout->minor >= 13 && hit->site.flags & GC_MAY_DECLINE && (__u32)read_word(interpreter + layout->interp_collecting))
+    if (layout->minor >= 13 && hit->site.flags & GC_MAY_DECLINE &&
+        (__u32)read_word(interpreter + layout->interp_collecting))
         return;
     bpf_map_update_elem(&python_gc, &key, &no_collections, BPF_NOEXIST);
 

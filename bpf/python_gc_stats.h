@@ -15,7 +15,8 @@ typedef bool memory_reader(const void *memory, __u64 address, void *to, __u32 si
 /* `seconds`, the time spent, may be NULL. It is left alone before 3.15. */
 static inline __attribute__((always_inline)) bool
 read_gc_stats(const struct python_layout *layout, __u64 interpreter,
-              struct gc_counts counts[GENERATIONS], double *seconds, memory_reader *read, const void *memory)
+              struct gc_counts counts[GENERATIONS], double *seconds, memory_reader *read,
+              const void *memory)
 {
     __u64 stats = interpreter + layout->interp_gc_stats, ring = 0;
 

@@ -24,12 +24,14 @@ __noinline int recall_outer_frames(struct outer_frames *outer, struct walk *walk
             return false;
     }
     for (__u32 i = 0; i < MAX_OUTER_FRAMES && i < outer->count; i++)
-        changed |= words[(outer->frames[i].sp - 8 - start) % WINDOW_BYTES / 8] ^ outer->frames[i].pc;
+        changed |=
+            words[(outer->frames[i].sp - 8 - start) % WINDOW_BYTES / 8] ^ outer->frames[i].pc;
     if (changed)
         return false;
     walk->end = STACK_WHOLE;
     for (__u32 i = 1; i <= MAX_OUTER_FRAMES && i <= outer->foreign_count; i++) {
-        const struct placed_frame *next = &outer->foreign[(outer->foreign_count - i) % MAX_OUTER_FRAMES];
+        const struct placed_frame *next =
+            &outer->foreign[(outer->foreign_count - i) % MAX_OUTER_FRAMES];
 
         walk->at.sp = next->sp;
         if (!push_frame(walk, next->frame))

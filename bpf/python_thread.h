@@ -5,8 +5,8 @@
 #include "probe.h"
 
 #define STATE_INTERPRETER 16
-#define STATE_CFRAME 56 /* up to 3.12 */
-#define STATE_FRAME 72  /* from 3.13 */
+#define STATE_CFRAME 56     /* up to 3.12 */
+#define STATE_FRAME 72      /* from 3.13 */
 #define STATE_BASE_FRAME 80 /* from 3.15 */
 #define STATE_WORDS 11
 #define FRAME_WINDOW_BYTES 2048

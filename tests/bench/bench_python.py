@@ -1,4 +1,4 @@
-"""An object under 16 Python frames; a real workload beside memray; start-up, and speed afterwards."""
+"""An object under 16 Python frames; a workload beside memray; start-up, and speed afterwards."""
 import time
 
 from bench.figures import EMPTY_PROBES, best_round, best_round_profiled, show
@@ -50,8 +50,8 @@ def beside_memray():
     for options in ([], ["--no-frees"], ["--gc-only"]):
         cost, _ = best_round_profiled(target, *options)
         show(" ".join(["workload: allocprof", *options, "/ unprofiled"]), cost / alone, "x")
-    for label, options in (("memray", []),
-                           ("memray, objects and C stacks", ["--trace-python-allocators", "--native"])):
+    in_full = ["--trace-python-allocators", "--native"]
+    for label, options in (("memray", []), ("memray, objects and C stacks", in_full)):
         peer = start_script(interpreter, "-m", "memray", "run", "-q", "-f", "-o", "memray.bin",
                             *options, *workload)
         show(f"workload: {label} / unprofiled", best_round(peer) / alone, "x")

@@ -111,7 +111,8 @@ def of_a_later_version():
 @pytest.mark.parametrize("cause, make", [
     ("3.10 or older", lambda: (python("3.10"), {})),
     ("free-threaded", lambda: (runtime("python-free-threaded") / "bin/python", {})),
-    ("makes objects cannot be found", lambda: altered(b"_Py_NewReference\0", b"_Py_NewReferencX\0")),
+    ("makes objects cannot be found",
+     lambda: altered(b"_Py_NewReference\0", b"_Py_NewReferencX\0")),
     ("knows only 3.11 to 3.15", of_a_later_version),
 ], ids=["old", "free-threaded", "no-sites", "later"])
 def test_falls_back_to_native_profiling(cause, make):

@@ -72,7 +72,8 @@ def test_python_and_native_frames_interleave(version):
     for name in ("outermost", "middle"):
         assert profile.row(name, type="[native]")["live_bytes"] == 5 * 12345
     for stack in profile["stacks"]:
-        functions = [profile["functions"][profile["frames"][i]["function"]] for i in stack["frames"]]
+        frames = [profile["frames"][index] for index in stack["frames"]]
+        functions = [profile["functions"][frame["function"]] for frame in frames]
         if any(function.get("interpreted") for function in functions):
             assert f"python{version}" not in [function.get("module") for function in functions]
     assert profile["quality"]["truncated_stacks"] == 0

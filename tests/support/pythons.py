@@ -51,14 +51,17 @@ def stripped(version):
     return Path("python3").resolve()
 
 
+def unneeded(folder, names):
+    return [name for name in names if not name.endswith((".py", ".pyc"))
+            and name not in ("encodings", "collections", "__pycache__")]
+
+
 def copy_python(root, version, script, *arguments):
     """Puts an interpreter into a box. Returns the command that runs the script there."""
     library = f"lib/python{version}"
     output_of(["strip", "-g", "-o", root.path / "bin/python", python(version)])
     root.copy_libraries_of(python(version))
-    shutil.copytree(prefix(version) / library, root.path / "python" / library, ignore=lambda _, names: [
-        name for name in names
-        if not name.endswith((".py", ".pyc")) and name not in ("encodings", "collections", "__pycache__")])
+    shutil.copytree(prefix(version) / library, root.path / "python" / library, ignore=unneeded)
     shutil.copytree(SCRIPTS, root.path / "scripts")
     return f"PYTHONHOME=/python /bin/python -S /scripts/{script} {' '.join(map(str, arguments))}"
 

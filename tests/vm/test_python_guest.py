@@ -18,8 +18,8 @@ def test_objects_are_counted(tmp_path, kernel, version):
     open_gate()
     box.sh(f"until [ $(grep -c ready {log}) = 2 ]; do kill -0 {pid} || break; sleep 0.05; done")
     # The report comes first; without multi-links, taking the probes out is slow.
-    box.sh(f"kill {profiler.pid}; until [ -s {profiler.path} ]; do kill -0 {profiler.pid} || break; "
-           "sleep 0.1; done")
+    box.sh(f"kill {profiler.pid}; until [ -s {profiler.path} ]; "
+           f"do kill -0 {profiler.pid} || break; sleep 0.1; done")
     profile = box.read_profile(profiler.path)
     check_kinds(profile, live=True, count=COUNT)
     assert profile["quality"]["truncated_stacks"] == 0

@@ -220,7 +220,8 @@ static uint64_t successor(struct binary *binary, const struct instruction *at)
 {
     if (at->flow == FLOW_BRANCH && reports_smashed_stack(binary, at->target))
         return at->next;
-    if (at->flow == FLOW_JUMP || (at->flow == FLOW_BRANCH && reports_smashed_stack(binary, at->next)))
+    if (at->flow == FLOW_JUMP ||
+        (at->flow == FLOW_BRANCH && reports_smashed_stack(binary, at->next)))
         return at->target;
     return at->flow == FLOW_ON ? at->next : 0;
 }

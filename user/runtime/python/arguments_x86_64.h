@@ -11,7 +11,7 @@ struct sum {
 
 struct next_call {
     bool found;
-    uint64_t target;        /* 0 if it goes through a pointer */
+    uint64_t target; /* 0 if it goes through a pointer */
     struct sum in[REG_COUNT];
     struct sum first_set_to_one; /* the first word on the way that is given the value 1 */
     uint64_t guess;              /* a branch that next_call_by_pointer() went past, or 0 */

@@ -91,7 +91,8 @@ static const char *read_layout(struct binary *binary, struct build *build)
 
     if (index >= G_N_ELEMENTS(versions) || !runtime)
         return "this allocprof knows only 3.11 to 3.15";
-    if (binary_symbol(binary, "_Py_PrintReferences") || binary_symbol(binary, "_Py_AddToAllObjects"))
+    if (binary_symbol(binary, "_Py_PrintReferences") ||
+        binary_symbol(binary, "_Py_AddToAllObjects"))
         return "it is built with --with-trace-refs";
     build->shared.layout = versions[index].layout;
     build->shared.runtime = runtime->address;

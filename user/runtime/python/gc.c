@@ -64,7 +64,8 @@ static int64_t pause_of(const struct reading *reading, const struct collector *c
 }
 
 /* Readings come from two sources, so not in order. */
-static void take(const struct reading *reading, struct collector *collector, const struct lifetime *read)
+static void take(const struct reading *reading, struct collector *collector,
+                 const struct lifetime *read)
 {
     struct lifetime *latest = &collector->latest;
 
@@ -131,7 +132,8 @@ static bool read_interpreters(const struct reading *reading)
         int64_t id = (int64_t)word_at(image, interpreter + layout->interp_id);
         struct lifetime counted = {0};
 
-        if (read_gc_stats(layout, interpreter, counted.counts, counted.seconds, read_image, image) &&
+        if (read_gc_stats(layout, interpreter, counted.counts, counted.seconds, read_image,
+                          image) &&
             is_listed(image, link, interpreter) && is_plausible(&counted))
             take(reading, collector_of(reading, id), &counted);
         link = interpreter + layout->interp_next;
@@ -182,7 +184,8 @@ void gc_poll(const struct runtime_host *host, const struct image *image,
     struct reading reading = {host, image, process};
 
     /* What shutdown collects is left out. */
-    if (is_held || !word_at(image, process->bias + build->runtime + build->layout.runtime_finalizing))
+    if (is_held ||
+        !word_at(image, process->bias + build->runtime + build->layout.runtime_finalizing))
         read_interpreters(&reading);
     if (process->build.has_gc_sites)
         kernel_read_map(host->kernel, "python_gc", sizeof(struct gc_key), sizeof(struct gc_record),

@@ -43,7 +43,7 @@ static bool step(struct binary *binary, struct instruction *at, int *steps)
     return decode(binary, at->flow == FLOW_JUMP ? at->target : at->next, at);
 }
 
-#define FOR_EACH_STEP(at, binary, start) \
+#define FOR_EACH_STEP(at, binary, start)                                      \
     for (struct instruction at = {.next = (start)}, *go = &at; go; go = NULL) \
         for (int steps = 0; step(binary, &at, &steps);)
 

@@ -49,7 +49,8 @@ static void warn_of_limits(const struct runtime_host *host, const struct module 
 {
     if (build->problem) {
         host_warn(host, "Python in %s gets %s: %s", module->name,
-                  host->gc_only ? "no GC figures" : "native profiling only, which misses most objects",
+                  host->gc_only ? "no GC figures"
+                                : "native profiling only, which misses most objects",
                   build->problem);
         return;
     }
@@ -136,8 +137,11 @@ static void on_fork(void *state, const struct image *parent, struct image *child
         return;
     struct python_process *process = g_new(struct python_process, 1);
 
-    *process = (struct python_process){
-        .build = original->build, .module = original->module, .bias = original->bias, .padding = original->padding, .hides_frees = original->hides_frees};
+    *process = (struct python_process){.build = original->build,
+                                       .module = original->module,
+                                       .bias = original->bias,
+                                       .padding = original->padding,
+                                       .hides_frees = original->hides_frees};
     child->runtime_data[ORIGIN_PYTHON] = process;
     child->covered = true;
     gc_begin(python->host, child, process, true);
@@ -166,8 +170,7 @@ static void make_room_for_names(struct python *python)
 
 static bool needs_sweep(const struct python *python, const struct python_process *process)
 {
-    return python->host->frees && !python->host->gc_only && !process->swept &&
-           process->hides_frees;
+    return python->host->frees && !python->host->gc_only && !process->swept && process->hides_frees;
 }
 
 static void warn_of_live(const struct python *python, const char *cause)
