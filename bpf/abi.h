@@ -212,6 +212,14 @@ enum variance {
     VARIANCE_COUNT
 };
 
+/* Under --max-overhead, hot sites go in and out. Sites are told apart by their place in a page. */
+enum heat {
+    COLD,
+    HOT,
+    HEAT_COUNT
+};
+
+#define SITE_SLOTS 4096
 #define MAX_TOUCHED_ROWS 4096
 
 /* Mapped into user space. */
@@ -223,9 +231,9 @@ struct control {
     __u32 burst; /* changes whenever the probes were out for a while */
     __u32 by_thread;
     __u32 by_size;
-    __u32 metered;    /* each process's CPU time and cost are measured */
-    __u32 generation; /* is added to every epoch, so that the last burst's links do not count */
-    __u32 trap_ns[2]; /* what a hit costs beyond its handler: emulated, stepped */
+    __u32 metered;                /* each process's CPU time and cost are measured */
+    __u32 generation[HEAT_COUNT]; /* added to epochs, so that links being closed do not count */
+    __u32 trap_ns[2];             /* what a hit costs beyond its handler: emulated, stepped */
     __u32 self;
     __u32 namespace_level;
     __u32 namespace_inode;
@@ -241,6 +249,7 @@ struct control {
     struct module_key identified;
     __s64 fuse_ns; /* burns down with the cost of metered hits; EVENT_FUSE is sent at its end */
     __u64 variance[VARIANCE_COUNT];
+    __u32 cold_hits[SITE_SLOTS];
     __u32 touched_count;
     __u64 touched[MAX_TOUCHED_ROWS]; /* keys of the rows that this generation has added to */
 };
@@ -266,8 +275,9 @@ struct meter {
     struct spending while_enabled[2];
 };
 
-/* In cookie.flags: the kernel single-steps this site. The lower bits are the runtime's. */
-#define SITE_STEPPED 0x80
+/* In cookie.flags; the lower bits are the runtime's. */
+#define SITE_STEPPED 0x80 /* the kernel single-steps it */
+#define SITE_HOT 0x40
 
 enum command {
     COMMAND_LOCATE,   /* fills in control.namespace_* from the caller */

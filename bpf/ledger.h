@@ -90,9 +90,9 @@ static __always_inline void note_touch(struct control *c, struct account account
 {
     struct row *row = (struct row *)account.tally;
 
-    if (account.key == ROW_LOST || row->generation == c->generation)
+    if (account.key == ROW_LOST || row->generation == c->generation[HOT])
         return;
-    row->generation = c->generation;
+    row->generation = c->generation[HOT];
 
     __u64 index = __sync_fetch_and_add(&c->touched_count, 1);
 

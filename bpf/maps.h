@@ -122,7 +122,7 @@ HASH_MAP(modules, struct module_key, __u32, 1 << 14);
 HASH_MAP(table_sizes, __u32, __u32, 1 << 14);
 HASH_MAP(table_pages, struct piece_key, struct unwind_page, 1 << 16);
 HASH_MAP(layouts, struct piece_key, struct layout_page, 1 << 14);
-HASH_MAP(meters, __u32, struct meter, 1 << 13);
+HASH_MAP(meters, __u32, struct meter, 1 << 12);
 /* Native frames whose calls to an allocator are counted elsewhere. */
 HASH_MAP(inner_calls, __u64, __u8, 1 << 14);
 

@@ -51,13 +51,15 @@ static __always_inline struct turn *settle_turn(struct control *c, __u32 cpu)
 }
 
 /* `elapsed` is 0 if the handler was not timed. */
-__noinline int meter_hit(__u32 image, __u32 enabled, __u32 stepped, __u64 elapsed)
+__noinline int meter_hit(__u32 image, __u32 enabled, __u32 flags, __u64 elapsed, __u64 pc)
 {
     struct spending *spending = spending_of(image, enabled);
     struct control *c = get_control();
+    bool stepped = flags & SITE_STEPPED;
 
     if (!c)
         return 0;
+    c->cold_hits[pc % SITE_SLOTS] += !(flags & SITE_HOT);
     if (spending) {
         __sync_fetch_and_add(&spending->cost.hits, 1);
         if (stepped)

@@ -24,6 +24,11 @@ static __always_inline __u64 operand(const struct hit *hit, int index)
     return value_at(hit->regs, hit->site.place[index]);
 }
 
+static __always_inline __u32 generation(const struct control *c, const struct hit *hit)
+{
+    return c->generation[hit->site.flags / SITE_HOT & 1];
+}
+
 /* False if the hit is none of our business. A steady probe stays in between bursts. */
 static __always_inline bool hit_begin_as(struct hit *hit, struct pt_regs *regs, bool steady)
 {
@@ -39,12 +44,13 @@ static __always_inline bool hit_begin_as(struct hit *hit, struct pt_regs *regs, 
     pid = t ? t->pid : process_id(c, task);
     p = bpf_map_lookup_elem(&processes, &pid);
     hit->site.bits = bpf_get_attach_cookie(regs);
-    if (!p || hit->site.epoch != (__u8)(p->setting[SETTING_EPOCH] + (steady ? 0 : c->generation)))
+    if (!p ||
+        hit->site.epoch != (__u8)(p->setting[SETTING_EPOCH] + (steady ? 0 : generation(c, hit))))
         return false;
     if (p->setting[SETTING_IGNORED]) {
         /* It is not reported, but it pays for the trap. */
         if (c->metered)
-            meter_hit(p->image, false, hit->site.flags / SITE_STEPPED, 0);
+            meter_hit(p->image, false, hit->site.flags, 0, REGS_PC(regs));
         return false;
     }
     if (!t)
@@ -98,7 +104,7 @@ static __always_inline void hit_end(const struct hit *hit, bool enabled)
         return;
     hit->thread->metered.pc = REGS_PC(hit->regs);
     hit->thread->metered.ended = ended;
-    meter_hit(hit->thread->image, enabled, hit->site.flags / SITE_STEPPED, elapsed);
+    meter_hit(hit->thread->image, enabled, hit->site.flags, elapsed, REGS_PC(hit->regs));
 }
 
 /*

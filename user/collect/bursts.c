@@ -9,18 +9,22 @@
 #include "collect/session.h"
 #include "probe/meters.h"
 
-#define PERIOD_NS 20e6 /* between bursts, if the budget and their fixed cost allow */
-#define LEAST_COST_NS 0.5e6
+/* Between bursts, if the budget allows. Many short ones give good shares soon; later, fewer do. */
+#define FIRST_PERIOD_NS 8e6
+#define LAST_PERIOD_NS 100e6
+#define ENOUGH_HEADS 2000
+#define LEAST_COST_NS 0.2e6
 #define MOST_COST_NS 50e6
-#define LEAST_PAUSE_NS 5e6
-#define LEAST_HEAD_NS 5e6
+#define LEAST_PAUSE_NS 4e6
+#define LEAST_HEAD_NS 2e6
 #define SLOW_CLOSE_NS 100e6 /* a link, without multi-links */
 #define CLOSE_CHECK_NS 20e6
 #define SLICE_NS 200000
 #define SMOOTHING 8
 #define STRATA 8
 /* After so many cheap heads in a row, the probes stay in. Fewer would spend the budget on lulls. */
-#define QUIET_HEADS 16
+#define QUIET_HEADS 32
+#define COLD_SHARE 0.1 /* of the budget, for the sites that stay in */
 
 enum stage {
     STAGE_IN,      /* for as long as the credit lasts */
@@ -32,7 +36,10 @@ enum stage {
 
 struct bursts {
     struct budget *budget;
+    struct switchboard board;
     enum stage stage;
+    double first_began;
+    double promoted_at;
     double began; /* the stage */
     double deadline;
     double mean_pause;
@@ -65,10 +72,12 @@ static void enter(struct bursts *bursts, enum stage stage, double length)
     bursts->deadline = bursts->began + length;
 }
 
-/* What a head may cost: enough that most of the budget goes to counting. */
+/* What a head may cost: no less than the rest of its burst. */
 static double head_cost(const struct bursts *bursts)
 {
-    double cost = MAX(budget_burst(bursts->budget, PERIOD_NS), 2 * bursts->fixed_cost);
+    double period = CLAMP((bursts->began - bursts->first_began) / ENOUGH_HEADS, FIRST_PERIOD_NS,
+                          LAST_PERIOD_NS);
+    double cost = MAX(budget_burst(bursts->budget, period), bursts->fixed_cost);
 
     return CLAMP(cost, LEAST_COST_NS, MOST_COST_NS);
 }
@@ -78,6 +87,9 @@ static void stay_in(struct session *session)
     struct bursts *bursts = session->bursts;
 
     session->kernel->control->fuse_ns = (int64_t)MAX(budget_credit(bursts->budget), LEAST_COST_NS);
+    /* When this fuse burns, only what did it is to be made hot. */
+    switchboard_promote(&bursts->board, INFINITY);
+    bursts->promoted_at = now_ns();
     enter(bursts, STAGE_IN, INFINITY);
 }
 
@@ -87,17 +99,20 @@ bool bursts_start(struct session *session, GError **error)
 
     if (!session->request->max_overhead)
         return true;
-    session->bursts = g_new0(struct bursts, 1);
-    session->bursts->budget = budget_new(session->request->max_overhead, now_ns());
-    session->bursts->mean_pause =
-        MAX(PERIOD_NS, LEAST_COST_NS * 100 / session->request->max_overhead);
+    struct bursts *bursts = session->bursts = g_new0(struct bursts, 1);
+
+    bursts->board.kernel = session->kernel;
+    bursts->first_began = bursts->promoted_at = now_ns();
+    bursts->budget = budget_new(session->request->max_overhead, now_ns());
+    bursts->mean_pause = MAX(FIRST_PERIOD_NS, LEAST_COST_NS * 100 / session->request->max_overhead);
+    session->board = &bursts->board;
     session->extrapolation = extrapolation_new();
     for (int stepped = 0; stepped < 2; stepped++)
         control->trap_ns[stepped] = (uint32_t)probe_cost_ns(
             &(struct cost){.hits = 1, .stepped_hits = stepped}, &session->trial);
     stay_in(session);
     /* Getting ready may take seconds, in which nobody would watch the cost. */
-    session->probes_are_out = !session->request->command;
+    bursts->board.is_in[COLD] = bursts->board.is_in[HOT] = session->request->command;
     return meters_start(session->kernel, error);
 }
 
@@ -121,11 +136,13 @@ static void ask_for_short_slices(void)
 
 void bursts_put_first_in(struct session *session)
 {
-    if (session->bursts)
-        ask_for_short_slices();
-    if (!session->probes_are_out || session->kernel->control->burst)
+    if (!session->bursts)
         return;
-    planting_switch(session, true);
+    ask_for_short_slices();
+    if (session->request->command)
+        return;
+    planting_switch(session, COLD, true);
+    planting_switch(session, HOT, true);
     meters_switch(session->kernel, true);
 }
 
@@ -154,7 +171,9 @@ static void read_meter(void *data, const void *key, const void *value)
         double work = split.work_ns[LIKELY_TRAPS], cost = split.cost_ns;
 
         if (getenv("BURST_LOG") && meter->while_enabled[counted].cost.hits) {
-            static FILE *logf_; if (!logf_) logf_ = fopen(getenv("BURST_LOG"), "w");
+            static FILE *logf_;
+            if (!logf_)
+                logf_ = fopen(getenv("BURST_LOG"), "w");
             const struct spending *s = &meter->while_enabled[counted];
             fprintf(logf_, "ECHO %d %d %llu %llu %llu %llu %llu %llu %llu %llu %llu\n",
                     bursts->stage, counted, s->cpu_ns, s->cost.hits, s->cost.stepped_hits,
@@ -201,8 +220,22 @@ static double draw_pause(struct bursts *bursts)
     return -log1p(-(stratum + g_random_double()) / STRATA);
 }
 
-static void begin_pause(struct bursts *bursts)
+static void check_cold_sites(struct session *session)
 {
+    struct bursts *bursts = session->bursts;
+    struct control *control = session->kernel->control;
+    double now = now_ns();
+    double allowed = COLD_SHARE * budget_burst(bursts->budget, now - bursts->promoted_at);
+
+    if (switchboard_promote(&bursts->board, allowed / control->trap_ns[0]))
+        planting_switch(session, COLD, true);
+    bursts->promoted_at = now;
+    control->fuse_ns = (int64_t)head_cost(bursts);
+}
+
+static void begin_pause(struct session *session)
+{
+    struct bursts *bursts = session->bursts;
     double now = now_ns(), usual_cost = 2 * head_cost(bursts) + bursts->cycle_fixed_cost;
     double wanted = MAX(budget_pause(bursts->budget, now, usual_cost), LEAST_PAUSE_NS);
 
@@ -213,18 +246,19 @@ static void begin_pause(struct bursts *bursts)
     bursts->cycle_fixed_cost = 0;
     budget_begin_cycle(bursts->budget, now);
     enter(bursts, STAGE_PAUSE, bursts->mean_pause * draw_pause(bursts));
+    session->kernel->control->fuse_ns = (int64_t)head_cost(bursts);
 }
 
 static void take_probes_out(struct session *session)
 {
     struct bursts *bursts = session->bursts;
     bool is_first = !session->kernel->control->burst++;
-    guint slow_links = planting_switch(session, false);
+    guint slow_links = planting_switch(session, HOT, false);
     double seconds = slow_links * SLOW_CLOSE_NS / 1e9, budget = session->request->max_overhead;
 
     bursts->trap_share = bursts->counted_cost / MAX(bursts->counted_cost + bursts->counted_work, 1);
     if (!slow_links) {
-        begin_pause(bursts);
+        begin_pause(session);
         return;
     }
     if (is_first)
@@ -244,7 +278,7 @@ static void begin_head(struct session *session)
     double before = clock_ns(CLOCK_THREAD_CPUTIME_ID), cost = head_cost(bursts);
 
     control->touched_count = 0;
-    planting_switch(session, true);
+    planting_switch(session, HOT, true);
 
     /* Patching code holds the target up about as long as it does us, going in and coming out. */
     double patching = clock_ns(CLOCK_THREAD_CPUTIME_ID) - before;
@@ -297,6 +331,7 @@ static void check_credit(struct session *session)
     meters_switch(session->kernel, false);
     session->bursts->quiet_heads = 0;
     take_probes_out(session);
+    check_cold_sites(session);
     /* What has been counted so far stands for nothing else. */
     read_meters(session);
     rows_read(session, false);
@@ -306,7 +341,7 @@ static bool fuse_has_burnt(const struct session *session)
 {
     enum stage stage = session->bursts->stage;
 
-    return (stage == STAGE_IN || stage == STAGE_HEAD) && session->kernel->control->fuse_ns <= 0;
+    return stage != STAGE_CLOSING && stage != STAGE_OVER && session->kernel->control->fuse_ns <= 0;
 }
 
 gint64 bursts_deadline(const struct session *session)
@@ -331,11 +366,14 @@ void bursts_step(struct session *session)
     } else if (bursts->stage == STAGE_HEAD) {
         end_head(session, false);
     } else if (bursts->stage == STAGE_PAUSE) {
-        begin_head(session);
+        if (fuse_has_burnt(session))
+            check_cold_sites(session);
+        if (now_ns() >= bursts->deadline)
+            begin_head(session);
     } else if (links_are_closed()) {
         meters_switch(session->kernel, false);
         read_meters(session);
-        begin_pause(bursts);
+        begin_pause(session);
     } else {
         bursts->deadline = now_ns() + CLOSE_CHECK_NS;
     }

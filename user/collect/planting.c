@@ -1,22 +1,15 @@
-#include <fcntl.h>
 #include <sys/inotify.h>
 #include <unistd.h>
 
 #include "collect/session.h"
-#include "probe/meters.h"
 
 /* The probes in one file. A uprobe belongs to an inode, whatever is written to it later. */
 struct planted_file {
     const char *name;
     GArray *links;
     int watch;
-    guint count; /* how many of the module's probes; G_MAXUINT if they were refused */
-
-    /* What each burst puts in. The module may be dropped before the process ends. */
-    GArray *burst_probes;
-    GArray *echoes;
-    GArray *burst_links;
-    int fd;
+    guint count;               /* how many of the module's probes; G_MAXUINT if they were refused */
+    struct switched *switched; /* under --max-overhead: all but the loader's; or NULL */
 };
 
 /* The probes of one process, which outlast an exec, or those of everyone. */
@@ -26,27 +19,12 @@ struct planting {
     GHashTable *files; /* inode -> struct planted_file */
 };
 
-static GArray *new_links(void)
-{
-    return g_array_new(FALSE, FALSE, sizeof(int));
-}
-
-static void empty_links(GArray **links)
-{
-    links_close(*links);
-    *links = new_links();
-}
-
 static void free_file(void *data)
 {
     struct planted_file *file = data;
 
     links_close(file->links);
-    links_close(file->burst_links);
-    g_array_unref(file->burst_probes);
-    g_array_unref(file->echoes);
-    if (file->fd >= 0)
-        close(file->fd);
+    switched_free(file->switched);
     g_free(file);
 }
 
@@ -72,15 +50,6 @@ static struct planting *find_planting(const struct session *session, pid_t pid)
     return g_hash_table_lookup(session->plantings, GINT_TO_POINTER(pid));
 }
 
-static bool attach_for_burst(struct session *session, const struct planting *planting,
-                             struct planted_file *file, const GArray *probes, GError **error)
-{
-    struct scope scope = planting->scope;
-
-    scope.epoch += session->kernel->control->generation;
-    return links_attach(session->kernel, probes, file->fd, scope, file->burst_links, error);
-}
-
 /* Plants those of the module's probes that the file does not have yet. */
 static bool attach_new(struct session *session, const struct planting *planting,
                        const struct module *module, struct planted_file *file, GError **error)
@@ -91,31 +60,23 @@ static bool attach_new(struct session *session, const struct planting *planting,
     for (; file->count < module->probes->len; file->count++) {
         const struct probe *probe = &g_array_index(module->probes, struct probe, file->count);
 
-        g_array_append_vals(session->bursts && probe->code != &process_code ? in_bursts : steady,
+        g_array_append_vals(session->board && probe->code != &process_code ? in_bursts : steady,
                             probe, 1);
     }
-    if (in_bursts->len && file->fd < 0)
-        file->fd = fcntl(module->binary->fd, F_DUPFD_CLOEXEC, 0);
-    guint own = in_bursts->len;
-
-    if (uses_multi_links(session->kernel, planting->scope))
-        meters_add_echoes(module->binary, in_bursts);
-    g_array_append_vals(file->burst_probes, in_bursts->data, own);
-    g_array_append_vals(file->echoes, &g_array_index(in_bursts, struct probe, own),
-                        in_bursts->len - own);
-    g_array_set_size(in_bursts, own);
+    if (in_bursts->len && !file->switched)
+        file->switched = switched_new(session->board, module->binary->fd);
     return links_attach(session->kernel, steady, module->binary->fd, planting->scope, file->links,
                         error) &&
-           (session->probes_are_out || attach_for_burst(session, planting, file, in_bursts, error));
+           (!in_bursts->len ||
+            switched_add(file->switched, module->binary, in_bursts, planting->scope, error));
 }
 
 /* Half of an allocator's probes would give wrong numbers. */
 static void refuse_file(struct session *session, struct planted_file *file, const GError *cause)
 {
-    empty_links(&file->links);
-    empty_links(&file->burst_links);
-    g_array_set_size(file->burst_probes, 0);
-    g_array_set_size(file->echoes, 0);
+    links_close(file->links);
+    file->links = links_new();
+    g_clear_pointer(&file->switched, switched_free);
     file->count = G_MAXUINT;
     if (session->started || session->request->all)
         host_warn(&session->host, "cannot probe %s, so its events are missing: %s", file->name,
@@ -130,13 +91,7 @@ static void plant_file(struct session *session, struct planting *planting, struc
     struct planted_file *file = g_new(struct planted_file, 1);
     g_autoptr(GError) error = NULL;
 
-    *file = (struct planted_file){.name = module->name,
-                                  .links = new_links(),
-                                  .watch = -1,
-                                  .burst_probes = g_array_new(FALSE, FALSE, sizeof(struct probe)),
-                                  .echoes = g_array_new(FALSE, FALSE, sizeof(struct probe)),
-                                  .burst_links = new_links(),
-                                  .fd = -1};
+    *file = (struct planted_file){.name = module->name, .links = links_new(), .watch = -1};
     if (session->file_watcher >= 0)
         file->watch = inotify_add_watch(session->file_watcher, path, IN_MODIFY);
     g_hash_table_insert(planting->files, GSIZE_TO_POINTER(module->key.inode), file);
@@ -218,38 +173,38 @@ bool plant(struct session *session, struct image *image)
     return planted || moved;
 }
 
-static void switch_file(struct session *session, const struct planting *planting,
-                        struct planted_file *file)
+static guint switch_files(struct session *session, const struct planting *planting, enum heat heat)
 {
-    g_autoptr(GError) error = NULL;
+    GHashTableIter each;
+    guint slow_links = 0;
+    void *value;
 
-    if (session->probes_are_out)
-        empty_links(&file->burst_links);
-    else if (!attach_for_burst(session, planting, file, file->burst_probes, &error))
-        refuse_file(session, file, error);
-    /* Until the first pause nothing is estimated, and echoes would only double the cost. */
-    else if (session->kernel->control->burst)
-        attach_for_burst(session, planting, file, file->echoes, NULL);
+    for (g_hash_table_iter_init(&each, planting->files);
+         g_hash_table_iter_next(&each, NULL, &value);) {
+        struct planted_file *file = value;
+        g_autoptr(GError) error = NULL;
+
+        if (!file->switched)
+            continue;
+        slow_links += switched_slow_links(file->switched, planting->scope);
+        if (!switched_renew(file->switched, heat, planting->scope, &error))
+            refuse_file(session, file, error);
+    }
+    return slow_links;
 }
 
-guint planting_switch(struct session *session, bool in)
+guint planting_switch(struct session *session, enum heat heat, bool in)
 {
-    GHashTableIter plantings, files;
-    void *planting, *file;
+    GHashTableIter each;
     guint slow_links = 0;
+    void *planting;
 
     unplant_changed_files(session);
-    session->probes_are_out = !in;
-    session->kernel->control->generation += in;
-    for (g_hash_table_iter_init(&plantings, session->plantings);
-         g_hash_table_iter_next(&plantings, NULL, &planting);) {
-        for (g_hash_table_iter_init(&files, ((struct planting *)planting)->files);
-             g_hash_table_iter_next(&files, NULL, &file);) {
-            switch_file(session, planting, file);
-            if (!uses_multi_links(session->kernel, ((struct planting *)planting)->scope))
-                slow_links += ((struct planted_file *)file)->burst_probes->len;
-        }
-    }
+    session->board->is_in[heat] = in;
+    session->kernel->control->generation[heat] += in;
+    for (g_hash_table_iter_init(&each, session->plantings);
+         g_hash_table_iter_next(&each, NULL, &planting);)
+        slow_links += switch_files(session, planting, heat);
     return slow_links;
 }
 

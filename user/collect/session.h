@@ -3,6 +3,7 @@
 
 #include "collect/collect.h"
 #include "collect/extrapolation.h"
+#include "collect/switching.h"
 #include "probe/trial_x86_64.h"
 #include "runtime/runtime.h"
 #include "target/launch.h"
@@ -49,10 +50,10 @@ struct session {
     /* planting.c */
     GHashTable *plantings; /* pid, or 0 for everyone -> struct planting */
     int file_watcher;
-    bool probes_are_out; /* between bursts */
 
-    /* bursts.c and extrapolation.c; NULL without --max-overhead */
+    /* bursts.c; NULL without --max-overhead */
     struct bursts *bursts;
+    struct switchboard *board;
     struct extrapolation *extrapolation;
 
     /* rows.c */
@@ -97,8 +98,8 @@ void image_survey(struct session *session, struct image *image);
 void planting_init(struct session *session);
 /* Returns whether it planted anything. */
 bool plant(struct session *session, struct image *image);
-/* Puts the probes in for a burst, or takes them out. Returns how many are slow to take out. */
-guint planting_switch(struct session *session, bool in);
+/* Takes out the probes of one heat, and may put them in anew. Returns how many close slowly. */
+guint planting_switch(struct session *session, enum heat heat, bool in);
 void planting_lose_anchor(struct session *session, struct image *image, pid_t tid);
 void planting_after_exec(struct session *session, pid_t pid);
 void unplant_process(struct session *session, pid_t pid);

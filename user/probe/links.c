@@ -94,6 +94,11 @@ static int program_of(struct kernel *kernel, const struct probe *probe, bool mul
     return kernel_program(kernel, probe->code, probe->program, multi, error);
 }
 
+GArray *links_new(void)
+{
+    return g_array_new(FALSE, FALSE, sizeof(int));
+}
+
 static bool share_link(const struct probe *a, const struct probe *b)
 {
     return a->on_return == b->on_return && g_str_equal(a->program, b->program);

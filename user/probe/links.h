@@ -24,6 +24,7 @@ struct scope {
     uint8_t epoch;
 };
 
+GArray *links_new(void);
 /*
  * Plants `probes` in the file open at `fd`, and appends the links' descriptors to `links`.
  * It is no failure if the process is gone.

@@ -1,7 +1,6 @@
 #include "probe/meters.h"
 
 #include "binary/sites_x86_64.h"
-#include "probe/links.h"
 
 EMBED_BPF(clock);
 
@@ -29,6 +28,13 @@ void meters_add_echoes(struct binary *binary, GArray *probes)
                 g_array_append_val(probes, echo);
         }
     }
+}
+
+bool is_echo(const struct probe *probe, uint64_t *follows)
+{
+    if (probe->code == &clock_code)
+        *follows = probe->offset - (int16_t)probe->cookie.extra;
+    return probe->code == &clock_code;
 }
 
 static int program(struct kernel *kernel, const char *name)

@@ -120,7 +120,7 @@ bool run_trial(struct kernel *kernel, struct trial *trial, GError **error)
         be_tried(channel[1]);
     }
     close(channel[1]);
-    GArray *links = g_array_new(FALSE, FALSE, sizeof(int));
+    GArray *links = links_new();
     bool tried = child > 0 ? probe_child(kernel, child, links, error)
                            : fail(error, "cannot fork: %s", g_strerror(errno));
 
