@@ -5,6 +5,8 @@ static const struct {
     const char *name;
     int (*run)(int argc, char **argv, GError **error);
 } subcommands[] = {
+    {"report", run_report},
+    {"diff", run_diff},
     {"doctor", run_doctor},
 };
 

@@ -1,11 +1,13 @@
 #include "cli/options.h"
 
 #include <getopt.h>
+#include <unistd.h>
 
 #include "runtime/runtime.h"
 
 #define MAX_CAPACITY (1 << 27)
 #define MAX_SECONDS 1e9
+#define SHORT_OPTIONS ":p:ad:i:m:n:f:o:h"
 
 enum {
     BY = 256,
@@ -149,13 +151,11 @@ static bool parse_keys(const char *text, struct view *view, GError **error)
     bool valid = *words != NULL;
 
     for (char **word = words; *word && valid; word++) {
-        enum key key = 0;
+        enum key key;
 
-        while (key < KEY_COUNT && !g_str_equal(*word, key_name(key)))
-            key++;
-        valid = key < KEY_COUNT;
-        if (valid && !view_has(view, key))
-            view->keys[view->key_count++] = key;
+        valid = key_parse(*word, &key);
+        if (valid)
+            view_add(view, key);
     }
     return valid || fail_usage(error,
                                "--by '%s' is not valid; choose from region, type, line, module, "
@@ -192,6 +192,7 @@ static bool apply_to_view(struct options *options, int option, char *value, GErr
     case BY:
         return parse_keys(value, view, error);
     case 'm':
+        options->has_metric = true;
         return counter_parse(value, &view->metric) ||
                fail_usage(error, "-m '%s' is no counter; --help lists them", value);
     case 'n':
@@ -199,7 +200,9 @@ static bool apply_to_view(struct options *options, int option, char *value, GErr
     case 'f':
         options->format = format_named(value);
         return options->format ||
-               fail_usage(error, "-f '%s' is no format; choose table, folded or json", value);
+               fail_usage(error,
+                          "-f '%s' is no format; choose table, folded, json, csv, pprof or html",
+                          value);
     case 'o':
         g_array_append_vals(options->outputs, &(struct output){value, NULL}, 1);
         return true;
@@ -264,7 +267,7 @@ static bool apply(struct options *options, int option, char *value, GError **err
     }
 }
 
-static bool settle_outputs(struct options *options, GError **error)
+bool options_settle_outputs(struct options *options, GError **error)
 {
     enum counter metric = options->view.metric;
 
@@ -280,9 +283,12 @@ static bool settle_outputs(struct options *options, GError **error)
                                          : &table_format;
         if (!output->format)
             return fail_usage(error,
-                              "cannot tell the format of '%s'; end it in .txt, .folded or "
-                              ".json, or use -f",
+                              "cannot tell the format of '%s'; end it in .txt, .folded, "
+                              ".json, .csv, .pb.gz or .html, or use -f",
                               output->path);
+        if (output->format->is_gzip && !output->path && isatty(STDOUT_FILENO))
+            return fail_usage(error, "%s is binary, and stdout is a terminal; use -o NAME%s",
+                              output->format->name, output->format->ending);
         if (output->format == &folded_format && !counter_is_weight(metric))
             return fail_usage(error,
                               "%s does not add up over stacks, so it cannot weigh them; use "
@@ -332,10 +338,10 @@ static bool settle(struct options *options, GError **error)
                    NULL);
     request->by_thread = view_has(view, KEY_THREAD);
     request->by_size = view_has(view, KEY_SIZE);
-    return settle_mode(options, error) && settle_outputs(options, error);
+    return settle_mode(options, error) && options_settle_outputs(options, error);
 }
 
-bool options_parse(struct options *options, int argc, char **argv, GError **error)
+static void options_init(struct options *options)
 {
     *options = (struct options){
         .request = {.pids = g_array_new(FALSE, FALSE, sizeof(pid_t)),
@@ -347,13 +353,25 @@ bool options_parse(struct options *options, int argc, char **argv, GError **erro
                     .regions = g_ptr_array_new()},
         .view = {.metric = BYTES, .top = 20, .skip = g_ptr_array_new()},
         .outputs = g_array_new(FALSE, FALSE, sizeof(struct output)),
+        .files = g_ptr_array_new(),
         .limits = g_array_new(FALSE, FALSE, sizeof(struct limit)),
     };
     g_array_set_clear_func(options->limits, limit_release);
     opterr = optind = 0;
+}
+
+static bool fail_on_option(int option, const char *word, GError **error)
+{
+    return fail_usage(error, "%s '%s'; see --help",
+                      option == ':' ? "a value must follow" : "unknown option", word);
+}
+
+bool options_parse(struct options *options, int argc, char **argv, GError **error)
+{
+    options_init(options);
     for (;;) {
         const char *word = argv[MAX(optind, 1)];
-        int option = getopt_long(argc, argv, "+:p:ad:i:m:n:f:o:h", long_options, NULL);
+        int option = getopt_long(argc, argv, "+" SHORT_OPTIONS, long_options, NULL);
 
         if (option == -1 && word && !g_str_equal(word, "--"))
             return fail_usage(error, "unexpected '%s'; put -- before a command, or -p before a PID",
@@ -361,8 +379,7 @@ bool options_parse(struct options *options, int argc, char **argv, GError **erro
         if (option == -1)
             break;
         if (option == '?' || option == ':')
-            return fail_usage(error, "%s '%s'; see --help",
-                              option == ':' ? "a value must follow" : "unknown option", word);
+            return fail_on_option(option, word, error);
         if (!apply(options, option, optarg, error))
             return false;
     }
@@ -371,11 +388,46 @@ bool options_parse(struct options *options, int argc, char **argv, GError **erro
     return options->help || options->version || settle(options, error);
 }
 
+static bool is_for_saved(int option)
+{
+    static const int allowed[] = {BY, CUMULATIVE, SKIP, LIMIT, VERSION, 'm', 'n', 'f', 'o', 'h'};
+
+    for (size_t i = 0; i < G_N_ELEMENTS(allowed); i++)
+        if (option == allowed[i])
+            return true;
+    return false;
+}
+
+bool options_parse_saved(struct options *options, int argc, char **argv, GError **error)
+{
+    options_init(options);
+    for (;;) {
+        const char *word = argv[MAX(optind, 1)];
+        /* With "-", a word that is no option comes as option 1. */
+        int option = getopt_long(argc, argv, "-" SHORT_OPTIONS, long_options, NULL);
+
+        if (option == -1)
+            break;
+        if (option == '?' || option == ':')
+            return fail_on_option(option, word, error);
+        if (option == 1)
+            g_ptr_array_add(options->files, optarg);
+        else if (!is_for_saved(option))
+            return fail_usage(error, "'%s' is for profiling; leave it out of %s", word, argv[0]);
+        else if (!apply_to_view(options, option, optarg, error))
+            return false;
+    }
+    while (optind < argc)
+        g_ptr_array_add(options->files, argv[optind++]);
+    return true;
+}
+
 void options_release(struct options *options)
 {
     g_array_unref(options->request.pids);
     g_ptr_array_unref(options->view.skip);
     g_array_unref(options->outputs);
     g_array_unref(options->limits);
+    g_ptr_array_unref(options->files);
     g_ptr_array_unref(options->request.regions);
 }

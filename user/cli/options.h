@@ -1,4 +1,4 @@
-/* The command line of a profiling run. */
+/* The command line. */
 #pragma once
 
 #include "collect/collect.h"
@@ -16,12 +16,17 @@ struct options {
     GArray *outputs;             /* struct output; at least one */
     GArray *limits;              /* struct limit */
     const struct format *format; /* as -f gave it */
+    GPtrArray *files;            /* saved profiles to read */
+    bool has_metric;
     bool help;
     bool version;
 };
 
-/* Call options_release() whatever this returns. */
+/* Call options_release() whatever these two return. */
 bool options_parse(struct options *options, int argc, char **argv, GError **error);
+/* For report and diff, which call options_settle_outputs() once the view is complete. */
+bool options_parse_saved(struct options *options, int argc, char **argv, GError **error);
+bool options_settle_outputs(struct options *options, GError **error);
 void options_release(struct options *options);
 
 /* "10", "500ms", "2m". */
@@ -29,3 +34,5 @@ bool parse_time(const char *option, const char *text, gint64 *microseconds, GErr
 bool parse_pids(const char *text, GArray *pids, GError **error);
 
 extern const char usage[];
+/* Prints what --help or --version asks for. Returns whether one of them was given. */
+bool answer_inquiry(const struct options *options);

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "report/gzip.h"
 #include "target/launch.h"
 
 struct draft {
@@ -62,7 +63,7 @@ static void draft_release(struct draft *draft)
     g_free(draft->destination);
 }
 
-bool output_check(const struct output *output, GError **error)
+static bool output_check(const struct output *output, GError **error)
 {
     struct draft draft;
 
@@ -76,38 +77,69 @@ bool output_check(const struct output *output, GError **error)
     return writable;
 }
 
-/* Closes `out`. */
-static bool render(FILE *out, const struct output *output, const struct profile *profile,
-                   const struct view *view)
+bool outputs_check(const struct options *options, GError **error)
 {
+    for (guint i = 0; i < options->outputs->len; i++)
+        if (!output_check(&g_array_index(options->outputs, struct output, i), error))
+            return false;
+    return true;
+}
+
+/* Closes `out`. */
+static bool render(FILE *out, const struct output *output, const struct subject *subject)
+{
+    const struct format *format = output->format;
+    struct view view = *subject->view;
+
+    if (out && output->path && !format->is_gzip && g_str_has_suffix(output->path, ".gz"))
+        out = gzip_open(out, true);
     if (!out)
         return false;
-    output->format->write(out, profile, view);
+    if (output->path)
+        view.top = 0;
+    if (subject->old)
+        format->write_diff(out, subject->old, subject->profile, &view);
+    else
+        format->write(out, subject->profile, &view);
 
     bool written = fflush(out) == 0 && !ferror(out);
 
     return (out == stdout || fclose(out) == 0) && written;
 }
 
-bool output_write(const struct output *output, const struct profile *profile,
-                  const struct view *view, GError **error)
+bool output_write(const struct output *output, const struct subject *subject, GError **error)
 {
-    struct view whole = *view;
     struct draft draft;
 
     if (!output->path)
-        return render(stdout, output, profile, view) || errno == EPIPE ||
+        return render(stdout, output, subject) || errno == EPIPE ||
                fail_to_write("to stdout", errno, error);
-    whole.top = 0;
     if (is_stream(output->path))
-        return render(fopen(output->path, "ae"), output, profile, &whole) ||
+        return render(fopen(output->path, "ae"), output, subject) ||
                fail_to_write(output->path, errno, error);
 
-    bool written = (draft_open(&draft, output->path) &&
-                    render(fdopen(dup(draft.fd), "w"), output, profile, &whole) &&
-                    rename(draft.path, draft.destination) == 0) ||
-                   fail_to_write(output->path, errno, error);
+    bool written =
+        (draft_open(&draft, output->path) && render(fdopen(dup(draft.fd), "w"), output, subject) &&
+         rename(draft.path, draft.destination) == 0) ||
+        fail_to_write(output->path, errno, error);
 
     draft_release(&draft);
     return written;
+}
+
+const struct format *format_on_stdout(const struct options *options)
+{
+    for (guint i = 0; i < options->outputs->len; i++)
+        if (!g_array_index(options->outputs, struct output, i).path)
+            return g_array_index(options->outputs, struct output, i).format;
+    return NULL;
+}
+
+void say_warnings(const struct options *options, const struct profile *profile, guint first)
+{
+    const GPtrArray *warnings = profile->quality.warnings;
+
+    if (format_on_stdout(options) != &table_format)
+        for (guint i = first; i < warnings->len; i++)
+            say("warning: %s", (const char *)warnings->pdata[i]);
 }

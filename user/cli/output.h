@@ -3,6 +3,16 @@
 
 #include "cli/options.h"
 
-bool output_check(const struct output *output, GError **error);
-bool output_write(const struct output *output, const struct profile *profile,
-                  const struct view *view, GError **error);
+struct subject {
+    const struct profile *profile;
+    const struct profile *old; /* to compare it with, or NULL */
+    const struct view *view;
+};
+
+bool outputs_check(const struct options *options, GError **error);
+bool output_write(const struct output *output, const struct subject *subject, GError **error);
+
+/* NULL if every report goes to a file. */
+const struct format *format_on_stdout(const struct options *options);
+/* From number `first` on, unless a table on stdout shows them. */
+void say_warnings(const struct options *options, const struct profile *profile, guint first);

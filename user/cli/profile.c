@@ -2,16 +2,6 @@
 #include "cli/commands.h"
 #include "cli/output.h"
 
-#define VERSION "0.1.0"
-
-static const struct format *format_on_stdout(const struct options *options)
-{
-    for (guint i = 0; i < options->outputs->len; i++)
-        if (!g_array_index(options->outputs, struct output, i).path)
-            return g_array_index(options->outputs, struct output, i).format;
-    return NULL;
-}
-
 static void print_interval(const struct profile *profile, void *data)
 {
     const struct options *options = data;
@@ -25,25 +15,23 @@ static void print_interval(const struct profile *profile, void *data)
 
 static bool report(const struct options *options, const struct outcome *outcome)
 {
-    const GPtrArray *warnings = outcome->profile->quality.warnings;
+    struct subject subject = {outcome->profile, NULL, &options->view};
     bool written = true;
 
     for (guint i = 0; i < options->outputs->len; i++) {
         const struct output *output = &g_array_index(options->outputs, struct output, i);
+        struct output rescue = {NULL, output->format->is_gzip ? &json_format : output->format};
         g_autoptr(GError) error = NULL;
 
-        if (output_write(output, outcome->profile, &options->view, &error))
+        if (output_write(output, &subject, &error))
             continue;
         written = false;
         say("%s", error->message);
         /* The run cannot be repeated, so do not lose it. */
-        if (output->path && output_write(&(struct output){NULL, output->format}, outcome->profile,
-                                         &options->view, NULL))
-            say("that report went to stdout instead");
+        if (output->path && output_write(&rescue, &subject, NULL))
+            say("that report went to stdout instead, as %s", rescue.format->name);
     }
-    if (format_on_stdout(options) != &table_format)
-        for (guint i = outcome->warnings_said; i < warnings->len; i++)
-            say("warning: %s", (const char *)warnings->pdata[i]);
+    say_warnings(options, outcome->profile, outcome->warnings_said);
     return written;
 }
 
@@ -51,9 +39,8 @@ static int profile(struct options *options, GError **error)
 {
     struct outcome outcome = {0};
 
-    for (guint i = 0; i < options->outputs->len; i++)
-        if (!output_check(&g_array_index(options->outputs, struct output, i), error))
-            return STATUS_FAILURE;
+    if (!outputs_check(options, error))
+        return STATUS_FAILURE;
     options->request.on_interval = print_interval;
     options->request.data = options;
 
@@ -71,11 +58,7 @@ int run_profile(int argc, char **argv, GError **error)
 
     if (!options_parse(&options, argc, argv, error))
         status = STATUS_USAGE;
-    else if (options.help)
-        fputs(usage, stdout);
-    else if (options.version)
-        puts("allocprof " VERSION);
-    else
+    else if (!answer_inquiry(&options))
         status = profile(&options, error);
     options_release(&options);
     return status;

@@ -1,9 +1,13 @@
 #include "cli/options.h"
 
+#define VERSION "0.1.0"
+
 const char usage[] =
     "Usage: allocprof [OPTIONS] -p PID[,PID...]      attach to running processes\n"
     "       allocprof [OPTIONS] -a                   every process in this PID namespace\n"
     "       allocprof [OPTIONS] -- COMMAND [ARG...]  start a command and follow it\n"
+    "       allocprof report [OPTIONS] FILE          show a saved JSON profile again\n"
+    "       allocprof diff [OPTIONS] OLD NEW         what grew and shrank between two\n"
     "       allocprof doctor [-p PID]                what works here, and the fixes\n"
     "\n"
     "When:\n"
@@ -19,8 +23,9 @@ const char usage[] =
     "  -n, --top N          rows in a table (default 20, 0 for all)\n"
     "      --cumulative     a region includes its callees\n"
     "      --skip GLOB      charge matching functions' allocations to their callers\n"
-    "  -f, --format NAME    table (default), folded, json\n"
-    "  -o, --output FILE    repeatable; FILE ends in .txt, .folded or .json, or use -f\n"
+    "  -f, --format NAME    table (default), folded, json, csv, pprof, html\n"
+    "  -o, --output FILE    repeatable; FILE ends in .txt, .folded, .json, .csv,\n"
+    "                       .pb.gz or .html, or use -f; a further .gz compresses\n"
     "\n"
     "What:\n"
     "      --no-frees       entry probes only: cheaper, with no live or peak figures\n"
@@ -50,3 +55,12 @@ const char usage[] =
     "\n"
     "Exit status: 0 success, 1 failure, 2 usage, 3 a limit exceeded; or that of a\n"
     "COMMAND that failed.\n";
+
+bool answer_inquiry(const struct options *options)
+{
+    if (options->help)
+        fputs(usage, stdout);
+    else if (options->version)
+        puts("allocprof " VERSION);
+    return options->help || options->version;
+}

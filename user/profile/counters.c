@@ -39,6 +39,12 @@ void counters_add(struct counters *sum, const struct counters *more)
         sum->value[i] += more->value[i];
 }
 
+void counters_subtract(struct counters *sum, const struct counters *less)
+{
+    for (int i = 0; i < COUNTER_COUNT; i++)
+        sum->value[i] -= less->value[i];
+}
+
 bool counters_are_zero(const struct counters *counters)
 {
     for (int i = 0; i < COUNTER_COUNT; i++)

@@ -22,6 +22,8 @@ enum counter {
 #define HAS(counter) (1U << (counter))
 #define ALLOCATION_COUNTERS (HAS(ALLOCS) | HAS(BYTES))
 #define FREE_COUNTERS (HAS(FREES) | HAS(LIVE) | HAS(LIVE_BYTES) | HAS(PEAK_BYTES) | HAS(TEMPORARY))
+/* These say how things stand; the others count events and only grow. */
+#define LEVEL_COUNTERS (HAS(LIVE) | HAS(LIVE_BYTES) | HAS(PEAK_BYTES) | HAS(BALANCE))
 
 struct counters {
     unsigned measured;
@@ -37,6 +39,7 @@ bool counter_is_bytes(enum counter counter);
 bool counter_is_weight(enum counter counter);
 
 void counters_add(struct counters *sum, const struct counters *more);
+void counters_subtract(struct counters *sum, const struct counters *less);
 bool counters_are_zero(const struct counters *counters);
 /* How many times a stack was taken for them. */
 int64_t counters_events(const struct counters *counters);

@@ -6,8 +6,11 @@
 
 struct grouping {
     const struct view *view;
-    GHashTable *by_key;
     GHashTable *skipped; /* function -> 1 if not, 2 if so */
+};
+
+struct rows {
+    GHashTable *by_key;
     GPtrArray *groups;
 };
 
@@ -19,12 +22,26 @@ const char *key_name(enum key key)
     return names[key];
 }
 
+bool key_parse(const char *name, enum key *key)
+{
+    for (*key = 0; *key < KEY_COUNT; ++*key)
+        if (g_str_equal(name, key_name(*key)))
+            return true;
+    return false;
+}
+
 bool view_has(const struct view *view, enum key key)
 {
     for (int i = 0; i < view->key_count; i++)
         if (view->keys[i] == key)
             return true;
     return false;
+}
+
+void view_add(struct view *view, enum key key)
+{
+    if (!view_has(view, key))
+        view->keys[view->key_count++] = key;
 }
 
 static bool is_wrapper(struct grouping *grouping, const struct function *function)
@@ -101,28 +118,52 @@ static struct group_key key_for(const struct view *view, const struct sample *sa
     return key;
 }
 
-static void charge(struct grouping *grouping, const struct sample *sample, guint index)
+void profile_visit(const struct profile *profile, const struct view *view, charge_visitor *visit,
+                   void *data)
 {
-    struct group_key key = key_for(grouping->view, sample, sample->stack->frames[index]);
-    struct group *group = g_hash_table_lookup(grouping->by_key, &key);
+    g_autoptr(GHashTable) skipped = g_hash_table_new(NULL, NULL);
+    struct grouping grouping = {view, skipped};
+
+    for (guint i = 0; i < profile->samples->len; i++) {
+        const struct sample *sample = profile->samples->pdata[i];
+        const struct stack *stack = sample->stack;
+
+        if (counters_are_zero(&sample->counters))
+            continue;
+        guint region = region_index(&grouping, stack);
+
+        for (guint at = region; at < (view->cumulative ? stack->depth : region + 1); at++) {
+            struct group_key key = key_for(view, sample, stack->frames[at]);
+
+            if (at == region || !is_wrapper(&grouping, stack->frames[at]->function))
+                visit(data, &key, sample, at);
+        }
+    }
+}
+
+static void charge(void *data, const struct group_key *key, const struct sample *sample,
+                   guint frame G_GNUC_UNUSED)
+{
+    struct rows *rows = data;
+    struct group *group = g_hash_table_lookup(rows->by_key, key);
 
     if (!group) {
         group = g_new0(struct group, 1);
-        group->key = key;
-        g_hash_table_add(grouping->by_key, group);
-        g_ptr_array_add(grouping->groups, group);
+        group->key = *key;
+        g_hash_table_add(rows->by_key, group);
+        g_ptr_array_add(rows->groups, group);
     }
     if (group->last_added != sample)
         counters_add(&group->counters, &sample->counters);
     group->last_added = sample;
 }
 
-static guint hash_key(const void *key)
+guint group_key_hash(const void *key)
 {
     return hash_words(key, sizeof(struct group_key));
 }
 
-static gboolean same_key(const void *a, const void *b)
+gboolean group_key_equal(const void *a, const void *b)
 {
     return memcmp(a, b, sizeof(struct group_key)) == 0;
 }
@@ -141,29 +182,16 @@ static int compare_groups(const void *a, const void *b, void *metric)
 
 GPtrArray *profile_group(const struct profile *profile, const struct view *view)
 {
-    g_autoptr(GHashTable) by_key = g_hash_table_new(hash_key, same_key);
-    g_autoptr(GHashTable) skipped = g_hash_table_new(NULL, NULL);
-    struct grouping grouping = {view, by_key, skipped, g_ptr_array_new_with_free_func(g_free)};
+    g_autoptr(GHashTable) by_key = g_hash_table_new(group_key_hash, group_key_equal);
+    GPtrArray *groups = g_ptr_array_new_with_free_func(g_free);
 
-    for (guint i = 0; i < profile->samples->len; i++) {
-        const struct sample *sample = profile->samples->pdata[i];
-        const struct stack *stack = sample->stack;
-
-        if (counters_are_zero(&sample->counters))
-            continue;
-        guint region = region_index(&grouping, stack);
-
-        charge(&grouping, sample, region);
-        for (guint outer = region + 1; view->cumulative && outer < stack->depth; outer++)
-            if (!is_wrapper(&grouping, stack->frames[outer]->function))
-                charge(&grouping, sample, outer);
-    }
+    profile_visit(profile, view, charge, &(struct rows){by_key, groups});
     /* Stacks need not peak together, so their sum is a bound; the total's peak is another. */
-    for (guint i = 0; i < grouping.groups->len; i++) {
-        int64_t *peak = &((struct group *)grouping.groups->pdata[i])->counters.value[PEAK_BYTES];
+    for (guint i = 0; i < groups->len; i++) {
+        int64_t *peak = &((struct group *)groups->pdata[i])->counters.value[PEAK_BYTES];
 
         *peak = MIN(*peak, profile->peak_bytes);
     }
-    g_ptr_array_sort_with_data(grouping.groups, compare_groups, (void *)&view->metric);
-    return grouping.groups;
+    g_ptr_array_sort_with_data(groups, compare_groups, (void *)&view->metric);
+    return groups;
 }

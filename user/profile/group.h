@@ -49,7 +49,20 @@ struct group {
 };
 
 const char *key_name(enum key key);
+bool key_parse(const char *name, enum key *key);
 bool view_has(const struct view *view, enum key key);
+/* Unless it is there already. */
+void view_add(struct view *view, enum key key);
+
+/* For hash tables of struct group_key, or of what begins with one. */
+guint group_key_hash(const void *key);
+gboolean group_key_equal(const void *a, const void *b);
+
+/* Gets each row that a sample counts in, with the position of the frame that puts it there. */
+typedef void charge_visitor(void *data, const struct group_key *key, const struct sample *sample,
+                            guint frame);
+void profile_visit(const struct profile *profile, const struct view *view, charge_visitor *visit,
+                   void *data);
 
 /* struct group, the largest by the view's metric first. */
 GPtrArray *profile_group(const struct profile *profile, const struct view *view);

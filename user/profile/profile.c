@@ -60,6 +60,7 @@ struct profile *profile_new(void)
 {
     struct profile *profile = g_new0(struct profile, 1);
 
+    profile->start_ms = g_get_real_time() / 1000;
     profile->processes = g_ptr_array_new_with_free_func(g_free);
     profile->samples = g_ptr_array_new_with_free_func(g_free);
     profile->gc = g_ptr_array_new_with_free_func(free_gc);
@@ -146,24 +147,37 @@ struct profile_process *profile_add_process(struct profile *profile, int pid, ui
     return process;
 }
 
-struct sample *profile_add_sample(struct profile *profile, struct profile_process *process,
-                                  const GPtrArray *frames, bool truncated)
+struct stack *profile_stack(struct profile *profile, const GPtrArray *frames, bool truncated)
 {
     size_t size = sizeof(struct stack) + frames->len * sizeof(void *);
     g_autofree struct stack *stack = g_malloc0(size);
-    struct sample *sample = g_new0(struct sample, 1);
 
     stack->truncated = truncated;
     stack->depth = frames->len;
     for (guint i = 0; i < frames->len; i++)
         stack->frames[i] = frames->pdata[i];
-    sample->stack = intern(profile->stacks, stack, size);
+    return intern(profile->stacks, stack, size);
+}
+
+struct sample *profile_add_sample_at(struct profile *profile, struct profile_process *process,
+                                     struct stack *stack)
+{
+    struct sample *sample = g_new0(struct sample, 1);
+
+    sample->serial = ++profile->last_serial;
+    sample->stack = stack;
     sample->stack->users++;
     sample->process = process;
     if (process)
         process->samples++;
     g_ptr_array_add(profile->samples, sample);
     return sample;
+}
+
+struct sample *profile_add_sample(struct profile *profile, struct profile_process *process,
+                                  const GPtrArray *frames, bool truncated)
+{
+    return profile_add_sample_at(profile, process, profile_stack(profile, frames, truncated));
 }
 
 struct sample *profile_special_sample(struct profile *profile, struct sample **slot,

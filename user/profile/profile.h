@@ -52,6 +52,7 @@ struct profile_process {
 };
 
 struct sample {
+    guint serial;                    /* unlike its address, not used again once it is trimmed */
     struct profile_process *process; /* NULL in [lost] and [other] */
     struct stack *stack;
     const char *type;   /* or NULL */
@@ -106,12 +107,14 @@ struct profile {
     struct quality quality;
     unsigned measured; /* the counters that the totals have even if no sample does */
     int64_t peak_bytes;
+    int64_t start_ms; /* since 1970 */
     int64_t duration_ns;
     int64_t probe_hits;
     int64_t probe_cost_ns;
     bool has_threads;
     bool has_sizes;
 
+    guint last_serial;
     GStringChunk *strings;
     GHashTable *functions;
     GHashTable *frames;
@@ -128,10 +131,13 @@ const struct frame *profile_frame(struct profile *profile, const struct function
                                   const char *file, int line);
 /* A frame that stands for no code, such as "[unknown]". */
 const struct frame *profile_placeholder(struct profile *profile, const char *name);
+struct stack *profile_stack(struct profile *profile, const GPtrArray *frames, bool truncated);
 
 struct profile_process *profile_add_process(struct profile *profile, int pid, uint32_t image);
 struct sample *profile_add_sample(struct profile *profile, struct profile_process *process,
                                   const GPtrArray *frames, bool truncated);
+struct sample *profile_add_sample_at(struct profile *profile, struct profile_process *process,
+                                     struct stack *stack);
 /* The one sample named `name` and kept in `*slot`, made when first asked for. */
 struct sample *profile_special_sample(struct profile *profile, struct sample **slot,
                                       const char *name);

@@ -4,30 +4,22 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-#define GAP 2
-#define MIN_TEXT_WIDTH 12
+#define MIN_TEXT_WIDTH 8
+#define GOOD_TEXT_WIDTH 28
+#define INDENT 2
 
 struct terminal terminal_of(FILE *out)
 {
     struct terminal terminal = {out, 0, false};
+    const char *no_colour = getenv("NO_COLOR");
     struct winsize size;
 
     if (isatty(fileno(out))) {
         terminal.width =
             ioctl(fileno(out), TIOCGWINSZ, &size) == 0 && size.ws_col ? size.ws_col : 80;
-        terminal.colour = !getenv("NO_COLOR") && g_strcmp0(getenv("TERM"), "dumb") != 0;
+        terminal.colour = !(no_colour && *no_colour) && g_strcmp0(getenv("TERM"), "dumb") != 0;
     }
     return terminal;
-}
-
-void write_styled_line(const struct terminal *terminal, enum style style, const char *text)
-{
-    static const int codes[] = {[STYLE_HEADING] = 1, [STYLE_WARNING] = 33, [STYLE_FAINT] = 2};
-
-    if (terminal->colour)
-        fprintf(terminal->out, "\033[%dm%s\033[0m\n", codes[style], text);
-    else
-        fprintf(terminal->out, "%s\n", text);
 }
 
 static int character_width(const char *at)
@@ -37,13 +29,52 @@ static int character_width(const char *at)
     return g_unichar_iszerowidth(c) ? 0 : 1 + g_unichar_iswide(c);
 }
 
-static int text_width(const char *text)
+int text_width(const char *text)
 {
     int width = 0;
 
     for (; *text; text = g_utf8_next_char(text))
         width += character_width(text);
     return width;
+}
+
+static void write_in_style(const struct terminal *terminal, enum style style, const char *text)
+{
+    static const int codes[] = {[STYLE_HEADING] = 1, [STYLE_WARNING] = 33, [STYLE_FAINT] = 2};
+
+    if (terminal->colour)
+        fprintf(terminal->out, "\033[%dm%s\033[0m\n", codes[style], text);
+    else
+        fprintf(terminal->out, "%s\n", text);
+}
+
+/* The space to break at, after a comma if there is one; or the end of the text. */
+static const char *line_end(const char *text, int width)
+{
+    const char *space = NULL, *clause = NULL, *at = text;
+
+    for (int room = width; *at && (room >= 0 || !space); at = g_utf8_next_char(at)) {
+        if (*at == ' ' && at > text)
+            space = at;
+        if (at == space && strchr(",;:", at[-1]) && room < width / 3)
+            clause = at;
+        room -= character_width(at);
+        if (room >= 0 && !*g_utf8_next_char(at))
+            space = clause = NULL;
+    }
+    return clause ? clause : space ? space : at;
+}
+
+void write_styled_line(const struct terminal *terminal, enum style style, const char *text)
+{
+    for (int indent = 0; *text; indent = INDENT) {
+        const char *end =
+            terminal->width ? line_end(text, terminal->width - indent) : strchr(text, 0);
+        g_autofree char *line = g_strdup_printf("%*s%.*s", indent, "", (int)(end - text), text);
+
+        write_in_style(terminal, style, line);
+        text = end + (*end == ' ');
+    }
 }
 
 char *shorten(const char *text, int width)
@@ -96,23 +127,50 @@ struct column *grid_add_column(GPtrArray *grid, const char *heading, bool is_tex
     return column;
 }
 
-static void fit(GPtrArray *grid, int width)
+/* With no text column wider than `text_limit`. */
+static int grid_width(const GPtrArray *grid, int text_limit)
 {
-    for (;;) {
-        struct column *widest = NULL;
-        int total = -GAP;
+    int total = -COLUMN_GAP;
 
-        for (guint i = 0; i < grid->len; i++) {
-            struct column *column = grid->pdata[i];
+    for (guint i = 0; i < grid->len; i++) {
+        const struct column *column = grid->pdata[i];
 
-            total += column->width + GAP;
-            if (column->is_text && (!widest || column->width > widest->width))
-                widest = column;
-        }
-        if (total <= width || !widest || widest->width <= MIN_TEXT_WIDTH)
-            return;
-        widest->width--;
+        total += COLUMN_GAP + (column->is_text ? MIN(column->width, text_limit) : column->width);
     }
+    return total;
+}
+
+void grid_fit(GPtrArray *grid, int width)
+{
+    int text_limit = MAX(width, MIN_TEXT_WIDTH);
+
+    for (guint i = grid->len; i-- > 0 && grid_width(grid, GOOD_TEXT_WIDTH) > width;)
+        if (((struct column *)grid->pdata[i])->optional)
+            g_ptr_array_remove_index(grid, i);
+    while (text_limit > MIN_TEXT_WIDTH && grid_width(grid, text_limit) > width)
+        text_limit--;
+    for (guint i = 0; i < grid->len; i++) {
+        struct column *column = grid->pdata[i];
+
+        if (column->is_text)
+            column->width = MIN(column->width, text_limit);
+    }
+}
+
+char *grid_line(const GPtrArray *grid, guint row)
+{
+    GString *line = g_string_new(NULL);
+    int spaces = 0;
+
+    for (guint i = 0; i < grid->len; i++) {
+        const struct column *column = grid->pdata[i];
+        g_autofree char *text = shorten(column->cells->pdata[row], column->width);
+        int padding = column->width - text_width(text);
+
+        g_string_append_printf(line, "%*s%s", spaces + (column->is_text ? 0 : padding), "", text);
+        spaces = COLUMN_GAP + (column->is_text ? padding : 0);
+    }
+    return g_strchomp(g_string_free(line, FALSE));
 }
 
 void grid_write(GPtrArray *grid, const struct terminal *terminal)
@@ -120,23 +178,14 @@ void grid_write(GPtrArray *grid, const struct terminal *terminal)
     guint rows = ((struct column *)grid->pdata[0])->cells->len;
 
     if (terminal->width)
-        fit(grid, terminal->width);
+        grid_fit(grid, terminal->width);
     for (guint row = 0; row < rows; row++) {
-        g_autoptr(GString) line = g_string_new(NULL);
+        g_autofree char *line = grid_line(grid, row);
 
-        for (guint i = 0; i < grid->len; i++) {
-            const struct column *column = grid->pdata[i];
-            g_autofree char *text = shorten(column->cells->pdata[row], column->width);
-            int padding = column->width - text_width(text);
-
-            g_string_append_printf(line, "%*s%s%*s", column->is_text ? 0 : padding, "", text,
-                                   GAP + (column->is_text ? padding : 0), "");
-        }
-        g_strchomp(line->str);
         if (row == 0)
-            write_styled_line(terminal, STYLE_HEADING, line->str);
+            write_in_style(terminal, STYLE_HEADING, line);
         else
-            fprintf(terminal->out, "%s\n", line->str);
+            fprintf(terminal->out, "%s\n", line);
     }
 }
 

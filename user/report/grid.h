@@ -6,6 +6,8 @@
 #include <stdint.h>
 #include <stdio.h>
 
+#define COLUMN_GAP 2
+
 struct terminal {
     FILE *out;
     int width; /* 0 if it is no terminal */
@@ -20,10 +22,12 @@ enum style {
     STYLE_FAINT,
 };
 
+/* On a terminal, a long line is broken between words. */
 void write_styled_line(const struct terminal *terminal, enum style style, const char *text);
 
 struct column {
-    bool is_text; /* left-aligned, and shortened if the terminal is narrow */
+    bool is_text;  /* left-aligned, and shortened if the terminal is narrow */
+    bool optional; /* left out, the last one first, if the terminal is narrow */
     int width;
     GPtrArray *cells; /* the heading, then a string for each row */
 };
@@ -35,6 +39,12 @@ struct column *grid_add_column(GPtrArray *grid, const char *heading, bool is_tex
 void column_add(struct column *column, char *text);
 void grid_write(GPtrArray *grid, const struct terminal *terminal);
 
+/* Leaves out and narrows columns until they fit, as far as that goes. */
+void grid_fit(GPtrArray *grid, int width);
+/* Row 0 is the heading. */
+char *grid_line(const GPtrArray *grid, guint row);
+
+int text_width(const char *text);
 /* At most `width` columns of `text`, with an ellipsis for its middle. */
 char *shorten(const char *text, int width);
 char *format_count(int64_t count);

@@ -1,34 +1,21 @@
-/* The saved profile; docs/json.md describes it. Written one element at a time, a line each. */
-#include <jansson.h>
+/* The saved profile; docs/formats.md describes it. Written one element at a time, a line each. */
+#include "report/json.h"
 
+#include "error.h"
 #include "profile/calls.h"
+#include "report/numbering.h"
 #include "report/report.h"
-
-#define FORMAT_VERSION 1
-
-/* Things that others refer to by their position in a list. */
-struct list {
-    GPtrArray *items;
-    GHashTable *positions;
-};
 
 struct writer {
     const struct view *view;
-    struct list processes, functions, frames, stacks;
+    struct numbering processes, functions, frames, stacks;
 };
 
 typedef json_t *encoder(struct writer *writer, const void *item);
 
-static json_t *position_in(struct list *list, const void *item)
+static json_t *position_in(struct numbering *list, const void *item)
 {
-    guint position = GPOINTER_TO_UINT(g_hash_table_lookup(list->positions, item));
-
-    if (!position) {
-        g_ptr_array_add(list->items, (void *)item);
-        position = list->items->len;
-        g_hash_table_insert(list->positions, (void *)item, GUINT_TO_POINTER(position));
-    }
-    return json_integer(position - 1);
+    return json_integer(number_of(list, item));
 }
 
 static void set_text(json_t *object, const char *key, const char *text)
@@ -90,21 +77,25 @@ static void set_key(json_t *row, const struct group_key *key, enum key which)
     }
 }
 
-static json_t *encode_row(struct writer *writer, const void *item)
+json_t *json_of_row(const struct view *view, const struct group *group)
 {
-    const struct group *group = item;
     const struct group_key *key = &group->key;
     json_t *row = json_object();
 
-    for (int i = 0; i < writer->view->key_count; i++)
-        set_key(row, key, writer->view->keys[i]);
-    if (key->function && view_has(writer->view, KEY_LINE)) {
+    for (int i = 0; i < view->key_count; i++)
+        set_key(row, key, view->keys[i]);
+    if (key->function && view_has(view, KEY_LINE)) {
         set_text(row, "file", key->file);
         set_number(row, "line", key->line);
     } else if (key->function) {
         set_place(row, key->function->file, key->function->line);
     }
     return with_counters(row, &group->counters);
+}
+
+static json_t *encode_row(struct writer *writer, const void *item)
+{
+    return json_of_row(writer->view, item);
 }
 
 static json_t *encode_percentiles(const struct calls *calls, enum counter counter)
@@ -235,6 +226,8 @@ static json_t *encode_function(struct writer *writer G_GNUC_UNUSED, const void *
     set_text(object, "name", function->name);
     set_place(object, function->file, function->line);
     set_text(object, "symbol", function->symbol);
+    set_text(object, "path", function->path);
+    set_text(object, "build_id", function->build_id);
     set_flag(object, "qualified", function->qualified);
     set_flag(object, "unnamed", function->unnamed);
     set_flag(object, "wrapper", function->wrapper);
@@ -261,9 +254,10 @@ static json_t *encode_quality(const struct profile *profile)
     for (guint i = 0; i < profile->quality.warnings->len; i++)
         json_array_append_new(warnings, json_string(profile->quality.warnings->pdata[i]));
 
-    json_t *object = json_pack("{sI sI sb so}", "lost", (json_int_t)profile->quality.lost,
-                               "truncated_stacks", (json_int_t)profile_truncated(profile),
-                               "estimated", profile->quality.estimated, "warnings", warnings);
+    json_t *object =
+        json_pack("{sI sI sb so}", "lost", (json_int_t)profile->quality.lost, "truncated_stacks",
+                  (json_int_t)profile_truncated(profile), "estimated",
+                  profile->quality.estimated || profile->quality.method, "warnings", warnings);
 
     set_text(object, "method", profile->quality.method);
     if (profile->quality.has_interval)
@@ -273,8 +267,9 @@ static json_t *encode_quality(const struct profile *profile)
 
 static json_t *encode_run(const struct profile *profile)
 {
-    return json_pack("{sI sI sI sb sb}", "duration_ns", (json_int_t)profile->duration_ns,
-                     "probe_hits", (json_int_t)profile->probe_hits, "probe_cost_ns",
+    return json_pack("{sI sI sI sI sb sb}", "start_ms", (json_int_t)profile->start_ms,
+                     "duration_ns", (json_int_t)profile->duration_ns, "probe_hits",
+                     (json_int_t)profile->probe_hits, "probe_cost_ns",
                      (json_int_t)profile->probe_cost_ns, "threads", profile->has_threads, "sizes",
                      profile->has_sizes);
 }
@@ -285,10 +280,26 @@ static json_t *encode_view(const struct view *view)
 
     for (int i = 0; i < view->key_count; i++)
         json_array_append_new(keys, json_string(key_name(view->keys[i])));
-    for (guint i = 0; view->skip && i < view->skip->len; i++)
-        json_array_append_new(skip, json_string(view->skip->pdata[i]));
+    for (guint i = 0; view->skip && i < view->skip->len; i++) {
+        g_autofree char *glob = printable(view->skip->pdata[i]);
+
+        json_array_append_new(skip, json_string(glob));
+    }
     return json_pack("{so ss sb so}", "by", keys, "metric", counter_name(view->metric),
                      "cumulative", view->cumulative, "skip", skip);
+}
+
+json_t *json_of_timeline(const GArray *timeline)
+{
+    json_t *moments = json_array();
+
+    for (guint i = 0; i < timeline->len; i++) {
+        const struct moment *moment = &g_array_index(timeline, struct moment, i);
+
+        json_array_append_new(moments, json_pack("[II]", (json_int_t)moment->time_ns,
+                                                 (json_int_t)moment->live_bytes));
+    }
+    return moments;
 }
 
 static void write_value(FILE *out, json_t *value)
@@ -324,14 +335,15 @@ static void write_list(FILE *out, struct writer *writer, const char *name, const
 static void write_json(FILE *out, const struct profile *profile, const struct view *view)
 {
     struct writer writer = {.view = view};
-    struct list *lists[] = {&writer.processes, &writer.functions, &writer.frames, &writer.stacks};
+    struct numbering *lists[] = {&writer.processes, &writer.functions, &writer.frames,
+                                 &writer.stacks};
     g_autoptr(GPtrArray) groups = profile_group(profile, view);
     struct counters totals = profile_totals(profile);
 
     for (size_t i = 0; i < G_N_ELEMENTS(lists); i++)
-        *lists[i] = (struct list){g_ptr_array_new(), g_hash_table_new(NULL, NULL)};
+        numbering_init(lists[i]);
 
-    fprintf(out, "{\"version\": %d", FORMAT_VERSION);
+    fprintf(out, "{\"version\": %d", SAVED_FORMAT_VERSION);
     write_member(out, "totals", with_counters(json_object(), &totals));
     write_member(out, "quality", encode_quality(profile));
     write_member(out, "run", encode_run(profile));
@@ -339,6 +351,7 @@ static void write_json(FILE *out, const struct profile *profile, const struct vi
     write_list(out, &writer, "rows", groups, encode_row);
     write_list(out, &writer, "calls", profile->calls, encode_calls);
     write_list(out, &writer, "gc", profile->gc, encode_gc);
+    write_member(out, "timeline", json_of_timeline(profile->timeline));
     /* Each of these lists is filled by the one before it. */
     write_list(out, &writer, "processes", profile->processes, encode_process);
     write_list(out, &writer, "samples", profile->samples, encode_sample);
@@ -347,10 +360,8 @@ static void write_json(FILE *out, const struct profile *profile, const struct vi
     write_list(out, &writer, "functions", writer.functions.items, encode_function);
     fputs("}\n", out);
 
-    for (size_t i = 0; i < G_N_ELEMENTS(lists); i++) {
-        g_ptr_array_unref(lists[i]->items);
-        g_hash_table_unref(lists[i]->positions);
-    }
+    for (size_t i = 0; i < G_N_ELEMENTS(lists); i++)
+        numbering_release(lists[i]);
 }
 
-const struct format json_format = {"json", ".json", write_json};
+const struct format json_format = {.name = "json", .ending = ".json", .write = write_json};

@@ -12,8 +12,11 @@ const struct format *format_named(const char *name)
 
 const struct format *format_of_path(const char *path)
 {
-    for (size_t i = 0; i < G_N_ELEMENTS(formats); i++)
-        if (g_str_has_suffix(path, formats[i]->ending))
+    for (size_t i = 0; i < G_N_ELEMENTS(formats); i++) {
+        g_autofree char *compressed = g_strconcat(formats[i]->ending, ".gz", NULL);
+
+        if (g_str_has_suffix(path, formats[i]->ending) || g_str_has_suffix(path, compressed))
             return formats[i];
+    }
     return NULL;
 }

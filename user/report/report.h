@@ -8,10 +8,15 @@
 struct format {
     const char *name;
     const char *ending;
+    bool is_gzip;
     void (*write)(FILE *out, const struct profile *profile, const struct view *view);
+    /* NULL if it cannot show a comparison. */
+    void (*write_diff)(FILE *out, const struct profile *old, const struct profile *new,
+                       const struct view *view);
 };
 
 extern const struct format table_format, folded_format, json_format;
 
 const struct format *format_named(const char *name);
+/* By its ending, which a further .gz may follow. */
 const struct format *format_of_path(const char *path);

@@ -1,79 +1,12 @@
 /* The report for people. */
-#include <inttypes.h>
+#include "report/table.h"
 
 #include "report/calls_table.h"
-#include "report/grid.h"
+#include "report/labels.h"
 #include "report/report.h"
+#include "report/summary.h"
 
 #define WIDE_TERMINAL 110
-
-static char *format_counter(const struct counters *counters, enum counter counter)
-{
-    if (!(counters->measured & HAS(counter)))
-        return g_strdup("-");
-    return (counter_is_bytes(counter) ? format_bytes : format_count)(counters->value[counter]);
-}
-
-static char *with_place(const char *name, const char *file, int64_t line)
-{
-    g_autofree char *base = g_path_get_basename(file);
-
-    return g_strdup_printf("%s (%s:%" PRId64 ")", name, base, line);
-}
-
-/* `namesakes` holds the region names that more than one function in the table has. */
-static char *format_region(const struct function *function, GHashTable *namesakes)
-{
-    if (!g_hash_table_contains(namesakes, function->region))
-        return g_strdup(function->region);
-    if (function->file)
-        return with_place(function->region, function->file, function->line);
-    return g_strdup_printf("%s (%s)", function->region, function->symbol ? function->symbol : "?");
-}
-
-static char *format_key(const struct group_key *key, enum key which, GHashTable *namesakes)
-{
-    g_autofree char *size = format_bytes((int64_t)key->size);
-
-    if (key->special)
-        return g_strdup(key->special);
-    switch (which) {
-    case KEY_REGION:
-        return format_region(key->function, namesakes);
-    case KEY_LINE:
-        return key->file ? with_place(key->function->region, key->file, key->line)
-                         : g_strdup(key->function->region);
-    case KEY_TYPE:
-        return g_strdup(key->type ? key->type : NATIVE_TYPE);
-    case KEY_MODULE:
-        return g_strdup(key->module);
-    case KEY_THREAD:
-        return g_strdup_printf("%s (%" PRId64 ")", key->thread, key->tid);
-    case KEY_PROCESS:
-        return g_strdup_printf("%s (%d)", key->process->comm, key->process->pid);
-    case KEY_CONTAINER:
-        return g_strdup(key->container);
-    default:
-        return g_strconcat("<= ", size, NULL);
-    }
-}
-
-static GHashTable *find_namesakes(struct group *const *groups, guint count)
-{
-    g_autoptr(GHashTable) first = g_hash_table_new(NULL, NULL);
-    GHashTable *namesakes = g_hash_table_new(NULL, NULL);
-
-    for (guint i = 0; i < count; i++) {
-        const struct function *function = groups[i]->key.function;
-        const void *other = function ? g_hash_table_lookup(first, function->region) : NULL;
-
-        if (other && other != function)
-            g_hash_table_add(namesakes, (char *)function->region);
-        else if (function)
-            g_hash_table_insert(first, (char *)function->region, (void *)function);
-    }
-    return namesakes;
-}
 
 static bool is_shown(enum counter counter, const struct counters *totals, int width)
 {
@@ -87,13 +20,24 @@ static bool is_shown(enum counter counter, const struct counters *totals, int wi
     return !is_detail || width == 0 || width >= WIDE_TERMINAL;
 }
 
-static void add_counter(GPtrArray *grid, struct group *const *groups, guint count,
-                        enum counter counter)
+static struct column *add_counter(GPtrArray *grid, struct group *const *groups, guint count,
+                                  enum counter counter, bool estimated)
 {
     struct column *column = grid_add_column(grid, counter_name(counter), false);
 
     for (guint i = 0; i < count; i++)
-        column_add(column, format_counter(&groups[i]->counters, counter));
+        column_add(column, counter_label(&groups[i]->counters, counter, estimated));
+    return column;
+}
+
+void write_more_rows(const struct terminal *terminal, guint count)
+{
+    g_autofree char *more =
+        g_strdup_printf("(%u more row%s; -n 0 shows all)", count, count == 1 ? "" : "s");
+
+    if (count)
+        write_styled_line(terminal, STYLE_FAINT, more);
+    fputc('\n', terminal->out);
 }
 
 static void write_rows(const struct terminal *terminal, const struct profile *profile,
@@ -105,8 +49,9 @@ static void write_rows(const struct terminal *terminal, const struct profile *pr
     g_autoptr(GHashTable) namesakes = find_namesakes(groups, count);
     g_autoptr(GPtrArray) grid = grid_new();
     double total = (double)totals->value[view->metric];
+    bool estimated = profile->quality.method;
 
-    add_counter(grid, groups, count, view->metric);
+    add_counter(grid, groups, count, view->metric, estimated);
     if (view->metric != BALANCE) {
         struct column *shares = grid_add_column(grid, "share", false);
 
@@ -119,20 +64,15 @@ static void write_rows(const struct terminal *terminal, const struct profile *pr
     }
     for (enum counter counter = 0; counter < COUNTER_COUNT; counter++)
         if (counter != view->metric && is_shown(counter, totals, terminal->width))
-            add_counter(grid, groups, count, counter);
+            add_counter(grid, groups, count, counter, estimated)->optional = true;
     for (int k = 0; k < view->key_count; k++) {
         struct column *column = grid_add_column(grid, key_name(view->keys[k]), true);
 
         for (guint i = 0; i < count; i++)
-            column_add(column, format_key(&groups[i]->key, view->keys[k], namesakes));
+            column_add(column, key_label(&groups[i]->key, view->keys[k], namesakes));
     }
     grid_write(grid, terminal);
-    if (count < all->len) {
-        g_autofree char *more = g_strdup_printf("(%u more rows; -n 0 shows all)", all->len - count);
-
-        write_styled_line(terminal, STYLE_FAINT, more);
-    }
-    fputc('\n', terminal->out);
+    write_more_rows(terminal, all->len - count);
 }
 
 static void add_figure(struct column *column, int64_t value, char *(*format)(int64_t))
@@ -167,65 +107,42 @@ static void write_gc(const struct terminal *terminal, const GPtrArray *figures)
     fputc('\n', terminal->out);
 }
 
-static void write_totals(const struct terminal *terminal, const struct profile *profile,
-                         const struct counters *totals)
+static void write_details(const struct terminal *terminal, const struct profile *profile)
 {
-    static const char *const labels[COUNTER_COUNT] = {[BYTES] = "allocated",
-                                                      [LIVE_BYTES] = "live",
-                                                      [LIVE] = "blocks live",
-                                                      [PEAK_BYTES] = "at peak"};
-    g_autofree char *duration = format_time(profile->duration_ns);
-    g_autoptr(GString) line = g_string_new(NULL);
-    char separator = ':';
-
-    g_string_printf(line, "Total in %s", duration);
-    for (enum counter counter = 0; counter < COUNTER_COUNT; counter++) {
-        g_autofree char *value = format_counter(totals, counter);
-
-        if (totals->measured & HAS(counter)) {
-            g_string_append_printf(line, "%c %s %s", separator, value,
-                                   labels[counter] ? labels[counter] : counter_name(counter));
-            separator = ',';
-        }
-    }
-    write_styled_line(terminal, STYLE_HEADING, line->str);
+    for (guint i = 0; i < profile->calls->len; i++)
+        write_calls(terminal, profile->calls->pdata[i]);
+    if (profile->gc->len)
+        write_gc(terminal, profile->gc);
 }
 
-static void write_footer(const struct terminal *terminal, const struct profile *profile,
-                         const struct counters *totals)
+char *details_text(const struct profile *profile, int width)
 {
-    int64_t truncated = profile_truncated(profile);
-    g_autofree char *lost = format_count(profile->quality.lost), *cut = format_count(truncated);
-    g_autofree char *hits = format_count(profile->probe_hits);
-    g_autofree char *cost = format_time(profile->probe_cost_ns);
-    g_autofree char *losses = g_strdup_printf("%s events lost, %s with a cut stack", lost, cut);
-    g_autofree char *price = g_strdup_printf(
-        "%s probe hits cost the target about %s of CPU (%.1f%% of a core)", hits, cost,
-        100.0 * (double)profile->probe_cost_ns / (double)MAX(profile->duration_ns, 1));
+    char *text = NULL;
+    size_t size;
+    struct terminal terminal = {open_memstream(&text, &size), width, false};
 
-    write_totals(terminal, profile, totals);
-    write_styled_line(terminal, profile->quality.lost || truncated ? STYLE_WARNING : STYLE_FAINT,
-                      losses);
-    write_styled_line(terminal, STYLE_FAINT, price);
-    for (guint i = 0; i < profile->quality.warnings->len; i++) {
-        g_autofree char *line = g_strconcat("Warning: ", profile->quality.warnings->pdata[i], NULL);
-
-        write_styled_line(terminal, STYLE_WARNING, line);
-    }
+    if (!terminal.out)
+        return g_strdup("");
+    write_details(&terminal, profile);
+    fclose(terminal.out);
+    return g_strchomp(text);
 }
 
 static void write_table(FILE *out, const struct profile *profile, const struct view *view)
 {
     struct terminal terminal = terminal_of(out);
     struct counters totals = profile_totals(profile);
+    g_autoptr(GArray) notes = profile_summary(profile);
 
     if (totals.measured)
         write_rows(&terminal, profile, view, &totals);
-    for (guint i = 0; i < profile->calls->len; i++)
-        write_calls(&terminal, profile->calls->pdata[i]);
-    if (profile->gc->len)
-        write_gc(&terminal, profile->gc);
-    write_footer(&terminal, profile, &totals);
+    write_details(&terminal, profile);
+    for (guint i = 0; i < notes->len; i++) {
+        const struct note *note = &g_array_index(notes, struct note, i);
+
+        write_styled_line(&terminal, note->style, note->text);
+    }
 }
 
-const struct format table_format = {"table", ".txt", write_table};
+const struct format table_format = {
+    .name = "table", .ending = ".txt", .write = write_table, .write_diff = write_diff_table};

@@ -1,0 +1,106 @@
+/* allocprof report and allocprof diff: the commands that read saved profiles. */
+#include "report/saved/saved.h"
+#include "cli/commands.h"
+#include "cli/output.h"
+
+#define MAX_FILES 2
+
+/* What the command line leaves open is as it was in the run. */
+static void complete_view(struct options *options, const struct view *run)
+{
+    struct view *view = &options->view;
+
+    if (view->key_count == 0) {
+        for (int i = 0; i < run->key_count; i++)
+            view_add(view, run->keys[i]);
+        view->cumulative |= run->cumulative;
+    }
+    if (!options->has_metric)
+        view->metric = run->metric;
+    if (view->skip->len == 0)
+        g_ptr_array_extend(view->skip, run->skip, NULL, NULL);
+}
+
+static bool check_recorded(const struct view *view, const struct saved *saved, bool needs_metric,
+                           GError **error)
+{
+    const struct profile *profile = saved->profile;
+    const char *key = view_has(view, KEY_THREAD) && !profile->has_threads ? "thread"
+                      : view_has(view, KEY_SIZE) && !profile->has_sizes   ? "size"
+                                                                          : NULL;
+
+    if (key)
+        return fail_usage(error, "%s was not recorded in %s; profile again with --by %s", key,
+                          saved->name, key);
+    return !needs_metric || profile_totals(profile).measured & HAS(view->metric) ||
+           fail_usage(error, "%s was not measured in %s; choose another counter with -m",
+                      counter_name(view->metric), saved->name);
+}
+
+static bool check_comparable(const struct options *options, GError **error)
+{
+    for (guint i = 0; i < options->outputs->len; i++) {
+        const struct format *format = g_array_index(options->outputs, struct output, i).format;
+
+        if (!format->write_diff)
+            return fail_usage(error, "diff cannot write %s; choose table or folded", format->name);
+    }
+    return options->limits->len == 0 ||
+           fail_usage(error, "--limit checks one profile; use it with report");
+}
+
+static bool show(struct options *options, struct saved *files, guint count, GError **error)
+{
+    const struct saved *last = &files[count - 1];
+    bool is_diff = count > 1;
+
+    for (guint i = 0; i < count; i++)
+        if (!saved_load(&files[i], options->files->pdata[i], error))
+            return false;
+    complete_view(options, &last->view);
+    for (guint i = 0; i < count; i++)
+        if (!check_recorded(&options->view, &files[i], options->has_metric || is_diff, error))
+            return false;
+    if (!options_settle_outputs(options, error) || (is_diff && !check_comparable(options, error)) ||
+        !outputs_check(options, error))
+        return false;
+
+    struct subject subject = {last->profile, is_diff ? files[0].profile : NULL, &options->view};
+
+    for (guint i = 0; i < options->outputs->len; i++)
+        if (!output_write(&g_array_index(options->outputs, struct output, i), &subject, error))
+            return false;
+    for (guint i = 0; i < count; i++)
+        say_warnings(options, files[i].profile, 0);
+    return true;
+}
+
+static int run_on_files(int argc, char **argv, guint count, const char *synopsis, GError **error)
+{
+    struct options options;
+    struct saved files[MAX_FILES] = {0};
+    int status = STATUS_USAGE;
+
+    if (options_parse_saved(&options, argc, argv, error)) {
+        if (answer_inquiry(&options))
+            status = STATUS_OK;
+        else if (options.files->len != count)
+            fail_usage(error, "%s; see --help", synopsis);
+        else if (show(&options, files, count, error))
+            status = limits_check(options.limits, files[0].profile);
+    }
+    for (guint i = 0; i < count; i++)
+        saved_release(&files[i]);
+    options_release(&options);
+    return status;
+}
+
+int run_report(int argc, char **argv, GError **error)
+{
+    return run_on_files(argc, argv, 1, "report takes one FILE, a saved JSON profile", error);
+}
+
+int run_diff(int argc, char **argv, GError **error)
+{
+    return run_on_files(argc, argv, 2, "diff takes two saved JSON profiles, OLD and NEW", error);
+}

@@ -1,0 +1,11 @@
+/* The parts of the saved profile that other formats share. */
+#pragma once
+
+#include <jansson.h>
+
+#include "profile/group.h"
+
+#define SAVED_FORMAT_VERSION 1
+
+json_t *json_of_row(const struct view *view, const struct group *group);
+json_t *json_of_timeline(const GArray *timeline);

@@ -1,0 +1,103 @@
+#include "report/labels.h"
+
+#include <inttypes.h>
+
+#include "report/grid.h"
+
+static const char *thread_name(const struct group_key *key)
+{
+    return key->thread ? key->thread : "[unknown]";
+}
+
+static char *with_place(const char *name, const char *file, int64_t line)
+{
+    g_autofree char *base = g_path_get_basename(file);
+
+    return g_strdup_printf("%s (%s:%" PRId64 ")", name, base, line);
+}
+
+static char *format_region(const struct function *function, GHashTable *namesakes)
+{
+    if (!namesakes || !g_hash_table_contains(namesakes, function->region))
+        return g_strdup(function->region);
+    if (function->file)
+        return with_place(function->region, function->file, function->line);
+    return g_strdup_printf("%s (%s)", function->region, function->symbol ? function->symbol : "?");
+}
+
+char *key_label(const struct group_key *key, enum key which, GHashTable *namesakes)
+{
+    g_autofree char *size = format_bytes((int64_t)key->size);
+
+    if (key->special)
+        return g_strdup(key->special);
+    switch (which) {
+    case KEY_REGION:
+        return format_region(key->function, namesakes);
+    case KEY_LINE:
+        return key->file ? with_place(key->function->region, key->file, key->line)
+                         : g_strdup(key->function->region);
+    case KEY_TYPE:
+        return g_strdup(key->type ? key->type : NATIVE_TYPE);
+    case KEY_MODULE:
+        return g_strdup(key->module);
+    case KEY_THREAD:
+        return g_strdup_printf("%s (%" PRId64 ")", thread_name(key), key->tid);
+    case KEY_PROCESS:
+        return g_strdup_printf("%s (%d)", key->process->comm, key->process->pid);
+    case KEY_CONTAINER:
+        return g_strdup(key->container);
+    default:
+        return g_strconcat("<= ", size, NULL);
+    }
+}
+
+GHashTable *find_namesakes(struct group *const *groups, guint count)
+{
+    g_autoptr(GHashTable) first = g_hash_table_new(NULL, NULL);
+    GHashTable *namesakes = g_hash_table_new(NULL, NULL);
+
+    for (guint i = 0; i < count; i++) {
+        const struct function *function = groups[i]->key.function;
+        const void *other = function ? g_hash_table_lookup(first, function->region) : NULL;
+
+        if (other && other != function)
+            g_hash_table_add(namesakes, (char *)function->region);
+        else if (function)
+            g_hash_table_insert(first, (char *)function->region, (void *)function);
+    }
+    return namesakes;
+}
+
+char *lasting_key_label(const struct group_key *key, enum key which)
+{
+    if (!key->special && which == KEY_PROCESS)
+        return g_strdup(key->process->comm);
+    if (!key->special && which == KEY_THREAD)
+        return g_strdup(thread_name(key));
+    return key_label(key, which, NULL);
+}
+
+const char *frame_label(const struct function *function)
+{
+    return function->qualified ? function->region : function->name;
+}
+
+const char *root_label(const struct sample *sample)
+{
+    return sample->process && *sample->process->comm ? sample->process->comm : "[all]";
+}
+
+char *amount_label(enum counter counter, int64_t value, bool estimated)
+{
+    g_autofree char *amount = (counter_is_bytes(counter) ? format_bytes : format_count)(value);
+
+    return g_strconcat(estimated ? "~" : "", amount, NULL);
+}
+
+char *counter_label(const struct counters *counters, enum counter counter, bool estimated)
+{
+    return counters->measured & HAS(counter)
+               ? amount_label(counter, counters->value[counter], estimated)
+               : g_strdup("-");
+}

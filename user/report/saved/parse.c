@@ -1,0 +1,357 @@
+/* The inverse of report/json.c. Keys that it does not know are passed over. */
+#include "error.h"
+#include "profile/calls.h"
+#include "report/json.h"
+#include "report/saved/reader.h"
+
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+#define LAST_START_MS (INT64_MAX / 2000000)
+
+static void decode_version(struct reader *reader, json_t *value)
+{
+    double version = json_number_value(value);
+
+    if (version > SAVED_FORMAT_VERSION)
+        fail(&reader->error,
+             "%s has format version %g, newer than the %d that this allocprof reads; upgrade it",
+             reader->saved->name, version, SAVED_FORMAT_VERSION);
+    else if (version != SAVED_FORMAT_VERSION)
+        fail(&reader->error, "%s is not an allocprof profile: its \"version\" is not %d",
+             reader->saved->name, SAVED_FORMAT_VERSION);
+}
+
+static struct counters get_counters(struct reader *reader, const json_t *object)
+{
+    struct counters counters = {0};
+
+    for (enum counter counter = 0; counter < COUNTER_COUNT; counter++) {
+        counters.measured |= member(object, counter_name(counter)) ? HAS(counter) : 0;
+        counters.value[counter] = get_number(reader, object, counter_name(counter), 0);
+    }
+    return counters;
+}
+
+static void decode_totals(struct reader *reader, json_t *object)
+{
+    struct counters totals = get_counters(reader, object);
+
+    reader->profile->measured = totals.measured;
+    reader->profile->peak_bytes = totals.value[PEAK_BYTES];
+}
+
+static void decode_quality(struct reader *reader, json_t *object)
+{
+    struct quality *quality = &reader->profile->quality;
+    json_t *warnings = get_list(reader, object, "warnings");
+
+    quality->lost = get_number(reader, object, "lost", 0);
+    quality->estimated = get_flag(reader, object, "estimated");
+    quality->method = get_text(reader, object, "method");
+    for (size_t i = 0; i < json_array_size(warnings); i++)
+        g_ptr_array_add(quality->warnings,
+                        (char *)as_text(reader, json_array_get(warnings, i), "warnings"));
+    for (enum counter counter = 0; counter < COUNTER_COUNT; counter++) {
+        const json_t *interval = member(member(object, "intervals"), counter_name(counter));
+        int64_t pair[2];
+
+        if (!interval)
+            continue;
+        as_pair(reader, interval, "intervals", pair);
+        quality->has_interval |= HAS(counter);
+        quality->interval[counter] = (struct interval){pair[0], pair[1]};
+    }
+}
+
+static void decode_run(struct reader *reader, json_t *object)
+{
+    struct profile *profile = reader->profile;
+    const json_t *start = member(object, "start_ms");
+
+    profile->start_ms = start ? as_number(reader, start, "start_ms", 0, LAST_START_MS) : 0;
+    profile->duration_ns = get_number(reader, object, "duration_ns", 0);
+    profile->probe_hits = get_number(reader, object, "probe_hits", 0);
+    profile->probe_cost_ns = get_number(reader, object, "probe_cost_ns", 0);
+    profile->has_threads = get_flag(reader, object, "threads");
+    profile->has_sizes = get_flag(reader, object, "sizes");
+}
+
+/* A key or a metric that a later release added gives way to the default. */
+static void decode_view(struct reader *reader, json_t *object)
+{
+    struct view *view = &reader->saved->view;
+    json_t *keys = get_list(reader, object, "by"), *skip = get_list(reader, object, "skip");
+    const char *metric = get_text(reader, object, "metric");
+    enum key key;
+
+    for (size_t i = 0; i < json_array_size(keys); i++)
+        if (key_parse(as_text(reader, json_array_get(keys, i), "by"), &key))
+            view_add(view, key);
+    for (size_t i = 0; i < json_array_size(skip); i++)
+        g_ptr_array_add(view->skip, (char *)as_text(reader, json_array_get(skip, i), "skip"));
+    if (!metric || !counter_parse(metric, &view->metric))
+        view->metric = BYTES;
+    view->cumulative = get_flag(reader, object, "cumulative");
+}
+
+static void decode_histogram(struct reader *reader, const json_t *buckets, int64_t samples,
+                             GArray *histogram)
+{
+    int64_t previous = INT64_MIN, pair[2];
+    size_t i = 0;
+
+    for (; i < json_array_size(buckets); i++) {
+        as_pair(reader, json_array_get(buckets, i), "histograms", pair);
+        if (pair[0] < previous || pair[1] < 0 || pair[1] > samples)
+            break;
+        g_array_append_vals(histogram, &(struct bucket){pair[0], pair[1]}, 1);
+        previous = pair[0];
+        samples -= pair[1];
+    }
+    if (samples || i < json_array_size(buckets))
+        damaged(reader, "a histogram is out of order, or does not add up to \"samples\"");
+}
+
+static void decode_calls(struct reader *reader, json_t *object)
+{
+    struct calls *calls =
+        profile_add_calls(reader->profile, as_text(reader, member(object, "region"), "region"),
+                          get_flag(reader, object, "marked"));
+
+    calls->samples = as_number(reader, member(object, "samples"), "samples", 0, INT64_MAX);
+    calls->unmatched_ends = get_number(reader, object, "unmatched_ends", 0);
+    calls->left_open = get_number(reader, object, "left_open", 0);
+    for (enum counter counter = 0; counter < COUNTER_COUNT; counter++) {
+        json_t *buckets = get_list(reader, member(object, "histograms"), counter_name(counter));
+
+        if (!buckets)
+            continue;
+        calls->measured |= HAS(counter);
+        decode_histogram(reader, buckets, calls->samples, calls->histogram[counter]);
+    }
+}
+
+static void decode_gc(struct reader *reader, json_t *object)
+{
+    int pid = (int)as_number(reader, member(object, "pid"), "pid", INT_MIN, INT_MAX);
+    struct gc_figures *gc = profile_add_gc(reader->profile, pid, 0, 0);
+    json_t *sizes = get_list(reader, object, "heap_bytes");
+
+    gc->interpreter = get_number(reader, object, "interpreter", 0);
+    gc->generation = get_int(reader, object, "generation");
+    gc->collections = get_number(reader, object, "collections", NOT_MEASURED);
+    gc->collected = get_number(reader, object, "collected", NOT_MEASURED);
+    gc->uncollectable = get_number(reader, object, "uncollectable", NOT_MEASURED);
+    gc->pause_ns = get_number(reader, object, "pause_ns", NOT_MEASURED);
+    for (size_t i = 0; i < json_array_size(sizes); i++) {
+        int64_t size =
+            as_number(reader, json_array_get(sizes, i), "heap_bytes", INT64_MIN, INT64_MAX);
+
+        g_array_append_val(gc->heap_bytes, size);
+    }
+}
+
+static void decode_moment(struct reader *reader, json_t *value)
+{
+    int64_t pair[2];
+
+    as_pair(reader, value, "timeline", pair);
+    g_array_append_vals(reader->profile->timeline, &(struct moment){pair[0], pair[1]}, 1);
+}
+
+static void decode_process(struct reader *reader, json_t *object)
+{
+    struct profile_process *process = profile_add_process(reader->profile, 0, 0);
+
+    process->pid = get_int(reader, object, "pid");
+    process->image = (uint32_t)get_number(reader, object, "image", 0);
+    process->comm = as_text(reader, member(object, "comm"), "comm");
+    process->container = as_text(reader, member(object, "container"), "container");
+    process->not_covered = get_text(reader, object, "not_covered");
+    process->late = get_flag(reader, object, "late");
+}
+
+static void decode_function(struct reader *reader, json_t *object)
+{
+    struct function function = {
+        .name = as_text(reader, member(object, "name"), "name"),
+        .module = get_text(reader, object, "module"),
+        .file = get_text(reader, object, "file"),
+        .line = get_int(reader, object, "line"),
+        .symbol = get_text(reader, object, "symbol"),
+        .path = get_text(reader, object, "path"),
+        .build_id = get_text(reader, object, "build_id"),
+        .qualified = get_flag(reader, object, "qualified"),
+        .unnamed = get_flag(reader, object, "unnamed"),
+        .wrapper = get_flag(reader, object, "wrapper"),
+        .interpreted = get_flag(reader, object, "interpreted"),
+    };
+
+    g_ptr_array_add(reader->functions, (void *)profile_function(reader->profile, function));
+}
+
+static void decode_frame(struct reader *reader, json_t *object)
+{
+    const struct function *function =
+        as_reference(reader, member(object, "function"), "function", reader->functions);
+    const char *file = get_text(reader, object, "file");
+    int line = get_int(reader, object, "line");
+
+    g_ptr_array_add(reader->frames, (void *)profile_frame(reader->profile, function, file, line));
+}
+
+static void decode_stack(struct reader *reader, json_t *object)
+{
+    json_t *positions = get_list(reader, object, "frames");
+    g_autoptr(GPtrArray) frames = g_ptr_array_sized_new(json_array_size(positions));
+    bool truncated = get_flag(reader, object, "truncated");
+
+    for (size_t i = 0; i < json_array_size(positions); i++)
+        g_ptr_array_add(
+            frames, as_reference(reader, json_array_get(positions, i), "frames", reader->frames));
+    if (frames->len == 0)
+        damaged(reader, "a stack has no frames");
+    g_ptr_array_add(reader->stacks, profile_stack(reader->profile, frames, truncated));
+}
+
+static void check_sums(struct reader *reader, const struct counters *counters)
+{
+    for (enum counter counter = 0; counter < COUNTER_COUNT && !reader->error; counter++) {
+        /* Counts of several kinds are added up, as events. */
+        int64_t most = INT64_MAX / (counter_is_bytes(counter) ? 2 : 8);
+
+        reader->magnitude[counter] += ABS(counters->value[counter]);
+        if (reader->magnitude[counter] > most)
+            damaged(reader, "the sum of \"%s\" is out of range", counter_name(counter));
+    }
+}
+
+static void decode_sample(struct reader *reader, json_t *object)
+{
+    struct profile *profile = reader->profile;
+    struct stack *stack = as_reference(reader, member(object, "stack"), "stack", reader->stacks);
+    const json_t *owner = member(object, "process"), *size = member(object, "size");
+    struct profile_process *process =
+        owner ? as_reference(reader, owner, "process", profile->processes) : NULL;
+
+    if (reader->error)
+        return;
+    struct sample *sample = profile_add_sample_at(profile, process, stack);
+
+    sample->type = get_text(reader, object, "type");
+    sample->thread = get_text(reader, object, "thread");
+    sample->tid = get_int(reader, object, "tid");
+    sample->size = size ? as_number(reader, size, "size", 0, INT64_MAX) : 0;
+    sample->counters = get_counters(reader, object);
+    check_sums(reader, &sample->counters);
+}
+
+/* Each comes after those that it refers to. The rows are not read: they follow from the samples. */
+static const struct part {
+    const char *key;
+    decoder *decode;
+    bool is_list;
+    bool is_required;
+} parts[] = {
+    {"version", decode_version, false, true},
+    {"totals", decode_totals, false, true},
+    {"quality", decode_quality, false, true},
+    {"run", decode_run, false, true},
+    {"view", decode_view, false, false},
+    {"calls", decode_calls, true, false},
+    {"gc", decode_gc, true, false},
+    {"timeline", decode_moment, true, false},
+    {"processes", decode_process, true, true},
+    {"functions", decode_function, true, true},
+    {"frames", decode_frame, true, true},
+    {"stacks", decode_stack, true, true},
+    {"samples", decode_sample, true, true},
+};
+
+static bool is_key(struct span quoted, const char *key)
+{
+    size_t length = strlen(key);
+
+    return (size_t)(quoted.end - quoted.start) == length + 2 &&
+           memcmp(quoted.start + 1, key, length) == 0;
+}
+
+static void find_parts(struct reader *reader, struct span found[G_N_ELEMENTS(parts)])
+{
+    const char *name = reader->saved->name;
+    struct outline outline;
+    struct span key, value;
+
+    if (span_is_blank(reader->text)) {
+        fail(&reader->error, "%s is empty", name);
+        return;
+    }
+    if (!outline_open(&outline, reader->text, '{')) {
+        fail(&reader->error,
+             "%s is not an allocprof profile: it is no JSON object; save one with -o NAME.json",
+             name);
+        return;
+    }
+    while (outline_next(&outline, &key, &value))
+        for (size_t i = 0; i < G_N_ELEMENTS(parts); i++)
+            if (is_key(key, parts[i].key))
+                found[i] = value;
+    reader->at = outline.rest.start;
+    if (outline.fault == OUTLINE_CUT_OFF)
+        fail(&reader->error, "%s is cut off: its JSON ends early; copy it again", name);
+    else if (outline.fault == OUTLINE_TOO_DEEP)
+        fail(&reader->error, "%s is nested deeper than the limit of %d levels", name,
+             MAX_SAVED_NESTING);
+    else if (outline.fault)
+        damaged(reader, "this is not JSON");
+    else if (!span_is_blank(outline.rest))
+        damaged(reader, "more text follows the end of the profile");
+}
+
+static void read_parts(struct reader *reader)
+{
+    struct span found[G_N_ELEMENTS(parts)] = {0};
+
+    find_parts(reader, found);
+    /* Other programs' files have a "version" too, so that alone does not make one ours. */
+    if (found[1].start)
+        decode_value(reader, found[0], decode_version);
+    for (size_t i = 0; i < G_N_ELEMENTS(parts) && !reader->error; i++)
+        if (parts[i].is_required && !found[i].start)
+            fail(&reader->error, "%s is not an allocprof profile: it has no \"%s\"",
+                 reader->saved->name, parts[i].key);
+    for (size_t i = 1; i < G_N_ELEMENTS(parts); i++)
+        (parts[i].is_list ? decode_items : decode_value)(reader, found[i], parts[i].decode);
+}
+
+bool saved_parse(struct saved *saved, const char *name, const char *text, size_t size,
+                 GError **error)
+{
+    g_autoptr(GPtrArray) functions = g_ptr_array_new();
+    g_autoptr(GPtrArray) frames = g_ptr_array_new();
+    g_autoptr(GPtrArray) stacks = g_ptr_array_new();
+    size_t mark = strlen(BYTE_ORDER_MARK);
+    bool has_mark = size >= mark && memcmp(text, BYTE_ORDER_MARK, mark) == 0;
+
+    *saved = (struct saved){name, profile_new(), {.metric = BYTES, .skip = g_ptr_array_new()}};
+
+    struct reader reader = {.saved = saved,
+                            .profile = saved->profile,
+                            .text = {text + (has_mark ? mark : 0), text + size},
+                            .functions = functions,
+                            .frames = frames,
+                            .stacks = stacks};
+
+    read_parts(&reader);
+    if (saved->view.key_count == 0)
+        view_add(&saved->view, KEY_REGION);
+    if (reader.error)
+        g_propagate_error(error, reader.error);
+    return !reader.error;
+}
+
+void saved_release(struct saved *saved)
+{
+    profile_free(saved->profile);
+    if (saved->view.skip)
+        g_ptr_array_unref(saved->view.skip);
+}

@@ -1,0 +1,20 @@
+/* Reading a JSON profile back. The file is untrusted. */
+#pragma once
+
+#include "profile/group.h"
+
+#define MAX_SAVED_BYTES (1 << 30) /* once uncompressed */
+#define MAX_SAVED_ITEM_BYTES (16 << 20)
+#define MAX_SAVED_NESTING 32
+
+struct saved {
+    const char *name; /* for messages */
+    struct profile *profile;
+    struct view view; /* that of the run */
+};
+
+/* "-" is stdin. Call saved_release() whatever these two return. */
+bool saved_load(struct saved *saved, const char *path, GError **error);
+bool saved_parse(struct saved *saved, const char *name, const char *text, size_t size,
+                 GError **error);
+void saved_release(struct saved *saved);

@@ -1,0 +1,13 @@
+/* The parts of the table that other reports share. */
+#pragma once
+
+#include "profile/group.h"
+#include "report/grid.h"
+
+/* Ends a list of rows, `count` of which were left out. */
+void write_more_rows(const struct terminal *terminal, guint count);
+/* The per-call and GC tables, fitted to `width` unless that is 0. */
+char *details_text(const struct profile *profile, int width);
+
+void write_diff_table(FILE *out, const struct profile *old, const struct profile *new,
+                      const struct view *view);
