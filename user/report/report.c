@@ -1,6 +1,7 @@
 #include "report/report.h"
 
-static const struct format *const formats[] = {&table_format, &folded_format, &json_format};
+static const struct format *const formats[] = {&table_format, &folded_format, &json_format,
+                                               &csv_format,   &pprof_format,  &html_format};
 
 const struct format *format_named(const char *name)
 {

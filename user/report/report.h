@@ -15,7 +15,8 @@ struct format {
                        const struct view *view);
 };
 
-extern const struct format table_format, folded_format, json_format;
+extern const struct format table_format, folded_format, json_format, csv_format, pprof_format,
+    html_format;
 
 const struct format *format_named(const char *name);
 /* By its ending, which a further .gz may follow. */

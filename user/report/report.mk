@@ -1,0 +1,18 @@
+# What the report formats need beyond their C files.
+BUILD_PACKAGES += libprotobuf-c-dev protobuf-c-compiler
+LIBRARIES += libprotobuf-c
+TEST_PACKAGES += chromium chromium-driver python3-selenium fonts-dejavu-core
+
+GENERATED := $(BUILD)/generated
+USER_FLAGS += -isystem $(GENERATED)
+OBJECTS += $(GENERATED)/pprof.pb-c.o
+
+$(GENERATED)/%.pb-c.c $(GENERATED)/%.pb-c.h: user/report/%.proto | $(BUILD)/.gitignore
+	@mkdir -p $(@D) && echo "  PROTO $<"
+	@protoc-c --proto_path=$(<D) --c_out=$(@D) $<
+
+$(GENERATED)/%.o: $(GENERATED)/%.c
+	@$(CC) $(USER_FLAGS) $(CFLAGS) -c $< -o $@
+
+$(BUILD)/user/report/pprof.o lint: $(GENERATED)/pprof.pb-c.h
+$(BUILD)/user/report/html/html.o: $(wildcard user/report/html/page.*)
