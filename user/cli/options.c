@@ -29,6 +29,7 @@ enum {
     LIMIT,
     MAX_OVERHEAD,
     SAMPLE,
+    LISTEN,
     VERSION,
 };
 
@@ -60,6 +61,7 @@ static const struct option long_options[] = {
     {"limit", required_argument, NULL, LIMIT},
     {"max-overhead", required_argument, NULL, MAX_OVERHEAD},
     {"sample", required_argument, NULL, SAMPLE},
+    {"listen", required_argument, NULL, LISTEN},
     {"help", no_argument, NULL, 'h'},
     {"version", no_argument, NULL, VERSION},
     {0},
@@ -248,6 +250,8 @@ static bool apply(struct options *options, int option, char *value, GError **err
         return parse_budget(value, &request->max_overhead, error);
     case SAMPLE:
         return parse_sample_size(value, &request->sample_bytes, error);
+    case LISTEN:
+        return address_parse(value, &options->listen, error);
     case COMM:
         request->comm = value;
         return true;
@@ -336,6 +340,8 @@ static bool settle(struct options *options, GError **error)
     if (view->key_count == 0)
         parse_keys(request->all || request->pids->len > 1 ? "process,region" : "region", view,
                    NULL);
+    options->wants_live = !request->command && !request->duration_us && !request->interval_us &&
+                          !options->format && options->outputs->len == 0;
     request->by_thread = view_has(view, KEY_THREAD);
     request->by_size = view_has(view, KEY_SIZE);
     return settle_mode(options, error) && options_settle_outputs(options, error);
@@ -429,5 +435,6 @@ void options_release(struct options *options)
     g_array_unref(options->outputs);
     g_array_unref(options->limits);
     g_ptr_array_unref(options->files);
+    g_free(options->listen.host);
     g_ptr_array_unref(options->request.regions);
 }

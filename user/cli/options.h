@@ -3,6 +3,7 @@
 
 #include "collect/collect.h"
 #include "profile/limit.h"
+#include "report/http/address.h"
 #include "report/report.h"
 
 struct output {
@@ -17,6 +18,8 @@ struct options {
     GArray *limits;              /* struct limit */
     const struct format *format; /* as -f gave it */
     GPtrArray *files;            /* saved profiles to read */
+    struct address listen;
+    bool wants_live; /* if there is a terminal */
     bool has_metric;
     bool help;
     bool version;

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "report/gzip.h"
+#include "report/summary.h"
 #include "target/launch.h"
 
 struct draft {
@@ -138,8 +139,12 @@ const struct format *format_on_stdout(const struct options *options)
 void say_warnings(const struct options *options, const struct profile *profile, guint first)
 {
     const GPtrArray *warnings = profile->quality.warnings;
+    g_autofree char *estimate = estimate_note(&profile->quality);
 
-    if (format_on_stdout(options) != &table_format)
-        for (guint i = first; i < warnings->len; i++)
-            say("warning: %s", (const char *)warnings->pdata[i]);
+    if (format_on_stdout(options) == &table_format)
+        return;
+    if (estimate)
+        say("note: %s", estimate);
+    for (guint i = first; i < warnings->len; i++)
+        say("warning: %s", (const char *)warnings->pdata[i]);
 }

@@ -1,6 +1,7 @@
 /* The command without a name: profile, then report. */
 #include "cli/commands.h"
 #include "cli/output.h"
+#include "cli/watch.h"
 
 static void print_interval(const struct profile *profile, void *data)
 {
@@ -38,13 +39,18 @@ static bool report(const struct options *options, const struct outcome *outcome)
 static int profile(struct options *options, GError **error)
 {
     struct outcome outcome = {0};
+    struct watch watch;
 
     if (!outputs_check(options, error))
         return STATUS_FAILURE;
     options->request.on_interval = print_interval;
     options->request.data = options;
 
-    bool done = collect(&options->request, &outcome, error) && report(options, &outcome);
+    bool done = watch_init(&watch, options, error) && collect(&options->request, &outcome, error);
+
+    watch_release(&watch);
+    done = done && report(options, &outcome);
+
     int status = done ? limits_check(options->limits, outcome.profile) : STATUS_FAILURE;
 
     profile_free(outcome.profile);

@@ -14,7 +14,7 @@ struct rows {
     GPtrArray *groups;
 };
 
-const char *key_name(enum key key)
+const char *key_word(enum key key)
 {
     static const char *const names[KEY_COUNT] = {"region", "type",    "line",      "module",
                                                  "thread", "process", "container", "size"};
@@ -25,7 +25,7 @@ const char *key_name(enum key key)
 bool key_parse(const char *name, enum key *key)
 {
     for (*key = 0; *key < KEY_COUNT; ++*key)
-        if (g_str_equal(name, key_name(*key)))
+        if (g_str_equal(name, key_word(*key)))
             return true;
     return false;
 }

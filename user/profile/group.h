@@ -48,7 +48,7 @@ struct group {
     const struct sample *last_added;
 };
 
-const char *key_name(enum key key);
+const char *key_word(enum key key);
 bool key_parse(const char *name, enum key *key);
 bool view_has(const struct view *view, enum key key);
 /* Unless it is there already. */

@@ -1,5 +1,6 @@
 /* The rows of the JSON format, for spreadsheets. */
 #include "report/json.h"
+#include "report/labels.h"
 #include "report/report.h"
 
 static void add_column(GPtrArray *columns, const char *name)
@@ -22,12 +23,12 @@ static GPtrArray *choose_columns(const struct profile *profile, const struct vie
     for (int k = 0; k < view->key_count; k++) {
         for (const char *const *name = of_key[view->keys[k]]; *name; name++)
             add_column(columns, *name);
-        add_column(columns, key_name(view->keys[k]));
+        add_column(columns, key_word(view->keys[k]));
     }
     for (enum counter counter = 0; counter < COUNTER_COUNT; counter++)
         if (measured & HAS(counter))
             add_column(columns, counter_name(counter));
-    if (profile->quality.method)
+    if (estimate_label(&profile->quality))
         add_column(columns, "estimated");
     return columns;
 }
@@ -50,14 +51,15 @@ static void write_csv(FILE *out, const struct profile *profile, const struct vie
 {
     g_autoptr(GPtrArray) columns = choose_columns(profile, view);
     g_autoptr(GPtrArray) groups = profile_group(profile, view);
+    const char *estimated = estimate_label(&profile->quality);
 
     for (guint c = 0; c < columns->len; c++)
         fprintf(out, "%s%c", (const char *)columns->pdata[c], c + 1 < columns->len ? ',' : '\n');
     for (guint i = 0; i < groups->len; i++) {
         json_t *row = json_of_row(view, groups->pdata[i]);
 
-        if (profile->quality.method)
-            json_object_set_new(row, "estimated", json_string(profile->quality.method));
+        if (estimated)
+            json_object_set_new(row, "estimated", json_string(estimated));
         for (guint c = 0; c < columns->len; c++) {
             const json_t *cell = json_object_get(row, columns->pdata[c]);
 

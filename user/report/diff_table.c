@@ -173,7 +173,7 @@ static void write_changes(const struct terminal *terminal, const struct comparis
     guint count = view->top ? MIN(view->top, changed) : changed;
 
     for (int k = 0; k < view->key_count; k++)
-        grid_add_column(grid, key_name(view->keys[k]), true);
+        grid_add_column(grid, key_word(view->keys[k]), true);
     for (guint i = 0; i < count; i++) {
         struct column **column = add_figures(grid, comparison, changes[i]->counters, view->metric);
 

@@ -38,6 +38,13 @@ int text_width(const char *text)
     return width;
 }
 
+const char *text_prefix(const char *text, int width)
+{
+    while (*text && (width -= character_width(text)) >= 0)
+        text = g_utf8_next_char(text);
+    return text;
+}
+
 static void write_in_style(const struct terminal *terminal, enum style style, const char *text)
 {
     static const int codes[] = {[STYLE_HEADING] = 1, [STYLE_WARNING] = 33, [STYLE_FAINT] = 2};
@@ -79,22 +86,20 @@ void write_styled_line(const struct terminal *terminal, enum style style, const 
 
 char *shorten(const char *text, int width)
 {
-    const char *head = text, *tail = text + strlen(text);
-    int room = width - 2;
-
     if (text_width(text) <= width)
         return g_strdup(text);
-    /* The end of a name says more than its start. */
-    for (int head_room = room / 3; character_width(head) <= head_room;
-         head = g_utf8_next_char(head)) {
-        head_room -= character_width(head);
-        room -= character_width(head);
-    }
+    /* The end of a name says more than its start, and a function more than its module. */
+    const char *function = strchrnul(text, ':'), *tail = text + strlen(text);
+    int room = width - 2, spare = room - text_width(function);
+    const char *head_end = text_prefix(text, *function && spare >= 0 ? spare : room / 3);
+    g_autofree char *head = g_strndup(text, head_end - text);
+
+    room -= text_width(head);
     while (character_width(g_utf8_prev_char(tail)) <= room) {
         tail = g_utf8_prev_char(tail);
         room -= character_width(tail);
     }
-    return g_strdup_printf("%.*s..%s", (int)(head - text), text, tail);
+    return g_strconcat(head, "..", tail, NULL);
 }
 
 static void free_column(void *column)
@@ -140,11 +145,11 @@ static int grid_width(const GPtrArray *grid, int text_limit)
     return total;
 }
 
-void grid_fit(GPtrArray *grid, int width)
+void grid_fit(GPtrArray *grid, int width, int text_room)
 {
     int text_limit = MAX(width, MIN_TEXT_WIDTH);
 
-    for (guint i = grid->len; i-- > 0 && grid_width(grid, GOOD_TEXT_WIDTH) > width;)
+    for (guint i = grid->len; i-- > 0 && grid_width(grid, text_room) > width;)
         if (((struct column *)grid->pdata[i])->optional)
             g_ptr_array_remove_index(grid, i);
     while (text_limit > MIN_TEXT_WIDTH && grid_width(grid, text_limit) > width)
@@ -178,7 +183,7 @@ void grid_write(GPtrArray *grid, const struct terminal *terminal)
     guint rows = ((struct column *)grid->pdata[0])->cells->len;
 
     if (terminal->width)
-        grid_fit(grid, terminal->width);
+        grid_fit(grid, terminal->width, GOOD_TEXT_WIDTH);
     for (guint row = 0; row < rows; row++) {
         g_autofree char *line = grid_line(grid, row);
 

@@ -39,12 +39,14 @@ struct column *grid_add_column(GPtrArray *grid, const char *heading, bool is_tex
 void column_add(struct column *column, char *text);
 void grid_write(GPtrArray *grid, const struct terminal *terminal);
 
-/* Leaves out and narrows columns until they fit, as far as that goes. */
-void grid_fit(GPtrArray *grid, int width);
+/* Leaves out columns until text has `text_room`, then narrows text, as far as that goes. */
+void grid_fit(GPtrArray *grid, int width, int text_room);
 /* Row 0 is the heading. */
 char *grid_line(const GPtrArray *grid, guint row);
 
 int text_width(const char *text);
+/* The end of as much of `text` as fits in `width` columns. */
+const char *text_prefix(const char *text, int width);
 /* At most `width` columns of `text`, with an ellipsis for its middle. */
 char *shorten(const char *text, int width);
 char *format_count(int64_t count);

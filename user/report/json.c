@@ -52,7 +52,7 @@ static json_t *with_counters(json_t *object, const struct counters *counters)
 
 static void set_key(json_t *row, const struct group_key *key, enum key which)
 {
-    const char *name = key_name(which);
+    const char *name = key_word(which);
 
     if (key->special) {
         set_text(row, name, key->special);
@@ -279,7 +279,7 @@ static json_t *encode_view(const struct view *view)
     json_t *keys = json_array(), *skip = json_array();
 
     for (int i = 0; i < view->key_count; i++)
-        json_array_append_new(keys, json_string(key_name(view->keys[i])));
+        json_array_append_new(keys, json_string(key_word(view->keys[i])));
     for (guint i = 0; view->skip && i < view->skip->len; i++) {
         g_autofree char *glob = printable(view->skip->pdata[i]);
 

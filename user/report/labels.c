@@ -88,6 +88,11 @@ const char *root_label(const struct sample *sample)
     return sample->process && *sample->process->comm ? sample->process->comm : "[all]";
 }
 
+const char *estimate_label(const struct quality *quality)
+{
+    return quality->method ? quality->method : quality->estimated ? "partly" : NULL;
+}
+
 char *amount_label(enum counter counter, int64_t value, bool estimated)
 {
     g_autofree char *amount = (counter_is_bytes(counter) ? format_bytes : format_count)(value);

@@ -14,6 +14,8 @@ const char *frame_label(const struct function *function);
 /* What stands above a stack's outermost frame. */
 const char *root_label(const struct sample *sample);
 
+/* The method, or "partly" if only some figures are estimates, or NULL. */
+const char *estimate_label(const struct quality *quality);
 /* An estimate starts with a tilde. */
 char *amount_label(enum counter counter, int64_t value, bool estimated);
 char *counter_label(const struct counters *counters, enum counter counter, bool estimated);

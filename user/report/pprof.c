@@ -144,7 +144,7 @@ static void label_sample(struct writer *writer, struct labels *labels, const str
     add_text(writer, labels, "thread", sample->thread);
     add_number(writer, labels, "tid", sample->thread ? sample->tid : 0, NULL);
     add_number(writer, labels, "size", (int64_t)sample->size, "bytes");
-    add_text(writer, labels, "estimated", writer->profile->quality.method);
+    add_text(writer, labels, "estimated", estimate_label(&writer->profile->quality));
 }
 
 static void write_sample(struct writer *writer, const struct sample *sample)

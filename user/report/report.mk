@@ -1,7 +1,7 @@
 # What the report formats need beyond their C files.
-BUILD_PACKAGES += libprotobuf-c-dev protobuf-c-compiler
-LIBRARIES += libprotobuf-c
-TEST_PACKAGES += chromium chromium-driver python3-selenium fonts-dejavu-core
+BUILD_PACKAGES += libprotobuf-c-dev protobuf-c-compiler libncurses-dev libmicrohttpd-dev
+LIBRARIES += libprotobuf-c ncursesw libmicrohttpd
+TEST_PACKAGES += chromium chromium-driver python3-selenium fonts-dejavu-core tmux
 
 GENERATED := $(BUILD)/generated
 USER_FLAGS += -isystem $(GENERATED)

@@ -43,7 +43,7 @@ char *estimate_note(const struct quality *quality)
     const char *separator = "; 95% intervals of the totals: ";
 
     if (!quality->method)
-        return NULL;
+        return quality->estimated ? g_strdup("Some figures are estimates") : NULL;
     GString *line = g_string_new(NULL);
 
     g_string_printf(line, "Every figure is estimated from %s", quality->method);

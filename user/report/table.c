@@ -66,7 +66,7 @@ static void write_rows(const struct terminal *terminal, const struct profile *pr
         if (counter != view->metric && is_shown(counter, totals, terminal->width))
             add_counter(grid, groups, count, counter, estimated)->optional = true;
     for (int k = 0; k < view->key_count; k++) {
-        struct column *column = grid_add_column(grid, key_name(view->keys[k]), true);
+        struct column *column = grid_add_column(grid, key_word(view->keys[k]), true);
 
         for (guint i = 0; i < count; i++)
             column_add(column, key_label(&groups[i]->key, view->keys[k], namesakes));
@@ -115,7 +115,18 @@ static void write_details(const struct terminal *terminal, const struct profile 
         write_gc(terminal, profile->gc);
 }
 
-char *details_text(const struct profile *profile, int width)
+static void write_summary(const struct terminal *terminal, const struct profile *profile)
+{
+    g_autoptr(GArray) notes = profile_summary(profile);
+
+    for (guint i = 0; i < notes->len; i++) {
+        const struct note *note = &g_array_index(notes, struct note, i);
+
+        write_styled_line(terminal, note->style, note->text);
+    }
+}
+
+char *details_text(const struct profile *profile, int width, bool with_summary)
 {
     char *text = NULL;
     size_t size;
@@ -124,6 +135,8 @@ char *details_text(const struct profile *profile, int width)
     if (!terminal.out)
         return g_strdup("");
     write_details(&terminal, profile);
+    if (with_summary)
+        write_summary(&terminal, profile);
     fclose(terminal.out);
     return g_strchomp(text);
 }
@@ -132,16 +145,11 @@ static void write_table(FILE *out, const struct profile *profile, const struct v
 {
     struct terminal terminal = terminal_of(out);
     struct counters totals = profile_totals(profile);
-    g_autoptr(GArray) notes = profile_summary(profile);
 
     if (totals.measured)
         write_rows(&terminal, profile, view, &totals);
     write_details(&terminal, profile);
-    for (guint i = 0; i < notes->len; i++) {
-        const struct note *note = &g_array_index(notes, struct note, i);
-
-        write_styled_line(&terminal, note->style, note->text);
-    }
+    write_summary(&terminal, profile);
 }
 
 const struct format table_format = {

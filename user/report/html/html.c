@@ -57,11 +57,11 @@ static json_t *encode_processes(const struct profile *profile)
 static json_t *encode_overview(const struct profile *profile, const struct view *view,
                                const struct counters *totals)
 {
-    g_autofree char *details = details_text(profile, 0);
+    g_autofree char *details = details_text(profile, 0, false);
     json_t *keys = json_array(), *counters = json_array();
 
     for (int k = 0; k < view->key_count; k++)
-        json_array_append_new(keys, json_string(key_name(view->keys[k])));
+        json_array_append_new(keys, json_string(key_word(view->keys[k])));
     for (enum counter counter = 0; counter < COUNTER_COUNT; counter++)
         if (totals->measured & HAS(counter))
             json_array_append_new(counters, json_pack("{ss sb sI}", "name", counter_name(counter),

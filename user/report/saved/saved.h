@@ -3,7 +3,7 @@
 
 #include "profile/group.h"
 
-#define MAX_SAVED_BYTES (1 << 30) /* once uncompressed */
+#define MAX_SAVED_BYTES (512 << 20) /* once uncompressed */
 #define MAX_SAVED_ITEM_BYTES (16 << 20)
 #define MAX_SAVED_NESTING 32
 

@@ -1,0 +1,87 @@
+#include "cli/watch.h"
+
+#include <errno.h>
+#include <sys/epoll.h>
+#include <sys/timerfd.h>
+#include <unistd.h>
+
+#include "report/grid.h"
+#include "report/http/server.h"
+#include "report/live/live.h"
+
+/* The cursor goes back to the start, so that a message takes the line's place. */
+static void show_progress(void *data G_GNUC_UNUSED, const char *step, const char *object)
+{
+    g_autofree char *text = step ? g_strdup_printf("allocprof: %s %s", step, object) : NULL;
+    g_autofree char *line = printable(text ? text : "");
+
+    fprintf(stderr, "%.*s\033[K\r", (int)(text_prefix(line, terminal_of(stderr).width - 1) - line),
+            line);
+}
+
+static void wake_at(const struct watch *watch, gint64 time)
+{
+    struct itimerspec when = {.it_value = {time / G_USEC_PER_SEC, time % G_USEC_PER_SEC * 1000}};
+
+    timerfd_settime(watch->timer, TFD_TIMER_ABSTIME, &when, NULL);
+}
+
+static int start(void *data)
+{
+    struct watch *watch = data;
+
+    if (watch->server)
+        server_start(watch->server, watch->epoll);
+    if (watch->live && !live_start(watch->live, watch->epoll))
+        g_clear_pointer(&watch->live, live_free);
+    wake_at(watch, g_get_monotonic_time());
+    return watch->server || watch->live ? watch->epoll : -1;
+}
+
+static const struct profile *refresh(void *session)
+{
+    return collect_refresh(session);
+}
+
+static bool wake(void *data, struct session *session)
+{
+    struct watch *watch = data;
+    struct source source = {refresh, session};
+    gint64 for_server = watch->server ? server_wake(watch->server, source) : G_MAXINT64;
+    gint64 for_live = watch->live ? live_wake(watch->live, source) : G_MAXINT64;
+
+    if (for_live == LIVE_QUIT)
+        return true;
+    wake_at(watch, MIN(for_server, for_live));
+    return false;
+}
+
+static bool is_foreground(int fd)
+{
+    return tcgetpgrp(fd) == getpgrp() && g_strcmp0(getenv("TERM"), "dumb") != 0;
+}
+
+bool watch_init(struct watch *watch, struct options *options, GError **error)
+{
+    struct request *request = &options->request;
+
+    *watch = (struct watch){.epoll = epoll_create1(EPOLL_CLOEXEC),
+                            .timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC)};
+    if (epoll_ctl(watch->epoll, EPOLL_CTL_ADD, watch->timer, &(struct epoll_event){EPOLLIN, {0}}))
+        return fail(error, "cannot make a timer: %s; check 'ulimit -n'", g_strerror(errno));
+    request->observer =
+        (struct observer){watch, is_foreground(STDERR_FILENO) ? show_progress : NULL, start, wake};
+    if (options->wants_live && is_foreground(STDOUT_FILENO))
+        watch->live = live_new(&options->view);
+    if (options->listen.host)
+        watch->server = server_new(&options->listen, &options->view, error);
+    return !options->listen.host || watch->server;
+}
+
+void watch_release(struct watch *watch)
+{
+    live_free(watch->live);
+    server_free(watch->server);
+    close(watch->epoll);
+    close(watch->timer);
+}

@@ -1,0 +1,26 @@
+/* The counters of a growing profile at one moment, to tell later what has happened since. */
+#pragma once
+
+#include "profile/profile.h"
+
+struct reading {
+    int64_t time_ns; /* into the profile */
+    struct counters totals;
+
+    GArray *counters;      /* struct counters */
+    GHashTable *positions; /* a sample's serial -> its position there, from 1 */
+};
+
+struct reading *reading_take(const struct profile *profile);
+void reading_free(struct reading *reading);
+/* Moves what the profile has since trimmed to [other]. Call it before looking samples up. */
+void reading_follow(struct reading *reading, const struct profile *profile);
+/* All 0 for a sample that came later, or if `reading` is NULL. */
+struct counters reading_of(const struct reading *reading, const struct sample *sample);
+
+/* `now` less `before`. A count of events stays at 0 where its estimate was revised downwards. */
+struct counters counters_since(struct counters now, struct counters before);
+
+/* What `profile` has gained. It borrows from `profile`, and lasts only until that changes. */
+struct profile *change_since(struct reading *reading, const struct profile *profile);
+void change_free(struct profile *change);

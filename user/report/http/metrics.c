@@ -1,0 +1,232 @@
+#include "report/http/metrics.h"
+
+#include <inttypes.h>
+
+#include "profile/reading.h"
+#include "report/grid.h"
+#include "report/labels.h"
+
+#define MAX_LABEL_WIDTH 200
+
+static const struct {
+    const char *name;
+    const char *help;
+} families[COUNTER_COUNT] = {
+    [ALLOCS] = {"allocations_total", "Allocations"},
+    [BYTES] = {"allocated_bytes_total", "Bytes asked for"},
+    [FREES] = {"frees_total", "Allocations that were freed"},
+    [LIVE] = {"live_blocks", "Allocations not freed yet"},
+    [LIVE_BYTES] = {"live_bytes", "Bytes not freed yet"},
+    [PEAK_BYTES] = {"peak_bytes", "The most bytes held at once"},
+    [TEMPORARY] = {"temporary_allocations_total", "Allocations freed before the thread's next"},
+    [RETAINS] = {"retains_total", "Reference count increments"},
+    [RELEASES] = {"releases_total", "Reference count decrements"},
+    [TASKS] = {"tasks_total", "Tasks created"},
+    [BALANCE] = {"reference_balance", "References created less references dropped"},
+};
+
+/* The rows of one name. Unlike theirs, its counts are kept when a sample is trimmed. */
+struct series {
+    char *labels;
+    struct counters sum;
+    struct counters said;
+    const struct sample *last_added; /* NULL if the profile no longer has any of its samples */
+};
+
+struct metrics {
+    struct view view;
+    struct reading *last;
+    struct counters totals;
+    GHashTable *by_labels;
+    GHashTable *by_key; /* during one scrape */
+};
+
+static void free_series(void *series)
+{
+    g_free(((struct series *)series)->labels);
+    g_free(series);
+}
+
+struct metrics *metrics_new(const struct view *view)
+{
+    struct metrics *metrics = g_new0(struct metrics, 1);
+
+    metrics->view = *view;
+    metrics->by_labels = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, free_series);
+    metrics->by_key = g_hash_table_new_full(group_key_hash, group_key_equal, g_free, NULL);
+    return metrics;
+}
+
+void metrics_free(struct metrics *metrics)
+{
+    reading_free(metrics->last);
+    g_hash_table_unref(metrics->by_labels);
+    g_hash_table_unref(metrics->by_key);
+    g_free(metrics);
+}
+
+/* Names are printable, so there is no newline to escape. */
+static void append_label(GString *labels, const char *name, const char *value)
+{
+    g_autofree char *text = shorten(value, MAX_LABEL_WIDTH);
+
+    g_string_append_printf(labels, "%s%s=\"", labels->len ? "," : "", name);
+    for (const char *at = text; *at; at++) {
+        if (*at == '"' || *at == '\\')
+            g_string_append_c(labels, '\\');
+        g_string_append_c(labels, *at);
+    }
+    g_string_append_c(labels, '"');
+}
+
+static struct series *series_of(struct metrics *metrics, const struct group_key *key)
+{
+    struct series *series = g_hash_table_lookup(metrics->by_key, key);
+
+    if (series)
+        return series;
+    g_autoptr(GString) labels = g_string_new(NULL);
+
+    for (int k = 0; k < metrics->view.key_count; k++) {
+        g_autofree char *value = lasting_key_label(key, metrics->view.keys[k]);
+
+        append_label(labels, key_word(metrics->view.keys[k]), value);
+    }
+    series = g_hash_table_lookup(metrics->by_labels, labels->str);
+    if (!series) {
+        series = g_new0(struct series, 1);
+        series->labels = g_strdup(labels->str);
+        g_hash_table_insert(metrics->by_labels, series->labels, series);
+    }
+    g_hash_table_insert(metrics->by_key, g_memdup2(key, sizeof(*key)), series);
+    return series;
+}
+
+static void charge(void *data, const struct group_key *key, const struct sample *sample,
+                   guint frame G_GNUC_UNUSED)
+{
+    struct metrics *metrics = data;
+    struct series *series = series_of(metrics, key);
+    struct counters before = reading_of(metrics->last, sample);
+
+    if (series->last_added == sample)
+        return;
+    for (enum counter counter = 0; counter < COUNTER_COUNT; counter++) {
+        if (!(LEVEL_COUNTERS & HAS(counter)))
+            series->sum.value[counter] -= before.value[counter];
+        else if (!series->last_added)
+            series->sum.value[counter] = 0;
+    }
+    counters_add(&series->sum, &sample->counters);
+    series->last_added = sample;
+}
+
+/* A count whose estimate was revised downwards waits until the estimate is back. */
+static void advance(struct counters *said, const struct counters *now)
+{
+    said->measured = now->measured;
+    for (enum counter counter = 0; counter < COUNTER_COUNT; counter++)
+        if (LEVEL_COUNTERS & HAS(counter) || now->value[counter] > said->value[counter])
+            said->value[counter] = now->value[counter];
+}
+
+static int compare_series(const void *a, const void *b, void *metric)
+{
+    const struct series *x = *(struct series *const *)a, *y = *(struct series *const *)b;
+    int64_t first = x->said.value[*(enum counter *)metric];
+    int64_t second = y->said.value[*(enum counter *)metric];
+
+    return first != second ? (first < second) - (first > second) : strcmp(x->labels, y->labels);
+}
+
+/* Returns every series, the largest first. */
+static GPtrArray *update(struct metrics *metrics, const struct profile *profile)
+{
+    GPtrArray *all = g_ptr_array_new();
+    GHashTableIter each;
+    void *value;
+
+    reading_follow(metrics->last, profile);
+    profile_visit(profile, &metrics->view, charge, metrics);
+    g_hash_table_remove_all(metrics->by_key);
+    reading_free(metrics->last);
+    metrics->last = reading_take(profile);
+    advance(&metrics->totals, &metrics->last->totals);
+    for (g_hash_table_iter_init(&each, metrics->by_labels);
+         g_hash_table_iter_next(&each, NULL, &value);) {
+        struct series *series = value;
+
+        if (!g_steal_pointer(&series->last_added)) {
+            g_hash_table_iter_remove(&each);
+            continue;
+        }
+        advance(&series->said, &series->sum);
+        g_ptr_array_add(all, series);
+    }
+    g_ptr_array_sort_with_data(all, compare_series, &metrics->view.metric);
+    return all;
+}
+
+static void write_family(FILE *out, const char *name, const char *help)
+{
+    fprintf(out, "# HELP allocprof_%s %s.\n# TYPE allocprof_%s %s\n", name, help, name,
+            g_str_has_suffix(name, "_total") ? "counter" : "gauge");
+}
+
+static void write_single(FILE *out, const char *name, const char *help, int64_t value)
+{
+    write_family(out, name, help);
+    fprintf(out, "allocprof_%s %" PRId64 "\n", name, value);
+}
+
+static void write_top(FILE *out, enum counter counter, struct series *const *top, guint count)
+{
+    g_autofree char *name = g_strconcat("top_", families[counter].name, NULL);
+    g_autofree char *help = g_strconcat(families[counter].help, ", for the top rows", NULL);
+
+    write_family(out, name, help);
+    for (guint i = 0; i < count; i++)
+        if (top[i]->said.measured & HAS(counter))
+            fprintf(out, "allocprof_%s{%s} %" PRId64 "\n", name, top[i]->labels,
+                    top[i]->said.value[counter]);
+}
+
+static void write_quality(FILE *out, const struct profile *profile)
+{
+    const struct quality *quality = &profile->quality;
+    const char *method = estimate_label(quality);
+
+    write_single(out, "lost_events_total", "Events that could not be attributed", quality->lost);
+    write_single(out, "warnings", "Warnings that the final report will hold",
+                 quality->warnings->len);
+    write_family(out, "probe_cpu_seconds", "An estimate of what the probes have cost the targets");
+    fprintf(out, "allocprof_probe_cpu_seconds %.6f\n", (double)profile->probe_cost_ns / 1e9);
+    write_family(out, "estimated", "1 if figures are estimates");
+    fprintf(out, "allocprof_estimated{method=\"%s\"} %d\n", method ? method : "none", !!method);
+    if (quality->has_interval)
+        write_family(out, "total_bound", "The ends of the 95% interval of an estimated total");
+    for (enum counter counter = 0; counter < COUNTER_COUNT; counter++)
+        if (quality->has_interval & HAS(counter))
+            fprintf(out,
+                    "allocprof_total_bound{counter=\"%s\",end=\"low\"} %" PRId64 "\n"
+                    "allocprof_total_bound{counter=\"%s\",end=\"high\"} %" PRId64 "\n",
+                    counter_name(counter), quality->interval[counter].low, counter_name(counter),
+                    quality->interval[counter].high);
+}
+
+void metrics_write(FILE *out, struct metrics *metrics, const struct profile *profile)
+{
+    g_autoptr(GPtrArray) all = update(metrics, profile);
+    guint top = metrics->view.top ? MIN(metrics->view.top, MAX_METRIC_ROWS) : MAX_METRIC_ROWS;
+
+    for (enum counter counter = 0; counter < COUNTER_COUNT; counter++) {
+        if (!(metrics->totals.measured & HAS(counter)))
+            continue;
+        write_single(out, families[counter].name, families[counter].help,
+                     metrics->totals.value[counter]);
+        if (counter != PEAK_BYTES)
+            write_top(out, counter, (struct series *const *)all->pdata, MIN(top, all->len));
+    }
+    write_single(out, "rows", "Rows in the profile, of which the top ones have series", all->len);
+    write_quality(out, profile);
+}

@@ -1,0 +1,30 @@
+/* What each path answers. */
+#pragma once
+
+#include <microhttpd.h>
+
+#include "profile/reading.h"
+#include "report/http/metrics.h"
+#include "report/source.h"
+
+struct site {
+    struct source source;
+    struct metrics *metrics;
+    guint windows; /* how many requests wait for their seconds to pass */
+};
+
+/* ?seconds=N */
+struct window {
+    struct reading *start; /* NULL unless it is open */
+    gint64 length_us;
+};
+
+struct answer {
+    unsigned status;
+    struct MHD_Response *response;
+};
+
+/* A status of 0 means that it opened `window`: ask again once that has passed. */
+struct answer route(struct site *site, struct MHD_Connection *connection, const char *method,
+                    const char *path, struct window *window);
+void window_close(struct site *site, struct window *window);

@@ -1,0 +1,16 @@
+/* --listen: serves a growing profile. It has no thread, and works only inside server_wake(). */
+#pragma once
+
+#include "profile/group.h"
+#include "report/http/address.h"
+#include "report/source.h"
+
+struct server;
+
+/* It listens from now on, so that a port in use is refused before profiling starts. */
+struct server *server_new(const struct address *address, const struct view *view, GError **error);
+/* Says where it listens, and adds what it waits for to `epoll`. */
+void server_start(struct server *server, int epoll);
+/* Never waits for a client. Returns when to call it again at the latest, in monotonic time. */
+gint64 server_wake(struct server *server, struct source source);
+void server_free(struct server *server);

@@ -1,0 +1,32 @@
+/* Draws a board with curses. */
+#pragma once
+
+#include "report/live/board.h"
+
+enum page {
+    PAGE_ROWS,
+    PAGE_DETAILS,
+    PAGE_HELP,
+};
+
+struct screen {
+    struct board board;
+    enum page page;
+    bool paused;
+    bool typing; /* a filter */
+    int first;   /* the row or line at the top */
+    int height;  /* how many of them there was room for */
+
+    /* As of the board's last reading. */
+    char *subject;
+    char *trust;
+    bool is_doubtful;
+    GString *details;
+};
+
+void screen_init(struct screen *screen, struct view *view);
+void screen_release(struct screen *screen);
+void screen_update(struct screen *screen, const struct profile *profile);
+void screen_draw(struct screen *screen);
+/* Or else text: help, or details, which are all there is where no counter is measured. */
+bool screen_shows_rows(const struct screen *screen);
