@@ -5,7 +5,7 @@ set -u
 
 cache=${ALLOCPROF_TEST_CACHE:-/var/cache/allocprof-tests}
 all=(kernel-6.1 kernel-6.12 python-3.10 python-3.12 python-3.13 python-3.14 python-3.15
-	python-3.13.0 python-free-threaded memray julia-1.10 julia-1.12 debian-13)
+	python-3.13.0 python-free-threaded memray julia-1.10 julia-1.12 debian-13 prometheus)
 
 conda() {
 	local prefix=$1
@@ -28,6 +28,12 @@ kernel() {
 		mv boot/vmlinuz-* vmlinuz && rm -r boot ./*.deb
 }
 
+# Unpacked too, since installing it would start its service.
+prometheus() {
+	mkdir -p "$1" && cd "$1" || return 1
+	apt-get download prometheus && dpkg-deb -x ./*.deb . && rm ./*.deb
+}
+
 debian_13() {
 	local root=$1 mirror
 	# shellcheck disable=SC2016 # apt expands the field
@@ -37,7 +43,8 @@ debian_13() {
 		DEBIAN_FRONTEND=noninteractive chroot "$root" apt-get install -y --no-install-recommends \
 			swiftlang swiftlang-dev libc6-dev libstdc++-14-dev make gcc clang bpftool pkgconf \
 			libbpf-dev libdw-dev libelf-dev libzydis-dev libiberty-dev libjansson-dev \
-			libglib2.0-dev &&
+			libglib2.0-dev libprotobuf-c-dev protobuf-c-compiler libncurses-dev \
+			libmicrohttpd-dev &&
 		chroot "$root" apt-get clean
 }
 
@@ -51,6 +58,7 @@ fetch() {
 	python-*) conda "$dir" "python=${name#python-}" ;;
 	julia-*) conda "$dir" "julia=${name#julia-}" ;;
 	debian-13) debian_13 "$dir" ;;
+	prometheus) prometheus "$dir" ;;
 	*)
 		echo "no such runtime"
 		return 1

@@ -1,0 +1,28 @@
+# What is installed beside the program, and the Debian package of all that `make install` installs.
+DEB_PACKAGES := dpkg-dev binutils
+TEST_PACKAGES += $(DEB_PACKAGES) git man-db bash-completion
+
+VERSION := $(shell sed -n 's/^.define VERSION "\(.*\)"/\1/p' user/cli/usage.c)
+DEB_ROOT = $(abspath $(BUILD))/deb/debian/allocprof
+# $(call install_filled,TEMPLATE,PATH BELOW PREFIX)
+install_filled = sed -e 's|@VERSION@|$(VERSION)|' -e 's|@PREFIX@|$(PREFIX)|' user/package/$(1) | \
+	install -D -m 644 /dev/stdin $(DESTDIR)$(PREFIX)/$(2)
+
+.PHONY: install-extras deb
+install: install-extras
+
+install-extras:
+	$(call install_filled,allocprof.1.in,share/man/man1/allocprof.1)
+	$(call install_filled,allocprof.service.in,lib/systemd/system/allocprof.service)
+	install -D -m 644 user/package/allocprof.bash \
+		$(DESTDIR)$(PREFIX)/share/bash-completion/completions/allocprof
+	install -D -m 644 -t $(DESTDIR)$(PREFIX)/share/doc/allocprof/fleet examples/fleet/*
+
+deb: all
+	@missing=$(call missing,$(DEB_PACKAGES)); \
+	[ -z "$$missing" ] || { echo "missing packages; run: sudo apt-get install" $$missing; exit 1; }
+	@rm -rf $(BUILD)/deb
+	@umask 022 && $(MAKE) -s install PREFIX=/usr DESTDIR=$(DEB_ROOT) \
+		PYTHONDIR=/usr/lib/python3/dist-packages
+	@user/package/deb.sh $(DEB_ROOT) $(VERSION) $(abspath $(BUILD)); status=$$?; \
+	$(give_back); exit $$status
