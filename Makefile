@@ -43,7 +43,7 @@ UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c))
 all: $(BUILD)/allocprof
 
 # Each of these adds its own products, and what they need, to all, install and the lists above.
-include $(wildcard user/*/*.mk)
+include $(wildcard user/*/*.mk tests/*/*.mk)
 
 # ---- Packages ----
 
@@ -129,7 +129,7 @@ test-vm: all
 
 test:
 	$(call install_packages,$(BUILD_PACKAGES) $(TEST_PACKAGES))
-	@$(MAKE) -j$(JOBS) all && $(MAKE) test-unit test-e2e test-vm; status=$$?; $(give_back); exit $$status
+	@$(MAKE) -j$(JOBS) all && $(MAKE) test-unit test-e2e test-fuzz test-vm; status=$$?; $(give_back); exit $$status
 
 bench:
 	$(call install_packages,$(BUILD_PACKAGES) $(TEST_PACKAGES) $(BENCH_PACKAGES))
@@ -149,7 +149,7 @@ lint:
 	$(call install_packages,$(BUILD_PACKAGES) $(TEST_PACKAGES) $(LINT_PACKAGES))
 	@clang-format --style=file:.ci/clang-format --dry-run -Werror $(C_FILES)
 	$(PYTHON) -m flake8 --max-line-length 100 user tests examples
-	shellcheck .ci/run $(shell find tests examples -name '*.sh')
+	shellcheck .ci/run $(shell find user tests examples -name '*.sh' -o -name '*.bash')
 	@find bpf -name '*.c' | $(TIDY) -- $(BPF_FLAGS)
 	@find user examples tests/unit -name '*.c' | $(TIDY) -- $(USER_FLAGS) -Iuser/lib
 
