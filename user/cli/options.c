@@ -7,6 +7,8 @@
 
 #define MAX_CAPACITY (1 << 27)
 #define MAX_SECONDS 1e9
+/* Or else $ would match before a last newline, too. */
+#define WHOLE_TEXT (G_REGEX_RAW | G_REGEX_DOLLAR_ENDONLY)
 #define SHORT_OPTIONS ":p:ad:i:m:n:f:o:h"
 
 enum {
@@ -104,8 +106,8 @@ static bool parse_number(const char *option, const char *text, guint least, guin
 static bool parse_budget(const char *text, double *percent, GError **error)
 {
     *percent = g_ascii_strtod(text, NULL);
-    return (g_regex_match_simple("^[0-9]*\\.?[0-9]+%?$", text, G_REGEX_RAW, 0) &&
-            *percent >= 0.01 && *percent < 100) ||
+    return (g_regex_match_simple("^[0-9]*\\.?[0-9]+%?$", text, WHOLE_TEXT, 0) && *percent >= 0.01 &&
+            *percent < 100) ||
            fail_usage(error, "--max-overhead '%s' is not valid; give a percentage from 0.01 to 99",
                       text);
 }
@@ -113,7 +115,7 @@ static bool parse_budget(const char *text, double *percent, GError **error)
 static bool parse_sample_size(const char *text, guint64 *bytes, GError **error)
 {
     g_auto(GStrv) parts = g_regex_split_simple("^([0-9]{1,10})(?:([KMG])(?:i?B)?)?$", text,
-                                               G_REGEX_RAW | G_REGEX_CASELESS, 0);
+                                               WHOLE_TEXT | G_REGEX_CASELESS, 0);
     const char *units = "KMG";
 
     *bytes = g_strv_length(parts) >= 2 ? g_ascii_strtoull(parts[1], NULL, 10) : 0;
