@@ -4,7 +4,7 @@
 
 const char usage[] =
     "Usage: allocprof [OPTIONS] -p PID[,PID...]      attach to running processes\n"
-    "       allocprof [OPTIONS] -a                   every process in this PID namespace\n"
+    "       allocprof [OPTIONS] -a                   all in this PID namespace\n"
     "       allocprof [OPTIONS] -- COMMAND [ARG...]  start a command and follow it\n"
     "       allocprof report [OPTIONS] FILE          show a saved JSON profile again\n"
     "       allocprof diff [OPTIONS] OLD NEW         what grew and shrank between two\n"

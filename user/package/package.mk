@@ -1,6 +1,6 @@
 # What is installed beside the program, and the Debian package of all that `make install` installs.
 DEB_PACKAGES := dpkg-dev binutils
-TEST_PACKAGES += $(DEB_PACKAGES) git man-db bash-completion
+TEST_PACKAGES += $(DEB_PACKAGES) git man-db bash-completion systemd
 
 VERSION := $(shell sed -n 's/^.define VERSION "\(.*\)"/\1/p' user/cli/usage.c)
 DEB_ROOT = $(abspath $(BUILD))/deb/debian/allocprof

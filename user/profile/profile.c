@@ -150,13 +150,17 @@ struct profile_process *profile_add_process(struct profile *profile, int pid, ui
 struct stack *profile_stack(struct profile *profile, const GPtrArray *frames, bool truncated)
 {
     size_t size = sizeof(struct stack) + frames->len * sizeof(void *);
-    g_autofree struct stack *stack = g_malloc0(size);
+    struct stack *stack = g_malloc0(size);
 
     stack->truncated = truncated;
     stack->depth = frames->len;
     for (guint i = 0; i < frames->len; i++)
         stack->frames[i] = frames->pdata[i];
-    return intern(profile->stacks, stack, size);
+
+    struct stack *known = intern(profile->stacks, stack, size);
+
+    g_free(stack);
+    return known;
 }
 
 struct sample *profile_add_sample_at(struct profile *profile, struct profile_process *process,

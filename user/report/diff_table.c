@@ -97,7 +97,7 @@ static void match_rows(struct comparison *comparison)
     for (enum side side = OLD; side < SIDES; side++) {
         for (guint i = 0; i < groups[side]->len; i++) {
             const struct group *group = groups[side]->pdata[i];
-            g_auto(GStrv) labels = labels_of(comparison, &group->key);
+            GStrv labels = labels_of(comparison, &group->key);
             g_autofree char *name = g_strjoinv("\n", labels);
             struct change *change = g_hash_table_lookup(by_name, name);
 
@@ -107,6 +107,7 @@ static void match_rows(struct comparison *comparison)
                 g_hash_table_insert(by_name, g_steal_pointer(&name), change);
                 g_ptr_array_add(comparison->changes, change);
             }
+            g_strfreev(labels);
             add_within(&change->counters[side], &group->counters,
                        comparison->profiles[side]->peak_bytes);
         }

@@ -36,18 +36,20 @@ static void emit(const struct writer *writer, Pprof__Profile *part)
 {
     part->base = (ProtobufCMessage)PROTOBUF_C_MESSAGE_INIT(&pprof__profile__descriptor);
 
-    g_autofree uint8_t *bytes = g_malloc(pprof__profile__get_packed_size(part));
+    uint8_t *bytes = g_malloc(pprof__profile__get_packed_size(part));
 
     fwrite(bytes, 1, pprof__profile__pack(part, bytes), writer->out);
+    g_free(bytes);
 }
 
 /* NULL is the empty string. */
 static int64_t string(struct writer *writer, const char *text)
 {
     char *key = (char *)(text ? text : "");
-    void *position = GUINT_TO_POINTER(g_hash_table_size(writer->strings));
+    void *position;
 
     if (!g_hash_table_lookup_extended(writer->strings, key, NULL, &position)) {
+        position = GUINT_TO_POINTER(g_hash_table_size(writer->strings));
         g_hash_table_insert(writer->strings, g_strdup(key), position);
         emit(writer, &(Pprof__Profile){.n_string_table = 1, .string_table = &key});
     }
@@ -154,8 +156,12 @@ static void write_sample(struct writer *writer, const struct sample *sample)
     int64_t values[COUNTER_COUNT];
     Pprof__Sample message = PPROF__SAMPLE__INIT, *messages = &message;
     struct labels labels = {.count = 0};
+    guint first = 0;
 
-    for (guint i = 0; i < stack->depth + stack->truncated; i++)
+    /* Readers rank by the innermost frame, and would put a few wrappers above everything. */
+    while (first + 1 < stack->depth && stack->frames[first]->function->wrapper)
+        first++;
+    for (guint i = first; i < stack->depth + stack->truncated; i++)
         locations[message.n_location_id++] =
             1 + number_of(&writer->frames, i < stack->depth ? stack->frames[i] : &cut_frame);
     for (size_t i = 0; i < G_N_ELEMENTS(sample_types); i++)

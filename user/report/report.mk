@@ -2,6 +2,7 @@
 BUILD_PACKAGES += libprotobuf-c-dev protobuf-c-compiler libncurses-dev libmicrohttpd-dev
 LIBRARIES += libprotobuf-c ncursesw libmicrohttpd
 TEST_PACKAGES += chromium chromium-driver python3-selenium fonts-dejavu-core tmux
+BENCH_PACKAGES += time
 
 GENERATED := $(BUILD)/generated
 USER_FLAGS += -isystem $(GENERATED)

@@ -85,7 +85,8 @@ GArray *profile_summary(const struct profile *profile)
     add_note(notes, STYLE_HEADING, totals_note(profile));
     add_note(notes, STYLE_WARNING, estimate_note(quality));
     add_note(notes, quality->lost || truncated ? STYLE_WARNING : STYLE_FAINT,
-             g_strdup_printf("%s events lost, %s with a cut stack", lost, cut));
+             g_strdup_printf("%s event%s lost, %s with a cut stack", lost,
+                             quality->lost == 1 ? "" : "s", cut));
     add_note(notes, STYLE_FAINT,
              g_strdup_printf("%s probe hits cost the target about %s of CPU (%.1f%% of a core)",
                              hits, cost, probe_load(profile)));

@@ -80,6 +80,15 @@ static void add_figure(struct column *column, int64_t value, char *(*format)(int
     column_add(column, value == NOT_MEASURED ? g_strdup("-") : format(value));
 }
 
+static bool says_nothing(const struct column *column)
+{
+    for (guint i = 1; i < column->cells->len; i++)
+        if (!g_str_equal(column->cells->pdata[i], "0") &&
+            !g_str_equal(column->cells->pdata[i], "-"))
+            return false;
+    return true;
+}
+
 static void write_gc(const struct terminal *terminal, const GPtrArray *figures)
 {
     static const char *const headings[] = {"pid",         "interpreter", "generation",
@@ -102,6 +111,11 @@ static void write_gc(const struct terminal *terminal, const GPtrArray *figures)
         add_figure(*column++, gc->pause_ns, format_time);
         add_figure(*column, heap->len ? g_array_index(heap, int64_t, heap->len - 1) : NOT_MEASURED,
                    format_bytes);
+    }
+    for (guint c = 0; c < grid->len; c++) {
+        struct column *column = grid->pdata[c];
+
+        column->optional = !g_str_equal(headings[c], "collections") && says_nothing(column);
     }
     grid_write(grid, terminal);
     fputc('\n', terminal->out);

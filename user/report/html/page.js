@@ -1,5 +1,5 @@
 "use strict";
-const ROW_HEIGHT = 20, NARROWEST_FRAME = 3, NARROWEST_LABEL = 28, MAX_FRAMES = 12000;
+const ROW_HEIGHT = 20, NARROWEST_FRAME = 3, NARROWEST_LABEL = 36, MAX_FRAMES = 12000;
 const ROWS_AT_FIRST = 50, NAMED_PROCESSES = 3;
 
 const byId = id => document.getElementById(id);
@@ -16,11 +16,14 @@ function element(tag, text, className) {
 
 // ---- Figures, written as in the table format ----
 
+const TENTHS = new Intl.NumberFormat("en-US",
+  {minimumFractionDigits: 1, maximumFractionDigits: 1, useGrouping: false, roundingMode: "halfEven"});
+
 function formatBytes(bytes) {
   if (Math.abs(bytes) < 1024) return `${Math.round(bytes)} B`;
   let amount = bytes / 1024, unit = 0;
   for (; Math.abs(amount) >= 1023.95; unit++) amount /= 1024;
-  return `${amount.toFixed(1)} ${"KMGTPE"[unit]}iB`;
+  return `${TENTHS.format(amount)} ${"KMGTPE"[unit]}iB`;
 }
 
 function formatAmount(counter, value) {
@@ -29,7 +32,7 @@ function formatAmount(counter, value) {
   return (overview.estimated ? "~" : "") + amount;
 }
 
-const formatShare = (part, whole) => whole > 0 ? `${(100 * part / whole).toFixed(1)}%` : "-";
+const formatShare = (part, whole) => whole > 0 ? `${TENTHS.format(100 * part / whole)}%` : "-";
 const formatTime = ns => ns < 1e9 ? `${Math.round(ns / 1e6)} ms` : `${+(ns / 1e9).toFixed(2)} s`;
 const spaced = name => name.replace("_", " ");
 const isFound = text => text !== null && text.toLowerCase().includes(state.search);
@@ -281,14 +284,18 @@ function startFlameAndTable(metrics) {
 }
 
 function start() {
-  const names = [...new Set(overview.processes)], others = names.length - NAMED_PROCESSES;
+  if (Object.keys(tree.own).length) startFlameAndTable(Object.keys(tree.own));
+  // The heaviest first; those without weight only if none has any.
+  const known = new Set(overview.processes);
+  const heavy = weights ? childrenOf(0).map(node => tree.labels[tree.names[node]][0]) : [];
+  const names = heavy.length ? heavy.filter(name => known.has(name)) : [...known];
+  const others = names.length - NAMED_PROCESSES;
   const subject = names.slice(0, NAMED_PROCESSES).join(", ") + (others > 0 ? ` and ${others} more` : "");
   byId("title").textContent = document.title =
     `${overview.estimated ? "Estimated allocations" : "Allocations"}${subject && ` of ${subject}`}`;
   for (const [className, text] of overview.notes) byId("notes").append(element("p", text, className));
   byId("details").textContent = overview.details;
   byId("details-section").hidden = !overview.details;
-  if (Object.keys(tree.own).length) startFlameAndTable(Object.keys(tree.own));
   if (overview.timeline.length) {
     byId("timeline-section").hidden = false;
     addEventListener("resize", drawTimeline);

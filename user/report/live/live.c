@@ -110,22 +110,31 @@ static bool take_signals(struct live *live)
     return poll(&keyboard, 1, 0) <= 0;
 }
 
+/* Returns whether it was due. */
+static bool update_if_due(struct live *live, struct source source)
+{
+    gint64 now = g_get_monotonic_time();
+
+    if (live->screen.paused || now < live->next_refresh)
+        return false;
+    screen_update(&live->screen, source.current(source.data));
+    live->next_refresh = now + MAX(REFRESH_US, PAUSE_FACTOR * (g_get_monotonic_time() - now));
+    return true;
+}
+
 gint64 live_wake(struct live *live, struct source source)
 {
     struct screen *screen = &live->screen;
-    gint64 now = g_get_monotonic_time();
-    bool changed = false;
 
     if (!take_signals(live))
         return LIVE_QUIT;
-    if (!screen->paused && now >= live->next_refresh) {
-        screen_update(screen, source.current(source.data));
-        live->next_refresh = now + MAX(REFRESH_US, PAUSE_FACTOR * (g_get_monotonic_time() - now));
-        changed = true;
-    }
-    for (int key; (key = getch()) != ERR; changed = true)
+    bool changed = update_if_due(live, source);
+
+    for (int key; (key = getch()) != ERR; changed = true) {
         if (key != KEY_RESIZE && !press_key(screen, key))
             return LIVE_QUIT;
+        update_if_due(live, source);
+    }
     if (changed)
         screen_draw(screen);
     return screen->paused ? G_MAXINT64 : live->next_refresh;

@@ -71,7 +71,7 @@ static char *trust_in(const struct profile *profile)
     if (quality->method)
         g_string_append_printf(line, "Estimated from %s. ", quality->method);
     if (quality->lost)
-        g_string_append_printf(line, "%s events lost. ", lost);
+        g_string_append_printf(line, "%s event%s lost. ", lost, quality->lost > 1 ? "s" : "");
     if (warnings)
         g_string_append_printf(line, "%u warning%s: press d. ", warnings, warnings > 1 ? "s" : "");
     g_string_append_printf(line, "Probes cost about %.1f%% of a core.", probe_load(profile));
