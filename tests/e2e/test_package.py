@@ -1,0 +1,118 @@
+"""What is installed works away from the checkout. Mounts are private, so nothing stays."""
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+import pytest
+
+from support.build import ALLOCPROF, BUILD, REPOSITORY, fixture
+from support.processes import TIMEOUT, output_of, run
+from support.profiling import Profile, assert_matches, ledgers
+from support.runtimes import runtime, unavailable
+
+BUILD_TIMEOUT = 10 * TIMEOUT
+PACKAGE = REPOSITORY / "user/package"
+OPTIONS = set(re.findall(r'\{"([a-z-]+)", \w+_argument',
+                         (REPOSITORY / "user/cli/options.c").read_text()))
+# Not those of the make that runs the tests.
+CLEAN = {"MAKEFLAGS": "", "MFLAGS": ""}
+
+
+def privately(script, **options):
+    return output_of(["unshare", "--mount", "--propagation", "private", "bash", "-ec", script],
+                     timeout=BUILD_TIMEOUT, env=CLEAN, **options)
+
+
+def assert_profiled(output):
+    assert_matches(Profile.read("many.json").row("leaf"), ledgers(output)[0]["leaf"])
+
+
+@pytest.fixture
+def many():
+    return f"-o many.json -- {shutil.copy(fixture('many.c'), Path.cwd())} 2 5 </dev/null"
+
+
+def test_the_debian_package(many):
+    version = output_of([ALLOCPROF, "--version"]).split()[1]
+    output_of(["make", "-C", REPOSITORY, f"BUILD={BUILD}", "deb"], timeout=BUILD_TIMEOUT, env=CLEAN)
+    package = shutil.copy(BUILD / f"allocprof_{version}_amd64.deb", ".")
+    assert output_of(["dpkg-deb", "-f", package, "Depends"]).count("lib") > 8
+    control = output_of(["sh", "-c", f"dpkg-deb --ctrl-tarfile {package} | tar -t"])
+    assert "inst" not in control and ".wants" not in output_of(["dpkg-deb", "-c", package])
+    output = privately(f"""
+        mkdir layers && mount -t tmpfs none layers
+        for d in usr etc var/lib/dpkg var/log var/cache; do
+            l=layers/$d && mkdir -p $l/upper $l/work
+            mount -t overlay -o lowerdir=/$d,upperdir=$l/upper,workdir=$l/work none /$d
+        done
+        mount -t tmpfs none /run
+        mount -t tmpfs none {REPOSITORY}
+        dpkg --no-triggers -i {package}
+        dpkg --verify allocprof
+        test -z "$(find /etc/systemd -name 'allocprof*')"
+        test -f /usr/share/bash-completion/completions/allocprof
+        man -l /usr/share/man/man1/allocprof.1.gz
+        /usr/bin/allocprof {many}
+        dpkg --no-triggers --purge allocprof
+        test ! -e /usr/bin/allocprof""")
+    assert f"allocprof {version}" in output
+    assert_profiled(output)
+
+
+def test_make_install_from_a_fresh_clone(many):
+    if not (REPOSITORY / ".git").exists():
+        unavailable("this is no git checkout")
+    # Under sudo, the checkout is someone else's.
+    Path("gitconfig").write_text("[safe]\ndirectory = *\n")
+    output_of(["git", "clone", "-q", REPOSITORY, "clone"],
+              env={"GIT_CONFIG_GLOBAL": str(Path("gitconfig").resolve())})
+    prefix = Path("prefix").resolve()
+    output_of(["make", "-C", "clone", "-j2", "install", f"PREFIX={prefix}"], timeout=BUILD_TIMEOUT,
+              env=CLEAN)
+    assert output_of(["git", "-C", "clone", "status", "--porcelain"]) == ""
+    shutil.rmtree("clone")
+    assert_profiled(privately(f"mount -t tmpfs none {REPOSITORY}; {prefix}/bin/allocprof {many}"))
+    unit = prefix / "lib/systemd/system/allocprof.service"
+    assert f"ExecStart={prefix}/bin/allocprof -a" in unit.read_text()
+    # This only reads the file.
+    verdict = run(["systemd-analyze", "verify", "--man=no", unit])
+    assert verdict.returncode == 0 and "allocprof" not in verdict.stderr
+
+
+def test_it_builds_and_profiles_on_debian_13(many):
+    root = runtime("debian-13")
+    shutil.copytree(REPOSITORY, "source", ignore=shutil.ignore_patterns("build", ".git"))
+    inside = ("cd /tmp && make -C source -j2 && "
+              f"source/build/allocprof {many.replace(str(Path.cwd()), '.')}")
+    assert_profiled(privately(f"""
+        mount --bind . {root}/tmp
+        for d in proc sys dev; do mount --rbind /$d {root}/$d; done
+        chroot {root} env -i PATH=/usr/bin:/usr/sbin sh -c {shlex.quote(inside)}"""))
+
+
+def completions(line):
+    words = shlex.join(line.split(" "))
+    return output_of(["bash", "-c", f"""
+        . /usr/share/bash-completion/bash_completion; . {PACKAGE}/allocprof.bash
+        COMP_LINE='{line}' COMP_POINT={len(line)} COMP_WORDS=({words}) COMP_CWORD={line.count(' ')}
+        _allocprof; echo "${{COMPREPLY[@]}}" """]).split()
+
+
+def test_help_the_manual_page_and_completion_have_every_option():
+    page = run(["man", "--warnings", "-l", PACKAGE / "allocprof.1.in"], env={"LC_ALL": "C"})
+    assert page.stderr == "" and {"max-overhead", "sample", "region", "limit"} < OPTIONS
+    help_text = output_of([ALLOCPROF, "--help"])
+    assert max(map(len, help_text.splitlines())) <= 80
+    for text in (page.stdout, " ".join(completions("allocprof --")), help_text + "--pid --all"):
+        assert set(re.findall(r"--([a-z][a-z-]*)", text)) == OPTIONS
+
+
+@pytest.mark.parametrize("line, offered", [
+    ("allocprof re", "report"), ("allocprof -a --by process,t", "process,type process,thread"),
+    ("allocprof -a -m live", "live live-bytes"), ("allocprof -a -f p", "pprof"),
+    ("allocprof report --l", "--limit"), ("allocprof diff s", "saved.json"),
+    ("allocprof -a --sample ", ""), ("allocprof -d 1 -- sha256s", "sha256sum")])
+def test_completion(line, offered):
+    Path("saved.json").touch(), Path("source.c").touch()
+    assert set(completions(line)) == set(offered.split())

@@ -1,0 +1,118 @@
+/* Trimming, and the readers that compare a profile with what it was before. */
+#include "profiles.h"
+
+#include "profile/reading.h"
+#include "report/http/metrics.h"
+
+/* One running process with 1 byte, and three ended ones with 10, 100 and 1000. */
+static struct profile *example(void)
+{
+    struct profile *profile = profile_new();
+
+    for (int64_t bytes = 1; bytes <= 1000; bytes *= 10) {
+        struct profile_process *process = add_process(profile, "a");
+
+        process->ended = bytes > 1;
+        add_sample(profile, process, bytes == 10 ? "small" : "work", 1, bytes);
+    }
+    return profile;
+}
+
+static int64_t *bytes_of(const struct profile *profile, guint sample)
+{
+    return &((struct sample *)profile->samples->pdata[sample])->counters.value[BYTES];
+}
+
+static void test_only_the_smallest_of_ended_processes_go(void **state G_GNUC_UNUSED)
+{
+    g_autoptr(profile_t) profile = example();
+
+    profile_trim(profile, 3);
+    assert_null(profile->other);
+    profile_trim(profile, 1);
+    assert_int_equal(profile->other->counters.value[BYTES], 110);
+    assert_int_equal(profile_totals(profile).value[BYTES], 1111);
+    assert_int_equal(profile->processes->len, 2);
+    /* Those of "work" and of [other]. */
+    assert_int_equal(g_hash_table_size(profile->stacks), 2);
+}
+
+static void test_trimming_is_not_taken_for_growth(void **state G_GNUC_UNUSED)
+{
+    g_autoptr(profile_t) profile = example();
+    struct reading *reading = reading_take(profile);
+
+    *bytes_of(profile, 0) += 2;
+    *bytes_of(profile, 1) += 5;
+    for (int limit = 1; limit >= 0; limit--) {
+        profile_trim(profile, limit);
+
+        struct profile *change = change_since(reading, profile);
+
+        assert_int_equal(change->samples->len, 2);
+        assert_int_equal(profile_totals(change).value[BYTES], 7);
+        change_free(change);
+    }
+    reading_free(reading);
+}
+
+static void assert_scrape_has(struct metrics *metrics, const struct profile *profile,
+                              const char *line)
+{
+    g_autofree char *text = NULL;
+    size_t size;
+    FILE *out = open_memstream(&text, &size);
+
+    metrics_write(out, metrics, profile);
+    fclose(out);
+    if (!strstr(text, line))
+        fail_msg("no %s in %s", line, text);
+}
+
+#define WORK "\nallocprof_top_allocated_bytes_total{region=\"app:work\"} "
+
+static void test_a_counter_of_prometheus_never_falls(void **state G_GNUC_UNUSED)
+{
+    g_autoptr(profile_t) profile = example();
+    struct metrics *metrics = metrics_new(BY(KEY_REGION));
+    int64_t *running = bytes_of(profile, 0);
+
+    assert_scrape_has(metrics, profile, WORK "1101\n");
+    profile_trim(profile, 0);
+    *running += 20;
+    assert_scrape_has(metrics, profile, WORK "1121\n");
+    /* An estimate is revised. */
+    *running -= 5;
+    assert_scrape_has(metrics, profile, WORK "1121\n");
+    assert_scrape_has(metrics, profile, "\nallocprof_allocated_bytes_total 1131\n");
+    *running += 6;
+    assert_scrape_has(metrics, profile, WORK "1122\n");
+    assert_scrape_has(metrics, profile, "bytes_total{region=\"[other]\"} 0\n");
+    metrics_free(metrics);
+}
+
+static void test_metrics_mark_estimates(void **state G_GNUC_UNUSED)
+{
+    g_autoptr(profile_t) profile = example();
+    struct metrics *metrics = metrics_new(BY(KEY_REGION));
+
+    assert_scrape_has(metrics, profile, "\nallocprof_estimated{method=\"none\"} 0\n");
+    profile->quality.method = "bursts";
+    profile->quality.has_interval = HAS(BYTES);
+    profile->quality.interval[BYTES] = (struct interval){900, 1300};
+    assert_scrape_has(metrics, profile, "\nallocprof_estimated{method=\"bursts\"} 1\n");
+    assert_scrape_has(metrics, profile, "_total_bound{counter=\"bytes\",end=\"high\"} 1300\n");
+    metrics_free(metrics);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_only_the_smallest_of_ended_processes_go),
+        cmocka_unit_test(test_trimming_is_not_taken_for_growth),
+        cmocka_unit_test(test_a_counter_of_prometheus_never_falls),
+        cmocka_unit_test(test_metrics_mark_estimates),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
