@@ -1,0 +1,47 @@
+/* A saved profile: whatever reads must be fit for every format, and must read back. */
+#include "report/report.h"
+#include "report/saved/saved.h"
+
+static char *write_to_memory(const struct format *format, const struct saved *old,
+                             const struct saved *saved, size_t *size)
+{
+    char *text;
+    FILE *out = open_memstream(&text, size);
+
+    if (old)
+        format->write_diff(out, old->profile, saved->profile, &saved->view);
+    else
+        format->write(out, saved->profile, &saved->view);
+    fclose(out);
+    return text;
+}
+
+static void use(const struct saved *saved)
+{
+    const struct format *formats[] = {&table_format, &folded_format, &csv_format, &pprof_format,
+                                      &html_format};
+    size_t size;
+    g_autofree char *json = write_to_memory(&json_format, NULL, saved, &size);
+    g_autoptr(GError) error = NULL;
+    struct saved again;
+
+    saved_parse(&again, "output", json, size, &error);
+    g_assert_no_error(error);
+    for (size_t i = 0; i < G_N_ELEMENTS(formats); i++) {
+        free(write_to_memory(formats[i], NULL, saved, &size));
+        if (formats[i]->write_diff)
+            free(write_to_memory(formats[i], &again, saved, &size));
+    }
+    saved_release(&again);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    g_autoptr(GError) error = NULL;
+    struct saved saved;
+
+    if (saved_parse(&saved, "input", (const char *)data, size, &error))
+        use(&saved);
+    saved_release(&saved);
+    return 0;
+}

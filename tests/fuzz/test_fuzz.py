@@ -1,0 +1,54 @@
+"""Short seeded runs. FUZZ_RUNS=20 makes each 20 times as long, and FUZZ_SEED takes another path."""
+import json
+import os
+import re
+from pathlib import Path
+
+import pytest
+
+from support.build import BUILD, REPOSITORY, fixture
+from support.processes import TIMEOUT, run
+from support.saved import FORMAT_1, estimated
+
+LENGTH = int(os.environ.get("FUZZ_RUNS", 1))
+COMMAND_LINES = [
+    "-p 1,2 -d 1.5m -i 500ms --by region,type -m live-bytes -n 5 --cumulative --skip x*",
+    "-a --comm a* --cgroup /a --max-overhead 0.5% --listen [::1]:80 --max-blocks 9 -f folded",
+    "--sample 512KiB --runtime native,python -o a.json.gz -o - --listen a:1 -- ls -l",
+    "--region f --limit a::b:allocs:p99.9=3 --no-frees --pid=7 --max-rows 0",
+    "old.json --by size -f csv -- new.json"]
+
+
+def saved():
+    sample = json.loads(FORMAT_1.read_text())
+    del sample["rows"]
+    return [json.dumps(profile).encode() for profile in (sample, estimated(sample, "bursts"))]
+
+
+def options():
+    return [line.replace(" ", "\n").encode() for line in COMMAND_LINES]
+
+
+def cfi():
+    small = ["-s", "-shared", "-fPIC", "-nostdlib", "-Wl,-z,noseparate-code,-z,norelro", "-w"]
+    return [fixture("stacks.c", *small, *flags).read_bytes()
+            for flags in ([], ["-fno-asynchronous-unwind-tables"])]
+
+
+def swift():
+    known = (REPOSITORY / "tests/unit/test_swift_demangle.c").read_bytes()
+    return re.findall(rb'"(\$s[^"]+)"', known)
+
+
+@pytest.mark.parametrize("seeds, runs", [(saved, 20000), (options, 50000), (cfi, 8000),
+                                         (swift, 100000)])
+def test_fuzz(seeds, runs):
+    os.mkdir("corpus")
+    for number, seed in enumerate(seeds()):
+        Path(f"corpus/{number}").write_bytes(seed)
+    result = run([BUILD / f"fuzz/fuzz_{seeds.__name__}", f"-seed={os.environ.get('FUZZ_SEED', 1)}",
+                  f"-runs={runs * LENGTH}", "-timeout=20", "corpus"], timeout=TIMEOUT * LENGTH,
+                 env={"G_SLICE": "always-malloc", "G_DEBUG": "fatal-criticals"})
+    assert result.returncode == 0, result.stderr[-6000:]
+    # Seeds that the parser turns away at its door would test nothing.
+    assert int(re.search(r"INITED cov: (\d+)", result.stderr)[1]) > 100
