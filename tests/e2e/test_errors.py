@@ -1,6 +1,7 @@
 """What cannot work gets one line with the cause and the fix, and a status that is not 0."""
 import os
 import random
+import re
 import shutil
 import struct
 import tempfile
@@ -152,6 +153,21 @@ def test_corrupt_files_that_the_target_maps():
         path.write_bytes(data)
     profile, _ = profile_attached([fixture("maps_files.c"), *paths], program=SANITIZED)
     assert profile.row("main")["allocs"] == 1
+
+
+def test_a_library_whose_debug_strings_never_end():
+    whole = fixture("plugin.c", "-shared", "-fPIC", "-DNAME=make", "-DSIZE=11")
+    sections = output_of(["readelf", "-SW", whole])
+    data = bytearray(whole.read_bytes())
+    places = re.findall(r"\.debug_(?:line_)?str +PROGBITS +\w+ (\w+) (\w+)", sections)
+    assert len(places) == 2
+    for start, size in places:
+        start, end = int(start, 16), int(start, 16) + int(size, 16)
+        data[start:end] = data[start:end].replace(b"\0", b"x")
+    Path("0.so").write_bytes(data)
+    profiler = Profiler("--", fixture("lifecycle.c"), "plugins", "./0.so", "make",
+                        program=SANITIZED)
+    assert profiler.wait().row("make")["allocs"] == 25
 
 
 def test_a_library_whose_unloaded_parts_are_corrupt():

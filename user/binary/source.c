@@ -36,6 +36,28 @@ static bool find_die(Dwarf *dwarf, const GArray *spans, uint64_t address, Dwarf_
     return span && address < span->range.end && dwarf_offdie(dwarf, span->die, die);
 }
 
+/* libdw trusts the last string of a section to end there. The data is our own copy. */
+static Dwarf *open_dwarf(const struct binary *binary)
+{
+    Dwarf *dwarf = dwarf_begin_elf(binary->elf, DWARF_C_READ, NULL);
+    GElf_Shdr header;
+    size_t names;
+
+    if (!dwarf || elf_getshdrstrndx(binary->elf, &names))
+        return dwarf;
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(binary->elf, section));) {
+        const char *name =
+            gelf_getshdr(section, &header) ? elf_strptr(binary->elf, names, header.sh_name) : NULL;
+        bool has_strings =
+            name && (g_str_has_suffix(name, "_str") || g_str_has_suffix(name, "_str.dwo"));
+        Elf_Data *data = has_strings ? elf_getdata(section, NULL) : NULL;
+
+        if (data && data->d_buf && data->d_size)
+            ((char *)data->d_buf)[data->d_size - 1] = 0;
+    }
+    return dwarf;
+}
+
 static struct source_index *index_of(struct binary *binary)
 {
     if (binary->source)
@@ -49,11 +71,11 @@ static struct source_index *index_of(struct binary *binary)
     index->units = g_array_new(FALSE, FALSE, sizeof(struct span));
     index->functions = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_array_unref);
     if (holder->supplement)
-        index->supplement = dwarf_begin_elf(holder->supplement->elf, DWARF_C_READ, NULL);
+        index->supplement = open_dwarf(holder->supplement);
     /* Left to itself, libdw would open whatever path the file names. */
     if (!index->supplement && binary_section(holder, ".gnu_debugaltlink", NULL))
         return index;
-    index->dwarf = dwarf_begin_elf(holder->elf, DWARF_C_READ, NULL);
+    index->dwarf = open_dwarf(holder);
     if (!index->dwarf)
         return index;
     if (index->supplement)
