@@ -168,6 +168,34 @@ gboolean group_key_equal(const void *a, const void *b)
     return memcmp(a, b, sizeof(struct group_key)) == 0;
 }
 
+/* So that equal rows do not come in the order in which the kernel's map happened to hold them. */
+static int compare_keys(const struct group_key *x, const struct group_key *y)
+{
+    static const struct function no_function;
+    static const struct profile_process no_process;
+    const struct function *f = x->function ? x->function : &no_function;
+    const struct function *g = y->function ? y->function : &no_function;
+    const struct profile_process *p = x->process ? x->process : &no_process;
+    const struct profile_process *q = y->process ? y->process : &no_process;
+    const char *const texts[][2] = {
+        {f->region, g->region}, {f->file, g->file},           {f->symbol, g->symbol},
+        {x->file, y->file},     {x->module, y->module},       {x->type, y->type},
+        {x->thread, y->thread}, {x->container, y->container}, {x->special, y->special}};
+    const int64_t numbers[][2] = {{f->line, g->line},
+                                  {x->line, y->line},
+                                  {p->image, q->image},
+                                  {x->tid, y->tid},
+                                  {(int64_t)x->size, (int64_t)y->size}};
+
+    for (size_t i = 0; i < G_N_ELEMENTS(texts); i++)
+        if (texts[i][0] != texts[i][1])
+            return g_strcmp0(texts[i][0], texts[i][1]);
+    for (size_t i = 0; i < G_N_ELEMENTS(numbers); i++)
+        if (numbers[i][0] != numbers[i][1])
+            return numbers[i][0] < numbers[i][1] ? -1 : 1;
+    return 0;
+}
+
 static int compare_groups(const void *a, const void *b, void *metric)
 {
     const struct group *x = *(struct group *const *)a, *y = *(struct group *const *)b;
@@ -176,8 +204,7 @@ static int compare_groups(const void *a, const void *b, void *metric)
     for (size_t i = 0; i < G_N_ELEMENTS(order); i++)
         if (x->counters.value[order[i]] != y->counters.value[order[i]])
             return x->counters.value[order[i]] < y->counters.value[order[i]] ? 1 : -1;
-    return g_strcmp0(x->key.function ? x->key.function->region : NULL,
-                     y->key.function ? y->key.function->region : NULL);
+    return compare_keys(&x->key, &y->key);
 }
 
 GPtrArray *profile_group(const struct profile *profile, const struct view *view)

@@ -48,14 +48,23 @@ static GStrv labels_of(const struct comparison *comparison, const struct group_k
 {
     const struct view *view = comparison->view;
     const struct function *function = key->function;
-    GStrv labels = g_new0(char *, view->key_count + 1);
+    GPtrArray *labels = g_ptr_array_new();
+    bool has_namesake = function && g_hash_table_contains(comparison->namesakes, function->region);
 
     for (int k = 0; k < view->key_count; k++)
-        labels[k] = view->keys[k] == KEY_REGION && function &&
-                            g_hash_table_contains(comparison->namesakes, function->region)
-                        ? g_strdup_printf("%s (%s)", function->region, file_name(function))
-                        : lasting_key_label(key, view->keys[k]);
-    return labels;
+        g_ptr_array_add(labels,
+                        view->keys[k] == KEY_REGION && has_namesake
+                            ? g_strdup_printf("%s (%s)", function->region, file_name(function))
+                            : lasting_key_label(key, view->keys[k]));
+    g_ptr_array_add(labels, NULL);
+    return (GStrv)g_ptr_array_free(labels, FALSE);
+}
+
+static char *name_of(const struct comparison *comparison, const struct group_key *key)
+{
+    g_auto(GStrv) labels = labels_of(comparison, key);
+
+    return g_strjoinv("\n", labels);
 }
 
 static void free_change(void *change)
@@ -97,17 +106,15 @@ static void match_rows(struct comparison *comparison)
     for (enum side side = OLD; side < SIDES; side++) {
         for (guint i = 0; i < groups[side]->len; i++) {
             const struct group *group = groups[side]->pdata[i];
-            GStrv labels = labels_of(comparison, &group->key);
-            g_autofree char *name = g_strjoinv("\n", labels);
+            g_autofree char *name = name_of(comparison, &group->key);
             struct change *change = g_hash_table_lookup(by_name, name);
 
             if (!change) {
                 change = g_new0(struct change, 1);
-                change->labels = g_steal_pointer(&labels);
+                change->labels = labels_of(comparison, &group->key);
                 g_hash_table_insert(by_name, g_steal_pointer(&name), change);
                 g_ptr_array_add(comparison->changes, change);
             }
-            g_strfreev(labels);
             add_within(&change->counters[side], &group->counters,
                        comparison->profiles[side]->peak_bytes);
         }
