@@ -140,7 +140,9 @@ def test_the_options_of_the_systemd_unit(box):
     box.sh("ip link set lo up")
     box.start_gated("/bin/shop")
     profiler = box.start_profiler(f"-a {options}")
-    assert "allocprof_allocations_total" in box.sh("wget -q -O - http://127.0.0.1:7117/metrics")
+    metrics = box.sh("wget -q -O - http://127.0.0.1:7117/metrics")
+    assert "allocprof_allocations_total" in series(metrics) and "live" not in metrics
+    assert_promtool_accepts(metrics)
     profiler.stop()
 
 

@@ -154,6 +154,11 @@ def test_it_ends_when_the_terminal_goes_even_if_hangups_are_ignored(shop):
     os.close(profiler)
 
 
+def test_estimates_are_marked(term):
+    watch(term, start_gated([fixture("load.c")]), "--max-overhead", 20, program=ALLOCPROF)
+    assert "Estimated from bursts" in term.wait_for(r"^ *~\d.* ~\d.* load:work")
+
+
 def test_keys_come_from_the_terminal_and_the_server_runs_beside_it(term, shop):
     port = free_port()
     term.enter(ALLOCPROF, "-p", shop.pid, "--listen", port, "--no-frees", then=" </dev/null")

@@ -54,9 +54,10 @@ def test_the_debian_package(many):
         test -f /usr/share/bash-completion/completions/allocprof
         man -l /usr/share/man/man1/allocprof.1.gz
         /usr/bin/allocprof {many}
+        /usr/bin/allocprof --sample 1K -- ls -l /usr
         dpkg --no-triggers --purge allocprof
         test ! -e /usr/bin/allocprof""")
-    assert f"allocprof {version}" in output
+    assert f"allocprof {version}" in output and "estimated from sampling" in output
     assert_profiled(output)
 
 

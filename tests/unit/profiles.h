@@ -1,17 +1,11 @@
 /* Small profiles, and what a format makes of them. */
 #pragma once
 
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-#include <stdint.h>
-
 /* Before cmocka.h, whose fail() is a macro. */
 #include "error.h"
 
-#include <cmocka.h>
-
 #include "report/report.h"
+#include "unit.h"
 
 #define BY(...)                                                                   \
     (&(struct view){.keys = {__VA_ARGS__},                                        \

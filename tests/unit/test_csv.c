@@ -45,13 +45,5 @@ static void test_estimates_have_a_column(void **state G_GNUC_UNUSED)
                 "module,allocs,bytes,estimated\n\"app\",1,8,\"partly\"\n");
 }
 
-int main(void)
-{
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(test_what_was_not_measured_is_empty),
-        cmocka_unit_test(test_no_name_is_a_formula),
-        cmocka_unit_test(test_estimates_have_a_column),
-    };
-
-    return cmocka_run_group_tests(tests, NULL, NULL);
-}
+RUN_TESTS(TEST(test_what_was_not_measured_is_empty), TEST(test_no_name_is_a_formula),
+          TEST(test_estimates_have_a_column))

@@ -55,14 +55,6 @@ static void test_optional_columns_go_before_names_are_cut(void **state G_GNUC_UN
     }
 }
 
-int main(void)
-{
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(test_figures),
-        cmocka_unit_test(test_a_function_outlasts_its_module),
-        cmocka_unit_test(test_shortening_counts_columns_and_keeps_characters_whole),
-        cmocka_unit_test(test_optional_columns_go_before_names_are_cut),
-    };
-
-    return cmocka_run_group_tests(tests, NULL, NULL);
-}
+RUN_TESTS(TEST(test_figures), TEST(test_a_function_outlasts_its_module),
+          TEST(test_shortening_counts_columns_and_keeps_characters_whole),
+          TEST(test_optional_columns_go_before_names_are_cut))

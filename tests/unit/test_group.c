@@ -43,6 +43,16 @@ static void test_keys_and_metrics(void **state G_GNUC_UNUSED)
     assert_text(rows_of(profile, BY(KEY_MODULE, KEY_PROCESS)), "app=103 app=20");
 }
 
+static void test_equal_rows_are_in_the_order_of_their_keys(void **state G_GNUC_UNUSED)
+{
+    g_autoptr(profile_t) profile = profile_new();
+    struct profile_process *process = add_process(profile, "a");
+
+    add_sample(profile, process, "f", 1, 8)->type = "B";
+    add_sample(profile, process, "f", 1, 8)->type = "A";
+    assert_text(rows_of(profile, BY(KEY_TYPE, KEY_REGION)), "A=8 B=8");
+}
+
 static void test_recursion_counts_once(void **state G_GNUC_UNUSED)
 {
     g_autoptr(profile_t) profile = example();
@@ -77,14 +87,6 @@ static void test_a_merged_peak_is_at_most_the_total_peak(void **state G_GNUC_UNU
     assert_text(rows_of(profile, view), "app:parse=15 app:print=10");
 }
 
-int main(void)
-{
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(test_keys_and_metrics),
-        cmocka_unit_test(test_recursion_counts_once),
-        cmocka_unit_test(test_skipped_functions_charge_their_callers),
-        cmocka_unit_test(test_a_merged_peak_is_at_most_the_total_peak),
-    };
-
-    return cmocka_run_group_tests(tests, NULL, NULL);
-}
+RUN_TESTS(TEST(test_keys_and_metrics), TEST(test_equal_rows_are_in_the_order_of_their_keys),
+          TEST(test_recursion_counts_once), TEST(test_skipped_functions_charge_their_callers),
+          TEST(test_a_merged_peak_is_at_most_the_total_peak))

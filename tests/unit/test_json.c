@@ -77,13 +77,5 @@ static void test_damage_is_named(void **state G_GNUC_UNUSED)
     }
 }
 
-int main(void)
-{
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(test_it_reads_back_as_it_was),
-        cmocka_unit_test(test_a_cut_at_any_byte_is_named),
-        cmocka_unit_test(test_damage_is_named),
-    };
-
-    return cmocka_run_group_tests(tests, NULL, NULL);
-}
+RUN_TESTS(TEST(test_it_reads_back_as_it_was), TEST(test_a_cut_at_any_byte_is_named),
+          TEST(test_damage_is_named))

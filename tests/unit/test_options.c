@@ -96,15 +96,6 @@ static void test_when_the_live_view_is_wanted(void **state G_GNUC_UNUSED)
     }
 }
 
-int main(void)
-{
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(test_values),
-        cmocka_unit_test(test_a_command_keeps_its_options),
-        cmocka_unit_test(test_addresses_are_loopback_unless_told_otherwise),
-        cmocka_unit_test(test_what_is_refused),
-        cmocka_unit_test(test_when_the_live_view_is_wanted),
-    };
-
-    return cmocka_run_group_tests(tests, NULL, NULL);
-}
+RUN_TESTS(TEST(test_values), TEST(test_a_command_keeps_its_options),
+          TEST(test_addresses_are_loopback_unless_told_otherwise), TEST(test_what_is_refused),
+          TEST(test_when_the_live_view_is_wanted))

@@ -52,12 +52,5 @@ static void test_a_stack_omits_wrappers_and_says_if_it_is_cut(void **state G_GNU
     pprof__profile__free_unpacked(message, NULL);
 }
 
-int main(void)
-{
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(test_a_profile_of_nothing_has_sample_types),
-        cmocka_unit_test(test_a_stack_omits_wrappers_and_says_if_it_is_cut),
-    };
-
-    return cmocka_run_group_tests(tests, NULL, NULL);
-}
+RUN_TESTS(TEST(test_a_profile_of_nothing_has_sample_types),
+          TEST(test_a_stack_omits_wrappers_and_says_if_it_is_cut))

@@ -105,14 +105,6 @@ static void test_metrics_mark_estimates(void **state G_GNUC_UNUSED)
     metrics_free(metrics);
 }
 
-int main(void)
-{
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(test_only_the_smallest_of_ended_processes_go),
-        cmocka_unit_test(test_trimming_is_not_taken_for_growth),
-        cmocka_unit_test(test_a_counter_of_prometheus_never_falls),
-        cmocka_unit_test(test_metrics_mark_estimates),
-    };
-
-    return cmocka_run_group_tests(tests, NULL, NULL);
-}
+RUN_TESTS(TEST(test_only_the_smallest_of_ended_processes_go),
+          TEST(test_trimming_is_not_taken_for_growth),
+          TEST(test_a_counter_of_prometheus_never_falls), TEST(test_metrics_mark_estimates))
