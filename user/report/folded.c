@@ -6,9 +6,10 @@
 
 #define MAX_COLUMNS 2
 
-struct lines {
-    FILE *out;
-    int columns;
+struct line {
+    char *stack;
+    int column;
+    int64_t weight;
 };
 
 static void append_name(GString *line, const char *name)
@@ -40,45 +41,48 @@ static char *fold(const struct sample *sample, bool estimated)
     return g_string_free(line, FALSE);
 }
 
-static gboolean write_line(void *line, void *weights, void *data)
+static int compare_lines(const void *a, const void *b)
 {
-    const struct lines *lines = data;
-
-    fputs(line, lines->out);
-    for (int i = 0; i < lines->columns; i++)
-        fprintf(lines->out, " %" PRId64, ((const int64_t *)weights)[i]);
-    fputc('\n', lines->out);
-    return FALSE;
+    return strcmp(((const struct line *)a)->stack, ((const struct line *)b)->stack);
 }
 
-static int compare_lines(const void *a, const void *b, void *data G_GNUC_UNUSED)
+/* Adds up the neighbours that have one stack, and frees their text. */
+static void write_sorted(FILE *out, struct line *lines, guint count, int columns)
 {
-    return strcmp(a, b);
+    int64_t weights[MAX_COLUMNS] = {0};
+
+    for (guint i = 0; i < count; i++) {
+        weights[lines[i].column] += lines[i].weight;
+        if (i + 1 == count || compare_lines(&lines[i], &lines[i + 1])) {
+            fputs(lines[i].stack, out);
+            for (int column = 0; column < columns; column++)
+                fprintf(out, " %" PRId64, weights[column]);
+            fputc('\n', out);
+            memset(weights, 0, sizeof(weights));
+        }
+        g_free(lines[i].stack);
+    }
 }
 
 static void write_columns(FILE *out, const struct profile *const *profiles, int count,
                           enum counter metric)
 {
-    g_autoptr(GTree) lines = g_tree_new_full(compare_lines, NULL, g_free, g_free);
+    g_autoptr(GArray) lines = g_array_new(FALSE, FALSE, sizeof(struct line));
     /* Stacks must stay alike across the columns, so one estimate marks them all. */
     bool estimated = profiles[0]->quality.method || profiles[count - 1]->quality.method;
 
     for (int column = 0; column < count; column++) {
         for (guint i = 0; i < profiles[column]->samples->len; i++) {
             const struct sample *sample = profiles[column]->samples->pdata[i];
+            int64_t weight = sample->counters.value[metric];
 
-            if (sample->counters.value[metric] == 0)
-                continue;
-            g_autofree char *line = fold(sample, estimated);
-            int64_t *weights = g_tree_lookup(lines, line);
-
-            if (!weights)
-                g_tree_insert(lines, g_steal_pointer(&line),
-                              weights = g_new0(int64_t, MAX_COLUMNS));
-            weights[column] += sample->counters.value[metric];
+            if (weight)
+                g_array_append_vals(lines, &(struct line){fold(sample, estimated), column, weight},
+                                    1);
         }
     }
-    g_tree_foreach(lines, write_line, &(struct lines){out, count});
+    g_array_sort(lines, compare_lines);
+    write_sorted(out, (struct line *)lines->data, lines->len, count);
 }
 
 static void write_folded(FILE *out, const struct profile *profile, const struct view *view)
