@@ -249,7 +249,8 @@ struct control {
     struct module_key identified;
     __s64 fuse_ns; /* burns down with the cost of metered hits; EVENT_FUSE is sent at its end */
     __u64 variance[VARIANCE_COUNT];
-    __u32 cold_hits[SITE_SLOTS];
+    __u64 switching_ns; /* the cost of hits on hot sites that were going in or out */
+    __u64 cold_ns[SITE_SLOTS];
     __u32 touched_count;
     __u64 touched[MAX_TOUCHED_ROWS]; /* keys of the rows that this generation has added to */
 };

@@ -50,6 +50,15 @@ static __always_inline struct turn *settle_turn(struct control *c, __u32 cpu)
     return turn;
 }
 
+/* False also if that is not known. */
+static __always_inline bool kept_cpu_since(const struct control *c, __u64 time)
+{
+    __u32 cpu = bpf_get_smp_processor_id();
+    const struct turn *turn = bpf_map_lookup_elem(&turns, &cpu);
+
+    return c->metered && turn && turn->since < time;
+}
+
 /* `elapsed` is 0 if the handler was not timed. */
 __noinline int meter_hit(__u32 image, __u32 enabled, __u32 flags, __u64 elapsed, __u64 pc)
 {
@@ -59,7 +68,6 @@ __noinline int meter_hit(__u32 image, __u32 enabled, __u32 flags, __u64 elapsed,
 
     if (!c)
         return 0;
-    c->cold_hits[pc % SITE_SLOTS] += !(flags & SITE_HOT);
     if (spending) {
         __sync_fetch_and_add(&spending->cost.hits, 1);
         if (stepped)
@@ -72,6 +80,10 @@ __noinline int meter_hit(__u32 image, __u32 enabled, __u32 flags, __u64 elapsed,
     __s64 cost = elapsed + (stepped ? c->trap_ns[1] : c->trap_ns[0]);
     __s64 before = __sync_fetch_and_add(&c->fuse_ns, -cost);
 
+    if (!(flags & SITE_HOT))
+        c->cold_ns[pc % SITE_SLOTS] += cost;
+    else if (!enabled)
+        c->switching_ns += cost;
     if (before > 0 && before <= cost) {
         struct event event = {.kind = EVENT_FUSE};
 

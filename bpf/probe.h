@@ -5,8 +5,8 @@
 #include "tasks.h"
 #include "x86_64.h"
 
-#define TIMED_HIT_INTERVAL 61 /* prime, so that it does not fall in step with the target */
-#define MAX_HANDLER_NS 100000
+#define TIMED_HIT_INTERVAL 61  /* prime, so that it does not fall in step with the target */
+#define USUAL_HANDLER_NS 20000 /* a longer one may have slept or been preempted */
 
 struct hit {
     struct pt_regs *regs;
@@ -93,8 +93,7 @@ static __always_inline void hit_end(const struct hit *hit, bool enabled)
 
     if (!cost)
         return;
-    /* That long, it has slept or been preempted. */
-    if (elapsed > MAX_HANDLER_NS)
+    if (elapsed > USUAL_HANDLER_NS && !kept_cpu_since(hit->control, hit->started))
         elapsed = 0;
     cost->hits++;
     cost->stepped_hits += hit->site.flags / SITE_STEPPED;

@@ -10,13 +10,14 @@
 #include "probe/meters.h"
 
 /* Between bursts, if the budget allows. Many short ones give good shares soon; later, fewer do. */
-#define FIRST_PERIOD_NS 8e6
+#define FIRST_PERIOD_NS 20e6
 #define LAST_PERIOD_NS 100e6
 #define ENOUGH_HEADS 2000
-#define LEAST_COST_NS 0.2e6
+#define LEAST_COST_NS 0.7e6 /* in a shorter head, warming up outweighs the work */
 #define MOST_COST_NS 50e6
 #define LEAST_PAUSE_NS 4e6
-#define LEAST_HEAD_NS 2e6
+#define MOST_HEAD_NS 50e6
+#define FUSE_FACTOR 4
 #define SLOW_CLOSE_NS 100e6 /* a link, without multi-links */
 #define CLOSE_CHECK_NS 20e6
 #define SLICE_NS 200000
@@ -44,9 +45,12 @@ struct bursts {
     double deadline;
     double mean_pause;
     double fixed_cost; /* of recent bursts: what they cost outside their heads */
-    double cycle_fixed_cost;
+    double patching;   /* how long the last burst took to put in */
+    double fuse;
+    double cost_rate;                  /* of recent heads: their cost over their length */
     double counted_cost, counted_work; /* at the last reading, with probes in */
     double trap_share;                 /* of the CPU time then */
+    bool has_warned;
     int quiet_heads;
     int strata[STRATA];
     int strata_left;
@@ -77,7 +81,8 @@ static double head_cost(const struct bursts *bursts)
 {
     double period = CLAMP((bursts->began - bursts->first_began) / ENOUGH_HEADS, FIRST_PERIOD_NS,
                           LAST_PERIOD_NS);
-    double cost = MAX(budget_burst(bursts->budget, period), bursts->fixed_cost);
+    double cost =
+        MAX(budget_burst(bursts->budget, period) - bursts->fixed_cost, bursts->fixed_cost);
 
     return CLAMP(cost, LEAST_COST_NS, MOST_COST_NS);
 }
@@ -105,6 +110,7 @@ bool bursts_start(struct session *session, GError **error)
     bursts->first_began = bursts->promoted_at = now_ns();
     bursts->budget = budget_new(session->request->max_overhead, now_ns());
     bursts->mean_pause = MAX(FIRST_PERIOD_NS, LEAST_COST_NS * 100 / session->request->max_overhead);
+    bursts->cost_rate = 1;
     session->board = &bursts->board;
     session->extrapolation = extrapolation_new();
     for (int stepped = 0; stepped < 2; stepped++)
@@ -188,7 +194,6 @@ static void read_meter(void *data, const void *key, const void *value)
                     bursts->fixed_cost);
         }
         budget_charge(bursts->budget, image, work, cost);
-        bursts->cycle_fixed_cost += counted ? 0 : cost;
         bursts->counted_cost += counted ? cost : 0;
         bursts->counted_work += counted ? work : 0;
         /* Before the first pause, uncounted time is that before profiling began. */
@@ -227,7 +232,7 @@ static void check_cold_sites(struct session *session)
     double now = now_ns();
     double allowed = COLD_SHARE * budget_burst(bursts->budget, now - bursts->promoted_at);
 
-    if (switchboard_promote(&bursts->board, allowed / control->trap_ns[0]))
+    if (switchboard_promote(&bursts->board, allowed))
         planting_switch(session, COLD, true);
     bursts->promoted_at = now;
     control->fuse_ns = (int64_t)head_cost(bursts);
@@ -236,38 +241,50 @@ static void check_cold_sites(struct session *session)
 static void begin_pause(struct session *session)
 {
     struct bursts *bursts = session->bursts;
-    double now = now_ns(), usual_cost = 2 * head_cost(bursts) + bursts->cycle_fixed_cost;
-    double wanted = MAX(budget_pause(bursts->budget, now, usual_cost), LEAST_PAUSE_NS);
+    struct control *control = session->kernel->control;
+    double now = now_ns(), fixed_cost = bursts->patching / 2 + (double)control->switching_ns;
+    double wanted = budget_pause(bursts->budget, now, 3 * (head_cost(bursts) + fixed_cost));
+    bool was_slow = bursts->stage == STAGE_CLOSING;
 
     /* Uneven means would leave the estimate to a few heavy heads. */
     bursts->mean_pause +=
-        (wanted - bursts->mean_pause) / (bursts->stage == STAGE_CLOSING ? 1 : SMOOTHING);
-    bursts->fixed_cost += (bursts->cycle_fixed_cost - bursts->fixed_cost) / SMOOTHING;
-    bursts->cycle_fixed_cost = 0;
+        (MAX(wanted, LEAST_PAUSE_NS) - bursts->mean_pause) / (was_slow ? 1 : SMOOTHING);
+    bursts->fixed_cost += (fixed_cost - bursts->fixed_cost) / SMOOTHING;
+    control->switching_ns = 0;
+    control->fuse_ns = (int64_t)head_cost(bursts);
     budget_begin_cycle(bursts->budget, now);
     enter(bursts, STAGE_PAUSE, bursts->mean_pause * draw_pause(bursts));
-    session->kernel->control->fuse_ns = (int64_t)head_cost(bursts);
 }
 
-static void take_probes_out(struct session *session)
+/* Returns how many links close slowly. */
+static guint take_probes_out(struct session *session)
+{
+    guint slow_links = planting_switch(session, HOT, false);
+
+    session->kernel->control->burst++;
+    /* Other threads close them, and may need our CPU for it. */
+    g_usleep((gulong)(MIN(session->bursts->patching, LEAST_PAUSE_NS) / 1000));
+    return slow_links;
+}
+
+static void after_burst(struct session *session, guint slow_links)
 {
     struct bursts *bursts = session->bursts;
-    bool is_first = !session->kernel->control->burst++;
-    guint slow_links = planting_switch(session, HOT, false);
     double seconds = slow_links * SLOW_CLOSE_NS / 1e9, budget = session->request->max_overhead;
 
-    bursts->trap_share = bursts->counted_cost / MAX(bursts->counted_cost + bursts->counted_work, 1);
     if (!slow_links) {
         begin_pause(session);
         return;
     }
-    if (is_first)
+    bursts->trap_share = bursts->counted_cost / MAX(bursts->counted_cost + bursts->counted_work, 1);
+    if (!bursts->has_warned)
         host_warn(&session->host,
                   "without multi-links (Linux 6.10), taking %u probes out takes about %.1f s, in "
                   "which the target loses up to %.0f%%; so --max-overhead %g holds only on "
                   "average, with one burst in about %.0f s",
                   slow_links, seconds, 100 * bursts->trap_share, budget,
                   ceil(seconds * bursts->trap_share * 100 / budget));
+    bursts->has_warned = true;
     enter(bursts, STAGE_CLOSING, CLOSE_CHECK_NS);
 }
 
@@ -275,18 +292,27 @@ static void begin_head(struct session *session)
 {
     struct bursts *bursts = session->bursts;
     struct control *control = session->kernel->control;
-    double before = clock_ns(CLOCK_THREAD_CPUTIME_ID), cost = head_cost(bursts);
+    double before = clock_ns(CLOCK_THREAD_CPUTIME_ID);
 
     control->touched_count = 0;
+    bursts->fuse = FUSE_FACTOR * head_cost(bursts);
     planting_switch(session, HOT, true);
-
-    /* Patching code holds the target up about as long as it does us, going in and coming out. */
-    double patching = clock_ns(CLOCK_THREAD_CPUTIME_ID) - before;
-
-    budget_charge_all(bursts->budget, patching);
-    bursts->cycle_fixed_cost += patching;
-    control->fuse_ns = (int64_t)cost;
-    enter(bursts, STAGE_HEAD, MAX(4 * cost, LEAST_HEAD_NS));
+    bursts->patching = clock_ns(CLOCK_THREAD_CPUTIME_ID) - before;
+    if (getenv("BURST_LOG")) {
+        static FILE *f;
+        if (!f)
+            f = fopen("/tmp/log2", "w");
+        int n = 0;
+        for (int i = 0; i < SITE_SLOTS; i++)
+            n += bursts->board.is_hot[i];
+        fprintf(f, "patch %.0f hot %d sw %llu\n", bursts->patching, n, control->switching_ns);
+        fflush(f);
+    }
+    /* The target pays for it too, in flushed mappings and page faults. */
+    budget_charge_all(bursts->budget, bursts->patching / 2);
+    control->fuse_ns = (int64_t)bursts->fuse;
+    /* The length is set beforehand: heads that ended on their cost would all end in a rush. */
+    enter(bursts, STAGE_HEAD, MIN(head_cost(bursts) / bursts->cost_rate, MOST_HEAD_NS));
     meters_switch(session->kernel, true);
 }
 
@@ -297,27 +323,28 @@ static void end_head(struct session *session, bool last)
     meters_switch(session->kernel, false);
 
     double length = now_ns() - bursts->began;
+    double cost = bursts->fuse - (double)session->kernel->control->fuse_ns;
+
+    bursts->cost_rate += (cost / length - bursts->cost_rate) / SMOOTHING;
+    bursts->quiet_heads =
+        cost <= budget_burst(bursts->budget, length) ? bursts->quiet_heads + 1 : 0;
+
+    bool stays = bursts->quiet_heads >= QUIET_HEADS && budget_credit(bursts->budget) > 0;
+    guint slow_links = stays || last ? 0 : take_probes_out(session);
 
     extrapolation_begin_head(session->extrapolation, bursts->mean_pause / length);
     read_meters(session);
-
-    if (bursts->counted_cost <= budget_burst(bursts->budget, length))
-        bursts->quiet_heads++;
-    else
-        bursts->quiet_heads = 0;
-
-    bool is_quiet = bursts->quiet_heads >= QUIET_HEADS && budget_credit(bursts->budget) > 0;
-
-    /* First, as naming new stacks takes time. */
-    if (!is_quiet && !last)
-        take_probes_out(session);
     rows_read(session, true);
     extrapolation_end_head(session->extrapolation);
-    if (is_quiet && !last) {
-        session->kernel->control->burst++;
-        stay_in(session);
-        meters_switch(session->kernel, true);
+    if (last)
+        return;
+    if (!stays) {
+        after_burst(session, slow_links);
+        return;
     }
+    session->kernel->control->burst++;
+    stay_in(session);
+    meters_switch(session->kernel, true);
 }
 
 static void check_credit(struct session *session)
@@ -330,8 +357,11 @@ static void check_credit(struct session *session)
     }
     meters_switch(session->kernel, false);
     session->bursts->quiet_heads = 0;
-    take_probes_out(session);
+
+    guint slow_links = take_probes_out(session);
+
     check_cold_sites(session);
+    after_burst(session, slow_links);
     /* What has been counted so far stands for nothing else. */
     read_meters(session);
     rows_read(session, false);
@@ -393,6 +423,8 @@ void bursts_settle(struct session *session, bool last)
         meters_switch(session->kernel, false);
         read_meters(session);
     }
+    if (bursts->stage == STAGE_PAUSE && !last)
+        check_cold_sites(session);
     if (last)
         enter(bursts, STAGE_OVER, INFINITY);
 }

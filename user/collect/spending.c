@@ -15,7 +15,7 @@ static const struct {
     double slowed_ns;
 } guesses[TRAP_GUESSES] = {
     [CHEAP_TRAPS] = {0.85, 0.97, 0.06, 0, 1},
-    [LIKELY_TRAPS] = {1.1, 1, 0.03, 0.7, 600},
+    [LIKELY_TRAPS] = {1.1, 1, 0.03, 0.7, 350},
     [DEAR_TRAPS] = {1.6, 1.04, 0.02, 0.95, 2000},
 };
 

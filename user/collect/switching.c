@@ -6,6 +6,9 @@
 
 #include "probe/meters.h"
 
+/* Of those made hot at one time. A few tell the cost of a trap, and each doubles its own. */
+#define ECHOED_SITES 2
+
 struct switched {
     const struct switchboard *board;
     int fd;
@@ -13,24 +16,26 @@ struct switched {
     GArray *links[HEAT_COUNT];
 };
 
-bool switchboard_promote(struct switchboard *board, double allowed)
+bool switchboard_promote(struct switchboard *board, double allowed_ns)
 {
-    __u32 hits[SITE_SLOTS], *shared = board->kernel->control->cold_hits;
+    __u64 costs[SITE_SLOTS], *shared = board->kernel->control->cold_ns;
     bool promoted = false;
     double left = 0;
+    int rank = 0;
 
-    memcpy(hits, shared, sizeof(hits));
-    memset(shared, 0, sizeof(hits));
+    memcpy(costs, shared, sizeof(costs));
+    memset(shared, 0, sizeof(costs));
     for (int i = 0; i < SITE_SLOTS; i++)
-        left += board->is_hot[i] ? 0 : hits[i];
-    while (left > allowed) {
+        left += board->is_hot[i] ? 0 : (double)costs[i];
+    while (left > allowed_ns) {
         int busiest = -1;
 
         for (int i = 0; i < SITE_SLOTS; i++)
-            if (!board->is_hot[i] && (busiest < 0 || hits[i] > hits[busiest]))
+            if (!board->is_hot[i] && (busiest < 0 || costs[i] > costs[busiest]))
                 busiest = i;
         promoted = board->is_hot[busiest] = true;
-        left -= hits[busiest];
+        left -= (double)costs[busiest];
+        board->has_echo[busiest] = rank++ < ECHOED_SITES && costs[busiest] > allowed_ns;
     }
     return promoted;
 }
@@ -68,7 +73,7 @@ static bool belongs(const struct switched *file, const struct probe *probe, enum
     if (!uses_multi_links(board->kernel, scope))
         return heat == HOT && !is_echo(probe, &site);
     if (is_echo(probe, &site))
-        return heat == HOT && board->is_hot[site % SITE_SLOTS];
+        return heat == HOT && board->has_echo[site % SITE_SLOTS];
     return (heat == HOT) == board->is_hot[site % SITE_SLOTS];
 }
 

@@ -12,10 +12,11 @@ struct switchboard {
     struct kernel *kernel;
     bool is_in[HEAT_COUNT];
     bool is_hot[SITE_SLOTS];
+    bool has_echo[SITE_SLOTS];
 };
 
-/* Makes the busiest cold sites hot, until the others had at most `allowed` hits since last time. */
-bool switchboard_promote(struct switchboard *board, double allowed);
+/* Makes the busiest cold sites hot, until the others cost at most so much since last time. */
+bool switchboard_promote(struct switchboard *board, double allowed_ns);
 
 /* The probes of one file. It keeps the file open, as the module may be dropped before it is. */
 struct switched *switched_new(const struct switchboard *board, int fd);
