@@ -11,11 +11,12 @@ PYTHON ?= /usr/bin/python3
 CFLAGS ?= -O2 -g
 MAKEFLAGS += --no-print-directory
 JOBS := $(shell nproc)
+WORKERS ?= $(shell echo $$(($(JOBS) < 4 ? $(JOBS) : 4)))
 
 BUILD_PACKAGES := gcc libc6-dev clang pkgconf libbpf-dev libelf-dev libdw-dev libzydis-dev \
 	libiberty-dev libjansson-dev libglib2.0-dev zlib1g-dev
 TEST_PACKAGES := g++ binutils libcmocka-dev python3-pytest python3-dev python3-numpy valgrind \
-	libjemalloc-dev libgoogle-perftools-dev libmimalloc-dev musl-tools sqlite3 jq redis-server \
+	libjemalloc-dev libgoogle-perftools-dev libmimalloc-dev musl-tools sqlite3 jq \
 	redis-tools libdevel-nytprof-perl golang-go rustc qemu-system-x86 busybox-static cpio \
 	python3-pytest-xdist debootstrap util-linux procps bpftool
 BENCH_PACKAGES := bpftrace heaptrack
@@ -50,7 +51,7 @@ include $(wildcard user/*/*.mk tests/*/*.mk)
 missing = $$(for p in $(1); do \
 	dpkg-query -W -f '$${db:Status-Status}\n' $$p 2>/dev/null | grep -qx installed || echo $$p; done)
 
-# A package's service, such as Redis, is not ours to start.
+# No package in these lists may start a service: redis-tools has Redis's server under another name.
 define install_packages
 	@missing=$(call missing,$(1)); \
 	[ -z "$$missing" ] || ! command -v apt-get >/dev/null || { \
@@ -121,11 +122,11 @@ test-unit: sanitized
 
 test-e2e: all sanitized
 	tests/runtimes.sh
-	$(PYTEST) tests/e2e
+	$(PYTEST) -n $(WORKERS) tests/e2e
 
 test-vm: all
 	tests/runtimes.sh kernel-6.1 kernel-6.12
-	$(PYTEST) tests/vm
+	$(PYTEST) -n $(WORKERS) tests/vm
 
 test:
 	$(call install_packages,$(BUILD_PACKAGES) $(TEST_PACKAGES))

@@ -66,19 +66,27 @@ fetch() {
 	esac
 }
 
-[ $# -gt 0 ] || set -- "${all[@]}"
-mkdir -p "$cache" || exit 1
-status=0
-for name in "$@"; do
-	dir=$cache/$name
-	[ -e "$dir/.ready" ] && continue
+provide() {
+	local name=$1 dir=$cache/$1
+	[ -e "$dir/.ready" ] && return
 	echo "fetching test runtime $name"
 	rm -rf --one-file-system "$dir"
 	if (fetch "$name" "$dir") >"$dir.log" 2>&1; then
 		touch "$dir/.ready"
 	else
 		echo "test runtime $name is not available: $(tail -n 1 "$dir.log") (see $dir.log)" >&2
-		[ "${CI:-}" = true ] && status=1
+		[ "${CI:-}" != true ]
 	fi
+}
+
+[ $# -gt 0 ] || set -- "${all[@]}"
+mkdir -p "$cache" || exit 1
+status=0
+# It takes as long as all the others together.
+if [[ " $* " == *" debian-13 "* ]]; then provide debian-13; fi &
+root=$!
+for name in "$@"; do
+	[ "$name" = debian-13 ] || provide "$name" || status=1
 done
+wait "$root" || status=1
 exit $status

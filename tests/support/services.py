@@ -1,6 +1,10 @@
 """Real programs to attach to."""
+import contextlib
+import os
+import shutil
 import socket
 
+from support.build import BUILD
 from support.processes import output_of, run, start, wait_until
 
 
@@ -10,10 +14,23 @@ def free_port():
         return listener.getsockname()[1]
 
 
+def redis_server():
+    """As Debian's redis-server package has it, which would also start a service: a link."""
+    folder = BUILD / "fixtures/redis"
+    if not folder.exists():
+        draft = folder.with_name(f"redis.{os.getpid()}")
+        draft.mkdir(parents=True)
+        shutil.copy("/usr/bin/redis-check-rdb", draft)
+        (draft / "redis-server").symlink_to("redis-check-rdb")
+        with contextlib.suppress(OSError):  # another test was first
+            draft.rename(folder)
+    return folder / "redis-server"
+
+
 def start_redis(wrapper=(), env=None):
     """Returns the process and its loopback port."""
     port = free_port()
-    server = start([*wrapper, "redis-server", "--bind", "127.0.0.1", "--port", port, "--save", "",
+    server = start([*wrapper, redis_server(), "--bind", "127.0.0.1", "--port", port, "--save", "",
                     "--loglevel", "warning"], env=env)
     wait_until(lambda: "PONG" in run(["redis-cli", "-h", "127.0.0.1", "-p", port, "ping"]).stdout)
     return server, port
