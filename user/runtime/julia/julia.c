@@ -1,10 +1,231 @@
-#include "runtime/runtime.h"
+/* Julia, behind the interface of a runtime. */
+#include "runtime/julia/julia.h"
+
+#include "binary/symbols.h"
 
 EMBED_BPF(julia);
 
 static void *create(const struct runtime_host *host)
 {
-    return (void *)host;
+    struct julia *julia = g_new0(struct julia, 1);
+
+    julia->host = host;
+    julia->module_of_file = g_hash_table_new(NULL, NULL);
+    return julia;
+}
+
+static void destroy(void *state)
+{
+    g_hash_table_unref(((struct julia *)state)->module_of_file);
+    g_free(state);
+}
+
+static void plan(void *state, struct module *module, GArray *probes)
+{
+    julia_plan(((struct julia *)state)->host, module, probes);
+}
+
+static struct julia_process *process_of(const struct image *image)
+{
+    return image ? image->runtime_data[ORIGIN_JULIA] : NULL;
+}
+
+static struct julia_process *add_process(struct julia *julia, struct image *image)
+{
+    struct julia_process *process = process_of(image);
+
+    if (process)
+        return process;
+    process = g_new0(struct julia_process, 1);
+    process->julia = julia;
+    process->image = image;
+    process->symbols = g_hash_table_new(NULL, NULL);
+    process->modules = g_hash_table_new(NULL, NULL);
+    process->types = g_hash_table_new(NULL, NULL);
+    process->frames = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_ptr_array_unref);
+    process->jit = jit_new();
+    process->noted = julia_new_notes();
+    return image->runtime_data[ORIGIN_JULIA] = process;
+}
+
+static const struct mapping *find_role(const struct image *image, enum julia_role role)
+{
+    for (guint i = 0; i < image->mappings->len; i++) {
+        const struct mapping *mapping = &g_array_index(image->mappings, struct mapping, i);
+
+        if (julia_module(mapping->module) && julia_module(mapping->module)->role == role)
+            return mapping;
+    }
+    return NULL;
+}
+
+/* The address of the variable `name`, which the probes are told too; or 0. */
+static uint64_t locate(const struct julia_process *process, const struct mapping *mapping,
+                       const char *name, enum julia_setting setting)
+{
+    const struct symbol *symbol = mapping ? binary_symbol(mapping->module->binary, name) : NULL;
+
+    if (!symbol)
+        return 0;
+    kernel_set(process->julia->host->kernel, process->image->pid, process->image->id,
+               (enum setting)setting, mapping->bias + symbol->address);
+    return mapping->bias + symbol->address;
+}
+
+static void meet_runtime(struct julia_process *process, const struct mapping *runtime)
+{
+    const struct runtime_host *host = process->julia->host;
+    const struct julia_module *data = julia_module(runtime->module);
+
+    process->minor = data->minor;
+    process->runtime = *runtime;
+    julia_start_gc(process, runtime);
+    if (host->gc_only)
+        return;
+    if (data->counts_objects)
+        host->profile->measured |= ALLOCATION_COUNTERS;
+    if (data->counts_tasks)
+        host->profile->measured |= HAS(TASKS);
+}
+
+static void prepare(void *state, struct image *image)
+{
+    const struct mapping *runtime = find_role(image, ROLE_RUNTIME);
+    const struct mapping *compiler = find_role(image, ROLE_COMPILER);
+
+    if (!runtime)
+        return;
+    struct julia_process *process = add_process(state, image);
+    const struct runtime_host *host = process->julia->host;
+
+    if (!process->runtime.module)
+        meet_runtime(process, runtime);
+    if (host->gc_only) {
+        image->covered |= process->gc != NULL;
+        return;
+    }
+    process->small_types =
+        locate(process, find_role(image, ROLE_LOADER), "jl_small_typeof", JULIA_SMALL_TYPES);
+    process->registry = locate(process, compiler, "_ZL13DebugRegistry", JULIA_REGISTRY);
+    if (compiler && !process->registry)
+        host_warn(host,
+                  "%s lacks the symbol DebugRegistry, so JIT frames have no names; use a Julia "
+                  "that is not stripped",
+                  compiler->module->name);
+    julia_learn_images(process);
+    jit_learn_all(process, false);
+}
+
+static void on_event(void *state G_GNUC_UNUSED, struct image *image, const struct event *event,
+                     size_t size)
+{
+    struct julia_process *process = process_of(image);
+
+    if (!process)
+        return;
+    if (size == sizeof(struct julia_gc_event))
+        julia_collected(process, (const struct julia_gc_event *)event);
+    else if (event->value)
+        jit_learn(process, event->value);
+    else
+        julia_learn_images(process);
+}
+
+static void poll(void *state G_GNUC_UNUSED, struct image *image, bool last)
+{
+    struct julia_process *process = process_of(image);
+
+    if (!process)
+        return;
+    julia_poll_gc(process);
+    /* Native rows have Julia frames too, and no probe copies those. */
+    jit_learn_all(process, image->saw_last_poll);
+    julia_learn_images(process);
+    julia_poll_untyped(process, last || image->settled);
+}
+
+struct copy_sweep {
+    uint32_t image;
+    GArray *keys;
+};
+
+static void note_copy(void *data, const void *key, const void *value G_GNUC_UNUSED)
+{
+    struct copy_sweep *sweep = data;
+
+    if (((const struct julia_key *)key)->image == sweep->image)
+        g_array_append_vals(sweep->keys, key, 1);
+}
+
+static void drop_copies(const struct kernel *kernel, uint32_t image)
+{
+    g_autoptr(GArray) keys = g_array_new(FALSE, FALSE, sizeof(struct julia_key));
+    int copies = kernel_map(kernel, "julia_copies");
+
+    if (copies >= 0)
+        kernel_read_map(kernel, "julia_copies", sizeof(struct julia_key),
+                        sizeof(struct julia_object), note_copy, &(struct copy_sweep){image, keys});
+    for (guint i = 0; i < keys->len; i++)
+        bpf_map_delete_elem(copies, &g_array_index(keys, struct julia_key, i));
+}
+
+static void release(void *state, struct image *image)
+{
+    struct julia_process *process = process_of(image);
+
+    if (!process)
+        return;
+    drop_copies(((struct julia *)state)->host->kernel, image->id);
+    julia_drop_untyped(process);
+    g_hash_table_unref(process->symbols);
+    g_hash_table_unref(process->modules);
+    g_hash_table_unref(process->types);
+    g_hash_table_unref(process->frames);
+    g_array_unref(process->noted);
+    jit_free(process->jit);
+    g_clear_pointer(&image->runtime_data[ORIGIN_JULIA], g_free);
+}
+
+static bool name_frame(void *state G_GNUC_UNUSED, struct image *image, uint64_t raw,
+                       GPtrArray *frames)
+{
+    return process_of(image) && julia_name_frame(process_of(image), raw, frames);
+}
+
+static void edit_stack(void *state G_GNUC_UNUSED, struct image *image, GPtrArray *frames)
+{
+    if (process_of(image))
+        julia_edit_stack(frames);
+}
+
+static const char *type_of(struct julia_process *process, uint64_t type)
+{
+    static const char *const fixed[] = {
+        [JULIA_TYPE_BUFFER] = "[buffer]", [JULIA_TYPE_MALLOC] = "[malloc]",
+        [JULIA_TYPE_STRING] = "String",   [JULIA_TYPE_WEAK_REF] = "WeakRef",
+        [JULIA_TYPE_TASK] = "Task",
+    };
+    const struct mapping *runtime = &process->runtime;
+
+    if (type < G_N_ELEMENTS(fixed))
+        return fixed[type];
+    /* The tag of raw memory is the address of a constant in the runtime. */
+    if (runtime->module && type >= runtime->bias &&
+        binary_segment_at(runtime->module->binary, type - runtime->bias))
+        return fixed[JULIA_TYPE_BUFFER];
+    return julia_type_name(process, type);
+}
+
+static struct row_meaning describe(void *state, struct image *image, const struct row *row)
+{
+    const struct runtime_host *host = ((struct julia *)state)->host;
+    const char *type = type_of(add_process(state, image), row->type);
+    bool is_task = row->type == JULIA_TYPE_TASK;
+
+    if (!type)
+        host_warn(host, "the type of some Julia objects could not be read; they are [unknown]");
+    return (struct row_meaning){profile_string(host->profile, type ? type : "[unknown]"),
+                                is_task ? HAS(TASKS) : ALLOCATION_COUNTERS};
 }
 
 const struct runtime julia_runtime = {
@@ -12,4 +233,13 @@ const struct runtime julia_runtime = {
     .origin = ORIGIN_JULIA,
     .code = &julia_code,
     .create = create,
+    .destroy = destroy,
+    .plan = plan,
+    .prepare = prepare,
+    .on_event = on_event,
+    .poll = poll,
+    .release = release,
+    .name_frame = name_frame,
+    .edit_stack = edit_stack,
+    .describe = describe,
 };

@@ -1,0 +1,227 @@
+/* Naming the frames of a Julia process, and telling its own code from the runtime's machinery. */
+#include "binary/source.h"
+#include "runtime/julia/jit_object.h"
+#include "runtime/julia/julia.h"
+#include "runtime/native_frames.h"
+
+/* In function.symbol, since `wrapper` is no part of a function's identity. */
+#define INLINED "inlined"
+
+/* What is known of one return address in compiled Julia code. */
+struct place {
+    const struct method *method;
+    const char *container; /* stands in for the module of code that is no method */
+    struct source_frame sources[MAX_INLINE_DEPTH];
+    int depth;
+};
+
+/* Functions whose whole job is to get memory or a task for their caller. */
+static bool is_allocator(const struct method *method)
+{
+    static const char *const parts[] = {"_growend", "_growbeg", "array_new_memory", "_string_n"};
+
+    if (g_str_equal(method->module, "Core"))
+        return true;
+    if (!g_str_equal(method->module, "Base"))
+        return false;
+    for (size_t i = 0; i < G_N_ELEMENTS(parts); i++)
+        if (strstr(method->name, parts[i]))
+            return true;
+    return g_str_equal(method->name, "Task");
+}
+
+static const char *plain_file(const char *file)
+{
+    while (file && g_str_has_prefix(file, "./"))
+        file += 2;
+    return file;
+}
+
+static void add_frame(struct profile *profile, GPtrArray *frames, struct function function,
+                      const struct source_frame *source)
+{
+    function.qualified = true;
+    g_ptr_array_add(frames, (void *)profile_frame(profile, profile_function(profile, function),
+                                                  plain_file(source->file), source->line));
+}
+
+/* Debug data has no modules, so the file must tell. Only Julia's own files have relative paths. */
+static const char *guess_module(struct julia *julia, const char *file, const char *otherwise)
+{
+    const char *known =
+        g_hash_table_lookup(julia->module_of_file, profile_string(julia->host->profile, file));
+
+    if (file && g_str_equal(file, "boot.jl"))
+        return "Core";
+    if (file && !strchr(file, '/') && g_str_has_suffix(file, ".jl"))
+        return "Base";
+    return known ? known : otherwise;
+}
+
+/* An inlined function has no method of its own to be told by, so its caller is charged. */
+static void add_inlined(struct julia *julia, const struct source_frame *source,
+                        const struct method *outer, GPtrArray *frames)
+{
+    const char *file = plain_file(source->file);
+    g_autofree char *name = g_strdup(source->name ? source->name : "");
+
+    if (g_str_has_suffix(name, ";"))
+        name[strlen(name) - 1] = '\0';
+    if (*name)
+        add_frame(julia->host->profile, frames,
+                  (struct function){.module = g_strcmp0(file, outer->file) == 0
+                                                  ? outer->module
+                                                  : guess_module(julia, file, outer->module),
+                                    .name = name,
+                                    .file = file,
+                                    .symbol = INLINED,
+                                    .wrapper = true},
+                  source);
+}
+
+static void name_place(struct julia *julia, const struct place *place, GPtrArray *frames)
+{
+    struct profile *profile = julia->host->profile;
+    const struct source_frame *outermost = &place->sources[MAX(place->depth - 1, 0)];
+    struct method method = {NULL, outermost->name, plain_file(outermost->definition_file),
+                            outermost->definition_line};
+
+    if (place->method) {
+        method = *place->method;
+    } else if (method.name) {
+        /* Code at top level is no method, and an image's methods may not have been read. */
+        method.module = guess_module(julia, method.file, place->container);
+    } else {
+        /* A stub between calling conventions, or one that binds a ccall. */
+        add_frame(profile, frames,
+                  (struct function){.module = place->container, .name = "[stub]", .wrapper = true},
+                  outermost);
+        return;
+    }
+    for (int i = 0; i < place->depth - 1; i++)
+        add_inlined(julia, &place->sources[i], &method, frames);
+    add_frame(profile, frames,
+              (struct function){.module = method.module,
+                                .name = method.name,
+                                .file = method.file,
+                                .line = method.line,
+                                .wrapper = is_allocator(&method)},
+              outermost);
+}
+
+static bool name_jit_frame(struct julia_process *process, uint64_t address, GPtrArray *frames)
+{
+    struct place place = {.method = jit_method(process, address), .container = "Main"};
+    uint64_t offset;
+    struct binary *binary = jit_binary(process, address, &offset);
+
+    if (binary)
+        place.depth = binary_source_at(binary, JIT_CODE_BASE + offset, place.sources);
+    if (place.method || binary)
+        name_place(process->julia, &place, frames);
+    return frames->len > 0;
+}
+
+static void name_image_frame(struct julia_process *process, const struct module *module,
+                             uint64_t address, GPtrArray *frames)
+{
+    julia_learn_images(process);
+
+    struct place place = {.method = julia_function_at(module, address), .container = module->name};
+
+    place.depth = binary_source_at(module->binary, address, place.sources);
+    if (!julia_module(module)->count)
+        host_warn(process->julia->host,
+                  "the methods of %s could not be read from the process, so the modules of its "
+                  "frames are guesses",
+                  module->name);
+    if (place.method || place.depth || julia_module(module)->count)
+        name_place(process->julia, &place, frames);
+}
+
+/* Like any native frame, but never charged. */
+static void name_machinery(struct profile *profile, struct module *module, uint32_t offset,
+                           GPtrArray *frames)
+{
+    name_native_frame(profile, module, offset, frames);
+    for (guint i = 0; i < frames->len; i++) {
+        const struct frame *frame = frames->pdata[i];
+
+        ((struct function *)frame->function)->wrapper = true;
+    }
+}
+
+static struct module *module_by_id(const struct image *image, uint32_t id)
+{
+    for (guint i = 0; i < image->mappings->len; i++)
+        if (g_array_index(image->mappings, struct mapping, i).module->id == id)
+            return g_array_index(image->mappings, struct mapping, i).module;
+    return NULL;
+}
+
+static bool look_up(struct julia_process *process, uint64_t raw, GPtrArray *frames)
+{
+    if (FRAME_KIND(raw) == FRAME_ANONYMOUS)
+        return name_jit_frame(process, FRAME_VALUE(raw), frames);
+
+    struct module *module =
+        FRAME_KIND(raw) == FRAME_NATIVE ? module_by_id(process->image, FRAME_MODULE(raw)) : NULL;
+    uint64_t address;
+
+    if (!module || !julia_module(module) ||
+        !binary_address_of(module->binary, FRAME_OFFSET(raw), &address))
+        return false;
+    if (julia_module(module)->role == ROLE_IMAGE) {
+        name_image_frame(process, module, address, frames);
+        return frames->len > 0;
+    }
+    if (julia_module(module)->role != ROLE_RUNTIME)
+        return false;
+    /* A stack ends at the allocator's caller, wherever in the allocator it was taken. */
+    if (!julia_function_at(module, address))
+        name_machinery(process->julia->host->profile, module, FRAME_OFFSET(raw), frames);
+    return true;
+}
+
+bool julia_name_frame(struct julia_process *process, uint64_t raw, GPtrArray *frames)
+{
+    GPtrArray *known = g_hash_table_lookup(process->frames, GSIZE_TO_POINTER(raw));
+
+    if (!known) {
+        g_autoptr(GPtrArray) found = g_ptr_array_new();
+
+        if (!look_up(process, raw, found))
+            return false;
+        known = g_steal_pointer(&found);
+        g_hash_table_insert(process->frames, GSIZE_TO_POINTER(raw), known);
+    }
+    g_ptr_array_extend(frames, known, NULL, NULL);
+    return true;
+}
+
+static bool is_glue(const struct frame *frame, const struct frame *callee)
+{
+    const struct function *function = frame->function;
+
+    /* The entry that unboxes a method's arguments has that method's name, but no line. */
+    if (function->qualified && !function->unnamed)
+        return g_str_equal(function->name, "[stub]") ||
+               (function == callee->function && callee->line && !frame->line);
+    return function->wrapper && g_str_has_prefix(function->module, "libjulia-internal");
+}
+
+/* As in Julia's own stack traces, what only leads from one Julia function to another is left out. */
+void julia_edit_stack(GPtrArray *frames)
+{
+    bool in_julia = false;
+    guint kept = 0;
+
+    for (guint i = 0; i < frames->len; i++) {
+        const struct frame *frame = frames->pdata[i];
+
+        if (!in_julia || !is_glue(frame, frames->pdata[kept - 1]))
+            frames->pdata[kept++] = (void *)frame;
+        in_julia |= frame->function->qualified && !frame->function->unnamed;
+    }
+    g_ptr_array_set_size(frames, (gint)kept);
+}

@@ -1,0 +1,82 @@
+/* The collector's own counters, less what they were when we came. */
+#include "binary/symbols.h"
+#include "runtime/julia/julia.h"
+
+/* The layout is private, and these hold only if it is the one we know. */
+static bool is_plausible(const struct julia_gc_counters *counters)
+{
+    return counters->collections >= 0 && counters->full_sweeps >= 0 &&
+           counters->full_sweeps <= 2 * (int64_t)counters->collections + 2 &&
+           counters->longest_pause_ns >= 0 && counters->longest_pause_ns <= counters->pause_ns &&
+           counters->pause_ns >= counters->collections;
+}
+
+static void warn_of_layout(const struct julia_process *process)
+{
+    host_warn(process->julia->host,
+              "this Julia keeps its GC counters in an unknown layout, so GC figures are missing; "
+              "use Julia 1.10 or 1.12");
+}
+
+void julia_start_gc(struct julia_process *process, const struct mapping *runtime)
+{
+    const struct runtime_host *host = process->julia->host;
+    const struct symbol *counters = binary_symbol(runtime->module->binary, "gc_num");
+    const struct symbol *heap = binary_symbol(runtime->module->binary, "live_bytes");
+    struct image *image = process->image;
+
+    if (!counters)
+        return;
+    process->gc_counters = runtime->bias + counters->address;
+    if (!image_read(image, process->gc_counters, &process->gc_start, sizeof(process->gc_start)))
+        return;
+    if (counters->size < sizeof(process->gc_start) || !is_plausible(&process->gc_start)) {
+        warn_of_layout(process);
+        return;
+    }
+    process->gc = profile_add_gc(host->profile, image->pid, 0, 0);
+    process->gc->collections = process->gc->pause_ns = 0;
+    process->gc_last_listed = process->gc_start.collections;
+    kernel_set(host->kernel, image->pid, image->id, (enum setting)JULIA_GC_COUNTERS,
+               process->gc_counters);
+    if (heap)
+        kernel_set(host->kernel, image->pid, image->id, (enum setting)JULIA_HEAP_SIZE,
+                   runtime->bias + heap->address);
+}
+
+/* Events and polls may come out of order. */
+static void update(struct julia_process *process, const struct julia_gc_counters *now)
+{
+    struct gc_figures *gc = process->gc;
+
+    gc->collections = MAX(gc->collections, now->collections - process->gc_start.collections);
+    gc->pause_ns = MAX(gc->pause_ns, now->pause_ns - process->gc_start.pause_ns);
+}
+
+void julia_poll_gc(struct julia_process *process)
+{
+    struct julia_gc_counters now;
+
+    if (process->gc && image_read(process->image, process->gc_counters, &now, sizeof(now)) &&
+        is_plausible(&now))
+        update(process, &now);
+}
+
+void julia_collected(struct julia_process *process, const struct julia_gc_event *event)
+{
+    int64_t heap_size = (int64_t)event->event.value;
+
+    if (!process->gc)
+        return;
+    if (!is_plausible(&event->counters)) {
+        process->gc->collections = process->gc->pause_ns = NOT_MEASURED;
+        process->gc = NULL;
+        warn_of_layout(process);
+        return;
+    }
+    update(process, &event->counters);
+    /* A collection may make two passes, and counts after the second. */
+    if (event->counters.collections > process->gc_last_listed)
+        g_array_append_val(process->gc->heap_bytes, heap_size);
+    process->gc_last_listed = event->counters.collections;
+}

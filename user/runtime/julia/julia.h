@@ -1,0 +1,119 @@
+/* The Julia runtime's state, shared by the files of this folder alone. */
+#pragma once
+
+#include "abi_julia.h"
+#include "runtime/runtime.h"
+
+extern const struct bpf_code julia_code;
+
+/* The strings are the profile's. */
+struct method {
+    const char *module;
+    const char *name;
+    const char *file;
+    int line;
+};
+
+struct compiled_method {
+    uint64_t start;
+    struct method method;
+};
+
+enum julia_role {
+    ROLE_RUNTIME,  /* libjulia-internal */
+    ROLE_COMPILER, /* libjulia-codegen */
+    ROLE_LOADER,   /* libjulia */
+    ROLE_IMAGE,    /* the system image or a package's */
+};
+
+/* A module's runtime_data, if it is part of Julia. */
+struct julia_module {
+    enum julia_role role;
+    int major, minor;      /* of a runtime */
+    bool counts_objects;   /* likewise */
+    bool counts_tasks;
+    bool has_methods;      /* of an image: they have been read from some process */
+    guint count;
+    struct compiled_method functions[]; /* sorted: an image's methods, or a runtime's allocators */
+};
+
+struct julia {
+    const struct runtime_host *host;
+    GHashTable *module_of_file; /* a source file -> the module of a method that it defines */
+};
+
+/* An image's runtime_data. */
+struct julia_process {
+    struct julia *julia;
+    struct image *image;
+    int minor;
+    struct mapping runtime; /* of libjulia-internal; its module is NULL until that is found */
+    uint64_t small_types;
+    uint64_t registry;
+
+    GHashTable *symbols; /* address -> text */
+    GHashTable *modules; /* address -> full name */
+    GHashTable *types;   /* tag -> name */
+    GHashTable *frames;  /* raw frame -> GPtrArray of struct frame */
+    struct jit *jit;
+    GArray *noted; /* untyped.c */
+
+    uint64_t gc_counters;
+    struct julia_gc_counters gc_start;
+    int gc_last_listed;
+    struct gc_figures *gc;
+};
+
+static inline struct julia_module *julia_module(const struct module *module)
+{
+    return module->runtime_data[ORIGIN_JULIA];
+}
+
+/* probes.c: knowing Julia's files, and where to probe them. */
+void julia_plan(const struct runtime_host *host, struct module *module, GArray *probes);
+
+/* objects.c: reading objects, from the probes' copies or else from the process. */
+bool julia_copy(const struct julia_process *process, enum julia_copy_kind kind, uint64_t value,
+                struct julia_object *copy);
+/* 0 if it cannot be read. */
+uint64_t julia_word(const struct julia_process *process, uint64_t address);
+bool julia_read(const struct julia_process *process, uint64_t address, struct julia_object *object);
+bool julia_read_as(const struct julia_process *process, uint64_t address, enum julia_tag tag,
+                   struct julia_object *object);
+/* Each gives a string of the profile, or NULL if the object is not what it should be. */
+const char *julia_symbol(struct julia_process *process, uint64_t address);
+const char *julia_module_name(struct julia_process *process, uint64_t address);
+/* The method of a CodeInstance or MethodInstance. */
+bool julia_method(struct julia_process *process, uint64_t code, struct method *method);
+
+/* types.c */
+const char *julia_type_name(struct julia_process *process, uint64_t tag);
+
+/* untyped.c: the objects that wait in the kernel for their type. */
+GArray *julia_new_notes(void);
+void julia_poll_untyped(struct julia_process *process, bool last);
+void julia_drop_untyped(struct julia_process *process);
+
+/* jit.c: code compiled in the process. */
+struct jit *jit_new(void);
+void jit_free(struct jit *jit);
+/* Learns every function, and with `debug_data` every object file too. */
+void jit_learn_all(struct julia_process *process, bool debug_data);
+const struct method *jit_method(struct julia_process *process, uint64_t address);
+/* Fetches the debug data of the code at `address`. */
+void jit_learn(struct julia_process *process, uint64_t address);
+/* That data, valid until the next call, and the address's offset in its section; or NULL. */
+struct binary *jit_binary(struct julia_process *process, uint64_t address, uint64_t *offset);
+
+/* images.c: code compiled ahead of time. */
+void julia_learn_images(struct julia_process *process);
+const struct method *julia_function_at(const struct module *module, uint64_t address);
+
+/* frames.c */
+bool julia_name_frame(struct julia_process *process, uint64_t raw, GPtrArray *frames);
+void julia_edit_stack(GPtrArray *frames);
+
+/* gc.c */
+void julia_start_gc(struct julia_process *process, const struct mapping *runtime);
+void julia_poll_gc(struct julia_process *process);
+void julia_collected(struct julia_process *process, const struct julia_gc_event *event);

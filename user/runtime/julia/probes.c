@@ -1,0 +1,297 @@
+#include "binary/symbols.h"
+#include "runtime/julia/julia.h"
+
+#define MAX_STRAIGHT_LINE 16
+#define ON_1_10 1
+#define ON_1_12 2
+#define ON_BOTH (ON_1_10 | ON_1_12)
+
+struct allocator {
+    const char *name;
+    unsigned versions;
+    enum julia_op op;
+    struct arguments arguments; /* in the order that enum julia_op gives */
+};
+
+/* Every function that adds to Julia's counters itself; all other ways lead to one of these. */
+static const struct allocator allocators[] = {
+    {"ijl_gc_pool_alloc", ON_1_10, JULIA_UNTYPED_POOL, {{0}}},
+    {"jl_gc_pool_alloc_noinline", ON_1_10, JULIA_UNTYPED_POOL, {{0}}},
+    {"ijl_gc_alloc_0w", ON_1_10, JULIA_UNTYPED_POOL, {{0}}},
+    {"ijl_gc_alloc_1w", ON_1_10, JULIA_UNTYPED_POOL, {{0}}},
+    {"ijl_gc_alloc_2w", ON_1_10, JULIA_UNTYPED_POOL, {{0}}},
+    {"ijl_gc_alloc_3w", ON_1_10, JULIA_UNTYPED_POOL, {{0}}},
+    {"ijl_gc_big_alloc", ON_1_10, JULIA_UNTYPED_BIG, {{0}}},
+    {"jl_gc_big_alloc_noinline", ON_1_10, JULIA_UNTYPED_BIG, {{0}}},
+    {"jl_gc_alloc", ON_1_10, JULIA_OBJECT, {{2, 3}}},
+    {"ijl_gc_managed_realloc", ON_1_10, JULIA_BUFFER_GROWTH, {{2, 3, 5}}},
+    {"jl_gc_realloc_string", ON_1_10, JULIA_STRING_GROWTH, {{2, 1}}},
+
+    {"ijl_gc_small_alloc", ON_1_12, JULIA_POOL, {{3, 4}}},
+    {"ijl_gc_big_alloc", ON_1_12, JULIA_BIG, {{2, 3}}},
+    {"jl_gc_alloc_", ON_1_12, JULIA_OBJECT, {{2, 3}}},
+
+    {"ijl_gc_new_weakref_th", ON_BOTH, JULIA_WEAK_REF, {{0}}},
+    {"ijl_gc_managed_malloc", ON_BOTH, JULIA_BUFFER, {{1}}},
+    {"ijl_gc_counted_malloc", ON_BOTH, JULIA_MALLOC, {{1}}},
+    {"ijl_gc_counted_calloc", ON_BOTH, JULIA_CALLOC, {{2, 1}}},
+    {"ijl_gc_counted_realloc_with_old_size", ON_BOTH, JULIA_REALLOC, {{3, 2}}},
+    {"jl_gc_count_allocd", ON_BOTH, JULIA_ADOPTION, {{1}}},
+};
+
+static const char *const malloc_family[] = {"posix_memalign", "malloc", "calloc", "realloc", NULL};
+
+struct planner {
+    const struct runtime_host *host;
+    struct module *module;
+    struct binary *binary;
+    GArray *probes;
+    GHashTable *allocators; /* their addresses */
+    GPtrArray *missing;     /* names */
+};
+
+static void add(struct planner *planner, const char *program, struct site site)
+{
+    add_probe(planner->probes, planner->module, (struct probe){.code = &julia_code, .program = program}, site);
+}
+
+static uint64_t need(struct planner *planner, const char *name)
+{
+    const struct symbol *symbol = binary_symbol(planner->binary, name);
+
+    if (!symbol)
+        g_ptr_array_add(planner->missing, (char *)name);
+    return symbol ? symbol->address : 0;
+}
+
+/* A cheap site that follows the call at `edge` and nothing else, with its result as operand. */
+static struct site site_after(struct binary *binary, const struct body *body,
+                              const struct edge *edge)
+{
+    struct values values = values_at_start();
+    struct instruction at = {.next = edge->next};
+
+    for (int i = 0; i < MAX_STRAIGHT_LINE && decode(binary, at.next, &at); i++) {
+        enum reg result = values_find(&values, RAX);
+
+        if (result != REG_NONE && is_emulated(&at))
+            return (struct site){at.address, {.place = {result}}};
+        if (at.flow != FLOW_ON || body_jumps_to(body, at.next))
+            break;
+        values_step(&values, &at);
+    }
+    return (struct site){edge->next, {.place = {RAX}, .flags = SITE_STEPPED}};
+}
+
+/* Keeps the body's calls of malloc out of the native rows, and appends the sites after them. */
+static void find_answers(struct planner *planner, const struct body *body, GArray *sites)
+{
+    uint64_t usable_size = binary_function(planner->binary, "memory_block_usable_size");
+    g_autoptr(GArray) sizes = g_array_new(FALSE, FALSE, sizeof(struct site));
+    struct instruction call;
+
+    for (guint i = 0; i < body->edges->len; i++) {
+        const struct edge *edge = &g_array_index(body->edges, struct edge, i);
+
+        if (edge->flow != FLOW_CALL || !decode(planner->binary, edge->address, &call))
+            continue;
+        const char *callee = imported_target(planner->binary, &call);
+        struct site site = site_after(planner->binary, body, edge);
+
+        if (usable_size && edge->target == usable_size) {
+            site.cookie.op = JULIA_ANSWER_USABLE_SIZE;
+            g_array_append_val(sizes, site);
+        } else if (callee && g_strv_contains(malloc_family, callee)) {
+            site.cookie.op =
+                g_str_equal(callee, "posix_memalign") ? JULIA_ANSWER_ERROR : JULIA_ANSWER_POINTER;
+            g_array_append_val(sites, site);
+            mark_inner_call(planner->host, planner->module, edge);
+        }
+    }
+    if (sizes->len)
+        g_array_append_vals(g_array_set_size(sites, 0), sizes->data, sizes->len);
+}
+
+static GArray *exits_of(struct planner *planner, const struct body *body)
+{
+    GArray *sites = g_array_new(FALSE, FALSE, sizeof(struct site));
+
+    exit_sites_with_offset(planner->binary, body, sites);
+    return sites;
+}
+
+/* Whether this build passes the request on to another allocator, which will count it. */
+static bool forwards(const struct planner *planner, const struct body *body)
+{
+    for (guint i = 0; i < body->edges->len; i++) {
+        uint64_t target = g_array_index(body->edges, struct edge, i).target;
+
+        if (target != body->entry &&
+            g_hash_table_contains(planner->allocators, GSIZE_TO_POINTER(target)))
+            return true;
+    }
+    return false;
+}
+
+static void plan_allocator(struct planner *planner, const struct allocator *allocator,
+                           uint64_t address)
+{
+    g_autoptr(Body) body = body_explore(planner->binary, address, planner->allocators);
+    g_autoptr(GArray) answers = g_array_new(FALSE, FALSE, sizeof(struct site));
+
+    if (forwards(planner, body))
+        return;
+    find_answers(planner, body, answers);
+    if (allocator->op == JULIA_UNTYPED_POOL || allocator->op == JULIA_UNTYPED_BIG) {
+        g_autoptr(GArray) exits = exits_of(planner, body);
+
+        for (guint i = 0; i < exits->len; i++) {
+            struct site site = g_array_index(exits, struct site, i);
+
+            site.cookie.place[1] = allocator->op; /* cookie.op holds the exit's condition */
+            add(planner, "julia_untyped", site);
+        }
+        return;
+    }
+
+    struct site entry = entry_site(planner->binary, body, allocator->arguments, false);
+
+    entry.cookie.op = allocator->op;
+    entry.cookie.flags |= answers->len ? JULIA_ANSWERED : 0;
+    add(planner, "julia_request", entry);
+    for (guint i = 0; i < answers->len; i++)
+        add(planner, "julia_answer", g_array_index(answers, struct site, i));
+}
+
+static void plan_entry(struct planner *planner, uint64_t address, const char *program)
+{
+    g_autoptr(Body) body = address ? body_explore(planner->binary, address, NULL) : NULL;
+
+    if (body)
+        add(planner, program, entry_site(planner->binary, body, (struct arguments){{0}}, false));
+}
+
+static void plan_exits(struct planner *planner, uint64_t address, const char *program)
+{
+    g_autoptr(Body) body = address ? body_explore(planner->binary, address, NULL) : NULL;
+    g_autoptr(GArray) exits = body ? exits_of(planner, body) : NULL;
+
+    for (guint i = 0; exits && i < exits->len; i++)
+        add(planner, program, g_array_index(exits, struct site, i));
+}
+
+static void plan_allocators(struct planner *planner, struct julia_module *runtime, unsigned version)
+{
+    uint64_t addresses[G_N_ELEMENTS(allocators)] = {0};
+
+    for (size_t i = 0; i < G_N_ELEMENTS(allocators); i++) {
+        if (allocators[i].versions & version)
+            addresses[i] = need(planner, allocators[i].name);
+        if (addresses[i] && g_hash_table_add(planner->allocators, GSIZE_TO_POINTER(addresses[i])))
+            runtime->functions[runtime->count++].start = addresses[i];
+    }
+    qsort(runtime->functions, runtime->count, sizeof(*runtime->functions), compare_starts);
+    for (size_t i = 0; i < G_N_ELEMENTS(allocators); i++)
+        if (addresses[i])
+            plan_allocator(planner, &allocators[i], addresses[i]);
+    if (version == ON_1_12) {
+        need(planner, "memory_block_usable_size");
+    } else {
+        plan_entry(planner, need(planner, "_jl_gc_collect"), "julia_settle");
+        plan_exits(planner, need(planner, "ijl_atexit_hook"), "julia_settle");
+    }
+    runtime->counts_objects = runtime->count > 0;
+}
+
+/* Says what goes without the symbols that were needed since the last call. */
+static bool warn_of_missing(struct planner *planner, const char *consequence)
+{
+    if (planner->missing->len == 0)
+        return false;
+    g_ptr_array_add(planner->missing, NULL);
+    g_autofree char *names = g_strjoinv(", ", (char **)planner->missing->pdata);
+
+    host_warn(planner->host, "%s lacks the symbols %s, so %s; use a Julia that is not stripped",
+              planner->module->name, names, consequence);
+    g_ptr_array_set_size(planner->missing, 0);
+    return true;
+}
+
+static void plan_runtime(struct planner *planner, struct julia_module *runtime)
+{
+    const struct runtime_host *host = planner->host;
+    unsigned version = runtime->major != 1    ? 0
+                       : runtime->minor == 10 ? ON_1_10
+                       : runtime->minor == 12 ? ON_1_12
+                                              : 0;
+
+    bool has_counters = need(planner, "gc_num");
+
+    warn_of_missing(planner, "there are no GC figures");
+    if (has_counters && need(planner, "live_bytes"))
+        plan_exits(planner, need(planner, "_jl_gc_collect"), "julia_collected");
+    warn_of_missing(planner, "the heap's size and the last collections before an exit are missing");
+    if (host->gc_only)
+        return;
+
+    plan_entry(planner, need(planner, "ijl_new_task"), "julia_task");
+    runtime->counts_tasks = !warn_of_missing(planner, "tasks are not counted");
+    if (version)
+        plan_allocators(planner, runtime, version);
+    else
+        host_warn(host,
+                  "the allocators of Julia %d.%d are not known, so its objects are missing; tasks, "
+                  "frames and GC figures are given where their layouts check out; use Julia 1.10 "
+                  "or 1.12",
+                  runtime->major, runtime->minor);
+    if (warn_of_missing(planner, "some allocations are missing or inexact"))
+        host->profile->quality.estimated = true;
+}
+
+/* What the function `ijl_NAME` returns, if that is a constant; else -1. */
+static int constant_of(struct binary *binary, const char *name)
+{
+    g_autofree char *internal = g_strconcat("ijl_", name, NULL);
+    uint64_t address = binary_function(binary, internal);
+    struct instruction at = {.next = address ? address : binary_function(binary, internal + 1)};
+
+    for (int i = 0; i < MAX_STRAIGHT_LINE && at.next && decode(binary, at.next, &at); i++) {
+        if (at.flow != FLOW_ON)
+            break;
+        if (at.info.mnemonic == ZYDIS_MNEMONIC_MOV && written_registers(&at) == 1U << RAX &&
+            at.operands[1].type == ZYDIS_OPERAND_TYPE_IMMEDIATE)
+            return (int)at.operands[1].imm.value.u;
+    }
+    return -1;
+}
+
+static struct julia_module *set_role(struct module *module, enum julia_role role, size_t functions)
+{
+    struct julia_module *data = g_malloc0(sizeof(*data) + functions * sizeof(*data->functions));
+
+    data->role = role;
+    return module->runtime_data[ORIGIN_JULIA] = data;
+}
+
+void julia_plan(const struct runtime_host *host, struct module *module, GArray *probes)
+{
+    struct binary *binary = module->binary;
+    int minor = constant_of(binary, "ver_minor");
+
+    /* The loader has all of the runtime's names too, for stubs. */
+    if (binary_function(binary, "jl_load_repl")) {
+        set_role(module, ROLE_LOADER, 0);
+    } else if (minor >= 0) {
+        g_autoptr(GHashTable) found = g_hash_table_new(NULL, NULL);
+        g_autoptr(GPtrArray) missing = g_ptr_array_new();
+        struct julia_module *runtime = set_role(module, ROLE_RUNTIME, G_N_ELEMENTS(allocators));
+
+        runtime->major = constant_of(binary, "ver_major");
+        runtime->minor = minor;
+        plan_runtime(&(struct planner){host, module, binary, probes, found, missing}, runtime);
+    } else if (binary_function(binary, "jl_init_codegen_impl")) {
+        set_role(module, ROLE_COMPILER, 0);
+    } else if (binary_symbol(binary, "jl_image_pointers")) {
+        set_role(module, ROLE_IMAGE, 0);
+    }
+}
