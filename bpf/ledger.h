@@ -36,14 +36,9 @@ static __always_inline bool store_stack(struct walk *walk, __u32 id)
 }
 
 /* The stack goes in first, so that user space never meets a row without one. */
-__noinline int create_row(struct subject *subject, __u64 key)
+static __always_inline void insert_row(struct control *c, struct thread *t,
+                                       const struct subject *subject, __u64 key)
 {
-    /* Not an argument, as Linux 6.1 would not let that be copied into a map. */
-    struct thread *t = THREAD_VALUE(threads);
-    struct control *c = get_control();
-
-    if (!t || !subject || !c)
-        return 0;
     struct row row = {
         .type = subject->type,
         .id = __sync_fetch_and_add(&c->last_row, 1),
@@ -58,13 +53,32 @@ __noinline int create_row(struct subject *subject, __u64 key)
 
     bpf_get_current_comm(row.comm, sizeof(row.comm));
     if (store_stack(&t->walk, row.id) && !bpf_map_update_elem(&rows, &key, &row, BPF_NOEXIST))
-        return 0;
+        return;
     for (__u32 i = 0; i < MAX_FRAMES / CHUNK_FRAMES && i * CHUNK_FRAMES < row.depth; i++) {
         struct piece_key chunk = {row.id, i};
 
         bpf_map_delete_elem(&chunks, &chunk);
     }
+}
+
+__noinline int create_row(struct subject *subject, __u64 key)
+{
+    /* Not an argument, as Linux 6.1 would not let that be copied into a map. */
+    struct thread *t = THREAD_VALUE(threads);
+    struct control *c = get_control();
+
+    if (t && subject && c)
+        insert_row(c, t, subject, key);
     return 0;
+}
+
+static __always_inline __u64 row_key(const struct control *c, const struct thread *t,
+                                     const struct subject *subject)
+{
+    __u64 key = mix(t->walk.hash, (__u64)t->image << 32 | t->tid * c->by_thread);
+    __u32 kind = subject->origin << 16 | subject->size_class << 8 | t->walk.end;
+
+    return mix(mix(key, subject->type), kind) | 1;
 }
 
 /* A row's counters and its key. */
@@ -106,12 +120,8 @@ static __always_inline struct account open_account(const struct hit *hit, enum o
                                                    __u64 type, __u64 size)
 {
     struct control *c = hit->control;
-    struct thread *t = hit->thread;
     struct subject subject = {type, origin, size_class(size) * c->by_size};
-    __u64 key = mix(t->walk.hash, (__u64)t->image << 32 | t->tid * c->by_thread);
-
-    key = mix(mix(key, type), origin << 16 | subject.size_class << 8 | t->walk.end) | 1;
-
+    __u64 key = row_key(c, hit->thread, &subject);
     struct account account = find_account(hit, key);
 
     if (account.key == ROW_LOST) {
