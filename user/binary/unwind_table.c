@@ -1,10 +1,12 @@
 #include "binary/unwind_table.h"
 
 #include "binary/cfi_x86_64.h"
+#include "binary/decode_x86_64.h"
 #include "binary/frame_size_x86_64.h"
 
 #define MAX_DECODED_BYTES (1 << 20)
 #define ENTRY_CODE_BYTES 128
+#define FUNCTION_ALIGNMENT 16
 
 static int compare_rules(const void *a, const void *b)
 {
@@ -33,6 +35,23 @@ static void mark_entry_code(const struct binary *binary, struct range *gap, GArr
     gap->end = binary->entry;
 }
 
+/* So has a program's, if it was linked against an old C library. It ends in a trap. */
+static void mark_program_start(struct binary *binary, struct range *gap, GArray *rules)
+{
+    struct instruction at = {.next = binary->entry};
+
+    if (binary->entry < gap->start || binary->entry - gap->start >= FUNCTION_ALIGNMENT ||
+        !binary_segment(binary, PT_INTERP))
+        return;
+    while (at.flow != FLOW_STOP)
+        if (at.next >= MIN(gap->end, gap->start + ENTRY_CODE_BYTES) ||
+            !decode(binary, at.next, &at))
+            return;
+    add_rule(rules, binary->entry, RULE_OUTERMOST);
+    add_rule(rules, at.next, RULE_NONE);
+    gap->start = at.next;
+}
+
 /* Code that .eh_frame does not cover: most of musl, for one. */
 static void fill_gaps(struct binary *binary, GArray *rules)
 {
@@ -51,6 +70,7 @@ static void fill_gaps(struct binary *binary, GArray *rules)
 
         covered = MAX(covered, next.end);
         mark_entry_code(binary, &gap, rules);
+        mark_program_start(binary, &gap, rules);
         /* Anything shorter is padding. */
         if (gap.end > gap.start && gap.end - gap.start > 64 && gap.end - gap.start <= budget) {
             budget -= gap.end - gap.start;
