@@ -27,9 +27,7 @@ enum julia_op {
     JULIA_REALLOC,       /* size, old size */
     JULIA_ADOPTION,      /* size of a block that was malloc's until now */
     JULIA_TASK,          /* none */
-    /* At the exits of a function that is not told the type; cookie.place[1] holds these. */
-    JULIA_UNTYPED_POOL,
-    JULIA_UNTYPED_BIG,
+    JULIA_UNTYPED,       /* none: it is not told the type, so its exits are probed instead */
 };
 
 /* After a call that says whether a request was granted: what its result, the operand, means. */
@@ -44,17 +42,29 @@ enum julia_answer {
 
 /* ---- Objects ---- */
 
-/* A row's type is a tag, whose low bits are clear, or one of these. */
+#define JULIA_LARGEST_CELL 2032 /* of a pool, with the header */
+
+/* A row's type is a JULIA_TYPE_ID, a small tag, or one of these. */
 enum julia_type {
     JULIA_TYPE_UNKNOWN,
     JULIA_TYPE_BUFFER,
     JULIA_TYPE_MALLOC,
     JULIA_TYPE_STRING,
     JULIA_TYPE_WEAK_REF,
+    JULIA_TYPE_FIRST_TASK,
     JULIA_TYPE_TASK, /* a row of tasks, not of allocations */
 };
 
 #define JULIA_TAG(header) ((header) & ~15ULL)
+#define JULIA_ADDRESS(word) ((word) & ((1ULL << 48) - 1))
+/* What stands in a header until the type is known: 0, or an address in the first page. */
+#define JULIA_IS_NO_TYPE(tag) (!(tag) || ((tag) >= JULIA_SMALL_TAG_END && (tag) < 4096))
+/* Symbols are never freed, nor is what came with the system image or a package's. */
+#define JULIA_LASTS(header) ((header)&4 || JULIA_TAG(header) == JULIA_TAG_SYMBOL)
+
+/* A type can be freed and another made in its place, so its hash is part of its identity. */
+#define JULIA_TYPE_HASH 6 /* the word that begins with it */
+#define JULIA_TYPE_ID(tag, hash) ((tag) | (hash) << 48)
 
 /* A tag is the address of a type or, for the commonest, an offset in a table of them. */
 enum julia_tag {
@@ -78,17 +88,38 @@ struct julia_object {
     __u64 words[JULIA_WORDS];
 };
 
-/* Probes copy what a name is made of when they first meet it, as the process may end any moment. */
-enum julia_copy_kind {
-    JULIA_COPY_OBJECT, /* by address or small tag */
-    JULIA_COPY_CODE,   /* by an address in JIT code: the words are a node's from `start` on */
-    JULIA_COPY_MODULE, /* by module; it only says that user space has been told */
-};
+/*
+ * ---- Copies ----
+ * Probes copy what a name is made of when they first meet it, as the objects may be freed, or the
+ * process end, at any moment. Objects that last share a shelf; each root has one for the others.
+ */
 
 struct julia_key {
     __u64 value;
     __u32 image;
-    __u32 kind;
+    __u32 kind; /* of a root; or the shelf of a copy, whose value is an address or small tag */
+};
+
+#define JULIA_LASTING_SHELF 0
+
+enum julia_root_kind {
+    JULIA_ROOT_TYPE,   /* by a row's type */
+    JULIA_ROOT_CODE,   /* by an address in JIT code, which Julia never frees */
+    JULIA_ROOT_MODULE, /* by module; it only says that user space has been told */
+};
+
+struct julia_root {
+    __u64 object; /* the type or the code object, or 0 */
+    __u64 start;  /* of the function */
+    __u64 size;
+    __u64 last; /* the shelf is a list, from the last copy back */
+    __u32 shelf;
+    __u32 is_whole;
+};
+
+struct julia_copy {
+    __u64 previous;
+    struct julia_object object;
 };
 
 /* ---- The compiler's registry: two std::map of libstdc++, by descending address ---- */
@@ -107,20 +138,23 @@ struct julia_node {
     __u64 value[2]; /* a function's size and code object; a section's object file and size */
 };
 
-/* ---- Objects whose type is still to be read: at most one for each thread ---- */
+/* ---- Objects whose type is still to be read ---- */
 
-#define JULIA_MAX_THREADS 4096 /* in one process */
+#define JULIA_MAX_PLACES 16384 /* in one process; a thread takes one, seldom more */
 
-/* Its key's value numbers the threads of an image from 0. */
+/* Its key's value numbers the places of an image from 0. */
 struct julia_untyped {
     __u64 object; /* or 0 */
     __u64 serial;
     __u64 size;
+    __s32 collections; /* how many there had been when it was made */
 };
 
 /* The context of the program julia_flush. */
 struct julia_flush {
-    struct julia_key key;
+    __u32 image;
+    __u32 place;
+    __u64 serial;
     __u64 type;
 };
 

@@ -1,16 +1,13 @@
 /* Julia's allocators, tasks and collector. Sizes are those that Julia adds to its own counters. */
 #include "julia_untyped.h"
-#include "stack.h"
 
 #define HEADER_SIZE 8
-#define LARGEST_POOLED 2024 /* without the header */
+#define LARGEST_POOLED (JULIA_LARGEST_CELL - HEADER_SIZE)
 #define BIG_HEADER_SIZE 64
-#define BIG_SIZE_FIELD 48 /* before the object */
 #define WEAK_REF_SIZE 16
 #define STRING_OVERHEAD 9 /* its length and a final zero */
 #define MARKED 1
 #define OLD_AND_MARKED 3
-#define POOL_PAGE_SIZE 16384
 
 /* A request that goes on to malloc, and may fail there. */
 struct request {
@@ -23,7 +20,8 @@ struct request {
 };
 
 struct julia_thread {
-    struct julia_key place;
+    struct places places;
+    __u32 burst;
     struct request outer;
     struct request inner; /* of a finalizer that the outer one's collection runs */
 };
@@ -34,8 +32,16 @@ static __always_inline struct julia_thread *julia_thread(const struct hit *hit)
 {
     struct julia_thread *j = THREAD_VALUE(julia_threads);
 
-    if (!j)
+    if (!j) {
         count_loss(hit->control, LOSS_THREADS);
+        return NULL;
+    }
+    if (j->places.image != hit->thread->image)
+        *j = (struct julia_thread){.places.image = hit->thread->image};
+    /* Their answers came while no probe was in. */
+    if (j->burst != hit->control->burst)
+        j->outer.slot = j->inner.slot = 0;
+    j->burst = hit->control->burst;
     return j;
 }
 
@@ -46,7 +52,7 @@ static __always_inline void count(const struct hit *hit, struct frame_registers 
 
     struct account account = open_account(hit, ORIGIN_JULIA, type, size);
 
-    if (is_first_use(account))
+    if (account.key != ROW_LOST && is_unused(account.tally))
         copy_names(hit->thread, type);
     add(hit, account, what, number);
     add(hit, account, TALLY_BYTES, size);
@@ -70,7 +76,7 @@ __noinline __u64 pool_cell_size(__u64 size)
     for (__u32 i = 0; i < sizeof(classes) / sizeof(*classes); i++)
         if (size <= classes[i])
             return classes[i];
-    return LARGEST_POOLED + HEADER_SIZE;
+    return JULIA_LARGEST_CELL;
 }
 
 enum verdict {
@@ -88,15 +94,15 @@ __noinline int read_request(struct request *r, __u32 op, __u64 first, __u64 seco
     switch (op) {
     case JULIA_POOL:
         r->size = (__u32)first;
-        r->type = JULIA_TAG(second);
+        r->type = type_id(JULIA_TAG(second));
         return AT_ONCE;
     case JULIA_OBJECT:
-        r->type = JULIA_TAG(second);
+        r->type = type_id(JULIA_TAG(second));
         r->size = first <= LARGEST_POOLED ? pool_cell_size(first + HEADER_SIZE)
                                           : cache_lines(first + BIG_HEADER_SIZE);
         return first <= LARGEST_POOLED ? AT_ONCE : ASKS_MALLOC;
     case JULIA_BIG:
-        r->type = JULIA_TAG(second);
+        r->type = type_id(JULIA_TAG(second));
         r->size = cache_lines(first + BIG_HEADER_SIZE - HEADER_SIZE);
         return ASKS_MALLOC;
     case JULIA_WEAK_REF:
@@ -158,12 +164,8 @@ static __always_inline void hold_request(const struct hit *hit, struct request *
         j->inner.slot = 0;
     }
     /* The string that is about to move may be the object that waits. */
-    if (hit->site.op == JULIA_STRING_GROWTH) {
-        struct waiting *w = bpf_map_lookup_elem(&julia_waiting, &j->place);
-
-        if (w)
-            settle(w);
-    }
+    if (hit->site.op == JULIA_STRING_GROWTH)
+        settle_thread(&j->places, hit->process, j->burst, ~0ULL);
 }
 
 PROBE(julia_request)
@@ -174,6 +176,9 @@ PROBE(julia_request)
 
     if (verdict == NOTHING)
         return;
+    /* One object is made before there are any types. */
+    if (!r.type && !read_word(hit->process->setting[JULIA_SMALL_TYPES] + JULIA_TAG_DATA_TYPE))
+        r.type = JULIA_TYPE_FIRST_TASK;
     if (verdict == ASKS_MALLOC && hit->site.flags & JULIA_ANSWERED)
         hold_request(hit, &r);
     else if (r.size >= MAX_BLOCK_SIZE)
@@ -205,66 +210,21 @@ PROBE(julia_task)
     count(hit, frame_of_caller(hit), JULIA_TYPE_TASK, TALLY_TASKS, 1, 0);
 }
 
-/* What a pool page's first word points to. */
-struct pool_page {
-    __u16 earlier[9];
-    __u16 cell_size;
-    __u16 between[6];
-    __u64 page;
-};
-
-/* Reading it here saves a probe at the entry. 0 if the layout is not what we know. */
-__noinline __u64 size_of_new_object(__u32 op, __u64 object)
-{
-    __u64 page = object & ~(POOL_PAGE_SIZE - 1ULL), size;
-    struct pool_page about;
-
-    if (op == JULIA_UNTYPED_BIG) {
-        size = read_word(object - BIG_SIZE_FIELD);
-        return size == cache_lines(size) && size < MAX_BLOCK_SIZE ? size : 0;
-    }
-    if (!read_user(&about, sizeof(about), read_word(page)) || about.page != page)
-        return 0;
-    return about.cell_size <= LARGEST_POOLED + HEADER_SIZE ? about.cell_size : 0;
-}
-
 PROBE(julia_untyped)
 {
     struct julia_thread *j;
 
     if (!condition_holds(hit->regs, hit->site.op) || !(j = julia_thread(hit)))
         return;
-    if (j->place.image != hit->thread->image)
-        take_place(hit->thread, &j->place);
-
-    struct waiting *w = bpf_map_lookup_elem(&julia_waiting, &j->place);
     __u64 object = operand(hit, 0) + hit->site.place[2];
 
-    /* One return may pass two sites. */
-    if (w && w->untyped.object == object)
+    /* One object may pass several sites on its way out. */
+    if (!settle_thread(&j->places, hit->process, j->burst, object))
         return;
-    __u64 size = size_of_new_object(hit->site.place[1], object);
+    __u64 size = size_of_new_object(object);
 
-    if (w)
-        settle(w);
-    if (!w || w->untyped.object || !size) {
+    if (!size || !put_aside(hit, &j->places, object, size))
         count(hit, frame_here(hit, false), JULIA_TYPE_UNKNOWN, TALLY_ALLOCS, 1, size);
-        return;
-    }
-
-    struct hit aside = *hit;
-
-    aside.thread = &w->thread;
-    w->thread.pid = hit->thread->pid;
-    w->thread.tid = hit->thread->tid;
-    w->thread.image = hit->thread->image;
-    take_stack(&aside, frame_here(hit, false));
-    bpf_get_current_comm(w->comm, sizeof(w->comm));
-    add_to_regions(hit, TALLY_ALLOCS, 1);
-    add_to_regions(hit, TALLY_BYTES, size);
-    w->untyped.size = size;
-    w->untyped.serial++;
-    *(volatile __u64 *)&w->untyped.object = object;
 }
 
 /* Where headers are about to be lost. It also runs just after counting has stopped. */
@@ -273,7 +233,7 @@ SEC("uprobe.s") int julia_settle(struct pt_regs *regs)
     struct hit hit;
 
     if (hit_begin(&hit, regs))
-        settle_all(hit.thread->image);
+        settle_all(&hit);
     return 0;
 }
 

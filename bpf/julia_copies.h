@@ -12,25 +12,34 @@
 /* In a work item, beside the address. */
 #define IS_PARAMETER (1ULL << 63)
 #define ONLY_IF_SYMBOL (1ULL << 62)
-#define ITEM_ADDRESS(item) ((item) & (ONLY_IF_SYMBOL - 1))
+#define HELD_FOR_EVER (1ULL << 61)
 
+/* Functions fetch it themselves: on Linux 6.1 no part of an argument can go into a map. */
 struct copier {
     __u64 small_types;
     __u64 registry;
     __u64 items[WORK_ITEMS];
     __u32 count;
     __u32 image;
-    struct julia_object object;
+    struct julia_root root;
+    struct julia_copy copy;
     struct julia_node node;
-    struct julia_node best;
 };
 
 THREAD_MAP(julia_copiers, struct copier);
-HASH_MAP(julia_copies, struct julia_key, struct julia_object, 1 << 18);
+HASH_MAP(julia_roots, struct julia_key, struct julia_root, 1 << 18);
+HASH_MAP(julia_copies, struct julia_key, struct julia_copy, 1 << 17);
+
+/* What a row has as the type of objects with this tag. */
+static __always_inline __u64 type_id(__u64 tag)
+{
+    return tag < JULIA_SMALL_TAG_END ? tag
+                                     : JULIA_TYPE_ID(tag, read_word(tag + 8 * JULIA_TYPE_HASH));
+}
 
 __noinline int add_item(struct copier *copier, __u64 item)
 {
-    if (!copier || !ITEM_ADDRESS(item))
+    if (!copier || !JULIA_ADDRESS(item))
         return 0;
     __u64 count = copier->count;
 
@@ -92,55 +101,64 @@ static long follow_word(__u64 index, struct following *following)
 
     barrier_var(index);
     if (index < JULIA_WORDS && following->words >> index & 1)
-        add_item(copier, ITEM_ADDRESS(copier->object.words[index]) | following->marks);
+        add_item(copier, JULIA_ADDRESS(copier->copy.object.words[index]) | following->marks);
+    return 0;
+}
+
+/* Queues what the object that was just copied points to. */
+__noinline int add_parts(struct copier *copier, __u64 item)
+{
+    if (!copier)
+        return 0;
+    __u64 tag = JULIA_TAG(copier->copy.object.header);
+    struct following following = {copier, words_to_follow(&copier->copy.object, item),
+                                  item & HELD_FOR_EVER};
+
+    add_item(copier, JULIA_ADDRESS(tag) | following.marks);
+    if (tag == JULIA_TAG_VECTOR)
+        following.marks |= IS_PARAMETER;
+    else if (tag >= JULIA_SMALL_TAG_END && item & IS_PARAMETER)
+        following.marks |= ONLY_IF_SYMBOL;
+    bpf_loop(JULIA_WORDS, follow_word, &following, 0);
     return 0;
 }
 
 /* False when no item is left. */
-__noinline int copy_next_item(struct copier *copier)
+__noinline int copy_next_item(void)
 {
+    struct copier *copier = THREAD_VALUE(julia_copiers);
+
     if (!copier || !copier->count)
         return false;
-    __u64 item = copier->items[--copier->count % WORK_ITEMS], address = ITEM_ADDRESS(item);
-    struct julia_key key = {address, copier->image, JULIA_COPY_OBJECT};
+    __u64 item = copier->items[--copier->count % WORK_ITEMS], address = JULIA_ADDRESS(item);
+    struct julia_key key = {address, copier->image, JULIA_LASTING_SHELF};
+    struct julia_copy *copy = &copier->copy;
 
     if (bpf_map_lookup_elem(&julia_copies, &key))
         return true;
-    if (address < JULIA_SMALL_TAG_END)
+    if (address < JULIA_SMALL_TAG_END) {
         address = read_word(copier->small_types + address);
-    if (!read_object(&copier->object, address))
+        item |= HELD_FOR_EVER;
+    }
+    if (!read_object(&copy->object, address) ||
+        (item & ONLY_IF_SYMBOL && JULIA_TAG(copy->object.header) != JULIA_TAG_SYMBOL))
         return true;
-
-    __u64 tag = JULIA_TAG(copier->object.header);
-
-    if ((item & ONLY_IF_SYMBOL && tag != JULIA_TAG_SYMBOL) ||
-        bpf_map_update_elem(&julia_copies, &key, &copier->object, BPF_NOEXIST))
+    if (JULIA_LASTS(copy->object.header))
+        item |= HELD_FOR_EVER;
+    if (!(item & HELD_FOR_EVER))
+        key.kind = copier->root.shelf;
+    copy->previous = copier->root.last;
+    if (bpf_map_update_elem(&julia_copies, &key, copy, BPF_NOEXIST))
         return true;
-
-    struct following following = {copier, words_to_follow(&copier->object, item), 0};
-
-    if (tag == JULIA_TAG_VECTOR)
-        following.marks = IS_PARAMETER;
-    else if (tag >= JULIA_SMALL_TAG_END && item & IS_PARAMETER)
-        following.marks = ONLY_IF_SYMBOL;
-    add_item(copier, ITEM_ADDRESS(tag));
-    bpf_loop(JULIA_WORDS, follow_word, &following, 0);
+    if (!(item & HELD_FOR_EVER))
+        copier->root.last = key.value;
+    add_parts(copier, item);
     return true;
 }
 
-static long copy_step(__u64 step, struct copier **copier)
+static long copy_step(__u64 step, void *unused)
 {
-    return !copy_next_item(*copier);
-}
-
-__noinline int copy_from(struct copier *copier, __u64 address)
-{
-    if (!copier)
-        return 0;
-    copier->count = 0;
-    add_item(copier, ITEM_ADDRESS(address));
-    bpf_loop(WORK_STEPS, copy_step, &copier, 0);
-    return 0;
+    return !copy_next_item();
 }
 
 struct descent {
@@ -157,60 +175,79 @@ static long descend(__u64 step, struct descent *descent)
         return 1;
     descent->node = copier->node.lower;
     if (copier->node.start <= descent->address) {
-        copier->best = copier->node;
+        copier->root.start = copier->node.start;
+        copier->root.size = copier->node.value[0];
+        copier->root.object = copier->node.value[1];
         descent->node = copier->node.higher;
     }
     return 0;
 }
 
-__noinline int copy_frame(struct copier *copier, struct thread *t, __u64 frame)
+/* Fills in copier->root with the function at `address`. */
+__noinline int find_function(struct copier *copier, __u64 address)
+{
+    if (!copier)
+        return 0;
+    __u64 tree = read_word(copier->registry) + JULIA_FUNCTION_TREE;
+    struct descent descent = {copier, address, read_word(tree + JULIA_TREE_ROOT)};
+
+    bpf_loop(JULIA_TREE_HEIGHT, descend, &descent, 0);
+    if (address - copier->root.start >= copier->root.size)
+        copier->root.object = 0;
+    return 0;
+}
+
+/* Returns whether it is new. */
+__noinline int copy_root(__u32 image, __u32 kind, __u64 value)
+{
+    struct julia_key key = {value, image, kind};
+    struct copier *copier;
+    struct julia_root *root;
+
+    if (bpf_map_lookup_elem(&julia_roots, &key) || !(copier = THREAD_VALUE(julia_copiers)))
+        return false;
+    copier->root = (struct julia_root){.shelf = bpf_get_prandom_u32() | 1};
+    if (bpf_map_update_elem(&julia_roots, &key, &copier->root, BPF_NOEXIST))
+        return false;
+    if (kind == JULIA_ROOT_TYPE)
+        copier->root.object = JULIA_TAG(JULIA_ADDRESS(value));
+    else if (kind == JULIA_ROOT_CODE)
+        find_function(copier, value);
+    copier->count = 0;
+    add_item(copier, JULIA_ADDRESS(copier->root.object));
+    bpf_loop(WORK_STEPS, copy_step, NULL, 0);
+    copier->root.is_whole = true;
+    if ((root = bpf_map_lookup_elem(&julia_roots, &key)))
+        *root = copier->root;
+    return true;
+}
+
+__noinline int copy_frame(struct thread *t, __u64 frame)
 {
     struct control *c = get_control();
     bool is_jit = FRAME_KIND(frame) == FRAME_ANONYMOUS;
     struct event event;
 
-    if (!copier || !t || !c)
+    if (!t || !c ||
+        !copy_root(t->image, is_jit ? JULIA_ROOT_CODE : JULIA_ROOT_MODULE,
+                   is_jit ? FRAME_VALUE(frame) : FRAME_MODULE(frame)))
         return 0;
-    struct julia_key key = {is_jit ? FRAME_VALUE(frame) : FRAME_MODULE(frame), copier->image,
-                            is_jit ? JULIA_COPY_CODE : JULIA_COPY_MODULE};
-
-    if (bpf_map_lookup_elem(&julia_copies, &key))
-        return 0;
-    copier->best = (struct julia_node){};
-    if (is_jit) {
-        __u64 tree = read_word(copier->registry) + JULIA_FUNCTION_TREE;
-        struct descent descent = {copier, key.value, read_word(tree + JULIA_TREE_ROOT)};
-
-        bpf_loop(JULIA_TREE_HEIGHT, descend, &descent, 0);
-        copy_from(copier, copier->best.value[1]);
-    }
-    copier->object.words[0] = copier->best.start;
-    copier->object.words[1] = copier->best.value[0];
-    copier->object.words[2] = copier->best.value[1];
-    if (bpf_map_update_elem(&julia_copies, &key, &copier->object, BPF_NOEXIST))
-        return 0;
-
     /* Debug data is too big to copy here; user space fetches it at once. */
     describe_thread(&event, t, EVENT_RUNTIME);
     event.origin = ORIGIN_JULIA;
-    event.value = is_jit ? key.value : 0;
+    event.value = is_jit ? FRAME_VALUE(frame) : 0;
     send_event(c, &event, sizeof(event));
     return 0;
 }
 
-struct stack_copy {
-    struct copier *copier;
-    struct thread *thread;
-};
-
-static long copy_stack_step(__u64 index, struct stack_copy *copy)
+static long copy_stack_step(__u64 index, struct thread **thread)
 {
-    struct thread *t = copy->thread;
+    struct thread *t = *thread;
 
     barrier_var(index);
     if (index >= MAX_FRAMES || index >= t->walk.depth)
         return 1;
-    copy_frame(copy->copier, t, t->walk.frames[index]);
+    copy_frame(t, t->walk.frames[index]);
     return 0;
 }
 
@@ -221,15 +258,15 @@ __noinline int copy_names(struct thread *t, __u64 type)
 
     if (!t || !copier)
         return 0;
-    struct process *p = bpf_map_lookup_elem(&processes, &t->pid);
-    struct stack_copy copy = {copier, t};
+    __u32 pid = t->pid;
+    struct process *p = bpf_map_lookup_elem(&processes, &pid);
 
     if (!p)
         return 0;
     copier->image = t->image;
     copier->small_types = p->setting[JULIA_SMALL_TYPES];
     copier->registry = p->setting[JULIA_REGISTRY];
-    copy_from(copier, JULIA_TAG(type));
-    bpf_loop(MAX_FRAMES, copy_stack_step, &copy, 0);
+    copy_root(t->image, JULIA_ROOT_TYPE, type);
+    bpf_loop(MAX_FRAMES, copy_stack_step, &t, 0);
     return 0;
 }

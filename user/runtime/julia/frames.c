@@ -2,7 +2,6 @@
 #include "binary/source.h"
 #include "runtime/julia/jit_object.h"
 #include "runtime/julia/julia.h"
-#include "runtime/native_frames.h"
 
 /* In function.symbol, since `wrapper` is no part of a function's identity. */
 #define INLINED "inlined"
@@ -20,8 +19,9 @@ static bool is_allocator(const struct method *method)
 {
     static const char *const parts[] = {"_growend", "_growbeg", "array_new_memory", "_string_n"};
 
+    /* What the interpreter allocates has no frame but this one. */
     if (g_str_equal(method->module, "Core"))
-        return true;
+        return !g_str_equal(method->name, "eval");
     if (!g_str_equal(method->module, "Base"))
         return false;
     for (size_t i = 0; i < G_N_ELEMENTS(parts); i++)
@@ -40,7 +40,7 @@ static const char *plain_file(const char *file)
 static void add_frame(struct profile *profile, GPtrArray *frames, struct function function,
                       const struct source_frame *source)
 {
-    function.qualified = true;
+    function.qualified = function.interpreted = true;
     g_ptr_array_add(frames, (void *)profile_frame(profile, profile_function(profile, function),
                                                   plain_file(source->file), source->line));
 }
@@ -86,8 +86,11 @@ static void name_place(struct julia *julia, const struct place *place, GPtrArray
     struct method method = {NULL, outermost->name, plain_file(outermost->definition_file),
                             outermost->definition_line};
 
-    if (place->method) {
+    if (place->method && place->method->file) {
         method = *place->method;
+    } else if (place->method) {
+        method.module = place->method->module;
+        method.name = place->method->name;
     } else if (method.name) {
         /* Code at top level is no method, and an image's methods may not have been read. */
         method.module = guess_module(julia, method.file, place->container);
@@ -139,18 +142,6 @@ static void name_image_frame(struct julia_process *process, const struct module 
         name_place(process->julia, &place, frames);
 }
 
-/* Like any native frame, but never charged. */
-static void name_machinery(struct profile *profile, struct module *module, uint32_t offset,
-                           GPtrArray *frames)
-{
-    name_native_frame(profile, module, offset, frames);
-    for (guint i = 0; i < frames->len; i++) {
-        const struct frame *frame = frames->pdata[i];
-
-        ((struct function *)frame->function)->wrapper = true;
-    }
-}
-
 static struct module *module_by_id(const struct image *image, uint32_t id)
 {
     for (guint i = 0; i < image->mappings->len; i++)
@@ -175,12 +166,8 @@ static bool look_up(struct julia_process *process, uint64_t raw, GPtrArray *fram
         name_image_frame(process, module, address, frames);
         return frames->len > 0;
     }
-    if (julia_module(module)->role != ROLE_RUNTIME)
-        return false;
     /* A stack ends at the allocator's caller, wherever in the allocator it was taken. */
-    if (!julia_function_at(module, address))
-        name_machinery(process->julia->host->profile, module, FRAME_OFFSET(raw), frames);
-    return true;
+    return julia_module(module)->role == ROLE_RUNTIME && julia_function_at(module, address);
 }
 
 bool julia_name_frame(struct julia_process *process, uint64_t raw, GPtrArray *frames)
@@ -204,10 +191,10 @@ static bool is_glue(const struct frame *frame, const struct frame *callee)
     const struct function *function = frame->function;
 
     /* The entry that unboxes a method's arguments has that method's name, but no line. */
-    if (function->qualified && !function->unnamed)
+    if (function->interpreted)
         return g_str_equal(function->name, "[stub]") ||
                (function == callee->function && callee->line && !frame->line);
-    return function->wrapper && g_str_has_prefix(function->module, "libjulia-internal");
+    return function->module && g_str_has_prefix(function->module, "libjulia-internal");
 }
 
 /* As in Julia's own stack traces, what only leads from one Julia function to another is left out. */
@@ -221,7 +208,7 @@ void julia_edit_stack(GPtrArray *frames)
 
         if (!in_julia || !is_glue(frame, frames->pdata[kept - 1]))
             frames->pdata[kept++] = (void *)frame;
-        in_julia |= frame->function->qualified && !frame->function->unnamed;
+        in_julia |= frame->function->interpreted;
     }
     g_ptr_array_set_size(frames, (gint)kept);
 }

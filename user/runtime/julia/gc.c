@@ -27,13 +27,15 @@ void julia_start_gc(struct julia_process *process, const struct mapping *runtime
 
     if (!counters)
         return;
-    process->gc_counters = runtime->bias + counters->address;
-    if (!image_read(image, process->gc_counters, &process->gc_start, sizeof(process->gc_start)))
+    uint64_t address = runtime->bias + counters->address;
+
+    if (!image_read(image, address, &process->gc_start, sizeof(process->gc_start)))
         return;
     if (counters->size < sizeof(process->gc_start) || !is_plausible(&process->gc_start)) {
         warn_of_layout(process);
         return;
     }
+    process->gc_counters = address;
     process->gc = profile_add_gc(host->profile, image->pid, 0, 0);
     process->gc->collections = process->gc->pause_ns = 0;
     process->gc_last_listed = process->gc_start.collections;
@@ -51,6 +53,12 @@ static void update(struct julia_process *process, const struct julia_gc_counters
 
     gc->collections = MAX(gc->collections, now->collections - process->gc_start.collections);
     gc->pause_ns = MAX(gc->pause_ns, now->pause_ns - process->gc_start.pause_ns);
+}
+
+int julia_collections(const struct julia_process *process)
+{
+    return (int)julia_word(process,
+                           process->gc_counters + offsetof(struct julia_gc_counters, collections));
 }
 
 void julia_poll_gc(struct julia_process *process)

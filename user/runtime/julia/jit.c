@@ -181,11 +181,16 @@ void jit_learn_all(struct julia_process *process, bool debug_data)
 const struct method *jit_method(struct julia_process *process, uint64_t address)
 {
     GTree *functions = process->jit->functions;
-    struct julia_object copy;
+    struct julia_root root;
 
-    if (!piece_at(functions, address) && julia_copy(process, JULIA_COPY_CODE, address, &copy))
-        learn_function(process, &(struct julia_node){.start = copy.words[0],
-                                                     .value = {copy.words[1], copy.words[2]}});
+    /* The copy is from when the code ran; since then, top-level code may have lost its object. */
+    if (julia_open_root(process, JULIA_ROOT_CODE, address, &root)) {
+        if (g_hash_table_size(process->shelf))
+            g_tree_remove(functions, &root.start);
+        learn_function(process,
+                       &(struct julia_node){.start = root.start, .value = {root.size, root.object}});
+        julia_close_root(process);
+    }
     if (!piece_at(functions, address))
         visit_at(process, JULIA_FUNCTION_TREE, address, learn_function);
 
@@ -194,10 +199,16 @@ const struct method *jit_method(struct julia_process *process, uint64_t address)
     return piece ? &piece->method : NULL;
 }
 
-void jit_learn(struct julia_process *process, uint64_t address)
+static void fetch_section(struct julia_process *process, uint64_t address)
 {
     if (!piece_at(process->jit->sections, address))
         visit_at(process, JULIA_SECTION_TREE, address, learn_section);
+}
+
+void jit_learn(struct julia_process *process, uint64_t address)
+{
+    fetch_section(process, address);
+    jit_method(process, address);
 }
 
 static struct binary *open_section(const struct piece *section)
@@ -217,7 +228,7 @@ struct binary *jit_binary(struct julia_process *process, uint64_t address, uint6
 {
     struct jit *jit = process->jit;
 
-    jit_learn(process, address);
+    fetch_section(process, address);
 
     const struct piece *section = piece_at(jit->sections, address);
 

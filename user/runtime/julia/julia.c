@@ -42,6 +42,7 @@ static struct julia_process *add_process(struct julia *julia, struct image *imag
     process->symbols = g_hash_table_new(NULL, NULL);
     process->modules = g_hash_table_new(NULL, NULL);
     process->types = g_hash_table_new(NULL, NULL);
+    process->type_ids = g_hash_table_new(NULL, NULL);
     process->frames = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_ptr_array_unref);
     process->jit = jit_new();
     process->noted = julia_new_notes();
@@ -137,49 +138,25 @@ static void poll(void *state G_GNUC_UNUSED, struct image *image, bool last)
 
     if (!process)
         return;
+    julia_poll_untyped(process, last || image->settled);
     julia_poll_gc(process);
     /* Native rows have Julia frames too, and no probe copies those. */
     jit_learn_all(process, image->saw_last_poll);
     julia_learn_images(process);
-    julia_poll_untyped(process, last || image->settled);
 }
 
-struct copy_sweep {
-    uint32_t image;
-    GArray *keys;
-};
-
-static void note_copy(void *data, const void *key, const void *value G_GNUC_UNUSED)
-{
-    struct copy_sweep *sweep = data;
-
-    if (((const struct julia_key *)key)->image == sweep->image)
-        g_array_append_vals(sweep->keys, key, 1);
-}
-
-static void drop_copies(const struct kernel *kernel, uint32_t image)
-{
-    g_autoptr(GArray) keys = g_array_new(FALSE, FALSE, sizeof(struct julia_key));
-    int copies = kernel_map(kernel, "julia_copies");
-
-    if (copies >= 0)
-        kernel_read_map(kernel, "julia_copies", sizeof(struct julia_key),
-                        sizeof(struct julia_object), note_copy, &(struct copy_sweep){image, keys});
-    for (guint i = 0; i < keys->len; i++)
-        bpf_map_delete_elem(copies, &g_array_index(keys, struct julia_key, i));
-}
-
-static void release(void *state, struct image *image)
+static void release(void *state G_GNUC_UNUSED, struct image *image)
 {
     struct julia_process *process = process_of(image);
 
     if (!process)
         return;
-    drop_copies(((struct julia *)state)->host->kernel, image->id);
+    julia_drop_copies(process);
     julia_drop_untyped(process);
     g_hash_table_unref(process->symbols);
     g_hash_table_unref(process->modules);
     g_hash_table_unref(process->types);
+    g_hash_table_unref(process->type_ids);
     g_hash_table_unref(process->frames);
     g_array_unref(process->noted);
     jit_free(process->jit);
@@ -198,28 +175,10 @@ static void edit_stack(void *state G_GNUC_UNUSED, struct image *image, GPtrArray
         julia_edit_stack(frames);
 }
 
-static const char *type_of(struct julia_process *process, uint64_t type)
-{
-    static const char *const fixed[] = {
-        [JULIA_TYPE_BUFFER] = "[buffer]", [JULIA_TYPE_MALLOC] = "[malloc]",
-        [JULIA_TYPE_STRING] = "String",   [JULIA_TYPE_WEAK_REF] = "WeakRef",
-        [JULIA_TYPE_TASK] = "Task",
-    };
-    const struct mapping *runtime = &process->runtime;
-
-    if (type < G_N_ELEMENTS(fixed))
-        return fixed[type];
-    /* The tag of raw memory is the address of a constant in the runtime. */
-    if (runtime->module && type >= runtime->bias &&
-        binary_segment_at(runtime->module->binary, type - runtime->bias))
-        return fixed[JULIA_TYPE_BUFFER];
-    return julia_type_name(process, type);
-}
-
 static struct row_meaning describe(void *state, struct image *image, const struct row *row)
 {
     const struct runtime_host *host = ((struct julia *)state)->host;
-    const char *type = type_of(add_process(state, image), row->type);
+    const char *type = julia_row_type(add_process(state, image), row->type);
     bool is_task = row->type == JULIA_TYPE_TASK;
 
     if (!type)

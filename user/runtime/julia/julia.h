@@ -10,7 +10,7 @@ extern const struct bpf_code julia_code;
 struct method {
     const char *module;
     const char *name;
-    const char *file;
+    const char *file; /* NULL for code at top level */
     int line;
 };
 
@@ -51,9 +51,11 @@ struct julia_process {
     uint64_t small_types;
     uint64_t registry;
 
-    GHashTable *symbols; /* address -> text */
-    GHashTable *modules; /* address -> full name */
-    GHashTable *types;   /* tag -> name */
+    GHashTable *shelf;    /* address -> struct julia_object, while a root is open; else NULL */
+    GHashTable *symbols;  /* address -> text */
+    GHashTable *modules;  /* address -> full name, of those that last */
+    GHashTable *types;    /* tag -> name, likewise */
+    GHashTable *type_ids; /* a row's type -> name */
     GHashTable *frames;  /* raw frame -> GPtrArray of struct frame */
     struct jit *jit;
     GArray *noted; /* untyped.c */
@@ -72,9 +74,16 @@ static inline struct julia_module *julia_module(const struct module *module)
 /* probes.c: knowing Julia's files, and where to probe them. */
 void julia_plan(const struct runtime_host *host, struct module *module, GArray *probes);
 
-/* objects.c: reading objects, from the probes' copies or else from the process. */
-bool julia_copy(const struct julia_process *process, enum julia_copy_kind kind, uint64_t value,
-                struct julia_object *copy);
+/* copies.c: what the probes have copied. */
+/* Takes a root's copies out of the kernel, for julia_read(). False if there is no such root. */
+bool julia_open_root(struct julia_process *process, enum julia_root_kind kind, uint64_t value,
+                     struct julia_root *root);
+void julia_close_root(struct julia_process *process);
+bool julia_read_copy(const struct julia_process *process, uint64_t address,
+                     struct julia_object *object);
+void julia_drop_copies(const struct julia_process *process);
+
+/* objects.c: reading objects, from the open root's copies or else from the process. */
 /* 0 if it cannot be read. */
 uint64_t julia_word(const struct julia_process *process, uint64_t address);
 bool julia_read(const struct julia_process *process, uint64_t address, struct julia_object *object);
@@ -86,8 +95,9 @@ const char *julia_module_name(struct julia_process *process, uint64_t address);
 /* The method of a CodeInstance or MethodInstance. */
 bool julia_method(struct julia_process *process, uint64_t code, struct method *method);
 
-/* types.c */
+/* types.c: each gives a string of the profile, or NULL. */
 const char *julia_type_name(struct julia_process *process, uint64_t tag);
+const char *julia_row_type(struct julia_process *process, uint64_t type);
 
 /* untyped.c: the objects that wait in the kernel for their type. */
 GArray *julia_new_notes(void);
@@ -100,7 +110,7 @@ void jit_free(struct jit *jit);
 /* Learns every function, and with `debug_data` every object file too. */
 void jit_learn_all(struct julia_process *process, bool debug_data);
 const struct method *jit_method(struct julia_process *process, uint64_t address);
-/* Fetches the debug data of the code at `address`. */
+/* Fetches the method and debug data of the code at `address`. */
 void jit_learn(struct julia_process *process, uint64_t address);
 /* That data, valid until the next call, and the address's offset in its section; or NULL. */
 struct binary *jit_binary(struct julia_process *process, uint64_t address, uint64_t *offset);
@@ -115,5 +125,7 @@ void julia_edit_stack(GPtrArray *frames);
 
 /* gc.c */
 void julia_start_gc(struct julia_process *process, const struct mapping *runtime);
+/* Since the process began; 0 if they cannot be read. */
+int julia_collections(const struct julia_process *process);
 void julia_poll_gc(struct julia_process *process);
 void julia_collected(struct julia_process *process, const struct julia_gc_event *event);

@@ -5,15 +5,6 @@
 #define MAX_MODULE_NESTING 16
 #define MAX_CODE_LINKS 3 /* CodeInstance, MethodInstance, Method */
 
-bool julia_copy(const struct julia_process *process, enum julia_copy_kind kind, uint64_t value,
-                struct julia_object *copy)
-{
-    struct julia_key key = {value, process->image->id, kind};
-    int copies = kernel_map(process->julia->host->kernel, "julia_copies");
-
-    return copies >= 0 && bpf_map_lookup_elem(copies, &key, copy) == 0;
-}
-
 uint64_t julia_word(const struct julia_process *process, uint64_t address)
 {
     uint64_t word;
@@ -23,7 +14,7 @@ uint64_t julia_word(const struct julia_process *process, uint64_t address)
 
 bool julia_read(const struct julia_process *process, uint64_t address, struct julia_object *object)
 {
-    if (!address || julia_copy(process, JULIA_COPY_OBJECT, address, object))
+    if (!address || julia_read_copy(process, address, object))
         return address != 0;
     if (address < JULIA_SMALL_TAG_END)
         address = julia_word(process, process->small_types + address);
@@ -81,6 +72,8 @@ static const char *module_name(struct julia_process *process, uint64_t address, 
     const char *parent = is_root ? NULL : module_name(process, module.words[1], depth + 1);
     g_autofree char *full = parent ? g_strconcat(parent, ".", name, NULL) : NULL;
 
+    if (!JULIA_LASTS(module.header))
+        return full ? profile_string(process->julia->host->profile, full) : name;
     return remember(process, process->modules, address, full ? full : name);
 }
 
@@ -97,6 +90,10 @@ bool julia_method(struct julia_process *process, uint64_t code, struct method *m
     for (int i = 0; i < MAX_CODE_LINKS && julia_read(process, code, &object); i++) {
         const char *type = julia_type_name(process, JULIA_TAG(object.header));
 
+        if (i > 0 && JULIA_TAG(object.header) == JULIA_TAG_MODULE) {
+            *method = (struct method){julia_module_name(process, code), "top-level scope", NULL, 0};
+            return method->module != NULL;
+        }
         if (g_strcmp0(type, "Method") == 0) {
             *method = (struct method){julia_module_name(process, object.words[1]),
                                       julia_symbol(process, object.words[0]),

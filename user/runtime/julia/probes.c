@@ -15,15 +15,15 @@ struct allocator {
 
 /* Every function that adds to Julia's counters itself; all other ways lead to one of these. */
 static const struct allocator allocators[] = {
-    {"ijl_gc_pool_alloc", ON_1_10, JULIA_UNTYPED_POOL, {{0}}},
-    {"jl_gc_pool_alloc_noinline", ON_1_10, JULIA_UNTYPED_POOL, {{0}}},
-    {"ijl_gc_alloc_0w", ON_1_10, JULIA_UNTYPED_POOL, {{0}}},
-    {"ijl_gc_alloc_1w", ON_1_10, JULIA_UNTYPED_POOL, {{0}}},
-    {"ijl_gc_alloc_2w", ON_1_10, JULIA_UNTYPED_POOL, {{0}}},
-    {"ijl_gc_alloc_3w", ON_1_10, JULIA_UNTYPED_POOL, {{0}}},
-    {"ijl_gc_big_alloc", ON_1_10, JULIA_UNTYPED_BIG, {{0}}},
-    {"jl_gc_big_alloc_noinline", ON_1_10, JULIA_UNTYPED_BIG, {{0}}},
-    {"jl_gc_alloc", ON_1_10, JULIA_OBJECT, {{2, 3}}},
+    {"ijl_gc_pool_alloc", ON_1_10, JULIA_UNTYPED, {{0}}},
+    {"jl_gc_pool_alloc_noinline", ON_1_10, JULIA_UNTYPED, {{0}}},
+    {"ijl_gc_alloc_0w", ON_1_10, JULIA_UNTYPED, {{0}}},
+    {"ijl_gc_alloc_1w", ON_1_10, JULIA_UNTYPED, {{0}}},
+    {"ijl_gc_alloc_2w", ON_1_10, JULIA_UNTYPED, {{0}}},
+    {"ijl_gc_alloc_3w", ON_1_10, JULIA_UNTYPED, {{0}}},
+    {"ijl_gc_big_alloc", ON_1_10, JULIA_UNTYPED, {{0}}},
+    {"jl_gc_big_alloc_noinline", ON_1_10, JULIA_UNTYPED, {{0}}},
+    {"jl_gc_alloc", ON_1_10, JULIA_UNTYPED, {{0}}},
     {"ijl_gc_managed_realloc", ON_1_10, JULIA_BUFFER_GROWTH, {{2, 3, 5}}},
     {"jl_gc_realloc_string", ON_1_10, JULIA_STRING_GROWTH, {{2, 1}}},
 
@@ -112,12 +112,13 @@ static void find_answers(struct planner *planner, const struct body *body, GArra
         g_array_append_vals(g_array_set_size(sites, 0), sizes->data, sizes->len);
 }
 
-static GArray *exits_of(struct planner *planner, const struct body *body)
+static void add_exits(struct planner *planner, const struct body *body, const char *program)
 {
-    GArray *sites = g_array_new(FALSE, FALSE, sizeof(struct site));
+    g_autoptr(GArray) sites = g_array_new(FALSE, FALSE, sizeof(struct site));
 
     exit_sites_with_offset(planner->binary, body, sites);
-    return sites;
+    for (guint i = 0; i < sites->len; i++)
+        add(planner, program, g_array_index(sites, struct site, i));
 }
 
 /* Whether this build passes the request on to another allocator, which will count it. */
@@ -139,18 +140,11 @@ static void plan_allocator(struct planner *planner, const struct allocator *allo
     g_autoptr(Body) body = body_explore(planner->binary, address, planner->allocators);
     g_autoptr(GArray) answers = g_array_new(FALSE, FALSE, sizeof(struct site));
 
-    if (forwards(planner, body))
+    if (allocator->op != JULIA_UNTYPED && forwards(planner, body))
         return;
     find_answers(planner, body, answers);
-    if (allocator->op == JULIA_UNTYPED_POOL || allocator->op == JULIA_UNTYPED_BIG) {
-        g_autoptr(GArray) exits = exits_of(planner, body);
-
-        for (guint i = 0; i < exits->len; i++) {
-            struct site site = g_array_index(exits, struct site, i);
-
-            site.cookie.place[1] = allocator->op; /* cookie.op holds the exit's condition */
-            add(planner, "julia_untyped", site);
-        }
+    if (allocator->op == JULIA_UNTYPED) {
+        add_exits(planner, body, "julia_untyped");
         return;
     }
 
@@ -174,10 +168,9 @@ static void plan_entry(struct planner *planner, uint64_t address, const char *pr
 static void plan_exits(struct planner *planner, uint64_t address, const char *program)
 {
     g_autoptr(Body) body = address ? body_explore(planner->binary, address, NULL) : NULL;
-    g_autoptr(GArray) exits = body ? exits_of(planner, body) : NULL;
 
-    for (guint i = 0; exits && i < exits->len; i++)
-        add(planner, program, g_array_index(exits, struct site, i));
+    if (body)
+        add_exits(planner, body, program);
 }
 
 static void plan_allocators(struct planner *planner, struct julia_module *runtime, unsigned version)

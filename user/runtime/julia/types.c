@@ -16,6 +16,7 @@ struct speller {
 struct data_type {
     const char *module;
     const char *name;
+    struct julia_object object;
     struct julia_object parameters;
 };
 
@@ -23,13 +24,13 @@ static void spell(struct speller *speller, uint64_t address);
 
 static bool read_data_type(struct julia_process *process, uint64_t address, struct data_type *type)
 {
-    struct julia_object object, name;
+    struct julia_object name;
 
-    return julia_read_as(process, address, JULIA_TAG_DATA_TYPE, &object) &&
-           julia_read(process, object.words[0], &name) &&
+    return julia_read_as(process, address, JULIA_TAG_DATA_TYPE, &type->object) &&
+           julia_read(process, type->object.words[0], &name) &&
            (type->name = julia_symbol(process, name.words[0])) &&
            (type->module = julia_module_name(process, name.words[1])) &&
-           julia_read_as(process, object.words[2], JULIA_TAG_VECTOR, &type->parameters);
+           julia_read_as(process, type->object.words[2], JULIA_TAG_VECTOR, &type->parameters);
 }
 
 static bool is_core(const struct data_type *type, const char *name)
@@ -216,6 +217,49 @@ const char *julia_type_name(struct julia_process *process, uint64_t tag)
 
     spell_data_type(&(struct speller){process, text, 0}, &type);
     name = profile_string(process->julia->host->profile, text->str);
-    g_hash_table_insert(process->types, GSIZE_TO_POINTER(tag), (char *)name);
+    if (JULIA_LASTS(type.object.header))
+        g_hash_table_insert(process->types, GSIZE_TO_POINTER(tag), (char *)name);
+    return name;
+}
+
+/* The tag of raw memory is the address of a constant in the runtime. */
+static bool is_buffer(const struct julia_process *process, uint64_t tag)
+{
+    const struct mapping *runtime = &process->runtime;
+
+    return runtime->module && tag >= runtime->bias &&
+           binary_segment_at(runtime->module->binary, tag - runtime->bias);
+}
+
+static const char *identified_type(struct julia_process *process, uint64_t id)
+{
+    uint64_t tag = JULIA_ADDRESS(id);
+    struct julia_object type;
+    struct julia_root root;
+    const char *name = NULL;
+
+    julia_open_root(process, JULIA_ROOT_TYPE, id, &root);
+    if (julia_read(process, tag, &type) &&
+        (tag < JULIA_SMALL_TAG_END || JULIA_TYPE_ID(tag, type.words[JULIA_TYPE_HASH]) == id))
+        name = julia_type_name(process, tag);
+    julia_close_root(process);
+    return name;
+}
+
+const char *julia_row_type(struct julia_process *process, uint64_t type)
+{
+    static const char *const fixed[] = {
+        [JULIA_TYPE_BUFFER] = "[buffer]", [JULIA_TYPE_MALLOC] = "[malloc]",
+        [JULIA_TYPE_STRING] = "String",   [JULIA_TYPE_WEAK_REF] = "WeakRef",
+        [JULIA_TYPE_FIRST_TASK] = "Task", [JULIA_TYPE_TASK] = "Task",
+    };
+    const char *name = g_hash_table_lookup(process->type_ids, GSIZE_TO_POINTER(type));
+
+    if (is_buffer(process, JULIA_ADDRESS(type)))
+        type = JULIA_TYPE_BUFFER;
+    if (type < G_N_ELEMENTS(fixed))
+        return profile_string(process->julia->host->profile, fixed[type]);
+    if (!name && (name = identified_type(process, type)))
+        g_hash_table_insert(process->type_ids, GSIZE_TO_POINTER(type), (char *)name);
     return name;
 }

@@ -14,7 +14,7 @@ static uint64_t count_places(const struct julia_process *process)
 
     if (places >= 0)
         bpf_map_lookup_elem(places, &process->image->id, &count);
-    return MIN(count, JULIA_MAX_THREADS);
+    return MIN(count, JULIA_MAX_PLACES);
 }
 
 /* The map's value goes on with a stack, in a layout that only the probes know. */
@@ -43,9 +43,22 @@ static void flush(const struct julia_process *process, struct julia_flush reques
         host_warn(process->julia->host, "the last Julia object of a thread could not be counted");
 }
 
+/* JULIA_TYPE_UNKNOWN unless the header is still that object's, and holds a type. */
+static uint64_t read_type(struct julia_process *process, const struct julia_untyped *untyped)
+{
+    uint64_t type = JULIA_TAG(julia_word(process, untyped->object - sizeof(uint64_t)));
+
+    if (JULIA_IS_NO_TYPE(type) || julia_collections(process) != untyped->collections)
+        return JULIA_TYPE_UNKNOWN;
+    if (type >= JULIA_SMALL_TAG_END)
+        type = JULIA_TYPE_ID(type, julia_word(process, type + JULIA_TYPE_HASH * sizeof(uint64_t)));
+    return julia_row_type(process, type) ? type : JULIA_TYPE_UNKNOWN;
+}
+
 void julia_poll_untyped(struct julia_process *process, bool last)
 {
-    int map = kernel_map(process->julia->host->kernel, "julia_waiting");
+    const struct kernel *kernel = process->julia->host->kernel;
+    int map = kernel_map(kernel, "julia_waiting");
     struct julia_untyped untyped;
 
     g_array_set_size(process->noted, count_places(process));
@@ -55,14 +68,13 @@ void julia_poll_untyped(struct julia_process *process, bool last)
 
         if (!read_place(map, &key, &untyped))
             continue;
-        uint64_t type = JULIA_TAG(julia_word(process, untyped.object - sizeof(uint64_t)));
+        uint64_t type = read_type(process, &untyped);
 
-        if (julia_type_name(process, type))
+        if (type != JULIA_TYPE_UNKNOWN || note->serial != untyped.serial)
             *note = (struct note){untyped.serial, type};
-        if (last)
-            flush(process, (struct julia_flush){key, note->serial == untyped.serial
-                                                         ? note->type
-                                                         : JULIA_TYPE_UNKNOWN});
+        /* Between bursts it is usual for a collection to take the object unseen. */
+        if (last && (note->type != JULIA_TYPE_UNKNOWN || !kernel->control->burst))
+            flush(process, (struct julia_flush){key.image, place, note->serial, note->type});
     }
 }
 
