@@ -98,7 +98,8 @@ static void find_answers(struct planner *planner, const struct body *body, GArra
         const char *callee = imported_target(planner->binary, &call);
         struct site site = site_after(planner->binary, body, edge);
 
-        if (usable_size && edge->target == usable_size) {
+        if ((usable_size && call.target == usable_size) ||
+            g_strcmp0(callee, "malloc_usable_size") == 0) {
             site.cookie.op = JULIA_ANSWER_USABLE_SIZE;
             g_array_append_val(sizes, site);
         } else if (callee && g_strv_contains(malloc_family, callee)) {

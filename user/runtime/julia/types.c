@@ -63,9 +63,9 @@ static void spell_data_type(struct speller *speller, const struct data_type *typ
     uint64_t count = type->parameters.words[0];
 
     /* Nobody writes GenericMemory{:not_atomic,T,Core.CPU}. */
-    if (is_core(type, "GenericMemory") && count == 3 &&
+    if ((is_core(type, "GenericMemory") || is_core(type, "GenericMemoryRef")) && count == 3 &&
         g_strcmp0(julia_symbol(speller->process, parameters[0]), "not_atomic") == 0) {
-        g_string_append(speller->text, "Memory");
+        g_string_append(speller->text, type->name + strlen("Generic"));
         spell_list(speller, &parameters[1], 1, 1);
         return;
     }
