@@ -7,6 +7,7 @@
 #define MAPPING_TRIES 4
 #define MAX_PENDING_RETURNS 16
 #define PLAIN_FRAMES_AT_A_TIME 24
+#define LINKED_FRAMES_AT_A_TIME 32
 #define MAX_STACK_BYTES (1 << 16) /* any further, and it may well be another stack */
 
 struct table_search {
@@ -214,6 +215,37 @@ static __always_inline bool push_frame(struct walk *walk, __u64 frame)
 }
 
 /*
+ * Frames that keep a frame pointer, as JIT code does. Here the rule decides only a branch, so the
+ * processor follows the chain without waiting for the cache.
+ */
+__noinline int walk_linked_frames(struct walk *walk)
+{
+    struct frame_cache *cache = get_frame_cache();
+
+    if (!walk || !cache)
+        return 0;
+    __u64 pc = walk->at.pc - walk->at.returning, fp = walk->at.fp;
+
+    for (int i = 0; i < LINKED_FRAMES_AT_A_TIME; i++) {
+        __u64 tag = cache_tag(walk->salt, pc), link = fp - walk->window_start;
+        volatile struct cached_frame *cached = cache_entry(cache, tag);
+        __u64 frame = cached->frame;
+
+        if (cached->check != cache_check(tag, frame, RULE_FRAME_POINTER) || fp < walk->at.sp ||
+            link >= walk->window_length || link + 8 >= walk->window_length || link % 8)
+            break;
+        pc = window_word(walk, link + 8);
+        if (!pc || !push_frame(walk, frame))
+            break;
+        walk->at.sp = fp + 16;
+        walk->at.pc = pc--;
+        walk->at.fp = fp = window_word(walk, link);
+        walk->at.returning = 1;
+    }
+    return 0;
+}
+
+/*
  * The common case of walk_frames(), with no calls, as each return is dear in a hardened kernel:
  * goes on while the rule is cached and plain and the frame is in the window. True at the end.
  */
@@ -262,6 +294,8 @@ static long walk_frames(__u64 step, struct thread **context)
     if (!walk->frame || !push_frame(walk, walk->frame) || walk->end != UNWIND_CONTINUE)
         return 1;
     walk->end = unwind_step(&walk->at, walk->rule, read_stack, walk);
+    if (walk->end == UNWIND_CONTINUE && walk->rule == RULE_FRAME_POINTER)
+        walk_linked_frames(walk);
     return walk->end != UNWIND_CONTINUE || walk_plain_frames(walk);
 }
 
@@ -286,6 +320,7 @@ static __always_inline void begin_walk(struct walk *walk, struct frame_registers
 /* Adds the frames from walk.at outwards. */
 static __always_inline void walk_native_frames(struct thread *t)
 {
+    walk_linked_frames(&t->walk);
     if (!walk_plain_frames(&t->walk))
         walk_remaining_frames(t);
     t->walk.extent = t->walk.end == STACK_WHOLE ? t->walk.at.sp : 0;
