@@ -67,11 +67,12 @@ static __always_inline bool is_nested(const struct call *call, __u64 slot)
 static __always_inline void record(const struct hit *hit, struct heap_thread *h,
                                    struct frame_registers caller, __u64 address, __u64 size)
 {
+    take_stack(hit, caller);
+    if (is_inner_call(hit))
+        return;
     h->serial++;
     h->last_result = address;
-    take_stack(hit, caller);
-    if (!is_inner_call(hit))
-        record_allocation(hit, open_account(hit, ORIGIN_NATIVE, 0, size), address, size);
+    record_allocation(hit, open_account(hit, ORIGIN_NATIVE, 0, size), address, size);
 }
 
 PROBE(heap_enter)

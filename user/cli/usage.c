@@ -38,7 +38,7 @@ const char usage[] =
     "      --comm GLOB      with -a: only processes of this name\n"
     "      --cgroup PATH    with -a: only processes in or below this control group\n"
     "      --as-root        under sudo, run COMMAND as root and not as you\n"
-    "      --force-frees    use return probes even where seccomp makes them fatal\n"
+    "      --force-frees    use return probes even in Julia, or where seccomp makes them fatal\n"
     "\n"
     "Per call:\n"
     "      --region FUNCTION  percentiles over the calls of a function; repeatable\n"

@@ -126,6 +126,8 @@ static void on_exec(struct session *session, const struct event *event)
     if (old) {
         image->named_by_user = old->named_by_user;
         image->parent = old->parent;
+        /* The old probes are still in, and unless it is held they have counted already. */
+        image->without_returns = old->without_returns && !command_is_held(session);
     }
     image->unseen = session->request->all;
     planting_after_exec(session, image->pid);

@@ -235,9 +235,30 @@ const GArray *module_probes(struct session *session, struct module *module)
                 module->probes->len > before && runtime->is->origin != ORIGIN_REGIONS;
         }
         plan_loader_probe(module, module->probes);
+        for (const struct runtime *const *runtime = runtimes; *runtime; runtime++)
+            module->forbids_returns |=
+                (*runtime)->forbids_returns && (*runtime)->forbids_returns(module->binary);
         show_progress(session, NULL, NULL);
     }
     return module->probes;
+}
+
+GArray *module_entry_probes(struct session *session, struct module *module)
+{
+    GArray *probes = g_array_new(FALSE, FALSE, sizeof(struct probe));
+
+    for (guint i = 0; i < module->probes->len; i++) {
+        const struct probe *probe = &g_array_index(module->probes, struct probe, i);
+        bool replaced = false;
+
+        FOR_EACH_RUNTIME (runtime, session, plan_entries)
+            replaced |= probe->code == runtime->is->code;
+        if (!replaced && !probe->on_return)
+            g_array_append_vals(probes, probe, 1);
+    }
+    FOR_EACH_RUNTIME (runtime, session, plan_entries)
+        runtime->is->plan_entries(runtime->state, module, probes);
+    return probes;
 }
 
 static int compare_last_use(const void *a, const void *b)

@@ -16,6 +16,7 @@ struct planted_file {
 struct planting {
     struct scope scope;
     bool lost_anchor;
+    bool without_returns;
     GHashTable *files; /* inode -> struct planted_file */
 };
 
@@ -52,17 +53,21 @@ static struct planting *find_planting(const struct session *session, pid_t pid)
 
 /* Plants those of the module's probes that the file does not have yet. */
 static bool attach_new(struct session *session, const struct planting *planting,
-                       const struct module *module, struct planted_file *file, GError **error)
+                       struct module *module, struct planted_file *file, GError **error)
 {
     g_autoptr(GArray) steady = g_array_new(FALSE, FALSE, sizeof(struct probe));
     g_autoptr(GArray) in_bursts = g_array_new(FALSE, FALSE, sizeof(struct probe));
+    g_autoptr(GArray) probes = planting->without_returns && !file->count
+                                   ? module_entry_probes(session, module)
+                                   : g_array_ref(module->probes);
 
-    for (; file->count < module->probes->len; file->count++) {
-        const struct probe *probe = &g_array_index(module->probes, struct probe, file->count);
+    for (guint i = file->count; i < probes->len; i++) {
+        const struct probe *probe = &g_array_index(probes, struct probe, i);
 
         g_array_append_vals(session->board && probe->code != &process_code ? in_bursts : steady,
                             probe, 1);
     }
+    file->count = module->probes->len;
     if (in_bursts->len && !file->switched)
         file->switched = switched_new(session->board, module->binary->fd);
     return links_attach(session->kernel, steady, module->binary->fd, planting->scope, file->links,
@@ -154,10 +159,12 @@ bool plant(struct session *session, struct image *image)
         planting = g_new0(struct planting, 1);
         planting->scope = (struct scope){pid, pid ? image->thread : 0, 0};
         planting->files = new_files();
+        planting->without_returns = image->without_returns;
         g_hash_table_insert(session->plantings, GINT_TO_POINTER(pid), planting);
     }
-    bool moved = planting->lost_anchor;
+    bool moved = planting->lost_anchor || planting->without_returns != image->without_returns;
 
+    planting->without_returns = image->without_returns;
     if (moved)
         move_anchor(session, planting, image);
     if (pid)

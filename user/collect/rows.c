@@ -182,6 +182,20 @@ static void read_lost(struct session *session)
     profile->peak_bytes = control->peak_bytes;
 }
 
+void rows_forget_frees(struct session *session, const struct image *image)
+{
+    struct profile *profile = session->profile;
+
+    profile->measured &= ~FREE_COUNTERS;
+    for (guint i = 0; i < profile->samples->len; i++) {
+        struct sample *sample = profile->samples->pdata[i];
+
+        if (sample->process == image->record && !sample->type)
+            sample->counters.measured &= ~FREE_COUNTERS;
+        profile->measured |= sample->counters.measured;
+    }
+}
+
 static void sweep_blocks(struct session *session)
 {
     gint64 start = g_get_monotonic_time();

@@ -75,6 +75,8 @@ struct module *module_of_mapping(struct session *session, const struct image *im
                                  const struct mapped_file *file);
 void module_announced(struct session *session, const struct module_event *event);
 const GArray *module_probes(struct session *session, struct module *module);
+/* A new array: its probes in a process that can have no return probe. */
+GArray *module_entry_probes(struct session *session, struct module *module);
 void modules_drop_idle(struct session *session);
 
 /* images.c: the life of processes. */
@@ -108,6 +110,8 @@ void unplant_changed_files(struct session *session);
 
 /* rows.c: from the kernel's counters to samples. */
 void rows_poll(struct session *session, bool last);
+/* For when its native blocks stop being followed. */
+void rows_forget_frees(struct session *session, const struct image *image);
 /* Just the counters; perhaps only of the rows that this burst has added to. */
 void rows_read(struct session *session, bool only_touched);
 

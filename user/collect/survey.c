@@ -118,6 +118,28 @@ static void judge_coverage(struct session *session, struct image *image)
         session->command_is_loaded = true;
 }
 
+static void judge_returns(struct session *session, struct image *image)
+{
+    const struct request *request = session->request;
+    bool forbidden = false;
+
+    for (guint i = 0; i < image->mappings->len; i++)
+        forbidden |= g_array_index(image->mappings, struct mapping, i).module->forbids_returns;
+    if (!forbidden || image->without_returns || !session->host.frees || request->force_frees ||
+        request->gc_only || session->host.sample_bytes ||
+        !(request->runtimes & 1U << ORIGIN_NATIVE))
+        return;
+    if (request->all) {
+        host_warn(&session->host,
+                  "-a cannot spare %s the return probe on malloc, which cuts a backtrace that a "
+                  "signal takes there; use -p or --no-frees",
+                  image->comm);
+        return;
+    }
+    image->without_returns = true;
+    rows_forget_frees(session, image);
+}
+
 static void refresh_description(struct session *session, struct image *image)
 {
     char *cgroup = proc_cgroup(image->thread);
@@ -147,6 +169,7 @@ void image_survey(struct session *session, struct image *image)
         if (!read_mappings(session, image))
             return;
         image->unseen = false;
+        judge_returns(session, image);
         FOR_EACH_RUNTIME (runtime, session, prepare)
             if (!image->ignored)
                 runtime->is->prepare(runtime->state, image);

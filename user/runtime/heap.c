@@ -167,12 +167,26 @@ static void plan(void *state, struct module *module, GArray *probes)
     }
 }
 
-static struct row_meaning describe(void *state, struct image *image G_GNUC_UNUSED,
+static void plan_entries(void *state, struct module *module, GArray *probes)
+{
+    struct runtime_host host = *(const struct runtime_host *)state;
+
+    host.frees = false;
+    plan(&host, module, probes);
+}
+
+static struct row_meaning describe(void *state, struct image *image,
                                    const struct row *row G_GNUC_UNUSED)
 {
     const struct runtime_host *host = state;
+    bool frees = host->frees && !image->without_returns;
 
-    return (struct row_meaning){NULL, ALLOCATION_COUNTERS | (host->frees ? FREE_COUNTERS : 0)};
+    if (host->frees && !frees)
+        profile_warn(host->profile,
+                     "native rows of %s count requests, failed ones too, and lack frees, as return "
+                     "probes can cut its own backtraces; --force-frees adds them",
+                     image->comm);
+    return (struct row_meaning){NULL, ALLOCATION_COUNTERS | (frees ? FREE_COUNTERS : 0)};
 }
 
 const struct runtime heap_runtime = {
@@ -181,5 +195,6 @@ const struct runtime heap_runtime = {
     .code = &heap_code,
     .create = create,
     .plan = plan,
+    .plan_entries = plan_entries,
     .describe = describe,
 };

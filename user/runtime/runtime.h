@@ -32,6 +32,10 @@ struct runtime {
 
     /* Once for each ELF file that a target maps: appends struct probe. */
     void (*plan)(void *state, struct module *module, GArray *probes);
+    /* Whether return probes harm a process that maps this file. Asked whatever --runtime says. */
+    bool (*forbids_returns)(struct binary *binary);
+    /* Takes the place of `plan` in such a process. */
+    void (*plan_entries)(void *state, struct module *module, GArray *probes);
     /* After an image's mappings changed, before its new probes go in. */
     void (*prepare)(void *state, struct image *image);
     void (*fork)(void *state, const struct image *parent, struct image *child);

@@ -18,6 +18,7 @@ struct module {
     bool is_go;
     GArray *probes;        /* struct probe; NULL until the runtimes have been asked */
     bool counts_something; /* it has a probe besides the loader's */
+    bool forbids_returns;  /* in any process that maps it */
     int users;
     gint64 last_used;
     GHashTable *names; /* offset -> GPtrArray of struct frame */
@@ -50,6 +51,7 @@ struct image {
     bool loader_ran;
     bool saw_last_poll;
     bool borrows_memory;
+    bool without_returns; /* it has no return probe, so its native frees are not followed */
     bool ignored;
     bool covered;
     bool ended;
