@@ -194,6 +194,7 @@ const struct runtime julia_runtime = {
     .create = create,
     .destroy = destroy,
     .plan = plan,
+    .forbids_returns = julia_is_loader,
     .prepare = prepare,
     .on_event = on_event,
     .poll = poll,

@@ -29,10 +29,10 @@ enum julia_role {
 /* A module's runtime_data, if it is part of Julia. */
 struct julia_module {
     enum julia_role role;
-    int major, minor;      /* of a runtime */
-    bool counts_objects;   /* likewise */
+    int major, minor;    /* of a runtime */
+    bool counts_objects; /* likewise */
     bool counts_tasks;
-    bool has_methods;      /* of an image: they have been read from some process */
+    bool has_methods; /* of an image: they have been read from some process */
     guint count;
     struct compiled_method functions[]; /* sorted: an image's methods, or a runtime's allocators */
 };
@@ -56,7 +56,7 @@ struct julia_process {
     GHashTable *modules;  /* address -> full name, of those that last */
     GHashTable *types;    /* tag -> name, likewise */
     GHashTable *type_ids; /* a row's type -> name */
-    GHashTable *frames;  /* raw frame -> GPtrArray of struct frame */
+    GHashTable *frames;   /* raw frame -> GPtrArray of struct frame */
     struct jit *jit;
     GArray *noted; /* untyped.c */
 
@@ -72,6 +72,7 @@ static inline struct julia_module *julia_module(const struct module *module)
 }
 
 /* probes.c: knowing Julia's files, and where to probe them. */
+bool julia_is_loader(struct binary *binary);
 void julia_plan(const struct runtime_host *host, struct module *module, GArray *probes);
 
 /* copies.c: what the probes have copied. */

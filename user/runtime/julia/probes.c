@@ -52,7 +52,8 @@ struct planner {
 
 static void add(struct planner *planner, const char *program, struct site site)
 {
-    add_probe(planner->probes, planner->module, (struct probe){.code = &julia_code, .program = program}, site);
+    add_probe(planner->probes, planner->module,
+              (struct probe){.code = &julia_code, .program = program}, site);
 }
 
 static uint64_t need(struct planner *planner, const char *name)
@@ -267,13 +268,18 @@ static struct julia_module *set_role(struct module *module, enum julia_role role
     return module->runtime_data[ORIGIN_JULIA] = data;
 }
 
+bool julia_is_loader(struct binary *binary)
+{
+    return binary_function(binary, "jl_load_repl") != 0;
+}
+
 void julia_plan(const struct runtime_host *host, struct module *module, GArray *probes)
 {
     struct binary *binary = module->binary;
     int minor = constant_of(binary, "ver_minor");
 
     /* The loader has all of the runtime's names too, for stubs. */
-    if (binary_function(binary, "jl_load_repl")) {
+    if (julia_is_loader(binary)) {
         set_role(module, ROLE_LOADER, 0);
     } else if (minor >= 0) {
         g_autoptr(GHashTable) found = g_hash_table_new(NULL, NULL);
