@@ -169,15 +169,15 @@ static __always_inline __u64 window_word(const struct walk *walk, __u64 offset)
 
 __noinline int bring_into_window(struct walk *walk, __u64 address)
 {
-    return walk && address % 8 == 0 &&
-           (address - walk->window_start < walk->window_length || move_window(walk, address));
+    return walk && move_window(walk, address);
 }
 
 static __always_inline bool read_stack(void *stack, __u64 address, __u64 *word)
 {
     struct walk *walk = stack;
 
-    if (!bring_into_window(walk, address))
+    if (address % 8 ||
+        (address - walk->window_start >= walk->window_length && !bring_into_window(walk, address)))
         return false;
     *word = window_word(walk, address - walk->window_start);
     return true;
@@ -218,12 +218,8 @@ static __always_inline bool push_frame(struct walk *walk, __u64 frame)
  * Frames that keep a frame pointer, as JIT code does. Here the rule decides only a branch, so the
  * processor follows the chain without waiting for the cache.
  */
-__noinline int walk_linked_frames(struct walk *walk)
+static __always_inline void walk_linked_frames(struct walk *walk, struct frame_cache *cache)
 {
-    struct frame_cache *cache = get_frame_cache();
-
-    if (!walk || !cache)
-        return 0;
     __u64 pc = walk->at.pc - walk->at.returning, fp = walk->at.fp;
 
     for (int i = 0; i < LINKED_FRAMES_AT_A_TIME; i++) {
@@ -242,7 +238,6 @@ __noinline int walk_linked_frames(struct walk *walk)
         walk->at.fp = fp = window_word(walk, link);
         walk->at.returning = 1;
     }
-    return 0;
 }
 
 /*
@@ -255,6 +250,7 @@ __noinline int walk_plain_frames(struct walk *walk)
 
     if (!walk || !cache)
         return true;
+    walk_linked_frames(walk, cache);
     for (int i = 0; i < PLAIN_FRAMES_AT_A_TIME; i++) {
         __u64 tag = cache_tag(walk->salt, walk->at.pc - walk->at.returning);
         volatile struct cached_frame *cached = cache_entry(cache, tag);
@@ -294,8 +290,6 @@ static long walk_frames(__u64 step, struct thread **context)
     if (!walk->frame || !push_frame(walk, walk->frame) || walk->end != UNWIND_CONTINUE)
         return 1;
     walk->end = unwind_step(&walk->at, walk->rule, read_stack, walk);
-    if (walk->end == UNWIND_CONTINUE && walk->rule == RULE_FRAME_POINTER)
-        walk_linked_frames(walk);
     return walk->end != UNWIND_CONTINUE || walk_plain_frames(walk);
 }
 
@@ -320,7 +314,6 @@ static __always_inline void begin_walk(struct walk *walk, struct frame_registers
 /* Adds the frames from walk.at outwards. */
 static __always_inline void walk_native_frames(struct thread *t)
 {
-    walk_linked_frames(&t->walk);
     if (!walk_plain_frames(&t->walk))
         walk_remaining_frames(t);
     t->walk.extent = t->walk.end == STACK_WHOLE ? t->walk.at.sp : 0;
