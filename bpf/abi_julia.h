@@ -3,12 +3,13 @@
 
 #include "abi.h"
 
-/* Addresses in the process, or 0. */
+/* Addresses in the process, or 0; but for the last. */
 enum julia_setting {
     JULIA_SMALL_TYPES = SETTING_JULIA,
     JULIA_REGISTRY, /* of the pointer to the compiler's registry of code */
     JULIA_GC_COUNTERS,
     JULIA_HEAP_SIZE,
+    JULIA_SWEEP, /* changes with each collection; 0 if no probe sees them */
 };
 
 /* ---- Probe sites ---- */
@@ -69,14 +70,14 @@ enum julia_type {
 /* A tag is the address of a type or, for the commonest, an offset in a table of them. */
 enum julia_tag {
     JULIA_TAG_BOTTOM = 1 << 4,
-    JULIA_TAG_DATA_TYPE = 2 << 4,  /* type name, supertype, parameters */
-    JULIA_TAG_UNION_ALL = 3 << 4,  /* variable, body */
-    JULIA_TAG_UNION = 4 << 4,      /* two types */
-    JULIA_TAG_VARARG = 5 << 4,     /* type, count */
-    JULIA_TAG_VARIABLE = 6 << 4,   /* name */
-    JULIA_TAG_SYMBOL = 7 << 4,     /* three words, text */
-    JULIA_TAG_MODULE = 8 << 4,     /* name, parent */
-    JULIA_TAG_VECTOR = 9 << 4,     /* length, elements */
+    JULIA_TAG_DATA_TYPE = 2 << 4, /* type name, supertype, parameters */
+    JULIA_TAG_UNION_ALL = 3 << 4, /* variable, body */
+    JULIA_TAG_UNION = 4 << 4,     /* two types */
+    JULIA_TAG_VARARG = 5 << 4,    /* type, count */
+    JULIA_TAG_VARIABLE = 6 << 4,  /* name */
+    JULIA_TAG_SYMBOL = 7 << 4,    /* three words, text */
+    JULIA_TAG_MODULE = 8 << 4,    /* name, parent */
+    JULIA_TAG_VECTOR = 9 << 4,    /* length, elements */
     JULIA_SMALL_TAG_END = 64 << 4,
 };
 

@@ -66,8 +66,9 @@ static __always_inline __u64 cache_lines(__u64 size)
 /* For a size with its header. The cells of the larger classes fill a page evenly. */
 __noinline __u64 pool_cell_size(__u64 size)
 {
-    static const __u16 classes[] = {272, 288, 304,  336,  368,  400,  448,  496,  544, 576, 624, 672,
-                                    736, 816, 896, 1008, 1088, 1168, 1248, 1360, 1488, 1632, 1808};
+    static const __u16 classes[] = {272,  288,  304,  336,  368,  400,  448, 496,
+                                    544,  576,  624,  672,  736,  816,  896, 1008,
+                                    1088, 1168, 1248, 1360, 1488, 1632, 1808};
 
     if (size <= 8)
         return 8;
@@ -92,17 +93,13 @@ __noinline int read_request(struct request *r, __u32 op, __u64 first, __u64 seco
         return NOTHING;
     *r = (struct request){.size = first, .type = JULIA_TYPE_MALLOC};
     switch (op) {
-    case JULIA_POOL:
-        r->size = (__u32)first;
-        r->type = type_id(JULIA_TAG(second));
-        return AT_ONCE;
     case JULIA_OBJECT:
-        r->type = type_id(JULIA_TAG(second));
+        r->type = JULIA_TAG(second);
         r->size = first <= LARGEST_POOLED ? pool_cell_size(first + HEADER_SIZE)
                                           : cache_lines(first + BIG_HEADER_SIZE);
         return first <= LARGEST_POOLED ? AT_ONCE : ASKS_MALLOC;
     case JULIA_BIG:
-        r->type = type_id(JULIA_TAG(second));
+        r->type = JULIA_TAG(second);
         r->size = cache_lines(first + BIG_HEADER_SIZE - HEADER_SIZE);
         return ASKS_MALLOC;
     case JULIA_WEAK_REF:
@@ -165,7 +162,7 @@ static __always_inline void hold_request(const struct hit *hit, struct request *
     }
     /* The string that is about to move may be the object that waits. */
     if (hit->site.op == JULIA_STRING_GROWTH)
-        settle_thread(&j->places, hit->process, j->burst, ~0ULL);
+        settle_thread(&j->places, hit->process, j->burst, ~0ULL, 0);
 }
 
 PROBE(julia_request)
@@ -176,6 +173,7 @@ PROBE(julia_request)
 
     if (verdict == NOTHING)
         return;
+    r.type = type_id(heap_era(hit), r.type);
     /* One object is made before there are any types. */
     if (!r.type && !read_word(hit->process->setting[JULIA_SMALL_TYPES] + JULIA_TAG_DATA_TYPE))
         r.type = JULIA_TYPE_FIRST_TASK;
@@ -186,6 +184,13 @@ PROBE(julia_request)
     else
         count(hit, frame_of_caller(hit), r.type, TALLY_ALLOCS, hit->site.op != JULIA_ADOPTION,
               counted_bytes(&r));
+}
+
+/* What compiled code calls for nearly every object, so it has a short program of its own. */
+PROBE(julia_pool)
+{
+    count(hit, frame_of_caller(hit), type_id(heap_era(hit), JULIA_TAG(operand(hit, 1))),
+          TALLY_ALLOCS, 1, (__u32)operand(hit, 0));
 }
 
 PROBE(julia_answer)
@@ -216,12 +221,12 @@ PROBE(julia_untyped)
 
     if (!condition_holds(hit->regs, hit->site.op) || !(j = julia_thread(hit)))
         return;
-    __u64 object = operand(hit, 0) + hit->site.place[2];
+    __u64 object = operand(hit, 0) + hit->site.place[2], era = heap_era(hit);
 
     /* One object may pass several sites on its way out. */
-    if (!settle_thread(&j->places, hit->process, j->burst, object))
+    if (!settle_thread(&j->places, hit->process, j->burst, object, era))
         return;
-    __u64 size = size_of_new_object(object);
+    __u64 size = size_of_new_object(era, object);
 
     if (!size || !put_aside(hit, &j->places, object, size))
         count(hit, frame_here(hit, false), JULIA_TYPE_UNKNOWN, TALLY_ALLOCS, 1, size);
@@ -241,8 +246,10 @@ PROBE(julia_collected)
 {
     struct julia_gc_event e = {};
 
-    if (!condition_holds(hit->regs, hit->site.op) ||
-        !read_user(&e.counters, sizeof(e.counters), hit->process->setting[JULIA_GC_COUNTERS]))
+    if (!condition_holds(hit->regs, hit->site.op))
+        return;
+    hit->process->setting[JULIA_SWEEP] = bpf_ktime_get_ns();
+    if (!read_user(&e.counters, sizeof(e.counters), hit->process->setting[JULIA_GC_COUNTERS]))
         return;
     describe_thread(&e.event, hit->thread, EVENT_RUNTIME);
     e.event.origin = ORIGIN_JULIA;

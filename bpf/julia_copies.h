@@ -30,13 +30,6 @@ THREAD_MAP(julia_copiers, struct copier);
 HASH_MAP(julia_roots, struct julia_key, struct julia_root, 1 << 18);
 HASH_MAP(julia_copies, struct julia_key, struct julia_copy, 1 << 17);
 
-/* What a row has as the type of objects with this tag. */
-static __always_inline __u64 type_id(__u64 tag)
-{
-    return tag < JULIA_SMALL_TAG_END ? tag
-                                     : JULIA_TYPE_ID(tag, read_word(tag + 8 * JULIA_TYPE_HASH));
-}
-
 __noinline int add_item(struct copier *copier, __u64 item)
 {
     if (!copier || !JULIA_ADDRESS(item))

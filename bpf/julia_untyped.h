@@ -6,13 +6,14 @@
 #pragma once
 
 #include "julia_copies.h"
+#include "julia_memo.h"
 #include "ledger.h"
 #include "stack.h"
 
 #define BEING_COUNTED 1 /* in place of an object */
 #define PLACES_IN_A_THREAD 4
 #define UNKNOWN_COLLECTIONS (-1)
-#define POOL_PAGE_SIZE 16384
+#define POOL_PAGE(object) ((object) & ~16383ULL)
 #define BIG_SIZE_FIELD 48 /* before the object */
 
 struct waiting {
@@ -75,11 +76,11 @@ __noinline int create_waiting_row(__u32 image, __u32 place, struct subject *subj
 }
 
 /* Regions had it when it was made. Returns whether its row is new. */
-__noinline int count_waiting(struct waiting *w, __u32 place, __u64 type)
+static __always_inline bool count_waiting(struct waiting *w, __u32 place, __u64 type)
 {
     struct control *c = get_control();
 
-    if (!w || !c)
+    if (!c)
         return false;
     struct subject subject = {type, ORIGIN_JULIA, size_class(w->untyped.size) * c->by_size};
     __u64 key = row_key(c, &w->thread, &subject);
@@ -102,7 +103,7 @@ __noinline int count_waiting(struct waiting *w, __u32 place, __u64 type)
 }
 
 /* Counts the object in a place. With `may_wait`, false if it has no type yet. */
-__noinline int settle(struct waiting *w, __u32 place, __u32 may_wait)
+__noinline int settle(struct waiting *w, __u32 place, __u32 may_wait, __u64 era)
 {
     __u64 object = w ? *(volatile __u64 *)&w->untyped.object : 0;
 
@@ -114,7 +115,7 @@ __noinline int settle(struct waiting *w, __u32 place, __u32 may_wait)
         return false;
     if (!claim(w, object))
         return true;
-    __u64 type = JULIA_IS_NO_TYPE(tag) ? JULIA_TYPE_UNKNOWN : type_id(tag);
+    __u64 type = JULIA_IS_NO_TYPE(tag) ? JULIA_TYPE_UNKNOWN : type_id(era, tag);
 
     if (count_waiting(w, place, type))
         copy_names(&w->thread, type);
@@ -140,7 +141,7 @@ static long settle_place(__u64 place, struct settling *settling)
 
     if (w) {
         drop_if_collected(w, settling->collections);
-        settle(w, place, false);
+        settle(w, place, false, 0);
         w->untyped.collections = UNKNOWN_COLLECTIONS;
     }
     return 0;
@@ -157,7 +158,8 @@ static __always_inline void settle_all(const struct hit *hit)
 }
 
 /* Counts those of the thread's objects that have a type by now. False if `object` is waiting. */
-__noinline int settle_thread(struct places *places, struct process *p, __u32 burst, __u64 object)
+__noinline int settle_thread(struct places *places, struct process *p, __u32 burst, __u64 object,
+                             __u64 era)
 {
     for (int i = 0; places && p && places->busy && i < PLACES_IN_A_THREAD; i++) {
         __u32 place = places->numbers[(places->busy - 1) % PLACES_IN_A_THREAD];
@@ -167,32 +169,38 @@ __noinline int settle_thread(struct places *places, struct process *p, __u32 bur
             drop_if_collected(w, collections_so_far(p));
         if (w && w->untyped.object == object)
             return false;
-        if (w && !settle(w, place, places->busy < PLACES_IN_A_THREAD))
+        if (w && !settle(w, place, places->busy < PLACES_IN_A_THREAD, era))
             break;
         places->busy--;
     }
     return true;
 }
 
-/* Returns the thread's next free place, or JULIA_MAX_PLACES. */
-__noinline __u32 take_place(struct places *places)
+/* Gives the thread one more place. False if there is none. */
+__noinline int add_place(struct places *places)
 {
     if (!places)
-        return JULIA_MAX_PLACES;
-    if (places->busy == places->taken) {
-        struct julia_key key = {.image = places->image};
-        __u64 none = 0, *count;
+        return false;
+    struct julia_key key = {.image = places->image};
+    __u64 none = 0, *count;
 
-        bpf_map_update_elem(&julia_places, &key.image, &none, BPF_NOEXIST);
-        count = bpf_map_lookup_elem(&julia_places, &key.image);
-        if (!count || *count >= JULIA_MAX_PLACES)
-            return JULIA_MAX_PLACES;
-        key.value = __sync_fetch_and_add(count, 1);
-        if (key.value >= JULIA_MAX_PLACES ||
-            bpf_map_update_elem(&julia_waiting, &key, &blank, BPF_NOEXIST))
-            return JULIA_MAX_PLACES;
-        places->numbers[places->taken++ % PLACES_IN_A_THREAD] = key.value;
-    }
+    bpf_map_update_elem(&julia_places, &key.image, &none, BPF_NOEXIST);
+    count = bpf_map_lookup_elem(&julia_places, &key.image);
+    if (!count || *count >= JULIA_MAX_PLACES)
+        return false;
+    key.value = __sync_fetch_and_add(count, 1);
+    if (key.value >= JULIA_MAX_PLACES ||
+        bpf_map_update_elem(&julia_waiting, &key, &blank, BPF_NOEXIST))
+        return false;
+    places->numbers[places->taken++ % PLACES_IN_A_THREAD] = key.value;
+    return true;
+}
+
+/* Returns the thread's next free place, or JULIA_MAX_PLACES. */
+static __always_inline __u32 take_place(struct places *places)
+{
+    if (places->busy == places->taken && !add_place(places))
+        return JULIA_MAX_PLACES;
     return places->numbers[places->busy++ % PLACES_IN_A_THREAD];
 }
 
@@ -232,16 +240,24 @@ struct pool_page {
     __u64 page;
 };
 
-/* Reading it here saves a probe at the entry. 0 if the layout is not what we know. */
-__noinline __u64 size_of_new_object(__u64 object)
+/* 0 if the layout is not what we know. */
+__noinline __u64 read_size(__u64 era, __u64 object)
 {
-    __u64 page = object & ~(POOL_PAGE_SIZE - 1ULL), size;
+    __u64 page = POOL_PAGE(object), size;
     struct pool_page about;
 
     if (read_user(&about, sizeof(about), read_word(page)) && about.page == page)
-        return about.cell_size <= JULIA_LARGEST_CELL ? about.cell_size : 0;
+        return about.cell_size <= JULIA_LARGEST_CELL ? remember(era, page + 1, about.cell_size) : 0;
     size = read_word(object - BIG_SIZE_FIELD);
     return size % 64 == 0 && size > JULIA_LARGEST_CELL && size < MAX_BLOCK_SIZE ? size : 0;
+}
+
+/* Finding it here saves a probe at the entry. A page's memo is at an address that no type has. */
+static __always_inline __u64 size_of_new_object(__u64 era, __u64 object)
+{
+    __u64 size = recall(era, POOL_PAGE(object) + 1);
+
+    return size ? size : read_size(era, object);
 }
 
 /* Run by user space, which has read the type. */

@@ -197,7 +197,8 @@ static bool is_glue(const struct frame *frame, const struct frame *callee)
     return function->module && g_str_has_prefix(function->module, "libjulia-internal");
 }
 
-/* As in Julia's own stack traces, what only leads from one Julia function to another is left out. */
+/* As in Julia's own stack traces, what only leads from one Julia function to another is left out.
+ */
 void julia_edit_stack(GPtrArray *frames)
 {
     bool in_julia = false;

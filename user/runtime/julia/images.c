@@ -1,6 +1,7 @@
 /*
  * The methods of the system image and of package images. The file has no module for a function, so
- * we read Julia's own table from the first process that has loaded it, whole: it may end any moment.
+ * we read Julia's own table from the first process that has loaded it, whole: it may end any
+ * moment.
  */
 #include "runtime/julia/julia.h"
 

@@ -1,4 +1,5 @@
-/* The compiler's registry of what it has emitted. Julia never unloads code, so nothing goes stale. */
+/* The compiler's registry of what it has emitted. Julia never unloads code, so nothing goes stale.
+ */
 #include <zlib.h>
 
 #include "runtime/julia/jit_object.h"
@@ -187,8 +188,8 @@ const struct method *jit_method(struct julia_process *process, uint64_t address)
     if (julia_open_root(process, JULIA_ROOT_CODE, address, &root)) {
         if (g_hash_table_size(process->shelf))
             g_tree_remove(functions, &root.start);
-        learn_function(process,
-                       &(struct julia_node){.start = root.start, .value = {root.size, root.object}});
+        learn_function(
+            process, &(struct julia_node){.start = root.start, .value = {root.size, root.object}});
         julia_close_root(process);
     }
     if (!piece_at(functions, address))

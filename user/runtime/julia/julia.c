@@ -83,6 +83,9 @@ static void meet_runtime(struct julia_process *process, const struct mapping *ru
     julia_start_gc(process, runtime);
     if (host->gc_only)
         return;
+    if (data->sees_collections)
+        kernel_set(host->kernel, process->image->pid, process->image->id, (enum setting)JULIA_SWEEP,
+                   1);
     if (data->counts_objects)
         host->profile->measured |= ALLOCATION_COUNTERS;
     if (data->counts_tasks)

@@ -32,6 +32,7 @@ struct julia_module {
     int major, minor;    /* of a runtime */
     bool counts_objects; /* likewise */
     bool counts_tasks;
+    bool sees_collections;
     bool has_methods; /* of an image: they have been read from some process */
     guint count;
     struct compiled_method functions[]; /* sorted: an image's methods, or a runtime's allocators */

@@ -154,7 +154,7 @@ static void plan_allocator(struct planner *planner, const struct allocator *allo
 
     entry.cookie.op = allocator->op;
     entry.cookie.flags |= answers->len ? JULIA_ANSWERED : 0;
-    add(planner, "julia_request", entry);
+    add(planner, allocator->op == JULIA_POOL ? "julia_pool" : "julia_request", entry);
     for (guint i = 0; i < answers->len; i++)
         add(planner, "julia_answer", g_array_index(answers, struct site, i));
 }
@@ -221,10 +221,12 @@ static void plan_runtime(struct planner *planner, struct julia_module *runtime)
                                               : 0;
 
     bool has_counters = need(planner, "gc_num");
+    guint before = planner->probes->len;
 
     warn_of_missing(planner, "there are no GC figures");
     if (has_counters && need(planner, "live_bytes"))
         plan_exits(planner, need(planner, "_jl_gc_collect"), "julia_collected");
+    runtime->sees_collections = planner->probes->len > before;
     warn_of_missing(planner, "the heap's size and the last collections before an exit are missing");
     if (host->gc_only)
         return;
