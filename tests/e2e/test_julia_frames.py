@@ -67,7 +67,7 @@ def test_names_outlive_the_process(version):
     assert profile.row(region="Main:spawner", type="Task")["tasks"] == 789
     assert profile["totals"]["tasks"] == 789
     from_c = profile.row(region="Main:from_c")
-    assert (from_c["bytes"], from_c["frees"]) == (12345, 1)
+    assert (from_c["allocs"], from_c["bytes"]) == (1, 12345)
     assert named_share(profile) >= 0.98
 
 
@@ -90,5 +90,7 @@ def test_every_process(version, box):
     profiler = box.start_profiler("-a --by process,region,type")
     open_gate()
     box.sh(f"until [ $(wc -l <{log}) = 2 ]; do sleep 0.05; done")
-    row = profiler.stop().row(region="Main:nested")
+    profile = profiler.stop()
+    row = profile.row(region="Main:nested")
+    assert profile.warnings("-a cannot spare julia the return probe")
     assert (row["pid"], row["type"], row["allocs"]) == (pid, "Main.Point", 20000)

@@ -1,8 +1,10 @@
+"""A profiled Julia behaves as it does alone."""
 import pytest
 
-from support.julias import VERSIONS, home, start_julia, unreadable_types
+from support.build import fixture
+from support.julias import ENV, VERSIONS, command, home, start_julia, unreadable_types
 from support.processes import read_line
-from support.profiling import Profiler, open_gate
+from support.profiling import Profiler, finish, open_gate, profile_command
 
 
 def one_round(target, midway=lambda: None):
@@ -33,3 +35,38 @@ def test_output_and_backtraces_are_unchanged(version):
     profiler = Profiler("-p", target.pid)
     assert one_round(target, profiler.process.kill) == alone
     assert target.communicate() == (b"", b"") and target.returncode == 0
+
+
+def witness():
+    return fixture("julia/witness.c", "-shared", "-fPIC", name="libwitness.so")
+
+
+@pytest.mark.parametrize("version, arguments", [
+    ("1.10", []), ("1.12", []), ("1.12", ["--runtime", "native"]), ("1.12", ["--force-frees"])])
+def test_not_even_malloc_has_a_return_probe(version, arguments):
+    forced = "--force-frees" in arguments
+    target = start_julia(home(version), "returns.jl", witness())
+    profiler = Profiler("-p", target.pid, *arguments)
+    assert finish(target) == ("probed\n" if forced else "untouched\n")
+    profile = profiler.wait()
+    [row] = [sample for sample, names, _ in profile.stacks() if names[0] == "return_is_probed"]
+    assert (row["allocs"], row["bytes"]) == (1, 77)
+    assert ("live" in row) == ("live" in profile["totals"]) == forced
+    assert bool(profile.warnings("--force-frees")) != forced
+
+
+def test_a_shell_that_becomes_julia_loses_its_return_probes():
+    julia = command(home("1.12"), "returns.jl", witness(), "ungated")
+    profile, output = profile_command(["/bin/sh", "-c", 'exec "$@"', "sh", *julia], "--runtime",
+                                      "native", "--by", "process,region", env=ENV)
+    assert output == "untouched\n"
+    assert profile.row("return_is_probed")["allocs"] == 1
+    assert {(row["process"], "frees" in row) for row in profile["rows"]} == \
+        {("sh", True), ("julia", False)}
+
+
+def test_a_child_of_julia_has_its_frees():
+    code = f"run(pipeline(`echo`, `{fixture('pairs.c')} 100`))"
+    profile, _ = profile_command([home("1.12") / "bin/julia", "--startup-file=no", "-e", code],
+                                 "--runtime", "native", env=ENV)
+    assert profile.row("pairs")["frees"] == 100

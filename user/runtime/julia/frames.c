@@ -112,6 +112,20 @@ static void name_place(struct julia *julia, const struct place *place, GPtrArray
               outermost);
 }
 
+/* It counts as Julia code all the same, or whatever loaded the program would be charged. */
+static void add_nameless(const struct julia_process *process, GPtrArray *frames)
+{
+    struct profile *profile = process->julia->host->profile;
+    struct function function = {.name = "[jit]", .interpreted = true};
+
+    if (process->registry)
+        host_warn(process->julia->host,
+                  "no method could be read from Julia's DebugRegistry, so JIT frames have no "
+                  "names; its layout is known for Julia 1.10 and 1.12");
+    g_ptr_array_add(frames,
+                    (void *)profile_frame(profile, profile_function(profile, function), NULL, 0));
+}
+
 static bool name_jit_frame(struct julia_process *process, uint64_t address, GPtrArray *frames)
 {
     struct place place = {.method = jit_method(process, address), .container = "Main"};
@@ -122,6 +136,8 @@ static bool name_jit_frame(struct julia_process *process, uint64_t address, GPtr
         place.depth = binary_source_at(binary, JIT_CODE_BASE + offset, place.sources);
     if (place.method || binary)
         name_place(process->julia, &place, frames);
+    else if (jit_is_empty(process->jit))
+        add_nameless(process, frames);
     return frames->len > 0;
 }
 

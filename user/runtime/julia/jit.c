@@ -168,15 +168,15 @@ void jit_learn_all(struct julia_process *process, bool debug_data)
     struct jit *jit = process->jit;
     uint64_t size = tree_word(process, JULIA_FUNCTION_TREE + JULIA_TREE_SIZE);
 
-    if (size && size != jit->functions_seen) {
+    if (size && size != jit->functions_seen)
         jit->functions_seen = visit_all(process, JULIA_FUNCTION_TREE, learn_function);
-        if (jit->functions_seen == size && g_tree_nnodes(jit->functions) == 0)
-            host_warn(process->julia->host,
-                      "this Julia keeps its compiled code in an unknown layout, so JIT frames lack "
-                      "their methods; use Julia 1.10 or 1.12");
-    }
     if (debug_data)
         visit_all(process, JULIA_SECTION_TREE, learn_section);
+}
+
+bool jit_is_empty(const struct jit *jit)
+{
+    return g_tree_nnodes(jit->functions) == 0;
 }
 
 const struct method *jit_method(struct julia_process *process, uint64_t address)

@@ -109,6 +109,7 @@ void julia_drop_untyped(struct julia_process *process);
 /* jit.c: code compiled in the process. */
 struct jit *jit_new(void);
 void jit_free(struct jit *jit);
+bool jit_is_empty(const struct jit *jit);
 /* Learns every function, and with `debug_data` every object file too. */
 void jit_learn_all(struct julia_process *process, bool debug_data);
 const struct method *jit_method(struct julia_process *process, uint64_t address);

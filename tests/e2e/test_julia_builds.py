@@ -1,0 +1,69 @@
+"""Other versions, missing symbols and other layouts, on altered copies of Julia's libraries."""
+import re
+
+import pytest
+
+from support.build import ALLOCPROF, SANITIZED
+from support.julias import VERSIONS, altered, profile_window, start_julia, unreadable_types
+from support.processes import output_of
+
+pytestmark = pytest.mark.parametrize("version", VERSIONS)
+RUNTIME, COMPILER = "libjulia-internal", "libjulia-codegen"
+REGISTRY = "_ZL13DebugRegistry"
+
+
+def survey(prefix):
+    return profile_window(start_julia(prefix, "survey.jl"), "--runtime", "julia", "--by",
+                          "region,type", program=SANITIZED if SANITIZED.exists() else ALLOCPROF)
+
+
+def assert_gc(profile, truth):
+    [gc] = profile["gc"]
+    assert (gc["collections"], gc["pause_ns"]) == (truth["collections"], truth["pause_ns"])
+
+
+def test_an_unknown_version_gets_tasks_frames_and_collections(version):
+    prefix, library = altered(version, "julia", RUNTIME)
+    code = output_of(["objdump", "-F", "--disassemble=ijl_ver_minor", library])
+    start = int(re.search(r"<ijl_ver_minor> \(File Offset: (\w+)\):", code)[1], 16)
+    data = bytearray(library.read_bytes())
+    data[data.index(bytes([0xb8, int(version[2:])]), start, start + 16) + 1] = 99
+    library.write_bytes(data)
+
+    profile, truth = survey(prefix)
+    assert profile.warnings("the allocators of Julia 1.99 are not known")
+    assert profile["totals"] == {"tasks": 7}
+    assert profile.row(region="Main:spawner")["tasks"] == 7
+    assert_gc(profile, truth)
+
+
+def test_a_stripped_build_names_what_it_lacks(version):
+    prefix, *libraries = altered(version, "julia", RUNTIME, COMPILER)
+    output_of(["strip", *libraries])
+
+    profile, truth = survey(prefix)
+    for symbol in ("gc_num", "DebugRegistry",
+                   "jl_gc_alloc_" if version == "1.12" else "jl_gc_pool_alloc_noinline"):
+        assert profile.warnings(symbol), symbol
+    assert profile["quality"]["estimated"] and not profile["gc"]
+    assert profile["totals"]["tasks"] == 7
+    assert sum(row["allocs"] for row in profile.rows(type="Main.Item")) == 1000
+    assert profile["totals"]["allocs"] <= truth["allocs"]
+
+
+def test_other_layouts_are_not_trusted(version):
+    prefix, runtime, compiler = altered(version, "julia", RUNTIME, COMPILER)
+    # Each name now stands for other data, as if its layout had changed.
+    for library, name, other in ((runtime, "gc_num", "opts"),
+                                 (compiler, REGISTRY, "jl_ExecutionEngine")):
+        output_of(["objcopy", "--redefine-sym", f"{name}=moved", "--redefine-sym",
+                   f"{other}={name}", library])
+
+    profile, truth = survey(prefix)
+    assert profile.warnings("GC counters in an unknown layout") and not profile["gc"]
+    assert profile.warnings("no method could be read from Julia's DebugRegistry")
+    assert profile.warnings("the methods of sys.so could not be read")
+    assert profile.row(region="[jit]", type="Main.Item")["allocs"] == 1000
+    assert (profile["totals"]["allocs"], profile["totals"]["bytes"]) == \
+        (truth["allocs"], truth["bytes"])
+    assert not unreadable_types(profile)
