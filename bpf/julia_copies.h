@@ -1,4 +1,7 @@
-/* Copies out of the target what user space needs to name a new row's type and frames. */
+/*
+ * Copies out of the target what user space needs to name a new row's type and frames. Linux 6.12
+ * allows calls eight deep, and from julia_untyped to copy_next_item() they are just that.
+ */
 #pragma once
 
 #include "abi_julia.h"
@@ -19,6 +22,7 @@ struct copier {
     __u64 small_types;
     __u64 registry;
     __u64 items[WORK_ITEMS];
+    __u64 words; /* to follow; kept here, so that the verifier sees one loop and not one for each */
     __u32 count;
     __u32 image;
     struct julia_root root;
@@ -30,18 +34,15 @@ THREAD_MAP(julia_copiers, struct copier);
 HASH_MAP(julia_roots, struct julia_key, struct julia_root, 1 << 18);
 HASH_MAP(julia_copies, struct julia_key, struct julia_copy, 1 << 17);
 
-__noinline int add_item(struct copier *copier, __u64 item)
+static __always_inline void add_item(struct copier *copier, __u64 item)
 {
-    if (!copier || !JULIA_ADDRESS(item))
-        return 0;
-    __u64 count = copier->count;
+    __u64 count = *(volatile __u32 *)&copier->count;
 
     barrier_var(count);
-    if (count < WORK_ITEMS) {
+    if (count < WORK_ITEMS && JULIA_ADDRESS(item)) {
         copier->items[count] = item;
         copier->count = count + 1;
     }
-    return 0;
 }
 
 /* An object may end just before a page that is not mapped. */
@@ -56,10 +57,8 @@ static __always_inline bool read_object(struct julia_object *object, __u64 addre
 }
 
 /* One bit for each word that points to part of a name. */
-__noinline __u64 words_to_follow(struct julia_object *object, __u64 item)
+static __always_inline __u64 words_to_follow(const struct julia_object *object, __u64 item)
 {
-    if (!object)
-        return 0;
     switch (JULIA_TAG(object->header)) {
     case JULIA_TAG_DATA_TYPE:
         return WORD(0) | WORD(2);
@@ -82,38 +81,22 @@ __noinline __u64 words_to_follow(struct julia_object *object, __u64 item)
     return JULIA_TAG(read_word(object->words[0] - 8)) == JULIA_TAG_SYMBOL ? WORD(3) - 1 : WORD(0);
 }
 
-struct following {
-    struct copier *copier;
-    __u64 words;
-    __u64 marks;
-};
-
-static long follow_word(__u64 index, struct following *following)
-{
-    struct copier *copier = following->copier;
-
-    barrier_var(index);
-    if (index < JULIA_WORDS && following->words >> index & 1)
-        add_item(copier, JULIA_ADDRESS(copier->copy.object.words[index]) | following->marks);
-    return 0;
-}
-
 /* Queues what the object that was just copied points to. */
-__noinline int add_parts(struct copier *copier, __u64 item)
+static __always_inline void add_parts(struct copier *copier, __u64 item)
 {
-    if (!copier)
-        return 0;
-    __u64 tag = JULIA_TAG(copier->copy.object.header);
-    struct following following = {copier, words_to_follow(&copier->copy.object, item),
-                                  item & HELD_FOR_EVER};
+    const struct julia_object *object = &copier->copy.object;
+    __u64 tag = JULIA_TAG(object->header), marks = item & HELD_FOR_EVER;
+    volatile __u64 *words = &copier->words;
 
-    add_item(copier, JULIA_ADDRESS(tag) | following.marks);
+    *words = words_to_follow(object, item);
+    add_item(copier, JULIA_ADDRESS(tag) | marks);
     if (tag == JULIA_TAG_VECTOR)
-        following.marks |= IS_PARAMETER;
+        marks |= IS_PARAMETER;
     else if (tag >= JULIA_SMALL_TAG_END && item & IS_PARAMETER)
-        following.marks |= ONLY_IF_SYMBOL;
-    bpf_loop(JULIA_WORDS, follow_word, &following, 0);
-    return 0;
+        marks |= ONLY_IF_SYMBOL;
+    for (int i = 0; i < JULIA_WORDS; i++)
+        if (*words >> i & 1)
+            add_item(copier, JULIA_ADDRESS(object->words[i]) | marks);
 }
 
 /* False when no item is left. */
@@ -177,17 +160,14 @@ static long descend(__u64 step, struct descent *descent)
 }
 
 /* Fills in copier->root with the function at `address`. */
-__noinline int find_function(struct copier *copier, __u64 address)
+static __always_inline void find_function(struct copier *copier, __u64 address)
 {
-    if (!copier)
-        return 0;
     __u64 tree = read_word(copier->registry) + JULIA_FUNCTION_TREE;
     struct descent descent = {copier, address, read_word(tree + JULIA_TREE_ROOT)};
 
     bpf_loop(JULIA_TREE_HEIGHT, descend, &descent, 0);
     if (address - copier->root.start >= copier->root.size)
         copier->root.object = 0;
-    return 0;
 }
 
 /* Returns whether it is new. */
@@ -215,20 +195,17 @@ __noinline int copy_root(__u32 image, __u32 kind, __u64 value)
     return true;
 }
 
-__noinline int copy_frame(struct thread *t, __u64 frame)
+/* Debug data is too big to copy here; user space fetches it at once. */
+__noinline int announce_code(struct thread *t, __u64 address)
 {
     struct control *c = get_control();
-    bool is_jit = FRAME_KIND(frame) == FRAME_ANONYMOUS;
     struct event event;
 
-    if (!t || !c ||
-        !copy_root(t->image, is_jit ? JULIA_ROOT_CODE : JULIA_ROOT_MODULE,
-                   is_jit ? FRAME_VALUE(frame) : FRAME_MODULE(frame)))
+    if (!t || !c)
         return 0;
-    /* Debug data is too big to copy here; user space fetches it at once. */
     describe_thread(&event, t, EVENT_RUNTIME);
     event.origin = ORIGIN_JULIA;
-    event.value = is_jit ? FRAME_VALUE(frame) : 0;
+    event.value = address;
     send_event(c, &event, sizeof(event));
     return 0;
 }
@@ -240,7 +217,12 @@ static long copy_stack_step(__u64 index, struct thread **thread)
     barrier_var(index);
     if (index >= MAX_FRAMES || index >= t->walk.depth)
         return 1;
-    copy_frame(t, t->walk.frames[index]);
+    __u64 frame = t->walk.frames[index];
+    bool is_jit = FRAME_KIND(frame) == FRAME_ANONYMOUS;
+
+    if (copy_root(t->image, is_jit ? JULIA_ROOT_CODE : JULIA_ROOT_MODULE,
+                  is_jit ? FRAME_VALUE(frame) : FRAME_MODULE(frame)))
+        announce_code(t, is_jit ? FRAME_VALUE(frame) : 0);
     return 0;
 }
 
