@@ -1,5 +1,6 @@
 """Other versions, missing symbols and other layouts, on altered copies of Julia's libraries."""
 import re
+import struct
 
 import pytest
 
@@ -22,19 +23,33 @@ def assert_gc(profile, truth):
     assert (gc["collections"], gc["pause_ns"]) == (truth["collections"], truth["pause_ns"])
 
 
-def test_an_unknown_version_gets_tasks_frames_and_collections(version):
+def renumbered(version):
+    """The same Julia, whose runtime says that it is 1.99."""
     prefix, library = altered(version, "julia", RUNTIME)
     code = output_of(["objdump", "-F", "--disassemble=ijl_ver_minor", library])
     start = int(re.search(r"<ijl_ver_minor> \(File Offset: (\w+)\):", code)[1], 16)
     data = bytearray(library.read_bytes())
     data[data.index(bytes([0xb8, int(version[2:])]), start, start + 16) + 1] = 99
     library.write_bytes(data)
+    return prefix, library
 
-    profile, truth = survey(prefix)
+
+def test_an_unknown_version_gets_tasks_frames_and_collections(version):
+    profile, truth = survey(renumbered(version)[0])
     assert profile.warnings("the allocators of Julia 1.99 are not known")
     assert profile["totals"] == {"tasks": 7}
     assert profile.row(region="Main:spawner")["tasks"] == 7
     assert_gc(profile, truth)
+
+
+def test_an_unknown_version_with_counters_of_another_size_gets_no_gc_figures(version):
+    prefix, library = renumbered(version)
+    symbol = re.search(r"^(\w+) (\w+) . gc_num$", output_of(["nm", "-S", library]), re.M)
+    address, size = int(symbol[1], 16), int(symbol[2], 16)
+    library.write_bytes(library.read_bytes().replace(struct.pack("<QQ", address, size),
+                                                     struct.pack("<QQ", address, size - 8)))
+    profile, _ = survey(prefix)
+    assert profile.warnings("GC counters in an unknown layout") and not profile["gc"]
 
 
 def test_a_stripped_build_names_what_it_lacks(version):

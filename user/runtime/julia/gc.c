@@ -2,13 +2,25 @@
 #include "binary/symbols.h"
 #include "runtime/julia/julia.h"
 
+#define SIZE_IN_1_10 176
+#define SIZE_IN_1_12 224
+#define SHORTEST_PAUSE_NS 1000
+
+/* Figures in another layout can look plausible, so an unknown version must match in size too. */
+static bool has_known_size(const struct julia_process *process, uint64_t size)
+{
+    if (process->minor == 10 || process->minor == 12)
+        return size >= sizeof(struct julia_gc_counters);
+    return size == SIZE_IN_1_10 || size == SIZE_IN_1_12;
+}
+
 /* The layout is private, and these hold only if it is the one we know. */
 static bool is_plausible(const struct julia_gc_counters *counters)
 {
     return counters->collections >= 0 && counters->full_sweeps >= 0 &&
            counters->full_sweeps <= 2 * (int64_t)counters->collections + 2 &&
            counters->longest_pause_ns >= 0 && counters->longest_pause_ns <= counters->pause_ns &&
-           counters->pause_ns >= counters->collections;
+           counters->pause_ns / SHORTEST_PAUSE_NS >= counters->collections;
 }
 
 static void warn_of_layout(const struct julia_process *process)
@@ -31,7 +43,7 @@ void julia_start_gc(struct julia_process *process, const struct mapping *runtime
 
     if (!image_read(image, address, &process->gc_start, sizeof(process->gc_start)))
         return;
-    if (counters->size < sizeof(process->gc_start) || !is_plausible(&process->gc_start)) {
+    if (!has_known_size(process, counters->size) || !is_plausible(&process->gc_start)) {
         warn_of_layout(process);
         return;
     }

@@ -113,8 +113,8 @@ static void prepare(void *state, struct image *image)
     process->registry = locate(process, compiler, "_ZL13DebugRegistry", JULIA_REGISTRY);
     if (compiler && !process->registry)
         host_warn(host,
-                  "%s lacks the symbol DebugRegistry, so JIT frames have no names; use a Julia "
-                  "that is not stripped",
+                  "%s lacks the symbol DebugRegistry, so JIT frames have no names; use Julia 1.10 "
+                  "or 1.12, not stripped",
                   compiler->module->name);
     julia_learn_images(process);
     jit_learn_all(process, false);
