@@ -79,6 +79,11 @@ static bool read_mappings(struct session *session, struct image *image)
             g_array_append_val(mappings, mapping);
         }
     }
+    /* It ended while we looked, so its files could not be opened. */
+    if (mappings->len < files->len && proc_status(image->thread, "VmSize") < 0) {
+        g_array_unref(mappings);
+        return false;
+    }
     image_set_mappings(image, mappings);
     image_publish_layout(session, image, mappings->len);
     return true;
