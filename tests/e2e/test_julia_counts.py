@@ -5,9 +5,10 @@ from collections import Counter
 import pytest
 
 from support.build import ALLOCPROF, SANITIZED
-from support.julias import VERSIONS, home, profile_window, start_julia, unreadable_types
+from support.julias import (ENV, VERSIONS, command, home, profile_window, start_julia,
+                            unreadable_types)
 from support.processes import read_line
-from support.profiling import Profiler, finish, open_gate
+from support.profiling import Profiler, finish, open_gate, profile_command
 
 pytestmark = pytest.mark.parametrize("version", VERSIONS)
 N = 300  # as in paths.jl
@@ -79,6 +80,14 @@ def test_a_type_at_the_address_of_a_freed_one_has_its_own_name(version):
     found = {row["type"]: row["allocs"] for row in profiler.wait()["rows"]
              if re.fullmatch(r".*\.T\d+", row["type"])}
     assert found == {f"Main.M{i}.T{i}": i for i in range(1, 121)}
+
+
+def test_a_command_equals_gc_num_from_its_start(version):
+    profile, output = profile_command(command(home(version), "whole.jl"), "--runtime", "julia",
+                                      env=ENV)
+    assert profile["totals"]["allocs"] == int(output)
+    assert profile["quality"]["warnings"] == []
+    assert min(frame.get("line", 0) for frame in profile["frames"]) == 0
 
 
 def test_gc_only(version):

@@ -42,7 +42,7 @@ static void add_frame(struct profile *profile, GPtrArray *frames, struct functio
 {
     function.qualified = function.interpreted = true;
     g_ptr_array_add(frames, (void *)profile_frame(profile, profile_function(profile, function),
-                                                  plain_file(source->file), source->line));
+                                                  plain_file(source->file), MAX(source->line, 0)));
 }
 
 /* Debug data has no modules, so the file must tell. Only Julia's own files have relative paths. */
