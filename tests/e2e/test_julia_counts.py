@@ -41,7 +41,8 @@ def test_every_path_equals_gc_num(version, threads):
                 ("collected", "Base.RefValue{Tuple{Int64,Int64}}"): N}
     assert {(case, name): types[f"case_{case}", name] / threads
             for case, name in expected} == expected
-    assert sum(row["allocs"] for row in profile.rows("case_buffers", type="[buffer]")) == N * threads
+    buffers = profile.rows("case_buffers", type="[buffer]")
+    assert sum(row["allocs"] for row in buffers) == N * threads
     assert not unreadable_types(profile)
     # The blocks behind Julia's objects are not counted again; the collector has some of its own.
     assert native["case_adopted"] >= threads * 10 * N * (N + 1) // 2

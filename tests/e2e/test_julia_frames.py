@@ -76,7 +76,8 @@ def test_a_command_from_its_first_object_to_its_last(version):
     profile, _ = profile_command([home(version) / "bin/julia", "--startup-file=no", "-e", code],
                                  "--runtime", "julia", "--by", "type", env=ENV, status=7)
     assert profile.row(type="Base.RefValue{Int64}")["allocs"] >= 23
-    assert [frame["name"] for frame in stack_of(profile, "f", "Base.RefValue{Int64}")].count("f") == 1
+    stack = stack_of(profile, "f", "Base.RefValue{Int64}")
+    assert [frame["name"] for frame in stack].count("f") == 1
     assert not unreadable_types(profile)
     assert named_share(profile) >= 0.98
     assert (profile["quality"]["lost"], profile["quality"]["warnings"]) == (0, [])

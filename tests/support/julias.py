@@ -70,7 +70,8 @@ def copy_into(root, version):
 def frames_of(profile, sample):
     """Each function of its stack, innermost first, with the frame's line as "at"."""
     frames = (profile["frames"][index] for index in profile["stacks"][sample["stack"]]["frames"])
-    return [{**profile["functions"][frame["function"]], "at": frame.get("line")} for frame in frames]
+    return [{**profile["functions"][frame["function"]], "at": frame.get("line")}
+            for frame in frames]
 
 
 def unreadable_types(profile):
