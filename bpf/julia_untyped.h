@@ -97,6 +97,8 @@ static __always_inline bool count_waiting(struct waiting *w, __u32 place, __u64 
         __sync_fetch_and_add(&c->lost[TALLY_BYTES], w->untyped.size);
         return false;
     }
+    if (c->metered)
+        note_touch(c, (struct account){row->tally, key});
     __sync_fetch_and_add(&row->tally[TALLY_ALLOCS], 1);
     __sync_fetch_and_add(&row->tally[TALLY_BYTES], w->untyped.size);
     return is_new;

@@ -91,6 +91,19 @@ def test_a_command_equals_gc_num_from_its_start(version):
     assert min(frame.get("line", 0) for frame in profile["frames"]) == 0
 
 
+def test_bursts_name_types_and_code_that_came_between_them(version):
+    target = start_julia(home(version), "bursts.jl")
+    profile, truth = profile_window(target, "--max-overhead", 20, "--by", "region,type")
+    made = {row["region"]: row for row in profile["rows"] if row["type"].startswith("Main.Made")}
+
+    assert {region: row["type"] for region, row in made.items()} == \
+        {f"Main:make{i}": f"Main.Made{i}" for i in (1, 2, 3)}
+    assert profile["quality"]["estimated"] and not unreadable_types(profile)
+    assert profile["run"]["probe_hits"] < truth["allocs"] / 2
+    [gc] = profile["gc"]
+    assert (gc["collections"], gc["pause_ns"]) == (truth["collections"], truth["pause_ns"])
+
+
 def test_gc_only(version):
     target = start_julia(home(version), "collector.jl")
     profile, truth = profile_window(target, "--gc-only")
