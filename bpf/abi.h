@@ -265,6 +265,7 @@ struct cost {
 
 struct spending {
     __u64 cpu_ns;
+    __u64 breaks; /* times that it had no use for a CPU: a thread slept, or it began or ended */
     struct cost cost;
     /* From the end of one handler to the start of an echo's, after an emulated or stepped site. */
     __u64 echoes[2];

@@ -28,10 +28,10 @@ PROBE(time_echo)
     __sync_fetch_and_add(stepped ? &spending->echo_ns[1] : &spending->echo_ns[0], gap);
 }
 
-static __always_inline void begin_turn(struct task_struct *task)
+static __always_inline void begin_turn(struct task_struct *task, bool after_break)
 {
     struct control *c = get_control();
-    struct turn *turn = c ? settle_turn(c, bpf_get_smp_processor_id()) : NULL;
+    struct turn *turn = c ? settle_turn(c, bpf_get_smp_processor_id(), after_break) : NULL;
 
     if (turn)
         turn->pid = BPF_CORE_READ(task, mm) ? process_id(c, task) : 0;
@@ -40,7 +40,9 @@ static __always_inline void begin_turn(struct task_struct *task)
 SEC("raw_tp/sched_switch")
 int on_switch(struct bpf_raw_tracepoint_args *context)
 {
-    begin_turn((void *)context->args[2]);
+    bool preempted = context->args[0], sleeps = (__u32)context->args[3];
+
+    begin_turn((void *)context->args[2], sleeps && !preempted);
     return 0;
 }
 
@@ -48,7 +50,7 @@ int on_switch(struct bpf_raw_tracepoint_args *context)
 SEC("raw_tp")
 int first_turn(struct bpf_raw_tracepoint_args *context)
 {
-    begin_turn((void *)bpf_get_current_task());
+    begin_turn((void *)bpf_get_current_task(), false);
     return 0;
 }
 
@@ -56,7 +58,7 @@ static long settle_cpu(__u32 cpu, void *unused)
 {
     struct control *c = get_control();
 
-    return !c || !settle_turn(c, cpu);
+    return !c || !settle_turn(c, cpu, false);
 }
 
 /* Brings the meters up to date, then sets control.enabled. Arguments: CPUs, enabled. */

@@ -18,6 +18,14 @@ static __always_inline struct spending *spending_of(__u32 image, bool enabled)
     return enabled ? &meter->while_enabled[1] : &meter->while_enabled[0];
 }
 
+static __always_inline void note_break(const struct control *c, __u32 image)
+{
+    struct spending *spending = c->metered && c->enabled ? spending_of(image, true) : NULL;
+
+    if (spending)
+        spending->breaks++;
+}
+
 /* Who has a CPU. */
 struct turn {
     __u64 since;
@@ -33,7 +41,7 @@ struct {
 } turns SEC(".maps");
 
 /* The exchange gives each moment to one caller, though another CPU may be settling it too. */
-static __always_inline struct turn *settle_turn(struct control *c, __u32 cpu)
+static __always_inline struct turn *settle_turn(struct control *c, __u32 cpu, bool is_break)
 {
     struct turn *turn = bpf_map_lookup_elem(&turns, &cpu);
 
@@ -47,6 +55,8 @@ static __always_inline struct turn *settle_turn(struct control *c, __u32 cpu)
 
     if (spending)
         __sync_fetch_and_add(&spending->cpu_ns, elapsed);
+    if (p && is_break)
+        note_break(c, p->image);
     return turn;
 }
 

@@ -22,6 +22,7 @@ static __always_inline struct process *begin_image(struct control *c, __u32 pid)
     p->pid = pid;
     p->salt = new_salt();
     p->image = __sync_fetch_and_add(&c->last_image, 1) + 1;
+    note_break(c, p->image);
     return p;
 }
 
@@ -32,7 +33,7 @@ static __always_inline __u32 end_image(struct control *c, struct process *p)
     __s64 live_bytes = p->live_bytes;
 
     if (c->metered)
-        settle_turn(c, bpf_get_smp_processor_id());
+        settle_turn(c, bpf_get_smp_processor_id(), true);
     if (bpf_map_delete_elem(&processes, &pid))
         return 0;
     __sync_fetch_and_add(&c->live_bytes, -live_bytes);

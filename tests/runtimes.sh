@@ -5,7 +5,7 @@ set -u
 
 cache=${ALLOCPROF_TEST_CACHE:-/var/cache/allocprof-tests}
 all=(kernel-6.1 kernel-6.12 python-3.10 python-3.12 python-3.13 python-3.14 python-3.15
-	python-3.13.0 python-free-threaded memray julia-1.10 julia-1.12 debian-13 prometheus)
+	python-3.13.0 python-free-threaded memray julia-1.10 julia-1.12 debian-13 prometheus mimalloc)
 
 conda() {
 	local prefix=$1
@@ -34,11 +34,26 @@ prometheus() {
 	apt-get download prometheus && dpkg-deb -x ./*.deb . && rm ./*.deb
 }
 
+debian_mirror() {
+	# shellcheck disable=SC2016 # apt expands the field
+	apt-get indextargets --format '$(REPO_URI)' 'Origin: Debian' 'Label: Debian' | grep -m 1 .
+}
+
+# Debian has no static library of it, so its source is compiled. apt's own lists are left alone.
+mimalloc() {
+	local dir=$1 mirror apt
+	mirror=$(debian_mirror) && mkdir -p "$dir/lists/partial" && cd "$dir" || return 1
+	echo "deb-src $mirror bookworm main" >sources.list
+	apt=(apt-get -o "Dir::Etc::SourceList=$dir/sources.list" -o Dir::Etc::SourceParts=-
+		-o "Dir::State::Lists=$dir/lists" -o Dir::Cache::pkgcache= -o Dir::Cache::srcpkgcache=)
+	"${apt[@]}" update && "${apt[@]}" source --download-only mimalloc &&
+		tar -xf mimalloc_*.orig.tar.* --strip-components=1 && rm -r lists &&
+		gcc -O2 -DNDEBUG -DMI_MALLOC_OVERRIDE -fno-builtin-malloc -Iinclude -c src/static.c
+}
+
 debian_13() {
 	local root=$1 mirror
-	# shellcheck disable=SC2016 # apt expands the field
-	mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Origin: Debian' 'Label: Debian' | head -n 1)
-	[ -n "$mirror" ] || return 1
+	mirror=$(debian_mirror) || return 1
 	debootstrap --variant=minbase trixie "$root" "$mirror" &&
 		DEBIAN_FRONTEND=noninteractive chroot "$root" apt-get install -y --no-install-recommends \
 			swiftlang swiftlang-dev libc6-dev libstdc++-14-dev make gcc clang bpftool pkgconf \
@@ -59,6 +74,7 @@ fetch() {
 	julia-*) conda "$dir" "julia=${name#julia-}" ;;
 	debian-13) debian_13 "$dir" ;;
 	prometheus) prometheus "$dir" ;;
+	mimalloc) mimalloc "$dir" ;;
 	*)
 		echo "no such runtime"
 		return 1

@@ -55,7 +55,8 @@ def costs():
         show(name, peer_cost, "ns")
         show(f"allocprof / {name}", cost / peer_cost, "x")
     profiler = Profiler("-p", target.pid)
-    show("a second process on the same libc / unprobed", best_round(bystander) / alone, "x", at_most=1.5)
+    show("a second process on the same libc / unprobed", best_round(bystander) / alone, "x",
+         at_most=1.5)
     profiler.stop()
     for allocator in ("jemalloc", "tcmalloc", "mimalloc"):
         program, _ = fixture_on(allocator, "pairs.c")
@@ -85,7 +86,8 @@ def real_programs():
     time.sleep(0.5)
     pid = profiler.process.pid
     show("redis: peak resident set and maps",
-         (inspection.status_bytes(pid, "VmHWM") + inspection.map_bytes(pid)) / 1e6, "MB", at_most=100)
+         (inspection.status_bytes(pid, "VmHWM") + inspection.map_bytes(pid)) / 1e6, "MB",
+         at_most=100)
     timed_stop("redis", profiler, 1)
     label = "redis, perf-event links"
     timed_stop(label, timed_start(label, server.pid, None, {"ALLOCPROF_NO_MULTI_LINKS": "1"}), None)

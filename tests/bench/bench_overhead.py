@@ -42,7 +42,8 @@ def measure(kind):
                                   seconds=2, turns=15),
     }
     if kind is Python:
-        memray = ["-m", "memray", "run", "-q", "-f", "-o", "memray.bin", "--trace-python-allocators"]
+        memray = ["-m", "memray", "run", "-q", "-f", "-o", "memray.bin",
+                  "--trace-python-allocators"]
         row["memray"] = ratio(alone, kind(memray))
     else:
         preloaded = {"LD_PRELOAD": str(SAMPLER)}

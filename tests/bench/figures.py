@@ -15,7 +15,8 @@ def verdict(label, value, at_most):
 
 
 def show(label, value, unit, at_most=None):
-    print(f"{label:<56}{value:>12,.2f} {unit:<8}{verdict(label, value, at_most)}".rstrip(), flush=True)
+    line = f"{label:<56}{value:>12,.2f} {unit:<8}{verdict(label, value, at_most)}"
+    print(line.rstrip(), flush=True)
 
 
 def best_round(target, rounds=7):

@@ -57,7 +57,8 @@ class Redis(Workload):
         return output_of([program, "-h", "127.0.0.1", "-p", self.port, *arguments])
 
     def work(self, units):
-        self.client("redis-benchmark", "-n", 1000 * units, "-r", 500, "-q", "-t", "set,get,lpush,lpop")
+        for _ in range(units):
+            self.client("redis-benchmark", "-n", 4000, "-r", 500, "-q", "-t", "set,get,lpush,lpop")
 
     def stop(self):
         self.client("redis-cli", "shutdown")
@@ -86,8 +87,8 @@ class Python(Piped):
     request = b"\n"
 
     def __init__(self, wrapper=(), env=None):
-        self.process = start([runtime("memray") / "bin/python", "-B", *wrapper, FIXTURES / "service.py"],
-                             env={"PYTHONHASHSEED": "0", **(env or {})})
+        command = [runtime("memray") / "bin/python", "-B", *wrapper, FIXTURES / "service.py"]
+        self.process = start(command, env={"PYTHONHASHSEED": "0", **(env or {})})
         self.settle("python")
 
 

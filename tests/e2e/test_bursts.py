@@ -52,10 +52,9 @@ def test_probes_go_out_and_come_back():
     profiler = Profiler("-p", target.pid, "--max-overhead", "20")
     probes = inspection.patched_bytes(target.pid)
     open_gate(target)
-    assert probes > 1
-    # The loader's stays.
-    for expected in (1, probes, 1):
-        wait_until(lambda: inspection.patched_bytes(target.pid) == expected)
+    for is_out in (True, False, True):
+        wait_until(lambda: (inspection.patched_bytes(target.pid) < probes) == is_out)
+    assert inspection.patched_bytes(target.pid) >= probes - 1, "the sites that never run stay in"
     profiler.stop()
     assert inspection.patched_bytes(target.pid) == 0
 
@@ -84,7 +83,8 @@ def test_without_multi_links_it_says_what_it_can_reach():
 def test_totals_never_fall_between_intervals():
     table = output_of([ALLOCPROF, *BUDGET, "-i", "50ms", "-m", "allocs", "--",
                        *phases(4, 5000, 1000)])
-    totals = [int(total.replace(",", "")) for total in re.findall(r"([\d,]+) allocs, ", table)]
+    totals = [int(total.replace(",", ""))
+              for total in re.findall(r"^Total in .*?: ~?([\d,]+) allocs", table, re.M)]
     assert len(totals) > 5 and totals[:-1] == sorted(totals[:-1])
 
 

@@ -20,7 +20,8 @@ def test_three_million_blocks_over_65536_stacks():
     assert_matches(profile["totals"], ledger["total"])
     assert_matches(profile.row("leaf"), ledger["leaf"])
     assert len(profile["stacks"]) == 65536
-    assert profile["quality"] == {"lost": 0, "truncated_stacks": 0, "estimated": False, "warnings": []}
+    assert profile["quality"] == {"lost": 0, "truncated_stacks": 0, "estimated": False,
+                                  "warnings": []}
     assert full > 3 * empty, "the maps should grow with use"
 
 

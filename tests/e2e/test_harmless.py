@@ -42,7 +42,7 @@ def test_throw_longjmp_and_swapcontext_out_of_new(allocator):
 
 
 @pytest.mark.parametrize("allocator", ["glibc", "jemalloc", "tcmalloc"])
-@pytest.mark.parametrize("options", [MODES["bursts"], ["--sample", "1"]], ids=["bursts", "sampling"])
+@pytest.mark.parametrize("options", [MODES["bursts"], ["--sample", "1"]], ids=" ".join)
 def test_leaving_new_in_the_cheap_modes(allocator, options):
     program, _ = fixture_on(allocator, "unusual_exits.cc")
     profile, output = profile_command([program], *options, status=7)
@@ -116,13 +116,16 @@ def test_a_bystander_on_the_same_libc_has_no_probes(mode):
 
 
 def test_a_command_inherits_what_it_would_have(mode):
-    script = "grep -E '^Sig(Blk|Ign|Pnd)' /proc/self/status; ulimit -n; ls /proc/self/fd; env | grep -v ^LD_PRELOAD= | sort"
+    script = ("grep -E '^Sig(Blk|Ign|Pnd)' /proc/self/status; ulimit -n; ls /proc/self/fd; "
+              "env | grep -v ^LD_PRELOAD= | sort")
     limited = ["sh", "-c", 'ulimit -Sn 500; trap "" CHLD; exec "$@"', "sh"]
     command = ["bash", "-c", script]
-    assert output_of([*limited, ALLOCPROF, "-o", "p.json", *mode, "--", *command]) == output_of([*limited, *command])
+    profiled = output_of([*limited, ALLOCPROF, "-o", "p.json", *mode, "--", *command])
+    assert profiled == output_of([*limited, *command])
 
 
-@pytest.mark.parametrize("script, status", [("exit 42", 42), ("kill -SEGV $$", 128 + signal.SIGSEGV)])
+@pytest.mark.parametrize("script, status",
+                         [("exit 42", 42), ("kill -SEGV $$", 128 + signal.SIGSEGV)])
 def test_a_failed_command_passes_its_status_on_after_the_report(mode, script, status):
     profile, _ = profile_command(["sh", "-c", script], *mode, status=status)
     assert "--sample" in mode or profile["totals"]["allocs"] > 0

@@ -134,6 +134,15 @@ def test_another_library_at_the_same_address(profile_it):
     assert profile.row(region="other.so:other")["bytes"] == 25 * 222
 
 
+def test_a_load_that_cannot_be_held_is_reported():
+    profiler = Profiler("--", lifecycle(), "loads-unheld", LIBRARIES / "libmimalloc.so.2")
+    assert read_line(profiler.process.stdout) == "ready\n"
+    pid, = Path(f"/proc/{profiler.process.pid}/task/{profiler.process.pid}/children") \
+        .read_text().split()
+    wait_until(lambda: inspection.patched_bytes(pid, "mimalloc"))
+    assert profiler.wait().warnings("ran for a moment")
+
+
 def test_an_allocator_that_is_loaded_later():
     command = [lifecycle(), "loads-allocator", LIBRARIES / "libmimalloc.so.2"]
     profile, output = profile_command(command)

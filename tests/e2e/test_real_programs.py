@@ -21,7 +21,8 @@ FLAMEGRAPH = "/usr/share/perl5/Devel/NYTProf/flamegraph.pl"
     ["/usr/bin/jq", "-c", "map({key: .name, value: .tags}) | from_entries | length", "in.json"],
 ], ids=["sqlite3", "jq"])
 def test_count_matches_valgrind(command):
-    Path("in.json").write_text(json.dumps([{"name": f"n{i}", "tags": [i, "x"]} for i in range(5000)]))
+    records = [{"name": f"n{i}", "tags": [i, "x"]} for i in range(5000)]
+    Path("in.json").write_text(json.dumps(records))
     truth, = valgrind_allocs(command)
     profile, output = profile_command(command)
     assert output == output_of(command)

@@ -49,7 +49,8 @@ def test_doctor_on_this_machine():
     assert "FAIL" not in report and "ok    the heap programs load" in report
 
 
-@pytest.mark.parametrize("allocator, library", [("glibc", "libc.so.6"), ("jemalloc", "libjemalloc")])
+@pytest.mark.parametrize("allocator, library",
+                         [("glibc", "libc.so.6"), ("jemalloc", "libjemalloc")])
 def test_doctor_names_the_allocator(allocator, library):
     target = start_gated([fixture_on(allocator, "pairs.c")[0]])
     report = output_of([ALLOCPROF, "doctor", "-p", target.pid])

@@ -81,7 +81,8 @@ def test_a_leak_of_one_percent_is_the_top_row():
 
 
 def test_forked_children_pick_different_blocks():
-    profile, _ = profile_command([patterns(), "forks", 0], "--sample", "64K", "--by", "region,process")
+    profile, _ = profile_command([patterns(), "forks", 0], "--sample", "64K",
+                                 "--by", "region,process")
     # Each of 200 children is picked from with a chance of 63%.
     assert 90 < len(profile.rows("tiny")) < 160
 
@@ -90,8 +91,8 @@ def mean_in(pid):
     """The semaphores, as the library sees them."""
     symbols = output_of(["nm", "-D", SAMPLER])
     address, = (int(line[:16], 16) for line in symbols.splitlines() if line.endswith("1_mean"))
-    base = next(int(line.split("-")[0], 16)
-                for line in Path(f"/proc/{pid}/maps").read_text().splitlines() if SAMPLER.name in line)
+    maps = Path(f"/proc/{pid}/maps").read_text().splitlines()
+    base = next(int(line.split("-")[0], 16) for line in maps if SAMPLER.name in line)
     with open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:
         memory.seek(base + address)
         return sum(1 << bit for bit in range(32) if any(memory.read(2)))

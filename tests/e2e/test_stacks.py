@@ -25,7 +25,8 @@ def stack_of(profile, size):
     return found[0]
 
 
-@pytest.mark.parametrize("flags", [[], ["-O0", "-fno-omit-frame-pointer"], ["-static"], ["-no-pie"]],
+@pytest.mark.parametrize("flags",
+                         [[], ["-O0", "-fno-omit-frame-pointer"], ["-static"], ["-no-pie"]],
                          ids=str)
 def test_stacks_reach_the_entry(flags):
     profile, _ = profile_attached([program(*flags)])
@@ -102,11 +103,12 @@ def test_a_stripped_function_is_one_row_named_by_its_start():
 @pytest.mark.parametrize("flags", [[], ["-Wl,--build-id=none"]], ids=["build-id", "checksum"])
 def test_debug_link(flags):
     shutil.copy(program(*flags), "linked")
-    output_of(["objcopy", "--only-keep-debug", "--compress-debug-sections", "linked", "linked.debug"])
+    output_of(["objcopy", "--only-keep-debug", "--compress-debug-sections",
+               "linked", "linked.debug"])
     output_of(["objcopy", "--strip-all", "--add-gnu-debuglink=linked.debug", "linked"])
     assert profile_attached(["./linked"])[0].row("two_lines")["line"] == line_of("definition")
     shutil.copy(program("-O0"), "linked.debug")
-    assert not profile_attached(["./linked"])[0].rows("two_lines"), "another build's names were used"
+    assert not profile_attached(["./linked"])[0].rows("two_lines"), "named from another build"
 
 
 def test_build_id_finds_the_names_of_libc():

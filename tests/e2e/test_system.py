@@ -34,7 +34,8 @@ def test_any_mix_of_allocators(box):
     allocators = ("glibc", "musl", "jemalloc", "tcmalloc", "glibc-static")
     for name in allocators:
         box.root.install(fixture_on(name, "lifecycle.c")[0], f"/bin/{name}")
-    started = {name: box.start_gated(f"{name} waits {10 + 2 * i}") for i, name in enumerate(allocators)}
+    started = {name: box.start_gated(f"{name} waits {10 + 2 * i}")
+               for i, name in enumerate(allocators)}
     profiler = box.start_profiler("-a -o /tmp/table.txt")
     truths = {name: ledgers(run_through_gate(box, one))[0] for name, one in started.items()}
     profile = profiler.stop()
@@ -66,7 +67,8 @@ def test_a_thousand_short_processes(box):
 def test_short_processes_on_a_new_allocator_are_never_missed_in_silence(box):
     box.root.copy(fixture_on("musl-static", "lifecycle.c")[0], "/bin/short")
     profiler = box.start_profiler("-a --comm short")
-    box.sh(f"kill -STOP {profiler.pid}; lifecycle spawns 3 /bin/short brief; kill -CONT {profiler.pid}")
+    box.sh(f"kill -STOP {profiler.pid}; lifecycle spawns 3 /bin/short brief; "
+           f"kill -CONT {profiler.pid}")
     profile = profiler.stop()
     assert profile["totals"]["allocs"] == 0 and profile.warnings("3 process(es) ended too soon")
 
@@ -81,7 +83,8 @@ def test_outsiders_are_neither_reported_nor_probed_for(box):
     newcomer = start_gated([lifecycle(), "waits"], env={"LD_PRELOAD": str(jemalloc)})
     run_through_gate(box, box.start_gated("lifecycle waits 8"))
     assert inspection.patched_bytes(on_probed_file.pid) > 0
-    assert inspection.patched_bytes(on_other_file.pid) == inspection.patched_bytes(newcomer.pid) == 0
+    assert inspection.patched_bytes(on_other_file.pid) == 0
+    assert inspection.patched_bytes(newcomer.pid) == 0
     for outsider in (on_other_file, on_probed_file, newcomer):
         finish(outsider)
     assert [row["allocs"] for row in profiler.stop().rows("briefly")] == [8]

@@ -5,6 +5,7 @@ import os
 from pathlib import Path
 
 from support.processes import output_of
+from support.runtimes import CACHE, runtime
 
 REPOSITORY = Path(__file__).resolve().parents[2]
 FIXTURES = REPOSITORY / "tests/fixtures"
@@ -34,6 +35,7 @@ ALLOCATORS = {
     "tcmalloc-static": ("gcc", ["-u", "malloc", "-l:libtcmalloc_minimal.a", *_STATIC_CXX], None),
     "mimalloc": ("gcc", ["-Wl,--no-as-needed", "-lmimalloc"], None),
     "mimalloc-preloaded": ("gcc", [], "libmimalloc.so.2"),
+    "mimalloc-static": ("gcc", [CACHE / "mimalloc/static.o"], None),
 }
 
 
@@ -58,6 +60,8 @@ def fixture(source, *flags, compiler=None, name=None):
 def fixture_on(allocator, source):
     """Returns the program and the environment that it needs."""
     compiler, flags, preload = ALLOCATORS[allocator]
+    if allocator == "mimalloc-static":
+        runtime("mimalloc")
     program = fixture(source, *flags, compiler=None if source.endswith(".cc") else compiler)
     return program, {"LD_PRELOAD": str(LIBRARIES / preload)} if preload else {}
 

@@ -41,18 +41,19 @@ def map_entries(pid, *names):
     for number in maps(pid):
         name = json.loads(output_of(["bpftool", "-j", "map", "show", "id", number])).get("name")
         if name in names:
-            counts[name] = len(json.loads(output_of(["bpftool", "-j", "map", "dump", "id", number])))
+            entries = output_of(["bpftool", "-j", "map", "dump", "id", number])
+            counts[name] = len(json.loads(entries))
     assert set(counts) == set(names)
     return counts
 
 
-def patched_bytes(pid):
+def patched_bytes(pid, in_file="/"):
     """How many bytes of its code differ from the files: each is a probe that it pays for."""
     count = 0
     with open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:
         for line in Path(f"/proc/{pid}/maps").read_text().splitlines():
             span, permissions, offset, *_ = line.split()
-            if permissions != "r-xp" or "/" not in line:
+            if permissions != "r-xp" or in_file not in line:
                 continue
             low, high = (int(address, 16) for address in span.split("-"))
             with open(f"/proc/{pid}/map_files/{low:x}-{high:x}", "rb") as file:

@@ -9,8 +9,9 @@ from support.processes import output_of
 def valgrind_allocs(command, **options):
     """One count for each process that ran to its end."""
     with tempfile.TemporaryDirectory() as logs:
-        output_of(["valgrind", "--trace-children=yes", "--undef-value-errors=no", "--run-libc-freeres=no",
-                   "--run-cxx-freeres=no", f"--log-file={logs}/%p", *command], timeout=600, **options)
+        output_of(["valgrind", "--trace-children=yes", "--undef-value-errors=no",
+                   "--run-libc-freeres=no", "--run-cxx-freeres=no", f"--log-file={logs}/%p",
+                   *command], timeout=600, **options)
         found = (re.search(r"total heap usage: ([\d,]+) allocs", log.read_text())
                  for log in Path(logs).iterdir())
         return [int(match[1].replace(",", "")) for match in found if match]

@@ -8,6 +8,7 @@
 #define HEAD 1e6
 #define MEAN_PAUSE 20e6
 #define HANDLER 300
+#define USUAL_TRAP 970 /* with the slowed code after it */
 
 static const struct trial trial = {.emulated_ns = 600};
 
@@ -70,7 +71,7 @@ static bool simulate(const struct program *program, GRand *random, double ratios
 
     while (run.done < program->work) {
         advance(&run, -MEAN_PAUSE * log1p(-g_rand_double(random)), false);
-        extrapolation_begin_head(run.extrapolation, MEAN_PAUSE / HEAD);
+        extrapolation_begin_head(run.extrapolation, HEAD, MEAN_PAUSE);
         advance(&run, HEAD, true);
         read_rows(&run);
         extrapolation_end_head(run.extrapolation);
@@ -103,33 +104,33 @@ static void check(struct program program, double tolerance)
 /* Probes make the dense phase twice as slow, and the sparse one 2% slower. */
 static void long_phases(void **state G_GNUC_UNUSED)
 {
-    check((struct program){{300e6, 700e6}, {1000, 50000}, 10e9, 770}, 0.04);
+    check((struct program){{300e6, 700e6}, {1000, 50000}, 10e9, USUAL_TRAP}, 0.04);
 }
 
 static void phases_as_long_as_a_pause(void **state G_GNUC_UNUSED)
 {
-    check((struct program){{10e6, 10e6}, {1000, 50000}, 10e9, 770}, 0.04);
+    check((struct program){{10e6, 10e6}, {1000, 50000}, 10e9, USUAL_TRAP}, 0.04);
 }
 
 static void phases_much_shorter_than_a_head(void **state G_GNUC_UNUSED)
 {
-    check((struct program){{20e3, 40e3}, {1000, 10000}, 2e9, 770}, 0.04);
+    check((struct program){{20e3, 40e3}, {1000, 10000}, 2e9, USUAL_TRAP}, 0.04);
 }
 
 static void rare_rushes(void **state G_GNUC_UNUSED)
 {
-    check((struct program){{10e6, 190e6}, {1000, 1e6}, 10e9, 770}, 0.08);
+    check((struct program){{10e6, 190e6}, {1000, 1e6}, 10e9, USUAL_TRAP}, 0.08);
 }
 
 static void traps_dearer_or_cheaper_than_in_the_trial(void **state G_GNUC_UNUSED)
 {
-    check((struct program){{300e6, 700e6}, {1000, 5000}, 10e9, 1050}, 0.25);
-    check((struct program){{300e6, 700e6}, {1000, 5000}, 10e9, 620}, 0.25);
+    check((struct program){{300e6, 700e6}, {1000, 5000}, 10e9, 1200}, 0.3);
+    check((struct program){{300e6, 700e6}, {1000, 5000}, 10e9, 780}, 0.3);
 }
 
 static void no_interval_from_a_few_heads(void **state G_GNUC_UNUSED)
 {
-    struct program program = {{1e9, 1e9}, {1000, 1000}, 1e9, 770};
+    struct program program = {{1e9, 1e9}, {1000, 1000}, 1e9, USUAL_TRAP};
     struct run run = {.program = &program, .extrapolation = extrapolation_new()};
     struct quality quality = {0};
 

@@ -4,7 +4,7 @@ import pytest
 
 from support import processes
 from support.box import guest_box, new_root
-from support.build import fixture, fixture_on
+from support.build import SAMPLER, fixture, fixture_on
 from support.lifecycles import lifecycle
 from support.runtimes import runtime
 
@@ -17,6 +17,9 @@ def guest(request, tmp_path_factory):
     for program in (lifecycle(), fixture("heap.c"), fixture("pairs.c")):
         root.install(program)
     root.install(fixture_on("jemalloc", "unusual_exits.cc")[0])
+    root.copy(SAMPLER, f"/bin/{SAMPLER.name}")
+    root.copy_libraries_of(SAMPLER)
+    root.install(fixture("phases.c", "-static"))
     box = guest_box(root, kernel)
     processes.keep(box.process)
     assert box.sh("uname -r").startswith(request.param + ".")

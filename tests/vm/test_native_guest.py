@@ -56,3 +56,17 @@ def test_the_whole_system(guest):
     profiler = guest.start_profiler(f"-a {SMALL}")
     guest.sh("lifecycle spawns 30 /bin/lifecycle brief")
     assert sum(row["allocs"] for row in profiler.stop().rows("briefly")) == 300
+
+
+def test_sampling(guest):
+    profile, output = guest.profile_command("heap", f"{SMALL} --sample 1")
+    for name in ("leaks", "callocs", "failed_realloc", "produces"):
+        assert_matches(profile.row(name), ledgers(output)[0][name], but=["peak_bytes", "temporary"])
+
+
+def test_an_overhead_budget(guest):
+    """Emulation makes traps too dear and uneven to judge the estimate by."""
+    profile, _ = attached(guest, "phases 20 5000 300", "--max-overhead 5")
+    assert profile["quality"]["method"] == "bursts"
+    assert profile["run"]["probe_hits"] < 1100000 / 2 and profile.row("dense")["allocs"] > 0
+    assert bool(profile.warnings("holds only on average")) == ("6.1." in guest.sh("uname -r"))

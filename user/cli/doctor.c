@@ -4,6 +4,7 @@
 #include "cli/commands.h"
 #include "cli/options.h"
 #include "collect/inspect.h"
+#include "probe/meters.h"
 #include "probe/support.h"
 #include "probe/trial_x86_64.h"
 #include "runtime/runtime.h"
@@ -43,19 +44,23 @@ static bool check_machine(void)
     return healthy;
 }
 
+static bool check_code(struct kernel *kernel, const struct bpf_code *code)
+{
+    g_autoptr(GError) error = NULL;
+
+    if (kernel_load(kernel, code, &error))
+        finding("ok", "the %s programs load", code->name);
+    else
+        finding("FAIL", "%s", error->message);
+    return !error;
+}
+
 static bool check_programs(struct kernel *kernel)
 {
-    bool healthy = true;
+    bool healthy = check_code(kernel, &clock_code);
 
-    for (const struct runtime *const *runtime = runtimes; *runtime; runtime++) {
-        g_autoptr(GError) error = NULL;
-
-        healthy &= kernel_load(kernel, (*runtime)->code, &error);
-        if (error)
-            finding("FAIL", "%s", error->message);
-        else
-            finding("ok", "the %s programs load", (*runtime)->code->name);
-    }
+    for (const struct runtime *const *runtime = runtimes; *runtime; runtime++)
+        healthy &= check_code(kernel, (*runtime)->code);
     return healthy;
 }
 

@@ -332,7 +332,7 @@ static void end_head(struct session *session, bool last)
     bool stays = bursts->quiet_heads >= QUIET_HEADS && budget_credit(bursts->budget) > 0;
     guint slow_links = stays || last ? 0 : take_probes_out(session);
 
-    extrapolation_begin_head(session->extrapolation, bursts->mean_pause / length);
+    extrapolation_begin_head(session->extrapolation, length, bursts->mean_pause);
     read_meters(session);
     rows_read(session, true);
     extrapolation_end_head(session->extrapolation);

@@ -21,11 +21,11 @@ struct image_sums {
 
     /* The head being read. */
     double weight[TRAP_GUESSES];
-    double stands_for_ns;
+    double stands_for_ns[TRAP_GUESSES];
     double in_head[COUNTER_COUNT];
 
     /* Over all heads; x is the work that one stands for, and y the events. */
-    double x, xx;
+    double x[TRAP_GUESSES], xx;
     double y[TRAP_GUESSES][COUNTER_COUNT], xy[COUNTER_COUNT], yy[COUNTER_COUNT];
 };
 
@@ -38,7 +38,7 @@ struct totals {
 struct extrapolation {
     GHashTable *images; /* id -> struct image_sums */
     GPtrArray *in_head; /* those that ran in it; NULL outside a head */
-    double ratio;
+    double head_ns, mean_pause_ns;
     guint heads;
     struct totals forgotten;
 };
@@ -77,6 +77,15 @@ static struct image_sums *get_image(struct extrapolation *extrapolation, uint32_
     return image;
 }
 
+/* How long the head's work would have taken without probes. */
+static double time_unprobed(double head_ns, const struct split *split, enum trap_guess guess)
+{
+    double work = split->work_ns[guess], cpu = MAX(split->cpu_ns, work);
+
+    /* Sleep is no longer for the probes; a wait for a CPU is, as the turns that it needs are. */
+    return split->had_breaks && cpu < head_ns ? head_ns - cpu + work : head_ns * work / cpu;
+}
+
 void extrapolation_spend(struct extrapolation *extrapolation, uint32_t id, bool counted,
                          const struct split *split)
 {
@@ -90,23 +99,28 @@ void extrapolation_spend(struct extrapolation *extrapolation, uint32_t id, bool 
         image->counted_work_ns[guess] += split->work_ns[guess];
     if (!extrapolation->in_head || split->work_ns[LIKELY_TRAPS] <= 0)
         return;
-    image->stands_for_ns = extrapolation->ratio * split->cpu_ns;
-    for (int guess = 0; guess < TRAP_GUESSES; guess++)
-        image->weight[guess] = image->stands_for_ns / split->work_ns[guess];
+    for (int guess = 0; guess < TRAP_GUESSES; guess++) {
+        image->weight[guess] =
+            extrapolation->mean_pause_ns / time_unprobed(extrapolation->head_ns, split, guess);
+        image->stands_for_ns[guess] = image->weight[guess] * split->work_ns[guess];
+    }
     g_ptr_array_add(extrapolation->in_head, image);
 }
 
-void extrapolation_begin_head(struct extrapolation *extrapolation, double ratio)
+void extrapolation_begin_head(struct extrapolation *extrapolation, double length_ns,
+                              double mean_pause_ns)
 {
     extrapolation->in_head = g_ptr_array_new();
-    extrapolation->ratio = ratio;
+    extrapolation->head_ns = length_ns;
+    extrapolation->mean_pause_ns = mean_pause_ns;
 }
 
 static void add_head(struct image_sums *image)
 {
-    double x = image->stands_for_ns;
+    double x = image->stands_for_ns[LIKELY_TRAPS];
 
-    image->x += x;
+    for (int guess = 0; guess < TRAP_GUESSES; guess++)
+        image->x[guess] += image->stands_for_ns[guess];
     image->xx += x * x;
     for (int i = 0; i < COUNTER_COUNT; i++) {
         double y = image->weight[LIKELY_TRAPS] * image->in_head[i];
@@ -117,7 +131,7 @@ static void add_head(struct image_sums *image)
         image->yy[i] += y * y;
         image->in_head[i] = 0;
     }
-    image->stands_for_ns = image->weight[LIKELY_TRAPS] = 0;
+    image->weight[LIKELY_TRAPS] = 0;
 }
 
 void extrapolation_end_head(struct extrapolation *extrapolation)
@@ -143,8 +157,8 @@ static double unseen_of(const struct extrapolation *extrapolation, const struct 
 
     if (!is_scaled(extrapolation, image))
         return weighed;
-    if (image->x > 0)
-        return weighed * image->uncounted_work_ns / image->x;
+    if (image->x[guess] > 0)
+        return weighed * image->uncounted_work_ns / image->x[guess];
     return counted > 0 ? seen * image->uncounted_work_ns / counted : 0;
 }
 
@@ -167,7 +181,7 @@ void extrapolate_row(struct extrapolation *extrapolation, uint32_t image_id, uin
         row->seen[i] = counters->value[i];
         row->unseen[i] += more * image->weight[LIKELY_TRAPS];
         image->seen[i] += more;
-        image->in_head[i] += image->stands_for_ns > 0 ? more : 0;
+        image->in_head[i] += image->weight[LIKELY_TRAPS] > 0 ? more : 0;
 
         int64_t estimate = row->seen[i] + rounded(unseen_of(extrapolation, image, LIKELY_TRAPS,
                                                             row->unseen[i], (double)row->seen[i]));
@@ -184,11 +198,12 @@ void extrapolate_row(struct extrapolation *extrapolation, uint32_t image_id, uin
 static void add_image(const struct extrapolation *extrapolation, const struct image_sums *image,
                       struct totals *totals)
 {
-    bool scaled = is_scaled(extrapolation, image) && image->x > 0;
-    double scale = scaled ? image->uncounted_work_ns / image->x : 1;
+    double x = image->x[LIKELY_TRAPS];
+    bool scaled = is_scaled(extrapolation, image) && x > 0;
+    double scale = scaled ? image->uncounted_work_ns / x : 1;
 
     for (int i = 0; i < COUNTER_COUNT; i++) {
-        double rate = scaled ? image->y[LIKELY_TRAPS][i] / image->x : 0;
+        double rate = scaled ? image->y[LIKELY_TRAPS][i] / x : 0;
         double squares = image->yy[i] - 2 * rate * image->xy[i] + rate * rate * image->xx;
 
         totals->seen[i] += image->seen[i];

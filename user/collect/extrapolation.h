@@ -18,8 +18,9 @@ void extrapolation_free(struct extrapolation *extrapolation);
 /* What an image spent while its events were counted, or were not. */
 void extrapolation_spend(struct extrapolation *extrapolation, uint32_t image, bool counted,
                          const struct split *split);
-/* What is spent and read between these two is a head's. `ratio`: the mean pause to its length. */
-void extrapolation_begin_head(struct extrapolation *extrapolation, double ratio);
+/* What is spent and read between these two is a head's. */
+void extrapolation_begin_head(struct extrapolation *extrapolation, double length_ns,
+                              double mean_pause_ns);
 void extrapolation_end_head(struct extrapolation *extrapolation);
 
 /* Replaces what has been seen of a row with an estimate, which never falls until it is final. */

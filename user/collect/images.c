@@ -168,6 +168,7 @@ static int on_event(void *data, void *bytes, size_t size)
         planting_lose_anchor(session, image, (pid_t)event->value);
     } else if (image && event->kind == EVENT_LOADER) {
         image->loader_ran = true;
+        image->slipped = !event->signal;
         image_mark_stale(session, image);
     }
     return 0;

@@ -130,7 +130,8 @@ static bool plant_missing(struct session *session, struct planting *planting, st
             continue;
         plant_file(session, planting, module);
         planted = true;
-        if (is_late && module->counts_something)
+        if ((is_late || (image->slipped && !module->starts_later && session->started)) &&
+            module->counts_something)
             image_mark_late(session, image);
     }
     return planted;

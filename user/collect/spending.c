@@ -64,7 +64,7 @@ static double work_ns(const struct spending *spending, const struct trial *trial
 
 struct split split_spending(const struct spending *spending, const struct trial *trial)
 {
-    struct split split = {.cpu_ns = (double)spending->cpu_ns};
+    struct split split = {.had_breaks = spending->breaks, .cpu_ns = (double)spending->cpu_ns};
 
     for (int guess = 0; guess < TRAP_GUESSES; guess++)
         split.work_ns[guess] = work_ns(spending, trial, guess);

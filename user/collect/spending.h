@@ -17,6 +17,7 @@ enum trap_guess {
 };
 
 struct split {
+    bool had_breaks;
     double cpu_ns;
     double cost_ns;
     double work_ns[TRAP_GUESSES];

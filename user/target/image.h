@@ -19,6 +19,7 @@ struct module {
     GArray *probes;        /* struct probe; NULL until the runtimes have been asked */
     bool counts_something; /* it has a probe besides the loader's */
     bool forbids_returns;  /* in any process that maps it */
+    bool starts_later;     /* it allocates nothing until its process has loaded another file */
     int users;
     gint64 last_used;
     GHashTable *names; /* offset -> GPtrArray of struct frame */
@@ -49,6 +50,7 @@ struct image {
     bool unseen;       /* we have not read its mappings since its exec */
     bool wants_probes; /* set by a runtime's on_event() that appended to a module's probes */
     bool loader_ran;
+    bool slipped; /* it loaded a file with no signal free by which to hold it */
     bool saw_last_poll;
     bool borrows_memory;
     bool without_returns; /* it has no return probe, so its native frees are not followed */

@@ -22,7 +22,11 @@ static void destroy(void *state)
 
 static void plan(void *state, struct module *module, GArray *probes)
 {
+    guint before = probes->len;
+
     julia_plan(((struct julia *)state)->host, module, probes);
+    /* Julia blocks all signals while it loads these, but not for its system image. */
+    module->starts_later = probes->len > before;
 }
 
 static struct julia_process *process_of(const struct image *image)
