@@ -64,6 +64,24 @@ static __always_inline bool is_nested(const struct call *call, __u64 slot)
     return call->slot && slot <= call->slot && read_word(call->slot) == return_trampoline();
 }
 
+static __always_inline bool take_claim(struct thread *t, __u64 size)
+{
+    if (!size || size != t->claimed_size)
+        return false;
+    t->claimed_size = 0;
+    return true;
+}
+
+static __always_inline struct account open_block_account(const struct hit *hit, __u64 size)
+{
+    struct thread *t = hit->thread;
+    struct account account = open_account(hit, t->next_origin, t->next_type, size);
+
+    t->next_origin = ORIGIN_NATIVE;
+    t->next_type = 0;
+    return account;
+}
+
 static __always_inline void record(const struct hit *hit, struct heap_thread *h,
                                    struct frame_registers caller, __u64 address, __u64 size)
 {
@@ -72,7 +90,7 @@ static __always_inline void record(const struct hit *hit, struct heap_thread *h,
         return;
     h->serial++;
     h->last_result = address;
-    record_allocation(hit, open_account(hit, ORIGIN_NATIVE, 0, size), address, size);
+    record_allocation(hit, open_block_account(hit, size), address, size);
 }
 
 PROBE(heap_enter)
@@ -136,7 +154,7 @@ PROBE(heap_return)
         else if (call->has_old && put_block(hit, call->pointer, &call->old))
             count_loss(hit->control, LOSS_BLOCKS);
     }
-    if (result)
+    if (result && !take_claim(hit->thread, call->size))
         record(hit, h, frame_here(hit, true), result, call->size);
 }
 
@@ -190,10 +208,10 @@ PROBE(heap_request)
     t->request.stack = t->walk.hash + !may_pass_on;
     t->request.site = REGS_PC(hit->regs);
     t->request.size = size;
-    if (passed_on || (size == 0 && old) || is_inner_call(hit))
+    if (passed_on || (size == 0 && old) || is_inner_call(hit) || take_claim(t, size))
         return;
     if (size >= MAX_BLOCK_SIZE)
         count_loss(hit->control, LOSS_IMPOSSIBLE_SIZES);
     else
-        count_allocation(hit, open_account(hit, ORIGIN_NATIVE, 0, size), size);
+        count_allocation(hit, open_block_account(hit, size), size);
 }

@@ -62,6 +62,9 @@ struct thread {
     __u32 hits;
     __u64 last_allocated;
     __u64 last_freed;
+    __u64 claimed_size; /* the next native block of this size is an object that a runtime counted */
+    __u32 next_type;    /* the next native block is an object of this type, yet to be counted */
+    __u32 next_origin;
     struct {
         __u64 pc, ended;
     } metered; /* the last such hit */
