@@ -191,8 +191,8 @@ struct process {
     __s64 live_bytes;
     __s64 untracked; /* blocks that did not fit in the map */
     __s64 untracked_bytes;
-    __s64 wide_regions;       /* open regions that cover every thread */
-    __s64 tally[TALLY_COUNT]; /* runs only while there are such regions */
+    __s64 wide_regions;       /* not 0 once a region has covered every thread */
+    __s64 tally[TALLY_COUNT]; /* runs only from then on */
 };
 
 enum loss {
