@@ -108,6 +108,9 @@ static int compare_probes(const void *a, const void *b)
 {
     const struct probe *x = a, *y = b;
 
+    /* The kernel runs the newest probe on an instruction first. */
+    if (x->turn != y->turn)
+        return x->turn - y->turn;
     return x->on_return != y->on_return ? y->on_return - x->on_return
                                         : strcmp(x->program, y->program);
 }

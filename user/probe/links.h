@@ -8,10 +8,18 @@
 /* BPF_TRACE_UPROBE_MULTI, which Debian 12's headers lack. */
 #define ATTACH_UPROBE_MULTI ((enum bpf_attach_type)48)
 
+/* When a probe runs, among those on one instruction. */
+enum turn {
+    TURN_LAST = -1,
+    TURN_ANY,
+    TURN_FIRST
+};
+
 struct probe {
     const struct bpf_code *code;
     const char *program;
     bool on_return;
+    enum turn turn;
     uint64_t offset;    /* in the file */
     uint64_t semaphore; /* a static probe's, as an offset in the file; or 0 */
     union cookie cookie;
