@@ -42,12 +42,28 @@ bool decode(struct binary *binary, uint64_t address, struct instruction *instruc
     return true;
 }
 
+/* Some kernels mistake an AVX instruction for the plain one with its opcode, so those are out. */
+bool can_probe(const struct instruction *instruction)
+{
+    static const uint8_t refused[] = {0x26, 0x2e, 0x36, 0x3e, 0xf0}; /* es, cs, ss, ds and lock */
+    const ZydisDecodedInstruction *info = &instruction->info;
+
+    for (int i = 0; i < info->raw.prefix_count; i++)
+        if (memchr(refused, info->raw.prefixes[i].value, sizeof(refused)))
+            return false;
+    return info->encoding == ZYDIS_INSTRUCTION_ENCODING_LEGACY && instruction->flow != FLOW_STOP &&
+           (info->opcode_map == ZYDIS_OPCODE_MAP_DEFAULT ||
+            info->opcode_map == ZYDIS_OPCODE_MAP_0F);
+}
+
 /* Newer kernels emulate nops too, but they may patch one into a call that writes the red zone. */
 bool is_emulated(const struct instruction *instruction)
 {
     const ZydisDecodedInstruction *info = &instruction->info;
     bool one_byte_opcode = info->opcode_map == ZYDIS_OPCODE_MAP_DEFAULT;
 
+    if (!can_probe(instruction))
+        return false;
     if (info->mnemonic == ZYDIS_MNEMONIC_PUSH)
         return one_byte_opcode && (info->opcode & 0xf8) == 0x50 &&
                (info->length == 1 || (info->length == 2 && info->raw.rex.B && !info->raw.rex.W));

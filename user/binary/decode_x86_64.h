@@ -46,6 +46,8 @@ struct instruction {
 
 bool decode(struct binary *binary, uint64_t address, struct instruction *instruction);
 
+/* Whether the kernel takes a probe on it. */
+bool can_probe(const struct instruction *instruction);
 /* Whether a probe on it is cheap: the kernel single-steps every instruction it cannot emulate. */
 bool is_emulated(const struct instruction *instruction);
 /* The 64-bit register that `reg` is part of. */

@@ -31,15 +31,20 @@ struct site entry_site(struct binary *binary, const struct body *body, struct ar
     struct values values = values_at_start();
     struct instruction at;
     int64_t depth = 0, change;
+    bool first_is_fit = false;
 
     place_arguments(&values, arguments, &first.cookie);
     for (int i = 0; i < MAX_STRAIGHT_LINE && decode(binary, site.address, &at); i++) {
         if (!place_arguments(&values, arguments, &site.cookie) || values.in[RBP] != RBP ||
             depth < 0 || depth > (for_return_probe ? 0 : UINT16_MAX))
             break;
-        if (is_emulated(&at)) {
-            site.cookie.extra = (uint16_t)depth;
+        site.cookie.extra = (uint16_t)depth;
+        if (is_emulated(&at))
             return site;
+        if (!first_is_fit && can_probe(&at)) {
+            first = site;
+            first.cookie.flags = SITE_STEPPED;
+            first_is_fit = true;
         }
         if (at.flow != FLOW_ON || !stack_change(&at, &change) || body_jumps_to(body, at.next))
             break;
@@ -71,7 +76,7 @@ static bool add_exit(struct binary *binary, uint64_t address, uint64_t start, bo
     struct instruction at;
     int64_t depth = 0, change;
 
-    if (!decode(binary, address, &at))
+    if (!decode(binary, address, &at) || !can_probe(&at))
         return false;
     site.cookie.flags = is_emulated(&at) ? 0 : SITE_STEPPED;
     if (at.flow == FLOW_BRANCH && !is_emulated(&at))
