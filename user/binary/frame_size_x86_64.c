@@ -42,7 +42,10 @@ static uint32_t rule_after(struct binary *binary, uint64_t address)
         bool goes_on = g_hash_table_add(seen, GSIZE_TO_POINTER(path.address)) &&
                        decode(binary, path.address, &at);
 
-        if (goes_on && at.flow == FLOW_RETURN && rule_at_return(&path) != RULE_NONE)
+        /* A jump through a pointer leaves the function if the frame is gone; if not, the stack
+         * is still aligned, and there is no rule. */
+        if (goes_on && (at.flow == FLOW_RETURN || (at.flow == FLOW_JUMP && !at.target)) &&
+            rule_at_return(&path) != RULE_NONE)
             return rule_at_return(&path);
         if (goes_on && at.flow == FLOW_JUMP && imported_target(binary, &at))
             return rule_at_return(&path);

@@ -72,7 +72,7 @@ static void fill_gaps(struct binary *binary, GArray *rules)
         mark_entry_code(binary, &gap, rules);
         mark_program_start(binary, &gap, rules);
         /* Anything shorter is padding. */
-        if (gap.end > gap.start && gap.end - gap.start > 64 && gap.end - gap.start <= budget) {
+        if (gap.end > gap.start && gap.end - gap.start >= 16 && gap.end - gap.start <= budget) {
             budget -= gap.end - gap.start;
             derive_rules(binary, gap, rules);
         }
