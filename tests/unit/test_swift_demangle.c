@@ -137,6 +137,21 @@ static void test_parts_of_async_top_level_code(void **state G_GNUC_UNUSED)
     assert_name(swift_demangle("async_MainLoop"), NULL);
 }
 
+static void test_helpers_are_told_from_a_programs_own_code(void **state G_GNUC_UNUSED)
+{
+    static const char *const helpers[] = {
+        "$sSa6appendyyxnFSi_Tg5", "$sSTsE3mapySayqd__Gqd__7ElementQzKXEKlF",
+        "$s4Shop4CartCACycfC",    "$s4Shop4CartVwcp",
+        "$s4Shop4CartVWOh",       "objectdestroy.9"};
+    static const char *const own[] = {"$s4Shop4CartCACycfc", "$sSS4ShopE5boxedSiyF",
+                                      "$s4Shop4CartC3add4itemySi_tF", "main", NULL};
+
+    for (size_t i = 0; i < G_N_ELEMENTS(helpers); i++)
+        assert_true(swift_is_helper(helpers[i]));
+    for (size_t i = 0; i < G_N_ELEMENTS(own); i++)
+        assert_false(swift_is_helper(own[i]));
+}
+
 static void test_unreadable_symbols(void **state G_GNUC_UNUSED)
 {
     static const char *const symbols[] = {
@@ -195,8 +210,10 @@ static bool reads_safely(const char *symbol, size_t length)
     g_autofree char *copy = g_strndup(symbol, length);
     g_autofree char *name = swift_demangle(copy);
 
-    if (!name)
+    if (!name) {
+        assert_false(swift_is_helper(copy));
         return false;
+    }
     assert_in_range(strlen(name), 1, SW_MAX_NAME);
     assert_true(g_utf8_validate(name, -1, NULL));
     for (const char *c = name; *c; c++)
@@ -376,6 +393,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_known_symbols),
         cmocka_unit_test(test_parts_of_async_top_level_code),
+        cmocka_unit_test(test_helpers_are_told_from_a_programs_own_code),
         cmocka_unit_test(test_unreadable_symbols),
         cmocka_unit_test(test_limits),
         cmocka_unit_test(test_truncated_symbols),

@@ -44,3 +44,32 @@ char *swift_demangle(const char *symbol)
     sw_reader_clear(&reader);
     return copy;
 }
+
+/* The library's other modules are named like _Concurrency. */
+static bool is_library_module(const char *module)
+{
+    return module[0] == '_' || g_str_equal(module, "Swift");
+}
+
+bool swift_is_helper(const char *symbol)
+{
+    static GRegex *generated, *library;
+    struct sw_reader reader;
+
+    if (!symbol || !sw_may_be_symbol(symbol))
+        return symbol && g_str_has_prefix(symbol, "objectdestroy");
+    if (!generated) {
+        generated = g_regex_new("^(?:outlined |reabstraction thunk|\\w+ value witness for )"
+                                "|^\\S+(?: #\\d+\\S*)?\\.__allocating_init\\(",
+                                G_REGEX_RAW, 0, NULL);
+        library = g_regex_new("^(?:.* (?:in|for|of) )?Swift\\.", G_REGEX_RAW, 0, NULL);
+    }
+    sw_reader_init(&reader, symbol, strlen(symbol));
+    const char *name = read_symbol(&reader);
+    bool is_helper = name && (g_regex_match(generated, name, 0, NULL) ||
+                              (g_regex_match(library, name, 0, NULL) &&
+                               (!reader.extender || is_library_module(reader.extender))));
+
+    sw_reader_clear(&reader);
+    return is_helper;
+}

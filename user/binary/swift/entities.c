@@ -141,9 +141,10 @@ static void push_part_of(struct sw_reader *r, const char *part)
 static void push_extension(struct sw_reader *r)
 {
     sw_drop(r, SW_SIGNATURE);
-    sw_pop(r, SW_MODULE);
-    struct sw_value extended = sw_pop(r, SW_NOMINAL);
+    struct sw_value module = sw_pop(r, SW_MODULE), extended = sw_pop(r, SW_NOMINAL);
 
+    if (!r->extender)
+        r->extender = module.text;
     extended.kind = SW_EXTENSION;
     sw_push(r, extended);
 }

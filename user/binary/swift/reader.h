@@ -65,6 +65,7 @@ struct sw_reader {
         size_t length;
     } words[SW_MAX_WORDS];
     unsigned word_count;
+    const char *extender; /* the module of the first extension read, or NULL */
 };
 
 void sw_reader_init(struct sw_reader *r, const char *start, size_t length);
