@@ -4,8 +4,18 @@
 
 #include "binary/demangle.h"
 #include "binary/source.h"
+#include "binary/swift/demangle.h"
 #include "binary/symbols.h"
 #include "runtime/wrappers.h"
+
+/* A thunk has the name of the function that it leads to, but no place in the source. */
+static bool is_swift_helper(const char *symbol, const struct source_frame *source)
+{
+    const char *linked = source->linkage_name;
+
+    return swift_is_helper(symbol ? symbol : linked) ||
+           (linked && linked[0] == '$' && !source->definition_file);
+}
 
 static const struct frame *make_frame(struct profile *profile, const struct module *module,
                                       struct function function, const struct source_frame *source)
@@ -17,7 +27,7 @@ static const struct frame *make_frame(struct profile *profile, const struct modu
     function.line = source->definition_line;
     if (function.file)
         function.symbol = NULL;
-    function.wrapper = is_allocator_wrapper(function.module, function.name);
+    function.wrapper |= is_allocator_wrapper(function.module, function.name);
     return profile_frame(profile, profile_function(profile, function), source->file, source->line);
 }
 
@@ -48,11 +58,13 @@ static const struct frame *outer_frame(struct profile *profile, const struct mod
 
     if (unnamed)
         name = g_strdup_printf("0x%" PRIx64, range ? range->start : address);
-    return make_frame(
-        profile, module,
-        (struct function){
-            .name = name, .symbol = identity, .qualified = unnamed, .unnamed = unnamed},
-        source);
+    return make_frame(profile, module,
+                      (struct function){.name = name,
+                                        .symbol = identity,
+                                        .qualified = unnamed,
+                                        .unnamed = unnamed,
+                                        .wrapper = is_swift_helper(stem, source)},
+                      source);
 }
 
 static GPtrArray *look_up(struct profile *profile, const struct module *module, uint32_t offset)
@@ -66,7 +78,7 @@ static GPtrArray *look_up(struct profile *profile, const struct module *module, 
         count = binary_source_at(module->binary, address, sources);
     for (i = 0; i < count - 1; i++) {
         g_autofree char *name = source_name(&sources[i]);
-        struct function function = {.name = name};
+        struct function function = {.name = name, .wrapper = is_swift_helper(NULL, &sources[i])};
 
         if (name && *name)
             g_ptr_array_add(frames, (void *)make_frame(profile, module, function, &sources[i]));
