@@ -132,6 +132,7 @@ static json_t *encode_calls(struct writer *writer G_GNUC_UNUSED, const void *ite
     set_number(object, "samples", calls->samples);
     set_number(object, "unmatched_ends", calls->unmatched_ends);
     set_number(object, "left_open", calls->left_open);
+    set_number(object, "lost", calls->lost);
     for (enum counter counter = 0; calls->samples && counter < COUNTER_COUNT; counter++) {
         if (!(calls->measured & HAS(counter)))
             continue;

@@ -120,6 +120,7 @@ static void decode_calls(struct reader *reader, json_t *object)
     calls->samples = as_number(reader, member(object, "samples"), "samples", 0, INT64_MAX);
     calls->unmatched_ends = get_number(reader, object, "unmatched_ends", 0);
     calls->left_open = get_number(reader, object, "left_open", 0);
+    calls->lost = get_number(reader, object, "lost", 0);
     for (enum counter counter = 0; counter < COUNTER_COUNT; counter++) {
         json_t *buckets = get_list(reader, member(object, "histograms"), counter_name(counter));
 
