@@ -1,0 +1,48 @@
+# The region markers. $(BUILD) gets them in include/, lib/, python/ and swift/.
+
+MARKERS := user/lib/markers
+MARKER_PACKAGE := $(BUILD)/python/allocprof
+USER_FLAGS += -I$(MARKERS)
+
+# Where $(PYTHON) looks for packages under PREFIX.
+PYTHONDIR ?= $(or $(shell $(PYTHON) -c 'import site, sys; prefix = sys.argv[1].rstrip("/"); \
+	print(*[p for p in site.getsitepackages([prefix]) if p.startswith(prefix + "/lib")][:1])' \
+	'$(PREFIX)' 2>/dev/null),$(PREFIX)/lib/python3/site-packages)
+
+all: $(BUILD)/include/allocprof.h $(BUILD)/lib/liballocprof.so $(BUILD)/swift/Allocprof.swift \
+	$(addprefix $(MARKER_PACKAGE)/,__init__.py py.typed liballocprof.so)
+
+# It goes into other people's programs, so it takes neither our CFLAGS nor any library.
+$(BUILD)/lib/liballocprof.so: $(MARKERS)/library.c $(MARKERS)/allocprof.h | $(BUILD)/.gitignore
+	@mkdir -p $(@D) && echo "  CC    $<"
+	@$(CC) $(WARNINGS) -O2 -fPIC -fno-semantic-interposition -fno-stack-protector -shared \
+		-nostdlib -Wl,-soname,$(@F) $< -o $@
+
+$(BUILD)/include/allocprof.h: $(MARKERS)/allocprof.h | $(BUILD)/.gitignore
+	@install -D -m 644 $< $@
+
+$(BUILD)/swift/Allocprof.swift: $(MARKERS)/Allocprof.swift | $(BUILD)/.gitignore
+	@install -D -m 644 $< $@
+
+$(MARKER_PACKAGE)/liballocprof.so: $(BUILD)/lib/liballocprof.so
+	@install -D -m 644 $< $@
+
+$(MARKER_PACKAGE)/%: $(MARKERS)/python/allocprof/% | $(BUILD)/.gitignore
+	@install -D -m 644 $< $@
+
+.PHONY: install-markers
+install: install-markers
+
+install-markers: all
+	install -D -m 644 -t $(DESTDIR)$(PREFIX)/include $(BUILD)/include/allocprof.h
+	install -D -m 644 -t $(DESTDIR)$(PREFIX)/lib $(BUILD)/lib/liballocprof.so
+	install -D -m 644 -t $(DESTDIR)$(PREFIX)/share/allocprof $(BUILD)/swift/Allocprof.swift
+	install -D -m 644 -t $(DESTDIR)$(PYTHONDIR)/allocprof \
+		$(addprefix $(MARKER_PACKAGE)/,__init__.py py.typed liballocprof.so)
+
+.PHONY: lint-markers
+lint: lint-markers
+
+lint-markers:
+	$(call install_packages,$(LINT_PACKAGES))
+	$(PYTHON) -m mypy --strict --cache-dir /dev/null $(MARKERS)/python/allocprof
