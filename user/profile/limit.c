@@ -27,13 +27,10 @@ void limit_release(void *limit)
     g_free(((struct limit *)limit)->region);
 }
 
-/* A function goes by its name with or without its module. */
 static bool applies(const struct limit *limit, const struct calls *calls)
 {
-    const char *colon = calls->marked ? NULL : strchr(calls->region, ':');
-
-    return calls->samples > 0 && (g_str_equal(limit->region, calls->region) ||
-                                  (colon && g_str_equal(limit->region, colon + 1)));
+    return calls->samples > 0 && (calls->marked ? g_str_equal(limit->region, calls->region)
+                                                : calls_name_matches(limit->region, calls->region));
 }
 
 static int check(const struct limit *limit, const struct calls *calls)
@@ -43,6 +40,11 @@ static int check(const struct limit *limit, const struct calls *calls)
     if (!(calls->measured & HAS(limit->counter))) {
         say("cannot check the limit on %s: %s was not measured for its calls", calls->region,
             counter);
+        return STATUS_FAILURE;
+    }
+    if (calls->lost) {
+        say("cannot check the limit on %s: %" PRId64 " of its calls found no room", calls->region,
+            calls->lost);
         return STATUS_FAILURE;
     }
     int64_t value = calls_percentile(calls, limit->counter, limit->millipercent);

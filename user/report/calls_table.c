@@ -12,6 +12,8 @@ static void write_heading(const struct terminal *terminal, const struct calls *c
         g_string_append_printf(line, ", %" PRId64 " left open", calls->left_open);
     if (calls->unmatched_ends)
         g_string_append_printf(line, ", %" PRId64 " ended without a begin", calls->unmatched_ends);
+    if (calls->lost)
+        g_string_append_printf(line, ", %" PRId64 " lost", calls->lost);
     write_styled_line(terminal, STYLE_HEADING, line->str);
 }
 

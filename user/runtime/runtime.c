@@ -2,10 +2,13 @@
 
 #include "runtime/sampler.h"
 
-extern const struct runtime heap_runtime, python_runtime, julia_runtime;
+extern const struct runtime heap_runtime, python_runtime, swift_runtime, julia_runtime,
+    regions_runtime;
 
+/* Regions come last, as they are planned around the others' probes. */
 const struct runtime *const runtimes[] = {
-    &sampler_runtime, &heap_runtime, &python_runtime, &julia_runtime, NULL,
+    &sampler_runtime, &heap_runtime, &python_runtime, &swift_runtime, &julia_runtime,
+    &regions_runtime, NULL,
 };
 
 void host_warn(const struct runtime_host *host, const char *format, ...)

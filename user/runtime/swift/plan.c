@@ -1,0 +1,155 @@
+#include "runtime/swift/plan.h"
+
+#include "abi_swift.h"
+#include "binary/symbols.h"
+
+struct swift_function {
+    const char *name;
+    enum swift_op op;
+    struct arguments arguments; /* in the order that enum swift_op gives */
+};
+
+/* The bridgeObject and error families, and swift_task_create, lead to these. */
+static const struct swift_function functions[] = {
+    {"swift_allocObject", SWIFT_ALLOC_OBJECT, {{1, 2}}},
+    {"swift_bufferAllocate", SWIFT_ALLOC_OBJECT, {{1, 2}}},
+    {"swift_allocBox", SWIFT_ALLOC_BOX, {{1}}},
+    {"swift_initStackObject", SWIFT_STACK_OBJECT, {{1}}},
+    {"swift_task_create_common", SWIFT_TASK, {{2}}},
+
+    {"swift_retain", SWIFT_RETAIN, {{1}}},
+    {"swift_retain_n", SWIFT_RETAIN, {{1, 2}}},
+    {"swift_nonatomic_retain", SWIFT_RETAIN, {{1}}},
+    {"swift_nonatomic_retain_n", SWIFT_RETAIN, {{1, 2}}},
+    {"swift_unownedRetainStrong", SWIFT_RETAIN, {{1}}},
+    {"swift_nonatomic_unownedRetainStrong", SWIFT_RETAIN, {{1}}},
+    {"swift_unownedRetainStrongAndRelease", SWIFT_RETAIN, {{1}}},
+    {"swift_nonatomic_unownedRetainStrongAndRelease", SWIFT_RETAIN, {{1}}},
+    {"swift_weakLoadStrong", SWIFT_LOAD, {{0}}},
+    {"swift_weakTakeStrong", SWIFT_LOAD, {{0}}},
+    {"swift_tryRetain", SWIFT_LOAD, {{0}}},
+    {"swift_allocEmptyBox", SWIFT_LOAD, {{0}}},
+
+    {"swift_release", SWIFT_RELEASE, {{1}}},
+    {"swift_release_n", SWIFT_RELEASE, {{1, 2}}},
+    {"swift_nonatomic_release", SWIFT_RELEASE, {{1}}},
+    {"swift_nonatomic_release_n", SWIFT_RELEASE, {{1, 2}}},
+    {"swift_makeBoxUnique", SWIFT_COPY_BOX, {{1}}},
+
+    {"swift_setDeallocating", SWIFT_DROP, {{1}}},
+    {"swift_deallocPartialClassInstance", SWIFT_DROP, {{1}}},
+    {"swift_deallocBox", SWIFT_DROP, {{1}}},
+    {"swift_deallocUninitializedObject", SWIFT_DISCARD, {{1}}},
+    {"swift_deallocObject", SWIFT_FREE, {{1}}},
+};
+
+struct planner {
+    struct module *module;
+    GHashTable *found; /* address -> struct swift_function */
+    GArray *probes;
+};
+
+/* What an operation does to the balance: 1, -1 or 0; and 2 if it also makes an object. */
+static int effect_of(enum swift_op op)
+{
+    switch (op) {
+    case SWIFT_ALLOC_OBJECT:
+    case SWIFT_ALLOC_BOX:
+    case SWIFT_STACK_OBJECT:
+    case SWIFT_TASK:
+        return 2;
+    case SWIFT_RETAIN:
+    case SWIFT_LOAD:
+        return 1;
+    case SWIFT_FREE:
+        return 0;
+    default:
+        return -1;
+    }
+}
+
+static const struct swift_function *callee(const struct planner *planner, const struct body *body,
+                                           guint edge)
+{
+    uint64_t target = g_array_index(body->edges, struct edge, edge).target;
+
+    return target == body->entry ? NULL
+                                 : g_hash_table_lookup(planner->found, GSIZE_TO_POINTER(target));
+}
+
+/* Where the compiler did not inline one of these into another, the inner one counts. */
+static bool passes_on(const struct planner *planner, const struct body *body, enum swift_op op)
+{
+    for (guint i = 0; op != SWIFT_TASK && i < body->edges->len; i++)
+        if (callee(planner, body, i) && effect_of(callee(planner, body, i)->op) == effect_of(op))
+            return true;
+    return false;
+}
+
+static void add(const struct planner *planner, const char *program, struct site site)
+{
+    add_probe(planner->probes, planner->module,
+              (struct probe){.code = &swift_code, .program = program}, site);
+}
+
+static void plan_outcomes(const struct planner *planner, const struct body *body, enum swift_op op)
+{
+    g_autoptr(GArray) exits = g_array_new(FALSE, FALSE, sizeof(struct site));
+
+    if (op == SWIFT_LOAD)
+        exit_sites(planner->module->binary, body, exits);
+    for (guint i = 0; i < exits->len; i++)
+        add(planner, "swift_loaded", g_array_index(exits, struct site, i));
+    for (guint i = 0; op == SWIFT_COPY_BOX && i < body->edges->len; i++)
+        if (callee(planner, body, i) && callee(planner, body, i)->op == SWIFT_ALLOC_BOX)
+            add(planner, "swift_box_copied",
+                (struct site){g_array_index(body->edges, struct edge, i).address, {0}});
+}
+
+static void plan_function(const struct planner *planner, const struct body *body,
+                          const struct swift_function *function, bool frees)
+{
+    enum swift_op op = function->op;
+    bool allocates = op == SWIFT_ALLOC_OBJECT || op == SWIFT_ALLOC_BOX;
+    bool followed = frees && allocates;
+    struct site site = entry_site(planner->module->binary, body, function->arguments, followed);
+
+    site.cookie.op = op;
+    site.cookie.flags |= followed ? SWIFT_FOLLOWED : 0;
+    if (followed)
+        add_probe(planner->probes, planner->module,
+                  (struct probe){&swift_code, "swift_allocated", .on_return = true},
+                  (struct site){site.address, {0}});
+    if (allocates || op == SWIFT_TASK || (frees && op == SWIFT_STACK_OBJECT))
+        add(planner, "swift_new", site);
+    if (op == SWIFT_RETAIN || op == SWIFT_RELEASE ||
+        (frees && (op == SWIFT_DROP || op == SWIFT_DISCARD)))
+        add(planner, "swift_count", site);
+    if (frees && (op == SWIFT_FREE || op == SWIFT_DISCARD))
+        add(planner, "swift_free", site);
+    if (op == SWIFT_LOAD || op == SWIFT_COPY_BOX) {
+        add(planner, "swift_may_count", site);
+        plan_outcomes(planner, body, op);
+    }
+}
+
+void plan_swift(struct module *module, bool frees, GArray *probes)
+{
+    g_autoptr(GHashTable) found = g_hash_table_new(NULL, NULL);
+    struct planner planner = {module, found, probes};
+    GHashTableIter each;
+    void *address, *value;
+
+    for (size_t i = 0; i < G_N_ELEMENTS(functions); i++) {
+        address = GSIZE_TO_POINTER(binary_function(module->binary, functions[i].name));
+        if (address && !g_hash_table_contains(found, address))
+            g_hash_table_insert(found, address, (void *)&functions[i]);
+    }
+    for (g_hash_table_iter_init(&each, found); g_hash_table_iter_next(&each, &address, &value);) {
+        const struct swift_function *function = value;
+        g_autoptr(Body) body = body_explore(module->binary, GPOINTER_TO_SIZE(address), found);
+
+        if (!passes_on(&planner, body, function->op))
+            plan_function(&planner, body, function, frees);
+    }
+}
