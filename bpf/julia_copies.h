@@ -134,7 +134,10 @@ __noinline int copy_next_item(void)
 
 static long copy_step(__u64 step, void *unused)
 {
-    return !copy_next_item();
+    int copied = copy_next_item();
+
+    barrier_var(copied); /* or the compiler counts on 0 or 1, which the verifier cannot know */
+    return !copied;
 }
 
 struct descent {

@@ -251,7 +251,10 @@ static long send_table_part(__u64 index, struct notice **context)
         return 1;
     begin_notice(n, NOTICE_LINES, offset);
     add_part(n, n->table.data + offset, n->table.length - offset, 1);
-    return !send_notice(n->table.image, n->name.id);
+    int sent = send_notice(n->table.image, n->name.id);
+
+    barrier_var(sent); /* or the compiler counts on 0 or 1, which the verifier cannot know */
+    return !sent;
 }
 
 static __always_inline __u64 name_key(const struct python_thread *py, __u64 address)
