@@ -18,8 +18,8 @@
             "\n.cfi_endproc\n.size " name ", . - " name "\n.popsection")
 
 FUNCTION("swaps", "xchg %rbx, %r13; mov %r13, %rsi; mov %rbx, %rdx; call *%rax");
-FUNCTION("guesses", "lea swaps(%rip), %rdx; cmp %rdx, %rax; jne 1f; ret;"
-                    "1: mov %rbp, %rdi; xor %esi, %esi; jmp *%rax");
+FUNCTION("guesses_its_callee", "lea swaps(%rip), %rdx; cmp %rdx, %rax; jne 1f; ret;"
+                               "1: mov %rbp, %rdi; xor %esi, %esi; jmp *%rax");
 FUNCTION("tests_another_thing", "cmp %rdx, %rcx; jne 1f; ret; 1: call *%rax");
 FUNCTION("gc_collect_main", "push %rbx; test %rsi, %rsi; je 1f; mov %rax, (%rsi);"
                             "1: incq (%rdi); pop %rbx; ret");
@@ -62,12 +62,13 @@ static void operands_are_followed_through_a_swap(void **state)
 
 static void a_call_is_found_behind_a_guess_at_its_target(void **state)
 {
-    struct next_call call = next_call_by_pointer(*state, binary_function(*state, "guesses"));
+    struct next_call call =
+        next_call_by_pointer(*state, binary_function(*state, "guesses_its_callee"));
 
     assert_true(call.found && call.guess && !call.target);
     assert_true(comes_from(&call.in[RDI], RBP));
     assert_true(sum_is_constant(&call.in[RSI], 0));
-    assert_false(next_call(*state, binary_function(*state, "guesses")).found);
+    assert_false(next_call(*state, binary_function(*state, "guesses_its_callee")).found);
     assert_false(
         next_call_by_pointer(*state, binary_function(*state, "tests_another_thing")).found);
 }

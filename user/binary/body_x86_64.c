@@ -93,12 +93,13 @@ struct body *body_explore(struct binary *binary, uint64_t entry, GHashTable *oth
 
 bool always_calls(struct binary *binary, uint64_t entry, GHashTable *others)
 {
-    g_autoptr(Body) body = explore(binary, entry, others, true);
+    struct body *body = explore(binary, entry, others, true);
+    bool always = !body->has_unknown_jumps;
 
     for (guint i = 0; i < body->edges->len; i++)
-        if (g_array_index(body->edges, struct edge, i).flow == FLOW_RETURN)
-            return false;
-    return !body->has_unknown_jumps;
+        always &= g_array_index(body->edges, struct edge, i).flow != FLOW_RETURN;
+    body_free(body);
+    return always;
 }
 
 bool body_jumps_to(const struct body *body, uint64_t address)

@@ -98,11 +98,12 @@ unsigned written_registers(const struct instruction *instruction)
         return 1 << RAX | 1 << RCX | 1 << RDX | 1 << RSI | 1 << RDI | 0xf << R8;
     for (int i = 0; i < instruction->info.operand_count; i++) {
         const ZydisDecodedOperand *operand = &instruction->operands[i];
+        enum reg reg = operand->type == ZYDIS_OPERAND_TYPE_REGISTER
+                           ? register_of(operand->reg.value)
+                           : REG_NONE;
 
-        if (operand->type == ZYDIS_OPERAND_TYPE_REGISTER &&
-            operand->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE &&
-            register_of(operand->reg.value) != REG_NONE)
-            written |= 1U << register_of(operand->reg.value);
+        if (reg != REG_NONE && operand->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE)
+            written |= 1U << reg;
     }
     return written;
 }

@@ -176,23 +176,6 @@ static void read_meter(void *data, const void *key, const void *value)
         }
         double work = split.work_ns[LIKELY_TRAPS], cost = split.cost_ns;
 
-        if (getenv("BURST_LOG") && meter->while_enabled[counted].cost.hits) {
-            static FILE *logf_;
-            if (!logf_)
-                logf_ = fopen(getenv("BURST_LOG"), "w");
-            const struct spending *s = &meter->while_enabled[counted];
-            fprintf(logf_, "ECHO %d %d %llu %llu %llu %llu %llu %llu %llu %llu %llu\n",
-                    bursts->stage, counted, s->cpu_ns, s->cost.hits, s->cost.stepped_hits,
-                    s->cost.timed_hits, s->cost.timed_ns, s->echoes[0], s->echo_ns[0], s->echoes[1],
-                    s->echo_ns[1]);
-            fprintf(logf_,
-                    "LOG %d %d cpu %llu hits %llu stepped %llu timed %llu ns %llu emu %.0f step "
-                    "%.0f wall %.0f mean %.0f fixed %.0f\n",
-                    bursts->stage, counted, s->cpu_ns, s->cost.hits, s->cost.stepped_hits,
-                    s->cost.timed_hits, s->cost.timed_ns, session->trial.emulated_ns,
-                    session->trial.stepped_ns, now_ns() - bursts->began, bursts->mean_pause,
-                    bursts->fixed_cost);
-        }
         budget_charge(bursts->budget, image, work, cost);
         bursts->counted_cost += counted ? cost : 0;
         bursts->counted_work += counted ? work : 0;
@@ -298,16 +281,6 @@ static void begin_head(struct session *session)
     bursts->fuse = FUSE_FACTOR * head_cost(bursts);
     planting_switch(session, HOT, true);
     bursts->patching = clock_ns(CLOCK_THREAD_CPUTIME_ID) - before;
-    if (getenv("BURST_LOG")) {
-        static FILE *f;
-        if (!f)
-            f = fopen("/tmp/log2", "w");
-        int n = 0;
-        for (int i = 0; i < SITE_SLOTS; i++)
-            n += bursts->board.is_hot[i];
-        fprintf(f, "patch %.0f hot %d sw %llu\n", bursts->patching, n, control->switching_ns);
-        fflush(f);
-    }
     /* The target pays for it too, in flushed mappings and page faults. */
     budget_charge_all(bursts->budget, bursts->patching / 2);
     control->fuse_ns = (int64_t)bursts->fuse;

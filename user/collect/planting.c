@@ -140,7 +140,7 @@ static bool plant_missing(struct session *session, struct planting *planting, st
 /* The old probes work until the new ones are in; the epoch says which of the two count. */
 static void move_anchor(struct session *session, struct planting *planting, struct image *image)
 {
-    g_autoptr(GHashTable) old = g_steal_pointer(&planting->files);
+    GHashTable *old = g_steal_pointer(&planting->files);
     bool had_gap = !uses_multi_links(session->kernel, planting->scope) && !command_is_held(session);
 
     planting->files = new_files();
@@ -149,6 +149,7 @@ static void move_anchor(struct session *session, struct planting *planting, stru
     planting->lost_anchor = false;
     plant_missing(session, planting, image, had_gap);
     kernel_set(session->kernel, image->pid, image->id, SETTING_EPOCH, planting->scope.epoch);
+    g_hash_table_unref(old);
 }
 
 bool plant(struct session *session, struct image *image)

@@ -14,8 +14,9 @@ static const struct {
     double slowed_share;
     double slowed_ns;
 } guesses[TRAP_GUESSES] = {
-    [CHEAP_TRAPS] = {0.85, 0.97, 0.06, 0, 1},
-    [LIKELY_TRAPS] = {1.1, 1, 0.03, 0.7, 350},
+    /* A server that is slowed takes its requests in larger batches, which wins some time back. */
+    [CHEAP_TRAPS] = {0.6, 0.7, 0.1, 0, 1},
+    [LIKELY_TRAPS] = {1.1, 1, 0.1, 0.65, 330},
     [DEAR_TRAPS] = {1.6, 1.04, 0.02, 0.95, 2000},
 };
 

@@ -260,8 +260,7 @@ void kernel_drop_module(const struct kernel *kernel, uint32_t module, const stru
 static void visit_entries(int map, __typeof__(bpf_map_lookup_batch) *read_batch, size_t key_size,
                           size_t value_size, entry_visitor *visit, void *data)
 {
-    g_autofree char *keys = g_malloc(BATCH * key_size);
-    g_autofree char *values = g_malloc(BATCH * value_size);
+    char *keys = g_malloc(BATCH * (key_size + value_size)), *values = keys + BATCH * key_size;
     uint64_t position = 0;
     int error = 0;
 
@@ -272,6 +271,7 @@ static void visit_entries(int map, __typeof__(bpf_map_lookup_batch) *read_batch,
         for (uint32_t i = 0; i < count && (!error || error == -ENOENT); i++)
             visit(data, keys + i * key_size, values + i * value_size);
     }
+    g_free(keys);
 }
 
 void kernel_read_map(const struct kernel *kernel, const char *name, size_t key_size,
