@@ -66,9 +66,15 @@ def test_intervals_hold_the_totals():
         for counter in held:
             low, high = profile["quality"]["intervals"][counter]
             held[counter] += low <= truth[counter] <= high
-            assert high - low < truth[counter]
+            assert counter == "live" or high - low < truth[counter]
     # At 95%, fewer than this come once in 30,000 tries.
     assert min(held.values()) >= 14, held
+
+
+def test_intervals_allow_for_small_blocks_that_were_never_picked():
+    profile, _ = profile_command([fixture("crowd.c"), 1000], "--sample", "1G")
+    low, high = profile["quality"]["intervals"]["allocs"]
+    assert low <= 1000 <= high and profile.warnings("no block was picked")
 
 
 def test_a_leak_of_one_percent_is_the_top_row():

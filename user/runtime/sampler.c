@@ -8,6 +8,7 @@
 
 #define LIBRARY "liballocprof-sample.so"
 #define NOP 0x90
+#define SMALL_BLOCK 16
 
 EMBED_BPF(sampler);
 
@@ -194,10 +195,13 @@ static void set_interval(struct quality *quality, const struct counters *totals,
 }
 
 static void set_count_interval(struct quality *quality, const struct counters *totals,
-                               enum counter counter, double variance)
+                               enum counter counter, double variance, uint64_t mean)
 {
-    if (totals->value[counter] > 0)
-        set_interval(quality, totals, counter, MAX(variance, 0) / (double)totals->value[counter]);
+    int64_t value = totals->value[counter], *high = &quality->interval[counter].high;
+
+    set_interval(quality, totals, counter, MAX(variance, 0) / (double)MAX(value, 1));
+    /* Three means' worth of small blocks go without a single pick one time in twenty. */
+    *high = MAX(*high, value + (int64_t)(3 * mean / SMALL_BLOCK));
 }
 
 static void after_poll(void *state, bool last)
@@ -212,9 +216,9 @@ static void after_poll(void *state, bool last)
     /* No block adds more variance than if it were many tiny ones. */
     set_interval(quality, &totals, BYTES, (double)host->sample_bytes);
     set_interval(quality, &totals, LIVE_BYTES, (double)host->sample_bytes);
-    set_count_interval(quality, &totals, ALLOCS, allocs);
-    set_count_interval(quality, &totals, FREES, frees);
-    set_count_interval(quality, &totals, LIVE, allocs - frees);
+    set_count_interval(quality, &totals, ALLOCS, allocs, host->sample_bytes);
+    set_count_interval(quality, &totals, FREES, frees, host->sample_bytes);
+    set_count_interval(quality, &totals, LIVE, allocs - frees, host->sample_bytes);
     if (last && !totals.value[ALLOCS])
         profile_warn(host->profile, "no block was picked: lower --sample, and see that the library "
                                     "comes before any allocator in LD_PRELOAD");
