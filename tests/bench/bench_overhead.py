@@ -35,11 +35,11 @@ def ratio(alone, target, attached=nullcontext, seconds=0.3, turns=3):
 def measure(kind):
     alone = kind()
     row = {
-        "unprofiled": ratio(alone, alone, seconds=1, turns=9),
+        "unprofiled": ratio(alone, alone, seconds=1, turns=5),
         "exact": ratio(alone, alone, lambda: allocprof(alone), seconds=0.1),
         "--no-frees": ratio(alone, alone, lambda: allocprof(alone, "--no-frees"), seconds=0.1),
         "--max-overhead 5": ratio(alone, alone, lambda: allocprof(alone, "--max-overhead", 5),
-                                  seconds=2, turns=15),
+                                  seconds=2.5, turns=11),
     }
     if kind is Python:
         memray = ["-m", "memray", "run", "-q", "-f", "-o", "memray.bin",
@@ -47,10 +47,10 @@ def measure(kind):
         row["memray"] = ratio(alone, kind(memray))
     else:
         preloaded = {"LD_PRELOAD": str(SAMPLER)}
-        row["sampler, detached"] = ratio(alone, kind(env=preloaded), turns=31)
+        row["sampler, detached"] = ratio(alone, kind(env=preloaded), turns=15)
         target = kind(env=preloaded)
         with allocprof(target, "--sample", "512K"):
-            row["--sample 512K"] = ratio(alone, target, turns=51)
+            row["--sample 512K"] = ratio(alone, target, turns=31)
         row["heaptrack"] = ratio(alone, kind(["heaptrack", "-o", "heaptrack"]))
         library, env = peers.private_copy(kind.allocator)
         target = kind(env=env)

@@ -1,6 +1,7 @@
 """Real programs that do the same unit of work again and again, on request."""
 import statistics
 import time
+from functools import cached_property
 from pathlib import Path
 
 from support.build import FIXTURES
@@ -30,8 +31,12 @@ class Workload:
         time.sleep(0.01)  # the figure is brought up to date as it goes to sleep
         return (self.cpu_seconds() - before) / units
 
+    @cached_property
+    def unit_seconds(self):
+        return statistics.median(self.cost(5) for _ in range(5))
+
     def units_in(self, seconds):
-        return max(1, round(seconds / statistics.median(self.cost(5) for _ in range(3))))
+        return max(1, round(seconds / self.unit_seconds))
 
     def settle(self, program):
         """Finds the program below its wrapper, and warms it up."""

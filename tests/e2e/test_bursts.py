@@ -54,7 +54,8 @@ def test_probes_go_out_and_come_back():
     open_gate(target)
     for is_out in (True, False, True):
         wait_until(lambda: (inspection.patched_bytes(target.pid) < probes) == is_out)
-    assert inspection.patched_bytes(target.pid) >= probes - 1, "the sites that never run stay in"
+    # The sites that never run stay in.
+    wait_until(lambda: inspection.patched_bytes(target.pid) == probes - 1)
     profiler.stop()
     assert inspection.patched_bytes(target.pid) == 0
 

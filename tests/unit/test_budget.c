@@ -27,19 +27,19 @@ static double loss_of_first(double percent, const double *loads, int count, bool
 static void a_busy_process_loses_just_under_its_budget(void **state G_GNUC_UNUSED)
 {
     for (int percent = 1; percent < 10; percent *= 3) {
-        assert_close(loss_of_first(percent, (double[]){1}, 1, false), 0.9 * percent, 0.05);
-        assert_close(loss_of_first(percent, (double[]){8}, 1, false), 0.9 * percent, 0.05);
+        assert_close(loss_of_first(percent, (double[]){1}, 1, false), 0.85 * percent, 0.05);
+        assert_close(loss_of_first(percent, (double[]){8}, 1, false), 0.85 * percent, 0.05);
     }
 }
 
 static void others_work_earns_it_nothing(void **state G_GNUC_UNUSED)
 {
-    assert_close(loss_of_first(5, (double[]){0.5, 16}, 2, false), 4.5, 0.05);
+    assert_close(loss_of_first(5, (double[]){0.5, 16}, 2, false), 4.25, 0.05);
 }
 
 static void a_stream_of_new_processes_shares_one_budget(void **state G_GNUC_UNUSED)
 {
-    assert_close(loss_of_first(5, (double[]){1}, 1, true), 4.5, 0.05);
+    assert_close(loss_of_first(5, (double[]){1}, 1, true), 4.25, 0.05);
 }
 
 static void idle_time_saves_up_only_so_much(void **state G_GNUC_UNUSED)

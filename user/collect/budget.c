@@ -1,13 +1,13 @@
 #include "collect/budget.h"
 
 /* Cost is only estimated, so aim a little lower. */
-#define MARGIN 0.9
+#define MARGIN 0.85
 /* A process that mostly sleeps may lose as much as one that uses this share of a core. */
 #define LEAST_LOAD 0.25
 /* Credit is saved up over this long, so that a quiet target's brief rush is still counted whole. */
 #define SAVING_NS 250e6
 /* Debt is spread over so many pauses, as even ones give better estimates. */
-#define REPAYMENTS 32
+#define REPAYMENTS 12
 
 struct purse {
     double credit;

@@ -208,6 +208,20 @@ static double draw_pause(struct bursts *bursts)
     return -log1p(-(stratum + g_random_double()) / STRATA);
 }
 
+/* Returns the CPU time that it took. */
+static double put_probes_in(struct session *session, enum heat heat)
+{
+    double before = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+
+    planting_switch(session, heat, true);
+
+    double patching = clock_ns(CLOCK_THREAD_CPUTIME_ID) - before;
+
+    /* The target pays for it too, in flushed mappings and page faults, in and out. */
+    budget_charge_all(session->bursts->budget, patching);
+    return patching;
+}
+
 static void check_cold_sites(struct session *session)
 {
     struct bursts *bursts = session->bursts;
@@ -215,8 +229,8 @@ static void check_cold_sites(struct session *session)
     double now = now_ns();
     double allowed = COLD_SHARE * budget_burst(bursts->budget, now - bursts->promoted_at);
 
-    if (switchboard_promote(&bursts->board, allowed))
-        planting_switch(session, COLD, true);
+    if (switchboard_promote(&bursts->board, allowed) && bursts->board.is_in[COLD])
+        put_probes_in(session, COLD);
     bursts->promoted_at = now;
     control->fuse_ns = (int64_t)head_cost(bursts);
 }
@@ -225,14 +239,13 @@ static void begin_pause(struct session *session)
 {
     struct bursts *bursts = session->bursts;
     struct control *control = session->kernel->control;
-    double now = now_ns(), fixed_cost = bursts->patching / 2 + (double)control->switching_ns;
+    double now = now_ns(), fixed_cost = bursts->patching + (double)control->switching_ns;
     double wanted = budget_pause(bursts->budget, now, 3 * (head_cost(bursts) + fixed_cost));
-    bool was_slow = bursts->stage == STAGE_CLOSING;
+    double smoothing = bursts->stage == STAGE_CLOSING ? 1 : MIN(control->burst + 1, SMOOTHING);
 
     /* Uneven means would leave the estimate to a few heavy heads. */
-    bursts->mean_pause +=
-        (MAX(wanted, LEAST_PAUSE_NS) - bursts->mean_pause) / (was_slow ? 1 : SMOOTHING);
-    bursts->fixed_cost += (fixed_cost - bursts->fixed_cost) / SMOOTHING;
+    bursts->mean_pause += (MAX(wanted, LEAST_PAUSE_NS) - bursts->mean_pause) / smoothing;
+    bursts->fixed_cost += (fixed_cost - bursts->fixed_cost) / smoothing;
     control->switching_ns = 0;
     control->fuse_ns = (int64_t)head_cost(bursts);
     budget_begin_cycle(bursts->budget, now);
@@ -245,6 +258,7 @@ static guint take_probes_out(struct session *session)
     guint slow_links = planting_switch(session, HOT, false);
 
     session->kernel->control->burst++;
+    session->kernel->control->fuse_ns = (int64_t)head_cost(session->bursts);
     /* Other threads close them, and may need our CPU for it. */
     g_usleep((gulong)(MIN(session->bursts->patching, LEAST_PAUSE_NS) / 1000));
     return slow_links;
@@ -275,14 +289,10 @@ static void begin_head(struct session *session)
 {
     struct bursts *bursts = session->bursts;
     struct control *control = session->kernel->control;
-    double before = clock_ns(CLOCK_THREAD_CPUTIME_ID);
 
     control->touched_count = 0;
     bursts->fuse = FUSE_FACTOR * head_cost(bursts);
-    planting_switch(session, HOT, true);
-    bursts->patching = clock_ns(CLOCK_THREAD_CPUTIME_ID) - before;
-    /* The target pays for it too, in flushed mappings and page faults. */
-    budget_charge_all(bursts->budget, bursts->patching / 2);
+    bursts->patching = put_probes_in(session, HOT);
     control->fuse_ns = (int64_t)bursts->fuse;
     /* The length is set beforehand: heads that ended on their cost would all end in a rush. */
     enter(bursts, STAGE_HEAD, MIN(head_cost(bursts) / bursts->cost_rate, MOST_HEAD_NS));
@@ -330,6 +340,8 @@ static void check_credit(struct session *session)
     }
     meters_switch(session->kernel, false);
     session->bursts->quiet_heads = 0;
+    /* Naming the first stacks may take long, and a cold site may turn hot meanwhile. */
+    planting_switch(session, COLD, false);
 
     guint slow_links = take_probes_out(session);
 
@@ -338,6 +350,7 @@ static void check_credit(struct session *session)
     /* What has been counted so far stands for nothing else. */
     read_meters(session);
     rows_read(session, false);
+    put_probes_in(session, COLD);
 }
 
 static bool fuse_has_burnt(const struct session *session)
@@ -345,6 +358,12 @@ static bool fuse_has_burnt(const struct session *session)
     enum stage stage = session->bursts->stage;
 
     return stage != STAGE_CLOSING && stage != STAGE_OVER && session->kernel->control->fuse_ns <= 0;
+}
+
+void bursts_watch(struct session *session)
+{
+    if (session->bursts && !session->board->is_in[HOT] && fuse_has_burnt(session))
+        check_cold_sites(session);
 }
 
 gint64 bursts_deadline(const struct session *session)
@@ -369,8 +388,7 @@ void bursts_step(struct session *session)
     } else if (bursts->stage == STAGE_HEAD) {
         end_head(session, false);
     } else if (bursts->stage == STAGE_PAUSE) {
-        if (fuse_has_burnt(session))
-            check_cold_sites(session);
+        bursts_watch(session);
         if (now_ns() >= bursts->deadline)
             begin_head(session);
     } else if (links_are_closed()) {

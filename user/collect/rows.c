@@ -157,6 +157,7 @@ static void read_rows(struct session *session, bool only_touched)
 
         g_hash_table_insert(session->samples, GUINT_TO_POINTER(row->id),
                             make_sample(session, image_of_row(session, row), row));
+        bursts_watch(session);
     }
     for (guint i = 0; i < final_rows->len; i++) {
         const struct keyed_row *keyed = &g_array_index(final_rows, struct keyed_row, i);

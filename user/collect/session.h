@@ -121,6 +121,8 @@ void bursts_put_first_in(struct session *session);
 /* When bursts_step() is due, unless an event comes first. */
 gint64 bursts_deadline(const struct session *session);
 void bursts_step(struct session *session);
+/* For long work to call now and then: takes out sites that have turned hot in a pause. */
+void bursts_watch(struct session *session);
 /* Ends the weighed part of a burst, and reads the meters. */
 void bursts_settle(struct session *session, bool last);
 void bursts_free(struct bursts *bursts);
