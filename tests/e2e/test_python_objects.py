@@ -115,8 +115,10 @@ def test_leaked_bytes_are_those_of_tracemalloc(version):
 @pytest.mark.parametrize("option", ["--max-stacks", "--max-blocks"])
 @pytest.mark.parametrize("version", ["3.11", "3.14"])
 def test_what_finds_no_room_is_lost_but_counted_once(version, option):
-    whole, _ = profile_script(python(version), "leaks.py")
-    cramped, _ = profile_script(python(version), "leaks.py", options=[option, 20])
+    # 3.11 may collect between a block and its object, which only the ledger can then match.
+    script = ["leaks.py", *["no-gc"] * (version == "3.11")]
+    whole, _ = profile_script(python(version), *script)
+    cramped, _ = profile_script(python(version), *script, options=[option, 20])
     assert cramped["quality"]["lost"] > 0 and cramped.warnings(f"raise {option}")
     for counter in ("allocs", "bytes"):
         assert cramped["totals"][counter] == whole["totals"][counter]
