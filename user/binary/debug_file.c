@@ -75,18 +75,24 @@ static struct binary *open_if_wanted(int fd, const struct wanted *wanted)
     return NULL;
 }
 
+static char *id_text(const uint8_t *id, ssize_t length)
+{
+    GString *text = length > 0 && length <= 64 ? g_string_new(NULL) : NULL;
+
+    for (ssize_t i = 0; text && i < length; i++)
+        g_string_append_printf(text, "%02x", id[i]);
+    return text ? g_string_free(text, FALSE) : NULL;
+}
+
 /* Tries the build ID's path, then `paths`, which it frees. */
 static struct binary *search(int root, const struct wanted *wanted, GPtrArray *paths)
 {
+    g_autofree char *id = id_text(wanted->id, wanted->id_length);
     struct binary *found = NULL;
 
-    if (wanted->id_length > 1 && wanted->id_length <= 64) {
-        GString *path = g_string_new(DEBUG_DIRECTORY "/.build-id/");
-
-        for (ssize_t i = 0; i < wanted->id_length; i++)
-            g_string_append_printf(path, i ? "%02x" : "%02x/", wanted->id[i]);
-        g_ptr_array_insert(paths, 0, g_string_free(g_string_append(path, ".debug"), FALSE));
-    }
+    if (id && wanted->id_length > 1)
+        g_ptr_array_insert(paths, 0,
+                           g_strdup_printf(DEBUG_DIRECTORY "/.build-id/%.2s/%s.debug", id, id + 2));
     for (guint i = 0; i < paths->len && !found; i++) {
         found = open_if_wanted(open_regular_in(root, paths->pdata[i]), wanted);
         if (!found)
@@ -139,11 +145,8 @@ void binary_find_debug_files(struct binary *binary, int root, const char *path)
 
 char *binary_build_id(const struct binary *binary)
 {
-    const uint8_t *id;
+    const uint8_t *id = NULL;
     ssize_t length = dwelf_elf_gnu_build_id(binary->elf, (const void **)&id);
-    GString *text = length > 0 && length <= 64 ? g_string_new(NULL) : NULL;
 
-    for (ssize_t i = 0; text && i < length; i++)
-        g_string_append_printf(text, "%02x", id[i]);
-    return text ? g_string_free(text, FALSE) : NULL;
+    return id_text(id, length);
 }

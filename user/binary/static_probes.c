@@ -27,8 +27,9 @@ static void add_note(GArray *probes, const char *note, size_t size, const char *
     }
     memcpy(&head, note, sizeof(head));
 
-    struct static_probe probe = {head.address + (base ? base - head.base : 0), strings[1],
-                                 strings[2]};
+    uint64_t moved = base ? base - head.base : 0;
+    struct static_probe probe = {head.address + moved, head.semaphore ? head.semaphore + moved : 0,
+                                 strings[1], strings[2]};
 
     if (g_str_equal(strings[0], provider))
         g_array_append_val(probes, probe);

@@ -6,6 +6,7 @@
 /* The strings live as long as the file. */
 struct static_probe {
     uint64_t address;
+    uint64_t semaphore; /* its address, or 0 */
     const char *name;
     const char *arguments; /* such as "8@%rdi 8@%rsi" */
 };

@@ -22,7 +22,7 @@ struct row_meaning {
 };
 
 struct runtime {
-    const char *name; /* as --runtime takes it; NULL if it is always on */
+    const char *name; /* as --runtime takes it; NULL if that cannot name it */
     enum origin origin;
     const struct bpf_code *code;
 

@@ -1,10 +1,9 @@
 /* Where a collection begins and ends. It runs finalizers, so it gets no return probe. */
 #include <string.h>
 
+#include "binary/static_probes.h"
 #include "binary/symbols.h"
 #include "runtime/python/build.h"
-
-#define NOTE_STATIC_PROBE 3
 
 /* The first is the collector of most versions; the second that of the incremental one. */
 static const char *const collectors[] = {"gc_collect_main", "_PyGC_Collect"};
@@ -16,33 +15,17 @@ static void add(GArray *sites, struct site site, uint64_t semaphore, bool is_end
     g_array_append_val(sites, added);
 }
 
-static void add_static_probe(GArray *sites, const char *note, size_t size)
-{
-    static const char start[] = "python\0gc__start", done[] = "python\0gc__done";
-    struct {
-        uint64_t address, base, semaphore;
-    } head;
-
-    if (size < sizeof(head) + sizeof(start))
-        return;
-    memcpy(&head, note, sizeof(head));
-
-    bool is_end = memcmp(note + sizeof(head), done, sizeof(done)) == 0;
-
-    if (is_end || memcmp(note + sizeof(head), start, sizeof(start)) == 0)
-        add(sites, (struct site){head.address, {0}}, head.semaphore, is_end);
-}
-
 static void add_static_probes(struct binary *binary, GArray *sites)
 {
-    Elf_Scn *section = binary_section(binary, ".note.stapsdt", NULL);
-    Elf_Data *data = section ? elf_getdata(section, NULL) : NULL;
-    size_t next = 0, name, content;
-    GElf_Nhdr note;
+    g_autoptr(GArray) probes = binary_static_probes(binary, "python");
 
-    while (data && (next = gelf_getnote(data, next, &note, &name, &content)))
-        if (note.n_type == NOTE_STATIC_PROBE)
-            add_static_probe(sites, (const char *)data->d_buf + content, note.n_descsz);
+    for (guint i = 0; i < probes->len; i++) {
+        const struct static_probe *probe = &g_array_index(probes, struct static_probe, i);
+        bool is_end = g_str_equal(probe->name, "gc__done");
+
+        if (is_end || g_str_equal(probe->name, "gc__start"))
+            add(sites, (struct site){probe->address, {0}}, probe->semaphore, is_end);
+    }
 }
 
 /* The optimiser adds endings such as ".lto_priv.0" to names. */
