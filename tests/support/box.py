@@ -138,7 +138,8 @@ def guest_box(root, kernel):
     init.chmod(0o755)
     image, console = root.path.with_suffix(".cpio"), root.path.with_suffix(".console")
     output_of(["sh", "-c", f"find . | cpio -o -H newc --quiet >{image}"], cwd=root.path)
-    guest = start(["qemu-system-x86_64", "-accel", "tcg",
+    # With a thread for each CPU, QEMU before 8.1 may run stale code after the kernel patched it.
+    guest = start(["qemu-system-x86_64", "-accel", "tcg,thread=single",
                    "-cpu", "qemu64,+ssse3,+sse4.1,+sse4.2,+popcnt",
                    "-smp", "2", "-m", "1024", "-nodefaults", "-nic", "none", "-display", "none",
                    "-no-reboot", "-kernel", kernel, "-initrd", image,
