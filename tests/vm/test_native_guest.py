@@ -70,3 +70,11 @@ def test_an_overhead_budget(guest):
     assert profile["quality"]["method"] == "bursts"
     assert profile["run"]["probe_hits"] < 1100000 / 2 and profile.row("dense")["allocs"] > 0
     assert bool(profile.warnings("holds only on average")) == ("6.1." in guest.sh("uname -r"))
+
+
+def test_the_emulator_follows_code_that_is_patched_as_it_runs(guest):
+    """Probes rely on that. The switch rewrites the scheduler, which the pipe keeps busy."""
+    switch = "/proc/sys/kernel/sched_schedstats"
+    assert guest.sh(f"""dd if=/dev/zero bs=1 | cat >/dev/null & reader=$!
+        for i in $(seq 100); do echo 0 >{switch}; echo 1 >{switch}; done
+        cat {switch}; echo 0 >{switch}; kill $reader""") == "1\n"
