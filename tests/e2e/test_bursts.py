@@ -51,6 +51,13 @@ def test_phases_that_probes_slow_unequally():
         assert sum(row["allocs"] for row in profile["rows"]) == profile["totals"]["allocs"]
 
 
+@pytest.mark.parametrize("arguments, warned", [((400, 20000, 0), True), ((4, 2000, 10000), False)])
+def test_a_target_too_dense_to_time_gets_a_warning(arguments, warned):
+    profile, _ = profile_attached(phases(*arguments), *BUDGET)
+    assert "intervals" in profile["quality"]
+    assert bool(profile.warnings("too fast for bursts")) == warned
+
+
 def test_probes_go_out_and_come_back():
     target = start_gated(phases(1000000, 1000, 100))
     profiler = Profiler("-p", target.pid, "--max-overhead", "20")

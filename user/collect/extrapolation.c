@@ -4,6 +4,8 @@
 
 /* With fewer, an image may as well have been missed altogether, so it stands for such others. */
 #define MIN_HEADS 5
+/* Between the totals for cheap traps and for dear ones. Redis has about 3, and sqlite3 over 10. */
+#define DENSE_SPREAD 8
 
 struct row_sums {
     int64_t seen[COUNTER_COUNT];
@@ -275,4 +277,15 @@ void extrapolation_intervals(const struct extrapolation *extrapolation, struct c
                                                  rounded(all * (seen + likely * exp(above)))};
         quality->has_interval |= HAS(i);
     }
+}
+
+bool extrapolation_is_too_dense(const struct extrapolation *extrapolation)
+{
+    struct totals totals = sum_up(extrapolation);
+
+    for (int i = 0; i < COUNTER_COUNT; i++)
+        if (totals.seen[i] + totals.unseen[DEAR_TRAPS][i] >
+            DENSE_SPREAD * (totals.seen[i] + totals.unseen[CHEAP_TRAPS][i]))
+            return true;
+    return false;
 }

@@ -33,3 +33,5 @@ void extrapolation_forget(struct extrapolation *extrapolation, uint32_t image);
 
 void extrapolation_intervals(const struct extrapolation *extrapolation, struct counters totals,
                              struct quality *quality);
+/* Whether the work between events is lost in the probes' cost, which skews shares for good. */
+bool extrapolation_is_too_dense(const struct extrapolation *extrapolation);

@@ -76,6 +76,17 @@ static void note_processes(struct session *session)
                      session->late_images > NAMED_PROCESSES ? ", ..." : "");
 }
 
+static void note_bursts(struct session *session)
+{
+    if (!session->profile->quality.has_interval)
+        profile_warn(session->profile, "too few bursts to say how good the estimates are; profile "
+                                       "for longer, or raise --max-overhead");
+    else if (extrapolation_is_too_dense(session->extrapolation))
+        profile_warn(session->profile,
+                     "events come too fast for bursts to time, so the densest code may get too "
+                     "small a share; check with a short exact profile (--no-frees -d 1)");
+}
+
 void note_quality(struct session *session)
 {
     struct profile *profile = session->profile;
@@ -84,9 +95,8 @@ void note_quality(struct session *session)
     note_processes(session);
     if (!session->host.frees && !session->host.gc_only && !session->host.sample_bytes)
         profile_warn(profile, "without frees, allocs and bytes count requests, failed ones too");
-    if (session->extrapolation && profile->quality.method && !profile->quality.has_interval)
-        profile_warn(profile, "too few bursts to say how good the estimates are; profile for "
-                              "longer, or raise --max-overhead");
+    if (session->extrapolation && profile->quality.method)
+        note_bursts(session);
     if (session->dropped_rows && session->host.frees)
         profile_warn(profile, "the total peak_bytes may include the first moments of processes "
                               "that --comm or --cgroup left out");
