@@ -128,6 +128,15 @@ def test_under_sudo_the_command_and_the_files_are_the_callers(public):
         "a.json": NOBODY, "b.txt": NOBODY}
 
 
+def test_a_replaced_output_keeps_its_mode_and_owner(tmp_path):
+    private = tmp_path / "private.json"
+    private.touch(mode=0o600)
+    os.chown(private, NOBODY, NOBODY)
+    output_of([ALLOCPROF, "-o", private, "--", "true"])
+    status = private.stat()
+    assert status.st_size and (status.st_mode & 0o777, status.st_uid) == (0o600, NOBODY)
+
+
 def damaged_copies(whole, count):
     """Cut short, or with noise in the headers, or in what the sections hold."""
     chance = random.Random(1)

@@ -30,11 +30,23 @@ static bool is_stream(const char *path)
            (stat(path, &status) == 0 && !S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode));
 }
 
+/* Some file systems have no owners or modes, and the report matters more. */
+static void give_permissions(int fd, const char *path)
+{
+    struct stat old;
+    bool replaces = stat(path, &old) == 0;
+    uid_t uid = replaces ? old.st_uid : (uid_t)-1;
+    gid_t gid = replaces ? old.st_gid : (gid_t)-1;
+
+    if (replaces)
+        fchmod(fd, old.st_mode & ACCESSPERMS);
+    if ((calling_user(&uid, &gid) || replaces) && fchown(fd, uid, gid) && geteuid() == 0)
+        say("warning: %s will belong to root: %s", path, g_strerror(errno));
+}
+
 static bool draft_open(struct draft *draft, const char *path)
 {
     char *resolved = realpath(path, NULL);
-    uid_t uid;
-    gid_t gid;
 
     *draft = (struct draft){g_strdup(resolved ? resolved : path), NULL, -1};
     free(resolved);
@@ -48,9 +60,8 @@ static bool draft_open(struct draft *draft, const char *path)
 
     draft->path = g_build_filename(directory, ".allocprof-XXXXXX", NULL);
     draft->fd = g_mkstemp_full(draft->path, O_WRONLY | O_CLOEXEC, 0666);
-    /* Some file systems have no owners, and the report matters more. */
-    if (draft->fd >= 0 && calling_user(&uid, &gid) && fchown(draft->fd, uid, gid))
-        say("warning: %s will belong to root: %s", path, g_strerror(errno));
+    if (draft->fd >= 0)
+        give_permissions(draft->fd, path);
     return draft->fd >= 0;
 }
 
