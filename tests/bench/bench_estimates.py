@@ -19,10 +19,12 @@ def shares(profile, counter):
             for row in profile["rows"]}
 
 
-def share_error(estimate, exact, counter):
-    truth, found = shares(exact, counter), shares(estimate, counter)
+def share_error(estimates, exact, counter):
+    """Of the estimates' mean, so with many of them it is the part that chance does not explain."""
+    truth, found = shares(exact, counter), [shares(estimate, counter) for estimate in estimates]
     top = sorted(truth, key=truth.get, reverse=True)[:10]
-    return max(abs(found.get(region, 0) - truth[region]) for region in top)
+    return max(abs(statistics.mean(run.get(region, 0) for run in found) - truth[region])
+               for region in top)
 
 
 def measure(target):
@@ -31,11 +33,13 @@ def measure(target):
     estimates = [profile_of(target, many, "--max-overhead", 5) for _ in range(RUNS)]
     for counter in ("allocs", "bytes"):
         label, truth = f"{target.name}, {counter}", exact["totals"][counter] * many / few
-        errors = [share_error(estimate, exact, counter) for estimate in estimates]
+        errors = [share_error([estimate], exact, counter) for estimate in estimates]
         intervals = [estimate["quality"]["intervals"][counter] for estimate in estimates]
         show(f"{label}: top ten's worst share error, median", statistics.median(errors), "points",
              at_most=3)
         show(f"{label}: the same, in the worst run", max(errors), "points")
+        show(f"{label}: the same, of the runs' mean", share_error(estimates, exact, counter),
+             "points")
         show(f"{label}: intervals that miss, of {RUNS}",
              sum(not low <= truth <= high for low, high in intervals), "", at_most=3)
         for name, values in (("low", [low for low, _ in intervals]),
