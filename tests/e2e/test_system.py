@@ -108,11 +108,28 @@ def test_twenty_thousand_processes_leave_nothing_behind(box):
     churn(20000)
     wait_until(lambda: held() == before)
     # A hundred bytes for each process would show.
-    assert inspection.status_bytes(pid, "RssAnon") - memory < 2000000
+    wait_until(lambda: inspection.status_bytes(pid, "RssAnon") - memory < 2000000)
     profile = profiler.stop()
     assert sum(row["allocs"] for row in profile.rows("briefly")) + profile.row(
         region="[other]")["allocs"] == profile["totals"]["allocs"] == 220000
     assert len(profile["rows"]) <= 501 and profile.warnings("--max-rows")
+
+
+def test_the_memory_that_a_backlog_of_processes_took_is_given_back(box):
+    profiler = box.start_profiler("-a --max-rows 500")
+    pid = inspection.outer_pid(box.process.pid, profiler.pid)
+
+    def wait_for_release():
+        wait_until(lambda: inspection.map_entries(pid, "rows")["rows"] == 0)
+
+    box.sh("lifecycle spawns 600")
+    wait_for_release()
+    memory = inspection.status_bytes(pid, "RssAnon")
+    box.sh(f"kill -STOP {profiler.pid}; lifecycle spawns 5000; kill -CONT {profiler.pid}")
+    wait_for_release()
+    # The backlog itself takes nearly twice this.
+    wait_until(lambda: inspection.status_bytes(pid, "RssAnon") - memory < 2000000)
+    assert profiler.stop()["totals"]["allocs"] == 56000
 
 
 @pytest.fixture

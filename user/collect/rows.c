@@ -1,8 +1,12 @@
+#include <malloc.h>
+
 #include "collect/session.h"
 #include "runtime/native_frames.h"
 
 /* Sweeping walks the whole block map, so it gets at most this share of our time. */
 #define SWEEP_PAUSE_FACTOR 50
+/* Fewer images than this leave too little free memory to be worth a walk of the heap. */
+#define MANY_IMAGES 64
 
 struct keyed_row {
     uint64_t key;
@@ -217,6 +221,17 @@ static gboolean release_if_settled(void *id G_GNUC_UNUSED, void *image, void *se
     return TRUE;
 }
 
+static void release_settled(struct session *session)
+{
+    guint released = g_hash_table_foreach_remove(session->images, release_if_settled, session);
+
+    if (released)
+        profile_trim(session->profile, session->request->max_rows);
+    /* Otherwise glibc keeps, for good, what the largest rush of processes took. */
+    if (released >= MANY_IMAGES)
+        malloc_trim(0);
+}
+
 void rows_read(struct session *session, bool only_touched)
 {
     read_rows(session, only_touched && session->kernel->control->touched_count <= MAX_TOUCHED_ROWS);
@@ -244,8 +259,7 @@ void rows_poll(struct session *session, bool last)
     read_lost(session);
     FOR_EACH_RUNTIME (runtime, session, after_poll)
         runtime->is->after_poll(runtime->state, last);
-    if (g_hash_table_foreach_remove(session->images, release_if_settled, session))
-        profile_trim(session->profile, session->request->max_rows);
+    release_settled(session);
     if (!last) {
         sweep_blocks(session);
         modules_drop_idle(session);
