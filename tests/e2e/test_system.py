@@ -127,8 +127,8 @@ def test_the_memory_that_a_backlog_of_processes_took_is_given_back(box):
     memory = inspection.status_bytes(pid, "RssAnon")
     box.sh(f"kill -STOP {profiler.pid}; lifecycle spawns 5000; kill -CONT {profiler.pid}")
     wait_for_release()
-    # The backlog itself takes nearly twice this.
-    wait_until(lambda: inspection.status_bytes(pid, "RssAnon") - memory < 2000000)
+    # A hundred bytes for each process would show; the backlog itself takes several times that.
+    wait_until(lambda: inspection.status_bytes(pid, "RssAnon") - memory < 500000)
     assert profiler.stop()["totals"]["allocs"] == 56000
 
 

@@ -109,7 +109,7 @@ static void on_fork(struct session *session, const struct event *event)
     if (!parent)
         return;
     child->parent = parent->pid;
-    image_set_mappings(child, g_array_copy(parent->mappings));
+    image_set_mappings(child, g_array_ref(parent->mappings));
     FOR_EACH_RUNTIME (runtime, session, fork)
         runtime->is->fork(runtime->state, parent, child);
     if (!session->request->all && !command_is_held(session) && !child->borrows_memory)

@@ -2,6 +2,16 @@
 
 #include "target/procfs.h"
 
+/* GLib before 2.76 caches the headers of freed arrays: one for each image would pin the heap. */
+static GArray *no_mappings(void)
+{
+    static GArray *empty;
+
+    if (!empty)
+        empty = g_array_new(FALSE, FALSE, sizeof(struct mapping));
+    return g_array_ref(empty);
+}
+
 struct image *image_new(uint32_t id, pid_t pid, const char *comm)
 {
     struct image *image = g_new0(struct image, 1);
@@ -9,7 +19,7 @@ struct image *image_new(uint32_t id, pid_t pid, const char *comm)
     image->id = id;
     image->pid = image->thread = pid;
     image->comm = g_strndup(comm, COMM_LENGTH);
-    image->mappings = g_array_new(FALSE, FALSE, sizeof(struct mapping));
+    image->mappings = no_mappings();
     return image;
 }
 

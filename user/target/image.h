@@ -62,7 +62,7 @@ struct image {
 };
 
 struct image *image_new(uint32_t id, pid_t pid, const char *comm);
-/* Takes over `mappings`. */
+/* Takes over a reference to `mappings`, which images share and so must not change. */
 void image_set_mappings(struct image *image, GArray *mappings);
 bool image_read(const struct image *image, uint64_t address, void *to, size_t size);
 void image_free(struct image *image);
