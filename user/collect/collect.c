@@ -284,9 +284,13 @@ static bool run(struct session *session, int signals)
             break;
         if (now < next_poll && now < next_interval)
             continue;
-        rows_poll(session, false);
-        /* With very many stacks, poll less often rather than take a core. */
-        next_poll = now + MAX(POLL_US, 5 * (g_get_monotonic_time() - now));
+        gint64 repeated_us = rows_poll(session, false);
+
+        /*
+         * With very many stacks, poll less often rather than take a core. Waiting saves none of the
+         * work on new rows and ended processes: it would pile up, and lengthen the next wait.
+         */
+        next_poll = now + MAX(POLL_US, 5 * repeated_us);
         if (now >= next_interval) {
             note_cost(session);
             request->on_interval(session->profile, request->data);

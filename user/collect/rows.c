@@ -143,7 +143,8 @@ static void read_touched(struct reading *reading)
     }
 }
 
-static void read_rows(struct session *session, bool only_touched)
+/* Returns the time spent on rows that are new or final. */
+static gint64 read_rows(struct session *session, bool only_touched)
 {
     g_autoptr(GArray) new_rows = g_array_new(FALSE, FALSE, sizeof(struct keyed_row));
     g_autoptr(GArray) final_rows = g_array_new(FALSE, FALSE, sizeof(struct keyed_row));
@@ -154,6 +155,9 @@ static void read_rows(struct session *session, bool only_touched)
     else
         kernel_read_map(session->kernel, "rows", sizeof(uint64_t), sizeof(struct row), read_row,
                         &reading);
+
+    gint64 start = g_get_monotonic_time();
+
     /* Whatever these rows refer to was announced before they were made. */
     images_read_events(session);
     for (guint i = 0; i < new_rows->len; i++) {
@@ -170,6 +174,7 @@ static void read_rows(struct session *session, bool only_touched)
         bpf_map_delete_elem(kernel_map(session->kernel, "rows"), &keyed->key);
         g_hash_table_remove(session->samples, GUINT_TO_POINTER(keyed->row.id));
     }
+    return g_get_monotonic_time() - start;
 }
 
 static void read_lost(struct session *session)
@@ -201,16 +206,21 @@ void rows_forget_frees(struct session *session, const struct image *image)
     }
 }
 
-static void sweep_blocks(struct session *session)
+/* Returns the time it took. */
+static gint64 sweep_blocks(struct session *session)
 {
     gint64 start = g_get_monotonic_time();
     bool crowded = session->dead_blocks > session->request->capacity.blocks / 8;
 
     if (!session->host.frees || !session->dead_blocks || (start < session->next_sweep && !crowded))
-        return;
+        return 0;
     kernel_command(session->kernel, COMMAND_SWEEP, 0, 0);
     session->dead_blocks = 0;
-    session->next_sweep = start + SWEEP_PAUSE_FACTOR * (g_get_monotonic_time() - start);
+
+    gint64 spent = g_get_monotonic_time() - start;
+
+    session->next_sweep = start + SWEEP_PAUSE_FACTOR * spent;
+    return spent;
 }
 
 static gboolean release_if_settled(void *id G_GNUC_UNUSED, void *image, void *session)
@@ -221,8 +231,10 @@ static gboolean release_if_settled(void *id G_GNUC_UNUSED, void *image, void *se
     return TRUE;
 }
 
-static void release_settled(struct session *session)
+/* Returns the time it took. */
+static gint64 release_settled(struct session *session)
 {
+    gint64 start = g_get_monotonic_time();
     guint released = g_hash_table_foreach_remove(session->images, release_if_settled, session);
 
     if (released)
@@ -230,6 +242,7 @@ static void release_settled(struct session *session)
     /* Otherwise glibc keeps, for good, what the largest rush of processes took. */
     if (released >= MANY_IMAGES)
         malloc_trim(0);
+    return g_get_monotonic_time() - start;
 }
 
 void rows_read(struct session *session, bool only_touched)
@@ -237,8 +250,9 @@ void rows_read(struct session *session, bool only_touched)
     read_rows(session, only_touched && session->kernel->control->touched_count <= MAX_TOUCHED_ROWS);
 }
 
-void rows_poll(struct session *session, bool last)
+gint64 rows_poll(struct session *session, bool last)
 {
+    gint64 start = g_get_monotonic_time(), once_us = 0;
     GHashTableIter each;
     void *value;
 
@@ -255,16 +269,17 @@ void rows_poll(struct session *session, bool last)
             if (!image->ignored)
                 runtime->is->poll(runtime->state, image, last);
     }
-    read_rows(session, false);
+    once_us += read_rows(session, false);
     read_lost(session);
     FOR_EACH_RUNTIME (runtime, session, after_poll)
         runtime->is->after_poll(runtime->state, last);
-    release_settled(session);
+    once_us += release_settled(session);
     if (!last) {
-        sweep_blocks(session);
+        once_us += sweep_blocks(session);
         modules_drop_idle(session);
     }
     note_estimates(session);
     session->profile->duration_ns = 1000 * (g_get_monotonic_time() - session->started_at);
     note_moment(session, last);
+    return g_get_monotonic_time() - start - once_us;
 }

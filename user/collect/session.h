@@ -109,7 +109,8 @@ void unplant_file(struct session *session, const struct module *module);
 void unplant_changed_files(struct session *session);
 
 /* rows.c: from the kernel's counters to samples. */
-void rows_poll(struct session *session, bool last);
+/* Returns the microseconds spent on what every poll has to do again. */
+gint64 rows_poll(struct session *session, bool last);
 /* For when its native blocks stop being followed. */
 void rows_forget_frees(struct session *session, const struct image *image);
 /* Just the counters; perhaps only of the rows that this burst has added to. */
