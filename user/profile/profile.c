@@ -91,11 +91,21 @@ void profile_free(struct profile *profile)
     g_free(profile);
 }
 
+static bool is_plain(const char *text)
+{
+    while (g_ascii_isprint(*text))
+        text++;
+    return !*text;
+}
+
 const char *profile_string(struct profile *profile, const char *text)
 {
-    g_autofree char *safe = text ? printable(text) : NULL;
+    if (!text)
+        return NULL;
+    /* Under -a our own calls of malloc trap too, so a needless copy is dear. */
+    g_autofree char *safe = is_plain(text) ? NULL : printable(text);
 
-    return safe ? g_string_chunk_insert_const(profile->strings, safe) : NULL;
+    return g_string_chunk_insert_const(profile->strings, safe ? safe : text);
 }
 
 static void *intern(GHashTable *table, const void *value, size_t size)
