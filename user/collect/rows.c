@@ -206,21 +206,16 @@ void rows_forget_frees(struct session *session, const struct image *image)
     }
 }
 
-/* Returns the time it took. */
-static gint64 sweep_blocks(struct session *session)
+static void sweep_blocks(struct session *session)
 {
     gint64 start = g_get_monotonic_time();
     bool crowded = session->dead_blocks > session->request->capacity.blocks / 8;
 
     if (!session->host.frees || !session->dead_blocks || (start < session->next_sweep && !crowded))
-        return 0;
+        return;
     kernel_command(session->kernel, COMMAND_SWEEP, 0, 0);
     session->dead_blocks = 0;
-
-    gint64 spent = g_get_monotonic_time() - start;
-
-    session->next_sweep = start + SWEEP_PAUSE_FACTOR * spent;
-    return spent;
+    session->next_sweep = start + SWEEP_PAUSE_FACTOR * (g_get_monotonic_time() - start);
 }
 
 static gboolean release_if_settled(void *id G_GNUC_UNUSED, void *image, void *session)
@@ -231,8 +226,8 @@ static gboolean release_if_settled(void *id G_GNUC_UNUSED, void *image, void *se
     return TRUE;
 }
 
-/* Returns the time it took. */
-static gint64 release_settled(struct session *session)
+/* Releases the images that have ended, and their blocks. Returns the time it took. */
+static gint64 clear_settled(struct session *session, bool last)
 {
     gint64 start = g_get_monotonic_time();
     guint released = g_hash_table_foreach_remove(session->images, release_if_settled, session);
@@ -242,6 +237,8 @@ static gint64 release_settled(struct session *session)
     /* Otherwise glibc keeps, for good, what the largest rush of processes took. */
     if (released >= MANY_IMAGES)
         malloc_trim(0);
+    if (!last)
+        sweep_blocks(session);
     return g_get_monotonic_time() - start;
 }
 
@@ -273,11 +270,9 @@ gint64 rows_poll(struct session *session, bool last)
     read_lost(session);
     FOR_EACH_RUNTIME (runtime, session, after_poll)
         runtime->is->after_poll(runtime->state, last);
-    once_us += release_settled(session);
-    if (!last) {
-        once_us += sweep_blocks(session);
+    once_us += clear_settled(session, last);
+    if (!last)
         modules_drop_idle(session);
-    }
     note_estimates(session);
     session->profile->duration_ns = 1000 * (g_get_monotonic_time() - session->started_at);
     note_moment(session, last);
