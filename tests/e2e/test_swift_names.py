@@ -262,19 +262,3 @@ def test_names_agree_with_swift_demangle(root, swift_demangle, swift_names, patt
     print(f"{agreed} of {len(symbols)} names agree; {len(unread)} unread, {len(wrong)} wrong")
     assert not wrong, wrong[:10]
     assert agreed >= 0.995 * len(symbols), unread[:10]
-
-
-def test_swift_demangle_on_path_answers_symbol_by_symbol(swift_demangle, swift_names, tmp_path):
-    wrapper = tmp_path / "swift-demangle"
-    wrapper.write_text(f'#!/bin/sh\nexec {shlex.join(map(str, swift_demangle))} "$@"\n')
-    wrapper.chmod(0o755)
-    with_newline = "$s4Shop007ab_ueJkyyF"
-    assert run([*swift_demangle, "--compact"], [with_newline]).count("\n") == 2
-    cases = {
-        "_T04Shop3runyyF": "run()",
-        "$s9broken": "$s9broken",
-        with_newline: with_newline,
-        "$s4Shop4CartC3add4itemySi_tF": "Cart.add(item:)",
-    }
-    names = run([swift_names, "--tool"], cases, env={"PATH": str(tmp_path)}).splitlines()
-    assert names == list(cases.values())

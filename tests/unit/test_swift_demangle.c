@@ -1,4 +1,4 @@
-/* The Swift symbol reader, and the swift-demangle coprocess against stand-in scripts. */
+/* The Swift symbol reader. */
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stddef.h>
@@ -7,15 +7,9 @@
 #include <cmocka.h>
 
 #include "binary/swift/demangle.h"
-#include "binary/swift/text.h"
-#include "binary/swift/tool.h"
 
-#include <fcntl.h>
 #include <glib.h>
-#include <glib/gstdio.h>
-#include <signal.h>
 #include <string.h>
-#include <unistd.h>
 
 /* From Swift 6.0.3; each name was checked against the tree that its swift-demangle prints. */
 static const struct {
@@ -267,127 +261,6 @@ static void test_mutated_symbols(void **state G_GNUC_UNUSED)
     assert_in_range(readable, rounds / 100, rounds / 2);
 }
 
-static char *tool_directory, *tool_script, *saved_path;
-
-static int use_empty_path(void **state G_GNUC_UNUSED)
-{
-    tool_directory = g_dir_make_tmp("swift-tool-XXXXXX", NULL);
-    assert_non_null(tool_directory);
-    tool_script = g_build_filename(tool_directory, "swift-demangle", NULL);
-    saved_path = g_strdup(g_getenv("PATH"));
-    return !g_setenv("PATH", tool_directory, TRUE);
-}
-
-static int restore_path(void **state G_GNUC_UNUSED)
-{
-    swift_demangle_tool_stop();
-    g_setenv("PATH", saved_path ? saved_path : "", TRUE);
-    g_unlink(tool_script);
-    g_rmdir(tool_directory);
-    g_free(saved_path);
-    g_free(tool_script);
-    g_free(tool_directory);
-    return 0;
-}
-
-/* The stand-in runs the command for each Swift symbol, and echoes other lines as the tool does. */
-static void install_tool(const char *command)
-{
-    g_autofree char *script = g_strdup_printf("#!/bin/bash\n"
-                                              "PATH=/usr/bin:/bin\n"
-                                              "while read -r line; do\n"
-                                              "  case $line in\n"
-                                              "  \\$s*) %s ;;\n"
-                                              "  *) echo \"$line\" ;;\n"
-                                              "  esac\n"
-                                              "done\n",
-                                              command);
-
-    assert_true(g_file_set_contents(tool_script, script, -1, NULL));
-    assert_int_equal(g_chmod(tool_script, 0700), 0);
-}
-
-static void test_tool_absent(void **state G_GNUC_UNUSED)
-{
-    assert_name(swift_demangle_with_tool("$sA"), NULL);
-}
-
-static void test_tool_in_relative_directory_is_not_run(void **state G_GNUC_UNUSED)
-{
-    g_autofree char *previous = g_get_current_dir();
-
-    install_tool("echo name");
-    g_setenv("PATH", ".:", TRUE);
-    assert_int_equal(g_chdir(tool_directory), 0);
-    char *name = swift_demangle_with_tool("$sA");
-    assert_int_equal(g_chdir(previous), 0);
-    assert_name(name, NULL);
-}
-
-static void test_tool_is_kept_and_sees_only_symbols(void **state G_GNUC_UNUSED)
-{
-    install_tool("echo \"call $((++calls))\"");
-    assert_name(swift_demangle_with_tool("$sA"), "call 1");
-    assert_name(swift_demangle_with_tool("$sA\n$sB"), NULL);
-    assert_name(swift_demangle_with_tool("$sB"), "call 2");
-}
-
-static void test_tool_answers_that_are_not_names(void **state G_GNUC_UNUSED)
-{
-    install_tool("case $line in ?sA) echo $line ;; ?sB) echo a; sleep 0.1; echo b ;;"
-                 " ?sC) yes ;; *) echo name ;; esac");
-    assert_name(swift_demangle_with_tool("$sA"), NULL);
-    assert_name(swift_demangle_with_tool("$sB"), NULL);
-    assert_name(swift_demangle_with_tool("$sD"), "name");
-    assert_name(swift_demangle_with_tool("$sC"), NULL);
-    assert_name(swift_demangle_with_tool("$sD"), "name");
-}
-
-static void test_tool_that_hangs(void **state G_GNUC_UNUSED)
-{
-    gint64 start = g_get_monotonic_time();
-
-    install_tool("sleep 60");
-    assert_name(swift_demangle_with_tool("$sA"), NULL);
-    assert_in_range(g_get_monotonic_time() - start, 0, 20 * G_USEC_PER_SEC);
-}
-
-static void test_tool_that_stops_reading_raises_no_sigpipe(void **state G_GNUC_UNUSED)
-{
-    install_tool("read -r ending; exec <&-; echo name; echo $ending");
-    assert_name(swift_demangle_with_tool("$sA"), "name");
-    assert_name(swift_demangle_with_tool("$sA"), NULL);
-}
-
-static void test_tool_that_keeps_dying_is_given_up(void **state G_GNUC_UNUSED)
-{
-    install_tool("exit 1");
-    for (int i = 0; i < 10; i++)
-        assert_name(swift_demangle_with_tool("$sA"), NULL);
-    install_tool("echo name");
-    assert_name(swift_demangle_with_tool("$sA"), NULL);
-}
-
-static void test_tool_inherits_no_descriptor_or_signal_mask(void **state G_GNUC_UNUSED)
-{
-    int fd = fcntl(STDERR_FILENO, F_DUPFD, 100);
-    g_autofree char *command = g_strdup_printf(
-        "echo $(grep SigBlk /proc/self/status) $([ -e /proc/self/fd/%d ] || echo closed)", fd);
-    sigset_t blocked, previous;
-
-    assert_true(fd >= 0);
-    install_tool(command);
-    sigemptyset(&blocked);
-    sigaddset(&blocked, SIGUSR1);
-    sigprocmask(SIG_BLOCK, &blocked, &previous);
-    char *name = swift_demangle_with_tool("$sA");
-    sigprocmask(SIG_SETMASK, &previous, NULL);
-    close(fd);
-    assert_name(name, "SigBlk: 0000000000000000 closed");
-}
-
-#define TOOL_TEST(test) cmocka_unit_test_setup_teardown(test, use_empty_path, restore_path)
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -398,14 +271,6 @@ int main(void)
         cmocka_unit_test(test_limits),
         cmocka_unit_test(test_truncated_symbols),
         cmocka_unit_test(test_mutated_symbols),
-        TOOL_TEST(test_tool_absent),
-        TOOL_TEST(test_tool_in_relative_directory_is_not_run),
-        TOOL_TEST(test_tool_is_kept_and_sees_only_symbols),
-        TOOL_TEST(test_tool_answers_that_are_not_names),
-        TOOL_TEST(test_tool_that_hangs),
-        TOOL_TEST(test_tool_that_stops_reading_raises_no_sigpipe),
-        TOOL_TEST(test_tool_that_keeps_dying_is_given_up),
-        TOOL_TEST(test_tool_inherits_no_descriptor_or_signal_mask),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -7,7 +7,6 @@
 #include <string.h>
 
 #include "binary/swift/demangle.h"
-#include "binary/swift/tool.h"
 
 #define MAX_SYMBOL_LENGTH 8192
 #define MAX_NAME_LENGTH 4096
@@ -58,7 +57,7 @@ char *demangle(const char *symbol)
 {
     char *swift = swift_demangle(symbol);
 
-    if (swift || (symbol[0] == '$' && (swift = swift_demangle_with_tool(symbol))))
+    if (swift)
         return swift;
     struct output output = {.name = g_string_new(NULL)};
 

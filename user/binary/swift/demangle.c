@@ -1,9 +1,45 @@
 #include "binary/swift/demangle.h"
 
 #include "binary/swift/rules.h"
-#include "binary/swift/text.h"
 
 #include <string.h>
+
+#define SW_ASYNC_MAIN "async_Main"
+
+static bool has_swift_prefix(const char *symbol)
+{
+    static const char *const prefixes[] = {"$s",  "$S",  "$e",  "_$s",
+                                           "_$S", "_$e", "_T0", SW_ASYNC_MAIN};
+
+    for (size_t i = 0; i < G_N_ELEMENTS(prefixes); i++) {
+        if (strncmp(symbol, prefixes[i], strlen(prefixes[i])) == 0)
+            return true;
+    }
+    return false;
+}
+
+static bool may_be_symbol(const char *symbol)
+{
+    if (!symbol || !has_swift_prefix(symbol))
+        return false;
+    for (size_t i = 0; symbol[i]; i++) {
+        if (i == SW_MAX_SYMBOL || !g_ascii_isgraph(symbol[i]))
+            return false;
+    }
+    return true;
+}
+
+/* UTF-8 of a sane length, with nothing that a terminal would act on. */
+static bool fit_to_show(const char *name)
+{
+    if (!*name || strlen(name) > SW_MAX_NAME || !g_utf8_validate(name, -1, NULL))
+        return false;
+    for (; *name; name = g_utf8_next_char(name)) {
+        if (!g_unichar_isprint(g_utf8_get_char(name)))
+            return false;
+    }
+    return true;
+}
 
 static bool read_prefix(struct sw_reader *r)
 {
@@ -35,11 +71,11 @@ char *swift_demangle(const char *symbol)
 {
     struct sw_reader reader;
 
-    if (!sw_may_be_symbol(symbol))
+    if (!may_be_symbol(symbol))
         return NULL;
     sw_reader_init(&reader, symbol, strlen(symbol));
     const char *name = read_symbol(&reader);
-    char *copy = name && sw_fit_to_show(name) ? g_strdup(name) : NULL;
+    char *copy = name && fit_to_show(name) ? g_strdup(name) : NULL;
 
     sw_reader_clear(&reader);
     return copy;
@@ -56,7 +92,7 @@ bool swift_is_helper(const char *symbol)
     static GRegex *generated, *library;
     struct sw_reader reader;
 
-    if (!symbol || !sw_may_be_symbol(symbol))
+    if (!symbol || !may_be_symbol(symbol))
         return symbol && g_str_has_prefix(symbol, "objectdestroy");
     if (!generated) {
         generated = g_regex_new("^(?:outlined |reabstraction thunk|\\w+ value witness for )"

@@ -3,6 +3,9 @@
 
 #include <stdbool.h>
 
+#define SW_MAX_SYMBOL 8192
+#define SW_MAX_NAME 2048
+
 /*
  * Returns a g_malloc'd name such as "Shop.Cart.add(item:)", or NULL if the symbol is not Swift or
  * cannot be read. Specialisations, merged copies, async parts and dotted suffixes read as the

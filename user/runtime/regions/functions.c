@@ -2,7 +2,6 @@
 
 #include "abi_regions.h"
 #include "binary/demangle.h"
-#include "binary/swift/demangle.h"
 #include "binary/symbols.h"
 #include "profile/calls.h"
 
@@ -88,9 +87,8 @@ static void consider(struct search *search, const struct symbol *symbol)
     const struct runtime_host *host = search->functions->host;
     g_autofree char *stem = symbol_stem(symbol->name);
     bool is_swift = stem[0] == '$', is_merged = is_swift && g_str_has_suffix(stem, "Tm");
-    /* Not demangle() for Swift: it would ask swift-demangle about all that we cannot read. */
-    g_autofree char *name = is_swift ? swift_demangle(stem) : demangle(stem);
-    g_autofree char *region = g_strconcat(search->module->name, ":", name ? name : stem, NULL);
+    g_autofree char *name = demangle(stem);
+    g_autofree char *region = g_strconcat(search->module->name, ":", name, NULL);
     g_autofree char *raw = g_strconcat(search->module->name, ":", stem, NULL);
 
     if (!is_wanted(search, region, raw) || is_fragment(symbol->name))
