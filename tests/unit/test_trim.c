@@ -1,7 +1,7 @@
 /* Trimming, and the readers that compare a profile with what it was before. */
 #include "profiles.h"
 
-#include "profile/reading.h"
+#include "profile/checkpoint.h"
 #include "report/http/metrics.h"
 
 /* One running process with 1 byte, and three ended ones with 10, 100 and 1000. */
@@ -40,20 +40,20 @@ static void test_only_the_smallest_of_ended_processes_go(void **state G_GNUC_UNU
 static void test_trimming_is_not_taken_for_growth(void **state G_GNUC_UNUSED)
 {
     g_autoptr(profile_t) profile = example();
-    struct reading *reading = reading_take(profile);
+    struct checkpoint *checkpoint = checkpoint_take(profile);
 
     *bytes_of(profile, 0) += 2;
     *bytes_of(profile, 1) += 5;
     for (int limit = 1; limit >= 0; limit--) {
         profile_trim(profile, limit);
 
-        struct profile *change = change_since(reading, profile);
+        struct profile *change = change_since(checkpoint, profile);
 
         assert_int_equal(change->samples->len, 2);
         assert_int_equal(profile_totals(change).value[BYTES], 7);
         change_free(change);
     }
-    reading_free(reading);
+    checkpoint_free(checkpoint);
 }
 
 static void assert_scrape_has(struct metrics *metrics, const struct profile *profile,

@@ -46,9 +46,9 @@ static const struct profile *refresh(void *session)
 static bool wake(void *data, struct session *session)
 {
     struct watch *watch = data;
-    struct source source = {refresh, session};
-    gint64 for_server = watch->server ? server_wake(watch->server, source) : G_MAXINT64;
-    gint64 for_live = watch->live ? live_wake(watch->live, source) : G_MAXINT64;
+    struct feed feed = {refresh, session};
+    gint64 for_server = watch->server ? server_wake(watch->server, feed) : G_MAXINT64;
+    gint64 for_live = watch->live ? live_wake(watch->live, feed) : G_MAXINT64;
 
     if (for_live == LIVE_QUIT)
         return true;

@@ -2,14 +2,32 @@
 
 #include <glib.h>
 
-static const char *const names[COUNTER_COUNT] = {
-    "allocs",    "bytes",   "frees",    "live",  "live_bytes", "peak_bytes",
-    "temporary", "retains", "releases", "tasks", "balance",
+const struct counter_info counter_table[COUNTER_COUNT] = {
+    [ALLOCS] = {"allocs", 0, 2, 9, NULL, "alloc_objects", "allocations_total", "Allocations"},
+    [BYTES] = {"bytes", IN_BYTES, 1, 4, "allocated", "alloc_space", "allocated_bytes_total",
+               "Bytes asked for"},
+    [FREES] = {"frees", NEEDS_FREES | COLUMN_NEVER, 12, 0, NULL, NULL, "frees_total",
+               "Allocations that were freed"},
+    [LIVE] = {"live", NEEDS_FREES | IS_LEVEL, 0, 8, "blocks live", "inuse_objects", "live_blocks",
+              "Allocations not freed yet"},
+    [LIVE_BYTES] = {"live_bytes", IN_BYTES | NEEDS_FREES | IS_LEVEL, 0, 3, "live", "inuse_space",
+                    "live_bytes", "Bytes not freed yet"},
+    [PEAK_BYTES] = {"peak_bytes", IN_BYTES | NEEDS_FREES | IS_LEVEL | IS_MAXIMUM | COLUMN_IF_WIDE,
+                    0, 11, "at peak", NULL, "peak_bytes", "The most bytes held at once"},
+    [TEMPORARY] = {"temporary", NEEDS_FREES | COLUMN_IF_WIDE, 10, 0, NULL, NULL,
+                   "temporary_allocations_total", "Allocations freed before the thread's next"},
+    [RETAINS] = {"retains", COLUMN_IF_WIDE, 5, 0, NULL, NULL, "retains_total",
+                 "Reference count increments"},
+    [RELEASES] = {"releases", COLUMN_IF_WIDE, 6, 0, NULL, NULL, "releases_total",
+                  "Reference count decrements"},
+    [TASKS] = {"tasks", COLUMN_IF_NONZERO, 13, 0, NULL, NULL, "tasks_total", "Tasks created"},
+    [BALANCE] = {"balance", IS_LEVEL | IS_SIGNED, 0, 7, NULL, NULL, "reference_balance",
+                 "References created less references dropped"},
 };
 
 const char *counter_name(enum counter counter)
 {
-    return names[counter];
+    return counter_table[counter].name;
 }
 
 bool counter_parse(const char *name, enum counter *counter)
@@ -17,19 +35,28 @@ bool counter_parse(const char *name, enum counter *counter)
     g_autofree char *spelled = g_strdelimit(g_strdup(name), "-", '_');
 
     for (*counter = 0; *counter < COUNTER_COUNT; ++*counter)
-        if (g_str_equal(spelled, names[*counter]))
+        if (g_str_equal(spelled, counter_name(*counter)))
             return true;
     return false;
 }
 
-bool counter_is_bytes(enum counter counter)
+bool counter_is(enum counter counter, unsigned any_of_traits)
 {
-    return counter == BYTES || counter == LIVE_BYTES || counter == PEAK_BYTES;
+    return counter_table[counter].traits & any_of_traits;
+}
+
+unsigned counters_with(enum counter_trait trait)
+{
+    unsigned counters = 0;
+
+    for (enum counter counter = 0; counter < COUNTER_COUNT; counter++)
+        counters |= counter_is(counter, trait) ? HAS(counter) : 0;
+    return counters;
 }
 
 bool counter_is_weight(enum counter counter)
 {
-    return counter != PEAK_BYTES && counter != BALANCE;
+    return !counter_is(counter, IS_MAXIMUM | IS_SIGNED);
 }
 
 void counters_add(struct counters *sum, const struct counters *more)

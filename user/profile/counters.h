@@ -21,20 +21,43 @@ enum counter {
 
 #define HAS(counter) (1U << (counter))
 #define ALLOCATION_COUNTERS (HAS(ALLOCS) | HAS(BYTES))
-#define FREE_COUNTERS (HAS(FREES) | HAS(LIVE) | HAS(LIVE_BYTES) | HAS(PEAK_BYTES) | HAS(TEMPORARY))
-/* These say how things stand; the others count events and only grow. */
-#define LEVEL_COUNTERS (HAS(LIVE) | HAS(LIVE_BYTES) | HAS(PEAK_BYTES) | HAS(BALANCE))
+#define FREE_COUNTERS counters_with(NEEDS_FREES)
+
+enum counter_trait {
+    IN_BYTES = 1 << 0,
+    NEEDS_FREES = 1 << 1,
+    IS_LEVEL = 1 << 2,   /* it says how things stand; the others count events and only grow */
+    IS_MAXIMUM = 1 << 3, /* rows do not add up to the total */
+    IS_SIGNED = 1 << 4,
+    /* Unless it is the metric, a table has a column for it: */
+    COLUMN_NEVER = 1 << 5,
+    COLUMN_IF_WIDE = 1 << 6,
+    COLUMN_IF_NONZERO = 1 << 7,
+};
+
+/* All that the formats, the live view and the manual page know about a counter. */
+struct counter_info {
+    const char *name; /* in JSON, CSV and tables */
+    unsigned traits;
+    int rate_column, sum_column; /* its places in the live view, from 1; or 0 */
+    const char *total_name;      /* in the summary, if not `name` */
+    const char *go_name;         /* in pprof, if Go's heap profile has it */
+    const char *prometheus_name;
+    const char *meaning;
+};
+
+extern const struct counter_info counter_table[COUNTER_COUNT];
 
 struct counters {
     unsigned measured;
     int64_t value[COUNTER_COUNT];
 };
 
-/* As in JSON. */
 const char *counter_name(enum counter counter);
 /* Takes '-' for '_'. */
 bool counter_parse(const char *name, enum counter *counter);
-bool counter_is_bytes(enum counter counter);
+bool counter_is(enum counter counter, unsigned any_of_traits);
+unsigned counters_with(enum counter_trait trait);
 /* Whether rows add up to the total and are never negative, so that it can be a weight. */
 bool counter_is_weight(enum counter counter);
 

@@ -34,7 +34,7 @@ void write_calls(const struct terminal *terminal, const struct calls *calls)
         column_add(names, g_strdup(counter_name(counter)));
         for (int p = 0; p < USUAL_PERCENTILE_COUNT; p++)
             column_add(grid->pdata[1 + p],
-                       (counter_is_bytes(counter) ? format_bytes : format_count)(
+                       (counter_is(counter, IN_BYTES) ? format_bytes : format_count)(
                            calls_percentile(calls, counter, 1000 * usual_percentiles[p])));
     }
     if (calls->samples)

@@ -95,7 +95,7 @@ const char *estimate_label(const struct quality *quality)
 
 char *amount_label(enum counter counter, int64_t value, bool estimated)
 {
-    g_autofree char *amount = (counter_is_bytes(counter) ? format_bytes : format_count)(value);
+    g_autofree char *amount = (counter_is(counter, IN_BYTES) ? format_bytes : format_count)(value);
 
     return g_strconcat(estimated ? "~" : "", amount, NULL);
 }

@@ -9,21 +9,11 @@
 
 #define MAX_LABELS 8
 
-/* Go's four come first. Peaks do not add up over stacks, so they are left out. */
-static const struct {
-    enum counter counter;
-    const char *name;
-} sample_types[] = {
-    {ALLOCS, "alloc_objects"},   {BYTES, "alloc_space"}, {LIVE, "inuse_objects"},
-    {LIVE_BYTES, "inuse_space"}, {FREES, "frees"},       {TEMPORARY, "temporary"},
-    {RETAINS, "retains"},        {RELEASES, "releases"}, {TASKS, "tasks"},
-    {BALANCE, "balance"},
-};
-
 struct writer {
     FILE *out;
     const struct profile *profile;
-    unsigned measured;
+    enum counter types[COUNTER_COUNT];
+    int type_count;
     GHashTable *strings;  /* text -> position */
     GHashTable *mappings; /* path and build ID -> id */
     struct numbering frames, functions;
@@ -63,6 +53,16 @@ static void write_comment(struct writer *writer, const char *text)
     emit(writer, &(Pprof__Profile){.n_comment = 1, .comment = &comment});
 }
 
+/* Go's four come first. Peaks do not add up over stacks, so they are left out. */
+static void choose_types(struct writer *writer, unsigned measured)
+{
+    for (int in_go = 1; in_go >= 0; in_go--)
+        for (enum counter counter = 0; counter < COUNTER_COUNT; counter++)
+            if (measured & HAS(counter) && !counter_is(counter, IS_MAXIMUM) &&
+                (counter_table[counter].go_name != NULL) == in_go)
+                writer->types[writer->type_count++] = counter;
+}
+
 static void write_header(struct writer *writer, enum counter metric)
 {
     const struct profile *profile = writer->profile;
@@ -71,13 +71,12 @@ static void write_header(struct writer *writer, enum counter metric)
     int64_t first_shown = 0;
 
     string(writer, "");
-    for (size_t i = 0; i < G_N_ELEMENTS(sample_types); i++) {
-        enum counter counter = sample_types[i].counter;
+    for (int i = 0; i < writer->type_count; i++) {
+        enum counter counter = writer->types[i];
+        const char *go_name = counter_table[counter].go_name;
 
-        if (!(writer->measured & HAS(counter)))
-            continue;
-        type.type = string(writer, sample_types[i].name);
-        type.unit = string(writer, counter_is_bytes(counter) ? "bytes" : "count");
+        type.type = string(writer, go_name ? go_name : counter_name(counter));
+        type.unit = string(writer, counter_is(counter, IN_BYTES) ? "bytes" : "count");
         emit(writer, &(Pprof__Profile){.n_sample_type = 1, .sample_type = &types});
         if (counter == metric || (counter == BYTES && !first_shown))
             first_shown = type.type;
@@ -164,9 +163,8 @@ static void write_sample(struct writer *writer, const struct sample *sample)
     for (guint i = first; i < stack->depth + stack->truncated; i++)
         locations[message.n_location_id++] =
             1 + number_of(&writer->frames, i < stack->depth ? stack->frames[i] : &cut_frame);
-    for (size_t i = 0; i < G_N_ELEMENTS(sample_types); i++)
-        if (writer->measured & HAS(sample_types[i].counter))
-            values[message.n_value++] = sample->counters.value[sample_types[i].counter];
+    for (int i = 0; i < writer->type_count; i++)
+        values[message.n_value++] = sample->counters.value[writer->types[i]];
     label_sample(writer, &labels, sample);
     message.location_id = locations;
     message.value = values;
@@ -231,14 +229,12 @@ static void write_pprof(FILE *out, const struct profile *profile, const struct v
     g_autoptr(GHashTable) mappings = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     unsigned measured = profile_totals(profile).measured;
     /* Readers want a sample type even where there are no samples. */
-    struct writer writer = {.out = gzip_open(out, false),
-                            .profile = profile,
-                            .measured = measured ? measured : ALLOCATION_COUNTERS,
-                            .strings = strings,
-                            .mappings = mappings};
+    struct writer writer = {
+        .out = gzip_open(out, false), .profile = profile, .strings = strings, .mappings = mappings};
 
     numbering_init(&writer.frames);
     numbering_init(&writer.functions);
+    choose_types(&writer, measured ? measured : ALLOCATION_COUNTERS);
     write_header(&writer, view->metric);
     for (guint i = 0; i < profile->samples->len; i++)
         if (!counters_are_zero(&((struct sample *)profile->samples->pdata[i])->counters))

@@ -6,12 +6,9 @@
 
 const char *total_name(enum counter counter)
 {
-    static const char *const names[COUNTER_COUNT] = {[BYTES] = "allocated",
-                                                     [LIVE_BYTES] = "live",
-                                                     [LIVE] = "blocks live",
-                                                     [PEAK_BYTES] = "at peak"};
+    const char *name = counter_table[counter].total_name;
 
-    return names[counter] ? names[counter] : counter_name(counter);
+    return name ? name : counter_name(counter);
 }
 
 double probe_load(const struct profile *profile)

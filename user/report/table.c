@@ -10,14 +10,11 @@
 
 static bool is_shown(enum counter counter, const struct counters *totals, int width)
 {
-    bool is_detail =
-        counter == PEAK_BYTES || counter == TEMPORARY || counter == RETAINS || counter == RELEASES;
-
-    if (!(totals->measured & HAS(counter)) || counter == FREES)
+    if (!(totals->measured & HAS(counter)) || counter_is(counter, COLUMN_NEVER))
         return false;
-    if (counter == TASKS)
-        return totals->value[TASKS] != 0;
-    return !is_detail || width == 0 || width >= WIDE_TERMINAL;
+    if (counter_is(counter, COLUMN_IF_NONZERO))
+        return totals->value[counter] != 0;
+    return !counter_is(counter, COLUMN_IF_WIDE) || width == 0 || width >= WIDE_TERMINAL;
 }
 
 static struct column *add_counter(GPtrArray *grid, struct group *const *groups, guint count,
@@ -52,7 +49,7 @@ static void write_rows(const struct terminal *terminal, const struct profile *pr
     bool estimated = profile->quality.method;
 
     add_counter(grid, groups, count, view->metric, estimated);
-    if (view->metric != BALANCE) {
+    if (!counter_is(view->metric, IS_SIGNED)) {
         struct column *shares = grid_add_column(grid, "share", false);
 
         for (guint i = 0; i < count; i++) {

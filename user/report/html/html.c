@@ -65,8 +65,8 @@ static json_t *encode_overview(const struct profile *profile, const struct view 
     for (enum counter counter = 0; counter < COUNTER_COUNT; counter++)
         if (totals->measured & HAS(counter))
             json_array_append_new(counters, json_pack("{ss sb sI}", "name", counter_name(counter),
-                                                      "isBytes", counter_is_bytes(counter), "total",
-                                                      (json_int_t)totals->value[counter]));
+                                                      "isBytes", counter_is(counter, IN_BYTES),
+                                                      "total", (json_int_t)totals->value[counter]));
     return json_pack("{so so so so so ss ss sb sb}", "processes", encode_processes(profile),
                      "notes", encode_notes(profile), "keys", keys, "counters", counters, "timeline",
                      json_of_timeline(profile->timeline), "details", details, "metric",

@@ -2,28 +2,11 @@
 
 #include <inttypes.h>
 
-#include "profile/reading.h"
+#include "profile/checkpoint.h"
 #include "report/grid.h"
 #include "report/labels.h"
 
 #define MAX_LABEL_WIDTH 200
-
-static const struct {
-    const char *name;
-    const char *help;
-} families[COUNTER_COUNT] = {
-    [ALLOCS] = {"allocations_total", "Allocations"},
-    [BYTES] = {"allocated_bytes_total", "Bytes asked for"},
-    [FREES] = {"frees_total", "Allocations that were freed"},
-    [LIVE] = {"live_blocks", "Allocations not freed yet"},
-    [LIVE_BYTES] = {"live_bytes", "Bytes not freed yet"},
-    [PEAK_BYTES] = {"peak_bytes", "The most bytes held at once"},
-    [TEMPORARY] = {"temporary_allocations_total", "Allocations freed before the thread's next"},
-    [RETAINS] = {"retains_total", "Reference count increments"},
-    [RELEASES] = {"releases_total", "Reference count decrements"},
-    [TASKS] = {"tasks_total", "Tasks created"},
-    [BALANCE] = {"reference_balance", "References created less references dropped"},
-};
 
 /* The rows of one name. Unlike theirs, its counts are kept when a sample is trimmed. */
 struct series {
@@ -35,7 +18,7 @@ struct series {
 
 struct metrics {
     struct view view;
-    struct reading *last;
+    struct checkpoint *last;
     struct counters totals;
     GHashTable *by_labels;
     GHashTable *by_key; /* during one scrape */
@@ -59,7 +42,7 @@ struct metrics *metrics_new(const struct view *view)
 
 void metrics_free(struct metrics *metrics)
 {
-    reading_free(metrics->last);
+    checkpoint_free(metrics->last);
     g_hash_table_unref(metrics->by_labels);
     g_hash_table_unref(metrics->by_key);
     g_free(metrics);
@@ -107,12 +90,12 @@ static void charge(void *data, const struct group_key *key, const struct sample 
 {
     struct metrics *metrics = data;
     struct series *series = series_of(metrics, key);
-    struct counters before = reading_of(metrics->last, sample);
+    struct counters before = checkpoint_counters(metrics->last, sample);
 
     if (series->last_added == sample)
         return;
     for (enum counter counter = 0; counter < COUNTER_COUNT; counter++) {
-        if (!(LEVEL_COUNTERS & HAS(counter)))
+        if (!counter_is(counter, IS_LEVEL))
             series->sum.value[counter] -= before.value[counter];
         else if (!series->last_added)
             series->sum.value[counter] = 0;
@@ -126,7 +109,7 @@ static void advance(struct counters *said, const struct counters *now)
 {
     said->measured = now->measured;
     for (enum counter counter = 0; counter < COUNTER_COUNT; counter++)
-        if (LEVEL_COUNTERS & HAS(counter) || now->value[counter] > said->value[counter])
+        if (counter_is(counter, IS_LEVEL) || now->value[counter] > said->value[counter])
             said->value[counter] = now->value[counter];
 }
 
@@ -146,11 +129,11 @@ static GPtrArray *update(struct metrics *metrics, const struct profile *profile)
     GHashTableIter each;
     void *value;
 
-    reading_follow(metrics->last, profile);
+    checkpoint_follow(metrics->last, profile);
     profile_visit(profile, &metrics->view, charge, metrics);
     g_hash_table_remove_all(metrics->by_key);
-    reading_free(metrics->last);
-    metrics->last = reading_take(profile);
+    checkpoint_free(metrics->last);
+    metrics->last = checkpoint_take(profile);
     advance(&metrics->totals, &metrics->last->totals);
     for (g_hash_table_iter_init(&each, metrics->by_labels);
          g_hash_table_iter_next(&each, NULL, &value);) {
@@ -181,8 +164,8 @@ static void write_single(FILE *out, const char *name, const char *help, int64_t 
 
 static void write_top(FILE *out, enum counter counter, struct series *const *top, guint count)
 {
-    g_autofree char *name = g_strconcat("top_", families[counter].name, NULL);
-    g_autofree char *help = g_strconcat(families[counter].help, ", for the top rows", NULL);
+    g_autofree char *name = g_strconcat("top_", counter_table[counter].prometheus_name, NULL);
+    g_autofree char *help = g_strconcat(counter_table[counter].meaning, ", for the top rows", NULL);
 
     write_family(out, name, help);
     for (guint i = 0; i < count; i++)
@@ -222,9 +205,9 @@ void metrics_write(FILE *out, struct metrics *metrics, const struct profile *pro
     for (enum counter counter = 0; counter < COUNTER_COUNT; counter++) {
         if (!(metrics->totals.measured & HAS(counter)))
             continue;
-        write_single(out, families[counter].name, families[counter].help,
+        write_single(out, counter_table[counter].prometheus_name, counter_table[counter].meaning,
                      metrics->totals.value[counter]);
-        if (counter != PEAK_BYTES)
+        if (!counter_is(counter, IS_MAXIMUM))
             write_top(out, counter, (struct series *const *)all->pdata, MIN(top, all->len));
     }
     write_single(out, "rows", "Rows in the profile, of which the top ones have series", all->len);

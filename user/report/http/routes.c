@@ -59,14 +59,14 @@ static struct answer answer_metrics(struct site *site)
 {
     struct body body;
 
-    metrics_write(body_open(&body), site->metrics, site->source.current(site->source.data));
+    metrics_write(body_open(&body), site->metrics, site->feed.current(site->feed.data));
     return answer_with(&body, MHD_HTTP_OK, "text/plain; version=0.0.4; charset=utf-8");
 }
 
 void window_close(struct site *site, struct window *window)
 {
     site->windows -= window->start != NULL;
-    reading_free(g_steal_pointer(&window->start));
+    checkpoint_free(g_steal_pointer(&window->start));
 }
 
 static struct answer open_window(struct site *site, const struct profile *profile,
@@ -82,14 +82,14 @@ static struct answer open_window(struct site *site, const struct profile *profil
                            G_STRINGIFY(MAX_WINDOWS) " requests with seconds are waiting already; "
                                                     "try again later");
     site->windows++;
-    *window = (struct window){reading_take(profile), (gint64)length * G_USEC_PER_SEC};
+    *window = (struct window){checkpoint_take(profile), (gint64)length * G_USEC_PER_SEC};
     return (struct answer){0};
 }
 
 static struct answer answer_pprof(struct site *site, enum counter metric, const char *seconds,
                                   struct window *window)
 {
-    const struct profile *profile = site->source.current(site->source.data);
+    const struct profile *profile = site->feed.current(site->feed.data);
     struct body body;
 
     if (metric == LIVE_BYTES && !(profile_totals(profile).measured & HAS(LIVE_BYTES)))

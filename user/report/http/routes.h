@@ -3,19 +3,19 @@
 
 #include <microhttpd.h>
 
-#include "profile/reading.h"
+#include "profile/checkpoint.h"
+#include "report/feed.h"
 #include "report/http/metrics.h"
-#include "report/source.h"
 
 struct site {
-    struct source source;
+    struct feed feed;
     struct metrics *metrics;
     guint windows; /* how many requests wait for their seconds to pass */
 };
 
 /* ?seconds=N */
 struct window {
-    struct reading *start; /* NULL unless it is open */
+    struct checkpoint *start; /* NULL unless it is open */
     gint64 length_us;
 };
 

@@ -125,11 +125,11 @@ static void check_client(struct client *client)
     }
 }
 
-gint64 server_wake(struct server *server, struct source source)
+gint64 server_wake(struct server *server, struct feed feed)
 {
     MHD_UNSIGNED_LONG_LONG wait_ms;
 
-    server->site.source = source;
+    server->site.feed = feed;
     for (guint i = 0; i < server->clients->len; i++)
         check_client(server->clients->pdata[i]);
     MHD_run(server->daemon);

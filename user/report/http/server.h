@@ -2,8 +2,8 @@
 #pragma once
 
 #include "profile/group.h"
+#include "report/feed.h"
 #include "report/http/address.h"
-#include "report/source.h"
 
 struct server;
 
@@ -12,5 +12,5 @@ struct server *server_new(const struct address *address, const struct view *view
 /* Says where it listens, and adds what it waits for to `epoll`. */
 void server_start(struct server *server, int epoll);
 /* Never waits for a client. Returns when to call it again at the latest, in monotonic time. */
-gint64 server_wake(struct server *server, struct source source);
+gint64 server_wake(struct server *server, struct feed feed);
 void server_free(struct server *server);

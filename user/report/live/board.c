@@ -2,12 +2,6 @@
 
 #include "report/labels.h"
 
-static const struct figure figures[] = {
-    {BYTES, true},       {ALLOCS, true},   {LIVE_BYTES, false}, {BYTES, false},  {RETAINS, true},
-    {RELEASES, true},    {BALANCE, false}, {LIVE, false},       {ALLOCS, false}, {TEMPORARY, true},
-    {PEAK_BYTES, false}, {FREES, true},    {TASKS, true},
-};
-
 static const struct {
     enum key keys[2];
     int count;
@@ -37,7 +31,7 @@ static void free_row(void *row)
 void board_init(struct board *board, struct view *view)
 {
     *board = (struct board){.view = view,
-                            .by_rate = !(LEVEL_COUNTERS & HAS(view->metric)),
+                            .by_rate = !counter_is(view->metric, IS_LEVEL),
                             .filter = g_string_new(NULL),
                             .path = g_array_new(FALSE, FALSE, sizeof(struct step)),
                             .rows = g_ptr_array_new_with_free_func(free_row)};
@@ -46,8 +40,8 @@ void board_init(struct board *board, struct view *view)
 
 void board_release(struct board *board)
 {
-    reading_free(board->now);
-    reading_free(board->before);
+    checkpoint_free(board->now);
+    checkpoint_free(board->before);
     g_string_free(board->filter, TRUE);
     g_array_unref(board->path);
     g_ptr_array_unref(board->rows);
@@ -76,8 +70,8 @@ static void charge(void *data, const struct group_key *charged, const struct sam
 {
     struct tally *tally = data;
     struct board *board = tally->board;
-    struct counters now = reading_of(board->now, sample);
-    struct counters before = reading_of(board->before, sample);
+    struct counters now = checkpoint_counters(board->now, sample);
+    struct counters before = checkpoint_counters(board->before, sample);
     struct group_key key = *charged;
 
     if (counters_are_zero(&now))
@@ -170,8 +164,8 @@ void board_arrange(struct board *board)
     g_autoptr(GHashTable) by_key = g_hash_table_new(group_key_hash, group_key_equal);
     guint count;
 
-    reading_follow(board->now, board->profile);
-    reading_follow(board->before, board->profile);
+    checkpoint_follow(board->now, board->profile);
+    checkpoint_follow(board->before, board->profile);
     g_ptr_array_set_size(board->rows, 0);
     board->selected = 0;
     profile_visit(board->profile, board->view, charge, &(struct tally){board, by_key, NULL});
@@ -200,9 +194,9 @@ void board_update(struct board *board, const struct profile *profile)
     if (follows)
         key = ((struct board_row *)board->rows->pdata[board->selected])->group.key;
     board->profile = profile;
-    reading_free(board->before);
+    checkpoint_free(board->before);
     board->before = board->now;
-    board->now = reading_take(profile);
+    board->now = checkpoint_take(profile);
     board_arrange(board);
     if (follows)
         select_key(board, &key);
@@ -218,9 +212,15 @@ GArray *board_figures(const struct board *board)
     const struct counters *totals = &board->now->totals;
     GArray *measured = g_array_new(FALSE, FALSE, sizeof(struct figure));
 
-    for (size_t i = 0; i < G_N_ELEMENTS(figures); i++)
-        if (totals->measured & HAS(figures[i].counter))
-            g_array_append_val(measured, figures[i]);
+    for (int column = 1; column <= 2 * COUNTER_COUNT; column++) {
+        for (enum counter counter = 0; counter < COUNTER_COUNT; counter++) {
+            struct figure figure = {counter, counter_table[counter].rate_column == column};
+
+            if (totals->measured & HAS(counter) &&
+                (figure.is_rate || counter_table[counter].sum_column == column))
+                g_array_append_val(measured, figure);
+        }
+    }
     return measured;
 }
 

@@ -1,8 +1,8 @@
 /* What the live view shows, apart from any terminal. */
 #pragma once
 
+#include "profile/checkpoint.h"
 #include "profile/group.h"
-#include "profile/reading.h"
 
 /* A column of figures. */
 struct figure {
@@ -12,7 +12,7 @@ struct figure {
 
 struct board_row {
     struct group group;
-    struct counters before; /* at the reading before the last */
+    struct counters before; /* at the checkpoint before the last */
     GStrv labels;           /* one for each key; just one in a list of callers */
 };
 
@@ -25,7 +25,7 @@ struct step {
 struct board {
     const struct profile *profile;
     struct view *view;
-    struct reading *now, *before;
+    struct checkpoint *now, *before;
     bool by_rate; /* sorted by the rate of the view's metric, and not by its sum */
     GString *filter;
     GArray *path; /* struct step: a row, one of its callers, one of that one's, ... */
@@ -36,7 +36,7 @@ struct board {
 
 void board_init(struct board *board, struct view *view);
 void board_release(struct board *board);
-/* Takes a new reading, and arranges the rows. */
+/* Takes a new checkpoint, and arranges the rows. */
 void board_update(struct board *board, const struct profile *profile);
 /* After a change of the view or the filter. */
 void board_arrange(struct board *board);

@@ -111,29 +111,29 @@ static bool take_signals(struct live *live)
 }
 
 /* Returns whether it was due. */
-static bool update_if_due(struct live *live, struct source source)
+static bool update_if_due(struct live *live, struct feed feed)
 {
     gint64 now = g_get_monotonic_time();
 
     if (live->screen.paused || now < live->next_refresh)
         return false;
-    screen_update(&live->screen, source.current(source.data));
+    screen_update(&live->screen, feed.current(feed.data));
     live->next_refresh = now + MAX(REFRESH_US, PAUSE_FACTOR * (g_get_monotonic_time() - now));
     return true;
 }
 
-gint64 live_wake(struct live *live, struct source source)
+gint64 live_wake(struct live *live, struct feed feed)
 {
     struct screen *screen = &live->screen;
 
     if (!take_signals(live))
         return LIVE_QUIT;
-    bool changed = update_if_due(live, source);
+    bool changed = update_if_due(live, feed);
 
     for (int key; (key = getch()) != ERR; changed = true) {
         if (key != KEY_RESIZE && !press_key(screen, key))
             return LIVE_QUIT;
-        update_if_due(live, source);
+        update_if_due(live, feed);
     }
     if (changed)
         screen_draw(screen);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "profile/group.h"
-#include "report/source.h"
+#include "report/feed.h"
 
 #define LIVE_QUIT (-1)
 
@@ -16,6 +16,6 @@ struct live *live_new(struct view *view);
 /* Takes over the screen, and adds what it waits for to `epoll`. False if curses cannot. */
 bool live_start(struct live *live, int epoll);
 /* Never blocks. Returns when to call it again at the latest, in monotonic time; or LIVE_QUIT. */
-gint64 live_wake(struct live *live, struct source source);
+gint64 live_wake(struct live *live, struct feed feed);
 /* Gives the terminal back as it was. */
 void live_free(struct live *live);

@@ -201,7 +201,7 @@ static const struct column *fill_grid(GPtrArray *grid, const struct board *board
         g_autofree char *name = figure_name(figure);
         struct column *column = grid_add_column(grid, name, false);
 
-        column->width = MAX(column->width, FIGURE_WIDTH + counter_is_bytes(figure.counter));
+        column->width = MAX(column->width, FIGURE_WIDTH + counter_is(figure.counter, IN_BYTES));
         column->optional = !board_is_sorted_by(board, figure);
         sorted = column->optional ? sorted : column;
         for (guint i = first; i < first + count; i++)

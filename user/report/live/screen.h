@@ -17,7 +17,7 @@ struct screen {
     int first;   /* the row or line at the top */
     int height;  /* how many of them there was room for */
 
-    /* As of the board's last reading. */
+    /* As of the board's last checkpoint. */
     char *subject;
     char *trust;
     bool is_doubtful;

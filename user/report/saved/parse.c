@@ -218,7 +218,7 @@ static void check_sums(struct reader *reader, const struct counters *counters)
 {
     for (enum counter counter = 0; counter < COUNTER_COUNT && !reader->error; counter++) {
         /* Counts of several kinds are added up, as events. */
-        int64_t most = INT64_MAX / (counter_is_bytes(counter) ? 2 : 8);
+        int64_t most = INT64_MAX / (counter_is(counter, IN_BYTES) ? 2 : 8);
 
         reader->magnitude[counter] += ABS(counters->value[counter]);
         if (reader->magnitude[counter] > most)

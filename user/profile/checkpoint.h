@@ -3,7 +3,7 @@
 
 #include "profile/profile.h"
 
-struct reading {
+struct checkpoint {
     int64_t time_ns; /* into the profile */
     struct counters totals;
 
@@ -11,16 +11,17 @@ struct reading {
     GHashTable *positions; /* a sample's serial -> its position there, from 1 */
 };
 
-struct reading *reading_take(const struct profile *profile);
-void reading_free(struct reading *reading);
+struct checkpoint *checkpoint_take(const struct profile *profile);
+void checkpoint_free(struct checkpoint *checkpoint);
 /* Moves what the profile has since trimmed to [other]. Call it before looking samples up. */
-void reading_follow(struct reading *reading, const struct profile *profile);
-/* All 0 for a sample that came later, or if `reading` is NULL. */
-struct counters reading_of(const struct reading *reading, const struct sample *sample);
+void checkpoint_follow(struct checkpoint *checkpoint, const struct profile *profile);
+/* All 0 for a sample that came later, or if `checkpoint` is NULL. */
+struct counters checkpoint_counters(const struct checkpoint *checkpoint,
+                                    const struct sample *sample);
 
 /* `now` less `before`. A count of events stays at 0 where its estimate was revised downwards. */
 struct counters counters_since(struct counters now, struct counters before);
 
 /* What `profile` has gained. It borrows from `profile`, and lasts only until that changes. */
-struct profile *change_since(struct reading *reading, const struct profile *profile);
+struct profile *change_since(struct checkpoint *checkpoint, const struct profile *profile);
 void change_free(struct profile *change);

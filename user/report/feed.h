@@ -3,7 +3,7 @@
 
 #include "profile/profile.h"
 
-struct source {
+struct feed {
     /* Brings it up to date. It is always the same profile, and changes only between wake-ups. */
     const struct profile *(*current)(void *data);
     void *data;

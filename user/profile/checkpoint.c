@@ -1,0 +1,103 @@
+#include "profile/checkpoint.h"
+
+static void note(struct checkpoint *checkpoint, const struct sample *sample,
+                 struct counters counters)
+{
+    void *serial = GUINT_TO_POINTER(sample->serial);
+    guint position = GPOINTER_TO_UINT(g_hash_table_lookup(checkpoint->positions, serial));
+
+    if (!position) {
+        position = g_array_set_size(checkpoint->counters, checkpoint->counters->len + 1)->len;
+        g_hash_table_insert(checkpoint->positions, serial, GUINT_TO_POINTER(position));
+    }
+    g_array_index(checkpoint->counters, struct counters, position - 1) = counters;
+}
+
+struct checkpoint *checkpoint_take(const struct profile *profile)
+{
+    const GPtrArray *samples = profile->samples;
+    struct checkpoint *checkpoint = g_new(struct checkpoint, 1);
+
+    *checkpoint = (struct checkpoint){
+        .time_ns = profile->duration_ns,
+        .totals = profile_totals(profile),
+        .counters = g_array_sized_new(FALSE, FALSE, sizeof(struct counters), samples->len),
+        .positions = g_hash_table_new(NULL, NULL),
+    };
+    for (guint i = 0; i < samples->len; i++)
+        note(checkpoint, samples->pdata[i], ((struct sample *)samples->pdata[i])->counters);
+    return checkpoint;
+}
+
+void checkpoint_free(struct checkpoint *checkpoint)
+{
+    if (!checkpoint)
+        return;
+    g_array_unref(checkpoint->counters);
+    g_hash_table_unref(checkpoint->positions);
+    g_free(checkpoint);
+}
+
+void checkpoint_follow(struct checkpoint *checkpoint, const struct profile *profile)
+{
+    if (!checkpoint || !profile->other)
+        return;
+    struct counters rest = checkpoint->totals;
+
+    for (guint i = 0; i < profile->samples->len; i++) {
+        struct counters counters = checkpoint_counters(checkpoint, profile->samples->pdata[i]);
+
+        if (profile->samples->pdata[i] != profile->other)
+            counters_subtract(&rest, &counters);
+    }
+    rest.measured = profile->other->counters.measured;
+    rest.value[PEAK_BYTES] = profile->other->counters.value[PEAK_BYTES];
+    note(checkpoint, profile->other, rest);
+}
+
+struct counters checkpoint_counters(const struct checkpoint *checkpoint,
+                                    const struct sample *sample)
+{
+    void *serial = GUINT_TO_POINTER(sample->serial);
+    guint position =
+        checkpoint ? GPOINTER_TO_UINT(g_hash_table_lookup(checkpoint->positions, serial)) : 0;
+
+    return position ? g_array_index(checkpoint->counters, struct counters, position - 1)
+                    : (struct counters){0};
+}
+
+struct counters counters_since(struct counters now, struct counters before)
+{
+    counters_subtract(&now, &before);
+    for (enum counter counter = 0; counter < COUNTER_COUNT; counter++)
+        if (!counter_is(counter, IS_LEVEL))
+            now.value[counter] = MAX(now.value[counter], 0);
+    return now;
+}
+
+struct profile *change_since(struct checkpoint *checkpoint, const struct profile *profile)
+{
+    struct profile *change = g_memdup2(profile, sizeof(*profile));
+
+    checkpoint_follow(checkpoint, profile);
+    change->samples = g_ptr_array_new_with_free_func(g_free);
+    change->measured = profile_totals(profile).measured;
+    change->start_ms += checkpoint->time_ns / 1000000;
+    change->duration_ns -= checkpoint->time_ns;
+    /* They are those of the whole run. */
+    change->quality.has_interval = 0;
+    for (guint i = 0; i < profile->samples->len; i++) {
+        struct sample sample = *(struct sample *)profile->samples->pdata[i];
+
+        sample.counters = counters_since(sample.counters, checkpoint_counters(checkpoint, &sample));
+        if (!counters_are_zero(&sample.counters))
+            g_ptr_array_add(change->samples, g_memdup2(&sample, sizeof(sample)));
+    }
+    return change;
+}
+
+void change_free(struct profile *change)
+{
+    g_ptr_array_unref(change->samples);
+    g_free(change);
+}
