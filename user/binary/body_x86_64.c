@@ -1,4 +1,4 @@
-#include "binary/body_x86_64.h"
+#include "binary/decode_x86_64.h"
 
 #define MAX_INSTRUCTIONS 50000
 
@@ -118,4 +118,28 @@ void body_free(struct body *body)
     g_array_unref(body->edges);
     g_hash_table_unref(body->reached);
     g_free(body);
+}
+
+uint64_t jump_target(struct binary *binary, uint64_t address)
+{
+    struct instruction at;
+
+    return decode(binary, address, &at) && at.flow == FLOW_JUMP ? resolved_target(binary, &at) : 0;
+}
+
+const char *imported_name(struct binary *binary, uint64_t address)
+{
+    struct instruction at;
+
+    return decode(binary, address, &at) ? imported_target(binary, &at) : NULL;
+}
+
+uint64_t after_first_trap(struct binary *binary, struct range code)
+{
+    struct instruction at = {.next = code.start};
+
+    while (at.next < code.end && decode(binary, at.next, &at))
+        if (at.flow == FLOW_STOP)
+            return at.next;
+    return 0;
 }

@@ -1,4 +1,4 @@
-#include "binary/cfi_x86_64.h"
+#include "binary/cfi.h"
 
 #include <dwarf.h>
 #include <elfutils/libdw.h>

@@ -3,7 +3,7 @@
 
 #include <Zydis/Zydis.h>
 
-#include "binary/binary.h"
+#include "binary/body.h"
 
 enum reg {
     REG_NONE = -1,
@@ -24,15 +24,6 @@ enum reg {
     R14,
     R15,
     REG_COUNT
-};
-
-enum flow {
-    FLOW_ON,
-    FLOW_BRANCH, /* conditional */
-    FLOW_JUMP,
-    FLOW_CALL,
-    FLOW_RETURN,
-    FLOW_STOP, /* a trap */
 };
 
 struct instruction {

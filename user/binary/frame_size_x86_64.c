@@ -1,6 +1,6 @@
-#include "binary/frame_size_x86_64.h"
+#include "binary/frame_size.h"
 
-#include "binary/cfi_x86_64.h"
+#include "binary/cfi.h"
 #include "binary/decode_x86_64.h"
 
 #define MAX_STEPS 400

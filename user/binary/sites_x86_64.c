@@ -1,7 +1,11 @@
-#include "binary/sites_x86_64.h"
+#include "binary/sites.h"
+
+#include "binary/decode_x86_64.h"
 
 #define MAX_STRAIGHT_LINE 64
+#define MAX_SHORT_LINE 16
 #define MAX_JUST_AFTER 8
+#define OPCODE_NOP 0x90
 
 static const enum reg argument_registers[] = {RDI, RSI, RDX, RCX, R8, R9};
 
@@ -177,4 +181,43 @@ int sites_just_after(struct binary *binary, uint64_t address, uint64_t sites[2])
     if ((sites[count] = first_emulated(binary, at.target)))
         count++;
     return count;
+}
+
+struct site site_after_call(struct binary *binary, const struct body *body, const struct edge *edge)
+{
+    struct values values = values_at_start();
+    struct instruction at = {.next = edge->next};
+
+    for (int i = 0; i < MAX_SHORT_LINE && decode(binary, at.next, &at); i++) {
+        enum reg result = values_find(&values, RAX);
+
+        if (result != REG_NONE && is_emulated(&at))
+            return (struct site){at.address, {.place = {result}}};
+        if (at.flow != FLOW_ON || body_jumps_to(body, at.next))
+            break;
+        values_step(&values, &at);
+    }
+    return (struct site){edge->next, {.place = {RAX}, .flags = SITE_STEPPED}};
+}
+
+int constant_result(struct binary *binary, uint64_t address)
+{
+    struct instruction at = {.next = address};
+
+    for (int i = 0; i < MAX_SHORT_LINE && at.next && decode(binary, at.next, &at); i++) {
+        if (at.flow != FLOW_ON)
+            break;
+        if (at.info.mnemonic == ZYDIS_MNEMONIC_MOV && written_registers(&at) == 1U << RAX &&
+            at.operands[1].type == ZYDIS_OPERAND_TYPE_IMMEDIATE)
+            return (int)at.operands[1].imm.value.u;
+    }
+    return -1;
+}
+
+bool is_nop(struct binary *binary, uint64_t address)
+{
+    size_t length = 0;
+    const uint8_t *code = binary_code(binary, address, &length);
+
+    return code && length && *code == OPCODE_NOP;
 }

@@ -1,8 +1,8 @@
 #include "binary/unwind_table.h"
 
-#include "binary/cfi_x86_64.h"
-#include "binary/decode_x86_64.h"
-#include "binary/frame_size_x86_64.h"
+#include "binary/body.h"
+#include "binary/cfi.h"
+#include "binary/frame_size.h"
 
 #define MAX_DECODED_BYTES (1 << 20)
 #define ENTRY_CODE_BYTES 128
@@ -35,21 +35,20 @@ static void mark_entry_code(const struct binary *binary, struct range *gap, GArr
     gap->end = binary->entry;
 }
 
-/* So has a program's, if it was linked against an old C library. It ends in a trap. */
+/* A program's _start has no unwind data if its C library was old. It ends in a trap. */
 static void mark_program_start(struct binary *binary, struct range *gap, GArray *rules)
 {
-    struct instruction at = {.next = binary->entry};
-
     if (binary->entry < gap->start || binary->entry - gap->start >= FUNCTION_ALIGNMENT ||
         !binary_segment(binary, PT_INTERP))
         return;
-    while (at.flow != FLOW_STOP)
-        if (at.next >= MIN(gap->end, gap->start + ENTRY_CODE_BYTES) ||
-            !decode(binary, at.next, &at))
-            return;
+    uint64_t end = after_first_trap(
+        binary, (struct range){binary->entry, MIN(gap->end, gap->start + ENTRY_CODE_BYTES)});
+
+    if (!end)
+        return;
     add_rule(rules, binary->entry, RULE_OUTERMOST);
-    add_rule(rules, at.next, RULE_NONE);
-    gap->start = at.next;
+    add_rule(rules, end, RULE_NONE);
+    gap->start = end;
 }
 
 /* Code that .eh_frame does not cover: most of musl, for one. */

@@ -6,7 +6,7 @@
 #include "collect/inspect.h"
 #include "probe/meters.h"
 #include "probe/support.h"
-#include "probe/trial_x86_64.h"
+#include "probe/trial.h"
 #include "runtime/runtime.h"
 
 static void finding(const char *verdict, const char *format, ...) G_GNUC_PRINTF(2, 3);

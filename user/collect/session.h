@@ -4,7 +4,7 @@
 #include "collect/collect.h"
 #include "collect/extrapolation.h"
 #include "collect/switching.h"
-#include "probe/trial_x86_64.h"
+#include "probe/trial.h"
 #include "runtime/runtime.h"
 #include "target/launch.h"
 #include "target/procfs.h"

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "abi.h"
-#include "probe/trial_x86_64.h"
+#include "probe/trial.h"
 
 /*
  * Handlers are timed, and so are traps where a probe has an echo. But after a trap the program's

@@ -1,6 +1,6 @@
 #include "probe/meters.h"
 
-#include "binary/sites_x86_64.h"
+#include "binary/sites.h"
 
 EMBED_BPF(clock);
 

@@ -1,4 +1,4 @@
-#include "probe/trial_x86_64.h"
+#include "probe/trial.h"
 
 #include <errno.h>
 #include <fcntl.h>

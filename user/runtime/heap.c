@@ -93,12 +93,9 @@ static GHashTable *find_functions(struct binary *binary)
 /* A function that only passes the call on needs no probe of its own. */
 static bool only_forwards(struct binary *binary, uint64_t address, enum heap_op op, GHashTable *all)
 {
-    struct instruction first;
-
     if (op == HEAP_NEW || op == HEAP_FREE)
         return always_calls(binary, address, all);
-    return decode(binary, address, &first) && first.flow == FLOW_JUMP &&
-           g_hash_table_contains(all, GSIZE_TO_POINTER(resolved_target(binary, &first)));
+    return g_hash_table_contains(all, GSIZE_TO_POINTER(jump_target(binary, address)));
 }
 
 static void add(GArray *probes, struct module *module, const char *program, bool on_return,

@@ -1,7 +1,7 @@
 /* What each language runtime provides. Every function but `create` may be NULL. */
 #pragma once
 
-#include "binary/sites_x86_64.h"
+#include "binary/sites.h"
 #include "probe/links.h"
 #include "profile/profile.h"
 #include "target/image.h"

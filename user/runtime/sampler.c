@@ -7,7 +7,6 @@
 #include "lib/sampler/sites.h"
 
 #define LIBRARY "liballocprof-sample.so"
-#define NOP 0x90
 #define SMALL_BLOCK 16
 
 EMBED_BPF(sampler);
@@ -93,10 +92,8 @@ static void destroy(void *sampler)
 static uint64_t find_site(struct binary *binary, const char *name, uint64_t index)
 {
     uint64_t address = binary_function(binary, name);
-    size_t length = 0;
-    const uint8_t *code = address ? binary_code(binary, address + index, &length) : NULL;
 
-    return code && length && *code == NOP ? address + index : 0;
+    return address && is_nop(binary, address + index) ? address + index : 0;
 }
 
 static bool plan_event(struct module *module, const char *name, const char *program, uint8_t flags,

@@ -1,7 +1,6 @@
 #include "binary/symbols.h"
 #include "runtime/julia/julia.h"
 
-#define MAX_STRAIGHT_LINE 16
 #define ON_1_10 1
 #define ON_1_12 2
 #define ON_BOTH (ON_1_10 | ON_1_12)
@@ -65,41 +64,21 @@ static uint64_t need(struct planner *planner, const char *name)
     return symbol ? symbol->address : 0;
 }
 
-/* A cheap site that follows the call at `edge` and nothing else, with its result as operand. */
-static struct site site_after(struct binary *binary, const struct body *body,
-                              const struct edge *edge)
-{
-    struct values values = values_at_start();
-    struct instruction at = {.next = edge->next};
-
-    for (int i = 0; i < MAX_STRAIGHT_LINE && decode(binary, at.next, &at); i++) {
-        enum reg result = values_find(&values, RAX);
-
-        if (result != REG_NONE && is_emulated(&at))
-            return (struct site){at.address, {.place = {result}}};
-        if (at.flow != FLOW_ON || body_jumps_to(body, at.next))
-            break;
-        values_step(&values, &at);
-    }
-    return (struct site){edge->next, {.place = {RAX}, .flags = SITE_STEPPED}};
-}
-
 /* Keeps the body's calls of malloc out of the native rows, and appends the sites after them. */
 static void find_answers(struct planner *planner, const struct body *body, GArray *sites)
 {
     uint64_t usable_size = binary_function(planner->binary, "memory_block_usable_size");
     g_autoptr(GArray) sizes = g_array_new(FALSE, FALSE, sizeof(struct site));
-    struct instruction call;
 
     for (guint i = 0; i < body->edges->len; i++) {
         const struct edge *edge = &g_array_index(body->edges, struct edge, i);
 
-        if (edge->flow != FLOW_CALL || !decode(planner->binary, edge->address, &call))
+        if (edge->flow != FLOW_CALL)
             continue;
-        const char *callee = imported_target(planner->binary, &call);
-        struct site site = site_after(planner->binary, body, edge);
+        const char *callee = imported_name(planner->binary, edge->address);
+        struct site site = site_after_call(planner->binary, body, edge);
 
-        if ((usable_size && call.target == usable_size) ||
+        if ((usable_size && edge->target == usable_size) ||
             g_strcmp0(callee, "malloc_usable_size") == 0) {
             site.cookie.op = JULIA_ANSWER_USABLE_SIZE;
             g_array_append_val(sizes, site);
@@ -250,16 +229,8 @@ static int constant_of(struct binary *binary, const char *name)
 {
     g_autofree char *internal = g_strconcat("ijl_", name, NULL);
     uint64_t address = binary_function(binary, internal);
-    struct instruction at = {.next = address ? address : binary_function(binary, internal + 1)};
 
-    for (int i = 0; i < MAX_STRAIGHT_LINE && at.next && decode(binary, at.next, &at); i++) {
-        if (at.flow != FLOW_ON)
-            break;
-        if (at.info.mnemonic == ZYDIS_MNEMONIC_MOV && written_registers(&at) == 1U << RAX &&
-            at.operands[1].type == ZYDIS_OPERAND_TYPE_IMMEDIATE)
-            return (int)at.operands[1].imm.value.u;
-    }
-    return -1;
+    return constant_result(binary, address ? address : binary_function(binary, internal + 1));
 }
 
 static struct julia_module *set_role(struct module *module, enum julia_role role, size_t functions)

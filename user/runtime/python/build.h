@@ -2,7 +2,7 @@
 #pragma once
 
 #include "abi_python.h"
-#include "binary/sites_x86_64.h"
+#include "binary/sites.h"
 
 /* How code reaches a global: directly, or at `offset` from an address that `base` gives. */
 struct global {

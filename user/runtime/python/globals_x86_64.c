@@ -1,4 +1,5 @@
 /* Finds CPython's private variables by reading the exported functions that use them. */
+#include "binary/decode_x86_64.h"
 #include "binary/symbols.h"
 #include "runtime/python/build.h"
 

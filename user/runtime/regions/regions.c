@@ -4,7 +4,7 @@
 #include "abi_regions.h"
 #include "profile/calls.h"
 #include "runtime/regions/histograms.h"
-#include "runtime/regions/sites_x86_64.h"
+#include "runtime/regions/sites.h"
 #include "target/procfs.h"
 
 EMBED_BPF(regions);

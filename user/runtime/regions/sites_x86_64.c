@@ -1,13 +1,13 @@
-#include "runtime/regions/sites_x86_64.h"
+#include "runtime/regions/sites.h"
 
 #include <inttypes.h>
 
 #include "abi_regions.h"
+#include "binary/decode_x86_64.h"
 #include "binary/static_probes.h"
 #include "binary/symbols.h"
 
 #define MARKER_ARGUMENTS "8@%rdi 8@%rsi"
-#define OPCODE_NOP 0x90
 #define OPCODE_CALL 0xe8
 #define CALL_LENGTH 5
 #define MAX_KNOWN_CALLERS 256 /* any others are found as they call */
@@ -71,10 +71,9 @@ void plan_markers(const struct module *module, GArray *probes)
 
     for (guint i = 0; i < markers->len; i++) {
         const struct static_probe *marker = &g_array_index(markers, struct static_probe, i);
-        size_t length;
-        const uint8_t *code = binary_code(module->binary, marker->address, &length);
 
-        if (!code || *code != OPCODE_NOP || !g_str_equal(marker->arguments, MARKER_ARGUMENTS))
+        if (!is_nop(module->binary, marker->address) ||
+            !g_str_equal(marker->arguments, MARKER_ARGUMENTS))
             continue;
         for (size_t op = 0; op < G_N_ELEMENTS(names); op++)
             if (g_str_equal(marker->name, names[op]))

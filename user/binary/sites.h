@@ -5,7 +5,7 @@
 #pragma once
 
 #include "abi.h"
-#include "binary/body_x86_64.h"
+#include "binary/body.h"
 
 /* An argument's position in a call, from 1, so that 0 is none. */
 struct arguments {
@@ -37,3 +37,10 @@ void exit_sites_with_offset(struct binary *binary, const struct body *body, GArr
 
 /* Emulated instructions that run right after the one at `address`. Returns how many. */
 int sites_just_after(struct binary *binary, uint64_t address, uint64_t sites[2]);
+/* A cheap site that follows the call at `edge` and nothing else, with its result as operand 0. */
+struct site site_after_call(struct binary *binary, const struct body *body,
+                            const struct edge *edge);
+
+/* What the function at `address` returns, if that is a constant; else -1. */
+int constant_result(struct binary *binary, uint64_t address);
+bool is_nop(struct binary *binary, uint64_t address);

@@ -1,7 +1,16 @@
 /* The code that runs in a function's own frame, or in its place after a tail call. */
 #pragma once
 
-#include "binary/decode_x86_64.h"
+#include "binary/binary.h"
+
+enum flow {
+    FLOW_ON,
+    FLOW_BRANCH, /* conditional */
+    FLOW_JUMP,
+    FLOW_CALL,
+    FLOW_RETURN,
+    FLOW_STOP, /* a trap */
+};
 
 /* A transfer of control. */
 struct edge {
@@ -25,6 +34,13 @@ struct body *body_explore(struct binary *binary, uint64_t entry, GHashTable *oth
 bool always_calls(struct binary *binary, uint64_t entry, GHashTable *others);
 bool body_jumps_to(const struct body *body, uint64_t address);
 void body_free(struct body *body);
+
+/* Where the instruction at `address` leads if it is a jump, looking through the PLT; else 0. */
+uint64_t jump_target(struct binary *binary, uint64_t address);
+/* The name of the symbol that the call or jump at `address` imports, or NULL. */
+const char *imported_name(struct binary *binary, uint64_t address);
+/* The address after the first trap instruction in `code`, or 0. */
+uint64_t after_first_trap(struct binary *binary, struct range code);
 
 typedef struct body Body;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Body, body_free)
