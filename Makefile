@@ -6,40 +6,47 @@
 
 BUILD ?= build
 PREFIX ?= /usr/local
+ARCH := x86_64
 CLANG ?= clang
+# Debian keeps it off an ordinary user's PATH.
+BPFTOOL ?= PATH="$$PATH:/usr/sbin" bpftool
 PYTHON ?= /usr/bin/python3
 CFLAGS ?= -O2 -g
 MAKEFLAGS += --no-print-directory
 JOBS := $(shell nproc)
 WORKERS ?= $(shell echo $$(($(JOBS) < 4 ? $(JOBS) : 4)))
 
-BUILD_PACKAGES := gcc libc6-dev clang pkgconf libbpf-dev libelf-dev libdw-dev libzydis-dev \
+BUILD_PACKAGES := gcc libc6-dev clang bpftool pkgconf libbpf-dev libelf-dev libdw-dev libzydis-dev \
 	libiberty-dev libjansson-dev libglib2.0-dev zlib1g-dev
 TEST_PACKAGES := g++ binutils libcmocka-dev python3-pytest python3-dev python3-numpy valgrind \
 	libjemalloc-dev libgoogle-perftools-dev libmimalloc-dev musl-tools sqlite3 jq \
 	redis-tools libdevel-nytprof-perl golang-go rustc qemu-system-x86 busybox-static cpio \
-	python3-pytest-xdist debootstrap util-linux procps bpftool
+	python3-pytest-xdist debootstrap util-linux procps
 BENCH_PACKAGES := bpftrace heaptrack
 LINT_PACKAGES := clang-format clang-tidy flake8 mypy shellcheck
 
 LIBRARIES := libbpf libelf libdw jansson glib-2.0 zlib
 WARNINGS := -Wall -Wextra -Werror
-USER_FLAGS = -std=gnu11 -D_GNU_SOURCE $(WARNINGS) -Iuser -Ibpf \
+GENERATED := $(BUILD)/generated
+SHARED_HEADERS := -Ibpf -Ibpf/arch/$(ARCH)
+USER_FLAGS = -std=gnu11 -D_GNU_SOURCE $(WARNINGS) -Iuser $(SHARED_HEADERS) -isystem $(GENERATED) \
 	$(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(LIBRARIES)))
 USER_LIBS = $(shell pkg-config --libs $(LIBRARIES)) -lZydis -liberty -lm
 # The kernel fixes the parameters of programs and callbacks, used or not.
-BPF_FLAGS = -target bpf -mcpu=v3 -O2 -g $(WARNINGS) -Wno-unused-parameter -Ivmlinux -Ibpf \
-	-idirafter /usr/include/$(shell $(CC) -dumpmachine)
+BPF_FLAGS = -target bpf -mcpu=v3 -O2 -g $(WARNINGS) -Wno-unused-parameter -Ivmlinux \
+	$(SHARED_HEADERS) -idirafter /usr/include/$(shell $(CC) -dumpmachine)
 SANITIZE := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all
 
-SOURCES := $(filter-out user/lib/%,$(shell find user -name '*.c'))
+SOURCES := $(filter-out user/lib/% user/package/%,$(shell find user -name '*.c'))
 OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)
-BPF_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(wildcard bpf/*.bpf.c))
+BPF_SOURCES := $(wildcard bpf/*/*.bpf.c)
+SKELETONS := $(patsubst %.bpf.c,$(GENERATED)/%.skel.h,$(BPF_SOURCES:bpf/%=%))
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c))
 
 .PHONY: all demo test test-unit test-e2e test-vm bench lint format install clean
 .PHONY: check-packages sanitized unit-programs
 .SECONDARY:
+.DELETE_ON_ERROR:
 
 all: $(BUILD)/allocprof
 
@@ -77,11 +84,15 @@ $(BUILD)/bpf/%.bpf.o: bpf/%.bpf.c | $(BUILD)/.gitignore
 	@mkdir -p $(@D) && echo "  BPF   $<"
 	@$(CLANG) $(BPF_FLAGS) -MMD -MP -c $< -o $@
 
-$(BUILD)/%.o: %.c | $(BUILD)/.gitignore
-	@mkdir -p $(@D) && echo "  CC    $<"
-	@$(CC) $(USER_FLAGS) $(CFLAGS) -Wa,-I$(BUILD)/bpf -MMD -MP -c $< -o $@
+# Linking drops the DWARF, which the skeleton would embed.
+$(GENERATED)/%.skel.h: $(BUILD)/bpf/%.bpf.o
+	@mkdir -p $(@D) && $(BPFTOOL) gen object $(<:.o=.linked.o) $<
+	@{ echo '#include "core/abi.h"'; $(BPFTOOL) gen skeleton $(<:.o=.linked.o) name $(*F)_bpf; } > $@
 
-$(patsubst %.c,$(BUILD)/%.o,$(shell grep -l '^EMBED_BPF' $(SOURCES))): $(BPF_OBJECTS)
+# -MD, as the generated headers count as the system's.
+$(BUILD)/%.o: %.c | $(BUILD)/.gitignore $(SKELETONS)
+	@mkdir -p $(@D) && echo "  CC    $<"
+	@$(CC) $(USER_FLAGS) $(CFLAGS) -MD -MP -c $< -o $@
 
 $(BUILD)/allocprof: $(OBJECTS)
 	@echo "  LINK  $@"
@@ -150,7 +161,8 @@ lint:
 	$(call install_packages,$(BUILD_PACKAGES) $(TEST_PACKAGES) $(LINT_PACKAGES))
 	@clang-format --style=file:.ci/clang-format --dry-run -Werror $(C_FILES)
 	$(PYTHON) -m flake8 --max-line-length 100 user tests examples
-	shellcheck .ci/run $(shell find user tests examples -name '*.sh' -o -name '*.bash')
+	shellcheck .ci/run $(shell find user tests examples -name '*.sh' -o -name '*.bash.in')
+	@$(MAKE) -j$(JOBS) $(SKELETONS) $(GENERATED)/pprof.pb-c.h; status=$$?; $(give_back); exit $$status
 	@find bpf -name '*.c' | $(TIDY) -- $(BPF_FLAGS)
 	@find user examples tests/unit -name '*.c' | $(TIDY) -- $(USER_FLAGS) -Iuser/lib
 

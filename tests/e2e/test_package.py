@@ -12,9 +12,9 @@ from support.profiling import Profile, assert_matches, ledgers
 from support.runtimes import runtime, unavailable
 
 BUILD_TIMEOUT = 10 * TIMEOUT
-PACKAGE = REPOSITORY / "user/package"
-OPTIONS = set(re.findall(r'\{"([a-z-]+)", \w+_argument',
-                         (REPOSITORY / "user/cli/options.c").read_text()))
+PACKAGE = BUILD / "package"
+OPTIONS = set(re.findall(r'\{"([a-z-]+)", ',
+                         (REPOSITORY / "user/cli/option_table.c").read_text()))
 # Not those of the make that runs the tests.
 CLEAN = {"MAKEFLAGS": "", "MFLAGS": ""}
 
@@ -101,7 +101,7 @@ def completions(line):
 
 
 def test_help_the_manual_page_and_completion_have_every_option():
-    page = run(["man", "--warnings", "-l", PACKAGE / "allocprof.1.in"], env={"LC_ALL": "C"})
+    page = run(["man", "--warnings", "-l", PACKAGE / "allocprof.1"], env={"LC_ALL": "C"})
     assert page.stderr == "" and {"max-overhead", "sample", "region", "limit"} < OPTIONS
     help_text = output_of([ALLOCPROF, "--help"])
     assert max(map(len, help_text.splitlines())) <= 80

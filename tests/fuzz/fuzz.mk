@@ -2,8 +2,8 @@
 TEST_PACKAGES += libclang-rt-dev
 
 FUZZ_FLAGS := -O1 -gline-tables-only -fsanitize=address,undefined -fno-sanitize-recover=all
-FUZZED := $(filter user/binary/% user/profile/% user/report/% user/cli/options.c user/error.c, \
-	$(filter-out user/report/live/%,$(SOURCES)))
+FUZZED := $(filter user/binary/% user/profile/% user/report/% user/cli/options.c user/cli/values.c \
+	user/error.c,$(filter-out user/report/live/%,$(SOURCES)))
 FUZZERS := $(patsubst tests/fuzz/%.c,$(BUILD)/fuzz/%,$(wildcard tests/fuzz/fuzz_*.c))
 
 # The ordinary object stands for the headers and embedded files.

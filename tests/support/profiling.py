@@ -13,6 +13,12 @@ _numbers = itertools.count()
 class Profile(dict):
     """A JSON report."""
 
+    def __init__(self, report):
+        """Takes the diagnostics out of `quality`, once they are seen to be its warnings."""
+        super().__init__(report)
+        self.diagnostics = self["quality"].pop("diagnostics")
+        assert [each["message"] for each in self.diagnostics] == self["quality"]["warnings"]
+
     @classmethod
     def read(cls, path):
         return cls(json.loads(Path(path).read_text()))

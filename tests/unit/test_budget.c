@@ -1,5 +1,5 @@
 /* The overhead budget, on a simulated clock in ns. */
-#include "collect/budget.h"
+#include "budget/budget.h"
 #include "unit.h"
 
 #define BURST 1e6

@@ -1,11 +1,11 @@
 /* The burst estimator, on simulated programs whose true totals are known. Times are in ns. */
 #include <math.h>
 
-#include "collect/extrapolation.h"
+#include "budget/extrapolation.h"
 #include "unit.h"
 
 #define RUNS 200
-#define HEAD 1e6
+#define BURST 1e6
 #define MEAN_PAUSE 20e6
 #define HANDLER 300
 #define USUAL_TRAP 970 /* with the slowed code after it */
@@ -13,7 +13,7 @@
 static const struct trial trial = {.emulated_ns = 600};
 
 /* Two phases in turn, each one row. */
-struct program {
+struct workload {
     double length[2]; /* unprobed */
     double gap[2];    /* between events */
     double work;      /* in all */
@@ -21,7 +21,7 @@ struct program {
 };
 
 struct run {
-    const struct program *program;
+    const struct workload *program;
     struct extrapolation *extrapolation;
     double done;
     double seen[2];
@@ -39,7 +39,7 @@ static void read_rows(struct run *run)
 
 static void advance(struct run *run, double time, bool probed)
 {
-    const struct program *program = run->program;
+    const struct workload *program = run->program;
     double left = time, hits = 0;
 
     while (left > 1 && run->done < program->work) {
@@ -55,26 +55,26 @@ static void advance(struct run *run, double time, bool probed)
         run->seen[phase] += probed * work / program->gap[phase];
         hits += probed * work / program->gap[phase];
     }
-    struct spending spending = {.cpu_ns = (__u64)(time - left),
-                                .cost = {llround(hits), 1, HANDLER, 0}};
-    struct split split = split_spending(&spending, &trial);
+    struct cpu_usage usage = {.cpu_ns = (__u64)(time - left),
+                              .cost = {llround(hits), 1, HANDLER, 0}};
+    struct split split = split_usage(&usage, &trial);
 
-    extrapolation_spend(run->extrapolation, 1, probed, &split);
+    extrapolation_add_usage(run->extrapolation, 1, probed, &split);
 }
 
 /* Returns whether the interval holds the total, and adds each row's estimate / truth to `ratios`.
  */
-static bool simulate(const struct program *program, GRand *random, double ratios[2])
+static bool simulate(const struct workload *program, GRand *random, double ratios[2])
 {
     struct run run = {.program = program, .extrapolation = extrapolation_new()};
     struct quality quality = {0};
 
     while (run.done < program->work) {
         advance(&run, -MEAN_PAUSE * log1p(-g_rand_double(random)), false);
-        extrapolation_begin_head(run.extrapolation, HEAD, MEAN_PAUSE);
-        advance(&run, HEAD, true);
+        extrapolation_begin_burst(run.extrapolation, BURST, MEAN_PAUSE);
+        advance(&run, BURST, true);
         read_rows(&run);
-        extrapolation_end_head(run.extrapolation);
+        extrapolation_end_burst(run.extrapolation);
     }
     extrapolation_conclude(run.extrapolation, 1);
     read_rows(&run);
@@ -88,7 +88,7 @@ static bool simulate(const struct program *program, GRand *random, double ratios
            run.truth[0] + run.truth[1] <= (double)quality.interval[ALLOCS].high;
 }
 
-static void check(struct program program, double tolerance)
+static void check(struct workload program, double tolerance)
 {
     g_autoptr(GRand) random = g_rand_new_with_seed(1);
     double ratios[2] = {0};
@@ -104,37 +104,37 @@ static void check(struct program program, double tolerance)
 /* Probes make the dense phase twice as slow, and the sparse one 2% slower. */
 static void long_phases(void **state G_GNUC_UNUSED)
 {
-    check((struct program){{300e6, 700e6}, {1000, 50000}, 10e9, USUAL_TRAP}, 0.04);
+    check((struct workload){{300e6, 700e6}, {1000, 50000}, 10e9, USUAL_TRAP}, 0.04);
 }
 
 static void phases_as_long_as_a_pause(void **state G_GNUC_UNUSED)
 {
-    check((struct program){{10e6, 10e6}, {1000, 50000}, 10e9, USUAL_TRAP}, 0.04);
+    check((struct workload){{10e6, 10e6}, {1000, 50000}, 10e9, USUAL_TRAP}, 0.04);
 }
 
-static void phases_much_shorter_than_a_head(void **state G_GNUC_UNUSED)
+static void phases_much_shorter_than_a_burst(void **state G_GNUC_UNUSED)
 {
-    check((struct program){{20e3, 40e3}, {1000, 10000}, 2e9, USUAL_TRAP}, 0.04);
+    check((struct workload){{20e3, 40e3}, {1000, 10000}, 2e9, USUAL_TRAP}, 0.04);
 }
 
 static void rare_rushes(void **state G_GNUC_UNUSED)
 {
-    check((struct program){{10e6, 190e6}, {1000, 1e6}, 10e9, USUAL_TRAP}, 0.08);
+    check((struct workload){{10e6, 190e6}, {1000, 1e6}, 10e9, USUAL_TRAP}, 0.08);
 }
 
 static void traps_dearer_or_cheaper_than_in_the_trial(void **state G_GNUC_UNUSED)
 {
-    check((struct program){{300e6, 700e6}, {1000, 5000}, 10e9, 1200}, 0.3);
-    check((struct program){{300e6, 700e6}, {1000, 5000}, 10e9, 780}, 0.3);
+    check((struct workload){{300e6, 700e6}, {1000, 5000}, 10e9, 1200}, 0.3);
+    check((struct workload){{300e6, 700e6}, {1000, 5000}, 10e9, 780}, 0.3);
 }
 
-static void no_interval_from_a_few_heads(void **state G_GNUC_UNUSED)
+static void no_interval_from_a_few_bursts(void **state G_GNUC_UNUSED)
 {
-    struct program program = {{1e9, 1e9}, {1000, 1000}, 1e9, USUAL_TRAP};
+    struct workload program = {{1e9, 1e9}, {1000, 1000}, 1e9, USUAL_TRAP};
     struct run run = {.program = &program, .extrapolation = extrapolation_new()};
     struct quality quality = {0};
 
-    advance(&run, HEAD, true);
+    advance(&run, BURST, true);
     advance(&run, 100e6, false);
     read_rows(&run);
     extrapolation_intervals(run.extrapolation, run.shown[0], &quality);
@@ -143,6 +143,6 @@ static void no_interval_from_a_few_heads(void **state G_GNUC_UNUSED)
     extrapolation_free(run.extrapolation);
 }
 
-RUN_TESTS(TEST(long_phases), TEST(phases_as_long_as_a_pause), TEST(phases_much_shorter_than_a_head),
-          TEST(rare_rushes), TEST(traps_dearer_or_cheaper_than_in_the_trial),
-          TEST(no_interval_from_a_few_heads))
+RUN_TESTS(TEST(long_phases), TEST(phases_as_long_as_a_pause),
+          TEST(phases_much_shorter_than_a_burst), TEST(rare_rushes),
+          TEST(traps_dearer_or_cheaper_than_in_the_trial), TEST(no_interval_from_a_few_bursts))

@@ -1,8 +1,8 @@
 /* The BPF unwinder's step, on the host, over stacks laid out here. */
 #include <ucontext.h>
 
+#include "arch_unwind.h"
 #include "unit.h"
-#include "unwind_x86_64.h"
 
 #define BASE 0x1000
 #define WORDS 32

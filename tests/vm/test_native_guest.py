@@ -23,7 +23,7 @@ def check_ledger(profile, output):
 
 def test_every_program_loads(guest):
     report = guest.sh("allocprof doctor")
-    names = [path.name.split(".")[0] for path in REPOSITORY.glob("bpf/*.bpf.c")]
+    names = [path.name.split(".")[0] for path in REPOSITORY.glob("bpf/*/*.bpf.c")]
     assert "heap" in names
     for name in set(names) - {"process"}:
         assert f"the {name} programs load" in report

@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "abi.h"
 #include "binary/binary.h"
+#include "core/abi.h"
 
 struct cfi_rule {
     uint64_t address;

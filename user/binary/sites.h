@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "abi.h"
 #include "binary/body.h"
+#include "core/abi.h"
 
 /* An argument's position in a call, from 1, so that 0 is none. */
 struct arguments {
@@ -17,7 +17,7 @@ uint8_t argument_place(int position);
 
 struct site {
     uint64_t address;
-    union cookie cookie; /* `place`, `extra` (return slot - sp) and SITE_STEPPED are filled in */
+    union cookie cookie; /* `place`, `stack_depth` and SITE_STEPPED are filled in */
 };
 
 /*
@@ -27,12 +27,9 @@ struct site {
 struct site entry_site(struct binary *binary, const struct body *body, struct arguments arguments,
                        bool for_return_probe);
 
-/*
- * Appends sites that together see every return, with the result as operand 0, and in cookie.op
- * the condition under which a return follows. One return may pass two of them.
- */
+/* Appends sites that together see every return; see cookie.exit. One return may pass two. */
 void exit_sites(struct binary *binary, const struct body *body, GArray *sites);
-/* Likewise, but the result is operand 0 plus cookie.place[2], which leaves fewer sites stepped. */
+/* Likewise, but they may have a result_offset, which leaves fewer sites stepped. */
 void exit_sites_with_offset(struct binary *binary, const struct body *body, GArray *sites);
 
 /* Emulated instructions that run right after the one at `address`. Returns how many. */

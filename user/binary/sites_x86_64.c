@@ -42,7 +42,7 @@ struct site entry_site(struct binary *binary, const struct body *body, struct ar
         if (!place_arguments(&values, arguments, &site.cookie) || values.in[RBP] != RBP ||
             depth < 0 || depth > (for_return_probe ? 0 : UINT16_MAX))
             break;
-        site.cookie.extra = (uint16_t)depth;
+        site.cookie.stack_depth = (uint16_t)depth;
         if (is_emulated(&at))
             return site;
         if (!first_is_fit && can_probe(&at)) {
@@ -75,7 +75,7 @@ static uint8_t added_to_result(const struct instruction *at)
 static bool add_exit(struct binary *binary, uint64_t address, uint64_t start, bool offset,
                      GArray *sites)
 {
-    struct site site = {address, {.op = CONDITION_ALWAYS}};
+    struct site site = {address, {.exit.condition = CONDITION_ALWAYS}};
     struct values values = values_at_start();
     struct instruction at;
     int64_t depth = 0, change;
@@ -86,24 +86,24 @@ static bool add_exit(struct binary *binary, uint64_t address, uint64_t start, bo
     if (at.flow == FLOW_BRANCH && !is_emulated(&at))
         return false;
     if (at.flow == FLOW_BRANCH)
-        site.cookie.op = (at.info.opcode & 15) ^ (start == at.next);
+        site.cookie.exit.condition = (at.info.opcode & 15) ^ (start == at.next);
 
     for (int i = 0; i < MAX_STRAIGHT_LINE && decode(binary, start, &at); i++, start = at.next) {
         if (at.flow == FLOW_RETURN) {
             if (values.in[RAX] == VALUE_UNKNOWN || depth < 0 || depth > UINT16_MAX)
                 return false;
             site.cookie.place[0] = values.in[RAX] == VALUE_ZERO ? PLACE_NONE : values.in[RAX];
-            site.cookie.extra = (uint16_t)depth;
+            site.cookie.stack_depth = (uint16_t)depth;
             g_array_append_val(sites, site);
             return true;
         }
         if (at.flow != FLOW_ON || !stack_change(&at, &change))
             return false;
-        if (offset && !site.cookie.place[2] && added_to_result(&at)) {
-            site.cookie.place[2] = added_to_result(&at);
+        if (offset && !site.cookie.exit.result_offset && added_to_result(&at)) {
+            site.cookie.exit.result_offset = added_to_result(&at);
             continue;
         }
-        if (site.cookie.place[2] && written_registers(&at) & 1U << RAX)
+        if (site.cookie.exit.result_offset && written_registers(&at) & 1U << RAX)
             return false;
         values_step(&values, &at);
         depth += change;

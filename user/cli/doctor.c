@@ -3,11 +3,11 @@
 
 #include "cli/commands.h"
 #include "cli/options.h"
-#include "collect/inspect.h"
+#include "cli/values.h"
 #include "probe/meters.h"
 #include "probe/support.h"
 #include "probe/trial.h"
-#include "runtime/runtime.h"
+#include "runtime/language.h"
 
 static void finding(const char *verdict, const char *format, ...) G_GNUC_PRINTF(2, 3);
 
@@ -57,17 +57,25 @@ static bool check_code(struct kernel *kernel, const struct bpf_code *code)
 
 static bool check_programs(struct kernel *kernel)
 {
+    g_autoptr(GHashTable) checked = g_hash_table_new(NULL, NULL);
     bool healthy = check_code(kernel, &clock_code);
 
-    for (const struct runtime *const *runtime = runtimes; *runtime; runtime++)
-        healthy &= check_code(kernel, (*runtime)->code);
+    for (const struct mode *const *mode = modes; *mode; mode++)
+        for (const struct source *const *source = (*mode)->sources; *source; source++)
+            if (g_hash_table_add(checked, (void *)*source))
+                healthy &= check_code(kernel, (*source)->code);
+    for (const struct language *const *language = languages; *language; language++)
+        healthy &= check_code(kernel, (*language)->events.code);
     return healthy;
 }
 
 static bool check_probes(void)
 {
     g_autoptr(GError) error = NULL;
-    struct kernel *kernel = kernel_open((struct capacity){1, 1, 1}, &error);
+    /* With every setting on, the verifier has to check all of each program. */
+    struct config config = {
+        .all = true, .follow = true, .by_thread = true, .by_size = true, .metered = true};
+    struct kernel *kernel = kernel_open((struct capacity){1, 1, 1}, config, &error);
     struct trial trial;
 
     if (!kernel || !run_trial(kernel, &trial, &error)) {
@@ -77,7 +85,7 @@ static bool check_probes(void)
     }
     finding("ok", "an empty probe costs %.0f ns, or %.0f ns where it must be single-stepped",
             trial.emulated_ns, trial.stepped_ns);
-    if (kernel->multi_links)
+    if (kernel_has_multi_links(kernel))
         finding("ok", "the kernel has multi-links");
     else
         finding("note", "no sound multi-links: each probe takes about 0.1 s to remove; Linux 6.10 "
@@ -94,26 +102,63 @@ static bool check_probes(void)
     return healthy;
 }
 
-static void describe_file(const struct file_findings *file)
+static bool has_section(const struct binary *binary, const char *name)
 {
-    if (file->probes)
-        finding("ok", "%s: %u probes, %u of them single-stepped", file->name, file->probes,
-                file->stepped);
-    if (!file->has_unwind_data)
+    return binary_section(binary, name, NULL) ||
+           (binary->debug && binary_section(binary->debug, name, NULL));
+}
+
+static bool has_unwind_data(const struct binary *binary)
+{
+    uint64_t covered = 0;
+    GElf_Shdr text;
+
+    for (guint i = 0; i < binary->functions->len; i++) {
+        const struct range *function = &g_array_index(binary->functions, struct range, i);
+
+        covered += function->end - function->start;
+    }
+    return binary_section(binary, ".text", &text) ? covered > text.sh_size / 4 : covered > 0;
+}
+
+static void describe_file(const struct module *module)
+{
+    guint probes = 0, stepped = 0;
+
+    if (!module->probes)
+        return;
+    for (guint i = 0; i < module->probes->len; i++) {
+        const struct probe *probe = &g_array_index(module->probes, struct probe, i);
+
+        probes += probe->set != WITHOUT_RETURNS;
+        stepped += probe->set != WITHOUT_RETURNS && probe->cookie.flags & SITE_STEPPED;
+    }
+    if (module->counts_events)
+        finding("ok", "%s: %u probes, %u of them single-stepped", module->name, probes, stepped);
+    if (!has_unwind_data(module->binary))
         finding("note",
                 "%s has little or no .eh_frame, so stacks may end in it; build it with "
                 "-fasynchronous-unwind-tables",
-                file->name);
-    if (!file->has_lines)
-        finding("note", "%s has %s; install its debug symbols", file->name,
-                file->has_symbols ? "no line numbers" : "names only for exported functions");
+                module->name);
+    if (!has_section(module->binary, ".debug_line"))
+        finding("note", "%s has %s; install its debug symbols", module->name,
+                has_section(module->binary, ".symtab") ? "no line numbers"
+                                                       : "names only for exported functions");
 }
 
 static bool check_process(GArray *pids)
 {
+    struct request request = {.pids = pids,
+                              .mode = &exact_mode,
+                              .runtimes = ~0U,
+                              .frees = true,
+                              .capacity = {1, 1, pids->len},
+                              .only_inspect = describe_file};
+    struct outcome outcome = {0};
     g_autoptr(GError) error = NULL;
-    bool healthy = inspect(pids, describe_file, &error);
+    bool healthy = collect(&request, &outcome, &error);
 
+    profile_free(outcome.profile);
     if (!healthy)
         finding("FAIL", "%s", error->message);
     return healthy;
@@ -125,10 +170,10 @@ int run_doctor(int argc, char **argv, GError **error)
     struct utsname system;
 
     if (argc == 2 && (g_str_equal(argv[1], "-h") || g_str_equal(argv[1], "--help")))
-        return fputs(usage, stdout) < 0;
+        return !answer_inquiry(&(struct options){.help = true});
     if (argc != 1 && (argc != 3 || !(g_str_equal(argv[1], "-p") || g_str_equal(argv[1], "--pid"))))
         return fail_usage(error, "doctor takes only -p PID; see --help");
-    if (argc == 3 && !parse_pids(argv[2], pids, error))
+    if (argc == 3 && !parse_pids("-p", argv[2], &pids, error))
         return STATUS_USAGE;
     uname(&system);
     printf("Linux %s on %s\n", system.release, system.machine);

@@ -6,6 +6,12 @@
 #include "report/http/address.h"
 #include "report/report.h"
 
+#define VERSION "0.1.0"
+#define DEFAULT_BLOCKS 3145728
+#define DEFAULT_STACKS 131072
+#define DEFAULT_PROCESSES 32768
+#define DEFAULT_ROWS 100000
+
 struct output {
     const char *path; /* NULL for stdout */
     const struct format *format;
@@ -20,6 +26,7 @@ struct options {
     GPtrArray *files;            /* saved profiles to read */
     struct address listen;
     bool wants_live; /* if there is a terminal */
+    bool gc_only;
     bool has_metric;
     bool help;
     bool version;
@@ -32,10 +39,5 @@ bool options_parse_saved(struct options *options, int argc, char **argv, GError 
 bool options_settle_outputs(struct options *options, GError **error);
 void options_release(struct options *options);
 
-/* "10", "500ms", "2m". */
-bool parse_time(const char *option, const char *text, gint64 *microseconds, GError **error);
-bool parse_pids(const char *text, GArray *pids, GError **error);
-
-extern const char usage[];
 /* Prints what --help or --version asks for. Returns whether one of them was given. */
 bool answer_inquiry(const struct options *options);

@@ -147,15 +147,13 @@ const struct format *format_on_stdout(const struct options *options)
     return NULL;
 }
 
-void say_warnings(const struct options *options, const struct profile *profile, guint first)
+void say_warnings(const struct options *options, const struct profile *profile)
 {
-    const GPtrArray *warnings = profile->quality.warnings;
     g_autofree char *estimate = estimate_note(&profile->quality);
 
     if (format_on_stdout(options) == &table_format)
         return;
     if (estimate)
         say("note: %s", estimate);
-    for (guint i = first; i < warnings->len; i++)
-        say("warning: %s", (const char *)warnings->pdata[i]);
+    quality_say(&profile->quality, SAY_ALL);
 }

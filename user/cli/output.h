@@ -14,6 +14,5 @@ bool output_write(const struct output *output, const struct subject *subject, GE
 
 /* NULL if every report goes to a file. */
 const struct format *format_on_stdout(const struct options *options);
-/* How it was estimated, and the warnings from number `first` on, unless a table on stdout shows
- * them. */
-void say_warnings(const struct options *options, const struct profile *profile, guint first);
+/* How it was estimated, and the warnings not said yet, unless a table on stdout shows them. */
+void say_warnings(const struct options *options, const struct profile *profile);

@@ -32,7 +32,7 @@ static bool report(const struct options *options, const struct outcome *outcome)
         if (output->path && output_write(&rescue, &subject, NULL))
             say("that report went to stdout instead, as %s", rescue.format->name);
     }
-    say_warnings(options, outcome->profile, outcome->warnings_said);
+    say_warnings(options, outcome->profile);
     return written;
 }
 

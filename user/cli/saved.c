@@ -71,7 +71,7 @@ static bool show(struct options *options, struct saved *files, guint count, GErr
         if (!output_write(&g_array_index(options->outputs, struct output, i), &subject, error))
             return false;
     for (guint i = 0; i < count; i++)
-        say_warnings(options, files[i].profile, 0);
+        say_warnings(options, files[i].profile);
     return true;
 }
 

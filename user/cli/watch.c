@@ -10,8 +10,10 @@
 #include "report/live/live.h"
 
 /* The cursor goes back to the start, so that a message takes the line's place. */
-static void show_progress(void *data G_GNUC_UNUSED, const char *step, const char *object)
+static void print_progress(void *data, const char *step, const char *object)
 {
+    if (((const struct watch *)data)->started)
+        return;
     g_autofree char *text = step ? g_strdup_printf("allocprof: %s %s", step, object) : NULL;
     g_autofree char *line = printable(text ? text : "");
 
@@ -30,6 +32,7 @@ static int start(void *data)
 {
     struct watch *watch = data;
 
+    watch->started = true;
     if (watch->server)
         server_start(watch->server, watch->epoll);
     if (watch->live && !live_start(watch->live, watch->epoll))
@@ -38,15 +41,15 @@ static int start(void *data)
     return watch->server || watch->live ? watch->epoll : -1;
 }
 
-static const struct profile *refresh(void *session)
+static const struct profile *refresh(void *run)
 {
-    return collect_refresh(session);
+    return collect_refresh(run);
 }
 
-static bool wake(void *data, struct session *session)
+static bool wake(void *data, struct run *run)
 {
     struct watch *watch = data;
-    struct feed feed = {refresh, session};
+    struct feed feed = {refresh, run};
     gint64 for_server = watch->server ? server_wake(watch->server, feed) : G_MAXINT64;
     gint64 for_live = watch->live ? live_wake(watch->live, feed) : G_MAXINT64;
 
@@ -70,7 +73,7 @@ bool watch_init(struct watch *watch, struct options *options, GError **error)
     if (epoll_ctl(watch->epoll, EPOLL_CTL_ADD, watch->timer, &(struct epoll_event){EPOLLIN, {0}}))
         return fail(error, "cannot make a timer: %s; check 'ulimit -n'", g_strerror(errno));
     request->observer =
-        (struct observer){watch, is_foreground(STDERR_FILENO) ? show_progress : NULL, start, wake};
+        (struct observer){watch, is_foreground(STDERR_FILENO) ? print_progress : NULL, start, wake};
     if (options->wants_live && is_foreground(STDOUT_FILENO))
         watch->live = live_new(&options->view);
     if (options->listen.host)

@@ -8,6 +8,7 @@ struct watch {
     struct server *server;
     int epoll;
     int timer;
+    bool started;
 };
 
 /* Makes it the observer of the request. Call watch_release() whatever it returns. */

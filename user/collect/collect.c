@@ -1,282 +1,383 @@
-#include <errno.h>
+/* The one loop. It alone drains events, and it calls the parts in a fixed order. */
+#include "collect/collect.h"
+
+#include <malloc.h>
 #include <poll.h>
 #include <sys/signalfd.h>
 #include <unistd.h>
 
-#include "collect/session.h"
-#include "runtime/sampler.h"
+#include "collect/accuracy.h"
+#include "collect/events.h"
+#include "collect/files.h"
+#include "collect/samples.h"
+#include "collect/scan.h"
+#include "collect/targets.h"
+#include "probe/unwinder.h"
 
 #define POLL_US 250000
 #define START_UP_US 5000000
 #define SETTLE_US 5000 /* for handlers that were running when counting stopped */
+#define LET_GO_US 500000
+#define EXIT_GRACE_US 300000
+/* Fewer images than this leave too little free memory to be worth a walk of the heap. */
+#define MANY_IMAGES 64
 
-static const char *describe_targets(const struct session *session, GString *text)
+struct run {
+    struct parts parts;
+    struct events *events;
+    struct samples *samples;
+    struct trial trial;
+    struct inheritance inheritance;
+    struct launch launch;
+    int signals;
+    int observer_fd;
+    bool started;
+    gint64 started_at;
+    bool covers_something;
+    bool command_is_loaded;
+};
+
+/* ---- Setting up and releasing ---- */
+
+static bool create_sources(struct run *run, GError **error)
 {
-    const struct request *request = session->request;
+    struct parts *parts = &run->parts;
+    const struct request *request = parts->request;
+    struct context context = {
+        parts->kernel,
+        parts->ledger,
+        parts->profile,
+        .objects = request->mode->languages == OBJECTS_AND_COLLECTORS,
+        .frees = request->frees,
+        .force_frees = request->force_frees,
+        .system_wide = request->all,
+        .regions = request->regions,
+        .sample_bytes = request->sample_bytes,
+    };
 
-    if (request->all)
-        return "every process; each one pays for the probes while they are in";
-    if (request->command)
-        g_string_printf(text, "%s (%d)", request->command[0], session->launch.pid);
-    for (guint i = 0; !request->command && i < request->pids->len; i++) {
-        pid_t pid = g_array_index(request->pids, pid_t, i);
-        g_autofree char *comm = proc_comm(pid);
-
-        g_string_append_printf(text, "%s%s (%d)", i ? ", " : "", comm ? comm : "?", pid);
-    }
-    return text->str;
-}
-
-void announce_start(struct session *session)
-{
-    const struct observer *observer = &session->request->observer;
-    g_autoptr(GString) text = g_string_new(NULL);
-
-    if (session->started)
-        return;
-    bursts_put_first_in(session);
-    if (session->failure)
-        return;
-    session->started = true;
-    session->started_at = g_get_monotonic_time();
-    /* A started command has been counted from its beginning, and may be between bursts by now. */
-    if (!session->request->command)
-        session->kernel->control->enabled = true;
-    say("profiling %s%s", describe_targets(session, text),
-        session->request->duration_us || session->request->command ? "" : "; Ctrl-C stops");
-    if (observer->on_start)
-        session->observer_fd = observer->on_start(observer->data);
-}
-
-void show_progress(const struct session *session, const char *step, const char *object)
-{
-    const struct observer *observer = &session->request->observer;
-
-    if (observer->on_progress && !session->started)
-        observer->on_progress(observer->data, step, object);
-}
-
-const struct profile *collect_refresh(struct session *session)
-{
-    rows_poll(session, false);
-    note_cost(session);
-    return session->profile;
-}
-
-static bool check_pid(pid_t pid, GError **error)
-{
-    long process = proc_status(pid, "Tgid");
-
-    if (process < 0)
-        return fail(error, "no process has PID %d; find the right one with 'pgrep -a NAME'", pid);
-    if (process != pid)
-        return fail(error, "%d is a thread; use its process, -p %ld", pid, process);
-    if (pid == getpid() || !proc_live_thread(pid, 0))
-        return fail(error,
-                    "%d is a zombie, a kernel thread or allocprof itself; name a running "
-                    "program",
-                    pid);
-    return true;
-}
-
-static bool fail_uncovered(const struct session *session, const struct profile_process *process,
-                           GError **error)
-{
-    if (session->request->gc_only)
-        return fail(error,
-                    "no garbage collector that allocprof knows in %s (%d); leave out --gc-only",
-                    process->comm, process->pid);
-    if (session->request->sample_bytes)
-        return fail(error, "cannot sample %s (%d): it is %s", process->comm, process->pid,
-                    process->not_covered ? process->not_covered
-                                         : "gone, or ignores LD_PRELOAD; leave out --sample");
-    return fail(error, "no allocator found in %s (%d): it is %s", process->comm, process->pid,
-                process->not_covered ? process->not_covered
-                                     : "gone, or has no allocator that --runtime allows");
-}
-
-static bool attach_to_pids(struct session *session, GError **error)
-{
-    const GArray *pids = session->request->pids;
-    g_autoptr(GPtrArray) images = g_ptr_array_new();
-
-    for (guint i = 0; i < pids->len; i++) {
-        pid_t pid = g_array_index(pids, pid_t, i);
-        struct image *image = image_adopt(session, pid);
-
-        if (!image)
-            return check_pid(pid, error) && fail(error, "too many PIDs; raise --max-processes");
-        session->targets_running += !image->named_by_user;
-        image->named_by_user = true;
-        g_ptr_array_add(images, image);
-    }
-    images_catch_up(session);
-    if (session->failure)
-        return false;
-    if (!session->saw_allocator)
-        return fail_uncovered(session, ((struct image *)images->pdata[0])->record, error);
-    if (session->request->only_inspect)
-        inspect_modules(session);
-    else
-        announce_start(session);
-    return true;
-}
-
-static void attach_to_all(struct session *session)
-{
-    g_autoptr(GArray) pids = proc_list();
-
-    for (guint i = 0; i < pids->len; i++)
-        if (g_array_index(pids, pid_t, i) != getpid())
-            image_adopt(session, g_array_index(pids, pid_t, i));
-    images_catch_up(session);
-    announce_start(session);
-}
-
-/* Returns a signalfd for the signals that we act on. */
-static int take_over_signals(struct inheritance *inheritance)
-{
-    struct sigaction hangup;
-    sigset_t signals;
-
-    sigemptyset(&signals);
-    sigaddset(&signals, SIGINT);
-    sigaddset(&signals, SIGTERM);
-    sigaddset(&signals, SIGCHLD);
-    if (sigaction(SIGHUP, NULL, &hangup) == 0 && hangup.sa_handler != SIG_IGN)
-        sigaddset(&signals, SIGHUP);
-    sigprocmask(SIG_BLOCK, &signals, &inheritance->blocked);
-    sigaction(SIGCHLD, &(struct sigaction){.sa_handler = SIG_DFL}, &inheritance->on_child);
-    sigaction(SIGPIPE, &(struct sigaction){.sa_handler = SIG_IGN}, &inheritance->on_pipe);
-
-    /* Each link is a descriptor. If this is refused, what we have may well do. */
-    getrlimit(RLIMIT_NOFILE, &inheritance->files);
-    setrlimit(RLIMIT_NOFILE,
-              &(struct rlimit){inheritance->files.rlim_max, inheritance->files.rlim_max});
-    return signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC);
-}
-
-static bool is_wanted(const struct request *request, const struct runtime *runtime)
-{
-    if (request->sample_bytes || runtime == &sampler_runtime)
-        return request->sample_bytes && runtime == &sampler_runtime;
-    if (runtime->origin == ORIGIN_REGIONS)
-        return !request->max_overhead;
-    return request->runtimes & 1U << runtime->origin;
-}
-
-static void configure(struct session *session)
-{
-    const struct request *request = session->request;
-    struct control *control = session->kernel->control;
-    struct active_runtime *active = session->runtimes;
-
-    session->host =
-        (struct runtime_host){session->kernel,  session->profile, request->frees,
-                              request->gc_only, request->regions, request->sample_bytes};
     /* Any process may install a filter at any moment, so none can be given a return probe. */
-    if (session->trial.returns_kill_under_seccomp && request->frees && !request->force_frees &&
-        !request->gc_only && !request->sample_bytes) {
-        session->host.frees = false;
-        host_warn(&session->host,
-                  "on this kernel a return probe kills a process under a seccomp filter, so frees "
-                  "are left out; upgrade the kernel, or use --force-frees if no target has one");
+    if (run->trial.returns_kill_under_seccomp && context.objects && context.frees &&
+        !context.force_frees) {
+        context.frees = false;
+        warn(&context, DIAG_UNSAFE_RETURN_PROBES,
+             "on this kernel a return probe kills a process under a seccomp filter, so frees "
+             "are left out; upgrade the kernel, or use --force-frees if no target has one");
     }
-    control->all = request->all;
-    control->follow = request->follow || request->all;
-    control->by_thread = session->profile->has_threads = request->by_thread;
-    control->by_size = session->profile->has_sizes = request->by_size;
-    for (const struct runtime *const *runtime = runtimes; *runtime; runtime++)
-        if (is_wanted(request, *runtime))
-            *active++ = (struct active_runtime){*runtime, (*runtime)->create(&session->host)};
+    parts->sources = sources_new(request, context);
+    return sources_attach(parts->sources, error);
 }
 
-static bool start(struct session *session, GError **error)
+static bool create_parts(struct run *run, GError **error)
 {
-    const struct request *request = session->request;
-
-    for (guint i = 0; request->pids && i < request->pids->len; i++)
-        if (!check_pid(g_array_index(request->pids, pid_t, i), error))
-            return false;
+    struct parts *parts = &run->parts;
+    const struct request *request = parts->request;
+    struct quality *quality = &parts->profile->quality;
     struct capacity capacity = request->capacity;
+    struct config config = {.all = request->all,
+                            .follow = request->follow,
+                            .by_thread = request->by_thread,
+                            .by_size = request->by_size,
+                            .metered = request->max_overhead > 0};
 
     /* The index alone is half of our memory. */
     if (!request->frees)
         capacity.blocks = 1;
-    session->kernel = kernel_open(capacity, error);
-    if (!session->kernel || !images_init(session, error) ||
-        !run_trial(session->kernel, &session->trial, error))
+    parts->kernel = kernel_open(capacity, config, error);
+    if (!parts->kernel || !run_trial(parts->kernel, &run->trial, error))
         return false;
-    configure(session);
-    if (!kernel_watch_processes(session->kernel, error) || !bursts_start(session, error))
-        return false;
-    session->started_at = g_get_monotonic_time();
-    if (request->command)
-        return command_start(session, error);
-    if (!request->all)
-        return attach_to_pids(session, error);
-    attach_to_all(session);
-    return true;
+    parts->profile->has_threads = request->by_thread;
+    parts->profile->has_sizes = request->by_size;
+    parts->ledger = ledger_new(parts->kernel);
+    parts->cache = cache_new();
+    parts->processes = processes_new(parts->profile, request->comm, request->cgroup);
+    parts->tracer = tracer_new();
+    parts->attachments =
+        attachments_new(parts->kernel, parts->processes, quality, request->all, config.metered);
+    run->samples = samples_new(parts);
+
+    struct policy_setup setup = {
+        request->max_overhead, request->command != NULL, run->trial,       parts->kernel,
+        parts->ledger,         parts->attachments,       parts->processes, quality};
+
+    return create_sources(run, error) && (run->events = events_new(parts, error)) &&
+           kernel_watch_processes(parts->kernel, error) &&
+           (parts->policy = policy_new(&setup, error));
 }
 
-static bool targets_have_ended(const struct session *session)
+/* Returns how many it released. */
+static guint release_images(const struct parts *parts, enum image_state from_state)
 {
-    if (session->request->command)
-        return session->tracer.command_ended;
-    return !session->request->all && session->targets_running == 0;
+    g_autoptr(GPtrArray) images = processes_list(parts->processes);
+    guint released = 0;
+
+    for (guint i = 0; i < images->len; i++) {
+        struct image *image = images->pdata[i];
+
+        if (image->state < from_state)
+            continue;
+        sources_release_image(parts->sources, image);
+        unwinder_set_layout(parts->kernel, image, 0);
+        policy_release_image(parts->policy, image->id);
+        processes_remove(parts->processes, image);
+        released++;
+    }
+    return released;
 }
+
+static void release_parts(struct run *run)
+{
+    struct parts *parts = &run->parts;
+
+    g_clear_pointer(&parts->attachments, attachments_free);
+    if (parts->processes)
+        release_images(parts, IMAGE_NEW);
+    g_clear_pointer(&run->events, events_free);
+    g_clear_pointer(&run->samples, samples_free);
+    g_clear_pointer(&parts->policy, policy_free);
+    g_clear_pointer(&parts->sources, sources_free);
+    g_clear_pointer(&parts->tracer, tracer_free);
+    g_clear_pointer(&parts->processes, processes_free);
+    g_clear_pointer(&parts->cache, cache_free);
+    g_free(parts->ledger);
+    kernel_free(parts->kernel);
+}
+
+/* ---- Keeping up with the targets ---- */
+
+/* Scans only the images that are waiting now, so that a storm of processes cannot keep us here. */
+static void catch_up(struct run *run)
+{
+    const struct parts *parts = &run->parts;
+
+    events_drain(run->events);
+    for (guint left = processes_queue_length(parts->processes); left > 0; left--) {
+        struct image *image = processes_dequeue(parts->processes);
+
+        if (!image)
+            continue;
+        scan_image(parts, image);
+        if (image->coverage == COVERAGE_SOME && !image->is_ignored) {
+            run->covers_something = true;
+            run->command_is_loaded |=
+                image->is_named && (image->last_load != LOAD_NONE || !image_is_dynamic(image));
+        }
+        events_drain(run->events);
+    }
+    quality_say(&parts->profile->quality, SAY_URGENT);
+}
+
+static void start_profiling(struct run *run)
+{
+    const struct parts *parts = &run->parts;
+    const struct observer *observer = &parts->request->observer;
+
+    if (run->started || attachments_failure(parts->attachments))
+        return;
+    policy_start(parts->policy);
+    if (attachments_failure(parts->attachments))
+        return;
+    attachments_start(parts->attachments);
+    run->started = true;
+    run->started_at = g_get_monotonic_time();
+    /* A command has been counted from its beginning, and may be between bursts by now. */
+    if (!parts->request->command)
+        kernel_set_counting(parts->kernel, true);
+    targets_announce(parts->request, &run->launch);
+    if (observer->on_start)
+        run->observer_fd = observer->on_start(observer->data);
+}
+
+static void stop_holding(const struct parts *parts)
+{
+    kernel_set_holding(parts->kernel, false);
+    tracer_let_go(parts->tracer);
+}
+
+static void on_new_code(struct run *run)
+{
+    /* The first round may drain events that queue the held process again. */
+    catch_up(run);
+    catch_up(run);
+    if (run->covers_something)
+        start_profiling(run);
+    if (!run->parts.request->follow && run->command_is_loaded)
+        stop_holding(&run->parts);
+}
+
+static void on_exiting(struct run *run, const struct stop *stop)
+{
+    const struct parts *parts = &run->parts;
+    pid_t pid = (pid_t)proc_status(stop->tid, "Tgid");
+    struct image *image = processes_find_running(parts->processes, pid);
+
+    if (image && stop->cause == STOP_THREAD_EXIT && proc_live_thread(pid, stop->tid)) {
+        attachments_thread_exited(parts->attachments, image, stop->tid);
+        catch_up(run);
+    } else if (image && image->state < IMAGE_EXITING) {
+        processes_advance(image, IMAGE_EXITING);
+        image->thread = stop->tid;
+        sources_poll(parts->sources, image, true);
+    }
+}
+
+static void serve_held_threads(struct run *run)
+{
+    struct tracer *tracer = run->parts.tracer;
+
+    for (struct stop stop; tracer_next_stop(tracer, &stop); tracer_resume(tracer, &stop)) {
+        if (stop.cause == STOP_OTHER)
+            continue;
+        events_drain(run->events);
+        if (tracer_is_holding(tracer) && stop.cause == STOP_NEW_CODE)
+            on_new_code(run);
+        else if (tracer_is_holding(tracer))
+            on_exiting(run, &stop);
+    }
+}
+
+/* ---- Reading the counters ---- */
+
+/* Returns the time spent on rows that are new or final. */
+static gint64 read_rows(struct run *run, bool only_touched)
+{
+    samples_read(run->samples, only_touched);
+
+    gint64 start = g_get_monotonic_time();
+
+    /* The files and names that new rows refer to were announced before the rows were made. */
+    events_drain(run->events);
+    samples_add_new(run->samples);
+    return g_get_monotonic_time() - start;
+}
+
+static void step_policy(struct run *run, enum occasion occasion)
+{
+    enum rows_to_read rows = policy_step(run->parts.policy, occasion);
+
+    if (rows != READ_NO_ROWS) {
+        read_rows(run, rows == READ_TOUCHED_ROWS);
+        policy_rows_were_read(run->parts.policy);
+    }
+}
+
+static void poll_images(const struct parts *parts, bool last)
+{
+    g_autoptr(GPtrArray) images = processes_list(parts->processes);
+
+    for (guint i = 0; i < images->len; i++) {
+        struct image *image = images->pdata[i];
+
+        if (image_has_ended(image))
+            processes_advance(image, IMAGE_FINAL);
+        if (image_has_ended(image) || last)
+            policy_conclude_image(parts->policy, image->id);
+        if (!image->is_ignored)
+            sources_poll(parts->sources, image, last);
+    }
+}
+
+/* Returns the time that it took. */
+static gint64 clear_final_images(const struct parts *parts, bool last)
+{
+    gint64 start = g_get_monotonic_time();
+    guint released = release_images(parts, IMAGE_FINAL);
+
+    if (released)
+        profile_trim(parts->profile, parts->request->max_rows);
+    /* Otherwise glibc keeps, for good, what the largest rush of processes took. */
+    if (released >= MANY_IMAGES)
+        malloc_trim(0);
+    if (!last && sources_follow_frees(parts->sources))
+        ledger_sweep(parts->ledger);
+    return g_get_monotonic_time() - start;
+}
+
+/* Brings the whole profile up to date. Returns the time spent on what every poll does again. */
+static gint64 poll_counters(struct run *run, bool last)
+{
+    const struct parts *parts = &run->parts;
+    gint64 start = g_get_monotonic_time(), once_us = 0;
+
+    step_policy(run, last ? ON_STOP : ON_POLL);
+    events_drain(run->events);
+    quality_begin_poll(&parts->profile->quality);
+    poll_images(parts, last);
+    once_us += read_rows(run, false);
+    samples_read_totals(run->samples);
+    sources_after_poll(parts->sources, last);
+    once_us += clear_final_images(parts, last);
+    if (!last)
+        files_release_idle(parts);
+    accuracy_assess(parts, &run->trial);
+    quality_say(&parts->profile->quality, SAY_URGENT);
+    parts->profile->duration_ns = 1000 * (g_get_monotonic_time() - run->started_at);
+    profile_add_moment(parts->profile, ledger_totals(parts->ledger).live_bytes, last);
+    return g_get_monotonic_time() - start - once_us;
+}
+
+const struct profile *collect_refresh(struct run *run)
+{
+    poll_counters(run, false);
+    return run->parts.profile;
+}
+
+/* ---- The loop ---- */
 
 /* Returns whether we were told to stop. */
-static bool wait_and_react(struct session *session, int signals, gint64 until)
+static bool wait_and_react(struct run *run, gint64 until)
 {
-    struct pollfd sources[] = {{signals, POLLIN, 0},
-                               {ring_buffer__epoll_fd(session->events), POLLIN, 0},
-                               {session->file_watcher, POLLIN, 0},
-                               {session->observer_fd, POLLIN, 0}};
-    const struct observer *observer = &session->request->observer;
-    gint64 left_us = MIN(until, bursts_deadline(session)) - g_get_monotonic_time();
-    gint64 wait_us = session->stale->len ? 0 : MAX(left_us, 0);
+    const struct parts *parts = &run->parts;
+    const struct observer *observer = &parts->request->observer;
+    struct pollfd waited[] = {{run->observer_fd, POLLIN, 0},
+                              {run->signals, POLLIN, 0},
+                              {events_fd(run->events), POLLIN, 0},
+                              {attachments_watch_fd(parts->attachments), POLLIN, 0}};
+    gint64 left_us = MIN(until, policy_deadline(parts->policy)) - g_get_monotonic_time();
+    gint64 wait_us = processes_queue_length(parts->processes) ? 0 : MAX(left_us, 0);
     struct signalfd_siginfo signal;
     bool stop = false;
 
-    ppoll(sources, G_N_ELEMENTS(sources),
+    ppoll(waited, G_N_ELEMENTS(waited),
           &(struct timespec){wait_us / G_USEC_PER_SEC, wait_us % G_USEC_PER_SEC * 1000}, NULL);
-    bursts_step(session);
-    while (read(signals, &signal, sizeof(signal)) == sizeof(signal))
+    step_policy(run, ON_WAKE);
+    while (read(run->signals, &signal, sizeof(signal)) == sizeof(signal))
         stop |= signal.ssi_signo != SIGCHLD;
-    unplant_changed_files(session);
-    if (session->request->command)
-        tracer_poll(&session->tracer);
-    images_catch_up(session);
-    if (sources[3].revents && !stop)
-        stop = observer->on_wake(observer->data, session);
-    return stop;
+    attachments_drop_changed_files(parts->attachments);
+    serve_held_threads(run);
+    catch_up(run);
+    return stop || (waited[0].revents && observer->on_wake(observer->data, run));
+}
+
+static bool targets_have_ended(const struct parts *parts)
+{
+    if (parts->request->command)
+        return tracer_command_status(parts->tracer) >= 0;
+    return !parts->request->all && processes_counts(parts->processes).named_running == 0;
 }
 
 /* The clock is reset once a command has its probes; one that never gets any is not waited for. */
-static gint64 deadline(const struct session *session)
+static gint64 deadline(const struct run *run)
 {
-    gint64 duration = session->request->duration_us;
+    gint64 duration = run->parts.request->duration_us;
 
     if (!duration)
         return G_MAXINT64;
-    return session->started_at + (session->started ? duration : MAX(duration, START_UP_US));
+    return run->started_at + (run->started ? duration : MAX(duration, START_UP_US));
 }
 
 /* Returns whether a signal ended it. */
-static bool run(struct session *session, int signals)
+static bool loop(struct run *run)
 {
-    const struct request *request = session->request;
+    const struct request *request = run->parts.request;
     gint64 next_poll = g_get_monotonic_time() + POLL_US, intervals = 1;
 
-    while (!targets_have_ended(session) && !session->failure) {
-        gint64 end = deadline(session);
-        gint64 next_interval = request->interval_us
-                                   ? session->started_at + intervals * request->interval_us
-                                   : G_MAXINT64;
+    while (!targets_have_ended(&run->parts) && !attachments_failure(run->parts.attachments)) {
+        gint64 end = deadline(run);
+        gint64 next_interval =
+            request->interval_us ? run->started_at + intervals * request->interval_us : G_MAXINT64;
         gint64 next_report = MIN(end, next_interval);
 
-        if (wait_and_react(session, signals, MIN(next_poll, next_report)))
+        if (wait_and_react(run, MIN(next_poll, next_report)))
             return true;
         gint64 now = g_get_monotonic_time();
 
@@ -284,7 +385,7 @@ static bool run(struct session *session, int signals)
             break;
         if (now < next_poll && now < next_interval)
             continue;
-        gint64 repeated_us = rows_poll(session, false);
+        gint64 repeated_us = poll_counters(run, false);
 
         /*
          * With very many stacks, poll less often rather than take a core. Waiting saves none of the
@@ -292,98 +393,102 @@ static bool run(struct session *session, int signals)
          */
         next_poll = now + MAX(POLL_US, 5 * repeated_us);
         if (now >= next_interval) {
-            note_cost(session);
-            request->on_interval(session->profile, request->data);
-            intervals = (g_get_monotonic_time() - session->started_at) / request->interval_us + 1;
+            request->on_interval(run->parts.profile, request->data);
+            intervals = (g_get_monotonic_time() - run->started_at) / request->interval_us + 1;
         }
     }
     return false;
 }
 
-static bool check_command(struct session *session, GError **error)
+/* A thread that does not stop in time is let go by the kernel when we exit. */
+static void let_command_go(struct run *run, bool may_be_exiting)
 {
-    const char *name = session->request->command[0];
-    const GPtrArray *processes = session->profile->processes;
-    int cause = launch_failure(&session->launch);
+    const struct tracer *tracer = run->parts.tracer;
+    gint64 start = g_get_monotonic_time();
+
+    stop_holding(&run->parts);
+    for (gint64 waited = 0; waited < LET_GO_US; waited = g_get_monotonic_time() - start) {
+        serve_held_threads(run);
+        if (tracer_thread_count(tracer) == 0 &&
+            (tracer_command_status(tracer) >= 0 || !may_be_exiting || waited > EXIT_GRACE_US))
+            break;
+        g_usleep(1000);
+    }
+}
+
+static bool check_probes(const struct run *run, GError **error)
+{
+    const GError *failure = attachments_failure(run->parts.attachments);
+
+    if (failure)
+        return fail(error, "%s", failure->message);
+    return run->covers_something || run->parts.request->all ||
+           targets_fail_uncovered(&run->parts, &run->launch, error);
+}
+
+static bool finish(struct run *run, bool interrupted, struct outcome *outcome, GError **error)
+{
+    const struct parts *parts = &run->parts;
+    char *const *command = parts->request->command;
+
+    step_policy(run, ON_STOP);
+    kernel_set_counting(parts->kernel, false);
+    attachments_drop_all(parts->attachments);
+    g_usleep(SETTLE_US);
+    if (command)
+        let_command_go(run, interrupted);
+    outcome->command_status = MAX(tracer_command_status(parts->tracer), 0);
+    poll_counters(run, true);
+
+    int cause = command ? launch_failure(&run->launch) : 0;
 
     if (cause)
-        return fail(error, "cannot run %s: %s; check its path and permissions", name,
+        return fail(error, "cannot run %s: %s; check its path and permissions", command[0],
                     g_strerror(cause));
-    if (!session->tracer.command_ended)
-        say("%s (%d) is left running", name, session->launch.pid);
-    if (session->saw_allocator)
-        return true;
-    for (guint i = 0; i < processes->len; i++)
-        if (((struct profile_process *)processes->pdata[i])->not_covered)
-            return fail_uncovered(session, processes->pdata[i], error);
-    return fail_uncovered(
-        session, &(struct profile_process){.comm = name, .pid = session->launch.pid}, error);
+    if (command && tracer_command_status(parts->tracer) < 0)
+        say("%s (%d) is left running", command[0], run->launch.pid);
+    return check_probes(run, error);
 }
 
-static bool finish(struct session *session, bool interrupted, struct outcome *outcome,
-                   GError **error)
+static bool profile_targets(struct run *run, struct outcome *outcome, GError **error)
 {
-    bursts_settle(session, true);
-    session->kernel->control->enabled = false;
-    g_hash_table_remove_all(session->plantings);
-    g_usleep(SETTLE_US);
-    if (session->request->command)
-        command_let_go(session, interrupted);
-    outcome->command_status = session->tracer.command_status;
-    rows_poll(session, true);
-    if (session->failure || (session->request->command && !check_command(session, error)))
+    const struct request *request = run->parts.request;
+
+    run->started_at = g_get_monotonic_time();
+    if (!targets_adopt(&run->parts, &run->launch, &run->inheritance, error))
         return false;
-    outcome->warnings_said = session->profile->quality.warnings->len;
-    note_cost(session);
-    note_quality(session);
-    return true;
-}
-
-static void release(struct session *session)
-{
-    g_hash_table_unref(session->plantings);
-    if (session->images) {
-        g_autoptr(GList) images = g_hash_table_get_values(session->images);
-
-        for (GList *node = images; node; node = node->next)
-            image_release(session, node->data);
-        g_hash_table_unref(session->images);
-        g_hash_table_unref(session->running);
-        g_ptr_array_unref(session->stale);
-        ring_buffer__free(session->events);
+    if (!request->command) {
+        catch_up(run);
+        if (!check_probes(run, error))
+            return false;
     }
-    FOR_EACH_RUNTIME (runtime, session, destroy)
-        runtime->is->destroy(runtime->state);
-    g_hash_table_unref(session->modules);
-    g_hash_table_unref(session->module_ids);
-    g_hash_table_unref(session->samples);
-    bursts_free(session->bursts);
-    extrapolation_free(session->extrapolation);
-    tracer_release(&session->tracer);
-    if (session->file_watcher >= 0)
-        close(session->file_watcher);
-    kernel_free(session->kernel);
+    if (request->only_inspect) {
+        g_autoptr(GList) modules = cache_list(run->parts.cache);
+
+        for (GList *node = modules; node; node = node->next)
+            request->only_inspect(node->data);
+        return true;
+    }
+    if (!request->command)
+        start_profiling(run);
+    return finish(run, loop(run), outcome, error);
 }
 
 bool collect(const struct request *request, struct outcome *outcome, GError **error)
 {
-    struct session session = {.request = request, .profile = profile_new(), .observer_fd = -1};
-    int signals = take_over_signals(&session.inheritance);
+    struct run run = {.parts = {request, profile_new()}, .observer_fd = -1};
 
-    session.samples = g_hash_table_new(NULL, NULL);
-    modules_init(&session);
-    planting_init(&session);
+    run.signals = take_over_signals(&run.inheritance);
 
-    bool done = start(&session, error) &&
-                (request->only_inspect || finish(&session, run(&session, signals), outcome, error));
+    bool done = targets_check_pids(request, error) && create_parts(&run, error) &&
+                profile_targets(&run, outcome, error);
 
-    if (session.failure)
-        g_propagate_error(error, session.failure);
-    release(&session);
-    close(signals);
+    release_parts(&run);
+    close(run.signals);
+    quality_say(&run.parts.profile->quality, SAY_ALL_URGENT);
     if (done)
-        outcome->profile = session.profile;
+        outcome->profile = run.parts.profile;
     else
-        profile_free(session.profile);
+        profile_free(run.parts.profile);
     return done;
 }

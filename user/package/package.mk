@@ -2,19 +2,27 @@
 DEB_PACKAGES := dpkg-dev binutils
 TEST_PACKAGES += $(DEB_PACKAGES) git man-db bash-completion systemd
 
-VERSION := $(shell sed -n 's/^.define VERSION "\(.*\)"/\1/p' user/cli/usage.c)
+VERSION := $(shell sed -n 's/^.define VERSION "\(.*\)"/\1/p' user/cli/options.h)
 DEB_ROOT = $(abspath $(BUILD))/deb/debian/allocprof
 # $(call install_filled,TEMPLATE,PATH BELOW PREFIX)
-install_filled = sed -e 's|@VERSION@|$(VERSION)|' -e 's|@PREFIX@|$(PREFIX)|' user/package/$(1) | \
+install_filled = sed 's|@PREFIX@|$(PREFIX)|' $(1) | \
 	install -D -m 644 /dev/stdin $(DESTDIR)$(PREFIX)/$(2)
+
+all: $(BUILD)/package/allocprof.1 $(BUILD)/package/allocprof.bash
+
+$(BUILD)/fill_template: $(BUILD)/user/package/fill_template.o $(BUILD)/allocprof
+	@$(CC) $(CFLAGS) $< $(filter-out %/main.o,$(OBJECTS)) $(USER_LIBS) -o $@
+
+$(BUILD)/package/%: user/package/%.in $(BUILD)/fill_template
+	@mkdir -p $(@D) && $(BUILD)/fill_template $< > $@
 
 .PHONY: install-extras deb
 install: install-extras
 
-install-extras:
-	$(call install_filled,allocprof.1.in,share/man/man1/allocprof.1)
-	$(call install_filled,allocprof.service.in,lib/systemd/system/allocprof.service)
-	install -D -m 644 user/package/allocprof.bash \
+install-extras: all
+	$(call install_filled,$(BUILD)/package/allocprof.1,share/man/man1/allocprof.1)
+	$(call install_filled,user/package/allocprof.service.in,lib/systemd/system/allocprof.service)
+	install -D -m 644 $(BUILD)/package/allocprof.bash \
 		$(DESTDIR)$(PREFIX)/share/bash-completion/completions/allocprof
 	install -D -m 644 -t $(DESTDIR)$(PREFIX)/share/doc/allocprof/fleet examples/fleet/*
 

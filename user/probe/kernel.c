@@ -1,17 +1,30 @@
 #include "probe/kernel.h"
 
+#include <bpf/bpf.h>
 #include <errno.h>
-#include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "probe/links.h"
+#include "core/process.skel.h"
 #include "probe/support.h"
 
-#define BATCH 1024
-#define UPDATE_TRIES 100
+DEFINE_BPF_CODE(process, CORE_MAPS);
 
-EMBED_BPF(process);
+struct object {
+    const struct bpf_code *code;
+    bool for_multi_link;
+    struct opened_object opened;
+};
+
+struct kernel {
+    struct control *control;
+    struct capacity capacity;
+    struct config config;
+    bool multi_links;
+    GPtrArray *objects;                      /* struct object */
+    struct bpf_map *shared[MAX_SHARED_MAPS]; /* each from the first object that had it */
+    GPtrArray *tracepoints;                  /* struct bpf_link */
+};
 
 static int print_libbpf(enum libbpf_print_level level, const char *format, va_list arguments)
 {
@@ -19,81 +32,87 @@ static int print_libbpf(enum libbpf_print_level level, const char *format, va_li
                                                              : 0;
 }
 
-int kernel_map(const struct kernel *kernel, const char *name)
+static void close_object(void *data)
 {
-    void *fd;
+    struct object *object = data;
 
-    return g_hash_table_lookup_extended(kernel->maps, name, NULL, &fd) ? GPOINTER_TO_INT(fd) : -1;
+    if (object->opened.skeleton)
+        bpf_object__destroy_skeleton(object->opened.skeleton);
+    free(object->opened.typed);
+    g_free(object);
 }
 
-static uint32_t entries_for(const struct capacity *capacity, const struct bpf_map *map)
+static struct object *find_object(const struct kernel *kernel, const struct bpf_code *code,
+                                  bool for_multi_link)
 {
-    const char *name = bpf_map__name(map);
+    for (guint i = 0; i < kernel->objects->len; i++) {
+        struct object *object = kernel->objects->pdata[i];
 
-    if (g_str_equal(name, "blocks"))
-        return capacity->blocks - capacity->blocks / 3;
-    if (g_str_equal(name, "more_blocks"))
-        return MAX(capacity->blocks / 3, 1);
-    if (g_str_equal(name, "rows"))
-        return capacity->stacks;
-    if (g_str_equal(name, "chunks"))
-        return capacity->stacks + MAX_FRAMES / CHUNK_FRAMES * MIN(capacity->stacks, 16384);
-    if (g_str_equal(name, "processes"))
-        return capacity->processes;
-    if (g_str_equal(name, "turns"))
-        return MAX(libbpf_num_possible_cpus(), 1);
-    return bpf_map__max_entries(map);
-}
-
-static bool prepare(struct kernel *kernel, struct bpf_object *object, bool for_multi_link)
-{
-    struct bpf_program *program;
-    struct bpf_map *map;
-
-    bpf_object__for_each_map(map, object)
-    {
-        int shared = kernel_map(kernel, bpf_map__name(map));
-
-        if (!bpf_map__is_internal(map) &&
-            (shared >= 0 ? bpf_map__reuse_fd(map, shared)
-                         : bpf_map__set_max_entries(map, entries_for(&kernel->capacity, map))))
-            return false;
+        if (object->code == code && object->for_multi_link == for_multi_link)
+            return object;
     }
-    bpf_object__for_each_program(program, object)
-    {
-        if (for_multi_link && bpf_program__type(program) == BPF_PROG_TYPE_KPROBE)
-            bpf_program__set_expected_attach_type(program, ATTACH_UPROBE_MULTI);
-    }
-    return true;
+    return NULL;
 }
 
-static struct bpf_object *load(struct kernel *kernel, const struct bpf_code *code,
-                               bool for_multi_link, GError **error)
+static void set_sizes(struct process_bpf *core, struct capacity capacity)
 {
-    g_autofree char *name = g_strconcat(code->name, for_multi_link ? "_m" : "_p", NULL);
-    struct bpf_object *object = g_hash_table_lookup(kernel->objects, name);
-    LIBBPF_OPTS(bpf_object_open_opts, options, .object_name = name);
-    struct bpf_map *map;
+    bpf_map__set_max_entries(core->maps.blocks, capacity.blocks - capacity.blocks / 3);
+    bpf_map__set_max_entries(core->maps.more_blocks, MAX(capacity.blocks / 3, 1));
+    bpf_map__set_max_entries(core->maps.rows, capacity.stacks);
+    bpf_map__set_max_entries(core->maps.chunks, capacity.stacks + MAX_FRAMES / CHUNK_FRAMES *
+                                                                      MIN(capacity.stacks, 16384));
+    bpf_map__set_max_entries(core->maps.processes, capacity.processes);
+    bpf_map__set_max_entries(core->maps.slices, MAX(libbpf_num_possible_cpus(), 1));
+}
+
+static bool reuse(struct bpf_map *map, const struct bpf_map *loaded)
+{
+    return !map || !loaded || bpf_map__is_internal(map) ||
+           bpf_map__reuse_fd(map, bpf_map__fd(loaded)) == 0;
+}
+
+static bool prepare(const struct kernel *kernel, const struct object *object)
+{
+    const struct bpf_object_skeleton *skeleton = object->opened.skeleton;
+    /* The same code, loaded for the other kind of link, has all of its maps already. */
+    const struct object *twin = find_object(kernel, object->code, !object->for_multi_link);
+    bool ready = true;
+
+    if (kernel->objects->len == 0)
+        set_sizes(object->opened.typed, kernel->capacity);
+    for (int i = 0; twin && i < skeleton->map_cnt; i++)
+        ready &= reuse(*skeleton->maps[i].map, *twin->opened.skeleton->maps[i].map);
+    for (int i = 0; !twin && i < MAX_SHARED_MAPS; i++)
+        ready &= reuse(object->opened.shared[i], kernel->shared[i]);
+    for (int i = 0; object->for_multi_link && i < skeleton->prog_cnt; i++)
+        if (bpf_program__type(*skeleton->progs[i].prog) == BPF_PROG_TYPE_KPROBE)
+            bpf_program__set_expected_attach_type(*skeleton->progs[i].prog, ATTACH_UPROBE_MULTI);
+    return ready;
+}
+
+static struct object *load(struct kernel *kernel, const struct bpf_code *code, bool for_multi_link,
+                           GError **error)
+{
+    struct object *object = find_object(kernel, code, for_multi_link);
 
     if (object)
         return object;
-    object = bpf_object__open_mem(code->start, code->end - code->start, &options);
-    if (!object || !prepare(kernel, object, for_multi_link) || bpf_object__load(object)) {
+    object = g_new(struct object, 1);
+    *object = (struct object){code, for_multi_link, code->open(&kernel->config)};
+    if (!object->opened.typed || !prepare(kernel, object) ||
+        bpf_object__load_skeleton(object->opened.skeleton)) {
         fail(error, "cannot load the BPF programs for %s: %s; %s", code->name, g_strerror(errno),
              errno == EPERM ? "run as root, outside any sandbox that forbids BPF"
              : errno == ENOMEM || errno == E2BIG
                  ? "lower --max-blocks or --max-stacks"
                  : "Linux 6.1 or later is needed, and ALLOCPROF_DEBUG=1 shows the kernel's log");
-        bpf_object__close(object);
+        close_object(object);
         return NULL;
     }
-    bpf_object__for_each_map(map, object)
-    {
-        if (!bpf_map__is_internal(map) && kernel_map(kernel, bpf_map__name(map)) < 0)
-            g_hash_table_insert(kernel->maps, g_strdup(bpf_map__name(map)),
-                                GINT_TO_POINTER(bpf_map__fd(map)));
-    }
-    g_hash_table_insert(kernel->objects, g_steal_pointer(&name), object);
+    for (int i = 0; i < MAX_SHARED_MAPS; i++)
+        if (!kernel->shared[i])
+            kernel->shared[i] = object->opened.shared[i];
+    g_ptr_array_add(kernel->objects, object);
     return object;
 }
 
@@ -102,36 +121,78 @@ bool kernel_load(struct kernel *kernel, const struct bpf_code *code, GError **er
     return load(kernel, code, kernel->multi_links, error) != NULL;
 }
 
-int kernel_program(struct kernel *kernel, const struct bpf_code *code, const char *name,
-                   bool for_multi_link, GError **error)
+const struct bpf_map *kernel_map(const struct kernel *kernel, const struct bpf_code *code,
+                                 size_t member)
 {
-    struct bpf_object *object = load(kernel, code, for_multi_link, error);
+    const struct object *object = find_object(kernel, code, true);
 
-    return object ? bpf_program__fd(bpf_object__find_program_by_name(object, name)) : -1;
+    if (!object)
+        object = find_object(kernel, code, false);
+    return object ? G_STRUCT_MEMBER(struct bpf_map *, object->opened.typed, member) : NULL;
 }
 
-struct kernel *kernel_open(struct capacity capacity, GError **error)
+static struct bpf_program *load_program(struct kernel *kernel, struct program program,
+                                        bool for_multi_link, GError **error)
+{
+    const struct object *object = load(kernel, program.code, for_multi_link, error);
+
+    return object ? G_STRUCT_MEMBER(struct bpf_program *, object->opened.typed, program.member)
+                  : NULL;
+}
+
+int kernel_program(struct kernel *kernel, struct program program, bool for_multi_link,
+                   GError **error)
+{
+    const struct bpf_program *loaded = load_program(kernel, program, for_multi_link, error);
+
+    return loaded ? bpf_program__fd(loaded) : -1;
+}
+
+bool kernel_trace(struct kernel *kernel, struct program program, GError **error)
+{
+    const struct bpf_program *loaded = load_program(kernel, program, kernel->multi_links, error);
+    struct bpf_link *link = loaded ? bpf_program__attach(loaded) : NULL;
+
+    if (link)
+        g_ptr_array_add(kernel->tracepoints, link);
+    else if (loaded)
+        fail(error,
+             "cannot attach to the scheduler's tracepoints: %s; use a kernel built with "
+             "CONFIG_BPF_EVENTS",
+             g_strerror(errno));
+    return link != NULL;
+}
+
+int64_t kernel_run(struct kernel *kernel, struct program program, const void *context, size_t size)
+{
+    LIBBPF_OPTS(bpf_test_run_opts, run, .ctx_in = context, .ctx_size_in = size);
+
+    if (bpf_prog_test_run_opts(kernel_program(kernel, program, kernel->multi_links, NULL), &run))
+        return -1;
+    return run.retval;
+}
+
+struct kernel *kernel_open(struct capacity capacity, struct config config, GError **error)
 {
     if (!check_privilege(error) || !check_btf(error) || !check_uprobes(error) || !check_proc(error))
         return NULL;
-    struct kernel *kernel = g_new0(struct kernel, 1);
+    struct kernel *kernel = g_new(struct kernel, 1);
 
     libbpf_set_print(print_libbpf);
-    kernel->capacity = capacity;
-    kernel->multi_links = has_sound_multi_links();
-    kernel->maps = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-    kernel->objects =
-        g_hash_table_new_full(g_str_hash, g_str_equal, g_free, (GDestroyNotify)bpf_object__close);
-    kernel->lifecycle = g_ptr_array_new();
-    kernel->command_program =
-        kernel_program(kernel, &process_code, "run_command", kernel->multi_links, error);
-    if (kernel->command_program >= 0) {
+    config.self = getpid();
+    *kernel = (struct kernel){
+        .capacity = capacity,
+        .config = config,
+        .multi_links = has_sound_multi_links(),
+        .objects = g_ptr_array_new_with_free_func(close_object),
+        .tracepoints = g_ptr_array_new(),
+    };
+    if (kernel_load(kernel, &process_code, error)) {
         void *control = mmap(NULL, sizeof(struct control), PROT_READ | PROT_WRITE, MAP_SHARED,
-                             kernel_map(kernel, "control"), 0);
+                             bpf_map__fd(MAP(kernel, process, control)), 0);
 
         if (control != MAP_FAILED) {
             kernel->control = control;
-            kernel->control->self = getpid();
             kernel_command(kernel, COMMAND_LOCATE, 0, 0);
             return kernel;
         }
@@ -145,162 +206,74 @@ void kernel_free(struct kernel *kernel)
 {
     if (!kernel)
         return;
-    for (guint i = 0; i < kernel->lifecycle->len; i++)
-        bpf_link__destroy(kernel->lifecycle->pdata[i]);
+    for (guint i = 0; i < kernel->tracepoints->len; i++)
+        bpf_link__destroy(kernel->tracepoints->pdata[i]);
     if (kernel->control)
         munmap(kernel->control, sizeof(struct control));
-    g_ptr_array_unref(kernel->lifecycle);
-    g_hash_table_unref(kernel->objects);
-    g_hash_table_unref(kernel->maps);
+    g_ptr_array_unref(kernel->tracepoints);
+    g_ptr_array_unref(kernel->objects);
     g_free(kernel);
 }
 
-bool kernel_trace(struct kernel *kernel, const struct bpf_code *code, const char *name,
-                  GError **error)
+bool kernel_has_multi_links(const struct kernel *kernel)
 {
-    struct bpf_object *object = load(kernel, code, kernel->multi_links, error);
-
-    if (!object)
-        return false;
-    struct bpf_link *link = bpf_program__attach(bpf_object__find_program_by_name(object, name));
-
-    if (!link)
-        return fail(error,
-                    "cannot attach to the scheduler's tracepoints: %s; use a kernel built with "
-                    "CONFIG_BPF_EVENTS",
-                    g_strerror(errno));
-    g_ptr_array_add(kernel->lifecycle, link);
-    return true;
+    return kernel->multi_links;
 }
 
 bool kernel_watch_processes(struct kernel *kernel, GError **error)
 {
-    return kernel_trace(kernel, &process_code, "on_exit", error) &&
-           kernel_trace(kernel, &process_code, "on_exec", error) &&
-           kernel_trace(kernel, &process_code, "on_fork", error);
+    return kernel_trace(kernel, PROGRAM(process, on_exit), error) &&
+           kernel_trace(kernel, PROGRAM(process, on_exec), error) &&
+           kernel_trace(kernel, PROGRAM(process, on_fork), error);
 }
 
-static uint32_t run_command(const struct kernel *kernel, const uint64_t words[5])
+static void list_image(void *images, const void *pid, const void *process)
 {
-    LIBBPF_OPTS(bpf_test_run_opts, run, .ctx_in = words, .ctx_size_in = 5 * sizeof(*words));
-
-    return bpf_prog_test_run_opts(kernel->command_program, &run) ? 0 : run.retval;
+    g_hash_table_insert(images, GUINT_TO_POINTER(((const struct process *)process)->image),
+                        GUINT_TO_POINTER(*(const uint32_t *)pid));
 }
 
-uint32_t kernel_command(const struct kernel *kernel, enum command command, uint64_t argument,
+GHashTable *kernel_list_images(const struct kernel *kernel)
+{
+    GHashTable *images = g_hash_table_new(NULL, NULL);
+
+    map_read(MAP(kernel, process, processes), list_image, images);
+    return images;
+}
+
+uint32_t kernel_command(struct kernel *kernel, enum command command, uint64_t argument,
                         uint32_t image)
 {
-    return run_command(kernel, (uint64_t[5]){command, argument, image});
+    const uint64_t words[5] = {command, argument, image};
+    int64_t result = kernel_run(kernel, PROGRAM(process, run_command), words, sizeof(words));
+
+    return (uint32_t)MAX(result, 0);
 }
 
-void kernel_set(const struct kernel *kernel, uint32_t pid, uint32_t image, enum setting setting,
+void kernel_set(struct kernel *kernel, uint32_t pid, uint32_t image, unsigned setting,
                 uint64_t value)
 {
-    run_command(kernel, (uint64_t[5]){COMMAND_SET, pid, image, setting, value});
+    const uint64_t words[] = {COMMAND_SET, pid, image, setting, value};
+
+    kernel_run(kernel, PROGRAM(process, run_command), words, sizeof(words));
 }
 
-uint32_t kernel_identify(const struct kernel *kernel, int fd, struct module_key *key)
+void kernel_set_counting(struct kernel *kernel, bool enabled)
 {
-    void *page = mmap(NULL, 1, PROT_NONE, MAP_PRIVATE, fd, 0);
-    uint32_t module = 0;
-
-    if (page == MAP_FAILED)
-        return 0;
-    /* It fails while one of our other threads maps or unmaps something. */
-    for (int i = 0; i < UPDATE_TRIES && !module; i++) {
-        module = kernel_command(kernel, COMMAND_IDENTIFY, (uintptr_t)page, 0);
-        if (!module)
-            usleep(100);
-    }
-    munmap(page, 1);
-    *key = kernel->control->identified;
-    return module;
+    kernel->control->enabled = enabled;
 }
 
-/* The kernel refills its pool of map elements in the background, and we can outrun it. */
-static bool update_patiently(int map, const void *key, const void *value)
+void kernel_set_holding(struct kernel *kernel, bool hold)
 {
-    for (int i = 0; i < UPDATE_TRIES; i++) {
-        int error = bpf_map_update_elem(map, key, value, BPF_ANY);
-
-        if (error != -ENOMEM)
-            return error == 0;
-        usleep(100);
-    }
-    return false;
+    kernel->control->hold = hold;
 }
 
-bool kernel_add_table(const struct kernel *kernel, uint32_t module, const GArray *rows)
+uint32_t kernel_pauses(const struct kernel *kernel)
 {
-    int pages = kernel_map(kernel, "table_pages");
-    uint32_t size = rows->len;
-
-    for (uint32_t first = 0; first < size; first += PAGE_ROWS) {
-        struct piece_key key = {module, first / PAGE_ROWS};
-        struct unwind_page page = {0};
-
-        memcpy(page.rows, &g_array_index(rows, struct unwind_row, first),
-               MIN(PAGE_ROWS, size - first) * sizeof(struct unwind_row));
-        if (!update_patiently(pages, &key, &page))
-            size = 0;
-    }
-    return update_patiently(kernel_map(kernel, "table_sizes"), &module, &size) && size == rows->len;
+    return kernel->control->pauses;
 }
 
-void kernel_drop_module(const struct kernel *kernel, uint32_t module, const struct module_key *key)
+struct control *kernel_control(const struct kernel *kernel)
 {
-    struct piece_key page = {module, 0};
-
-    bpf_map_delete_elem(kernel_map(kernel, "modules"), key);
-    bpf_map_delete_elem(kernel_map(kernel, "table_sizes"), &module);
-    while (bpf_map_delete_elem(kernel_map(kernel, "table_pages"), &page) == 0)
-        page.index++;
-}
-
-static void visit_entries(int map, __typeof__(bpf_map_lookup_batch) *read_batch, size_t key_size,
-                          size_t value_size, entry_visitor *visit, void *data)
-{
-    char *keys = g_malloc(BATCH * (key_size + value_size)), *values = keys + BATCH * key_size;
-    uint64_t position = 0;
-    int error = 0;
-
-    for (void *from = NULL; map >= 0 && !error; from = &position) {
-        uint32_t count = BATCH;
-
-        error = read_batch(map, from, &position, keys, values, &count, NULL);
-        for (uint32_t i = 0; i < count && (!error || error == -ENOENT); i++)
-            visit(data, keys + i * key_size, values + i * value_size);
-    }
-    g_free(keys);
-}
-
-void kernel_read_map(const struct kernel *kernel, const char *name, size_t key_size,
-                     size_t value_size, entry_visitor *visit, void *data)
-{
-    visit_entries(kernel_map(kernel, name), bpf_map_lookup_batch, key_size, value_size, visit,
-                  data);
-}
-
-void kernel_drain_map(const struct kernel *kernel, const char *name, size_t key_size,
-                      size_t value_size, entry_visitor *visit, void *data)
-{
-    visit_entries(kernel_map(kernel, name), bpf_map_lookup_and_delete_batch, key_size, value_size,
-                  visit, data);
-}
-
-struct cost kernel_cost(const struct kernel *kernel)
-{
-    int cpus = MAX(libbpf_num_possible_cpus(), 1);
-    g_autofree struct cost *each = g_new0(struct cost, cpus);
-    struct cost sum = {0};
-    uint32_t zero = 0;
-
-    bpf_map_lookup_elem(kernel_map(kernel, "costs"), &zero, each);
-    for (int i = 0; i < cpus; i++) {
-        sum.hits += each[i].hits;
-        sum.stepped_hits += each[i].stepped_hits;
-        sum.timed_hits += each[i].timed_hits;
-        sum.timed_ns += each[i].timed_ns;
-    }
-    return sum;
+    return kernel->control;
 }

@@ -1,26 +1,54 @@
-/* Our BPF objects and the maps that they share. Nothing is pinned: all of it goes when we do. */
+/*
+ * Our BPF objects, each loaded through its skeleton when first needed, and the maps that they
+ * share. Nothing is pinned: all of it goes when we do.
+ */
 #pragma once
 
-#include <bpf/bpf.h>
-#include <bpf/libbpf.h>
 #include <stdint.h>
 
-#include "abi.h"
 #include "error.h"
+#include "probe/maps.h"
+#include "registry.h"
 
-struct bpf_code {
-    const char *name;
-    const char *start;
-    const char *end;
+#define MAX_SHARED_MAPS 32
+
+struct opened_object {
+    void *typed; /* the struct NAME_bpf that bpftool generates */
+    struct bpf_object_skeleton *skeleton;
+    struct bpf_map *shared[MAX_SHARED_MAPS]; /* in the order of STACK_MAPS */
 };
 
-/* Defines NAME_code, the compiled bpf/NAME.bpf.c. */
-#define EMBED_BPF(name)                                                           \
-    __asm__(".pushsection .rodata\n.balign 8\n" #name "_start:\n.incbin \"" #name \
-            ".bpf.o\"\n" #name "_end:\n.popsection");                             \
-    extern const char name##_start[] __attribute__((visibility("hidden")));       \
-    extern const char name##_end[] __attribute__((visibility("hidden")));         \
-    const struct bpf_code name##_code = {#name, name##_start, name##_end}
+/* One compiled bpf/FOLDER/NAME.bpf.c. */
+struct bpf_code {
+    const char *name;
+    struct opened_object (*open)(const struct config *config);
+};
+
+/* Defines NAME_code, after NAME.skel.h. `SHARED` is CORE_MAPS or STACK_MAPS. */
+#define DEFINE_BPF_CODE(name, SHARED)                                                  \
+    static struct opened_object open_##name(const struct config *config)               \
+    {                                                                                  \
+        struct name##_bpf *object = name##_bpf__open();                                \
+                                                                                       \
+        if (!object)                                                                   \
+            return (struct opened_object){0};                                          \
+        object->rodata->config = *config;                                              \
+        return (struct opened_object){object, object->skeleton, {SHARED(SHARED_MAP)}}; \
+    }                                                                                  \
+    const struct bpf_code name##_code = {#name, open_##name}
+#define SHARED_MAP(map) object->maps.map,
+
+/* A member of a skeleton's `progs`. It can be named before its object is loaded. */
+struct program {
+    const struct bpf_code *code;
+    size_t member;
+};
+
+#define PROGRAM(name, member) \
+    ((struct program){&name##_code, offsetof(struct name##_bpf, progs.member)})
+/* A struct bpf_map *, or NULL until its object is loaded. */
+#define MAP(kernel, name, map) \
+    kernel_map(kernel, &name##_code, offsetof(struct name##_bpf, maps.map))
 
 extern const struct bpf_code process_code;
 
@@ -30,48 +58,34 @@ struct capacity {
     uint32_t processes;
 };
 
-struct kernel {
-    struct control *control;
-    struct capacity capacity;
-    bool multi_links;
-    GHashTable *maps;     /* name -> descriptor */
-    GHashTable *objects;  /* name -> struct bpf_object */
-    GPtrArray *lifecycle; /* struct bpf_link */
-    int command_program;
-};
-
-struct kernel *kernel_open(struct capacity capacity, GError **error);
+struct kernel *kernel_open(struct capacity capacity, struct config config, GError **error);
 void kernel_free(struct kernel *kernel);
+bool kernel_has_multi_links(const struct kernel *kernel);
+
+bool kernel_load(struct kernel *kernel, const struct bpf_code *code, GError **error);
+const struct bpf_map *kernel_map(const struct kernel *kernel, const struct bpf_code *code,
+                                 size_t member);
+/* Its descriptor, or -1. A uprobe program is loaded for one kind of link. */
+int kernel_program(struct kernel *kernel, struct program program, bool for_multi_link,
+                   GError **error);
+/* Attaches it to the tracepoint that its section names, until kernel_free(). */
+bool kernel_trace(struct kernel *kernel, struct program program, GError **error);
+/* Runs it once, on `context`. Returns its result, or -1. */
+int64_t kernel_run(struct kernel *kernel, struct program program, const void *context, size_t size);
 
 /* Starts following forks, execs and exits. */
 bool kernel_watch_processes(struct kernel *kernel, GError **error);
-/* Attaches a program to the tracepoint that its section names, until kernel_free(). */
-bool kernel_trace(struct kernel *kernel, const struct bpf_code *code, const char *name,
-                  GError **error);
-/* Loads the object when first asked. A program is made for one kind of link. -1 on failure. */
-int kernel_program(struct kernel *kernel, const struct bpf_code *code, const char *name,
-                   bool for_multi_link, GError **error);
-/* Loads the object, for its maps. */
-bool kernel_load(struct kernel *kernel, const struct bpf_code *code, GError **error);
-/* -1 unless an object that is loaded has it. */
-int kernel_map(const struct kernel *kernel, const char *name);
-
-uint32_t kernel_command(const struct kernel *kernel, enum command command, uint64_t argument,
+/* A new table of the images that are running: id -> pid. */
+GHashTable *kernel_list_images(const struct kernel *kernel);
+uint32_t kernel_command(struct kernel *kernel, enum command command, uint64_t argument,
                         uint32_t image);
-void kernel_set(const struct kernel *kernel, uint32_t pid, uint32_t image, enum setting setting,
+void kernel_set(struct kernel *kernel, uint32_t pid, uint32_t image, unsigned setting,
                 uint64_t value);
-/* The module that the probes know the file as, or 0. */
-uint32_t kernel_identify(const struct kernel *kernel, int fd, struct module_key *key);
 
-bool kernel_add_table(const struct kernel *kernel, uint32_t module, const GArray *rows);
-void kernel_drop_module(const struct kernel *kernel, uint32_t module, const struct module_key *key);
-
-typedef void entry_visitor(void *data, const void *key, const void *value);
-
-/* Calls `visit` on each entry of a hash map, read in batches. */
-void kernel_read_map(const struct kernel *kernel, const char *name, size_t key_size,
-                     size_t value_size, entry_visitor *visit, void *data);
-/* Likewise, and removes them. */
-void kernel_drain_map(const struct kernel *kernel, const char *name, size_t key_size,
-                      size_t value_size, entry_visitor *visit, void *data);
-struct cost kernel_cost(const struct kernel *kernel);
+void kernel_set_counting(struct kernel *kernel, bool enabled);
+/* Whether a traced thread stops when it has loaded code. */
+void kernel_set_holding(struct kernel *kernel, bool hold);
+/* How often the probes have been detached for a while. */
+uint32_t kernel_pauses(const struct kernel *kernel);
+/* For this folder alone. */
+struct control *kernel_control(const struct kernel *kernel);

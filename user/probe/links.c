@@ -1,10 +1,12 @@
 #include "probe/links.h"
 
+#include <bpf/bpf.h>
 #include <errno.h>
 #include <linux/perf_event.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "core/process.skel.h"
 #include "probe/support.h"
 
 #define CLOSING_THREADS 64
@@ -13,27 +15,6 @@
 
 static GThreadPool *closers;
 static int closing;
-
-int create_multi_link(const struct multi_link *link)
-{
-    struct {
-        uint32_t program, target, attach_type, flags;
-        uint64_t path, offsets, semaphores, cookies;
-        uint32_t count, probe_flags, pid, padding;
-    } request = {
-        .program = link->program,
-        .attach_type = ATTACH_UPROBE_MULTI,
-        .path = (uintptr_t)link->path,
-        .offsets = (uintptr_t)link->offsets,
-        .semaphores = (uintptr_t)link->semaphores,
-        .cookies = (uintptr_t)link->cookies,
-        .count = link->count,
-        .probe_flags = link->on_return,
-        .pid = link->pid,
-    };
-
-    return (int)syscall(SYS_bpf, BPF_LINK_CREATE, &request, sizeof(request));
-}
 
 static uint64_t cookie_of(const struct probe *probe, struct scope scope)
 {
@@ -68,7 +49,7 @@ static int attach_one(int program, const char *path, const struct probe *probe, 
         .uprobe_path = (uintptr_t)path,
         .probe_offset = probe->offset,
     };
-    int event = (int)syscall(SYS_perf_event_open, &attributes, scope.pid ? scope.anchor : -1,
+    int event = (int)syscall(SYS_perf_event_open, &attributes, scope.pid ? scope.thread : -1,
                              scope.pid ? -1 : 0, -1, PERF_FLAG_FD_CLOEXEC);
 
     if (event < 0)
@@ -83,15 +64,15 @@ static int attach_one(int program, const char *path, const struct probe *probe, 
 /* A multi-link follows the main thread, and sees nothing if that has exited. */
 bool uses_multi_links(const struct kernel *kernel, struct scope scope)
 {
-    return kernel->multi_links && scope.anchor == scope.pid;
+    return kernel_has_multi_links(kernel) && scope.thread == scope.pid;
 }
 
 /* ALLOCPROF_EMPTY_PROBES gives the floor that benchmarks compare with: the traps alone. */
 static int program_of(struct kernel *kernel, const struct probe *probe, bool multi, GError **error)
 {
-    if (probe->code != &process_code && getenv("ALLOCPROF_EMPTY_PROBES"))
-        return kernel_program(kernel, &process_code, "do_nothing", multi, error);
-    return kernel_program(kernel, probe->code, probe->program, multi, error);
+    if (probe->program.code != &process_code && getenv("ALLOCPROF_EMPTY_PROBES"))
+        return kernel_program(kernel, PROGRAM(process, do_nothing), multi, error);
+    return kernel_program(kernel, probe->program, multi, error);
 }
 
 GArray *links_new(void)
@@ -99,20 +80,19 @@ GArray *links_new(void)
     return g_array_new(FALSE, FALSE, sizeof(int));
 }
 
-static bool share_link(const struct probe *a, const struct probe *b)
-{
-    return a->on_return == b->on_return && g_str_equal(a->program, b->program);
-}
-
+/* Probes that compare equal share a link. */
 static int compare_probes(const void *a, const void *b)
 {
     const struct probe *x = a, *y = b;
 
     /* The kernel runs the newest probe on an instruction first. */
-    if (x->turn != y->turn)
-        return x->turn - y->turn;
-    return x->on_return != y->on_return ? y->on_return - x->on_return
-                                        : strcmp(x->program, y->program);
+    if (x->order != y->order)
+        return x->order - y->order;
+    if (x->on_return != y->on_return)
+        return y->on_return - x->on_return;
+    if (x->program.code != y->program.code)
+        return strcmp(x->program.code->name, y->program.code->name);
+    return (int)x->program.member - (int)y->program.member;
 }
 
 bool links_attach(struct kernel *kernel, const GArray *probes, int fd, struct scope scope,
@@ -130,7 +110,8 @@ bool links_attach(struct kernel *kernel, const GArray *probes, int fd, struct sc
 
         if (program < 0)
             return false;
-        for (count = 1; multi && i + count < sorted->len && share_link(probe, probe + count);)
+        for (count = 1;
+             multi && i + count < sorted->len && compare_probes(probe, probe + count) == 0;)
             count++;
         int link = multi ? attach_many(program, path, probe, count, scope)
                          : attach_one(program, path, probe, scope);

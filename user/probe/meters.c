@@ -1,10 +1,15 @@
 #include "probe/meters.h"
 
+#include <bpf/bpf.h>
+
 #include "binary/sites.h"
+#include "budget/abi.h"
+#include "budget/clock.skel.h"
+#include "core/process.skel.h"
 
-EMBED_BPF(clock);
+DEFINE_BPF_CODE(clock, CORE_MAPS);
 
-void meters_add_echoes(struct binary *binary, GArray *probes)
+void meters_add_timing_probes(struct binary *binary, GArray *probes)
 {
     g_autoptr(GHashTable) taken = g_hash_table_new(NULL, NULL);
     guint count = probes->len;
@@ -19,52 +24,98 @@ void meters_add_echoes(struct binary *binary, GArray *probes)
             continue;
         for (int n = sites_just_after(binary, address, sites); n-- > 0;) {
             int64_t distance = (int64_t)(sites[n] - address);
-            struct probe echo = {
-                &clock_code, "time_echo",
-                .cookie = {.op = first.cookie.flags / SITE_STEPPED, .extra = (uint16_t)distance}};
+            union timing_cookie cookie = {.distance = (int16_t)distance,
+                                          .site_is_stepped = first.cookie.flags / SITE_STEPPED};
+            struct probe timing = {PROGRAM(clock, time_trap), .cookie = cookie.common};
 
-            if (distance == (int16_t)distance && binary_offset_of(binary, sites[n], &echo.offset) &&
-                g_hash_table_add(taken, GSIZE_TO_POINTER(echo.offset)))
-                g_array_append_val(probes, echo);
+            if (distance == cookie.distance && binary_offset_of(binary, sites[n], &timing.offset) &&
+                g_hash_table_add(taken, GSIZE_TO_POINTER(timing.offset)))
+                g_array_append_val(probes, timing);
         }
     }
 }
 
-bool is_echo(const struct probe *probe, uint64_t *follows)
+bool is_timing_probe(const struct probe *probe, uint64_t *site)
 {
-    if (probe->code == &clock_code)
-        *follows = probe->offset - (int16_t)probe->cookie.extra;
-    return probe->code == &clock_code;
+    if (probe->program.code == &clock_code)
+        *site = probe->offset - ((union timing_cookie)probe->cookie).distance;
+    return probe->program.code == &clock_code;
 }
 
-static int program(struct kernel *kernel, const char *name)
+struct cost meters_total_cost(const struct kernel *kernel)
 {
-    return kernel_program(kernel, &clock_code, name, kernel->multi_links, NULL);
+    int cpus = MAX(libbpf_num_possible_cpus(), 1);
+    g_autofree struct cost *each = g_new0(struct cost, cpus);
+    struct cost sum = {0};
+
+    bpf_map__lookup_elem(MAP(kernel, process, costs), &(uint32_t){0}, sizeof(uint32_t), each,
+                         cpus * sizeof(*each), 0);
+    for (int i = 0; i < cpus; i++) {
+        sum.hits += each[i].hits;
+        sum.stepped_hits += each[i].stepped_hits;
+        sum.timed_hits += each[i].timed_hits;
+        sum.timed_ns += each[i].timed_ns;
+    }
+    return sum;
 }
 
-bool meters_start(struct kernel *kernel, GError **error)
+bool meters_start(struct kernel *kernel, const double trap_ns[2], GError **error)
 {
-    if (!kernel_trace(kernel, &clock_code, "on_switch", error))
+    for (int stepped = 0; stepped < 2; stepped++)
+        kernel_control(kernel)->trap_ns[stepped] = (uint32_t)trap_ns[stepped];
+    if (!kernel_trace(kernel, PROGRAM(clock, on_switch), error))
         return false;
+    int first_slice =
+        kernel_program(kernel, PROGRAM(clock, first_slice), kernel_has_multi_links(kernel), NULL);
+
     for (int cpu = 0; cpu < libbpf_num_possible_cpus(); cpu++) {
         LIBBPF_OPTS(bpf_test_run_opts, run, .flags = BPF_F_TEST_RUN_ON_CPU, .cpu = cpu);
 
         /* Fails only for a CPU that is offline. */
-        bpf_prog_test_run_opts(program(kernel, "first_turn"), &run);
+        bpf_prog_test_run_opts(first_slice, &run);
     }
-    kernel->control->metered = true;
     return true;
 }
 
-void meters_switch(struct kernel *kernel, bool enabled)
+void meters_switch(struct kernel *kernel, bool counting)
 {
-    const uint64_t arguments[] = {libbpf_num_possible_cpus(), enabled};
-    LIBBPF_OPTS(bpf_test_run_opts, run, .ctx_in = arguments, .ctx_size_in = sizeof(arguments));
+    const uint64_t arguments[] = {libbpf_num_possible_cpus(), counting};
 
-    bpf_prog_test_run_opts(program(kernel, "settle_turns"), &run);
+    kernel_run(kernel, PROGRAM(clock, charge_slices), arguments, sizeof(arguments));
 }
 
 void meters_drain(struct kernel *kernel, entry_visitor *visit, void *data)
 {
-    kernel_drain_map(kernel, "meters", sizeof(uint32_t), sizeof(struct meter), visit, data);
+    map_drain(MAP(kernel, process, meters), visit, data);
+}
+
+void meters_note_pause(struct kernel *kernel)
+{
+    kernel_control(kernel)->pauses++;
+}
+
+uint32_t meters_next_generation(struct kernel *kernel, enum site_group group)
+{
+    return ++kernel_control(kernel)->generation[group];
+}
+
+void meters_set_allowance(struct kernel *kernel, double ns)
+{
+    kernel_control(kernel)->allowance_ns = (int64_t)ns;
+}
+
+double meters_allowance(const struct kernel *kernel)
+{
+    return (double)kernel_control(kernel)->allowance_ns;
+}
+
+double meters_take_switching_cost(struct kernel *kernel)
+{
+    return (double)__sync_lock_test_and_set(&kernel_control(kernel)->switching_ns, 0);
+}
+
+void meters_take_cold_costs(struct kernel *kernel, __u64 ns[SITE_SLOTS])
+{
+    memcpy(ns, kernel_control(kernel)->cold_ns, SITE_SLOTS * sizeof(*ns));
+    memset(kernel_control(kernel)->cold_ns, 0, SITE_SLOTS * sizeof(*ns));
 }

@@ -1,4 +1,4 @@
-/* Each process's CPU time and probe cost, with counting on and with it off. */
+/* The other side of bpf/core/meter.h: each process's CPU time, and what the probes cost it. */
 #pragma once
 
 #include "binary/binary.h"
@@ -6,13 +6,27 @@
 
 extern const struct bpf_code clock_code;
 
-/* Appends probes just after those in `probes`, which measure what a trap costs in the target. */
-void meters_add_echoes(struct binary *binary, GArray *probes);
-/* If so, sets the offset of the probe that it follows. */
-bool is_echo(const struct probe *probe, uint64_t *follows);
+/* Appends probes just after those in `probes`, which time a trap in the target itself. */
+void meters_add_timing_probes(struct binary *binary, GArray *probes);
+/* If so, sets the offset of the site that it times. */
+bool is_timing_probe(const struct probe *probe, uint64_t *site);
 
-bool meters_start(struct kernel *kernel, GError **error);
-/* Books the CPU time used so far, and from now on counts events or not. */
-void meters_switch(struct kernel *kernel, bool enabled);
+/* The cost of all hits so far. Unlike the rest, it needs no config.metered. */
+struct cost meters_total_cost(const struct kernel *kernel);
+
+/* Takes what an emulated and a stepped trap are expected to cost. */
+bool meters_start(struct kernel *kernel, const double trap_ns[2], GError **error);
+/* Adds the CPU time used so far to the meters, and from now on counts events or not. */
+void meters_switch(struct kernel *kernel, bool counting);
 /* Visits each image's struct meter, and resets it. */
 void meters_drain(struct kernel *kernel, entry_visitor *visit, void *data);
+void meters_note_pause(struct kernel *kernel);
+/* From now on, probes of this group count only if their epoch includes the result. */
+uint32_t meters_next_generation(struct kernel *kernel, enum site_group group);
+
+/* Each hit takes its cost off the allowance. An event wakes the loop when none is left. */
+void meters_set_allowance(struct kernel *kernel, double ns);
+double meters_allowance(const struct kernel *kernel);
+/* These give what was spent since the last call: on hot sites while not counting; on cold ones. */
+double meters_take_switching_cost(struct kernel *kernel);
+void meters_take_cold_costs(struct kernel *kernel, __u64 ns[SITE_SLOTS]);

@@ -6,8 +6,6 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "probe/links.h"
-
 bool check_privilege(GError **error)
 {
     struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3, 0};
@@ -51,6 +49,27 @@ bool check_proc(GError **error)
     return (self && g_ascii_strtoll(self, NULL, 10) == getpid()) ||
            fail(error, "/proc does not show allocprof's PID namespace; run "
                        "'mount -t proc proc /proc' in it");
+}
+
+int create_multi_link(const struct multi_link *link)
+{
+    struct {
+        uint32_t program, target, attach_type, flags;
+        uint64_t path, offsets, semaphores, cookies;
+        uint32_t count, probe_flags, pid, padding;
+    } request = {
+        .program = link->program,
+        .attach_type = ATTACH_UPROBE_MULTI,
+        .path = (uintptr_t)link->path,
+        .offsets = (uintptr_t)link->offsets,
+        .semaphores = (uintptr_t)link->semaphores,
+        .cookies = (uintptr_t)link->cookies,
+        .count = link->count,
+        .probe_flags = link->on_return,
+        .pid = link->pid,
+    };
+
+    return (int)syscall(SYS_bpf, BPF_LINK_CREATE, &request, sizeof(request));
 }
 
 bool has_sound_multi_links(void)

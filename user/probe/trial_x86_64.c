@@ -12,6 +12,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "core/process.skel.h"
 #include "probe/links.h"
 
 #define ROUNDS 5
@@ -83,7 +84,7 @@ static int to_file_offset(struct dl_phdr_info *info, size_t size G_GNUC_UNUSED, 
 
 static void add_probe(GArray *probes, void (*function)(void), bool on_return)
 {
-    struct probe probe = {&process_code, "do_nothing", on_return, .offset = (uintptr_t)function};
+    struct probe probe = {PROGRAM(process, do_nothing), on_return, .offset = (uintptr_t)function};
 
     dl_iterate_phdr(to_file_offset, &probe.offset);
     g_array_append_val(probes, probe);

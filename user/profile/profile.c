@@ -66,7 +66,7 @@ struct profile *profile_new(void)
     profile->gc = g_ptr_array_new_with_free_func(free_gc);
     profile->calls = g_ptr_array_new_with_free_func(calls_free);
     profile->timeline = g_array_new(FALSE, FALSE, sizeof(struct moment));
-    profile->quality.warnings = g_ptr_array_new();
+    profile->quality.diagnostics = g_ptr_array_new_with_free_func(g_free);
     profile->strings = g_string_chunk_new(65536);
     profile->functions = g_hash_table_new_full(hash_function, same_function, g_free, NULL);
     profile->frames = g_hash_table_new_full(hash_frame, same_frame, g_free, NULL);
@@ -83,7 +83,7 @@ void profile_free(struct profile *profile)
     g_ptr_array_unref(profile->gc);
     g_ptr_array_unref(profile->calls);
     g_array_unref(profile->timeline);
-    g_ptr_array_unref(profile->quality.warnings);
+    g_ptr_array_unref(profile->quality.diagnostics);
     g_string_chunk_free(profile->strings);
     g_hash_table_unref(profile->functions);
     g_hash_table_unref(profile->frames);
@@ -220,19 +220,18 @@ struct gc_figures *profile_add_gc(struct profile *profile, int pid, int64_t inte
     return figures;
 }
 
-const char *profile_warn(struct profile *profile, const char *format, ...)
+void profile_forget_frees(struct profile *profile, const struct profile_process *process)
 {
-    va_list arguments;
+    unsigned kept = ~FREE_COUNTERS;
 
-    va_start(arguments, format);
-    g_autofree char *text = g_strdup_vprintf(format, arguments);
-    const char *warning = profile_string(profile, text);
-    va_end(arguments);
+    profile->measured &= kept;
+    for (guint i = 0; i < profile->samples->len; i++) {
+        struct sample *sample = profile->samples->pdata[i];
 
-    if (g_ptr_array_find(profile->quality.warnings, warning, NULL))
-        return NULL;
-    g_ptr_array_add(profile->quality.warnings, (char *)warning);
-    return warning;
+        if (sample->process == process && !sample->type)
+            sample->counters.measured &= kept;
+        profile->measured |= sample->counters.measured;
+    }
 }
 
 struct counters profile_totals(const struct profile *profile)

@@ -8,7 +8,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "profile/counters.h"
+#include "profile/quality.h"
 
 struct function {
     const char *module;
@@ -82,20 +82,6 @@ struct moment {
     int64_t live_bytes;
 };
 
-struct interval {
-    int64_t low;
-    int64_t high;
-};
-
-struct quality {
-    int64_t lost;
-    bool estimated;     /* some figure is */
-    const char *method; /* "bursts" or "sampling" if every figure is; or NULL */
-    unsigned has_interval;
-    struct interval interval[COUNTER_COUNT]; /* holds the true total with 95% confidence */
-    GPtrArray *warnings;
-};
-
 struct profile {
     GPtrArray *processes;
     GPtrArray *samples;
@@ -143,8 +129,10 @@ struct sample *profile_special_sample(struct profile *profile, struct sample **s
                                       const char *name);
 struct gc_figures *profile_add_gc(struct profile *profile, int pid, int64_t interpreter,
                                   int generation);
-/* Adds a warning unless it is there already. Returns it if it is new. */
-const char *profile_warn(struct profile *profile, const char *format, ...) G_GNUC_PRINTF(2, 3);
+/* Adds the live bytes as of duration_ns to the timeline, which is thinned as it grows. */
+void profile_add_moment(struct profile *profile, int64_t live_bytes, bool last);
+/* Takes the counters that need frees from a process's native samples. */
+void profile_forget_frees(struct profile *profile, const struct profile_process *process);
 
 /* Folds the smallest samples of ended processes into [other] until at most `limit` are left. */
 void profile_trim(struct profile *profile, guint limit);

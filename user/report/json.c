@@ -250,15 +250,19 @@ static json_t *encode_intervals(const struct quality *quality)
 
 static json_t *encode_quality(const struct profile *profile)
 {
-    json_t *warnings = json_array();
+    json_t *warnings = json_array(), *diagnostics = json_array();
 
-    for (guint i = 0; i < profile->quality.warnings->len; i++)
-        json_array_append_new(warnings, json_string(profile->quality.warnings->pdata[i]));
+    for (guint i = 0; i < profile->quality.diagnostics->len; i++) {
+        const struct diagnostic *each = profile->quality.diagnostics->pdata[i];
 
-    json_t *object =
-        json_pack("{sI sI sb so}", "lost", (json_int_t)profile->quality.lost, "truncated_stacks",
-                  (json_int_t)profile_truncated(profile), "estimated",
-                  profile->quality.estimated || profile->quality.method, "warnings", warnings);
+        json_array_append_new(warnings, json_string(each->message));
+        json_array_append_new(diagnostics, json_pack("{ss si ss}", "kind", each->kind, "pid",
+                                                     each->pid, "message", each->message));
+    }
+    json_t *object = json_pack("{sI sI sb so so}", "lost", (json_int_t)profile->quality.lost,
+                               "truncated_stacks", (json_int_t)profile_truncated(profile),
+                               "estimated", profile->quality.estimated || profile->quality.method,
+                               "warnings", warnings, "diagnostics", diagnostics);
 
     set_text(object, "method", profile->quality.method);
     if (profile->quality.has_interval)

@@ -1,11 +1,11 @@
 #include "report/report.h"
 
-static const struct format *const formats[] = {&table_format, &folded_format, &json_format,
-                                               &csv_format,   &pprof_format,  &html_format};
+const struct format *const formats[] = {&table_format, &folded_format, &json_format, &csv_format,
+                                        &pprof_format, &html_format,   NULL};
 
 const struct format *format_named(const char *name)
 {
-    for (size_t i = 0; i < G_N_ELEMENTS(formats); i++)
+    for (size_t i = 0; formats[i]; i++)
         if (g_str_equal(name, formats[i]->name))
             return formats[i];
     return NULL;
@@ -13,7 +13,7 @@ const struct format *format_named(const char *name)
 
 const struct format *format_of_path(const char *path)
 {
-    for (size_t i = 0; i < G_N_ELEMENTS(formats); i++) {
+    for (size_t i = 0; formats[i]; i++) {
         g_autofree char *compressed = g_strconcat(formats[i]->ending, ".gz", NULL);
 
         if (g_str_has_suffix(path, formats[i]->ending) || g_str_has_suffix(path, compressed))

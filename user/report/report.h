@@ -17,6 +17,8 @@ struct format {
 
 extern const struct format table_format, folded_format, json_format, csv_format, pprof_format,
     html_format;
+/* Ends with NULL. */
+extern const struct format *const formats[];
 
 const struct format *format_named(const char *name);
 /* By its ending, which a further .gz may follow. */

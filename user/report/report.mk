@@ -4,8 +4,6 @@ LIBRARIES += libprotobuf-c ncursesw libmicrohttpd
 TEST_PACKAGES += chromium chromium-driver python3-selenium fonts-dejavu-core tmux
 BENCH_PACKAGES += time
 
-GENERATED := $(BUILD)/generated
-USER_FLAGS += -isystem $(GENERATED)
 OBJECTS += $(GENERATED)/pprof.pb-c.o
 
 $(GENERATED)/%.pb-c.c $(GENERATED)/%.pb-c.h: user/report/%.proto | $(BUILD)/.gitignore
@@ -15,5 +13,5 @@ $(GENERATED)/%.pb-c.c $(GENERATED)/%.pb-c.h: user/report/%.proto | $(BUILD)/.git
 $(GENERATED)/%.o: $(GENERATED)/%.c
 	@$(CC) $(USER_FLAGS) $(CFLAGS) -c $< -o $@
 
-$(BUILD)/user/report/pprof.o lint: $(GENERATED)/pprof.pb-c.h
+$(BUILD)/user/report/pprof.o: $(GENERATED)/pprof.pb-c.h
 $(BUILD)/user/report/html/html.o: $(wildcard user/report/html/page.*)

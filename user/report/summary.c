@@ -90,7 +90,10 @@ GArray *profile_summary(const struct profile *profile)
     if (!quality->method && probe_load(profile) > HIGH_LOAD_PERCENT)
         add_note(notes, STYLE_FAINT,
                  g_strdup("Estimates cost far less: try --max-overhead 1 or --sample 512K"));
-    for (guint i = 0; i < quality->warnings->len; i++)
-        add_note(notes, STYLE_WARNING, g_strconcat("Warning: ", quality->warnings->pdata[i], NULL));
+    for (guint i = 0; i < quality->diagnostics->len; i++) {
+        const struct diagnostic *diagnostic = quality->diagnostics->pdata[i];
+
+        add_note(notes, STYLE_WARNING, g_strconcat("Warning: ", diagnostic->message, NULL));
+    }
     return notes;
 }

@@ -43,9 +43,22 @@ void image_set_mappings(struct image *image, GArray *mappings)
     image->mappings = mappings;
 }
 
+bool image_has_ended(const struct image *image)
+{
+    return image->state >= IMAGE_ENDED;
+}
+
+bool image_is_dynamic(const struct image *image)
+{
+    for (guint i = 0; i < image->mappings->len; i++)
+        if (binary_segment(image_mapping(image, i)->module->binary, PT_INTERP))
+            return true;
+    return false;
+}
+
 bool image_read(const struct image *image, uint64_t address, void *to, size_t size)
 {
-    return !image->ended && proc_read_memory(image->thread, address, to, size);
+    return !image_has_ended(image) && proc_read_memory(image->thread, address, to, size);
 }
 
 void image_free(struct image *image)

@@ -1,31 +1,9 @@
-/* A process image, from a fork or exec to the next exec or the exit, and the files it runs. */
+/* A process image: one process, from a fork or exec to the next exec or the exit. */
 #pragma once
 
 #include <sys/types.h>
 
-#include "abi.h"
-#include "binary/binary.h"
-
-/* One version of one file, however many processes map it and under whatever paths. */
-struct module {
-    uint32_t id;
-    struct module_key key;
-    const char *name;      /* interned */
-    const char *path;      /* likewise */
-    const char *build_id;  /* likewise; or NULL */
-    struct binary *binary; /* NULL if it could not be opened or is no ELF file */
-    bool opened;
-    bool is_go;
-    GArray *probes;        /* struct probe; NULL until the runtimes have been asked */
-    bool counts_something; /* it has a probe besides the loader's */
-    bool forbids_returns;  /* in any process that maps it */
-    bool starts_later;     /* it allocates nothing until its process has loaded another file */
-    int users;
-    gint64 last_used;
-    GHashTable *names; /* offset -> GPtrArray of struct frame */
-    /* A runtime's own, freed with g_free(). */
-    void *runtime_data[ORIGIN_COUNT];
-};
+#include "binary/cache.h"
 
 struct mapping {
     struct range range;
@@ -34,35 +12,68 @@ struct mapping {
     struct module *module;
 };
 
+/* An image only moves down this list, and may skip states. */
+enum image_state {
+    IMAGE_NEW, /* its mappings have not been read */
+    IMAGE_RUNNING,
+    IMAGE_EXITING, /* it was held at its exit, and the sources have had their last look at it */
+    IMAGE_ENDED,   /* its rows may still be changing */
+    IMAGE_FINAL,   /* it ended before this poll began, which reads its rows and then removes it */
+};
+
+enum image_start {
+    START_ADOPTED, /* it was running before we came */
+    START_FORK,
+    START_VFORK, /* it runs in another's memory or, as our command does, in a copy of ours */
+    START_EXEC,
+    START_UNKNOWN, /* the event was lost */
+};
+
+enum coverage {
+    COVERAGE_UNKNOWN,
+    COVERAGE_NONE,
+    COVERAGE_SOME /* a source measures something in it */
+};
+
+/* When its dynamic loader last changed the mappings. */
+enum last_load {
+    LOAD_NONE,
+    LOAD_HELD,
+    LOAD_NOT_HELD
+};
+
 struct image {
+    /* Only target/processes.c changes these. */
     uint32_t id;
     pid_t pid;
     pid_t parent;
-    pid_t thread; /* one that was alive when we last looked, to read /proc and memory through */
-    pid_t exiting_thread;
+    enum image_state state;
+    enum image_start start;
+    bool needs_scan; /* its mappings or their probes may have changed */
+    bool is_named;   /* by -p, or as the command */
+    bool is_ignored; /* by --comm or --cgroup */
     char *comm;
     char *cgroup;
-    GArray *mappings; /* struct mapping */
     struct profile_process *record;
-    bool named_by_user;
-    bool preexisting;
-    bool stale;        /* its mappings may have changed */
-    bool unseen;       /* we have not read its mappings since its exec */
-    bool wants_probes; /* set by a runtime's on_event() that appended to a module's probes */
-    bool loader_ran;
-    bool slipped; /* it loaded a file with no signal free by which to hold it */
-    bool saw_last_poll;
-    bool borrows_memory;
+
+    pid_t thread; /* one that was alive when we last looked, to read /proc and memory through */
+    pid_t exiting_thread;
+    GArray *mappings; /* struct mapping */
+    enum coverage coverage;
+    enum last_load last_load;
     bool without_returns; /* it has no return probe, so its native frees are not followed */
-    bool ignored;
-    bool covered;
-    bool ended;
-    bool settled; /* it ended before the current poll began, so its rows are final */
-    void *runtime_data[ORIGIN_COUNT];
+    void *source_data[ORIGIN_COUNT];
 };
+
+static inline const struct mapping *image_mapping(const struct image *image, guint index)
+{
+    return &g_array_index(image->mappings, struct mapping, index);
+}
 
 struct image *image_new(uint32_t id, pid_t pid, const char *comm);
 /* Takes over a reference to `mappings`, which images share and so must not change. */
 void image_set_mappings(struct image *image, GArray *mappings);
+bool image_has_ended(const struct image *image);
+bool image_is_dynamic(const struct image *image);
 bool image_read(const struct image *image, uint64_t address, void *to, size_t size);
 void image_free(struct image *image);

@@ -4,8 +4,31 @@
 #include <fcntl.h>
 #include <grp.h>
 #include <pwd.h>
+#include <sys/signalfd.h>
 #include <sys/socket.h>
 #include <unistd.h>
+
+int take_over_signals(struct inheritance *inheritance)
+{
+    struct sigaction hangup;
+    sigset_t signals;
+
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGINT);
+    sigaddset(&signals, SIGTERM);
+    sigaddset(&signals, SIGCHLD);
+    if (sigaction(SIGHUP, NULL, &hangup) == 0 && hangup.sa_handler != SIG_IGN)
+        sigaddset(&signals, SIGHUP);
+    sigprocmask(SIG_BLOCK, &signals, &inheritance->blocked);
+    sigaction(SIGCHLD, &(struct sigaction){.sa_handler = SIG_DFL}, &inheritance->on_child);
+    sigaction(SIGPIPE, &(struct sigaction){.sa_handler = SIG_IGN}, &inheritance->on_pipe);
+
+    /* Each link is a descriptor. If this is refused, what we have may well do. */
+    getrlimit(RLIMIT_NOFILE, &inheritance->files);
+    setrlimit(RLIMIT_NOFILE,
+              &(struct rlimit){inheritance->files.rlim_max, inheritance->files.rlim_max});
+    return signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC);
+}
 
 static bool read_id(const char *variable, guint64 *id)
 {

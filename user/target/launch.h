@@ -22,6 +22,9 @@ struct launch {
     int errors;
 };
 
+/* Returns a signalfd for the signals that we act on. Also raises our limit on descriptors. */
+int take_over_signals(struct inheritance *inheritance);
+
 /* The user who called sudo. False if we were not started by sudo. */
 bool calling_user(uid_t *uid, gid_t *gid);
 

@@ -10,24 +10,63 @@
 /* So that a storm of signals cannot keep us from our timers. SIGCHLD is raised for the rest. */
 #define STOPS_AT_A_TIME 256
 
-bool tracer_start(struct tracer *tracer, pid_t command, bool follow, struct tracer_client client,
-                  GError **error)
+struct tracer {
+    pid_t command;
+    int command_status;
+    bool is_holding;
+    int stops_in_a_row;
+    GHashTable *threads;
+    GHashTable *own_signals; /* thread -> the signal that a probe sent it */
+};
+
+struct tracer *tracer_new(void)
+{
+    struct tracer *tracer = g_new(struct tracer, 1);
+
+    *tracer = (struct tracer){.command_status = -1,
+                              .threads = g_hash_table_new(NULL, NULL),
+                              .own_signals = g_hash_table_new(NULL, NULL)};
+    return tracer;
+}
+
+void tracer_free(struct tracer *tracer)
+{
+    g_hash_table_unref(tracer->threads);
+    g_hash_table_unref(tracer->own_signals);
+    g_free(tracer);
+}
+
+bool tracer_start(struct tracer *tracer, pid_t command, bool follow, GError **error)
 {
     long options = PTRACE_O_TRACEEXEC;
 
     if (follow)
         options |=
             PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK | PTRACE_O_TRACECLONE | PTRACE_O_TRACEEXIT;
-    *tracer = (struct tracer){.client = client, .command = command};
-    tracer->threads = g_hash_table_new(NULL, NULL);
-    tracer->own_signals = g_hash_table_new(NULL, NULL);
     if (ptrace(PTRACE_SEIZE, command, 0, options))
         return fail(error,
                     "cannot hold the command while probes go in (ptrace: %s); start it yourself "
                     "and use -p",
                     g_strerror(errno));
+    tracer->command = command;
+    tracer->is_holding = true;
     g_hash_table_add(tracer->threads, GINT_TO_POINTER(command));
     return true;
+}
+
+bool tracer_is_holding(const struct tracer *tracer)
+{
+    return tracer->is_holding;
+}
+
+guint tracer_thread_count(const struct tracer *tracer)
+{
+    return g_hash_table_size(tracer->threads);
+}
+
+int tracer_command_status(const struct tracer *tracer)
+{
+    return tracer->command_status;
 }
 
 void tracer_expect_signal(struct tracer *tracer, pid_t tid, int signal)
@@ -41,32 +80,18 @@ static void forget(struct tracer *tracer, pid_t tid)
     g_hash_table_remove(tracer->own_signals, GINT_TO_POINTER(tid));
 }
 
-/* What the thread should get of the signal that it stopped for. */
-static int signal_to_deliver(struct tracer *tracer, pid_t tid, int signal)
+static bool may_be_from_probe(pid_t tid, int signal)
 {
     siginfo_t info;
 
-    if ((signal != SIGURG && signal != SIGWINCH && signal != SIGCHLD) ||
-        ptrace(PTRACE_GETSIGINFO, tid, 0, &info) || info.si_code != SI_KERNEL)
-        return signal;
-    tracer->client.held(tracer->client.data);
-    if (GPOINTER_TO_INT(g_hash_table_lookup(tracer->own_signals, GINT_TO_POINTER(tid))) != signal)
-        return signal;
-    g_hash_table_remove(tracer->own_signals, GINT_TO_POINTER(tid));
-    return 0;
+    return (signal == SIGURG || signal == SIGWINCH || signal == SIGCHLD) &&
+           ptrace(PTRACE_GETSIGINFO, tid, 0, &info) == 0 && info.si_code == SI_KERNEL;
 }
 
-static bool is_in_thread_exit(pid_t tid)
-{
-    return ptrace(PTRACE_PEEKUSER, tid, offsetof(struct user_regs_struct, orig_rax), 0) == SYS_exit;
-}
-
-static void handle_stop(struct tracer *tracer, pid_t tid, int status)
+static enum stop_cause take_stop(struct tracer *tracer, pid_t tid, int status)
 {
     int event = status >> 8, signal = status & 0xff;
-    enum __ptrace_request resume = PTRACE_CONT;
     unsigned long former_tid;
-    long deliver = 0;
 
     /* A thread that execs takes the main thread's id, and obeys only once its stop is taken. */
     if (event == PTRACE_EVENT_EXEC)
@@ -76,41 +101,57 @@ static void handle_stop(struct tracer *tracer, pid_t tid, int status)
     g_hash_table_add(tracer->threads, GINT_TO_POINTER(tid));
 
     if (event == 0)
-        deliver = signal_to_deliver(tracer, tid, signal);
-    else if (event == PTRACE_EVENT_EXIT)
-        tracer->client.exiting(tracer->client.data, tid, is_in_thread_exit(tid));
-    else if (event == PTRACE_EVENT_STOP && signal != SIGTRAP)
-        resume = PTRACE_LISTEN; /* job control: it stays stopped until SIGCONT */
-    else
-        tracer->client.held(tracer->client.data);
-
-    if (tracer->letting_go) {
-        resume = PTRACE_DETACH;
-        forget(tracer, tid);
-    }
-    ptrace(resume, tid, 0, deliver);
+        return may_be_from_probe(tid, signal) ? STOP_NEW_CODE : STOP_OTHER;
+    if (event == PTRACE_EVENT_EXIT)
+        return ptrace(PTRACE_PEEKUSER, tid, offsetof(struct user_regs_struct, orig_rax), 0) ==
+                       SYS_exit
+                   ? STOP_THREAD_EXIT
+                   : STOP_PROCESS_EXIT;
+    return event == PTRACE_EVENT_STOP && signal != SIGTRAP ? STOP_OTHER : STOP_NEW_CODE;
 }
 
-void tracer_poll(struct tracer *tracer)
+bool tracer_next_stop(struct tracer *tracer, struct stop *stop)
 {
-    for (int i = 0; i < STOPS_AT_A_TIME; i++) {
+    while (tracer->command && tracer->stops_in_a_row++ < STOPS_AT_A_TIME) {
         siginfo_t info = {0};
 
         /* Taking the stop off the queue would lose its signal if we died before passing it on. */
         if (waitid(P_ALL, 0, &info, WEXITED | WNOHANG | WNOWAIT | __WALL) || !info.si_pid)
-            return;
+            break;
         if (info.si_code == CLD_TRAPPED) {
-            handle_stop(tracer, info.si_pid, info.si_status);
-            continue;
+            *stop = (struct stop){info.si_pid, take_stop(tracer, info.si_pid, info.si_status),
+                                  info.si_status};
+            return true;
         }
         waitpid(info.si_pid, NULL, __WALL);
         forget(tracer, info.si_pid);
-        if (info.si_pid == tracer->command) {
-            tracer->command_ended = true;
+        if (info.si_pid == tracer->command)
             tracer->command_status = info.si_status + (info.si_code == CLD_EXITED ? 0 : 128);
-        }
     }
-    raise(SIGCHLD);
+    if (tracer->stops_in_a_row > STOPS_AT_A_TIME)
+        raise(SIGCHLD);
+    tracer->stops_in_a_row = 0;
+    return false;
+}
+
+void tracer_resume(struct tracer *tracer, const struct stop *stop)
+{
+    void *tid = GINT_TO_POINTER(stop->tid);
+    int event = stop->status >> 8;
+    long deliver = event == 0 ? stop->status & 0xff : 0;
+    /* Under job control it stays stopped until SIGCONT. */
+    enum __ptrace_request resume = event && stop->cause == STOP_OTHER ? PTRACE_LISTEN : PTRACE_CONT;
+
+    if (deliver && stop->cause == STOP_NEW_CODE &&
+        GPOINTER_TO_INT(g_hash_table_lookup(tracer->own_signals, tid)) == deliver) {
+        g_hash_table_remove(tracer->own_signals, tid);
+        deliver = 0;
+    }
+    if (!tracer->is_holding) {
+        resume = PTRACE_DETACH;
+        forget(tracer, stop->tid);
+    }
+    ptrace(resume, stop->tid, 0, deliver);
 }
 
 static gboolean interrupt_fails(void *tid, void *value G_GNUC_UNUSED, void *data G_GNUC_UNUSED)
@@ -120,13 +161,7 @@ static gboolean interrupt_fails(void *tid, void *value G_GNUC_UNUSED, void *data
 
 void tracer_let_go(struct tracer *tracer)
 {
-    if (!tracer->letting_go)
+    if (tracer->is_holding)
         g_hash_table_foreach_remove(tracer->threads, interrupt_fails, NULL);
-    tracer->letting_go = true;
-}
-
-void tracer_release(struct tracer *tracer)
-{
-    g_clear_pointer(&tracer->threads, g_hash_table_unref);
-    g_clear_pointer(&tracer->own_signals, g_hash_table_unref);
+    tracer->is_holding = false;
 }

@@ -8,29 +8,32 @@
 
 #include "error.h"
 
-struct tracer_client {
-    void *data;
-    /* A thread is held; it goes on when this returns. */
-    void (*held)(void *data);
-    /* Likewise, as it exits: `alone` unless it is taking its whole process with it. */
-    void (*exiting)(void *data, pid_t tid, bool alone);
+enum stop_cause {
+    STOP_OTHER,    /* a signal of the program's own, or job control */
+    STOP_NEW_CODE, /* a fork, an exec, a new thread, or perhaps a probe's signal */
+    STOP_THREAD_EXIT,
+    STOP_PROCESS_EXIT,
 };
 
-struct tracer {
-    struct tracer_client client;
-    pid_t command;
-    bool command_ended;
-    int command_status; /* as a shell would give it */
-    bool letting_go;
-    GHashTable *threads;
-    GHashTable *own_signals; /* thread -> the signal that a probe sent it */
+struct stop {
+    pid_t tid;
+    enum stop_cause cause;
+    int status;
 };
 
-bool tracer_start(struct tracer *tracer, pid_t command, bool follow, struct tracer_client client,
-                  GError **error);
+/* It does nothing until tracer_start(). */
+struct tracer *tracer_new(void);
+void tracer_free(struct tracer *tracer);
+bool tracer_start(struct tracer *tracer, pid_t command, bool follow, GError **error);
+bool tracer_is_holding(const struct tracer *tracer);
+guint tracer_thread_count(const struct tracer *tracer);
+/* As a shell would give it; -1 until the command has ended. */
+int tracer_command_status(const struct tracer *tracer);
+
+/* After SIGCHLD, call it until it returns false, and resume each thread that it gives. */
+bool tracer_next_stop(struct tracer *tracer, struct stop *stop);
+void tracer_resume(struct tracer *tracer, const struct stop *stop);
+/* A probe sent this signal to stop the thread, so tracer_resume() must not deliver it. */
 void tracer_expect_signal(struct tracer *tracer, pid_t tid, int signal);
-/* Deals with whatever has stopped or ended. Call it after SIGCHLD. */
-void tracer_poll(struct tracer *tracer);
 /* Detaches from each thread at its next stop, which this brings about. */
 void tracer_let_go(struct tracer *tracer);
-void tracer_release(struct tracer *tracer);

@@ -180,8 +180,7 @@ static void write_quality(FILE *out, const struct profile *profile)
     const char *method = estimate_label(quality);
 
     write_single(out, "lost_events_total", "Events that could not be attributed", quality->lost);
-    write_single(out, "warnings", "Warnings that the final report will hold",
-                 quality->warnings->len);
+    write_single(out, "warnings", "Warnings that the report holds now", quality->diagnostics->len);
     write_family(out, "probe_cpu_seconds", "An estimate of what the probes have cost the targets");
     fprintf(out, "allocprof_probe_cpu_seconds %.6f\n", (double)profile->probe_cost_ns / 1e9);
     write_family(out, "estimated", "1 if figures are estimates");

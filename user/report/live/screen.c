@@ -65,7 +65,7 @@ static char *trust_in(const struct profile *profile)
 {
     const struct quality *quality = &profile->quality;
     g_autofree char *lost = format_count(quality->lost);
-    guint warnings = quality->warnings->len;
+    guint warnings = quality->diagnostics->len;
     GString *line = g_string_new(NULL);
 
     if (quality->method)
@@ -88,7 +88,7 @@ void screen_update(struct screen *screen, const struct profile *profile)
     g_free(screen->trust);
     screen->subject = subject_of(profile);
     screen->trust = trust_in(profile);
-    screen->is_doubtful = quality->method || quality->lost || quality->warnings->len;
+    screen->is_doubtful = quality->method || quality->lost || quality->diagnostics->len;
     g_string_assign(screen->details, details);
 }
 

@@ -43,13 +43,19 @@ static void decode_quality(struct reader *reader, json_t *object)
 {
     struct quality *quality = &reader->profile->quality;
     json_t *warnings = get_list(reader, object, "warnings");
+    json_t *diagnostics = get_list(reader, object, "diagnostics");
 
     quality->lost = get_number(reader, object, "lost", 0);
     quality->estimated = get_flag(reader, object, "estimated");
     quality->method = get_text(reader, object, "method");
-    for (size_t i = 0; i < json_array_size(warnings); i++)
-        g_ptr_array_add(quality->warnings,
-                        (char *)as_text(reader, json_array_get(warnings, i), "warnings"));
+    /* Earlier releases saved the messages alone. */
+    for (size_t i = 0; i < json_array_size(warnings); i++) {
+        const char *message = as_text(reader, json_array_get(warnings, i), "warnings");
+        json_t *typed = json_array_get(diagnostics, i);
+        const char *kind = get_text(reader, typed, "kind");
+
+        quality_add(quality, kind ? kind : "unknown", get_int(reader, typed, "pid"), message);
+    }
     for (enum counter counter = 0; counter < COUNTER_COUNT; counter++) {
         const json_t *interval = member(member(object, "intervals"), counter_name(counter));
         int64_t pair[2];

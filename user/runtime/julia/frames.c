@@ -49,7 +49,7 @@ static void add_frame(struct profile *profile, GPtrArray *frames, struct functio
 static const char *guess_module(struct julia *julia, const char *file, const char *otherwise)
 {
     const char *known =
-        g_hash_table_lookup(julia->module_of_file, profile_string(julia->host->profile, file));
+        g_hash_table_lookup(julia->module_of_file, profile_string(julia->context->profile, file));
 
     if (file && g_str_equal(file, "boot.jl"))
         return "Core";
@@ -68,7 +68,7 @@ static void add_inlined(struct julia *julia, const struct source_frame *source,
     if (g_str_has_suffix(name, ";"))
         name[strlen(name) - 1] = '\0';
     if (*name)
-        add_frame(julia->host->profile, frames,
+        add_frame(julia->context->profile, frames,
                   (struct function){.module = g_strcmp0(file, outer->file) == 0
                                                   ? outer->module
                                                   : guess_module(julia, file, outer->module),
@@ -81,7 +81,7 @@ static void add_inlined(struct julia *julia, const struct source_frame *source,
 
 static void name_place(struct julia *julia, const struct place *place, GPtrArray *frames)
 {
-    struct profile *profile = julia->host->profile;
+    struct profile *profile = julia->context->profile;
     const struct source_frame *outermost = &place->sources[MAX(place->depth - 1, 0)];
     struct method method = {NULL, outermost->name, plain_file(outermost->definition_file),
                             outermost->definition_line};
@@ -92,7 +92,8 @@ static void name_place(struct julia *julia, const struct place *place, GPtrArray
         method.module = place->method->module;
         method.name = place->method->name;
     } else if (method.name) {
-        /* Code at top level is no method, and an image's methods may not have been read. */
+        /* Code at top level is no method, and a precompiled file's methods may not have been read.
+         */
         method.module = guess_module(julia, method.file, place->container);
     } else {
         /* A stub between calling conventions, or one that binds a ccall. */
@@ -115,13 +116,13 @@ static void name_place(struct julia *julia, const struct place *place, GPtrArray
 /* It counts as Julia code all the same, or whatever loaded the program would be charged. */
 static void add_nameless(const struct julia_process *process, GPtrArray *frames)
 {
-    struct profile *profile = process->julia->host->profile;
+    struct profile *profile = process->julia->context->profile;
     struct function function = {.name = "[jit]", .interpreted = true};
 
     if (process->registry)
-        host_warn(process->julia->host,
-                  "no method could be read from Julia's DebugRegistry, so JIT frames have no "
-                  "names; its layout is known for Julia 1.10 and 1.12");
+        warn(process->julia->context, DIAG_UNKNOWN_NAMES,
+             "no method could be read from Julia's DebugRegistry, so JIT frames have no "
+             "names; use Julia 1.10 or 1.12");
     g_ptr_array_add(frames,
                     (void *)profile_frame(profile, profile_function(profile, function), NULL, 0));
 }
@@ -141,19 +142,19 @@ static bool name_jit_frame(struct julia_process *process, uint64_t address, GPtr
     return frames->len > 0;
 }
 
-static void name_image_frame(struct julia_process *process, const struct module *module,
-                             uint64_t address, GPtrArray *frames)
+static void name_precompiled_frame(struct julia_process *process, const struct module *module,
+                                   uint64_t address, GPtrArray *frames)
 {
-    julia_learn_images(process);
+    julia_learn_precompiled(process);
 
     struct place place = {.method = julia_function_at(module, address), .container = module->name};
 
     place.depth = binary_source_at(module->binary, address, place.sources);
     if (!julia_module(module)->count)
-        host_warn(process->julia->host,
-                  "the methods of %s could not be read from the process, so the modules of its "
-                  "frames are guesses",
-                  module->name);
+        warn(process->julia->context, DIAG_UNKNOWN_NAMES,
+             "the methods of %s could not be read from the process, so the modules of its "
+             "frames are guesses; use Julia 1.10 or 1.12",
+             module->name);
     if (place.method || place.depth || julia_module(module)->count)
         name_place(process->julia, &place, frames);
 }
@@ -161,8 +162,8 @@ static void name_image_frame(struct julia_process *process, const struct module 
 static struct module *module_by_id(const struct image *image, uint32_t id)
 {
     for (guint i = 0; i < image->mappings->len; i++)
-        if (g_array_index(image->mappings, struct mapping, i).module->id == id)
-            return g_array_index(image->mappings, struct mapping, i).module;
+        if (image_mapping(image, i)->module->id == id)
+            return image_mapping(image, i)->module;
     return NULL;
 }
 
@@ -178,8 +179,8 @@ static bool look_up(struct julia_process *process, uint64_t raw, GPtrArray *fram
     if (!module || !julia_module(module) ||
         !binary_address_of(module->binary, FRAME_OFFSET(raw), &address))
         return false;
-    if (julia_module(module)->role == ROLE_IMAGE) {
-        name_image_frame(process, module, address, frames);
+    if (julia_module(module)->role == ROLE_PRECOMPILED) {
+        name_precompiled_frame(process, module, address, frames);
         return frames->len > 0;
     }
     /* A stack ends at the allocator's caller, wherever in the allocator it was taken. */

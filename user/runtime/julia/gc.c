@@ -25,14 +25,14 @@ static bool is_plausible(const struct julia_gc_counters *counters)
 
 static void warn_of_layout(const struct julia_process *process)
 {
-    host_warn(process->julia->host,
-              "this Julia keeps its GC counters in an unknown layout, so GC figures are missing; "
-              "use Julia 1.10 or 1.12");
+    warn(process->julia->context, DIAG_UNSUPPORTED_RUNTIME,
+         "this Julia keeps its GC counters in an unknown layout, so GC figures are missing; "
+         "use Julia 1.10 or 1.12");
 }
 
 void julia_start_gc(struct julia_process *process, const struct mapping *runtime)
 {
-    const struct runtime_host *host = process->julia->host;
+    const struct context *context = process->julia->context;
     const struct symbol *counters = binary_symbol(runtime->module->binary, "gc_num");
     const struct symbol *heap = binary_symbol(runtime->module->binary, "live_bytes");
     struct image *image = process->image;
@@ -48,13 +48,12 @@ void julia_start_gc(struct julia_process *process, const struct mapping *runtime
         return;
     }
     process->gc_counters = address;
-    process->gc = profile_add_gc(host->profile, image->pid, 0, 0);
+    process->gc = profile_add_gc(context->profile, image->pid, 0, 0);
     process->gc->collections = process->gc->pause_ns = 0;
     process->gc_last_listed = process->gc_start.collections;
-    kernel_set(host->kernel, image->pid, image->id, (enum setting)JULIA_GC_COUNTERS,
-               process->gc_counters);
+    kernel_set(context->kernel, image->pid, image->id, JULIA_GC_COUNTERS, process->gc_counters);
     if (heap)
-        kernel_set(host->kernel, image->pid, image->id, (enum setting)JULIA_HEAP_SIZE,
+        kernel_set(context->kernel, image->pid, image->id, JULIA_HEAP_SIZE,
                    runtime->bias + heap->address);
 }
 

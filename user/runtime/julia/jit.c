@@ -186,7 +186,7 @@ const struct method *jit_method(struct julia_process *process, uint64_t address)
 
     /* The copy is from when the code ran; since then, top-level code may have lost its object. */
     if (julia_open_root(process, JULIA_ROOT_CODE, address, &root)) {
-        if (g_hash_table_size(process->shelf))
+        if (g_hash_table_size(process->batch))
             g_tree_remove(functions, &root.start);
         learn_function(
             process, &(struct julia_node){.start = root.start, .value = {root.size, root.object}});

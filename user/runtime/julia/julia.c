@@ -1,15 +1,15 @@
-/* Julia, behind the interface of a runtime. */
+/* Julia, behind the interface of a language. */
 #include "runtime/julia/julia.h"
 
 #include "binary/symbols.h"
 
-EMBED_BPF(julia);
+DEFINE_BPF_CODE(julia, STACK_MAPS);
 
-static void *create(const struct runtime_host *host)
+static void *create(const struct context *context)
 {
     struct julia *julia = g_new0(struct julia, 1);
 
-    julia->host = host;
+    julia->context = context;
     julia->module_of_file = g_hash_table_new(NULL, NULL);
     return julia;
 }
@@ -24,14 +24,14 @@ static void plan(void *state, struct module *module, GArray *probes)
 {
     guint before = probes->len;
 
-    julia_plan(((struct julia *)state)->host, module, probes);
+    julia_plan(((struct julia *)state)->context, module, probes);
     /* Julia blocks all signals while it loads these, but not for its system image. */
     module->starts_later = probes->len > before;
 }
 
 static struct julia_process *process_of(const struct image *image)
 {
-    return image ? image->runtime_data[ORIGIN_JULIA] : NULL;
+    return image ? image->source_data[ORIGIN_JULIA] : NULL;
 }
 
 static struct julia_process *add_process(struct julia *julia, struct image *image)
@@ -50,13 +50,13 @@ static struct julia_process *add_process(struct julia *julia, struct image *imag
     process->frames = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_ptr_array_unref);
     process->jit = jit_new();
     process->noted = julia_new_notes();
-    return image->runtime_data[ORIGIN_JULIA] = process;
+    return image->source_data[ORIGIN_JULIA] = process;
 }
 
 static const struct mapping *find_role(const struct image *image, enum julia_role role)
 {
     for (guint i = 0; i < image->mappings->len; i++) {
-        const struct mapping *mapping = &g_array_index(image->mappings, struct mapping, i);
+        const struct mapping *mapping = image_mapping(image, i);
 
         if (julia_module(mapping->module) && julia_module(mapping->module)->role == role)
             return mapping;
@@ -72,71 +72,70 @@ static uint64_t locate(const struct julia_process *process, const struct mapping
 
     if (!symbol)
         return 0;
-    kernel_set(process->julia->host->kernel, process->image->pid, process->image->id,
-               (enum setting)setting, mapping->bias + symbol->address);
+    kernel_set(process->julia->context->kernel, process->image->pid, process->image->id, setting,
+               mapping->bias + symbol->address);
     return mapping->bias + symbol->address;
 }
 
-static void meet_runtime(struct julia_process *process, const struct mapping *runtime)
+static void set_up_runtime(struct julia_process *process, const struct mapping *runtime)
 {
-    const struct runtime_host *host = process->julia->host;
+    const struct context *context = process->julia->context;
     const struct julia_module *data = julia_module(runtime->module);
 
     process->minor = data->minor;
     process->runtime = *runtime;
     julia_start_gc(process, runtime);
-    if (host->gc_only)
+    if (!context->objects)
         return;
     if (data->sees_collections)
-        kernel_set(host->kernel, process->image->pid, process->image->id, (enum setting)JULIA_SWEEP,
-                   1);
+        kernel_set(context->kernel, process->image->pid, process->image->id, JULIA_SWEEP, 1);
     if (data->counts_objects)
-        host->profile->measured |= ALLOCATION_COUNTERS;
+        context->profile->measured |= ALLOCATION_COUNTERS;
     if (data->counts_tasks)
-        host->profile->measured |= HAS(TASKS);
+        context->profile->measured |= HAS(TASKS);
 }
 
-static void prepare(void *state, struct image *image)
+static bool prepare(void *state, struct image *image)
 {
     const struct mapping *runtime = find_role(image, ROLE_RUNTIME);
     const struct mapping *compiler = find_role(image, ROLE_COMPILER);
 
     if (!runtime)
-        return;
+        return false;
     struct julia_process *process = add_process(state, image);
-    const struct runtime_host *host = process->julia->host;
+    const struct context *context = process->julia->context;
 
     if (!process->runtime.module)
-        meet_runtime(process, runtime);
-    if (host->gc_only) {
-        image->covered |= process->gc != NULL;
-        return;
-    }
+        set_up_runtime(process, runtime);
+    if (!context->objects)
+        return process->gc != NULL;
     process->small_types =
         locate(process, find_role(image, ROLE_LOADER), "jl_small_typeof", JULIA_SMALL_TYPES);
     process->registry = locate(process, compiler, "_ZL13DebugRegistry", JULIA_REGISTRY);
     if (compiler && !process->registry)
-        host_warn(host,
-                  "%s lacks the symbol DebugRegistry, so JIT frames have no names; use Julia 1.10 "
-                  "or 1.12, not stripped",
-                  compiler->module->name);
-    julia_learn_images(process);
+        warn(context, DIAG_UNKNOWN_NAMES,
+             "%s lacks the symbol DebugRegistry, so JIT frames have no names; use Julia 1.10 "
+             "or 1.12, not stripped",
+             compiler->module->name);
+    julia_learn_precompiled(process);
     jit_learn_all(process, false);
+    return false;
 }
 
-static void on_event(void *state G_GNUC_UNUSED, struct image *image, const struct event *event,
+static bool on_event(void *state G_GNUC_UNUSED, struct image *image, const struct event *event,
                      size_t size)
 {
     struct julia_process *process = process_of(image);
 
     if (!process)
-        return;
+        return false;
     if (size == sizeof(struct julia_gc_event))
         julia_collected(process, (const struct julia_gc_event *)event);
     else if (event->value)
         jit_learn(process, event->value);
     else
-        julia_learn_images(process);
+        julia_learn_precompiled(process);
+    return false;
 }
 
 static void poll(void *state G_GNUC_UNUSED, struct image *image, bool last)
@@ -145,11 +144,11 @@ static void poll(void *state G_GNUC_UNUSED, struct image *image, bool last)
 
     if (!process)
         return;
-    julia_poll_untyped(process, last || image->settled);
+    julia_poll_untyped(process, last || image->state == IMAGE_FINAL);
     julia_poll_gc(process);
     /* Native rows have Julia frames too, and no probe copies those. */
-    jit_learn_all(process, image->saw_last_poll);
-    julia_learn_images(process);
+    jit_learn_all(process, image->state == IMAGE_EXITING);
+    julia_learn_precompiled(process);
 }
 
 static void release(void *state G_GNUC_UNUSED, struct image *image)
@@ -167,7 +166,7 @@ static void release(void *state G_GNUC_UNUSED, struct image *image)
     g_hash_table_unref(process->frames);
     g_array_unref(process->noted);
     jit_free(process->jit);
-    g_clear_pointer(&image->runtime_data[ORIGIN_JULIA], g_free);
+    g_clear_pointer(&image->source_data[ORIGIN_JULIA], g_free);
 }
 
 static bool name_frame(void *state G_GNUC_UNUSED, struct image *image, uint64_t raw,
@@ -184,29 +183,32 @@ static void edit_stack(void *state G_GNUC_UNUSED, struct image *image, GPtrArray
 
 static struct row_meaning describe(void *state, struct image *image, const struct row *row)
 {
-    const struct runtime_host *host = ((struct julia *)state)->host;
+    const struct context *context = ((struct julia *)state)->context;
     const char *type = julia_row_type(add_process(state, image), row->type);
     bool is_task = row->type == JULIA_TYPE_TASK;
 
     if (!type)
-        host_warn(host, "the type of some Julia objects could not be read; they are [unknown]");
-    return (struct row_meaning){profile_string(host->profile, type ? type : "[unknown]"),
+        warn(context, DIAG_UNKNOWN_NAMES,
+             "the type of some Julia objects could not be read; they are [unknown], so tell them "
+             "apart by region");
+    return (struct row_meaning){profile_string(context->profile, type ? type : "[unknown]"),
                                 is_task ? HAS(TASKS) : ALLOCATION_COUNTERS};
 }
 
-const struct runtime julia_runtime = {
+const struct language julia_language = {
     .name = "julia",
-    .origin = ORIGIN_JULIA,
-    .code = &julia_code,
-    .create = create,
-    .destroy = destroy,
-    .plan = plan,
+    .events = {.origin = ORIGIN_JULIA,
+               .code = &julia_code,
+               .create = create,
+               .destroy = destroy,
+               .plan = plan,
+               .prepare = prepare,
+               .on_event = on_event,
+               .poll = poll,
+               .release_image = release,
+               .describe = describe},
+    .has_collector = true,
     .forbids_returns = julia_is_loader,
-    .prepare = prepare,
-    .on_event = on_event,
-    .poll = poll,
-    .release = release,
     .name_frame = name_frame,
     .edit_stack = edit_stack,
-    .describe = describe,
 };

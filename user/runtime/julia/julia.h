@@ -1,8 +1,9 @@
 /* The Julia runtime's state, shared by the files of this folder alone. */
 #pragma once
 
-#include "abi_julia.h"
-#include "runtime/runtime.h"
+#include "julia/abi.h"
+#include "julia/julia.skel.h"
+#include "runtime/language.h"
 
 extern const struct bpf_code julia_code;
 
@@ -20,30 +21,30 @@ struct compiled_method {
 };
 
 enum julia_role {
-    ROLE_RUNTIME,  /* libjulia-internal */
-    ROLE_COMPILER, /* libjulia-codegen */
-    ROLE_LOADER,   /* libjulia */
-    ROLE_IMAGE,    /* the system image or a package's */
+    ROLE_RUNTIME,     /* libjulia-internal */
+    ROLE_COMPILER,    /* libjulia-codegen */
+    ROLE_LOADER,      /* libjulia */
+    ROLE_PRECOMPILED, /* the system image or a package's */
 };
 
-/* A module's runtime_data, if it is part of Julia. */
+/* A module's source_data, if it is part of Julia. */
 struct julia_module {
     enum julia_role role;
     int major, minor;    /* of a runtime */
     bool counts_objects; /* likewise */
     bool counts_tasks;
     bool sees_collections;
-    bool has_methods; /* of an image: they have been read from some process */
+    bool has_methods; /* of a precompiled file: they have been read from some process */
     guint count;
-    struct compiled_method functions[]; /* sorted: an image's methods, or a runtime's allocators */
+    struct compiled_method functions[]; /* sorted: precompiled methods, or a runtime's allocators */
 };
 
 struct julia {
-    const struct runtime_host *host;
+    const struct context *context;
     GHashTable *module_of_file; /* a source file -> the module of a method that it defines */
 };
 
-/* An image's runtime_data. */
+/* An image's source_data. */
 struct julia_process {
     struct julia *julia;
     struct image *image;
@@ -52,9 +53,9 @@ struct julia_process {
     uint64_t small_types;
     uint64_t registry;
 
-    GHashTable *shelf;    /* address -> struct julia_object, while a root is open; else NULL */
+    GHashTable *batch;    /* address -> struct julia_object, while a root is open; else NULL */
     GHashTable *symbols;  /* address -> text */
-    GHashTable *modules;  /* address -> full name, of those that last */
+    GHashTable *modules;  /* address -> full name, of permanent ones */
     GHashTable *types;    /* tag -> name, likewise */
     GHashTable *type_ids; /* a row's type -> name */
     GHashTable *frames;   /* raw frame -> GPtrArray of struct frame */
@@ -69,12 +70,14 @@ struct julia_process {
 
 static inline struct julia_module *julia_module(const struct module *module)
 {
-    return module->runtime_data[ORIGIN_JULIA];
+    return module->source_data[ORIGIN_JULIA];
 }
+
+#define JULIA_MAP(process, map) MAP((process)->julia->context->kernel, julia, map)
 
 /* probes.c: knowing Julia's files, and where to probe them. */
 bool julia_is_loader(struct binary *binary);
-void julia_plan(const struct runtime_host *host, struct module *module, GArray *probes);
+void julia_plan(const struct context *context, struct module *module, GArray *probes);
 
 /* copies.c: what the probes have copied. */
 /* Takes a root's copies out of the kernel, for julia_read(). False if there is no such root. */
@@ -118,8 +121,8 @@ void jit_learn(struct julia_process *process, uint64_t address);
 /* That data, valid until the next call, and the address's offset in its section; or NULL. */
 struct binary *jit_binary(struct julia_process *process, uint64_t address, uint64_t *offset);
 
-/* images.c: code compiled ahead of time. */
-void julia_learn_images(struct julia_process *process);
+/* precompiled.c: code compiled ahead of time. */
+void julia_learn_precompiled(struct julia_process *process);
 const struct method *julia_function_at(const struct module *module, uint64_t address);
 
 /* frames.c */

@@ -37,7 +37,7 @@ bool julia_read_as(const struct julia_process *process, uint64_t address, enum j
 static const char *remember(struct julia_process *process, GHashTable *table, uint64_t address,
                             const char *text)
 {
-    const char *string = profile_string(process->julia->host->profile, text);
+    const char *string = profile_string(process->julia->context->profile, text);
 
     g_hash_table_insert(table, GSIZE_TO_POINTER(address), (char *)string);
     return string;
@@ -72,8 +72,8 @@ static const char *module_name(struct julia_process *process, uint64_t address, 
     const char *parent = is_root ? NULL : module_name(process, module.words[1], depth + 1);
     g_autofree char *full = parent ? g_strconcat(parent, ".", name, NULL) : NULL;
 
-    if (!JULIA_LASTS(module.header))
-        return full ? profile_string(process->julia->host->profile, full) : name;
+    if (!JULIA_IS_PERMANENT(module.header))
+        return full ? profile_string(process->julia->context->profile, full) : name;
     return remember(process, process->modules, address, full ? full : name);
 }
 

@@ -41,7 +41,7 @@ static const struct allocator allocators[] = {
 static const char *const malloc_family[] = {"posix_memalign", "malloc", "calloc", "realloc", NULL};
 
 struct planner {
-    const struct runtime_host *host;
+    const struct context *context;
     struct module *module;
     struct binary *binary;
     GArray *probes;
@@ -49,10 +49,9 @@ struct planner {
     GPtrArray *missing;     /* names */
 };
 
-static void add(struct planner *planner, const char *program, struct site site)
+static void add(struct planner *planner, struct program program, struct site site)
 {
-    add_probe(planner->probes, planner->module,
-              (struct probe){.code = &julia_code, .program = program}, site);
+    add_probe(planner->probes, planner->module, (struct probe){.program = program}, site);
 }
 
 static uint64_t need(struct planner *planner, const char *name)
@@ -86,14 +85,14 @@ static void find_answers(struct planner *planner, const struct body *body, GArra
             site.cookie.op =
                 g_str_equal(callee, "posix_memalign") ? JULIA_ANSWER_ERROR : JULIA_ANSWER_POINTER;
             g_array_append_val(sites, site);
-            mark_inner_call(planner->host, planner->module, edge);
+            mark_inner_call(planner->context, planner->module, edge);
         }
     }
     if (sizes->len)
         g_array_append_vals(g_array_set_size(sites, 0), sizes->data, sizes->len);
 }
 
-static void add_exits(struct planner *planner, const struct body *body, const char *program)
+static void add_exits(struct planner *planner, const struct body *body, struct program program)
 {
     g_autoptr(GArray) sites = g_array_new(FALSE, FALSE, sizeof(struct site));
 
@@ -125,7 +124,7 @@ static void plan_allocator(struct planner *planner, const struct allocator *allo
         return;
     find_answers(planner, body, answers);
     if (allocator->op == JULIA_UNTYPED) {
-        add_exits(planner, body, "julia_untyped");
+        add_exits(planner, body, PROGRAM(julia, julia_untyped));
         return;
     }
 
@@ -133,12 +132,14 @@ static void plan_allocator(struct planner *planner, const struct allocator *allo
 
     entry.cookie.op = allocator->op;
     entry.cookie.flags |= answers->len ? JULIA_ANSWERED : 0;
-    add(planner, allocator->op == JULIA_POOL ? "julia_pool" : "julia_request", entry);
+    add(planner,
+        allocator->op == JULIA_POOL ? PROGRAM(julia, julia_pool) : PROGRAM(julia, julia_request),
+        entry);
     for (guint i = 0; i < answers->len; i++)
-        add(planner, "julia_answer", g_array_index(answers, struct site, i));
+        add(planner, PROGRAM(julia, julia_answer), g_array_index(answers, struct site, i));
 }
 
-static void plan_entry(struct planner *planner, uint64_t address, const char *program)
+static void plan_entry(struct planner *planner, uint64_t address, struct program program)
 {
     g_autoptr(Body) body = address ? body_explore(planner->binary, address, NULL) : NULL;
 
@@ -146,7 +147,7 @@ static void plan_entry(struct planner *planner, uint64_t address, const char *pr
         add(planner, program, entry_site(planner->binary, body, (struct arguments){{0}}, false));
 }
 
-static void plan_exits(struct planner *planner, uint64_t address, const char *program)
+static void plan_exits(struct planner *planner, uint64_t address, struct program program)
 {
     g_autoptr(Body) body = address ? body_explore(planner->binary, address, NULL) : NULL;
 
@@ -171,29 +172,30 @@ static void plan_allocators(struct planner *planner, struct julia_module *runtim
     if (version == ON_1_12) {
         need(planner, "memory_block_usable_size");
     } else {
-        plan_entry(planner, need(planner, "_jl_gc_collect"), "julia_settle");
-        plan_exits(planner, need(planner, "ijl_atexit_hook"), "julia_settle");
+        plan_entry(planner, need(planner, "_jl_gc_collect"), PROGRAM(julia, julia_settle));
+        plan_exits(planner, need(planner, "ijl_atexit_hook"), PROGRAM(julia, julia_settle));
     }
     runtime->counts_objects = runtime->count > 0;
 }
 
 /* Says what goes without the symbols that were needed since the last call. */
-static bool warn_of_missing(struct planner *planner, const char *consequence)
+static bool warn_of_missing(struct planner *planner, enum diagnostic_kind kind,
+                            const char *consequence)
 {
     if (planner->missing->len == 0)
         return false;
     g_ptr_array_add(planner->missing, NULL);
     g_autofree char *names = g_strjoinv(", ", (char **)planner->missing->pdata);
 
-    host_warn(planner->host, "%s lacks the symbols %s, so %s; use a Julia that is not stripped",
-              planner->module->name, names, consequence);
+    warn(planner->context, kind, "%s lacks the symbols %s, so %s; use a Julia that is not stripped",
+         planner->module->name, names, consequence);
     g_ptr_array_set_size(planner->missing, 0);
     return true;
 }
 
 static void plan_runtime(struct planner *planner, struct julia_module *runtime)
 {
-    const struct runtime_host *host = planner->host;
+    const struct context *context = planner->context;
     unsigned version = runtime->major != 1    ? 0
                        : runtime->minor == 10 ? ON_1_10
                        : runtime->minor == 12 ? ON_1_12
@@ -202,26 +204,27 @@ static void plan_runtime(struct planner *planner, struct julia_module *runtime)
     bool has_counters = need(planner, "gc_num");
     guint before = planner->probes->len;
 
-    warn_of_missing(planner, "there are no GC figures");
+    warn_of_missing(planner, DIAG_UNSUPPORTED_RUNTIME, "there are no GC figures");
     if (has_counters && need(planner, "live_bytes"))
-        plan_exits(planner, need(planner, "_jl_gc_collect"), "julia_collected");
+        plan_exits(planner, need(planner, "_jl_gc_collect"), PROGRAM(julia, julia_collected));
     runtime->sees_collections = planner->probes->len > before;
-    warn_of_missing(planner, "the heap's size and the last collections before an exit are missing");
-    if (host->gc_only)
+    warn_of_missing(planner, DIAG_UNSUPPORTED_RUNTIME,
+                    "the heap's size and the last collections before an exit are missing");
+    if (!context->objects)
         return;
 
-    plan_entry(planner, need(planner, "ijl_new_task"), "julia_task");
-    runtime->counts_tasks = !warn_of_missing(planner, "tasks are not counted");
+    plan_entry(planner, need(planner, "ijl_new_task"), PROGRAM(julia, julia_task));
+    runtime->counts_tasks =
+        !warn_of_missing(planner, DIAG_UNSUPPORTED_RUNTIME, "tasks are not counted");
     if (version)
         plan_allocators(planner, runtime, version);
     else
-        host_warn(host,
-                  "the allocators of Julia %d.%d are not known, so its objects are missing; tasks, "
-                  "frames and GC figures are given where their layouts check out; use Julia 1.10 "
-                  "or 1.12",
-                  runtime->major, runtime->minor);
-    if (warn_of_missing(planner, "some allocations are missing or inexact"))
-        host->profile->quality.estimated = true;
+        warn(context, DIAG_UNSUPPORTED_RUNTIME,
+             "the allocators of Julia %d.%d are not known, so its objects are missing; tasks, "
+             "frames and GC figures are given where their layouts check out; use Julia 1.10 "
+             "or 1.12",
+             runtime->major, runtime->minor);
+    warn_of_missing(planner, DIAG_INEXACT_RUNTIME, "some allocations are missing or inexact");
 }
 
 /* What the function `ijl_NAME` returns, if that is a constant; else -1. */
@@ -238,7 +241,7 @@ static struct julia_module *set_role(struct module *module, enum julia_role role
     struct julia_module *data = g_malloc0(sizeof(*data) + functions * sizeof(*data->functions));
 
     data->role = role;
-    return module->runtime_data[ORIGIN_JULIA] = data;
+    return module->source_data[ORIGIN_JULIA] = data;
 }
 
 bool julia_is_loader(struct binary *binary)
@@ -246,7 +249,7 @@ bool julia_is_loader(struct binary *binary)
     return binary_function(binary, "jl_load_repl") != 0;
 }
 
-void julia_plan(const struct runtime_host *host, struct module *module, GArray *probes)
+void julia_plan(const struct context *context, struct module *module, GArray *probes)
 {
     struct binary *binary = module->binary;
     int minor = constant_of(binary, "ver_minor");
@@ -261,10 +264,10 @@ void julia_plan(const struct runtime_host *host, struct module *module, GArray *
 
         runtime->major = constant_of(binary, "ver_major");
         runtime->minor = minor;
-        plan_runtime(&(struct planner){host, module, binary, probes, found, missing}, runtime);
+        plan_runtime(&(struct planner){context, module, binary, probes, found, missing}, runtime);
     } else if (binary_function(binary, "jl_init_codegen_impl")) {
         set_role(module, ROLE_COMPILER, 0);
     } else if (binary_symbol(binary, "jl_image_pointers")) {
-        set_role(module, ROLE_IMAGE, 0);
+        set_role(module, ROLE_PRECOMPILED, 0);
     }
 }

@@ -216,8 +216,8 @@ const char *julia_type_name(struct julia_process *process, uint64_t tag)
     g_autoptr(GString) text = g_string_new(NULL);
 
     spell_data_type(&(struct speller){process, text, 0}, &type);
-    name = profile_string(process->julia->host->profile, text->str);
-    if (JULIA_LASTS(type.object.header))
+    name = profile_string(process->julia->context->profile, text->str);
+    if (JULIA_IS_PERMANENT(type.object.header))
         g_hash_table_insert(process->types, GSIZE_TO_POINTER(tag), (char *)name);
     return name;
 }
@@ -258,7 +258,7 @@ const char *julia_row_type(struct julia_process *process, uint64_t type)
     if (is_buffer(process, JULIA_ADDRESS(type)))
         type = JULIA_TYPE_BUFFER;
     if (type < G_N_ELEMENTS(fixed))
-        return profile_string(process->julia->host->profile, fixed[type]);
+        return profile_string(process->julia->context->profile, fixed[type]);
     if (!name && (name = identified_type(process, type)))
         g_hash_table_insert(process->type_ids, GSIZE_TO_POINTER(type), (char *)name);
     return name;

@@ -1,4 +1,5 @@
-/* The other half of bpf/julia_untyped.h: a thread's last object has no next one to settle it. */
+/* The other half of bpf/julia/untyped.h: no later probe reads the type of a thread's last object.
+ */
 #include "runtime/julia/julia.h"
 
 /* The type that was last seen in a place, for when the process is killed. */
@@ -9,25 +10,21 @@ struct note {
 
 static uint64_t count_places(const struct julia_process *process)
 {
-    int places = kernel_map(process->julia->host->kernel, "julia_places");
-    uint64_t count = 0;
+    uint64_t count;
 
-    if (places >= 0)
-        bpf_map_lookup_elem(places, &process->image->id, &count);
+    if (!map_lookup(JULIA_MAP(process, julia_places), &process->image->id, &count))
+        return 0;
     return MIN(count, JULIA_MAX_PLACES);
 }
 
 /* The map's value goes on with a stack, in a layout that only the probes know. */
-static bool read_place(int map, const struct julia_key *key, struct julia_untyped *untyped)
+static bool read_place(const struct bpf_map *map, const struct julia_key *key,
+                       struct julia_untyped *untyped)
 {
-    struct bpf_map_info info = {0};
-    uint32_t size = sizeof(info);
+    size_t size = bpf_map__value_size(map);
+    g_autofree struct julia_untyped *value = g_malloc(size);
 
-    if (bpf_obj_get_info_by_fd(map, &info, &size))
-        return false;
-    g_autofree struct julia_untyped *value = g_malloc0(MAX(info.value_size, sizeof(*value)));
-
-    if (bpf_map_lookup_elem(map, key, value))
+    if (bpf_map__lookup_elem(map, key, sizeof(*key), value, size, 0))
         return false;
     *untyped = *value;
     return untyped->object != 0;
@@ -35,12 +32,11 @@ static bool read_place(int map, const struct julia_key *key, struct julia_untype
 
 static void flush(const struct julia_process *process, struct julia_flush request)
 {
-    struct kernel *kernel = process->julia->host->kernel;
-    LIBBPF_OPTS(bpf_test_run_opts, run, .ctx_in = &request, .ctx_size_in = sizeof(request));
+    const struct context *context = process->julia->context;
 
-    if (bpf_prog_test_run_opts(
-            kernel_program(kernel, &julia_code, "julia_flush", kernel->multi_links, NULL), &run))
-        host_warn(process->julia->host, "the last Julia object of a thread could not be counted");
+    if (kernel_run(context->kernel, PROGRAM(julia, julia_flush), &request, sizeof(request)) < 0)
+        warn(context, DIAG_UNSUPPORTED_RUNTIME,
+             "the last Julia object of a thread could not be counted; check 'allocprof doctor'");
 }
 
 /* JULIA_TYPE_UNKNOWN unless the header is still that object's, and holds a type. */
@@ -57,8 +53,7 @@ static uint64_t read_type(struct julia_process *process, const struct julia_unty
 
 void julia_poll_untyped(struct julia_process *process, bool last)
 {
-    const struct kernel *kernel = process->julia->host->kernel;
-    int map = kernel_map(kernel, "julia_waiting");
+    struct kernel *kernel = process->julia->context->kernel;
     struct julia_untyped untyped;
 
     g_array_set_size(process->noted, count_places(process));
@@ -66,14 +61,14 @@ void julia_poll_untyped(struct julia_process *process, bool last)
         struct note *note = &g_array_index(process->noted, struct note, place);
         struct julia_key key = {place, process->image->id, 0};
 
-        if (!read_place(map, &key, &untyped))
+        if (!read_place(JULIA_MAP(process, julia_waiting), &key, &untyped))
             continue;
         uint64_t type = read_type(process, &untyped);
 
         if (type != JULIA_TYPE_UNKNOWN || note->serial != untyped.serial)
             *note = (struct note){untyped.serial, type};
         /* Between bursts it is usual for a collection to take the object unseen. */
-        if (last && (note->type != JULIA_TYPE_UNKNOWN || !kernel->control->burst))
+        if (last && (note->type != JULIA_TYPE_UNKNOWN || !kernel_pauses(kernel)))
             flush(process, (struct julia_flush){key.image, place, note->serial, note->type});
     }
 }
@@ -85,11 +80,10 @@ GArray *julia_new_notes(void)
 
 void julia_drop_untyped(struct julia_process *process)
 {
-    const struct kernel *kernel = process->julia->host->kernel;
     uint64_t places = count_places(process);
 
     for (struct julia_key key = {0, process->image->id, 0}; key.value < places; key.value++)
-        bpf_map_delete_elem(kernel_map(kernel, "julia_waiting"), &key);
+        map_delete(JULIA_MAP(process, julia_waiting), &key);
     if (places)
-        bpf_map_delete_elem(kernel_map(kernel, "julia_places"), &process->image->id);
+        map_delete(JULIA_MAP(process, julia_places), &process->image->id);
 }

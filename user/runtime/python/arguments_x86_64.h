@@ -1,8 +1,8 @@
 /* The arguments of the next call on a path, in terms of the registers where the path starts. */
 #pragma once
 
-#include "abi_python.h"
 #include "binary/decode_x86_64.h"
+#include "python/abi.h"
 
 struct sum {
     bool known;

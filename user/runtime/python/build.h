@@ -1,8 +1,8 @@
 /* What one file of CPython is, and where it can be probed. Nothing here needs a process. */
 #pragma once
 
-#include "abi_python.h"
 #include "binary/sites.h"
+#include "python/abi.h"
 
 /* How code reaches a global: directly, or at `offset` from an address that `base` gives. */
 struct global {

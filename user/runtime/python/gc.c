@@ -2,7 +2,7 @@
  * The collectors' figures. Counts are read from the process at each poll. Where the build has sites
  * for a collection, the probes add pauses, and the counts of whatever has ended since.
  */
-#include "python_gc_stats.h"
+#include "python/gc_stats.h"
 #include "runtime/python/process.h"
 
 #define MAX_INTERPRETERS 1024
@@ -22,15 +22,15 @@ struct collector {
     bool has_baseline;
 };
 
-struct reading {
-    const struct runtime_host *host;
+struct gc_poll {
+    const struct context *context;
     const struct image *image;
     struct python_process *process;
 };
 
-static struct collector *collector_of(const struct reading *reading, int64_t interpreter)
+static struct collector *collector_of(const struct gc_poll *poll, int64_t interpreter)
 {
-    const struct python_process *process = reading->process;
+    const struct python_process *process = poll->process;
     struct collector *collector =
         g_hash_table_lookup(process->collectors, GSIZE_TO_POINTER(interpreter));
 
@@ -40,17 +40,17 @@ static struct collector *collector_of(const struct reading *reading, int64_t int
     collector->has_baseline = !process->lacks_gc_baseline;
     for (int i = 0; i < GENERATIONS; i++)
         collector->figures[i] =
-            profile_add_gc(reading->host->profile, reading->image->pid, interpreter, i);
+            profile_add_gc(poll->context->profile, poll->image->pid, interpreter, i);
     g_hash_table_insert(process->collectors, GSIZE_TO_POINTER(interpreter), collector);
     return collector;
 }
 
-static int64_t pause_of(const struct reading *reading, const struct collector *collector,
+static int64_t pause_of(const struct gc_poll *poll, const struct collector *collector,
                         int generation)
 {
-    const struct build *build = &reading->process->build;
+    const struct build *build = &poll->process->build;
     int64_t all = collector->figures[generation]->collections, timed = collector->timed[generation];
-    bool in_bursts = reading->host->kernel->control->burst != 0;
+    bool in_bursts = kernel_pauses(poll->context->kernel) != 0;
 
     if (build->shared.layout.minor >= FIRST_WITH_DURATIONS && !build->has_gc_sites)
         return (int64_t)(1e9 * (collector->latest.seconds[generation] -
@@ -63,9 +63,9 @@ static int64_t pause_of(const struct reading *reading, const struct collector *c
     return collector->timed_ns[generation];
 }
 
-/* Readings come from two sources, so not in order. */
-static void take(const struct reading *reading, struct collector *collector,
-                 const struct lifetime *read)
+/* Counts come from the process's memory and from the probes, so not in order. */
+static void update_figures(const struct gc_poll *poll, struct collector *collector,
+                           const struct lifetime *read)
 {
     struct lifetime *latest = &collector->latest;
 
@@ -83,7 +83,7 @@ static void take(const struct reading *reading, struct collector *collector,
         figures->collections = to->collections - from->collections;
         figures->collected = to->collected - from->collected;
         figures->uncollectable = to->uncollectable - from->uncollectable;
-        figures->pause_ns = pause_of(reading, collector, i);
+        figures->pause_ns = pause_of(poll, collector, i);
     }
 }
 
@@ -118,11 +118,11 @@ static bool is_listed(const struct image *image, uint64_t link, uint64_t interpr
 }
 
 /* False if the process is gone. */
-static bool read_interpreters(const struct reading *reading)
+static bool read_interpreters(const struct gc_poll *poll)
 {
-    const struct python_process *process = reading->process;
+    const struct python_process *process = poll->process;
     const struct python_layout *layout = &process->build.shared.layout;
-    const struct image *image = reading->image;
+    const struct image *image = poll->image;
     uint64_t link = process->bias + process->build.shared.runtime + layout->runtime_interpreters;
     uint64_t interpreter;
 
@@ -135,7 +135,7 @@ static bool read_interpreters(const struct reading *reading)
         if (read_gc_stats(layout, interpreter, counted.counts, counted.seconds, read_image,
                           image) &&
             is_listed(image, link, interpreter) && is_plausible(&counted))
-            take(reading, collector_of(reading, id), &counted);
+            update_figures(poll, collector_of(poll, id), &counted);
         link = interpreter + layout->interp_next;
         interpreter = word_at(image, link);
     }
@@ -144,17 +144,17 @@ static bool read_interpreters(const struct reading *reading)
 
 static void read_record(void *data, const void *key, const void *value)
 {
-    const struct reading *reading = data;
+    const struct gc_poll *poll = data;
     const struct gc_key *owner = key;
     const struct gc_record *record = value;
     struct lifetime first = {0}, last = {0};
 
     memcpy(first.counts, record->first, sizeof(first.counts));
     memcpy(last.counts, record->after, sizeof(last.counts));
-    if (owner->image != reading->image->id || !record->has_first || !is_plausible(&first) ||
+    if (owner->image != poll->image->id || !record->has_first || !is_plausible(&first) ||
         !is_plausible(&last))
         return;
-    struct collector *collector = collector_of(reading, owner->interpreter);
+    struct collector *collector = collector_of(poll, owner->interpreter);
 
     for (int i = 0; i < GENERATIONS; i++) {
         collector->timed[i] = record->timed[i];
@@ -163,36 +163,35 @@ static void read_record(void *data, const void *key, const void *value)
         if (first.counts[i].collections < collector->baseline.counts[i].collections)
             collector->baseline.counts[i] = first.counts[i];
     }
-    take(reading, collector, &first);
-    take(reading, collector, &last);
+    update_figures(poll, collector, &first);
+    update_figures(poll, collector, &last);
 }
 
-void gc_begin(const struct runtime_host *host, const struct image *image,
+void gc_begin(const struct context *context, const struct image *image,
               struct python_process *process, bool has_history)
 {
     process->collectors = g_hash_table_new_full(NULL, NULL, NULL, g_free);
     process->lacks_gc_baseline = has_history;
     /* Any interpreter that comes later starts from nothing. */
-    if (has_history && read_interpreters(&(struct reading){host, image, process}))
+    if (has_history && read_interpreters(&(struct gc_poll){context, image, process}))
         process->lacks_gc_baseline = false;
 }
 
-void gc_poll(const struct runtime_host *host, const struct image *image,
+void gc_poll(const struct context *context, const struct image *image,
              struct python_process *process, bool is_held)
 {
     const struct python_build *build = &process->build.shared;
-    struct reading reading = {host, image, process};
+    struct gc_poll poll = {context, image, process};
 
     /* What shutdown collects is left out. */
     if (is_held ||
         !word_at(image, process->bias + build->runtime + build->layout.runtime_finalizing))
-        read_interpreters(&reading);
+        read_interpreters(&poll);
     if (process->build.has_gc_sites)
-        kernel_read_map(host->kernel, "python_gc", sizeof(struct gc_key), sizeof(struct gc_record),
-                        read_record, &reading);
+        map_read(MAP(context->kernel, python, python_gc), read_record, &poll);
 }
 
-void gc_end(const struct runtime_host *host, const struct image *image,
+void gc_end(const struct context *context, const struct image *image,
             struct python_process *process)
 {
     g_autoptr(GList) ids = g_hash_table_get_keys(process->collectors);
@@ -200,7 +199,7 @@ void gc_end(const struct runtime_host *host, const struct image *image,
     for (GList *id = ids; id; id = id->next) {
         struct gc_key key = {image->id, (int64_t)GPOINTER_TO_SIZE(id->data)};
 
-        bpf_map_delete_elem(kernel_map(host->kernel, "python_gc"), &key);
+        map_delete(MAP(context->kernel, python, python_gc), &key);
     }
     g_hash_table_unref(process->collectors);
 }

@@ -1,8 +1,8 @@
 /* The code objects and types that the probes have described, by their ids. */
 #pragma once
 
-#include "abi_python.h"
 #include "profile/profile.h"
+#include "python/abi.h"
 
 struct type_name {
     const char *name; /* a string of the profile */

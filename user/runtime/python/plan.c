@@ -7,19 +7,21 @@
 /* With more than one site in this many unresolved, the counts would mislead. */
 #define TOLERATED_MISSES 20
 
-static const char *const programs[PYTHON_OP_COUNT] = {
-    [PYTHON_MALLOC] = "python_allocate",  [PYTHON_CALLOC] = "python_allocate",
-    [PYTHON_REALLOC] = "python_allocate", [PYTHON_FREE] = "python_release",
-    [PYTHON_CREATE] = "python_create",    [PYTHON_DESTROY] = "python_release",
-};
-
-static void add(GArray *probes, const struct module *module, const char *program, struct site site)
+static struct program program_for(enum python_op op)
 {
-    add_probe(probes, module, (struct probe){.code = &python_code, .program = program}, site);
+    if (op == PYTHON_FREE || op == PYTHON_DESTROY)
+        return PROGRAM(python, python_release);
+    return op == PYTHON_CREATE ? PROGRAM(python, python_create) : PROGRAM(python, python_allocate);
+}
+
+static void add(GArray *probes, const struct module *module, struct program program,
+                struct site site)
+{
+    add_probe(probes, module, (struct probe){.program = program}, site);
 }
 
 /* Its index in the kernel's array, or -1. Most sites share theirs. */
-static int store_recipe(const struct runtime_host *host, GArray *recipes,
+static int store_recipe(const struct context *context, GArray *recipes,
                         const struct python_recipe *recipe)
 {
     uint32_t index;
@@ -28,13 +30,13 @@ static int store_recipe(const struct runtime_host *host, GArray *recipes,
         if (memcmp(&g_array_index(recipes, struct python_recipe, index), recipe, sizeof(*recipe)) ==
             0)
             return (int)index;
-    if (bpf_map_update_elem(kernel_map(host->kernel, "python_recipes"), &index, recipe, BPF_ANY))
+    if (!map_update(MAP(context->kernel, python, python_recipes), &index, recipe))
         return -1;
     g_array_append_vals(recipes, recipe, 1);
     return (int)index;
 }
 
-static const char *plan_objects(const struct runtime_host *host, struct module *module,
+static const char *plan_objects(const struct context *context, struct module *module,
                                 struct build *build, GArray *recipes, GArray *probes)
 {
     g_autoptr(GArray) sites = g_array_new(FALSE, FALSE, sizeof(struct python_site));
@@ -47,17 +49,17 @@ static const char *plan_objects(const struct runtime_host *host, struct module *
     build->missed_sites = find_object_sites(module->binary, build, sites);
     for (guint i = 0; i < sites->len; i++) {
         const struct python_site *site = &g_array_index(sites, struct python_site, i);
-        int recipe = store_recipe(host, recipes, &site->recipe);
-        union cookie cookie = {.op = site->op,
-                               .place = {site->condition},
-                               .flags = site->stepped ? SITE_STEPPED : 0,
-                               .extra = recipe};
+        int recipe = store_recipe(context, recipes, &site->recipe);
+        union python_cookie cookie = {.op = site->op,
+                                      .condition = site->condition,
+                                      .flags = site->stepped ? SITE_STEPPED : 0,
+                                      .recipe = recipe};
 
         counts[site->op]++;
         if (recipe < 0)
             build->missed_sites++;
-        else if (host->frees || (site->op != PYTHON_FREE && site->op != PYTHON_DESTROY))
-            add(probes, module, programs[site->op], (struct site){site->address, cookie});
+        else if (context->frees || (site->op != PYTHON_FREE && site->op != PYTHON_DESTROY))
+            add(probes, module, program_for(site->op), (struct site){site->address, cookie.common});
     }
     if (!counts[PYTHON_CREATE] || (build->shared.layout.minor >= 13 && !counts[PYTHON_DESTROY]) ||
         (guint)build->missed_sites > sites->len / TOLERATED_MISSES)
@@ -73,8 +75,8 @@ static void plan_collector(struct module *module, struct build *build, GArray *p
     build->has_gc_sites = sites->len > 0;
     for (guint i = 0; i < sites->len; i++) {
         const struct gc_site *site = &g_array_index(sites, struct gc_site, i);
-        struct probe probe = {.code = &python_code,
-                              .program = site->is_end ? "python_gc_end" : "python_gc_begin"};
+        struct probe probe = {.program = site->is_end ? PROGRAM(python, python_gc_end)
+                                                      : PROGRAM(python, python_gc_begin)};
 
         if (site->semaphore)
             build->has_gc_sites &=
@@ -91,27 +93,28 @@ static void plan_shutdown(struct module *module, GArray *probes)
 
     exit_sites(module->binary, body, exits);
     for (guint i = 0; i < exits->len; i++)
-        add(probes, module, "python_shutdown_end", g_array_index(exits, struct site, i));
+        add(probes, module, PROGRAM(python, python_shutdown_end),
+            g_array_index(exits, struct site, i));
 }
 
-void plan_interpreter(const struct runtime_host *host, struct module *module, struct build *build,
+void plan_interpreter(const struct context *context, struct module *module, struct build *build,
                       GArray *recipes, GArray *probes)
 {
     guint others = probes->len;
     g_autoptr(GError) error = NULL;
 
-    if (!kernel_load(host->kernel, &python_code, &error)) {
-        build->problem = profile_string(host->profile, error->message);
+    if (!kernel_load(context->kernel, &python_code, &error)) {
+        build->problem = profile_string(context->profile, error->message);
         return;
     }
-    if (!host->gc_only)
-        build->problem = plan_objects(host, module, build, recipes, probes);
+    if (context->objects)
+        build->problem = plan_objects(context, module, build, recipes, probes);
     plan_collector(module, build, probes);
-    if (host->frees)
+    if (context->frees)
         plan_shutdown(module, probes);
-    build->shared.frees = host->frees;
-    if (!build->problem && bpf_map_update_elem(kernel_map(host->kernel, "python_builds"),
-                                               &module->id, &build->shared, BPF_ANY))
+    build->shared.frees = context->frees;
+    if (!build->problem &&
+        !map_update(MAP(context->kernel, python, python_builds), &module->id, &build->shared))
         build->problem = "too many builds of Python are running";
     if (build->problem)
         g_array_set_size(probes, others);

@@ -1,9 +1,12 @@
 /* One Python process, for the files of this folder alone. */
 #pragma once
 
+#include "python/python.skel.h"
+#include "runtime/language.h"
 #include "runtime/python/build.h"
 #include "runtime/python/names.h"
-#include "runtime/runtime.h"
+
+extern const struct bpf_code python_code;
 
 struct python_process {
     struct build build;
@@ -21,12 +24,12 @@ struct python_process {
 
 /* gc.c */
 /* With `has_history`, what the collectors have done so far is from before the profile. */
-void gc_begin(const struct runtime_host *host, const struct image *image,
+void gc_begin(const struct context *context, const struct image *image,
               struct python_process *process, bool has_history);
 /* With `is_held`, the process stands at the start of its shutdown. */
-void gc_poll(const struct runtime_host *host, const struct image *image,
+void gc_poll(const struct context *context, const struct image *image,
              struct python_process *process, bool is_held);
-void gc_end(const struct runtime_host *host, const struct image *image,
+void gc_end(const struct context *context, const struct image *image,
             struct python_process *process);
 
 /* sweep.c */
@@ -34,6 +37,6 @@ void gc_end(const struct runtime_host *host, const struct image *image,
  * Counts the objects that sit on free lists as freed. No probe may be counting in the image.
  * False if its memory could not be read.
  */
-bool sweep_free_lists(const struct runtime_host *host, const struct names *names,
+bool sweep_free_lists(const struct context *context, const struct names *names,
                       const struct image *image, unsigned padding);
 bool any_thread_runs(pid_t pid);

@@ -1,7 +1,7 @@
 #include "runtime/swift/plan.h"
 
-#include "abi_swift.h"
 #include "binary/symbols.h"
+#include "swift/abi.h"
 
 struct swift_function {
     const char *name;
@@ -86,10 +86,9 @@ static bool passes_on(const struct planner *planner, const struct body *body, en
     return false;
 }
 
-static void add(const struct planner *planner, const char *program, struct site site)
+static void add(const struct planner *planner, struct program program, struct site site)
 {
-    add_probe(planner->probes, planner->module,
-              (struct probe){.code = &swift_code, .program = program}, site);
+    add_probe(planner->probes, planner->module, (struct probe){.program = program}, site);
 }
 
 static void plan_outcomes(const struct planner *planner, const struct body *body, enum swift_op op)
@@ -99,10 +98,10 @@ static void plan_outcomes(const struct planner *planner, const struct body *body
     if (op == SWIFT_LOAD)
         exit_sites(planner->module->binary, body, exits);
     for (guint i = 0; i < exits->len; i++)
-        add(planner, "swift_loaded", g_array_index(exits, struct site, i));
+        add(planner, PROGRAM(swift, swift_loaded), g_array_index(exits, struct site, i));
     for (guint i = 0; op == SWIFT_COPY_BOX && i < body->edges->len; i++)
         if (callee(planner, body, i) && callee(planner, body, i)->op == SWIFT_ALLOC_BOX)
-            add(planner, "swift_box_copied",
+            add(planner, PROGRAM(swift, swift_box_copied),
                 (struct site){g_array_index(body->edges, struct edge, i).address, {0}});
 }
 
@@ -118,17 +117,17 @@ static void plan_function(const struct planner *planner, const struct body *body
     site.cookie.flags |= followed ? SWIFT_FOLLOWED : 0;
     if (followed)
         add_probe(planner->probes, planner->module,
-                  (struct probe){&swift_code, "swift_allocated", .on_return = true},
+                  (struct probe){PROGRAM(swift, swift_allocated), .on_return = true},
                   (struct site){site.address, {0}});
     if (allocates || op == SWIFT_TASK || (frees && op == SWIFT_STACK_OBJECT))
-        add(planner, "swift_new", site);
+        add(planner, PROGRAM(swift, swift_new), site);
     if (op == SWIFT_RETAIN || op == SWIFT_RELEASE ||
         (frees && (op == SWIFT_DROP || op == SWIFT_DISCARD)))
-        add(planner, "swift_count", site);
+        add(planner, PROGRAM(swift, swift_count), site);
     if (frees && (op == SWIFT_FREE || op == SWIFT_DISCARD))
-        add(planner, "swift_free", site);
+        add(planner, PROGRAM(swift, swift_free), site);
     if (op == SWIFT_LOAD || op == SWIFT_COPY_BOX) {
-        add(planner, "swift_may_count", site);
+        add(planner, PROGRAM(swift, swift_may_count), site);
         plan_outcomes(planner, body, op);
     }
 }

@@ -1,7 +1,8 @@
 /* Where Swift's runtime is probed, be it a shared library or part of the program. */
 #pragma once
 
-#include "runtime/runtime.h"
+#include "runtime/language.h"
+#include "swift/swift.skel.h"
 
 extern const struct bpf_code swift_code;
 

@@ -2,23 +2,23 @@
 #include "runtime/swift/plan.h"
 #include "runtime/swift/type_name.h"
 
-EMBED_BPF(swift);
+DEFINE_BPF_CODE(swift, STACK_MAPS);
 
 struct swift {
-    const struct runtime_host *host;
+    const struct context *context;
     GHashTable *released; /* ids of images whose types are still in the kernel */
 };
 
 struct image_types {
-    int map;
+    const struct bpf_map *map;
     uint32_t image;
 };
 
-static void *create(const struct runtime_host *host)
+static void *create(const struct context *context)
 {
     struct swift *swift = g_new(struct swift, 1);
 
-    *swift = (struct swift){host, g_hash_table_new(NULL, NULL)};
+    *swift = (struct swift){context, g_hash_table_new(NULL, NULL)};
     return swift;
 }
 
@@ -28,21 +28,20 @@ static void destroy(void *state)
     g_free(state);
 }
 
-static unsigned measured(const struct runtime_host *host)
+static unsigned measured(const struct context *context)
 {
     return ALLOCATION_COUNTERS | HAS(RETAINS) | HAS(RELEASES) | HAS(TASKS) |
-           (host->frees ? FREE_COUNTERS | HAS(BALANCE) : 0);
+           (context->frees ? FREE_COUNTERS | HAS(BALANCE) : 0);
 }
 
 static void plan(void *state, struct module *module, GArray *probes)
 {
-    const struct runtime_host *host = ((struct swift *)state)->host;
+    const struct context *context = ((struct swift *)state)->context;
     guint before = probes->len;
 
-    if (!host->gc_only)
-        plan_swift(module, host->frees, probes);
+    plan_swift(module, context->frees, probes);
     if (probes->len > before)
-        host->profile->measured |= measured(host);
+        context->profile->measured |= measured(context);
 }
 
 static bool find_node(void *data, uint64_t address, struct type_node *node)
@@ -50,17 +49,17 @@ static bool find_node(void *data, uint64_t address, struct type_node *node)
     const struct image_types *types = data;
     struct type_key key = {address, types->image};
 
-    return bpf_map_lookup_elem(types->map, &key, node) == 0;
+    return map_lookup(types->map, &key, node);
 }
 
 static struct row_meaning describe(void *state, struct image *image, const struct row *row)
 {
-    const struct runtime_host *host = ((struct swift *)state)->host;
-    struct image_types types = {kernel_map(host->kernel, "swift_types"), image->id};
-    GHashTable *names = image->runtime_data[ORIGIN_SWIFT];
+    const struct context *context = ((struct swift *)state)->context;
+    struct image_types types = {MAP(context->kernel, swift, swift_types), image->id};
+    GHashTable *names = image->source_data[ORIGIN_SWIFT];
 
     if (!names)
-        names = image->runtime_data[ORIGIN_SWIFT] = g_hash_table_new(NULL, NULL);
+        names = image->source_data[ORIGIN_SWIFT] = g_hash_table_new(NULL, NULL);
     const char *known = g_hash_table_lookup(names, GSIZE_TO_POINTER(row->type));
 
     if (!known) {
@@ -68,29 +67,26 @@ static struct row_meaning describe(void *state, struct image *image, const struc
             swift_type_name(&(struct type_source){find_node, &types}, row->type);
 
         if (!name)
-            host_warn(host, "some Swift types could not be read or found no room, and are named "
-                            "[unknown]");
-        known = profile_string(host->profile, name ? name : "[unknown]");
+            warn(context, DIAG_UNKNOWN_NAMES,
+                 "some Swift types could not be read or found no room, and are named "
+                 "[unknown]; tell them apart by region");
+        known = profile_string(context->profile, name ? name : "[unknown]");
         g_hash_table_insert(names, GSIZE_TO_POINTER(row->type), (char *)known);
     }
-    return (struct row_meaning){known, measured(host)};
+    return (struct row_meaning){known, measured(context)};
 }
 
 static void release(void *state, struct image *image)
 {
-    if (!image->runtime_data[ORIGIN_SWIFT])
+    if (!image->source_data[ORIGIN_SWIFT])
         return;
-    g_hash_table_unref(g_steal_pointer(&image->runtime_data[ORIGIN_SWIFT]));
+    g_hash_table_unref(g_steal_pointer(&image->source_data[ORIGIN_SWIFT]));
     g_hash_table_add(((struct swift *)state)->released, GUINT_TO_POINTER(image->id));
 }
 
-static void drop_if_released(void *state, const void *key, const void *node G_GNUC_UNUSED)
+static bool is_released(void *released, const void *key)
 {
-    const struct swift *swift = state;
-
-    if (g_hash_table_contains(swift->released,
-                              GUINT_TO_POINTER(((const struct type_key *)key)->image)))
-        bpf_map_delete_elem(kernel_map(swift->host->kernel, "swift_types"), key);
+    return g_hash_table_contains(released, GUINT_TO_POINTER(((const struct type_key *)key)->image));
 }
 
 static void after_poll(void *state, bool last)
@@ -99,19 +95,18 @@ static void after_poll(void *state, bool last)
 
     if (last || g_hash_table_size(swift->released) == 0)
         return;
-    kernel_read_map(swift->host->kernel, "swift_types", sizeof(struct type_key),
-                    sizeof(struct type_node), drop_if_released, swift);
+    map_delete_if(MAP(swift->context->kernel, swift, swift_types), is_released, swift->released);
     g_hash_table_remove_all(swift->released);
 }
 
-const struct runtime swift_runtime = {
+const struct language swift_language = {
     .name = "swift",
-    .origin = ORIGIN_SWIFT,
-    .code = &swift_code,
-    .create = create,
-    .destroy = destroy,
-    .plan = plan,
-    .after_poll = after_poll,
-    .release = release,
-    .describe = describe,
+    .events = {.origin = ORIGIN_SWIFT,
+               .code = &swift_code,
+               .create = create,
+               .destroy = destroy,
+               .plan = plan,
+               .after_poll = after_poll,
+               .release_image = release,
+               .describe = describe},
 };

@@ -4,7 +4,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "abi_swift.h"
+#include "swift/abi.h"
 
 struct type_source {
     /* `address` is as in struct type_key. */

@@ -1,0 +1,75 @@
+/* One step of the unwinder, on x86-64. Plain C, so that the unit tests run it on the host. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "core/abi.h"
+
+struct frame_registers {
+    __u64 pc;
+    __u64 sp;
+    __u64 fp;
+    __u64 returning; /* 1 if pc is a return address, which lies after its call */
+};
+
+/* For code without a table that keeps frame pointers, as JIT compilers do. */
+#define RULE_FRAME_POINTER RULE(RULE_BP, 2, 2)
+#define UNWIND_CONTINUE STACK_END_COUNT
+
+/* Registers in the ucontext of a signal frame. */
+#define UCONTEXT_FP 120
+#define UCONTEXT_SP 160
+#define UCONTEXT_PC 168
+
+typedef bool stack_reader(void *stack, __u64 address, __u64 *word);
+
+/* The CFA by a rule that needs no memory, or 0. Without branches, for the verifier's sake. */
+static inline __u64 plain_cfa(const struct frame_registers *at, __u64 rule)
+{
+    __u64 kinds = 1ULL << RULE_KIND(rule), offset = 8 * RULE_OFFSET(rule);
+
+    __asm__("" : "+r"(kinds));
+    return (-(kinds >> RULE_SP & 1) & (at->sp + offset)) |
+           (-(kinds >> RULE_BP & 1) & (at->fp + offset));
+}
+
+/* Moves `at` to the caller's frame. Returns UNWIND_CONTINUE, or why the stack ends here. */
+static inline __attribute__((always_inline)) enum stack_end
+unwind_step(struct frame_registers *at, __u32 rule, stack_reader *read, void *stack)
+{
+    __u64 offset = 8ULL * RULE_OFFSET(rule), cfa = 0, fp_slot = 0;
+
+    switch (RULE_KIND(rule)) {
+    case RULE_SP:
+    case RULE_BP:
+        cfa = plain_cfa(at, rule);
+        break;
+    case RULE_REALIGNED:
+        if (!read(stack, at->fp - offset, &cfa))
+            return STACK_UNREADABLE;
+        fp_slot = at->fp;
+        break;
+    case RULE_SIGNAL:
+        at->returning = 0;
+        if (read(stack, at->sp + UCONTEXT_FP, &at->fp) &&
+            read(stack, at->sp + UCONTEXT_PC, &at->pc) &&
+            read(stack, at->sp + UCONTEXT_SP, &at->sp))
+            return UNWIND_CONTINUE;
+        return STACK_UNREADABLE;
+    case RULE_OUTERMOST:
+        return STACK_WHOLE;
+    default:
+        return STACK_NO_RULE;
+    }
+
+    if (cfa <= at->sp)
+        return STACK_BAD_FRAME;
+    if (RULE_BP_SLOT(rule))
+        fp_slot = cfa - 8ULL * RULE_BP_SLOT(rule);
+    if ((fp_slot && !read(stack, fp_slot, &at->fp)) || !read(stack, cfa - 8, &at->pc))
+        return STACK_UNREADABLE;
+    at->sp = cfa;
+    at->returning = 1;
+    /* Coroutine libraries end a stack with a null return address. */
+    return at->pc ? UNWIND_CONTINUE : STACK_WHOLE;
+}

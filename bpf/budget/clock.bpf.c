@@ -1,0 +1,73 @@
+/*
+ * The CPU time of each process, to the microsecond. The kernel's own figure for a thread that is
+ * running may be a whole tick old, which is longer than a burst.
+ */
+#include "budget/abi.h"
+#include "core/probe.h"
+
+/* A gap that is this many times the usual had an interrupt in it. */
+#define OUTLIER_FACTOR 4
+
+/* A few instructions after another probe, so the time since that one is all trap. */
+PROBE(time_trap)
+{
+    struct thread *t = hit->thread;
+    __u64 gap = hit->started - t->metered.ended;
+    union timing_cookie site = (union timing_cookie)hit->site;
+    bool stepped = site.site_is_stepped;
+
+    if (t->metered.pc + site.distance != REGS_PC(hit->regs) ||
+        gap > OUTLIER_FACTOR * (stepped ? hit->control->trap_ns[1] : hit->control->trap_ns[0]))
+        return;
+    struct cpu_usage *usage = usage_of(t->image, true);
+
+    if (!usage)
+        return;
+    __sync_fetch_and_add(stepped ? &usage->timed_traps[1] : &usage->timed_traps[0], 1);
+    __sync_fetch_and_add(stepped ? &usage->trap_time_ns[1] : &usage->trap_time_ns[0], gap);
+}
+
+static __always_inline void begin_slice(struct task_struct *task, bool after_idle)
+{
+    struct control *c = get_control();
+    struct slice *slice = c ? charge_slice(c, bpf_get_smp_processor_id(), after_idle) : NULL;
+
+    if (slice)
+        slice->pid = BPF_CORE_READ(task, mm) ? process_id(c, task) : 0;
+}
+
+SEC("raw_tp/sched_switch")
+int on_switch(struct bpf_raw_tracepoint_args *context)
+{
+    bool preempted = context->args[0], sleeps = (__u32)context->args[3];
+
+    begin_slice((void *)context->args[2], sleeps && !preempted);
+    return 0;
+}
+
+/* Run once on each CPU, for a thread that has it already. */
+SEC("raw_tp")
+int first_slice(struct bpf_raw_tracepoint_args *context)
+{
+    begin_slice((void *)bpf_get_current_task(), false);
+    return 0;
+}
+
+static long charge_cpu(__u32 cpu, void *unused)
+{
+    struct control *c = get_control();
+
+    return !c || !charge_slice(c, cpu, false);
+}
+
+/* Brings the meters up to date, then sets control.enabled. Arguments: CPUs, enabled. */
+SEC("raw_tp")
+int charge_slices(struct bpf_raw_tracepoint_args *context)
+{
+    struct control *c = get_control();
+
+    bpf_loop(context->args[0], charge_cpu, NULL, 0);
+    if (c)
+        c->enabled = context->args[1];
+    return 0;
+}

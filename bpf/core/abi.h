@@ -1,0 +1,355 @@
+/* The types that the core shares with user space. A PID is always one of allocprof's namespace. */
+#pragma once
+
+#include <linux/types.h>
+
+/* Two compilers lay out each shared type. Both must arrive at this size. */
+#define ASSERT_SIZE(type, bytes) _Static_assert(sizeof(type) == (bytes), #type " has changed size")
+
+#define COMM_LENGTH 16
+
+/* ---- Probe sites ---- */
+
+/* A value's place at a probe site: a register number, or STACK_SLOT(n) for the word at sp + 8n. */
+#define PLACE_STACK 16
+#define PLACE_NONE 255
+#define STACK_SLOT(n) (PLACE_STACK + (n))
+
+/* What a program is told about the site that it fired at. */
+union cookie {
+    __u64 bits;
+    struct {
+        __u8 epoch;        /* the site is ignored unless this is the process's epoch */
+        __u8 flags;        /* SITE_*; the lower bits are the source's own */
+        __u16 stack_depth; /* how far sp is below the function's return address */
+        __u8 place[3];     /* where the operands are */
+        __u8 op;           /* which kind of function it is, in the source's own numbering */
+    };
+    struct {
+        __u8 as_above[6];   /* operand 0 is the function's result */
+        __u8 result_offset; /* still to be added to it */
+        __u8 condition;     /* of a branch, under which the function goes on to return */
+    } exit;
+};
+
+#define SITE_STEPPED 0x80 /* the kernel single-steps it */
+#define SITE_HOT 0x40
+#define CONDITION_ALWAYS 16
+
+/* For a site that needs other fields. A cast turns a union cookie into one of these. */
+#define DEFINE_COOKIE(name, fields) \
+    union name {                    \
+        union cookie common;        \
+        struct {                    \
+            __u8 epoch, flags;      \
+            fields;                 \
+        };                          \
+    };                              \
+    ASSERT_SIZE(union name, 8)
+
+/* ---- Counters ---- */
+
+enum tally {
+    TALLY_ALLOCS,
+    TALLY_BYTES,
+    TALLY_FREES,
+    TALLY_LIVE_BYTES,
+    TALLY_PEAK_BYTES,
+    TALLY_TEMPORARY,
+    TALLY_RETAINS,
+    TALLY_RELEASES,
+    TALLY_TASKS,
+    TALLY_BALANCE,
+    TALLY_COUNT
+};
+
+/* Why a stack ends where it does. */
+enum stack_end {
+    STACK_WHOLE,
+    STACK_TOO_DEEP,
+    STACK_NO_TABLE,
+    STACK_NO_RULE,
+    STACK_UNREADABLE,
+    STACK_NO_MAPPING,
+    STACK_BAD_FRAME,
+    STACK_END_COUNT
+};
+
+/* One (image, stack, type), and thread or size class when asked. Its key is a hash of those. */
+struct row {
+    __s64 tally[TALLY_COUNT];
+    __u64 type;
+    __u32 id;
+    __u32 image;
+    __u32 pid;
+    __u32 tid;
+    __u16 depth;
+    __u8 end;         /* enum stack_end */
+    __u8 origin;      /* the source that made it: enum origin */
+    __u8 size_class;  /* 1 + ceil(log2(size)), or 0 */
+    __u32 generation; /* the last one in which it was put on control.touched */
+    char comm[COMM_LENGTH];
+};
+
+#define ROW_LOST 0 /* the key that stands for control.lost */
+
+struct block_key {
+    __u64 address;
+    __u32 image;
+    __u32 pid;
+};
+
+struct block {
+    __u64 row;
+    __u64 size : 48;
+    __u64 owner : 16; /* low bits of the allocating thread's id */
+};
+
+/* ---- Stacks ---- */
+
+#define MAX_FRAMES 192
+#define CHUNK_FRAMES 24 /* fills a 256-byte hash element */
+
+/* A frame is a kind and 60 bits. */
+enum frame_kind {
+    FRAME_NATIVE,    /* a module, and the file offset of the calling instruction */
+    FRAME_ANONYMOUS, /* an address in code that no file backs */
+    FRAME_FIRST_INTERPRETED,
+};
+
+#define FRAME(kind, value) ((__u64)(kind) << 60 | (value))
+#define FRAME_KIND(frame) ((frame) >> 60)
+#define FRAME_VALUE(frame) ((frame) & ((1ULL << 60) - 1))
+#define NATIVE_FRAME(module, offset) ((__u64)(module) << 32 | (__u32)(offset))
+#define FRAME_MODULE(frame) ((__u32)((frame) >> 32))
+#define FRAME_OFFSET(frame) ((__u32)(frame))
+
+/* A piece of a row's stack, a module's unwind table or an image's layout. */
+struct piece_key {
+    __u32 owner;
+    __u32 index;
+};
+
+struct chunk {
+    __u64 frames[CHUNK_FRAMES];
+};
+
+/* ---- Unwind tables ---- */
+
+enum rule_kind {
+    RULE_NONE,
+    RULE_SP,        /* CFA = sp + offset */
+    RULE_BP,        /* CFA = bp + offset */
+    RULE_REALIGNED, /* CFA = *(bp - offset); the caller's bp is at *bp */
+    RULE_SIGNAL,
+    RULE_OUTERMOST,
+};
+
+/* Offsets are in words. The caller's bp is `bp_slot` words below the CFA, or unchanged if 0. */
+#define RULE(kind, bp_slot, offset) ((__u32)(kind) | (__u32)(bp_slot) << 3 | (__u32)(offset) << 11)
+#define RULE_KIND(rule) ((rule)&7)
+#define RULE_BP_SLOT(rule) ((rule) >> 3 & 255)
+#define RULE_OFFSET(rule) ((rule) >> 11)
+#define RULE_MAX_OFFSET ((1 << 21) - 1)
+
+struct unwind_row {
+    __u32 offset; /* in the file; the rule holds up to the next row */
+    __u32 rule;
+};
+
+#define PAGE_ROWS 248 /* fills a 2 KiB hash element */
+
+struct unwind_page {
+    struct unwind_row rows[PAGE_ROWS];
+};
+
+/* A mapped file as the kernel sees it, which stat() does not tell on overlayfs or btrfs. */
+struct module_key {
+    __u64 inode;
+    __u64 number;
+    __u64 size;
+    __u64 modified;
+};
+
+/* An image's code as user space last saw it, for when the kernel's own list is locked. */
+#define LAYOUT_RANGES 80
+
+struct layout_page {
+    struct {
+        __u64 start;
+        __u32 length;
+        __u32 offset;
+        __u32 module;
+    } ranges[LAYOUT_RANGES];
+};
+
+/* ---- Processes ---- */
+
+/* What user space sets for one process, with COMMAND_SET. */
+enum setting {
+    SETTING_IGNORED,
+    SETTING_EPOCH,
+    SETTING_LINK_THREAD,    /* the thread that the probes are attached through */
+    SETTING_FIRST_LANGUAGE, /* a forked child inherits the settings from here on */
+    SETTING_COUNT = SETTING_FIRST_LANGUAGE + 11
+};
+
+struct process {
+    __u32 image; /* a new one at each fork and exec */
+    __u32 pid;
+    __u64 salt; /* in frame cache keys; a new one when its mappings change makes old entries miss */
+    __u64 setting[SETTING_COUNT];
+    __s64 live_bytes;
+    __s64 untracked; /* blocks that did not fit in the map */
+    __s64 untracked_bytes;
+    __s64 wide_regions;       /* not 0 once a region has covered every thread */
+    __s64 tally[TALLY_COUNT]; /* runs only from then on */
+};
+
+enum loss {
+    LOSS_ROWS,
+    LOSS_BLOCKS,
+    LOSS_PROCESSES,
+    LOSS_THREADS,
+    LOSS_EVENTS,
+    LOSS_IMPOSSIBLE_SIZES,
+    LOSS_COUNT
+};
+
+/* Of the estimates of a source that samples. */
+enum variance {
+    ALLOCS_VARIANCE,
+    FREES_VARIANCE,
+    VARIANCE_COUNT
+};
+
+/* Under --max-overhead, only hot sites are detached between bursts. */
+enum site_group {
+    COLD_SITES,
+    HOT_SITES,
+    SITE_GROUPS
+};
+
+#define SITE_SLOTS 4096 /* sites are told apart by their offset in a page */
+#define MAX_TOUCHED_ROWS 4096
+
+/* Fixed for a run. Each program has it as a constant, so the verifier drops what is not needed. */
+struct config {
+    __u32 self; /* allocprof's PID */
+    __u8 all;
+    __u8 follow;
+    __u8 by_thread;
+    __u8 by_size;
+    __u8 metered; /* each process's CPU time and probe cost are measured */
+};
+
+/* What changes during a run. It is mapped into user space, where only user/probe touches it. */
+struct control {
+    __u32 enabled;
+    __u32 hold;                    /* our tracees stop when they need attention */
+    __u32 pauses;                  /* changes whenever the probes were detached for a while */
+    __u32 generation[SITE_GROUPS]; /* added to epochs, so that links being closed do not count */
+    __u32 trap_ns[2];              /* what a hit costs beyond its handler: emulated, stepped */
+    __u32 namespace_level;
+    __u32 namespace_inode;
+
+    /* Written by probes, so kept off the cache line above. */
+    __s64 live_bytes __attribute__((aligned(64)));
+    __s64 peak_bytes;
+    __u32 last_image;
+    __u32 last_module;
+    __u32 last_row;
+    __u64 losses[LOSS_COUNT];
+    __s64 lost[TALLY_COUNT];
+    struct module_key identified;
+    __s64 allowance_ns; /* each metered hit takes its cost off; EVENT_ALLOWANCE_SPENT comes at 0 */
+    __u64 variance[VARIANCE_COUNT];
+    __u64 switching_ns; /* the cost of hits on hot sites that were being attached or detached */
+    __u64 cold_ns[SITE_SLOTS];
+    __u32 touched_count;
+    __u64 touched[MAX_TOUCHED_ROWS]; /* keys of the rows that this generation has added to */
+};
+
+/* One for each CPU. */
+struct cost {
+    __u64 hits;
+    __u64 timed_hits;
+    __u64 timed_ns;
+    __u64 stepped_hits;
+};
+
+struct cpu_usage {
+    __u64 cpu_ns;
+    __u64 idle_count; /* how often a thread slept, or the image began or ended */
+    struct cost cost;
+    /* Traps timed by a second probe just after an emulated or a stepped site. */
+    __u64 timed_traps[2];
+    __u64 trap_time_ns[2];
+};
+
+/* One for each image that ran since user space last took them out. */
+struct meter {
+    struct cpu_usage while_enabled[2];
+};
+
+enum command {
+    COMMAND_LOCATE,   /* fills in control.namespace_* from the caller */
+    COMMAND_ADOPT,    /* (pid) -> image */
+    COMMAND_FORGET,   /* (pid, image) */
+    COMMAND_SET,      /* (pid, image, setting, value) */
+    COMMAND_IDENTIFY, /* (an address in the caller) -> module, and control.identified */
+    COMMAND_SWEEP,    /* drops the blocks of images that have ended */
+};
+
+/* ---- Rare events ---- */
+
+enum event_kind {
+    EVENT_FORK,  /* value: the parent's image */
+    EVENT_VFORK, /* as above, but it runs in its parent's memory */
+    EVENT_EXEC,  /* value: the image that ended, or 0 */
+    EVENT_EXIT,
+    EVENT_LINK_THREAD_EXIT,
+    EVENT_LOADER, /* the dynamic loader changed the mappings */
+    EVENT_MODULE, /* struct module_event */
+    EVENT_ALLOWANCE_SPENT,
+    EVENT_SOURCE, /* for the source `origin`, which may append its own data */
+};
+
+struct event {
+    __u8 kind;
+    __u8 origin;
+    __u8 signal; /* if not 0, the thread is about to stop with this signal, for us */
+    __u32 image;
+    __u32 pid;
+    __u32 tid;
+    __u64 value;
+    char comm[COMM_LENGTH];
+};
+
+#define PATH_PARTS 16
+#define PATH_PART_LENGTH 128
+
+/* A stack ran through a file that user space has not met. */
+struct module_event {
+    struct event event; /* value: the module */
+    struct module_key key;
+    __u64 start;
+    __u64 end;
+    char path[PATH_PARTS][PATH_PART_LENGTH]; /* innermost first; for when the process is gone */
+};
+
+ASSERT_SIZE(union cookie, 8);
+ASSERT_SIZE(struct row, 136);
+ASSERT_SIZE(struct block_key, 16);
+ASSERT_SIZE(struct block, 16);
+ASSERT_SIZE(struct piece_key, 8);
+ASSERT_SIZE(struct chunk, 192);
+ASSERT_SIZE(struct unwind_page, 1984);
+ASSERT_SIZE(struct module_key, 32);
+ASSERT_SIZE(struct layout_page, 1920);
+ASSERT_SIZE(struct process, 240);
+ASSERT_SIZE(struct config, 12);
+ASSERT_SIZE(struct control, 65856);
+ASSERT_SIZE(struct meter, 160);
+ASSERT_SIZE(struct event, 40);
+ASSERT_SIZE(struct module_event, 2136);

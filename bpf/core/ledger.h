@@ -1,0 +1,285 @@
+/* The counters. Whatever finds no room is added to control.lost, so the sum is always the truth. */
+#pragma once
+
+#include "core/probe.h"
+
+#define MAX_BLOCK_SIZE (1ULL << 47) /* all of user space */
+#define PEAK_TRIES 4
+
+/* What tells a row from the others of its stack. */
+struct subject {
+    __u64 type;
+    __u32 origin;
+    __u32 size_class;
+};
+
+static __always_inline __u32 size_class(__u64 size)
+{
+    __u64 bits = size ? size - 1 : 0;
+
+    /* Smear the highest bit down and count the ones: branches would multiply the verifier's work.
+     */
+    for (int shift = 1; shift < 64; shift *= 2)
+        bits |= bits >> shift;
+    return 1 + __builtin_popcountll(bits);
+}
+
+static __always_inline bool store_stack(struct walk *walk, __u32 id)
+{
+    for (__u32 i = 0; i < MAX_FRAMES / CHUNK_FRAMES && i * CHUNK_FRAMES < walk->depth; i++) {
+        struct piece_key key = {id, i};
+
+        if (bpf_map_update_elem(&chunks, &key, &walk->frames[i * CHUNK_FRAMES], BPF_ANY))
+            return false;
+    }
+    return true;
+}
+
+/* The stack goes in first, so that user space never meets a row without one. */
+static __always_inline void insert_row(struct control *c, struct thread *t,
+                                       const struct subject *subject, __u64 key)
+{
+    struct row row = {
+        .type = subject->type,
+        .id = __sync_fetch_and_add(&c->last_row, 1),
+        .image = t->image,
+        .pid = t->pid,
+        .tid = config.by_thread ? t->tid : 0,
+        .depth = t->walk.depth,
+        .end = t->walk.end,
+        .origin = subject->origin,
+        .size_class = subject->size_class,
+    };
+
+    bpf_get_current_comm(row.comm, sizeof(row.comm));
+    if (store_stack(&t->walk, row.id) && !bpf_map_update_elem(&rows, &key, &row, BPF_NOEXIST))
+        return;
+    for (__u32 i = 0; i < MAX_FRAMES / CHUNK_FRAMES && i * CHUNK_FRAMES < row.depth; i++) {
+        struct piece_key chunk = {row.id, i};
+
+        bpf_map_delete_elem(&chunks, &chunk);
+    }
+}
+
+__noinline int create_row(struct subject *subject, __u64 key)
+{
+    /* Not an argument, as Linux 6.1 would not let that be copied into a map. */
+    struct thread *t = THREAD_VALUE(threads);
+    struct control *c = get_control();
+
+    if (t && subject && c)
+        insert_row(c, t, subject, key);
+    return 0;
+}
+
+static __always_inline __u64 row_key(const struct thread *t, const struct subject *subject)
+{
+    __u64 key = mix(t->walk.hash, (__u64)t->image << 32 | t->tid * config.by_thread);
+    __u32 kind = subject->origin << 16 | subject->size_class << 8 | t->walk.end;
+
+    return mix(mix(key, subject->type), kind) | 1;
+}
+
+/* A row's counters and its key. */
+struct account {
+    __s64 *tally;
+    __u64 key;
+};
+
+static __always_inline struct account lost_account(const struct hit *hit)
+{
+    return (struct account){hit->control->lost, ROW_LOST};
+}
+
+static __always_inline struct account find_account(const struct hit *hit, __u64 key)
+{
+    struct row *row = bpf_map_lookup_elem(&rows, &key);
+
+    return row ? (struct account){row->tally, key} : lost_account(hit);
+}
+
+/* Spares user space a walk of the whole map after each burst. */
+static __always_inline void list_touched_row(struct control *c, struct account account)
+{
+    struct row *row = (struct row *)account.tally;
+
+    if (account.key == ROW_LOST || row->generation == c->generation[HOT_SITES])
+        return;
+    row->generation = c->generation[HOT_SITES];
+
+    __u64 index = __sync_fetch_and_add(&c->touched_count, 1);
+
+    barrier_var(index);
+    if (index < MAX_TOUCHED_ROWS)
+        c->touched[index] = account.key;
+}
+
+/* The account of the stack just taken. */
+static __always_inline struct account open_account(const struct hit *hit, __u8 origin, __u64 type,
+                                                   __u64 size)
+{
+    struct control *c = hit->control;
+    struct subject subject = {type, origin, size_class(size) * config.by_size};
+    __u64 key = row_key(hit->thread, &subject);
+    struct account account = find_account(hit, key);
+
+    if (account.key == ROW_LOST) {
+        create_row(&subject, key);
+        account = find_account(hit, key);
+        if (account.key == ROW_LOST)
+            count_loss(c, LOSS_ROWS);
+    }
+    if (config.metered)
+        list_touched_row(c, account);
+    return account;
+}
+
+/* Counts towards the regions that are open, but no row. */
+static __always_inline void add_to_regions(const struct hit *hit, enum tally tally, __s64 amount)
+{
+    hit->thread->tally[tally] += amount;
+    if (hit->process->wide_regions)
+        __sync_fetch_and_add(&hit->process->tally[tally], amount);
+}
+
+static __always_inline void add(const struct hit *hit, struct account account, enum tally tally,
+                                __s64 amount)
+{
+    __sync_fetch_and_add(&account.tally[tally], amount);
+    add_to_regions(hit, tally, amount);
+}
+
+__noinline int raise_peak(__s64 *peak, __s64 level)
+{
+    if (!peak)
+        return 0;
+    for (int i = 0; i < PEAK_TRIES; i++) {
+        __s64 seen = *(volatile __s64 *)peak;
+
+        if (level <= seen || __sync_val_compare_and_swap(peak, seen, level) == seen)
+            break;
+    }
+    return 0;
+}
+
+static __always_inline void add_live_bytes(const struct hit *hit, struct account account,
+                                           __s64 bytes)
+{
+    struct control *c = hit->control;
+    __s64 in_row = __sync_fetch_and_add(&account.tally[TALLY_LIVE_BYTES], bytes) + bytes;
+    __s64 in_all = __sync_fetch_and_add(&c->live_bytes, bytes) + bytes;
+
+    __sync_fetch_and_add(&hit->process->live_bytes, bytes);
+    add_to_regions(hit, TALLY_LIVE_BYTES, bytes);
+    if (in_row > account.tally[TALLY_PEAK_BYTES])
+        raise_peak(&account.tally[TALLY_PEAK_BYTES], in_row);
+    if (in_all > c->peak_bytes)
+        raise_peak(&c->peak_bytes, in_all);
+}
+
+static __always_inline void count_allocation(const struct hit *hit, struct account account,
+                                             __u64 size)
+{
+    add(hit, account, TALLY_ALLOCS, 1);
+    add(hit, account, TALLY_BYTES, size);
+}
+
+static __always_inline bool is_in_more_blocks(__u64 address)
+{
+    return mix(mix(0, address), 0) < ~0ULL / 3;
+}
+
+static __always_inline bool take_from(void *map, struct block_key *key, struct block *block)
+{
+    struct block *found = bpf_map_lookup_elem(map, key);
+
+    if (!found)
+        return false;
+    *block = *found;
+    return bpf_map_delete_elem(map, key) == 0;
+}
+
+/* Takes a block off the ledger without counting its free. False if it is not there. */
+static __always_inline bool take_block(const struct hit *hit, __u64 address, struct block *block)
+{
+    struct block_key key = {address, hit->thread->image, hit->thread->pid};
+
+    return is_in_more_blocks(address) ? take_from(&more_blocks, &key, block)
+                                      : take_from(&blocks, &key, block);
+}
+
+static __always_inline long put_block(const struct hit *hit, __u64 address, struct block *block)
+{
+    struct block_key key = {address, hit->thread->image, hit->thread->pid};
+    long error;
+
+    if (!is_in_more_blocks(address))
+        return bpf_map_update_elem(&blocks, &key, block, BPF_NOEXIST);
+    error = bpf_map_update_elem(&more_blocks, &key, block, BPF_NOEXIST);
+    barrier_var(error); /* two calls, as the kernel only inlines one whose map it knows */
+    return error;
+}
+
+static __always_inline void count_free(const struct hit *hit, __u64 address, struct block block)
+{
+    struct account account = find_account(hit, block.row);
+    struct thread *t = hit->thread;
+
+    add(hit, account, TALLY_FREES, 1);
+    add_live_bytes(hit, account, -(__s64)block.size);
+    if (address == t->last_allocated && block.owner == (__u16)t->tid)
+        add(hit, account, TALLY_TEMPORARY, 1);
+}
+
+/*
+ * The free of a block that is not on the ledger. While some did not fit there, take it for one
+ * of those, of their mean size; the report calls that an estimate.
+ */
+static __always_inline void count_unknown_free(const struct hit *hit, __u64 address)
+{
+    struct process *p = hit->process;
+    __s64 untracked = p->untracked, bytes = p->untracked_bytes;
+
+    if (untracked <= 0 || bytes < 0)
+        return;
+    struct block block = {ROW_LOST, (__u64)bytes / untracked, hit->thread->tid};
+
+    __sync_fetch_and_add(&p->untracked, -1);
+    __sync_fetch_and_add(&p->untracked_bytes, -(__s64)block.size);
+    count_free(hit, address, block);
+}
+
+static __always_inline void record_free(const struct hit *hit, __u64 address)
+{
+    struct block block;
+
+    if (take_block(hit, address, &block))
+        count_free(hit, address, block);
+    else if (address != hit->thread->last_freed) /* delete may pass it on to free */
+        count_unknown_free(hit, address);
+    hit->thread->last_freed = address;
+}
+
+/* Counts an allocation and follows it until record_free(). */
+static __always_inline void record_allocation(const struct hit *hit, struct account account,
+                                              __u64 address, __u64 size)
+{
+    struct block block = {account.key, size, hit->thread->tid}, old;
+    long error = put_block(hit, address, &block);
+
+    /* A new block at a live address: the old one ended where we have no probe. */
+    if (error && take_block(hit, address, &old)) {
+        count_free(hit, address, old);
+        error = put_block(hit, address, &block);
+    }
+    if (error) {
+        account = lost_account(hit);
+        count_loss(hit->control, LOSS_BLOCKS);
+        __sync_fetch_and_add(&hit->process->untracked, 1);
+        __sync_fetch_and_add(&hit->process->untracked_bytes, size);
+    }
+    count_allocation(hit, account, size);
+    add_live_bytes(hit, account, size);
+    hit->thread->last_allocated = address;
+    hit->thread->last_freed = 0;
+}

@@ -1,0 +1,220 @@
+/* The life of processes: which ones are profiled, and when an image begins and ends. */
+#include "core/modules.h"
+#include "core/probe.h"
+
+static const struct process blank; /* too large for the BPF stack */
+
+static __always_inline __u64 new_salt(void)
+{
+    return mix(bpf_ktime_get_ns(), bpf_get_prandom_u32());
+}
+
+static __always_inline struct process *begin_image(struct control *c, __u32 pid)
+{
+    struct process *p = NULL;
+
+    if (bpf_map_update_elem(&processes, &pid, &blank, BPF_ANY) == 0)
+        p = bpf_map_lookup_elem(&processes, &pid);
+    if (!p) {
+        count_loss(c, LOSS_PROCESSES);
+        return NULL;
+    }
+    p->pid = pid;
+    p->salt = new_salt();
+    p->image = __sync_fetch_and_add(&c->last_image, 1) + 1;
+    note_idle(c, p->image);
+    return p;
+}
+
+/* Two threads that exit at once may both come here; one gets the image, the other 0. */
+static __always_inline __u32 end_image(struct control *c, struct process *p)
+{
+    __u32 image = p->image, pid = p->pid;
+    __s64 live_bytes = p->live_bytes;
+
+    if (config.metered)
+        charge_slice(c, bpf_get_smp_processor_id(), true);
+    if (bpf_map_delete_elem(&processes, &pid))
+        return 0;
+    __sync_fetch_and_add(&c->live_bytes, -live_bytes);
+    return image;
+}
+
+static __always_inline void announce(struct control *c, enum event_kind kind, __u32 pid,
+                                     __u32 image, __u64 value)
+{
+    struct event event = {.kind = kind, .image = image, .pid = pid, .tid = pid, .value = value};
+    struct task_struct *task = bpf_get_current_task_btf();
+
+    BPF_CORE_READ_STR_INTO(&event.comm, task, group_leader, comm);
+    send_event(c, &event, sizeof(event));
+}
+
+SEC("raw_tp/sched_process_fork")
+int on_fork(struct bpf_raw_tracepoint_args *context)
+{
+    struct task_struct *parent_task = (void *)context->args[0], *task = (void *)context->args[1];
+    struct control *c = get_control();
+
+    if (!c || !config.follow || BPF_CORE_READ(task, tgid) == BPF_CORE_READ(parent_task, tgid) ||
+        !BPF_CORE_READ(task, mm))
+        return 0;
+    __u32 parent_pid = process_id(c, parent_task), pid = process_id(c, task);
+    struct process *parent = bpf_map_lookup_elem(&processes, &parent_pid), *p;
+
+    if (!pid || parent_pid == config.self || (!parent && !config.all) || !(p = begin_image(c, pid)))
+        return 0;
+    if (parent) {
+        p->salt = parent->salt;
+        p->setting[SETTING_IGNORED] = parent->setting[SETTING_IGNORED];
+        for (int i = SETTING_FIRST_LANGUAGE; i < SETTING_COUNT; i++)
+            p->setting[i] = parent->setting[i];
+    }
+    bool borrows_memory = BPF_CORE_READ(task, mm) == BPF_CORE_READ(parent_task, mm);
+
+    announce(c, borrows_memory ? EVENT_VFORK : EVENT_FORK, pid, p->image,
+             parent ? parent->image : 0);
+    return 0;
+}
+
+SEC("raw_tp/sched_process_exec")
+int on_exec(struct bpf_raw_tracepoint_args *context)
+{
+    struct control *c = get_control();
+
+    if (!c)
+        return 0;
+    __u32 pid = process_id(c, (void *)bpf_get_current_task()), old_image = 0;
+    struct process *p = bpf_map_lookup_elem(&processes, &pid);
+    __u64 epoch = 0, link_thread = 0;
+
+    if (p) {
+        /* Probes belong to the task, and so outlive the image. */
+        epoch = p->setting[SETTING_EPOCH];
+        link_thread = p->setting[SETTING_LINK_THREAD];
+        old_image = end_image(c, p);
+    } else if (!pid || !config.all) {
+        return 0;
+    }
+    p = begin_image(c, pid);
+    if (p) {
+        p->setting[SETTING_EPOCH] = epoch;
+        p->setting[SETTING_LINK_THREAD] = link_thread;
+        announce(c, EVENT_EXEC, pid, p->image, old_image);
+    }
+    return 0;
+}
+
+SEC("raw_tp/sched_process_exit")
+int on_exit(struct bpf_raw_tracepoint_args *context)
+{
+    struct task_struct *task = (void *)bpf_get_current_task();
+    struct control *c = get_control();
+
+    if (!c)
+        return 0;
+    __u32 pid = process_id(c, task), image;
+    struct process *p = bpf_map_lookup_elem(&processes, &pid);
+
+    if (!p)
+        return 0;
+    if (BPF_CORE_READ(task, signal, live.counter) == 0) {
+        if ((image = end_image(c, p)))
+            announce(c, EVENT_EXIT, pid, image, 0);
+    } else if (thread_id(c, task) == p->setting[SETTING_LINK_THREAD] &&
+               !(BPF_CORE_READ(task, signal, flags) & SIGNAL_GROUP_EXIT)) {
+        announce(c, EVENT_LINK_THREAD_EXIT, pid, p->image, p->setting[SETTING_LINK_THREAD]);
+    }
+    return 0;
+}
+
+/* On the function that the dynamic loader calls for debuggers, before and after each change. */
+SEC("uprobe.s")
+int on_loader(struct pt_regs *regs)
+{
+    struct event event;
+    struct hit hit;
+
+    if (hit_begin_as(&hit, regs, true)) {
+        hit.process->salt = new_salt();
+        describe_thread(&event, hit.thread, EVENT_LOADER);
+        send_event_and_hold(hit.control, &event, sizeof(event));
+    }
+    return 0;
+}
+
+/* For timing a bare trap. */
+SEC("uprobe.s")
+int do_nothing(struct pt_regs *regs)
+{
+    return 0;
+}
+
+static __always_inline void locate(struct control *c)
+{
+    struct task_struct *task = (void *)bpf_get_current_task();
+    struct pid *pid = BPF_CORE_READ(task, thread_pid);
+    struct upid *upid = pid_at_level(pid, BPF_CORE_READ(pid, level));
+
+    c->namespace_level = BPF_CORE_READ(pid, level);
+    c->namespace_inode = BPF_CORE_READ(upid, ns, ns.inum);
+}
+
+static __always_inline __u32 identify(struct control *c, __u64 address)
+{
+    struct mapping mapping = {};
+    bool is_new;
+
+    if (find_mapping(address, &mapping) || !mapping.file)
+        return 0;
+    c->identified = mapping.key;
+    return module_number(c, &mapping.key, &is_new);
+}
+
+static long drop_if_ended(void *map, struct block_key *key, struct block *block, void *context)
+{
+    __u32 pid = key->pid;
+    struct process *p = bpf_map_lookup_elem(&processes, &pid);
+
+    if (!p || p->image != key->image)
+        bpf_map_delete_elem(map, key);
+    return 0;
+}
+
+/* Run by user space, for what it cannot do by itself without racing the probes. */
+SEC("raw_tp")
+int run_command(struct bpf_raw_tracepoint_args *context)
+{
+    __u64 command = context->args[0], argument = context->args[1], image = context->args[2];
+    __u64 setting = context->args[3], value = context->args[4];
+    struct control *c = get_control();
+    __u32 pid = argument;
+    struct process *p = bpf_map_lookup_elem(&processes, &pid);
+
+    if (!c)
+        return 0;
+    switch (command) {
+    case COMMAND_LOCATE:
+        locate(c);
+        return 0;
+    case COMMAND_ADOPT:
+        if (!p)
+            p = begin_image(c, pid);
+        return p ? p->image : 0;
+    case COMMAND_FORGET:
+        return p && p->image == image ? end_image(c, p) : 0;
+    case COMMAND_SET:
+        barrier_var(setting);
+        if (p && p->image == image && setting < SETTING_COUNT)
+            p->setting[setting] = value;
+        return 0;
+    case COMMAND_IDENTIFY:
+        return identify(c, argument);
+    case COMMAND_SWEEP:
+        bpf_for_each_map_elem(&blocks, drop_if_ended, NULL, 0);
+        bpf_for_each_map_elem(&more_blocks, drop_if_ended, NULL, 0);
+        return 0;
+    default:
+        return 0;
+    }
+}

@@ -1,0 +1,31 @@
+/* Where the stack of a hit starts. */
+#pragma once
+
+#include "core/probe.h"
+
+/* The probed instruction's own frame. After a return probe, that is the caller's. */
+static __always_inline struct frame_registers frame_here(const struct hit *hit, bool returning)
+{
+    return (struct frame_registers){REGS_PC(hit->regs), REGS_SP(hit->regs), REGS_FP(hit->regs),
+                                    returning};
+}
+
+/* Where the probed function's return address is. */
+static __always_inline __u64 return_slot(const struct hit *hit)
+{
+    return REGS_SP(hit->regs) + hit->site.stack_depth;
+}
+
+/* Its pc is left 0, for take_stack() to read along with the rest. */
+static __always_inline struct frame_registers frame_of_caller(const struct hit *hit)
+{
+    return (struct frame_registers){0, return_slot(hit) + 8, REGS_FP(hit->regs), 1};
+}
+
+/* Whether the stack just taken starts at a call whose allocation is counted elsewhere. */
+static __always_inline bool is_inner_call(const struct hit *hit)
+{
+    struct walk *walk = &hit->thread->walk;
+
+    return walk->depth && bpf_map_lookup_elem(&inner_calls, &walk->frames[0]);
+}

@@ -1,0 +1,172 @@
+/* What the CPython probes and user/runtime/python share. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "registry.h"
+
+#define PYTHON_MODULE SETTING_PYTHON /* the interpreter's file, and the key of its build */
+#define PYTHON_BIAS (SETTING_PYTHON + 1)
+#define PYTHON_DTV_STRIDE (SETTING_PYTHON + 2) /* of the C library's table of TLS blocks */
+#define PYTHON_SHUTDOWN (SETTING_PYTHON + 3)
+#define PYTHON_PADDING (SETTING_PYTHON + 4)  /* what debug hooks put in front of each block */
+#define PYTHON_FINDINGS (SETTING_PYTHON + 5) /* a bit for each notice that is sent only once */
+_Static_assert(PYTHON_FINDINGS < SETTING_JULIA, "make room in registry.h");
+
+#define DEBUG_PADDING 16
+#define MAX_SMALL_SIZE 512 /* pymalloc leaves larger blocks to malloc, and no free list has any */
+
+/* ---- One build of the interpreter ---- */
+
+/* Offsets in CPython's structures. */
+struct python_layout {
+    __u16 minor;
+    __u16 runtime_finalizing, runtime_interpreters, runtime_main;
+    __u16 interp_id, interp_next, interp_gc_stats, interp_collecting, interp_pools, interp_features;
+    __u16 state_thread;
+    __u16 cframe_frame, cframe_previous;
+    __u16 frame_owner;
+    __u16 code_first_line, code_instructions;
+    __u16 ascii_size, compact_size;
+    __u16 type_qualname;
+};
+
+/* Where the current thread state is kept. `got` is an entry that the loader fills in. */
+enum state_home {
+    STATE_GLOBAL,     /* at `got` itself */
+    STATE_FIXED_TLS,  /* at the thread pointer + offset */
+    STATE_STATIC_TLS, /* at the thread pointer + *got + offset */
+    STATE_MODULE_TLS, /* in the TLS block of module got[0], at got[1] + offset */
+};
+
+/* Addresses are those of the file. */
+struct python_build {
+    struct python_layout layout;
+    __u64 runtime;
+    __u64 state_home;
+    __u64 state_got;
+    __s64 state_offset;
+    __u64 pools; /* 3.11 only, as is the next */
+    __u64 usable_arenas;
+    __u64 frees; /* whether they are followed */
+};
+
+/* ---- Sites ---- */
+
+/* scale * register, or scale * the word at register + offset. */
+struct python_term {
+    __s32 scale; /* 0 if there is no such term */
+    __s32 offset;
+    __u8 reg;
+    __u8 loaded;
+    __u16 narrow; /* only the low 32 bits count */
+};
+
+/* An argument of the call that a site guards, from the registers at the site. */
+struct python_operand {
+    struct python_term terms[2];
+    __s32 addend;
+};
+
+/* How to work out the operands at a site. */
+struct python_recipe {
+    struct python_operand operands[2];
+};
+
+#define MAX_RECIPES 4096
+
+/* A recipe's index, and the branch condition under which the site counts. */
+DEFINE_COOKIE(python_cookie, __u16 recipe; __u8 condition; __u8 unused[2]; __u8 op);
+
+/* Operands, in order, are in the comments. */
+enum python_op {
+    PYTHON_MALLOC,  /* size */
+    PYTHON_CALLOC,  /* count, size */
+    PYTHON_REALLOC, /* block, size */
+    PYTHON_FREE,    /* block */
+    PYTHON_CREATE,  /* object */
+    PYTHON_DESTROY, /* object */
+    PYTHON_OP_COUNT
+};
+
+/* ---- Names ---- */
+
+/* A code object or a type goes by a hash of its description, or by one of these. */
+enum python_id {
+    ID_BUFFER,
+    ID_UNKNOWN,
+    ID_HIDDEN,      /* code that the interpreter made for itself */
+    ID_INTERPRETER, /* stands for its own frames, in a stack with no Python frame */
+    ID_TASK,        /* ends the stack of a task's creation */
+    ID_FIRST_HASH = 8
+};
+
+#define INSTRUCTION_BITS 18
+#define ID_BITS (60 - INSTRUCTION_BITS)
+#define MAX_INSTRUCTION ((1 << INSTRUCTION_BITS) - 1)
+#define PYTHON_FRAME(id, instruction) \
+    FRAME(FRAME_PYTHON, (__u64)(id) << INSTRUCTION_BITS | (instruction))
+
+#define MAX_NAMES 32768
+
+/* Parts, in order, are in the comments. */
+enum python_notice {
+    NOTICE_CODE,          /* module, qualified name, file, line table; number: its first line */
+    NOTICE_LINES,         /* more of a line table; number: where it goes */
+    NOTICE_TYPE,          /* module, qualified name, tp_name; number: the bytes before an object */
+    NOTICE_PADDING,       /* PYTHON_PADDING was set */
+    NOTICE_SHUTDOWN,      /* counting has stopped */
+    NOTICE_UNSEEN_FREE,   /* an object was made where the ledger still had another */
+    NOTICE_UNSEEN_BLOCKS, /* objects are made in blocks that no probe saw allocated */
+};
+
+#define NOTICE_PARTS 4
+#define MAX_PART_BYTES 1024
+
+/* Followed by its parts, each padded to whole words. */
+struct python_event {
+    struct event event; /* value: the id */
+    __u32 notice;
+    __u32 number;
+    __u32 count; /* of parts */
+    __u32 table_length;
+    struct {
+        __u16 length; /* in bytes */
+        __u16 width;  /* of a character */
+    } parts[NOTICE_PARTS];
+};
+
+/* ---- The collector ---- */
+
+#define GENERATIONS 3
+/* In cookie.flags: the site comes before the collector's test for a running collection. */
+#define GC_MAY_DECLINE 1
+
+struct gc_counts {
+    __s64 collections;
+    __s64 collected;
+    __s64 uncollectable;
+};
+
+struct gc_key {
+    __u64 image;
+    __s64 interpreter;
+};
+
+/* Counts are the interpreter's own, since it began. */
+struct gc_record {
+    struct gc_counts first[GENERATIONS];  /* before the first collection that was seen */
+    struct gc_counts before[GENERATIONS]; /* before the last one */
+    struct gc_counts after[GENERATIONS];
+    __s64 timed[GENERATIONS]; /* the collections that pause_ns covers */
+    __s64 pause_ns[GENERATIONS];
+    __u64 started; /* when the running collection did, or 0 */
+    __u32 pauses;  /* in which it did */
+    __u32 has_first;
+};
+
+ASSERT_SIZE(struct python_build, 96);
+ASSERT_SIZE(struct python_recipe, 56);
+ASSERT_SIZE(struct python_event, 72);
+ASSERT_SIZE(struct gc_key, 16);
+ASSERT_SIZE(struct gc_record, 280);

@@ -1,0 +1,41 @@
+/* Reads what gc.get_stats() returns. Plain C, for the probes and for user space alike. */
+#pragma once
+
+#include "python/abi.h"
+
+/* From 3.15, each generation has a ring of entries, followed by the index of the newest. */
+#define RING_ENTRY_BYTES 64
+#define RING_ENTRY_COUNTS 16
+#define RING_ENTRY_SECONDS 48
+#define YOUNG_RING_ENTRIES 11
+#define OLD_RING_ENTRIES 3
+
+typedef bool memory_reader(const void *memory, __u64 address, void *to, __u32 size);
+
+/* `seconds`, the time spent, may be NULL. It is left alone before 3.15. */
+static inline __attribute__((always_inline)) bool
+read_gc_stats(const struct python_layout *layout, __u64 interpreter,
+              struct gc_counts counts[GENERATIONS], double *seconds, memory_reader *read,
+              const void *memory)
+{
+    __u64 stats = interpreter + layout->interp_gc_stats, ring = 0;
+
+    if (layout->minor < 15)
+        return read(memory, stats, counts, GENERATIONS * sizeof(*counts));
+    if (!read(memory, stats, &ring, sizeof(ring)))
+        return false;
+    for (int i = 0; i < GENERATIONS; i++) {
+        __u64 end = ring + (__u64)RING_ENTRY_BYTES * (i ? OLD_RING_ENTRIES : YOUNG_RING_ENTRIES);
+        __u8 newest = 0;
+
+        if (!read(memory, end, &newest, sizeof(newest)))
+            return false;
+        __u64 entry = ring + (__u64)RING_ENTRY_BYTES * newest;
+
+        if (!read(memory, entry + RING_ENTRY_COUNTS, &counts[i], sizeof(*counts)) ||
+            (seconds && !read(memory, entry + RING_ENTRY_SECONDS, &seconds[i], sizeof(*seconds))))
+            return false;
+        ring = end + 8;
+    }
+    return true;
+}

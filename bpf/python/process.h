@@ -1,0 +1,69 @@
+/* What holds for a whole Python process: findings about it, and its shutdown. */
+#pragma once
+
+#include "core/events.h"
+#include "python/thread.h"
+
+enum shutdown {
+    SHUTDOWN_NOT_BEGUN,
+    SHUTDOWN_RUNNING,
+    SHUTDOWN_DONE
+};
+
+/* Not inlined, to keep the event off the stack of every probe. */
+static __noinline void notify(const struct hit *hit, enum python_notice notice)
+{
+    struct python_event event = {.notice = notice};
+
+    describe_thread(&event.event, hit->thread, EVENT_SOURCE);
+    event.event.origin = ORIGIN_PYTHON;
+    send_event_and_hold(hit->control, &event.event, sizeof(event));
+}
+
+static __always_inline void notify_once(const struct hit *hit, enum python_notice notice)
+{
+    __u64 *findings = &hit->process->setting[PYTHON_FINDINGS];
+
+    if (*findings >> notice & 1)
+        return;
+    *findings |= 1 << notice;
+    notify(hit, notice);
+}
+
+/*
+ * Shutdown frees everything, leaks included, so no probe counts during it. CPython sets this flag
+ * once its threads have been joined and its atexit functions have run.
+ */
+static __always_inline bool begins_shutdown(const struct hit *hit, const struct python_thread *py)
+{
+    __u64 *setting = hit->process->setting;
+
+    if (!read_word(py->bias + py->build.runtime + py->build.layout.runtime_finalizing)) {
+        if (setting[PYTHON_SHUTDOWN])
+            setting[PYTHON_SHUTDOWN] = SHUTDOWN_NOT_BEGUN;
+        return false;
+    }
+    if (setting[PYTHON_SHUTDOWN] == SHUTDOWN_NOT_BEGUN && py->build.frees) {
+        setting[PYTHON_SHUTDOWN] = SHUTDOWN_RUNNING;
+        setting[SETTING_IGNORED] = true;
+        notify(hit, NOTICE_SHUTDOWN);
+    }
+    return true;
+}
+
+/* At the exits of Py_FinalizeEx(), for a program that goes on. No PROBE() would run here. */
+SEC("uprobe.s")
+int python_shutdown_end(struct pt_regs *regs)
+{
+    union cookie site = {bpf_get_attach_cookie(regs)};
+    struct control *c = get_control();
+    __u32 pid = c ? process_id(c, bpf_get_current_task_btf()) : 0;
+    struct process *p = bpf_map_lookup_elem(&processes, &pid);
+
+    if (p && p->setting[PYTHON_SHUTDOWN] == SHUTDOWN_RUNNING &&
+        condition_holds(regs, site.exit.condition)) {
+        p->setting[PYTHON_SHUTDOWN] = SHUTDOWN_DONE;
+        p->setting[SETTING_IGNORED] = false;
+    }
+    return 0;
+}

@@ -1,0 +1,174 @@
+/* What we keep for each thread of a Python process, and how to find its thread state. */
+#pragma once
+
+#include "core/probe.h"
+#include "python/abi.h"
+
+#define STATE_INTERPRETER 16
+#define STATE_CFRAME 56     /* up to 3.12 */
+#define STATE_FRAME 72      /* from 3.13 */
+#define STATE_BASE_FRAME 80 /* from 3.15 */
+#define STATE_WORDS 11
+#define FRAME_WINDOW_BYTES 2048
+#define MAX_FOREIGN_FRAMES 64
+#define MAX_OUTER_FRAMES 16
+#define KNOWN_CFRAMES 32
+
+/* A place in the walk of Python frames. */
+struct python_position {
+    __u64 frame;
+    __u64 cframe;
+    __u64 hash;
+    __u64 depth;
+};
+
+/* The thread's last call of the object allocator. */
+struct python_request {
+    __u64 address; /* 0 if the size is left to malloc */
+    __u64 size;
+    __u64 site;
+    __u64 row;
+    __s64 peak_before; /* of that row */
+    __u64 pool_list;   /* if not 0, the address is a stand-in until this list has its pool */
+    __u32 hit;
+};
+
+struct placed_frame {
+    __u64 frame;
+    __u64 sp;
+};
+
+/* The native frames outside the thread's outermost call of the evaluator. See python_outer.h. */
+struct outer_frames {
+    __u64 limit;    /* they lie above this */
+    __u64 boundary; /* the sp of the innermost, or 0 if none are kept */
+    __u64 end;      /* that of the outermost */
+    __u64 salt;
+    __u32 count;
+    __u32 foreign_count;
+    struct {
+        __u64 sp, pc;
+    } frames[MAX_OUTER_FRAMES];
+    struct placed_frame foreign[MAX_OUTER_FRAMES]; /* those that are not the interpreter's */
+    __u64 window[WINDOW_BYTES / 8];
+};
+
+struct python_thread {
+    struct python_build build;
+    __u64 bias;
+    __u64 name_space; /* of addresses, in the map of names */
+    __u32 image;
+    __u32 module;
+    __u64 dtv_stride;
+    __u64 state_slot;
+    __u64 last_state;
+    __u64 interpreter; /* these three are from the thread state */
+    __u64 top_frame;
+    __u64 base_frame; /* runs no code, and ends every stack; or 0 */
+    struct python_request request;
+    __u64 unseen_blocks; /* strings in a row that had no known block */
+
+    struct outer_frames outer;
+    struct known_cframe {
+        __u64 stack; /* a hash of the native one */
+        __u64 cframe;
+    } known_cframes[KNOWN_CFRAMES];
+
+    /* The stack being taken. */
+    struct python_position at;
+    struct python_position run; /* where the frames of this call of the evaluator began */
+    __u64 foreign_limit;        /* native frames below this address come next */
+    __u64 stack_start;
+    __u32 foreign_count;
+    __u32 foreign_next;
+    __u32 kept;
+    __u32 scanned;
+    struct placed_frame foreign[MAX_FOREIGN_FRAMES];
+    __u64 window_start;
+    __u64 window_frames; /* a frame is in the window if it starts less than this far into it */
+    __u64 window[FRAME_WINDOW_BYTES / 8 + 16]; /* with room for the last frame's fields */
+};
+
+THREAD_MAP(python_threads, struct python_thread);
+HASH_MAP(python_builds, __u32, struct python_build, 1 << 10);
+
+static __always_inline struct python_thread *python_thread(const struct hit *hit)
+{
+    const __u64 *setting = hit->process->setting;
+    __u32 module = setting[PYTHON_MODULE];
+    struct python_thread *py = module ? THREAD_VALUE(python_threads) : NULL;
+
+    if (!py) {
+        if (module)
+            count_loss(hit->control, LOSS_THREADS);
+        return NULL;
+    }
+    /* While a process had no probes, any address may have been reused. */
+    __u64 name_space =
+        mix(mix(setting[SETTING_EPOCH], (__u64)hit->thread->image << 32), hit->control->pauses);
+
+    if (py->name_space == name_space)
+        return py;
+    struct python_build *build = bpf_map_lookup_elem(&python_builds, &module);
+
+    if (!build)
+        return NULL;
+    py->build = *build;
+    py->bias = setting[PYTHON_BIAS];
+    py->dtv_stride = setting[PYTHON_DTV_STRIDE];
+    py->name_space = name_space;
+    py->image = hit->thread->image;
+    py->module = module;
+    py->state_slot = py->last_state = py->unseen_blocks = 0;
+    py->request = (struct python_request){};
+    return py;
+}
+
+static __always_inline __u64 find_state_slot(const struct python_thread *py)
+{
+    __u64 got = py->bias + py->build.state_got, base = thread_pointer();
+
+    switch (py->build.state_home) {
+    case STATE_GLOBAL:
+        return got;
+    case STATE_STATIC_TLS:
+        base += read_word(got);
+        break;
+    case STATE_MODULE_TLS:
+        base = read_word(read_word(base + 8) + read_word(got) * py->dtv_stride);
+        base += read_word(got + 8);
+        break;
+    default:
+        break;
+    }
+    return base + py->build.state_offset;
+}
+
+static __always_inline bool is_own_state(const struct python_thread *py, __u64 state)
+{
+    return state && read_word(state + py->build.layout.state_thread) == thread_pointer();
+}
+
+/* Sets py->interpreter and py->top_frame, or zeroes them. True if the thread has a state. */
+__noinline int load_state(struct python_thread *py, int holds_gil)
+{
+    if (!py)
+        return false;
+    __u64 slot = py->state_slot ? py->state_slot : find_state_slot(py), state = read_word(slot);
+    __u64 words[STATE_WORDS] = {};
+
+    py->interpreter = py->top_frame = 0;
+    /* Without the GIL, the slot is empty or is another thread's. */
+    if (!holds_gil && !is_own_state(py, state)) {
+        state = is_own_state(py, py->last_state) ? py->last_state : 0;
+        slot = py->state_slot;
+    }
+    if (!state || !read_user(words, sizeof(words), state))
+        return false;
+    py->state_slot = slot;
+    py->last_state = state;
+    py->interpreter = words[STATE_INTERPRETER / 8];
+    py->top_frame = py->build.layout.minor <= 12 ? words[STATE_CFRAME / 8] : words[STATE_FRAME / 8];
+    py->base_frame = py->build.layout.minor >= 15 ? words[STATE_BASE_FRAME / 8] : 0;
+    return true;
+}

@@ -1,0 +1,285 @@
+/* Per-call regions: a sample is what the running sums gained between a begin and its end. */
+#include "core/events.h"
+#include "core/stack.h"
+#include "core/unwind.h"
+#include "regions/stack.h"
+
+#define MAX_TAIL_CALLERS 4
+#define ASK_INTERVAL_NS 1000000
+#define DIRECT_CALL 0xe8
+#define DIRECT_CALL_LENGTH 5
+
+struct {
+    __uint(type, BPF_MAP_TYPE_LRU_HASH);
+    __uint(max_entries, 1 << 12);
+    __type(key, struct return_key);
+    __type(value, struct return_site);
+} asked_returns SEC(".maps");
+
+static const struct region nameless;
+
+/* ---- Markers ---- */
+
+/* Returns the region's key. */
+static __always_inline __u64 read_name(struct region *blank, __u64 address)
+{
+    __u64 *words = (__u64 *)blank->name, hash = 0;
+
+    if (bpf_probe_read_user_str(blank->name, REGION_NAME_LENGTH, (void *)address) < 0) {
+        /* The program itself may never have touched the pages. */
+        read_word(address & ~7ULL);
+        read_word((address + REGION_NAME_LENGTH - 1) & ~7ULL);
+        bpf_probe_read_user_str(blank->name, REGION_NAME_LENGTH, (void *)address);
+    }
+    for (int i = 0; i < REGION_NAME_LENGTH / 8; i++)
+        hash = mix(hash, words[i]);
+    return hash | REGION_MARKED;
+}
+
+/* Returns the key, or 0 if there is no room. Apart, so that its stack is not the caller's. */
+__noinline __u64 marked_region(__u64 name)
+{
+    struct region blank = {};
+    __u64 key = read_name(&blank, name);
+
+    return get_region(key, &blank) ? key : 0;
+}
+
+static __always_inline void begin_marked(const struct hit *hit, struct stack_key *key,
+                                         struct region *region)
+{
+    struct open_call call = {.region = key->region};
+    struct process *p = hit->process;
+
+    __sync_fetch_and_add(&region->begun, 1);
+    if (!key->tid)
+        p->wide_regions = true;
+    if (!push_call(key, &call, key->tid ? hit->thread->tally : p->tally))
+        __sync_fetch_and_add(&region->lost, 1);
+}
+
+static __always_inline void end_marked(const struct hit *hit, struct stack_key *key,
+                                       struct region *region)
+{
+    struct open_call *top = call_at(key, 0);
+
+    if (!top) {
+        __sync_fetch_and_add(&region->unmatched_ends, 1);
+    } else if (top->unrecorded) {
+        top->unrecorded--;
+    } else {
+        finish_call(top, key->tid ? hit->thread->tally : hit->process->tally);
+        pop_call(key, top);
+    }
+}
+
+PROBE(marker)
+{
+    struct thread *t = hit->thread;
+    struct stack_key key = {marked_region(operand(hit, 0)),
+                            operand(hit, 1),
+                            t->image,
+                            t->pid,
+                            hit->site.op & MARK_PROCESS ? 0 : t->tid,
+                            0};
+    struct region *region = bpf_map_lookup_elem(&regions, &key.region);
+
+    if (region && hit->site.op & MARK_END)
+        end_marked(hit, &key, region);
+    else if (region)
+        begin_marked(hit, &key, region);
+}
+
+/* ---- Functions ---- */
+
+/*
+ * The calls whose return address is at or below `slot` are over. Those that we see ending give a
+ * sample. The others ended unseen at some earlier time, and are left open.
+ */
+struct ending {
+    struct thread *thread;
+    __u64 slot;
+    __u64 caller;      /* if not 0, a call at `slot` that returns there is ending */
+    __u64 pc;          /* if not 0, so is a deeper one that returns to just before it */
+    __u64 intact_from; /* if not 0, so is one from there up whose return address is in place */
+};
+
+static __always_inline struct stack_key function_stack(const struct thread *t)
+{
+    return (struct stack_key){.image = t->image, .pid = t->pid, .tid = t->tid};
+}
+
+static __always_inline __u64 return_address(__u64 slot)
+{
+    __u64 word = read_word(slot);
+
+    return word == return_trampoline() ? displaced_return(slot) : word;
+}
+
+static __always_inline bool is_ending(const struct ending *ending, const struct open_call *call)
+{
+    if (call->may_be_stale && !(ending->pc && call->slot == ending->slot))
+        return false;
+    if (ending->intact_from)
+        return call->slot >= ending->intact_from && return_address(call->slot) == call->caller;
+    if (call->slot == ending->slot)
+        return call->caller == ending->caller;
+    return ending->pc - call->caller < STRAIGHT_LINE_BYTES;
+}
+
+static long end_top_call(__u64 step, struct ending *ending)
+{
+    struct stack_key key = function_stack(ending->thread);
+    struct open_call *top = call_at(&key, 0);
+
+    if (!top || top->slot > ending->slot)
+        return 1;
+    if (is_ending(ending, top))
+        finish_call(top, ending->thread->tally);
+    pop_call(&key, top);
+    return 0;
+}
+
+static __always_inline void end_calls(struct ending ending)
+{
+    bpf_loop(MAX_OPEN_CALLS, end_top_call, &ending, 0);
+}
+
+/* Returns whether `caller` will have its probe by the time that this thread returns there. */
+static __noinline int ask_for_return_site(const struct hit *hit, __u64 caller)
+{
+    struct return_key key = {caller, hit->thread->image};
+    struct return_site *site = bpf_map_lookup_elem(&asked_returns, &key);
+    struct event event;
+
+    if (site && site->state >= RETURN_PROBED)
+        return site->state == RETURN_PROBED;
+    __u64 now = bpf_ktime_get_ns();
+
+    if (site && now < site->next_ask)
+        return false;
+    describe_thread(&event, hit->thread, EVENT_SOURCE);
+    event.origin = ORIGIN_REGIONS;
+    event.value = caller;
+    send_event_and_hold(hit->control, &event, sizeof(event));
+    if (event.signal)
+        return true;
+    if (site)
+        site->next_ask = now + ASK_INTERVAL_NS;
+    else
+        bpf_map_update_elem(&asked_returns, &key,
+                            &(struct return_site){RETURN_ASKED, now + ASK_INTERVAL_NS},
+                            BPF_NOEXIST);
+    return false;
+}
+
+/* The last probed instruction before a return, in any function that a region may end in. */
+PROBE(call_exits)
+{
+    struct stack_key key = function_stack(hit->thread);
+    __u64 slot = return_slot(hit), caller;
+
+    if (!condition_holds(hit->regs, hit->site.exit.condition))
+        return;
+    struct open_call *top = call_at(&key, 0);
+
+    if (!top || top->slot > slot)
+        return;
+    caller = read_word(slot);
+    /* An allocator's return probe is still to count, so the call must last until after that. */
+    if (caller == return_trampoline())
+        ask_for_return_site(hit, displaced_return(slot));
+    else
+        end_calls((struct ending){hit->thread, slot, caller, REGS_PC(hit->regs), 0});
+}
+
+/* In a caller, just after a call. cookie.extra is how much it has popped since. */
+PROBE(call_returned)
+{
+    union return_cookie site = (union return_cookie)hit->site;
+
+    end_calls((struct ending){hit->thread, REGS_SP(hit->regs) - site.popped - 8,
+                              REGS_PC(hit->regs) - site.distance, 0, 0});
+}
+
+/* An exception or a longjmp is about to land. */
+PROBE(call_is_unwound)
+{
+    union unwinder_cookie site = (union unwinder_cookie)hit->site;
+    __u64 sp = read_word(operand(hit, 0) + site.sp_offset);
+
+    if (sp && site.is_mangled)
+        sp = unmangle_pointer(sp);
+    if (sp)
+        end_calls((struct ending){hit->thread, sp - 8, 0, 0, REGS_SP(hit->regs)});
+}
+
+enum arrival {
+    ARRIVES_ANEW,      /* whatever was at its slot is over */
+    ARRIVES_BY_JUMP,   /* from another region's function, which goes on until this one returns */
+    ARRIVES_IN_ITSELF, /* it is open already */
+};
+
+static __always_inline enum arrival arrival_of(const struct hit *hit, __u64 caller)
+{
+    struct stack_key key = function_stack(hit->thread);
+    struct open_call *open = call_at(&key, 0);
+    __u64 slot = return_slot(hit), site = REGS_PC(hit->regs);
+
+    if (!open || open->slot != slot || open->caller != caller || open->may_be_stale)
+        return ARRIVES_ANEW;
+    for (int i = 0; i < MAX_TAIL_CALLERS && open && open->slot == slot; i++) {
+        if (open->region == ((union call_cookie)hit->site).region) {
+            if (open->site == site && !(hit->site.flags & CALL_MAY_RESTART))
+                return ARRIVES_ANEW;
+            open->site = site;
+            return ARRIVES_IN_ITSELF;
+        }
+        open = open->below ? call_at(&key, open->below) : NULL;
+    }
+    return ARRIVES_BY_JUMP;
+}
+
+/* Apart, since Linux 6.1 has no room for its stack on top of that of end_calls(). */
+static __noinline int begin_call(const struct hit *hit, __u64 caller, bool may_be_stale)
+{
+    struct stack_key key = function_stack(hit->thread);
+    struct open_call call = {.region = ((union call_cookie)hit->site).region,
+                             .slot = return_slot(hit),
+                             .caller = caller,
+                             .site = REGS_PC(hit->regs),
+                             .may_be_stale = may_be_stale};
+    struct region *region = get_region(call.region, &nameless);
+
+    if (!region)
+        return 0;
+    if (hit->site.flags & CALL_IS_REMAINDER) {
+        struct open_call *outer = call_at(&key, 0);
+
+        if (outer && outer->region == call.region && outer->site != call.site)
+            call.region = 0;
+    }
+    bool pushed = push_call(&key, &call, hit->thread->tally);
+
+    if (!call.region)
+        return 0;
+    __sync_fetch_and_add(&region->begun, 1);
+    if (!pushed)
+        __sync_fetch_and_add(&region->lost, 1);
+    return 0;
+}
+
+PROBE(call_starts)
+{
+    __u64 caller = return_address(return_slot(hit));
+    enum arrival arrival = arrival_of(hit, caller);
+
+    if (arrival == ARRIVES_IN_ITSELF)
+        return;
+    if (arrival == ARRIVES_ANEW)
+        end_calls((struct ending){hit->thread, return_slot(hit), 0, 0, 0});
+    /* After a direct call, the next one from there comes here too, and clears the way. */
+    begin_call(hit, caller,
+               hit->site.flags & CALL_MAY_LEAVE && !ask_for_return_site(hit, caller) &&
+                   (__u8)read_word(caller - DIRECT_CALL_LENGTH) != DIRECT_CALL);
+}

@@ -1,0 +1,122 @@
+/* Open calls, and the samples that they become. */
+#pragma once
+
+#include "core/ledger.h"
+#include "regions/abi.h"
+
+HASH_MAP(regions, __u64, struct region, MAX_REGIONS);
+HASH_MAP(open_calls, struct stack_key, struct open_call, MAX_OPEN_CALLS);
+HASH_MAP(call_buckets, struct bucket_key, struct bucket_count, MAX_BUCKETS);
+
+/* How many begins and ends found no room in `regions`. */
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY);
+    __uint(max_entries, 1);
+    __type(key, __u32);
+    __type(value, __u64);
+} regions_refused SEC(".maps");
+
+/* `blank` is what it starts as. */
+static __always_inline struct region *get_region(__u64 key, const struct region *blank)
+{
+    struct region *region = bpf_map_lookup_elem(&regions, &key);
+    __u32 zero = 0;
+    __u64 *refused;
+
+    if (region)
+        return region;
+    bpf_map_update_elem(&regions, &key, blank, BPF_NOEXIST);
+    region = bpf_map_lookup_elem(&regions, &key);
+    if (!region && (refused = bpf_map_lookup_elem(&regions_refused, &zero)))
+        __sync_fetch_and_add(refused, 1);
+    return region;
+}
+
+/* With a weight of 0 it only makes the bucket. False if there is no room. */
+__noinline int add_to_bucket(__u64 region, __u64 measure, __s64 value, __s64 weight)
+{
+    struct bucket_key key = {region, bucket_of(value), measure};
+    struct bucket_count *bucket = bpf_map_lookup_elem(&call_buckets, &key);
+
+    if (!bucket) {
+        struct bucket_count empty = {0, value};
+
+        bpf_map_update_elem(&call_buckets, &key, &empty, BPF_NOEXIST);
+        bucket = bpf_map_lookup_elem(&call_buckets, &key);
+    }
+    if (bucket && weight) {
+        __sync_fetch_and_add(&bucket->count, weight);
+        if (value > bucket->highest)
+            raise_peak(&bucket->highest, value);
+    }
+    return bucket != NULL;
+}
+
+struct sample {
+    __s64 value[MEASURE_COUNT];
+};
+
+/* All of its buckets are made before any is counted, so a sample is whole or lost. */
+__noinline int add_sample(__u64 key, struct sample *sample)
+{
+    struct region *region = bpf_map_lookup_elem(&regions, &key);
+
+    if (!region || !sample)
+        return 0;
+    for (int i = 0; i < MEASURE_COUNT; i++) {
+        if (sample->value[i] && !add_to_bucket(key, i, sample->value[i], 0)) {
+            __sync_fetch_and_add(&region->lost, 1);
+            return 0;
+        }
+    }
+    for (int i = 0; i < MEASURE_COUNT; i++)
+        if (sample->value[i])
+            add_to_bucket(key, i, sample->value[i], 1);
+    __sync_fetch_and_add(&region->samples, 1);
+    return 0;
+}
+
+static __always_inline void finish_call(const struct open_call *call, const __s64 *tally)
+{
+    struct sample sample;
+
+    for (int i = 0; i < TALLY_COUNT; i++)
+        sample.value[i] = tally[i] - call->tally[i];
+    sample.value[MEASURE_LIVE] = sample.value[TALLY_ALLOCS] - sample.value[TALLY_FREES];
+    if (call->region)
+        add_sample(call->region, &sample);
+}
+
+static __always_inline struct open_call *call_at(struct stack_key *key, __u32 level)
+{
+    key->level = level;
+    return bpf_map_lookup_elem(&open_calls, key);
+}
+
+static __always_inline bool push_call(struct stack_key *key, struct open_call *call,
+                                      const __s64 *tally)
+{
+    struct open_call *top = call_at(key, 0);
+
+    __builtin_memcpy(call->tally, tally, sizeof(call->tally));
+    if (!top)
+        return bpf_map_update_elem(&open_calls, key, call, BPF_NOEXIST) == 0;
+    key->level = call->below = top->below + 1;
+    if (bpf_map_update_elem(&open_calls, key, top, BPF_ANY)) {
+        top->unrecorded++;
+        return false;
+    }
+    *top = *call;
+    return true;
+}
+
+static __always_inline void pop_call(struct stack_key *key, struct open_call *top)
+{
+    struct open_call *next = top->below ? call_at(key, top->below) : NULL;
+
+    if (next)
+        *top = *next;
+    else
+        key->level = 0;
+    bpf_map_delete_elem(&open_calls, key);
+}

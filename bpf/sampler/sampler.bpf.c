@@ -1,0 +1,120 @@
+/* The blocks that the preloaded sampler picks. Each stands for others, and says for how many. */
+#include "core/ledger.h"
+#include "sampler/abi.h"
+#include "take_stack.h"
+
+/* A picked block. The ledger has `weight` at its address, and `count` at the next, which is odd. */
+struct pick {
+    struct block weight;
+    struct block count;
+};
+
+/* The last one that a thread freed, in case that was a realloc which then fails. */
+struct freed_pick {
+    __u64 address;
+    struct pick pick;
+};
+
+THREAD_MAP(freed_picks, struct freed_pick);
+
+static __always_inline void add_variance(const struct hit *hit, int which, __s64 count, __s64 sign)
+{
+    __sync_fetch_and_add(&hit->control->variance[which], sign * count * (count - 1));
+}
+
+static __always_inline void count_frees(const struct hit *hit, const struct pick *pick, __s64 sign)
+{
+    struct account account = find_account(hit, pick->weight.row);
+
+    add(hit, account, TALLY_FREES, sign * (__s64)pick->count.size);
+    add_live_bytes(hit, account, -sign * (__s64)pick->weight.size);
+    add_variance(hit, FREES_VARIANCE, pick->count.size, sign);
+}
+
+static __always_inline bool take_pick(const struct hit *hit, __u64 address, struct pick *pick)
+{
+    return take_block(hit, address + 1, &pick->count) && take_block(hit, address, &pick->weight);
+}
+
+static __always_inline bool put_pick(const struct hit *hit, __u64 address, struct pick *pick)
+{
+    struct block unused;
+
+    if (put_block(hit, address, &pick->weight) == 0 &&
+        put_block(hit, address + 1, &pick->count) == 0)
+        return true;
+    take_block(hit, address, &unused);
+    count_loss(hit->control, LOSS_BLOCKS);
+    return false;
+}
+
+/* Returns the account that it ends up in. */
+static __always_inline struct account follow(const struct hit *hit, struct account account,
+                                             __u64 count, __u64 bytes)
+{
+    __u64 address = operand(hit, 0);
+    struct pick pick;
+
+    /* The one before it here ended by a way that the sampler does not see. */
+    if (take_pick(hit, address, &pick))
+        count_frees(hit, &pick, 1);
+    pick = (struct pick){{account.key, bytes, 0}, {account.key, count, 0}};
+    if (!put_pick(hit, address, &pick))
+        account = lost_account(hit);
+    add_live_bytes(hit, account, bytes);
+    return account;
+}
+
+/* Operands: the block, its size, the blocks that it stands for, and the bytes. */
+PROBE(sampler_picked)
+{
+    union sampler_cookie site = (union sampler_cookie)hit->site;
+    __u64 count = operand(hit, 2), bytes = value_at(hit->regs, site.weight_place);
+
+    if (count >= MAX_BLOCK_SIZE || bytes >= MAX_BLOCK_SIZE)
+        return;
+    take_stack(hit, frame_here(hit, false));
+
+    struct account account = open_account(hit, ORIGIN_NATIVE, 0, operand(hit, 1));
+
+    if (site.follows_frees)
+        account = follow(hit, account, count, bytes);
+    add(hit, account, TALLY_ALLOCS, count);
+    add(hit, account, TALLY_BYTES, bytes);
+    add_variance(hit, ALLOCS_VARIANCE, count, 1);
+}
+
+PROBE(sampler_freed)
+{
+    struct freed_pick *freed = THREAD_VALUE(freed_picks);
+    __u64 address = operand(hit, 0);
+    struct pick pick;
+
+    if (freed)
+        freed->address = 0;
+    if (!take_pick(hit, address, &pick))
+        return;
+    count_frees(hit, &pick, 1);
+    if (freed)
+        *freed = (struct freed_pick){address, pick};
+}
+
+PROBE(sampler_kept)
+{
+    struct freed_pick *freed = THREAD_VALUE(freed_picks);
+    __u64 address = operand(hit, 0);
+
+    if (!freed || freed->address != address)
+        return;
+    struct pick pick = freed->pick;
+
+    freed->address = 0;
+    if (put_pick(hit, address, &pick))
+        count_frees(hit, &pick, -1);
+}
+
+/* On sites that never run: attaching to one raises its semaphore. */
+SEC("uprobe.s") int sampler_set_mean(struct pt_regs *regs)
+{
+    return 0;
+}

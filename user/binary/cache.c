@@ -1,0 +1,119 @@
+#include "binary/cache.h"
+
+#define MAX_IDLE_MODULES 64
+#define MIN_IDLE_US (2L * G_USEC_PER_SEC)
+#define MAX_IDLE_US (300L * G_USEC_PER_SEC)
+
+struct cache {
+    GHashTable *modules; /* id -> struct module */
+    GHashTable *ids;     /* what stat() says of a file -> id */
+};
+
+static void free_module(void *data)
+{
+    struct module *module = data;
+
+    binary_free(module->binary);
+    g_clear_pointer(&module->probes, g_array_unref);
+    g_hash_table_unref(module->names);
+    for (int i = 0; i < ORIGIN_COUNT; i++)
+        g_free(module->source_data[i]);
+    g_free(module);
+}
+
+struct cache *cache_new(void)
+{
+    struct cache *cache = g_new(struct cache, 1);
+
+    *cache = (struct cache){g_hash_table_new_full(NULL, NULL, NULL, free_module),
+                            g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL)};
+    return cache;
+}
+
+void cache_free(struct cache *cache)
+{
+    g_hash_table_unref(cache->modules);
+    g_hash_table_unref(cache->ids);
+    g_free(cache);
+}
+
+struct module *cache_find(const struct cache *cache, uint32_t id)
+{
+    return g_hash_table_lookup(cache->modules, GUINT_TO_POINTER(id));
+}
+
+struct module *cache_add(struct cache *cache, uint32_t id, struct module_key key)
+{
+    struct module *module = g_new(struct module, 1);
+
+    *module = (struct module){.id = id, .key = key};
+    module->names = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_ptr_array_unref);
+    g_hash_table_insert(cache->modules, GUINT_TO_POINTER(id), module);
+    return module;
+}
+
+static char *stat_key(const struct stat *s)
+{
+    return g_strdup_printf("%lx %lx %lx %lx.%lx", s->st_dev, s->st_ino, s->st_size,
+                           s->st_mtim.tv_sec, s->st_mtim.tv_nsec);
+}
+
+struct module *cache_find_file(const struct cache *cache, const struct stat *status)
+{
+    g_autofree char *key = stat_key(status);
+
+    return cache_find(cache, GPOINTER_TO_UINT(g_hash_table_lookup(cache->ids, key)));
+}
+
+void cache_note_file(struct cache *cache, const struct stat *status, const struct module *module)
+{
+    g_hash_table_insert(cache->ids, stat_key(status), GUINT_TO_POINTER(module->id));
+}
+
+static gboolean has_inode(void *id G_GNUC_UNUSED, void *module, void *inode)
+{
+    return ((struct module *)module)->key.inode == GPOINTER_TO_SIZE(inode);
+}
+
+bool cache_has_inode(const struct cache *cache, uint64_t inode)
+{
+    return g_hash_table_find(cache->modules, has_inode, GSIZE_TO_POINTER(inode)) != NULL;
+}
+
+GList *cache_list(const struct cache *cache)
+{
+    return g_hash_table_get_values(cache->modules);
+}
+
+static int compare_last_use(const void *a, const void *b)
+{
+    const struct module *x = a, *y = b;
+
+    return (x->last_used < y->last_used) - (x->last_used > y->last_used);
+}
+
+static gboolean is_evicted(void *key G_GNUC_UNUSED, void *id, void *cache)
+{
+    return !cache_find(cache, GPOINTER_TO_UINT(id));
+}
+
+GPtrArray *cache_evict_idle(struct cache *cache)
+{
+    g_autoptr(GList) all = g_list_sort(cache_list(cache), compare_last_use);
+    GPtrArray *evicted = g_ptr_array_new_with_free_func(free_module);
+    gint64 now = g_get_monotonic_time();
+    guint idle = 0;
+
+    for (GList *node = all; node; node = node->next) {
+        struct module *module = node->data;
+
+        if (module->users ||
+            now - module->last_used < (idle++ < MAX_IDLE_MODULES ? MAX_IDLE_US : MIN_IDLE_US))
+            continue;
+        g_hash_table_steal(cache->modules, GUINT_TO_POINTER(module->id));
+        g_ptr_array_add(evicted, module);
+    }
+    if (evicted->len)
+        g_hash_table_foreach_remove(cache->ids, is_evicted, cache);
+    return evicted;
+}

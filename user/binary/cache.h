@@ -1,0 +1,44 @@
+/* The files that targets run. One that nobody maps is kept a while, as it often runs again. */
+#pragma once
+
+#include <sys/stat.h>
+
+#include "binary/binary.h"
+#include "registry.h"
+
+/* One version of one file, however many processes map it and under whatever paths. */
+struct module {
+    uint32_t id;
+    struct module_key key;
+    const char *name;      /* interned */
+    const char *path;      /* likewise */
+    const char *build_id;  /* likewise; or NULL */
+    struct binary *binary; /* NULL if it could not be opened or is no ELF file */
+    bool opened;
+    bool is_go;
+    int users; /* mappings */
+    gint64 last_used;
+    GHashTable *names; /* offset -> GPtrArray of struct frame */
+
+    /* What the sources make of it. */
+    GArray *probes;       /* struct probe; NULL until they have been asked */
+    bool counts_events;   /* some of its probes add to rows */
+    bool forbids_returns; /* return probes harm any process that maps it */
+    bool starts_later;    /* it allocates nothing until its process has loaded another file */
+    bool is_hidden;       /* its frames are left out of stacks */
+    void *source_data[ORIGIN_COUNT]; /* freed with g_free() */
+};
+
+struct cache *cache_new(void);
+void cache_free(struct cache *cache);
+
+struct module *cache_find(const struct cache *cache, uint32_t id);
+struct module *cache_add(struct cache *cache, uint32_t id, struct module_key key);
+/* Knowing a file by what stat() says of it spares opening it again. */
+struct module *cache_find_file(const struct cache *cache, const struct stat *status);
+void cache_note_file(struct cache *cache, const struct stat *status, const struct module *module);
+bool cache_has_inode(const struct cache *cache, uint64_t inode);
+
+GList *cache_list(const struct cache *cache);
+/* Takes out the modules that have been idle for too long. They are freed with the new array. */
+GPtrArray *cache_evict_idle(struct cache *cache);

@@ -1,0 +1,160 @@
+#include "budget/budget.h"
+
+/* Cost is only estimated, so aim a little lower. */
+#define MARGIN 0.85
+/* A process that mostly sleeps may lose as much as one that uses this share of a core. */
+#define LEAST_LOAD 0.25
+/* Credit is saved up over this long, so that a quiet target's brief rush is still counted whole. */
+#define SAVING_NS 250e6
+/* Debt is spread over so many pauses, as even ones give better estimates. */
+#define REPAYMENTS 12
+
+struct account {
+    double credit;
+    double updated;
+    double work, cost;             /* in this round */
+    double cycle_work, cycle_cost; /* in this cycle */
+};
+
+struct budget {
+    double share;
+    double cycle_began;
+    double round_began;
+    double load; /* of all together, in the last cycle */
+    struct account all;
+    GHashTable *accounts; /* image -> struct account */
+};
+
+static struct account new_account(const struct budget *budget)
+{
+    return (struct account){.credit = budget->share * SAVING_NS, .updated = budget->round_began};
+}
+
+struct budget *budget_new(double percent, double now)
+{
+    struct budget *budget = g_new(struct budget, 1);
+
+    *budget = (struct budget){.share = MARGIN * percent / 100,
+                              .cycle_began = now,
+                              .round_began = now,
+                              .load = 1,
+                              .accounts = g_hash_table_new_full(NULL, NULL, NULL, g_free)};
+    budget->all = new_account(budget);
+    return budget;
+}
+
+void budget_free(struct budget *budget)
+{
+    g_hash_table_unref(budget->accounts);
+    g_free(budget);
+}
+
+void budget_charge(struct budget *budget, uint32_t image, double work, double cost)
+{
+    struct account *account = g_hash_table_lookup(budget->accounts, GUINT_TO_POINTER(image));
+
+    if (!account) {
+        account = g_new(struct account, 1);
+        *account = new_account(budget);
+        g_hash_table_insert(budget->accounts, GUINT_TO_POINTER(image), account);
+    }
+    account->work += work;
+    account->cost += cost;
+    budget->all.work += work;
+    budget->all.cost += cost;
+}
+
+void budget_charge_all(struct budget *budget, double cost)
+{
+    budget->all.cost += cost;
+}
+
+/* Returns whether it is as good as new. */
+static bool settle(const struct budget *budget, struct account *account, double now)
+{
+    double elapsed = now - account->updated, earning = MAX(account->work, LEAST_LOAD * elapsed);
+    double most = budget->share * SAVING_NS * MAX(1, elapsed > 0 ? account->work / elapsed : 1);
+    bool idle = account->work == 0 && account->cost == 0;
+
+    account->credit = MIN(account->credit + budget->share * earning - account->cost, most);
+    account->cycle_work += account->work;
+    account->cycle_cost += account->cost;
+    account->work = account->cost = 0;
+    account->updated = now;
+    return idle && account->credit >= most;
+}
+
+void budget_close_round(struct budget *budget, double now)
+{
+    GHashTableIter each;
+    void *account;
+
+    for (g_hash_table_iter_init(&each, budget->accounts);
+         g_hash_table_iter_next(&each, NULL, &account);)
+        if (settle(budget, account, now))
+            g_hash_table_iter_remove(&each);
+    settle(budget, &budget->all, now);
+    budget->round_began = now;
+}
+
+double budget_credit(const struct budget *budget)
+{
+    double least = budget->all.credit;
+    GHashTableIter each;
+    void *account;
+
+    for (g_hash_table_iter_init(&each, budget->accounts);
+         g_hash_table_iter_next(&each, NULL, &account);)
+        least = MIN(least, ((struct account *)account)->credit);
+    return least;
+}
+
+static double load_of(const struct budget *budget, const struct account *account, double now)
+{
+    /* It would have worked in the time that it spent on probes. */
+    double load = (account->cycle_work + account->cycle_cost) / MAX(now - budget->cycle_began, 1);
+
+    return MAX(load, LEAST_LOAD);
+}
+
+void budget_begin_cycle(struct budget *budget, double now)
+{
+    GHashTableIter each;
+    void *value;
+
+    budget->load = load_of(budget, &budget->all, now);
+    budget->all.cycle_work = budget->all.cycle_cost = 0;
+    for (g_hash_table_iter_init(&each, budget->accounts);
+         g_hash_table_iter_next(&each, NULL, &value);) {
+        struct account *account = value;
+
+        account->cycle_work = account->cycle_cost = 0;
+    }
+    budget->cycle_began = now;
+}
+
+static double pause_for(const struct budget *budget, const struct account *account, double now,
+                        double usual_cost)
+{
+    double cost = MIN(account->cycle_cost, usual_cost);
+
+    return MAX(cost - account->credit / REPAYMENTS, cost / 2) /
+           (budget->share * load_of(budget, account, now));
+}
+
+double budget_pause(const struct budget *budget, double now, double usual_cost)
+{
+    double longest = pause_for(budget, &budget->all, now, usual_cost);
+    GHashTableIter each;
+    void *account;
+
+    for (g_hash_table_iter_init(&each, budget->accounts);
+         g_hash_table_iter_next(&each, NULL, &account);)
+        longest = MAX(longest, pause_for(budget, account, now, usual_cost));
+    return longest;
+}
+
+double budget_burst(const struct budget *budget, double period)
+{
+    return budget->share * budget->load * period;
+}

@@ -1,0 +1,458 @@
+#include "budget/policy.h"
+
+#include <math.h>
+#include <sched.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "budget/budget.h"
+#include "budget/extrapolation.h"
+#include "budget/hot_sites.h"
+#include "probe/meters.h"
+
+/* Between bursts, if the budget allows. Many short ones give good shares soon; later, fewer do. */
+#define FIRST_PERIOD_NS 20e6
+#define LAST_PERIOD_NS 100e6
+#define ENOUGH_BURSTS 2000
+#define LEAST_COST_NS 0.7e6 /* in a shorter burst, warming up outweighs the work */
+#define MOST_COST_NS 50e6
+#define LEAST_PAUSE_NS 4e6
+#define LONGEST_BURST_NS 50e6
+#define ALLOWANCE_FACTOR 4  /* a burst is cut short at this many times its planned cost */
+#define SLOW_CLOSE_NS 100e6 /* a link, without multi-links */
+#define CLOSE_CHECK_NS 20e6
+#define SLICE_NS 200000
+#define SMOOTHING 8
+#define STRATA 8
+/* After so many cheap bursts in a row, the probes stay attached. Fewer could be a mere lull. */
+#define QUIET_BURSTS 32
+#define COLD_SHARE 0.1 /* of the budget, for the sites that stay attached */
+
+enum stage {
+    STAGE_INACTIVE,   /* there is no budget, or the run is over */
+    STAGE_CONTINUOUS, /* every event counts, for as long as the credit lasts */
+    STAGE_BURST,      /* its events stand for the pause before it */
+    STAGE_CLOSING,    /* the target still pays for links that are slow to close */
+    STAGE_PAUSE,
+};
+
+struct policy {
+    struct policy_setup run;
+    struct budget *budget;
+    struct extrapolation *estimator;
+    struct hot_sites sites;
+    bool is_attached[SITE_GROUPS];
+    enum stage stage;
+    enum occasion occasion; /* of the step under way */
+    double first_began;
+    double promoted_at;
+    double began; /* the stage */
+    double deadline;
+    double mean_pause;
+    double fixed_cost;                 /* of recent bursts: what attaching and detaching cost */
+    double patching;                   /* how long the last burst took to attach */
+    double allowance;                  /* of this burst */
+    double cost_rate;                  /* of recent bursts: their cost over their length */
+    double counted_cost, counted_work; /* since the meters were last read, while counting */
+    double trap_share;                 /* of the CPU time then */
+    guint slow_links;                  /* of those that were last detached */
+    int quiet_bursts;
+    int strata[STRATA];
+    int strata_left;
+};
+
+static double clock_ns(clockid_t clock)
+{
+    struct timespec now;
+
+    clock_gettime(clock, &now);
+    return 1e9 * (double)now.tv_sec + (double)now.tv_nsec;
+}
+
+static double now_ns(void)
+{
+    return clock_ns(CLOCK_MONOTONIC);
+}
+
+static void enter(struct policy *policy, enum stage stage, double length)
+{
+    policy->stage = stage;
+    policy->began = now_ns();
+    policy->deadline = policy->began + length;
+}
+
+/* What a burst's hits may cost: no less than attaching and detaching do. */
+static double burst_cost(const struct policy *policy)
+{
+    double period = CLAMP((policy->began - policy->first_began) / ENOUGH_BURSTS, FIRST_PERIOD_NS,
+                          LAST_PERIOD_NS);
+    double cost =
+        MAX(budget_burst(policy->budget, period) - policy->fixed_cost, policy->fixed_cost);
+
+    return CLAMP(cost, LEAST_COST_NS, MOST_COST_NS);
+}
+
+/* Returns how many links close slowly. */
+static guint switch_sites(struct policy *policy, enum site_group group, bool attach)
+{
+    policy->is_attached[group] = attach;
+    return attachments_switch(policy->run.attachments, group, attach, &policy->sites);
+}
+
+/* Returns the CPU time that it took. */
+static double attach_and_charge(struct policy *policy, enum site_group group)
+{
+    double before = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+
+    switch_sites(policy, group, true);
+
+    double patching = clock_ns(CLOCK_THREAD_CPUTIME_ID) - before;
+
+    /* The target pays as much, in TLB flushes and page faults. */
+    budget_charge_all(policy->budget, patching);
+    return patching;
+}
+
+/* Judges the cold sites by their cost since the last call. */
+static bool promote_sites(struct policy *policy, double allowed_ns)
+{
+    __u64 costs[SITE_SLOTS];
+
+    meters_take_cold_costs(policy->run.kernel, costs);
+    policy->promoted_at = now_ns();
+    return hot_sites_promote(&policy->sites, costs, allowed_ns);
+}
+
+static void count_continuously(struct policy *policy)
+{
+    meters_set_allowance(policy->run.kernel, MAX(budget_credit(policy->budget), LEAST_COST_NS));
+    /* Resets the costs, so that only the sites that spend this allowance become hot. */
+    promote_sites(policy, INFINITY);
+    enter(policy, STAGE_CONTINUOUS, INFINITY);
+}
+
+struct policy *policy_new(const struct policy_setup *setup, GError **error)
+{
+    struct policy *policy = g_new(struct policy, 1);
+    const double trap_ns[] = {
+        probe_cost_ns(&(struct cost){.hits = 1}, &setup->trial),
+        probe_cost_ns(&(struct cost){.hits = 1, .stepped_hits = 1}, &setup->trial)};
+
+    *policy =
+        (struct policy){*setup, .first_began = now_ns(), .deadline = INFINITY, .cost_rate = 1};
+    if (!setup->max_overhead)
+        return policy;
+    policy->budget = budget_new(setup->max_overhead, now_ns());
+    policy->estimator = extrapolation_new();
+    policy->mean_pause = MAX(FIRST_PERIOD_NS, LEAST_COST_NS * 100 / setup->max_overhead);
+    count_continuously(policy);
+    /* Running targets wait for policy_start(): until then nobody would watch the cost. */
+    for (int group = 0; setup->is_command && group < SITE_GROUPS; group++)
+        switch_sites(policy, group, true);
+    if (!meters_start(setup->kernel, trap_ns, error))
+        g_clear_pointer(&policy, policy_free);
+    return policy;
+}
+
+void policy_free(struct policy *policy)
+{
+    if (policy && policy->budget) {
+        budget_free(policy->budget);
+        extrapolation_free(policy->estimator);
+    }
+    g_free(policy);
+}
+
+/* On a busy machine a short slice gets us a CPU sooner, and no more of it (Linux 6.12). */
+static void ask_for_short_slices(void)
+{
+    struct {
+        uint32_t size, policy;
+        uint64_t flags;
+        int32_t nice;
+        uint32_t priority;
+        uint64_t runtime, deadline, period;
+    } attributes;
+
+    if (syscall(SYS_sched_getattr, 0, &attributes, sizeof(attributes), 0) == 0 &&
+        attributes.policy == SCHED_OTHER) {
+        attributes.runtime = SLICE_NS;
+        syscall(SYS_sched_setattr, 0, &attributes, 0);
+    }
+}
+
+void policy_start(struct policy *policy)
+{
+    if (policy->stage == STAGE_INACTIVE)
+        return;
+    ask_for_short_slices();
+    if (policy->run.is_command)
+        return;
+    switch_sites(policy, COLD_SITES, true);
+    switch_sites(policy, HOT_SITES, true);
+    meters_switch(policy->run.kernel, true);
+}
+
+static void read_meter(void *data, const void *key, const void *value)
+{
+    struct policy *policy = data;
+    const struct meter *meter = value;
+    uint32_t image = *(const uint32_t *)key;
+
+    for (int counted = 0; counted < 2; counted++) {
+        struct split split = split_usage(&meter->while_enabled[counted], &policy->run.trial);
+
+        /* Closing links trap without running our programs. The hottest may go first or last. */
+        if (policy->stage == STAGE_CLOSING && !counted) {
+            split.cost_ns = split.cpu_ns * policy->trap_share;
+            split.work_ns[LIKELY_TRAPS] = split.cpu_ns - split.cost_ns / 2;
+        }
+        double work = split.work_ns[LIKELY_TRAPS], cost = split.cost_ns;
+
+        budget_charge(policy->budget, image, work, cost);
+        policy->counted_cost += counted ? cost : 0;
+        policy->counted_work += counted ? work : 0;
+        /* Before the first pause, uncounted time is that before profiling began. */
+        if ((counted || kernel_pauses(policy->run.kernel)) &&
+            !processes_has_removed(policy->run.processes, image))
+            extrapolation_add_usage(policy->estimator, image, counted, &split);
+    }
+}
+
+static void read_meters(struct policy *policy)
+{
+    policy->counted_cost = policy->counted_work = 0;
+    meters_drain(policy->run.kernel, read_meter, policy);
+    budget_close_round(policy->budget, now_ns());
+}
+
+/* Exponential with mean 1; each run of STRATA has one from every part of the range. */
+static double draw_pause(struct policy *policy)
+{
+    if (policy->strata_left == 0)
+        for (; policy->strata_left < STRATA; policy->strata_left++)
+            policy->strata[policy->strata_left] = policy->strata_left;
+    int *drawn = &policy->strata[g_random_int_range(0, policy->strata_left)], stratum = *drawn;
+
+    *drawn = policy->strata[--policy->strata_left];
+    return -log1p(-(stratum + g_random_double()) / STRATA);
+}
+
+static void check_cold_sites(struct policy *policy)
+{
+    double allowed = COLD_SHARE * budget_burst(policy->budget, now_ns() - policy->promoted_at);
+
+    if (promote_sites(policy, allowed) && policy->is_attached[COLD_SITES])
+        attach_and_charge(policy, COLD_SITES);
+    meters_set_allowance(policy->run.kernel, burst_cost(policy));
+}
+
+static void begin_pause(struct policy *policy)
+{
+    struct kernel *kernel = policy->run.kernel;
+    double now = now_ns(), fixed_cost = policy->patching + meters_take_switching_cost(kernel);
+    double wanted = budget_pause(policy->budget, now, 3 * (burst_cost(policy) + fixed_cost));
+    double smoothing =
+        policy->stage == STAGE_CLOSING ? 1 : MIN(kernel_pauses(kernel) + 1, SMOOTHING);
+
+    /* Smoothed, or a few bursts after long pauses would decide the estimate. */
+    policy->mean_pause += (MAX(wanted, LEAST_PAUSE_NS) - policy->mean_pause) / smoothing;
+    policy->fixed_cost += (fixed_cost - policy->fixed_cost) / smoothing;
+    meters_set_allowance(kernel, burst_cost(policy));
+    budget_begin_cycle(policy->budget, now);
+    enter(policy, STAGE_PAUSE, policy->mean_pause * draw_pause(policy));
+}
+
+static void detach_hot_sites(struct policy *policy)
+{
+    policy->slow_links = switch_sites(policy, HOT_SITES, false);
+    meters_note_pause(policy->run.kernel);
+    meters_set_allowance(policy->run.kernel, burst_cost(policy));
+    /* Other threads close the links, and may need our CPU for it. */
+    g_usleep((gulong)(MIN(policy->patching, LEAST_PAUSE_NS) / 1000));
+}
+
+static void pause_once_detached(struct policy *policy)
+{
+    double seconds = policy->slow_links * SLOW_CLOSE_NS / 1e9, budget = policy->run.max_overhead;
+    bool has_warned = policy->trap_share > 0;
+
+    if (!policy->slow_links) {
+        begin_pause(policy);
+        return;
+    }
+    policy->trap_share =
+        MAX(policy->counted_cost, 1) / MAX(policy->counted_cost + policy->counted_work, 1);
+    if (!has_warned)
+        diagnose(policy->run.quality, DIAG_SLOW_DETACH, 0,
+                 "without multi-links (Linux 6.10), taking %u probes out takes about %.1f s, in "
+                 "which the target loses up to %.0f%%; so --max-overhead %g holds only on "
+                 "average, with one burst in about %.0f s",
+                 policy->slow_links, seconds, 100 * policy->trap_share, budget,
+                 ceil(seconds * policy->trap_share * 100 / budget));
+    enter(policy, STAGE_CLOSING, CLOSE_CHECK_NS);
+}
+
+static void begin_burst(struct policy *policy)
+{
+    ledger_reset_touched(policy->run.ledger);
+    policy->allowance = ALLOWANCE_FACTOR * burst_cost(policy);
+    policy->patching = attach_and_charge(policy, HOT_SITES);
+    meters_set_allowance(policy->run.kernel, policy->allowance);
+    /* The length is set beforehand: bursts that ended on their cost would favour dense code. */
+    enter(policy, STAGE_BURST, MIN(burst_cost(policy) / policy->cost_rate, LONGEST_BURST_NS));
+    meters_switch(policy->run.kernel, true);
+}
+
+static enum rows_to_read end_burst(struct policy *policy)
+{
+    meters_switch(policy->run.kernel, false);
+
+    double length = now_ns() - policy->began;
+    double cost = policy->allowance - meters_allowance(policy->run.kernel);
+
+    policy->cost_rate += (cost / length - policy->cost_rate) / SMOOTHING;
+    policy->quiet_bursts =
+        cost <= budget_burst(policy->budget, length) ? policy->quiet_bursts + 1 : 0;
+    if (policy->occasion != ON_STOP &&
+        (policy->quiet_bursts < QUIET_BURSTS || budget_credit(policy->budget) <= 0))
+        detach_hot_sites(policy);
+    extrapolation_begin_burst(policy->estimator, length, policy->mean_pause);
+    read_meters(policy);
+    return READ_TOUCHED_ROWS;
+}
+
+static enum rows_to_read check_credit(struct policy *policy)
+{
+    meters_switch(policy->run.kernel, true);
+    read_meters(policy);
+    if (budget_credit(policy->budget) > 0) {
+        count_continuously(policy);
+        return READ_NO_ROWS;
+    }
+    meters_switch(policy->run.kernel, false);
+    policy->quiet_bursts = 0;
+    /* Naming the first stacks may take long, and a cold site may turn hot meanwhile. */
+    switch_sites(policy, COLD_SITES, false);
+    detach_hot_sites(policy);
+    check_cold_sites(policy);
+    pause_once_detached(policy);
+    /* Read now, what has been counted so far is not scaled up with the first burst. */
+    read_meters(policy);
+    return READ_ALL_ROWS;
+}
+
+static bool allowance_is_spent(const struct policy *policy)
+{
+    return policy->stage != STAGE_CLOSING && policy->stage != STAGE_INACTIVE &&
+           meters_allowance(policy->run.kernel) <= 0;
+}
+
+void policy_watch(struct policy *policy)
+{
+    if (!policy->is_attached[HOT_SITES] && allowance_is_spent(policy))
+        check_cold_sites(policy);
+}
+
+gint64 policy_deadline(const struct policy *policy)
+{
+    /* The event that would wake the loop may have been drained already. */
+    if (allowance_is_spent(policy))
+        return 0;
+    return isinf(policy->deadline) ? G_MAXINT64 : (gint64)ceil(policy->deadline / 1000);
+}
+
+static void end_step(struct policy *policy)
+{
+    if (policy->occasion == ON_POLL && policy->stage == STAGE_PAUSE)
+        check_cold_sites(policy);
+    if (policy->occasion == ON_STOP)
+        enter(policy, STAGE_INACTIVE, INFINITY);
+}
+
+enum rows_to_read policy_step(struct policy *policy, enum occasion occasion)
+{
+    enum rows_to_read rows = READ_NO_ROWS;
+
+    if (policy->stage == STAGE_INACTIVE ||
+        (occasion == ON_WAKE && now_ns() / 1000 < (double)policy_deadline(policy)))
+        return READ_NO_ROWS;
+    policy->occasion = occasion;
+    if (policy->stage == STAGE_BURST) {
+        rows = end_burst(policy);
+    } else if (policy->stage == STAGE_CONTINUOUS && occasion != ON_STOP) {
+        rows = check_credit(policy);
+    } else if (occasion == ON_WAKE && policy->stage == STAGE_PAUSE) {
+        policy_watch(policy);
+        if (now_ns() >= policy->deadline)
+            begin_burst(policy);
+    } else if (occasion == ON_WAKE && !links_are_closed()) {
+        policy->deadline = now_ns() + CLOSE_CHECK_NS;
+    } else {
+        meters_switch(policy->run.kernel, false);
+        read_meters(policy);
+        if (occasion == ON_WAKE)
+            begin_pause(policy);
+    }
+    if (rows == READ_NO_ROWS)
+        end_step(policy);
+    return rows;
+}
+
+void policy_rows_were_read(struct policy *policy)
+{
+    if (policy->stage != STAGE_BURST) {
+        attach_and_charge(policy, COLD_SITES);
+    } else {
+        extrapolation_end_burst(policy->estimator);
+        if (!policy->is_attached[HOT_SITES]) {
+            pause_once_detached(policy);
+        } else if (policy->occasion != ON_STOP) {
+            meters_note_pause(policy->run.kernel);
+            count_continuously(policy);
+            meters_switch(policy->run.kernel, true);
+        }
+    }
+    end_step(policy);
+}
+
+void policy_scale_row(struct policy *policy, const struct row *row, struct counters *counters)
+{
+    if (policy->estimator)
+        extrapolate_row(policy->estimator, row->image, row->id, counters);
+}
+
+void policy_scale_lost(const struct policy *policy, struct counters *counters)
+{
+    if (policy->estimator)
+        extrapolate_lost(policy->estimator, counters);
+}
+
+void policy_conclude_image(struct policy *policy, uint32_t image)
+{
+    if (policy->estimator)
+        extrapolation_conclude(policy->estimator, image);
+}
+
+void policy_release_image(struct policy *policy, uint32_t image)
+{
+    if (policy->estimator)
+        extrapolation_forget(policy->estimator, image);
+}
+
+void policy_assess(const struct policy *policy, const struct profile *profile)
+{
+    struct quality *quality = policy->run.quality;
+
+    if (!policy->estimator || !kernel_pauses(policy->run.kernel))
+        return;
+    quality_set_method(quality, "bursts");
+    extrapolation_intervals(policy->estimator, profile_totals(profile), quality);
+    if (!quality->has_interval)
+        diagnose(quality, DIAG_FEW_BURSTS, 0, "too few bursts to say how good the estimates are");
+    else if (extrapolation_is_too_dense(policy->estimator))
+        diagnose(quality, DIAG_DENSE_EVENTS, 0,
+                 "events come too fast for bursts to time, so the densest code may get too small a "
+                 "share");
+}

@@ -1,0 +1,100 @@
+#include "cli/option_table.h"
+
+#include "cli/options.h"
+
+#define AT(field) offsetof(struct options, field)
+
+/* clang-format off */
+const struct option_spec option_table[] = {
+    {.help = "Target"},
+    {"pid", 'p', "PID,...", parse_pids, AT(request.pids), FOR_PROFILE,
+     "attach to running processes, and follow their new children", .complete = "_allocprof_pids"},
+    {"all", 'a', NULL, set_flag, AT(request.all), FOR_PROFILE,
+     "profile every process in this PID namespace",
+     .details = "Every process that maps a probed file pays for the probes, reported or not."},
+    {"comm", 0, "GLOB", set_text, AT(request.comm), FOR_PROFILE,
+     .help = "with -a: report only processes of this name"},
+    {"cgroup", 0, "PATH", set_text, AT(request.cgroup), FOR_PROFILE,
+     "with -a: report only processes in or below this control group", .complete = "_filedir -d"},
+    {"as-root", 0, NULL, set_flag, AT(request.as_root), FOR_PROFILE,
+     .help = "under sudo, run COMMAND as root and not as you"},
+    {"no-follow", 0, NULL, clear_flag, AT(request.follow), FOR_PROFILE,
+     .help = "leave the target's children alone"},
+    {"runtime", 0, "NAME,...", parse_runtimes, AT(request.runtimes), FOR_PROFILE,
+     "what to probe (default auto)", .words = runtime_words},
+
+    {.help = "Time"},
+    {"duration", 'd', "TIME", parse_time, AT(request.duration_us), FOR_PROFILE,
+     .help = "stop after 10, 500ms or 2m (default: at Ctrl-C or exit)"},
+    {"interval", 'i', "TIME", parse_time, AT(request.interval_us), FOR_PROFILE,
+     .help = "also print the table so far at this interval"},
+
+    {.help = "Report"},
+    {"by", 0, "KEY,...", parse_keys, AT(view), FOR_ALL, "what a row is (default region)",
+     "With -a or several PIDs the default is process,region. Threads and sizes are recorded only "
+     "if they are named here.", .words = key_words},
+    {"metric", 'm', "NAME", parse_metric, 0, FOR_ALL,
+     "the counter that sorts rows and weighs stacks (default bytes)", .words = metric_words},
+    {"top", 'n', "N", parse_count, AT(view.top), FOR_ALL, "rows in a table (default 20, 0 for all)",
+     .details = "It limits /metrics too. Files hold every row."},
+    {"cumulative", 0, NULL, set_flag, AT(view.cumulative), FOR_ALL,
+     "a region includes its callees", .details = "Recursion counts once."},
+    {"skip", 0, "GLOB", add_text, AT(view.skip), FOR_ALL,
+     .help = "charge matching functions' allocations to their callers; repeatable"},
+    {"format", 'f', "NAME", parse_format, AT(format), FOR_ALL,
+     "the report's format (default table)", .words = format_words},
+    {"output", 'o', "FILE", add_output, AT(outputs), FOR_ALL,
+     "write a report to FILE; repeatable. Without -f, FILE ends in .txt, .folded, .json, .csv, "
+     ".pb.gz or .html; a further .gz compresses",
+     "It is written whole or not at all. Under sudo it belongs to the calling user. One that "
+     "replaces a file keeps that file's mode.", .complete = "_filedir"},
+    {"listen", 0, "[HOST:]PORT", parse_address, AT(listen), FOR_PROFILE,
+     "serve pprof profiles and Prometheus metrics; HOST is 127.0.0.1 unless given",
+     .details = "The routes are /debug/pprof/allocs and /debug/pprof/heap, each with an optional "
+                "?seconds=N, and /metrics. There is no authentication and no encryption."},
+
+    {.help = "Per call"},
+    {"region", 0, "FUNCTION", add_region, AT(request.regions), FOR_PROFILE,
+     "percentiles over the calls of a native function; repeatable",
+     .details = "Regions that a program marks itself are measured without it."},
+    {"limit", 0, "REGION:METRIC:PERCENTILE=MAX", add_limit, AT(limits), FOR_PROFILE | FOR_REPORT,
+     "exit with status 3 if the region's calls are over it, as in parse:allocs:p99=3; repeatable",
+     .details = "Percentiles are by nearest rank. It works with report too."},
+
+    {.help = "Lower cost"},
+    {"no-frees", 0, NULL, clear_flag, AT(request.frees), FOR_PROFILE,
+     "entry probes only, with no live or peak figures", .details = "Failed requests count too."},
+    {"max-overhead", 0, "PERCENT", parse_percent, AT(request.max_overhead), FOR_PROFILE,
+     "estimate from bursts of probing, within this share of the target's CPU time",
+     .details = "Counters that need frees are left out."},
+    {"sample", 0, "BYTES", parse_sample_size, AT(request.sample_bytes), FOR_PROFILE,
+     "estimate by sampling inside the target, once in so many bytes, such as 512K",
+     .details = "It sees native allocations, live ones included."},
+    {"gc-only", 0, NULL, set_flag, AT(gc_only), FOR_PROFILE,
+     .help = "a runtime's GC figures, with no allocation probes"},
+
+    {.help = "Capacity"},
+    {"max-blocks", 0, "N", parse_capacity, AT(request.capacity.blocks), FOR_PROFILE,
+     .help = "live blocks (default " G_STRINGIFY(DEFAULT_BLOCKS) ")"},
+    {"max-stacks", 0, "N", parse_capacity, AT(request.capacity.stacks), FOR_PROFILE,
+     .help = "stacks of running processes (default " G_STRINGIFY(DEFAULT_STACKS) ")"},
+    {"max-processes", 0, "N", parse_capacity, AT(request.capacity.processes), FOR_PROFILE,
+     .help = "running processes (default " G_STRINGIFY(DEFAULT_PROCESSES) ")"},
+    {"max-rows", 0, "N", parse_count, AT(request.max_rows), FOR_PROFILE,
+     .help = "stacks kept of ended processes (default " G_STRINGIFY(DEFAULT_ROWS) ")"},
+
+    {.help = "Other"},
+    {"force-frees", 0, NULL, set_flag, AT(request.force_frees), FOR_PROFILE,
+     .help = "use return probes even in Julia, or where seccomp makes them fatal"},
+    {"help", 'h', NULL, set_flag, AT(help), FOR_ALL, .help = "print a summary of the options"},
+    {"version", 0, NULL, set_flag, AT(version), FOR_ALL, .help = "print the version"},
+    {0},
+};
+/* clang-format on */
+
+char *option_help(const struct option_spec *option)
+{
+    g_autofree char *words = option->words ? join_words(option->words, ", ", ", ") : NULL;
+
+    return g_strjoin(": ", option->help, words, NULL);
+}

@@ -1,0 +1,90 @@
+#include "collect/accuracy.h"
+
+#include <inttypes.h>
+
+#include "budget/cpu_split.h"
+#include "probe/meters.h"
+
+#define NAMED_PROCESSES 5
+
+static void assess_losses(struct profile *profile, struct ledger_totals totals)
+{
+    static const struct {
+        enum diagnostic_kind kind;
+        const char *text;
+    } losses[LOSS_COUNT] = {
+        [LOSS_ROWS] = {DIAG_LOST_STACKS, "events found no room for their stack and are in [lost]"},
+        [LOSS_BLOCKS] = {DIAG_LOST_BLOCKS, "blocks could not be followed and are in [lost], whose "
+                                           "frees and live figures are estimates"},
+        [LOSS_PROCESSES] = {DIAG_LOST_PROCESSES, "processes were not profiled"},
+        [LOSS_THREADS] = {DIAG_LOST_EVENTS,
+                          "events were missed because the kernel had no memory for their thread"},
+        [LOSS_EVENTS] =
+            {DIAG_LOST_EVENTS,
+             "notices of processes, files or names were dropped, so some rows may lack a name"},
+        [LOSS_IMPOSSIBLE_SIZES] = {DIAG_IMPOSSIBLE_SIZES,
+                                   "requests too large to succeed were left out"},
+    };
+    struct counters lost = {.measured = profile->measured};
+
+    tallies_to_counters(totals.lost, &lost);
+    profile->quality.lost = counters_events(&lost) + (int64_t)totals.losses[LOSS_THREADS];
+    for (int i = 0; i < LOSS_COUNT; i++)
+        if (totals.losses[i])
+            diagnose(&profile->quality, losses[i].kind, 0, "%llu %s", totals.losses[i],
+                     losses[i].text);
+}
+
+static void assess_processes(const struct parts *parts)
+{
+    struct process_counts counts = processes_counts(parts->processes);
+    struct quality *quality = &parts->profile->quality;
+    g_autoptr(GString) late = g_string_new(NULL);
+    int named_late = 0, uncovered = 0;
+
+    for (guint i = 0; i < parts->profile->processes->len; i++) {
+        const struct profile_process *process = parts->profile->processes->pdata[i];
+
+        if (process->late && named_late++ < NAMED_PROCESSES)
+            g_string_append_printf(late, "%s%s (%d)", late->len ? ", " : "", process->comm,
+                                   process->pid);
+        if (process->not_covered && uncovered++ < NAMED_PROCESSES)
+            diagnose(quality, DIAG_NOT_COVERED, process->pid, "not covered: %s (%d) is %s",
+                     process->comm, process->pid, process->not_covered);
+    }
+    if (uncovered > NAMED_PROCESSES)
+        diagnose(quality, DIAG_NOT_COVERED, 0,
+                 "not covered: %d more, listed under \"processes\" in JSON",
+                 uncovered - NAMED_PROCESSES);
+    /* In other modes such an image was held, or counts as late. */
+    if (counts.unscanned && parts->request->all)
+        diagnose(quality, DIAG_LATE_PROBES, 0,
+                 "%" PRId64 " process(es) ended too soon to be looked at, with no event; "
+                 "any whose allocator was in a file without probes is missing",
+                 counts.unscanned);
+    if (counts.late)
+        diagnose(quality, DIAG_LATE_PROBES, 0,
+                 "%" PRId64 " process image(s) ran for a moment before their probes were in, "
+                 "so early events may be missing: %s%s",
+                 counts.late, late->str, counts.late > NAMED_PROCESSES ? ", ..." : "");
+}
+
+void accuracy_assess(const struct parts *parts, const struct trial *trial)
+{
+    struct profile *profile = parts->profile;
+    struct cost cost = meters_total_cost(parts->kernel);
+
+    profile->probe_hits = (int64_t)cost.hits;
+    profile->probe_cost_ns = (int64_t)probe_cost_ns(&cost, trial);
+    assess_losses(profile, ledger_totals(parts->ledger));
+    assess_processes(parts);
+    if (!sources_follow_frees(parts->sources) &&
+        parts->request->mode->languages == OBJECTS_AND_COLLECTORS)
+        diagnose(&profile->quality, DIAG_NO_FREES, 0,
+                 "without frees, allocs and bytes count requests, failed ones too; an exact "
+                 "profile with frees leaves those out");
+    policy_assess(parts->policy, profile);
+    if (profile->other)
+        diagnose(&profile->quality, DIAG_FOLDED_ROWS, 0,
+                 "the smallest rows of ended processes are in [other]");
+}

@@ -1,0 +1,57 @@
+#include "collect/request.h"
+#include "source/sampler.h"
+
+static const char *find_allocator_gap(const struct image *image)
+{
+    bool covered = image->coverage == COVERAGE_SOME;
+
+    for (guint i = 0; i < image->mappings->len; i++)
+        if (image_mapping(image, i)->module->is_go)
+            return covered ? "a Go program: only its C allocations are seen; use Go's pprof for "
+                             "the rest"
+                           : "a Go program, which manages its own heap; use Go's pprof";
+    if (image->mappings->len == 0)
+        return "not an x86-64 program";
+    if (!covered && !image_is_dynamic(image))
+        return "a static program without a malloc symbol; use a build that is not stripped, or "
+               "install its debug symbols";
+    if (!covered && image->start == START_ADOPTED)
+        return "a program with no allocator that --runtime allows; check 'allocprof doctor -p PID'";
+    return NULL;
+}
+
+static const char *find_sampler_gap(const struct image *image)
+{
+    bool is_dynamic = image_is_dynamic(image);
+
+    if (image->coverage == COVERAGE_SOME)
+        return find_allocator_gap(image);
+    /* A program that has just started may yet load the library. */
+    return is_dynamic && image->start != START_ADOPTED ? NULL : sampler_absence(is_dynamic);
+}
+
+#define PROBES_ALLOCATORS                                                \
+    .languages = OBJECTS_AND_COLLECTORS, .find_gap = find_allocator_gap, \
+    .failure = "no allocator found in",                                  \
+    .failure_ending = ": it is gone, or has no allocator that --runtime allows"
+
+const struct mode exact_mode = {NULL, {&heap_source, &regions_source}, PROBES_ALLOCATORS};
+const struct mode burst_mode = {"--max-overhead", {&heap_source}, PROBES_ALLOCATORS};
+
+const struct mode sample_mode = {
+    .option = "--sample",
+    .sources = {&sampler_source},
+    .preload = sampler_library,
+    .find_gap = find_sampler_gap,
+    .failure = "cannot sample",
+    .failure_ending = ": it is gone, or ignores LD_PRELOAD; leave out --sample",
+};
+
+const struct mode gc_mode = {
+    .option = "--gc-only",
+    .languages = ONLY_COLLECTORS,
+    .failure = "no garbage collector that allocprof knows in",
+    .failure_ending = "; leave out --gc-only",
+};
+
+const struct mode *const modes[] = {&exact_mode, &burst_mode, &sample_mode, &gc_mode, NULL};

@@ -1,0 +1,76 @@
+/* What a run is asked to do. */
+#pragma once
+
+#include "source/source.h"
+
+/* How allocations are measured. A run has one mode, chosen from the options. */
+struct mode {
+    const char *option;              /* that chooses it; NULL for the exact one */
+    const struct source *sources[3]; /* besides the languages'; ends with NULL */
+    enum {
+        NO_LANGUAGES,
+        ONLY_COLLECTORS,
+        OBJECTS_AND_COLLECTORS
+    } languages;
+    /* The library that a command needs, or NULL on failure. May be NULL. */
+    const char *(*preload)(GError **error);
+    /* What the image is, if this mode cannot see all of it; else NULL. May be NULL. */
+    const char *(*find_gap)(const struct image *image);
+    /* The error when no target is covered: before its name, and after it if no gap is known. */
+    const char *failure, *failure_ending;
+};
+
+extern const struct mode exact_mode, burst_mode, sample_mode, gc_mode;
+/* Ends with NULL. */
+extern const struct mode *const modes[];
+
+struct run;
+
+/* Whoever shows or serves the profile while it grows. Any function may be NULL. */
+struct observer {
+    void *data;
+    /* A step that may be long; NULL when it is over. */
+    void (*on_progress)(void *data, const char *step, const char *object);
+    /* Once every probe is live. Returns a descriptor to wait on, or -1. */
+    int (*on_start)(void *data);
+    /* When that descriptor is readable. Returns whether to stop profiling. */
+    bool (*on_wake)(void *data, struct run *run);
+};
+
+struct request {
+    /* Exactly one of these three. */
+    GArray *pids;
+    char **command;
+    bool all;
+
+    const struct mode *mode;
+    unsigned runtimes; /* a bit for each enum origin, unless --runtime leaves it out */
+    bool follow;
+    bool frees;
+    bool force_frees;
+    bool as_root;
+    bool by_thread;
+    bool by_size;
+    const char *comm;
+    const char *cgroup;
+    gint64 duration_us; /* 0: no limit */
+    gint64 interval_us;
+    struct capacity capacity;
+    guint max_rows;
+    GPtrArray *regions;   /* function names; may be NULL */
+    double max_overhead;  /* in percent; 0: no budget */
+    guint64 sample_bytes; /* 0: no sampling */
+
+    struct observer observer;
+    /* If set, nothing is attached or counted: it gets each file that the PIDs map. */
+    void (*only_inspect)(const struct module *module);
+    void (*on_interval)(const struct profile *profile, void *data);
+    void *data;
+};
+
+static inline void show_progress(const struct request *request, const char *step,
+                                 const char *object)
+{
+    if (request->observer.on_progress)
+        request->observer.on_progress(request->observer.data, step, object);
+}

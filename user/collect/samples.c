@@ -1,0 +1,144 @@
+#include "collect/samples.h"
+
+#include "runtime/native_frames.h"
+
+struct keyed_row {
+    uint64_t key;
+    struct row row;
+};
+
+struct samples {
+    const struct parts *parts;
+    GHashTable *by_row; /* row id -> struct sample, or NULL if it is not reported */
+    /* struct keyed_row, from samples_read() to samples_add_new(). */
+    GArray *new_rows, *final_rows;
+};
+
+struct samples *samples_new(const struct parts *parts)
+{
+    struct samples samples = {.parts = parts, .by_row = g_hash_table_new(NULL, NULL)};
+
+    return g_memdup2(&samples, sizeof(samples));
+}
+
+void samples_free(struct samples *samples)
+{
+    g_hash_table_unref(samples->by_row);
+    g_free(samples);
+}
+
+static void update_sample(const struct parts *parts, struct sample *sample, const struct row *row)
+{
+    tallies_to_counters(row->tally, &sample->counters);
+    policy_scale_row(parts->policy, row, &sample->counters);
+}
+
+static void name_frame(const struct parts *parts, struct image *image, uint64_t raw,
+                       GPtrArray *frames)
+{
+    struct module *module =
+        FRAME_KIND(raw) == FRAME_NATIVE ? cache_find(parts->cache, FRAME_MODULE(raw)) : NULL;
+    const char *unnamed = FRAME_KIND(raw) == FRAME_ANONYMOUS ? "[jit]" : "[unknown]";
+
+    if (module)
+        module->last_used = g_get_monotonic_time();
+    if (sources_name_frame(parts->sources, image, raw, frames))
+        return;
+    if (!module)
+        g_ptr_array_add(frames, (void *)profile_placeholder(parts->profile, unnamed));
+    else if (!module->is_hidden)
+        name_native_frame(parts->profile, module, FRAME_OFFSET(raw), frames);
+}
+
+static struct sample *make_sample(const struct parts *parts, const struct row *row)
+{
+    struct profile *profile = parts->profile;
+    struct image *image = processes_of_row(parts->processes, row);
+    g_autoptr(GPtrArray) frames = g_ptr_array_sized_new(row->depth);
+    g_autofree char *thread = g_strndup(row->comm, COMM_LENGTH);
+    uint64_t stack[MAX_FRAMES];
+
+    ledger_take_stack(parts->ledger, row, stack);
+    if (image->is_ignored) {
+        if (sources_follow_frees(parts->sources))
+            diagnose(&profile->quality, DIAG_FILTERED_PEAK, 0,
+                     "the total peak_bytes may include the first moments of processes that --comm "
+                     "or --cgroup left out");
+        return NULL;
+    }
+    for (int i = 0; i < MIN(row->depth, MAX_FRAMES); i++)
+        name_frame(parts, image, stack[i], frames);
+
+    struct row_meaning meaning = sources_describe(parts->sources, image, row, frames);
+
+    if (frames->len == 0)
+        g_ptr_array_add(frames, (void *)profile_placeholder(profile, "[unknown]"));
+
+    struct sample *sample =
+        profile_add_sample(profile, image->record, frames, row->end != STACK_WHOLE);
+
+    sample->type = meaning.type;
+    sample->counters.measured = meaning.measured;
+    sample->tid = (int)row->tid;
+    sample->thread = row->tid ? profile_string(profile, thread) : NULL;
+    sample->size = row->size_class ? 1ULL << MIN(row->size_class - 1, 62) : 0;
+    profile->measured |= meaning.measured;
+    update_sample(parts, sample, row);
+    return sample;
+}
+
+static void read_row(void *data, const void *key, const void *value)
+{
+    struct samples *samples = data;
+    struct keyed_row keyed = {*(const uint64_t *)key, *(const struct row *)value};
+    const struct image *image = processes_find(samples->parts->processes, keyed.row.image);
+    void *sample;
+
+    if (!g_hash_table_lookup_extended(samples->by_row, GUINT_TO_POINTER(keyed.row.id), NULL,
+                                      &sample))
+        g_array_append_val(samples->new_rows, keyed);
+    else if (sample)
+        update_sample(samples->parts, sample, &keyed.row);
+    if (image && image->state == IMAGE_FINAL)
+        g_array_append_val(samples->final_rows, keyed);
+}
+
+void samples_read(struct samples *samples, bool only_touched)
+{
+    samples->new_rows = g_array_new(FALSE, FALSE, sizeof(struct keyed_row));
+    samples->final_rows = g_array_new(FALSE, FALSE, sizeof(struct keyed_row));
+    ledger_read_rows(samples->parts->ledger, only_touched, read_row, samples);
+}
+
+void samples_add_new(struct samples *samples)
+{
+    g_autoptr(GArray) new_rows = g_steal_pointer(&samples->new_rows);
+    g_autoptr(GArray) final_rows = g_steal_pointer(&samples->final_rows);
+
+    for (guint i = 0; i < new_rows->len; i++) {
+        const struct row *row = &g_array_index(new_rows, struct keyed_row, i).row;
+
+        g_hash_table_insert(samples->by_row, GUINT_TO_POINTER(row->id),
+                            make_sample(samples->parts, row));
+        policy_watch(samples->parts->policy);
+    }
+    for (guint i = 0; i < final_rows->len; i++) {
+        const struct keyed_row *keyed = &g_array_index(final_rows, struct keyed_row, i);
+
+        ledger_remove_row(samples->parts->ledger, keyed->key, &keyed->row);
+        g_hash_table_remove(samples->by_row, GUINT_TO_POINTER(keyed->row.id));
+    }
+}
+
+void samples_read_totals(struct samples *samples)
+{
+    struct ledger_totals totals = ledger_totals(samples->parts->ledger);
+    struct profile *profile = samples->parts->profile;
+    struct counters lost = {.measured = profile->measured};
+
+    tallies_to_counters(totals.lost, &lost);
+    policy_scale_lost(samples->parts->policy, &lost);
+    if (!counters_are_zero(&lost))
+        profile_special_sample(profile, &profile->lost, "[lost]")->counters = lost;
+    profile->peak_bytes = totals.peak_bytes;
+}

@@ -1,0 +1,14 @@
+/* From the ledger's rows to the profile's samples, one for each. */
+#pragma once
+
+#include "collect/parts.h"
+
+struct samples *samples_new(const struct parts *parts);
+void samples_free(struct samples *samples);
+
+/* Copies the counters of the rows that have a sample, and sets the new rows aside. */
+void samples_read(struct samples *samples, bool only_touched);
+/* Names the stacks and types of those, and removes the rows of final images from the ledger. */
+void samples_add_new(struct samples *samples);
+/* Reads the [lost] row and the peak. */
+void samples_read_totals(struct samples *samples);

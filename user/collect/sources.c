@@ -1,0 +1,163 @@
+#include "collect/sources.h"
+
+#include "binary/symbols.h"
+#include "core/process.skel.h"
+#include "runtime/language.h"
+
+struct active {
+    const struct source *source;     /* NULL if the run has none of this origin */
+    const struct language *language; /* or NULL */
+    void *state;
+};
+
+struct sources {
+    const struct request *request;
+    struct context context;
+    struct active active[ORIGIN_COUNT];
+};
+
+/* Each active source or language, as `part` says, that has the function `hook`. */
+#define FOR_EACH(it, part, hook)                                                         \
+    for (struct active *it = sources->active; it < sources->active + ORIGIN_COUNT; it++) \
+        if (it->part && it->part->hook)
+
+static void add(struct sources *sources, const struct source *source,
+                const struct language *language)
+{
+    if (sources->request->runtimes & 1U << source->origin)
+        sources->active[source->origin] =
+            (struct active){source, language, source->create(&sources->context)};
+}
+
+struct sources *sources_new(const struct request *request, struct context context)
+{
+    struct sources *sources = g_new(struct sources, 1);
+    const struct mode *mode = request->mode;
+
+    *sources = (struct sources){.request = request, .context = context};
+    for (const struct source *const *source = mode->sources; *source; source++)
+        add(sources, *source, NULL);
+    for (const struct language *const *language = languages; *language; language++)
+        if (mode->languages >=
+            ((*language)->has_collector ? ONLY_COLLECTORS : OBJECTS_AND_COLLECTORS))
+            add(sources, &(*language)->events, *language);
+    return sources;
+}
+
+void sources_free(struct sources *sources)
+{
+    FOR_EACH (it, source, destroy)
+        it->source->destroy(it->state);
+    g_free(sources);
+}
+
+bool sources_follow_frees(const struct sources *sources)
+{
+    return sources->context.frees;
+}
+
+bool sources_attach(struct sources *sources, GError **error)
+{
+    FOR_EACH (it, source, attach)
+        if (!it->source->attach(it->state, error))
+            return false;
+    return true;
+}
+
+void sources_plan(struct sources *sources, struct module *module)
+{
+    if (module->probes)
+        return;
+    module->probes = g_array_new(FALSE, FALSE, sizeof(struct probe));
+    show_progress(sources->request, "reading the symbols of", module->name);
+    FOR_EACH (it, source, plan) {
+        guint before = module->probes->len;
+
+        it->source->plan(it->state, module, module->probes);
+        module->counts_events |= module->probes->len > before && it->source->describe;
+    }
+    /* The dynamic loader calls this whenever it maps a file, which may need probes in turn. */
+    struct site loader = {binary_function(module->binary, "_dl_debug_state"), {0}};
+
+    if (loader.address)
+        add_probe(module->probes, module, (struct probe){.program = PROGRAM(process, on_loader)},
+                  loader);
+    for (const struct language *const *language = languages; *language; language++)
+        module->forbids_returns |=
+            (*language)->forbids_returns && (*language)->forbids_returns(module->binary);
+    show_progress(sources->request, NULL, NULL);
+}
+
+bool sources_prepare(struct sources *sources, struct image *image)
+{
+    bool covered = false;
+
+    /* An ignored process still hits the probes of -a, so sources get to judge their harm. */
+    FOR_EACH (it, source, prepare)
+        if (!image->is_ignored || !it->language)
+            covered |= it->source->prepare(it->state, image);
+    /* A collector's probes count only where its language found the figures to go with them. */
+    for (guint i = 0;
+         sources->request->mode->languages != ONLY_COLLECTORS && i < image->mappings->len; i++)
+        covered |= image_mapping(image, i)->module->counts_events;
+    return covered;
+}
+
+void sources_fork(struct sources *sources, const struct image *parent, struct image *child)
+{
+    FOR_EACH (it, source, fork)
+        it->source->fork(it->state, parent, child);
+}
+
+bool sources_on_event(struct sources *sources, struct image *image, const struct event *event,
+                      size_t size)
+{
+    FOR_EACH (it, source, on_event)
+        if (it->source->origin == event->origin)
+            return it->source->on_event(it->state, image, event, size);
+    return false;
+}
+
+void sources_poll(struct sources *sources, struct image *image, bool last)
+{
+    FOR_EACH (it, source, poll)
+        it->source->poll(it->state, image, last);
+}
+
+bool sources_name_frame(struct sources *sources, struct image *image, uint64_t raw,
+                        GPtrArray *frames)
+{
+    FOR_EACH (it, language, name_frame)
+        if (it->language->name_frame(it->state, image, raw, frames))
+            return true;
+    return false;
+}
+
+struct row_meaning sources_describe(struct sources *sources, struct image *image,
+                                    const struct row *row, GPtrArray *frames)
+{
+    FOR_EACH (it, language, edit_stack)
+        it->language->edit_stack(it->state, image, frames);
+    FOR_EACH (it, source, describe)
+        if (it->source->origin == row->origin)
+            return it->source->describe(it->state, image, row);
+    return (struct row_meaning){0};
+}
+
+void sources_after_poll(struct sources *sources, bool last)
+{
+    FOR_EACH (it, source, after_poll)
+        it->source->after_poll(it->state, last);
+}
+
+void sources_release_image(struct sources *sources, struct image *image)
+{
+    FOR_EACH (it, source, release_image)
+        it->source->release_image(it->state, image);
+}
+
+void sources_release_module(struct sources *sources, const struct module *module)
+{
+    FOR_EACH (it, source, release_module)
+        it->source->release_module(it->state, module);
+}

@@ -1,0 +1,26 @@
+/* The sources and languages of a run. Each call goes to all that have the function of that name. */
+#pragma once
+
+#include "collect/request.h"
+
+struct sources *sources_new(const struct request *request, struct context context);
+void sources_free(struct sources *sources);
+bool sources_follow_frees(const struct sources *sources);
+bool sources_attach(struct sources *sources, GError **error);
+
+/* Fills in module->probes, unless that was done before. */
+void sources_plan(struct sources *sources, struct module *module);
+/* Returns whether anything is measured in the image. */
+bool sources_prepare(struct sources *sources, struct image *image);
+void sources_fork(struct sources *sources, const struct image *parent, struct image *child);
+bool sources_on_event(struct sources *sources, struct image *image, const struct event *event,
+                      size_t size);
+void sources_poll(struct sources *sources, struct image *image, bool last);
+bool sources_name_frame(struct sources *sources, struct image *image, uint64_t raw,
+                        GPtrArray *frames);
+/* Also lets the languages edit the row's named frames. */
+struct row_meaning sources_describe(struct sources *sources, struct image *image,
+                                    const struct row *row, GPtrArray *frames);
+void sources_after_poll(struct sources *sources, bool last);
+void sources_release_image(struct sources *sources, struct image *image);
+void sources_release_module(struct sources *sources, const struct module *module);

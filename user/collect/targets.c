@@ -1,0 +1,114 @@
+#include "collect/targets.h"
+
+#include <unistd.h>
+
+#include "target/procfs.h"
+
+static bool check_pid(pid_t pid, GError **error)
+{
+    long process = proc_status(pid, "Tgid");
+
+    if (process < 0)
+        return fail(error, "no process has PID %d; find the right one with 'pgrep -a NAME'", pid);
+    if (process != pid)
+        return fail(error, "%d is a thread; use its process, -p %ld", pid, process);
+    if (pid == getpid() || !proc_live_thread(pid, 0))
+        return fail(error,
+                    "%d is a zombie, a kernel thread or allocprof itself; name a running "
+                    "program",
+                    pid);
+    return true;
+}
+
+bool targets_check_pids(const struct request *request, GError **error)
+{
+    for (guint i = 0; i < request->pids->len; i++)
+        if (!check_pid(g_array_index(request->pids, pid_t, i), error))
+            return false;
+    return true;
+}
+
+static struct image *adopt(const struct parts *parts, pid_t pid, enum image_start start)
+{
+    uint32_t id = kernel_command(parts->kernel, COMMAND_ADOPT, pid, 0);
+    g_autofree char *comm = proc_comm(pid);
+
+    if (id && comm && proc_live_thread(pid, 0))
+        return processes_begin(parts->processes, id, pid, comm, start, NULL);
+    /* If it had exited before it was adopted, no event would ever end it. */
+    kernel_command(parts->kernel, COMMAND_FORGET, pid, id);
+    return NULL;
+}
+
+static bool start_command(const struct parts *parts, struct launch *launch,
+                          const struct inheritance *inheritance, GError **error)
+{
+    const struct request *request = parts->request;
+
+    if ((request->mode->preload && !(launch->preload = request->mode->preload(error))) ||
+        !launch_prepare(launch, request->command, request->as_root, inheritance, error) ||
+        !tracer_start(parts->tracer, launch->pid, request->follow, error))
+        return false;
+    struct image *image = adopt(parts, launch->pid, START_VFORK);
+
+    if (!image)
+        return fail(error, "cannot follow %s; raise --max-processes", request->command[0]);
+    processes_mark_named(parts->processes, image);
+    kernel_set_holding(parts->kernel, true);
+    kernel_set_counting(parts->kernel, true);
+    launch_release(launch);
+    return true;
+}
+
+bool targets_adopt(const struct parts *parts, struct launch *launch,
+                   const struct inheritance *inheritance, GError **error)
+{
+    const struct request *request = parts->request;
+    g_autoptr(GArray) pids = request->all ? proc_list() : g_array_ref(request->pids);
+
+    for (guint i = 0; i < pids->len; i++) {
+        pid_t pid = g_array_index(pids, pid_t, i);
+        struct image *image = pid == getpid() ? NULL : adopt(parts, pid, START_ADOPTED);
+
+        if (request->all)
+            continue;
+        if (!image)
+            return check_pid(pid, error) && fail(error, "too many PIDs; raise --max-processes");
+        processes_mark_named(parts->processes, image);
+    }
+    return !request->command || start_command(parts, launch, inheritance, error);
+}
+
+void targets_announce(const struct request *request, const struct launch *launch)
+{
+    g_autoptr(GString) text = g_string_new(NULL);
+
+    if (request->all)
+        g_string_assign(text, "every process; each one pays for the probes while they are in");
+    if (request->command)
+        g_string_printf(text, "%s (%d)", request->command[0], launch->pid);
+    for (guint i = 0; i < request->pids->len; i++) {
+        pid_t pid = g_array_index(request->pids, pid_t, i);
+        g_autofree char *comm = proc_comm(pid);
+
+        g_string_append_printf(text, "%s%s (%d)", i ? ", " : "", comm ? comm : "?", pid);
+    }
+    say("profiling %s%s", text->str,
+        request->duration_us || request->command ? "" : "; Ctrl-C stops");
+}
+
+bool targets_fail_uncovered(const struct parts *parts, const struct launch *launch, GError **error)
+{
+    const struct request *request = parts->request;
+    const GPtrArray *processes = parts->profile->processes;
+    struct profile_process blamed = {.pid = launch->pid,
+                                     .comm = request->command ? request->command[0] : NULL};
+
+    /* The first PID; or the first of the command's processes with a known gap, else the command. */
+    for (guint i = processes->len; i-- > 0;)
+        if (!request->command || ((struct profile_process *)processes->pdata[i])->not_covered)
+            blamed = *(struct profile_process *)processes->pdata[i];
+    return fail(error, "%s %s (%d)%s%s", request->mode->failure, blamed.comm, blamed.pid,
+                blamed.not_covered ? ": it is " : "",
+                blamed.not_covered ? blamed.not_covered : request->mode->failure_ending);
+}

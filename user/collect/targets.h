@@ -1,0 +1,13 @@
+/* The processes that a request names: checking them, and entering them in the table. */
+#pragma once
+
+#include "collect/parts.h"
+#include "target/launch.h"
+
+bool targets_check_pids(const struct request *request, GError **error);
+/* Adopts the PIDs or every process, or starts the command. They still need their scans. */
+bool targets_adopt(const struct parts *parts, struct launch *launch,
+                   const struct inheritance *inheritance, GError **error);
+void targets_announce(const struct request *request, const struct launch *launch);
+/* Sets the error for a run that found nothing to measure, and returns false. */
+bool targets_fail_uncovered(const struct parts *parts, const struct launch *launch, GError **error);

@@ -1,0 +1,317 @@
+#include "probe/attachments.h"
+
+#include <sys/inotify.h>
+#include <unistd.h>
+
+#include "probe/meters.h"
+#include "target/procfs.h"
+
+#define EVERY_PROCESS 0
+
+/* A uprobe belongs to an inode, whatever is written to it later. */
+struct attached_file {
+    const char *name;
+    GArray *links;
+    int watch;
+    guint count;               /* how many of the module's probes; G_MAXUINT if they were refused */
+    struct switched *switched; /* in bursts: all but the loader's; else NULL */
+};
+
+/* The probes of one process, which outlast an exec, or those of EVERY_PROCESS. */
+struct attachment {
+    struct scope scope;
+    bool lost_thread;
+    bool without_returns;
+    GHashTable *files; /* inode -> struct attached_file */
+};
+
+struct attachments {
+    struct processes *processes;
+    struct quality *quality;
+    bool system_wide, in_bursts, started;
+    struct switch_state state;
+    GHashTable *by_pid; /* struct attachment */
+    int watcher;
+    GError *failure;
+};
+
+static void free_file(void *data)
+{
+    struct attached_file *file = data;
+
+    links_close(file->links);
+    switched_free(file->switched);
+    g_free(file);
+}
+
+static void free_attachment(void *attachment)
+{
+    g_hash_table_unref(((struct attachment *)attachment)->files);
+    g_free(attachment);
+}
+
+struct attachments *attachments_new(struct kernel *kernel, struct processes *processes,
+                                    struct quality *quality, bool system_wide, bool in_bursts)
+{
+    struct attachments *all = g_new(struct attachments, 1);
+
+    *all = (struct attachments){processes, quality, system_wide, in_bursts, .state.kernel = kernel};
+    all->by_pid = g_hash_table_new_full(NULL, NULL, NULL, free_attachment);
+    all->watcher = system_wide ? inotify_init1(IN_NONBLOCK | IN_CLOEXEC) : -1;
+    return all;
+}
+
+void attachments_free(struct attachments *all)
+{
+    g_hash_table_unref(all->by_pid);
+    if (all->watcher >= 0)
+        close(all->watcher);
+    g_clear_error(&all->failure);
+    g_free(all);
+}
+
+void attachments_start(struct attachments *all)
+{
+    all->started = true;
+}
+
+const GError *attachments_failure(const struct attachments *all)
+{
+    return all->failure;
+}
+
+static struct attachment *find(const struct attachments *all, pid_t pid)
+{
+    return g_hash_table_lookup(all->by_pid, GINT_TO_POINTER(pid));
+}
+
+static bool is_for(const struct probe *probe, const struct attachment *attachment)
+{
+    if (attachment->without_returns)
+        return !probe->on_return && probe->set != WITH_RETURNS;
+    return probe->set != WITHOUT_RETURNS;
+}
+
+/* Attaches those of the module's probes that the file does not have yet. */
+static bool attach_new(struct attachments *all, const struct attachment *attachment,
+                       struct module *module, struct attached_file *file, GError **error)
+{
+    g_autoptr(GArray) permanent = g_array_new(FALSE, FALSE, sizeof(struct probe));
+    g_autoptr(GArray) switched = g_array_new(FALSE, FALSE, sizeof(struct probe));
+
+    for (; file->count < module->probes->len; file->count++) {
+        const struct probe *probe = &g_array_index(module->probes, struct probe, file->count);
+        bool is_switched = all->in_bursts && probe->program.code != &process_code;
+
+        if (is_for(probe, attachment))
+            g_array_append_vals(is_switched ? switched : permanent, probe, 1);
+    }
+    if (switched->len && !file->switched)
+        file->switched = switched_new(&all->state, module->binary->fd);
+    return links_attach(all->state.kernel, permanent, module->binary->fd, attachment->scope,
+                        file->links, error) &&
+           (!switched->len ||
+            switched_add(file->switched, module->binary, switched, attachment->scope, error));
+}
+
+/* Detaches the rest too: half of an allocator's probes would give wrong numbers. */
+static void refuse_file(struct attachments *all, struct attached_file *file, const GError *cause)
+{
+    links_close(file->links);
+    file->links = links_new();
+    g_clear_pointer(&file->switched, switched_free);
+    file->count = G_MAXUINT;
+    if (all->started || all->system_wide)
+        diagnose(all->quality, DIAG_PROBES_REFUSED, 0,
+                 "cannot probe %s, so its events are missing: %s", file->name, cause->message);
+    else if (!all->failure)
+        fail(&all->failure, "cannot probe %s: %s", file->name, cause->message);
+}
+
+/* Returns whether the file is new to the attachment. */
+static bool attach_module(struct attachments *all, struct attachment *attachment,
+                          struct module *module)
+{
+    void *inode = GSIZE_TO_POINTER(module->key.inode);
+    struct attached_file *file = g_hash_table_lookup(attachment->files, inode);
+    g_autoptr(GError) error = NULL;
+
+    /* A source may plan more probes later. */
+    if (file && file->count < module->probes->len &&
+        !attach_new(all, attachment, module, file, &error))
+        diagnose(all->quality, DIAG_PROBES_REFUSED, 0, "cannot add a probe to %s: %s", module->name,
+                 error->message);
+    if (file || module->probes->len == 0)
+        return false;
+    g_autofree char *path = g_strdup_printf("/proc/self/fd/%d", module->binary->fd);
+
+    file = g_new(struct attached_file, 1);
+    *file = (struct attached_file){.name = module->name, .links = links_new(), .watch = -1};
+    if (all->watcher >= 0)
+        file->watch = inotify_add_watch(all->watcher, path, IN_MODIFY);
+    g_hash_table_insert(attachment->files, inode, file);
+    if (!attach_new(all, attachment, module, file, &error))
+        refuse_file(all, file, error);
+    return true;
+}
+
+/* With `is_late`, the image has been running without the probes that it gets now. */
+static bool attach_missing(struct attachments *all, struct attachment *attachment,
+                           struct image *image, bool is_late)
+{
+    bool attached = false;
+
+    for (guint i = 0; i < image->mappings->len; i++) {
+        struct module *module = image_mapping(image, i)->module;
+        bool ran_unheld =
+            image->last_load == LOAD_NOT_HELD && !module->starts_later && all->started;
+
+        if (!attach_module(all, attachment, module))
+            continue;
+        attached = true;
+        if ((is_late || ran_unheld) && module->counts_events)
+            processes_mark_late(all->processes, image);
+    }
+    return attached;
+}
+
+/* The old probes work until the new ones are attached; the epoch says which of the two count. */
+static void attach_again(struct attachments *all, struct attachment *attachment,
+                         struct image *image, bool is_held)
+{
+    g_autoptr(GHashTable) old = attachment->files;
+    bool had_gap = !uses_multi_links(all->state.kernel, attachment->scope) && !is_held;
+
+    attachment->files = g_hash_table_new_full(NULL, NULL, NULL, free_file);
+    attachment->scope.thread = image->thread;
+    attachment->scope.epoch++;
+    attachment->lost_thread = false;
+    attachment->without_returns = image->without_returns;
+    attach_missing(all, attachment, image, had_gap);
+    kernel_set(all->state.kernel, image->pid, image->id, SETTING_EPOCH, attachment->scope.epoch);
+}
+
+bool attachments_update(struct attachments *all, struct image *image, bool is_held)
+{
+    pid_t pid = all->system_wide ? EVERY_PROCESS : image->pid;
+    struct attachment *attachment = find(all, pid);
+
+    if (!attachment) {
+        attachment = g_new(struct attachment, 1);
+        *attachment = (struct attachment){{pid, pid ? image->thread : 0, 0},
+                                          false,
+                                          image->without_returns,
+                                          g_hash_table_new_full(NULL, NULL, NULL, free_file)};
+        g_hash_table_insert(all->by_pid, GINT_TO_POINTER(pid), attachment);
+    }
+    bool attached =
+        attachment->lost_thread || attachment->without_returns != image->without_returns;
+
+    if (attached)
+        attach_again(all, attachment, image, is_held);
+    if (pid)
+        kernel_set(all->state.kernel, pid, image->id, SETTING_LINK_THREAD,
+                   attachment->scope.thread);
+    attachments_drop_changed_files(all);
+    attached |= attach_missing(all, attachment, image, all->started && !is_held);
+    /* The thread may have exited before the kernel knew to tell us. */
+    if (pid && attached && proc_status(attachment->scope.thread, "VmSize") < 0)
+        attachments_thread_exited(all, image, attachment->scope.thread);
+    return attached;
+}
+
+guint attachments_switch(struct attachments *all, enum site_group group, bool attach,
+                         const struct hot_sites *sites)
+{
+    GHashTableIter each, each_file;
+    guint slow_links = 0;
+    void *attachment, *value;
+
+    attachments_drop_changed_files(all);
+    all->state.sites = *sites;
+    all->state.is_attached[group] = attach;
+    if (attach)
+        all->state.generation[group] = meters_next_generation(all->state.kernel, group);
+    for (g_hash_table_iter_init(&each, all->by_pid);
+         g_hash_table_iter_next(&each, NULL, &attachment);) {
+        struct scope scope = ((struct attachment *)attachment)->scope;
+
+        g_hash_table_iter_init(&each_file, ((struct attachment *)attachment)->files);
+        while (g_hash_table_iter_next(&each_file, NULL, &value)) {
+            struct attached_file *file = value;
+            g_autoptr(GError) error = NULL;
+
+            slow_links += file->switched ? switched_slow_links(file->switched, scope) : 0;
+            if (file->switched && !switched_renew(file->switched, group, scope, &error))
+                refuse_file(all, file, error);
+        }
+    }
+    return slow_links;
+}
+
+void attachments_thread_exited(struct attachments *all, struct image *image, pid_t tid)
+{
+    struct attachment *attachment = find(all, image->pid);
+
+    if (attachment && attachment->scope.thread == tid) {
+        attachment->lost_thread = true;
+        image->exiting_thread = tid;
+        processes_queue_scan(all->processes, image);
+    }
+}
+
+void attachments_after_exec(struct attachments *all, pid_t pid)
+{
+    struct attachment *attachment = find(all, pid);
+
+    if (attachment && attachment->scope.thread != pid)
+        attachment->lost_thread = true;
+}
+
+void attachments_drop_process(struct attachments *all, pid_t pid)
+{
+    g_hash_table_remove(all->by_pid, GINT_TO_POINTER(pid));
+}
+
+void attachments_drop_file(struct attachments *all, uint64_t inode)
+{
+    struct attachment *everyone = find(all, EVERY_PROCESS);
+    const struct attached_file *file =
+        everyone ? g_hash_table_lookup(everyone->files, GSIZE_TO_POINTER(inode)) : NULL;
+
+    if (!file)
+        return;
+    inotify_rm_watch(all->watcher, file->watch);
+    g_hash_table_remove(everyone->files, GSIZE_TO_POINTER(inode));
+}
+
+void attachments_drop_all(struct attachments *all)
+{
+    g_hash_table_remove_all(all->by_pid);
+}
+
+static gboolean has_watch(void *inode G_GNUC_UNUSED, void *file, void *watch)
+{
+    return ((struct attached_file *)file)->watch == GPOINTER_TO_INT(watch);
+}
+
+/* Left in a file that was overwritten, probes would land inside the new code's instructions. */
+void attachments_drop_changed_files(struct attachments *all)
+{
+    struct attachment *everyone = find(all, EVERY_PROCESS);
+    struct inotify_event event;
+    bool changed = false;
+
+    while (everyone && read(all->watcher, &event, sizeof(event)) == sizeof(event)) {
+        inotify_rm_watch(all->watcher, event.wd);
+        changed |=
+            g_hash_table_foreach_remove(everyone->files, has_watch, GINT_TO_POINTER(event.wd));
+    }
+    if (changed)
+        links_wait_until_closed();
+}
+
+int attachments_watch_fd(const struct attachments *all)
+{
+    return all->watcher;
+}

@@ -1,0 +1,31 @@
+/* Which probes are attached to which files, for which process or for all of them. */
+#pragma once
+
+#include "probe/switching.h"
+#include "target/processes.h"
+
+/* With `in_bursts`, only the loader's probe is attached until attachments_switch() says more. */
+struct attachments *attachments_new(struct kernel *kernel, struct processes *processes,
+                                    struct quality *quality, bool system_wide, bool in_bursts);
+void attachments_free(struct attachments *all);
+/* Until this, a file that refuses its probes is a failure; from then on, a diagnostic. */
+void attachments_start(struct attachments *all);
+const GError *attachments_failure(const struct attachments *all);
+
+/* Attaches what its modules have planned and it lacks. Returns whether it had files to attach to.
+ */
+bool attachments_update(struct attachments *all, struct image *image, bool is_held);
+/* Detaches one group of sites, and may attach it again. Returns how many links close slowly. */
+guint attachments_switch(struct attachments *all, enum site_group group, bool attach,
+                         const struct hot_sites *sites);
+
+/* A link follows one thread. After these, the image's next update moves the probes to another. */
+void attachments_thread_exited(struct attachments *all, struct image *image, pid_t tid);
+void attachments_after_exec(struct attachments *all, pid_t pid);
+
+void attachments_drop_process(struct attachments *all, pid_t pid);
+void attachments_drop_file(struct attachments *all, uint64_t inode);
+void attachments_drop_all(struct attachments *all);
+/* Under -a: detaches from files that were written to. The descriptor is readable if any were. */
+void attachments_drop_changed_files(struct attachments *all);
+int attachments_watch_fd(const struct attachments *all);

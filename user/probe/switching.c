@@ -1,0 +1,92 @@
+#include "probe/switching.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "probe/meters.h"
+
+struct switched {
+    const struct switch_state *state;
+    int fd;
+    GArray *probes; /* timing probes too */
+    GArray *links[SITE_GROUPS];
+};
+
+struct switched *switched_new(const struct switch_state *state, int fd)
+{
+    struct switched *file = g_new(struct switched, 1);
+
+    *file = (struct switched){state,
+                              fcntl(fd, F_DUPFD_CLOEXEC, 0),
+                              g_array_new(FALSE, FALSE, sizeof(struct probe)),
+                              {links_new(), links_new()}};
+    return file;
+}
+
+void switched_free(struct switched *file)
+{
+    if (!file)
+        return;
+    for (int group = 0; group < SITE_GROUPS; group++)
+        links_close(file->links[group]);
+    g_array_unref(file->probes);
+    if (file->fd >= 0)
+        close(file->fd);
+    g_free(file);
+}
+
+static bool belongs(const struct switched *file, const struct probe *probe, enum site_group group,
+                    struct scope scope)
+{
+    const struct switch_state *state = file->state;
+    uint64_t site = probe->offset;
+
+    /* Such links close one after another, and moving a site between groups would close them all. */
+    if (!uses_multi_links(state->kernel, scope))
+        return group == HOT_SITES && !is_timing_probe(probe, &site);
+    if (is_timing_probe(probe, &site))
+        return group == HOT_SITES && state->sites.is_timed[site % SITE_SLOTS];
+    return (group == HOT_SITES) == state->sites.is_hot[site % SITE_SLOTS];
+}
+
+static bool attach(struct switched *file, guint first, enum site_group group, struct scope scope,
+                   GError **error)
+{
+    g_autoptr(GArray) chosen = g_array_new(FALSE, FALSE, sizeof(struct probe));
+    struct kernel *kernel = file->state->kernel;
+
+    for (guint i = first; file->state->is_attached[group] && i < file->probes->len; i++) {
+        struct probe probe = g_array_index(file->probes, struct probe, i);
+
+        probe.cookie.flags |= group == HOT_SITES ? SITE_HOT : 0;
+        if (belongs(file, &probe, group, scope))
+            g_array_append_val(chosen, probe);
+    }
+    scope.epoch += file->state->generation[group];
+    return links_attach(kernel, chosen, file->fd, scope, file->links[group], error);
+}
+
+bool switched_add(struct switched *file, struct binary *binary, const GArray *probes,
+                  struct scope scope, GError **error)
+{
+    g_autoptr(GArray) all = g_array_copy((GArray *)probes);
+    guint first = file->probes->len;
+
+    meters_add_timing_probes(binary, all);
+    g_array_append_vals(file->probes, all->data, all->len);
+    return attach(file, first, COLD_SITES, scope, error) &&
+           attach(file, first, HOT_SITES, scope, error);
+}
+
+bool switched_renew(struct switched *file, enum site_group group, struct scope scope,
+                    GError **error)
+{
+    links_close(file->links[group]);
+    file->links[group] = links_new();
+    return attach(file, 0, group, scope, error);
+}
+
+guint switched_slow_links(const struct switched *file, struct scope scope)
+{
+    return uses_multi_links(file->state->kernel, scope) ? 0 : file->links[HOT_SITES]->len;
+}

@@ -1,0 +1,17 @@
+/* What the unwinder in bpf/core needs from user space: module ids, unwind tables and layouts. */
+#pragma once
+
+#include "probe/kernel.h"
+#include "target/image.h"
+
+/* The id of the module that the probes know the file as, or 0. */
+uint32_t unwinder_identify(struct kernel *kernel, int fd, struct module_key *key);
+/* Builds the module's table and hands it over. False if it finds no room. */
+bool unwinder_add_table(const struct kernel *kernel, struct module *module);
+/* Allocations made by the call that returns to `address` are counted elsewhere, not as native. */
+bool unwinder_mark_inner_call(const struct kernel *kernel, const struct module *module,
+                              uint64_t address);
+void unwinder_drop_module(const struct kernel *kernel, const struct module *module);
+
+/* Hands over the image's first `count` mappings, for when the kernel's own list is locked. */
+void unwinder_set_layout(const struct kernel *kernel, const struct image *image, guint count);

@@ -1,0 +1,109 @@
+#include "profile/quality.h"
+
+#include "error.h"
+
+enum trait {
+    PER_POLL = 1, /* it holds a running count, or may stop being true */
+    URGENT = 2,
+    ESTIMATE = 4, /* some figures are estimates because of it */
+};
+
+/* The names are released. Without advice here, each message brings its own. */
+static const struct {
+    const char *name;
+    unsigned traits;
+    const char *advice;
+} kinds[] = {
+    [DIAG_LOST_STACKS] = {"lost-stacks", PER_POLL, "raise --max-stacks"},
+    [DIAG_LOST_BLOCKS] = {"lost-blocks", PER_POLL | ESTIMATE, "raise --max-blocks"},
+    [DIAG_LOST_PROCESSES] = {"lost-processes", PER_POLL, "raise --max-processes"},
+    [DIAG_LOST_EVENTS] = {"lost-events", PER_POLL, "profile fewer processes at once"},
+    [DIAG_IMPOSSIBLE_SIZES] = {"impossible-sizes", PER_POLL, "look for a negative size"},
+    [DIAG_FOLDED_ROWS] = {"folded-rows", PER_POLL, "raise --max-rows"},
+    [DIAG_NOT_COVERED] = {"not-covered", PER_POLL, NULL},
+    [DIAG_LATE_PROBES] = {"late-probes", PER_POLL, "start the program with -- COMMAND"},
+    [DIAG_FEW_BURSTS] = {"few-bursts", PER_POLL, "profile for longer, or raise --max-overhead"},
+    [DIAG_DENSE_EVENTS] = {"dense-events", PER_POLL,
+                           "check with a short exact profile (--no-frees -d 1)"},
+    [DIAG_NOTHING_SAMPLED] = {"nothing-sampled", PER_POLL, NULL},
+    [DIAG_SLOW_DETACH] = {"slow-detach", URGENT, "upgrade the kernel, or use --sample"},
+    [DIAG_PROBES_REFUSED] = {"probes-refused", URGENT, "check 'allocprof doctor -p PID'"},
+    [DIAG_TOO_MANY_FILES] = {"too-many-files", URGENT, "profile fewer programs at once"},
+    [DIAG_LINKED_ALLOCATOR] = {"linked-allocator", URGENT, "use --max-overhead"},
+    [DIAG_UNSAFE_RETURN_PROBES] = {"unsafe-return-probes", URGENT, NULL},
+    [DIAG_NO_FREES] = {"no-frees", 0, NULL},
+    [DIAG_FILTERED_PEAK] = {"filtered-peak", 0, "use -p for an exact one"},
+    [DIAG_UNKNOWN_NAMES] = {"unknown-names", URGENT, NULL},
+    [DIAG_UNSUPPORTED_RUNTIME] = {"unsupported-runtime", URGENT, NULL},
+    [DIAG_INEXACT_RUNTIME] = {"inexact-runtime", URGENT | ESTIMATE, NULL},
+    [DIAG_APPROXIMATE_PEAK] = {"approximate-peak", 0, "rank by live-bytes"},
+    [DIAG_APPROXIMATE_LIVE] =
+        {"approximate-live", ESTIMATE,
+         "start the program with -- COMMAND, or stop profiling while it is idle"},
+    [DIAG_INCOMPLETE_GC] = {"incomplete-gc", ESTIMATE, "install its debug symbols"},
+    [DIAG_REGION_NOT_FOUND] = {"region-not-found", PER_POLL | URGENT, NULL},
+    [DIAG_REGION_NOT_FOLLOWED] = {"region-not-followed", URGENT, NULL},
+    [DIAG_REGION_UNBALANCED] = {"region-unbalanced", PER_POLL | URGENT,
+                                "check that each begin has its end"},
+    [DIAG_REGION_OVERFLOW] = {"region-overflow", PER_POLL | URGENT, "measure fewer regions"},
+};
+
+void quality_set_method(struct quality *quality, const char *method)
+{
+    quality->estimated = true;
+    quality->method = method;
+}
+
+struct diagnostic *quality_add(struct quality *quality, const char *kind, int pid,
+                               const char *message)
+{
+    struct diagnostic *added = g_malloc(sizeof(*added) + strlen(message) + 1);
+
+    *added = (struct diagnostic){.kind = kind, .pid = pid};
+    g_stpcpy(added->message, message);
+    g_ptr_array_add(quality->diagnostics, added);
+    return added;
+}
+
+void diagnose(struct quality *quality, enum diagnostic_kind kind, int pid, const char *format, ...)
+{
+    va_list arguments;
+
+    va_start(arguments, format);
+    g_autofree char *finding = g_strdup_vprintf(format, arguments);
+    g_autofree char *whole = g_strjoin("; ", finding, kinds[kind].advice, NULL);
+    g_autofree char *message = printable(whole);
+    va_end(arguments);
+
+    quality->estimated |= (kinds[kind].traits & ESTIMATE) != 0;
+    for (guint i = 0; i < quality->diagnostics->len; i++) {
+        struct diagnostic *known = quality->diagnostics->pdata[i];
+
+        if (g_str_equal(known->message, message)) {
+            known->pid = known->pid == pid ? pid : 0;
+            return;
+        }
+    }
+    quality_add(quality, kinds[kind].name, pid, message)->traits = kinds[kind].traits;
+}
+
+void quality_begin_poll(struct quality *quality)
+{
+    for (guint i = quality->diagnostics->len; i-- > 0;)
+        if (((struct diagnostic *)quality->diagnostics->pdata[i])->traits & PER_POLL)
+            g_ptr_array_remove_index(quality->diagnostics, i);
+}
+
+void quality_say(const struct quality *quality, enum urgency urgency)
+{
+    for (guint i = 0; i < quality->diagnostics->len; i++) {
+        struct diagnostic *each = quality->diagnostics->pdata[i];
+        enum urgency due = !(each->traits & URGENT)  ? SAY_ALL
+                           : each->traits & PER_POLL ? SAY_ALL_URGENT
+                                                     : SAY_URGENT;
+
+        if (!each->is_said && urgency >= due)
+            say("warning: %s", each->message);
+        each->is_said |= urgency >= due;
+    }
+}

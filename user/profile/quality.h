@@ -1,0 +1,79 @@
+/* How far a profile's figures can be trusted, and what it could not see. */
+#pragma once
+
+#include <glib.h>
+
+#include "profile/counters.h"
+
+enum diagnostic_kind {
+    DIAG_LOST_STACKS,
+    DIAG_LOST_BLOCKS,
+    DIAG_LOST_PROCESSES,
+    DIAG_LOST_EVENTS,
+    DIAG_IMPOSSIBLE_SIZES,
+    DIAG_FOLDED_ROWS,
+    DIAG_NOT_COVERED,
+    DIAG_LATE_PROBES,
+    DIAG_FEW_BURSTS,
+    DIAG_DENSE_EVENTS,
+    DIAG_NOTHING_SAMPLED,
+    DIAG_SLOW_DETACH,
+    DIAG_PROBES_REFUSED,
+    DIAG_TOO_MANY_FILES,
+    DIAG_LINKED_ALLOCATOR,
+    DIAG_UNSAFE_RETURN_PROBES,
+    DIAG_NO_FREES,
+    DIAG_FILTERED_PEAK,
+    DIAG_UNKNOWN_NAMES,
+    DIAG_UNSUPPORTED_RUNTIME,
+    DIAG_INEXACT_RUNTIME,
+    DIAG_APPROXIMATE_PEAK,
+    DIAG_APPROXIMATE_LIVE,
+    DIAG_INCOMPLETE_GC,
+    DIAG_REGION_NOT_FOUND,
+    DIAG_REGION_NOT_FOLLOWED,
+    DIAG_REGION_UNBALANCED,
+    DIAG_REGION_OVERFLOW,
+};
+
+struct diagnostic {
+    const char *kind; /* as in JSON; a saved profile may have kinds of a later release */
+    int pid;          /* 0 unless it is about one process */
+    unsigned traits;
+    bool is_said;   /* it is on stderr already */
+    char message[]; /* printable; ends with the next thing to try */
+};
+
+struct interval {
+    int64_t low;
+    int64_t high;
+};
+
+struct quality {
+    int64_t lost;
+    bool estimated;     /* some figure is */
+    const char *method; /* "bursts" or "sampling" if every figure is; or NULL */
+    unsigned has_interval;
+    struct interval interval[COUNTER_COUNT]; /* holds the true total with 95% confidence */
+    GPtrArray *diagnostics;
+};
+
+/* From now on every figure is an estimate. */
+void quality_set_method(struct quality *quality, const char *method);
+/* Adds a diagnostic, unless one has that message already. */
+void diagnose(struct quality *quality, enum diagnostic_kind kind, int pid, const char *format, ...)
+    G_GNUC_PRINTF(4, 5);
+/* Adds one as a saved profile has it. `kind` must last as long as the profile. */
+struct diagnostic *quality_add(struct quality *quality, const char *kind, int pid,
+                               const char *message);
+/* Drops the diagnostics that each poll raises anew for as long as they are true. */
+void quality_begin_poll(struct quality *quality);
+
+enum urgency {
+    SAY_URGENT,     /* what the user should hear at once */
+    SAY_ALL_URGENT, /* also those with a running count, once the run is over */
+    SAY_ALL
+};
+
+/* Prints diagnostics on stderr, each only once. */
+void quality_say(const struct quality *quality, enum urgency urgency);

@@ -1,0 +1,21 @@
+/* What a language adds: events from its runtime, and its frames in the stacks of any source. */
+#pragma once
+
+#include "source/source.h"
+
+/* Any function may be NULL. `state` is what events.create() returned. */
+struct language {
+    const char *name; /* as --runtime takes it */
+    struct source events;
+    bool has_collector;
+
+    /* Whether return probes harm a process that maps this file. Asked whatever --runtime says. */
+    bool (*forbids_returns)(struct binary *binary);
+    /* Appends struct frame for `raw`, innermost first, or returns false if it is not its frame. */
+    bool (*name_frame)(void *state, struct image *image, uint64_t raw, GPtrArray *frames);
+    /* May reorder or drop the named frames of a row. */
+    void (*edit_stack)(void *state, struct image *image, GPtrArray *frames);
+};
+
+/* Ends with NULL. */
+extern const struct language *const languages[];

@@ -1,7 +1,0 @@
-/* From the kernel's regions and buckets to profile->calls. */
-#pragma once
-
-#include "runtime/runtime.h"
-
-/* Replaces profile->calls. `functions` names the regions with a number, from 1. */
-void read_histograms(const struct runtime_host *host, const GPtrArray *functions);

@@ -1,0 +1,13 @@
+/* Where regions begin and end. Each function appends struct probe to `probes`. */
+#pragma once
+
+#include "source/regions/functions.h"
+
+void plan_markers(const struct module *module, GArray *probes);
+/* `probes` must hold those of the other sources already. */
+void plan_calls(const struct context *context, const struct module *module, const GArray *functions,
+                GArray *probes);
+/* Where exceptions and longjmp leave frames. */
+void plan_unwinders(const struct module *module, GArray *probes);
+/* Does nothing, and returns false, unless a call returns to `address`, which may be any number. */
+bool plan_return_site(const struct module *module, uint64_t address, GArray *probes);
