@@ -120,8 +120,10 @@ demo:
 PYTEST = ALLOCPROF_BUILD=$(abspath $(BUILD)) PYTHONDONTWRITEBYTECODE=1 $(PYTHON) -m pytest \
 	-c tests/pytest.ini
 
+# A test's FAKE(NAME) takes the place of that function, for callers in other files.
 $(BUILD)/tests/unit/%: $(BUILD)/tests/unit/%.o $(filter-out %/main.o,$(OBJECTS))
-	@$(CC) $(CFLAGS) $^ $(USER_LIBS) -lcmocka -o $@
+	@$(CC) $(CFLAGS) $^ $(USER_LIBS) -lcmocka -o $@ \
+		$$(sed -n 's/.*FAKE(\([a-z_]*\)).*/-Wl,--wrap=\1/p' tests/unit/$*.c)
 
 unit-programs: $(UNIT_TESTS)
 

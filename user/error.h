@@ -1,8 +1,7 @@
 /* An error is one line that names the object, the cause and, where there is one, the fix. */
 #pragma once
 
-#include <glib.h>
-#include <stdbool.h>
+#include "containers.h"
 
 enum status {
     STATUS_OK = 0,

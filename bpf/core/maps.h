@@ -1,5 +1,4 @@
-/* The maps that all objects share, as CORE_MAPS lists them. User space sets the sizes given as 1.
- */
+/* The maps that all objects share (CORE_MAPS). User space sets the hash maps' sizes given as 1. */
 #pragma once
 
 #include "vmlinux.h"
@@ -15,25 +14,23 @@ char LICENSE[] SEC("license") = "Dual BSD/GPL";
 
 const volatile struct config config;
 
+#define DEFINE_MAP(name, kind, flags, key_type, value_type, entries) \
+    struct {                                                         \
+        __uint(type, kind);                                          \
+        __uint(map_flags, flags);                                    \
+        __uint(max_entries, entries);                                \
+        __type(key, key_type);                                       \
+        __type(value, value_type);                                   \
+    } name SEC(".maps")
+
+#define ARRAY_MAP(name, value, entries) \
+    DEFINE_MAP(name, BPF_MAP_TYPE_ARRAY, 0, __u32, value, entries)
 /* Beyond its index, such a map takes memory only for what it holds. */
-#define HASH_MAP(name, key_type, value_type, entries) \
-    struct {                                          \
-        __uint(type, BPF_MAP_TYPE_HASH);              \
-        __uint(map_flags, BPF_F_NO_PREALLOC);         \
-        __uint(max_entries, entries);                 \
-        __type(key, key_type);                        \
-        __type(value, value_type);                    \
-    } name SEC(".maps")
-
+#define HASH_MAP(name, key, value, entries) \
+    DEFINE_MAP(name, BPF_MAP_TYPE_HASH, BPF_F_NO_PREALLOC, key, value, entries)
 /* One value for each thread, freed with it. Per-CPU scratch would not do: probes are preempted. */
-#define THREAD_MAP(name, value_type)             \
-    struct {                                     \
-        __uint(type, BPF_MAP_TYPE_TASK_STORAGE); \
-        __uint(map_flags, BPF_F_NO_PREALLOC);    \
-        __type(key, int);                        \
-        __type(value, value_type);               \
-    } name SEC(".maps")
-
+#define THREAD_MAP(name, value) \
+    DEFINE_MAP(name, BPF_MAP_TYPE_TASK_STORAGE, BPF_F_NO_PREALLOC, int, value, 0)
 #define THREAD_VALUE(name) \
     bpf_task_storage_get(&(name), bpf_get_current_task_btf(), NULL, BPF_LOCAL_STORAGE_GET_F_CREATE)
 
@@ -89,27 +86,10 @@ struct frame_cache {
     struct cached_frame entries[1 << FRAME_CACHE_BITS];
 };
 
-struct {
-    __uint(type, BPF_MAP_TYPE_ARRAY);
-    __uint(map_flags, BPF_F_MMAPABLE);
-    __uint(max_entries, 1);
-    __type(key, __u32);
-    __type(value, struct control);
-} control SEC(".maps");
+DEFINE_MAP(control, BPF_MAP_TYPE_ARRAY, BPF_F_MMAPABLE, __u32, struct control, 1);
+DEFINE_MAP(costs, BPF_MAP_TYPE_PERCPU_ARRAY, 0, __u32, struct cost, 1);
 
-struct {
-    __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
-    __uint(max_entries, 1);
-    __type(key, __u32);
-    __type(value, struct cost);
-} costs SEC(".maps");
-
-struct {
-    __uint(type, BPF_MAP_TYPE_ARRAY);
-    __uint(max_entries, 1);
-    __type(key, __u32);
-    __type(value, struct frame_cache);
-} frame_cache SEC(".maps");
+ARRAY_MAP(frame_cache, struct frame_cache, 1);
 
 struct {
     __uint(type, BPF_MAP_TYPE_RINGBUF);

@@ -33,12 +33,7 @@ struct slice {
     __u8 padding[52]; /* a cache line for each CPU */
 };
 
-struct {
-    __uint(type, BPF_MAP_TYPE_ARRAY);
-    __uint(max_entries, 1);
-    __type(key, __u32);
-    __type(value, struct slice);
-} slices SEC(".maps");
+ARRAY_MAP(slices, struct slice, 1);
 
 /* Adds the slice so far to its process. The exchange keeps two CPUs from both adding it. */
 static __always_inline struct slice *charge_slice(struct control *c, __u32 cpu, bool goes_idle)

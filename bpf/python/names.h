@@ -91,13 +91,7 @@ struct notice {
     __u64 words[(MAX_NOTICE_BYTES + MAX_PART_BYTES) / 8 + 1]; /* with slack, for the verifier */
 };
 
-struct {
-    __uint(type, BPF_MAP_TYPE_ARRAY);
-    __uint(max_entries, 1);
-    __type(key, __u32);
-    __type(value, struct name_cache);
-} python_cache SEC(".maps");
-
+ARRAY_MAP(python_cache, struct name_cache, 1);
 HASH_MAP(python_names, __u64, struct name, MAX_NAMES);
 THREAD_MAP(python_notices, struct notice);
 

@@ -10,12 +10,7 @@
 
 #define UNSEEN_BLOCKS_TO_WARN 8
 
-struct {
-    __uint(type, BPF_MAP_TYPE_ARRAY);
-    __uint(max_entries, MAX_RECIPES);
-    __type(key, __u32);
-    __type(value, struct python_recipe);
-} python_recipes SEC(".maps");
+ARRAY_MAP(python_recipes, struct python_recipe, MAX_RECIPES);
 
 static __always_inline __u64 term_value(struct pt_regs *regs, const struct python_term *term)
 {

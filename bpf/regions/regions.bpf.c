@@ -9,12 +9,7 @@
 #define DIRECT_CALL 0xe8
 #define DIRECT_CALL_LENGTH 5
 
-struct {
-    __uint(type, BPF_MAP_TYPE_LRU_HASH);
-    __uint(max_entries, 1 << 12);
-    __type(key, struct return_key);
-    __type(value, struct return_site);
-} asked_returns SEC(".maps");
+DEFINE_MAP(asked_returns, BPF_MAP_TYPE_LRU_HASH, 0, struct return_key, struct return_site, 1 << 12);
 
 static const struct region nameless;
 

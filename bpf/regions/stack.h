@@ -9,12 +9,7 @@ HASH_MAP(open_calls, struct stack_key, struct open_call, MAX_OPEN_CALLS);
 HASH_MAP(call_buckets, struct bucket_key, struct bucket_count, MAX_BUCKETS);
 
 /* How many begins and ends found no room in `regions`. */
-struct {
-    __uint(type, BPF_MAP_TYPE_ARRAY);
-    __uint(max_entries, 1);
-    __type(key, __u32);
-    __type(value, __u64);
-} regions_refused SEC(".maps");
+ARRAY_MAP(regions_refused, __u64, 1);
 
 /* `blank` is what it starts as. */
 static __always_inline struct region *get_region(__u64 key, const struct region *blank)

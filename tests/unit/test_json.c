@@ -13,7 +13,7 @@ static GString *example(void)
     profile_special_sample(profile, &profile->lost, "[lost]")->counters =
         (struct counters){ALLOCATION_COUNTERS, {1, 2}};
     profile_add_gc(profile, 100, 0, 2)->collections = 4;
-    profile_warn(profile, "a warning");
+    diagnose(&profile->quality, DIAG_NOT_COVERED, 7, "a warning");
     profile->quality.method = "sampling";
     profile->quality.has_interval = HAS(BYTES);
     profile->quality.interval[BYTES] = (struct interval){5, 9};

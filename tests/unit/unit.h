@@ -10,6 +10,9 @@
 
 #include <cmocka.h>
 
+/* The Makefile has the linker call it in place of `name`. */
+#define FAKE(name) __wrap_##name
+
 #define TEST cmocka_unit_test
 #define RUN_TESTS(...)                                    \
     int main(void)                                        \

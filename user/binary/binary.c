@@ -18,8 +18,8 @@ struct binary *binary_open(int fd)
     GElf_Phdr segment;
 
     binary->fd = fd;
-    binary->segments = g_array_new(FALSE, FALSE, sizeof(GElf_Phdr));
-    binary->functions = g_array_new(FALSE, FALSE, sizeof(struct range));
+    binary->segments = ARRAY_OF(GElf_Phdr);
+    binary->functions = ARRAY_OF(struct range);
     elf_version(EV_CURRENT);
     binary->elf = elf_begin(fd, ELF_C_READ, NULL);
     if (fstat(fd, &status) || !gelf_getehdr(binary->elf, &header) ||
@@ -55,23 +55,17 @@ void binary_free(struct binary *binary)
 
 const GElf_Phdr *binary_segment(const struct binary *binary, uint32_t type)
 {
-    for (guint i = 0; i < binary->segments->len; i++) {
-        const GElf_Phdr *segment = &g_array_index(binary->segments, GElf_Phdr, i);
-
+    FOR_EACH (const GElf_Phdr, segment, binary->segments)
         if (segment->p_type == type)
             return segment;
-    }
     return NULL;
 }
 
 const GElf_Phdr *binary_segment_at(const struct binary *binary, uint64_t address)
 {
-    for (guint i = 0; i < binary->segments->len; i++) {
-        const GElf_Phdr *segment = &g_array_index(binary->segments, GElf_Phdr, i);
-
+    FOR_EACH (const GElf_Phdr, segment, binary->segments)
         if (segment->p_type == PT_LOAD && address - segment->p_vaddr < segment->p_filesz)
             return segment;
-    }
     return NULL;
 }
 
@@ -86,9 +80,7 @@ bool binary_offset_of(const struct binary *binary, uint64_t address, uint64_t *o
 
 bool binary_address_of(const struct binary *binary, uint64_t offset, uint64_t *address)
 {
-    for (guint i = 0; i < binary->segments->len; i++) {
-        const GElf_Phdr *segment = &g_array_index(binary->segments, GElf_Phdr, i);
-
+    FOR_EACH (const GElf_Phdr, segment, binary->segments) {
         if (segment->p_type == PT_LOAD && segment->p_flags & PF_X &&
             offset - segment->p_offset < segment->p_filesz) {
             *address = offset - segment->p_offset + segment->p_vaddr;

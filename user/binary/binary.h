@@ -5,9 +5,8 @@
 #pragma once
 
 #include <gelf.h>
-#include <glib.h>
-#include <stdbool.h>
-#include <stdint.h>
+
+#include "containers.h"
 
 struct range {
     uint64_t start;

@@ -65,13 +65,13 @@ static void visit(struct exploration *x, const struct instruction *at)
 static struct body *explore(struct binary *binary, uint64_t entry, GHashTable *others,
                             bool stop_at_calls)
 {
-    g_autoptr(GArray) pending = g_array_new(FALSE, FALSE, sizeof(uint64_t));
+    g_autoptr(GArray) pending = ARRAY_OF(uint64_t);
     struct body *body = g_new0(struct body, 1);
     struct exploration x = {binary, body, others, stop_at_calls, pending};
     struct instruction at;
 
     body->entry = entry;
-    body->edges = g_array_new(FALSE, FALSE, sizeof(struct edge));
+    body->edges = ARRAY_OF(struct edge);
     body->reached = g_hash_table_new(NULL, NULL);
     g_array_append_val(pending, entry);
     while (pending->len && g_hash_table_size(body->reached) < MAX_INSTRUCTIONS) {
@@ -96,20 +96,17 @@ bool always_calls(struct binary *binary, uint64_t entry, GHashTable *others)
     struct body *body = explore(binary, entry, others, true);
     bool always = !body->has_unknown_jumps;
 
-    for (guint i = 0; i < body->edges->len; i++)
-        always &= g_array_index(body->edges, struct edge, i).flow != FLOW_RETURN;
+    FOR_EACH (const struct edge, edge, body->edges)
+        always &= edge->flow != FLOW_RETURN;
     body_free(body);
     return always;
 }
 
 bool body_jumps_to(const struct body *body, uint64_t address)
 {
-    for (guint i = 0; i < body->edges->len; i++) {
-        const struct edge *edge = &g_array_index(body->edges, struct edge, i);
-
+    FOR_EACH (const struct edge, edge, body->edges)
         if (edge->flow != FLOW_CALL && edge->target == address)
             return true;
-    }
     return false;
 }
 

@@ -23,11 +23,8 @@ static void free_module(void *data)
 
 struct cache *cache_new(void)
 {
-    struct cache *cache = g_new(struct cache, 1);
-
-    *cache = (struct cache){g_hash_table_new_full(NULL, NULL, NULL, free_module),
-                            g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL)};
-    return cache;
+    return NEW(struct cache, g_hash_table_new_full(NULL, NULL, NULL, free_module),
+               g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL));
 }
 
 void cache_free(struct cache *cache)
@@ -44,9 +41,8 @@ struct module *cache_find(const struct cache *cache, uint32_t id)
 
 struct module *cache_add(struct cache *cache, uint32_t id, struct module_key key)
 {
-    struct module *module = g_new(struct module, 1);
+    struct module *module = NEW(struct module, .id = id, .key = key);
 
-    *module = (struct module){.id = id, .key = key};
     module->names = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_ptr_array_unref);
     g_hash_table_insert(cache->modules, GUINT_TO_POINTER(id), module);
     return module;
@@ -70,14 +66,12 @@ void cache_note_file(struct cache *cache, const struct stat *status, const struc
     g_hash_table_insert(cache->ids, stat_key(status), GUINT_TO_POINTER(module->id));
 }
 
-static gboolean has_inode(void *id G_GNUC_UNUSED, void *module, void *inode)
-{
-    return ((struct module *)module)->key.inode == GPOINTER_TO_SIZE(inode);
-}
-
 bool cache_has_inode(const struct cache *cache, uint64_t inode)
 {
-    return g_hash_table_find(cache->modules, has_inode, GSIZE_TO_POINTER(inode)) != NULL;
+    FOR_EACH_VALUE (const struct module, module, cache->modules)
+        if (module->key.inode == inode)
+            return true;
+    return false;
 }
 
 GList *cache_list(const struct cache *cache)

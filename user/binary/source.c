@@ -68,7 +68,7 @@ static struct source_index *index_of(struct binary *binary)
     Dwarf_Die unit;
     size_t header;
 
-    index->units = g_array_new(FALSE, FALSE, sizeof(struct span));
+    index->units = ARRAY_OF(struct span);
     index->functions = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_array_unref);
     if (holder->supplement)
         index->supplement = open_dwarf(holder->supplement);
@@ -113,7 +113,7 @@ static const GArray *functions_of(struct source_index *index, Dwarf_Die *unit)
     GArray *spans = g_hash_table_lookup(index->functions, key);
 
     if (!spans) {
-        spans = g_array_new(FALSE, FALSE, sizeof(struct span));
+        spans = ARRAY_OF(struct span);
         add_functions(spans, unit, 0);
         g_array_sort(spans, compare_starts);
         g_hash_table_insert(index->functions, key, spans);

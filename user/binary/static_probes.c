@@ -37,7 +37,7 @@ static void add_note(GArray *probes, const char *note, size_t size, const char *
 
 GArray *binary_static_probes(const struct binary *binary, const char *provider)
 {
-    GArray *probes = g_array_new(FALSE, FALSE, sizeof(struct static_probe));
+    GArray *probes = ARRAY_OF(struct static_probe);
     Elf_Scn *section = binary_section(binary, ".note.stapsdt", NULL);
     Elf_Data *data = section ? elf_getdata(section, NULL) : NULL;
     GElf_Shdr header;

@@ -64,8 +64,7 @@ static void add_tables(struct symbols *symbols, const struct binary *binary)
 
 static void index_names(struct symbols *symbols)
 {
-    for (guint i = 0; i < symbols->sorted->len; i++) {
-        struct symbol *symbol = &g_array_index(symbols->sorted, struct symbol, i);
+    FOR_EACH (struct symbol, symbol, symbols->sorted) {
         struct symbol *other = g_hash_table_lookup(symbols->by_name, symbol->name);
 
         if (other && (other->ambiguous || other->address != symbol->address))
@@ -81,7 +80,7 @@ static struct symbols *symbols_of(struct binary *binary)
         return binary->symbols;
     struct symbols *symbols = binary->symbols = g_new0(struct symbols, 1);
 
-    symbols->sorted = g_array_new(FALSE, FALSE, sizeof(struct symbol));
+    symbols->sorted = ARRAY_OF(struct symbol);
     symbols->by_name = g_hash_table_new(g_str_hash, g_str_equal);
     symbols->trimmed_names = g_string_chunk_new(1024);
     add_tables(symbols, binary);

@@ -80,8 +80,8 @@ static void fill_gaps(struct binary *binary, GArray *rules)
 
 GArray *unwind_table_build(struct binary *binary)
 {
-    g_autoptr(GArray) rules = g_array_new(FALSE, FALSE, sizeof(struct cfi_rule));
-    GArray *table = g_array_new(FALSE, FALSE, sizeof(struct unwind_row));
+    g_autoptr(GArray) rules = ARRAY_OF(struct cfi_rule);
+    GArray *table = ARRAY_OF(struct unwind_row);
     uint32_t current = RULE_NONE;
 
     g_array_set_size(binary->functions, 0);

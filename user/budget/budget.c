@@ -32,13 +32,10 @@ static struct account new_account(const struct budget *budget)
 
 struct budget *budget_new(double percent, double now)
 {
-    struct budget *budget = g_new(struct budget, 1);
+    struct budget *budget =
+        NEW(struct budget, .share = MARGIN * percent / 100, .cycle_began = now, .round_began = now,
+            .load = 1, .accounts = g_hash_table_new_full(NULL, NULL, NULL, g_free));
 
-    *budget = (struct budget){.share = MARGIN * percent / 100,
-                              .cycle_began = now,
-                              .round_began = now,
-                              .load = 1,
-                              .accounts = g_hash_table_new_full(NULL, NULL, NULL, g_free)};
     budget->all = new_account(budget);
     return budget;
 }
@@ -100,12 +97,9 @@ void budget_close_round(struct budget *budget, double now)
 double budget_credit(const struct budget *budget)
 {
     double least = budget->all.credit;
-    GHashTableIter each;
-    void *account;
 
-    for (g_hash_table_iter_init(&each, budget->accounts);
-         g_hash_table_iter_next(&each, NULL, &account);)
-        least = MIN(least, ((struct account *)account)->credit);
+    FOR_EACH_VALUE (const struct account, account, budget->accounts)
+        least = MIN(least, account->credit);
     return least;
 }
 
@@ -119,17 +113,10 @@ static double load_of(const struct budget *budget, const struct account *account
 
 void budget_begin_cycle(struct budget *budget, double now)
 {
-    GHashTableIter each;
-    void *value;
-
     budget->load = load_of(budget, &budget->all, now);
     budget->all.cycle_work = budget->all.cycle_cost = 0;
-    for (g_hash_table_iter_init(&each, budget->accounts);
-         g_hash_table_iter_next(&each, NULL, &value);) {
-        struct account *account = value;
-
+    FOR_EACH_VALUE (struct account, account, budget->accounts)
         account->cycle_work = account->cycle_cost = 0;
-    }
     budget->cycle_began = now;
 }
 
@@ -145,11 +132,8 @@ static double pause_for(const struct budget *budget, const struct account *accou
 double budget_pause(const struct budget *budget, double now, double usual_cost)
 {
     double longest = pause_for(budget, &budget->all, now, usual_cost);
-    GHashTableIter each;
-    void *account;
 
-    for (g_hash_table_iter_init(&each, budget->accounts);
-         g_hash_table_iter_next(&each, NULL, &account);)
+    FOR_EACH_VALUE (const struct account, account, budget->accounts)
         longest = MAX(longest, pause_for(budget, account, now, usual_cost));
     return longest;
 }

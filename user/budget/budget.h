@@ -4,9 +4,7 @@
  */
 #pragma once
 
-#include <glib.h>
-#include <stdbool.h>
-#include <stdint.h>
+#include "containers.h"
 
 struct budget *budget_new(double percent, double now);
 void budget_free(struct budget *budget);

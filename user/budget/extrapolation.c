@@ -53,10 +53,7 @@ static void free_image(void *image)
 
 struct extrapolation *extrapolation_new(void)
 {
-    struct extrapolation *extrapolation = g_new0(struct extrapolation, 1);
-
-    extrapolation->images = g_hash_table_new_full(NULL, NULL, NULL, free_image);
-    return extrapolation;
+    return NEW(struct extrapolation, .images = g_hash_table_new_full(NULL, NULL, NULL, free_image));
 }
 
 void extrapolation_free(struct extrapolation *extrapolation)
@@ -71,9 +68,8 @@ static struct image_sums *get_image(struct extrapolation *extrapolation, uint32_
     struct image_sums *image = g_hash_table_lookup(extrapolation->images, GUINT_TO_POINTER(id));
 
     if (!image) {
-        image = g_new0(struct image_sums, 1);
-        image->rows = g_hash_table_new_full(NULL, NULL, NULL, g_free);
-        image->bursts_before = extrapolation->bursts;
+        image = NEW(struct image_sums, .rows = g_hash_table_new_full(NULL, NULL, NULL, g_free),
+                    .bursts_before = extrapolation->bursts);
         g_hash_table_insert(extrapolation->images, GUINT_TO_POINTER(id), image);
     }
     return image;
@@ -219,11 +215,8 @@ static void add_image(const struct extrapolation *extrapolation, const struct im
 static struct totals sum_up(const struct extrapolation *extrapolation)
 {
     struct totals totals = extrapolation->forgotten;
-    GHashTableIter each;
-    void *image;
 
-    for (g_hash_table_iter_init(&each, extrapolation->images);
-         g_hash_table_iter_next(&each, NULL, &image);)
+    FOR_EACH_VALUE (const struct image_sums, image, extrapolation->images)
         add_image(extrapolation, image, &totals);
     return totals;
 }

@@ -113,11 +113,8 @@ static bool has_unwind_data(const struct binary *binary)
     uint64_t covered = 0;
     GElf_Shdr text;
 
-    for (guint i = 0; i < binary->functions->len; i++) {
-        const struct range *function = &g_array_index(binary->functions, struct range, i);
-
+    FOR_EACH (const struct range, function, binary->functions)
         covered += function->end - function->start;
-    }
     return binary_section(binary, ".text", &text) ? covered > text.sh_size / 4 : covered > 0;
 }
 
@@ -127,9 +124,7 @@ static void describe_file(const struct module *module)
 
     if (!module->probes)
         return;
-    for (guint i = 0; i < module->probes->len; i++) {
-        const struct probe *probe = &g_array_index(module->probes, struct probe, i);
-
+    FOR_EACH (const struct probe, probe, module->probes) {
         probes += probe->set != WITHOUT_RETURNS;
         stepped += probe->set != WITHOUT_RETURNS && probe->cookie.flags & SITE_STEPPED;
     }
@@ -166,7 +161,7 @@ static bool check_process(GArray *pids)
 
 int run_doctor(int argc, char **argv, GError **error)
 {
-    g_autoptr(GArray) pids = g_array_new(FALSE, FALSE, sizeof(pid_t));
+    g_autoptr(GArray) pids = ARRAY_OF(pid_t);
     struct utsname system;
 
     if (argc == 2 && (g_str_equal(argv[1], "-h") || g_str_equal(argv[1], "--help")))

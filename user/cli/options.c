@@ -13,9 +13,7 @@ bool options_settle_outputs(struct options *options, GError **error)
 
     if (options->outputs->len == 0)
         g_array_append_vals(options->outputs, &(struct output){NULL, NULL}, 1);
-    for (guint i = 0; i < options->outputs->len; i++) {
-        struct output *output = &g_array_index(options->outputs, struct output, i);
-
+    FOR_EACH (struct output, output, options->outputs) {
         if (g_strcmp0(output->path, "-") == 0)
             output->path = NULL;
         output->format = options->format ? options->format
@@ -89,7 +87,7 @@ static bool settle(struct options *options, GError **error)
 static void options_init(struct options *options)
 {
     *options = (struct options){
-        .request = {.pids = g_array_new(FALSE, FALSE, sizeof(pid_t)),
+        .request = {.pids = ARRAY_OF(pid_t),
                     .follow = true,
                     .frees = true,
                     .runtimes = ~0U,
@@ -97,9 +95,9 @@ static void options_init(struct options *options)
                     .max_rows = DEFAULT_ROWS,
                     .regions = g_ptr_array_new()},
         .view = {.metric = BYTES, .top = 20, .skip = g_ptr_array_new()},
-        .outputs = g_array_new(FALSE, FALSE, sizeof(struct output)),
+        .outputs = ARRAY_OF(struct output),
         .files = g_ptr_array_new(),
-        .limits = g_array_new(FALSE, FALSE, sizeof(struct limit)),
+        .limits = ARRAY_OF(struct limit),
     };
     g_array_set_clear_func(options->limits, limit_release);
     opterr = optind = 0;

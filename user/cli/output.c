@@ -91,8 +91,8 @@ static bool output_check(const struct output *output, GError **error)
 
 bool outputs_check(const struct options *options, GError **error)
 {
-    for (guint i = 0; i < options->outputs->len; i++)
-        if (!output_check(&g_array_index(options->outputs, struct output, i), error))
+    FOR_EACH (const struct output, output, options->outputs)
+        if (!output_check(output, error))
             return false;
     return true;
 }
@@ -141,9 +141,9 @@ bool output_write(const struct output *output, const struct subject *subject, GE
 
 const struct format *format_on_stdout(const struct options *options)
 {
-    for (guint i = 0; i < options->outputs->len; i++)
-        if (!g_array_index(options->outputs, struct output, i).path)
-            return g_array_index(options->outputs, struct output, i).format;
+    FOR_EACH (const struct output, output, options->outputs)
+        if (!output->path)
+            return output->format;
     return NULL;
 }
 

@@ -19,8 +19,7 @@ static bool report(const struct options *options, const struct outcome *outcome)
     struct subject subject = {outcome->profile, NULL, &options->view};
     bool written = true;
 
-    for (guint i = 0; i < options->outputs->len; i++) {
-        const struct output *output = &g_array_index(options->outputs, struct output, i);
+    FOR_EACH (const struct output, output, options->outputs) {
         struct output rescue = {NULL, output->format->is_gzip ? &json_format : output->format};
         g_autoptr(GError) error = NULL;
 

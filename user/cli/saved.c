@@ -39,8 +39,8 @@ static bool check_recorded(const struct view *view, const struct saved *saved, b
 
 static bool check_comparable(const struct options *options, GError **error)
 {
-    for (guint i = 0; i < options->outputs->len; i++) {
-        const struct format *format = g_array_index(options->outputs, struct output, i).format;
+    FOR_EACH (const struct output, output, options->outputs) {
+        const struct format *format = output->format;
 
         if (!format->write_diff)
             return fail_usage(error, "diff cannot write %s; choose table or folded", format->name);
@@ -67,8 +67,8 @@ static bool show(struct options *options, struct saved *files, guint count, GErr
 
     struct subject subject = {last->profile, is_diff ? files[0].profile : NULL, &options->view};
 
-    for (guint i = 0; i < options->outputs->len; i++)
-        if (!output_write(&g_array_index(options->outputs, struct output, i), &subject, error))
+    FOR_EACH (const struct output, output, options->outputs)
+        if (!output_write(output, &subject, error))
             return false;
     for (guint i = 0; i < count; i++)
         say_warnings(options, files[i].profile);

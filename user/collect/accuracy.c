@@ -42,9 +42,7 @@ static void assess_processes(const struct parts *parts)
     g_autoptr(GString) late = g_string_new(NULL);
     int named_late = 0, uncovered = 0;
 
-    for (guint i = 0; i < parts->profile->processes->len; i++) {
-        const struct profile_process *process = parts->profile->processes->pdata[i];
-
+    FOR_EACH_POINTER (const struct profile_process, process, parts->profile->processes) {
         if (process->late && named_late++ < NAMED_PROCESSES)
             g_string_append_printf(late, "%s%s (%d)", late->len ? ", " : "", process->comm,
                                    process->pid);

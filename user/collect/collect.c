@@ -110,9 +110,7 @@ static guint release_images(const struct parts *parts, enum image_state from_sta
     g_autoptr(GPtrArray) images = processes_list(parts->processes);
     guint released = 0;
 
-    for (guint i = 0; i < images->len; i++) {
-        struct image *image = images->pdata[i];
-
+    FOR_EACH_POINTER (struct image, image, images) {
         if (image->state < from_state)
             continue;
         sources_release_image(parts->sources, image);
@@ -264,9 +262,7 @@ static void poll_images(const struct parts *parts, bool last)
 {
     g_autoptr(GPtrArray) images = processes_list(parts->processes);
 
-    for (guint i = 0; i < images->len; i++) {
-        struct image *image = images->pdata[i];
-
+    FOR_EACH_POINTER (struct image, image, images) {
         if (image_has_ended(image))
             processes_advance(image, IMAGE_FINAL);
         if (image_has_ended(image) || last)

@@ -115,9 +115,9 @@ static void reconcile(const struct parts *parts)
         processes_begin(parts->processes, GPOINTER_TO_UINT(id), pid, comm ? comm : "?",
                         START_UNKNOWN, processes_find_running(parts->processes, pid));
     }
-    for (guint i = 0; i < known->len; i++)
-        if (!g_hash_table_contains(actual, GUINT_TO_POINTER(((struct image *)known->pdata[i])->id)))
-            on_process_exit(parts, known->pdata[i], NULL);
+    FOR_EACH_POINTER (struct image, image, known)
+        if (!g_hash_table_contains(actual, GUINT_TO_POINTER(image->id)))
+            on_process_exit(parts, image, NULL);
 }
 
 void events_drain(struct events *events)

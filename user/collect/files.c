@@ -161,9 +161,7 @@ void files_release_idle(const struct parts *parts)
 {
     g_autoptr(GPtrArray) idle = cache_evict_idle(parts->cache);
 
-    for (guint i = 0; i < idle->len; i++) {
-        const struct module *module = idle->pdata[i];
-
+    FOR_EACH_POINTER (const struct module, module, idle) {
         /* A file that was only touched is a second module, which relies on the same probes. */
         if (!cache_has_inode(parts->cache, module->key.inode))
             attachments_drop_file(parts->attachments, module->key.inode);

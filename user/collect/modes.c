@@ -5,8 +5,8 @@ static const char *find_allocator_gap(const struct image *image)
 {
     bool covered = image->coverage == COVERAGE_SOME;
 
-    for (guint i = 0; i < image->mappings->len; i++)
-        if (image_mapping(image, i)->module->is_go)
+    FOR_EACH (const struct mapping, mapping, image->mappings)
+        if (mapping->module->is_go)
             return covered ? "a Go program: only its C allocations are seen; use Go's pprof for "
                              "the rest"
                            : "a Go program, which manages its own heap; use Go's pprof";

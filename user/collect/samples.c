@@ -16,9 +16,7 @@ struct samples {
 
 struct samples *samples_new(const struct parts *parts)
 {
-    struct samples samples = {.parts = parts, .by_row = g_hash_table_new(NULL, NULL)};
-
-    return g_memdup2(&samples, sizeof(samples));
+    return NEW(struct samples, .parts = parts, .by_row = g_hash_table_new(NULL, NULL));
 }
 
 void samples_free(struct samples *samples)
@@ -105,8 +103,8 @@ static void read_row(void *data, const void *key, const void *value)
 
 void samples_read(struct samples *samples, bool only_touched)
 {
-    samples->new_rows = g_array_new(FALSE, FALSE, sizeof(struct keyed_row));
-    samples->final_rows = g_array_new(FALSE, FALSE, sizeof(struct keyed_row));
+    samples->new_rows = ARRAY_OF(struct keyed_row);
+    samples->final_rows = ARRAY_OF(struct keyed_row);
     ledger_read_rows(samples->parts->ledger, only_touched, read_row, samples);
 }
 
@@ -115,16 +113,14 @@ void samples_add_new(struct samples *samples)
     g_autoptr(GArray) new_rows = g_steal_pointer(&samples->new_rows);
     g_autoptr(GArray) final_rows = g_steal_pointer(&samples->final_rows);
 
-    for (guint i = 0; i < new_rows->len; i++) {
-        const struct row *row = &g_array_index(new_rows, struct keyed_row, i).row;
+    FOR_EACH (const struct keyed_row, keyed, new_rows) {
+        const struct row *row = &keyed->row;
 
         g_hash_table_insert(samples->by_row, GUINT_TO_POINTER(row->id),
                             make_sample(samples->parts, row));
         policy_watch(samples->parts->policy);
     }
-    for (guint i = 0; i < final_rows->len; i++) {
-        const struct keyed_row *keyed = &g_array_index(final_rows, struct keyed_row, i);
-
+    FOR_EACH (const struct keyed_row, keyed, final_rows) {
         ledger_remove_row(samples->parts->ledger, keyed->key, &keyed->row);
         g_hash_table_remove(samples->by_row, GUINT_TO_POINTER(keyed->row.id));
     }

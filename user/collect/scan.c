@@ -26,10 +26,9 @@ static bool read_mappings(const struct parts *parts, struct image *image)
 
     if (!files)
         return false;
-    GArray *mappings = g_array_new(FALSE, FALSE, sizeof(struct mapping));
+    GArray *mappings = ARRAY_OF(struct mapping);
 
-    for (guint i = 0; i < files->len; i++) {
-        const struct mapped_file *file = &g_array_index(files, struct mapped_file, i);
+    FOR_EACH (const struct mapped_file, file, files) {
         struct mapping mapping = {
             {file->start, file->end}, file->offset, 0, files_of_mapping(parts, image, file)};
 

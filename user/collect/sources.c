@@ -17,7 +17,7 @@ struct sources {
 };
 
 /* Each active source or language, as `part` says, that has the function `hook`. */
-#define FOR_EACH(it, part, hook)                                                         \
+#define FOR_EACH_ACTIVE(it, part, hook)                                                  \
     for (struct active *it = sources->active; it < sources->active + ORIGIN_COUNT; it++) \
         if (it->part && it->part->hook)
 
@@ -46,7 +46,7 @@ struct sources *sources_new(const struct request *request, struct context contex
 
 void sources_free(struct sources *sources)
 {
-    FOR_EACH (it, source, destroy)
+    FOR_EACH_ACTIVE (it, source, destroy)
         it->source->destroy(it->state);
     g_free(sources);
 }
@@ -58,7 +58,7 @@ bool sources_follow_frees(const struct sources *sources)
 
 bool sources_attach(struct sources *sources, GError **error)
 {
-    FOR_EACH (it, source, attach)
+    FOR_EACH_ACTIVE (it, source, attach)
         if (!it->source->attach(it->state, error))
             return false;
     return true;
@@ -68,9 +68,9 @@ void sources_plan(struct sources *sources, struct module *module)
 {
     if (module->probes)
         return;
-    module->probes = g_array_new(FALSE, FALSE, sizeof(struct probe));
+    module->probes = ARRAY_OF(struct probe);
     show_progress(sources->request, "reading the symbols of", module->name);
-    FOR_EACH (it, source, plan) {
+    FOR_EACH_ACTIVE (it, source, plan) {
         guint before = module->probes->len;
 
         it->source->plan(it->state, module, module->probes);
@@ -93,7 +93,7 @@ bool sources_prepare(struct sources *sources, struct image *image)
     bool covered = false;
 
     /* An ignored process still hits the probes of -a, so sources get to judge their harm. */
-    FOR_EACH (it, source, prepare)
+    FOR_EACH_ACTIVE (it, source, prepare)
         if (!image->is_ignored || !it->language)
             covered |= it->source->prepare(it->state, image);
     /* A collector's probes count only where its language found the figures to go with them. */
@@ -105,14 +105,14 @@ bool sources_prepare(struct sources *sources, struct image *image)
 
 void sources_fork(struct sources *sources, const struct image *parent, struct image *child)
 {
-    FOR_EACH (it, source, fork)
+    FOR_EACH_ACTIVE (it, source, fork)
         it->source->fork(it->state, parent, child);
 }
 
 bool sources_on_event(struct sources *sources, struct image *image, const struct event *event,
                       size_t size)
 {
-    FOR_EACH (it, source, on_event)
+    FOR_EACH_ACTIVE (it, source, on_event)
         if (it->source->origin == event->origin)
             return it->source->on_event(it->state, image, event, size);
     return false;
@@ -120,14 +120,14 @@ bool sources_on_event(struct sources *sources, struct image *image, const struct
 
 void sources_poll(struct sources *sources, struct image *image, bool last)
 {
-    FOR_EACH (it, source, poll)
+    FOR_EACH_ACTIVE (it, source, poll)
         it->source->poll(it->state, image, last);
 }
 
 bool sources_name_frame(struct sources *sources, struct image *image, uint64_t raw,
                         GPtrArray *frames)
 {
-    FOR_EACH (it, language, name_frame)
+    FOR_EACH_ACTIVE (it, language, name_frame)
         if (it->language->name_frame(it->state, image, raw, frames))
             return true;
     return false;
@@ -136,9 +136,9 @@ bool sources_name_frame(struct sources *sources, struct image *image, uint64_t r
 struct row_meaning sources_describe(struct sources *sources, struct image *image,
                                     const struct row *row, GPtrArray *frames)
 {
-    FOR_EACH (it, language, edit_stack)
+    FOR_EACH_ACTIVE (it, language, edit_stack)
         it->language->edit_stack(it->state, image, frames);
-    FOR_EACH (it, source, describe)
+    FOR_EACH_ACTIVE (it, source, describe)
         if (it->source->origin == row->origin)
             return it->source->describe(it->state, image, row);
     return (struct row_meaning){0};
@@ -146,18 +146,18 @@ struct row_meaning sources_describe(struct sources *sources, struct image *image
 
 void sources_after_poll(struct sources *sources, bool last)
 {
-    FOR_EACH (it, source, after_poll)
+    FOR_EACH_ACTIVE (it, source, after_poll)
         it->source->after_poll(it->state, last);
 }
 
 void sources_release_image(struct sources *sources, struct image *image)
 {
-    FOR_EACH (it, source, release_image)
+    FOR_EACH_ACTIVE (it, source, release_image)
         it->source->release_image(it->state, image);
 }
 
 void sources_release_module(struct sources *sources, const struct module *module)
 {
-    FOR_EACH (it, source, release_module)
+    FOR_EACH_ACTIVE (it, source, release_module)
         it->source->release_module(it->state, module);
 }

@@ -22,8 +22,8 @@ static bool check_pid(pid_t pid, GError **error)
 
 bool targets_check_pids(const struct request *request, GError **error)
 {
-    for (guint i = 0; i < request->pids->len; i++)
-        if (!check_pid(g_array_index(request->pids, pid_t, i), error))
+    FOR_EACH (const pid_t, listed, request->pids)
+        if (!check_pid(*listed, error))
             return false;
     return true;
 }
@@ -66,8 +66,8 @@ bool targets_adopt(const struct parts *parts, struct launch *launch,
     const struct request *request = parts->request;
     g_autoptr(GArray) pids = request->all ? proc_list() : g_array_ref(request->pids);
 
-    for (guint i = 0; i < pids->len; i++) {
-        pid_t pid = g_array_index(pids, pid_t, i);
+    FOR_EACH (const pid_t, listed, pids) {
+        pid_t pid = *listed;
         struct image *image = pid == getpid() ? NULL : adopt(parts, pid, START_ADOPTED);
 
         if (request->all)

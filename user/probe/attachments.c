@@ -53,9 +53,9 @@ static void free_attachment(void *attachment)
 struct attachments *attachments_new(struct kernel *kernel, struct processes *processes,
                                     struct quality *quality, bool system_wide, bool in_bursts)
 {
-    struct attachments *all = g_new(struct attachments, 1);
+    struct attachments *all =
+        NEW(struct attachments, processes, quality, system_wide, in_bursts, .state.kernel = kernel);
 
-    *all = (struct attachments){processes, quality, system_wide, in_bursts, .state.kernel = kernel};
     all->by_pid = g_hash_table_new_full(NULL, NULL, NULL, free_attachment);
     all->watcher = system_wide ? inotify_init1(IN_NONBLOCK | IN_CLOEXEC) : -1;
     return all;
@@ -96,8 +96,8 @@ static bool is_for(const struct probe *probe, const struct attachment *attachmen
 static bool attach_new(struct attachments *all, const struct attachment *attachment,
                        struct module *module, struct attached_file *file, GError **error)
 {
-    g_autoptr(GArray) permanent = g_array_new(FALSE, FALSE, sizeof(struct probe));
-    g_autoptr(GArray) switched = g_array_new(FALSE, FALSE, sizeof(struct probe));
+    g_autoptr(GArray) permanent = ARRAY_OF(struct probe);
+    g_autoptr(GArray) switched = ARRAY_OF(struct probe);
 
     for (; file->count < module->probes->len; file->count++) {
         const struct probe *probe = &g_array_index(module->probes, struct probe, file->count);
@@ -145,8 +145,7 @@ static bool attach_module(struct attachments *all, struct attachment *attachment
         return false;
     g_autofree char *path = g_strdup_printf("/proc/self/fd/%d", module->binary->fd);
 
-    file = g_new(struct attached_file, 1);
-    *file = (struct attached_file){.name = module->name, .links = links_new(), .watch = -1};
+    file = NEW(struct attached_file, .name = module->name, .links = links_new(), .watch = -1);
     if (all->watcher >= 0)
         file->watch = inotify_add_watch(all->watcher, path, IN_MODIFY);
     g_hash_table_insert(attachment->files, inode, file);
@@ -161,8 +160,8 @@ static bool attach_missing(struct attachments *all, struct attachment *attachmen
 {
     bool attached = false;
 
-    for (guint i = 0; i < image->mappings->len; i++) {
-        struct module *module = image_mapping(image, i)->module;
+    FOR_EACH (const struct mapping, mapping, image->mappings) {
+        struct module *module = mapping->module;
         bool ran_unheld =
             image->last_load == LOAD_NOT_HELD && !module->starts_later && all->started;
 
@@ -197,11 +196,9 @@ bool attachments_update(struct attachments *all, struct image *image, bool is_he
     struct attachment *attachment = find(all, pid);
 
     if (!attachment) {
-        attachment = g_new(struct attachment, 1);
-        *attachment = (struct attachment){{pid, pid ? image->thread : 0, 0},
-                                          false,
-                                          image->without_returns,
-                                          g_hash_table_new_full(NULL, NULL, NULL, free_file)};
+        attachment = NEW(struct attachment, .scope = {pid, pid ? image->thread : 0, 0},
+                         .without_returns = image->without_returns,
+                         .files = g_hash_table_new_full(NULL, NULL, NULL, free_file));
         g_hash_table_insert(all->by_pid, GINT_TO_POINTER(pid), attachment);
     }
     bool attached =
@@ -223,26 +220,20 @@ bool attachments_update(struct attachments *all, struct image *image, bool is_he
 guint attachments_switch(struct attachments *all, enum site_group group, bool attach,
                          const struct hot_sites *sites)
 {
-    GHashTableIter each, each_file;
     guint slow_links = 0;
-    void *attachment, *value;
 
     attachments_drop_changed_files(all);
     all->state.sites = *sites;
     all->state.is_attached[group] = attach;
     if (attach)
         all->state.generation[group] = meters_next_generation(all->state.kernel, group);
-    for (g_hash_table_iter_init(&each, all->by_pid);
-         g_hash_table_iter_next(&each, NULL, &attachment);) {
-        struct scope scope = ((struct attachment *)attachment)->scope;
-
-        g_hash_table_iter_init(&each_file, ((struct attachment *)attachment)->files);
-        while (g_hash_table_iter_next(&each_file, NULL, &value)) {
-            struct attached_file *file = value;
+    FOR_EACH_VALUE (const struct attachment, attachment, all->by_pid) {
+        FOR_EACH_VALUE (struct attached_file, file, attachment->files) {
             g_autoptr(GError) error = NULL;
 
-            slow_links += file->switched ? switched_slow_links(file->switched, scope) : 0;
-            if (file->switched && !switched_renew(file->switched, group, scope, &error))
+            slow_links +=
+                file->switched ? switched_slow_links(file->switched, attachment->scope) : 0;
+            if (file->switched && !switched_renew(file->switched, group, attachment->scope, &error))
                 refuse_file(all, file, error);
         }
     }

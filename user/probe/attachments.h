@@ -12,8 +12,7 @@ void attachments_free(struct attachments *all);
 void attachments_start(struct attachments *all);
 const GError *attachments_failure(const struct attachments *all);
 
-/* Attaches what its modules have planned and it lacks. Returns whether it had files to attach to.
- */
+/* Attaches the planned probes that the image lacks. Returns whether a file got its first. */
 bool attachments_update(struct attachments *all, struct image *image, bool is_held);
 /* Detaches one group of sites, and may attach it again. Returns how many links close slowly. */
 guint attachments_switch(struct attachments *all, enum site_group group, bool attach,

@@ -45,12 +45,9 @@ static void close_object(void *data)
 static struct object *find_object(const struct kernel *kernel, const struct bpf_code *code,
                                   bool for_multi_link)
 {
-    for (guint i = 0; i < kernel->objects->len; i++) {
-        struct object *object = kernel->objects->pdata[i];
-
+    FOR_EACH_POINTER (struct object, object, kernel->objects)
         if (object->code == code && object->for_multi_link == for_multi_link)
             return object;
-    }
     return NULL;
 }
 
@@ -97,8 +94,7 @@ static struct object *load(struct kernel *kernel, const struct bpf_code *code, b
 
     if (object)
         return object;
-    object = g_new(struct object, 1);
-    *object = (struct object){code, for_multi_link, code->open(&kernel->config)};
+    object = NEW(struct object, code, for_multi_link, code->open(&kernel->config));
     if (!object->opened.typed || !prepare(kernel, object) ||
         bpf_object__load_skeleton(object->opened.skeleton)) {
         fail(error, "cannot load the BPF programs for %s: %s; %s", code->name, g_strerror(errno),

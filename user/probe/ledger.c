@@ -22,14 +22,10 @@ struct ledger {
 
 struct ledger *ledger_new(struct kernel *kernel)
 {
-    struct ledger ledger = {.kernel = kernel,
-                            .control = kernel_control(kernel),
-                            .rows = MAP(kernel, process, rows),
-                            .chunks = MAP(kernel, process, chunks),
-                            .blocks = MAP(kernel, process, blocks),
-                            .more_blocks = MAP(kernel, process, more_blocks)};
-
-    return g_memdup2(&ledger, sizeof(ledger));
+    return NEW(struct ledger, .kernel = kernel, .control = kernel_control(kernel),
+               .rows = MAP(kernel, process, rows), .chunks = MAP(kernel, process, chunks),
+               .blocks = MAP(kernel, process, blocks),
+               .more_blocks = MAP(kernel, process, more_blocks));
 }
 
 struct ledger_totals ledger_totals(const struct ledger *ledger)

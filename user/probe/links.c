@@ -77,7 +77,7 @@ static int program_of(struct kernel *kernel, const struct probe *probe, bool mul
 
 GArray *links_new(void)
 {
-    return g_array_new(FALSE, FALSE, sizeof(int));
+    return ARRAY_OF(int);
 }
 
 /* Probes that compare equal share a link. */
@@ -136,8 +136,8 @@ void links_close(GArray *links)
     if (!closers)
         closers = g_thread_pool_new(close_link, NULL, CLOSING_THREADS, FALSE, NULL);
     g_atomic_int_add(&closing, (int)links->len);
-    for (guint i = 0; i < links->len; i++)
-        g_thread_pool_push(closers, GINT_TO_POINTER(g_array_index(links, int, i) + 1), NULL);
+    FOR_EACH (const int, link, links)
+        g_thread_pool_push(closers, GINT_TO_POINTER(*link + 1), NULL);
     g_array_unref(links);
 }
 

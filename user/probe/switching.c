@@ -14,13 +14,8 @@ struct switched {
 
 struct switched *switched_new(const struct switch_state *state, int fd)
 {
-    struct switched *file = g_new(struct switched, 1);
-
-    *file = (struct switched){state,
-                              fcntl(fd, F_DUPFD_CLOEXEC, 0),
-                              g_array_new(FALSE, FALSE, sizeof(struct probe)),
-                              {links_new(), links_new()}};
-    return file;
+    return NEW(struct switched, state, fcntl(fd, F_DUPFD_CLOEXEC, 0), ARRAY_OF(struct probe),
+               {links_new(), links_new()});
 }
 
 void switched_free(struct switched *file)
@@ -52,7 +47,7 @@ static bool belongs(const struct switched *file, const struct probe *probe, enum
 static bool attach(struct switched *file, guint first, enum site_group group, struct scope scope,
                    GError **error)
 {
-    g_autoptr(GArray) chosen = g_array_new(FALSE, FALSE, sizeof(struct probe));
+    g_autoptr(GArray) chosen = ARRAY_OF(struct probe);
     struct kernel *kernel = file->state->kernel;
 
     for (guint i = first; file->state->is_attached[group] && i < file->probes->len; i++) {

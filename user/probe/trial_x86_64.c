@@ -92,7 +92,7 @@ static void add_probe(GArray *probes, void (*function)(void), bool on_return)
 
 static bool probe_child(struct kernel *kernel, pid_t child, GArray *links, GError **error)
 {
-    g_autoptr(GArray) probes = g_array_new(FALSE, FALSE, sizeof(struct probe));
+    g_autoptr(GArray) probes = ARRAY_OF(struct probe);
     int self = open("/proc/self/exe", O_RDONLY | O_CLOEXEC);
 
     add_probe(probes, trial_emulated, false);

@@ -6,12 +6,11 @@ const int usual_percentiles[USUAL_PERCENTILE_COUNT] = {0, 25, 50, 75, 90, 99, 10
 
 struct calls *profile_add_calls(struct profile *profile, const char *region, bool marked)
 {
-    struct calls *calls = g_new0(struct calls, 1);
+    struct calls *calls =
+        NEW(struct calls, .region = profile_string(profile, region), .marked = marked);
 
-    calls->region = profile_string(profile, region);
-    calls->marked = marked;
     for (int i = 0; i < COUNTER_COUNT; i++)
-        calls->histogram[i] = g_array_new(FALSE, FALSE, sizeof(struct bucket));
+        calls->histogram[i] = ARRAY_OF(struct bucket);
     g_ptr_array_add(profile->calls, calls);
     return calls;
 }
@@ -27,8 +26,8 @@ static int64_t total_count(const GArray *histogram)
 {
     int64_t total = 0;
 
-    for (guint i = 0; i < histogram->len; i++)
-        total += g_array_index(histogram, struct bucket, i).count;
+    FOR_EACH (const struct bucket, bucket, histogram)
+        total += bucket->count;
     return total;
 }
 

@@ -16,16 +16,13 @@ static void note(struct checkpoint *checkpoint, const struct sample *sample,
 struct checkpoint *checkpoint_take(const struct profile *profile)
 {
     const GPtrArray *samples = profile->samples;
-    struct checkpoint *checkpoint = g_new(struct checkpoint, 1);
+    struct checkpoint *checkpoint =
+        NEW(struct checkpoint, .time_ns = profile->duration_ns, .totals = profile_totals(profile),
+            .counters = g_array_sized_new(FALSE, FALSE, sizeof(struct counters), samples->len),
+            .positions = g_hash_table_new(NULL, NULL));
 
-    *checkpoint = (struct checkpoint){
-        .time_ns = profile->duration_ns,
-        .totals = profile_totals(profile),
-        .counters = g_array_sized_new(FALSE, FALSE, sizeof(struct counters), samples->len),
-        .positions = g_hash_table_new(NULL, NULL),
-    };
-    for (guint i = 0; i < samples->len; i++)
-        note(checkpoint, samples->pdata[i], ((struct sample *)samples->pdata[i])->counters);
+    FOR_EACH_POINTER (struct sample, sample, samples)
+        note(checkpoint, sample, sample->counters);
     return checkpoint;
 }
 
@@ -86,8 +83,8 @@ struct profile *change_since(struct checkpoint *checkpoint, const struct profile
     change->duration_ns -= checkpoint->time_ns;
     /* They are those of the whole run. */
     change->quality.has_interval = 0;
-    for (guint i = 0; i < profile->samples->len; i++) {
-        struct sample sample = *(struct sample *)profile->samples->pdata[i];
+    FOR_EACH_POINTER (struct sample, each, profile->samples) {
+        struct sample sample = *each;
 
         sample.counters = counters_since(sample.counters, checkpoint_counters(checkpoint, &sample));
         if (!counters_are_zero(&sample.counters))

@@ -124,8 +124,7 @@ void profile_visit(const struct profile *profile, const struct view *view, charg
     g_autoptr(GHashTable) skipped = g_hash_table_new(NULL, NULL);
     struct grouping grouping = {view, skipped};
 
-    for (guint i = 0; i < profile->samples->len; i++) {
-        const struct sample *sample = profile->samples->pdata[i];
+    FOR_EACH_POINTER (const struct sample, sample, profile->samples) {
         const struct stack *stack = sample->stack;
 
         if (counters_are_zero(&sample->counters))
@@ -148,8 +147,7 @@ static void charge(void *data, const struct group_key *key, const struct sample 
     struct group *group = g_hash_table_lookup(rows->by_key, key);
 
     if (!group) {
-        group = g_new0(struct group, 1);
-        group->key = *key;
+        group = NEW(struct group, .key = *key);
         g_hash_table_add(rows->by_key, group);
         g_ptr_array_add(rows->groups, group);
     }
@@ -214,8 +212,8 @@ GPtrArray *profile_group(const struct profile *profile, const struct view *view)
 
     profile_visit(profile, view, charge, &(struct rows){by_key, groups});
     /* Stacks need not peak together, so their sum is a bound; the total's peak is another. */
-    for (guint i = 0; i < groups->len; i++) {
-        int64_t *peak = &((struct group *)groups->pdata[i])->counters.value[PEAK_BYTES];
+    FOR_EACH_POINTER (struct group, group, groups) {
+        int64_t *peak = &group->counters.value[PEAK_BYTES];
 
         *peak = MIN(*peak, profile->peak_bytes);
     }

@@ -1,8 +1,9 @@
 /* For hash tables whose keys are compared byte by byte. */
 #pragma once
 
-#include <glib.h>
 #include <string.h>
+
+#include "containers.h"
 
 /* `size` is a multiple of 8. */
 static inline guint hash_words(const void *data, size_t size)

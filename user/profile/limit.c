@@ -60,8 +60,7 @@ int limits_check(const GArray *limits, const struct profile *profile)
 {
     bool failed = false, exceeded = false;
 
-    for (guint i = 0; i < limits->len; i++) {
-        const struct limit *limit = &g_array_index(limits, struct limit, i);
+    FOR_EACH (const struct limit, limit, limits) {
         bool entered = false;
 
         for (guint c = 0; c < profile->calls->len; c++) {

@@ -58,14 +58,13 @@ static void free_gc(void *figures)
 
 struct profile *profile_new(void)
 {
-    struct profile *profile = g_new0(struct profile, 1);
+    struct profile *profile = NEW(struct profile, .start_ms = g_get_real_time() / 1000,
+                                  .processes = g_ptr_array_new_with_free_func(g_free),
+                                  .samples = g_ptr_array_new_with_free_func(g_free),
+                                  .gc = g_ptr_array_new_with_free_func(free_gc),
+                                  .calls = g_ptr_array_new_with_free_func(calls_free),
+                                  .timeline = ARRAY_OF(struct moment));
 
-    profile->start_ms = g_get_real_time() / 1000;
-    profile->processes = g_ptr_array_new_with_free_func(g_free);
-    profile->samples = g_ptr_array_new_with_free_func(g_free);
-    profile->gc = g_ptr_array_new_with_free_func(free_gc);
-    profile->calls = g_ptr_array_new_with_free_func(calls_free);
-    profile->timeline = g_array_new(FALSE, FALSE, sizeof(struct moment));
     profile->quality.diagnostics = g_ptr_array_new_with_free_func(g_free);
     profile->strings = g_string_chunk_new(65536);
     profile->functions = g_hash_table_new_full(hash_function, same_function, g_free, NULL);
@@ -149,10 +148,8 @@ const struct frame *profile_placeholder(struct profile *profile, const char *nam
 
 struct profile_process *profile_add_process(struct profile *profile, int pid, uint32_t image)
 {
-    struct profile_process *process = g_new0(struct profile_process, 1);
+    struct profile_process *process = NEW(struct profile_process, .pid = pid, .image = image);
 
-    process->pid = pid;
-    process->image = image;
     g_ptr_array_add(profile->processes, process);
     return process;
 }
@@ -176,10 +173,8 @@ struct stack *profile_stack(struct profile *profile, const GPtrArray *frames, bo
 struct sample *profile_add_sample_at(struct profile *profile, struct profile_process *process,
                                      struct stack *stack)
 {
-    struct sample *sample = g_new0(struct sample, 1);
+    struct sample *sample = NEW(struct sample, .serial = ++profile->last_serial, .stack = stack);
 
-    sample->serial = ++profile->last_serial;
-    sample->stack = stack;
     sample->stack->users++;
     sample->process = process;
     if (process)
@@ -209,13 +204,12 @@ struct sample *profile_special_sample(struct profile *profile, struct sample **s
 struct gc_figures *profile_add_gc(struct profile *profile, int pid, int64_t interpreter,
                                   int generation)
 {
-    struct gc_figures *figures = g_new(struct gc_figures, 1);
+    struct gc_figures *figures =
+        NEW(struct gc_figures, .pid = pid, .interpreter = interpreter, .generation = generation);
 
-    *figures =
-        (struct gc_figures){.pid = pid, .interpreter = interpreter, .generation = generation};
     figures->collections = figures->collected = NOT_MEASURED;
     figures->uncollectable = figures->pause_ns = NOT_MEASURED;
-    figures->heap_bytes = g_array_new(FALSE, FALSE, sizeof(int64_t));
+    figures->heap_bytes = ARRAY_OF(int64_t);
     g_ptr_array_add(profile->gc, figures);
     return figures;
 }
@@ -225,9 +219,7 @@ void profile_forget_frees(struct profile *profile, const struct profile_process 
     unsigned kept = ~FREE_COUNTERS;
 
     profile->measured &= kept;
-    for (guint i = 0; i < profile->samples->len; i++) {
-        struct sample *sample = profile->samples->pdata[i];
-
+    FOR_EACH_POINTER (struct sample, sample, profile->samples) {
         if (sample->process == process && !sample->type)
             sample->counters.measured &= kept;
         profile->measured |= sample->counters.measured;
@@ -238,8 +230,8 @@ struct counters profile_totals(const struct profile *profile)
 {
     struct counters totals = {.measured = profile->measured};
 
-    for (guint i = 0; i < profile->samples->len; i++)
-        counters_add(&totals, &((struct sample *)profile->samples->pdata[i])->counters);
+    FOR_EACH_POINTER (struct sample, sample, profile->samples)
+        counters_add(&totals, &sample->counters);
     totals.value[PEAK_BYTES] = MIN(totals.value[PEAK_BYTES], profile->peak_bytes);
     return totals;
 }
@@ -248,11 +240,8 @@ int64_t profile_truncated(const struct profile *profile)
 {
     int64_t events = 0;
 
-    for (guint i = 0; i < profile->samples->len; i++) {
-        const struct sample *sample = profile->samples->pdata[i];
-
+    FOR_EACH_POINTER (const struct sample, sample, profile->samples)
         if (sample->stack->truncated)
             events += counters_events(&sample->counters);
-    }
     return events;
 }

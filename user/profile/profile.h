@@ -4,10 +4,7 @@
  */
 #pragma once
 
-#include <glib.h>
-#include <stdbool.h>
-#include <stdint.h>
-
+#include "containers.h"
 #include "profile/quality.h"
 
 struct function {

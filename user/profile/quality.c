@@ -76,9 +76,7 @@ void diagnose(struct quality *quality, enum diagnostic_kind kind, int pid, const
     va_end(arguments);
 
     quality->estimated |= (kinds[kind].traits & ESTIMATE) != 0;
-    for (guint i = 0; i < quality->diagnostics->len; i++) {
-        struct diagnostic *known = quality->diagnostics->pdata[i];
-
+    FOR_EACH_POINTER (struct diagnostic, known, quality->diagnostics) {
         if (g_str_equal(known->message, message)) {
             known->pid = known->pid == pid ? pid : 0;
             return;
@@ -96,8 +94,7 @@ void quality_begin_poll(struct quality *quality)
 
 void quality_say(const struct quality *quality, enum urgency urgency)
 {
-    for (guint i = 0; i < quality->diagnostics->len; i++) {
-        struct diagnostic *each = quality->diagnostics->pdata[i];
+    FOR_EACH_POINTER (struct diagnostic, each, quality->diagnostics) {
         enum urgency due = !(each->traits & URGENT)  ? SAY_ALL
                            : each->traits & PER_POLL ? SAY_ALL_URGENT
                                                      : SAY_URGENT;

@@ -1,8 +1,7 @@
 /* How far a profile's figures can be trusted, and what it could not see. */
 #pragma once
 
-#include <glib.h>
-
+#include "containers.h"
 #include "profile/counters.h"
 
 enum diagnostic_kind {

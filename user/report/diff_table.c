@@ -33,8 +33,8 @@ static void note_namesakes(GHashTable *namesakes, const GPtrArray *groups)
 {
     g_autoptr(GHashTable) files = g_hash_table_new(NULL, NULL);
 
-    for (guint i = 0; i < groups->len; i++) {
-        const struct function *function = ((struct group *)groups->pdata[i])->key.function;
+    FOR_EACH_POINTER (struct group, group, groups) {
+        const struct function *function = group->key.function;
         const char *other = function ? g_hash_table_lookup(files, function->region) : NULL;
 
         if (other && !g_str_equal(other, file_name(function)))
@@ -104,14 +104,12 @@ static void match_rows(struct comparison *comparison)
         note_namesakes(comparison->namesakes, groups[side]);
     }
     for (enum side side = OLD; side < SIDES; side++) {
-        for (guint i = 0; i < groups[side]->len; i++) {
-            const struct group *group = groups[side]->pdata[i];
+        FOR_EACH_POINTER (const struct group, group, groups[side]) {
             g_autofree char *name = name_of(comparison, &group->key);
             struct change *change = g_hash_table_lookup(by_name, name);
 
             if (!change) {
-                change = g_new0(struct change, 1);
-                change->labels = labels_of(comparison, &group->key);
+                change = NEW(struct change, .labels = labels_of(comparison, &group->key));
                 g_hash_table_insert(by_name, g_steal_pointer(&name), change);
                 g_ptr_array_add(comparison->changes, change);
             }
@@ -218,8 +216,7 @@ static void write_caveats(const struct terminal *terminal, const char *name,
     g_autoptr(GArray) notes = profile_summary(profile);
 
     write_styled_line(terminal, STYLE_FAINT, length);
-    for (guint i = 0; i < notes->len; i++) {
-        const struct note *note = &g_array_index(notes, struct note, i);
+    FOR_EACH (const struct note, note, notes) {
         g_autofree char *line = g_strconcat(name, ": ", note->text, NULL);
 
         if (note->style == STYLE_WARNING)

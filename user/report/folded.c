@@ -67,13 +67,12 @@ static void write_sorted(FILE *out, struct line *lines, guint count, int columns
 static void write_columns(FILE *out, const struct profile *const *profiles, int count,
                           enum counter metric)
 {
-    g_autoptr(GArray) lines = g_array_new(FALSE, FALSE, sizeof(struct line));
+    g_autoptr(GArray) lines = ARRAY_OF(struct line);
     /* Stacks must stay alike across the columns, so one estimate marks them all. */
     bool estimated = profiles[0]->quality.method || profiles[count - 1]->quality.method;
 
     for (int column = 0; column < count; column++) {
-        for (guint i = 0; i < profiles[column]->samples->len; i++) {
-            const struct sample *sample = profiles[column]->samples->pdata[i];
+        FOR_EACH_POINTER (const struct sample, sample, profiles[column]->samples) {
             int64_t weight = sample->counters.value[metric];
 
             if (weight)

@@ -123,10 +123,9 @@ void column_add(struct column *column, char *text)
 
 struct column *grid_add_column(GPtrArray *grid, const char *heading, bool is_text)
 {
-    struct column *column = g_new0(struct column, 1);
+    struct column *column =
+        NEW(struct column, .is_text = is_text, .cells = g_ptr_array_new_with_free_func(g_free));
 
-    column->is_text = is_text;
-    column->cells = g_ptr_array_new_with_free_func(g_free);
     column_add(column, g_strdelimit(g_ascii_strup(heading, -1), "_", ' '));
     g_ptr_array_add(grid, column);
     return column;
@@ -137,11 +136,8 @@ static int grid_width(const GPtrArray *grid, int text_limit)
 {
     int total = -COLUMN_GAP;
 
-    for (guint i = 0; i < grid->len; i++) {
-        const struct column *column = grid->pdata[i];
-
+    FOR_EACH_POINTER (const struct column, column, grid)
         total += COLUMN_GAP + (column->is_text ? MIN(column->width, text_limit) : column->width);
-    }
     return total;
 }
 
@@ -154,12 +150,9 @@ void grid_fit(GPtrArray *grid, int width, int text_room)
             g_ptr_array_remove_index(grid, i);
     while (text_limit > MIN_TEXT_WIDTH && grid_width(grid, text_limit) > width)
         text_limit--;
-    for (guint i = 0; i < grid->len; i++) {
-        struct column *column = grid->pdata[i];
-
+    FOR_EACH_POINTER (struct column, column, grid)
         if (column->is_text)
             column->width = MIN(column->width, text_limit);
-    }
 }
 
 char *grid_line(const GPtrArray *grid, guint row)
@@ -167,8 +160,7 @@ char *grid_line(const GPtrArray *grid, guint row)
     GString *line = g_string_new(NULL);
     int spaces = 0;
 
-    for (guint i = 0; i < grid->len; i++) {
-        const struct column *column = grid->pdata[i];
+    FOR_EACH_POINTER (const struct column, column, grid) {
         g_autofree char *text = shorten(column->cells->pdata[row], column->width);
         int padding = column->width - text_width(text);
 

@@ -1,10 +1,9 @@
 /* Aligned text for people: columns, and numbers in units that can be read at a glance. */
 #pragma once
 
-#include <glib.h>
-#include <stdbool.h>
-#include <stdint.h>
 #include <stdio.h>
+
+#include "containers.h"
 
 #define COLUMN_GAP 2
 

@@ -114,12 +114,9 @@ static json_t *encode_histogram(const GArray *histogram)
 {
     json_t *buckets = json_array();
 
-    for (guint i = 0; i < histogram->len; i++) {
-        const struct bucket *bucket = &g_array_index(histogram, struct bucket, i);
-
+    FOR_EACH (const struct bucket, bucket, histogram)
         json_array_append_new(
             buckets, json_pack("[II]", (json_int_t)bucket->value, (json_int_t)bucket->count));
-    }
     return buckets;
 }
 
@@ -158,8 +155,8 @@ static json_t *encode_gc(struct writer *writer G_GNUC_UNUSED, const void *item)
     if (gc->heap_bytes->len) {
         json_t *sizes = json_array();
 
-        for (guint i = 0; i < gc->heap_bytes->len; i++)
-            json_array_append_new(sizes, json_integer(g_array_index(gc->heap_bytes, int64_t, i)));
+        FOR_EACH (const int64_t, t, gc->heap_bytes)
+            json_array_append_new(sizes, json_integer(*t));
         json_object_set_new(object, "heap_bytes", sizes);
     }
     return object;
@@ -252,9 +249,7 @@ static json_t *encode_quality(const struct profile *profile)
 {
     json_t *warnings = json_array(), *diagnostics = json_array();
 
-    for (guint i = 0; i < profile->quality.diagnostics->len; i++) {
-        const struct diagnostic *each = profile->quality.diagnostics->pdata[i];
-
+    FOR_EACH_POINTER (const struct diagnostic, each, profile->quality.diagnostics) {
         json_array_append_new(warnings, json_string(each->message));
         json_array_append_new(diagnostics, json_pack("{ss si ss}", "kind", each->kind, "pid",
                                                      each->pid, "message", each->message));
@@ -298,12 +293,9 @@ json_t *json_of_timeline(const GArray *timeline)
 {
     json_t *moments = json_array();
 
-    for (guint i = 0; i < timeline->len; i++) {
-        const struct moment *moment = &g_array_index(timeline, struct moment, i);
-
+    FOR_EACH (const struct moment, moment, timeline)
         json_array_append_new(moments, json_pack("[II]", (json_int_t)moment->time_ns,
                                                  (json_int_t)moment->live_bytes));
-    }
     return moments;
 }
 

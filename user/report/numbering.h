@@ -1,7 +1,7 @@
 /* Things that others refer to by their position in a list. Equal ones have equal addresses. */
 #pragma once
 
-#include <glib.h>
+#include "containers.h"
 
 struct numbering {
     GPtrArray *items;

@@ -92,9 +92,9 @@ static void write_header(struct writer *writer, enum counter metric)
                                    .period = 1,
                                    .has_default_sample_type = true,
                                    .default_sample_type = first_shown});
-    for (guint i = 0; i < notes->len; i++)
-        if (g_array_index(notes, struct note, i).style == STYLE_WARNING)
-            write_comment(writer, g_array_index(notes, struct note, i).text);
+    FOR_EACH (const struct note, note, notes)
+        if (note->style == STYLE_WARNING)
+            write_comment(writer, note->text);
 }
 
 struct labels {
@@ -236,9 +236,9 @@ static void write_pprof(FILE *out, const struct profile *profile, const struct v
     numbering_init(&writer.functions);
     choose_types(&writer, measured ? measured : ALLOCATION_COUNTERS);
     write_header(&writer, view->metric);
-    for (guint i = 0; i < profile->samples->len; i++)
-        if (!counters_are_zero(&((struct sample *)profile->samples->pdata[i])->counters))
-            write_sample(&writer, profile->samples->pdata[i]);
+    FOR_EACH_POINTER (struct sample, sample, profile->samples)
+        if (!counters_are_zero(&sample->counters))
+            write_sample(&writer, sample);
     for (guint i = 0; i < writer.frames.items->len; i++)
         write_location(&writer, i);
     for (guint i = 0; i < writer.functions.items->len; i++)

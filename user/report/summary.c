@@ -72,7 +72,7 @@ static void release_note(void *note)
 GArray *profile_summary(const struct profile *profile)
 {
     const struct quality *quality = &profile->quality;
-    GArray *notes = g_array_new(FALSE, FALSE, sizeof(struct note));
+    GArray *notes = ARRAY_OF(struct note);
     int64_t truncated = profile_truncated(profile);
     g_autofree char *lost = format_count(quality->lost), *cut = format_count(truncated);
     g_autofree char *hits = format_count(profile->probe_hits);
@@ -90,10 +90,7 @@ GArray *profile_summary(const struct profile *profile)
     if (!quality->method && probe_load(profile) > HIGH_LOAD_PERCENT)
         add_note(notes, STYLE_FAINT,
                  g_strdup("Estimates cost far less: try --max-overhead 1 or --sample 512K"));
-    for (guint i = 0; i < quality->diagnostics->len; i++) {
-        const struct diagnostic *diagnostic = quality->diagnostics->pdata[i];
-
+    FOR_EACH_POINTER (const struct diagnostic, diagnostic, quality->diagnostics)
         add_note(notes, STYLE_WARNING, g_strconcat("Warning: ", diagnostic->message, NULL));
-    }
     return notes;
 }

@@ -95,8 +95,7 @@ static void write_gc(const struct terminal *terminal, const GPtrArray *figures)
 
     for (size_t i = 0; i < G_N_ELEMENTS(headings); i++)
         grid_add_column(grid, headings[i], false);
-    for (guint i = 0; i < figures->len; i++) {
-        const struct gc_figures *gc = figures->pdata[i];
+    FOR_EACH_POINTER (const struct gc_figures, gc, figures) {
         const GArray *heap = gc->heap_bytes;
         const int64_t counts[] = {gc->interpreter, gc->generation, gc->collections, gc->collected,
                                   gc->uncollectable};
@@ -130,11 +129,8 @@ static void write_summary(const struct terminal *terminal, const struct profile 
 {
     g_autoptr(GArray) notes = profile_summary(profile);
 
-    for (guint i = 0; i < notes->len; i++) {
-        const struct note *note = &g_array_index(notes, struct note, i);
-
+    FOR_EACH (const struct note, note, notes)
         write_styled_line(terminal, note->style, note->text);
-    }
 }
 
 char *details_text(const struct profile *profile, int width, bool with_summary)

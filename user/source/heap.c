@@ -118,10 +118,9 @@ static void plan_request(const struct planner *planner, const struct body *body,
     if (body->jumps_to_others)
         site.cookie.flags |= HEAP_TAIL_CALLS;
     add(planner, (struct probe){.program = PROGRAM(heap, heap_request)}, site);
-    for (guint i = 0; i < body->edges->len; i++)
-        if (g_array_index(body->edges, struct edge, i).flow == FLOW_CALL)
-            mark_inner_call(planner->context, planner->module,
-                            &g_array_index(body->edges, struct edge, i));
+    FOR_EACH (const struct edge, edge, body->edges)
+        if (edge->flow == FLOW_CALL)
+            mark_inner_call(planner->context, planner->module, edge);
 }
 
 static void plan_function(const struct planner *planner, const struct body *body,
@@ -150,7 +149,7 @@ static void plan_allocators(const struct planner *planner)
 {
     struct binary *binary = planner->module->binary;
     g_autoptr(GHashTable) found = find_functions(binary);
-    g_autoptr(GArray) exits = g_array_new(FALSE, FALSE, sizeof(struct site));
+    g_autoptr(GArray) exits = ARRAY_OF(struct site);
     GHashTableIter each;
     void *address, *value;
 
@@ -184,8 +183,8 @@ static void plan(void *state, struct module *module, GArray *probes)
 
 static bool has_set(const struct module *module, enum probe_set set)
 {
-    for (guint i = 0; i < module->probes->len; i++)
-        if (g_array_index(module->probes, struct probe, i).set == set)
+    FOR_EACH (const struct probe, probe, module->probes)
+        if (probe->set == set)
             return true;
     return false;
 }

@@ -8,15 +8,14 @@ static GArray *no_mappings(void)
     static GArray *empty;
 
     if (!empty)
-        empty = g_array_new(FALSE, FALSE, sizeof(struct mapping));
+        empty = ARRAY_OF(struct mapping);
     return g_array_ref(empty);
 }
 
 struct image *image_new(uint32_t id, pid_t pid, const char *comm)
 {
-    struct image *image = g_new0(struct image, 1);
+    struct image *image = NEW(struct image, .id = id);
 
-    image->id = id;
     image->pid = image->thread = pid;
     image->comm = g_strndup(comm, COMM_LENGTH);
     image->mappings = no_mappings();
@@ -27,8 +26,8 @@ static void count_users(const GArray *mappings, int change)
 {
     gint64 now = g_get_monotonic_time();
 
-    for (guint i = 0; i < mappings->len; i++) {
-        struct module *module = g_array_index(mappings, struct mapping, i).module;
+    FOR_EACH (const struct mapping, mapping, mappings) {
+        struct module *module = mapping->module;
 
         module->users += change;
         module->last_used = now;
@@ -50,8 +49,8 @@ bool image_has_ended(const struct image *image)
 
 bool image_is_dynamic(const struct image *image)
 {
-    for (guint i = 0; i < image->mappings->len; i++)
-        if (binary_segment(image_mapping(image, i)->module->binary, PT_INTERP))
+    FOR_EACH (const struct mapping, mapping, image->mappings)
+        if (binary_segment(mapping->module->binary, PT_INTERP))
             return true;
     return false;
 }

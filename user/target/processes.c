@@ -17,12 +17,12 @@ struct processes {
 
 struct processes *processes_new(struct profile *profile, const char *comm, const char *cgroup)
 {
-    struct processes *table = g_new(struct processes, 1);
+    struct processes *table =
+        NEW(struct processes, .profile = profile, .comm = comm, .cgroup = cgroup);
 
-    *table = (struct processes){.profile = profile, .comm = comm, .cgroup = cgroup};
     table->images = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)image_free);
     table->running = g_hash_table_new(NULL, NULL);
-    table->queue = g_array_new(FALSE, FALSE, sizeof(uint32_t));
+    table->queue = ARRAY_OF(uint32_t);
     return table;
 }
 
@@ -49,16 +49,12 @@ bool processes_has_removed(const struct processes *table, uint32_t id)
     return id <= table->newest && !processes_find(table, id);
 }
 
-static void list_image(void *id G_GNUC_UNUSED, void *image, void *list)
-{
-    g_ptr_array_add(list, image);
-}
-
 GPtrArray *processes_list(const struct processes *table)
 {
     GPtrArray *list = g_ptr_array_sized_new(g_hash_table_size(table->images));
 
-    g_hash_table_foreach(table->images, list_image, list);
+    FOR_EACH_VALUE (struct image, image, table->images)
+        g_ptr_array_add(list, image);
     return list;
 }
 

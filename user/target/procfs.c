@@ -62,7 +62,7 @@ static bool runs_in_user_space(pid_t tid)
 static GArray *list_numbers(const char *path)
 {
     g_autoptr(GDir) directory = g_dir_open(path, 0, NULL);
-    GArray *numbers = g_array_new(FALSE, FALSE, sizeof(pid_t));
+    GArray *numbers = ARRAY_OF(pid_t);
 
     for (const char *name; directory && (name = g_dir_read_name(directory));) {
         pid_t number = (pid_t)strtol(name, NULL, 10);
@@ -80,8 +80,8 @@ pid_t proc_live_thread(pid_t pid, pid_t except)
     g_autofree char *path = g_strdup_printf("/proc/%d/task", pid);
     g_autoptr(GArray) threads = list_numbers(path);
 
-    for (guint i = 0; i < threads->len; i++) {
-        pid_t tid = g_array_index(threads, pid_t, i);
+    FOR_EACH (const pid_t, listed, threads) {
+        pid_t tid = *listed;
 
         if (tid != except && runs_in_user_space(tid))
             return tid;
@@ -114,7 +114,7 @@ GArray *proc_code_mappings(pid_t pid)
 
     if (!text || !*text)
         return NULL;
-    GArray *files = g_array_new(FALSE, FALSE, sizeof(struct mapped_file));
+    GArray *files = ARRAY_OF(struct mapped_file);
 
     g_array_set_clear_func(files, clear_mapped_file);
     for (char *line; (line = strsep(&rest, "\n")) && *line;) {

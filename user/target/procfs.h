@@ -1,10 +1,9 @@
 /* What /proc says of a process. It may be gone at any moment; then there is no answer. */
 #pragma once
 
-#include <glib.h>
-#include <stdbool.h>
-#include <stdint.h>
 #include <sys/types.h>
+
+#include "containers.h"
 
 /* The content of /proc/PID/NAME, or NULL. */
 char *proc_read(pid_t pid, const char *name);

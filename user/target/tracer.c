@@ -21,12 +21,8 @@ struct tracer {
 
 struct tracer *tracer_new(void)
 {
-    struct tracer *tracer = g_new(struct tracer, 1);
-
-    *tracer = (struct tracer){.command_status = -1,
-                              .threads = g_hash_table_new(NULL, NULL),
-                              .own_signals = g_hash_table_new(NULL, NULL)};
-    return tracer;
+    return NEW(struct tracer, .command_status = -1, .threads = g_hash_table_new(NULL, NULL),
+               .own_signals = g_hash_table_new(NULL, NULL));
 }
 
 void tracer_free(struct tracer *tracer)

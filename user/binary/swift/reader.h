@@ -9,8 +9,7 @@
  */
 #pragma once
 
-#include <glib.h>
-#include <stdbool.h>
+#include "containers.h"
 
 /* Bits, so that a rule can accept several. */
 enum sw_kind {

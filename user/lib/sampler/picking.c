@@ -1,5 +1,4 @@
-/* Which blocks are picked: those that a point falls in, where gaps between points are exponential.
- */
+/* A block is picked if a random point falls in it. The gaps between points are exponential. */
 #include <sys/auxv.h>
 
 #include "chance.h"

@@ -36,11 +36,8 @@ static json_t *encode_notes(const struct profile *profile)
     g_autoptr(GArray) notes = profile_summary(profile);
     json_t *list = json_array();
 
-    for (guint i = 0; i < notes->len; i++) {
-        const struct note *note = &g_array_index(notes, struct note, i);
-
+    FOR_EACH (const struct note, note, notes)
         json_array_append_new(list, json_pack("[ss]", classes[note->style], note->text));
-    }
     return list;
 }
 
@@ -48,9 +45,8 @@ static json_t *encode_processes(const struct profile *profile)
 {
     json_t *names = json_array();
 
-    for (guint i = 0; i < profile->processes->len; i++)
-        json_array_append_new(
-            names, json_string(((struct profile_process *)profile->processes->pdata[i])->comm));
+    FOR_EACH_POINTER (struct profile_process, process, profile->processes)
+        json_array_append_new(names, json_string(process->comm));
     return names;
 }
 

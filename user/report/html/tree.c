@@ -71,8 +71,7 @@ static const struct function *heading(struct tree *tree, const char *name)
     struct function *function = g_hash_table_lookup(tree->headings, name);
 
     if (!function) {
-        function = g_new0(struct function, 1);
-        function->name = name;
+        function = NEW(struct function, .name = name);
         g_hash_table_insert(tree->headings, (char *)name, function);
     }
     return function;
@@ -139,9 +138,9 @@ void write_tree(FILE *out, const struct profile *profile, unsigned weights)
 
     numbering_init(&tree.labels);
     descend(&tree, NULL, heading(&tree, "all"));
-    for (guint i = 0; i < profile->samples->len; i++)
-        if (!counters_are_zero(&((struct sample *)profile->samples->pdata[i])->counters))
-            add_sample(&tree, profile->samples->pdata[i]);
+    FOR_EACH_POINTER (struct sample, sample, profile->samples)
+        if (!counters_are_zero(&sample->counters))
+            add_sample(&tree, sample);
     fputs("{\"labels\":", out);
     write_labels(out, tree.labels.items);
     write_nodes(out, nodes, weights);

@@ -1,8 +1,7 @@
 /* [HOST:]PORT */
 #pragma once
 
-#include <glib.h>
-#include <stdbool.h>
+#include "containers.h"
 
 struct address {
     char *host; /* NULL if there is no address */

@@ -32,12 +32,9 @@ static void free_series(void *series)
 
 struct metrics *metrics_new(const struct view *view)
 {
-    struct metrics *metrics = g_new0(struct metrics, 1);
-
-    metrics->view = *view;
-    metrics->by_labels = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, free_series);
-    metrics->by_key = g_hash_table_new_full(group_key_hash, group_key_equal, g_free, NULL);
-    return metrics;
+    return NEW(struct metrics, .view = *view,
+               .by_labels = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, free_series),
+               .by_key = g_hash_table_new_full(group_key_hash, group_key_equal, g_free, NULL));
 }
 
 void metrics_free(struct metrics *metrics)
@@ -77,8 +74,7 @@ static struct series *series_of(struct metrics *metrics, const struct group_key 
     }
     series = g_hash_table_lookup(metrics->by_labels, labels->str);
     if (!series) {
-        series = g_new0(struct series, 1);
-        series->labels = g_strdup(labels->str);
+        series = NEW(struct series, .labels = g_strdup(labels->str));
         g_hash_table_insert(metrics->by_labels, series->labels, series);
     }
     g_hash_table_insert(metrics->by_key, g_memdup2(key, sizeof(*key)), series);

@@ -36,11 +36,11 @@ static void on_connection(void *data, struct MHD_Connection *connection, void **
     struct client *client = *context;
 
     if (event == MHD_CONNECTION_NOTIFY_STARTED) {
-        *context = client = g_new0(struct client, 1);
-        client->connection = connection;
-        client->fd =
-            MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
-        client->deadline = g_get_monotonic_time() + REQUEST_US;
+        *context = client = NEW(
+            struct client, .connection = connection,
+            .fd =
+                MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd,
+            .deadline = g_get_monotonic_time() + REQUEST_US);
         g_ptr_array_add(server->clients, client);
     } else {
         window_close(&server->site, &client->window);
@@ -80,10 +80,9 @@ struct server *server_new(const struct address *address, const struct view *view
 
     if (listener < 0)
         return NULL;
-    struct server *server = g_new0(struct server, 1);
+    struct server *server = NEW(struct server, .url = url_of_socket(listener),
+                                .clients = g_ptr_array_new_with_free_func(g_free));
 
-    server->url = url_of_socket(listener);
-    server->clients = g_ptr_array_new_with_free_func(g_free);
     server->site.metrics = metrics_new(view);
     server->daemon = MHD_start_daemon(
         MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME, 0, NULL, NULL, on_request, server,
@@ -138,12 +137,9 @@ gint64 server_wake(struct server *server, struct feed feed)
 
     if (MHD_get_timeout(server->daemon, &wait_ms) == MHD_YES && wait_ms == 0)
         return now;
-    for (guint i = 0; i < server->clients->len; i++) {
-        const struct client *client = server->clients->pdata[i];
-
+    FOR_EACH_POINTER (const struct client, client, server->clients)
         if (client->suspended)
             next = MIN(next, client->deadline);
-    }
     return next;
 }
 
@@ -152,9 +148,7 @@ void server_free(struct server *server)
     if (!server)
         return;
     /* The library cannot stop with a connection suspended. */
-    for (guint i = 0; i < server->clients->len; i++) {
-        struct client *client = server->clients->pdata[i];
-
+    FOR_EACH_POINTER (struct client, client, server->clients) {
         client->left = true;
         if (client->suspended)
             resume(client);

@@ -33,7 +33,7 @@ void board_init(struct board *board, struct view *view)
     *board = (struct board){.view = view,
                             .by_rate = !counter_is(view->metric, IS_LEVEL),
                             .filter = g_string_new(NULL),
-                            .path = g_array_new(FALSE, FALSE, sizeof(struct step)),
+                            .path = ARRAY_OF(struct step),
                             .rows = g_ptr_array_new_with_free_func(free_row)};
     g_array_set_clear_func(board->path, release_step);
 }
@@ -210,7 +210,7 @@ bool board_is_sorted_by(const struct board *board, struct figure figure)
 GArray *board_figures(const struct board *board)
 {
     const struct counters *totals = &board->now->totals;
-    GArray *measured = g_array_new(FALSE, FALSE, sizeof(struct figure));
+    GArray *measured = ARRAY_OF(struct figure);
 
     for (int column = 1; column <= 2 * COUNTER_COUNT; column++) {
         for (enum counter counter = 0; counter < COUNTER_COUNT; counter++) {

@@ -196,8 +196,8 @@ static const struct column *fill_grid(GPtrArray *grid, const struct board *board
     g_autoptr(GArray) figures = board_figures(board);
     const struct column *sorted = NULL;
 
-    for (guint f = 0; f < figures->len; f++) {
-        struct figure figure = g_array_index(figures, struct figure, f);
+    FOR_EACH (const struct figure, each, figures) {
+        struct figure figure = *each;
         g_autofree char *name = figure_name(figure);
         struct column *column = grid_add_column(grid, name, false);
 

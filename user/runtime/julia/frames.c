@@ -161,9 +161,9 @@ static void name_precompiled_frame(struct julia_process *process, const struct m
 
 static struct module *module_by_id(const struct image *image, uint32_t id)
 {
-    for (guint i = 0; i < image->mappings->len; i++)
-        if (image_mapping(image, i)->module->id == id)
-            return image_mapping(image, i)->module;
+    FOR_EACH (const struct mapping, mapping, image->mappings)
+        if (mapping->module->id == id)
+            return mapping->module;
     return NULL;
 }
 
@@ -214,16 +214,13 @@ static bool is_glue(const struct frame *frame, const struct frame *callee)
     return function->module && g_str_has_prefix(function->module, "libjulia-internal");
 }
 
-/* As in Julia's own stack traces, what only leads from one Julia function to another is left out.
- */
+/* Leaves out the runtime's frames between two Julia functions, as Julia's stack traces do. */
 void julia_edit_stack(GPtrArray *frames)
 {
     bool in_julia = false;
     guint kept = 0;
 
-    for (guint i = 0; i < frames->len; i++) {
-        const struct frame *frame = frames->pdata[i];
-
+    FOR_EACH_POINTER (const struct frame, frame, frames) {
         if (!in_julia || !is_glue(frame, frames->pdata[kept - 1]))
             frames->pdata[kept++] = (void *)frame;
         in_julia |= frame->function->interpreted;

@@ -1,5 +1,4 @@
-/* The compiler's registry of what it has emitted. Julia never unloads code, so nothing goes stale.
- */
+/* The compiler's registry of emitted code. Julia never unloads code, so nothing goes stale. */
 #include <zlib.h>
 
 #include "runtime/julia/jit_object.h"
@@ -44,11 +43,8 @@ static void free_piece(void *data)
 
 struct jit *jit_new(void)
 {
-    struct jit *jit = g_new0(struct jit, 1);
-
-    jit->functions = g_tree_new_full(compare_pieces, NULL, free_piece, NULL);
-    jit->sections = g_tree_new_full(compare_pieces, NULL, free_piece, NULL);
-    return jit;
+    return NEW(struct jit, .functions = g_tree_new_full(compare_pieces, NULL, free_piece, NULL),
+               .sections = g_tree_new_full(compare_pieces, NULL, free_piece, NULL));
 }
 
 void jit_free(struct jit *jit)

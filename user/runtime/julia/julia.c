@@ -7,11 +7,7 @@ DEFINE_BPF_CODE(julia, STACK_MAPS);
 
 static void *create(const struct context *context)
 {
-    struct julia *julia = g_new0(struct julia, 1);
-
-    julia->context = context;
-    julia->module_of_file = g_hash_table_new(NULL, NULL);
-    return julia;
+    return NEW(struct julia, .context = context, .module_of_file = g_hash_table_new(NULL, NULL));
 }
 
 static void destroy(void *state)
@@ -40,27 +36,20 @@ static struct julia_process *add_process(struct julia *julia, struct image *imag
 
     if (process)
         return process;
-    process = g_new0(struct julia_process, 1);
-    process->julia = julia;
-    process->image = image;
-    process->symbols = g_hash_table_new(NULL, NULL);
-    process->modules = g_hash_table_new(NULL, NULL);
-    process->types = g_hash_table_new(NULL, NULL);
-    process->type_ids = g_hash_table_new(NULL, NULL);
-    process->frames = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_ptr_array_unref);
-    process->jit = jit_new();
-    process->noted = julia_new_notes();
+    process =
+        NEW(struct julia_process, .julia = julia, .image = image,
+            .symbols = g_hash_table_new(NULL, NULL), .modules = g_hash_table_new(NULL, NULL),
+            .types = g_hash_table_new(NULL, NULL), .type_ids = g_hash_table_new(NULL, NULL),
+            .frames = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_ptr_array_unref),
+            .jit = jit_new(), .noted = julia_new_notes());
     return image->source_data[ORIGIN_JULIA] = process;
 }
 
 static const struct mapping *find_role(const struct image *image, enum julia_role role)
 {
-    for (guint i = 0; i < image->mappings->len; i++) {
-        const struct mapping *mapping = image_mapping(image, i);
-
+    FOR_EACH (const struct mapping, mapping, image->mappings)
         if (julia_module(mapping->module) && julia_module(mapping->module)->role == role)
             return mapping;
-    }
     return NULL;
 }
 

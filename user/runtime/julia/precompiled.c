@@ -130,7 +130,7 @@ static void learn_file(struct julia_process *process, const struct mapping *mapp
     g_autofree uint32_t *indices =
         read_array(process, table->clone_indices, table->clone_count, sizeof(*indices));
     g_autofree struct method *methods = code ? g_new0(struct method, table->code_count) : NULL;
-    g_autoptr(GArray) functions = g_array_new(FALSE, FALSE, sizeof(struct compiled_method));
+    g_autoptr(GArray) functions = ARRAY_OF(struct compiled_method);
 
     if (!code)
         return;

@@ -67,11 +67,9 @@ static uint64_t need(struct planner *planner, const char *name)
 static void find_answers(struct planner *planner, const struct body *body, GArray *sites)
 {
     uint64_t usable_size = binary_function(planner->binary, "memory_block_usable_size");
-    g_autoptr(GArray) sizes = g_array_new(FALSE, FALSE, sizeof(struct site));
+    g_autoptr(GArray) sizes = ARRAY_OF(struct site);
 
-    for (guint i = 0; i < body->edges->len; i++) {
-        const struct edge *edge = &g_array_index(body->edges, struct edge, i);
-
+    FOR_EACH (const struct edge, edge, body->edges) {
         if (edge->flow != FLOW_CALL)
             continue;
         const char *callee = imported_name(planner->binary, edge->address);
@@ -94,18 +92,18 @@ static void find_answers(struct planner *planner, const struct body *body, GArra
 
 static void add_exits(struct planner *planner, const struct body *body, struct program program)
 {
-    g_autoptr(GArray) sites = g_array_new(FALSE, FALSE, sizeof(struct site));
+    g_autoptr(GArray) sites = ARRAY_OF(struct site);
 
     exit_sites_with_offset(planner->binary, body, sites);
-    for (guint i = 0; i < sites->len; i++)
-        add(planner, program, g_array_index(sites, struct site, i));
+    FOR_EACH (const struct site, site, sites)
+        add(planner, program, *site);
 }
 
 /* Whether this build passes the request on to another allocator, which will count it. */
 static bool forwards(const struct planner *planner, const struct body *body)
 {
-    for (guint i = 0; i < body->edges->len; i++) {
-        uint64_t target = g_array_index(body->edges, struct edge, i).target;
+    FOR_EACH (const struct edge, edge, body->edges) {
+        uint64_t target = edge->target;
 
         if (target != body->entry &&
             g_hash_table_contains(planner->allocators, GSIZE_TO_POINTER(target)))
@@ -118,7 +116,7 @@ static void plan_allocator(struct planner *planner, const struct allocator *allo
                            uint64_t address)
 {
     g_autoptr(Body) body = body_explore(planner->binary, address, planner->allocators);
-    g_autoptr(GArray) answers = g_array_new(FALSE, FALSE, sizeof(struct site));
+    g_autoptr(GArray) answers = ARRAY_OF(struct site);
 
     if (allocator->op != JULIA_UNTYPED && forwards(planner, body))
         return;
@@ -135,8 +133,8 @@ static void plan_allocator(struct planner *planner, const struct allocator *allo
     add(planner,
         allocator->op == JULIA_POOL ? PROGRAM(julia, julia_pool) : PROGRAM(julia, julia_request),
         entry);
-    for (guint i = 0; i < answers->len; i++)
-        add(planner, PROGRAM(julia, julia_answer), g_array_index(answers, struct site, i));
+    FOR_EACH (const struct site, site, answers)
+        add(planner, PROGRAM(julia, julia_answer), *site);
 }
 
 static void plan_entry(struct planner *planner, uint64_t address, struct program program)

@@ -1,5 +1,4 @@
-/* The other half of bpf/julia/untyped.h: no later probe reads the type of a thread's last object.
- */
+/* The other half of bpf/julia/untyped.h: reads the type of each thread's last object. */
 #include "runtime/julia/julia.h"
 
 /* The type that was last seen in a place, for when the process is killed. */

@@ -36,8 +36,7 @@ static struct collector *collector_of(const struct gc_poll *poll, int64_t interp
 
     if (collector)
         return collector;
-    collector = g_new0(struct collector, 1);
-    collector->has_baseline = !process->lacks_gc_baseline;
+    collector = NEW(struct collector, .has_baseline = !process->lacks_gc_baseline);
     for (int i = 0; i < GENERATIONS; i++)
         collector->figures[i] =
             profile_add_gc(poll->context->profile, poll->image->pid, interpreter, i);

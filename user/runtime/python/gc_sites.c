@@ -19,8 +19,7 @@ static void add_static_probes(struct binary *binary, GArray *sites)
 {
     g_autoptr(GArray) probes = binary_static_probes(binary, "python");
 
-    for (guint i = 0; i < probes->len; i++) {
-        const struct static_probe *probe = &g_array_index(probes, struct static_probe, i);
+    FOR_EACH (const struct static_probe, probe, probes) {
         bool is_end = g_str_equal(probe->name, "gc__done");
 
         if (is_end || g_str_equal(probe->name, "gc__start"))
@@ -39,21 +38,16 @@ static bool is_entry_of(const struct symbol *symbol, const char *name)
 /* No cheaper site before a return will do, as the collector's last act may be to count itself. */
 static void add_returns(const struct body *body, GArray *sites)
 {
-    for (guint i = 0; i < body->edges->len; i++) {
-        const struct edge *edge = &g_array_index(body->edges, struct edge, i);
-
+    FOR_EACH (const struct edge, edge, body->edges)
         if (edge->flow == FLOW_RETURN)
             add(sites, (struct site){edge->address, {.flags = SITE_STEPPED}}, 0, true);
-    }
 }
 
 static void add_function(struct binary *binary, const char *name, GArray *sites)
 {
     const GArray *symbols = binary_symbols(binary);
 
-    for (guint i = 0; i < symbols->len; i++) {
-        const struct symbol *symbol = &g_array_index(symbols, struct symbol, i);
-
+    FOR_EACH (const struct symbol, symbol, symbols) {
         if (!is_entry_of(symbol, name))
             continue;
         g_autoptr(Body) body = body_explore(binary, symbol->address, NULL);
@@ -69,8 +63,8 @@ static bool keep_if_complete(GArray *sites)
 {
     guint ends = 0;
 
-    for (guint i = 0; i < sites->len; i++)
-        ends += g_array_index(sites, struct gc_site, i).is_end;
+    FOR_EACH (const struct gc_site, site, sites)
+        ends += site->is_end;
     if (ends == 0 || ends == sites->len)
         g_array_set_size(sites, 0);
     return sites->len > 0;

@@ -63,8 +63,7 @@ static int globals_read(struct binary *binary, uint64_t function, struct global 
     struct global held[REG_COUNT] = {0};
     int count = 0;
 
-    FOR_EACH_STEP(at, binary, function)
-    {
+    FOR_EACH_STEP (at, binary, function) {
         const ZydisDecodedOperand *memory = memory_operand(&at);
         uint64_t fixed = memory ? fixed_address(&at, memory) : 0;
         enum reg base = memory ? register_of(memory->mem.base) : REG_NONE;
@@ -113,8 +112,7 @@ static bool find_static_pools(struct binary *binary, struct build *build)
     uint64_t new_pool = 0;
     struct global globals[MAX_GLOBALS];
 
-    FOR_EACH_STEP(at, binary, build->allocator[PYTHON_MALLOC])
-    {
+    FOR_EACH_STEP (at, binary, build->allocator[PYTHON_MALLOC]) {
         const ZydisDecodedOperand *memory = memory_operand(&at);
         uint64_t address = memory ? fixed_address(&at, memory) : 0;
 
@@ -126,8 +124,7 @@ static bool find_static_pools(struct binary *binary, struct build *build)
             new_pool = at.info.mnemonic == ZYDIS_MNEMONIC_JZ ? at.target : at.next;
     }
     /* The code that takes a new pool, inlined or not, begins by reading usable_arenas. */
-    FOR_EACH_STEP(at, binary, new_pool)
-    {
+    FOR_EACH_STEP (at, binary, new_pool) {
         const ZydisDecodedOperand *memory = memory_operand(&at);
 
         shared->usable_arenas = memory ? fixed_address(&at, memory) : 0;
@@ -142,8 +139,7 @@ static bool find_static_pools(struct binary *binary, struct build *build)
 /* From 3.13 the interpreter points at the lists. */
 static bool find_pools_pointer(struct binary *binary, struct build *build)
 {
-    FOR_EACH_STEP(at, binary, build->allocator[PYTHON_MALLOC])
-    {
+    FOR_EACH_STEP (at, binary, build->allocator[PYTHON_MALLOC]) {
         const ZydisDecodedOperand *memory = memory_operand(&at);
 
         if (memory && register_of(memory->mem.base) != REG_NONE &&
@@ -193,8 +189,7 @@ bool find_thread_state(struct binary *binary, struct build *build)
         shared->state_got = shared->runtime + STATE_IN_RUNTIME_3_11;
         return true;
     }
-    FOR_EACH_STEP(at, binary, binary_function(binary, "_PyThreadState_GetCurrent"))
-    {
+    FOR_EACH_STEP (at, binary, binary_function(binary, "_PyThreadState_GetCurrent")) {
         const ZydisDecodedOperand *memory = memory_operand(&at);
 
         if (at.flow == FLOW_CALL) {

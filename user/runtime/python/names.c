@@ -29,11 +29,8 @@ static void free_code(void *code)
 
 struct names *names_new(struct profile *profile)
 {
-    struct names *names = g_new(struct names, 1);
-
-    *names = (struct names){profile, g_hash_table_new_full(NULL, NULL, NULL, free_code),
-                            g_hash_table_new_full(NULL, NULL, NULL, g_free)};
-    return names;
+    return NEW(struct names, profile, g_hash_table_new_full(NULL, NULL, NULL, free_code),
+               g_hash_table_new_full(NULL, NULL, NULL, g_free));
 }
 
 void names_free(struct names *names)
@@ -145,8 +142,8 @@ void names_hide_interpreter(struct names *names, const char *module, GPtrArray *
 {
     guint own = 0;
 
-    for (guint i = 0; i < frames->len; i++)
-        if (((const struct frame *)frames->pdata[i])->function->interpreted)
+    FOR_EACH_POINTER (const struct frame, frame, frames)
+        if (frame->function->interpreted)
             return;
     for (guint i = 0; i < frames->len; i++) {
         const struct function *function = ((const struct frame *)frames->pdata[i])->function;

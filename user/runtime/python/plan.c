@@ -39,7 +39,7 @@ static int store_recipe(const struct context *context, GArray *recipes,
 static const char *plan_objects(const struct context *context, struct module *module,
                                 struct build *build, GArray *recipes, GArray *probes)
 {
-    g_autoptr(GArray) sites = g_array_new(FALSE, FALSE, sizeof(struct python_site));
+    g_autoptr(GArray) sites = ARRAY_OF(struct python_site);
     int counts[PYTHON_OP_COUNT] = {0};
 
     if (!find_tracing(module->binary, build))
@@ -47,8 +47,7 @@ static const char *plan_objects(const struct context *context, struct module *mo
     if (!find_allocator(module->binary, build))
         return "the sites of its allocator cannot be found";
     build->missed_sites = find_object_sites(module->binary, build, sites);
-    for (guint i = 0; i < sites->len; i++) {
-        const struct python_site *site = &g_array_index(sites, struct python_site, i);
+    FOR_EACH (const struct python_site, site, sites) {
         int recipe = store_recipe(context, recipes, &site->recipe);
         union python_cookie cookie = {.op = site->op,
                                       .condition = site->condition,
@@ -69,12 +68,11 @@ static const char *plan_objects(const struct context *context, struct module *mo
 
 static void plan_collector(struct module *module, struct build *build, GArray *probes)
 {
-    g_autoptr(GArray) sites = g_array_new(FALSE, FALSE, sizeof(struct gc_site));
+    g_autoptr(GArray) sites = ARRAY_OF(struct gc_site);
 
     find_gc_sites(module->binary, sites);
     build->has_gc_sites = sites->len > 0;
-    for (guint i = 0; i < sites->len; i++) {
-        const struct gc_site *site = &g_array_index(sites, struct gc_site, i);
+    FOR_EACH (const struct gc_site, site, sites) {
         struct probe probe = {.program = site->is_end ? PROGRAM(python, python_gc_end)
                                                       : PROGRAM(python, python_gc_begin)};
 
@@ -88,13 +86,12 @@ static void plan_collector(struct module *module, struct build *build, GArray *p
 static void plan_shutdown(struct module *module, GArray *probes)
 {
     uint64_t finalize = binary_function(module->binary, "Py_FinalizeEx");
-    g_autoptr(GArray) exits = g_array_new(FALSE, FALSE, sizeof(struct site));
+    g_autoptr(GArray) exits = ARRAY_OF(struct site);
     g_autoptr(Body) body = body_explore(module->binary, finalize, NULL);
 
     exit_sites(module->binary, body, exits);
-    for (guint i = 0; i < exits->len; i++)
-        add(probes, module, PROGRAM(python, python_shutdown_end),
-            g_array_index(exits, struct site, i));
+    FOR_EACH (const struct site, site, exits)
+        add(probes, module, PROGRAM(python, python_shutdown_end), *site);
 }
 
 void plan_interpreter(const struct context *context, struct module *module, struct build *build,

@@ -15,11 +15,8 @@ struct python {
 
 static void *create(const struct context *context)
 {
-    struct python *python = g_new(struct python, 1);
-
-    *python = (struct python){context, names_new(context->profile),
-                              g_array_new(FALSE, FALSE, sizeof(struct python_recipe)), 0};
-    return python;
+    return NEW(struct python, context, names_new(context->profile), ARRAY_OF(struct python_recipe),
+               0);
 }
 
 static void destroy(void *state)
@@ -85,8 +82,8 @@ static void warn_of_allocator(const struct context *context)
 
 static bool uses_musl(const struct image *image)
 {
-    for (guint i = 0; i < image->mappings->len; i++)
-        if (g_str_has_prefix(image_mapping(image, i)->module->name, "ld-musl"))
+    FOR_EACH (const struct mapping, mapping, image->mappings)
+        if (g_str_has_prefix(mapping->module->name, "ld-musl"))
             return true;
     return false;
 }
@@ -94,11 +91,11 @@ static bool uses_musl(const struct image *image)
 static void adopt(struct python *python, struct image *image, const struct mapping *mapping)
 {
     struct kernel *kernel = python->context->kernel;
-    struct python_process *process = g_new0(struct python_process, 1);
+    struct python_process *process =
+        NEW(struct python_process,
+            .build = *(const struct build *)mapping->module->source_data[ORIGIN_PYTHON],
+            .module = mapping->module->name, .bias = mapping->bias);
 
-    process->build = *(const struct build *)mapping->module->source_data[ORIGIN_PYTHON];
-    process->module = mapping->module->name;
-    process->bias = mapping->bias;
     image->source_data[ORIGIN_PYTHON] = process;
     if (!build_sees_every_free(&process->build))
         note_hidden_frees(python->context, process);
@@ -114,8 +111,7 @@ static bool prepare(void *state, struct image *image)
 {
     struct python *python = state;
 
-    for (guint i = 0; i < image->mappings->len; i++) {
-        const struct mapping *mapping = image_mapping(image, i);
+    FOR_EACH (const struct mapping, mapping, image->mappings) {
         const struct build *build = mapping->module->source_data[ORIGIN_PYTHON];
 
         if (!build)
@@ -135,13 +131,10 @@ static void on_fork(void *state, const struct image *parent, struct image *child
 
     if (!original || child->start == START_VFORK || child->source_data[ORIGIN_PYTHON])
         return;
-    struct python_process *process = g_new(struct python_process, 1);
+    struct python_process *process = NEW(
+        struct python_process, .build = original->build, .module = original->module,
+        .bias = original->bias, .padding = original->padding, .hides_frees = original->hides_frees);
 
-    *process = (struct python_process){.build = original->build,
-                                       .module = original->module,
-                                       .bias = original->bias,
-                                       .padding = original->padding,
-                                       .hides_frees = original->hides_frees};
     child->source_data[ORIGIN_PYTHON] = process;
     gc_begin(python->context, child, process, true);
 }

@@ -215,7 +215,7 @@ static void follow(struct search *search, uint64_t start, int what, unsigned reg
         uint64_t address;
         struct holders holders;
     } path = {start, {.registers = registers}};
-    g_autoptr(GArray) paths = g_array_new(FALSE, FALSE, sizeof(path));
+    g_autoptr(GArray) paths = ARRAY_OF(path);
     g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
     struct instruction at;
 
@@ -363,8 +363,7 @@ int find_object_sites(struct binary *binary, const struct build *build, GArray *
     int usual = build->shared.layout.minor < 13 ? MAX_OTHER_FLAG_TESTS : MAX_OTHER_TRACER_TESTS;
     struct instruction at;
 
-    for (guint i = 0; i < binary->functions->len; i++) {
-        const struct range *function = &g_array_index(binary->functions, struct range, i);
+    FOR_EACH (const struct range, function, binary->functions) {
         uint64_t end = last_reference(&search, function);
 
         for (at.next = function->start; at.next < end && decode(binary, at.next, &at);)

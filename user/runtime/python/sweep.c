@@ -58,8 +58,7 @@ static bool free_unreferenced(struct ledger *ledger, const struct sweep *sweep)
     const struct image *image = sweep->image;
     uint64_t page[PAGE_BYTES / 8], page_start = 0;
 
-    for (guint i = 0; i < sweep->objects->len; i++) {
-        const struct object *object = &g_array_index(sweep->objects, struct object, i);
+    FOR_EACH (const struct object, object, sweep->objects) {
         uint64_t into = object->address % PAGE_BYTES;
 
         if (object->address - into != page_start) {
@@ -77,7 +76,7 @@ bool sweep_free_lists(const struct context *context, const struct names *names,
                       const struct image *image, unsigned padding)
 {
     g_autoptr(GHashTable) offsets = g_hash_table_new(NULL, NULL);
-    g_autoptr(GArray) objects = g_array_new(FALSE, FALSE, sizeof(struct object));
+    g_autoptr(GArray) objects = ARRAY_OF(struct object);
     struct sweep sweep = {names, image, padding, offsets, objects};
 
     ledger_read_rows(context->ledger, false, note_row, &sweep);

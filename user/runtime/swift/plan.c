@@ -93,12 +93,12 @@ static void add(const struct planner *planner, struct program program, struct si
 
 static void plan_outcomes(const struct planner *planner, const struct body *body, enum swift_op op)
 {
-    g_autoptr(GArray) exits = g_array_new(FALSE, FALSE, sizeof(struct site));
+    g_autoptr(GArray) exits = ARRAY_OF(struct site);
 
     if (op == SWIFT_LOAD)
         exit_sites(planner->module->binary, body, exits);
-    for (guint i = 0; i < exits->len; i++)
-        add(planner, PROGRAM(swift, swift_loaded), g_array_index(exits, struct site, i));
+    FOR_EACH (const struct site, site, exits)
+        add(planner, PROGRAM(swift, swift_loaded), *site);
     for (guint i = 0; op == SWIFT_COPY_BOX && i < body->edges->len; i++)
         if (callee(planner, body, i) && callee(planner, body, i)->op == SWIFT_ALLOC_BOX)
             add(planner, PROGRAM(swift, swift_box_copied),

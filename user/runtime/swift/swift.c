@@ -16,10 +16,7 @@ struct image_types {
 
 static void *create(const struct context *context)
 {
-    struct swift *swift = g_new(struct swift, 1);
-
-    *swift = (struct swift){context, g_hash_table_new(NULL, NULL)};
-    return swift;
+    return NEW(struct swift, context, g_hash_table_new(NULL, NULL));
 }
 
 static void destroy(void *state)

@@ -40,13 +40,9 @@ static void add_function(struct search *search, const char *region, uint64_t add
     }
     struct region_function function = {address, (uint16_t)(index + 1), is_remainder};
 
-    for (guint i = 0; i < search->found->len; i++) {
-        const struct region_function *known =
-            &g_array_index(search->found, struct region_function, i);
-
+    FOR_EACH (const struct region_function, known, search->found)
         if (known->address == address && known->number == function.number)
             return;
-    }
     g_array_append_val(search->found, function);
 }
 
@@ -125,17 +121,16 @@ static void consider_address(struct search *search, char *wanted)
 
 GArray *region_functions_in(struct region_functions *functions, const struct module *module)
 {
-    struct search search = {functions, module,
-                            g_array_new(FALSE, FALSE, sizeof(struct region_function))};
+    struct search search = {functions, module, ARRAY_OF(struct region_function)};
     const GPtrArray *wanted = functions->context->regions;
 
     if (!wanted || wanted->len == 0)
         return search.found;
     const GArray *symbols = binary_symbols(module->binary);
 
-    for (guint i = 0; i < symbols->len; i++)
-        if (g_array_index(symbols, struct symbol, i).type == STT_FUNC)
-            consider(&search, &g_array_index(symbols, struct symbol, i));
+    FOR_EACH (const struct symbol, symbol, symbols)
+        if (symbol->type == STT_FUNC)
+            consider(&search, symbol);
     for (guint i = 0; i < wanted->len; i++)
         consider_address(&search, wanted->pdata[i]);
     return search.found;

@@ -22,9 +22,8 @@ struct regions {
 
 static void *create(const struct context *context)
 {
-    struct regions *regions = g_new0(struct regions, 1);
+    struct regions *regions = NEW(struct regions, .context = context);
 
-    regions->context = context;
     region_functions_init(&regions->functions, context);
     return regions;
 }
@@ -49,13 +48,10 @@ static void plan(void *state, struct module *module, GArray *probes)
 
 static enum return_state plan_return(struct image *image, uint64_t address)
 {
-    for (guint i = 0; i < image->mappings->len; i++) {
-        const struct mapping *mapping = image_mapping(image, i);
-
+    FOR_EACH (const struct mapping, mapping, image->mappings)
         if (address >= mapping->range.start && address < mapping->range.end &&
             plan_return_site(mapping->module, address - mapping->bias, mapping->module->probes))
             return RETURN_PLANNED;
-    }
     return image->needs_scan ? RETURN_ASKED : RETURN_UNREACHABLE;
 }
 
@@ -100,11 +96,8 @@ static void sweep(struct regions *regions)
     const struct context *context = regions->context;
     int64_t open = 0;
 
-    for (guint i = 0; i < context->profile->calls->len; i++) {
-        const struct calls *calls = context->profile->calls->pdata[i];
-
+    FOR_EACH_POINTER (const struct calls, calls, context->profile->calls)
         open += calls->left_open + calls->lost;
-    }
     if (open < regions->open_at_sweep + SWEEP_AFTER)
         return;
     g_autoptr(GHashTable) alive = g_hash_table_new(NULL, NULL);
@@ -119,9 +112,7 @@ static void warn_of_gaps(const struct context *context, bool last)
     uint64_t refused = 0;
     int named = 0;
 
-    for (guint i = 0; i < context->profile->calls->len; i++) {
-        const struct calls *calls = context->profile->calls->pdata[i];
-
+    FOR_EACH_POINTER (const struct calls, calls, context->profile->calls) {
         if (((last && calls->left_open) || calls->unmatched_ends) && named++ < NAMED_REGIONS)
             warn(context, DIAG_REGION_UNBALANCED,
                  "region %s: %" PRId64 " left open and %" PRId64

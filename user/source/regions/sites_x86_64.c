@@ -23,13 +23,10 @@ static void add(GArray *probes, const struct module *module, struct program prog
 
     if (!binary_offset_of(module->binary, site.address, &offset))
         return;
-    for (guint i = 0; i < probes->len; i++) {
-        const struct probe *probe = &g_array_index(probes, struct probe, i);
-
+    FOR_EACH (const struct probe, probe, probes)
         if (probe->offset == offset && probe->cookie.bits == site.cookie.bits &&
             probe->program.code == program.code && probe->program.member == program.member)
             return;
-    }
     add_probe(probes, module, added, site);
 }
 
@@ -63,9 +60,7 @@ void plan_markers(const struct module *module, GArray *probes)
                                         [MARK_PROCESS | MARK_END] = "end_process"};
     g_autoptr(GArray) markers = binary_static_probes(module->binary, "allocprof");
 
-    for (guint i = 0; i < markers->len; i++) {
-        const struct static_probe *marker = &g_array_index(markers, struct static_probe, i);
-
+    FOR_EACH (const struct static_probe, marker, markers) {
         if (!is_nop(module->binary, marker->address) ||
             !g_str_equal(marker->arguments, MARKER_ARGUMENTS))
             continue;
@@ -103,8 +98,7 @@ bool plan_return_site(const struct module *module, uint64_t address, GArray *pro
     return true;
 }
 
-/* Probing the direct callers from the start makes even the first call in a running process count.
- */
+/* With its direct callers probed from the start, even a function's first call counts. */
 static void plan_known_callers(const struct module *module, GHashTable *entries, GArray *probes)
 {
     struct binary *binary = module->binary;
@@ -134,9 +128,8 @@ static bool counts_within(const struct module *module, const GArray *probes, uin
     uint64_t offset = 0;
 
     binary_offset_of(module->binary, address, &offset);
-    for (guint i = 0; i < probes->len; i++)
-        if (g_array_index(probes, struct probe, i).offset - offset < length &&
-            g_array_index(probes, struct probe, i).program.code != &regions_code)
+    FOR_EACH (const struct probe, probe, probes)
+        if (probe->offset - offset < length && probe->program.code != &regions_code)
             return true;
     return false;
 }
@@ -144,8 +137,7 @@ static bool counts_within(const struct module *module, const GArray *probes, uin
 static bool reaches_allocator(const struct module *module, const struct body *body,
                               const GArray *probes)
 {
-    for (guint i = 0; i < probes->len; i++) {
-        const struct probe *probe = &g_array_index(probes, struct probe, i);
+    FOR_EACH (const struct probe, probe, probes) {
         uint64_t address;
 
         if (probe->program.code != &regions_code &&
@@ -161,7 +153,7 @@ static bool plan_call(const struct context *context, const struct module *module
                       const struct region_function *function, GArray *probes)
 {
     g_autoptr(Body) body = body_explore(module->binary, function->address, NULL);
-    g_autoptr(GArray) exits = g_array_new(FALSE, FALSE, sizeof(struct site));
+    g_autoptr(GArray) exits = ARRAY_OF(struct site);
     struct site entry = entry_site(module->binary, body, (struct arguments){{0}}, false);
     bool shares_allocator = reaches_allocator(module, body, probes);
     bool may_leave = body->jumps_to_others || body->has_unknown_jumps || shares_allocator;
@@ -177,8 +169,8 @@ static bool plan_call(const struct context *context, const struct module *module
         return false;
     }
     exit_sites(module->binary, body, exits);
-    for (guint i = 0; i < exits->len; i++) {
-        struct site exit = g_array_index(exits, struct site, i);
+    FOR_EACH (const struct site, site, exits) {
+        struct site exit = *site;
 
         /* A probe in an allocator that it jumps to would slow all of that one's callers. */
         if (!shares_allocator || function_start(module->binary, exit.address) == body->entry)
@@ -200,13 +192,9 @@ void plan_calls(const struct context *context, const struct module *module, cons
 {
     g_autoptr(GHashTable) leaving = g_hash_table_new(NULL, NULL);
 
-    for (guint i = 0; i < functions->len; i++) {
-        const struct region_function *function =
-            &g_array_index(functions, struct region_function, i);
-
+    FOR_EACH (const struct region_function, function, functions)
         if (plan_call(context, module, function, probes))
             g_hash_table_add(leaving, GSIZE_TO_POINTER(function->address));
-    }
     if (g_hash_table_size(leaving))
         plan_known_callers(module, leaving, probes);
 }
