@@ -38,7 +38,7 @@ struct placed_frame {
     __u64 sp;
 };
 
-/* The native frames outside the thread's outermost call of the evaluator. See python_outer.h. */
+/* The native frames outside the thread's outermost call of the evaluator. See outer.h. */
 struct outer_frames {
     __u64 limit;    /* they lie above this */
     __u64 boundary; /* the sp of the innermost, or 0 if none are kept */

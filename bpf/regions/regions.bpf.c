@@ -188,7 +188,7 @@ PROBE(call_exits)
         end_calls((struct ending){hit->thread, slot, caller, REGS_PC(hit->regs), 0});
 }
 
-/* In a caller, just after a call. cookie.extra is how much it has popped since. */
+/* In a caller, just after a call. */
 PROBE(call_returned)
 {
     union return_cookie site = (union return_cookie)hit->site;
