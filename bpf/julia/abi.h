@@ -3,7 +3,7 @@
 
 #include "registry.h"
 
-/* Addresses in the process, or 0; but for the last. */
+/* All but the last are addresses in the process, or 0. */
 enum julia_setting {
     JULIA_SMALL_TYPES = SETTING_JULIA,
     JULIA_REGISTRY, /* of the pointer to the compiler's registry of code */
@@ -29,17 +29,17 @@ enum julia_op {
     JULIA_REALLOC,       /* size, old size */
     JULIA_ADOPTION,      /* size of a block that was malloc's until now */
     JULIA_TASK,          /* none */
-    JULIA_UNTYPED,       /* none: it is not told the type, so its exits are probed instead */
+    JULIA_UNTYPED,       /* none: the function is not given the type, so its exits are probed */
 };
 
-/* After a call that says whether a request was granted: what its result, the operand, means. */
+/* At a site after a call to the C allocator: how to read the result, which is the operand. */
 enum julia_answer {
     JULIA_ANSWER_ERROR,
     JULIA_ANSWER_POINTER,
     JULIA_ANSWER_USABLE_SIZE,
 };
 
-/* In cookie.flags of an entry: the request counts only once it is answered. */
+/* In cookie.flags of an entry: count the request only once the C allocator has succeeded. */
 #define JULIA_ANSWERED 1
 
 /* ---- Objects ---- */
@@ -59,13 +59,13 @@ enum julia_type {
 
 #define JULIA_TAG(header) ((header) & ~15ULL)
 #define JULIA_ADDRESS(word) ((word) & ((1ULL << 48) - 1))
-/* What stands in a header until the type is known: 0, or an address in the first page. */
+/* A header's placeholder until the type is set: 0, or an address in the first page. */
 #define JULIA_IS_NO_TYPE(tag) (!(tag) || ((tag) >= JULIA_SMALL_TAG_END && (tag) < 4096))
-/* Symbols are never freed, nor is what came with the system image or a package's. */
+/* Julia never frees symbols, nor objects from the system image or a package image. */
 #define JULIA_IS_PERMANENT(header) ((header)&4 || JULIA_TAG(header) == JULIA_TAG_SYMBOL)
 
 /* A type can be freed and another made in its place, so its hash is part of its identity. */
-#define JULIA_TYPE_HASH 6 /* the word that begins with it */
+#define JULIA_TYPE_HASH 6 /* index of the word that starts with the hash */
 #define JULIA_TYPE_ID(tag, hash) ((tag) | (hash) << 48)
 
 /* A tag is the address of a type or, for the commonest, an offset in a table of them. */
@@ -92,8 +92,8 @@ struct julia_object {
 
 /*
  * ---- Copies ----
- * Probes copy what a name is made of when they first meet it, as the objects may be freed, or the
- * process end, at any moment. Objects that last share a batch; each root has one for the others.
+ * Probes copy the objects that make up a name on first sight, as they may be freed or the process
+ * may end at any moment. Permanent objects share a batch; each root has a batch for the rest.
  */
 
 struct julia_key {
@@ -107,7 +107,7 @@ struct julia_key {
 enum julia_root_kind {
     JULIA_ROOT_TYPE,   /* by a row's type */
     JULIA_ROOT_CODE,   /* by an address in JIT code, which Julia never frees */
-    JULIA_ROOT_MODULE, /* by module; it only says that user space has been told */
+    JULIA_ROOT_MODULE, /* by module; only records that user space was notified */
 };
 
 struct julia_root {
@@ -142,14 +142,14 @@ struct julia_node {
 
 /* ---- Objects whose type is still to be read ---- */
 
-#define JULIA_MAX_PLACES 16384 /* in one process; a thread takes one, seldom more */
+#define JULIA_MAX_PLACES 16384 /* in one process; a thread seldom needs more than one */
 
-/* Its key's value numbers the places of an image from 0. */
+/* A place holds one such object. The key's value numbers an image's places from 0. */
 struct julia_untyped {
     __u64 object; /* or 0 */
     __u64 serial;
     __u64 size;
-    __s32 collections; /* how many there had been when it was made */
+    __s32 collections; /* the GC count when the object was allocated */
 };
 
 /* The context of the program julia_flush. */
@@ -171,7 +171,7 @@ struct julia_gc_counters {
     __s64 longest_pause_ns;
 };
 
-/* An event of this size follows a collection. Any other has new code's address, or 0, as value. */
+/* Sent after a collection. Events of other sizes carry the address of new code, or 0. */
 struct julia_gc_event {
     struct event event; /* value: the heap's size */
     struct julia_gc_counters counters;

@@ -1,6 +1,6 @@
 /*
  * Copies out of the target what user space needs to name a new row's type and frames. Linux 6.12
- * allows calls eight deep, and from julia_untyped to copy_next_item() they are just that.
+ * allows a call depth of eight, and the chain from julia_untyped to copy_next_item() uses it all.
  */
 #pragma once
 
@@ -12,17 +12,17 @@
 #define WORK_STEPS 2048
 #define WORD(index) (1ULL << (index))
 
-/* In a work item, beside the address. */
+/* Flags in a work item, above the address bits. */
 #define IS_PARAMETER (1ULL << 63)
 #define ONLY_IF_SYMBOL (1ULL << 62)
 #define IS_PERMANENT (1ULL << 61)
 
-/* Functions fetch it themselves: on Linux 6.1 no part of an argument can go into a map. */
+/* Each function looks this up itself: Linux 6.1 rejects part of an argument as a map value. */
 struct copier {
     __u64 small_types;
     __u64 registry;
     __u64 items[WORK_ITEMS];
-    __u64 words; /* to follow; kept here, so that the verifier sees one loop and not one for each */
+    __u64 words; /* bitmask to follow; in memory, so that the verifier checks the loop only once */
     __u32 count;
     __u32 image;
     struct julia_root root;
@@ -77,7 +77,7 @@ static __always_inline __u64 words_to_follow(const struct julia_object *object, 
     /* A value such as the tuple of a NamedTuple's names. */
     if (item & IS_PARAMETER)
         return ~0ULL;
-    /* A method or type name begins with its name; a code object with the way to its method. */
+    /* A method or type name starts with its name; a code object, with a link to its method. */
     return JULIA_TAG(read_word(object->words[0] - 8)) == JULIA_TAG_SYMBOL ? WORD(3) - 1 : WORD(0);
 }
 
@@ -136,7 +136,7 @@ static long copy_step(__u64 step, void *unused)
 {
     int copied = copy_next_item();
 
-    barrier_var(copied); /* or the compiler counts on 0 or 1, which the verifier cannot know */
+    barrier_var(copied); /* else the compiler assumes 0 or 1, which the verifier cannot prove */
     return !copied;
 }
 
@@ -173,7 +173,7 @@ static __always_inline void find_function(struct copier *copier, __u64 address)
         copier->root.object = 0;
 }
 
-/* Returns whether it is new. */
+/* Returns whether the root is new. */
 __noinline int copy_root(__u32 image, __u32 kind, __u64 value)
 {
     struct julia_key key = {value, image, kind};
@@ -229,7 +229,7 @@ static long copy_stack_step(__u64 index, struct thread **thread)
     return 0;
 }
 
-/* For the stack in t->walk. The caller is a thread of the same process. */
+/* Copies names for the stack in t->walk. The current thread must be in t's process. */
 __noinline int copy_names(struct thread *t, __u64 type)
 {
     struct copier *copier = THREAD_VALUE(julia_copiers);

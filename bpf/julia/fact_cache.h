@@ -1,4 +1,4 @@
-/* Small facts about Julia's heap that hold until its next collection, to spare reads of memory. */
+/* Caches values read from Julia's heap until the next collection, to save memory reads. */
 #pragma once
 
 #include "core/probe.h"
@@ -35,7 +35,7 @@ static __always_inline __u16 cache_fact(__u64 cycle, __u64 address, __u16 value)
     return value;
 }
 
-/* What a row has as the type of objects with this tag. */
+/* The row type for objects with this tag. */
 static __always_inline __u64 type_id(__u64 cycle, __u64 tag)
 {
     if (tag < JULIA_SMALL_TAG_END)

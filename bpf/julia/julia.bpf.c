@@ -23,7 +23,7 @@ struct julia_thread {
     struct places places;
     __u32 pauses;
     struct request outer;
-    struct request inner; /* of a finalizer that the outer one's collection runs */
+    struct request inner; /* from a finalizer, if the outer request starts a collection */
 };
 
 THREAD_MAP(julia_threads, struct julia_thread);
@@ -38,7 +38,7 @@ static __always_inline struct julia_thread *julia_thread(const struct hit *hit)
     }
     if (j->places.image != hit->thread->image)
         *j = (struct julia_thread){.places.image = hit->thread->image};
-    /* Their answers came while no probe was in. */
+    /* Drop pending requests: they completed while the probes were detached. */
     if (j->pauses != hit->control->pauses)
         j->outer.slot = j->inner.slot = 0;
     j->pauses = hit->control->pauses;
@@ -86,7 +86,7 @@ enum verdict {
     ASKS_MALLOC,
 };
 
-/* Fills in what the function was asked for. */
+/* Fills in `r` from the allocator's arguments. */
 __noinline int read_request(struct request *r, __u32 op, __u64 first, __u64 second, __u64 third)
 {
     if (!r)
@@ -117,7 +117,7 @@ __noinline int read_request(struct request *r, __u32 op, __u64 first, __u64 seco
         r->size = cache_lines(first + STRING_OVERHEAD + BIG_HEADER_SIZE);
         r->old_size = cache_lines(length + STRING_OVERHEAD + BIG_HEADER_SIZE);
         r->type = JULIA_TYPE_STRING;
-        /* In the other cases it makes an ordinary new string. */
+        /* Otherwise Julia allocates an ordinary new string, which is counted there. */
         return first > length && length + STRING_OVERHEAD > LARGEST_POOLED &&
                        !(read_word(second - HEADER_SIZE) & MARKED)
                    ? ASKS_MALLOC
@@ -137,7 +137,7 @@ __noinline int read_request(struct request *r, __u32 op, __u64 first, __u64 seco
     return NOTHING;
 }
 
-/* Julia counts the growth alone, and none for the buffer of an array that has grown old. */
+/* Julia counts only the growth, and nothing for the buffer of an old-generation array. */
 __noinline __u64 counted_bytes(struct request *r)
 {
     if (!r || r->size < r->old_size ||
@@ -160,7 +160,7 @@ static __always_inline void hold_request(const struct hit *hit, struct request *
         j->outer = *r;
         j->inner.slot = 0;
     }
-    /* The string that is about to move may be the object that waits. */
+    /* The string that is about to move may still be waiting for its type. */
     if (hit->site.op == JULIA_STRING_GROWTH)
         settle_thread(&j->places, hit->process, j->pauses, ~0ULL, 0);
 }
@@ -174,7 +174,7 @@ PROBE(julia_request)
     if (verdict == NOTHING)
         return;
     r.type = type_id(gc_cycle(hit), r.type);
-    /* One object is made before there are any types. */
+    /* The first task is allocated before any type exists. */
     if (!r.type && !read_word(hit->process->setting[JULIA_SMALL_TYPES] + JULIA_TAG_DATA_TYPE))
         r.type = JULIA_TYPE_FIRST_TASK;
     if (verdict == ASKS_MALLOC && hit->site.flags & JULIA_ANSWERED)
@@ -186,7 +186,7 @@ PROBE(julia_request)
               counted_bytes(&r));
 }
 
-/* What compiled code calls for nearly every object, so it has a short program of its own. */
+/* Compiled code allocates nearly every object here, so this site has its own short program. */
 PROBE(julia_pool)
 {
     count(hit, frame_of_caller(hit), type_id(gc_cycle(hit), JULIA_TAG(operand(hit, 1))),
@@ -223,7 +223,7 @@ PROBE(julia_untyped)
         return;
     __u64 object = operand(hit, 0) + hit->site.exit.result_offset, cycle = gc_cycle(hit);
 
-    /* One object may pass several sites on its way out. */
+    /* One object may pass several exit sites; count it once. */
     if (!settle_thread(&j->places, hit->process, j->pauses, object, cycle))
         return;
     __u64 size = size_of_new_object(cycle, object);
@@ -232,7 +232,7 @@ PROBE(julia_untyped)
         count(hit, frame_here(hit, false), JULIA_TYPE_UNKNOWN, TALLY_ALLOCS, 1, size);
 }
 
-/* Where headers are about to be lost. It also runs just after counting has stopped. */
+/* Before a collection or exit destroys headers. Also runs just after counting has stopped. */
 SEC("uprobe.s") int julia_settle(struct pt_regs *regs)
 {
     struct hit hit;

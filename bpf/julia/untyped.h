@@ -1,5 +1,5 @@
 /*
- * Julia 1.10 tells its allocator no type: the caller writes it into the header afterwards. So a
+ * Julia 1.10 passes no type to its allocator: the caller writes it into the header afterwards. So a
  * thread's latest object waits here with its stack, until that thread's next object, a collection
  * (which would reuse the header), the process's exit, or the end of profiling.
  */
@@ -20,10 +20,10 @@ struct waiting {
     struct julia_untyped untyped;
     __u32 pauses;
     char comm[COMM_LENGTH];
-    struct thread thread; /* its own, since any other probe overwrites the real one's stack */
+    struct thread thread; /* a separate one: other probes overwrite the real thread's stack */
 };
 
-/* Julia's decoder of stored code makes an object first and its type later, so several may wait. */
+/* Julia's deserializer allocates an object before its type, so several objects may be waiting. */
 struct places {
     __u32 image;
     __u32 taken;
@@ -53,7 +53,7 @@ static __always_inline __s32 collections_so_far(const struct process *p)
                             __builtin_offsetof(struct julia_gc_counters, collections));
 }
 
-/* Whoever wins this counts the object, and then clears untyped.object. */
+/* The caller that wins this race counts the object, then clears untyped.object. */
 static __always_inline bool claim(struct waiting *w, __u64 object)
 {
     return object > BEING_COUNTED &&
@@ -69,13 +69,13 @@ __noinline int create_waiting_row(__u32 image, __u32 place, struct subject *subj
     if (!w || !c || !subject)
         return 0;
     insert_row(c, &w->thread, subject, key);
-    /* We may be another thread, or allocprof itself. */
+    /* The current task may be another thread, or allocprof itself. */
     if ((row = bpf_map_lookup_elem(&rows, &key)))
         __builtin_memcpy(row->comm, w->comm, COMM_LENGTH);
     return 0;
 }
 
-/* Regions had it when it was made. Returns whether its row is new. */
+/* put_aside() already added the object to open regions. Returns whether its row is new. */
 static __always_inline bool count_waiting(struct waiting *w, __u32 place, __u64 type)
 {
     struct control *c = get_control();
@@ -104,7 +104,7 @@ static __always_inline bool count_waiting(struct waiting *w, __u32 place, __u64 
     return is_new;
 }
 
-/* Counts the object in a place. With `may_wait`, false if it has no type yet. */
+/* Counts a waiting object. With `may_wait`, returns false instead if it has no type yet. */
 __noinline int settle(struct waiting *w, __u32 place, __u32 may_wait, __u64 cycle)
 {
     __u64 object = w ? *(volatile __u64 *)&w->untyped.object : 0;
@@ -159,7 +159,7 @@ static __always_inline void settle_all(const struct hit *hit)
                  0);
 }
 
-/* Counts those of the thread's objects that have a type by now. False if `object` is waiting. */
+/* Counts the thread's waiting objects that have a type. False if `object` is already waiting. */
 __noinline int settle_thread(struct places *places, struct process *p, __u32 pauses, __u64 object,
                              __u64 cycle)
 {
@@ -206,7 +206,7 @@ static __always_inline __u32 take_place(struct places *places)
     return places->numbers[places->busy++ % PLACES_IN_A_THREAD];
 }
 
-/* Makes the object wait with the stack of this hit. False if there is no room. */
+/* Stores the object and this hit's stack until its type is set. False if there is no room. */
 static __always_inline bool put_aside(const struct hit *hit, struct places *places, __u64 object,
                                       __u64 size)
 {
@@ -242,7 +242,7 @@ struct pool_page {
     __u64 page;
 };
 
-/* 0 if the layout is not what we know. */
+/* 0 if the layout is not recognised. */
 __noinline __u64 read_size(__u64 cycle, __u64 object)
 {
     __u64 page = POOL_PAGE(object), size;
@@ -255,7 +255,7 @@ __noinline __u64 read_size(__u64 cycle, __u64 object)
     return size % 64 == 0 && size > JULIA_LARGEST_CELL && size < MAX_BLOCK_SIZE ? size : 0;
 }
 
-/* Finding it here saves a probe at the entry. A page's entry is at an address that no type has. */
+/* Reading the size here saves an entry probe. The key is odd, so it cannot be a type's tag. */
 static __always_inline __u64 size_of_new_object(__u64 cycle, __u64 object)
 {
     __u64 size = cached_fact(cycle, POOL_PAGE(object) + 1);

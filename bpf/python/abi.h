@@ -46,9 +46,9 @@ struct python_build {
     __u64 state_home;
     __u64 state_got;
     __s64 state_offset;
-    __u64 pools; /* 3.11 only, as is the next */
+    __u64 pools; /* this and usable_arenas: 3.11 only */
     __u64 usable_arenas;
-    __u64 frees; /* whether they are followed */
+    __u64 frees; /* whether frees are tracked */
 };
 
 /* ---- Sites ---- */
@@ -91,12 +91,12 @@ enum python_op {
 
 /* ---- Names ---- */
 
-/* A code object or a type goes by a hash of its description, or by one of these. */
+/* The id of a code object or a type is a hash of its description, or one of these. */
 enum python_id {
     ID_BUFFER,
     ID_UNKNOWN,
-    ID_HIDDEN,      /* code that the interpreter made for itself */
-    ID_INTERPRETER, /* stands for its own frames, in a stack with no Python frame */
+    ID_HIDDEN,      /* the interpreter's internal shim code */
+    ID_INTERPRETER, /* replaces the interpreter's frames in a stack with no Python frame */
     ID_TASK,        /* ends the stack of a task's creation */
     ID_FIRST_HASH = 8
 };
@@ -112,7 +112,7 @@ enum python_id {
 /* Parts, in order, are in the comments. */
 enum python_notice {
     NOTICE_CODE,          /* module, qualified name, file, line table; number: its first line */
-    NOTICE_LINES,         /* more of a line table; number: where it goes */
+    NOTICE_LINES,         /* more of a line table; number: its offset */
     NOTICE_TYPE,          /* module, qualified name, tp_name; number: the bytes before an object */
     NOTICE_PADDING,       /* PYTHON_PADDING was set */
     NOTICE_SHUTDOWN,      /* counting has stopped */
@@ -153,15 +153,15 @@ struct gc_key {
     __s64 interpreter;
 };
 
-/* Counts are the interpreter's own, since it began. */
+/* The interpreter's own counts, cumulative since its start. */
 struct gc_record {
     struct gc_counts first[GENERATIONS];  /* before the first collection that was seen */
     struct gc_counts before[GENERATIONS]; /* before the last one */
     struct gc_counts after[GENERATIONS];
     __s64 timed[GENERATIONS]; /* the collections that pause_ns covers */
     __s64 pause_ns[GENERATIONS];
-    __u64 started; /* when the running collection did, or 0 */
-    __u32 pauses;  /* in which it did */
+    __u64 started; /* start time of the running collection, or 0 */
+    __u32 pauses;  /* control.pauses at that time */
     __u32 has_first;
 };
 

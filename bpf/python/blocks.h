@@ -1,4 +1,4 @@
-/* What Python adds to the ledger: a buffer may become an object, and an object another. */
+/* Python's ledger operations: a buffer may become an object, and an object's block be reused. */
 #pragma once
 
 #include "core/ledger.h"
@@ -23,7 +23,7 @@ static __always_inline struct block *find_block(const struct hit *hit, __u64 add
     return block;
 }
 
-/* False if the block holds an object already, which must have gone to a free list. */
+/* False if the block already holds an object; that object must have gone to a free list. */
 static __always_inline bool is_buffer(const struct block *block, struct buffer *buffer)
 {
     __u64 key = block->row;
@@ -44,7 +44,7 @@ static __always_inline void count_block(const struct hit *hit, const struct pyth
         count_allocation(hit, account, size);
 }
 
-/* As record_allocation() at a live address, but with the entry left in its map. */
+/* Like record_allocation() at a live address, but updates the map entry in place. */
 static __always_inline void reuse_block(const struct hit *hit, struct block *block,
                                         struct account account, __u64 address, __u64 size)
 {
@@ -64,7 +64,7 @@ static __always_inline void reuse_block(const struct hit *hit, struct block *blo
     t->last_freed = 0;
 }
 
-/* `block` is the buffer's, or NULL if frees are not followed. */
+/* `block` is the buffer's ledger entry, or NULL if frees are not tracked. */
 static __always_inline void move_buffer(const struct hit *hit, const struct buffer *buffer,
                                         struct block *block, struct account to)
 {

@@ -1,7 +1,7 @@
 /*
- * Puts Python frames in the place of the interpreter's own in the stack just taken. Each call of
- * the evaluator runs some Python frames and keeps a record on the C stack, whose address tells
- * which native frames of other files are inside that run and which are outside it.
+ * Replaces the interpreter's native frames with Python frames in the stack just taken. Each call of
+ * the evaluator (a "run") executes some Python frames and keeps a record on the C stack. The
+ * record's address tells which native frames of other files are inside the run and which outside.
  */
 #pragma once
 
@@ -25,7 +25,7 @@ static __always_inline bool is_foreign(const struct python_thread *py, __u64 fra
     return FRAME_MODULE(frame) != py->module;
 }
 
-/* Keeps the native frames that come before any of the interpreter's, and sets later ones aside. */
+/* Keeps the native frames before the interpreter's first, and moves later ones to py->foreign. */
 static long sort_native_frames(__u64 step, struct python_walk *context)
 {
     struct python_thread *py = context->py;
@@ -59,7 +59,7 @@ static long sort_native_frames(__u64 step, struct python_walk *context)
     return 0;
 }
 
-/* Each read of the target is dear, and the unwinder has often copied what is on the C stack. */
+/* Reading the target is costly, and the unwinder has often copied this part of the C stack. */
 static __always_inline bool is_in_stack_window(const struct walk *walk, __u64 address, __u64 size)
 {
     return address >= walk->window_start &&
@@ -195,7 +195,7 @@ enum frame_outcome {
     FRAME_UNNAMED
 };
 
-/* Takes the frame that is in the window. `id` is that of its code, or 0 to look it up. */
+/* Adds the frame in the window to the stack. `id` is its code's id, or 0 to look it up. */
 __noinline int walk_any_frame(struct python_thread *py, struct walk *walk, __u64 id)
 {
     if (!py || !walk)
@@ -204,7 +204,7 @@ __noinline int walk_any_frame(struct python_thread *py, struct walk *walk, __u64
     __u64 record = layout->minor == 11 ? py->at.cframe : py->at.frame;
     struct python_frame frame = frame_in_window(py, py->at.frame, layout->minor == 11);
 
-    /* Only now do we know that native frames belong before this run, so take it again. */
+    /* Native frames turn out to belong before this run, so walk the run again after them. */
     if (frame.ends_run && next_foreign_is_below(py, record) && record < walk->at.sp) {
         py->foreign_limit = record;
         return_to_run(py, walk);
@@ -255,7 +255,7 @@ static long walk_python(__u64 step, struct python_walk *context)
         return 0;
     int outcome = walk_any_frame(py, walk, 0);
 
-    /* Called from here, where the stack is shallower. */
+    /* describe_code() is called from here, where the BPF stack is shallower. */
     if (outcome == FRAME_UNNAMED) {
         struct python_frame frame = frame_in_window(py, py->at.frame, py->build.layout.minor == 11);
 

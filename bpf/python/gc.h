@@ -28,7 +28,7 @@ PROBE(python_gc_begin)
     __u64 interpreter = py->interpreter;
     struct gc_key key = gc_key_of(py, interpreter);
 
-    /* From 3.13, it is the collector itself that turns away a call during a collection. */
+    /* From 3.13, the collector is entered during a collection too, and returns at once. */
     if (layout->minor >= 13 && hit->site.flags & GC_MAY_DECLINE &&
         (__u32)read_word(interpreter + layout->interp_collecting))
         return;

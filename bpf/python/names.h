@@ -1,7 +1,7 @@
 /*
  * Names of code objects and types. Each is read once, while it is sure to exist, and sent to user
- * space. Its id is a hash of what was read, so it holds across processes and reloads. The maps
- * from addresses to ids are only caches, and an entry goes when its address is used again.
+ * space. Its id is a hash of what was read, so it is stable across processes and reloads. The maps
+ * from addresses to ids are only caches; an entry is deleted when its address is reused.
  */
 #pragma once
 
@@ -39,8 +39,8 @@
 union shape {
     __u64 bits;
     struct {
-        __u32 size;  /* of an object from a free list, items aside */
-        __u8 header; /* the bytes of its block that come before it */
+        __u32 size;  /* of an object from a free list, without its items */
+        __u8 header; /* bytes in the block before the object */
         __u8 is_tuple : 1;
         __u8 is_string : 1;
         __u8 is_task : 1;
@@ -61,10 +61,10 @@ struct name_cache {
     } entries[1 << NAME_CACHE_BITS];
 };
 
-/* Some kernels give a thread no value over 8 KiB. */
+/* Some kernels limit a task storage value to 8 KiB. */
 #define MAX_NOTICE_BYTES (NOTICE_PARTS * MAX_PART_BYTES)
 
-/* Also holds what would be locals: a probe and all that it calls share 512 bytes of stack. */
+/* Also holds scratch variables: a probe and all its callees share 512 bytes of stack. */
 struct notice {
     __u64 used;
     __u64 hash;
@@ -172,7 +172,7 @@ static long search_entry(__u64 index, struct dict_search *search)
     return 1;
 }
 
-/* What `dict` has for a key of that length and start, or 0. */
+/* The value in `dict` for the key with this length and first 8 characters, or 0. */
 __noinline __u64 find_in_dict(struct python_thread *py, struct notice *n, __u64 dict, __u64 length,
                               __u64 start)
 {
@@ -247,7 +247,7 @@ static long send_table_part(__u64 index, struct notice **context)
     add_part(n, n->table.data + offset, n->table.length - offset, 1);
     int sent = send_notice(n->table.image, n->name.id);
 
-    barrier_var(sent); /* or the compiler counts on 0 or 1, which the verifier cannot know */
+    barrier_var(sent); /* else the compiler assumes 0 or 1, which the verifier cannot prove */
     return !sent;
 }
 
@@ -256,7 +256,7 @@ static __always_inline __u64 name_key(const struct python_thread *py, __u64 addr
     return (py->name_space ^ address) * 0x9e3779b97f4a7c15ULL;
 }
 
-/* Only a name that user space was told of may be kept. */
+/* Cache a name only after it has been sent to user space. */
 static __always_inline void keep_name(const struct python_thread *py, struct notice *n,
                                       __u64 address)
 {
@@ -264,7 +264,7 @@ static __always_inline void keep_name(const struct python_thread *py, struct not
     bpf_map_update_elem(&python_names, &n->key, &n->name, BPF_ANY);
 }
 
-/* Returns its id. */
+/* Returns the code object's id. */
 __noinline __u64 describe_code(struct python_thread *py, __u64 code, __u64 globals)
 {
     struct notice *n = THREAD_VALUE(python_notices);
@@ -369,7 +369,7 @@ static __always_inline bool find_cached_name(struct name_cache *cache, __u64 key
     return slot->check == key + name->id + name->shape.bits;
 }
 
-/* True if it is known. Otherwise `name` is that of the unknown. */
+/* True if the name is cached. Otherwise sets `name` to ID_UNKNOWN. */
 static __always_inline bool recall_name(struct name_cache *cache, __u64 key, struct name *name)
 {
     if (find_cached_name(cache, key, name))
@@ -386,7 +386,7 @@ static __always_inline bool recall_name(struct name_cache *cache, __u64 key, str
     return true;
 }
 
-/* ID_UNKNOWN if it has not been described. */
+/* ID_UNKNOWN if describe_code() has not cached this code object. */
 static __always_inline __u64 code_id(const struct python_thread *py, __u64 code)
 {
     struct name_cache *cache = get_name_cache();

@@ -7,7 +7,7 @@
 #include "core/unwind.h"
 #include "python/thread.h"
 
-/* Ends a walk that has come to the boundary. Leaves out the interpreter's own frames. */
+/* Completes a walk at the boundary with the cached frames, omitting the interpreter's own. */
 __noinline int recall_outer_frames(struct outer_frames *outer, struct walk *walk)
 {
     if (!outer || !walk)
@@ -70,7 +70,7 @@ static long keep_outer_frame(__u64 step, struct outer_keeping *keeping)
     return 0;
 }
 
-/* Takes them from a whole stack, outermost first. */
+/* Caches the outer frames of a complete stack, outermost first. */
 __noinline int keep_outer_frames(struct outer_frames *outer, struct walk *walk, __u32 module)
 {
     struct outer_keeping keeping = {outer, walk, module};

@@ -1,6 +1,6 @@
 /*
- * Which block pymalloc is about to return. Its code is inlined into hundreds of callers and has no
- * one place where the result could be seen, but under the GIL the result follows from its lists.
+ * Predicts which block pymalloc will return. It is inlined into hundreds of callers, so no single
+ * site sees the result; but under the GIL its pool lists determine the result.
  */
 #pragma once
 
@@ -73,7 +73,7 @@ __noinline __u64 next_block(struct python_thread *py, __u64 size, __u64 *list)
     struct arena arena;
     struct pool pool;
 
-    /* The head of an empty list poses as a pool that links to itself. */
+    /* The head of an empty list looks like a pool that links to itself. */
     if (first != own_list - __builtin_offsetof(struct pool, next))
         return read_word(first + __builtin_offsetof(struct pool, free_block));
     __u64 usable = read_word(py->build.layout.minor == 11 ? py->bias + py->build.usable_arenas
@@ -89,7 +89,7 @@ __noinline __u64 next_block(struct python_thread *py, __u64 size, __u64 *list)
     return pool.size_class == size_class ? pool.free_block : arena.free_pool + sizeof(pool);
 }
 
-/* The block that next_block() could not tell, or 0 if it still does not exist. */
+/* The block that next_block() could not predict, or 0 if it still does not exist. */
 static __always_inline __u64 first_block_on(__u64 list)
 {
     __u64 pool = read_word(list);

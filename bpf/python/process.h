@@ -1,4 +1,4 @@
-/* What holds for a whole Python process: findings about it, and its shutdown. */
+/* Per-process Python state: notices to user space, and shutdown. */
 #pragma once
 
 #include "core/events.h"
@@ -51,7 +51,7 @@ static __always_inline bool begins_shutdown(const struct hit *hit, const struct 
     return true;
 }
 
-/* At the exits of Py_FinalizeEx(), for a program that goes on. No PROBE() would run here. */
+/* At the exits of Py_FinalizeEx(), in case the program continues. PROBE() would skip this hit. */
 SEC("uprobe.s")
 int python_shutdown_end(struct pt_regs *regs)
 {

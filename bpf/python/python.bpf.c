@@ -66,8 +66,8 @@ static __always_inline struct python_thread *begin_event(const struct hit *hit)
 }
 
 /*
- * Sets py->top_frame, after the native walk. Up to 3.12 it is a local of the evaluator, so the same
- * native stack has it in the same place, and two reads of the target can be saved.
+ * Sets py->top_frame, after the native walk. Up to 3.12 it points to a local of the evaluator, so
+ * equal native stacks give equal values, and caching it saves two reads of the target.
  */
 static __always_inline void find_top_frame(const struct hit *hit, struct python_thread *py)
 {
@@ -117,7 +117,7 @@ PROBE(python_allocate)
         size = argument(hit, 1);
         old_size = old ? pool_block_size(old) : 0;
     }
-    /* What malloc gave stays with it, however small it gets. */
+    /* A block that came from malloc stays with malloc, however small realloc makes it. */
     if (is_small(size) && (!old || old_size)) {
         load_state(py, true);
         address = resizes_in_place(old_size, size) ? old : next_block(py, size, &list);
@@ -149,7 +149,7 @@ PROBE(python_allocate)
     count_block(hit, py, account, address, size);
 }
 
-/* Debug hooks pad a block, and once more where pymalloc leaves it to malloc. */
+/* Debug hooks pad a block once, or twice if pymalloc passes the request to malloc. */
 static __always_inline __u64 block_of(const struct hit *hit, __u64 object, union shape shape)
 {
     __u64 padding = hit->process->setting[PYTHON_PADDING], start = object - shape.header - padding;
@@ -171,7 +171,7 @@ static __always_inline __u64 block_start(const struct hit *hit, const struct pyt
     return block_of(hit, object, shape);
 }
 
-/* Strings have no free list, so each needs a block. One may have got it before we came. */
+/* Strings have no free list, so each needs a block, but a few blocks may predate the probes. */
 static __always_inline void check_allocator(const struct hit *hit, struct python_thread *py,
                                             bool saw_block)
 {
@@ -199,7 +199,7 @@ struct creation {
     bool is_large;
 };
 
-/* Counts it under the stack just taken. Inlined, it would leave the unwinder too little stack. */
+/* Counts the object under the stack just taken. Not inlined, to leave the unwinder BPF stack. */
 static __noinline int count_object(const struct hit *hit, struct python_thread *py,
                                    const struct creation *made)
 {
@@ -210,7 +210,7 @@ static __noinline int count_object(const struct hit *hit, struct python_thread *
 
     if (!has_buffer && block)
         has_buffer = is_buffer(block, &buffer);
-    /* The native probes have counted it, but it is on no row of the ledger. */
+    /* The native probes have counted the block, even if the ledger has no entry for it. */
     if (!has_buffer && made->is_large && !follows(hit, request))
         has_buffer = true;
     if (!has_buffer && block && block->row != ROW_LOST)
@@ -227,7 +227,7 @@ static __noinline int count_object(const struct hit *hit, struct python_thread *
 
     if (made->type.shape.is_task)
         add(hit, account, TALLY_TASKS, 1);
-    /* A buffer that found no room on the ledger stays in [lost], where its free will be. */
+    /* A buffer that did not fit in the ledger stays in [lost], where its free will be counted. */
     if (has_buffer && (block || !py->build.frees))
         move_buffer(hit, &buffer, block, account);
     else if (block)
@@ -237,7 +237,7 @@ static __noinline int count_object(const struct hit *hit, struct python_thread *
     return 0;
 }
 
-/* With no ledger to tell it, the stack that the native probes took last does. */
+/* Blocks are not tracked, so find the row from the stack that the native probes took last. */
 static __noinline __u64 row_of_last_malloc(const struct hit *hit, __u64 size)
 {
     return open_account(hit, ORIGIN_NATIVE, 0, size).key;
@@ -274,7 +274,7 @@ PROBE(python_release)
         return;
     __u64 address = argument(hit, 0);
 
-    /* An object that starts a block needs no look at its type. Most temporaries are such. */
+    /* An object at the start of its block needs no type lookup. This covers most temporaries. */
     if (address == hit->thread->last_allocated && take_block(hit, address, &block)) {
         count_free(hit, address, block);
         hit->thread->last_freed = address;

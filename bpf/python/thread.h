@@ -14,7 +14,7 @@
 #define MAX_OUTER_FRAMES 16
 #define KNOWN_CFRAMES 32
 
-/* A place in the walk of Python frames. */
+/* A position in the walk of Python frames. */
 struct python_position {
     __u64 frame;
     __u64 cframe;
@@ -24,12 +24,12 @@ struct python_position {
 
 /* The thread's last call of the object allocator. */
 struct python_request {
-    __u64 address; /* 0 if the size is left to malloc */
+    __u64 address; /* 0 if pymalloc passes the request to malloc */
     __u64 size;
     __u64 site;
     __u64 row;
     __s64 peak_before; /* of that row */
-    __u64 pool_list;   /* if not 0, the address is a stand-in until this list has its pool */
+    __u64 pool_list;   /* if not 0, `address` is a placeholder until this list has a pool */
     __u32 hit;
 };
 
@@ -40,9 +40,9 @@ struct placed_frame {
 
 /* The native frames outside the thread's outermost call of the evaluator. See outer.h. */
 struct outer_frames {
-    __u64 limit;    /* they lie above this */
+    __u64 limit;    /* the frames lie above this address */
     __u64 boundary; /* the sp of the innermost, or 0 if none are kept */
-    __u64 end;      /* that of the outermost */
+    __u64 end;      /* the sp of the outermost */
     __u64 salt;
     __u32 count;
     __u32 foreign_count;
@@ -56,7 +56,7 @@ struct outer_frames {
 struct python_thread {
     struct python_build build;
     __u64 bias;
-    __u64 name_space; /* of addresses, in the map of names */
+    __u64 name_space; /* mixed with addresses to make keys for python_names */
     __u32 image;
     __u32 module;
     __u64 dtv_stride;
@@ -66,11 +66,11 @@ struct python_thread {
     __u64 top_frame;
     __u64 base_frame; /* runs no code, and ends every stack; or 0 */
     struct python_request request;
-    __u64 unseen_blocks; /* strings in a row that had no known block */
+    __u64 unseen_blocks; /* consecutive strings that had no known block */
 
     struct outer_frames outer;
     struct known_cframe {
-        __u64 stack; /* a hash of the native one */
+        __u64 stack; /* a hash of the native stack */
         __u64 cframe;
     } known_cframes[KNOWN_CFRAMES];
 

@@ -12,11 +12,11 @@
 #define REGION_MARKED (1ULL << 63)
 
 struct region {
-    __s64 begun; /* samples, lost ones, and those still or for ever open */
+    __s64 begun; /* samples + lost calls + calls that have not ended */
     __s64 samples;
     __s64 lost;
     __s64 unmatched_ends;
-    char name[REGION_NAME_LENGTH]; /* of a marked one */
+    char name[REGION_NAME_LENGTH]; /* of a marked region */
 };
 
 /*
@@ -34,20 +34,20 @@ struct stack_key {
 
 struct open_call {
     __s64 tally[TALLY_COUNT]; /* at its start */
-    __u64 region;             /* 0 if it is to give no sample */
+    __u64 region;             /* 0 if the call gives no sample */
     __u64 slot;               /* where a function's return address is */
     __u64 caller;             /* that address */
     __u64 site;               /* where it was entered */
-    __u64 may_be_stale;       /* it could end unseen, and a later call from there pass for it */
+    __u64 may_be_stale;       /* may end unseen, so a later call could be mistaken for it */
     __u32 below;              /* how many calls are under it */
-    __u32 unrecorded;         /* how many above it found no room */
+    __u32 unrecorded;         /* how many calls above it did not fit in the map */
 };
 
-/* What a call is measured in: each enum tally, and this. */
+/* A call's measures are each enum tally, plus live blocks. */
 #define MEASURE_LIVE TALLY_COUNT
 #define MEASURE_COUNT (TALLY_COUNT + 1)
 
-/* Zeros have no bucket: they are what the others leave of the samples. */
+/* Zero has no bucket: its count is the samples minus the counts of all buckets. */
 struct bucket_key {
     __u64 region;
     __s64 bucket;
@@ -92,16 +92,16 @@ DEFINE_COOKIE(call_cookie, __u16 stack_depth; __u16 region);
 DEFINE_COOKIE(return_cookie, __u16 popped; __u16 distance);
 #define STRAIGHT_LINE_BYTES 256 /* the distance is less */
 
-/* Where frames are left without a return. The new sp is at operand 0 + sp_offset. */
+/* At a site that unwinds frames without returning. The new sp is at operand 0 + sp_offset. */
 DEFINE_COOKIE(unwinder_cookie, __u16 sp_offset; __u8 place[3]; __u8 is_mangled);
 
-/* A return address that user space was asked to probe, by an event with it as the value. */
+/* A return address that user space was asked to probe, in an event's value. */
 struct return_key {
     __u64 address;
     __u64 image;
 };
 
-/* It is asked for again until user space has an answer. */
+/* The request is repeated until the state is RETURN_PROBED or RETURN_UNREACHABLE. */
 enum return_state {
     RETURN_ASKED,
     RETURN_PLANNED,

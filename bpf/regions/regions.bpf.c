@@ -1,4 +1,4 @@
-/* Per-call regions: a sample is what the running sums gained between a begin and its end. */
+/* Per-call regions: a sample is the change in the running totals between a begin and its end. */
 #include "core/events.h"
 #include "core/stack.h"
 #include "core/unwind.h"
@@ -31,7 +31,7 @@ static __always_inline __u64 read_name(struct region *blank, __u64 address)
     return hash | REGION_MARKED;
 }
 
-/* Returns the key, or 0 if there is no room. Apart, so that its stack is not the caller's. */
+/* Returns the key, or 0 if the map is full. Not inlined, to keep `blank` off the caller's stack. */
 __noinline __u64 marked_region(__u64 name)
 {
     struct region blank = {};
@@ -88,15 +88,15 @@ PROBE(marker)
 /* ---- Functions ---- */
 
 /*
- * The calls whose return address is at or below `slot` are over. Those that we see ending give a
- * sample. The others ended unseen at some earlier time, and are left open.
+ * Calls whose return address is at or below `slot` are over. Those that are ending now give a
+ * sample. The others ended unseen earlier, and are reported as left open.
  */
 struct ending {
     struct thread *thread;
     __u64 slot;
     __u64 caller;      /* if not 0, a call at `slot` that returns there is ending */
-    __u64 pc;          /* if not 0, so is a deeper one that returns to just before it */
-    __u64 intact_from; /* if not 0, so is one from there up whose return address is in place */
+    __u64 pc;          /* if not 0, also a deeper call that returns to just before pc */
+    __u64 intact_from; /* if not 0, any call from there up whose return address is intact */
 };
 
 static __always_inline struct stack_key function_stack(const struct thread *t)
@@ -181,7 +181,7 @@ PROBE(call_exits)
     if (!top || top->slot > slot)
         return;
     caller = read_word(slot);
-    /* An allocator's return probe is still to count, so the call must last until after that. */
+    /* An allocator's return probe has yet to run, so end the call in the caller instead. */
     if (caller == return_trampoline())
         ask_for_return_site(hit, displaced_return(slot));
     else
@@ -210,9 +210,9 @@ PROBE(call_is_unwound)
 }
 
 enum arrival {
-    ARRIVES_ANEW,      /* whatever was at its slot is over */
-    ARRIVES_BY_JUMP,   /* from another region's function, which goes on until this one returns */
-    ARRIVES_IN_ITSELF, /* it is open already */
+    ARRIVES_ANEW,      /* a new call: any earlier call at this slot is over */
+    ARRIVES_BY_JUMP,   /* a tail call from another region's function, which stays open */
+    ARRIVES_IN_ITSELF, /* this call is already open */
 };
 
 static __always_inline enum arrival arrival_of(const struct hit *hit, __u64 caller)
@@ -235,7 +235,7 @@ static __always_inline enum arrival arrival_of(const struct hit *hit, __u64 call
     return ARRIVES_BY_JUMP;
 }
 
-/* Apart, since Linux 6.1 has no room for its stack on top of that of end_calls(). */
+/* Not inlined: on Linux 6.1 its stack does not fit on top of that of end_calls(). */
 static __noinline int begin_call(const struct hit *hit, __u64 caller, bool may_be_stale)
 {
     struct stack_key key = function_stack(hit->thread);
@@ -273,7 +273,7 @@ PROBE(call_starts)
         return;
     if (arrival == ARRIVES_ANEW)
         end_calls((struct ending){hit->thread, return_slot(hit), 0, 0, 0});
-    /* After a direct call, the next one from there comes here too, and clears the way. */
+    /* A direct call cannot go stale: the next call from that site also comes here and ends it. */
     begin_call(hit, caller,
                hit->site.flags & CALL_MAY_LEAVE && !ask_for_return_site(hit, caller) &&
                    (__u8)read_word(caller - DIRECT_CALL_LENGTH) != DIRECT_CALL);

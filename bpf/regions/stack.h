@@ -8,10 +8,10 @@ HASH_MAP(regions, __u64, struct region, MAX_REGIONS);
 HASH_MAP(open_calls, struct stack_key, struct open_call, MAX_OPEN_CALLS);
 HASH_MAP(call_buckets, struct bucket_key, struct bucket_count, MAX_BUCKETS);
 
-/* How many begins and ends found no room in `regions`. */
+/* How many begins and ends were dropped because `regions` was full. */
 ARRAY_MAP(regions_refused, __u64, 1);
 
-/* `blank` is what it starts as. */
+/* `blank` is the initial value of a new region. */
 static __always_inline struct region *get_region(__u64 key, const struct region *blank)
 {
     struct region *region = bpf_map_lookup_elem(&regions, &key);
@@ -51,7 +51,7 @@ struct sample {
     __s64 value[MEASURE_COUNT];
 };
 
-/* All of its buckets are made before any is counted, so a sample is whole or lost. */
+/* Creates all the buckets before adding to any, so a sample is recorded fully or not at all. */
 __noinline int add_sample(__u64 key, struct sample *sample)
 {
     struct region *region = bpf_map_lookup_elem(&regions, &key);

@@ -1,15 +1,15 @@
-/* The blocks that the preloaded sampler picks. Each stands for others, and says for how many. */
+/* Counts the blocks that the preloaded sampler picks, each weighted by how many it represents. */
 #include "core/ledger.h"
 #include "sampler/abi.h"
 #include "take_stack.h"
 
-/* A picked block. The ledger has `weight` at its address, and `count` at the next, which is odd. */
+/* A picked block. The ledger has `weight` at its address, and `count` at address + 1 (odd). */
 struct pick {
     struct block weight;
     struct block count;
 };
 
-/* The last one that a thread freed, in case that was a realloc which then fails. */
+/* The last pick that a thread freed, kept to undo the free if it was a realloc that fails. */
 struct freed_pick {
     __u64 address;
     struct pick pick;
@@ -48,14 +48,14 @@ static __always_inline bool put_pick(const struct hit *hit, __u64 address, struc
     return false;
 }
 
-/* Returns the account that it ends up in. */
+/* Enters the block in the ledger. Returns `account`, or the lost account if there is no room. */
 static __always_inline struct account follow(const struct hit *hit, struct account account,
                                              __u64 count, __u64 bytes)
 {
     __u64 address = operand(hit, 0);
     struct pick pick;
 
-    /* The one before it here ended by a way that the sampler does not see. */
+    /* The previous block at this address was freed in a way that the sampler does not see. */
     if (take_pick(hit, address, &pick))
         count_frees(hit, &pick, 1);
     pick = (struct pick){{account.key, bytes, 0}, {account.key, count, 0}};
@@ -65,7 +65,7 @@ static __always_inline struct account follow(const struct hit *hit, struct accou
     return account;
 }
 
-/* Operands: the block, its size, the blocks that it stands for, and the bytes. */
+/* Operands: the block, its size, and the numbers of blocks and bytes that it represents. */
 PROBE(sampler_picked)
 {
     union sampler_cookie site = (union sampler_cookie)hit->site;

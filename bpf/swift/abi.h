@@ -15,7 +15,7 @@ enum swift_op {
     SWIFT_DISCARD,      /* object: likewise, and it is freed */
     SWIFT_FREE,         /* object */
     SWIFT_LOAD,         /* none: it returns an object that it retained, or null */
-    SWIFT_COPY_BOX,     /* where the box is: it releases that if it allocates another */
+    SWIFT_COPY_BOX,     /* address of the box, which is released if a copy is allocated */
 };
 
 /* In cookie.flags: a return probe will give the object's address. */
@@ -63,8 +63,8 @@ enum context_kind {
 #define CONTEXT_IS_GENERIC 0x80
 
 /*
- * What it takes to name a type is copied when the type is first seen, as the process may be gone
- * by the time that its rows are read. A node is a piece of metadata or a context descriptor.
+ * The data needed to name a type is copied when the type is first seen, as the process may be gone
+ * by the time its rows are read. A node is a piece of metadata or a context descriptor.
  */
 #define MAX_TYPE_NODES (1 << 16)
 #define NODE_PARTS 15
@@ -72,7 +72,7 @@ enum context_kind {
 
 /* Added to a node's address in its key. */
 #define NODE_CONTEXT 1
-#define NODE_COMPLETE 2 /* no node, but says that all which this metadata leads to was copied */
+#define NODE_COMPLETE 2 /* not a node: marks that all nodes reachable from this one were copied */
 
 struct type_key {
     __u64 address;

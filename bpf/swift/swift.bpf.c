@@ -1,4 +1,4 @@
-/* Swift's objects, tasks and strong references. Each way to gain or lose one moves the balance. */
+/* Swift's objects, tasks and strong references. The balance is references gained minus dropped. */
 #include "core/ledger.h"
 #include "swift/types.h"
 #include "take_stack.h"
@@ -36,12 +36,12 @@ static __always_inline struct swift_thread *swift_thread(const struct hit *hit)
 
     if (!s)
         count_loss(hit->control, LOSS_THREADS);
-    else if (s->pauses != hit->control->pauses) /* its calls ended while the probes were out */
+    else if (s->pauses != hit->control->pauses) /* drop calls that ended while detached */
         *s = (struct swift_thread){.pauses = hit->control->pauses};
     return s;
 }
 
-/* 0 for what has no count to change: null, a tagged value or an immortal object. */
+/* The object's metadata, or 0 if it has no reference count: null, tagged or immortal. */
 static __always_inline __u64 counted_type(__u64 object)
 {
     struct object_header header;
@@ -84,7 +84,7 @@ PROBE(swift_count)
     change_count(hit, frame_of_caller(hit), operand(hit, 0), hit->site.op, count);
 }
 
-/* SWIFT_FREE and SWIFT_DISCARD. An object on the stack comes here too, but is on no ledger. */
+/* SWIFT_FREE and SWIFT_DISCARD. Stack objects come here too, but are not in the ledger. */
 PROBE(swift_free)
 {
     record_free(hit, operand(hit, 0));
@@ -110,7 +110,7 @@ __noinline int is_async_let(__u64 options)
     return false;
 }
 
-/* Everything that starts with one reference. The runtime traps if memory runs out. */
+/* Every new object starts with one reference. The runtime traps if memory runs out. */
 PROBE(swift_new)
 {
     __u64 first = operand(hit, 0), type = first, size = operand(hit, 1);
@@ -129,7 +129,7 @@ PROBE(swift_new)
     if (type == SWIFT_TYPE_TASK && is_async_let(first))
         return;
     add(hit, account, TALLY_BALANCE, 1);
-    /* Only malloc is told a task's size. */
+    /* A task's size is known only at its malloc call. */
     if (type == SWIFT_TYPE_TASK) {
         hit->thread->next_origin = ORIGIN_SWIFT;
         hit->thread->next_type = SWIFT_TYPE_TASK;
@@ -158,7 +158,7 @@ PROBE(swift_allocated)
                       s->allocation.size);
 }
 
-/* SWIFT_LOAD and SWIFT_COPY_BOX: only what happens later tells whether a count changes. */
+/* SWIFT_LOAD and SWIFT_COPY_BOX: saves the caller; a later probe tells whether a count changes. */
 PROBE(swift_may_count)
 {
     struct swift_thread *s = swift_thread(hit);

@@ -1,4 +1,4 @@
-/* Copies what names a Swift type. The layouts are Swift's ABI without Objective-C. */
+/* Copies the metadata that names a Swift type. The layouts are Swift's ABI without Objective-C. */
 #pragma once
 
 #include "core/probe.h"

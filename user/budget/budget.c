@@ -2,11 +2,11 @@
 
 /* Cost is only estimated, so aim a little lower. */
 #define MARGIN 0.85
-/* A process that mostly sleeps may lose as much as one that uses this share of a core. */
+/* A mostly idle process earns credit as if it used this share of a core. */
 #define LEAST_LOAD 0.25
-/* Credit is saved up over this long, so that a quiet target's brief rush is still counted whole. */
+/* Credit accumulates for this long, so that a short spike in a quiet target is counted in full. */
 #define SAVING_NS 250e6
-/* Debt is spread over so many pauses, as even ones give better estimates. */
+/* Debt is repaid over this many pauses, as pauses of similar length give better estimates. */
 #define REPAYMENTS 12
 
 struct account {
@@ -20,7 +20,7 @@ struct budget {
     double share;
     double cycle_began;
     double round_began;
-    double load; /* of all together, in the last cycle */
+    double load; /* of all processes together, in the last cycle */
     struct account all;
     GHashTable *accounts; /* image -> struct account */
 };
@@ -66,7 +66,7 @@ void budget_charge_all(struct budget *budget, double cost)
     budget->all.cost += cost;
 }
 
-/* Returns whether it is as good as new. */
+/* Returns whether the account is idle with full credit, and so can be dropped. */
 static bool settle(const struct budget *budget, struct account *account, double now)
 {
     double elapsed = now - account->updated, earning = MAX(account->work, LEAST_LOAD * elapsed);
@@ -105,7 +105,7 @@ double budget_credit(const struct budget *budget)
 
 static double load_of(const struct budget *budget, const struct account *account, double now)
 {
-    /* It would have worked in the time that it spent on probes. */
+    /* Without probes, the process would have spent their time on its own work. */
     double load = (account->cycle_work + account->cycle_cost) / MAX(now - budget->cycle_began, 1);
 
     return MAX(load, LEAST_LOAD);

@@ -1,6 +1,6 @@
 /*
- * What the probes may still cost. Each process earns credit in proportion to its work, and so do
- * all of them together, which covers a stream of short ones. Times are in nanoseconds.
+ * The remaining overhead budget. Each process earns credit in proportion to its work. So does an
+ * account of all processes, which covers a stream of short-lived ones. Times are in nanoseconds.
  */
 #pragma once
 
@@ -11,18 +11,18 @@ void budget_free(struct budget *budget);
 
 /* Charges are gathered until budget_close_round(). */
 void budget_charge(struct budget *budget, uint32_t image, double work, double cost);
-/* For what a burst costs whoever is running, besides its hits. */
+/* Charges only the shared account, for a burst's cost other than its hits. */
 void budget_charge_all(struct budget *budget, double cost);
 void budget_close_round(struct budget *budget, double now);
 
-/* The least that any of them has left; negative if one is in debt. */
+/* The lowest credit of any account; negative if one is in debt. */
 double budget_credit(const struct budget *budget);
 /* Starts a cycle: a pause, and the burst after it. */
 void budget_begin_cycle(struct budget *budget, double now);
 /*
- * How long a pause should be, to pay for some of the debt and for the next burst, which is taken to
- * cost what this cycle did, but no more than `usual_cost`.
+ * The pause length that pays for part of the debt and for the next burst. That burst is assumed to
+ * cost as much as this cycle did, but no more than `usual_cost`.
  */
 double budget_pause(const struct budget *budget, double now, double usual_cost);
-/* How much a burst may cost, if it is to come once in `period`. */
+/* How much a burst may cost, given one burst per `period`. */
 double budget_burst(const struct budget *budget, double period);

@@ -3,18 +3,18 @@
 #include <math.h>
 
 #define UNTIMED_NS 60  /* our own code before and after the timed part of a handler */
-#define TRIAL_WEIGHT 2 /* as so many timed traps */
+#define TRIAL_WEIGHT 2 /* the trial counts as this many timed traps */
 
 /* Fitted to a tight loop, which hardly slows, and to redis, sqlite3 and CPython. */
 static const struct {
     double trial_factor; /* the trial is a tight loop at another time */
     double timed_factor;
-    double least_work; /* as a share of the traps' time: less is lost in their noise */
-    /* Short stretches between hits lose this share of their time, and long ones so many ns. */
+    double least_work; /* as a share of trap time; less work than this is below the noise */
+    /* Short stretches between hits lose slowed_share of their time; long ones lose slowed_ns. */
     double slowed_share;
     double slowed_ns;
 } guesses[TRAP_GUESSES] = {
-    /* A server that is slowed takes its requests in larger batches, which wins some time back. */
+    /* A slowed server handles requests in larger batches, which recovers some of the time. */
     [CHEAP_TRAPS] = {0.6, 0.7, 0.1, 0, 1},
     [LIKELY_TRAPS] = {1.1, 1, 0.1, 0.65, 330},
     [DEAR_TRAPS] = {1.6, 1.04, 0.02, 0.95, 2000},

@@ -23,6 +23,6 @@ struct split {
     double work_ns[TRAP_GUESSES];
 };
 
-/* By the trial's traps. */
+/* Estimates the cost of traps from the trial alone, without timed traps. */
 double probe_cost_ns(const struct cost *cost, const struct trial *trial);
 struct split split_usage(const struct cpu_usage *usage, const struct trial *trial);

@@ -2,9 +2,9 @@
 
 #include <math.h>
 
-/* With fewer, an image may as well have been missed altogether, so it stands for such others. */
+/* An image that lives through fewer bursts also represents similar images that no burst saw. */
 #define MIN_BURSTS 5
-/* Between the totals for cheap traps and for dear ones. Redis has about 3, and sqlite3 over 10. */
+/* Ratio of the totals for costly and for cheap traps. Redis has about 3, and sqlite3 over 10. */
 #define DENSE_SPREAD 8
 
 struct row_sums {
@@ -26,7 +26,7 @@ struct image_sums {
     double stands_for_ns[TRAP_GUESSES];
     double in_burst[COUNTER_COUNT];
 
-    /* Over all bursts; x is the work that one stands for, and y the events. */
+    /* Sums over all bursts; x is the work that a burst represents, and y the events. */
     double x[TRAP_GUESSES], xx;
     double y[TRAP_GUESSES][COUNTER_COUNT], xy[COUNTER_COUNT], yy[COUNTER_COUNT];
 };
@@ -39,7 +39,7 @@ struct totals {
 
 struct extrapolation {
     GHashTable *images;  /* id -> struct image_sums */
-    GPtrArray *in_burst; /* those that ran in it; NULL outside a burst */
+    GPtrArray *in_burst; /* images that ran in the current burst; NULL outside a burst */
     double burst_ns, mean_pause_ns;
     guint bursts;
     struct totals forgotten;
@@ -143,11 +143,11 @@ void extrapolation_end_burst(struct extrapolation *extrapolation)
 
 static bool is_scaled(const struct extrapolation *extrapolation, const struct image_sums *image)
 {
-    /* One that was there from the start has no unseen peers to stand for. */
+    /* An image present from the start could not have been missed, so it represents no others. */
     return image->bursts_before == 0 || extrapolation->bursts - image->bursts_before >= MIN_BURSTS;
 }
 
-/* `weighed` is the sum over bursts, which may have had none of this image's work. */
+/* `weighed` is the weighted sum over bursts. The image may have done no work in any burst. */
 static double unseen_of(const struct extrapolation *extrapolation, const struct image_sums *image,
                         enum trap_guess guess, double weighed, double seen)
 {
@@ -184,7 +184,7 @@ void extrapolate_row(struct extrapolation *extrapolation, uint32_t image_id, uin
         int64_t estimate = row->seen[i] + rounded(unseen_of(extrapolation, image, LIKELY_TRAPS,
                                                             row->unseen[i], (double)row->seen[i]));
 
-        /* Whoever scrapes a counter takes a fall for a restart. */
+        /* Never decrease before the end: a metrics scraper would read that as a restart. */
         if (image->concluded)
             row->shown[i] = estimate;
         else if (!extrapolation->in_burst)
@@ -256,14 +256,14 @@ void extrapolation_intervals(const struct extrapolation *extrapolation, struct c
     for (int i = 0; i < COUNTER_COUNT; i++) {
         double likely = totals.unseen[LIKELY_TRAPS][i], seen = totals.seen[i];
 
-        /* Of what no burst met, nothing can be said. */
+        /* A counter with no events in any burst gets no interval. */
         if (!(estimates.measured & HAS(i)) || likely <= 0)
             continue;
-        /* Errors are factors, as a rate is never negative and its tail is long. */
+        /* Errors are multiplicative, as a rate is never negative and has a long tail. */
         double chance = t * sqrt(totals.variance[i]) / likely;
         double below = hypot(chance, log(likely / totals.unseen[CHEAP_TRAPS][i]));
         double above = hypot(chance, log(totals.unseen[DEAR_TRAPS][i] / likely));
-        /* The estimate also has what was lost, and what rows have kept from falling. */
+        /* The estimate also includes lost events, and the excess of rows kept from decreasing. */
         double all = (double)estimates.value[i] / (seen + likely);
 
         quality->interval[i] = (struct interval){rounded(all * (seen + likely * exp(-below))),

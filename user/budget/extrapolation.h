@@ -1,11 +1,11 @@
 /*
- * From the events seen in bursts to all of them.
+ * Estimates total events from those seen in bursts.
  *
- * Pauses have exponential lengths, so the moment at which one ends is a fair sample of it, whatever
- * made it begin. The burst that follows gives each process's events for a
- * unit of its own work, probes taken out; that rate stands for a pause of the mean length. For a
- * process that lives through several pauses, the sum is then scaled to the CPU time that it really
- * used in them. Events counted while the probes stay attached count once.
+ * Pause lengths are exponential, so the moment a pause ends is an unbiased sample of it, whatever
+ * started the pause. The next burst gives each process's events per unit of its own work, probe
+ * cost excluded; that rate is applied to a pause of the mean length. For a process that lives
+ * through several pauses, the sum is then scaled to the CPU time that it really used in them.
+ * Events counted while the probes stay attached count once.
  */
 #pragma once
 
@@ -15,15 +15,15 @@
 struct extrapolation *extrapolation_new(void);
 void extrapolation_free(struct extrapolation *extrapolation);
 
-/* What an image spent while its events were counted, or were not. */
+/* Adds CPU time that an image used, with its events either `counted` or not. */
 void extrapolation_add_usage(struct extrapolation *extrapolation, uint32_t image, bool counted,
                              const struct split *split);
-/* What is spent and read between these two is a burst's. */
+/* Usage added and rows read between these two calls belong to the burst. */
 void extrapolation_begin_burst(struct extrapolation *extrapolation, double length_ns,
                                double mean_pause_ns);
 void extrapolation_end_burst(struct extrapolation *extrapolation);
 
-/* Replaces what has been seen of a row with an estimate, which never falls until it is final. */
+/* Replaces a row's observed counts with estimates, which never decrease until they are final. */
 void extrapolate_row(struct extrapolation *extrapolation, uint32_t image, uint32_t row,
                      struct counters *counters);
 void extrapolate_lost(const struct extrapolation *extrapolation, struct counters *counters);
@@ -33,5 +33,5 @@ void extrapolation_forget(struct extrapolation *extrapolation, uint32_t image);
 
 void extrapolation_intervals(const struct extrapolation *extrapolation, struct counters totals,
                              struct quality *quality);
-/* Whether the work between events is lost in the probes' cost, which skews shares for good. */
+/* Whether probe cost swamps the work between events, which skews shares however long the run. */
 bool extrapolation_is_too_dense(const struct extrapolation *extrapolation);

@@ -22,7 +22,7 @@ __attribute__((constructor)) static void find_jemalloc(void)
 {
     if (LIKELY(__atomic_load_n(&jemalloc.found, __ATOMIC_ACQUIRE)))
         return;
-    /* tcmalloc has this one alone. */
+    /* tcmalloc has sdallocx but none of the others. */
     jemalloc.sdallocx = find_optional("sdallocx");
     if ((jemalloc.mallocx = find_optional("mallocx"))) {
         jemalloc.rallocx = find_optional("rallocx");

@@ -14,7 +14,7 @@ __attribute__((noinline)) static void *malloc_slowly(size_t size)
     return begin_call(&call, size) ? end_call(&call, next.malloc(size)) : NULL;
 }
 
-/* No allocator's malloc calls its other functions, so nothing need follow this call. */
+/* No allocator's malloc calls its other functions, so this tail call needs no recursion guard. */
 EXPORTED void *malloc(size_t size)
 {
     return passes(size) ? next.malloc(size) : malloc_slowly(size);
@@ -82,7 +82,7 @@ EXPORTED void *memalign(size_t alignment, size_t size)
     return begin_call(&call, size) ? end_call(&call, next.memalign(alignment, size)) : NULL;
 }
 
-/* Some allocators define the rest without going through the above. */
+/* Some allocators implement the functions below without calling those above. */
 
 EXPORTED void *valloc(size_t size)
 {

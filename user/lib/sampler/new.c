@@ -1,7 +1,7 @@
 /*
- * C++ new and delete. A C++ library's end in malloc and free, so they are left to it. An
- * allocator's own do not, so we take the block from its malloc, and ask its new only when that
- * fails: no exception then passes through a call that we have begun.
+ * C++ new and delete. A C++ library's versions call malloc and free, so we forward to them. An
+ * allocator's own versions do not, so we call its malloc, and call its new only if that fails. No
+ * exception then unwinds between begin_call() and end_call().
  */
 #include <dlfcn.h>
 #include <malloc.h>
@@ -9,7 +9,7 @@
 
 #include "sampler.h"
 
-/* No form takes more, and extra arguments do no harm. */
+/* No overload takes more than three arguments, and extra arguments do no harm. */
 typedef void *new_function(size_t size, size_t second, size_t third);
 typedef void delete_function(void *block, size_t second, size_t third);
 
@@ -84,7 +84,7 @@ INLINE bool is_left_to_library(void)
     return forms.way == LEFT_TO_LIBRARY;
 }
 
-/* A C program may load a C++ library later, out of RTLD_NEXT's sight; its caller can see it. */
+/* RTLD_NEXT misses a C++ library that a C program loads later, so search from the caller's file. */
 static new_function *find_for_caller(const char *name, const void *caller)
 {
     Dl_info file;

@@ -14,7 +14,7 @@ struct next next = {.free = first_free};
 
 bool find_next(void)
 {
-    /* Older C libraries allocate in dlsym, and do without if they get nothing. */
+    /* Older C libraries allocate in dlsym, but cope if the allocation fails. */
     static __thread bool finding;
     static bool found;
 

@@ -2,10 +2,10 @@
 #include "sampler.h"
 
 #define SLOTS 8
-/* A block found no slot, so from then on every free that falls in the bucket is reported. */
+/* Set once a bucket's slots overflow; from then on every free in that bucket is reported. */
 #define OVERFLOWED 0x80
 
-/* Apart from the slots, so that the usual free reads only this, which stays in the cache. */
+/* Separate from the slots, so that a typical free reads only this array, which stays cached. */
 uint8_t bucket_loads[1 << BUCKET_BITS];
 static void *slots[1 << BUCKET_BITS][SLOTS];
 
@@ -26,7 +26,7 @@ void remember(void *block)
 {
     size_t bucket = bucket_of(block);
 
-    /* It is there already if its last life ended by a call that we do not see. */
+    /* The address is already there if its previous block was freed by a call that we do not see. */
     if (replace(bucket, block, block))
         return;
     if (replace(bucket, NULL, block))

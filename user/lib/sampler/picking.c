@@ -4,7 +4,7 @@
 #include "chance.h"
 #include "sampler.h"
 
-/* A thread looks at the mean at least this often, to notice that allocprof has come. */
+/* A thread rereads the mean at least this often, to notice that allocprof has attached. */
 #define IDLE_UNITS 16384
 
 /* In .data, as the kernel finds a semaphore by its place in the file. */
@@ -16,7 +16,7 @@ __thread size_t units_left;
 static __thread struct {
     uint64_t random;
     uint32_t mean;
-    bool ends_at_point; /* or else units_left ends only where we look again */
+    bool ends_at_point; /* else units_left only counts down to rereading the mean */
 } thread;
 
 static uint64_t streams;
@@ -63,7 +63,7 @@ void begin_slowly(struct call *call)
         units_left = IDLE_UNITS;
         return;
     }
-    /* Gaps have no memory, so one can be drawn anew for whatever no earlier one covers. */
+    /* Gaps are memoryless, so draw a new one for the part that no earlier gap covers. */
     size_t uncovered = is_same ? call->size - units_left : call->size;
 
     if ((is_same && thread.ends_at_point) || exponential(draw(), mean) <= uncovered)
@@ -84,7 +84,7 @@ void report_pick(const struct call *call, void *block)
                    divide_by_chance(call->size, chance, draw()));
 }
 
-/* Or a parent and its children would all pick the same blocks. */
+/* Otherwise a parent and its children would all pick the same blocks. */
 static void before_fork(void)
 {
     __atomic_add_fetch(&streams, 1, __ATOMIC_RELAXED);

@@ -1,7 +1,7 @@
 /*
- * A library for LD_PRELOAD that passes each call on to the program's own allocator, and tells
- * allocprof of about one block in so many bytes. It takes no lock, makes no system call and uses
- * no floating point, so it is safe in a signal handler, after fork and under seccomp.
+ * A library for LD_PRELOAD that forwards each call to the program's own allocator, and reports
+ * about one block per `mean` bytes to allocprof. It takes no lock, makes no system call and uses no
+ * floating point, so it is safe in a signal handler, after fork and under seccomp.
  */
 #pragma once
 
@@ -30,7 +30,7 @@ struct next {
 
 extern struct next next;
 
-/* False if it is being found by this very thread; then the call must fail. */
+/* False if called recursively from the lookup itself; the allocation must then fail. */
 bool find_next(void);
 /* A function that not every allocator has, or NULL. Leaves errno and dlerror() clean. */
 void *find_optional(const char *name);
@@ -96,12 +96,12 @@ INLINE bool may_be_picked(const void *block)
 }
 
 void remember(void *block);
-/* Tells allocprof of its free if it may have been picked, and returns whether it did. */
+/* Reports the free if the block may have been picked. Returns whether it was reported. */
 bool report_free(void *block);
-/* Undoes that. */
+/* Undoes report_free(), after a failed realloc. */
 void report_kept(void *block);
 
-/* Before the allocator has the block back, as another thread may then be given its address. */
+/* Call this before the real free, after which another thread may get the same address. */
 INLINE bool note_free(void *block)
 {
     return may_be_picked(block) && report_free(block);

@@ -1,6 +1,6 @@
 /*
- * What the sampler exports for allocprof. A service keeps its library through an upgrade of
- * allocprof, so these never change their meaning; new ones get a new number.
+ * What the sampler exports for allocprof. A running service keeps its old library when allocprof is
+ * upgraded, so these symbols never change meaning; new ones get a new number.
  */
 #pragma once
 
@@ -12,8 +12,8 @@
 #define SAMPLER_KEPT allocprof_sample1_kept   /* (block): the realloc that freed it has failed */
 
 /*
- * The mean gap between picks, as one 16-bit semaphore a bit, each with a nop that never runs. The
- * kernel raises one while a probe is on its nop, so the mean goes back to 0 however allocprof ends.
+ * The mean gap between picks: each bit is a 16-bit semaphore with a nop that never runs. The kernel
+ * raises it while a probe is attached to the nop, so the mean returns to 0 however allocprof ends.
  */
 #define SAMPLER_MEAN allocprof_sample1_mean
 #define SAMPLER_MEAN_SITES allocprof_sample1_mean_sites

@@ -1,4 +1,4 @@
-/* The other half of bpf/julia/copies.h. */
+/* The user-space side of bpf/julia/copies.h. */
 #include "runtime/julia/julia.h"
 
 #define MAX_BATCH_OBJECTS 4096

@@ -1,4 +1,4 @@
-/* Naming the frames of a Julia process, and telling its own code from the runtime's machinery. */
+/* Names the frames of a Julia process, and separates Julia code from runtime internals. */
 #include "binary/source.h"
 #include "runtime/julia/jit_object.h"
 #include "runtime/julia/julia.h"
@@ -9,7 +9,7 @@
 /* What is known of one return address in compiled Julia code. */
 struct place {
     const struct method *method;
-    const char *container; /* stands in for the module of code that is no method */
+    const char *container; /* used as the module of code that is not a method */
     struct source_frame sources[MAX_INLINE_DEPTH];
     int depth;
 };
@@ -19,7 +19,7 @@ static bool is_allocator(const struct method *method)
 {
     static const char *const parts[] = {"_growend", "_growbeg", "array_new_memory", "_string_n"};
 
-    /* What the interpreter allocates has no frame but this one. */
+    /* Core.eval is the only frame for allocations by interpreted code. */
     if (g_str_equal(method->module, "Core"))
         return !g_str_equal(method->name, "eval");
     if (!g_str_equal(method->module, "Base"))
@@ -45,7 +45,7 @@ static void add_frame(struct profile *profile, GPtrArray *frames, struct functio
                                                   plain_file(source->file), MAX(source->line, 0)));
 }
 
-/* Debug data has no modules, so the file must tell. Only Julia's own files have relative paths. */
+/* Debug data has no modules, so guess from the file. Only Julia's own files have relative paths. */
 static const char *guess_module(struct julia *julia, const char *file, const char *otherwise)
 {
     const char *known =
@@ -58,7 +58,7 @@ static const char *guess_module(struct julia *julia, const char *file, const cha
     return known ? known : otherwise;
 }
 
-/* An inlined function has no method of its own to be told by, so its caller is charged. */
+/* An inlined function has no method object to identify it, so its caller is charged. */
 static void add_inlined(struct julia *julia, const struct source_frame *source,
                         const struct method *outer, GPtrArray *frames)
 {
@@ -92,8 +92,7 @@ static void name_place(struct julia *julia, const struct place *place, GPtrArray
         method.module = place->method->module;
         method.name = place->method->name;
     } else if (method.name) {
-        /* Code at top level is no method, and a precompiled file's methods may not have been read.
-         */
+        /* Top-level code has no method, and a precompiled file's methods may be unread. */
         method.module = guess_module(julia, method.file, place->container);
     } else {
         /* A stub between calling conventions, or one that binds a ccall. */
@@ -113,7 +112,7 @@ static void name_place(struct julia *julia, const struct place *place, GPtrArray
               outermost);
 }
 
-/* It counts as Julia code all the same, or whatever loaded the program would be charged. */
+/* A nameless frame still counts as Julia code, or the code that loaded it would be charged. */
 static void add_nameless(const struct julia_process *process, GPtrArray *frames)
 {
     struct profile *profile = process->julia->context->profile;

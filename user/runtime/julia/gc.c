@@ -1,4 +1,4 @@
-/* The collector's own counters, less what they were when we came. */
+/* The collector's own counters, minus their values when profiling began. */
 #include "binary/symbols.h"
 #include "runtime/julia/julia.h"
 
@@ -14,7 +14,7 @@ static bool has_known_size(const struct julia_process *process, uint64_t size)
     return size == SIZE_IN_1_10 || size == SIZE_IN_1_12;
 }
 
-/* The layout is private, and these hold only if it is the one we know. */
+/* The layout is private; these checks fail if it is not the one we know. */
 static bool is_plausible(const struct julia_gc_counters *counters)
 {
     return counters->collections >= 0 && counters->full_sweeps >= 0 &&

@@ -123,7 +123,7 @@ static uint64_t tree_word(const struct julia_process *process, uint64_t offset)
     return registry ? julia_word(process, registry + offset) : 0;
 }
 
-/* We hold no lock, so a tree that is being rebalanced may hide a node. Returns how many it saw. */
+/* Returns the number of nodes visited. We hold no lock, so a rebalancing may hide a node. */
 static uint64_t visit_all(struct julia_process *process, uint64_t tree, node_visitor *visit)
 {
     uint64_t limit = MIN(2 * tree_word(process, tree + JULIA_TREE_SIZE), MAX_NODES), seen = 0;
@@ -180,7 +180,7 @@ const struct method *jit_method(struct julia_process *process, uint64_t address)
     GTree *functions = process->jit->functions;
     struct julia_root root;
 
-    /* The copy is from when the code ran; since then, top-level code may have lost its object. */
+    /* Prefer the probe's copy: the object of top-level code may have been freed since it ran. */
     if (julia_open_root(process, JULIA_ROOT_CODE, address, &root)) {
         if (g_hash_table_size(process->batch))
             g_tree_remove(functions, &root.start);

@@ -3,7 +3,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-/* For the other sections of code, so that no address of ours is taken for one of theirs. */
+/* The base of the other loaded sections, so that their addresses cannot overlap the code's. */
 #define ELSEWHERE (1ULL << 40)
 
 struct object_file {
@@ -34,7 +34,7 @@ static uint64_t base_of(const struct object_file *file, size_t section)
                : 0;
 }
 
-/* libdw applies no relocations, and even a string's offset is one. */
+/* libdw applies no relocations, and even string offsets need them. */
 static void relocate(const struct object_file *file, Elf_Scn *section, const GElf_Shdr *header,
                      uint8_t *bytes)
 {

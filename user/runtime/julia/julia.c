@@ -1,4 +1,4 @@
-/* Julia, behind the interface of a language. */
+/* The struct language for Julia. */
 #include "runtime/julia/julia.h"
 
 #include "binary/symbols.h"
@@ -21,7 +21,7 @@ static void plan(void *state, struct module *module, GArray *probes)
     guint before = probes->len;
 
     julia_plan(((struct julia *)state)->context, module, probes);
-    /* Julia blocks all signals while it loads these, but not for its system image. */
+    /* Julia blocks all signals while it loads its runtime, but not for its system image. */
     module->starts_later = probes->len > before;
 }
 
@@ -53,7 +53,7 @@ static const struct mapping *find_role(const struct image *image, enum julia_rol
     return NULL;
 }
 
-/* The address of the variable `name`, which the probes are told too; or 0. */
+/* Returns the address of the variable `name`, or 0, and stores it in `setting` for the probes. */
 static uint64_t locate(const struct julia_process *process, const struct mapping *mapping,
                        const char *name, enum julia_setting setting)
 {

@@ -34,7 +34,7 @@ struct julia_module {
     bool counts_objects; /* likewise */
     bool counts_tasks;
     bool sees_collections;
-    bool has_methods; /* of a precompiled file: they have been read from some process */
+    bool has_methods; /* of a precompiled file: its methods were read from some process */
     guint count;
     struct compiled_method functions[]; /* sorted: precompiled methods, or a runtime's allocators */
 };
@@ -75,7 +75,7 @@ static inline struct julia_module *julia_module(const struct module *module)
 
 #define JULIA_MAP(process, map) MAP((process)->julia->context->kernel, julia, map)
 
-/* probes.c: knowing Julia's files, and where to probe them. */
+/* probes.c: recognising Julia's files, and where to probe them. */
 bool julia_is_loader(struct binary *binary);
 void julia_plan(const struct context *context, struct module *module, GArray *probes);
 
@@ -118,7 +118,7 @@ void jit_learn_all(struct julia_process *process, bool debug_data);
 const struct method *jit_method(struct julia_process *process, uint64_t address);
 /* Fetches the method and debug data of the code at `address`. */
 void jit_learn(struct julia_process *process, uint64_t address);
-/* That data, valid until the next call, and the address's offset in its section; or NULL. */
+/* The debug data for `address`, valid until the next call, or NULL. `offset` is in its section. */
 struct binary *jit_binary(struct julia_process *process, uint64_t address, uint64_t *offset);
 
 /* precompiled.c: code compiled ahead of time. */
@@ -131,7 +131,7 @@ void julia_edit_stack(GPtrArray *frames);
 
 /* gc.c */
 void julia_start_gc(struct julia_process *process, const struct mapping *runtime);
-/* Since the process began; 0 if they cannot be read. */
+/* The number of collections since the process began; 0 if it cannot be read. */
 int julia_collections(const struct julia_process *process);
 void julia_poll_gc(struct julia_process *process);
 void julia_collected(struct julia_process *process, const struct julia_gc_event *event);

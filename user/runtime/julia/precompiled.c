@@ -1,7 +1,7 @@
 /*
- * The methods of precompiled files: Julia's system image and package images. Such a file has no
- * module for a function, so we read Julia's own table from the first process that has loaded it.
- * It is read whole, as that process may end at any moment.
+ * The methods of precompiled files: Julia's system image and package images. Such a file does not
+ * record a function's module, so we read Julia's own table from the first process that loads it.
+ * The table is read all at once, as that process may end at any moment.
  */
 #include "runtime/julia/julia.h"
 
@@ -144,7 +144,7 @@ static void learn_file(struct julia_process *process, const struct mapping *mapp
     add_functions(&found, table->addresses, table->count, NULL);
     if (indices)
         add_functions(&found, table->clone_addresses, table->clone_count, indices);
-    /* If it ended meanwhile, the next process may do better. */
+    /* If the process ended meanwhile, the table may be partial; retry with the next process. */
     if (julia_word(process, process->registry))
         keep_functions(mapping->module, functions);
 }

@@ -176,7 +176,7 @@ static void plan_allocators(struct planner *planner, struct julia_module *runtim
     runtime->counts_objects = runtime->count > 0;
 }
 
-/* Says what goes without the symbols that were needed since the last call. */
+/* Warns about the symbols that need() has not found since the last call. True if there were any. */
 static bool warn_of_missing(struct planner *planner, enum diagnostic_kind kind,
                             const char *consequence)
 {
@@ -252,7 +252,7 @@ void julia_plan(const struct context *context, struct module *module, GArray *pr
     struct binary *binary = module->binary;
     int minor = constant_of(binary, "ver_minor");
 
-    /* The loader has all of the runtime's names too, for stubs. */
+    /* The loader exports the runtime's names too, as stubs, so test for it first. */
     if (julia_is_loader(binary)) {
         set_role(module, ROLE_LOADER, 0);
     } else if (minor >= 0) {

@@ -3,7 +3,7 @@
 
 #include "runtime/julia/julia.h"
 
-/* Past these, the rest is "...". A type can take exponential room to spell. */
+/* Past these limits, the rest is "...". A type's name can grow exponentially. */
 #define MAX_NAME_LENGTH 1000
 #define MAX_DEPTH 24
 
@@ -100,7 +100,7 @@ static bool spell_plain(struct speller *speller, const struct data_type *type, u
     return true;
 }
 
-/* Those of symbols or of Int64, whose fields are a word each. */
+/* Handles tuples of Symbol or Int64, whose fields are one word each. */
 static bool spell_tuple(struct speller *speller, const struct data_type *type,
                         const struct julia_object *value)
 {

@@ -1,7 +1,7 @@
-/* The other half of bpf/julia/untyped.h: reads the type of each thread's last object. */
+/* The user-space side of bpf/julia/untyped.h: reads the type of each thread's last object. */
 #include "runtime/julia/julia.h"
 
-/* The type that was last seen in a place, for when the process is killed. */
+/* The type last read for a waiting object, in case the process is killed. */
 struct note {
     uint64_t serial;
     uint64_t type;
@@ -16,7 +16,7 @@ static uint64_t count_places(const struct julia_process *process)
     return MIN(count, JULIA_MAX_PLACES);
 }
 
-/* The map's value goes on with a stack, in a layout that only the probes know. */
+/* The map's value continues with a stack, in a layout that only the probes know. */
 static bool read_place(const struct bpf_map *map, const struct julia_key *key,
                        struct julia_untyped *untyped)
 {
@@ -66,7 +66,7 @@ void julia_poll_untyped(struct julia_process *process, bool last)
 
         if (type != JULIA_TYPE_UNKNOWN || note->serial != untyped.serial)
             *note = (struct note){untyped.serial, type};
-        /* Between bursts it is usual for a collection to take the object unseen. */
+        /* During a pause, a collection often frees the object unseen; skip it if it has no type. */
         if (last && (note->type != JULIA_TYPE_UNKNOWN || !kernel_pauses(kernel)))
             flush(process, (struct julia_flush){key.image, place, note->serial, note->type});
     }

@@ -80,7 +80,7 @@ static struct sum combine(struct sum a, struct sum b, int64_t factor)
     return a;
 }
 
-/* Right for sizes, which are neither negative nor near overflow. */
+/* Valid for sizes, which are neither negative nor near overflow. */
 static struct sum narrowed(struct sum sum, unsigned bits)
 {
     for (int i = 0; i < MAX_TERMS; i++)

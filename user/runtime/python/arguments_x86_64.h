@@ -20,8 +20,8 @@ struct next_call {
 /* Follows jumps from `address`, and ends at a call, a jump through a pointer or a branch. */
 struct next_call next_call(struct binary *binary, uint64_t address);
 /*
- * A compiler that has seen a profile compares a pointer with its usual value, and calls through it
- * only if they differ. As next_call(), but goes past one such guess.
+ * With profile-guided optimisation, code compares a pointer with its usual value, and calls through
+ * it only if they differ. Like next_call(), but continues past one such comparison (a "guess").
  */
 struct next_call next_call_by_pointer(struct binary *binary, uint64_t address);
 struct sum sum_of_register(enum reg reg);

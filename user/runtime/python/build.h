@@ -1,4 +1,4 @@
-/* What one file of CPython is, and where it can be probed. Nothing here needs a process. */
+/* Identifies a CPython binary and finds where it can be probed. Nothing here needs a process. */
 #pragma once
 
 #include "binary/sites.h"
@@ -33,9 +33,9 @@ struct python_site {
 };
 
 /* build.c */
-/* False if the file is no CPython. */
+/* False if the file is not CPython. */
 bool build_identify(struct binary *binary, struct build *build);
-/* Whether each object's end passes a site, also when it goes to a free list. */
+/* Whether every deallocation hits a site, even if the object goes to a free list. */
 bool build_sees_every_free(const struct build *build);
 
 /* globals_x86_64.c: each returns false if the code is not as expected. */

@@ -1,6 +1,6 @@
 /*
- * The collectors' figures. Counts are read from the process at each poll. Where the build has sites
- * for a collection, the probes add pauses, and the counts of whatever has ended since.
+ * GC statistics. Counts are read from the process at each poll. If the build has GC sites, the
+ * probes add pause times, and the last counts of interpreters that ended since the previous poll.
  */
 #include "python/gc_stats.h"
 #include "runtime/python/process.h"
@@ -56,13 +56,13 @@ static int64_t pause_of(const struct gc_poll *poll, const struct collector *coll
                                 collector->baseline.seconds[generation]));
     if (!build->has_gc_sites || (all && !timed))
         return NOT_MEASURED;
-    /* The collections between bursts are taken to be like those in them. */
+    /* Assume that collections between bursts take as long as those in bursts. */
     if (in_bursts && timed)
         return (int64_t)((double)collector->timed_ns[generation] * (double)all / (double)timed);
     return collector->timed_ns[generation];
 }
 
-/* Counts come from the process's memory and from the probes, so not in order. */
+/* Counts come from both process memory and the probes, so they may arrive out of order. */
 static void update_figures(const struct gc_poll *poll, struct collector *collector,
                            const struct lifetime *read)
 {
@@ -158,7 +158,7 @@ static void read_record(void *data, const void *key, const void *value)
     for (int i = 0; i < GENERATIONS; i++) {
         collector->timed[i] = record->timed[i];
         collector->timed_ns[i] = record->pause_ns[i];
-        /* A forked child may collect before we get to look at it. */
+        /* A forked child may collect before we first read its counts. */
         if (first.counts[i].collections < collector->baseline.counts[i].collections)
             collector->baseline.counts[i] = first.counts[i];
     }
@@ -171,7 +171,7 @@ void gc_begin(const struct context *context, const struct image *image,
 {
     process->collectors = g_hash_table_new_full(NULL, NULL, NULL, g_free);
     process->lacks_gc_baseline = has_history;
-    /* Any interpreter that comes later starts from nothing. */
+    /* Interpreters created later start from zero. */
     if (has_history && read_interpreters(&(struct gc_poll){context, image, process}))
         process->lacks_gc_baseline = false;
 }
@@ -182,7 +182,7 @@ void gc_poll(const struct context *context, const struct image *image,
     const struct python_build *build = &process->build.shared;
     struct gc_poll poll = {context, image, process};
 
-    /* What shutdown collects is left out. */
+    /* Collections during shutdown are left out. */
     if (is_held ||
         !word_at(image, process->bias + build->runtime + build->layout.runtime_finalizing))
         read_interpreters(&poll);

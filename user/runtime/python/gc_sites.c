@@ -5,7 +5,7 @@
 #include "binary/symbols.h"
 #include "runtime/python/build.h"
 
-/* The first is the collector of most versions; the second that of the incremental one. */
+/* The collector's entry in most versions, then that of the incremental collector. */
 static const char *const collectors[] = {"gc_collect_main", "_PyGC_Collect"};
 
 static void add(GArray *sites, struct site site, uint64_t semaphore, bool is_end)
@@ -35,7 +35,7 @@ static bool is_entry_of(const struct symbol *symbol, const char *name)
            !strstr(symbol->name, ".part");
 }
 
-/* No cheaper site before a return will do, as the collector's last act may be to count itself. */
+/* Probes the return, not a cheaper earlier site: the collector may update its counts last. */
 static void add_returns(const struct body *body, GArray *sites)
 {
     FOR_EACH (const struct edge, edge, body->edges)

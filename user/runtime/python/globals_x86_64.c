@@ -16,7 +16,7 @@ static uint64_t pointer_at(const struct binary *binary, uint64_t address)
 
     if (!binary_read(binary, address, &value, sizeof(value)) || value)
         return value;
-    /* Some linkers leave it to the relocation alone. */
+    /* Some linkers store the value only in the relocation. */
     Elf_Scn *section = binary_section(binary, ".rela.dyn", NULL);
     Elf_Data *data = section ? elf_getdata(section, NULL) : NULL;
     GElf_Rela relocation;
@@ -151,7 +151,7 @@ static bool find_pools_pointer(struct binary *binary, struct build *build)
     return false;
 }
 
-/* The allocator that the file starts with is pymalloc: four functions in the order of our ops. */
+/* The file's initial allocator is pymalloc: four functions in the order of enum python_op. */
 static bool read_allocator(struct binary *binary, uint64_t table, struct build *build)
 {
     for (size_t op = 0; op < G_N_ELEMENTS(build->allocator); op++) {

@@ -64,7 +64,7 @@ static void learn_code(struct names *names, const struct python_event *event, st
     g_autofree char *file = text_of(parts[2]);
     struct code *code = g_new(struct code, 1);
 
-    /* Code that exec() ran in a bare dict is of no module. */
+    /* Code that exec() ran in a bare dict has no module name. */
     code->function = profile_function(names->profile, (struct function){
                                                           .module = *module ? module : file,
                                                           .name = name,
@@ -137,7 +137,7 @@ const struct type_name *names_type(const struct names *names, uint64_t id)
     return g_hash_table_lookup(names->types, GSIZE_TO_POINTER(id));
 }
 
-/* A program may have the interpreter linked in, so its frames end at the outermost of its API. */
+/* The interpreter may be linked into the program, so hide only up to the outermost Py* frame. */
 void names_hide_interpreter(struct names *names, const char *module, GPtrArray *frames)
 {
     guint own = 0;
@@ -174,7 +174,7 @@ void names_charge_task(struct names *names, GPtrArray *frames)
             continue;
         if (!g_str_has_prefix(function.module, "asyncio."))
             break;
-        /* A twin, as the function's other allocations stay its own. */
+        /* Mark a copy as a wrapper, so that the function is still charged its other allocations. */
         function.symbol = "creating a task";
         function.wrapper = true;
         frames->pdata[i] = (void *)profile_frame(

@@ -12,7 +12,7 @@ struct type_name {
 struct names *names_new(struct profile *profile);
 void names_free(struct names *names);
 
-/* Takes a notice of code, lines or a type. Whatever is in it came from the target. */
+/* Takes a notice of code, lines or a type. Its contents come from the target and are untrusted. */
 void names_learn(struct names *names, const struct python_event *event, size_t size);
 const struct frame *names_frame(struct names *names, uint64_t raw);
 /* NULL if it is not known. */

@@ -20,7 +20,7 @@ static void add(GArray *probes, const struct module *module, struct program prog
     add_probe(probes, module, (struct probe){.program = program}, site);
 }
 
-/* Its index in the kernel's array, or -1. Most sites share theirs. */
+/* Returns the recipe's index in the kernel's array, or -1. Most sites share a recipe. */
 static int store_recipe(const struct context *context, GArray *recipes,
                         const struct python_recipe *recipe)
 {

@@ -23,10 +23,10 @@ struct python_process {
 };
 
 /* gc.c */
-/* With `has_history`, what the collectors have done so far is from before the profile. */
+/* With `has_history`, collections so far predate the profile and are subtracted. */
 void gc_begin(const struct context *context, const struct image *image,
               struct python_process *process, bool has_history);
-/* With `is_held`, the process stands at the start of its shutdown. */
+/* With `is_held`, the process is stopped at the start of its shutdown. */
 void gc_poll(const struct context *context, const struct image *image,
              struct python_process *process, bool is_held);
 void gc_end(const struct context *context, const struct image *image,

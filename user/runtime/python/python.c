@@ -102,7 +102,7 @@ static void adopt(struct python *python, struct image *image, const struct mappi
     kernel_set(kernel, image->pid, image->id, PYTHON_BIAS, mapping->bias);
     kernel_set(kernel, image->pid, image->id, PYTHON_DTV_STRIDE,
                uses_musl(image) ? MUSL_DTV_STRIDE : GLIBC_DTV_STRIDE);
-    /* Last, as it is what sets the probes going. */
+    /* Set this last, as it enables the probes. */
     kernel_set(kernel, image->pid, image->id, PYTHON_MODULE, mapping->module->id);
     gc_begin(python->context, image, process, image->start == START_ADOPTED || image->parent);
 }
@@ -123,7 +123,7 @@ static bool prepare(void *state, struct image *image)
     return image->source_data[ORIGIN_PYTHON] != NULL;
 }
 
-/* The kernel has copied the settings, and the child may be gone before it is looked at. */
+/* The kernel has copied the settings, and the child may exit before it is scanned. */
 static void on_fork(void *state, const struct image *parent, struct image *child)
 {
     const struct python_process *original = parent->source_data[ORIGIN_PYTHON];
@@ -173,7 +173,7 @@ static void warn_of_live(const struct python *python, const char *cause)
          cause);
 }
 
-/* For when the image is held, or profiling has stopped. */
+/* Call only while the image is held, or after profiling has stopped. */
 static void take_last_look(struct python *python, struct image *image)
 {
     struct python_process *process = image->source_data[ORIGIN_PYTHON];

@@ -15,7 +15,7 @@
 #define MAX_FOLLOWED 4096
 #define MAX_TO_BRANCH 16
 #define MAX_IMMEDIATE_BYTES 4
-/* A smaller offset from a register is too common to be taken for that of the tracing global. */
+/* Smaller offsets from a register are too common to identify the tracing global. */
 #define TELLING_OFFSET 256
 /* tracemalloc tests its own flag, and other structures have a field at the tracer's offset. */
 #define MAX_OTHER_FLAG_TESTS 40
@@ -34,11 +34,11 @@ struct search {
     struct binary *binary;
     const struct build *build;
     uint64_t tracemalloc_hook; /* before 3.13, what _Py_NewReference calls; 0 if that is inlined */
-    GHashTable *branches;      /* those that have been looked at */
-    GHashTable *guesses;       /* those that only come after a site's own; see next_call.guess */
+    GHashTable *branches;      /* branches already examined */
+    GHashTable *guesses;       /* branches that only follow a site's branch; see next_call.guess */
     GArray *sites;
     int missed;
-    int other_tests; /* of the tracing global, that seem to be no sites */
+    int other_tests; /* tests of the tracing global that do not look like sites */
 };
 
 struct branch {
@@ -72,14 +72,14 @@ static void add_site(struct search *search, const struct branch *branch, enum py
                      struct sum first, struct sum second)
 {
     bool has_second = op == PYTHON_CALLOC || op == PYTHON_REALLOC;
-    /* If the allocator is another, the call comes to pymalloc's own entry, or is not ours. */
+    /* With another allocator, the call either reaches pymalloc's entry probe or bypasses it. */
     struct python_site site = {.address = branch->address,
                                .op = op,
                                .condition = op <= PYTHON_FREE ? CONDITION_EQUAL : CONDITION_ALWAYS,
                                .stepped = branch->stepped,
                                .recipe = {{first.is}}};
 
-    /* The end of an object such as NotImplemented, which never comes. */
+    /* The deallocation of a static object such as NotImplemented, which never happens. */
     if (sum_is_static(&first))
         return;
     if (has_second)
@@ -90,7 +90,7 @@ static void add_site(struct search *search, const struct branch *branch, enum py
         search->missed++;
 }
 
-/* tracemalloc tests its flag for other ends too, and such a test is no site. */
+/* tracemalloc also tests its flag for other purposes; such a test is not a site. */
 static void add_flag_test(struct search *search, const struct branch *branch)
 {
     struct next_call rare = next_call(search->binary, branch->if_not);
@@ -183,7 +183,7 @@ static struct holders holders_after(const struct instruction *at, struct holders
     if (at->info.operand_count_visible && to->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE &&
         is_at_offset(to, holders.slot_base, holders.slot))
         holders.slot_base = 0;
-    /* A call gives back rsp as it was. */
+    /* A call preserves rsp. */
     if (at->flow != FLOW_CALL)
         holders.slot_base &= ~written;
     if (is_copy && is_at_offset(to, 1U << RSP | 1U << RBP, to->mem.disp.value)) {
@@ -208,7 +208,7 @@ static void visit(struct search *search, const struct instruction *at, int what,
     }
 }
 
-/* Along every path, for as long as a register or a slot of the stack holds the value. */
+/* Follows the value along every path, for as long as a register or a stack slot holds it. */
 static void follow(struct search *search, uint64_t start, int what, unsigned registers)
 {
     struct path {
@@ -254,7 +254,7 @@ static bool has_telling_offset(const struct global *global)
     return global->offset >= TELLING_OFFSET;
 }
 
-/* What the code means by `address`, or -1. */
+/* What `address` refers to: a HOLDS_ value, an enum python_op, or -1. */
 static int meaning_of(const struct build *build, uint64_t address)
 {
     const struct global *tracing = &build->tracing;
@@ -287,7 +287,7 @@ static void examine(struct search *search, const struct instruction *at)
     }
 }
 
-/* Decoding is slow, so look at the bytes first: the end of the last that may be a reference. */
+/* Returns the end of the last possible reference, from the raw bytes, as decoding is slow. */
 static uint64_t last_reference(const struct search *search, const struct range *function)
 {
     const struct build *build = search->build;
@@ -377,6 +377,6 @@ int find_object_sites(struct binary *binary, const struct build *build, GArray *
     }
     for (int op = 0; op <= PYTHON_FREE; op++)
         add_entry(&search, op);
-    /* More than usual means sites of a shape that we do not know. */
+    /* More unexplained tests than usual suggest sites of a form that we do not recognise. */
     return search.missed + (search.other_tests > usual ? search.other_tests : 0);
 }

@@ -1,7 +1,7 @@
 /*
- * In older builds and in JIT code, an object that goes to a free list passes no site. Blocks that
- * went back to the allocator are off the ledger, so those on it whose object has no references are
- * just these.
+ * In older builds and in JIT code, an object that goes to a free list passes no site. Blocks
+ * returned to the allocator have left the ledger, so a block still in the ledger whose object has
+ * no references must be on a free list.
  */
 #include <string.h>
 

@@ -77,7 +77,7 @@ static const struct swift_function *callee(const struct planner *planner, const 
                                  : g_hash_table_lookup(planner->found, GSIZE_TO_POINTER(target));
 }
 
-/* Where the compiler did not inline one of these into another, the inner one counts. */
+/* If one of these functions calls another with the same effect, only the callee is probed. */
 static bool passes_on(const struct planner *planner, const struct body *body, enum swift_op op)
 {
     for (guint i = 0; op != SWIFT_TASK && i < body->edges->len; i++)

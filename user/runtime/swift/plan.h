@@ -1,4 +1,4 @@
-/* Where Swift's runtime is probed, be it a shared library or part of the program. */
+/* Where Swift's runtime is probed, whether it is a shared library or linked into the program. */
 #pragma once
 
 #include "runtime/language.h"
@@ -6,5 +6,5 @@
 
 extern const struct bpf_code swift_code;
 
-/* Appends struct probe. Without `frees` there is no return probe, nor any for the balance alone. */
+/* Appends struct probe. Without `frees`, omits return probes and those only the balance needs. */
 void plan_swift(struct module *module, bool frees, GArray *probes);

@@ -46,7 +46,7 @@ static void add_function(struct search *search, const char *region, uint64_t add
     g_array_append_val(search->found, function);
 }
 
-/* Code that has a function's name, but that no call of the function starts in. */
+/* Code that has a function's name but is not an entry point: a cold part or an async resume. */
 static bool is_fragment(const char *symbol)
 {
     return strstr(symbol, ".cold") ||

@@ -9,7 +9,7 @@ extern const struct bpf_code regions_code;
 
 struct region_function {
     uint64_t address;
-    uint16_t number;   /* its region's: overloads and a compiler's copies share one */
+    uint16_t number;   /* of its region; overloads and compiler clones share one */
     bool is_remainder; /* the compiler split it off a function, which may call it */
 };
 
@@ -21,8 +21,8 @@ struct region_functions {
 
 void region_functions_init(struct region_functions *functions, const struct context *context);
 void region_functions_release(struct region_functions *functions);
-/* Those in `module`, as struct region_function. */
+/* The matching functions in `module`, as struct region_function. */
 GArray *region_functions_in(struct region_functions *functions, const struct module *module);
-/* Raises a diagnostic for each name that has matched nothing; with `may_match_later`, says so. */
+/* Raises a diagnostic for each unmatched name; with `may_match_later`, also prints a note now. */
 void region_functions_report_missing(const struct region_functions *functions,
                                      bool may_match_later);

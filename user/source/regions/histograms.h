@@ -3,5 +3,5 @@
 
 #include "source/regions/functions.h"
 
-/* Replaces profile->calls. `functions` names the regions with a number, from 1. */
+/* Replaces profile->calls. `functions` has the names of the numbered regions, from number 1. */
 void read_histograms(const struct context *context, const GPtrArray *functions);

@@ -8,7 +8,7 @@
 
 DEFINE_BPF_CODE(regions, CORE_MAPS);
 
-/* Sweeping asks /proc about every open call, so it waits until so many more seem stuck. */
+/* A sweep checks /proc for every open call, so it waits until this many more calls seem stuck. */
 #define SWEEP_AFTER (MAX_OPEN_CALLS / 16)
 #define NAMED_REGIONS 5
 #define LOADING_NS 1000000000 /* for a command to load its libraries */
@@ -55,7 +55,7 @@ static enum return_state plan_return(struct image *image, uint64_t address)
     return image->needs_scan ? RETURN_ASKED : RETURN_UNREACHABLE;
 }
 
-/* A function that may leave unseen was called from a place that is not known to have a probe. */
+/* The kernel asks for a probe at the return address of a call whose exit it may not see. */
 static bool on_event(void *state, struct image *image, const struct event *event,
                      size_t size G_GNUC_UNUSED)
 {
@@ -76,7 +76,7 @@ static bool on_event(void *state, struct image *image, const struct event *event
     return is_new && site.state == RETURN_PLANNED;
 }
 
-/* `alive` remembers, for each thread or process, whether it is. */
+/* `alive` caches whether each thread or process still exists. */
 static bool is_orphaned(void *alive, const void *raw_key)
 {
     const struct stack_key *key = raw_key;
@@ -106,7 +106,7 @@ static void sweep(struct regions *regions)
     regions->open_at_sweep = open;
 }
 
-/* A call that is open may yet end, so that is a gap only at the `last` poll. */
+/* An open call may still end, so it is reported only at the `last` poll. */
 static void warn_of_gaps(const struct context *context, bool last)
 {
     uint64_t refused = 0;

@@ -9,14 +9,14 @@
 #define MARKER_ARGUMENTS "8@%rdi 8@%rsi"
 #define OPCODE_CALL 0xe8
 #define CALL_LENGTH 5
-#define MAX_KNOWN_CALLERS 256 /* any others are found as they call */
+#define MAX_KNOWN_CALLERS 256 /* further callers are found at run time */
 #define JMP_BUF_SP 48
 
 /* Several functions may share a site. */
 static void add(GArray *probes, const struct module *module, struct program program,
                 struct site site)
 {
-    /* What other probes count on the same instruction is then inside the call. */
+    /* Order the probes so that other sources' counts at this instruction fall inside the call. */
     bool starts_call = program.member == PROGRAM(regions, call_starts).member;
     struct probe added = {program, .order = starts_call ? RUN_FIRST : RUN_LAST};
     uint64_t offset;
@@ -172,7 +172,7 @@ static bool plan_call(const struct context *context, const struct module *module
     FOR_EACH (const struct site, site, exits) {
         struct site exit = *site;
 
-        /* A probe in an allocator that it jumps to would slow all of that one's callers. */
+        /* Skip exits inside a tail-called allocator: a probe there would slow all its callers. */
         if (!shares_allocator || function_start(module->binary, exit.address) == body->entry)
             add(probes, module, PROGRAM(regions, call_exits), exit);
     }
