@@ -20,16 +20,18 @@ enum origin {
 #define SETTING_JULIA (SETTING_PYTHON + 6)
 
 /* The maps that all objects share: those of core/maps.h. */
-#define CORE_MAPS(X)                                                                       \
-    X(control)                                                                             \
-    X(costs)                                                                               \
-    X(frame_cache)                                                                         \
-    X(events)                                                                              \
-    X(threads)                                                                             \
-    X(processes)                                                                           \
-    X(rows)                                                                                \
-    X(chunks) X(blocks) X(more_blocks) X(modules) X(table_sizes) X(table_pages) X(layouts) \
-        X(meters) X(slices) X(inner_calls)
+#define CORE_MAPS(X) \
+    X(control)       \
+    X(costs)         \
+    X(frame_cache)   \
+    X(events)        \
+    X(threads)       \
+    X(processes)     \
+    X(rows)          \
+    X(chunks)        \
+    X(blocks)        \
+    X(more_blocks)   \
+    X(modules) X(table_sizes) X(table_pages) X(layouts) X(meters) X(slices) X(inner_calls)
 /* Those, and the maps that come with take_stack.h. */
 #define STACK_MAPS(X) \
     CORE_MAPS(X)      \

@@ -36,7 +36,7 @@ union cookie {
 #define SITE_HOT 0x40
 #define CONDITION_ALWAYS 16
 
-/* For a site that needs other fields. A cast turns a union cookie into one of these. */
+/* For a site that needs other fields, which must fill six bytes. A cast gives this view of it. */
 #define DEFINE_COOKIE(name, fields) \
     union name {                    \
         union cookie common;        \
@@ -45,7 +45,8 @@ union cookie {
             fields;                 \
         };                          \
     };                              \
-    ASSERT_SIZE(union name, 8)
+    ASSERT_SIZE(                    \
+        struct { fields; }, 6)
 
 /* ---- Counters ---- */
 
@@ -191,7 +192,7 @@ enum setting {
     SETTING_EPOCH,
     SETTING_LINK_THREAD,    /* the thread that the probes are attached through */
     SETTING_FIRST_LANGUAGE, /* a forked child inherits the settings from here on */
-    SETTING_COUNT = SETTING_FIRST_LANGUAGE + 11
+    SETTING_COUNT = SETTING_FIRST_LANGUAGE + 11 /* registry.h shares these out */
 };
 
 struct process {
@@ -202,8 +203,8 @@ struct process {
     __s64 live_bytes;
     __s64 untracked; /* blocks that did not fit in the map */
     __s64 untracked_bytes;
-    __s64 wide_regions;       /* not 0 once a region has covered every thread */
-    __s64 tally[TALLY_COUNT]; /* runs only from then on */
+    __s64 process_wide_regions; /* not 0 once a region has covered every thread */
+    __s64 tally[TALLY_COUNT];   /* counted only from then on */
 };
 
 enum loss {

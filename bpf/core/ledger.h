@@ -7,7 +7,7 @@
 #define PEAK_TRIES 4
 
 /* What tells a row from the others of its stack. */
-struct subject {
+struct row_kind {
     __u64 type;
     __u32 origin;
     __u32 size_class;
@@ -37,18 +37,18 @@ static __always_inline bool store_stack(struct walk *walk, __u32 id)
 
 /* The stack goes in first, so that user space never meets a row without one. */
 static __always_inline void insert_row(struct control *c, struct thread *t,
-                                       const struct subject *subject, __u64 key)
+                                       const struct row_kind *kind, __u64 key)
 {
     struct row row = {
-        .type = subject->type,
+        .type = kind->type,
         .id = __sync_fetch_and_add(&c->last_row, 1),
         .image = t->image,
         .pid = t->pid,
         .tid = config.by_thread ? t->tid : 0,
         .depth = t->walk.depth,
         .end = t->walk.end,
-        .origin = subject->origin,
-        .size_class = subject->size_class,
+        .origin = kind->origin,
+        .size_class = kind->size_class,
     };
 
     bpf_get_current_comm(row.comm, sizeof(row.comm));
@@ -61,23 +61,23 @@ static __always_inline void insert_row(struct control *c, struct thread *t,
     }
 }
 
-__noinline int create_row(struct subject *subject, __u64 key)
+__noinline int create_row(struct row_kind *kind, __u64 key)
 {
     /* Not an argument, as Linux 6.1 would not let that be copied into a map. */
     struct thread *t = THREAD_VALUE(threads);
     struct control *c = get_control();
 
-    if (t && subject && c)
-        insert_row(c, t, subject, key);
+    if (t && kind && c)
+        insert_row(c, t, kind, key);
     return 0;
 }
 
-static __always_inline __u64 row_key(const struct thread *t, const struct subject *subject)
+static __always_inline __u64 row_key(const struct thread *t, const struct row_kind *kind)
 {
     __u64 key = mix(t->walk.hash, (__u64)t->image << 32 | t->tid * config.by_thread);
-    __u32 kind = subject->origin << 16 | subject->size_class << 8 | t->walk.end;
+    __u32 packed = kind->origin << 16 | kind->size_class << 8 | t->walk.end;
 
-    return mix(mix(key, subject->type), kind) | 1;
+    return mix(mix(key, kind->type), packed) | 1;
 }
 
 /* A row's counters and its key. */
@@ -115,16 +115,16 @@ static __always_inline void list_touched_row(struct control *c, struct account a
 }
 
 /* The account of the stack just taken. */
-static __always_inline struct account open_account(const struct hit *hit, __u8 origin, __u64 type,
-                                                   __u64 size)
+static __always_inline struct account find_or_create_account(const struct hit *hit, __u8 origin,
+                                                             __u64 type, __u64 size)
 {
     struct control *c = hit->control;
-    struct subject subject = {type, origin, size_class(size) * config.by_size};
-    __u64 key = row_key(hit->thread, &subject);
+    struct row_kind kind = {type, origin, size_class(size) * config.by_size};
+    __u64 key = row_key(hit->thread, &kind);
     struct account account = find_account(hit, key);
 
     if (account.key == ROW_LOST) {
-        create_row(&subject, key);
+        create_row(&kind, key);
         account = find_account(hit, key);
         if (account.key == ROW_LOST)
             count_loss(c, LOSS_ROWS);
@@ -138,7 +138,7 @@ static __always_inline struct account open_account(const struct hit *hit, __u8 o
 static __always_inline void add_to_regions(const struct hit *hit, enum tally tally, __s64 amount)
 {
     hit->thread->tally[tally] += amount;
-    if (hit->process->wide_regions)
+    if (hit->process->process_wide_regions)
         __sync_fetch_and_add(&hit->process->tally[tally], amount);
 }
 

@@ -65,7 +65,8 @@ static __always_inline bool is_nested(const struct call *call, __u64 slot)
     return call->slot && slot <= call->slot && read_word(call->slot) == return_trampoline();
 }
 
-static __always_inline bool take_claim(struct thread *t, __u64 size)
+/* True only once for each block that a runtime has counted as its object. */
+static __always_inline bool was_counted_by_runtime(struct thread *t, __u64 size)
 {
     if (!size || size != t->claimed_size)
         return false;
@@ -76,7 +77,7 @@ static __always_inline bool take_claim(struct thread *t, __u64 size)
 static __always_inline struct account open_block_account(const struct hit *hit, __u64 size)
 {
     struct thread *t = hit->thread;
-    struct account account = open_account(hit, t->next_origin, t->next_type, size);
+    struct account account = find_or_create_account(hit, t->next_origin, t->next_type, size);
 
     t->next_origin = ORIGIN_NATIVE;
     t->next_type = 0;
@@ -155,7 +156,7 @@ PROBE(heap_return)
         else if (call->has_old && put_block(hit, call->pointer, &call->old))
             count_loss(hit->control, LOSS_BLOCKS);
     }
-    if (result && !take_claim(hit->thread, call->size))
+    if (result && !was_counted_by_runtime(hit->thread, call->size))
         record(hit, h, frame_here(hit, true), result, call->size);
 }
 
@@ -206,10 +207,10 @@ PROBE(heap_request)
                      size - t->request.size < 4096;
     bool may_pass_on = hit->site.flags & HEAP_TAIL_CALLS && !(hit->site.op == HEAP_REALLOC && old);
 
-    t->request.stack = t->walk.hash + !may_pass_on;
+    t->request.stack = t->walk.hash + !may_pass_on; /* with 1 added, no later call matches */
     t->request.site = REGS_PC(hit->regs);
     t->request.size = size;
-    if (passed_on || (size == 0 && old) || is_inner_call(hit) || take_claim(t, size))
+    if (passed_on || (size == 0 && old) || is_inner_call(hit) || was_counted_by_runtime(t, size))
         return;
     if (size >= MAX_BLOCK_SIZE)
         count_loss(hit->control, LOSS_IMPOSSIBLE_SIZES);

@@ -50,7 +50,7 @@ static __always_inline void count(const struct hit *hit, struct frame_registers 
 {
     take_stack(hit, from);
 
-    struct account account = open_account(hit, ORIGIN_JULIA, type, size);
+    struct account account = find_or_create_account(hit, ORIGIN_JULIA, type, size);
 
     if (account.key != ROW_LOST && is_unused(account.tally))
         copy_names(hit->thread, type);

@@ -60,15 +60,15 @@ static __always_inline bool claim(struct waiting *w, __u64 object)
            __sync_val_compare_and_swap(&w->untyped.object, object, BEING_COUNTED) == object;
 }
 
-__noinline int create_waiting_row(__u32 image, __u32 place, struct subject *subject, __u64 key)
+__noinline int create_waiting_row(__u32 image, __u32 place, struct row_kind *kind, __u64 key)
 {
     struct waiting *w = find_waiting(image, place);
     struct control *c = get_control();
     struct row *row;
 
-    if (!w || !c || !subject)
+    if (!w || !c || !kind)
         return 0;
-    insert_row(c, &w->thread, subject, key);
+    insert_row(c, &w->thread, kind, key);
     /* The current task may be another thread, or allocprof itself. */
     if ((row = bpf_map_lookup_elem(&rows, &key)))
         __builtin_memcpy(row->comm, w->comm, COMM_LENGTH);
@@ -82,13 +82,13 @@ static __always_inline bool count_waiting(struct waiting *w, __u32 place, __u64 
 
     if (!c)
         return false;
-    struct subject subject = {type, ORIGIN_JULIA, size_class(w->untyped.size) * config.by_size};
-    __u64 key = row_key(&w->thread, &subject);
+    struct row_kind kind = {type, ORIGIN_JULIA, size_class(w->untyped.size) * config.by_size};
+    __u64 key = row_key(&w->thread, &kind);
     struct row *row = bpf_map_lookup_elem(&rows, &key);
     bool is_new = !row;
 
     if (is_new) {
-        create_waiting_row(w->thread.image, place, &subject, key);
+        create_waiting_row(w->thread.image, place, &kind, key);
         row = bpf_map_lookup_elem(&rows, &key);
     }
     if (!row) {

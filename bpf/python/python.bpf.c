@@ -142,7 +142,7 @@ PROBE(python_allocate)
         return;
     take_python_stack(hit, py, true);
 
-    struct account account = open_account(hit, ORIGIN_PYTHON, ID_BUFFER, size);
+    struct account account = find_or_create_account(hit, ORIGIN_PYTHON, ID_BUFFER, size);
 
     request->row = account.key;
     request->peak_before = account.tally[TALLY_PEAK_BYTES];
@@ -223,7 +223,7 @@ static __noinline int count_object(const struct hit *hit, struct python_thread *
     if (made->type.shape.is_task)
         mark_task(&hit->thread->walk);
 
-    struct account account = open_account(hit, ORIGIN_PYTHON, made->type.id, buffer.size);
+    struct account account = find_or_create_account(hit, ORIGIN_PYTHON, made->type.id, buffer.size);
 
     if (made->type.shape.is_task)
         add(hit, account, TALLY_TASKS, 1);
@@ -240,7 +240,7 @@ static __noinline int count_object(const struct hit *hit, struct python_thread *
 /* Blocks are not tracked, so find the row from the stack that the native probes took last. */
 static __noinline __u64 row_of_last_malloc(const struct hit *hit, __u64 size)
 {
-    return open_account(hit, ORIGIN_NATIVE, 0, size).key;
+    return find_or_create_account(hit, ORIGIN_NATIVE, 0, size).key;
 }
 
 PROBE(python_create)

@@ -81,7 +81,7 @@ static inline __s64 bucket_of(__s64 value)
 #define MARK_PROCESS 2
 
 /* At a function's entry. */
-DEFINE_COOKIE(call_cookie, __u16 stack_depth; __u16 region);
+DEFINE_COOKIE(call_cookie, __u16 stack_depth; __u16 region; __u16 unused);
 
 /* In its flags. */
 #define CALL_MAY_LEAVE 1    /* by a jump to code whose exits have no probes */
@@ -89,7 +89,7 @@ DEFINE_COOKIE(call_cookie, __u16 stack_depth; __u16 region);
 #define CALL_IS_REMAINDER 4 /* the compiler split it off a function, which may call it */
 
 /* After a call: how far sp has moved since the return, and pc from the return address. */
-DEFINE_COOKIE(return_cookie, __u16 popped; __u16 distance);
+DEFINE_COOKIE(return_cookie, __u16 popped; __u16 distance; __u16 unused);
 #define STRAIGHT_LINE_BYTES 256 /* the distance is less */
 
 /* At a site that unwinds frames without returning. The new sp is at operand 0 + sp_offset. */

@@ -48,7 +48,7 @@ static __always_inline void begin_marked(const struct hit *hit, struct stack_key
 
     __sync_fetch_and_add(&region->begun, 1);
     if (!key->tid)
-        p->wide_regions = true;
+        p->process_wide_regions = true;
     if (!push_call(key, &call, key->tid ? hit->thread->tally : p->tally))
         __sync_fetch_and_add(&region->lost, 1);
 }

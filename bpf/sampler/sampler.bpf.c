@@ -75,7 +75,7 @@ PROBE(sampler_picked)
         return;
     take_stack(hit, frame_here(hit, false));
 
-    struct account account = open_account(hit, ORIGIN_NATIVE, 0, operand(hit, 1));
+    struct account account = find_or_create_account(hit, ORIGIN_NATIVE, 0, operand(hit, 1));
 
     if (site.follows_frees)
         account = follow(hit, account, count, bytes);

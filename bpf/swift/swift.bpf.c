@@ -57,7 +57,7 @@ account_for(const struct hit *hit, struct frame_registers from, __u64 type, __u6
 {
     remember_type(hit, type);
     take_stack(hit, from);
-    return open_account(hit, ORIGIN_SWIFT, type, size);
+    return find_or_create_account(hit, ORIGIN_SWIFT, type, size);
 }
 
 static __always_inline void change_count(const struct hit *hit, struct frame_registers from,

@@ -245,6 +245,26 @@ static void no_burst_begins_while_links_are_closing(void **state)
     assert_int_equal(profile->quality.diagnostics->len, 1);
 }
 
+/* The target sleeps through a burst, and works while that burst's links close. */
+static void an_idle_burst_costs_nothing_while_its_links_close(void **state)
+{
+    begin(5);
+    world.slow_links = 20;
+    while (world.pauses < 2) {
+        if (world.pauses && world.counting)
+            world.now += STEP;
+        else
+            work(DENSE);
+        step(ON_WAKE);
+    }
+    run(DENSE, 250e6);
+
+    double truth = world.truth, estimate = (double)shown.value[ALLOCS];
+
+    run(DENSE, 1e9);
+    assert_close((double)shown.value[ALLOCS] - estimate, world.truth - truth, 0.05);
+}
+
 static void the_dearest_sites_become_hot(void **state)
 {
     static const __u64 costs[SITE_SLOTS] = {[1] = 30, [2] = 900, [3] = 500, [4] = 400, [5] = 60};
@@ -261,4 +281,6 @@ static void the_dearest_sites_become_hot(void **state)
 RUN_TESTS(CASE(without_a_budget_it_does_nothing), CASE(a_quiet_target_is_counted_exactly),
           CASE(a_busy_target_stays_within_its_budget),
           CASE(the_probes_come_back_when_a_rush_is_over),
-          CASE(no_burst_begins_while_links_are_closing), TEST(the_dearest_sites_become_hot))
+          CASE(no_burst_begins_while_links_are_closing),
+          CASE(an_idle_burst_costs_nothing_while_its_links_close),
+          TEST(the_dearest_sites_become_hot))

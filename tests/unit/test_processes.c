@@ -45,8 +45,8 @@ static void a_named_process_runs_until_its_last_image_exits(void **state G_GNUC_
 {
     struct image *shell = adopt(1, 100);
 
-    processes_mark_named(table, shell);
-    processes_mark_named(table, adopt(1, 100));
+    processes_mark_requested(table, shell);
+    processes_mark_requested(table, adopt(1, 100));
 
     struct image *child = processes_begin(table, 2, 101, "server", START_FORK, shell);
     struct image *program = processes_begin(table, 3, 100, "program", START_EXEC, shell);
@@ -56,9 +56,9 @@ static void a_named_process_runs_until_its_last_image_exits(void **state G_GNUC_
     assert_int_equal(child->parent, 100);
     assert_true(processes_exit(table, child, NULL));
     assert_false(processes_exit(table, shell, NULL));
-    assert_int_equal(processes_counts(table).named_running, 1);
+    assert_int_equal(processes_counts(table).requested_running, 1);
     assert_true(processes_exit(table, program, NULL));
-    assert_int_equal(processes_counts(table).named_running, 0);
+    assert_int_equal(processes_counts(table).requested_running, 0);
 }
 
 static void a_late_exit_leaves_the_pids_new_owner_alone(void **state G_GNUC_UNUSED)

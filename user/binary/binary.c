@@ -4,7 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "binary/source.h"
+#include "binary/lines.h"
 #include "binary/symbols.h"
 
 #define MAX_SEGMENTS 256

@@ -17,7 +17,7 @@ static const struct {
     /* A slowed server handles requests in larger batches, which recovers some of the time. */
     [CHEAP_TRAPS] = {0.6, 0.7, 0.1, 0, 1},
     [LIKELY_TRAPS] = {1.1, 1, 0.1, 0.65, 330},
-    [DEAR_TRAPS] = {1.6, 1.04, 0.02, 0.95, 2000},
+    [COSTLY_TRAPS] = {1.6, 1.04, 0.02, 0.95, 2000},
 };
 
 static double handler_ns(const struct cost *cost)

@@ -12,7 +12,7 @@
 enum trap_guess {
     CHEAP_TRAPS,
     LIKELY_TRAPS,
-    DEAR_TRAPS,
+    COSTLY_TRAPS,
     TRAP_GUESSES
 };
 

@@ -236,10 +236,19 @@ void extrapolation_conclude(struct extrapolation *extrapolation, uint32_t image)
     get_image(extrapolation, image)->concluded = true;
 }
 
-void extrapolation_forget(struct extrapolation *extrapolation, uint32_t image)
+void extrapolation_forget(struct extrapolation *extrapolation, image_test *is_gone,
+                          const void *data)
 {
-    add_image(extrapolation, get_image(extrapolation, image), &extrapolation->forgotten);
-    g_hash_table_remove(extrapolation->images, GUINT_TO_POINTER(image));
+    GHashTableIter each;
+    void *id, *image;
+
+    for (g_hash_table_iter_init(&each, extrapolation->images);
+         g_hash_table_iter_next(&each, &id, &image);) {
+        if (!is_gone(data, GPOINTER_TO_UINT(id)))
+            continue;
+        add_image(extrapolation, image, &extrapolation->forgotten);
+        g_hash_table_iter_remove(&each);
+    }
 }
 
 void extrapolation_intervals(const struct extrapolation *extrapolation, struct counters estimates,
@@ -262,7 +271,7 @@ void extrapolation_intervals(const struct extrapolation *extrapolation, struct c
         /* Errors are multiplicative, as a rate is never negative and has a long tail. */
         double chance = t * sqrt(totals.variance[i]) / likely;
         double below = hypot(chance, log(likely / totals.unseen[CHEAP_TRAPS][i]));
-        double above = hypot(chance, log(totals.unseen[DEAR_TRAPS][i] / likely));
+        double above = hypot(chance, log(totals.unseen[COSTLY_TRAPS][i] / likely));
         /* The estimate also includes lost events, and the excess of rows kept from decreasing. */
         double all = (double)estimates.value[i] / (seen + likely);
 
@@ -277,7 +286,7 @@ bool extrapolation_is_too_dense(const struct extrapolation *extrapolation)
     struct totals totals = sum_up(extrapolation);
 
     for (int i = 0; i < COUNTER_COUNT; i++)
-        if (totals.seen[i] + totals.unseen[DEAR_TRAPS][i] >
+        if (totals.seen[i] + totals.unseen[COSTLY_TRAPS][i] >
             DENSE_SPREAD * (totals.seen[i] + totals.unseen[CHEAP_TRAPS][i]))
             return true;
     return false;

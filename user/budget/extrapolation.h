@@ -29,7 +29,12 @@ void extrapolate_row(struct extrapolation *extrapolation, uint32_t image, uint32
 void extrapolate_lost(const struct extrapolation *extrapolation, struct counters *counters);
 /* The image's next estimates are final. */
 void extrapolation_conclude(struct extrapolation *extrapolation, uint32_t image);
-void extrapolation_forget(struct extrapolation *extrapolation, uint32_t image);
+
+typedef bool image_test(const void *data, uint32_t image);
+
+/* Keeps only the totals of the images that are gone. */
+void extrapolation_forget(struct extrapolation *extrapolation, image_test *is_gone,
+                          const void *data);
 
 void extrapolation_intervals(const struct extrapolation *extrapolation, struct counters totals,
                              struct quality *quality);

@@ -57,6 +57,7 @@ struct policy {
     double counted_cost, counted_work; /* since the meters were last read, while counting */
     double trap_share;                 /* of the CPU time then */
     guint slow_links;                  /* of those that were last detached */
+    bool has_warned;
     int quiet_bursts;
     int strata[STRATA];
     int strata_left;
@@ -276,21 +277,20 @@ static void detach_hot_sites(struct policy *policy)
 static void pause_once_detached(struct policy *policy)
 {
     double seconds = policy->slow_links * SLOW_CLOSE_NS / 1e9, budget = policy->run.max_overhead;
-    bool has_warned = policy->trap_share > 0;
 
     if (!policy->slow_links) {
         begin_pause(policy);
         return;
     }
-    policy->trap_share =
-        MAX(policy->counted_cost, 1) / MAX(policy->counted_cost + policy->counted_work, 1);
-    if (!has_warned)
+    policy->trap_share = policy->counted_cost / MAX(policy->counted_cost + policy->counted_work, 1);
+    if (!policy->has_warned)
         diagnose(policy->run.quality, DIAG_SLOW_DETACH, 0,
                  "without multi-links (Linux 6.10), taking %u probes out takes about %.1f s, in "
                  "which the target loses up to %.0f%%; so --max-overhead %g holds only on "
                  "average, with one burst in about %.0f s",
                  policy->slow_links, seconds, 100 * policy->trap_share, budget,
                  ceil(seconds * policy->trap_share * 100 / budget));
+    policy->has_warned = true;
     enter(policy, STAGE_CLOSING, CLOSE_CHECK_NS);
 }
 
@@ -435,10 +435,15 @@ void policy_conclude_image(struct policy *policy, uint32_t image)
         extrapolation_conclude(policy->estimator, image);
 }
 
-void policy_release_image(struct policy *policy, uint32_t image)
+static bool has_removed(const void *processes, uint32_t image)
+{
+    return processes_has_removed(processes, image);
+}
+
+void policy_release_images(struct policy *policy)
 {
     if (policy->estimator)
-        extrapolation_forget(policy->estimator, image);
+        extrapolation_forget(policy->estimator, has_removed, policy->run.processes);
 }
 
 void policy_assess(const struct policy *policy, const struct profile *profile)

@@ -48,6 +48,7 @@ void policy_scale_row(struct policy *policy, const struct row *row, struct count
 void policy_scale_lost(const struct policy *policy, struct counters *counters);
 /* The image's next estimates are final. */
 void policy_conclude_image(struct policy *policy, uint32_t image);
-void policy_release_image(struct policy *policy, uint32_t image);
+/* Those that have left the table of processes, or whose events were lost and never got there. */
+void policy_release_images(struct policy *policy);
 /* Says in the quality how good the estimates are. */
 void policy_assess(const struct policy *policy, const struct profile *profile);

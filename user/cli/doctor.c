@@ -65,7 +65,7 @@ static bool check_programs(struct kernel *kernel)
             if (g_hash_table_add(checked, (void *)*source))
                 healthy &= check_code(kernel, (*source)->code);
     for (const struct language *const *language = languages; *language; language++)
-        healthy &= check_code(kernel, (*language)->events.code);
+        healthy &= check_code(kernel, (*language)->source.code);
     return healthy;
 }
 

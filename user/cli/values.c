@@ -230,13 +230,13 @@ PARSER(parse_runtimes)
 
     *allowed = ~(1U << ORIGIN_NATIVE);
     for (const struct language *const *language = languages; *language; language++)
-        *allowed &= ~(1U << (*language)->events.origin);
+        *allowed &= ~(1U << (*language)->source.origin);
     for (char **word = words; *word && valid; word++) {
         unsigned named =
             g_str_equal(*word, "auto") ? ~0U : g_str_equal(*word, "native") << ORIGIN_NATIVE;
 
         for (const struct language *const *language = languages; *language; language++)
-            named |= g_str_equal(*word, (*language)->name) << (*language)->events.origin;
+            named |= g_str_equal(*word, (*language)->name) << (*language)->source.origin;
         valid = named != 0;
         *allowed |= named;
     }

@@ -79,7 +79,7 @@ static bool create_parts(struct run *run, GError **error)
                             .by_size = request->by_size,
                             .metered = request->max_overhead > 0};
 
-    /* The index alone is half of our memory. */
+    /* Even when empty, the block maps are half of our memory. */
     if (!request->frees)
         capacity.blocks = 1;
     parts->kernel = kernel_open(capacity, config, error);
@@ -115,7 +115,6 @@ static guint release_images(const struct parts *parts, enum image_state from_sta
             continue;
         sources_release_image(parts->sources, image);
         unwinder_set_layout(parts->kernel, image, 0);
-        policy_release_image(parts->policy, image->id);
         processes_remove(parts->processes, image);
         released++;
     }
@@ -157,7 +156,7 @@ static void catch_up(struct run *run)
         if (image->coverage == COVERAGE_SOME && !image->is_ignored) {
             run->covers_something = true;
             run->command_is_loaded |=
-                image->is_named && (image->last_load != LOAD_NONE || !image_is_dynamic(image));
+                image->is_requested && (image->last_load != LOAD_NONE || !image_is_dynamic(image));
         }
         events_drain(run->events);
     }
@@ -278,6 +277,7 @@ static gint64 clear_final_images(const struct parts *parts, bool last)
     gint64 start = g_get_monotonic_time();
     guint released = release_images(parts, IMAGE_FINAL);
 
+    policy_release_images(parts->policy);
     if (released)
         profile_trim(parts->profile, parts->request->max_rows);
     /* Otherwise glibc keeps, for good, what the largest rush of processes took. */
@@ -348,7 +348,7 @@ static bool targets_have_ended(const struct parts *parts)
 {
     if (parts->request->command)
         return tracer_command_status(parts->tracer) >= 0;
-    return !parts->request->all && processes_counts(parts->processes).named_running == 0;
+    return !parts->request->all && processes_counts(parts->processes).requested_running == 0;
 }
 
 /* The clock is reset once a command has its probes; one that never gets any is not waited for. */

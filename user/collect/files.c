@@ -90,7 +90,7 @@ static struct module *open_mapping(const struct parts *parts, const struct image
         cache_note_file(parts->cache, &status, module);
     }
     if (module && !module->opened) {
-        if (image->is_named)
+        if (image->is_requested)
             prefer_invoked_name(parts, module, image, root, path);
         load(parts, module, fd, root, path);
     } else if (fd >= 0) {

@@ -1,7 +1,7 @@
 #include "collect/request.h"
 #include "source/sampler.h"
 
-static const char *find_allocator_gap(const struct image *image)
+static const char *why_no_allocator(const struct image *image)
 {
     bool covered = image->coverage == COVERAGE_SOME;
 
@@ -20,19 +20,19 @@ static const char *find_allocator_gap(const struct image *image)
     return NULL;
 }
 
-static const char *find_sampler_gap(const struct image *image)
+static const char *why_no_sampler(const struct image *image)
 {
     bool is_dynamic = image_is_dynamic(image);
 
     if (image->coverage == COVERAGE_SOME)
-        return find_allocator_gap(image);
+        return why_no_allocator(image);
     /* A program that has just started may yet load the library. */
     return is_dynamic && image->start != START_ADOPTED ? NULL : sampler_absence(is_dynamic);
 }
 
-#define PROBES_ALLOCATORS                                                \
-    .languages = OBJECTS_AND_COLLECTORS, .find_gap = find_allocator_gap, \
-    .failure = "no allocator found in",                                  \
+#define PROBES_ALLOCATORS                                                     \
+    .languages = OBJECTS_AND_COLLECTORS, .why_not_covered = why_no_allocator, \
+    .failure = "no allocator found in",                                       \
     .failure_ending = ": it is gone, or has no allocator that --runtime allows"
 
 const struct mode exact_mode = {NULL, {&heap_source, &regions_source}, PROBES_ALLOCATORS};
@@ -42,7 +42,7 @@ const struct mode sample_mode = {
     .option = "--sample",
     .sources = {&sampler_source},
     .preload = sampler_library,
-    .find_gap = find_sampler_gap,
+    .why_not_covered = why_no_sampler,
     .failure = "cannot sample",
     .failure_ending = ": it is gone, or ignores LD_PRELOAD; leave out --sample",
 };

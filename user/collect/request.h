@@ -5,8 +5,8 @@
 
 /* How allocations are measured. A run has one mode, chosen from the options. */
 struct mode {
-    const char *option;              /* that chooses it; NULL for the exact one */
-    const struct source *sources[3]; /* besides the languages'; ends with NULL */
+    const char *option;                             /* that chooses it; NULL for the exact one */
+    const struct source *sources[ORIGIN_COUNT + 1]; /* besides the languages'; ends with NULL */
     enum {
         NO_LANGUAGES,
         ONLY_COLLECTORS,
@@ -15,7 +15,7 @@ struct mode {
     /* The library that a command needs, or NULL on failure. May be NULL. */
     const char *(*preload)(GError **error);
     /* What the image is, if this mode cannot see all of it; else NULL. May be NULL. */
-    const char *(*find_gap)(const struct image *image);
+    const char *(*why_not_covered)(const struct image *image);
     /* The error when no target is covered: before its name, and after it if no gap is known. */
     const char *failure, *failure_ending;
 };

@@ -61,7 +61,7 @@ void scan_image(const struct parts *parts, struct image *image)
 
     if (request->comm || request->cgroup)
         kernel_set(parts->kernel, image->pid, image->id, SETTING_IGNORED, image->is_ignored);
-    /* --comm spares no file: a process of that name may come and go before it can be probed. */
+    /* Under --comm every process's files are probed: one that matches may be too brief to scan. */
     if (!is_in_cgroup || image->start == START_VFORK)
         return;
     /* Until the loader's probe was attached, the process could map files unnoticed: look again. */
@@ -78,6 +78,6 @@ void scan_image(const struct parts *parts, struct image *image)
             is_held)
             break;
     }
-    if (!image->is_ignored && request->mode->find_gap)
-        image->record->not_covered = request->mode->find_gap(image);
+    if (!image->is_ignored && request->mode->why_not_covered)
+        image->record->not_covered = request->mode->why_not_covered(image);
 }

@@ -40,7 +40,7 @@ struct sources *sources_new(const struct request *request, struct context contex
     for (const struct language *const *language = languages; *language; language++)
         if (mode->languages >=
             ((*language)->has_collector ? ONLY_COLLECTORS : OBJECTS_AND_COLLECTORS))
-            add(sources, &(*language)->events, *language);
+            add(sources, &(*language)->source, *language);
     return sources;
 }
 

@@ -53,7 +53,7 @@ static bool start_command(const struct parts *parts, struct launch *launch,
 
     if (!image)
         return fail(error, "cannot follow %s; raise --max-processes", request->command[0]);
-    processes_mark_named(parts->processes, image);
+    processes_mark_requested(parts->processes, image);
     kernel_set_holding(parts->kernel, true);
     kernel_set_counting(parts->kernel, true);
     launch_release(launch);
@@ -74,7 +74,7 @@ bool targets_adopt(const struct parts *parts, struct launch *launch,
             continue;
         if (!image)
             return check_pid(pid, error) && fail(error, "too many PIDs; raise --max-processes");
-        processes_mark_named(parts->processes, image);
+        processes_mark_requested(parts->processes, image);
     }
     return !request->command || start_command(parts, launch, inheritance, error);
 }

@@ -152,10 +152,8 @@ bool kernel_trace(struct kernel *kernel, struct program program, GError **error)
     if (link)
         g_ptr_array_add(kernel->tracepoints, link);
     else if (loaded)
-        fail(error,
-             "cannot attach to the scheduler's tracepoints: %s; use a kernel built with "
-             "CONFIG_BPF_EVENTS",
-             g_strerror(errno));
+        fail(error, "cannot attach to %s: %s; use a kernel built with CONFIG_BPF_EVENTS",
+             bpf_program__section_name(loaded), g_strerror(errno));
     return link != NULL;
 }
 

@@ -80,7 +80,7 @@ GArray *links_new(void)
     return ARRAY_OF(int);
 }
 
-/* Probes that compare equal share a link. */
+/* Probes that compare equal share a link. Of two programs, the one defined later runs first. */
 static int compare_probes(const void *a, const void *b)
 {
     const struct probe *x = a, *y = b;

@@ -2,6 +2,7 @@
 
 #include <glib.h>
 
+/* Name, traits, the live view's rate and sum columns, then names in summaries, Go, Prometheus. */
 const struct counter_info counter_table[COUNTER_COUNT] = {
     [ALLOCS] = {"allocs", 0, 2, 9, NULL, "alloc_objects", "allocations_total", "Allocations"},
     [BYTES] = {"bytes", IN_BYTES, 1, 4, "allocated", "alloc_space", "allocated_bytes_total",

@@ -3,10 +3,10 @@
 
 #include "source/source.h"
 
-/* Any function may be NULL. `state` is what events.create() returned. */
+/* Any function may be NULL. `state` is what source.create() returned. */
 struct language {
-    const char *name; /* as --runtime takes it */
-    struct source events;
+    const char *name;     /* as --runtime takes it */
+    struct source source; /* its objects, tasks and collections */
     bool has_collector;
 
     /* Whether return probes harm a process that maps this file. Asked whatever --runtime says. */

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "binary/demangle.h"
-#include "binary/source.h"
+#include "binary/lines.h"
 #include "binary/swift/demangle.h"
 #include "binary/symbols.h"
 #include "runtime/wrappers.h"

@@ -49,9 +49,9 @@ struct image {
     pid_t parent;
     enum image_state state;
     enum image_start start;
-    bool needs_scan; /* its mappings or their probes may have changed */
-    bool is_named;   /* by -p, or as the command */
-    bool is_ignored; /* by --comm or --cgroup */
+    bool needs_scan;   /* its mappings or their probes may have changed */
+    bool is_requested; /* by -p, or as the command */
+    bool is_ignored;   /* by --comm or --cgroup */
     char *comm;
     char *cgroup;
     struct profile_process *record;

@@ -123,7 +123,7 @@ struct image *processes_begin(struct processes *table, uint32_t id, pid_t pid, c
         image_set_mappings(image, g_array_ref(from->mappings));
     } else if (from && from != image) {
         image->parent = from->parent;
-        image->is_named = from->is_named;
+        image->is_requested = from->is_requested;
         end(table, from);
     }
     return image;
@@ -147,7 +147,7 @@ bool processes_exit(struct processes *table, struct image *image, const char *la
         image->comm = g_strndup(last_comm, COMM_LENGTH);
         image->record->comm = profile_string(table->profile, image->comm);
     }
-    table->counts.named_running -= image->is_named && !image_has_ended(image);
+    table->counts.requested_running -= image->is_requested && !image_has_ended(image);
     return end(table, image);
 }
 
@@ -160,10 +160,10 @@ void processes_remove(struct processes *table, struct image *image)
     g_hash_table_remove(table->images, GUINT_TO_POINTER(image->id));
 }
 
-void processes_mark_named(struct processes *table, struct image *image)
+void processes_mark_requested(struct processes *table, struct image *image)
 {
-    table->counts.named_running += !image->is_named;
-    image->is_named = true;
+    table->counts.requested_running += !image->is_requested;
+    image->is_requested = true;
 }
 
 void processes_mark_late(struct processes *table, struct image *image)

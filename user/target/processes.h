@@ -5,7 +5,7 @@
 #include "target/image.h"
 
 struct process_counts {
-    int named_running;
+    int requested_running;
     int64_t late;      /* images that ran for a moment without their probes */
     int64_t unscanned; /* images that began with an exec, and ended with no scan and no row */
 };
@@ -36,7 +36,7 @@ void processes_advance(struct image *image, enum image_state state);
 bool processes_exit(struct processes *table, struct image *image, const char *last_comm);
 void processes_remove(struct processes *table, struct image *image);
 
-void processes_mark_named(struct processes *table, struct image *image);
+void processes_mark_requested(struct processes *table, struct image *image);
 void processes_mark_late(struct processes *table, struct image *image);
 /* Takes over `cgroup`, which may be NULL for no change. Returns whether --cgroup allows it. */
 bool processes_set_cgroup(struct processes *table, struct image *image, char *cgroup);

@@ -186,7 +186,7 @@ static struct row_meaning describe(void *state, struct image *image, const struc
 
 const struct language julia_language = {
     .name = "julia",
-    .events = {.origin = ORIGIN_JULIA,
+    .source = {.origin = ORIGIN_JULIA,
                .code = &julia_code,
                .create = create,
                .destroy = destroy,

@@ -289,7 +289,7 @@ static struct row_meaning describe(void *state, struct image *image, const struc
 
 const struct language python_language = {
     .name = "python",
-    .events = {.origin = ORIGIN_PYTHON,
+    .source = {.origin = ORIGIN_PYTHON,
                .code = &python_code,
                .create = create,
                .destroy = destroy,

@@ -127,7 +127,9 @@ static void plan_function(const struct planner *planner, const struct body *body
     if (frees && (op == SWIFT_FREE || op == SWIFT_DISCARD))
         add(planner, PROGRAM(swift, swift_free), site);
     if (op == SWIFT_LOAD || op == SWIFT_COPY_BOX) {
-        add(planner, PROGRAM(swift, swift_may_count), site);
+        /* The entry may also be an exit. */
+        add_probe(planner->probes, planner->module,
+                  (struct probe){PROGRAM(swift, swift_may_count), .order = RUN_FIRST}, site);
         plan_outcomes(planner, body, op);
     }
 }

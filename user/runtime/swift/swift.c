@@ -98,7 +98,7 @@ static void after_poll(void *state, bool last)
 
 const struct language swift_language = {
     .name = "swift",
-    .events = {.origin = ORIGIN_SWIFT,
+    .source = {.origin = ORIGIN_SWIFT,
                .code = &swift_code,
                .create = create,
                .destroy = destroy,

@@ -1,4 +1,4 @@
-#include "binary/source.h"
+#include "binary/lines.h"
 
 #include <dwarf.h>
 #include <elfutils/libdw.h>
