@@ -84,10 +84,12 @@ $(BUILD)/bpf/%.bpf.o: bpf/%.bpf.c | $(BUILD)/.gitignore
 	@mkdir -p $(@D) && echo "  BPF   $<"
 	@$(CLANG) $(BPF_FLAGS) -MMD -MP -c $< -o $@
 
-# Linking drops the DWARF, which the skeleton would embed.
+# Linking drops the DWARF, which the skeleton would embed. clang-tidy cannot see libbpf free it.
 $(GENERATED)/%.skel.h: $(BUILD)/bpf/%.bpf.o
 	@mkdir -p $(@D) && $(BPFTOOL) gen object $(<:.o=.linked.o) $<
-	@{ echo '#include "core/abi.h"'; $(BPFTOOL) gen skeleton $(<:.o=.linked.o) name $(*F)_bpf; } > $@
+	@{ echo '#include "core/abi.h" // NOLINTBEGIN(clang-analyzer-unix.Malloc)' && \
+		$(BPFTOOL) gen skeleton $(<:.o=.linked.o) name $(*F)_bpf && \
+		echo '// NOLINTEND(clang-analyzer-unix.Malloc)'; } > $@
 
 # -MD, as the generated headers count as the system's.
 $(BUILD)/%.o: %.c | $(BUILD)/.gitignore $(SKELETONS)

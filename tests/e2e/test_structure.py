@@ -9,7 +9,7 @@ from support.processes import output_of
 # Each may use those after it.
 LAYERS = ["main.c", "cli", "collect", "budget", "runtime", "source", "probe", "target", "binary",
           "report", "profile", "error.c"]
-# In these folders each file is a part; in the others, each folder.
+# In these folders each file is a part; each of the others is one part.
 COLLECTOR = {"collect", "budget", "probe", "target"}
 
 
@@ -31,11 +31,11 @@ def calls():
 
 def test_no_two_parts_call_each_other_in_a_circle():
     def part(path):
-        return path if path.parts[0] in COLLECTOR else path.parent
+        return path if path.parts[0] in COLLECTOR else path.parts[0]
 
     graph = defaultdict(set)
     for caller, callee, _ in calls():
-        if part(caller) != part(callee) and len(caller.parts) > 1:
+        if part(caller) != part(callee):
             graph[str(part(caller))].add(str(part(callee)))
     order = list(graphlib.TopologicalSorter(graph).static_order())
     assert order.index("probe/kernel.c") < order.index("collect/collect.c")

@@ -472,7 +472,7 @@ static bool profile_targets(struct run *run, struct outcome *outcome, GError **e
 
 bool collect(const struct request *request, struct outcome *outcome, GError **error)
 {
-    struct run run = {.parts = {request, profile_new()}, .observer_fd = -1};
+    struct run run = {.parts = {.request = request, .profile = profile_new()}, .observer_fd = -1};
 
     run.signals = take_over_signals(&run.inheritance);
 

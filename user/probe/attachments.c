@@ -178,7 +178,7 @@ static bool attach_missing(struct attachments *all, struct attachment *attachmen
 static void attach_again(struct attachments *all, struct attachment *attachment,
                          struct image *image, bool is_held)
 {
-    g_autoptr(GHashTable) old = attachment->files;
+    GHashTable *old = attachment->files;
     bool had_gap = !uses_multi_links(all->state.kernel, attachment->scope) && !is_held;
 
     attachment->files = g_hash_table_new_full(NULL, NULL, NULL, free_file);
@@ -188,6 +188,7 @@ static void attach_again(struct attachments *all, struct attachment *attachment,
     attachment->without_returns = image->without_returns;
     attach_missing(all, attachment, image, had_gap);
     kernel_set(all->state.kernel, image->pid, image->id, SETTING_EPOCH, attachment->scope.epoch);
+    g_hash_table_unref(old);
 }
 
 bool attachments_update(struct attachments *all, struct image *image, bool is_held)
