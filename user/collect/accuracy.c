@@ -67,13 +67,13 @@ static void assess_processes(const struct parts *parts)
                  counts.late, late->str, counts.late > NAMED_PROCESSES ? ", ..." : "");
 }
 
-void accuracy_assess(const struct parts *parts, const struct trial *trial)
+void accuracy_assess(const struct parts *parts)
 {
     struct profile *profile = parts->profile;
     struct cost cost = meters_total_cost(parts->kernel);
 
     profile->probe_hits = (int64_t)cost.hits;
-    profile->probe_cost_ns = (int64_t)probe_cost_ns(&cost, trial);
+    profile->probe_cost_ns = (int64_t)probe_cost_ns(&cost, &parts->trial);
     assess_losses(profile, ledger_totals(parts->ledger));
     assess_processes(parts);
     if (!sources_follow_frees(parts->sources) &&

@@ -4,4 +4,4 @@
 #include "collect/parts.h"
 
 /* At the end of each poll. */
-void accuracy_assess(const struct parts *parts, const struct trial *trial);
+void accuracy_assess(const struct parts *parts);

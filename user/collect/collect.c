@@ -12,7 +12,6 @@
 #include "collect/samples.h"
 #include "collect/scan.h"
 #include "collect/targets.h"
-#include "probe/unwinder.h"
 
 #define POLL_US 250000
 #define START_UP_US 5000000
@@ -26,7 +25,6 @@ struct run {
     struct parts parts;
     struct events *events;
     struct samples *samples;
-    struct trial trial;
     struct inheritance inheritance;
     struct launch launch;
     int signals;
@@ -36,108 +34,6 @@ struct run {
     bool covers_something;
     bool command_is_loaded;
 };
-
-/* ---- Setting up and releasing ---- */
-
-static bool create_sources(struct run *run, GError **error)
-{
-    struct parts *parts = &run->parts;
-    const struct request *request = parts->request;
-    struct context context = {
-        parts->kernel,
-        parts->ledger,
-        parts->profile,
-        .objects = request->mode->languages == OBJECTS_AND_COLLECTORS,
-        .frees = request->frees,
-        .force_frees = request->force_frees,
-        .system_wide = request->all,
-        .regions = request->regions,
-        .sample_bytes = request->sample_bytes,
-    };
-
-    /* Any process may install a filter at any moment, so none can be given a return probe. */
-    if (run->trial.returns_kill_under_seccomp && context.objects && context.frees &&
-        !context.force_frees) {
-        context.frees = false;
-        warn(&context, DIAG_UNSAFE_RETURN_PROBES,
-             "on this kernel a return probe kills a process under a seccomp filter, so frees "
-             "are left out; upgrade the kernel, or use --force-frees if no target has one");
-    }
-    parts->sources = sources_new(request, context);
-    return sources_attach(parts->sources, error);
-}
-
-static bool create_parts(struct run *run, GError **error)
-{
-    struct parts *parts = &run->parts;
-    const struct request *request = parts->request;
-    struct quality *quality = &parts->profile->quality;
-    struct capacity capacity = request->capacity;
-    struct config config = {.all = request->all,
-                            .follow = request->follow,
-                            .by_thread = request->by_thread,
-                            .by_size = request->by_size,
-                            .metered = request->max_overhead > 0};
-
-    /* Even when empty, the block maps are half of our memory. */
-    if (!request->frees)
-        capacity.blocks = 1;
-    parts->kernel = kernel_open(capacity, config, error);
-    if (!parts->kernel || !run_trial(parts->kernel, &run->trial, error))
-        return false;
-    parts->profile->has_threads = request->by_thread;
-    parts->profile->has_sizes = request->by_size;
-    parts->ledger = ledger_new(parts->kernel);
-    parts->cache = cache_new();
-    parts->processes = processes_new(parts->profile, request->comm, request->cgroup);
-    parts->tracer = tracer_new();
-    parts->attachments =
-        attachments_new(parts->kernel, parts->processes, quality, request->all, config.metered);
-    run->samples = samples_new(parts);
-
-    struct policy_setup setup = {
-        request->max_overhead, request->command != NULL, run->trial,       parts->kernel,
-        parts->ledger,         parts->attachments,       parts->processes, quality};
-
-    return create_sources(run, error) && (run->events = events_new(parts, error)) &&
-           kernel_watch_processes(parts->kernel, error) &&
-           (parts->policy = policy_new(&setup, error));
-}
-
-/* Returns how many it released. */
-static guint release_images(const struct parts *parts, enum image_state from_state)
-{
-    g_autoptr(GPtrArray) images = processes_list(parts->processes);
-    guint released = 0;
-
-    FOR_EACH_POINTER (struct image, image, images) {
-        if (image->state < from_state)
-            continue;
-        sources_release_image(parts->sources, image);
-        unwinder_set_layout(parts->kernel, image, 0);
-        processes_remove(parts->processes, image);
-        released++;
-    }
-    return released;
-}
-
-static void release_parts(struct run *run)
-{
-    struct parts *parts = &run->parts;
-
-    g_clear_pointer(&parts->attachments, attachments_free);
-    if (parts->processes)
-        release_images(parts, IMAGE_NEW);
-    g_clear_pointer(&run->events, events_free);
-    g_clear_pointer(&run->samples, samples_free);
-    g_clear_pointer(&parts->policy, policy_free);
-    g_clear_pointer(&parts->sources, sources_free);
-    g_clear_pointer(&parts->tracer, tracer_free);
-    g_clear_pointer(&parts->processes, processes_free);
-    g_clear_pointer(&parts->cache, cache_free);
-    g_free(parts->ledger);
-    kernel_free(parts->kernel);
-}
 
 /* ---- Keeping up with the targets ---- */
 
@@ -275,7 +171,7 @@ static void poll_images(const struct parts *parts, bool last)
 static gint64 clear_final_images(const struct parts *parts, bool last)
 {
     gint64 start = g_get_monotonic_time();
-    guint released = release_images(parts, IMAGE_FINAL);
+    guint released = parts_release_images(parts, IMAGE_FINAL);
 
     policy_release_images(parts->policy);
     if (released)
@@ -304,7 +200,7 @@ static gint64 poll_counters(struct run *run, bool last)
     once_us += clear_final_images(parts, last);
     if (!last)
         files_release_idle(parts);
-    accuracy_assess(parts, &run->trial);
+    accuracy_assess(parts);
     quality_say(&parts->profile->quality, SAY_URGENT);
     parts->profile->duration_ns = 1000 * (g_get_monotonic_time() - run->started_at);
     profile_add_moment(parts->profile, ledger_totals(parts->ledger).live_bytes, last);
@@ -474,12 +370,16 @@ bool collect(const struct request *request, struct outcome *outcome, GError **er
 {
     struct run run = {.parts = {.request = request, .profile = profile_new()}, .observer_fd = -1};
 
+    run.samples = samples_new(&run.parts);
     run.signals = take_over_signals(&run.inheritance);
 
-    bool done = targets_check_pids(request, error) && create_parts(&run, error) &&
+    bool done = targets_check_pids(request, error) && parts_create(&run.parts, error) &&
+                (run.events = events_new(&run.parts, error)) &&
                 profile_targets(&run, outcome, error);
 
-    release_parts(&run);
+    g_clear_pointer(&run.events, events_free);
+    samples_free(run.samples);
+    parts_release(&run.parts);
     close(run.signals);
     quality_say(&run.parts.profile->quality, SAY_ALL_URGENT);
     if (done)

@@ -8,6 +8,7 @@
 struct parts {
     const struct request *request;
     struct profile *profile;
+    struct trial trial;
     struct kernel *kernel;
     struct ledger *ledger;
     struct cache *cache;
@@ -17,3 +18,9 @@ struct parts {
     struct sources *sources;
     struct policy *policy;
 };
+
+/* Needs `request` and `profile`. Call parts_release() whatever it returns. */
+bool parts_create(struct parts *parts, GError **error);
+/* Has each part release the images that are in this state or a later one. Returns how many. */
+guint parts_release_images(const struct parts *parts, enum image_state from_state);
+void parts_release(struct parts *parts);

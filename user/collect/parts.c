@@ -1,0 +1,94 @@
+#include "collect/parts.h"
+
+#include "probe/unwinder.h"
+
+static bool create_sources(struct parts *parts, GError **error)
+{
+    const struct request *request = parts->request;
+    struct context context = {
+        .kernel = parts->kernel,
+        .ledger = parts->ledger,
+        .profile = parts->profile,
+        .objects = request->mode->languages == OBJECTS_AND_COLLECTORS,
+        .frees = request->frees,
+        .force_frees = request->force_frees,
+        .system_wide = request->all,
+        .regions = request->regions,
+        .sample_bytes = request->sample_bytes,
+    };
+
+    /* Any process may install a filter at any moment, so none can be given a return probe. */
+    if (parts->trial.returns_kill_under_seccomp && context.objects && context.frees &&
+        !context.force_frees) {
+        context.frees = false;
+        warn(&context, DIAG_UNSAFE_RETURN_PROBES,
+             "on this kernel a return probe kills a process under a seccomp filter, so frees "
+             "are left out; upgrade the kernel, or use --force-frees if no target has one");
+    }
+    parts->sources = sources_new(request, context);
+    return sources_attach(parts->sources, error);
+}
+
+bool parts_create(struct parts *parts, GError **error)
+{
+    const struct request *request = parts->request;
+    struct quality *quality = &parts->profile->quality;
+    struct capacity capacity = request->capacity;
+    struct config config = {.all = request->all,
+                            .follow = request->follow,
+                            .by_thread = request->by_thread,
+                            .by_size = request->by_size,
+                            .metered = request->max_overhead > 0};
+
+    /* Even when empty, the block maps are half of our memory. */
+    if (!request->frees)
+        capacity.blocks = 1;
+    parts->kernel = kernel_open(capacity, config, error);
+    if (!parts->kernel || !run_trial(parts->kernel, &parts->trial, error))
+        return false;
+    parts->profile->has_threads = request->by_thread;
+    parts->profile->has_sizes = request->by_size;
+    parts->ledger = ledger_new(parts->kernel);
+    parts->cache = cache_new();
+    parts->processes = processes_new(parts->profile, request->comm, request->cgroup);
+    parts->tracer = tracer_new();
+    parts->attachments =
+        attachments_new(parts->kernel, parts->processes, quality, request->all, config.metered);
+
+    struct policy_setup setup = {
+        request->max_overhead, request->command != NULL, parts->trial,     parts->kernel,
+        parts->ledger,         parts->attachments,       parts->processes, quality};
+
+    return create_sources(parts, error) && kernel_watch_processes(parts->kernel, error) &&
+           (parts->policy = policy_new(&setup, error));
+}
+
+guint parts_release_images(const struct parts *parts, enum image_state from_state)
+{
+    g_autoptr(GPtrArray) images = processes_list(parts->processes);
+    guint released = 0;
+
+    FOR_EACH_POINTER (struct image, image, images) {
+        if (image->state < from_state)
+            continue;
+        sources_release_image(parts->sources, image);
+        unwinder_set_layout(parts->kernel, image, 0);
+        processes_remove(parts->processes, image);
+        released++;
+    }
+    return released;
+}
+
+void parts_release(struct parts *parts)
+{
+    g_clear_pointer(&parts->attachments, attachments_free);
+    if (parts->processes)
+        parts_release_images(parts, IMAGE_NEW);
+    g_clear_pointer(&parts->policy, policy_free);
+    g_clear_pointer(&parts->sources, sources_free);
+    g_clear_pointer(&parts->tracer, tracer_free);
+    g_clear_pointer(&parts->processes, processes_free);
+    g_clear_pointer(&parts->cache, cache_free);
+    g_free(parts->ledger);
+    kernel_free(parts->kernel);
+}
