@@ -25,8 +25,10 @@ static void print_option(const struct option_spec *option)
 
     column += printf("--%s %s", option->name, option->value ? option->value : "");
     for (char **word = words; *word; word++) {
-        if (column + 1 + strlen(*word) > WIDTH || (word == words && column >= HELP_COLUMN))
-            column = printf("\n") - 1;
+        if (column + 1 + strlen(*word) > WIDTH || (word == words && column >= HELP_COLUMN)) {
+            putchar('\n');
+            column = 0;
+        }
         column += printf("%*s%s", MAX(HELP_COLUMN - column, 1), "", *word);
     }
     putchar('\n');

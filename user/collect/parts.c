@@ -55,9 +55,14 @@ bool parts_create(struct parts *parts, GError **error)
     parts->attachments =
         attachments_new(parts->kernel, parts->processes, quality, request->all, config.metered);
 
-    struct policy_setup setup = {
-        request->max_overhead, request->command != NULL, parts->trial,     parts->kernel,
-        parts->ledger,         parts->attachments,       parts->processes, quality};
+    struct policy_setup setup = {.max_overhead = request->max_overhead,
+                                 .is_command = request->command != NULL,
+                                 .trial = parts->trial,
+                                 .kernel = parts->kernel,
+                                 .ledger = parts->ledger,
+                                 .attachments = parts->attachments,
+                                 .processes = parts->processes,
+                                 .quality = quality};
 
     return create_sources(parts, error) && kernel_watch_processes(parts->kernel, error) &&
            (parts->policy = policy_new(&setup, error));

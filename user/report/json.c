@@ -155,8 +155,8 @@ static json_t *encode_gc(struct writer *writer G_GNUC_UNUSED, const void *item)
     if (gc->heap_bytes->len) {
         json_t *sizes = json_array();
 
-        FOR_EACH (const int64_t, t, gc->heap_bytes)
-            json_array_append_new(sizes, json_integer(*t));
+        FOR_EACH (const int64_t, size, gc->heap_bytes)
+            json_array_append_new(sizes, json_integer(*size));
         json_object_set_new(object, "heap_bytes", sizes);
     }
     return object;

@@ -36,11 +36,10 @@ static void on_connection(void *data, struct MHD_Connection *connection, void **
     struct client *client = *context;
 
     if (event == MHD_CONNECTION_NOTIFY_STARTED) {
-        *context = client = NEW(
-            struct client, .connection = connection,
-            .fd =
-                MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd,
-            .deadline = g_get_monotonic_time() + REQUEST_US);
+        int fd = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
+
+        *context = client = NEW(struct client, .connection = connection, .fd = fd,
+                                .deadline = g_get_monotonic_time() + REQUEST_US);
         g_ptr_array_add(server->clients, client);
     } else {
         window_close(&server->site, &client->window);
