@@ -26,6 +26,20 @@ def test_a_scrape_has_the_warning_for_what_was_lost():
     assert [each["kind"] for each in server.stop().diagnostics] == ["lost-stacks"]
 
 
+def test_the_lost_row_and_the_count_agree_while_events_are_being_lost():
+    target = start_gated([fixture("many.c"), 12, 100])
+    server = Server("-p", target.pid, "--max-stacks", 30)
+    open_gate(target)
+    seen = set()
+    while len(seen) < 20 and max(seen, default=0) < (4096 - 30) * 100:
+        metrics = series(server.metrics())
+        row = [value for name, value in metrics.items()
+               if name.startswith("allocprof_top_allocations_total") and "[lost]" in name]
+        assert sum(row) == metrics["allocprof_lost_events_total"]
+        seen.add(sum(row))
+    server.stop()
+
+
 def test_each_interval_has_it_with_the_count_so_far():
     profiler, _ = overflow(Profiler, "-i", "50ms")
     while not (line := read_line(profiler.process.stdout)).startswith("Warning:"):

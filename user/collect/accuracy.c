@@ -7,7 +7,7 @@
 
 #define NAMED_PROCESSES 5
 
-static void assess_losses(struct profile *profile, struct ledger_totals totals)
+static void assess_losses(struct quality *quality, const struct ledger_totals *totals)
 {
     static const struct {
         enum diagnostic_kind kind;
@@ -25,14 +25,10 @@ static void assess_losses(struct profile *profile, struct ledger_totals totals)
         [LOSS_IMPOSSIBLE_SIZES] = {DIAG_IMPOSSIBLE_SIZES,
                                    "requests too large to succeed were left out"},
     };
-    struct counters lost = {.measured = profile->measured};
 
-    tallies_to_counters(totals.lost, &lost);
-    profile->quality.lost = counters_events(&lost) + (int64_t)totals.losses[LOSS_THREADS];
     for (int i = 0; i < LOSS_COUNT; i++)
-        if (totals.losses[i])
-            diagnose(&profile->quality, losses[i].kind, 0, "%llu %s", totals.losses[i],
-                     losses[i].text);
+        if (totals->losses[i])
+            diagnose(quality, losses[i].kind, 0, "%llu %s", totals->losses[i], losses[i].text);
 }
 
 static void assess_processes(const struct parts *parts)
@@ -67,14 +63,14 @@ static void assess_processes(const struct parts *parts)
                  counts.late, late->str, counts.late > NAMED_PROCESSES ? ", ..." : "");
 }
 
-void accuracy_assess(const struct parts *parts)
+void accuracy_assess(const struct parts *parts, const struct ledger_totals *totals)
 {
     struct profile *profile = parts->profile;
     struct cost cost = meters_total_cost(parts->kernel);
 
     profile->probe_hits = (int64_t)cost.hits;
     profile->probe_cost_ns = (int64_t)probe_cost_ns(&cost, &parts->trial);
-    assess_losses(profile, ledger_totals(parts->ledger));
+    assess_losses(&profile->quality, totals);
     assess_processes(parts);
     if (!sources_follow_frees(parts->sources) &&
         parts->request->mode->languages == OBJECTS_AND_COLLECTORS)

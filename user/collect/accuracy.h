@@ -4,4 +4,4 @@
 #include "collect/parts.h"
 
 /* At the end of each poll. */
-void accuracy_assess(const struct parts *parts);
+void accuracy_assess(const struct parts *parts, const struct ledger_totals *totals);

@@ -195,12 +195,16 @@ static gint64 poll_counters(struct run *run, bool last)
     quality_begin_poll(&parts->profile->quality);
     poll_images(parts, last);
     once_us += read_rows(run, false);
-    samples_read_totals(run->samples);
+
+    /* Read once: the targets run on, and a report's counts of what was lost must agree. */
+    struct ledger_totals totals = ledger_totals(parts->ledger);
+
+    samples_set_totals(run->samples, &totals);
     sources_after_poll(parts->sources, last);
     once_us += clear_final_images(parts, last);
     if (!last)
         files_release_idle(parts);
-    accuracy_assess(parts);
+    accuracy_assess(parts, &totals);
     quality_say(&parts->profile->quality, SAY_URGENT);
     parts->profile->duration_ns = 1000 * (g_get_monotonic_time() - run->started_at);
     profile_add_moment(parts->profile, ledger_totals(parts->ledger).live_bytes, last);

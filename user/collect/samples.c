@@ -126,15 +126,15 @@ void samples_add_new(struct samples *samples)
     }
 }
 
-void samples_read_totals(struct samples *samples)
+void samples_set_totals(struct samples *samples, const struct ledger_totals *totals)
 {
-    struct ledger_totals totals = ledger_totals(samples->parts->ledger);
     struct profile *profile = samples->parts->profile;
     struct counters lost = {.measured = profile->measured};
 
-    tallies_to_counters(totals.lost, &lost);
+    tallies_to_counters(totals->lost, &lost);
+    profile->quality.lost = counters_events(&lost) + (int64_t)totals->losses[LOSS_THREADS];
     policy_scale_lost(samples->parts->policy, &lost);
     if (!counters_are_zero(&lost))
         profile_special_sample(profile, &profile->lost, "[lost]")->counters = lost;
-    profile->peak_bytes = totals.peak_bytes;
+    profile->peak_bytes = totals->peak_bytes;
 }
