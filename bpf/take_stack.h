@@ -5,10 +5,32 @@
 #include "core/unwind.h"
 #include "python/frames.h"
 
-static __always_inline void take_stack(const struct hit *hit, struct frame_registers from)
+/* After begin_walk() or begin_walk_at_exit(). */
+static __always_inline void finish_stack(const struct hit *hit)
 {
-    begin_walk(&hit->thread->walk, from, hit->process->salt);
     walk_native_frames(hit->thread);
     if (hit->process->setting[SETTING_PYTHON])
         add_python_frames(hit);
+}
+
+static __always_inline void take_stack(const struct hit *hit, struct frame_registers from)
+{
+    begin_walk(&hit->thread->walk, from, hit->process->salt);
+    finish_stack(hit);
+}
+
+/* Starts at the caller of a function whose return address is at `slot`; see struct call_exit. */
+static __always_inline void begin_walk_at_exit(const struct hit *hit, __u64 slot, bool has_returned)
+{
+    struct walk *walk = &hit->thread->walk;
+    __u8 place = hit->site.place[2];
+
+    if (has_returned)
+        begin_walk(walk, frame_here(hit, true), hit->process->salt);
+    else if (place < PLACE_STACK)
+        begin_walk(walk, (struct frame_registers){0, slot + 8, operand(hit, 2), 1},
+                   hit->process->salt);
+    else
+        begin_walk_with_saved_fp(walk, slot, REGS_SP(hit->regs) + 8ULL * (place - PLACE_STACK),
+                                 hit->process->salt);
 }

@@ -135,6 +135,12 @@ struct chunk {
     __u64 frames[CHUNK_FRAMES];
 };
 
+/* Which calls of an allocator are counted elsewhere, of those made from some frame. */
+enum inner_call {
+    INNER_IF_DIRECT,
+    INNER_AT_ANY_DEPTH
+};
+
 /* ---- Unwind tables ---- */
 
 enum rule_kind {
@@ -214,6 +220,7 @@ enum loss {
     LOSS_THREADS,
     LOSS_EVENTS,
     LOSS_IMPOSSIBLE_SIZES,
+    LOSS_CALLS,
     LOSS_COUNT
 };
 
@@ -241,7 +248,9 @@ struct config {
     __u8 follow;
     __u8 by_thread;
     __u8 by_size;
-    __u8 metered; /* each process's CPU time and probe cost are measured */
+    __u8 frees;
+    __u8 loads_all; /* even the programs that these settings leave unused */
+    __u8 metered;   /* each process's CPU time and probe cost are measured */
 };
 
 /* What changes during a run. It is mapped into user space, where only user/probe touches it. */

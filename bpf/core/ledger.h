@@ -61,23 +61,24 @@ static __always_inline void insert_row(struct control *c, struct thread *t,
     }
 }
 
-__noinline int create_row(struct row_kind *kind, __u64 key)
-{
-    /* Not an argument, as Linux 6.1 would not let that be copied into a map. */
-    struct thread *t = THREAD_VALUE(threads);
-    struct control *c = get_control();
-
-    if (t && kind && c)
-        insert_row(c, t, kind, key);
-    return 0;
-}
-
 static __always_inline __u64 row_key(const struct thread *t, const struct row_kind *kind)
 {
     __u64 key = mix(t->walk.hash, (__u64)t->image << 32 | t->tid * config.by_thread);
     __u32 packed = kind->origin << 16 | kind->size_class << 8 | t->walk.end;
 
     return mix(mix(key, kind->type), packed) | 1;
+}
+
+__noinline __u64 create_row(struct row_kind *kind)
+{
+    /* Not an argument, as Linux 6.1 would not let that be copied into a map. */
+    struct thread *t = THREAD_VALUE(threads);
+    struct control *c = get_control();
+
+    if (!t || !kind || !c)
+        return 0;
+    insert_row(c, t, kind, row_key(t, kind));
+    return row_key(t, kind);
 }
 
 /* A row's counters and its key. */
@@ -114,24 +115,32 @@ static __always_inline void list_touched_row(struct control *c, struct account a
         c->touched[index] = account.key;
 }
 
+static __always_inline struct row_kind kind_of_row(__u8 origin, __u64 type, __u64 size)
+{
+    return (struct row_kind){type, origin, size_class(size) * config.by_size};
+}
+
+/* `account` is what find_account() gave for the stack just taken. */
+static __always_inline struct account
+complete_account(const struct hit *hit, struct account account, struct row_kind *kind)
+{
+    if (account.key == ROW_LOST) {
+        account = find_account(hit, create_row(kind));
+        if (account.key == ROW_LOST)
+            count_loss(hit->control, LOSS_ROWS);
+    }
+    if (config.metered)
+        list_touched_row(hit->control, account);
+    return account;
+}
+
 /* The account of the stack just taken. */
 static __always_inline struct account find_or_create_account(const struct hit *hit, __u8 origin,
                                                              __u64 type, __u64 size)
 {
-    struct control *c = hit->control;
-    struct row_kind kind = {type, origin, size_class(size) * config.by_size};
-    __u64 key = row_key(hit->thread, &kind);
-    struct account account = find_account(hit, key);
+    struct row_kind kind = kind_of_row(origin, type, size);
 
-    if (account.key == ROW_LOST) {
-        create_row(&kind, key);
-        account = find_account(hit, key);
-        if (account.key == ROW_LOST)
-            count_loss(c, LOSS_ROWS);
-    }
-    if (config.metered)
-        list_touched_row(c, account);
-    return account;
+    return complete_account(hit, find_account(hit, row_key(hit->thread, &kind)), &kind);
 }
 
 /* Counts towards the regions that are open, but no row. */

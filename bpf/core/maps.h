@@ -59,6 +59,8 @@ struct thread {
     __u32 tid;
     __u32 image;
     __u32 hits;
+    __u32 open_calls;  /* of native allocators */
+    __u32 allocations; /* that those made */
     __u64 last_allocated;
     __u64 last_freed;
     __u64 claimed_size; /* the next native block of this size is an object that a runtime counted */
@@ -108,7 +110,7 @@ HASH_MAP(table_sizes, __u32, __u32, 1 << 14);
 HASH_MAP(table_pages, struct piece_key, struct unwind_page, 1 << 16);
 HASH_MAP(layouts, struct piece_key, struct layout_page, 1 << 14);
 HASH_MAP(meters, __u32, struct meter, 1 << 12);
-/* Native frames whose calls to an allocator are counted elsewhere. */
+/* Native frame -> enum inner_call. */
 HASH_MAP(inner_calls, __u64, __u8, 1 << 14);
 
 static __always_inline struct control *get_control(void)

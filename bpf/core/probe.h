@@ -110,20 +110,22 @@ static __always_inline void hit_end(const struct hit *hit, bool enabled)
  * Defines the program `name`; the body that follows gets `hit`. Programs are sleepable, so that
  * they can wait for a page or a lock. They return 0: anything else removes the probe.
  */
-#define PROBE(name)                                                 \
-    static __always_inline void name##_body(const struct hit *hit); \
-    SEC("uprobe.s") int name(struct pt_regs *regs)                  \
-    {                                                               \
-        struct hit hit;                                             \
-                                                                    \
-        if (hit_begin(&hit, regs)) {                                \
-            hit.started = start_timing(&hit);                       \
-            bool enabled = hit.control->enabled;                    \
-                                                                    \
-            if (enabled)                                            \
-                name##_body(&hit);                                  \
-            hit_end(&hit, enabled);                                 \
-        }                                                           \
-        return 0;                                                   \
-    }                                                               \
+#define PROBE(name) PROBE_IF(name, true)
+/* `is_used` is a constant for the verifier, which then skips a program that is not. */
+#define PROBE_IF(name, is_used)                                         \
+    static __always_inline void name##_body(const struct hit *hit);     \
+    SEC("uprobe.s") int name(struct pt_regs *regs)                      \
+    {                                                                   \
+        struct hit hit;                                                 \
+                                                                        \
+        if (((is_used) || config.loads_all) && hit_begin(&hit, regs)) { \
+            hit.started = start_timing(&hit);                           \
+            bool enabled = hit.control->enabled;                        \
+                                                                        \
+            if (enabled)                                                \
+                name##_body(&hit);                                      \
+            hit_end(&hit, enabled);                                     \
+        }                                                               \
+        return 0;                                                       \
+    }                                                                   \
     static __always_inline void name##_body(const struct hit *hit)

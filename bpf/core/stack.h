@@ -3,6 +3,8 @@
 
 #include "core/probe.h"
 
+#define MAX_INNER_FRAMES 8
+
 /* The probed instruction's own frame. After a return probe, that is the caller's. */
 static __always_inline struct frame_registers frame_here(const struct hit *hit, bool returning)
 {
@@ -22,10 +24,15 @@ static __always_inline struct frame_registers frame_of_caller(const struct hit *
     return (struct frame_registers){0, return_slot(hit) + 8, REGS_FP(hit->regs), 1};
 }
 
-/* Whether the stack just taken starts at a call whose allocation is counted elsewhere. */
-static __always_inline bool is_inner_call(const struct hit *hit)
+/* Whether the stack just taken is that of a call whose allocation is counted elsewhere. */
+__noinline int is_inner_call(struct walk *walk)
 {
-    struct walk *walk = &hit->thread->walk;
+    for (__u32 i = 0; walk && i < MAX_INNER_FRAMES && i < walk->depth; i++) {
+        __u64 frame = walk->frames[i];
+        __u8 *inner = bpf_map_lookup_elem(&inner_calls, &frame);
 
-    return walk->depth && bpf_map_lookup_elem(&inner_calls, &walk->frames[0]);
+        if (inner && (i == 0 || *inner == INNER_AT_ANY_DEPTH))
+            return true;
+    }
+    return false;
 }

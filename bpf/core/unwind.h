@@ -311,6 +311,21 @@ static __always_inline void begin_walk(struct walk *walk, struct frame_registers
         walk->at.pc = walk->window[0];
 }
 
+/* Likewise, where the caller's frame pointer is on the stack: one copy has both words. */
+__noinline int begin_walk_with_saved_fp(struct walk *walk, __u64 slot, __u64 fp_slot, __u64 salt)
+{
+    if (!walk)
+        return 0;
+    walk->at = (struct frame_registers){0, slot + 8, 0, 1};
+    walk->salt = salt;
+    walk->depth = 0;
+    walk->hash = 0;
+    if (move_window(walk, fp_slot))
+        walk->at.fp = walk->window[0];
+    read_stack(walk, slot, &walk->at.pc);
+    return 0;
+}
+
 /* Adds the frames from walk.at outwards. */
 static __always_inline void walk_native_frames(struct thread *t)
 {

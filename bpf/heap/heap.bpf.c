@@ -1,68 +1,55 @@
 /* The malloc family and C++ new and delete. Only the outermost of nested calls counts. */
 #include "core/ledger.h"
 #include "heap/abi.h"
+#include "heap/open_calls.h"
 #include "take_stack.h"
 
-#define NESTED_NEWS 4 /* a new-handler may itself use new */
+#define MAX_STRING_PIECES (1 << 20)
 
-/* A call that has not returned yet. */
-struct call {
-    __u64 slot; /* where its return address is; 0 if there is no call */
-    __u64 size;
-    __u64 pointer;
-    struct block old; /* what realloc was given, off the ledger until we know how it went */
-    __u32 has_old;
-    __u32 op;
+struct measuring {
+    char *buffer;
+    __u64 string;
+    __u64 limit;
+    __u64 length;
 };
 
-struct new_call {
-    struct frame_registers caller;
-    __u64 size;
-    __u64 serial;
-};
-
-struct heap_thread {
-    __u64 image;
-    struct call call;
-    struct new_call news[NESTED_NEWS];
-    __u64 next_new;
-    __u64 serial; /* counts the thread's allocations */
-    __u64 last_result;
-};
-
-THREAD_MAP(heap_threads, struct heap_thread);
-
-static __always_inline struct heap_thread *heap_thread(const struct hit *hit)
+static long measure_piece(__u64 step, struct measuring *m)
 {
-    struct heap_thread *h = THREAD_VALUE(heap_threads);
+    __u64 at = m->string + m->length, size = WINDOW_BYTES - at % WINDOW_BYTES;
+    char last = 0;
 
-    if (!h)
-        count_loss(hit->control, LOSS_THREADS);
-    else if (h->image != hit->thread->image)
-        *h = (struct heap_thread){.image = hit->thread->image};
-    return h;
+    /* This also brings in the page, which a piece stays within. */
+    read_user(&last, 1, at + size - 1);
+    long copied = bpf_probe_read_user_str(m->buffer, size, (void *)at);
+    bool goes_on = copied == (long)size && last;
+
+    m->length += copied > 0 ? copied - !goes_on : 0;
+    return !goes_on || m->length >= m->limit;
+}
+
+__noinline __u64 string_size(struct walk *scratch, __u64 string, __u64 limit)
+{
+    if (!scratch)
+        return 0;
+    struct measuring m = {(char *)scratch->window, string, limit, 0};
+
+    bpf_loop(MAX_STRING_PIECES, measure_piece, &m, 0);
+    return (m.length < limit ? m.length : limit) + 1;
 }
 
 /* At least MAX_BLOCK_SIZE if the product overflows. */
 static __always_inline __u64 requested_size(const struct hit *hit)
 {
-    __u64 size = operand(hit, 0), count;
+    __u64 size = operand(hit, 0);
 
-    if (hit->site.op != HEAP_CALLOC && hit->site.op != HEAP_REALLOCARRAY)
+    if (hit->site.op == HEAP_STRDUP)
+        return string_size(&hit->thread->walk, size,
+                           hit->site.place[1] == PLACE_NONE ? ~0ULL : operand(hit, 1));
+    if (hit->site.op != HEAP_CALLOC && hit->site.place[2] == PLACE_NONE)
         return size;
-    count = operand(hit, hit->site.op == HEAP_CALLOC ? 1 : 2);
+    __u64 count = operand(hit, hit->site.op == HEAP_CALLOC ? 1 : 2);
+
     return count && size > MAX_BLOCK_SIZE / count ? MAX_BLOCK_SIZE : size * count;
-}
-
-static __always_inline bool is_realloc(__u32 op)
-{
-    return op == HEAP_REALLOC || op == HEAP_REALLOCARRAY || op == HEAP_RESIZE;
-}
-
-/* A call that was left by longjmp no longer has its return probe on the stack. */
-static __always_inline bool is_nested(const struct call *call, __u64 slot)
-{
-    return call->slot && slot <= call->slot && read_word(call->slot) == return_trampoline();
 }
 
 /* True only once for each block that a runtime has counted as its object. */
@@ -74,120 +61,109 @@ static __always_inline bool was_counted_by_runtime(struct thread *t, __u64 size)
     return true;
 }
 
-static __always_inline struct account open_block_account(const struct hit *hit, __u64 size)
+/* For the stack just taken. Its tally is NULL if the block is counted elsewhere. */
+static __always_inline struct account block_account(const struct hit *hit, __u64 size)
 {
     struct thread *t = hit->thread;
-    struct account account = find_or_create_account(hit, t->next_origin, t->next_type, size);
+    struct row_kind kind = kind_of_row(t->next_origin, t->next_type, size);
+    struct account account = find_account(hit, row_key(t, &kind));
 
+    /* A stack that has a row is known not to be that of an inner call. */
+    if ((account.key == ROW_LOST && is_inner_call(&t->walk)) || was_counted_by_runtime(t, size))
+        return (struct account){};
     t->next_origin = ORIGIN_NATIVE;
     t->next_type = 0;
-    return account;
+    return complete_account(hit, account, &kind);
 }
 
-static __always_inline void record(const struct hit *hit, struct heap_thread *h,
-                                   struct frame_registers caller, __u64 address, __u64 size)
+static __always_inline void settle_old_block(const struct hit *hit, struct call *call, __u64 result)
 {
-    take_stack(hit, caller);
-    if (is_inner_call(hit))
-        return;
-    h->serial++;
-    h->last_result = address;
-    record_allocation(hit, open_block_account(hit, size), address, size);
+    bool released = result || call->size == 0 || call->op == HEAP_REALLOCF;
+
+    if (released && call->has_old)
+        count_free(hit, call->pointer, call->old);
+    else if (released)
+        count_unknown_free(hit, call->pointer);
+    else if (call->has_old && put_block(hit, call->pointer, &call->old))
+        count_loss(hit->control, LOSS_BLOCKS);
 }
 
-PROBE(heap_enter)
+/* Returns the block that the call made, or 0. Not inlined, to leave the unwinder BPF stack. */
+static __noinline __u64 finish_call(const struct hit *hit, struct call *call, __u64 result)
 {
-    struct heap_thread *h = heap_thread(hit);
-    __u64 slot = return_slot(hit);
-
-    if (!h || is_nested(&h->call, slot))
-        return;
-    if (hit->site.op == HEAP_NEW) {
-        struct frame_registers caller = frame_of_caller(hit);
-
-        caller.pc = read_word(slot);
-        /* Whatever was in this frame before has thrown, or has passed the call on to us. */
-        for (int i = 0; i < NESTED_NEWS; i++)
-            if (h->news[i].caller.sp == caller.sp)
-                h->next_new = i;
-        __u64 size = operand(hit, 0), index = h->next_new++;
-
-        barrier_var(index);
-        h->news[index % NESTED_NEWS] = (struct new_call){caller, size, h->serial};
-        return;
-    }
-
-    struct call *call = &h->call;
-
-    call->slot = slot;
-    call->op = hit->site.op;
-    call->size = requested_size(hit);
-    call->pointer = hit->site.op == HEAP_MALLOC ? 0 : operand(hit, 1);
-    call->has_old = false;
-    /* Now, because another thread may be given the old address before this call returns. */
-    if (is_realloc(call->op) && call->pointer) {
-        call->has_old = take_block(hit, call->pointer, &call->old);
-        hit->thread->last_freed = call->pointer;
-    }
-}
-
-PROBE(heap_return)
-{
-    struct heap_thread *h = heap_thread(hit);
-    __u64 result = REGS_RESULT(hit->regs);
-
-    if (!h || h->call.slot + 8 != REGS_SP(hit->regs))
-        return;
-    struct call *call = &h->call;
-
-    call->slot = 0;
-    if (call->op == HEAP_POSIX_MEMALIGN)
+    if (hit->site.flags & HEAP_IS_STATUS ||
+        (hit->site.flags & HEAP_HAS_RETURNED && call->op == HEAP_POSIX_MEMALIGN))
         result = (int)result == 0 ? read_word(call->pointer) : 0;
     else if (call->op == HEAP_RESIZE)
         result = result >= call->size ? call->pointer : 0;
-
-    if (is_realloc(call->op) && call->pointer) {
-        bool released = result || call->size == 0;
-
-        if (released && call->has_old)
-            count_free(hit, call->pointer, call->old);
-        else if (released)
-            count_unknown_free(hit, call->pointer);
-        else if (call->has_old && put_block(hit, call->pointer, &call->old))
-            count_loss(hit->control, LOSS_BLOCKS);
-    }
-    if (result && !was_counted_by_runtime(hit->thread, call->size))
-        record(hit, h, frame_here(hit, true), result, call->size);
+    if (HEAP_HAS_OLD_BLOCK(call->op) && call->pointer)
+        settle_old_block(hit, call, result);
+    /* Through a pointer, it may have had the block from an allocator that counted it. */
+    return hit->thread->allocations != call->serial && hit->thread->last_allocated == result
+               ? 0
+               : result;
 }
 
-/* The last probed instruction of a path through new. */
-PROBE(heap_new_exit)
+/* Where a call's result is settled. */
+PROBE_IF(heap_exit, config.frees)
 {
-    struct heap_thread *h;
-    struct new_call call = {};
+    __u8 flags = hit->site.flags;
+    bool holds = condition_holds(hit->regs, hit->site.exit.condition);
 
-    if (!condition_holds(hit->regs, hit->site.exit.condition) || !(h = heap_thread(hit)))
+    if (!holds && !(flags & HEAP_ELSE_FAILS))
         return;
-    for (int i = 0; i < NESTED_NEWS; i++) {
-        if (h->news[i].caller.sp == return_slot(hit) + 8) {
-            call = h->news[i];
-            h->news[i].caller.sp = 0;
-            h->next_new = i;
-            break;
-        }
+    __u64 slot = return_slot(hit) - (flags & HEAP_HAS_RETURNED ? 8 : 0);
+    struct call *call = close_call(hit, slot);
+
+    if (!call && !(flags & HEAP_HAS_SIZE))
+        return;
+    struct walk *walk = &hit->thread->walk;
+    __u64 result = holds ? operand(hit, 0) : 0, size = operand(hit, 1);
+
+    begin_walk_at_exit(hit, slot, flags & HEAP_HAS_RETURNED);
+    if (call && !(flags & HEAP_HAS_SIZE)) {
+        if (call->caller != walk->at.pc && call->caller != return_trampoline())
+            return;
+        result = finish_call(hit, call, result);
+        size = call->size;
     }
-    /* Code that new shares with malloc also runs for calls that came after a new had thrown. */
-    if (!call.caller.sp || call.caller.pc != read_word(return_slot(hit)))
+    if (!result)
         return;
+    finish_stack(hit);
 
-    __u64 result = operand(hit, 0);
-    bool counted_inside = h->serial != call.serial && h->last_result == result;
+    struct account account = block_account(hit, size);
 
-    if (result && !counted_inside)
-        record(hit, h, call.caller, result, call.size);
+    if (!account.tally)
+        return;
+    hit->thread->allocations++;
+    record_allocation(hit, account, result, size);
 }
 
-PROBE(heap_free)
+/* On a path whose exit lacks the arguments. Defined after heap_exit, so that it runs first. */
+PROBE_IF(heap_start, config.frees)
+{
+    if (!condition_holds(hit->regs, hit->site.flags & HEAP_CONDITION))
+        return;
+    __u64 size = requested_size(hit), pointer = operand(hit, 1);
+    struct call *call = open_call(hit, return_slot(hit));
+
+    if (!call)
+        return;
+    /* One realloc may pass the call on to another. */
+    call->has_old = call->has_old && call->pointer == pointer;
+    call->caller = read_word(return_slot(hit));
+    call->op = hit->site.op;
+    call->size = size;
+    call->pointer = pointer;
+    call->serial = hit->thread->allocations;
+    /* Now, because another thread may be given the old address before this call returns. */
+    if (HEAP_HAS_OLD_BLOCK(call->op) && pointer && !call->has_old) {
+        call->has_old = take_block(hit, pointer, &call->old);
+        hit->thread->last_freed = pointer;
+    }
+}
+
+PROBE_IF(heap_free, config.frees)
 {
     __u64 address = operand(hit, 0);
 
@@ -196,24 +172,31 @@ PROBE(heap_free)
 }
 
 /* Stands in for all of the above when frees are not wanted. */
-PROBE(heap_request)
+PROBE_IF(heap_request, !config.frees)
 {
-    __u64 size = requested_size(hit), old = is_realloc(hit->site.op) ? operand(hit, 1) : 0;
+    __u64 size = requested_size(hit), old = HEAP_HAS_OLD_BLOCK(hit->site.op) ? operand(hit, 1) : 0;
     struct thread *t = hit->thread;
 
     take_stack(hit, frame_of_caller(hit));
     /* A tail call arrives with the same stack, and a size that may be rounded up to a page. */
     bool passed_on = t->request.stack == t->walk.hash && t->request.site != REGS_PC(hit->regs) &&
                      size - t->request.size < 4096;
-    bool may_pass_on = hit->site.flags & HEAP_TAIL_CALLS && !(hit->site.op == HEAP_REALLOC && old);
 
-    t->request.stack = t->walk.hash + !may_pass_on; /* with 1 added, no later call matches */
+    /* With 1 added, no later call matches. */
+    t->request.stack = t->walk.hash + !(hit->site.flags & HEAP_TAIL_CALLS);
+    if (passed_on)
+        return;
     t->request.site = REGS_PC(hit->regs);
     t->request.size = size;
-    if (passed_on || (size == 0 && old) || is_inner_call(hit) || was_counted_by_runtime(t, size))
+    if (size == 0 && old)
         return;
-    if (size >= MAX_BLOCK_SIZE)
-        count_loss(hit->control, LOSS_IMPOSSIBLE_SIZES);
-    else
-        count_allocation(hit, open_block_account(hit, size), size);
+    if (size >= MAX_BLOCK_SIZE) {
+        if (!is_inner_call(&t->walk))
+            count_loss(hit->control, LOSS_IMPOSSIBLE_SIZES);
+        return;
+    }
+    struct account account = block_account(hit, size);
+
+    if (account.tally)
+        count_allocation(hit, account, size);
 }

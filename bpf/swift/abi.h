@@ -18,7 +18,7 @@ enum swift_op {
     SWIFT_COPY_BOX,     /* address of the box, which is released if a copy is allocated */
 };
 
-/* In cookie.flags: a return probe will give the object's address. */
+/* In cookie.flags: an exit will give the object's address. */
 #define SWIFT_FOLLOWED 1
 
 /* A row's type is the address of its metadata, or one of these. */

@@ -148,13 +148,14 @@ PROBE(swift_new)
 
 PROBE(swift_allocated)
 {
-    struct swift_thread *s = swift_thread(hit);
+    struct swift_thread *s;
 
-    hit->thread->claimed_size = 0;
-    if (!s || s->allocation.sp != REGS_SP(hit->regs))
+    if (!condition_holds(hit->regs, hit->site.exit.condition) || !(s = swift_thread(hit)) ||
+        s->allocation.sp != return_slot(hit) + 8)
         return;
+    hit->thread->claimed_size = 0;
     s->allocation.sp = 0;
-    record_allocation(hit, find_account(hit, s->allocation.row), REGS_RESULT(hit->regs),
+    record_allocation(hit, find_account(hit, s->allocation.row), operand(hit, 0),
                       s->allocation.size);
 }
 

@@ -51,6 +51,9 @@ bool can_probe(const struct instruction *instruction)
     for (int i = 0; i < info->raw.prefix_count; i++)
         if (memchr(refused, info->raw.prefixes[i].value, sizeof(refused)))
             return false;
+    /* The usual call of __tls_get_addr is padded with these. */
+    if (instruction->flow != FLOW_ON && info->attributes & ZYDIS_ATTRIB_HAS_OPERANDSIZE)
+        return false;
     return info->encoding == ZYDIS_INSTRUCTION_ENCODING_LEGACY && instruction->flow != FLOW_STOP &&
            (info->opcode_map == ZYDIS_OPCODE_MAP_DEFAULT ||
             info->opcode_map == ZYDIS_OPCODE_MAP_0F);

@@ -14,18 +14,18 @@ struct arguments {
 
 /* Where that argument is at a function's first instruction. */
 uint8_t argument_place(int position);
+/* Where the result is once a function has returned. */
+uint8_t result_place(void);
 
 struct site {
     uint64_t address;
     union cookie cookie; /* `place`, `stack_depth` and SITE_STEPPED are filled in */
 };
 
-/*
- * A site that each call passes once, with `arguments` in reach. With `for_return_probe`, the
- * stack pointer there still points at the return address.
- */
-struct site entry_site(struct binary *binary, const struct body *body, struct arguments arguments,
-                       bool for_return_probe);
+/* A site that each call passes once, with `arguments` in reach. */
+struct site entry_site(struct binary *binary, const struct body *body, struct arguments arguments);
+/* Likewise for one argument, but a call need not pass it if that is null. */
+struct site entry_site_past_null_test(struct binary *binary, const struct body *body);
 
 /* Appends sites that together see every return; see cookie.exit. One return may pass two. */
 void exit_sites(struct binary *binary, const struct body *body, GArray *sites);
@@ -40,4 +40,5 @@ struct site site_after_call(struct binary *binary, const struct body *body,
 
 /* What the function at `address` returns, if that is a constant; else -1. */
 int constant_result(struct binary *binary, uint64_t address);
+bool is_call(struct binary *binary, uint64_t address);
 bool is_nop(struct binary *binary, uint64_t address);

@@ -28,35 +28,71 @@ static bool place_arguments(const struct values *values, struct arguments argume
     return true;
 }
 
-struct site entry_site(struct binary *binary, const struct body *body, struct arguments arguments,
-                       bool for_return_probe)
+uint8_t result_place(void)
 {
-    struct site first = {body->entry, {.flags = SITE_STEPPED}}, site = {body->entry, {0}};
-    struct values values = values_at_start();
-    struct instruction at;
-    int64_t depth = 0, change;
-    bool first_is_fit = false;
+    return RAX;
+}
 
-    place_arguments(&values, arguments, &first.cookie);
-    for (int i = 0; i < MAX_STRAIGHT_LINE && decode(binary, site.address, &at); i++) {
+/* Whether `branch` leaves just when the first argument, which `before` tested, is null. */
+static bool leaves_on_null(const struct instruction *before, const struct instruction *branch,
+                           const struct values *values)
+{
+    enum reg tested = whole_register(&before->operands[0]);
+
+    return branch->info.mnemonic == ZYDIS_MNEMONIC_JZ &&
+           before->info.mnemonic == ZYDIS_MNEMONIC_TEST && tested != REG_NONE &&
+           tested == whole_register(&before->operands[1]) && values->in[tested] == RDI;
+}
+
+/* An emulated instruction is best; then one that is not the entry, where debuggers break. */
+static int merit_of(const struct instruction *at, const struct body *body)
+{
+    return can_probe(at) ? 1 + 2 * is_emulated(at) + (at->address != body->entry) : 0;
+}
+
+#define BEST_MERIT 4
+
+static struct site find_entry_site(struct binary *binary, const struct body *body,
+                                   struct arguments arguments, bool past_null_test)
+{
+    struct site best = {body->entry, {.flags = SITE_STEPPED}}, site = {body->entry, {0}};
+    struct values values = values_at_start();
+    struct instruction at, before = {0};
+    int64_t depth = 0, change;
+    int best_merit = 0;
+
+    place_arguments(&values, arguments, &best.cookie);
+    for (int i = 0; i < MAX_STRAIGHT_LINE && decode(binary, site.address, &at); i++, before = at) {
         if (!place_arguments(&values, arguments, &site.cookie) || values.in[RBP] != RBP ||
-            depth < 0 || depth > (for_return_probe ? 0 : UINT16_MAX))
+            depth < 0 || depth > UINT16_MAX)
             break;
-        site.cookie.stack_depth = (uint16_t)depth;
-        if (is_emulated(&at))
-            return site;
-        if (!first_is_fit && can_probe(&at)) {
-            first = site;
-            first.cookie.flags = SITE_STEPPED;
-            first_is_fit = true;
+        bool goes_on = past_null_test && leaves_on_null(&before, &at, &values);
+
+        if (merit_of(&at, body) > best_merit) {
+            best = (struct site){site.address, site.cookie};
+            best.cookie.stack_depth = (uint16_t)depth;
+            best.cookie.flags = is_emulated(&at) ? 0 : SITE_STEPPED;
+            /* Any later site that is as cheap is better. */
+            best_merit = merit_of(&at, body) - goes_on;
         }
-        if (at.flow != FLOW_ON || !stack_change(&at, &change) || body_jumps_to(body, at.next))
+        if (best_merit == BEST_MERIT || (at.flow != FLOW_ON && !goes_on) ||
+            !stack_change(&at, &change) || body_jumps_to(body, at.next))
             break;
         values_step(&values, &at);
         depth -= change;
         site.address = at.next;
     }
-    return first;
+    return best;
+}
+
+struct site entry_site(struct binary *binary, const struct body *body, struct arguments arguments)
+{
+    return find_entry_site(binary, body, arguments, false);
+}
+
+struct site entry_site_past_null_test(struct binary *binary, const struct body *body)
+{
+    return find_entry_site(binary, body, (struct arguments){{1}}, true);
 }
 
 /* The constant of `add rax, constant` if it fits a cookie, else 0. */
@@ -212,6 +248,13 @@ int constant_result(struct binary *binary, uint64_t address)
             return (int)at.operands[1].imm.value.u;
     }
     return -1;
+}
+
+bool is_call(struct binary *binary, uint64_t address)
+{
+    struct instruction at;
+
+    return decode(binary, address, &at) && at.flow == FLOW_CALL;
 }
 
 bool is_nop(struct binary *binary, uint64_t address)

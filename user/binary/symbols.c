@@ -41,7 +41,8 @@ static void add_table(struct symbols *symbols, Elf *elf, Elf_Scn *section, const
                                 false};
 
         if (!symbol.name || !symbol.name[0] || entry.st_shndx == SHN_UNDEF ||
-            (symbol.type != STT_FUNC && symbol.type != STT_OBJECT && symbol.type != STT_TLS))
+            (symbol.type != STT_FUNC && symbol.type != STT_OBJECT && symbol.type != STT_TLS &&
+             symbol.type != STT_GNU_IFUNC))
             continue;
         const char *version = strchr(symbol.name, '@');
 
@@ -69,7 +70,8 @@ static void index_names(struct symbols *symbols)
 
         if (other && (other->ambiguous || other->address != symbol->address))
             other->ambiguous = symbol->ambiguous = true;
-        if (!other || other->binding == STB_LOCAL || other->address == symbol->address)
+        if (!other || other->binding == STB_LOCAL || other->address == symbol->address ||
+            symbol->type == STT_GNU_IFUNC)
             g_hash_table_insert(symbols->by_name, (char *)symbol->name, symbol);
     }
 }
@@ -125,7 +127,22 @@ const struct symbol *binary_symbol_at(struct binary *binary, uint64_t address)
     return NULL;
 }
 
-static void add_imports(GHashTable *imports, Elf *elf, Elf_Scn *section, const GElf_Shdr *header)
+/* The C library calls its own memset and kin through slots that such a function fills. */
+static const char *name_of_resolver(const struct symbols *symbols, uint64_t address)
+{
+    const struct symbol *symbol = last_starting_by(symbols->sorted, address);
+
+    for (; symbol && symbol->address == address; symbol--) {
+        if (symbol->type == STT_GNU_IFUNC)
+            return symbol->name;
+        if ((const char *)symbol == symbols->sorted->data)
+            break;
+    }
+    return NULL;
+}
+
+static void add_imports(struct symbols *symbols, Elf *elf, Elf_Scn *section,
+                        const GElf_Shdr *header)
 {
     Elf_Scn *table = elf_getscn(elf, header->sh_link);
     Elf_Data *relocations = elf_getdata(section, NULL), *entries = elf_getdata(table, NULL);
@@ -133,19 +150,24 @@ static void add_imports(GHashTable *imports, Elf *elf, Elf_Scn *section, const G
     GElf_Rela relocation;
     GElf_Sym entry;
 
-    if (!relocations || !entries || !gelf_getshdr(table, &table_header))
+    if (!relocations || !gelf_getshdr(table, &table_header))
         return;
     for (int i = 0; gelf_getrela(relocations, i, &relocation); i++) {
         uint64_t type = GELF_R_TYPE(relocation.r_info);
+        const char *name = NULL;
 
-        if ((type == R_X86_64_JUMP_SLOT || type == R_X86_64_GLOB_DAT) &&
-            gelf_getsym(entries, (int)GELF_R_SYM(relocation.r_info), &entry))
-            g_hash_table_insert(imports, GSIZE_TO_POINTER(relocation.r_offset),
-                                elf_strptr(elf, table_header.sh_link, entry.st_name));
+        if (type == R_X86_64_IRELATIVE)
+            name = name_of_resolver(symbols, relocation.r_addend);
+        else if ((type == R_X86_64_JUMP_SLOT || type == R_X86_64_GLOB_DAT) &&
+                 gelf_getsym(entries, (int)GELF_R_SYM(relocation.r_info), &entry))
+            name = elf_strptr(elf, table_header.sh_link, entry.st_name);
+        if (name)
+            g_hash_table_insert(symbols->imports, GSIZE_TO_POINTER(relocation.r_offset),
+                                (char *)name);
     }
 }
 
-const char *binary_import_at(struct binary *binary, uint64_t slot)
+static GHashTable *imports_of(struct binary *binary)
 {
     struct symbols *symbols = symbols_of(binary);
     GElf_Shdr header;
@@ -154,9 +176,22 @@ const char *binary_import_at(struct binary *binary, uint64_t slot)
         symbols->imports = g_hash_table_new(NULL, NULL);
         for (Elf_Scn *section = NULL; (section = elf_nextscn(binary->elf, section));)
             if (gelf_getshdr(section, &header) && header.sh_type == SHT_RELA)
-                add_imports(symbols->imports, binary->elf, section, &header);
+                add_imports(symbols, binary->elf, section, &header);
     }
-    return g_hash_table_lookup(symbols->imports, GSIZE_TO_POINTER(slot));
+    return symbols->imports;
+}
+
+const char *binary_import_at(struct binary *binary, uint64_t slot)
+{
+    return g_hash_table_lookup(imports_of(binary), GSIZE_TO_POINTER(slot));
+}
+
+bool binary_imports(struct binary *binary, const char *name)
+{
+    FOR_EACH_VALUE (const char, imported, imports_of(binary))
+        if (g_str_equal(imported, name))
+            return true;
+    return false;
 }
 
 void symbols_free(struct symbols *symbols)

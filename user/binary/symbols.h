@@ -21,5 +21,6 @@ uint64_t binary_function(struct binary *binary, const char *name);
 const struct symbol *binary_symbol_at(struct binary *binary, uint64_t address);
 /* The name of the symbol whose address the loader writes at `slot`, or NULL. */
 const char *binary_import_at(struct binary *binary, uint64_t slot);
+bool binary_imports(struct binary *binary, const char *name);
 
 void symbols_free(struct symbols *symbols);

@@ -1,4 +1,5 @@
 /* allocprof doctor: what works on this kernel and for a process, and the fix for what does not. */
+#include <inttypes.h>
 #include <sys/utsname.h>
 
 #include "cli/commands.h"
@@ -73,8 +74,12 @@ static bool check_probes(void)
 {
     g_autoptr(GError) error = NULL;
     /* With every setting on, the verifier has to check all of each program. */
-    struct config config = {
-        .all = true, .follow = true, .by_thread = true, .by_size = true, .metered = true};
+    struct config config = {.all = true,
+                            .follow = true,
+                            .by_thread = true,
+                            .by_size = true,
+                            .loads_all = true,
+                            .metered = true};
     struct kernel *kernel = kernel_open((struct capacity){1, 1, 1}, config, &error);
     struct trial trial;
 
@@ -91,9 +96,8 @@ static bool check_probes(void)
         finding("note", "no sound multi-links: each probe takes about 0.1 s to remove; Linux 6.10 "
                         "and later are faster");
     if (trial.returns_kill_under_seccomp)
-        finding("note",
-                "return probes kill processes under seccomp, so frees are left out; upgrade "
-                "the kernel, or use --force-frees");
+        finding("note", "return probes kill processes under seccomp, so the few allocators that "
+                        "need one go without; upgrade the kernel, or use --force-frees");
     else
         finding("ok", "return probes are safe under seccomp");
     bool healthy = check_programs(kernel);
@@ -120,16 +124,24 @@ static bool has_unwind_data(const struct binary *binary)
 
 static void describe_file(const struct module *module)
 {
-    guint probes = 0, stepped = 0;
+    guint stepped = 0;
 
     if (!module->probes)
         return;
     FOR_EACH (const struct probe, probe, module->probes) {
-        probes += probe->set != WITHOUT_RETURNS;
-        stepped += probe->set != WITHOUT_RETURNS && probe->cookie.flags & SITE_STEPPED;
+        stepped += probe->cookie.flags / SITE_STEPPED;
+        if (probe->on_return)
+            finding("note",
+                    "%s: %s jumps to code that cannot be followed, and has a return probe there",
+                    module->name, probe->on_return);
+        if (getenv("ALLOCPROF_DEBUG"))
+            fprintf(stderr, "%s+0x%" PRIx64 ": %s program %zu, cookie %016llx\n", module->name,
+                    probe->offset, probe->program.code->name, probe->program.member,
+                    probe->cookie.bits);
     }
     if (module->counts_events)
-        finding("ok", "%s: %u probes, %u of them single-stepped", module->name, probes, stepped);
+        finding("ok", "%s: %u probes, %u of them single-stepped", module->name, module->probes->len,
+                stepped);
     if (!has_unwind_data(module->binary))
         finding("note",
                 "%s has little or no .eh_frame, so stacks may end in it; build it with "

@@ -24,6 +24,8 @@ static void assess_losses(struct quality *quality, const struct ledger_totals *t
              "notices of processes, files or names were dropped, so some rows may lack a name"},
         [LOSS_IMPOSSIBLE_SIZES] = {DIAG_IMPOSSIBLE_SIZES,
                                    "requests too large to succeed were left out"},
+        [LOSS_CALLS] = {DIAG_LOST_CALLS, "allocations may be missing, as too many allocator calls "
+                                         "were open at once in one thread"},
     };
 
     for (int i = 0; i < LOSS_COUNT; i++)

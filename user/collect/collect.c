@@ -9,6 +9,7 @@
 #include "collect/accuracy.h"
 #include "collect/events.h"
 #include "collect/files.h"
+#include "collect/hazards.h"
 #include "collect/samples.h"
 #include "collect/scan.h"
 #include "collect/targets.h"
@@ -164,6 +165,12 @@ static void poll_images(const struct parts *parts, bool last)
             policy_conclude_image(parts->policy, image->id);
         if (!image->is_ignored)
             sources_poll(parts->sources, image, last);
+        /* Under -a it would cost more than the rest of a poll. A traced command can have none. */
+        if (image->state == IMAGE_RUNNING && !parts->request->all &&
+            !tracer_is_holding(parts->tracer))
+            hazards_watch_for_debugger(parts, image);
+        if (last)
+            hazards_say_leftovers(parts, image);
     }
 }
 

@@ -37,8 +37,6 @@ static void on_exec(const struct parts *parts, const struct event *event)
     struct image *image = processes_begin(parts->processes, event->image, (pid_t)event->pid,
                                           event->comm, START_EXEC, old);
 
-    /* The old probes are still attached, and unless it is held they have counted already. */
-    image->without_returns = old && old->without_returns && !tracer_is_holding(parts->tracer);
     attachments_after_exec(parts->attachments, image->pid);
     if (runs_unprobed(parts))
         processes_mark_late(parts->processes, image);

@@ -2,6 +2,16 @@
 
 #include "probe/unwinder.h"
 
+static const char *why_no_returns(const struct parts *parts)
+{
+    if (parts->request->force_frees)
+        return NULL;
+    /* Any process may install a filter at any moment. */
+    if (parts->trial.returns_kill_under_seccomp)
+        return "on this kernel that kills a process under a seccomp filter";
+    return parts->request->all ? "-a could not spare the processes that it would harm" : NULL;
+}
+
 static bool create_sources(struct parts *parts, GError **error)
 {
     const struct request *request = parts->request;
@@ -11,20 +21,12 @@ static bool create_sources(struct parts *parts, GError **error)
         .profile = parts->profile,
         .objects = request->mode->languages == OBJECTS_AND_COLLECTORS,
         .frees = request->frees,
-        .force_frees = request->force_frees,
+        .why_no_returns = why_no_returns(parts),
         .system_wide = request->all,
         .regions = request->regions,
         .sample_bytes = request->sample_bytes,
     };
 
-    /* Any process may install a filter at any moment, so none can be given a return probe. */
-    if (parts->trial.returns_kill_under_seccomp && context.objects && context.frees &&
-        !context.force_frees) {
-        context.frees = false;
-        warn(&context, DIAG_UNSAFE_RETURN_PROBES,
-             "on this kernel a return probe kills a process under a seccomp filter, so frees "
-             "are left out; upgrade the kernel, or use --force-frees if no target has one");
-    }
     parts->sources = sources_new(request, context);
     return sources_attach(parts->sources, error);
 }
@@ -38,6 +40,7 @@ bool parts_create(struct parts *parts, GError **error)
                             .follow = request->follow,
                             .by_thread = request->by_thread,
                             .by_size = request->by_size,
+                            .frees = request->frees,
                             .metered = request->max_overhead > 0};
 
     /* Even when empty, the block maps are half of our memory. */

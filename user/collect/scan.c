@@ -1,6 +1,7 @@
 #include "collect/scan.h"
 
 #include "collect/files.h"
+#include "collect/hazards.h"
 #include "probe/unwinder.h"
 
 #define MAX_ROUNDS 4
@@ -68,6 +69,9 @@ void scan_image(const struct parts *parts, struct image *image)
     for (int round = 0; round < MAX_ROUNDS; round++) {
         if (!read_mappings(parts, image))
             return;
+        hazards_assess(parts, image);
+        if (!request->all && image->state == IMAGE_NEW)
+            hazards_watch_for_debugger(parts, image);
         processes_advance(image, IMAGE_RUNNING);
 
         enum coverage found =

@@ -87,9 +87,7 @@ static struct attachment *find(const struct attachments *all, pid_t pid)
 
 static bool is_for(const struct probe *probe, const struct attachment *attachment)
 {
-    if (attachment->without_returns)
-        return !probe->on_return && probe->set != WITH_RETURNS;
-    return probe->set != WITHOUT_RETURNS;
+    return !probe->on_return || !attachment->without_returns;
 }
 
 /* Attaches those of the module's probes that the file does not have yet. */

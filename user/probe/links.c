@@ -36,7 +36,7 @@ static int attach_many(int program, const char *path, const struct probe *probes
         cookies[i] = cookie_of(&probes[i], scope);
     }
     return create_multi_link(&(struct multi_link){program, path, offsets, semaphores, cookies,
-                                                  count, probes->on_return, scope.pid});
+                                                  count, probes->on_return != NULL, scope.pid});
 }
 
 static int attach_one(int program, const char *path, const struct probe *probe, struct scope scope)
@@ -45,7 +45,8 @@ static int attach_one(int program, const char *path, const struct probe *probe, 
     struct perf_event_attr attributes = {
         .type = uprobe_event_type(),
         .size = sizeof(attributes),
-        .config = probe->semaphore << PERF_SEMAPHORE_SHIFT | probe->on_return * PERF_RETURN_PROBE,
+        .config =
+            probe->semaphore << PERF_SEMAPHORE_SHIFT | (probe->on_return ? PERF_RETURN_PROBE : 0),
         .uprobe_path = (uintptr_t)path,
         .probe_offset = probe->offset,
     };
@@ -88,8 +89,8 @@ static int compare_probes(const void *a, const void *b)
     /* The kernel runs the newest probe on an instruction first. */
     if (x->order != y->order)
         return x->order - y->order;
-    if (x->on_return != y->on_return)
-        return y->on_return - x->on_return;
+    if (!x->on_return != !y->on_return)
+        return x->on_return ? -1 : 1;
     if (x->program.code != y->program.code)
         return strcmp(x->program.code->name, y->program.code->name);
     return (int)x->program.member - (int)y->program.member;

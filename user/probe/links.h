@@ -12,18 +12,11 @@ enum run_order {
     RUN_FIRST
 };
 
-/* Return probes harm some processes. These get a second set of a file's probes, without them. */
-enum probe_set {
-    FOR_ANY_PROCESS,
-    WITH_RETURNS,
-    WITHOUT_RETURNS
-};
-
 struct probe {
     struct program program;
-    bool on_return;
+    const char *on_return; /* for a return probe, the function that needs it; else NULL */
+    bool on_call;          /* the instruction is a call */
     enum run_order order;
-    enum probe_set set;
     uint64_t offset;    /* in the file */
     uint64_t semaphore; /* a static probe's, as an offset in the file; or 0 */
     union cookie cookie;

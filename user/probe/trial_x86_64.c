@@ -82,7 +82,7 @@ static int to_file_offset(struct dl_phdr_info *info, size_t size G_GNUC_UNUSED, 
     return 1;
 }
 
-static void add_probe(GArray *probes, void (*function)(void), bool on_return)
+static void add_probe(GArray *probes, void (*function)(void), const char *on_return)
 {
     struct probe probe = {PROGRAM(process, do_nothing), on_return, .offset = (uintptr_t)function};
 
@@ -95,9 +95,9 @@ static bool probe_child(struct kernel *kernel, pid_t child, GArray *links, GErro
     g_autoptr(GArray) probes = ARRAY_OF(struct probe);
     int self = open("/proc/self/exe", O_RDONLY | O_CLOEXEC);
 
-    add_probe(probes, trial_emulated, false);
-    add_probe(probes, trial_stepped, false);
-    add_probe(probes, trial_returning, true);
+    add_probe(probes, trial_emulated, NULL);
+    add_probe(probes, trial_stepped, NULL);
+    add_probe(probes, trial_returning, "trial");
     bool attached =
         links_attach(kernel, probes, self, (struct scope){child, child, 0}, links, error);
 

@@ -46,7 +46,7 @@ bool unwinder_add_table(const struct kernel *kernel, struct module *module)
 }
 
 bool unwinder_mark_inner_call(const struct kernel *kernel, const struct module *module,
-                              uint64_t address)
+                              uint64_t address, enum inner_call kind)
 {
     uint64_t offset;
 
@@ -54,7 +54,7 @@ bool unwinder_mark_inner_call(const struct kernel *kernel, const struct module *
         return true;
     uint64_t frame = NATIVE_FRAME(module->id, offset);
 
-    return map_update(MAP(kernel, process, inner_calls), &frame, &(uint8_t){1});
+    return map_update(MAP(kernel, process, inner_calls), &frame, &(uint8_t){kind});
 }
 
 static bool is_in_module(void *id, const void *frame)

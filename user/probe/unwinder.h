@@ -10,7 +10,7 @@ uint32_t unwinder_identify(struct kernel *kernel, int fd, struct module_key *key
 bool unwinder_add_table(const struct kernel *kernel, struct module *module);
 /* Allocations made by the call that returns to `address` are counted elsewhere, not as native. */
 bool unwinder_mark_inner_call(const struct kernel *kernel, const struct module *module,
-                              uint64_t address);
+                              uint64_t address, enum inner_call kind);
 void unwinder_drop_module(const struct kernel *kernel, const struct module *module);
 
 /* Hands over the image's first `count` mappings, for when the kernel's own list is locked. */

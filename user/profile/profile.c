@@ -214,18 +214,6 @@ struct gc_figures *profile_add_gc(struct profile *profile, int pid, int64_t inte
     return figures;
 }
 
-void profile_forget_frees(struct profile *profile, const struct profile_process *process)
-{
-    unsigned kept = ~FREE_COUNTERS;
-
-    profile->measured &= kept;
-    FOR_EACH_POINTER (struct sample, sample, profile->samples) {
-        if (sample->process == process && !sample->type)
-            sample->counters.measured &= kept;
-        profile->measured |= sample->counters.measured;
-    }
-}
-
 struct counters profile_totals(const struct profile *profile)
 {
     struct counters totals = {.measured = profile->measured};

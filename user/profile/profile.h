@@ -128,8 +128,6 @@ struct gc_figures *profile_add_gc(struct profile *profile, int pid, int64_t inte
                                   int generation);
 /* Adds the live bytes as of duration_ns to the timeline, which is thinned as it grows. */
 void profile_add_moment(struct profile *profile, int64_t live_bytes, bool last);
-/* Takes the counters that need frees from a process's native samples. */
-void profile_forget_frees(struct profile *profile, const struct profile_process *process);
 
 /* Folds the smallest samples of ended processes into [other] until at most `limit` are left. */
 void profile_trim(struct profile *profile, guint limit);

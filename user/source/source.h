@@ -13,8 +13,8 @@ struct context {
     struct ledger *ledger;
     struct profile *profile;
     bool objects; /* if false, a language measures only its garbage collector */
-    bool frees;   /* if false, no source may use a return probe */
-    bool force_frees;
+    bool frees;
+    const char *why_no_returns; /* if no process of this run may get a return probe */
     bool system_wide;
     const GPtrArray *regions; /* the functions that --region names */
     uint64_t sample_bytes;
@@ -65,4 +65,7 @@ extern const struct source heap_source, sampler_source, regions_source;
 void add_probe(GArray *probes, const struct module *module, struct probe probe, struct site site);
 /* From now on, allocations made by the call at `edge` are not counted as native ones. */
 void mark_inner_call(const struct context *context, const struct module *module,
-                     const struct edge *edge);
+                     const struct edge *edge, enum inner_call kind);
+/* If not, it says that the function's calls are missing. */
+bool may_plan_return_probe(const struct context *context, const struct module *module,
+                           const char *function);

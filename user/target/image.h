@@ -61,7 +61,9 @@ struct image {
     GArray *mappings; /* struct mapping */
     enum coverage coverage;
     enum last_load last_load;
-    bool without_returns; /* it has no return probe, so its native frees are not followed */
+    bool without_returns; /* return probes would harm it */
+    bool has_shadow_stack;
+    pid_t debugger; /* the last that was seen to trace it */
     void *source_data[ORIGIN_COUNT];
 };
 

@@ -16,13 +16,35 @@ char *proc_read(pid_t pid, const char *name)
     return g_file_get_contents(path, &text, NULL, NULL) ? g_steal_pointer(&text) : NULL;
 }
 
-long proc_status(pid_t pid, const char *field)
+char *proc_status_text(pid_t pid, const char *field)
 {
     g_autofree char *status = proc_read(pid, "status");
     g_autofree char *label = g_strconcat("\n", field, ":", NULL);
     const char *line = status ? strstr(status, label) : NULL;
 
-    return line ? strtol(line + strlen(label), NULL, 10) : -1;
+    line = line ? line + strlen(label) : NULL;
+    return line ? g_strndup(line, strcspn(line, "\n")) : NULL;
+}
+
+long proc_status(pid_t pid, const char *field)
+{
+    g_autofree char *text = proc_status_text(pid, field);
+
+    return text ? strtol(text, NULL, 10) : -1;
+}
+
+char *proc_variable(pid_t pid, const char *name)
+{
+    g_autofree char *path = g_strdup_printf("/proc/%d/environ", pid);
+    g_autofree char *start = g_strconcat(name, "=", NULL);
+    g_autofree char *all = NULL;
+    gsize length = 0;
+
+    g_file_get_contents(path, &all, &length, NULL);
+    for (gsize at = 0; at < length; at += strlen(all + at) + 1)
+        if (g_str_has_prefix(all + at, start))
+            return g_strdup(all + at + strlen(start));
+    return NULL;
 }
 
 char *proc_comm(pid_t pid)

@@ -9,6 +9,9 @@
 char *proc_read(pid_t pid, const char *name);
 /* A number from /proc/PID/status, or -1. */
 long proc_status(pid_t pid, const char *field);
+char *proc_status_text(pid_t pid, const char *field);
+/* A variable of the environment that it started with, or NULL. */
+char *proc_variable(pid_t pid, const char *name);
 char *proc_comm(pid_t pid);
 /* Its control group in the unified hierarchy, or else in the first that places it; or NULL. */
 char *proc_cgroup(pid_t pid);

@@ -14,7 +14,6 @@ struct pt_regs {
 #define REGS_FP(regs) ((regs)->bp)
 #define REGS_FIRST_ARGUMENT(regs) ((regs)->di)
 #define PLACE_FIRST_ARGUMENT 7
-#define REGS_RESULT(regs) ((regs)->ax)
 
 /* Global, so that the verifier explores its branches once and not at every use. */
 __noinline __u64 value_at(struct pt_regs *regs, __u32 place)

@@ -83,7 +83,7 @@ static void find_answers(struct planner *planner, const struct body *body, GArra
             site.cookie.op =
                 g_str_equal(callee, "posix_memalign") ? JULIA_ANSWER_ERROR : JULIA_ANSWER_POINTER;
             g_array_append_val(sites, site);
-            mark_inner_call(planner->context, planner->module, edge);
+            mark_inner_call(planner->context, planner->module, edge, INNER_IF_DIRECT);
         }
     }
     if (sizes->len)
@@ -126,7 +126,7 @@ static void plan_allocator(struct planner *planner, const struct allocator *allo
         return;
     }
 
-    struct site entry = entry_site(planner->binary, body, allocator->arguments, false);
+    struct site entry = entry_site(planner->binary, body, allocator->arguments);
 
     entry.cookie.op = allocator->op;
     entry.cookie.flags |= answers->len ? JULIA_ANSWERED : 0;
@@ -142,7 +142,7 @@ static void plan_entry(struct planner *planner, uint64_t address, struct program
     g_autoptr(Body) body = address ? body_explore(planner->binary, address, NULL) : NULL;
 
     if (body)
-        add(planner, program, entry_site(planner->binary, body, (struct arguments){{0}}, false));
+        add(planner, program, entry_site(planner->binary, body, (struct arguments){{0}}));
 }
 
 static void plan_exits(struct planner *planner, uint64_t address, struct program program)

@@ -51,7 +51,7 @@ static void add_function(struct binary *binary, const char *name, GArray *sites)
         if (!is_entry_of(symbol, name))
             continue;
         g_autoptr(Body) body = body_explore(binary, symbol->address, NULL);
-        struct site entry = entry_site(binary, body, (struct arguments){{0}}, false);
+        struct site entry = entry_site(binary, body, (struct arguments){{0}});
 
         entry.cookie.flags |= GC_MAY_DECLINE;
         add(sites, entry, 0, false);

@@ -339,7 +339,7 @@ static void add_entry(struct search *search, enum python_op op)
     g_autoptr(Body) body = body_explore(search->binary, search->build->allocator[op], NULL);
     bool has_second = op == PYTHON_CALLOC || op == PYTHON_REALLOC;
     struct site entry =
-        entry_site(search->binary, body, (struct arguments){{2, has_second ? 3 : 0}}, false);
+        entry_site(search->binary, body, (struct arguments){{2, has_second ? 3 : 0}});
     struct python_site site = {.address = entry.address,
                                .op = op,
                                .condition = CONDITION_ALWAYS,

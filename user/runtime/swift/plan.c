@@ -1,5 +1,6 @@
 #include "runtime/swift/plan.h"
 
+#include "binary/call_sites.h"
 #include "binary/symbols.h"
 #include "swift/abi.h"
 
@@ -105,20 +106,28 @@ static void plan_outcomes(const struct planner *planner, const struct body *body
                 (struct site){g_array_index(body->edges, struct edge, i).address, {0}});
 }
 
+/* The runtime leaves by a pointer only when Apple's Instruments has replaced its functions. */
+static void plan_results(const struct planner *planner, const struct body *body)
+{
+    struct callee callee = {body->entry, .needs_start = true, .is_interposer = true};
+    g_auto(CallSites) sites = find_call_sites(planner->module->binary, &callee);
+
+    FOR_EACH (const struct call_exit, exit, sites.exits)
+        add(planner, PROGRAM(swift, swift_allocated), exit->site);
+}
+
 static void plan_function(const struct planner *planner, const struct body *body,
                           const struct swift_function *function, bool frees)
 {
     enum swift_op op = function->op;
     bool allocates = op == SWIFT_ALLOC_OBJECT || op == SWIFT_ALLOC_BOX;
     bool followed = frees && allocates;
-    struct site site = entry_site(planner->module->binary, body, function->arguments, followed);
+    struct site site = entry_site(planner->module->binary, body, function->arguments);
 
     site.cookie.op = op;
     site.cookie.flags |= followed ? SWIFT_FOLLOWED : 0;
     if (followed)
-        add_probe(planner->probes, planner->module,
-                  (struct probe){PROGRAM(swift, swift_allocated), .on_return = true},
-                  (struct site){site.address, {0}});
+        plan_results(planner, body);
     if (allocates || op == SWIFT_TASK || (frees && op == SWIFT_STACK_OBJECT))
         add(planner, PROGRAM(swift, swift_new), site);
     if (op == SWIFT_RETAIN || op == SWIFT_RELEASE ||

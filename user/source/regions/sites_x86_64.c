@@ -154,7 +154,7 @@ static bool plan_call(const struct context *context, const struct module *module
 {
     g_autoptr(Body) body = body_explore(module->binary, function->address, NULL);
     g_autoptr(GArray) exits = ARRAY_OF(struct site);
-    struct site entry = entry_site(module->binary, body, (struct arguments){{0}}, false);
+    struct site entry = entry_site(module->binary, body, (struct arguments){{0}});
     bool shares_allocator = reaches_allocator(module, body, probes);
     bool may_leave = body->jumps_to_others || body->has_unknown_jumps || shares_allocator;
     struct instruction at;
@@ -207,7 +207,7 @@ static void add_unwinder(const struct module *module, const char *name, bool is_
     if (!address)
         return;
     g_autoptr(Body) body = body_explore(module->binary, address, NULL);
-    struct site site = entry_site(module->binary, body, (struct arguments){{1}}, false);
+    struct site site = entry_site(module->binary, body, (struct arguments){{1}});
     union unwinder_cookie cookie = {.flags = site.cookie.flags,
                                     .sp_offset = sp_offset,
                                     .place = {site.cookie.place[0]},

@@ -1,0 +1,98 @@
+#include "collect/hazards.h"
+
+#include <unistd.h>
+
+#include "target/procfs.h"
+
+#define TRAP_INSTRUCTION 0xcc
+
+/* glibc turns it on after its libraries are loaded, and only if a tunable asks for it. */
+static bool may_have_shadow_stack(const struct image *image)
+{
+    g_autofree char *features = proc_status_text(image->thread, "x86_Thread_features");
+    g_autofree char *tunables = proc_variable(image->thread, "GLIBC_TUNABLES");
+
+    return (features && strstr(features, "shstk")) ||
+           (tunables && strstr(tunables, "SHSTK") && !strstr(tunables, "-SHSTK"));
+}
+
+static const char *why_no_returns(const struct parts *parts, const struct image *image)
+{
+    if (image->has_shadow_stack)
+        return "some kernels break a shadow stack with one; turn that off, or use --no-frees";
+    FOR_EACH (const struct mapping, mapping, image->mappings)
+        if (mapping->module->forbids_returns && !parts->request->force_frees)
+            return "that would cut the backtraces that the process takes; use --no-frees, or "
+                   "--force-frees";
+    return NULL;
+}
+
+void hazards_assess(const struct parts *parts, struct image *image)
+{
+    const char *why = NULL;
+
+    if (parts->request->all)
+        return;
+    if (image->state == IMAGE_NEW)
+        image->has_shadow_stack = may_have_shadow_stack(image);
+    FOR_EACH (const struct mapping, mapping, image->mappings) {
+        FOR_EACH (const struct probe, probe, mapping->module->probes) {
+            if (!probe->on_return || !(why = why ? why : why_no_returns(parts, image)))
+                continue;
+            image->without_returns = true;
+            diagnose(&parts->profile->quality, DIAG_UNSAFE_RETURN_PROBES, image->pid,
+                     "some calls of %s:%s in %s may be missing: they need a return probe, and %s",
+                     mapping->module->name, probe->on_return, image->comm, why);
+        }
+    }
+}
+
+/* Before our probes are attached, a trap at one of their sites is another's. */
+static char *taken_site(const struct image *image)
+{
+    FOR_EACH (const struct mapping, mapping, image->mappings) {
+        FOR_EACH (const struct probe, probe, mapping->module->probes) {
+            uint64_t address = mapping->range.start + probe->offset - mapping->offset;
+            uint8_t byte;
+
+            if (address >= mapping->range.start && address < mapping->range.end &&
+                image_read(image, address, &byte, 1) && byte == TRAP_INSTRUCTION)
+                return g_strdup_printf("%s+0x%x", mapping->module->name,
+                                       (unsigned)(address - mapping->bias));
+        }
+    }
+    return NULL;
+}
+
+void hazards_watch_for_debugger(const struct parts *parts, struct image *image)
+{
+    pid_t tracer = (pid_t)proc_status(image->thread, "TracerPid");
+
+    if (tracer <= 0 || tracer == getpid() || tracer == image->debugger)
+        return;
+    g_autofree char *name = proc_comm(tracer);
+    g_autofree char *taken = image->state == IMAGE_NEW ? taken_site(image) : NULL;
+
+    image->debugger = tracer;
+    if (taken)
+        diagnose(&parts->profile->quality, DIAG_DEBUGGER, image->pid,
+                 "%s (%d) seems to have a breakpoint at %s in %s (%d), where a probe goes, so "
+                 "events there may be missing",
+                 name ? name : "a debugger", tracer, taken, image->comm, image->pid);
+    else
+        diagnose(&parts->profile->quality, DIAG_DEBUGGER, image->pid,
+                 "%s (%d) traces %s (%d); a breakpoint on a probed instruction would hide its "
+                 "events, and could kill the process once allocprof has left",
+                 name ? name : "a debugger", tracer, image->comm, image->pid);
+}
+
+void hazards_say_leftovers(const struct parts *parts, const struct image *image)
+{
+    g_autofree char *maps = image->is_requested && !image_has_ended(image) && !parts->request->all
+                                ? proc_read(image->thread, "maps")
+                                : NULL;
+
+    if (maps && strstr(maps, " [uprobes]\n"))
+        say("%s (%d) keeps a page named [uprobes] until it execs; CRIU cannot checkpoint it",
+            image->comm, image->pid);
+}

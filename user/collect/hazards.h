@@ -1,0 +1,11 @@
+/* What our probes could do to a process, beyond slowing it. */
+#pragma once
+
+#include "collect/parts.h"
+
+/* Before the image's probes are attached: says which of them it must go without. */
+void hazards_assess(const struct parts *parts, struct image *image);
+/* Says so if a debugger has come. Its breakpoints and our probes are the same instruction. */
+void hazards_watch_for_debugger(const struct parts *parts, struct image *image);
+/* Once the probes are out: says what is left in the image, if it runs on. */
+void hazards_say_leftovers(const struct parts *parts, const struct image *image);
