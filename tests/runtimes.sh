@@ -5,7 +5,8 @@ set -u
 
 cache=${ALLOCPROF_TEST_CACHE:-/var/cache/allocprof-tests}
 all=(kernel-6.1 kernel-6.12 python-3.10 python-3.12 python-3.13 python-3.14 python-3.15
-	python-3.13.0 python-free-threaded memray julia-1.10 julia-1.12 debian-13 prometheus mimalloc)
+	python-3.13.0 python-free-threaded memray julia-1.10 julia-1.12 debian-13 prometheus mimalloc
+	mimalloc-3 pandas)
 
 conda() {
 	local prefix=$1
@@ -70,6 +71,8 @@ fetch() {
 	kernel-6.12) kernel "$dir" linux-image-6.12-cloud-amd64 ;;
 	python-free-threaded) conda "$dir" python=3.13 python-freethreading ;;
 	memray) conda "$dir" python=3.13 memray ;;
+	pandas) conda "$dir" python=3.13 pandas pyarrow-core pytest ;;
+	mimalloc-3) conda "$dir" mimalloc=3 ;;
 	python-*) conda "$dir" "python=${name#python-}" ;;
 	julia-*) conda "$dir" "julia=${name#julia-}" ;;
 	debian-13) debian_13 "$dir" ;;

@@ -73,6 +73,8 @@ enum stack_end {
     STACK_UNREADABLE,
     STACK_NO_MAPPING,
     STACK_BAD_FRAME,
+    STACK_SHORTENED, /* for want of room */
+    STACK_IN_IMPORT, /* likewise, where the frames left out were loading a module */
     STACK_END_COUNT
 };
 
@@ -80,11 +82,10 @@ enum stack_end {
 struct row {
     __s64 tally[TALLY_COUNT];
     __u64 type;
-    __u32 id;
     __u32 image;
     __u32 pid;
     __u32 tid;
-    __u16 depth;
+    __u8 depth;
     __u8 end;         /* enum stack_end */
     __u8 origin;      /* the source that made it: enum origin */
     __u8 size_class;  /* 1 + ceil(log2(size)), or 0 */
@@ -125,11 +126,21 @@ enum frame_kind {
 #define FRAME_MODULE(frame) ((__u32)((frame) >> 32))
 #define FRAME_OFFSET(frame) ((__u32)(frame))
 
-/* A piece of a row's stack, a module's unwind table or an image's layout. */
+/* In an interpreted frame: its function loads modules. The low bits are a place in the function. */
+#define FRAME_IMPORTS (1ULL << 59)
+#define POSITION_BITS 18
+#define NO_POSITION ((1 << POSITION_BITS) - 1)
+
+/* A piece of a module's unwind table or an image's layout. */
 struct piece_key {
     __u32 owner;
     __u32 index;
 };
+
+#define CHUNKS_OF(depth) (((depth) + CHUNK_FRAMES - 1) / CHUNK_FRAMES)
+#define CHUNK_KEY(row_key, index) ((row_key) + 2ULL * (index))
+/* How many may wait for user space before new stacks are shortened. */
+#define WHOLE_CHUNKS(max_stacks) ((max_stacks) < 1 << 15 ? 3 << 15 : 3LL * (max_stacks))
 
 struct chunk {
     __u64 frames[CHUNK_FRAMES];
@@ -221,6 +232,7 @@ enum loss {
     LOSS_EVENTS,
     LOSS_IMPOSSIBLE_SIZES,
     LOSS_CALLS,
+    LOSS_DETAIL,
     LOSS_COUNT
 };
 
@@ -243,7 +255,8 @@ enum site_group {
 
 /* Fixed for a run. Each program has it as a constant, so the verifier drops what is not needed. */
 struct config {
-    __u32 self; /* allocprof's PID */
+    __u32 self;       /* allocprof's PID */
+    __u32 max_stacks; /* there is room for as many again, shortened */
     __u8 all;
     __u8 follow;
     __u8 by_thread;
@@ -268,7 +281,8 @@ struct control {
     __s64 peak_bytes;
     __u32 last_image;
     __u32 last_module;
-    __u32 last_row;
+    __s64 row_count;
+    __s64 unread_chunks;
     __u64 losses[LOSS_COUNT];
     __s64 lost[TALLY_COUNT];
     struct module_key identified;
@@ -349,7 +363,7 @@ struct module_event {
 };
 
 ASSERT_SIZE(union cookie, 8);
-ASSERT_SIZE(struct row, 136);
+ASSERT_SIZE(struct row, 128);
 ASSERT_SIZE(struct block_key, 16);
 ASSERT_SIZE(struct block, 16);
 ASSERT_SIZE(struct piece_key, 8);
@@ -358,7 +372,7 @@ ASSERT_SIZE(struct unwind_page, 1984);
 ASSERT_SIZE(struct module_key, 32);
 ASSERT_SIZE(struct layout_page, 1920);
 ASSERT_SIZE(struct process, 240);
-ASSERT_SIZE(struct config, 12);
+ASSERT_SIZE(struct config, 16);
 ASSERT_SIZE(struct control, 65856);
 ASSERT_SIZE(struct meter, 160);
 ASSERT_SIZE(struct event, 40);

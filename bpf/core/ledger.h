@@ -2,83 +2,17 @@
 #pragma once
 
 #include "core/probe.h"
+#include "core/rows.h"
 
 #define MAX_BLOCK_SIZE (1ULL << 47) /* all of user space */
 #define PEAK_TRIES 4
 
-/* What tells a row from the others of its stack. */
-struct row_kind {
-    __u64 type;
-    __u32 origin;
-    __u32 size_class;
-};
-
-static __always_inline __u32 size_class(__u64 size)
-{
-    __u64 bits = size ? size - 1 : 0;
-
-    /* Smear the highest bit down and count the ones: branches would multiply the verifier's work.
-     */
-    for (int shift = 1; shift < 64; shift *= 2)
-        bits |= bits >> shift;
-    return 1 + __builtin_popcountll(bits);
-}
-
-static __always_inline bool store_stack(struct walk *walk, __u32 id)
-{
-    for (__u32 i = 0; i < MAX_FRAMES / CHUNK_FRAMES && i * CHUNK_FRAMES < walk->depth; i++) {
-        struct piece_key key = {id, i};
-
-        if (bpf_map_update_elem(&chunks, &key, &walk->frames[i * CHUNK_FRAMES], BPF_ANY))
-            return false;
-    }
-    return true;
-}
-
-/* The stack goes in first, so that user space never meets a row without one. */
-static __always_inline void insert_row(struct control *c, struct thread *t,
-                                       const struct row_kind *kind, __u64 key)
-{
-    struct row row = {
-        .type = kind->type,
-        .id = __sync_fetch_and_add(&c->last_row, 1),
-        .image = t->image,
-        .pid = t->pid,
-        .tid = config.by_thread ? t->tid : 0,
-        .depth = t->walk.depth,
-        .end = t->walk.end,
-        .origin = kind->origin,
-        .size_class = kind->size_class,
-    };
-
-    bpf_get_current_comm(row.comm, sizeof(row.comm));
-    if (store_stack(&t->walk, row.id) && !bpf_map_update_elem(&rows, &key, &row, BPF_NOEXIST))
-        return;
-    for (__u32 i = 0; i < MAX_FRAMES / CHUNK_FRAMES && i * CHUNK_FRAMES < row.depth; i++) {
-        struct piece_key chunk = {row.id, i};
-
-        bpf_map_delete_elem(&chunks, &chunk);
-    }
-}
-
-static __always_inline __u64 row_key(const struct thread *t, const struct row_kind *kind)
-{
-    __u64 key = mix(t->walk.hash, (__u64)t->image << 32 | t->tid * config.by_thread);
-    __u32 packed = kind->origin << 16 | kind->size_class << 8 | t->walk.end;
-
-    return mix(mix(key, kind->type), packed) | 1;
-}
-
-__noinline __u64 create_row(struct row_kind *kind)
+__noinline __u64 create_row(struct row_kind *kind, __u64 size)
 {
     /* Not an argument, as Linux 6.1 would not let that be copied into a map. */
     struct thread *t = THREAD_VALUE(threads);
-    struct control *c = get_control();
 
-    if (!t || !kind || !c)
-        return 0;
-    insert_row(c, t, kind, row_key(t, kind));
-    return row_key(t, kind);
+    return t && kind ? place_stack(t, kind, size) : ROW_LOST;
 }
 
 /* A row's counters and its key. */
@@ -115,17 +49,12 @@ static __always_inline void list_touched_row(struct control *c, struct account a
         c->touched[index] = account.key;
 }
 
-static __always_inline struct row_kind kind_of_row(__u8 origin, __u64 type, __u64 size)
-{
-    return (struct row_kind){type, origin, size_class(size) * config.by_size};
-}
-
 /* `account` is what find_account() gave for the stack just taken. */
 static __always_inline struct account
-complete_account(const struct hit *hit, struct account account, struct row_kind *kind)
+complete_account(const struct hit *hit, struct account account, struct row_kind *kind, __u64 size)
 {
     if (account.key == ROW_LOST) {
-        account = find_account(hit, create_row(kind));
+        account = find_account(hit, create_row(kind, size));
         if (account.key == ROW_LOST)
             count_loss(hit->control, LOSS_ROWS);
     }
@@ -140,7 +69,7 @@ static __always_inline struct account find_or_create_account(const struct hit *h
 {
     struct row_kind kind = kind_of_row(origin, type, size);
 
-    return complete_account(hit, find_account(hit, row_key(hit->thread, &kind)), &kind);
+    return complete_account(hit, find_account(hit, row_key(hit->thread, &kind)), &kind, size);
 }
 
 /* Counts towards the regions that are open, but no row. */

@@ -36,6 +36,17 @@ const volatile struct config config;
 
 #define WINDOW_BYTES 2048
 
+/* The part of a stack that its row keeps. */
+struct kept_stack {
+    __u64 frame_bits; /* of all the frames, ORed */
+    __u64 hash;
+    __u32 depth;
+    __u32 end;
+    __u32 position_mask;
+    __u16 native_room, interpreted_room;
+    struct chunk chunk;
+};
+
 /* The stack being taken. */
 struct walk {
     struct frame_registers at;
@@ -49,6 +60,7 @@ struct walk {
     __u16 window_length;
     bool is_guess; /* the frame may be out of date, so must not be cached */
     __u64 window_start;
+    struct kept_stack kept;
     __u64 frames[MAX_FRAMES];
     __u64 frame_sp[MAX_FRAMES];     /* tells where an interpreter's frames go between them */
     __u64 window[WINDOW_BYTES / 8]; /* a copy of part of the target's stack */
@@ -63,6 +75,7 @@ struct thread {
     __u32 allocations; /* that those made */
     __u64 last_allocated;
     __u64 last_freed;
+    __u64 last_native_row;
     __u64 claimed_size; /* the next native block of this size is an object that a runtime counted */
     __u32 next_type;    /* the next native block is an object of this type, yet to be counted */
     __u32 next_origin;
@@ -101,7 +114,7 @@ struct {
 THREAD_MAP(threads, struct thread);
 HASH_MAP(processes, __u32, struct process, 1);
 HASH_MAP(rows, __u64, struct row, 1);
-HASH_MAP(chunks, struct piece_key, struct chunk, 1); /* user space takes them out as it reads */
+HASH_MAP(chunks, __u64, struct chunk, 1); /* user space takes them out as it reads */
 /* Two maps, of two thirds and one third, as the kernel rounds an index up to a power of two. */
 HASH_MAP(blocks, struct block_key, struct block, 1);
 HASH_MAP(more_blocks, struct block_key, struct block, 1);

@@ -73,7 +73,9 @@ static __always_inline struct account block_account(const struct hit *hit, __u64
         return (struct account){};
     t->next_origin = ORIGIN_NATIVE;
     t->next_type = 0;
-    return complete_account(hit, account, &kind);
+    account = complete_account(hit, account, &kind, size);
+    t->last_native_row = account.key;
+    return account;
 }
 
 static __always_inline void settle_old_block(const struct hit *hit, struct call *call, __u64 result)

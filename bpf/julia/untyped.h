@@ -60,19 +60,19 @@ static __always_inline bool claim(struct waiting *w, __u64 object)
            __sync_val_compare_and_swap(&w->untyped.object, object, BEING_COUNTED) == object;
 }
 
-__noinline int create_waiting_row(__u32 image, __u32 place, struct row_kind *kind, __u64 key)
+__noinline __u64 create_waiting_row(__u32 image, __u32 place, struct row_kind *kind)
 {
     struct waiting *w = find_waiting(image, place);
-    struct control *c = get_control();
-    struct row *row;
 
-    if (!w || !c || !kind)
-        return 0;
-    insert_row(c, &w->thread, kind, key);
+    if (!w || !kind)
+        return ROW_LOST;
+    __u64 key = place_stack(&w->thread, kind, w->untyped.size);
+    struct row *row = bpf_map_lookup_elem(&rows, &key);
+
     /* The current task may be another thread, or allocprof itself. */
-    if ((row = bpf_map_lookup_elem(&rows, &key)))
+    if (row)
         __builtin_memcpy(row->comm, w->comm, COMM_LENGTH);
-    return 0;
+    return key;
 }
 
 /* put_aside() already added the object to open regions. Returns whether its row is new. */
@@ -82,13 +82,12 @@ static __always_inline bool count_waiting(struct waiting *w, __u32 place, __u64 
 
     if (!c)
         return false;
-    struct row_kind kind = {type, ORIGIN_JULIA, size_class(w->untyped.size) * config.by_size};
+    struct row_kind kind = kind_of_row(ORIGIN_JULIA, type, w->untyped.size);
     __u64 key = row_key(&w->thread, &kind);
     struct row *row = bpf_map_lookup_elem(&rows, &key);
-    bool is_new = !row;
 
-    if (is_new) {
-        create_waiting_row(w->thread.image, place, &kind, key);
+    if (!row) {
+        key = create_waiting_row(w->thread.image, place, &kind);
         row = bpf_map_lookup_elem(&rows, &key);
     }
     if (!row) {
@@ -99,9 +98,8 @@ static __always_inline bool count_waiting(struct waiting *w, __u32 place, __u64 
     }
     if (config.metered)
         list_touched_row(c, (struct account){row->tally, key});
-    __sync_fetch_and_add(&row->tally[TALLY_ALLOCS], 1);
     __sync_fetch_and_add(&row->tally[TALLY_BYTES], w->untyped.size);
-    return is_new;
+    return __sync_fetch_and_add(&row->tally[TALLY_ALLOCS], 1) == 0;
 }
 
 /* Counts a waiting object. With `may_wait`, returns false instead if it has no type yet. */

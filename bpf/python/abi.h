@@ -101,11 +101,10 @@ enum python_id {
     ID_FIRST_HASH = 8
 };
 
-#define INSTRUCTION_BITS 18
-#define ID_BITS (60 - INSTRUCTION_BITS)
-#define MAX_INSTRUCTION ((1 << INSTRUCTION_BITS) - 1)
+#define ID_HASH_BITS (59 - POSITION_BITS)
+#define ID_IMPORTS (FRAME_IMPORTS >> POSITION_BITS) /* the code is importlib's */
 #define PYTHON_FRAME(id, instruction) \
-    FRAME(FRAME_PYTHON, (__u64)(id) << INSTRUCTION_BITS | (instruction))
+    FRAME(FRAME_PYTHON, (__u64)(id) << POSITION_BITS | (instruction))
 
 #define MAX_NAMES 32768
 

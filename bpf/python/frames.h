@@ -126,7 +126,7 @@ static __always_inline __u64 frame_with(const struct python_thread *py,
 
     /* Before its first instruction, a frame may point just short of it. */
     offset &= ~((__s64)offset >> 63);
-    return PYTHON_FRAME(id, offset / 2 & MAX_INSTRUCTION);
+    return PYTHON_FRAME(id, offset / 2 & NO_POSITION);
 }
 
 /* The common case of walk_python(), with no calls. */

@@ -218,7 +218,7 @@ __noinline __u64 notice_id(struct notice *n)
     for (int i = 0; i < NOTICE_PARTS; i++)
         n->hash = mix(n->hash, n->header.parts[i].length << 8 | n->header.parts[i].width);
     bpf_loop(n->used / 8, hash_word, &n, 0);
-    return mix(n->hash, 0) >> (64 - ID_BITS) | ID_FIRST_HASH;
+    return mix(n->hash, 0) >> (64 - ID_HASH_BITS) | ID_FIRST_HASH;
 }
 
 __noinline int send_notice(__u32 image, __u64 id)
@@ -264,6 +264,15 @@ static __always_inline void keep_name(const struct python_thread *py, struct not
     bpf_map_update_elem(&python_names, &n->key, &n->name, BPF_ANY);
 }
 
+__noinline __u64 import_flag(struct python_thread *py, struct notice *n, __u64 code)
+{
+    __u64 file = py && n ? read_string(py, n, read_word(code + CODE_FILENAME)) : 0;
+
+    return read_word(file) == text_word("<frozen ") && read_word(file + 8) == text_word("importli")
+               ? ID_IMPORTS
+               : 0;
+}
+
 /* Returns the code object's id. */
 __noinline __u64 describe_code(struct python_thread *py, __u64 code, __u64 globals)
 {
@@ -288,7 +297,7 @@ __noinline __u64 describe_code(struct python_thread *py, __u64 code, __u64 globa
     n->table.image = py->image;
     n->header.table_length = n->table.length = read_word(table + OBJECT_LENGTH);
     add_part(n, n->table.data, n->table.length, 1);
-    n->name.id = notice_id(n);
+    n->name.id = notice_id(n) | import_flag(py, n, code);
     if (send_notice(py->image, n->name.id)) {
         struct notice *context = n;
 

@@ -237,12 +237,6 @@ static __noinline int count_object(const struct hit *hit, struct python_thread *
     return 0;
 }
 
-/* Blocks are not tracked, so find the row from the stack that the native probes took last. */
-static __noinline __u64 row_of_last_malloc(const struct hit *hit, __u64 size)
-{
-    return find_or_create_account(hit, ORIGIN_NATIVE, 0, size).key;
-}
-
 PROBE(python_create)
 {
     struct python_thread *py = begin_event(hit);
@@ -258,7 +252,7 @@ PROBE(python_create)
     made.start = block_start(hit, py, made.object, made.type.shape);
     made.is_large = !request->address && request->size && !pool_block_size(made.start);
     if (made.is_large && !follows(hit, request))
-        request->row = py->build.frees ? ROW_LOST : row_of_last_malloc(hit, request->size);
+        request->row = py->build.frees ? ROW_LOST : hit->thread->last_native_row;
     if (request->address != made.start || !follows(hit, request))
         take_python_stack(hit, py, false);
     count_object(hit, py, &made);

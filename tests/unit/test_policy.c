@@ -133,7 +133,7 @@ static void work(double gap)
 static void read_row(void)
 {
     shown = (struct counters){HAS(ALLOCS), {[ALLOCS] = llround(world.seen)}};
-    policy_scale_row(policy, &(struct row){.image = 1}, &shown);
+    policy_scale_row(policy, 1, 0, &shown);
 }
 
 /* As the loop does. */

@@ -14,7 +14,7 @@ struct row_sums {
 };
 
 struct image_sums {
-    GHashTable *rows; /* id -> struct row_sums */
+    GHashTable *rows; /* key -> struct row_sums */
     guint bursts_before;
     bool concluded;
     double counted_work_ns[TRAP_GUESSES];
@@ -165,14 +165,14 @@ static int64_t rounded(double value)
     return llround(CLAMP(value, -0x1p62, 0x1p62));
 }
 
-void extrapolate_row(struct extrapolation *extrapolation, uint32_t image_id, uint32_t id,
+void extrapolate_row(struct extrapolation *extrapolation, uint32_t image_id, uint64_t key,
                      struct counters *counters)
 {
     struct image_sums *image = get_image(extrapolation, image_id);
-    struct row_sums *row = g_hash_table_lookup(image->rows, GUINT_TO_POINTER(id));
+    struct row_sums *row = g_hash_table_lookup(image->rows, GSIZE_TO_POINTER(key));
 
     if (!row)
-        g_hash_table_insert(image->rows, GUINT_TO_POINTER(id), row = g_new0(struct row_sums, 1));
+        g_hash_table_insert(image->rows, GSIZE_TO_POINTER(key), row = g_new0(struct row_sums, 1));
     for (int i = 0; i < COUNTER_COUNT; i++) {
         double more = (double)(counters->value[i] - row->seen[i]);
 

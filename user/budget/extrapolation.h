@@ -24,7 +24,7 @@ void extrapolation_begin_burst(struct extrapolation *extrapolation, double lengt
 void extrapolation_end_burst(struct extrapolation *extrapolation);
 
 /* Replaces a row's observed counts with estimates, which never decrease until they are final. */
-void extrapolate_row(struct extrapolation *extrapolation, uint32_t image, uint32_t row,
+void extrapolate_row(struct extrapolation *extrapolation, uint32_t image, uint64_t key,
                      struct counters *counters);
 void extrapolate_lost(const struct extrapolation *extrapolation, struct counters *counters);
 /* The image's next estimates are final. */

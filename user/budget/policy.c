@@ -417,10 +417,11 @@ void policy_rows_were_read(struct policy *policy)
     end_step(policy);
 }
 
-void policy_scale_row(struct policy *policy, const struct row *row, struct counters *counters)
+void policy_scale_row(struct policy *policy, uint32_t image, uint64_t row,
+                      struct counters *counters)
 {
     if (policy->estimator)
-        extrapolate_row(policy->estimator, row->image, row->id, counters);
+        extrapolate_row(policy->estimator, image, row, counters);
 }
 
 void policy_scale_lost(const struct policy *policy, struct counters *counters)

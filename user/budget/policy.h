@@ -44,7 +44,8 @@ void policy_rows_were_read(struct policy *policy);
 void policy_watch(struct policy *policy);
 
 /* These replace counts with estimates, if there were bursts. */
-void policy_scale_row(struct policy *policy, const struct row *row, struct counters *counters);
+void policy_scale_row(struct policy *policy, uint32_t image, uint64_t row,
+                      struct counters *counters);
 void policy_scale_lost(const struct policy *policy, struct counters *counters);
 /* The image's next estimates are final. */
 void policy_conclude_image(struct policy *policy, uint32_t image);

@@ -24,6 +24,8 @@ static void assess_losses(struct quality *quality, const struct ledger_totals *t
              "notices of processes, files or names were dropped, so some rows may lack a name"},
         [LOSS_IMPOSSIBLE_SIZES] = {DIAG_IMPOSSIBLE_SIZES,
                                    "requests too large to succeed were left out"},
+        [LOSS_DETAIL] = {DIAG_SHORT_STACKS, "events have only their innermost frames, or are in "
+                                            "[import], as the table of stacks filled up"},
         [LOSS_CALLS] = {DIAG_LOST_CALLS, "allocations may be missing, as too many allocator calls "
                                          "were open at once in one thread"},
     };
@@ -80,7 +82,8 @@ void accuracy_assess(const struct parts *parts, const struct ledger_totals *tota
                  "without frees, allocs and bytes count requests, failed ones too; an exact "
                  "profile with frees leaves those out");
     policy_assess(parts->policy, profile);
-    if (profile->other)
+    if (profile->is_trimmed)
         diagnose(&profile->quality, DIAG_FOLDED_ROWS, 0,
-                 "the smallest rows of ended processes are in [other]");
+                 "small rows of ended processes are merged by program name%s",
+                 profile->other ? ", and the smallest are in [other]" : "");
 }

@@ -9,9 +9,10 @@ struct keyed_row {
 
 struct samples {
     const struct parts *parts;
-    GHashTable *by_row; /* row id -> struct sample, or NULL if it is not reported */
-    /* struct keyed_row, from samples_read() to samples_add_new(). */
-    GArray *new_rows, *final_rows;
+    GHashTable *by_row; /* row key -> struct sample, or NULL if it is not reported */
+    /* From samples_read() to samples_add_new(). */
+    GArray *new_rows;   /* struct keyed_row */
+    GArray *final_rows; /* their keys */
 };
 
 struct samples *samples_new(const struct parts *parts)
@@ -25,13 +26,14 @@ void samples_free(struct samples *samples)
     g_free(samples);
 }
 
-static void update_sample(const struct parts *parts, struct sample *sample, const struct row *row)
+static void update_sample(const struct parts *parts, struct sample *sample,
+                          const struct keyed_row *keyed)
 {
-    tallies_to_counters(row->tally, &sample->counters);
-    policy_scale_row(parts->policy, row, &sample->counters);
+    tallies_to_counters(keyed->row.tally, &sample->counters);
+    policy_scale_row(parts->policy, keyed->row.image, keyed->key, &sample->counters);
 }
 
-static void name_frame(const struct parts *parts, struct image *image, uint64_t raw,
+static void name_frame(const struct parts *parts, struct image *image, uint64_t raw, gint64 now,
                        GPtrArray *frames)
 {
     struct module *module =
@@ -39,7 +41,7 @@ static void name_frame(const struct parts *parts, struct image *image, uint64_t 
     const char *unnamed = FRAME_KIND(raw) == FRAME_ANONYMOUS ? "[jit]" : "[unknown]";
 
     if (module)
-        module->last_used = g_get_monotonic_time();
+        module->last_used = now;
     if (sources_name_frame(parts->sources, image, raw, frames))
         return;
     if (!module)
@@ -48,15 +50,17 @@ static void name_frame(const struct parts *parts, struct image *image, uint64_t 
         name_native_frame(parts->profile, module, FRAME_OFFSET(raw), frames);
 }
 
-static struct sample *make_sample(const struct parts *parts, const struct row *row)
+static struct sample *make_sample(const struct parts *parts, const struct keyed_row *keyed)
 {
+    const struct row *row = &keyed->row;
     struct profile *profile = parts->profile;
     struct image *image = processes_of_row(parts->processes, row);
     g_autoptr(GPtrArray) frames = g_ptr_array_sized_new(row->depth);
     g_autofree char *thread = g_strndup(row->comm, COMM_LENGTH);
     uint64_t stack[MAX_FRAMES];
+    gint64 now = g_get_monotonic_time();
 
-    ledger_take_stack(parts->ledger, row, stack);
+    ledger_take_stack(parts->ledger, keyed->key, row, stack);
     if (image->is_ignored) {
         if (sources_follow_frees(parts->sources))
             diagnose(&profile->quality, DIAG_FILTERED_PEAK, 0,
@@ -65,15 +69,17 @@ static struct sample *make_sample(const struct parts *parts, const struct row *r
         return NULL;
     }
     for (int i = 0; i < MIN(row->depth, MAX_FRAMES); i++)
-        name_frame(parts, image, stack[i], frames);
+        name_frame(parts, image, stack[i], now, frames);
 
     struct row_meaning meaning = sources_describe(parts->sources, image, row, frames);
 
-    if (frames->len == 0)
+    if (row->end == STACK_IN_IMPORT)
+        g_ptr_array_add(frames, (void *)profile_placeholder(profile, "[import]"));
+    else if (frames->len == 0)
         g_ptr_array_add(frames, (void *)profile_placeholder(profile, "[unknown]"));
 
-    struct sample *sample =
-        profile_add_sample(profile, image->record, frames, row->end != STACK_WHOLE);
+    bool is_cut = row->end != STACK_WHOLE && row->end != STACK_IN_IMPORT;
+    struct sample *sample = profile_add_sample(profile, image->record, frames, is_cut);
 
     sample->type = meaning.type;
     sample->counters.measured = meaning.measured;
@@ -81,7 +87,7 @@ static struct sample *make_sample(const struct parts *parts, const struct row *r
     sample->thread = row->tid ? profile_string(profile, thread) : NULL;
     sample->size = row->size_class ? 1ULL << MIN(row->size_class - 1, 62) : 0;
     profile->measured |= meaning.measured;
-    update_sample(parts, sample, row);
+    update_sample(parts, sample, keyed);
     return sample;
 }
 
@@ -92,19 +98,18 @@ static void read_row(void *data, const void *key, const void *value)
     const struct image *image = processes_find(samples->parts->processes, keyed.row.image);
     void *sample;
 
-    if (!g_hash_table_lookup_extended(samples->by_row, GUINT_TO_POINTER(keyed.row.id), NULL,
-                                      &sample))
+    if (!g_hash_table_lookup_extended(samples->by_row, GSIZE_TO_POINTER(keyed.key), NULL, &sample))
         g_array_append_val(samples->new_rows, keyed);
     else if (sample)
-        update_sample(samples->parts, sample, &keyed.row);
+        update_sample(samples->parts, sample, &keyed);
     if (image && image->state == IMAGE_FINAL)
-        g_array_append_val(samples->final_rows, keyed);
+        g_array_append_val(samples->final_rows, keyed.key);
 }
 
 void samples_read(struct samples *samples, bool only_touched)
 {
     samples->new_rows = ARRAY_OF(struct keyed_row);
-    samples->final_rows = ARRAY_OF(struct keyed_row);
+    samples->final_rows = ARRAY_OF(uint64_t);
     ledger_read_rows(samples->parts->ledger, only_touched, read_row, samples);
 }
 
@@ -114,15 +119,13 @@ void samples_add_new(struct samples *samples)
     g_autoptr(GArray) final_rows = g_steal_pointer(&samples->final_rows);
 
     FOR_EACH (const struct keyed_row, keyed, new_rows) {
-        const struct row *row = &keyed->row;
-
-        g_hash_table_insert(samples->by_row, GUINT_TO_POINTER(row->id),
-                            make_sample(samples->parts, row));
+        g_hash_table_insert(samples->by_row, GSIZE_TO_POINTER(keyed->key),
+                            make_sample(samples->parts, keyed));
         policy_watch(samples->parts->policy);
     }
-    FOR_EACH (const struct keyed_row, keyed, final_rows) {
-        ledger_remove_row(samples->parts->ledger, keyed->key, &keyed->row);
-        g_hash_table_remove(samples->by_row, GUINT_TO_POINTER(keyed->row.id));
+    FOR_EACH (const uint64_t, key, final_rows) {
+        ledger_remove_row(samples->parts->ledger, *key);
+        g_hash_table_remove(samples->by_row, GSIZE_TO_POINTER(*key));
     }
 }
 

@@ -55,9 +55,8 @@ static void set_sizes(struct process_bpf *core, struct capacity capacity)
 {
     bpf_map__set_max_entries(core->maps.blocks, capacity.blocks - capacity.blocks / 3);
     bpf_map__set_max_entries(core->maps.more_blocks, MAX(capacity.blocks / 3, 1));
-    bpf_map__set_max_entries(core->maps.rows, capacity.stacks);
-    bpf_map__set_max_entries(core->maps.chunks, capacity.stacks + MAX_FRAMES / CHUNK_FRAMES *
-                                                                      MIN(capacity.stacks, 16384));
+    bpf_map__set_max_entries(core->maps.rows, 2 * capacity.stacks);
+    bpf_map__set_max_entries(core->maps.chunks, WHOLE_CHUNKS(capacity.stacks) + capacity.stacks);
     bpf_map__set_max_entries(core->maps.processes, capacity.processes);
     bpf_map__set_max_entries(core->maps.slices, MAX(libbpf_num_possible_cpus(), 1));
 }
@@ -174,6 +173,7 @@ struct kernel *kernel_open(struct capacity capacity, struct config config, GErro
 
     libbpf_set_print(print_libbpf);
     config.self = getpid();
+    config.max_stacks = capacity.stacks;
     *kernel = (struct kernel){
         .capacity = capacity,
         .config = config,

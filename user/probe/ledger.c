@@ -75,22 +75,29 @@ void ledger_reset_touched(struct ledger *ledger)
     ledger->control->touched_count = 0;
 }
 
-void ledger_take_stack(struct ledger *ledger, const struct row *row, uint64_t frames[MAX_FRAMES])
+void ledger_take_stack(struct ledger *ledger, uint64_t key, const struct row *row,
+                       uint64_t frames[MAX_FRAMES])
 {
-    for (uint32_t first = 0; first < MIN(row->depth, MAX_FRAMES); first += CHUNK_FRAMES) {
-        struct piece_key key = {row->id, first / CHUNK_FRAMES};
+    size_t count = CHUNKS_OF(MIN(row->depth, MAX_FRAMES));
+
+    for (size_t i = 0; i < count; i++) {
         struct chunk chunk;
 
-        if (!map_take(ledger->chunks, &key, &chunk))
+        if (!map_take(ledger->chunks, &(uint64_t){CHUNK_KEY(key, i)}, &chunk))
             chunk = (struct chunk){0};
-        memcpy(frames + first, &chunk, sizeof(chunk));
+        memcpy(frames + i * CHUNK_FRAMES, &chunk, sizeof(chunk));
     }
+    __atomic_fetch_sub(&ledger->control->unread_chunks, count, __ATOMIC_RELAXED);
 }
 
-void ledger_remove_row(struct ledger *ledger, uint64_t key, const struct row *row)
+void ledger_remove_row(struct ledger *ledger, uint64_t key)
 {
-    ledger->dead_blocks += row->tally[TALLY_ALLOCS] - row->tally[TALLY_FREES];
-    map_delete(ledger->rows, &key);
+    struct row row;
+
+    if (!map_take(ledger->rows, &key, &row))
+        return;
+    ledger->dead_blocks += row.tally[TALLY_ALLOCS] - row.tally[TALLY_FREES];
+    __atomic_fetch_sub(&ledger->control->row_count, 1, __ATOMIC_RELAXED);
 }
 
 void ledger_sweep(struct ledger *ledger)

@@ -25,9 +25,10 @@ void ledger_read_rows(const struct ledger *ledger, bool only_touched, entry_visi
                       void *data);
 void ledger_reset_touched(struct ledger *ledger);
 /* Takes the row's stack out of the kernel, which has no further use for it. */
-void ledger_take_stack(struct ledger *ledger, const struct row *row, uint64_t frames[MAX_FRAMES]);
+void ledger_take_stack(struct ledger *ledger, uint64_t key, const struct row *row,
+                       uint64_t frames[MAX_FRAMES]);
 /* For a row of an image that has ended. Its blocks go at a later ledger_sweep(). */
-void ledger_remove_row(struct ledger *ledger, uint64_t key, const struct row *row);
+void ledger_remove_row(struct ledger *ledger, uint64_t key);
 void ledger_sweep(struct ledger *ledger);
 
 /* Visits each struct block_key and struct block. */

@@ -3,7 +3,7 @@
 static void note(struct checkpoint *checkpoint, const struct sample *sample,
                  struct counters counters)
 {
-    void *serial = GUINT_TO_POINTER(sample->serial);
+    void *serial = GSIZE_TO_POINTER(sample->serial);
     guint position = GPOINTER_TO_UINT(g_hash_table_lookup(checkpoint->positions, serial));
 
     if (!position) {
@@ -16,11 +16,12 @@ static void note(struct checkpoint *checkpoint, const struct sample *sample,
 struct checkpoint *checkpoint_take(const struct profile *profile)
 {
     const GPtrArray *samples = profile->samples;
-    struct checkpoint *checkpoint =
-        NEW(struct checkpoint, .time_ns = profile->duration_ns, .totals = profile_totals(profile),
-            .counters = g_array_sized_new(FALSE, FALSE, sizeof(struct counters), samples->len),
-            .positions = g_hash_table_new(NULL, NULL));
+    struct checkpoint *checkpoint = NEW(
+        struct checkpoint, .time_ns = profile->duration_ns, .totals = profile_totals(profile),
+        .counters = g_array_sized_new(FALSE, FALSE, sizeof(struct counters), samples->len),
+        .positions = g_hash_table_new(NULL, NULL), .in_use = g_ptr_array_ref(profile->checkpoints));
 
+    g_ptr_array_add(checkpoint->in_use, checkpoint);
     FOR_EACH_POINTER (struct sample, sample, samples)
         note(checkpoint, sample, sample->counters);
     return checkpoint;
@@ -30,32 +31,30 @@ void checkpoint_free(struct checkpoint *checkpoint)
 {
     if (!checkpoint)
         return;
+    g_ptr_array_remove_fast(checkpoint->in_use, checkpoint);
+    g_ptr_array_unref(checkpoint->in_use);
     g_array_unref(checkpoint->counters);
     g_hash_table_unref(checkpoint->positions);
     g_free(checkpoint);
 }
 
-void checkpoint_follow(struct checkpoint *checkpoint, const struct profile *profile)
+void checkpoints_merge(const struct profile *profile, const struct sample *from,
+                       const struct sample *into)
 {
-    if (!checkpoint || !profile->other)
-        return;
-    struct counters rest = checkpoint->totals;
+    FOR_EACH_POINTER (struct checkpoint, checkpoint, profile->checkpoints) {
+        struct counters sum = checkpoint_counters(checkpoint, into);
+        struct counters more = checkpoint_counters(checkpoint, from);
 
-    for (guint i = 0; i < profile->samples->len; i++) {
-        struct counters counters = checkpoint_counters(checkpoint, profile->samples->pdata[i]);
-
-        if (profile->samples->pdata[i] != profile->other)
-            counters_subtract(&rest, &counters);
+        counters_add(&sum, &more);
+        if (!counters_are_zero(&more))
+            note(checkpoint, into, sum);
     }
-    rest.measured = profile->other->counters.measured;
-    rest.value[PEAK_BYTES] = profile->other->counters.value[PEAK_BYTES];
-    note(checkpoint, profile->other, rest);
 }
 
 struct counters checkpoint_counters(const struct checkpoint *checkpoint,
                                     const struct sample *sample)
 {
-    void *serial = GUINT_TO_POINTER(sample->serial);
+    void *serial = GSIZE_TO_POINTER(sample->serial);
     guint position =
         checkpoint ? GPOINTER_TO_UINT(g_hash_table_lookup(checkpoint->positions, serial)) : 0;
 
@@ -76,7 +75,6 @@ struct profile *change_since(struct checkpoint *checkpoint, const struct profile
 {
     struct profile *change = g_memdup2(profile, sizeof(*profile));
 
-    checkpoint_follow(checkpoint, profile);
     change->samples = g_ptr_array_new_with_free_func(g_free);
     change->measured = profile_totals(profile).measured;
     change->start_ms += checkpoint->time_ns / 1000000;

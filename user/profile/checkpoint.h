@@ -9,12 +9,14 @@ struct checkpoint {
 
     GArray *counters;      /* struct counters */
     GHashTable *positions; /* a sample's serial -> its position there, from 1 */
+    GPtrArray *in_use;     /* the profile's list, which has this one */
 };
 
 struct checkpoint *checkpoint_take(const struct profile *profile);
 void checkpoint_free(struct checkpoint *checkpoint);
-/* Moves what the profile has since trimmed to [other]. Call it before looking samples up. */
-void checkpoint_follow(struct checkpoint *checkpoint, const struct profile *profile);
+/* Tells the profile's checkpoints that one sample is being added to another. */
+void checkpoints_merge(const struct profile *profile, const struct sample *from,
+                       const struct sample *into);
 /* All 0 for a sample that came later, or if `checkpoint` is NULL. */
 struct counters checkpoint_counters(const struct checkpoint *checkpoint,
                                     const struct sample *sample);

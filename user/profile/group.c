@@ -88,6 +88,13 @@ static guint region_index(struct grouping *grouping, const struct stack *stack)
     return MIN(region, stack->depth - 1);
 }
 
+guint stack_region(const struct stack *stack)
+{
+    static const struct view plain;
+
+    return region_index(&(struct grouping){&plain, NULL}, stack);
+}
+
 static struct group_key key_for(const struct view *view, const struct sample *sample,
                                 const struct frame *frame)
 {
@@ -175,10 +182,11 @@ static int compare_keys(const struct group_key *x, const struct group_key *y)
     const struct function *g = y->function ? y->function : &no_function;
     const struct profile_process *p = x->process ? x->process : &no_process;
     const struct profile_process *q = y->process ? y->process : &no_process;
-    const char *const texts[][2] = {
-        {f->region, g->region}, {f->file, g->file},           {f->symbol, g->symbol},
-        {x->file, y->file},     {x->module, y->module},       {x->type, y->type},
-        {x->thread, y->thread}, {x->container, y->container}, {x->special, y->special}};
+    const char *const texts[][2] = {{f->region, g->region},   {f->file, g->file},
+                                    {f->symbol, g->symbol},   {x->file, y->file},
+                                    {x->module, y->module},   {x->type, y->type},
+                                    {x->thread, y->thread},   {x->container, y->container},
+                                    {x->special, y->special}, {p->comm, q->comm}};
     const int64_t numbers[][2] = {{f->line, g->line},
                                   {x->line, y->line},
                                   {p->image, q->image},

@@ -66,6 +66,7 @@ struct profile *profile_new(void)
                                   .timeline = ARRAY_OF(struct moment));
 
     profile->quality.diagnostics = g_ptr_array_new_with_free_func(g_free);
+    profile->checkpoints = g_ptr_array_new();
     profile->strings = g_string_chunk_new(65536);
     profile->functions = g_hash_table_new_full(hash_function, same_function, g_free, NULL);
     profile->frames = g_hash_table_new_full(hash_frame, same_frame, g_free, NULL);
@@ -83,6 +84,7 @@ void profile_free(struct profile *profile)
     g_ptr_array_unref(profile->calls);
     g_array_unref(profile->timeline);
     g_ptr_array_unref(profile->quality.diagnostics);
+    g_ptr_array_unref(profile->checkpoints);
     g_string_chunk_free(profile->strings);
     g_hash_table_unref(profile->functions);
     g_hash_table_unref(profile->frames);

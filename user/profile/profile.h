@@ -38,7 +38,7 @@ struct stack {
 };
 
 struct profile_process {
-    int pid;
+    int pid; /* 0 if it stands for several ended ones of one name */
     uint32_t image;
     const char *comm;
     const char *container;
@@ -49,7 +49,7 @@ struct profile_process {
 };
 
 struct sample {
-    guint serial;                    /* unlike its address, not used again once it is trimmed */
+    uint64_t serial;                 /* unlike its address, not used again once it is trimmed */
     struct profile_process *process; /* NULL in [lost] and [other] */
     struct stack *stack;
     const char *type;   /* or NULL */
@@ -96,8 +96,10 @@ struct profile {
     int64_t probe_cost_ns;
     bool has_threads;
     bool has_sizes;
+    bool is_trimmed;
 
-    guint last_serial;
+    GPtrArray *checkpoints; /* those in use, which trimming must keep right */
+    uint64_t last_serial;
     GStringChunk *strings;
     GHashTable *functions;
     GHashTable *frames;
@@ -129,7 +131,7 @@ struct gc_figures *profile_add_gc(struct profile *profile, int pid, int64_t inte
 /* Adds the live bytes as of duration_ns to the timeline, which is thinned as it grows. */
 void profile_add_moment(struct profile *profile, int64_t live_bytes, bool last);
 
-/* Folds the smallest samples of ended processes into [other] until at most `limit` are left. */
+/* Merges the smallest samples of ended processes until at most `limit` are left. */
 void profile_trim(struct profile *profile, guint limit);
 
 struct counters profile_totals(const struct profile *profile);

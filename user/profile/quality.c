@@ -15,6 +15,7 @@ static const struct {
     const char *advice;
 } kinds[] = {
     [DIAG_LOST_STACKS] = {"lost-stacks", PER_POLL, "raise --max-stacks"},
+    [DIAG_SHORT_STACKS] = {"short-stacks", PER_POLL, "raise --max-stacks"},
     [DIAG_LOST_BLOCKS] = {"lost-blocks", PER_POLL | ESTIMATE, "raise --max-blocks"},
     [DIAG_LOST_PROCESSES] = {"lost-processes", PER_POLL, "raise --max-processes"},
     [DIAG_LOST_EVENTS] = {"lost-events", PER_POLL, "profile fewer processes at once"},

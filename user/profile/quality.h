@@ -6,6 +6,7 @@
 
 enum diagnostic_kind {
     DIAG_LOST_STACKS,
+    DIAG_SHORT_STACKS,
     DIAG_LOST_BLOCKS,
     DIAG_LOST_PROCESSES,
     DIAG_LOST_EVENTS,

@@ -1,8 +1,26 @@
 /* Keeps a profile's size bounded while processes come and go. */
-#include "profile/profile.h"
+#include "profile/checkpoint.h"
+#include "profile/group.h"
+#include "profile/hash.h"
 
 /* Processes with no rows that are still worth a line in the report. */
 #define MAX_NOTED_PROCESSES 1000
+#define KEPT_CALLERS 3
+
+/* What a sample gives up, so that more can be merged with it. */
+enum loss_of_detail {
+    LOSE_PID,
+    LOSE_OUTER_FRAMES,
+    LOSE_ALL_BUT_REGION,
+    LOSE_EVERYTHING
+};
+
+struct trimming {
+    struct profile *profile;
+    GHashTable *programs; /* the processes with PID 0, by name and container */
+    GHashTable *merged;   /* their samples, by all but the counters */
+    guint ended;
+};
 
 static bool has_ended(const struct sample *sample)
 {
@@ -19,21 +37,131 @@ static int compare_for_keeping(const void *a, const void *b)
     return (x_bytes < y_bytes) - (x_bytes > y_bytes);
 }
 
-static void fold_smallest(struct profile *profile, guint count)
+static guint hash_program(const void *process)
 {
-    struct sample *other = profile_special_sample(profile, &profile->other, "[other]");
+    return g_direct_hash(((const struct profile_process *)process)->comm);
+}
+
+static gboolean same_program(const void *a, const void *b)
+{
+    const struct profile_process *x = a, *y = b;
+
+    return x->comm == y->comm && x->container == y->container;
+}
+
+static guint hash_sample(const void *key)
+{
+    const struct sample *s = key;
+    const void *words[] = {s->process, s->stack, s->type, s->thread, GSIZE_TO_POINTER(s->size)};
+
+    return hash_words(words, sizeof(words));
+}
+
+static gboolean same_sample(const void *a, const void *b)
+{
+    const struct sample *x = a, *y = b;
+
+    return x->process == y->process && x->stack == y->stack && x->type == y->type &&
+           x->thread == y->thread && x->size == y->size &&
+           x->counters.measured == y->counters.measured;
+}
+
+static void move_to_program(struct trimming *trimming, struct sample *sample)
+{
+    struct profile_process *program = g_hash_table_lookup(trimming->programs, sample->process);
+
+    if (!program) {
+        program = profile_add_process(trimming->profile, 0, 0);
+        program->comm = sample->process->comm;
+        program->container = sample->process->container;
+        program->ended = true;
+        g_hash_table_add(trimming->programs, program);
+    }
+    sample->process->samples--;
+    sample->process = program;
+    sample->tid = 0;
+    program->samples++;
+}
+
+static void release_stack(struct profile *profile, struct stack *stack)
+{
+    if (--stack->users == 0)
+        g_hash_table_remove(profile->stacks, stack);
+}
+
+static void shorten(struct profile *profile, struct sample *sample, guint callers)
+{
+    struct stack *old = sample->stack;
+    g_autoptr(GPtrArray) frames = g_ptr_array_new();
+
+    for (guint i = stack_region(old); i < old->depth && frames->len <= callers; i++)
+        g_ptr_array_add(frames, (void *)old->frames[i]);
+    if (frames->len == old->depth)
+        return;
+    sample->stack = profile_stack(profile, frames, true);
+    sample->stack->users++;
+    release_stack(profile, old);
+}
+
+/* Returns the sample that should absorb it, or NULL if it is the first of its kind. */
+static struct sample *blur(struct trimming *trimming, struct sample *sample,
+                           enum loss_of_detail loss)
+{
+    struct profile *profile = trimming->profile;
+
+    if (g_hash_table_lookup(trimming->merged, sample) == sample)
+        g_hash_table_remove(trimming->merged, sample);
+    if (loss == LOSE_EVERYTHING)
+        return profile_special_sample(profile, &profile->other, "[other]");
+    move_to_program(trimming, sample);
+    if (loss != LOSE_PID)
+        shorten(profile, sample, loss == LOSE_OUTER_FRAMES ? KEPT_CALLERS : 0);
+
+    struct sample *alike = g_hash_table_lookup(trimming->merged, sample);
+
+    if (!alike)
+        g_hash_table_add(trimming->merged, sample);
+    return alike;
+}
+
+static void merge_smallest(struct trimming *trimming, enum loss_of_detail loss, guint goal)
+{
+    struct profile *profile = trimming->profile;
     GPtrArray *samples = profile->samples;
 
     g_ptr_array_sort(samples, compare_for_keeping);
-    for (; count; count--) {
-        struct sample *sample = samples->pdata[samples->len - 1];
+    for (guint i = samples->len; i-- > 0 && trimming->ended > goal;) {
+        struct sample *sample = samples->pdata[i];
+        struct sample *into = has_ended(sample) ? blur(trimming, sample, loss) : NULL;
 
-        counters_add(&other->counters, &sample->counters);
+        if (!into)
+            continue;
+        checkpoints_merge(profile, sample, into);
+        counters_add(&into->counters, &sample->counters);
         sample->process->samples--;
-        if (--sample->stack->users == 0)
-            g_hash_table_remove(profile->stacks, sample->stack);
-        g_ptr_array_remove_index(samples, samples->len - 1);
+        release_stack(profile, sample->stack);
+        g_ptr_array_remove_index_fast(samples, i);
+        trimming->ended--;
     }
+}
+
+/* Goes well under the limit, so that the work is not needed again at once. */
+static void merge_to_fit(struct profile *profile, guint ended, guint limit)
+{
+    g_autoptr(GHashTable) programs = g_hash_table_new(hash_program, same_program);
+    g_autoptr(GHashTable) merged = g_hash_table_new(hash_sample, same_sample);
+    struct trimming trimming = {profile, programs, merged, ended};
+    guint goal = limit - limit / 8;
+
+    FOR_EACH_POINTER (struct sample, sample, profile->samples) {
+        if (has_ended(sample) && sample->process->pid == 0) {
+            g_hash_table_add(programs, sample->process);
+            g_hash_table_add(merged, sample);
+        }
+    }
+    for (enum loss_of_detail loss = LOSE_PID; trimming.ended > goal; loss++)
+        merge_smallest(&trimming, loss, loss == LOSE_PID ? limit / 2 : goal);
+    profile->is_trimmed = true;
 }
 
 static void drop_empty_processes(GPtrArray *processes)
@@ -58,8 +186,7 @@ void profile_trim(struct profile *profile, guint limit)
 
     for (guint i = 0; i < profile->samples->len; i++)
         ended += has_ended(profile->samples->pdata[i]);
-    /* Go well under the limit, so that the sort is not needed again at once. */
     if (ended > limit)
-        fold_smallest(profile, ended - limit + limit / 8);
+        merge_to_fit(profile, ended, limit);
     drop_empty_processes(profile->processes);
 }

@@ -9,6 +9,12 @@ static const char *thread_name(const struct group_key *key)
     return key->thread ? key->thread : "[unknown]";
 }
 
+static char *with_id(const char *name, bool is_merged, int64_t id)
+{
+    return is_merged ? g_strconcat(name, " (ended)", NULL)
+                     : g_strdup_printf("%s (%" PRId64 ")", name, id);
+}
+
 static char *with_place(const char *name, const char *file, int64_t line)
 {
     g_autofree char *base = g_path_get_basename(file);
@@ -42,9 +48,9 @@ char *key_label(const struct group_key *key, enum key which, GHashTable *namesak
     case KEY_MODULE:
         return g_strdup(key->module);
     case KEY_THREAD:
-        return g_strdup_printf("%s (%" PRId64 ")", thread_name(key), key->tid);
+        return with_id(thread_name(key), key->thread && !key->tid, key->tid);
     case KEY_PROCESS:
-        return g_strdup_printf("%s (%d)", key->process->comm, key->process->pid);
+        return with_id(key->process->comm, !key->process->pid, key->process->pid);
     case KEY_CONTAINER:
         return g_strdup(key->container);
     default:

@@ -2,9 +2,13 @@
 
 #include <inttypes.h>
 
+#include "profile/group.h"
 #include "profile/hash.h"
 #include "report/labels.h"
 #include "report/numbering.h"
+
+/* Beyond this, a browser takes too long. */
+#define MAX_NODES 200000
 
 struct node {
     uint32_t parent;
@@ -50,6 +54,14 @@ static void free_node(void *node)
     g_free(node);
 }
 
+static struct node *find_child(struct tree *tree, const struct node *parent,
+                               const struct function *function)
+{
+    return g_hash_table_lookup(
+        tree->children,
+        &(struct node){.parent = parent->position, .label = number_of(&tree->labels, function)});
+}
+
 static struct node *descend(struct tree *tree, const struct node *parent,
                             const struct function *function)
 {
@@ -84,11 +96,40 @@ static void add_sample(struct tree *tree, const struct sample *sample)
 
     if (stack->truncated)
         node = descend(tree, node, heading(tree, "[truncated]"));
-    for (guint i = stack->depth; i-- > 0;)
-        node = descend(tree, node, stack->frames[i]->function);
+    for (guint i = stack->depth; i-- > 0;) {
+        const struct function *function = stack->frames[i]->function;
+        guint region;
+
+        if (tree->nodes->len >= MAX_NODES && !find_child(tree, node, function) &&
+            i > (region = stack_region(stack))) {
+            node = descend(tree, node, heading(tree, "[omitted]"));
+            node = descend(tree, node, stack->frames[region]->function);
+            break;
+        }
+        node = descend(tree, node, function);
+    }
     if (!node->own)
         node->own = g_new0(struct counters, 1);
     counters_add(node->own, &sample->counters);
+}
+
+static double largest_share(const struct sample *sample, const struct counters *totals)
+{
+    double largest = 0;
+
+    for (enum counter counter = 0; counter < COUNTER_COUNT; counter++)
+        if (totals->value[counter] > 0)
+            largest = MAX(largest,
+                          (double)sample->counters.value[counter] / (double)totals->value[counter]);
+    return largest;
+}
+
+static int compare_shares(const void *a, const void *b, void *totals)
+{
+    double x = largest_share(*(struct sample *const *)a, totals);
+    double y = largest_share(*(struct sample *const *)b, totals);
+
+    return (x < y) - (x > y);
 }
 
 static void write_labels(FILE *out, const GPtrArray *functions)
@@ -134,11 +175,15 @@ void write_tree(FILE *out, const struct profile *profile, unsigned weights)
     g_autoptr(GPtrArray) nodes = g_ptr_array_new_with_free_func(free_node);
     g_autoptr(GHashTable) children = g_hash_table_new(hash_node, same_node);
     g_autoptr(GHashTable) headings = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, g_free);
+    g_autoptr(GPtrArray) samples = g_ptr_array_new();
+    struct counters totals = profile_totals(profile);
     struct tree tree = {.nodes = nodes, .children = children, .headings = headings};
 
     numbering_init(&tree.labels);
     descend(&tree, NULL, heading(&tree, "all"));
-    FOR_EACH_POINTER (struct sample, sample, profile->samples)
+    g_ptr_array_extend(samples, profile->samples, NULL, NULL);
+    g_ptr_array_sort_with_data(samples, compare_shares, &totals);
+    FOR_EACH_POINTER (struct sample, sample, samples)
         if (!counters_are_zero(&sample->counters))
             add_sample(&tree, sample);
     fputs("{\"labels\":", out);

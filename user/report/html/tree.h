@@ -9,6 +9,7 @@
  * {"labels": [[name, region, place], ...], "parents": [...], "names": [...], "own": {counter: ...}}
  * Node 0 is the root. A node has a parent that comes before it, a position in "labels", and for
  * each counter in `weights` what ended in it. Those three lists have a number for each node.
+ * In a very large tree, the smallest stacks have "[omitted]" above their region.
  */
 void write_tree(FILE *out, const struct profile *profile, unsigned weights);
 

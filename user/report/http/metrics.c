@@ -125,7 +125,6 @@ static GPtrArray *update(struct metrics *metrics, const struct profile *profile)
     GHashTableIter each;
     void *value;
 
-    checkpoint_follow(metrics->last, profile);
     profile_visit(profile, &metrics->view, charge, metrics);
     g_hash_table_remove_all(metrics->by_key);
     checkpoint_free(metrics->last);

@@ -164,8 +164,6 @@ void board_arrange(struct board *board)
     g_autoptr(GHashTable) by_key = g_hash_table_new(group_key_hash, group_key_equal);
     guint count;
 
-    checkpoint_follow(board->now, board->profile);
-    checkpoint_follow(board->before, board->profile);
     g_ptr_array_set_size(board->rows, 0);
     board->selected = 0;
     profile_visit(board->profile, board->view, charge, &(struct tally){board, by_key, NULL});

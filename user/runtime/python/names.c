@@ -117,7 +117,7 @@ static const struct frame *task_mark(struct names *names)
 
 const struct frame *names_frame(struct names *names, uint64_t raw)
 {
-    uint64_t id = FRAME_VALUE(raw) >> INSTRUCTION_BITS;
+    uint64_t id = FRAME_VALUE(raw) >> POSITION_BITS;
     const struct code *code = g_hash_table_lookup(names->codes, GSIZE_TO_POINTER(id));
 
     if (id == ID_TASK)
@@ -126,8 +126,11 @@ const struct frame *names_frame(struct names *names, uint64_t raw)
         return profile_placeholder(names->profile,
                                    id == ID_INTERPRETER ? "[interpreter]" : "[unknown]");
     const struct function *function = code->function;
-    int line = line_of_instruction(code->lines->data, code->lines->len, function->line,
-                                   raw & MAX_INSTRUCTION);
+
+    if ((raw & NO_POSITION) == NO_POSITION)
+        return profile_frame(names->profile, function, NULL, 0);
+    int line =
+        line_of_instruction(code->lines->data, code->lines->len, function->line, raw & NO_POSITION);
 
     return profile_frame(names->profile, function, function->file, line ? line : function->line);
 }
