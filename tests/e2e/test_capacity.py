@@ -25,10 +25,10 @@ def test_three_million_blocks_over_65536_stacks():
     assert full > 3 * empty, "the maps should grow with use"
 
 
-@pytest.mark.parametrize("option", ["--max-stacks", "--max-blocks"])
+@pytest.mark.parametrize("option, room", [("--max-stacks", 1), ("--max-blocks", 30)])
 @pytest.mark.parametrize("then", [[], ["free"]], ids=str)
-def test_attributed_plus_lost_is_the_truth(option, then):
-    profile, output = profile_attached([fixture("many.c"), 8, 10, *then], option, 30)
+def test_attributed_plus_lost_is_the_truth(option, room, then):
+    profile, output = profile_attached([fixture("many.c"), 8, 10, *then], option, room)
     truth = ledgers(output)[0]["total"]
     attributed, lost = profile.row("leaf"), profile.row(region="[lost]")
     for counter in ("allocs", "bytes", "frees", "live", "live_bytes"):

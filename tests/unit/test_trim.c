@@ -28,13 +28,38 @@ static void test_only_the_smallest_of_ended_processes_go(void **state G_GNUC_UNU
     g_autoptr(profile_t) profile = example();
 
     profile_trim(profile, 3);
+    assert_int_equal(profile->samples->len, 4);
+    profile_trim(profile, 2);
     assert_null(profile->other);
+    assert_int_equal(profile->samples->len, 3);
     profile_trim(profile, 1);
-    assert_int_equal(profile->other->counters.value[BYTES], 110);
+    assert_int_equal(profile->other->counters.value[BYTES], 10);
     assert_int_equal(profile_totals(profile).value[BYTES], 1111);
     assert_int_equal(profile->processes->len, 2);
     /* Those of "work" and of [other]. */
     assert_int_equal(g_hash_table_size(profile->stacks), 2);
+}
+
+static void test_callers_go_before_the_function(void **state G_GNUC_UNUSED)
+{
+    g_autoptr(profile_t) profile = profile_new();
+    struct profile_process *process = add_process(profile, "a");
+
+    process->ended = true;
+    for (int i = 0; i < 40; i++) {
+        g_autofree char *caller = g_strdup_printf("caller%d", i);
+        g_autoptr(GPtrArray) frames = g_ptr_array_new();
+
+        g_ptr_array_add(frames, (void *)profile_placeholder(profile, i % 2 ? "odd" : "even"));
+        g_ptr_array_add(frames, (void *)profile_placeholder(profile, caller));
+        profile_add_sample(profile, process, frames, false)->counters.value[BYTES] = i;
+    }
+    profile_trim(profile, 4);
+    assert_null(profile->other);
+    assert_int_equal(profile->samples->len, 4);
+    assert_int_equal(profile_totals(profile).value[BYTES], 39 * 40 / 2);
+    FOR_EACH_POINTER (const struct sample, sample, profile->samples)
+        assert_int_equal(sample->stack->depth == 2, sample->counters.value[BYTES] / 2 == 19);
 }
 
 static void test_trimming_is_not_taken_for_growth(void **state G_GNUC_UNUSED)
@@ -44,7 +69,7 @@ static void test_trimming_is_not_taken_for_growth(void **state G_GNUC_UNUSED)
 
     *bytes_of(profile, 0) += 2;
     *bytes_of(profile, 1) += 5;
-    for (int limit = 1; limit >= 0; limit--) {
+    for (int limit = 2; limit >= 0; limit--) {
         profile_trim(profile, limit);
 
         struct profile *change = change_since(checkpoint, profile);
@@ -106,5 +131,5 @@ static void test_metrics_mark_estimates(void **state G_GNUC_UNUSED)
 }
 
 RUN_TESTS(TEST(test_only_the_smallest_of_ended_processes_go),
-          TEST(test_trimming_is_not_taken_for_growth),
+          TEST(test_callers_go_before_the_function), TEST(test_trimming_is_not_taken_for_growth),
           TEST(test_a_counter_of_prometheus_never_falls), TEST(test_metrics_mark_estimates))

@@ -9,6 +9,7 @@
 
 #define MAX_SEGMENTS 256
 #define LONGEST_INSTRUCTION 15
+#define MAX_COMPRESSION 100
 
 struct binary *binary_open(int fd)
 {
@@ -51,6 +52,50 @@ void binary_free(struct binary *binary)
     elf_end(binary->elf);
     close(binary->fd);
     g_free(binary);
+}
+
+/* The memory that a section takes once read; or more than any limit, if it is a bomb. */
+static uint64_t unpacked_size(const struct binary *binary, const GElf_Shdr *header,
+                              const char *name)
+{
+    uint64_t words[2] = {0}, size;
+
+    if (!(header->sh_flags & SHF_COMPRESSED) && !g_str_has_prefix(name, ".zdebug"))
+        return header->sh_size;
+    if (pread(binary->fd, words, sizeof(words), (off_t)header->sh_offset) != sizeof(words))
+        return 0;
+    size = header->sh_flags & SHF_COMPRESSED ? words[1]
+                                             : GUINT64_FROM_BE(words[0] >> 32 | words[1] << 32);
+    return size > 1 << 20 && size / MAX_COMPRESSION > header->sh_size ? G_MAXUINT64
+                                                                      : MAX(size, header->sh_size);
+}
+
+Elf *binary_reopen(struct binary *binary, bool (*is_unwanted)(const char *section))
+{
+    Elf *elf = elf_begin(binary->fd, ELF_C_READ, NULL);
+    uint64_t room = MAX_TABLE_BYTES;
+    size_t names = 0;
+    GElf_Shdr header;
+
+    elf_getshdrstrndx(binary->elf, &names);
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
+        const char *name =
+            gelf_getshdr(section, &header) ? elf_strptr(binary->elf, names, header.sh_name) : NULL;
+
+        if (!name || header.sh_type == SHT_NOBITS)
+            continue;
+        bool is_wanted = elf_ndxscn(section) == names || !is_unwanted(name);
+        uint64_t size = is_wanted ? unpacked_size(binary, &header, name) : 0;
+
+        if (is_wanted && size <= room) {
+            room -= size;
+            continue;
+        }
+        binary->is_oversized |= is_wanted;
+        header.sh_type = SHT_NOBITS;
+        gelf_update_shdr(section, &header);
+    }
+    return elf;
 }
 
 const GElf_Phdr *binary_segment(const struct binary *binary, uint32_t type)

@@ -8,6 +8,9 @@
 
 #include "containers.h"
 
+/* The most that is read of one file's symbols, or of its DWARF. */
+#define MAX_TABLE_BYTES (1ULL << 30)
+
 struct range {
     uint64_t start;
     uint64_t end;
@@ -23,6 +26,8 @@ struct binary {
     struct binary *debug;      /* the separate debug file, or NULL */
     struct binary *supplement; /* what dwz moved out of this file's DWARF, or NULL */
 
+    bool is_oversized; /* some of its symbols or DWARF were left out */
+
     /* Made when first needed. */
     struct symbols *symbols;
     struct source_index *source;
@@ -36,6 +41,12 @@ struct binary {
 /* Takes over `fd`, also when it returns NULL because that is no x86-64 ELF file. */
 struct binary *binary_open(int fd);
 void binary_free(struct binary *binary);
+
+/*
+ * A second handle, whose data elf_end() frees. It lacks the sections that `is_unwanted` names, and
+ * those that would take too much memory.
+ */
+Elf *binary_reopen(struct binary *binary, bool (*is_unwanted)(const char *section));
 
 const GElf_Phdr *binary_segment(const struct binary *binary, uint32_t type);
 const GElf_Phdr *binary_segment_at(const struct binary *binary, uint64_t address);

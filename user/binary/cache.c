@@ -1,5 +1,9 @@
 #include "binary/cache.h"
 
+#include "binary/lines.h"
+#include "binary/symbols.h"
+
+#define KEEP_FACTOR 10
 #define MAX_IDLE_MODULES 64
 #define MIN_IDLE_US (2L * G_USEC_PER_SEC)
 #define MAX_IDLE_US (300L * G_USEC_PER_SEC)
@@ -72,6 +76,39 @@ bool cache_has_inode(const struct cache *cache, uint64_t inode)
         if (module->key.inode == inode)
             return true;
     return false;
+}
+
+void module_keep_tables(struct module *module, gint64 work_began)
+{
+    gint64 now = g_get_monotonic_time();
+
+    module->tables_kept = MAX(module->tables_kept, now) + KEEP_FACTOR * (now - work_began);
+}
+
+static bool is_known_to_sources(const struct module *module)
+{
+    for (int i = 0; i < ORIGIN_COUNT; i++)
+        if (module->source_data[i])
+            return true;
+    return module->probes && module->probes->len;
+}
+
+bool cache_release_tables(struct cache *cache)
+{
+    gint64 now = g_get_monotonic_time();
+    bool released = false;
+
+    FOR_EACH_VALUE (struct module, module, cache->modules) {
+        if (!module->binary || !module->tables_kept || now < module->tables_kept)
+            continue;
+        g_clear_pointer(&module->binary->source, source_index_free);
+        /* Sources point to names. */
+        if (!is_known_to_sources(module))
+            g_clear_pointer(&module->binary->symbols, symbols_free);
+        module->tables_kept = 0;
+        released = true;
+    }
+    return released;
 }
 
 GList *cache_list(const struct cache *cache)

@@ -18,13 +18,15 @@ struct module {
     bool is_go;
     int users; /* mappings */
     gint64 last_used;
-    GHashTable *names; /* offset -> GPtrArray of struct frame */
+    GHashTable *names;  /* offset -> GPtrArray of struct frame */
+    gint64 tables_kept; /* until when its symbols and DWARF stay in memory; 0 if they are not */
 
     /* What the sources make of it. */
     GArray *probes;       /* struct probe; NULL until they have been asked */
     bool counts_events;   /* some of its probes add to rows */
     bool forbids_returns; /* return probes harm any process that maps it */
     bool starts_later;    /* it allocates nothing until its process has loaded another file */
+    bool skips_dwarf;     /* its frames are named by symbols alone */
     bool is_hidden;       /* its frames are left out of stacks */
     void *source_data[ORIGIN_COUNT]; /* freed with g_free() */
 };
@@ -38,6 +40,11 @@ struct module *cache_add(struct cache *cache, uint32_t id, struct module_key key
 struct module *cache_find_file(const struct cache *cache, const struct stat *status);
 void cache_note_file(struct cache *cache, const struct stat *status, const struct module *module);
 bool cache_has_inode(const struct cache *cache, uint64_t inode);
+
+/* After work on its symbols or DWARF. The longer that took, the longer they are kept. */
+void module_keep_tables(struct module *module, gint64 work_began);
+/* Frees the tables that are kept no longer. Returns whether there were any. */
+bool cache_release_tables(struct cache *cache);
 
 GList *cache_list(const struct cache *cache);
 /* Takes out the modules that have been idle for too long. They are freed with the new array. */

@@ -67,9 +67,10 @@ static struct binary *open_if_wanted(int fd, const struct wanted *wanted)
 
     if (!candidate)
         return NULL;
-    if (wanted->id_length > 0 ? dwelf_elf_gnu_build_id(candidate->elf, &id) == wanted->id_length &&
-                                    memcmp(id, wanted->id, wanted->id_length) == 0
-                              : checksum_of(candidate) == wanted->checksum)
+    if (wanted->id_length > 0
+            ? dwelf_elf_gnu_build_id(candidate->elf, &id) == wanted->id_length &&
+                  memcmp(id, wanted->id, wanted->id_length) == 0
+            : candidate->size <= MAX_TABLE_BYTES && checksum_of(candidate) == wanted->checksum)
         return candidate;
     binary_free(candidate);
     return NULL;
@@ -93,11 +94,8 @@ static struct binary *search(int root, const struct wanted *wanted, GPtrArray *p
     if (id && wanted->id_length > 1)
         g_ptr_array_insert(paths, 0,
                            g_strdup_printf(DEBUG_DIRECTORY "/.build-id/%.2s/%s.debug", id, id + 2));
-    for (guint i = 0; i < paths->len && !found; i++) {
+    for (guint i = 0; i < paths->len && !found; i++)
         found = open_if_wanted(open_regular_in(root, paths->pdata[i]), wanted);
-        if (!found)
-            found = open_if_wanted(open_regular(paths->pdata[i]), wanted);
-    }
     g_ptr_array_unref(paths);
     return found;
 }

@@ -36,18 +36,40 @@ static bool find_die(Dwarf *dwarf, const GArray *spans, uint64_t address, Dwarf_
     return span && address < span->range.end && dwarf_offdie(dwarf, span->die, die);
 }
 
-/* libdw trusts the last string of a section to end there. The data is our own copy. */
-static Dwarf *open_dwarf(const struct binary *binary)
+/* libdw reads every section that it knows. The places of variables are often half of them. */
+static bool is_not_for_lines(const char *section)
 {
-    Dwarf *dwarf = dwarf_begin_elf(binary->elf, DWARF_C_READ, NULL);
+    static const char *const unused[] = {"debug_loc", "debug_mac", "debug_pub", "debug_frame"};
+
+    for (size_t i = 0; i < G_N_ELEMENTS(unused); i++)
+        if (strstr(section, unused[i]))
+            return true;
+    return !strstr(section, "debug");
+}
+
+static void close_dwarf(Dwarf *dwarf)
+{
+    Elf *elf = dwarf_getelf(dwarf);
+
+    dwarf_end(dwarf);
+    elf_end(elf);
+}
+
+/* libdw trusts the last string of a section to end there. The data is our own copy. */
+static Dwarf *open_dwarf(struct binary *binary)
+{
+    Elf *elf = binary_reopen(binary, is_not_for_lines);
+    Dwarf *dwarf = dwarf_begin_elf(elf, DWARF_C_READ, NULL);
     GElf_Shdr header;
     size_t names;
 
-    if (!dwarf || elf_getshdrstrndx(binary->elf, &names))
+    if (!dwarf)
+        elf_end(elf);
+    if (!dwarf || elf_getshdrstrndx(elf, &names))
         return dwarf;
-    for (Elf_Scn *section = NULL; (section = elf_nextscn(binary->elf, section));) {
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
         const char *name =
-            gelf_getshdr(section, &header) ? elf_strptr(binary->elf, names, header.sh_name) : NULL;
+            gelf_getshdr(section, &header) ? elf_strptr(elf, names, header.sh_name) : NULL;
         bool has_strings =
             name && (g_str_has_suffix(name, "_str") || g_str_has_suffix(name, "_str.dwo"));
         Elf_Data *data = has_strings ? elf_getdata(section, NULL) : NULL;
@@ -211,8 +233,8 @@ void source_index_free(struct source_index *index)
 {
     if (!index)
         return;
-    dwarf_end(index->dwarf);
-    dwarf_end(index->supplement);
+    close_dwarf(index->dwarf);
+    close_dwarf(index->supplement);
     g_array_unref(index->units);
     g_hash_table_unref(index->functions);
     g_free(index);

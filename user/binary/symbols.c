@@ -6,6 +6,7 @@
 #define MAX_INNER_SYMBOLS 16
 
 struct symbols {
+    Elf *elf, *debug_elf; /* they hold the names */
     GArray *sorted;
     GHashTable *by_name;
     GHashTable *imports;
@@ -53,14 +54,23 @@ static void add_table(struct symbols *symbols, Elf *elf, Elf_Scn *section, const
     }
 }
 
-static void add_tables(struct symbols *symbols, const struct binary *binary)
+static bool is_not_for_symbols(const char *section)
 {
+    return strstr(section, "debug") ||
+           (!strstr(section, "sym") && !strstr(section, "str") && !strstr(section, ".rela"));
+}
+
+/* Returns the handle that it read them through. */
+static Elf *add_tables(struct symbols *symbols, struct binary *binary)
+{
+    Elf *elf = binary_reopen(binary, is_not_for_symbols);
     GElf_Shdr header;
 
-    for (Elf_Scn *section = NULL; (section = elf_nextscn(binary->elf, section));)
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));)
         if (gelf_getshdr(section, &header) &&
             (header.sh_type == SHT_SYMTAB || header.sh_type == SHT_DYNSYM))
-            add_table(symbols, binary->elf, section, &header);
+            add_table(symbols, elf, section, &header);
+    return elf;
 }
 
 static void index_names(struct symbols *symbols)
@@ -85,9 +95,9 @@ static struct symbols *symbols_of(struct binary *binary)
     symbols->sorted = ARRAY_OF(struct symbol);
     symbols->by_name = g_hash_table_new(g_str_hash, g_str_equal);
     symbols->trimmed_names = g_string_chunk_new(1024);
-    add_tables(symbols, binary);
+    symbols->elf = add_tables(symbols, binary);
     if (binary->debug)
-        add_tables(symbols, binary->debug);
+        symbols->debug_elf = add_tables(symbols, binary->debug);
     g_array_sort(symbols->sorted, compare_symbols);
     index_names(symbols);
     return symbols;
@@ -174,9 +184,9 @@ static GHashTable *imports_of(struct binary *binary)
 
     if (!symbols->imports) {
         symbols->imports = g_hash_table_new(NULL, NULL);
-        for (Elf_Scn *section = NULL; (section = elf_nextscn(binary->elf, section));)
+        for (Elf_Scn *section = NULL; (section = elf_nextscn(symbols->elf, section));)
             if (gelf_getshdr(section, &header) && header.sh_type == SHT_RELA)
-                add_imports(symbols, binary->elf, section, &header);
+                add_imports(symbols, symbols->elf, section, &header);
     }
     return symbols->imports;
 }
@@ -202,5 +212,7 @@ void symbols_free(struct symbols *symbols)
     g_hash_table_unref(symbols->by_name);
     g_clear_pointer(&symbols->imports, g_hash_table_unref);
     g_string_chunk_free(symbols->trimmed_names);
+    elf_end(symbols->elf);
+    elf_end(symbols->debug_elf);
     g_free(symbols);
 }

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <malloc.h>
 #include <unistd.h>
 
 #include "binary/debug_file.h"
@@ -168,4 +169,6 @@ void files_release_idle(const struct parts *parts)
         sources_release_module(parts->sources, module);
         unwinder_drop_module(parts->kernel, module);
     }
+    if (cache_release_tables(parts->cache))
+        malloc_trim(0);
 }

@@ -68,6 +68,8 @@ void sources_plan(struct sources *sources, struct module *module)
 {
     if (module->probes)
         return;
+    gint64 start = g_get_monotonic_time();
+
     module->probes = ARRAY_OF(struct probe);
     show_progress(sources->request, "reading the symbols of", module->name);
     FOR_EACH_ACTIVE (it, source, plan) {
@@ -85,6 +87,7 @@ void sources_plan(struct sources *sources, struct module *module)
     for (const struct language *const *language = languages; *language; language++)
         module->forbids_returns |=
             (*language)->forbids_returns && (*language)->forbids_returns(module->binary);
+    module_keep_tables(module, start);
     show_progress(sources->request, NULL, NULL);
 }
 

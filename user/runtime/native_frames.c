@@ -74,7 +74,8 @@ static GPtrArray *look_up(struct profile *profile, const struct module *module, 
     uint64_t address = offset;
     int count = 0, i;
 
-    if (module->binary && binary_address_of(module->binary, offset, &address))
+    if (module->binary && binary_address_of(module->binary, offset, &address) &&
+        !module->skips_dwarf)
         count = binary_source_at(module->binary, address, sources);
     for (i = 0; i < count - 1; i++) {
         g_autofree char *name = source_name(&sources[i]);
@@ -87,13 +88,27 @@ static GPtrArray *look_up(struct profile *profile, const struct module *module, 
     return frames;
 }
 
+static void check_size(struct profile *profile, const struct module *module)
+{
+    for (const struct binary *file = module->binary; file; file = file->debug)
+        if (file->is_oversized)
+            diagnose(&profile->quality, DIAG_UNKNOWN_NAMES, 0,
+                     "%s has over 1 GiB of symbols or DWARF, so it may lack names or lines; build "
+                     "it with -g1",
+                     module->name);
+}
+
 void name_native_frame(struct profile *profile, struct module *module, uint32_t offset,
                        GPtrArray *frames)
 {
     GPtrArray *known = g_hash_table_lookup(module->names, GUINT_TO_POINTER(offset));
 
     if (!known) {
+        gint64 start = g_get_monotonic_time();
+
         known = look_up(profile, module, offset);
+        module_keep_tables(module, start);
+        check_size(profile, module);
         g_hash_table_insert(module->names, GUINT_TO_POINTER(offset), known);
     }
     g_ptr_array_extend(frames, known, NULL, NULL);

@@ -37,6 +37,9 @@ static void plan(void *state, struct module *module, GArray *probes)
         return;
     if (!build.problem)
         plan_interpreter(python->context, module, &build, python->recipes, probes);
+    /* Its frames hardly ever show, and the lines of an optimised build take 100 MB. */
+    module->skips_dwarf =
+        !build.problem && g_regex_match_simple("^(lib)?python", module->name, 0, 0);
     module->source_data[ORIGIN_PYTHON] = g_memdup2(&build, sizeof(build));
 }
 
