@@ -1,5 +1,6 @@
 #include "error.h"
 
+#include <errno.h>
 #include <stdio.h>
 
 static void set_error(GError **error, enum status status, const char *format, va_list arguments)
@@ -26,6 +27,16 @@ bool fail_usage(GError **error, const char *format, ...)
     set_error(error, STATUS_USAGE, format, arguments);
     va_end(arguments);
     return false;
+}
+
+char *explain_errno(int cause)
+{
+    return g_strconcat(g_strerror(cause),
+                       cause == EMFILE   ? "; raise the limit with 'ulimit -n'"
+                       : cause == ENFILE ? "; raise the sysctl fs.file-max"
+                       : cause == ENOMEM ? "; free some, or raise allocprof's memory limit"
+                                         : "",
+                       NULL);
 }
 
 void say(const char *format, ...)

@@ -14,6 +14,9 @@ enum status {
 bool fail(GError **error, const char *format, ...) G_GNUC_PRINTF(2, 3);
 bool fail_usage(GError **error, const char *format, ...) G_GNUC_PRINTF(2, 3);
 
+/* A new string: what the errno means and, for a lack of resources, which limit to raise. */
+char *explain_errno(int cause);
+
 /* Prints one line on stderr, after the program's name. */
 void say(const char *format, ...) G_GNUC_PRINTF(1, 2);
 

@@ -79,9 +79,12 @@ struct file {
     struct inode *f_inode;
 };
 
+#define VM_EXEC 4
+
 struct vm_area_struct {
     unsigned long vm_start;
     unsigned long vm_end;
+    unsigned long vm_flags;
     unsigned long vm_pgoff;
     struct file *vm_file;
 };
@@ -95,6 +98,8 @@ struct uprobes_state {
 };
 
 struct mm_struct {
+    unsigned long exec_vm;
+    unsigned long start_stack;
     struct uprobes_state uprobes_state;
 };
 
@@ -152,6 +157,16 @@ struct task_struct {
     struct sighand_struct *sighand;
     struct uprobe_task *utask;
     struct thread_struct thread;
+};
+
+struct bpf_iter_meta {
+    struct seq_file *seq;
+};
+
+struct bpf_iter__task_vma {
+    struct bpf_iter_meta *meta;
+    struct task_struct *task;
+    struct vm_area_struct *vma;
 };
 
 #pragma clang attribute pop

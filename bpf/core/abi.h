@@ -189,6 +189,16 @@ struct module_key {
     __u64 modified;
 };
 
+/* An executable mapping of a file. */
+struct code_mapping {
+    __u64 start;
+    __u64 end;
+    __u64 offset;
+    struct module_key key;
+    __u32 module;     /* 0 if the file has no number yet */
+    __u32 code_pages; /* of the whole process */
+};
+
 /* An image's code as user space last saw it, for when the kernel's own list is locked. */
 #define LAYOUT_RANGES 80
 
@@ -208,6 +218,7 @@ enum setting {
     SETTING_IGNORED,
     SETTING_EPOCH,
     SETTING_LINK_THREAD,    /* the thread that the probes are attached through */
+    SETTING_LOADS_SCANNED,  /* how many of process.loads user space has acted on */
     SETTING_FIRST_LANGUAGE, /* a forked child inherits the settings from here on */
     SETTING_COUNT = SETTING_FIRST_LANGUAGE + 11 /* registry.h shares these out */
 };
@@ -216,6 +227,7 @@ struct process {
     __u32 image; /* a new one at each fork and exec */
     __u32 pid;
     __u64 salt; /* in frame cache keys; a new one when its mappings change makes old entries miss */
+    __u64 loads; /* how often the dynamic loader has changed them */
     __u64 setting[SETTING_COUNT];
     __s64 live_bytes;
     __s64 untracked; /* blocks that did not fit in the map */
@@ -262,8 +274,9 @@ struct config {
     __u8 by_thread;
     __u8 by_size;
     __u8 frees;
-    __u8 loads_all; /* even the programs that these settings leave unused */
-    __u8 metered;   /* each process's CPU time and probe cost are measured */
+    __u8 loads_all;    /* even the programs that these settings leave unused */
+    __u8 awaits_scans; /* a thread that loads code, and cannot be held, waits a moment for us */
+    __u8 metered;      /* each process's CPU time and probe cost are measured */
 };
 
 /* What changes during a run. It is mapped into user space, where only user/probe touches it. */
@@ -333,8 +346,9 @@ enum event_kind {
     EVENT_EXEC,  /* value: the image that ended, or 0 */
     EVENT_EXIT,
     EVENT_LINK_THREAD_EXIT,
-    EVENT_LOADER, /* the dynamic loader changed the mappings */
-    EVENT_MODULE, /* struct module_event */
+    EVENT_UNTRACED, /* the thread waits to be traced, so that it can be held */
+    EVENT_LOADER,   /* the dynamic loader changed the mappings; value: process.loads */
+    EVENT_MODULE,   /* struct module_event */
     EVENT_ALLOWANCE_SPENT,
     EVENT_SOURCE, /* for the source `origin`, which may append its own data */
 };
@@ -342,7 +356,8 @@ enum event_kind {
 struct event {
     __u8 kind;
     __u8 origin;
-    __u8 signal; /* if not 0, the thread is about to stop with this signal, for us */
+    __u8 signal;    /* if not 0, the thread is about to stop with this signal, for us */
+    __u8 is_traced; /* the new image of a fork or exec */
     __u32 image;
     __u32 pid;
     __u32 tid;
@@ -371,7 +386,8 @@ ASSERT_SIZE(struct chunk, 192);
 ASSERT_SIZE(struct unwind_page, 1984);
 ASSERT_SIZE(struct module_key, 32);
 ASSERT_SIZE(struct layout_page, 1920);
-ASSERT_SIZE(struct process, 240);
+ASSERT_SIZE(struct code_mapping, 64);
+ASSERT_SIZE(struct process, 256);
 ASSERT_SIZE(struct config, 16);
 ASSERT_SIZE(struct control, 65856);
 ASSERT_SIZE(struct meter, 160);

@@ -29,14 +29,53 @@ static __always_inline bool is_inert(struct task_struct *task, int signal)
            !BPF_CORE_READ(task, sighand, action[signal - 1].sa.sa_handler);
 }
 
+#define MAX_WAIT_STEPS (1 << 23)
+#define TRACER_WAIT_NS 5000000000
+
+/* No helper sleeps, so a wait spins. Looking up a page offers the CPU even without preemption. */
+static __always_inline void offer_cpu(struct task_struct *task)
+{
+    __u8 byte;
+
+    bpf_copy_from_user_task(&byte, 1, (void *)task->mm->start_stack, task, 0);
+}
+
+static long wait_for_tracer(__u64 step, __u64 *deadline)
+{
+    struct task_struct *task = bpf_get_current_task_btf();
+    struct control *c = get_control();
+
+    offer_cpu(task);
+    return task->ptrace || !c || !c->hold || bpf_ktime_get_ns() > *deadline;
+}
+
+/* A command's threads are traced only once they need holding. `event` describes the thread. */
+__noinline int get_traced(struct event *event)
+{
+    struct task_struct *task = bpf_get_current_task_btf();
+    __u64 deadline = bpf_ktime_get_ns() + TRACER_WAIT_NS;
+    struct control *c = get_control();
+
+    if (!event || !c || !c->hold || task->ptrace)
+        return 0;
+    __u8 kind = event->kind;
+
+    event->kind = EVENT_UNTRACED;
+    if (send_event(c, event, sizeof(*event)))
+        bpf_loop(MAX_WAIT_STEPS, wait_for_tracer, &deadline, 0);
+    event->kind = kind;
+    return 0;
+}
+
 /*
- * Sends an event and, if the thread is our tracee, stops it until user space has acted on it.
+ * Sends an event and, if the thread is our command's, stops it until user space has acted on it.
  * The stop is a signal that the thread ignores, so nothing happens to it if we die first.
  */
 static __always_inline void send_event_and_hold(struct control *c, struct event *event, __u64 size)
 {
     struct task_struct *task = bpf_get_current_task_btf();
 
+    get_traced(event);
     if (c->hold && task->ptrace)
         event->signal = is_inert(task, SIGURG)     ? SIGURG
                         : is_inert(task, SIGWINCH) ? SIGWINCH

@@ -2,6 +2,8 @@
 #include "core/modules.h"
 #include "core/probe.h"
 
+#define SCAN_WAIT_NS 20000000
+
 static const struct process blank; /* too large for the BPF stack */
 
 static __always_inline __u64 new_salt(void)
@@ -41,11 +43,12 @@ static __always_inline __u32 end_image(struct control *c, struct process *p)
 }
 
 static __always_inline void announce(struct control *c, enum event_kind kind, __u32 pid,
-                                     __u32 image, __u64 value)
+                                     __u32 image, __u64 value, struct task_struct *subject)
 {
     struct event event = {.kind = kind, .image = image, .pid = pid, .tid = pid, .value = value};
     struct task_struct *task = bpf_get_current_task_btf();
 
+    event.is_traced = subject && BPF_CORE_READ(subject, ptrace);
     BPF_CORE_READ_STR_INTO(&event.comm, task, group_leader, comm);
     send_event(c, &event, sizeof(event));
 }
@@ -73,7 +76,7 @@ int on_fork(struct bpf_raw_tracepoint_args *context)
     bool borrows_memory = BPF_CORE_READ(task, mm) == BPF_CORE_READ(parent_task, mm);
 
     announce(c, borrows_memory ? EVENT_VFORK : EVENT_FORK, pid, p->image,
-             parent ? parent->image : 0);
+             parent ? parent->image : 0, task);
     return 0;
 }
 
@@ -100,7 +103,7 @@ int on_exec(struct bpf_raw_tracepoint_args *context)
     if (p) {
         p->setting[SETTING_EPOCH] = epoch;
         p->setting[SETTING_LINK_THREAD] = link_thread;
-        announce(c, EVENT_EXEC, pid, p->image, old_image);
+        announce(c, EVENT_EXEC, pid, p->image, old_image, (void *)bpf_get_current_task());
     }
     return 0;
 }
@@ -120,26 +123,82 @@ int on_exit(struct bpf_raw_tracepoint_args *context)
         return 0;
     if (BPF_CORE_READ(task, signal, live.counter) == 0) {
         if ((image = end_image(c, p)))
-            announce(c, EVENT_EXIT, pid, image, 0);
+            announce(c, EVENT_EXIT, pid, image, 0, NULL);
     } else if (thread_id(c, task) == p->setting[SETTING_LINK_THREAD] &&
                !(BPF_CORE_READ(task, signal, flags) & SIGNAL_GROUP_EXIT)) {
-        announce(c, EVENT_LINK_THREAD_EXIT, pid, p->image, p->setting[SETTING_LINK_THREAD]);
+        announce(c, EVENT_LINK_THREAD_EXIT, pid, p->image, p->setting[SETTING_LINK_THREAD], NULL);
     }
     return 0;
 }
 
-/* On the function that the dynamic loader calls for debuggers, before and after each change. */
+struct scan_wait {
+    __u64 deadline;
+    __u32 pid;
+};
+
+static long wait_for_scan(__u64 step, struct scan_wait *wait)
+{
+    __u32 pid = wait->pid;
+    struct process *p = bpf_map_lookup_elem(&processes, &pid);
+
+    offer_cpu(bpf_get_current_task_btf());
+    return !p || p->setting[SETTING_LOADS_SCANNED] == p->loads ||
+           bpf_ktime_get_ns() > wait->deadline;
+}
+
+/* Where the dynamic loader tells debuggers of a change, which it does before and after each. */
 SEC("uprobe.s")
 int on_loader(struct pt_regs *regs)
 {
     struct event event;
     struct hit hit;
 
+    if (!hit_begin_as(&hit, regs, true))
+        return 0;
+    struct scan_wait wait = {bpf_ktime_get_ns() + SCAN_WAIT_NS, hit.thread->pid};
+    /* So that a profiler that is busy or stopped costs the target one wait, not one each time. */
+    bool keeps_up = hit.process->setting[SETTING_LOADS_SCANNED] == hit.process->loads;
+
+    hit.process->salt = new_salt();
+    describe_thread(&event, hit.thread, EVENT_LOADER);
+    event.value = ++hit.process->loads;
+    send_event_and_hold(hit.control, &event, sizeof(event));
+    if (config.awaits_scans && keeps_up)
+        bpf_loop(MAX_WAIT_STEPS, wait_for_scan, &wait, 0);
+    return 0;
+}
+
+/* Before a fork or exec, whose new image is held only if this thread is traced. */
+SEC("uprobe.s")
+int on_spawn(struct pt_regs *regs)
+{
+    struct event event;
+    struct hit hit;
+
     if (hit_begin_as(&hit, regs, true)) {
-        hit.process->salt = new_salt();
-        describe_thread(&event, hit.thread, EVENT_LOADER);
-        send_event_and_hold(hit.control, &event, sizeof(event));
+        describe_thread(&event, hit.thread, EVENT_UNTRACED);
+        get_traced(&event);
     }
+    return 0;
+}
+
+/* Run by user space on one thread. /proc would not tell which layer of an overlay is mapped. */
+SEC("iter/task_vma")
+int list_code(struct bpf_iter__task_vma *context)
+{
+    struct vm_area_struct *vma = context->vma;
+    struct task_struct *task = context->task;
+    struct mapping mapping;
+
+    if (!task || !vma || !(vma->vm_flags & VM_EXEC) || !vma->vm_file)
+        return 0;
+    copy_mapping(task, vma, &mapping);
+
+    __u32 *module = bpf_map_lookup_elem(&modules, &mapping.key);
+    struct code_mapping code = {mapping.start, mapping.end,          mapping.offset,
+                                mapping.key,   module ? *module : 0, task->mm->exec_vm};
+
+    bpf_seq_write(context->meta->seq, &code, sizeof(code));
     return 0;
 }
 

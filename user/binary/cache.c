@@ -10,7 +10,6 @@
 
 struct cache {
     GHashTable *modules; /* id -> struct module */
-    GHashTable *ids;     /* what stat() says of a file -> id */
 };
 
 static void free_module(void *data)
@@ -27,14 +26,12 @@ static void free_module(void *data)
 
 struct cache *cache_new(void)
 {
-    return NEW(struct cache, g_hash_table_new_full(NULL, NULL, NULL, free_module),
-               g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL));
+    return NEW(struct cache, g_hash_table_new_full(NULL, NULL, NULL, free_module));
 }
 
 void cache_free(struct cache *cache)
 {
     g_hash_table_unref(cache->modules);
-    g_hash_table_unref(cache->ids);
     g_free(cache);
 }
 
@@ -50,24 +47,6 @@ struct module *cache_add(struct cache *cache, uint32_t id, struct module_key key
     module->names = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_ptr_array_unref);
     g_hash_table_insert(cache->modules, GUINT_TO_POINTER(id), module);
     return module;
-}
-
-static char *stat_key(const struct stat *s)
-{
-    return g_strdup_printf("%lx %lx %lx %lx.%lx", s->st_dev, s->st_ino, s->st_size,
-                           s->st_mtim.tv_sec, s->st_mtim.tv_nsec);
-}
-
-struct module *cache_find_file(const struct cache *cache, const struct stat *status)
-{
-    g_autofree char *key = stat_key(status);
-
-    return cache_find(cache, GPOINTER_TO_UINT(g_hash_table_lookup(cache->ids, key)));
-}
-
-void cache_note_file(struct cache *cache, const struct stat *status, const struct module *module)
-{
-    g_hash_table_insert(cache->ids, stat_key(status), GUINT_TO_POINTER(module->id));
 }
 
 bool cache_has_inode(const struct cache *cache, uint64_t inode)
@@ -123,11 +102,6 @@ static int compare_last_use(const void *a, const void *b)
     return (x->last_used < y->last_used) - (x->last_used > y->last_used);
 }
 
-static gboolean is_evicted(void *key G_GNUC_UNUSED, void *id, void *cache)
-{
-    return !cache_find(cache, GPOINTER_TO_UINT(id));
-}
-
 GPtrArray *cache_evict_idle(struct cache *cache)
 {
     g_autoptr(GList) all = g_list_sort(cache_list(cache), compare_last_use);
@@ -138,13 +112,14 @@ GPtrArray *cache_evict_idle(struct cache *cache)
     for (GList *node = all; node; node = node->next) {
         struct module *module = node->data;
 
-        if (module->users ||
-            now - module->last_used < (idle++ < MAX_IDLE_MODULES ? MAX_IDLE_US : MIN_IDLE_US))
+        if (module->users)
+            continue;
+        bool stays_long = !module->blocks_unmount && idle++ < MAX_IDLE_MODULES;
+
+        if (now - module->last_used < (stays_long ? MAX_IDLE_US : MIN_IDLE_US))
             continue;
         g_hash_table_steal(cache->modules, GUINT_TO_POINTER(module->id));
         g_ptr_array_add(evicted, module);
     }
-    if (evicted->len)
-        g_hash_table_foreach_remove(cache->ids, is_evicted, cache);
     return evicted;
 }

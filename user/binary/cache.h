@@ -1,8 +1,6 @@
 /* The files that targets run. One that nobody maps is kept a while, as it often runs again. */
 #pragma once
 
-#include <sys/stat.h>
-
 #include "binary/binary.h"
 #include "registry.h"
 
@@ -16,18 +14,20 @@ struct module {
     struct binary *binary; /* NULL if it could not be opened or is no ELF file */
     bool opened;
     bool is_go;
-    int users; /* mappings */
+    bool blocks_unmount; /* it is open on a file system that someone may want to unmount */
+    int users;           /* mappings */
     gint64 last_used;
     GHashTable *names;  /* offset -> GPtrArray of struct frame */
     gint64 tables_kept; /* until when its symbols and DWARF stay in memory; 0 if they are not */
 
     /* What the sources make of it. */
-    GArray *probes;       /* struct probe; NULL until they have been asked */
-    bool counts_events;   /* some of its probes add to rows */
-    bool forbids_returns; /* return probes harm any process that maps it */
-    bool starts_later;    /* it allocates nothing until its process has loaded another file */
-    bool skips_dwarf;     /* its frames are named by symbols alone */
-    bool is_hidden;       /* its frames are left out of stacks */
+    GArray *probes;        /* struct probe; NULL until they have been asked */
+    bool counts_events;    /* some of its probes add to rows */
+    bool forbids_returns;  /* return probes harm any process that maps it */
+    bool starts_later;     /* it allocates nothing until its process has loaded another file */
+    bool announces_spawns; /* its functions that fork and exec are probed */
+    bool skips_dwarf;      /* its frames are named by symbols alone */
+    bool is_hidden;        /* its frames are left out of stacks */
     void *source_data[ORIGIN_COUNT]; /* freed with g_free() */
 };
 
@@ -36,9 +36,6 @@ void cache_free(struct cache *cache);
 
 struct module *cache_find(const struct cache *cache, uint32_t id);
 struct module *cache_add(struct cache *cache, uint32_t id, struct module_key key);
-/* Knowing a file by what stat() says of it spares opening it again. */
-struct module *cache_find_file(const struct cache *cache, const struct stat *status);
-void cache_note_file(struct cache *cache, const struct stat *status, const struct module *module);
 bool cache_has_inode(const struct cache *cache, uint64_t inode);
 
 /* After work on its symbols or DWARF. The longer that took, the longer they are kept. */

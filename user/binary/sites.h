@@ -38,6 +38,9 @@ int sites_just_after(struct binary *binary, uint64_t address, uint64_t sites[2])
 struct site site_after_call(struct binary *binary, const struct body *body,
                             const struct edge *edge);
 
+/* Appends a site next to each direct call of `function`, on none of the nops that debuggers use. */
+void sites_at_callers(struct binary *binary, uint64_t function, GArray *sites);
+
 /* What the function at `address` returns, if that is a constant; else -1. */
 int constant_result(struct binary *binary, uint64_t address);
 bool is_call(struct binary *binary, uint64_t address);

@@ -6,6 +6,9 @@
 #define MAX_SHORT_LINE 16
 #define MAX_JUST_AFTER 8
 #define OPCODE_NOP 0x90
+#define OPCODE_CALL 0xe8
+#define OPCODE_JUMP 0xe9
+#define CALL_LENGTH 5
 
 static const enum reg argument_registers[] = {RDI, RSI, RDX, RCX, R8, R9};
 
@@ -234,6 +237,44 @@ struct site site_after_call(struct binary *binary, const struct body *body, cons
         values_step(&values, &at);
     }
     return (struct site){edge->next, {.place = {RAX}, .flags = SITE_STEPPED}};
+}
+
+/* A probe on a call would break a shadow stack. */
+static uint64_t plain_instruction_from(struct binary *binary, uint64_t address)
+{
+    struct instruction at = {.next = address};
+
+    for (int i = 0; i < MAX_JUST_AFTER && decode(binary, at.next, &at); i++) {
+        if (at.flow != FLOW_CALL && at.info.mnemonic != ZYDIS_MNEMONIC_NOP && can_probe(&at))
+            return at.address;
+        if (at.flow != FLOW_CALL && at.flow != FLOW_ON)
+            break;
+    }
+    return address;
+}
+
+/* Searches bytes, as some files do not say where their functions are. Five rarely match by chance.
+ */
+void sites_at_callers(struct binary *binary, uint64_t function, GArray *sites)
+{
+    const GElf_Phdr *segment = binary_segment_at(binary, function);
+
+    for (uint64_t i = 0; segment && i < MIN(segment->p_filesz, MAX_TABLE_BYTES); i++) {
+        uint64_t address = segment->p_vaddr + i;
+        size_t length;
+        const uint8_t *code = binary_code(binary, address, &length);
+        int32_t distance;
+
+        if (!code || length < CALL_LENGTH)
+            break;
+        memcpy(&distance, code + 1, sizeof(distance));
+        if ((*code == OPCODE_CALL || *code == OPCODE_JUMP) &&
+            address + CALL_LENGTH + distance == function) {
+            struct site site = {plain_instruction_from(binary, address), {0}};
+
+            g_array_append_val(sites, site);
+        }
+    }
 }
 
 int constant_result(struct binary *binary, uint64_t address)

@@ -305,6 +305,11 @@ static void begin_burst(struct policy *policy)
     meters_switch(policy->run.kernel, true);
 }
 
+static bool must_pause(const struct policy *policy)
+{
+    return policy->occasion == ON_SUSPEND || budget_credit(policy->budget) <= 0;
+}
+
 static enum rows_to_read end_burst(struct policy *policy)
 {
     meters_switch(policy->run.kernel, false);
@@ -315,8 +320,7 @@ static enum rows_to_read end_burst(struct policy *policy)
     policy->cost_rate += (cost / length - policy->cost_rate) / SMOOTHING;
     policy->quiet_bursts =
         cost <= budget_burst(policy->budget, length) ? policy->quiet_bursts + 1 : 0;
-    if (policy->occasion != ON_STOP &&
-        (policy->quiet_bursts < QUIET_BURSTS || budget_credit(policy->budget) <= 0))
+    if (policy->occasion != ON_STOP && (policy->quiet_bursts < QUIET_BURSTS || must_pause(policy)))
         detach_hot_sites(policy);
     extrapolation_begin_burst(policy->estimator, length, policy->mean_pause);
     read_meters(policy);
@@ -327,7 +331,7 @@ static enum rows_to_read check_credit(struct policy *policy)
 {
     meters_switch(policy->run.kernel, true);
     read_meters(policy);
-    if (budget_credit(policy->budget) > 0) {
+    if (!must_pause(policy)) {
         count_continuously(policy);
         return READ_NO_ROWS;
     }
@@ -353,6 +357,11 @@ void policy_watch(struct policy *policy)
 {
     if (!policy->is_attached[HOT_SITES] && allowance_is_spent(policy))
         check_cold_sites(policy);
+}
+
+bool policy_needs_steps(const struct policy *policy)
+{
+    return policy->stage != STAGE_INACTIVE && policy->is_attached[HOT_SITES];
 }
 
 gint64 policy_deadline(const struct policy *policy)

@@ -9,8 +9,9 @@
 #include "probe/trial.h"
 
 enum occasion {
-    ON_WAKE, /* does nothing before the deadline */
-    ON_POLL, /* ends a burst, so that every row can be read */
+    ON_WAKE,    /* does nothing before the deadline */
+    ON_POLL,    /* ends a burst, so that every row can be read */
+    ON_SUSPEND, /* begins a pause, as nobody would end a burst */
     ON_STOP
 };
 
@@ -35,6 +36,8 @@ struct policy *policy_new(const struct policy_setup *setup, GError **error);
 void policy_free(struct policy *policy);
 void policy_start(struct policy *policy);
 
+/* Whether sites are attached that only a step would detach in time to keep the budget. */
+bool policy_needs_steps(const struct policy *policy);
 /* When the next step is due, in g_get_monotonic_time(). */
 gint64 policy_deadline(const struct policy *policy);
 /* Unless it returns READ_NO_ROWS, read those rows and call policy_rows_were_read(). */

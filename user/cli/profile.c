@@ -1,17 +1,56 @@
 /* The command without a name: profile, then report. */
+#include <unistd.h>
+
 #include "cli/commands.h"
 #include "cli/output.h"
+#include "cli/spool.h"
 #include "cli/watch.h"
+
+struct intervals {
+    const struct view *view;
+    struct spool *spool;
+    FILE *out;
+    int skipped;
+};
 
 static void print_interval(const struct profile *profile, void *data)
 {
-    const struct options *options = data;
-    const struct format *format = format_on_stdout(options);
-    FILE *out = format && format != &table_format ? stderr : stdout;
+    struct intervals *intervals = data;
 
-    table_format.write(out, profile, &options->view);
-    fputc('\n', out);
-    fflush(out);
+    if (spool_is_full(intervals->spool)) {
+        intervals->skipped++;
+        return;
+    }
+    table_format.write(intervals->out, profile, intervals->view);
+    fputc('\n', intervals->out);
+    fflush(intervals->out);
+}
+
+static bool collect_and_watch(struct options *options, struct outcome *outcome, GError **error)
+{
+    const struct format *format = format_on_stdout(options);
+    struct spool *spool = spool_new();
+    int fd = format && format != &table_format ? STDERR_FILENO : STDOUT_FILENO;
+    struct intervals intervals = {&options->view, spool, spool_open(spool, fd), 0};
+    FILE *real_stderr = stderr;
+    struct watch watch;
+
+    stderr = spool_open(spool, STDERR_FILENO);
+    setvbuf(stderr, NULL, _IONBF, 0);
+    options->request.on_interval = print_interval;
+    options->request.data = &intervals;
+
+    bool done = watch_init(&watch, options, error) && collect(&options->request, outcome, error);
+
+    options->request.data = NULL;
+    watch_release(&watch);
+    if (intervals.skipped)
+        say("%d tables of -i were left out, as nothing read the output", intervals.skipped);
+    fclose(intervals.out);
+    fclose(stderr);
+    stderr = real_stderr;
+    spool_free(spool);
+    return done;
 }
 
 static bool report(const struct options *options, const struct outcome *outcome)
@@ -38,18 +77,11 @@ static bool report(const struct options *options, const struct outcome *outcome)
 static int profile(struct options *options, GError **error)
 {
     struct outcome outcome = {0};
-    struct watch watch;
 
     if (!outputs_check(options, error))
         return STATUS_FAILURE;
-    options->request.on_interval = print_interval;
-    options->request.data = options;
 
-    bool done = watch_init(&watch, options, error) && collect(&options->request, &outcome, error);
-
-    watch_release(&watch);
-    done = done && report(options, &outcome);
-
+    bool done = collect_and_watch(options, &outcome, error) && report(options, &outcome);
     int status = done ? limits_check(options->limits, outcome.profile) : STATUS_FAILURE;
 
     profile_free(outcome.profile);

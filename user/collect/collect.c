@@ -13,6 +13,7 @@
 #include "collect/samples.h"
 #include "collect/scan.h"
 #include "collect/targets.h"
+#include "target/procfs.h"
 
 #define POLL_US 250000
 #define START_UP_US 5000000
@@ -87,11 +88,23 @@ static void stop_holding(const struct parts *parts)
     tracer_let_go(parts->tracer);
 }
 
-static void on_new_code(struct run *run)
+static struct image *image_of_thread(const struct parts *parts, pid_t tid)
+{
+    struct image *image = processes_find_running(parts->processes, tid);
+
+    return image ? image
+                 : processes_find_running(parts->processes, (pid_t)proc_status(tid, "Tgid"));
+}
+
+static void on_new_code(struct run *run, const struct stop *stop)
 {
     /* The first round may drain events that queue the held process again. */
     catch_up(run);
     catch_up(run);
+
+    const struct image *image = image_of_thread(&run->parts, stop->tid);
+
+    tracer_follow_threads(run->parts.tracer, stop, !image || !image_announces_spawns(image));
     if (run->covers_something)
         start_profiling(run);
     if (!run->parts.request->follow && run->command_is_loaded)
@@ -101,10 +114,9 @@ static void on_new_code(struct run *run)
 static void on_exiting(struct run *run, const struct stop *stop)
 {
     const struct parts *parts = &run->parts;
-    pid_t pid = (pid_t)proc_status(stop->tid, "Tgid");
-    struct image *image = processes_find_running(parts->processes, pid);
+    struct image *image = image_of_thread(parts, stop->tid);
 
-    if (image && stop->cause == STOP_THREAD_EXIT && proc_live_thread(pid, stop->tid)) {
+    if (image && stop->cause == STOP_THREAD_EXIT && proc_live_thread(image->pid, stop->tid)) {
         attachments_thread_exited(parts->attachments, image, stop->tid);
         catch_up(run);
     } else if (image && image->state < IMAGE_EXITING) {
@@ -123,7 +135,7 @@ static void serve_held_threads(struct run *run)
             continue;
         events_drain(run->events);
         if (tracer_is_holding(tracer) && stop.cause == STOP_NEW_CODE)
-            on_new_code(run);
+            on_new_code(run, &stop);
         else if (tracer_is_holding(tracer))
             on_exiting(run, &stop);
     }
@@ -169,6 +181,7 @@ static void poll_images(const struct parts *parts, bool last)
         if (image->state == IMAGE_RUNNING && !parts->request->all &&
             !tracer_is_holding(parts->tracer))
             hazards_watch_for_debugger(parts, image);
+        scan_again_if_partial(parts, image);
         if (last)
             hazards_say_leftovers(parts, image);
     }
@@ -226,6 +239,26 @@ const struct profile *collect_refresh(struct run *run)
 
 /* ---- The loop ---- */
 
+/* `due` is when we meant to wake. Returns whether we were told to stop. */
+static bool take_signals(struct run *run, gint64 due)
+{
+    struct signalfd_siginfo signal;
+    bool stop = false;
+
+    while (read(run->signals, &signal, sizeof(signal)) == sizeof(signal)) {
+        if (signal.ssi_signo == SIGTSTP) {
+            step_policy(run, ON_SUSPEND);
+            links_wait_until_closed();
+            suspend_self();
+        } else if (signal.ssi_signo == SIGCONT) {
+            hazards_after_suspension(&run->parts, g_get_monotonic_time() - due);
+        } else {
+            stop |= signal.ssi_signo != SIGCHLD;
+        }
+    }
+    return stop;
+}
+
 /* Returns whether we were told to stop. */
 static bool wait_and_react(struct run *run, gint64 until)
 {
@@ -235,16 +268,16 @@ static bool wait_and_react(struct run *run, gint64 until)
                               {run->signals, POLLIN, 0},
                               {events_fd(run->events), POLLIN, 0},
                               {attachments_watch_fd(parts->attachments), POLLIN, 0}};
-    gint64 left_us = MIN(until, policy_deadline(parts->policy)) - g_get_monotonic_time();
+    gint64 due = MIN(until, policy_deadline(parts->policy));
+    gint64 left_us = due - g_get_monotonic_time();
     gint64 wait_us = processes_queue_length(parts->processes) ? 0 : MAX(left_us, 0);
-    struct signalfd_siginfo signal;
-    bool stop = false;
 
     ppoll(waited, G_N_ELEMENTS(waited),
           &(struct timespec){wait_us / G_USEC_PER_SEC, wait_us % G_USEC_PER_SEC * 1000}, NULL);
+
+    bool stop = take_signals(run, due ? due : until);
+
     step_policy(run, ON_WAKE);
-    while (read(run->signals, &signal, sizeof(signal)) == sizeof(signal))
-        stop |= signal.ssi_signo != SIGCHLD;
     attachments_drop_changed_files(parts->attachments);
     serve_held_threads(run);
     catch_up(run);

@@ -4,6 +4,7 @@
 
 #include "collect/files.h"
 #include "core/process.skel.h"
+#include "target/procfs.h"
 
 struct events {
     const struct parts *parts;
@@ -12,9 +13,9 @@ struct events {
 };
 
 /* A new image runs at once, unless we hold it. Under -a its files may have probes already. */
-static bool runs_unprobed(const struct parts *parts)
+static bool runs_unprobed(const struct parts *parts, const struct event *event)
 {
-    return !parts->request->all && !tracer_is_holding(parts->tracer);
+    return !parts->request->all && !(tracer_is_holding(parts->tracer) && event->is_traced);
 }
 
 static void on_fork(const struct parts *parts, const struct event *event)
@@ -27,7 +28,7 @@ static void on_fork(const struct parts *parts, const struct event *event)
     if (!parent)
         return;
     sources_fork(parts->sources, parent, child);
-    if (runs_unprobed(parts) && event->kind == EVENT_FORK)
+    if (runs_unprobed(parts, event) && event->kind == EVENT_FORK)
         processes_mark_late(parts->processes, child);
 }
 
@@ -38,7 +39,7 @@ static void on_exec(const struct parts *parts, const struct event *event)
                                           event->comm, START_EXEC, old);
 
     attachments_after_exec(parts->attachments, image->pid);
-    if (runs_unprobed(parts))
+    if (runs_unprobed(parts, event))
         processes_mark_late(parts->processes, image);
 }
 
@@ -46,6 +47,12 @@ static void on_process_exit(const struct parts *parts, struct image *image, cons
 {
     if (processes_exit(parts->processes, image, last_comm))
         attachments_drop_process(parts->attachments, image->pid);
+}
+
+static void on_load(struct image *image, const struct event *event)
+{
+    image->last_load = event->signal ? LOAD_HELD : LOAD_NOT_HELD;
+    image->loads = event->value;
 }
 
 static int on_event(void *data, void *bytes, size_t size)
@@ -70,7 +77,9 @@ static int on_event(void *data, void *bytes, size_t size)
     else if (image && event->kind == EVENT_LINK_THREAD_EXIT)
         attachments_thread_exited(parts->attachments, image, (pid_t)event->value);
     else if (image && event->kind == EVENT_LOADER)
-        image->last_load = event->signal ? LOAD_HELD : LOAD_NOT_HELD;
+        on_load(image, event);
+    else if (image && event->kind == EVENT_UNTRACED)
+        tracer_take(parts->tracer, (pid_t)event->tid);
     if (image && needs_scan)
         processes_queue_scan(parts->processes, image);
     return 0;

@@ -3,11 +3,17 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <linux/magic.h>
 #include <malloc.h>
+#include <sys/stat.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 #include "binary/debug_file.h"
 #include "probe/unwinder.h"
+#include "target/procfs.h"
+
+#define DELETED " (deleted)"
 
 static struct module *get_module(const struct parts *parts, uint32_t id, struct module_key key,
                                  const char *path)
@@ -32,12 +38,31 @@ static int open_root(pid_t pid)
     return open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
 }
 
+static uint64_t mount_of(int directory, const char *path)
+{
+    struct statx status;
+
+    return statx(directory, path, AT_EMPTY_PATH, STATX_MNT_ID, &status) ? 0 : status.stx_mnt_id;
+}
+
+/* Nobody unmounts our root, and a container's is detached even while it is in use. */
+static bool blocks_unmount(int fd, int root)
+{
+    uint64_t mount = mount_of(fd, "");
+    struct statfs system;
+
+    return mount != mount_of(AT_FDCWD, "/") &&
+           !(mount == mount_of(root, "") && fstatfs(fd, &system) == 0 &&
+             system.f_type == OVERLAYFS_SUPER_MAGIC);
+}
+
 /* Takes over `fd`. */
 static void load(const struct parts *parts, struct module *module, int fd, int root,
                  const char *path)
 {
     show_progress(parts->request, "reading the unwind table of", module->name);
     module->opened = true;
+    module->blocks_unmount = blocks_unmount(fd, root);
     module->binary = binary_open(fd);
     g_hash_table_remove_all(module->names);
     if (module->binary) {
@@ -59,7 +84,7 @@ static void prefer_invoked_name(const struct parts *parts, struct module *module
 {
     g_autofree char *directory = g_path_get_dirname(path);
     g_autofree char *alias = g_build_filename(directory, image->comm, NULL);
-    int fd = open_regular_in(root, alias);
+    int fd = g_str_equal(alias, path) ? -1 : open_regular_in(root, alias);
     struct module_key key;
 
     if (fd < 0)
@@ -74,43 +99,85 @@ static char *mapping_link(pid_t pid, uint64_t start, uint64_t end)
     return g_strdup_printf("/proc/%d/map_files/%" PRIx64 "-%" PRIx64, pid, start, end);
 }
 
-static struct module *open_mapping(const struct parts *parts, const struct image *image,
-                                   const char *link, const char *path)
+/* Takes over `fd`. A path may lead to another file by now, so the kernel has to confirm it. */
+static struct module *load_if_same(const struct parts *parts, struct module_key wanted, int fd,
+                                   int root, const char *path)
 {
-    int root = open_root(image->thread), fd = open_regular(link);
-    struct module *module = NULL;
     struct module_key key;
-    struct stat status;
-    uint32_t id;
+    uint32_t id = fd >= 0 ? unwinder_identify(parts->kernel, fd, &key) : 0;
+    struct module *module =
+        id && key.inode == wanted.inode ? get_module(parts, id, key, path) : NULL;
 
-    /* Following the link takes a capability that a container may lack. */
-    if (fd < 0 && errno == EPERM)
-        fd = open_regular_in(root, path);
-    if (fd >= 0 && fstat(fd, &status) == 0 && (id = unwinder_identify(parts->kernel, fd, &key))) {
-        module = get_module(parts, id, key, path);
-        cache_note_file(parts->cache, &status, module);
-    }
-    if (module && !module->opened) {
-        if (image->is_requested)
-            prefer_invoked_name(parts, module, image, root, path);
+    if (module && !module->opened)
         load(parts, module, fd, root, path);
-    } else if (fd >= 0) {
+    else if (fd >= 0)
         close(fd);
-    }
-    if (root >= 0)
-        close(root);
     return module;
 }
 
-struct module *files_of_mapping(const struct parts *parts, const struct image *image,
-                                const struct mapped_file *file)
+/* Tries each way to a file that `thread` maps. NULL, with errno, if none leads there. */
+static struct module *reach(const struct parts *parts, struct module_key key, const char *link,
+                            pid_t thread, int root, const char *path)
 {
-    g_autofree char *link = mapping_link(image->thread, file->start, file->end);
-    struct stat status;
-    struct module *module =
-        stat(link, &status) == 0 ? cache_find_file(parts->cache, &status) : NULL;
+    int fd = open_regular(link), cause = fd < 0 ? errno : ESTALE;
+    struct module *module = load_if_same(parts, key, fd, root, path);
 
-    return module ? module : open_mapping(parts, image, link, file->path);
+    /* Following the link takes a capability that a container may lack. */
+    if (module || (module = load_if_same(parts, key, open_regular_in(root, path), root, path)))
+        return module;
+    g_autoptr(GPtrArray) lower = g_ptr_array_new_with_free_func(g_free);
+
+    /* Once a file has been copied up in an overlay, both lead to the copy. */
+    proc_lower_paths(thread, path, lower);
+    proc_lower_paths(getpid(), path, lower);
+    for (guint i = 0; i < lower->len && !module; i++)
+        module = load_if_same(parts, key, open_regular(lower->pdata[i]), root, path);
+    errno = cause;
+    return module;
+}
+
+static void report_unreachable(const struct parts *parts, const struct image *image,
+                               const char *path, int cause)
+{
+    g_autofree char *why = cause == ESTALE
+                               ? g_strdup("its path leads to a copy, and the layer that "
+                                          "holds the original is out of reach")
+                               : explain_errno(cause);
+
+    if (!image->is_ignored)
+        diagnose(&parts->profile->quality, DIAG_PROBES_REFUSED, 0,
+                 "cannot open %s, so stacks end there and an allocator in it is missed: %s",
+                 cause == EMFILE ? "every mapped file" : path, why);
+}
+
+struct module *files_of_mapping(const struct parts *parts, const struct image *image,
+                                const struct code_mapping *code)
+{
+    struct module *module = cache_find(parts->cache, code->module);
+
+    if (module && module->opened)
+        return module;
+    g_autofree char *link = mapping_link(image->thread, code->start, code->end);
+    g_autofree char *path = g_file_read_link(link, NULL);
+
+    if (!path)
+        return NULL;
+    if (g_str_has_suffix(path, DELETED))
+        path[strlen(path) - strlen(DELETED)] = '\0';
+    int root = open_root(image->thread);
+
+    module = reach(parts, code->key, link, image->thread, root, path);
+
+    int cause = errno;
+
+    if (module && image->is_requested)
+        prefer_invoked_name(parts, module, image, root, path);
+    /* Otherwise it is a device, or was unmapped meanwhile. */
+    if (!module && g_file_test(link, G_FILE_TEST_IS_REGULAR))
+        report_unreachable(parts, image, path, cause);
+    if (root >= 0)
+        close(root);
+    return module;
 }
 
 static char *announced_path(const struct module_event *event)
@@ -124,18 +191,6 @@ static char *announced_path(const struct module_event *event)
             g_string_prepend_c(g_string_prepend(path, part), '/');
     }
     return g_string_free(path, FALSE);
-}
-
-/* Takes over `fd`. A path may lead to another file by now, so the kernel has to confirm it. */
-static void load_if_same(const struct parts *parts, struct module *module, int fd, int root,
-                         const char *path)
-{
-    struct module_key key;
-
-    if (fd >= 0 && !module->opened && unwinder_identify(parts->kernel, fd, &key) == module->id)
-        load(parts, module, fd, root, path);
-    else if (fd >= 0)
-        close(fd);
 }
 
 void files_open_announced(const struct parts *parts, const struct module_event *event)
@@ -152,8 +207,7 @@ void files_open_announced(const struct parts *parts, const struct module_event *
 
         if (root < 0)
             continue;
-        load_if_same(parts, module, open_regular(link), root, path);
-        load_if_same(parts, module, open_regular_in(root, path), root, path);
+        reach(parts, event->key, link, roots[i], root, path);
         close(root);
     }
 }

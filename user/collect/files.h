@@ -2,11 +2,10 @@
 #pragma once
 
 #include "collect/parts.h"
-#include "target/procfs.h"
 
 /* NULL if the file cannot be reached. */
 struct module *files_of_mapping(const struct parts *parts, const struct image *image,
-                                const struct mapped_file *file);
+                                const struct code_mapping *code);
 /* A stack ran through a file that no scan has met. Its process may be gone already. */
 void files_open_announced(const struct parts *parts, const struct module_event *event);
 void files_release_idle(const struct parts *parts);

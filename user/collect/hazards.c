@@ -5,6 +5,7 @@
 #include "target/procfs.h"
 
 #define TRAP_INSTRUCTION 0xcc
+#define NOTABLE_DELAY_US 100000
 
 /* glibc turns it on after its libraries are loaded, and only if a tunable asks for it. */
 static bool may_have_shadow_stack(const struct image *image)
@@ -95,4 +96,18 @@ void hazards_say_leftovers(const struct parts *parts, const struct image *image)
     if (maps && strstr(maps, " [uprobes]\n"))
         say("%s (%d) keeps a page named [uprobes] until it execs; CRIU cannot checkpoint it",
             image->comm, image->pid);
+}
+
+void hazards_after_suspension(const struct parts *parts, gint64 late_us)
+{
+    const char *effect = policy_needs_steps(parts->policy)
+                             ? "the probes stayed attached, beyond --max-overhead"
+                         : tracer_is_holding(parts->tracer)
+                             ? "the command had to wait at any fork, exec, dlopen or signal"
+                             : NULL;
+
+    if (effect && late_us > NOTABLE_DELAY_US)
+        diagnose(&parts->profile->quality, DIAG_STOPPED, 0,
+                 "allocprof was stopped for about %.1f s, in which %s", (double)late_us / 1e6,
+                 effect);
 }

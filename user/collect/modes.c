@@ -11,7 +11,7 @@ static const char *why_no_allocator(const struct image *image)
                              "the rest"
                            : "a Go program, which manages its own heap; use Go's pprof";
     if (image->mappings->len == 0)
-        return "not an x86-64 program";
+        return image->has_foreign_code ? "not an x86-64 program" : NULL;
     if (!covered && !image_is_dynamic(image))
         return "a static program without a malloc symbol; use a build that is not stripped, or "
                "install its debug symbols";

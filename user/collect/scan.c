@@ -1,12 +1,18 @@
 #include "collect/scan.h"
 
+#include <errno.h>
+#include <unistd.h>
+
 #include "collect/files.h"
 #include "collect/hazards.h"
+#include "probe/code_list.h"
 #include "probe/unwinder.h"
+#include "target/procfs.h"
 
 #define MAX_ROUNDS 4
+#define MANY_MAPPINGS 64
 
-static bool bias_of(const struct binary *binary, const struct mapped_file *file, uint64_t *bias)
+static bool bias_of(const struct binary *binary, const struct code_mapping *file, uint64_t *bias)
 {
     for (guint i = 0; binary && i < binary->segments->len; i++) {
         const GElf_Phdr *segment = &g_array_index(binary->segments, GElf_Phdr, i);
@@ -21,50 +27,83 @@ static bool bias_of(const struct binary *binary, const struct mapped_file *file,
     return false;
 }
 
-static bool read_mappings(const struct parts *parts, struct image *image)
+static bool is_known(const struct image *image, const struct code_mapping *code)
 {
-    g_autoptr(GArray) files = proc_code_mappings(image->thread);
+    const struct mapping *old = last_starting_by(image->mappings, code->start);
 
-    if (!files)
-        return false;
-    GArray *mappings = ARRAY_OF(struct mapping);
+    return old && old->range.start == code->start && old->range.end == code->end &&
+           old->module->id == code->module;
+}
 
-    FOR_EACH (const struct mapped_file, file, files) {
+static void keep_mappings_from(const struct image *image, uint64_t address, GArray *mappings)
+{
+    FOR_EACH (const struct mapping, old, image->mappings)
+        if (old->range.start >= address)
+            g_array_append_val(mappings, *old);
+}
+
+/*
+ * Returns how many files it could not open, or -1 if the list is empty. A new library is usually
+ * the lowest, so with many it stops once it has met as much new code as the process has gained.
+ */
+static int read_list(const struct parts *parts, struct image *image, int list, GArray *mappings)
+{
+    bool may_stop = image->code_pages && image->mappings->len >= MANY_MAPPINGS;
+    uint32_t pages = image->code_pages;
+    struct code_mapping code = {0};
+    int missed = 0;
+
+    image->is_partly_scanned = image->has_foreign_code = false;
+    while (!image->is_partly_scanned && code_list_next(list, &code)) {
         struct mapping mapping = {
-            {file->start, file->end}, file->offset, 0, files_of_mapping(parts, image, file)};
+            {code.start, code.end}, code.offset, 0, files_of_mapping(parts, image, &code)};
 
-        if (mapping.module && bias_of(mapping.module->binary, file, &mapping.bias)) {
+        missed += !mapping.module;
+        image->has_foreign_code |= mapping.module && !mapping.module->binary;
+        if (mapping.module && bias_of(mapping.module->binary, &code, &mapping.bias)) {
             sources_plan(parts->sources, mapping.module);
             g_array_append_val(mappings, mapping);
+            pages += is_known(image, &code) ? 0 : (code.end - code.start) / getpagesize();
         }
+        image->is_partly_scanned = may_stop && pages == code.code_pages;
     }
-    /* It ended while we looked, so its files could not be opened. */
-    if (mappings->len < files->len && proc_status(image->thread, "VmSize") < 0) {
-        g_array_unref(mappings);
+    if (image->is_partly_scanned)
+        keep_mappings_from(image, code.end, mappings);
+    image->code_pages = code.code_pages;
+    return code.end ? missed : -1;
+}
+
+static bool read_mappings(const struct parts *parts, struct image *image)
+{
+    int list = code_list_open(parts->kernel, image->thread);
+
+    if (list < 0) {
+        g_autofree char *why = explain_errno(errno);
+
+        diagnose(&parts->profile->quality, DIAG_PROBES_REFUSED, 0,
+                 "cannot list the code of some processes, so their events are missing: %s", why);
         return false;
     }
-    image_set_mappings(image, mappings);
-    unwinder_set_layout(parts->kernel, image, mappings->len);
+    g_autoptr(GArray) mappings = ARRAY_OF(struct mapping);
+    int missed = read_list(parts, image, list, mappings);
+
+    close(list);
+    /* The list of a process that ends stops short. */
+    if (missed < 0 || ((missed || mappings->len < image->mappings->len) &&
+                       proc_status(image->thread, "VmSize") < 0))
+        return false;
+    attachments_drop_unmapped(parts->attachments, image, mappings,
+                              tracer_is_holding(parts->tracer));
+    image_set_mappings(image, g_steal_pointer(&mappings));
+    unwinder_set_layout(parts->kernel, image, image->mappings->len);
     return true;
 }
 
-void scan_image(const struct parts *parts, struct image *image)
+static void probe_image(const struct parts *parts, struct image *image)
 {
     const struct request *request = parts->request;
-    pid_t thread = proc_live_thread(image->pid, image->exiting_thread);
     bool is_held = tracer_is_holding(parts->tracer);
 
-    if (!thread)
-        return;
-    image->thread = thread;
-
-    bool is_in_cgroup = processes_set_cgroup(parts->processes, image, proc_cgroup(thread));
-
-    if (request->comm || request->cgroup)
-        kernel_set(parts->kernel, image->pid, image->id, SETTING_IGNORED, image->is_ignored);
-    /* Under --comm every process's files are probed: one that matches may be too brief to scan. */
-    if (!is_in_cgroup || image->start == START_VFORK)
-        return;
     /* Until the loader's probe was attached, the process could map files unnoticed: look again. */
     for (int round = 0; round < MAX_ROUNDS; round++) {
         if (!read_mappings(parts, image))
@@ -84,4 +123,32 @@ void scan_image(const struct parts *parts, struct image *image)
     }
     if (!image->is_ignored && request->mode->why_not_covered)
         image->record->not_covered = request->mode->why_not_covered(image);
+}
+
+void scan_image(const struct parts *parts, struct image *image)
+{
+    const struct request *request = parts->request;
+    pid_t thread = proc_live_thread(image->pid, image->exiting_thread);
+
+    if (!thread)
+        return;
+    image->thread = thread;
+
+    bool is_in_cgroup = processes_set_cgroup(parts->processes, image, proc_cgroup(thread));
+
+    if (request->comm || request->cgroup)
+        kernel_set(parts->kernel, image->pid, image->id, SETTING_IGNORED, image->is_ignored);
+    /* Its exit must be held, as the probes are attached through it. */
+    tracer_take(parts->tracer, thread);
+    /* Under --comm every process's files are probed: one that matches may be too brief to scan. */
+    if (is_in_cgroup && image->start != START_VFORK)
+        probe_image(parts, image);
+    if (image->loads)
+        kernel_set(parts->kernel, image->pid, image->id, SETTING_LOADS_SCANNED, image->loads);
+}
+
+void scan_again_if_partial(const struct parts *parts, struct image *image)
+{
+    if (image->is_partly_scanned)
+        processes_queue_whole_scan(parts->processes, image);
 }

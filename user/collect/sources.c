@@ -1,7 +1,6 @@
 #include "collect/sources.h"
 
-#include "binary/symbols.h"
-#include "core/process.skel.h"
+#include "collect/new_code.h"
 #include "runtime/language.h"
 
 struct active {
@@ -78,12 +77,11 @@ void sources_plan(struct sources *sources, struct module *module)
         it->source->plan(it->state, module, module->probes);
         module->counts_events |= module->probes->len > before && it->source->describe;
     }
-    /* The dynamic loader calls this whenever it maps a file, which may need probes in turn. */
-    struct site loader = {binary_function(module->binary, "_dl_debug_state"), {0}};
-
-    if (loader.address)
-        add_probe(module->probes, module, (struct probe){.program = PROGRAM(process, on_loader)},
-                  loader);
+    plan_loader_probes(module);
+    /* Without multi-links, so many more probes would cost more than holding each new thread. */
+    if (sources->request->command && sources->request->follow &&
+        kernel_has_multi_links(sources->context.kernel))
+        plan_spawn_probes(module);
     for (const struct language *const *language = languages; *language; language++)
         module->forbids_returns |=
             (*language)->forbids_returns && (*language)->forbids_returns(module->binary);

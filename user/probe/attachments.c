@@ -57,7 +57,7 @@ struct attachments *attachments_new(struct kernel *kernel, struct processes *pro
         NEW(struct attachments, processes, quality, system_wide, in_bursts, .state.kernel = kernel);
 
     all->by_pid = g_hash_table_new_full(NULL, NULL, NULL, free_attachment);
-    all->watcher = system_wide ? inotify_init1(IN_NONBLOCK | IN_CLOEXEC) : -1;
+    all->watcher = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
     return all;
 }
 
@@ -275,27 +275,69 @@ void attachments_drop_file(struct attachments *all, uint64_t inode)
     g_hash_table_remove(everyone->files, GSIZE_TO_POINTER(inode));
 }
 
+static bool maps_inode(const GArray *mappings, uint64_t inode)
+{
+    FOR_EACH (const struct mapping, mapping, mappings)
+        if (mapping->module->key.inode == inode)
+            return true;
+    return false;
+}
+
+/* Watching the file is not enough: it may be overwritten and loaded again before we hear of it. */
+void attachments_drop_unmapped(struct attachments *all, const struct image *image,
+                               const GArray *mappings, bool is_held)
+{
+    struct attachment *attachment = find(all, image->pid);
+    bool dropped = false;
+
+    FOR_EACH (const struct mapping, old, image->mappings) {
+        uint64_t inode = old->module->key.inode;
+
+        if (attachment && old->module->probes->len && !maps_inode(mappings, inode))
+            dropped |= g_hash_table_remove(attachment->files, GSIZE_TO_POINTER(inode));
+    }
+    if (dropped && is_held)
+        links_wait_until_closed();
+}
+
 void attachments_drop_all(struct attachments *all)
 {
     g_hash_table_remove_all(all->by_pid);
 }
 
-static gboolean has_watch(void *inode G_GNUC_UNUSED, void *file, void *watch)
+static void drop_watched_file(struct attachments *all, struct attachment *attachment, int watch)
 {
-    return ((struct attached_file *)file)->watch == GPOINTER_TO_INT(watch);
+    GHashTableIter each;
+    void *file;
+
+    for (g_hash_table_iter_init(&each, attachment->files);
+         g_hash_table_iter_next(&each, NULL, &file);) {
+        struct image *image = processes_find_running(all->processes, attachment->scope.pid);
+
+        if (((struct attached_file *)file)->watch != watch)
+            continue;
+        g_hash_table_iter_remove(&each);
+        /* It may still run the file, which was perhaps only touched. */
+        if (image) {
+            image->last_load = LOAD_NOT_HELD;
+            processes_queue_whole_scan(all->processes, image);
+        }
+    }
 }
 
 /* Left in a file that was overwritten, probes would land inside the new code's instructions. */
 void attachments_drop_changed_files(struct attachments *all)
 {
-    struct attachment *everyone = find(all, EVERY_PROCESS);
     struct inotify_event event;
     bool changed = false;
 
-    while (everyone && read(all->watcher, &event, sizeof(event)) == sizeof(event)) {
+    while (read(all->watcher, &event, sizeof(event)) == sizeof(event)) {
+        if (!(event.mask & IN_MODIFY))
+            continue;
         inotify_rm_watch(all->watcher, event.wd);
-        changed |=
-            g_hash_table_foreach_remove(everyone->files, has_watch, GINT_TO_POINTER(event.wd));
+        FOR_EACH_VALUE (struct attachment, attachment, all->by_pid)
+            drop_watched_file(all, attachment, event.wd);
+        changed = true;
     }
     if (changed)
         links_wait_until_closed();

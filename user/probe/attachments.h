@@ -24,7 +24,10 @@ void attachments_after_exec(struct attachments *all, pid_t pid);
 
 void attachments_drop_process(struct attachments *all, pid_t pid);
 void attachments_drop_file(struct attachments *all, uint64_t inode);
+/* Detaches from the files that the image had and `mappings`, its next, lack. */
+void attachments_drop_unmapped(struct attachments *all, const struct image *image,
+                               const GArray *mappings, bool is_held);
 void attachments_drop_all(struct attachments *all);
-/* Under -a: detaches from files that were written to. The descriptor is readable if any were. */
+/* Detaches from files that were written to. The descriptor is readable if any were. */
 void attachments_drop_changed_files(struct attachments *all);
 int attachments_watch_fd(const struct attachments *all);

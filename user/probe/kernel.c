@@ -96,11 +96,9 @@ static struct object *load(struct kernel *kernel, const struct bpf_code *code, b
     object = NEW(struct object, code, for_multi_link, code->open(&kernel->config));
     if (!object->opened.typed || !prepare(kernel, object) ||
         bpf_object__load_skeleton(object->opened.skeleton)) {
-        fail(error, "cannot load the BPF programs for %s: %s; %s", code->name, g_strerror(errno),
-             errno == EPERM ? "run as root, outside any sandbox that forbids BPF"
-             : errno == ENOMEM || errno == E2BIG
-                 ? "lower --max-blocks or --max-stacks"
-                 : "Linux 6.1 or later is needed, and ALLOCPROF_DEBUG=1 shows the kernel's log");
+        g_autofree char *why = explain_refusal(errno);
+
+        fail(error, "cannot load the BPF programs for %s: %s", code->name, why);
         close_object(object);
         return NULL;
     }

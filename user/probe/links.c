@@ -9,7 +9,8 @@
 #include "core/process.skel.h"
 #include "probe/support.h"
 
-#define CLOSING_THREADS 64
+#define CLOSING_THREADS 256
+#define MAX_WAITING_LINKS 128
 #define PERF_RETURN_PROBE 1ULL
 #define PERF_SEMAPHORE_SHIFT 32
 
@@ -96,6 +97,13 @@ static int compare_probes(const void *a, const void *b)
     return (int)x->program.member - (int)y->program.member;
 }
 
+/* A link that waits for a closing thread still takes a descriptor. */
+static void wait_for_closers(void)
+{
+    while (g_atomic_int_get(&closing) > CLOSING_THREADS + MAX_WAITING_LINKS)
+        g_usleep(1000);
+}
+
 bool links_attach(struct kernel *kernel, const GArray *probes, int fd, struct scope scope,
                   GArray *links, GError **error)
 {
@@ -103,6 +111,7 @@ bool links_attach(struct kernel *kernel, const GArray *probes, int fd, struct sc
     g_autoptr(GArray) sorted = g_array_copy((GArray *)probes);
     bool multi = uses_multi_links(kernel, scope);
 
+    wait_for_closers();
     /* Returns go in first, so that no call is seen to begin and then not seen to end. */
     g_array_sort(sorted, compare_probes);
     for (guint i = 0, count; i < sorted->len; i += count) {
@@ -117,10 +126,12 @@ bool links_attach(struct kernel *kernel, const GArray *probes, int fd, struct sc
         int link = multi ? attach_many(program, path, probe, count, scope)
                          : attach_one(program, path, probe, scope);
 
-        if (link < 0)
-            return errno == ESRCH ||
-                   fail(error, "%s%s", g_strerror(errno),
-                        errno == EMFILE ? "; raise the limit with 'ulimit -n'" : "");
+        if (link < 0) {
+            int cause = errno;
+            g_autofree char *why = explain_errno(cause);
+
+            return cause == ESRCH || fail(error, "%s", why);
+        }
         g_array_append_val(links, link);
     }
     return true;

@@ -2,16 +2,72 @@
 
 #include <bpf/bpf.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <linux/capability.h>
 #include <sys/syscall.h>
+#include <sys/utsname.h>
 #include <unistd.h>
 
-bool check_privilege(GError **error)
+#define SPARE_DESCRIPTORS 64 /* more than loading one object takes */
+
+static bool has_capability(int capability)
 {
     struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3, 0};
     struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = {0};
 
-    if (syscall(SYS_capget, &header, sets) == 0 && sets[0].effective & 1U << CAP_SYS_ADMIN)
+    return syscall(SYS_capget, &header, sets) == 0 &&
+           sets[CAP_TO_INDEX(capability)].effective & CAP_TO_MASK(capability);
+}
+
+static bool file_has(const char *path, const char *words)
+{
+    g_autofree char *text = NULL;
+
+    return g_file_get_contents(path, &text, NULL, NULL) && strstr(text, words);
+}
+
+/* libbpf takes a failed test of a feature for its absence, and then fails for some other reason. */
+static bool lacks_descriptors(void)
+{
+    int taken[SPARE_DESCRIPTORS], count = 0;
+
+    while (count < SPARE_DESCRIPTORS && (taken[count] = open("/", O_PATH | O_CLOEXEC)) >= 0)
+        count++;
+    for (int i = 0; i < count; i++)
+        close(taken[i]);
+    return count < SPARE_DESCRIPTORS;
+}
+
+static bool is_too_old(void)
+{
+    struct utsname system;
+
+    return uname(&system) == 0 && strverscmp(system.release, "6.1") < 0;
+}
+
+char *explain_refusal(int cause)
+{
+    const char *advice = "ALLOCPROF_DEBUG=1 shows the kernel's log";
+
+    if (lacks_descriptors())
+        return explain_errno(EMFILE);
+    if (file_has("/sys/kernel/security/lockdown", "[confidentiality]"))
+        return g_strdup("the kernel is locked down for confidentiality; boot it with "
+                        "lockdown=integrity");
+    if (cause == ENOMEM || cause == E2BIG)
+        advice = "lower --max-blocks or --max-stacks, or raise allocprof's memory limit";
+    else if (cause == EPERM && !file_has("/proc/self/uid_map", " 4294967295"))
+        advice = "root in a user namespace may not use BPF; run allocprof on the host";
+    else if (cause == EPERM)
+        advice = "a seccomp filter or security module forbids BPF; run allocprof outside it";
+    else if (is_too_old())
+        advice = "Linux 6.1 or later is needed";
+    return g_strdup_printf("%s; %s", g_strerror(cause), advice);
+}
+
+bool check_privilege(GError **error)
+{
+    if (has_capability(CAP_SYS_ADMIN))
         return true;
     if (geteuid() == 0)
         return fail(error, "root here lacks CAP_SYS_ADMIN, which probes need; run allocprof on the "

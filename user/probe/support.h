@@ -16,6 +16,8 @@ bool check_uprobes(GError **error);
 bool check_proc(GError **error);
 
 /* The perf event type of uprobes, or -1. */
+/* A new string: why the kernel did not take a BPF object, and what to do about it. */
+char *explain_refusal(int cause);
 int uprobe_event_type(void);
 /* Whether multi-links exist and their PID filter covers every thread of a process. */
 bool has_sound_multi_links(void);

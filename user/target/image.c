@@ -55,6 +55,19 @@ bool image_is_dynamic(const struct image *image)
     return false;
 }
 
+bool image_announces_spawns(const struct image *image)
+{
+    bool announces = false;
+
+    FOR_EACH (const struct mapping, mapping, image->mappings) {
+        /* It makes its own system calls. */
+        if (mapping->module->is_go)
+            return false;
+        announces |= mapping->module->announces_spawns;
+    }
+    return announces;
+}
+
 bool image_read(const struct image *image, uint64_t address, void *to, size_t size)
 {
     return !image_has_ended(image) && proc_read_memory(image->thread, address, to, size);

@@ -58,7 +58,11 @@ struct image {
 
     pid_t thread; /* one that was alive when we last looked, to read /proc and memory through */
     pid_t exiting_thread;
-    GArray *mappings; /* struct mapping */
+    GArray *mappings;    /* struct mapping */
+    uint32_t code_pages; /* as the kernel counted them then; or 0 */
+    bool is_partly_scanned;
+    bool has_foreign_code; /* in a file that is no x86-64 ELF file */
+    uint64_t loads;        /* the last value of process.loads that was announced */
     enum coverage coverage;
     enum last_load last_load;
     bool without_returns; /* return probes would harm it */
@@ -77,5 +81,7 @@ struct image *image_new(uint32_t id, pid_t pid, const char *comm);
 void image_set_mappings(struct image *image, GArray *mappings);
 bool image_has_ended(const struct image *image);
 bool image_is_dynamic(const struct image *image);
+/* Whether each of its threads asks to be traced before it forks or execs. */
+bool image_announces_spawns(const struct image *image);
 bool image_read(const struct image *image, uint64_t address, void *to, size_t size);
 void image_free(struct image *image);

@@ -17,6 +17,8 @@ int take_over_signals(struct inheritance *inheritance)
     sigaddset(&signals, SIGINT);
     sigaddset(&signals, SIGTERM);
     sigaddset(&signals, SIGCHLD);
+    sigaddset(&signals, SIGTSTP);
+    sigaddset(&signals, SIGCONT);
     if (sigaction(SIGHUP, NULL, &hangup) == 0 && hangup.sa_handler != SIG_IGN)
         sigaddset(&signals, SIGHUP);
     sigprocmask(SIG_BLOCK, &signals, &inheritance->blocked);
@@ -28,6 +30,17 @@ int take_over_signals(struct inheritance *inheritance)
     setrlimit(RLIMIT_NOFILE,
               &(struct rlimit){inheritance->files.rlim_max, inheritance->files.rlim_max});
     return signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC);
+}
+
+void suspend_self(void)
+{
+    sigset_t stop;
+
+    sigemptyset(&stop);
+    sigaddset(&stop, SIGTSTP);
+    raise(SIGTSTP);
+    sigprocmask(SIG_UNBLOCK, &stop, NULL);
+    sigprocmask(SIG_BLOCK, &stop, NULL);
 }
 
 static bool read_id(const char *variable, guint64 *id)

@@ -24,6 +24,8 @@ struct launch {
 
 /* Returns a signalfd for the signals that we act on. Also raises our limit on descriptors. */
 int take_over_signals(struct inheritance *inheritance);
+/* Does what the SIGTSTP that came through that descriptor would have done. */
+void suspend_self(void);
 
 /* The user who called sudo. False if we were not started by sudo. */
 bool calling_user(uid_t *uid, gid_t *gid);

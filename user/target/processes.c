@@ -181,6 +181,12 @@ void processes_queue_scan(struct processes *table, struct image *image)
     image->needs_scan = true;
 }
 
+void processes_queue_whole_scan(struct processes *table, struct image *image)
+{
+    image->code_pages = 0;
+    processes_queue_scan(table, image);
+}
+
 guint processes_queue_length(const struct processes *table)
 {
     return table->queue->len - table->dequeued;

@@ -42,6 +42,8 @@ void processes_mark_late(struct processes *table, struct image *image);
 bool processes_set_cgroup(struct processes *table, struct image *image, char *cgroup);
 
 void processes_queue_scan(struct processes *table, struct image *image);
+/* One that does not rely on the scan before it. */
+void processes_queue_whole_scan(struct processes *table, struct image *image);
 guint processes_queue_length(const struct processes *table);
 /* Takes the first off the queue. NULL if that one has ended meanwhile. */
 struct image *processes_dequeue(struct processes *table);

@@ -1,10 +1,12 @@
 #include "target/procfs.h"
 
 #include <fcntl.h>
+#include <mntent.h>
 #include <string.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
+#define MAX_MOUNT_LINE 65536
 #define PF_EXITING 0x4
 #define PF_KTHREAD 0x200000
 
@@ -123,35 +125,32 @@ bool proc_read_memory(pid_t pid, uint64_t address, void *to, size_t size)
     return process_vm_readv(pid, &local, 1, &remote, 1, 0) == (ssize_t)size;
 }
 
-static void clear_mapped_file(void *file)
+/* `relative` below each lower layer that the options of an overlay name. */
+static void add_lower_paths(const char *options, const char *relative, GPtrArray *paths)
 {
-    g_free(((struct mapped_file *)file)->path);
+    g_auto(GStrv) each = g_strsplit(options, ",", -1);
+
+    for (char **option = each; *option; option++) {
+        if (!g_str_has_prefix(*option, "lowerdir") || !strchr(*option, '='))
+            continue;
+        g_auto(GStrv) layers = g_strsplit(strchr(*option, '=') + 1, ":", -1);
+
+        for (char **layer = layers; *layer; layer++)
+            g_ptr_array_add(paths, g_build_filename(*layer, relative, NULL));
+    }
 }
 
-GArray *proc_code_mappings(pid_t pid)
+void proc_lower_paths(pid_t pid, const char *path, GPtrArray *paths)
 {
-    static const char deleted[] = " (deleted)";
-    g_autofree char *text = proc_read(pid, "maps");
-    char *rest = text;
+    g_autofree char *name = g_strdup_printf("/proc/%d/mounts", pid);
+    g_autofree char *line = g_malloc(MAX_MOUNT_LINE);
+    FILE *mounts = setmntent(name, "re");
+    struct mntent mount;
 
-    if (!text || !*text)
-        return NULL;
-    GArray *files = ARRAY_OF(struct mapped_file);
-
-    g_array_set_clear_func(files, clear_mapped_file);
-    for (char *line; (line = strsep(&rest, "\n")) && *line;) {
-        struct mapped_file file;
-        char *at, *path = strchr(line, '/');
-
-        file.start = strtoull(line, &at, 16);
-        file.end = strtoull(at + 1, &at, 16);
-        if (!path || at[3] != 'x' || strstr(line, " [anon"))
-            continue;
-        file.offset = strtoull(at + 6, NULL, 16);
-        if (g_str_has_suffix(path, deleted))
-            path[strlen(path) - strlen(deleted)] = '\0';
-        file.path = g_strdup(path);
-        g_array_append_val(files, file);
-    }
-    return files;
+    if (!mounts)
+        return;
+    while (getmntent_r(mounts, &mount, line, MAX_MOUNT_LINE))
+        if (g_str_equal(mount.mnt_type, "overlay") && g_str_has_prefix(path, mount.mnt_dir))
+            add_lower_paths(mount.mnt_opts, path + strlen(mount.mnt_dir), paths);
+    endmntent(mounts);
 }

@@ -20,13 +20,5 @@ pid_t proc_live_thread(pid_t pid, pid_t except);
 /* Every process, as pid_t. */
 GArray *proc_list(void);
 bool proc_read_memory(pid_t pid, uint64_t address, void *to, size_t size);
-
-struct mapped_file {
-    uint64_t start;
-    uint64_t end;
-    uint64_t offset;
-    char *path; /* without " (deleted)" */
-};
-
-/* Its executable file mappings, as struct mapped_file. NULL if it is gone. */
-GArray *proc_code_mappings(pid_t pid);
+/* Appends the places that `path` may have in the lower layers of the overlays that it sees. */
+void proc_lower_paths(pid_t pid, const char *path, GPtrArray *paths);

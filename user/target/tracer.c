@@ -13,6 +13,7 @@
 struct tracer {
     pid_t command;
     int command_status;
+    long options;
     bool is_holding;
     int stops_in_a_row;
     GHashTable *threads;
@@ -34,12 +35,10 @@ void tracer_free(struct tracer *tracer)
 
 bool tracer_start(struct tracer *tracer, pid_t command, bool follow, GError **error)
 {
-    long options = PTRACE_O_TRACEEXEC;
-
+    tracer->options = PTRACE_O_TRACEEXEC;
     if (follow)
-        options |=
-            PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK | PTRACE_O_TRACECLONE | PTRACE_O_TRACEEXIT;
-    if (ptrace(PTRACE_SEIZE, command, 0, options))
+        tracer->options |= PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK | PTRACE_O_TRACEEXIT;
+    if (ptrace(PTRACE_SEIZE, command, 0, tracer->options))
         return fail(error,
                     "cannot hold the command while probes go in (ptrace: %s); start it yourself "
                     "and use -p",
@@ -48,6 +47,19 @@ bool tracer_start(struct tracer *tracer, pid_t command, bool follow, GError **er
     tracer->is_holding = true;
     g_hash_table_add(tracer->threads, GINT_TO_POINTER(command));
     return true;
+}
+
+void tracer_take(struct tracer *tracer, pid_t tid)
+{
+    if (tracer->is_holding && ptrace(PTRACE_SEIZE, tid, 0, tracer->options) == 0)
+        g_hash_table_add(tracer->threads, GINT_TO_POINTER(tid));
+}
+
+void tracer_follow_threads(const struct tracer *tracer, const struct stop *stop, bool follow)
+{
+    if (tracer->options & PTRACE_O_TRACEFORK)
+        ptrace(PTRACE_SETOPTIONS, stop->tid, 0,
+               tracer->options | (follow ? PTRACE_O_TRACECLONE : 0));
 }
 
 bool tracer_is_holding(const struct tracer *tracer)

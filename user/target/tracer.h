@@ -25,6 +25,10 @@ struct stop {
 struct tracer *tracer_new(void);
 void tracer_free(struct tracer *tracer);
 bool tracer_start(struct tracer *tracer, pid_t command, bool follow, GError **error);
+/* Traces a running thread of the command's, unless it is traced already or nothing is held. */
+void tracer_take(struct tracer *tracer, pid_t tid);
+/* Whether the threads that it creates are traced from their start, which makes that slow. */
+void tracer_follow_threads(const struct tracer *tracer, const struct stop *stop, bool follow);
 bool tracer_is_holding(const struct tracer *tracer);
 guint tracer_thread_count(const struct tracer *tracer);
 /* As a shell would give it; -1 until the command has ended. */

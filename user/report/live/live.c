@@ -135,7 +135,8 @@ gint64 live_wake(struct live *live, struct feed feed)
             return LIVE_QUIT;
         update_if_due(live, feed);
     }
-    if (changed)
+    /* A terminal that was stopped with Ctrl-S would stop the loop too. */
+    if (changed && poll(&(struct pollfd){STDOUT_FILENO, POLLOUT, 0}, 1, 0) > 0)
         screen_draw(screen);
     return screen->paused ? G_MAXINT64 : live->next_refresh;
 }
