@@ -38,6 +38,11 @@ void hazards_assess(const struct parts *parts, struct image *image)
         image->has_shadow_stack = may_have_shadow_stack(image);
     FOR_EACH (const struct mapping, mapping, image->mappings) {
         FOR_EACH (const struct probe, probe, mapping->module->probes) {
+            if (probe->on_call && image->has_shadow_stack)
+                diagnose(&parts->profile->quality, DIAG_UNSAFE_RETURN_PROBES, image->pid,
+                         "some events of %s in %s may be missing: they need a probe on a call, and "
+                         "some kernels break a shadow stack with one; turn that off",
+                         mapping->module->name, image->comm);
             if (!probe->on_return || !(why = why ? why : why_no_returns(parts, image)))
                 continue;
             image->without_returns = true;

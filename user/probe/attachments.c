@@ -13,7 +13,8 @@ struct attached_file {
     const char *name;
     GArray *links;
     int watch;
-    guint count;               /* how many of the module's probes; G_MAXUINT if they were refused */
+    guint count;               /* how many of the module's probes */
+    GSList *refused;           /* struct bpf_code, whose probes it goes without */
     struct switched *switched; /* in bursts: all but the loader's; else NULL */
 };
 
@@ -22,6 +23,7 @@ struct attachment {
     struct scope scope;
     bool lost_thread;
     bool without_returns;
+    bool has_shadow_stack;
     GHashTable *files; /* inode -> struct attached_file */
 };
 
@@ -32,7 +34,8 @@ struct attachments {
     struct switch_state state;
     GHashTable *by_pid; /* struct attachment */
     int watcher;
-    GError *failure;
+    GError *refusal; /* the first */
+    bool counts_something;
 };
 
 static void free_file(void *data)
@@ -41,6 +44,7 @@ static void free_file(void *data)
 
     links_close(file->links);
     switched_free(file->switched);
+    g_slist_free(file->refused);
     g_free(file);
 }
 
@@ -66,7 +70,7 @@ void attachments_free(struct attachments *all)
     g_hash_table_unref(all->by_pid);
     if (all->watcher >= 0)
         close(all->watcher);
-    g_clear_error(&all->failure);
+    g_clear_error(&all->refusal);
     g_free(all);
 }
 
@@ -77,7 +81,7 @@ void attachments_start(struct attachments *all)
 
 const GError *attachments_failure(const struct attachments *all)
 {
-    return all->failure;
+    return all->started || all->system_wide || all->counts_something ? NULL : all->refusal;
 }
 
 static struct attachment *find(const struct attachments *all, pid_t pid)
@@ -85,14 +89,18 @@ static struct attachment *find(const struct attachments *all, pid_t pid)
     return g_hash_table_lookup(all->by_pid, GINT_TO_POINTER(pid));
 }
 
-static bool is_for(const struct probe *probe, const struct attachment *attachment)
+static bool is_for(const struct probe *probe, const struct attachment *attachment,
+                   const struct attached_file *file)
 {
-    return !probe->on_return || !attachment->without_returns;
+    return !(probe->on_return && attachment->without_returns) &&
+           !(probe->on_call && attachment->has_shadow_stack) &&
+           !(file->refused && g_slist_find(file->refused, probe->program.code));
 }
 
-/* Attaches those of the module's probes that the file does not have yet. */
-static bool attach_new(struct attachments *all, const struct attachment *attachment,
-                       struct module *module, struct attached_file *file, GError **error)
+/* Attaches those of the module's probes that the file lacks. Returns whose failed, or NULL. */
+static const struct bpf_code *attach_new(struct attachments *all,
+                                         const struct attachment *attachment, struct module *module,
+                                         struct attached_file *file, GError **error)
 {
     g_autoptr(GArray) permanent = ARRAY_OF(struct probe);
     g_autoptr(GArray) switched = ARRAY_OF(struct probe);
@@ -101,29 +109,49 @@ static bool attach_new(struct attachments *all, const struct attachment *attachm
         const struct probe *probe = &g_array_index(module->probes, struct probe, file->count);
         bool is_switched = all->in_bursts && probe->program.code != &process_code;
 
-        if (is_for(probe, attachment))
+        if (is_for(probe, attachment, file))
             g_array_append_vals(is_switched ? switched : permanent, probe, 1);
     }
-    if (switched->len && !file->switched)
+    const struct bpf_code *failed = links_attach_or_blame(
+        all->state.kernel, permanent, module->binary->fd, attachment->scope, file->links, error);
+
+    if (failed || switched->len == 0)
+        return failed;
+    if (!file->switched)
         file->switched = switched_new(&all->state, module->binary->fd);
-    return links_attach(all->state.kernel, permanent, module->binary->fd, attachment->scope,
-                        file->links, error) &&
-           (!switched->len ||
-            switched_add(file->switched, module->binary, switched, attachment->scope, error));
+    return switched_add(file->switched, module->binary, switched, attachment->scope, error)
+               ? NULL
+               : g_array_index(switched, struct probe, 0).program.code;
 }
 
-/* Detaches the rest too: half of an allocator's probes would give wrong numbers. */
-static void refuse_file(struct attachments *all, struct attached_file *file, const GError *cause)
+static void report_refusal(struct attachments *all, const char *name, const GError *cause)
 {
-    links_close(file->links);
-    file->links = links_new();
-    g_clear_pointer(&file->switched, switched_free);
-    file->count = G_MAXUINT;
-    if (all->started || all->system_wide)
-        diagnose(all->quality, DIAG_PROBES_REFUSED, 0,
-                 "cannot probe %s, so its events are missing: %s", file->name, cause->message);
-    else if (!all->failure)
-        fail(&all->failure, "cannot probe %s: %s", file->name, cause->message);
+    diagnose(all->quality, DIAG_PROBES_REFUSED, 0,
+             "cannot probe %s, so some of its events are missing: %s", name, cause->message);
+    if (!all->refusal)
+        fail(&all->refusal, "cannot probe %s: %s", name, cause->message);
+}
+
+/* A source gets all of its probes in a file or none: half of them would give wrong numbers. */
+static void attach_file(struct attachments *all, const struct attachment *attachment,
+                        struct module *module, struct attached_file *file)
+{
+    GError *error = NULL;
+
+    for (const struct bpf_code *code; (code = attach_new(all, attachment, module, file, &error));) {
+        report_refusal(all, file->name, error);
+        g_clear_error(&error);
+        links_close(file->links);
+        g_clear_pointer(&file->switched, switched_free);
+        /* Or a call could count once through the old links and once through the new. */
+        links_wait_until_closed();
+        file->links = links_new();
+        file->count = 0;
+        file->refused = g_slist_prepend(file->refused, (void *)code);
+    }
+    FOR_EACH (const struct probe, probe, module->probes)
+        all->counts_something |=
+            probe->program.code != &process_code && is_for(probe, attachment, file);
 }
 
 /* Returns whether the file is new to the attachment. */
@@ -136,7 +164,7 @@ static bool attach_module(struct attachments *all, struct attachment *attachment
 
     /* A source may plan more probes later. */
     if (file && file->count < module->probes->len &&
-        !attach_new(all, attachment, module, file, &error))
+        attach_new(all, attachment, module, file, &error))
         diagnose(all->quality, DIAG_PROBES_REFUSED, 0, "cannot add a probe to %s: %s", module->name,
                  error->message);
     if (file || module->probes->len == 0)
@@ -147,8 +175,7 @@ static bool attach_module(struct attachments *all, struct attachment *attachment
     if (all->watcher >= 0)
         file->watch = inotify_add_watch(all->watcher, path, IN_MODIFY);
     g_hash_table_insert(attachment->files, inode, file);
-    if (!attach_new(all, attachment, module, file, &error))
-        refuse_file(all, file, error);
+    attach_file(all, attachment, module, file);
     return true;
 }
 
@@ -184,6 +211,7 @@ static void attach_again(struct attachments *all, struct attachment *attachment,
     attachment->scope.epoch++;
     attachment->lost_thread = false;
     attachment->without_returns = image->without_returns;
+    attachment->has_shadow_stack = image->has_shadow_stack;
     attach_missing(all, attachment, image, had_gap);
     kernel_set(all->state.kernel, image->pid, image->id, SETTING_EPOCH, attachment->scope.epoch);
     g_hash_table_unref(old);
@@ -197,11 +225,13 @@ bool attachments_update(struct attachments *all, struct image *image, bool is_he
     if (!attachment) {
         attachment = NEW(struct attachment, .scope = {pid, pid ? image->thread : 0, 0},
                          .without_returns = image->without_returns,
+                         .has_shadow_stack = image->has_shadow_stack,
                          .files = g_hash_table_new_full(NULL, NULL, NULL, free_file));
         g_hash_table_insert(all->by_pid, GINT_TO_POINTER(pid), attachment);
     }
-    bool attached =
-        attachment->lost_thread || attachment->without_returns != image->without_returns;
+    bool attached = attachment->lost_thread ||
+                    attachment->without_returns != image->without_returns ||
+                    attachment->has_shadow_stack != image->has_shadow_stack;
 
     if (attached)
         attach_again(all, attachment, image, is_held);
@@ -232,8 +262,10 @@ guint attachments_switch(struct attachments *all, enum site_group group, bool at
 
             slow_links +=
                 file->switched ? switched_slow_links(file->switched, attachment->scope) : 0;
-            if (file->switched && !switched_renew(file->switched, group, attachment->scope, &error))
-                refuse_file(all, file, error);
+            if (!file->switched || switched_renew(file->switched, group, attachment->scope, &error))
+                continue;
+            g_clear_pointer(&file->switched, switched_free);
+            report_refusal(all, file->name, error);
         }
     }
     return slow_links;

@@ -8,8 +8,9 @@
 struct attachments *attachments_new(struct kernel *kernel, struct processes *processes,
                                     struct quality *quality, bool system_wide, bool in_bursts);
 void attachments_free(struct attachments *all);
-/* Until this, a file that refuses its probes is a failure; from then on, a diagnostic. */
 void attachments_start(struct attachments *all);
+/* Refused probes are a diagnostic. Only before the start, and if no others count, is it a failure.
+ */
 const GError *attachments_failure(const struct attachments *all);
 
 /* Attaches the planned probes that the image lacks. Returns whether a file got its first. */

@@ -11,6 +11,7 @@
 
 #define CLOSING_THREADS 256
 #define MAX_WAITING_LINKS 128
+#define KERNEL_ENOTSUPP 524
 #define PERF_RETURN_PROBE 1ULL
 #define PERF_SEMAPHORE_SHIFT 32
 
@@ -104,8 +105,8 @@ static void wait_for_closers(void)
         g_usleep(1000);
 }
 
-bool links_attach(struct kernel *kernel, const GArray *probes, int fd, struct scope scope,
-                  GArray *links, GError **error)
+const struct bpf_code *links_attach_or_blame(struct kernel *kernel, const GArray *probes, int fd,
+                                             struct scope scope, GArray *links, GError **error)
 {
     g_autofree char *path = g_strdup_printf("/proc/self/fd/%d", fd);
     g_autoptr(GArray) sorted = g_array_copy((GArray *)probes);
@@ -119,22 +120,32 @@ bool links_attach(struct kernel *kernel, const GArray *probes, int fd, struct sc
         int program = program_of(kernel, probe, multi, error);
 
         if (program < 0)
-            return false;
+            return probe->program.code;
         for (count = 1;
              multi && i + count < sorted->len && compare_probes(probe, probe + count) == 0;)
             count++;
         int link = multi ? attach_many(program, path, probe, count, scope)
                          : attach_one(program, path, probe, scope);
 
+        if (link < 0 && errno == ESRCH)
+            break;
         if (link < 0) {
-            int cause = errno;
-            g_autofree char *why = explain_errno(cause);
+            g_autofree char *why = errno == KERNEL_ENOTSUPP
+                                       ? g_strdup("the kernel cannot probe one of the instructions")
+                                       : explain_errno(errno);
 
-            return cause == ESRCH || fail(error, "%s", why);
+            fail(error, "%s", why);
+            return probe->program.code;
         }
         g_array_append_val(links, link);
     }
-    return true;
+    return NULL;
+}
+
+bool links_attach(struct kernel *kernel, const GArray *probes, int fd, struct scope scope,
+                  GArray *links, GError **error)
+{
+    return !links_attach_or_blame(kernel, probes, fd, scope, links, error);
 }
 
 static void close_link(void *link, void *unused G_GNUC_UNUSED)

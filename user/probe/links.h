@@ -36,6 +36,9 @@ GArray *links_new(void);
  */
 bool links_attach(struct kernel *kernel, const GArray *probes, int fd, struct scope scope,
                   GArray *links, GError **error);
+/* Likewise, but returns the code whose probe failed, or NULL. */
+const struct bpf_code *links_attach_or_blame(struct kernel *kernel, const GArray *probes, int fd,
+                                             struct scope scope, GArray *links, GError **error);
 bool uses_multi_links(const struct kernel *kernel, struct scope scope);
 
 /* Closing a link takes up to a tenth of a second, so other threads do it. Frees `links`. */
