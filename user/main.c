@@ -27,6 +27,6 @@ int main(int argc, char **argv)
         say("%s", error->message);
         status = error->code;
     }
-    links_wait_until_closed();
+    links_finish();
     return status;
 }

@@ -80,7 +80,7 @@ static bool check_probes(void)
                             .by_size = true,
                             .loads_all = true,
                             .metered = true};
-    struct kernel *kernel = kernel_open((struct capacity){1, 1, 1}, config, &error);
+    struct kernel *kernel = kernel_open((struct capacity){1, 1, 1}, config, NULL, &error);
     struct trial trial;
 
     if (!kernel || !run_trial(kernel, &trial, &error)) {

@@ -45,7 +45,11 @@ static void on_exec(const struct parts *parts, const struct event *event)
 
 static void on_process_exit(const struct parts *parts, struct image *image, const char *last_comm)
 {
-    if (processes_exit(parts->processes, image, last_comm))
+    if (!processes_exit(parts->processes, image, last_comm))
+        return;
+    if (parts->request->command && image->is_requested)
+        attachments_drop_command(parts->attachments, image->pid);
+    else
         attachments_drop_process(parts->attachments, image->pid);
 }
 

@@ -36,6 +36,7 @@ bool parts_create(struct parts *parts, GError **error)
     const struct request *request = parts->request;
     struct quality *quality = &parts->profile->quality;
     struct capacity capacity = request->capacity;
+    const struct bpf_code *ahead[ORIGIN_COUNT + 1] = {0};
     struct config config = {.all = request->all,
                             .follow = request->follow,
                             .by_thread = request->by_thread,
@@ -47,7 +48,8 @@ bool parts_create(struct parts *parts, GError **error)
     /* Even when empty, the block maps are half of our memory. */
     if (!request->frees)
         capacity.blocks = 1;
-    parts->kernel = kernel_open(capacity, config, error);
+    sources_foresee_code(request, ahead);
+    parts->kernel = kernel_open(capacity, config, ahead, error);
     if (!parts->kernel || !run_trial(parts->kernel, &parts->trial, error))
         return false;
     parts->profile->has_threads = request->by_thread;

@@ -28,6 +28,27 @@ static void add(struct sources *sources, const struct source *source,
             (struct active){source, language, source->create(&sources->context)};
 }
 
+static bool mode_uses(const struct mode *mode, const struct language *language)
+{
+    return mode->languages >= (language->has_collector ? ONLY_COLLECTORS : OBJECTS_AND_COLLECTORS);
+}
+
+void sources_foresee_code(const struct request *request, const struct bpf_code *codes[ORIGIN_COUNT])
+{
+    const struct source *first = request->mode->sources[0];
+
+    if (!request->command)
+        return;
+    g_autofree char *name = g_path_get_basename(request->command[0]);
+
+    if (first && request->runtimes & 1U << first->origin)
+        *codes++ = first->code;
+    for (const struct language *const *it = languages; *it; it++)
+        if ((*it)->command && g_str_has_prefix(name, (*it)->command) &&
+            mode_uses(request->mode, *it) && request->runtimes & 1U << (*it)->source.origin)
+            *codes++ = (*it)->source.code;
+}
+
 struct sources *sources_new(const struct request *request, struct context context)
 {
     struct sources *sources = g_new(struct sources, 1);
@@ -37,8 +58,7 @@ struct sources *sources_new(const struct request *request, struct context contex
     for (const struct source *const *source = mode->sources; *source; source++)
         add(sources, *source, NULL);
     for (const struct language *const *language = languages; *language; language++)
-        if (mode->languages >=
-            ((*language)->has_collector ? ONLY_COLLECTORS : OBJECTS_AND_COLLECTORS))
+        if (mode_uses(mode, *language))
             add(sources, &(*language)->source, *language);
     return sources;
 }

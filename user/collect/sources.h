@@ -3,6 +3,9 @@
 
 #include "collect/request.h"
 
+/* Lists the code that a command will most likely need, and would otherwise wait for. */
+void sources_foresee_code(const struct request *request,
+                          const struct bpf_code *codes[ORIGIN_COUNT]);
 struct sources *sources_new(const struct request *request, struct context context);
 void sources_free(struct sources *sources);
 bool sources_follow_frees(const struct sources *sources);

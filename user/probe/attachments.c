@@ -290,6 +290,17 @@ void attachments_after_exec(struct attachments *all, pid_t pid)
         attachment->lost_thread = true;
 }
 
+void attachments_drop_command(struct attachments *all, pid_t pid)
+{
+    const struct attachment *attachment = find(all, pid);
+
+    /* The other kind takes seconds to close, in which the next run could attach nothing. */
+    if (attachment && uses_multi_links(all->state.kernel, attachment->scope))
+        FOR_EACH_VALUE (const struct attached_file, file, attachment->files)
+            links_close_after_exit(file->links);
+    attachments_drop_process(all, pid);
+}
+
 void attachments_drop_process(struct attachments *all, pid_t pid)
 {
     g_hash_table_remove(all->by_pid, GINT_TO_POINTER(pid));

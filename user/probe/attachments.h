@@ -24,6 +24,8 @@ void attachments_thread_exited(struct attachments *all, struct image *image, pid
 void attachments_after_exec(struct attachments *all, pid_t pid);
 
 void attachments_drop_process(struct attachments *all, pid_t pid);
+/* Likewise for the process whose end is that of the run. */
+void attachments_drop_command(struct attachments *all, pid_t pid);
 void attachments_drop_file(struct attachments *all, uint64_t inode);
 /* Detaches from the files that the image had and `mappings`, its next, lack. */
 void attachments_drop_unmapped(struct attachments *all, const struct image *image,

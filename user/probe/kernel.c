@@ -14,6 +14,7 @@ struct object {
     const struct bpf_code *code;
     bool for_multi_link;
     struct opened_object opened;
+    GThread *loader; /* while it is loaded ahead; it returns an errno */
 };
 
 struct kernel {
@@ -36,6 +37,8 @@ static void close_object(void *data)
 {
     struct object *object = data;
 
+    if (object->loader)
+        g_thread_join(object->loader);
     if (object->opened.skeleton)
         bpf_object__destroy_skeleton(object->opened.skeleton);
     free(object->opened.typed);
@@ -51,14 +54,19 @@ static struct object *find_object(const struct kernel *kernel, const struct bpf_
     return NULL;
 }
 
-static void set_sizes(struct process_bpf *core, struct capacity capacity)
+static void set_size(struct bpf_object *object, const char *map, uint32_t entries)
 {
-    bpf_map__set_max_entries(core->maps.blocks, capacity.blocks - capacity.blocks / 3);
-    bpf_map__set_max_entries(core->maps.more_blocks, MAX(capacity.blocks / 3, 1));
-    bpf_map__set_max_entries(core->maps.rows, 2 * capacity.stacks);
-    bpf_map__set_max_entries(core->maps.chunks, WHOLE_CHUNKS(capacity.stacks) + capacity.stacks);
-    bpf_map__set_max_entries(core->maps.processes, capacity.processes);
-    bpf_map__set_max_entries(core->maps.slices, MAX(libbpf_num_possible_cpus(), 1));
+    bpf_map__set_max_entries(bpf_object__find_map_by_name(object, map), entries);
+}
+
+static void set_sizes(struct bpf_object *object, struct capacity capacity)
+{
+    set_size(object, "blocks", capacity.blocks - capacity.blocks / 3);
+    set_size(object, "more_blocks", MAX(capacity.blocks / 3, 1));
+    set_size(object, "rows", 2 * capacity.stacks);
+    set_size(object, "chunks", WHOLE_CHUNKS(capacity.stacks) + capacity.stacks);
+    set_size(object, "processes", capacity.processes);
+    set_size(object, "slices", MAX(libbpf_num_possible_cpus(), 1));
 }
 
 static bool reuse(struct bpf_map *map, const struct bpf_map *loaded)
@@ -75,7 +83,7 @@ static bool prepare(const struct kernel *kernel, const struct object *object)
     bool ready = true;
 
     if (kernel->objects->len == 0)
-        set_sizes(object->opened.typed, kernel->capacity);
+        set_sizes(*skeleton->obj, kernel->capacity);
     for (int i = 0; twin && i < skeleton->map_cnt; i++)
         ready &= reuse(*skeleton->maps[i].map, *twin->opened.skeleton->maps[i].map);
     for (int i = 0; !twin && i < MAX_SHARED_MAPS; i++)
@@ -86,27 +94,88 @@ static bool prepare(const struct kernel *kernel, const struct object *object)
     return ready;
 }
 
-static struct object *load(struct kernel *kernel, const struct bpf_code *code, bool for_multi_link,
-                           GError **error)
+/* Returns an errno. */
+static void *load_skeleton(void *data)
 {
-    struct object *object = find_object(kernel, code, for_multi_link);
+    const struct object *object = data;
 
-    if (object)
-        return object;
-    object = NEW(struct object, code, for_multi_link, code->open(&kernel->config));
-    if (!object->opened.typed || !prepare(kernel, object) ||
-        bpf_object__load_skeleton(object->opened.skeleton)) {
-        g_autofree char *why = explain_refusal(errno);
+    return GINT_TO_POINTER(-bpf_object__load_skeleton(object->opened.skeleton));
+}
+
+/* Adds it to the kernel's, to be loaded. NULL with errno on failure. */
+static struct object *open_object(struct kernel *kernel, const struct bpf_code *code,
+                                  bool for_multi_link)
+{
+    struct object *object =
+        NEW(struct object, code, for_multi_link, code->open(&kernel->config), NULL);
+
+    if (!object->opened.typed || !prepare(kernel, object)) {
+        int cause = errno;
+
+        close_object(object);
+        errno = cause;
+        return NULL;
+    }
+    g_ptr_array_add(kernel->objects, object);
+    return object;
+}
+
+/* Loads `object`, which is NULL if it failed to open, or waits for its loader. */
+static struct object *finish_loading(struct kernel *kernel, const struct bpf_code *code,
+                                     struct object *object, GError **error)
+{
+    int cause =
+        !object ? errno
+                : GPOINTER_TO_INT(object->loader ? g_thread_join(g_steal_pointer(&object->loader))
+                                                 : load_skeleton(object));
+
+    if (!object || cause) {
+        g_autofree char *why = explain_refusal(cause);
 
         fail(error, "cannot load the BPF programs for %s: %s", code->name, why);
-        close_object(object);
+        g_ptr_array_remove(kernel->objects, object);
         return NULL;
     }
     for (int i = 0; i < MAX_SHARED_MAPS; i++)
         if (!kernel->shared[i])
             kernel->shared[i] = object->opened.shared[i];
-    g_ptr_array_add(kernel->objects, object);
     return object;
+}
+
+static struct object *load(struct kernel *kernel, const struct bpf_code *code, bool for_multi_link,
+                           GError **error)
+{
+    struct object *object = find_object(kernel, code, for_multi_link);
+    struct object *twin = find_object(kernel, code, !for_multi_link);
+
+    if (object && !object->loader)
+        return object;
+    if (twin && twin->loader && !finish_loading(kernel, code, twin, error))
+        return NULL;
+    return finish_loading(kernel, code, object ? object : open_object(kernel, code, for_multi_link),
+                          error);
+}
+
+/* Objects can load side by side once their shared maps exist: a copy without programs makes them.
+ */
+static bool load_ahead(struct kernel *kernel, const struct bpf_code *const *codes, GError **error)
+{
+    if (!codes || !*codes)
+        return true;
+    struct object *maps = open_object(kernel, *codes, false);
+
+    for (int i = 0; maps && i < maps->opened.skeleton->prog_cnt; i++)
+        bpf_program__set_autoload(*maps->opened.skeleton->progs[i].prog, false);
+    if (!finish_loading(kernel, *codes, maps, error))
+        return false;
+    maps->code = NULL;
+    for (; *codes; codes++) {
+        struct object *object = open_object(kernel, *codes, kernel->multi_links);
+
+        if (object)
+            object->loader = g_thread_new("loader", load_skeleton, object);
+    }
+    return true;
 }
 
 bool kernel_load(struct kernel *kernel, const struct bpf_code *code, GError **error)
@@ -121,7 +190,9 @@ const struct bpf_map *kernel_map(const struct kernel *kernel, const struct bpf_c
 
     if (!object)
         object = find_object(kernel, code, false);
-    return object ? G_STRUCT_MEMBER(struct bpf_map *, object->opened.typed, member) : NULL;
+    return object && !object->loader
+               ? G_STRUCT_MEMBER(struct bpf_map *, object->opened.typed, member)
+               : NULL;
 }
 
 static struct bpf_program *load_program(struct kernel *kernel, struct program program,
@@ -163,7 +234,8 @@ int64_t kernel_run(struct kernel *kernel, struct program program, const void *co
     return run.retval;
 }
 
-struct kernel *kernel_open(struct capacity capacity, struct config config, GError **error)
+struct kernel *kernel_open(struct capacity capacity, struct config config,
+                           const struct bpf_code *const *ahead, GError **error)
 {
     if (!check_privilege(error) || !check_btf(error) || !check_uprobes(error) || !check_proc(error))
         return NULL;
@@ -179,7 +251,7 @@ struct kernel *kernel_open(struct capacity capacity, struct config config, GErro
         .objects = g_ptr_array_new_with_free_func(close_object),
         .tracepoints = g_ptr_array_new(),
     };
-    if (kernel_load(kernel, &process_code, error)) {
+    if (load_ahead(kernel, ahead, error) && kernel_load(kernel, &process_code, error)) {
         void *control = mmap(NULL, sizeof(struct control), PROT_READ | PROT_WRITE, MAP_SHARED,
                              bpf_map__fd(MAP(kernel, process, control)), 0);
 

@@ -58,7 +58,10 @@ struct capacity {
     uint32_t processes;
 };
 
-struct kernel *kernel_open(struct capacity capacity, struct config config, GError **error);
+/* `ahead`, if not NULL, lists code to start loading at once, up to a NULL. It all has STACK_MAPS.
+ */
+struct kernel *kernel_open(struct capacity capacity, struct config config,
+                           const struct bpf_code *const *ahead, GError **error);
 void kernel_free(struct kernel *kernel);
 bool kernel_has_multi_links(const struct kernel *kernel);
 

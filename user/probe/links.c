@@ -2,6 +2,7 @@
 
 #include <bpf/bpf.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <linux/perf_event.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -17,6 +18,7 @@
 
 static GThreadPool *closers;
 static int closing;
+static GArray *left_over;
 
 static uint64_t cookie_of(const struct probe *probe, struct scope scope)
 {
@@ -164,6 +166,14 @@ void links_close(GArray *links)
     g_array_unref(links);
 }
 
+void links_close_after_exit(GArray *links)
+{
+    if (!left_over)
+        left_over = links_new();
+    g_array_append_vals(left_over, links->data, links->len);
+    g_array_set_size(links, 0);
+}
+
 bool links_are_closed(void)
 {
     return g_atomic_int_get(&closing) == 0;
@@ -173,4 +183,40 @@ void links_wait_until_closed(void)
 {
     if (closers)
         g_thread_pool_free(g_steal_pointer(&closers), FALSE, TRUE);
+}
+
+static int compare_descriptors(const void *a, const void *b)
+{
+    return *(const int *)a - *(const int *)b;
+}
+
+/* Only the last close of a link waits, so a child keeps them until we have closed ours. */
+static G_GNUC_NORETURN void outlive_parent(int parent_is_done)
+{
+    int first = 0;
+    char nothing;
+
+    FOR_EACH (const int, kept, left_over) {
+        if (first < *kept)
+            close_range(first, *kept - 1, 0);
+        first = *kept + 1;
+    }
+    close_range(first, ~0U, 0);
+    _exit(read(parent_is_done, &nothing, 1) < 0);
+}
+
+void links_finish(void)
+{
+    int done[2];
+
+    if (left_over && pipe2(done, O_CLOEXEC) == 0) {
+        g_array_append_val(left_over, done[0]);
+        g_array_sort(left_over, compare_descriptors);
+        if (fork() == 0)
+            outlive_parent(done[0]);
+        FOR_EACH (const int, link, left_over)
+            close(*link);
+        close(done[1]);
+    }
+    links_wait_until_closed();
 }

@@ -43,5 +43,9 @@ bool uses_multi_links(const struct kernel *kernel, struct scope scope);
 
 /* Closing a link takes up to a tenth of a second, so other threads do it. Frees `links`. */
 void links_close(GArray *links);
+/* Empties `links`. They belong to a process that has ended, so our exit need not wait for them. */
+void links_close_after_exit(GArray *links);
 bool links_are_closed(void);
 void links_wait_until_closed(void);
+/* The last call before we exit. */
+void links_finish(void);

@@ -7,6 +7,7 @@
 struct language {
     const char *name;     /* as --runtime takes it */
     struct source source; /* its objects, tasks and collections */
+    const char *command;  /* how the name of its interpreter begins; or NULL */
     bool has_collector;
 
     /* Whether return probes harm a process that maps this file. Asked whatever --runtime says. */

@@ -304,6 +304,7 @@ const struct language python_language = {
                .release_image = release,
                .describe = describe,
                .release_module = release_module},
+    .command = "python",
     .has_collector = true,
     .name_frame = name_frame,
     .edit_stack = edit_stack,
