@@ -29,7 +29,9 @@ LIBRARIES := libbpf libelf libdw jansson glib-2.0 zlib
 WARNINGS := -Wall -Wextra -Werror
 GENERATED := $(BUILD)/generated
 SHARED_HEADERS := -Ibpf -Ibpf/arch/$(ARCH)
+KERNEL_TYPES := $(shell sed -n 's/^struct \(\w*\) {$$/\1/p; s/^} \(\w*\);$$/\1/p' vmlinux/vmlinux.h)
 USER_FLAGS = -std=gnu11 -D_GNU_SOURCE $(WARNINGS) -Iuser $(SHARED_HEADERS) -isystem $(GENERATED) \
+	-DKERNEL_TYPES='"$(KERNEL_TYPES)"' \
 	$(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(LIBRARIES)))
 USER_LIBS = $(shell pkg-config --libs $(LIBRARIES)) -lZydis -liberty -lm
 # The kernel fixes the parameters of programs and callbacks, used or not.
@@ -95,6 +97,8 @@ $(GENERATED)/%.skel.h: $(BUILD)/bpf/%.bpf.o
 $(BUILD)/%.o: %.c | $(BUILD)/.gitignore $(SKELETONS)
 	@mkdir -p $(@D) && echo "  CC    $<"
 	@$(CC) $(USER_FLAGS) $(CFLAGS) -MD -MP -c $< -o $@
+
+$(BUILD)/user/probe/kernel_types.o: vmlinux/vmlinux.h
 
 $(BUILD)/allocprof: $(OBJECTS)
 	@echo "  LINK  $@"

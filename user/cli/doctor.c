@@ -83,7 +83,7 @@ static bool check_probes(void)
     struct kernel *kernel = kernel_open((struct capacity){1, 1, 1}, config, NULL, &error);
     struct trial trial;
 
-    if (!kernel || !run_trial(kernel, &trial, &error)) {
+    if (!kernel || !run_trial(kernel, false, &trial, &error)) {
         finding("FAIL", "%s", error->message);
         kernel_free(kernel);
         return false;

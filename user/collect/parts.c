@@ -50,7 +50,7 @@ bool parts_create(struct parts *parts, GError **error)
         capacity.blocks = 1;
     sources_foresee_code(request, ahead);
     parts->kernel = kernel_open(capacity, config, ahead, error);
-    if (!parts->kernel || !run_trial(parts->kernel, &parts->trial, error))
+    if (!parts->kernel || !run_trial(parts->kernel, request->command != NULL, &parts->trial, error))
         return false;
     parts->profile->has_threads = request->by_thread;
     parts->profile->has_sizes = request->by_size;

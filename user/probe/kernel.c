@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "core/process.skel.h"
+#include "probe/kernel_types.h"
 #include "probe/support.h"
 
 DEFINE_BPF_CODE(process, CORE_MAPS);
@@ -22,6 +23,7 @@ struct kernel {
     struct capacity capacity;
     struct config config;
     bool multi_links;
+    int types;
     GPtrArray *objects;                      /* struct object */
     struct bpf_map *shared[MAX_SHARED_MAPS]; /* each from the first object that had it */
     GPtrArray *tracepoints;                  /* struct bpf_link */
@@ -106,8 +108,10 @@ static void *load_skeleton(void *data)
 static struct object *open_object(struct kernel *kernel, const struct bpf_code *code,
                                   bool for_multi_link)
 {
+    g_autofree char *types = g_strdup_printf("/proc/self/fd/%d", kernel->types);
+    LIBBPF_OPTS(bpf_object_open_opts, options, .btf_custom_path = types);
     struct object *object =
-        NEW(struct object, code, for_multi_link, code->open(&kernel->config), NULL);
+        NEW(struct object, code, for_multi_link, code->open(&kernel->config, &options), NULL);
 
     if (!object->opened.typed || !prepare(kernel, object)) {
         int cause = errno;
@@ -239,15 +243,25 @@ struct kernel *kernel_open(struct capacity capacity, struct config config,
 {
     if (!check_privilege(error) || !check_btf(error) || !check_uprobes(error) || !check_proc(error))
         return NULL;
+    libbpf_set_print(print_libbpf);
+
+    int types = kernel_types_open();
+
+    if (types < 0) {
+        g_autofree char *why = explain_refusal(errno);
+
+        fail(error, "cannot read the kernel's BTF: %s", why);
+        return NULL;
+    }
     struct kernel *kernel = g_new(struct kernel, 1);
 
-    libbpf_set_print(print_libbpf);
     config.self = getpid();
     config.max_stacks = capacity.stacks;
     *kernel = (struct kernel){
         .capacity = capacity,
         .config = config,
         .multi_links = has_sound_multi_links(),
+        .types = types,
         .objects = g_ptr_array_new_with_free_func(close_object),
         .tracepoints = g_ptr_array_new(),
     };
@@ -276,6 +290,7 @@ void kernel_free(struct kernel *kernel)
         munmap(kernel->control, sizeof(struct control));
     g_ptr_array_unref(kernel->tracepoints);
     g_ptr_array_unref(kernel->objects);
+    close(kernel->types);
     g_free(kernel);
 }
 

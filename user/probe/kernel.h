@@ -21,20 +21,22 @@ struct opened_object {
 /* One compiled bpf/FOLDER/NAME.bpf.c. */
 struct bpf_code {
     const char *name;
-    struct opened_object (*open)(const struct config *config);
+    struct opened_object (*open)(const struct config *config,
+                                 const struct bpf_object_open_opts *options);
 };
 
 /* Defines NAME_code, after NAME.skel.h. `SHARED` is CORE_MAPS or STACK_MAPS. */
-#define DEFINE_BPF_CODE(name, SHARED)                                                  \
-    static struct opened_object open_##name(const struct config *config)               \
-    {                                                                                  \
-        struct name##_bpf *object = name##_bpf__open();                                \
-                                                                                       \
-        if (!object)                                                                   \
-            return (struct opened_object){0};                                          \
-        object->rodata->config = *config;                                              \
-        return (struct opened_object){object, object->skeleton, {SHARED(SHARED_MAP)}}; \
-    }                                                                                  \
+#define DEFINE_BPF_CODE(name, SHARED)                                                   \
+    static struct opened_object open_##name(const struct config *config,                \
+                                            const struct bpf_object_open_opts *options) \
+    {                                                                                   \
+        struct name##_bpf *object = name##_bpf__open_opts(options);                     \
+                                                                                        \
+        if (!object)                                                                    \
+            return (struct opened_object){0};                                           \
+        object->rodata->config = *config;                                               \
+        return (struct opened_object){object, object->skeleton, {SHARED(SHARED_MAP)}};  \
+    }                                                                                   \
     const struct bpf_code name##_code = {#name, open_##name}
 #define SHARED_MAP(map) object->maps.map,
 

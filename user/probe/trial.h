@@ -10,4 +10,5 @@ struct trial {
     double stepped_ns;
 };
 
-bool run_trial(struct kernel *kernel, struct trial *trial, GError **error);
+/* `is_brief` if the run may be over before its links would have closed. */
+bool run_trial(struct kernel *kernel, bool is_brief, struct trial *trial, GError **error);

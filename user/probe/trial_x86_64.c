@@ -107,7 +107,7 @@ static bool probe_child(struct kernel *kernel, pid_t child, GArray *links, GErro
     return attached;
 }
 
-bool run_trial(struct kernel *kernel, struct trial *trial, GError **error)
+bool run_trial(struct kernel *kernel, bool is_brief, struct trial *trial, GError **error)
 {
     int channel[2], status = 0;
     double times[2] = {0};
@@ -131,6 +131,8 @@ bool run_trial(struct kernel *kernel, struct trial *trial, GError **error)
     close(channel[0]);
     if (child > 0)
         waitpid(child, &status, 0);
+    if (is_brief && kernel_has_multi_links(kernel))
+        links_close_after_exit(links);
     links_close(links);
     *trial = (struct trial){WIFSIGNALED(status), times[0], times[1]};
     return tried;

@@ -36,17 +36,22 @@ static int store_recipe(const struct context *context, GArray *recipes,
     return (int)index;
 }
 
-static const char *plan_objects(const struct context *context, struct module *module,
-                                struct build *build, GArray *recipes, GArray *probes)
+static const char *find_sites(struct binary *binary, struct build *build, GArray *sites)
 {
-    g_autoptr(GArray) sites = ARRAY_OF(struct python_site);
+    if (!find_tracing(binary, build))
+        return "the sites where it makes objects cannot be found";
+    if (!find_allocator(binary, build))
+        return "the sites of its allocator cannot be found";
+    build->missed_sites = find_object_sites(binary, build, sites);
+    return NULL;
+}
+
+static const char *plan_objects(const struct context *context, struct module *module,
+                                struct build *build, const GArray *sites, GArray *recipes,
+                                GArray *probes)
+{
     int counts[PYTHON_OP_COUNT] = {0};
 
-    if (!find_tracing(module->binary, build))
-        return "the sites where it makes objects cannot be found";
-    if (!find_allocator(module->binary, build))
-        return "the sites of its allocator cannot be found";
-    build->missed_sites = find_object_sites(module->binary, build, sites);
     FOR_EACH (const struct python_site, site, sites) {
         int recipe = store_recipe(context, recipes, &site->recipe);
         union python_cookie cookie = {.op = site->op,
@@ -99,13 +104,17 @@ void plan_interpreter(const struct context *context, struct module *module, stru
 {
     guint others = probes->len;
     g_autoptr(GError) error = NULL;
+    g_autoptr(GArray) sites = ARRAY_OF(struct python_site);
 
+    /* First, as the code may be loading meanwhile. */
+    if (context->objects)
+        build->problem = find_sites(module->binary, build, sites);
     if (!kernel_load(context->kernel, &python_code, &error)) {
         build->problem = profile_string(context->profile, error->message);
         return;
     }
-    if (context->objects)
-        build->problem = plan_objects(context, module, build, recipes, probes);
+    if (context->objects && !build->problem)
+        build->problem = plan_objects(context, module, build, sites, recipes, probes);
     plan_collector(module, build, probes);
     if (context->frees)
         plan_shutdown(module, probes);
