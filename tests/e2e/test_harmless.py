@@ -168,12 +168,11 @@ def test_no_return_probe_where_the_kernel_would_kill(forced):
     # Static, or another profiler's return probe on the same malloc would be ours too.
     target = start_gated([fixture("pairs.c", "-static"), 100])
     profiler = Profiler("-p", target.pid, *["--force-frees"] * forced,
-                        env={"ALLOCPROF_FORCE_SECCOMP_FAULT": "1"})
+                        env={"ALLOCPROF_FORCE_SECCOMP_FAULT": "1", "ALLOCPROF_RETURN_PROBES": "1"})
     target.stdin.write(b"\n")
     read_line(target.stdout)
     # The kernel maps this page for the first return probe or single step.
     assert ("[uprobes]" in Path(f"/proc/{target.pid}/maps").read_text()) == forced
     profile = profiler.stop()
-    assert profile.row("pairs")["allocs"] == 100
-    assert ("frees" in profile["totals"]) == forced
+    assert profile["totals"]["allocs"] == 100 * forced
     assert bool(profile.warnings("seccomp")) == ("seccomp" in profiler.stderr) == (not forced)

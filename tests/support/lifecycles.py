@@ -1,4 +1,6 @@
 """The lifecycle fixture, and checks of it that run on this kernel and in guests."""
+import shutil
+
 from support.build import fixture
 from support.profiling import assert_matches, cases, ledgers
 
@@ -12,6 +14,13 @@ def lifecycle(*flags, **options):
 def plugin(name, size):
     return fixture("plugin.c", "-shared", "-fPIC", f"-DNAME={name}", f"-DSIZE={size}",
                    name=f"{name}.so")
+
+
+def copy_libraries(count):
+    """For the `libraries` scene of loader.c."""
+    library = plugin("make", 10)
+    for number in range(count):
+        shutil.copy(library, f"{number}.so")
 
 
 def check_forks(profile, output):

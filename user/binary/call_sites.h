@@ -17,6 +17,7 @@ struct callee {
     GHashTable *others;
     bool (*is_other)(const char *import);
     bool is_interposer; /* so does a jump through a pointer */
+    bool is_opaque;     /* treat it as code that cannot be followed */
 };
 
 struct call_start {

@@ -419,7 +419,7 @@ struct call_sites find_call_sites(struct binary *binary, const struct callee *ca
     /* The graph was too large, or led into what is no code. */
     FOR_EACH_POINTER (const struct node, node, nodes)
         is_whole &= !node->edge.address || node->end != END_ESCAPES || node->can_probe;
-    if (!is_whole) {
+    if (!is_whole || callee->is_opaque) {
         escape_at_entry(&s);
         return s.sites;
     }

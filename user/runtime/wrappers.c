@@ -10,10 +10,10 @@ static const char *const modules[] = {"libjemalloc*",          "libtcmalloc*",
 static const char names[] =
     "^(?:"
     /* The C library, and allocators that are linked in. */
-    "(?:_*(?:GI_|libc_|je_|rjem_|tc_))*_*"
+    "(?:_*(?:GI_|libc_|je_(?:[a-z]+_)?|rjem_|tc_))*_*"
     "(?:[mcv]alloc|pvalloc|realloc(?:array)?|(?:posix_)?memalign|aligned_alloc|[mrx]allocx"
     "|strn?dup|wcsdup|v?asprintf(?:_chk|_internal)?)"
-    "|_?mi_\\w*(?:alloc|new|dup)\\w*"
+    "|\\w+_[mrx]allocx|_?mi_\\w*(?:alloc|new|dup)\\w*"
     /* C++ */
     "|operator new.*|tc_new\\w*|(?:__gnu_cxx::new_allocator|std::__new_allocator)<.*"
     "|std::(?:__\\w+::)?(?:allocator|allocator_traits)<.*|std::(?:__\\w+::)?__libcpp_\\w*(?:"

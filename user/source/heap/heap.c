@@ -89,6 +89,8 @@ static void plan_exits(const struct planner *planner, uint64_t address,
         .others = planner->allocator.functions,
         .is_other = is_allocator_import,
         .is_interposer = planner->allocator.is_interposer,
+        /* For testing the fallback, and for the floor of three traps in benchmarks. */
+        .is_opaque = getenv("ALLOCPROF_RETURN_PROBES") != NULL,
     };
     g_auto(CallSites) sites = find_call_sites(planner->module->binary, &callee);
 

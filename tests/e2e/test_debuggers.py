@@ -1,0 +1,68 @@
+"""gdb and allocprof on one process, coming and going in every order."""
+import itertools
+import os
+import signal
+
+import pytest
+
+from support.build import fixture
+from support.lifecycles import plugin
+from support.processes import read_line, start, wait_until
+from support.profiling import Profiler, open_gate, start_gated
+
+STEPS = ["gdb comes", "gdb goes", "allocprof comes", "allocprof goes"]
+ORDERS = [order for order in itertools.permutations(STEPS)
+          if all(order.index(f"{who} comes") < order.index(f"{who} goes")
+                 for who in ("gdb", "allocprof"))]
+
+
+class Debugger:
+    def __init__(self, pid, breaks):
+        commands = ["break malloc", "ignore 1 1000000"] * breaks + ["echo attached\\n", "continue"]
+        self.pid = pid
+        self.process = start(["gdb", "-nx", "-batch", "-iex", "set debuginfod enabled off", "-p", pid,
+                              *(word for command in commands for word in ("-ex", command))])
+        while (line := read_line(self.process.stdout)) != "attached\n":
+            assert line, self.process.communicate()
+
+    def leave(self):
+        """It stops the process for this signal, does not pass it on, and then detaches."""
+        os.kill(self.pid, signal.SIGINT)
+        assert b"detached" in self.process.communicate(timeout=60)[0]
+
+
+def serve(target):
+    open_gate(target)
+    assert read_line(target.stdout) == "done\n", target.wait()
+
+
+@pytest.mark.parametrize("breaks", [False, True], ids=["plain", "break malloc"])
+@pytest.mark.parametrize("order", ORDERS, ids=", ".join)
+def test_the_target_survives_and_counts_are_exact(order, breaks):
+    target = start_gated([fixture("loader.c"), "serve", plugin("make", 10)])
+    open_gate(target)
+    serve(target)
+    for step in order:
+        if step == "gdb comes":
+            debugger = Debugger(target.pid, breaks)
+        elif step == "gdb goes":
+            debugger.leave()
+        elif step == "allocprof comes":
+            profiler = Profiler("-p", target.pid)
+        else:
+            profile = profiler.stop()
+        serve(target)
+    served = order.index("allocprof goes") - order.index("allocprof comes")
+    assert (profile.row("serve")["allocs"], profile.row("make")["allocs"]) == (served, served)
+    target.stdin.close()
+    assert target.wait() == 0
+
+
+@pytest.mark.parametrize("is_first", [False, True])
+def test_a_debugger_is_reported(is_first):
+    target = start_gated([fixture("pairs.c")])
+    debugger = Debugger(target.pid, False) if is_first else None
+    profiler = Profiler("-p", target.pid)
+    debugger = debugger or Debugger(target.pid, False)
+    wait_until(lambda: is_first or "traces" in read_line(profiler.process.stderr))
+    assert profiler.stop().warnings(f"gdb ({debugger.process.pid}) traces pairs")
