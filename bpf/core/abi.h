@@ -227,7 +227,8 @@ struct process {
     __u32 image; /* a new one at each fork and exec */
     __u32 pid;
     __u64 salt; /* in frame cache keys; a new one when its mappings change makes old entries miss */
-    __u64 loads; /* how often the dynamic loader has changed them */
+    __u64 loads;      /* how often the dynamic loader has changed them */
+    __u64 stalled_at; /* 1 + SETTING_LOADS_SCANNED when a wait for that last ran out */
     __u64 setting[SETTING_COUNT];
     __s64 live_bytes;
     __s64 untracked; /* blocks that did not fit in the map */
@@ -387,7 +388,7 @@ ASSERT_SIZE(struct unwind_page, 1984);
 ASSERT_SIZE(struct module_key, 32);
 ASSERT_SIZE(struct layout_page, 1920);
 ASSERT_SIZE(struct code_mapping, 64);
-ASSERT_SIZE(struct process, 256);
+ASSERT_SIZE(struct process, 264);
 ASSERT_SIZE(struct config, 16);
 ASSERT_SIZE(struct control, 65856);
 ASSERT_SIZE(struct meter, 160);

@@ -2,7 +2,7 @@
 #include "core/modules.h"
 #include "core/probe.h"
 
-#define SCAN_WAIT_NS 20000000
+#define SCAN_WAIT_NS 250000000
 
 static const struct process blank; /* too large for the BPF stack */
 
@@ -156,15 +156,18 @@ int on_loader(struct pt_regs *regs)
     if (!hit_begin_as(&hit, regs, true))
         return 0;
     struct scan_wait wait = {bpf_ktime_get_ns() + SCAN_WAIT_NS, hit.thread->pid};
-    /* So that a profiler that is busy or stopped costs the target one wait, not one each time. */
-    bool keeps_up = hit.process->setting[SETTING_LOADS_SCANNED] == hit.process->loads;
+    __u64 *scanned = &hit.process->setting[SETTING_LOADS_SCANNED];
 
     hit.process->salt = new_salt();
     describe_thread(&event, hit.thread, EVENT_LOADER);
     event.value = ++hit.process->loads;
     send_event_and_hold(hit.control, &event, sizeof(event));
-    if (config.awaits_scans && keeps_up)
-        bpf_loop(MAX_WAIT_STEPS, wait_for_scan, &wait, 0);
+    /* A profiler that is stopped costs the target one wait, not one each time. */
+    if (!config.awaits_scans || hit.process->stalled_at == *scanned + 1)
+        return 0;
+    bpf_loop(MAX_WAIT_STEPS, wait_for_scan, &wait, 0);
+    if (*scanned != hit.process->loads)
+        hit.process->stalled_at = *scanned + 1;
     return 0;
 }
 

@@ -27,6 +27,20 @@ def against_floor(label, target, *arguments, goal=True):
     return cost
 
 
+def against_three_traps(allocator):
+    """An empty probe on the entry and the return of malloc, and on free."""
+    target = start_gated([fixture_on(allocator, "pairs.c")[0]])
+    three = {**EMPTY_PROBES, "ALLOCPROF_RETURN_PROBES": "1"}
+    floors, costs = [], []
+    for _ in range(5):
+        floors.append(best_round_profiled(target, "--force-frees", env=three)[0])
+        cost, profile = best_round_profiled(target)
+        costs.append(cost)
+    show(f"{allocator}: traps for a malloc and a free",
+         round(profile["run"]["probe_hits"] / profile["totals"]["allocs"], 2), "", at_most=2)
+    show(f"{allocator}: allocprof / three empty traps", min(costs) / min(floors), "x", at_most=1.2)
+
+
 def with_bpftrace(program):
     libc, env = peers.private_copy("libc.so.6")
     target = start_gated([program], env=env)
@@ -48,7 +62,9 @@ def costs():
     target, bystander = start_gated([program]), start_gated([program, 1000000])
     alone = best_round(bystander)
     show("unprobed", alone, "ns")
-    cost = against_floor("with frees", target)
+    cost = against_floor("with frees", target, goal=False)
+    for allocator in ("glibc", "jemalloc"):
+        against_three_traps(allocator)
     against_floor("--no-frees", target, "--no-frees")
     for name, peer in (("bpftrace", with_bpftrace), ("heaptrack", with_heaptrack)):
         peer_cost = peer(program)

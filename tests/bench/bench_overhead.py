@@ -67,3 +67,4 @@ def run():
                         for column in columns.values())
         worst = max(column.get(mode, 0) for column in columns.values())
         print(f"{mode:<24}{cells}  {figures.verdict(mode, worst, GOALS.get(mode))}".rstrip())
+    figures.show("sqlite3, exact", columns["sqlite3"]["exact"], "x", at_most=7.5)

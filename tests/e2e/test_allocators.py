@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 from support.build import ALLOCPROF, FIXTURES, LIBRARIES, fixture, fixture_on
+from support.lifecycles import plugin
 from support.processes import output_of, read_line, run
 from support.profiling import (Profiler, assert_matches, cases, ledgers, open_gate,
                                profile_attached, profile_command, start_gated)
@@ -73,8 +74,8 @@ def test_a_malloc_that_switches_fibers_and_reads_its_return_address():
 def test_jemalloc_keeps_its_own_profile():
     def own_stacks(prefix, *wrapper):
         settings = f"MALLOC_CONF=prof:true,prof_final:true,lg_prof_sample:0,prof_prefix:{prefix}"
-        program, _ = fixture_on("jemalloc", "heap.c")
-        output_of([*wrapper, "env", settings, program])
+        program, _ = fixture_on("jemalloc", "loader.c")
+        output_of([*wrapper, "env", settings, program, "call", plugin("make", 10), "make"])
         dump, = Path().glob(f"{prefix}.*.heap")
         # Pages move between runs, and places in them do not.
         return sorted([address[-3:] for address in line.split()[1:]]
@@ -93,7 +94,7 @@ def test_a_malloc_and_a_free_take_two_traps(allocator):
     read_line(target.stdout)
     profile = profiler.stop()
     assert profile.row("pairs")["frees"] == 10000
-    assert 20000 <= profile["quality"]["probe_hits"] < 20100
+    assert 20000 <= profile["run"]["probe_hits"] < 20100
 
 
 def test_return_probes_count_the_same_and_doctor_names_them():
@@ -120,8 +121,8 @@ def test_a_region_that_begins_with_a_thread_local():
     library = fixture("odd_sites.c", "-shared", "-fPIC")
     profile, _ = profile_command([fixture("loader.c"), "call", library, "with_tls"],
                                  "--region", "with_tls")
-    region, = profile["calls"]
-    assert region["calls"] == 10 and profile["quality"]["warnings"] == []
+    region, = profile["regions"]
+    assert region["samples"] == 10 and profile["quality"]["warnings"] == []
 
 
 def test_a_site_that_the_kernel_refuses_costs_only_its_own_probes():

@@ -22,16 +22,16 @@ def test_a_scrape_has_the_warning_for_what_was_lost():
     server, _ = overflow(Server)
     for _ in range(2):
         metrics = series(server.metrics())
-        assert metrics["allocprof_lost_events_total"] > 0 and metrics["allocprof_warnings"] == 1
-    assert [each["kind"] for each in server.stop().diagnostics] == ["lost-stacks"]
+        assert metrics["allocprof_lost_events_total"] > 0 and metrics["allocprof_warnings"] == 2
+    assert [each["kind"] for each in server.stop().diagnostics] == ["lost-stacks", "short-stacks"]
 
 
 def test_the_lost_row_and_the_count_agree_while_events_are_being_lost():
     target = start_gated([fixture("many.c"), 12, 100])
-    server = Server("-p", target.pid, "--max-stacks", 30)
+    server = Server("-p", target.pid, "--max-stacks", 1)
     open_gate(target)
     seen = set()
-    while len(seen) < 20 and max(seen, default=0) < (4096 - 30) * 100:
+    while len(seen) < 20 and max(seen, default=0) < 4096 * 100 // 2:
         metrics = series(server.metrics())
         row = [value for name, value in metrics.items()
                if name.startswith("allocprof_top_allocations_total") and "[lost]" in name]
@@ -46,7 +46,7 @@ def test_each_interval_has_it_with_the_count_so_far():
         assert line
     assert line.endswith("raise --max-stacks\n")
     profile = profiler.stop()
-    warning, = profile["quality"]["warnings"]
+    warning = profile["quality"]["warnings"][0]
     assert warning.startswith(f"{profile['quality']['lost']} events")
 
 

@@ -93,5 +93,5 @@ def test_every_process(version, box):
     box.sh(f"until [ $(wc -l <{log}) = 2 ]; do sleep 0.05; done")
     profile = profiler.stop()
     row = profile.row(region="Main:nested")
-    assert profile.warnings("-a cannot spare julia the return probe")
+    assert not profile.warnings("return probe")
     assert (row["pid"], row["type"], row["allocs"]) == (pid, "Main.Point", 20000)

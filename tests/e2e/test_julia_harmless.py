@@ -43,26 +43,24 @@ def witness():
 
 @pytest.mark.parametrize("version, arguments", [
     ("1.10", []), ("1.12", []), ("1.12", ["--runtime", "native"]), ("1.12", ["--force-frees"])])
-def test_not_even_malloc_has_a_return_probe(version, arguments):
-    forced = "--force-frees" in arguments
+def test_malloc_has_its_frees_and_no_return_probe(version, arguments):
     target = start_julia(home(version), "returns.jl", witness())
     profiler = Profiler("-p", target.pid, *arguments)
-    assert finish(target) == ("probed\n" if forced else "untouched\n")
+    assert finish(target) == "untouched\n"
     profile = profiler.wait()
     [row] = [sample for sample, names, _ in profile.stacks() if names[0] == "return_is_probed"]
-    assert (row["allocs"], row["bytes"]) == (1, 77)
-    assert ("live" in row) == ("live" in profile["totals"]) == forced
-    assert bool(profile.warnings("--force-frees")) != forced
+    assert (row["allocs"], row["bytes"], row["frees"] + row["live"]) == (1, 77, 1)
+    assert not profile.warnings("--force-frees")
 
 
-def test_a_shell_that_becomes_julia_loses_its_return_probes():
+@pytest.mark.parametrize("forced", [False, True])
+def test_a_shell_that_becomes_julia_loses_its_return_probes(forced):
     julia = command(home("1.12"), "returns.jl", witness(), "ungated")
     profile, output = profile_command(["/bin/sh", "-c", 'exec "$@"', "sh", *julia], "--runtime",
-                                      "native", "--by", "process,region", env=ENV)
-    assert output == "untouched\n"
-    assert profile.row("return_is_probed")["allocs"] == 1
-    assert {(row["process"], "frees" in row) for row in profile["rows"]} == \
-        {("sh", True), ("julia", False)}
+                                      "native", *["--force-frees"] * forced,
+                                      env={**ENV, "ALLOCPROF_RETURN_PROBES": "1"})
+    assert output == ("probed\n" if forced else "untouched\n")
+    assert bool(profile.warnings("--force-frees")) != forced
 
 
 def test_a_child_of_julia_has_its_frees():

@@ -1,6 +1,7 @@
 """Whole stacks, right names, and the ways to group them."""
 import os
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -109,6 +110,37 @@ def test_debug_link(flags):
     assert profile_attached(["./linked"])[0].row("two_lines")["line"] == line_of("definition")
     shutil.copy(program("-O0"), "linked.debug")
     assert not profile_attached(["./linked"])[0].rows("two_lines"), "named from another build"
+
+
+def split_off_debug_file(name):
+    output_of(["objcopy", "--only-keep-debug", name, f"{name}.debug"])
+    output_of(["objcopy", "--strip-debug", f"--add-gnu-debuglink={name}.debug", name])
+
+
+@pytest.mark.parametrize("is_inside", [True, False])
+def test_debug_files_are_sought_in_the_targets_root_alone(is_inside):
+    """The target's path, taken from our root, leads to the debug file too."""
+    here = Path.cwd()
+    inside = here / "root" / here.relative_to("/")
+    inside.mkdir(parents=True)
+    shutil.copy(program("-static"), "app")
+    split_off_debug_file("app")
+    for name in ["app"] + ["app.debug"] * is_inside:
+        shutil.copy(name, inside)
+    profile, _ = profile_attached(["unshare", "-m", "sh", "-ec", (
+        f"mount --bind root root; cd root; pivot_root . .{here}; exec {here}/app")])
+    assert ("line" in profile.row("two_lines")) == is_inside
+
+
+def test_dwarf_that_unpacks_to_far_more_is_left_out():
+    shutil.copy(program(), "app")
+    with open("zeros", "wb") as zeros:
+        zeros.truncate(200 << 20)
+    output_of(["objcopy", "--update-section=.debug_str=zeros", "app"])
+    output_of(["objcopy", "--compress-debug-sections", "app"])
+    profile, _ = profile_attached(["./app"])
+    assert profile.row("two_lines")["bytes"] == 1203
+    assert [each["kind"] for each in profile.diagnostics] == ["unknown-names"]
 
 
 def test_build_id_finds_the_names_of_libc():

@@ -110,8 +110,8 @@ def test_twenty_thousand_processes_leave_nothing_behind(box):
     # A hundred bytes for each process would show.
     wait_until(lambda: inspection.status_bytes(pid, "RssAnon") - memory < 2000000)
     profile = profiler.stop()
-    assert sum(row["allocs"] for row in profile.rows("briefly")) + profile.row(
-        region="[other]")["allocs"] == profile["totals"]["allocs"] == 220000
+    assert sum(row["allocs"] for row in profile.rows("briefly")) == 220000
+    assert profile["totals"]["allocs"] == 220000
     assert len(profile["rows"]) <= 501 and profile.warnings("--max-rows")
 
 

@@ -12,7 +12,6 @@
 #define LOADER 1 /* the offsets of the probes */
 #define ENTRY 2
 #define RETURN 3
-#define REQUEST 4
 
 struct link {
     uint64_t offset;
@@ -41,6 +40,13 @@ bool FAKE(links_attach)(struct kernel *kernel, const GArray *probes, int fd, str
         g_array_append_vals(links, &(struct link){probe->offset, scope, true}, 1);
     }
     return true;
+}
+
+const struct bpf_code *FAKE(links_attach_or_blame)(struct kernel *kernel, const GArray *probes,
+                                                   int fd, struct scope scope, GArray *made,
+                                                   GError **error)
+{
+    return __wrap_links_attach(kernel, probes, fd, scope, made, error) ? NULL : &allocator_code;
 }
 
 void FAKE(links_close)(GArray *closed)
@@ -103,9 +109,8 @@ static void begin(bool system_wide, bool in_bursts)
 {
     const struct probe probes[] = {
         {{&process_code, 0}, .offset = LOADER},
-        {{&allocator_code, 0}, .set = WITH_RETURNS, .offset = ENTRY},
-        {{&allocator_code, 0}, .on_return = true, .offset = RETURN},
-        {{&allocator_code, 0}, .set = WITHOUT_RETURNS, .offset = REQUEST},
+        {{&allocator_code, 0}, .offset = ENTRY},
+        {{&allocator_code, 0}, .on_return = "malloc", .offset = RETURN},
     };
 
     links = ARRAY_OF(struct link);
@@ -170,9 +175,21 @@ static void a_process_can_be_spared_the_return_probes(void **state)
     attachments_update(all, image, true);
     image->without_returns = true;
     attachments_update(all, image, true);
-    assert_string_equal(attached(PID), "14");
+    assert_string_equal(attached(PID), "12");
     assert_int_equal(newest_scope().epoch, 1);
     assert_int_equal(settings[SETTING_EPOCH], 1);
+}
+
+static void a_shadow_stack_is_spared_probes_on_calls(void **state)
+{
+    begin(false, false);
+
+    struct image *image = run_libc(1, PID);
+
+    g_array_index(libc.probes, struct probe, 1).on_call = true;
+    image->has_shadow_stack = true;
+    attachments_update(all, image, true);
+    assert_string_equal(attached(PID), "13");
 }
 
 static void probes_move_when_their_thread_exits(void **state)
@@ -212,15 +229,15 @@ static void only_an_image_that_ran_unprobed_is_late(void **state)
     assert_true(running->record->late && unheld_load->record->late);
 }
 
-static void a_refused_probe_takes_its_files_others_with_it(void **state)
+static void a_refused_probe_takes_its_sources_others_with_it(void **state)
 {
     begin(false, false);
     refused_offset = RETURN;
     attachments_update(all, run_libc(1, PID), false);
-    assert_string_equal(attached(PID), "");
+    assert_string_equal(attached(PID), "1");
     assert_string_equal(attachments_failure(all)->message, "cannot probe libc.so.6: refused");
-    assert_int_equal(profile->quality.diagnostics->len, 0);
     attachments_start(all);
+    assert_null(attachments_failure(all));
     attachments_update(all, run_libc(2, PID + 1), false);
     assert_string_equal(((struct diagnostic *)profile->quality.diagnostics->pdata[0])->kind,
                         "probes-refused");
@@ -265,5 +282,6 @@ static void without_multi_links_every_site_is_switched(void **state)
 RUN_TESTS(CASE(each_process_gets_each_probe_once), CASE(system_wide_probes_belong_to_the_file),
           CASE(a_process_can_be_spared_the_return_probes),
           CASE(probes_move_when_their_thread_exits), CASE(only_an_image_that_ran_unprobed_is_late),
-          CASE(a_refused_probe_takes_its_files_others_with_it),
-          CASE(bursts_switch_the_hot_sites_alone), CASE(without_multi_links_every_site_is_switched))
+          CASE(a_refused_probe_takes_its_sources_others_with_it),
+          CASE(a_shadow_stack_is_spared_probes_on_calls), CASE(bursts_switch_the_hot_sites_alone),
+          CASE(without_multi_links_every_site_is_switched))

@@ -51,7 +51,7 @@ static void a_source_need_not_be_a_uprobe(void **state G_GNUC_UNUSED)
 /* `places` has, for each map's name, its place among the shared ones from 1, or -1. */
 static void check_sharing(GHashTable *places, const struct bpf_code *code)
 {
-    struct opened_object object = code->open(&(struct config){0});
+    struct opened_object object = code->open(&(struct config){0}, NULL);
     struct bpf_map *map;
 
     bpf_object__for_each_map (map, *object.skeleton->obj) {
