@@ -110,7 +110,7 @@ struct block {
 /* ---- Stacks ---- */
 
 #define MAX_FRAMES 192
-#define CHUNK_FRAMES 24 /* fills a 256-byte hash element */
+#define CHUNK_FRAMES 48 /* fits a 512-byte hash element */
 
 /* A frame is a kind and 60 bits. */
 enum frame_kind {
@@ -140,7 +140,7 @@ struct piece_key {
 #define CHUNKS_OF(depth) (((depth) + CHUNK_FRAMES - 1) / CHUNK_FRAMES)
 #define CHUNK_KEY(row_key, index) ((row_key) + 2ULL * (index))
 /* How many may wait for user space before new stacks are shortened. */
-#define WHOLE_CHUNKS(max_stacks) ((max_stacks) < 1 << 15 ? 3 << 15 : 3LL * (max_stacks))
+#define WHOLE_CHUNKS(max_stacks) ((max_stacks) < 1 << 15 ? 3 << 14 : 3LL * (max_stacks) / 2)
 
 struct chunk {
     __u64 frames[CHUNK_FRAMES];
@@ -383,7 +383,7 @@ ASSERT_SIZE(struct row, 128);
 ASSERT_SIZE(struct block_key, 16);
 ASSERT_SIZE(struct block, 16);
 ASSERT_SIZE(struct piece_key, 8);
-ASSERT_SIZE(struct chunk, 192);
+ASSERT_SIZE(struct chunk, 384);
 ASSERT_SIZE(struct unwind_page, 1984);
 ASSERT_SIZE(struct module_key, 32);
 ASSERT_SIZE(struct layout_page, 1920);

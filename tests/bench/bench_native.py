@@ -28,12 +28,12 @@ def against_floor(label, target, *arguments, goal=True):
 
 
 def against_three_traps(allocator):
-    """An empty probe on the entry and the return of malloc, and on free."""
-    target = start_gated([fixture_on(allocator, "pairs.c")[0]])
+    """The floor has an empty probe on the entry and the return of glibc's malloc, and on free."""
+    target, plain = (start_gated([fixture_on(name, "pairs.c")[0]]) for name in (allocator, "glibc"))
     three = {**EMPTY_PROBES, "ALLOCPROF_RETURN_PROBES": "1"}
     floors, costs = [], []
     for _ in range(5):
-        floors.append(best_round_profiled(target, "--force-frees", env=three)[0])
+        floors.append(best_round_profiled(plain, env=three)[0])
         cost, profile = best_round_profiled(target)
         costs.append(cost)
     show(f"{allocator}: traps for a malloc and a free",
@@ -74,7 +74,7 @@ def costs():
     show("a second process on the same libc / unprobed", best_round(bystander) / alone, "x",
          at_most=1.5)
     profiler.stop()
-    for allocator in ("jemalloc", "tcmalloc", "mimalloc"):
+    for allocator in ("tcmalloc", "mimalloc"):
         program, _ = fixture_on(allocator, "pairs.c")
         show(f"{allocator}: allocprof", best_round_profiled(start_gated([program]))[0], "ns")
 

@@ -77,7 +77,7 @@ const struct option_spec option_table[] = {
     {"max-blocks", 0, "N", parse_capacity, AT(request.capacity.blocks), FOR_PROFILE,
      .help = "live blocks (default " G_STRINGIFY(DEFAULT_BLOCKS) ")"},
     {"max-stacks", 0, "N", parse_capacity, AT(request.capacity.stacks), FOR_PROFILE,
-     .help = "stacks of running processes (default " G_STRINGIFY(DEFAULT_STACKS) ")"},
+     .help = "whole stacks of running processes (default " G_STRINGIFY(DEFAULT_STACKS) ")"},
     {"max-processes", 0, "N", parse_capacity, AT(request.capacity.processes), FOR_PROFILE,
      .help = "running processes (default " G_STRINGIFY(DEFAULT_PROCESSES) ")"},
     {"max-rows", 0, "N", parse_count, AT(request.max_rows), FOR_PROFILE,
@@ -85,7 +85,7 @@ const struct option_spec option_table[] = {
 
     {.help = "Other"},
     {"force-frees", 0, NULL, set_flag, AT(request.force_frees), FOR_PROFILE,
-     .help = "use return probes even in Julia, or where seccomp makes them fatal"},
+     .help = "where an allocator needs a return probe, use one even if that may harm the target"},
     {"help", 'h', NULL, set_flag, AT(help), FOR_ALL, .help = "print a summary of the options"},
     {"version", 0, NULL, set_flag, AT(version), FOR_ALL, .help = "print the version"},
     {0},

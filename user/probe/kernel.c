@@ -66,7 +66,7 @@ static void set_sizes(struct bpf_object *object, struct capacity capacity)
     set_size(object, "blocks", capacity.blocks - capacity.blocks / 3);
     set_size(object, "more_blocks", MAX(capacity.blocks / 3, 1));
     set_size(object, "rows", 2 * capacity.stacks);
-    set_size(object, "chunks", WHOLE_CHUNKS(capacity.stacks) + capacity.stacks);
+    set_size(object, "chunks", WHOLE_CHUNKS(capacity.stacks) / 3 * 4);
     set_size(object, "processes", capacity.processes);
     set_size(object, "slices", MAX(libbpf_num_possible_cpus(), 1));
 }
