@@ -97,7 +97,12 @@ struct uprobes_state {
     struct xol_area *xol_area;
 };
 
+struct percpu_counter {
+    long long count;
+};
+
 struct mm_struct {
+    struct percpu_counter rss_stat[4];
     unsigned long exec_vm;
     unsigned long start_stack;
     struct uprobes_state uprobes_state;
@@ -138,6 +143,9 @@ struct sighand_struct {
 struct signal_struct {
     atomic_t live;
     unsigned int flags;
+    int group_exit_code;
+    unsigned long maxrss;
+    struct mm_struct *oom_mm;
 };
 
 struct thread_struct {

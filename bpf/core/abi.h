@@ -64,6 +64,23 @@ enum tally {
     TALLY_COUNT
 };
 
+/*
+ * What a row held when the total was last at a peak. It is noted just before the row changes, so a
+ * row whose `peak` is not the latest has not changed since, and holds that still.
+ */
+struct peak_mark {
+    __s64 peak;
+    __s64 live_bytes;
+};
+
+#define PEAK_SLOTS 8
+
+/* The most that has been live since the innermost open call began, for each stack of regions. */
+struct region_peaks {
+    __s64 highest[PEAK_SLOTS];
+    __u32 is_used[PEAK_SLOTS];
+};
+
 /* Why a stack ends where it does. */
 enum stack_end {
     STACK_WHOLE,
@@ -81,6 +98,7 @@ enum stack_end {
 /* One (image, stack, type), and thread or size class when asked. Its key is a hash of those. */
 struct row {
     __s64 tally[TALLY_COUNT];
+    struct peak_mark mark; /* found from `tally`, which it must follow */
     __u64 type;
     __u32 image;
     __u32 pid;
@@ -235,6 +253,10 @@ struct process {
     __s64 untracked_bytes;
     __s64 process_wide_regions; /* not 0 once a region has covered every thread */
     __s64 tally[TALLY_COUNT];   /* counted only from then on */
+    struct region_peaks peaks;  /* found from `tally`, which it must follow */
+    __s64 thread_regions;       /* not 0 once a region has covered one thread */
+    __s64 allocs_elsewhere;     /* from then on, by threads that have begun no such region */
+    __s64 older_frees;          /* of blocks that are not on the ledger */
 };
 
 enum loss {
@@ -293,12 +315,14 @@ struct control {
     /* Written by probes, so kept off the cache line above. */
     __s64 live_bytes __attribute__((aligned(64)));
     __s64 peak_bytes;
+    __u64 peak_time;
     __u32 last_image;
     __u32 last_module;
     __s64 row_count;
     __s64 unread_chunks;
     __u64 losses[LOSS_COUNT];
     __s64 lost[TALLY_COUNT];
+    struct peak_mark lost_mark; /* as in a row */
     struct module_key identified;
     __s64 allowance_ns; /* each metered hit takes its cost off; EVENT_ALLOWANCE_SPENT comes at 0 */
     __u64 variance[VARIANCE_COUNT];
@@ -346,6 +370,7 @@ enum event_kind {
     EVENT_VFORK, /* as above, but it runs in its parent's memory */
     EVENT_EXEC,  /* value: the image that ended, or 0 */
     EVENT_EXIT,
+    EVENT_ENDING, /* struct ending_event, before either of those two */
     EVENT_LINK_THREAD_EXIT,
     EVENT_UNTRACED, /* the thread waits to be traced, so that it can be held */
     EVENT_LOADER,   /* the dynamic loader changed the mappings; value: process.loads */
@@ -366,6 +391,26 @@ struct event {
     char comm[COMM_LENGTH];
 };
 
+/* In the kernel's order. */
+enum page_kind {
+    PAGES_FILE,
+    PAGES_ANONYMOUS,
+    PAGES_SWAPPED,
+    PAGES_SHARED,
+    PAGE_KINDS
+};
+
+/* What only the kernel knows of an image that has ended. */
+struct ending_event {
+    struct event event; /* value: the total's peak so far */
+    __s64 older_frees;
+    /* These are set only at an exit. */
+    __u64 most_pages;
+    __s64 pages[PAGE_KINDS]; /* all 0 if the kernel had let go of the memory already */
+    __u32 signal;
+    __u32 was_out_of_memory;
+};
+
 #define PATH_PARTS 16
 #define PATH_PART_LENGTH 128
 
@@ -379,7 +424,7 @@ struct module_event {
 };
 
 ASSERT_SIZE(union cookie, 8);
-ASSERT_SIZE(struct row, 128);
+ASSERT_SIZE(struct row, 144);
 ASSERT_SIZE(struct block_key, 16);
 ASSERT_SIZE(struct block, 16);
 ASSERT_SIZE(struct piece_key, 8);
@@ -388,9 +433,10 @@ ASSERT_SIZE(struct unwind_page, 1984);
 ASSERT_SIZE(struct module_key, 32);
 ASSERT_SIZE(struct layout_page, 1920);
 ASSERT_SIZE(struct code_mapping, 64);
-ASSERT_SIZE(struct process, 264);
+ASSERT_SIZE(struct process, 384);
 ASSERT_SIZE(struct config, 16);
-ASSERT_SIZE(struct control, 65856);
+ASSERT_SIZE(struct control, 65920);
 ASSERT_SIZE(struct meter, 160);
 ASSERT_SIZE(struct event, 40);
+ASSERT_SIZE(struct ending_event, 96);
 ASSERT_SIZE(struct module_event, 2136);

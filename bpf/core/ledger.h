@@ -100,19 +100,56 @@ __noinline int raise_peak(__s64 *peak, __s64 level)
     return 0;
 }
 
+static __always_inline struct peak_mark *mark_of(__s64 *tally)
+{
+    return (struct peak_mark *)(tally + TALLY_COUNT);
+}
+
+/* Before a row's live bytes change. Of threads that race, the one that read them first wins. */
+static __always_inline void mark_peak(const struct control *c, __s64 *tally)
+{
+    struct peak_mark *mark = mark_of(tally);
+    __s64 marked = *(volatile __s64 *)&mark->peak, peak = *(volatile __s64 *)&c->peak_bytes;
+
+    if (marked == peak)
+        return;
+    __s64 held = *(volatile __s64 *)&tally[TALLY_LIVE_BYTES];
+
+    if (__sync_val_compare_and_swap(&mark->peak, marked, peak) == marked)
+        mark->live_bytes = held;
+}
+
+/* In the sums that regions use, the peak is the highest level since any region last began. */
+static __always_inline void follow_level(__s64 *tally)
+{
+    __s64 level = tally[TALLY_LIVE_BYTES], highest = tally[TALLY_PEAK_BYTES];
+    __s64 rise = level - highest;
+
+    /* Without a branch, which would double the verifier's work. */
+    tally[TALLY_PEAK_BYTES] = highest + (rise & ~(rise >> 63));
+}
+
 static __always_inline void add_live_bytes(const struct hit *hit, struct account account,
                                            __s64 bytes)
 {
     struct control *c = hit->control;
+
+    mark_peak(c, account.tally);
+
     __s64 in_row = __sync_fetch_and_add(&account.tally[TALLY_LIVE_BYTES], bytes) + bytes;
     __s64 in_all = __sync_fetch_and_add(&c->live_bytes, bytes) + bytes;
 
     __sync_fetch_and_add(&hit->process->live_bytes, bytes);
     add_to_regions(hit, TALLY_LIVE_BYTES, bytes);
+    follow_level(hit->thread->tally);
+    if (hit->process->process_wide_regions)
+        raise_peak(&hit->process->tally[TALLY_PEAK_BYTES], hit->process->tally[TALLY_LIVE_BYTES]);
     if (in_row > account.tally[TALLY_PEAK_BYTES])
         raise_peak(&account.tally[TALLY_PEAK_BYTES], in_row);
-    if (in_all > c->peak_bytes)
+    if (in_all > c->peak_bytes) {
+        c->peak_time = bpf_ktime_get_ns();
         raise_peak(&c->peak_bytes, in_all);
+    }
 }
 
 static __always_inline void count_allocation(const struct hit *hit, struct account account,
@@ -120,6 +157,8 @@ static __always_inline void count_allocation(const struct hit *hit, struct accou
 {
     add(hit, account, TALLY_ALLOCS, 1);
     add(hit, account, TALLY_BYTES, size);
+    if (hit->process->thread_regions > (__s64)hit->thread->has_begun_region)
+        __sync_fetch_and_add(&hit->process->allocs_elsewhere, 1);
 }
 
 static __always_inline bool is_in_more_blocks(__u64 address)
@@ -178,8 +217,10 @@ static __always_inline void count_unknown_free(const struct hit *hit, __u64 addr
     struct process *p = hit->process;
     __s64 untracked = p->untracked, bytes = p->untracked_bytes;
 
-    if (untracked <= 0 || bytes < 0)
+    if (untracked <= 0 || bytes < 0) {
+        __sync_fetch_and_add(&p->older_frees, 1);
         return;
+    }
     struct block block = {ROW_LOST, (__u64)bytes / untracked, hit->thread->tid};
 
     __sync_fetch_and_add(&p->untracked, -1);

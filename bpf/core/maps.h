@@ -84,8 +84,10 @@ struct thread {
     } metered; /* the last such hit */
     struct {
         __u64 stack, site, size;
-    } request;                /* the last one, when frees are not followed */
-    __s64 tally[TALLY_COUNT]; /* running sums, of which a region takes the difference */
+    } request;                 /* the last one, when frees are not followed */
+    __s64 tally[TALLY_COUNT];  /* running sums, of which a region takes the difference */
+    struct region_peaks peaks; /* found from `tally`, which it must follow */
+    __u64 has_begun_region;
     struct walk walk;
 };
 

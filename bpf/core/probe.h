@@ -63,7 +63,8 @@ static __always_inline bool hit_begin_as(struct hit *hit, struct pt_regs *regs, 
         t->pid = pid;
         t->tid = thread_id(c, task);
         t->image = p->image;
-        t->last_allocated = t->last_freed = 0;
+        t->last_allocated = t->last_freed = t->has_begun_region = 0;
+        __builtin_memset(t->peaks.is_used, 0, sizeof(t->peaks.is_used));
     }
     hit->regs = regs;
     hit->control = c;

@@ -28,9 +28,29 @@ static __always_inline struct process *begin_image(struct control *c, __u32 pid)
     return p;
 }
 
-/* Two threads that exit at once may both come here; one gets the image, the other 0. */
-static __always_inline __u32 end_image(struct control *c, struct process *p)
+/* Before Linux 6.2 the counts have another layout, but there they are gone by now anyway. */
+static __always_inline void describe_exit(struct ending_event *ending, struct task_struct *task)
 {
+    struct signal_struct *signal = BPF_CORE_READ(task, signal);
+    struct mm_struct *mm = BPF_CORE_READ(task, mm);
+
+    ending->most_pages = BPF_CORE_READ(signal, maxrss);
+    ending->signal = BPF_CORE_READ(signal, group_exit_code) & 0x7f;
+    ending->was_out_of_memory = BPF_CORE_READ(signal, oom_mm) != NULL;
+    if (!mm || !bpf_core_field_exists(mm->rss_stat[0].count))
+        return;
+    ending->pages[PAGES_FILE] = BPF_CORE_READ(mm, rss_stat[PAGES_FILE].count);
+    ending->pages[PAGES_ANONYMOUS] = BPF_CORE_READ(mm, rss_stat[PAGES_ANONYMOUS].count);
+    ending->pages[PAGES_SWAPPED] = BPF_CORE_READ(mm, rss_stat[PAGES_SWAPPED].count);
+    ending->pages[PAGES_SHARED] = BPF_CORE_READ(mm, rss_stat[PAGES_SHARED].count);
+}
+
+/* Two threads that exit at once may both come here; one gets the image, the other 0. */
+static __always_inline __u32 end_image(struct control *c, struct process *p,
+                                       struct task_struct *exiting)
+{
+    struct ending_event ending = {{.kind = EVENT_ENDING, .image = p->image},
+                                  .older_frees = p->older_frees};
     __u32 image = p->image, pid = p->pid;
     __s64 live_bytes = p->live_bytes;
 
@@ -39,6 +59,10 @@ static __always_inline __u32 end_image(struct control *c, struct process *p)
     if (bpf_map_delete_elem(&processes, &pid))
         return 0;
     __sync_fetch_and_add(&c->live_bytes, -live_bytes);
+    ending.event.value = c->peak_bytes;
+    if (exiting)
+        describe_exit(&ending, exiting);
+    send_event(c, &ending, sizeof(ending));
     return image;
 }
 
@@ -95,7 +119,7 @@ int on_exec(struct bpf_raw_tracepoint_args *context)
         /* Probes belong to the task, and so outlive the image. */
         epoch = p->setting[SETTING_EPOCH];
         link_thread = p->setting[SETTING_LINK_THREAD];
-        old_image = end_image(c, p);
+        old_image = end_image(c, p, NULL);
     } else if (!pid || !config.all) {
         return 0;
     }
@@ -122,7 +146,7 @@ int on_exit(struct bpf_raw_tracepoint_args *context)
     if (!p)
         return 0;
     if (BPF_CORE_READ(task, signal, live.counter) == 0) {
-        if ((image = end_image(c, p)))
+        if ((image = end_image(c, p, task)))
             announce(c, EVENT_EXIT, pid, image, 0, NULL);
     } else if (thread_id(c, task) == p->setting[SETTING_LINK_THREAD] &&
                !(BPF_CORE_READ(task, signal, flags) & SIGNAL_GROUP_EXIT)) {
@@ -264,7 +288,7 @@ int run_command(struct bpf_raw_tracepoint_args *context)
             p = begin_image(c, pid);
         return p ? p->image : 0;
     case COMMAND_FORGET:
-        return p && p->image == image ? end_image(c, p) : 0;
+        return p && p->image == image ? end_image(c, p, NULL) : 0;
     case COMMAND_SET:
         barrier_var(setting);
         if (p && p->image == image && setting < SETTING_COUNT)

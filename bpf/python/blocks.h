@@ -76,6 +76,12 @@ static __always_inline void move_buffer(const struct hit *hit, const struct buff
     __sync_fetch_and_add(&to.tally[TALLY_BYTES], size);
     if (!block)
         return;
+    /* If the peak came after the buffer, the buffer is in it, and takes its part along. */
+    if (mark_of(from)->peak == hit->control->peak_bytes)
+        mark_peak(hit->control, to.tally);
+    else
+        mark_of(to.tally)->live_bytes += size;
+
     __s64 level = __sync_fetch_and_add(&to.tally[TALLY_LIVE_BYTES], size) + size;
 
     __sync_fetch_and_add(&from[TALLY_LIVE_BYTES], -size);

@@ -16,6 +16,8 @@ struct region {
     __s64 samples;
     __s64 lost;
     __s64 unmatched_ends;
+    __s64 without_peak;            /* calls that found no slot in struct region_peaks */
+    __s64 allocs_elsewhere;        /* as in struct process, during its calls */
     char name[REGION_NAME_LENGTH]; /* of a marked region */
 };
 
@@ -33,12 +35,14 @@ struct stack_key {
 };
 
 struct open_call {
-    __s64 tally[TALLY_COUNT]; /* at its start */
+    __s64 tally[TALLY_COUNT]; /* at its start; the peak is that of the call below, until then */
+    __s64 allocs_elsewhere;   /* likewise */
     __u64 region;             /* 0 if the call gives no sample */
     __u64 slot;               /* where a function's return address is */
     __u64 caller;             /* that address */
     __u64 site;               /* where it was entered */
-    __u64 may_be_stale;       /* may end unseen, so a later call could be mistaken for it */
+    __u32 peak_slot;          /* its stack's; PEAK_SLOTS if it has none */
+    __u32 may_be_stale;       /* may end unseen, so a later call could be mistaken for it */
     __u32 below;              /* how many calls are under it */
     __u32 unrecorded;         /* how many calls above it did not fit in the map */
 };
@@ -114,9 +118,9 @@ struct return_site {
     __u64 next_ask; /* a time */
 };
 
-ASSERT_SIZE(struct region, 160);
+ASSERT_SIZE(struct region, 176);
 ASSERT_SIZE(struct stack_key, 32);
-ASSERT_SIZE(struct open_call, 128);
+ASSERT_SIZE(struct open_call, 136);
 ASSERT_SIZE(struct bucket_key, 24);
 ASSERT_SIZE(struct bucket_count, 16);
 ASSERT_SIZE(struct return_key, 16);

@@ -40,16 +40,30 @@ __noinline __u64 marked_region(__u64 name)
     return get_region(key, &blank) ? key : 0;
 }
 
+static __always_inline struct sums *sums_of(const struct hit *hit, const struct stack_key *key)
+{
+    return (struct sums *)(key->tid ? hit->thread->tally : hit->process->tally);
+}
+
+/* Returns what finish_call() compares with. */
+static __always_inline __s64 watch_other_threads(const struct hit *hit)
+{
+    if (!hit->thread->has_begun_region)
+        hit->process->thread_regions = hit->thread->has_begun_region = 1;
+    return hit->process->allocs_elsewhere;
+}
+
 static __always_inline void begin_marked(const struct hit *hit, struct stack_key *key,
                                          struct region *region)
 {
     struct open_call call = {.region = key->region};
-    struct process *p = hit->process;
 
     __sync_fetch_and_add(&region->begun, 1);
-    if (!key->tid)
-        p->process_wide_regions = true;
-    if (!push_call(key, &call, key->tid ? hit->thread->tally : p->tally))
+    if (key->tid)
+        call.allocs_elsewhere = watch_other_threads(hit);
+    else
+        hit->process->process_wide_regions = true;
+    if (!push_call(key, &call, sums_of(hit, key)))
         __sync_fetch_and_add(&region->lost, 1);
 }
 
@@ -63,8 +77,8 @@ static __always_inline void end_marked(const struct hit *hit, struct stack_key *
     } else if (top->unrecorded) {
         top->unrecorded--;
     } else {
-        finish_call(top, key->tid ? hit->thread->tally : hit->process->tally);
-        pop_call(key, top);
+        finish_call(top, sums_of(hit, key), key->tid ? hit->process->allocs_elsewhere : 0);
+        pop_call(key, top, sums_of(hit, key));
     }
 }
 
@@ -122,6 +136,13 @@ static __always_inline bool is_ending(const struct ending *ending, const struct 
     return ending->pc - call->caller < STRAIGHT_LINE_BYTES;
 }
 
+static __always_inline __s64 allocs_elsewhere(const struct thread *t)
+{
+    const struct process *p = bpf_map_lookup_elem(&processes, &t->pid);
+
+    return p ? p->allocs_elsewhere : 0;
+}
+
 static long end_top_call(__u64 step, struct ending *ending)
 {
     struct stack_key key = function_stack(ending->thread);
@@ -129,9 +150,11 @@ static long end_top_call(__u64 step, struct ending *ending)
 
     if (!top || top->slot > ending->slot)
         return 1;
+    struct sums *sums = (struct sums *)ending->thread->tally;
+
     if (is_ending(ending, top))
-        finish_call(top, ending->thread->tally);
-    pop_call(&key, top);
+        finish_call(top, sums, allocs_elsewhere(ending->thread));
+    pop_call(&key, top, sums);
     return 0;
 }
 
@@ -239,7 +262,8 @@ static __always_inline enum arrival arrival_of(const struct hit *hit, __u64 call
 static __noinline int begin_call(const struct hit *hit, __u64 caller, bool may_be_stale)
 {
     struct stack_key key = function_stack(hit->thread);
-    struct open_call call = {.region = ((union call_cookie)hit->site).region,
+    struct open_call call = {.allocs_elsewhere = watch_other_threads(hit),
+                             .region = ((union call_cookie)hit->site).region,
                              .slot = return_slot(hit),
                              .caller = caller,
                              .site = REGS_PC(hit->regs),
@@ -254,7 +278,7 @@ static __noinline int begin_call(const struct hit *hit, __u64 caller, bool may_b
         if (outer && outer->region == call.region && outer->site != call.site)
             call.region = 0;
     }
-    bool pushed = push_call(&key, &call, hit->thread->tally);
+    bool pushed = push_call(&key, &call, sums_of(hit, &key));
 
     if (!call.region)
         return 0;

@@ -71,15 +71,69 @@ __noinline int add_sample(__u64 key, struct sample *sample)
     return 0;
 }
 
-static __always_inline void finish_call(const struct open_call *call, const __s64 *tally)
+/* The sums of a thread or a process, which are followed by its struct region_peaks. */
+struct sums {
+    __s64 tally[TALLY_COUNT];
+    struct region_peaks peaks;
+};
+
+/* Hands the highest level so far to every stack, so that a new call can follow its own. */
+__noinline int restart_peak(struct sums *sums)
 {
+    if (!sums)
+        return 0;
+    for (int i = 0; i < PEAK_SLOTS; i++)
+        raise_peak(&sums->peaks.highest[i], sums->tally[TALLY_PEAK_BYTES]);
+    sums->tally[TALLY_PEAK_BYTES] = sums->tally[TALLY_LIVE_BYTES];
+    return 0;
+}
+
+__noinline __u32 take_peak_slot(struct sums *sums)
+{
+    for (int i = 0; sums && i < PEAK_SLOTS; i++)
+        if (!sums->peaks.is_used[i] && !__sync_val_compare_and_swap(&sums->peaks.is_used[i], 0, 1))
+            return i;
+    return PEAK_SLOTS;
+}
+
+/* NULL if the call has no slot. */
+static __always_inline __s64 *highest_of(struct sums *sums, const struct open_call *call)
+{
+    __u64 slot = call->peak_slot;
+
+    barrier_var(slot);
+    return slot < PEAK_SLOTS ? &sums->peaks.highest[slot] : NULL;
+}
+
+static __always_inline void release_peak_slot(struct sums *sums, const struct open_call *call)
+{
+    __u64 slot = call->peak_slot;
+
+    barrier_var(slot);
+    if (slot < PEAK_SLOTS)
+        sums->peaks.is_used[slot] = 0;
+}
+
+static __always_inline void finish_call(const struct open_call *call, struct sums *sums,
+                                        __s64 allocs_elsewhere)
+{
+    struct region *region = bpf_map_lookup_elem(&regions, &call->region);
+    const __s64 *highest = highest_of(sums, call);
+    __s64 peak = sums->tally[TALLY_PEAK_BYTES];
     struct sample sample;
 
+    if (!region)
+        return;
     for (int i = 0; i < TALLY_COUNT; i++)
-        sample.value[i] = tally[i] - call->tally[i];
+        sample.value[i] = sums->tally[i] - call->tally[i];
     sample.value[MEASURE_LIVE] = sample.value[TALLY_ALLOCS] - sample.value[TALLY_FREES];
-    if (call->region)
-        add_sample(call->region, &sample);
+    sample.value[TALLY_PEAK_BYTES] =
+        highest ? (*highest > peak ? *highest : peak) - call->tally[TALLY_LIVE_BYTES] : 0;
+    if (!highest)
+        __sync_fetch_and_add(&region->without_peak, 1);
+    if (allocs_elsewhere != call->allocs_elsewhere)
+        __sync_fetch_and_add(&region->allocs_elsewhere, allocs_elsewhere - call->allocs_elsewhere);
+    add_sample(call->region, &sample);
 }
 
 static __always_inline struct open_call *call_at(struct stack_key *key, __u32 level)
@@ -89,29 +143,50 @@ static __always_inline struct open_call *call_at(struct stack_key *key, __u32 le
 }
 
 static __always_inline bool push_call(struct stack_key *key, struct open_call *call,
-                                      const __s64 *tally)
+                                      struct sums *sums)
 {
     struct open_call *top = call_at(key, 0);
 
-    __builtin_memcpy(call->tally, tally, sizeof(call->tally));
-    if (!top)
-        return bpf_map_update_elem(&open_calls, key, call, BPF_NOEXIST) == 0;
-    key->level = call->below = top->below + 1;
-    if (bpf_map_update_elem(&open_calls, key, top, BPF_ANY)) {
-        top->unrecorded++;
+    if (top) {
+        key->level = call->below = top->below + 1;
+        if (bpf_map_update_elem(&open_calls, key, top, BPF_ANY)) {
+            top->unrecorded++;
+            return false;
+        }
+    }
+    restart_peak(sums);
+    __builtin_memcpy(call->tally, sums->tally, sizeof(call->tally));
+    call->peak_slot = top ? top->peak_slot : take_peak_slot(sums);
+
+    __s64 *highest = highest_of(sums, call);
+
+    if (highest) {
+        call->tally[TALLY_PEAK_BYTES] = *highest;
+        *highest = call->tally[TALLY_LIVE_BYTES];
+    }
+    if (top) {
+        *top = *call;
+    } else if (bpf_map_update_elem(&open_calls, key, call, BPF_NOEXIST)) {
+        release_peak_slot(sums, call);
         return false;
     }
-    *top = *call;
     return true;
 }
 
-static __always_inline void pop_call(struct stack_key *key, struct open_call *top)
+static __always_inline void pop_call(struct stack_key *key, struct open_call *top,
+                                     struct sums *sums)
 {
     struct open_call *next = top->below ? call_at(key, top->below) : NULL;
 
-    if (next)
+    if (next) {
+        __s64 *highest = highest_of(sums, top);
+
+        if (highest && top->tally[TALLY_PEAK_BYTES] > *highest)
+            *highest = top->tally[TALLY_PEAK_BYTES];
         *top = *next;
-    else
+    } else {
+        release_peak_slot(sums, top);
         key->level = 0;
+    }
     bpf_map_delete_elem(&open_calls, key);
 }

@@ -158,13 +158,17 @@ static bool check_process(GArray *pids)
     struct request request = {.pids = pids,
                               .mode = &exact_mode,
                               .runtimes = ~0U,
+                              .follow = true,
                               .frees = true,
-                              .capacity = {1, 1, pids->len},
+                              .capacity = {1, 1, DEFAULT_PROCESSES},
                               .only_inspect = describe_file};
     struct outcome outcome = {0};
     g_autoptr(GError) error = NULL;
     bool healthy = collect(&request, &outcome, &error);
 
+    if (healthy)
+        FOR_EACH_POINTER (const struct diagnostic, each, outcome.profile->quality.diagnostics)
+            finding("note", "%s", each->message);
     profile_free(outcome.profile);
     if (!healthy)
         finding("FAIL", "%s", error->message);
@@ -178,10 +182,11 @@ int run_doctor(int argc, char **argv, GError **error)
 
     if (argc == 2 && (g_str_equal(argv[1], "-h") || g_str_equal(argv[1], "--help")))
         return !answer_inquiry(&(struct options){.help = true});
-    if (argc != 1 && (argc != 3 || !(g_str_equal(argv[1], "-p") || g_str_equal(argv[1], "--pid"))))
+    if (argc != 1 && (argc < 3 || !(g_str_equal(argv[1], "-p") || g_str_equal(argv[1], "--pid"))))
         return fail_usage(error, "doctor takes only -p PID; see --help");
-    if (argc == 3 && !parse_pids("-p", argv[2], &pids, error))
-        return STATUS_USAGE;
+    for (int i = 2; i < argc; i++)
+        if (!parse_pids("-p", argv[i], &pids, error))
+            return STATUS_USAGE;
     uname(&system);
     printf("Linux %s on %s\n", system.release, system.machine);
     return check_machine() && check_probes() && (pids->len == 0 || check_process(pids))

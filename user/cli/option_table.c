@@ -18,6 +18,9 @@ const struct option_spec option_table[] = {
      "with -a: report only processes in or below this control group", .complete = "_filedir -d"},
     {"as-root", 0, NULL, set_flag, AT(request.as_root), FOR_PROFILE,
      .help = "under sudo, run COMMAND as root and not as you"},
+    {"children", 0, NULL, set_flag, AT(request.children), FOR_PROFILE,
+     "with -p, also the children that run already; with COMMAND, go on until its last has ended",
+     .details = "Use it for the master of a server, and for a daemon."},
     {"no-follow", 0, NULL, clear_flag, AT(request.follow), FOR_PROFILE,
      .help = "leave the target's children alone"},
     {"runtime", 0, "NAME,...", parse_runtimes, AT(request.runtimes), FOR_PROFILE,
@@ -25,9 +28,9 @@ const struct option_spec option_table[] = {
 
     {.help = "Time"},
     {"duration", 'd', "TIME", parse_time, AT(request.duration_us), FOR_PROFILE,
-     .help = "stop after 10, 500ms or 2m (default: at Ctrl-C or exit)"},
+     .help = "stop after 10, 500ms or 1m30s (default: at Ctrl-C or exit)"},
     {"interval", 'i', "TIME", parse_time, AT(request.interval_us), FOR_PROFILE,
-     .help = "also print the table so far at this interval"},
+     "also print the table so far at this interval", .details = "The files of -o are written then too, as they are at SIGUSR1."},
 
     {.help = "Report"},
     {"by", 0, "KEY,...", parse_keys, AT(view), FOR_ALL, "what a row is (default region)",
@@ -41,6 +44,13 @@ const struct option_spec option_table[] = {
      "a region includes its callees", .details = "Recursion counts once."},
     {"skip", 0, "GLOB", add_text, AT(view.skip), FOR_ALL,
      .help = "charge matching functions' allocations to their callers; repeatable"},
+    {"own-code", 0, NULL, set_flag, AT(view.own_code), FOR_ALL,
+     "charge installed libraries and packages to the code that calls them",
+     .details = "An event with no other frame stays where it is."},
+    {"running", 0, NULL, set_flag, AT(view.running), FOR_ALL,
+     .help = "leave out processes that have ended"},
+    {"last", 0, "TIME", parse_time, AT(view.last_us), FOR_ALL,
+     "live bytes become their change over the final TIME", .details = "They are then the default metric."},
     {"format", 'f', "NAME", parse_format, AT(format), FOR_ALL,
      "the report's format (default table)", .words = format_words},
     {"output", 'o', "FILE", add_output, AT(outputs), FOR_ALL,
@@ -53,13 +63,15 @@ const struct option_spec option_table[] = {
      .details = "The routes are /debug/pprof/allocs and /debug/pprof/heap, each with an optional "
                 "?seconds=N, and /metrics. There is no authentication and no encryption."},
 
-    {.help = "Per call"},
+    {.help = "Calls and limits"},
     {"region", 0, "FUNCTION", add_region, AT(request.regions), FOR_PROFILE,
      "percentiles over the calls of a native function; repeatable",
      .details = "Regions that a program marks itself are measured without it."},
-    {"limit", 0, "REGION:METRIC:PERCENTILE=MAX", add_limit, AT(limits), FOR_PROFILE | FOR_REPORT,
-     "exit with status 3 if the region's calls are over it, as in parse:allocs:p99=3; repeatable",
-     .details = "Percentiles are by nearest rank. It works with report too."},
+    {"limit", 0, "[GLOB:]METRIC[:PERCENTILE]=MAX", add_limit, AT(limits), FOR_ALL,
+     "exit with status 3 if the total, the matching rows or a region's calls are over it, as in "
+     "live-bytes=10M or parse:allocs:p99=3; repeatable",
+     .details = "Percentiles are by nearest rank. In diff it limits growth, as in bytes=+1M or "
+                "bytes=+10%."},
 
     {.help = "Lower cost"},
     {"no-frees", 0, NULL, clear_flag, AT(request.frees), FOR_PROFILE,

@@ -18,7 +18,9 @@ bool options_settle_outputs(struct options *options, GError **error)
             output->path = NULL;
         output->format = options->format ? options->format
                          : output->path  ? format_of_path(output->path)
-                                         : &table_format;
+                                         : NULL;
+        if (!output->format && (!output->path || g_str_has_prefix(output->path, "/dev/")))
+            output->format = &table_format;
         if (!output->format)
             return fail_usage(error,
                               "cannot tell the format of '%s'; end it in .txt, .folded, "
@@ -57,8 +59,19 @@ static bool settle_mode(struct options *options, GError **error)
     if (request->sample_bytes && metric == TEMPORARY)
         return fail_usage(error, "temporary needs every allocation; leave out --sample");
     request->frees &= !request->max_overhead;
-    if (!request->frees && counter_is(metric, NEEDS_FREES))
-        return fail_usage(error, "%s needs frees; leave out %s", counter_name(metric),
+
+    const char *needy = options->view.last_us ? "--last"
+                        : counter_is(metric, NEEDS_FREES)
+                            ? counter_name(options->view.asks_for_peak ? PEAK_BYTES : metric)
+                            : NULL;
+
+    FOR_EACH (const struct limit, limit, options->limits)
+        needy = !needy && counter_is(limit->counter, NEEDS_FREES) &&
+                        limit->millipercent == NO_PERCENTILE
+                    ? counter_name(limit->counter)
+                    : needy;
+    if (!request->frees && needy)
+        return fail_usage(error, "%s needs frees; leave out %s", needy,
                           request->max_overhead ? mode : "--no-frees");
     return true;
 }
@@ -74,11 +87,18 @@ static bool settle(struct options *options, GError **error)
         return fail_usage(error, "--comm and --cgroup narrow -a; use them with it");
     if (request->all && !request->follow)
         return fail_usage(error, "-a covers new processes too; leave out --no-follow");
+    if (request->children && !request->follow)
+        return fail_usage(error, "choose one of --children and --no-follow");
+    if (!limits_fit(options->limits, false, error))
+        return false;
+    if (view->last_us && !options->has_metric)
+        view->metric = LIVE_BYTES;
+    request->view = view;
     if (view->key_count == 0)
         parse_keys("--by", request->all || request->pids->len > 1 ? "process,region" : "region",
                    view, NULL);
     options->wants_live = !request->command && !request->duration_us && !request->interval_us &&
-                          !options->format && options->outputs->len == 0;
+                          !options->format && options->outputs->len == 0 && !view->last_us;
     request->by_thread = view_has(view, KEY_THREAD);
     request->by_size = view_has(view, KEY_SIZE);
     return settle_mode(options, error) && options_settle_outputs(options, error);
@@ -145,10 +165,14 @@ static bool parse_words(struct options *options, int argc, char **argv, const ch
             g_string_append_printf(letters, "%c%s", spec->letter, spec->value ? ":" : "");
     }
     options_init(options);
-    for (;;) {
+    for (int code = 0;;) {
         const char *word = argv[MAX(optind, 1)];
-        int code = getopt_long(argc, argv, letters->str, (struct option *)long_options->data, NULL);
 
+        /* As -p $(pidof NAME) gives them. */
+        if (code == 'p' && word && g_ascii_isdigit(*word))
+            optarg = argv[optind++];
+        else
+            code = getopt_long(argc, argv, letters->str, (struct option *)long_options->data, NULL);
         if (code == -1)
             return !word || g_str_equal(word, "--") ||
                    fail_usage(error, "unexpected '%s'; put -- before a command, or -p before a PID",

@@ -2,12 +2,17 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "profile/narrow.h"
 #include "report/gzip.h"
 #include "report/summary.h"
 #include "target/launch.h"
+
+#define READER_CHECK_NS 50000000
+#define HURRIED_CHECKS 20
 
 struct draft {
     char *destination;
@@ -18,7 +23,7 @@ struct draft {
 static bool fail_to_write(const char *path, int cause, GError **error)
 {
     return fail(error, "cannot write %s: %s; choose another place with -o", path,
-                g_strerror(cause));
+                cause == ENXIO ? "nothing reads from it" : g_strerror(cause));
 }
 
 /* A device or a pipe is written in place: renaming over it would replace it. */
@@ -107,16 +112,48 @@ static bool render(FILE *out, const struct output *output, const struct subject 
         out = gzip_open(out, true);
     if (!out)
         return false;
-    if (output->path)
+    if (output->path && !g_str_has_prefix(output->path, "/dev/")) {
         view.top = 0;
-    if (subject->old)
-        format->write_diff(out, subject->old, subject->profile, &view);
+        view.whole_names = true;
+    }
+    g_autoptr(Narrowed) shown = profile_narrow(subject->profile, &view);
+    g_autoptr(Narrowed) old = subject->old ? profile_narrow(subject->old, &view) : NULL;
+
+    if (old)
+        format->write_diff(out, old, shown, &view);
     else
-        format->write(out, subject->profile, &view);
+        format->write(out, shown, &view);
 
     bool written = fflush(out) == 0 && !ferror(out);
 
     return (out == stdout || fclose(out) == 0) && written;
+}
+
+/* A run has blocked the signals that would end a wait for a FIFO's reader. */
+static FILE *open_stream(const char *path, bool is_hurried)
+{
+    sigset_t ending;
+    int fd, checks = 0;
+
+    sigemptyset(&ending);
+    sigaddset(&ending, SIGTERM);
+    sigaddset(&ending, SIGINT);
+    while ((fd = open(path, O_WRONLY | O_APPEND | O_NONBLOCK | O_CLOEXEC)) < 0 && errno == ENXIO) {
+        struct stat status;
+
+        if (stat(path, &status) || !S_ISFIFO(status.st_mode) ||
+            (is_hurried && ++checks > HURRIED_CHECKS)) {
+            errno = ENXIO;
+            return NULL;
+        }
+        is_hurried |= sigtimedwait(&ending, NULL, &(struct timespec){0, READER_CHECK_NS}) > 0;
+    }
+    return fd < 0 || fcntl(fd, F_SETFL, O_APPEND) ? NULL : fdopen(fd, "a");
+}
+
+bool output_is_stream(const struct output *output)
+{
+    return !output->path || is_stream(output->path);
 }
 
 bool output_write(const struct output *output, const struct subject *subject, GError **error)
@@ -127,7 +164,7 @@ bool output_write(const struct output *output, const struct subject *subject, GE
         return render(stdout, output, subject) || errno == EPIPE ||
                fail_to_write("to stdout", errno, error);
     if (is_stream(output->path))
-        return render(fopen(output->path, "ae"), output, subject) ||
+        return render(open_stream(output->path, subject->is_hurried), output, subject) ||
                fail_to_write(output->path, errno, error);
 
     bool written =
@@ -139,10 +176,31 @@ bool output_write(const struct output *output, const struct subject *subject, GE
     return written;
 }
 
+char *save_to_new_file(const struct profile *profile, const struct view *view)
+{
+    g_autoptr(GDateTime) now = g_date_time_new_now_local();
+    g_autofree char *path = g_date_time_format(now, "allocprof-%Y%m%d-%H%M%S.json");
+    g_autoptr(GError) error = NULL;
+
+    return output_write(&(struct output){path, &json_format},
+                        &(struct subject){.profile = profile, .view = view}, &error)
+               ? g_strconcat("saved ", path, NULL)
+               : printable(error->message);
+}
+
+int check_limits(const struct options *options, const struct profile *old,
+                 const struct profile *profile)
+{
+    g_autoptr(Narrowed) shown = profile_narrow(profile, &options->view);
+    g_autoptr(Narrowed) before = old ? profile_narrow(old, &options->view) : NULL;
+
+    return limits_check(options->limits, before, shown, &options->view);
+}
+
 const struct format *format_on_stdout(const struct options *options)
 {
     FOR_EACH (const struct output, output, options->outputs)
-        if (!output->path)
+        if (!output->path || g_str_equal(output->path, "/dev/stdout"))
             return output->format;
     return NULL;
 }

@@ -7,10 +7,18 @@ struct subject {
     const struct profile *profile;
     const struct profile *old; /* to compare it with, or NULL */
     const struct view *view;
+    bool is_hurried; /* we were told to end, so no reader is waited for long */
 };
 
 bool outputs_check(const struct options *options, GError **error);
 bool output_write(const struct output *output, const struct subject *subject, GError **error);
+/* A device or a pipe, which cannot be written twice. */
+bool output_is_stream(const struct output *output);
+/* As JSON, in the current directory. Returns a new line that says where, or what went wrong. */
+char *save_to_new_file(const struct profile *profile, const struct view *view);
+/* Returns the exit status. `old` may be NULL. */
+int check_limits(const struct options *options, const struct profile *old,
+                 const struct profile *profile);
 
 /* NULL if every report goes to a file. */
 const struct format *format_on_stdout(const struct options *options);

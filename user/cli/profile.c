@@ -5,23 +5,57 @@
 #include "cli/output.h"
 #include "cli/spool.h"
 #include "cli/watch.h"
+#include "profile/narrow.h"
 
 struct intervals {
-    const struct view *view;
+    const struct options *options;
     struct spool *spool;
     FILE *out;
     int skipped;
 };
 
+/* Returns how many of the -o files there are. */
+static int write_files(const struct options *options, const struct profile *profile, bool tells)
+{
+    int count = 0;
+
+    FOR_EACH (const struct output, output, options->outputs) {
+        g_autoptr(GError) error = NULL;
+
+        if (output_is_stream(output))
+            continue;
+        count++;
+        if (!output_write(output, &(struct subject){.profile = profile, .view = &options->view},
+                          &error))
+            say("%s", error->message);
+        else if (tells)
+            say("saved %s", output->path);
+    }
+    return count;
+}
+
+static void save(const struct profile *profile, void *data)
+{
+    const struct options *options = ((const struct intervals *)data)->options;
+    g_autofree char *outcome =
+        write_files(options, profile, true) ? NULL : save_to_new_file(profile, &options->view);
+
+    if (outcome)
+        say("%s", outcome);
+}
+
 static void print_interval(const struct profile *profile, void *data)
 {
     struct intervals *intervals = data;
+    const struct view *view = &intervals->options->view;
+    g_autoptr(Narrowed) shown = profile_narrow(profile, view);
 
+    write_files(intervals->options, profile, false);
     if (spool_is_full(intervals->spool)) {
         intervals->skipped++;
         return;
     }
-    table_format.write(intervals->out, profile, intervals->view);
+    table_format.write(intervals->out, shown, view);
     fputc('\n', intervals->out);
     fflush(intervals->out);
 }
@@ -31,13 +65,14 @@ static bool collect_and_watch(struct options *options, struct outcome *outcome, 
     const struct format *format = format_on_stdout(options);
     struct spool *spool = spool_new();
     int fd = format && format != &table_format ? STDERR_FILENO : STDOUT_FILENO;
-    struct intervals intervals = {&options->view, spool, spool_open(spool, fd), 0};
+    struct intervals intervals = {options, spool, spool_open(spool, fd), 0};
     FILE *real_stderr = stderr;
     struct watch watch;
 
     stderr = spool_open(spool, STDERR_FILENO);
     setvbuf(stderr, NULL, _IONBF, 0);
     options->request.on_interval = print_interval;
+    options->request.on_save = save;
     options->request.data = &intervals;
 
     bool done = watch_init(&watch, options, error) && collect(&options->request, outcome, error);
@@ -53,11 +88,18 @@ static bool collect_and_watch(struct options *options, struct outcome *outcome, 
     return done;
 }
 
+static int compare_outputs(const void *a, const void *b)
+{
+    return output_is_stream(a) - output_is_stream(b);
+}
+
 static bool report(const struct options *options, const struct outcome *outcome)
 {
-    struct subject subject = {outcome->profile, NULL, &options->view};
+    struct subject subject = {outcome->profile, NULL, &options->view, outcome->was_terminated};
     bool written = true;
 
+    /* A stream may keep us waiting. */
+    g_array_sort(options->outputs, compare_outputs);
     FOR_EACH (const struct output, output, options->outputs) {
         struct output rescue = {NULL, output->format->is_gzip ? &json_format : output->format};
         g_autoptr(GError) error = NULL;
@@ -82,7 +124,7 @@ static int profile(struct options *options, GError **error)
         return STATUS_FAILURE;
 
     bool done = collect_and_watch(options, &outcome, error) && report(options, &outcome);
-    int status = done ? limits_check(options->limits, outcome.profile) : STATUS_FAILURE;
+    int status = done ? check_limits(options, NULL, outcome.profile) : STATUS_FAILURE;
 
     profile_free(outcome.profile);
     return done && outcome.command_status ? outcome.command_status : status;

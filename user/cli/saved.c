@@ -2,6 +2,8 @@
 #include "report/saved/saved.h"
 #include "cli/commands.h"
 #include "cli/output.h"
+#include "profile/findings.h"
+#include "profile/renaming.h"
 
 #define MAX_FILES 2
 
@@ -10,13 +12,18 @@ static void complete_view(struct options *options, const struct view *run)
 {
     struct view *view = &options->view;
 
+    if (!options->has_metric)
+        view_set_metric(view, view->last_us        ? LIVE_BYTES
+                              : run->asks_for_peak ? PEAK_BYTES
+                                                   : run->metric);
     if (view->key_count == 0) {
         for (int i = 0; i < run->key_count; i++)
             view_add(view, run->keys[i]);
         view->cumulative |= run->cumulative;
+        view->own_code |= run->own_code;
+        view->running |= run->running;
+        view->last_us = view->last_us ? view->last_us : run->last_us;
     }
-    if (!options->has_metric)
-        view->metric = run->metric;
     if (view->skip->len == 0)
         g_ptr_array_extend(view->skip, run->skip, NULL, NULL);
 }
@@ -32,6 +39,14 @@ static bool check_recorded(const struct view *view, const struct saved *saved, b
     if (key)
         return fail_usage(error, "%s was not recorded in %s; profile again with --by %s", key,
                           saved->name, key);
+    if (view->last_us && !profile->history->len)
+        return fail_usage(error,
+                          "%s has no history of live bytes for --last; profile again, with frees",
+                          saved->name);
+    if (view->running && !profile->knows_endings)
+        return fail_usage(error,
+                          "%s does not say which processes ended; profile again for --running",
+                          saved->name);
     return !needs_metric || profile_totals(profile).measured & HAS(view->metric) ||
            fail_usage(error, "%s was not measured in %s; choose another counter with -m",
                       counter_name(view->metric), saved->name);
@@ -43,10 +58,10 @@ static bool check_comparable(const struct options *options, GError **error)
         const struct format *format = output->format;
 
         if (!format->write_diff)
-            return fail_usage(error, "diff cannot write %s; choose table or folded", format->name);
+            return fail_usage(error, "diff cannot write %s; choose table, json or folded",
+                              format->name);
     }
-    return options->limits->len == 0 ||
-           fail_usage(error, "--limit checks one profile; use it with report");
+    return true;
 }
 
 static bool show(struct options *options, struct saved *files, guint count, GError **error)
@@ -58,14 +73,24 @@ static bool show(struct options *options, struct saved *files, guint count, GErr
         if (!saved_load(&files[i], options->files->pdata[i], error))
             return false;
     complete_view(options, &last->view);
+    /* Earlier releases saved only each stack's own peak. */
+    for (guint i = 0; i < count && options->view.asks_for_peak; i++)
+        if (!(profile_totals(files[i].profile).measured & HAS(AT_PEAK_BYTES)))
+            options->view.metric = PEAK_BYTES;
     for (guint i = 0; i < count; i++)
         if (!check_recorded(&options->view, &files[i], options->has_metric || is_diff, error))
             return false;
     if (!options_settle_outputs(options, error) || (is_diff && !check_comparable(options, error)) ||
-        !outputs_check(options, error))
+        !limits_fit(options->limits, is_diff, error) || !outputs_check(options, error))
         return false;
+    for (guint i = 0; i < count; i++)
+        if (files[i].profile->knows_endings)
+            findings_on_view(files[i].profile, &options->view);
+    if (is_diff)
+        rename_like(files[0].profile, last->profile);
 
-    struct subject subject = {last->profile, is_diff ? files[0].profile : NULL, &options->view};
+    struct subject subject = {last->profile, is_diff ? files[0].profile : NULL, &options->view,
+                              false};
 
     FOR_EACH (const struct output, output, options->outputs)
         if (!output_write(output, &subject, error))
@@ -87,7 +112,8 @@ static int run_on_files(int argc, char **argv, guint count, const char *synopsis
         else if (options.files->len != count)
             fail_usage(error, "%s; see --help", synopsis);
         else if (show(&options, files, count, error))
-            status = limits_check(options.limits, files[0].profile);
+            status = check_limits(&options, count > 1 ? files[0].profile : NULL,
+                                  files[count - 1].profile);
     }
     for (guint i = 0; i < count; i++)
         saved_release(&files[i]);

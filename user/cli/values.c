@@ -1,6 +1,7 @@
 #include "cli/values.h"
 
 #include "cli/options.h"
+#include "profile/amounts.h"
 #include "runtime/language.h"
 
 #define MAX_CAPACITY (1 << 27)
@@ -88,7 +89,7 @@ PARSER(add_output)
 
 PARSER(add_limit)
 {
-    struct limit limit;
+    struct limit limit = {0};
 
     return limit_parse(text, &limit, error) && g_array_append_val(*(GArray **)field, limit);
 }
@@ -98,34 +99,51 @@ PARSER(parse_address)
     return address_parse(text, field, error);
 }
 
-PARSER(parse_time)
+/* Takes one amount with its unit off `*text`. Returns it in seconds, or -1. */
+static double take_time(const char **text)
 {
     static const struct {
         const char *name;
         double seconds;
-    } units[] = {{"", 1}, {"ms", 1e-3}, {"s", 1}, {"m", 60}, {"h", 3600}};
-    const char *unit = text + strspn(text, "0123456789.");
+    } units[] = {{"ms", 1e-3}, {"sec", 1},  {"s", 1},    {"min", 60},
+                 {"m", 60},    {"h", 3600}, {"d", 86400}};
+    const char *unit = *text + strspn(*text, "0123456789.");
+    g_autofree char *number = g_strndup(*text, unit - *text);
     char *end;
-    double amount = g_ascii_strtod(text, &end);
+    double amount = g_ascii_strtod(number, &end);
 
-    for (size_t i = 0; i < G_N_ELEMENTS(units) && end == unit; i++) {
-        double seconds = amount * units[i].seconds;
-
-        if (g_str_equal(unit, units[i].name) && seconds >= 1e-3 && seconds <= MAX_SECONDS) {
-            *(gint64 *)field = (gint64)(seconds * G_USEC_PER_SEC);
-            return true;
+    for (size_t i = 0; i < G_N_ELEMENTS(units) && *number && !*end; i++) {
+        if (g_ascii_strncasecmp(unit, units[i].name, strlen(units[i].name)) == 0) {
+            *text = unit + strlen(units[i].name);
+            return amount * units[i].seconds;
         }
     }
-    return fail_usage(error, "%s '%s' is no time of 1ms or more; write it like 10, 500ms or 2m",
-                      option, text);
+    return -1;
+}
+
+PARSER(parse_time)
+{
+    g_autofree char *spelled =
+        g_strconcat(text, text[strspn(text, "0123456789.")] ? "" : "s", NULL);
+    const char *rest = spelled;
+    double seconds = 0;
+
+    for (double part; *rest && (part = take_time(&rest)) >= 0;)
+        seconds += part;
+    if (*rest || seconds < 1e-3 || seconds > MAX_SECONDS)
+        return fail_usage(error,
+                          "%s '%s' is no time of 1ms or more; write it like 10, 500ms or 1m30s",
+                          option, text);
+    *(gint64 *)field = (gint64)(seconds * G_USEC_PER_SEC);
+    return true;
 }
 
 static bool parse_number(const char *option, const char *text, guint least, guint *number,
                          GError **error)
 {
-    guint64 value;
+    int64_t value;
 
-    if (!g_ascii_string_to_unsigned(text, 10, least, MAX_CAPACITY, &value, NULL))
+    if (!parse_amount(text, false, &value) || value < least || value > MAX_CAPACITY)
         return fail_usage(error, "%s '%s' is not valid; give a whole number from %u to %u", option,
                           text, least, MAX_CAPACITY);
     *number = (guint)value;
@@ -154,15 +172,9 @@ PARSER(parse_percent)
 
 PARSER(parse_sample_size)
 {
-    g_auto(GStrv) parts = g_regex_split_simple("^([0-9]{1,10})(?:([KMG])(?:i?B)?)?$", text,
-                                               WHOLE_TEXT | G_REGEX_CASELESS, 0);
-    const char *units = "KMG";
-    guint64 *bytes = field;
+    int64_t *bytes = field;
 
-    *bytes = g_strv_length(parts) >= 2 ? g_ascii_strtoull(parts[1], NULL, 10) : 0;
-    if (*bytes && parts[2] && *parts[2])
-        *bytes <<= 10 * (strchr(units, g_ascii_toupper(*parts[2])) - units + 1);
-    return (*bytes >= 1 && *bytes <= 1 << 30) ||
+    return (parse_amount(text, true, bytes) && *bytes >= 1 && *bytes <= 1 << 30) ||
            fail_usage(error, "--sample '%s' is no size from 1 to 1G; write it like 4096 or 512K",
                       text);
 }
@@ -183,6 +195,9 @@ PARSER(parse_pids)
     if (!*words)
         return fail_usage(error, "-p got no PID; find it with 'pgrep -a NAME'");
     for (char **word = words; *word; word++) {
+        if ((*word)[strspn(*word, "0123456789")])
+            return fail_usage(error, "%s '%s' is no PID; find it with 'pgrep -a NAME'", option,
+                              *word);
         if (!parse_number(option, *word, 1, &pid, error))
             return false;
         g_array_append_val(*(GArray **)field, pid);
@@ -208,10 +223,12 @@ PARSER(parse_keys)
 PARSER(parse_metric)
 {
     struct options *options = field;
+    enum counter metric;
 
-    options->has_metric = true;
-    return counter_parse(text, &options->view.metric) ||
-           fail_usage(error, "-m '%s' is no counter; --help lists them", text);
+    if (!counter_parse(text, &metric))
+        return fail_usage(error, "-m '%s' is no counter; --help lists them", text);
+    view_set_metric(&options->view, metric);
+    return options->has_metric = true;
 }
 
 PARSER(parse_format)

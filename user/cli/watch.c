@@ -5,6 +5,7 @@
 #include <sys/timerfd.h>
 #include <unistd.h>
 
+#include "cli/output.h"
 #include "report/grid.h"
 #include "report/http/server.h"
 #include "report/live/live.h"
@@ -49,7 +50,7 @@ static const struct profile *refresh(void *run)
 static bool wake(void *data, struct run *run)
 {
     struct watch *watch = data;
-    struct feed feed = {refresh, run};
+    struct feed feed = {refresh, run, save_to_new_file};
     gint64 for_server = watch->server ? server_wake(watch->server, feed) : G_MAXINT64;
     gint64 for_live = watch->live ? live_wake(watch->live, feed) : G_MAXINT64;
 

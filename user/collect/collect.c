@@ -10,9 +10,12 @@
 #include "collect/events.h"
 #include "collect/files.h"
 #include "collect/hazards.h"
+#include "collect/resident.h"
 #include "collect/samples.h"
 #include "collect/scan.h"
 #include "collect/targets.h"
+#include "profile/findings.h"
+#include "profile/history.h"
 #include "target/procfs.h"
 
 #define POLL_US 250000
@@ -35,6 +38,8 @@ struct run {
     gint64 started_at;
     bool covers_something;
     bool command_is_loaded;
+    bool must_save;
+    bool was_terminated;
 };
 
 /* ---- Keeping up with the targets ---- */
@@ -58,7 +63,19 @@ static void catch_up(struct run *run)
         }
         events_drain(run->events);
     }
-    quality_say(&parts->profile->quality, SAY_URGENT);
+    if (!parts->request->only_inspect)
+        quality_say(&parts->profile->quality, SAY_URGENT);
+}
+
+/* What the targets did while we attached is in no row. */
+static void restart_memory(const struct parts *parts)
+{
+    g_autoptr(GPtrArray) images = processes_list(parts->processes);
+
+    FOR_EACH_POINTER (struct image, image, images) {
+        image->record->memory.is_known = false;
+        resident_read(parts, image);
+    }
 }
 
 static void start_profiling(struct run *run)
@@ -75,8 +92,10 @@ static void start_profiling(struct run *run)
     run->started = true;
     run->started_at = g_get_monotonic_time();
     /* A command has been counted from its beginning, and may be between bursts by now. */
-    if (!parts->request->command)
+    if (!parts->request->command) {
+        restart_memory(parts);
         kernel_set_counting(parts->kernel, true);
+    }
     targets_announce(parts->request, &run->launch);
     if (observer->on_start)
         run->observer_fd = observer->on_start(observer->data);
@@ -122,6 +141,7 @@ static void on_exiting(struct run *run, const struct stop *stop)
     } else if (image && image->state < IMAGE_EXITING) {
         processes_advance(image, IMAGE_EXITING);
         image->thread = stop->tid;
+        resident_read(parts, image);
         sources_poll(parts->sources, image, true);
     }
 }
@@ -182,6 +202,7 @@ static void poll_images(const struct parts *parts, bool last)
             !tracer_is_holding(parts->tracer))
             hazards_watch_for_debugger(parts, image);
         scan_again_if_partial(parts, image);
+        resident_poll(parts, image, last);
         if (last)
             hazards_say_leftovers(parts, image);
     }
@@ -219,7 +240,7 @@ static gint64 poll_counters(struct run *run, bool last)
     /* Read once: the targets run on, and a report's counts of what was lost must agree. */
     struct ledger_totals totals = ledger_totals(parts->ledger);
 
-    samples_set_totals(run->samples, &totals);
+    samples_set_totals(run->samples, &totals, last);
     sources_after_poll(parts->sources, last);
     once_us += clear_final_images(parts, last);
     if (!last)
@@ -227,7 +248,15 @@ static gint64 poll_counters(struct run *run, bool last)
     accuracy_assess(parts, &totals);
     quality_say(&parts->profile->quality, SAY_URGENT);
     parts->profile->duration_ns = 1000 * (g_get_monotonic_time() - run->started_at);
-    profile_add_moment(parts->profile, ledger_totals(parts->ledger).live_bytes, last);
+    findings_on_memory(parts->profile);
+    if (parts->request->view)
+        findings_on_view(parts->profile, parts->request->view);
+    /* The clock is set back when a command gets its probes. */
+    if (run->started) {
+        profile_add_moment(parts->profile, totals.live_bytes,
+                           totals.peak_time_ns - 1000 * run->started_at, last);
+        history_record(parts->profile);
+    }
     return g_get_monotonic_time() - start - once_us;
 }
 
@@ -252,8 +281,11 @@ static bool take_signals(struct run *run, gint64 due)
             suspend_self();
         } else if (signal.ssi_signo == SIGCONT) {
             hazards_after_suspension(&run->parts, g_get_monotonic_time() - due);
-        } else {
-            stop |= signal.ssi_signo != SIGCHLD;
+        } else if (signal.ssi_signo == SIGUSR1) {
+            run->must_save = true;
+        } else if (signal.ssi_signo != SIGCHLD) {
+            run->was_terminated |= signal.ssi_signo != SIGINT;
+            stop = true;
         }
     }
     return stop;
@@ -287,7 +319,8 @@ static bool wait_and_react(struct run *run, gint64 until)
 static bool targets_have_ended(const struct parts *parts)
 {
     if (parts->request->command)
-        return tracer_command_status(parts->tracer) >= 0;
+        return tracer_command_status(parts->tracer) >= 0 &&
+               !(parts->request->children && processes_counts(parts->processes).running);
     return !parts->request->all && processes_counts(parts->processes).requested_running == 0;
 }
 
@@ -319,7 +352,7 @@ static bool loop(struct run *run)
 
         if (now >= end)
             break;
-        if (now < next_poll && now < next_interval)
+        if (now < next_poll && now < next_interval && !run->must_save)
             continue;
         gint64 repeated_us = poll_counters(run, false);
 
@@ -328,6 +361,9 @@ static bool loop(struct run *run)
          * work on new rows and ended processes: it would pile up, and lengthen the next wait.
          */
         next_poll = now + MAX(POLL_US, 5 * repeated_us);
+        if (run->must_save && request->on_save)
+            request->on_save(run->parts.profile, request->data);
+        run->must_save = false;
         if (now >= next_interval) {
             request->on_interval(run->parts.profile, request->data);
             intervals = (g_get_monotonic_time() - run->started_at) / request->interval_us + 1;
@@ -374,6 +410,10 @@ static bool finish(struct run *run, bool interrupted, struct outcome *outcome, G
     if (command)
         let_command_go(run, interrupted);
     outcome->command_status = MAX(tracer_command_status(parts->tracer), 0);
+    outcome->was_terminated = run->was_terminated;
+    events_drain(run->events);
+    if (tracer_command_status(parts->tracer) >= 0 && !parts->request->children)
+        targets_report_survivors(parts);
     poll_counters(run, true);
 
     int cause = command ? launch_failure(&run->launch) : 0;
@@ -414,6 +454,7 @@ bool collect(const struct request *request, struct outcome *outcome, GError **er
 {
     struct run run = {.parts = {.request = request, .profile = profile_new()}, .observer_fd = -1};
 
+    run.parts.profile->knows_endings = true;
     run.samples = samples_new(&run.parts);
     run.signals = take_over_signals(&run.inheritance);
 
@@ -425,7 +466,8 @@ bool collect(const struct request *request, struct outcome *outcome, GError **er
     samples_free(run.samples);
     parts_release(&run.parts);
     close(run.signals);
-    quality_say(&run.parts.profile->quality, SAY_ALL_URGENT);
+    if (!request->only_inspect || !done)
+        quality_say(&run.parts.profile->quality, SAY_ALL_URGENT);
     if (done)
         outcome->profile = run.parts.profile;
     else

@@ -6,9 +6,10 @@
 struct outcome {
     struct profile *profile;
     int command_status;
+    bool was_terminated; /* by SIGTERM or SIGHUP */
 };
 
-/* Probes may still be closing when this returns: call links_wait_until_closed() before exit. */
+/* Probes may still be closing when this returns: call links_finish() before exit. */
 bool collect(const struct request *request, struct outcome *outcome, GError **error);
 /* For an observer: the profile as of now. It may change once on_wake() has returned. */
 const struct profile *collect_refresh(struct run *run);

@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "collect/files.h"
+#include "collect/resident.h"
 #include "core/process.skel.h"
 #include "target/procfs.h"
 
@@ -45,6 +46,8 @@ static void on_exec(const struct parts *parts, const struct event *event)
 
 static void on_process_exit(const struct parts *parts, struct image *image, const char *last_comm)
 {
+    if (image->peak_at_end < 0)
+        image->peak_at_end = ledger_totals(parts->ledger).peak_bytes;
     if (!processes_exit(parts->processes, image, last_comm))
         return;
     if (parts->request->command && image->is_requested)
@@ -76,6 +79,8 @@ static int on_event(void *data, void *bytes, size_t size)
         files_open_announced(parts, bytes);
     else if (event->kind == EVENT_SOURCE)
         needs_scan = sources_on_event(parts->sources, image, event, size);
+    else if (image && event->kind == EVENT_ENDING)
+        resident_on_ending(parts, image, bytes);
     else if (image && event->kind == EVENT_EXIT)
         on_process_exit(parts, image, event->comm);
     else if (image && event->kind == EVENT_LINK_THREAD_EXIT)

@@ -1,6 +1,7 @@
 /* What a run is asked to do. */
 #pragma once
 
+#include "profile/group.h"
 #include "source/source.h"
 
 /* How allocations are measured. A run has one mode, chosen from the options. */
@@ -46,6 +47,7 @@ struct request {
     const struct mode *mode;
     unsigned runtimes; /* a bit for each enum origin, unless --runtime leaves it out */
     bool follow;
+    bool children;
     bool frees;
     bool force_frees;
     bool as_root;
@@ -64,7 +66,9 @@ struct request {
     struct observer observer;
     /* If set, nothing is attached or counted: it gets each file that the PIDs map. */
     void (*only_inspect)(const struct module *module);
+    const struct view *view; /* for the warnings that depend on it; may be NULL */
     void (*on_interval)(const struct profile *profile, void *data);
+    void (*on_save)(const struct profile *profile, void *data); /* at SIGUSR1 */
     void *data;
 };
 

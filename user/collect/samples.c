@@ -26,11 +26,32 @@ void samples_free(struct samples *samples)
     g_free(samples);
 }
 
-static void update_sample(const struct parts *parts, struct sample *sample,
-                          const struct keyed_row *keyed)
+static void set_mark(struct sample *sample, struct peak_mark mark)
+{
+    sample->marked_peak = mark.peak;
+    sample->counters.value[AT_PEAK_BYTES] =
+        sample->counters.measured & HAS(AT_PEAK_BYTES) ? mark.live_bytes : 0;
+}
+
+/* A row that has not changed since that peak held then what it holds now. */
+static void bring_to_peak(struct sample *sample, int64_t peak)
+{
+    if (sample->marked_peak < peak)
+        set_mark(sample, (struct peak_mark){
+                             peak, sample->has_ended ? 0 : sample->counters.value[LIVE_BYTES]});
+}
+
+static void update_sample(const struct parts *parts, const struct image *image,
+                          struct sample *sample, const struct keyed_row *keyed)
 {
     tallies_to_counters(keyed->row.tally, &sample->counters);
     policy_scale_row(parts->policy, keyed->row.image, keyed->key, &sample->counters);
+    set_mark(sample, keyed->row.mark);
+    sample->has_ended = false;
+    if (image && image_has_ended(image)) {
+        bring_to_peak(sample, image->peak_at_end);
+        sample->has_ended = true;
+    }
 }
 
 static void name_frame(const struct parts *parts, struct image *image, uint64_t raw, gint64 now,
@@ -87,7 +108,7 @@ static struct sample *make_sample(const struct parts *parts, const struct keyed_
     sample->thread = row->tid ? profile_string(profile, thread) : NULL;
     sample->size = row->size_class ? 1ULL << MIN(row->size_class - 1, 62) : 0;
     profile->measured |= meaning.measured;
-    update_sample(parts, sample, keyed);
+    update_sample(parts, image, sample, keyed);
     return sample;
 }
 
@@ -101,7 +122,7 @@ static void read_row(void *data, const void *key, const void *value)
     if (!g_hash_table_lookup_extended(samples->by_row, GSIZE_TO_POINTER(keyed.key), NULL, &sample))
         g_array_append_val(samples->new_rows, keyed);
     else if (sample)
-        update_sample(samples->parts, sample, &keyed);
+        update_sample(samples->parts, image, sample, &keyed);
     if (image && image->state == IMAGE_FINAL)
         g_array_append_val(samples->final_rows, keyed.key);
 }
@@ -129,7 +150,7 @@ void samples_add_new(struct samples *samples)
     }
 }
 
-void samples_set_totals(struct samples *samples, const struct ledger_totals *totals)
+void samples_set_totals(struct samples *samples, const struct ledger_totals *totals, bool last)
 {
     struct profile *profile = samples->parts->profile;
     struct counters lost = {.measured = profile->measured};
@@ -137,7 +158,17 @@ void samples_set_totals(struct samples *samples, const struct ledger_totals *tot
     tallies_to_counters(totals->lost, &lost);
     profile->quality.lost = counters_events(&lost) + (int64_t)totals->losses[LOSS_THREADS];
     policy_scale_lost(samples->parts->policy, &lost);
-    if (!counters_are_zero(&lost))
+    if (!counters_are_zero(&lost)) {
         profile_special_sample(profile, &profile->lost, "[lost]")->counters = lost;
-    profile->peak_bytes = totals->peak_bytes;
+        set_mark(profile->lost, totals->lost_mark);
+    }
+    int64_t held = 0;
+
+    FOR_EACH_POINTER (struct sample, sample, profile->samples) {
+        bring_to_peak(sample, totals->peak_bytes);
+        held += sample->counters.value[AT_PEAK_BYTES];
+    }
+    /* They differ by the calls that other threads had under way then, which may count either way.
+     */
+    profile->peak_bytes = last && !profile->lost ? held : totals->peak_bytes;
 }

@@ -11,4 +11,4 @@ void samples_read(struct samples *samples, bool only_touched);
 /* Names the stacks and types of those, and removes the rows of final images from the ledger. */
 void samples_add_new(struct samples *samples);
 /* Sets the [lost] row, the count of lost events and the peak. */
-void samples_set_totals(struct samples *samples, const struct ledger_totals *totals);
+void samples_set_totals(struct samples *samples, const struct ledger_totals *totals, bool last);

@@ -5,6 +5,7 @@
 
 #include "collect/files.h"
 #include "collect/hazards.h"
+#include "collect/resident.h"
 #include "probe/code_list.h"
 #include "probe/unwinder.h"
 #include "target/procfs.h"
@@ -138,6 +139,8 @@ void scan_image(const struct parts *parts, struct image *image)
 
     if (request->comm || request->cgroup)
         kernel_set(parts->kernel, image->pid, image->id, SETTING_IGNORED, image->is_ignored);
+    if (!image->memory_read_at)
+        resident_read(parts, image);
     /* Its exit must be held, as the probes are attached through it. */
     tracer_take(parts->tracer, thread);
     /* Under --comm every process's files are probed: one that matches may be too brief to scan. */

@@ -4,6 +4,8 @@
 
 #include "target/procfs.h"
 
+#define NAMED_PROCESSES 5
+
 static bool check_pid(pid_t pid, GError **error)
 {
     long process = proc_status(pid, "Tgid");
@@ -40,6 +42,16 @@ static struct image *adopt(const struct parts *parts, pid_t pid, enum image_star
     return NULL;
 }
 
+/* Such as the sudo between a profiled shell and us. */
+static bool is_our_ancestor(pid_t pid)
+{
+    pid_t ancestor = getppid();
+
+    while (ancestor > 1 && ancestor != pid)
+        ancestor = (pid_t)proc_status(ancestor, "PPid");
+    return ancestor == pid;
+}
+
 static bool start_command(const struct parts *parts, struct launch *launch,
                           const struct inheritance *inheritance, GError **error)
 {
@@ -60,6 +72,55 @@ static bool start_command(const struct parts *parts, struct launch *launch,
     return true;
 }
 
+/* `how` follows "N processes". */
+static void report_left_out(const struct parts *parts, pid_t about, const GArray *pids,
+                            const char *how)
+{
+    g_autoptr(GString) names = g_string_new(NULL);
+
+    for (guint i = 0; i < MIN(pids->len, NAMED_PROCESSES); i++) {
+        pid_t pid = g_array_index(pids, pid_t, i);
+        g_autofree char *comm = proc_comm(pid);
+
+        g_string_append_printf(names, "%s%s (%d)", i ? ", " : "", comm ? comm : "?", pid);
+    }
+    if (pids->len)
+        diagnose(&parts->profile->quality, DIAG_EXISTING_CHILDREN, about, "%u process%s %s: %s%s",
+                 pids->len, pids->len > 1 ? "es" : "", how, names->str,
+                 pids->len > NAMED_PROCESSES ? ", ..." : "");
+}
+
+/* Those of one that is adopted are followed from then on, so a second look misses none. */
+static void adopt_descendants(const struct parts *parts, pid_t pid)
+{
+    g_autofree char *how = g_strdup_printf("that %d started earlier will be left out", pid);
+
+    for (int look = 0; look < 1 + parts->request->children; look++) {
+        g_autoptr(GArray) descendants = proc_descendants(pid);
+        g_autoptr(GArray) left_out = ARRAY_OF(pid_t);
+
+        FOR_EACH (const pid_t, child, descendants)
+            if (parts->request->children)
+                adopt(parts, *child, START_ADOPTED);
+            else if (!kernel_follows(parts->kernel, *child) && !is_our_ancestor(*child))
+                g_array_append_val(left_out, *child);
+        report_left_out(parts, pid, left_out, how);
+    }
+}
+
+void targets_report_survivors(const struct parts *parts)
+{
+    g_autoptr(GPtrArray) images = processes_list(parts->processes);
+    g_autoptr(GArray) pids = ARRAY_OF(pid_t);
+
+    FOR_EACH_POINTER (const struct image, image, images)
+        if (image->state < IMAGE_EXITING && !image->is_requested && proc_live_thread(image->pid, 0))
+            g_array_append_val(pids, image->pid);
+    if (pids->len)
+        report_left_out(parts, g_array_index(pids, pid_t, 0), pids,
+                        "outlived the command, and will be left out from here on");
+}
+
 bool targets_adopt(const struct parts *parts, struct launch *launch,
                    const struct inheritance *inheritance, GError **error)
 {
@@ -76,6 +137,9 @@ bool targets_adopt(const struct parts *parts, struct launch *launch,
             return check_pid(pid, error) && fail(error, "too many PIDs; raise --max-processes");
         processes_mark_requested(parts->processes, image);
     }
+    FOR_EACH (const pid_t, listed, request->pids)
+        if (request->follow)
+            adopt_descendants(parts, *listed);
     return !request->command || start_command(parts, launch, inheritance, error);
 }
 
@@ -93,7 +157,7 @@ void targets_announce(const struct request *request, const struct launch *launch
 
         g_string_append_printf(text, "%s%s (%d)", i ? ", " : "", comm ? comm : "?", pid);
     }
-    say("profiling %s%s", text->str,
+    say("profiling %s%s%s", text->str, request->children ? " with its children" : "",
         request->duration_us || request->command ? "" : "; Ctrl-C stops");
 }
 

@@ -11,3 +11,5 @@ bool targets_adopt(const struct parts *parts, struct launch *launch,
 void targets_announce(const struct request *request, const struct launch *launch);
 /* Sets the error for a run that found nothing to measure, and returns false. */
 bool targets_fail_uncovered(const struct parts *parts, const struct launch *launch, GError **error);
+/* The command has ended: names its descendants that have not. */
+void targets_report_survivors(const struct parts *parts);

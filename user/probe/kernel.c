@@ -320,6 +320,13 @@ GHashTable *kernel_list_images(const struct kernel *kernel)
     return images;
 }
 
+bool kernel_follows(const struct kernel *kernel, uint32_t pid)
+{
+    struct process process;
+
+    return map_lookup(MAP(kernel, process, processes), &pid, &process);
+}
+
 uint32_t kernel_command(struct kernel *kernel, enum command command, uint64_t argument,
                         uint32_t image)
 {

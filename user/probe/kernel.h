@@ -82,6 +82,7 @@ int64_t kernel_run(struct kernel *kernel, struct program program, const void *co
 bool kernel_watch_processes(struct kernel *kernel, GError **error);
 /* A new table of the images that are running: id -> pid. */
 GHashTable *kernel_list_images(const struct kernel *kernel);
+bool kernel_follows(const struct kernel *kernel, uint32_t pid);
 uint32_t kernel_command(struct kernel *kernel, enum command command, uint64_t argument,
                         uint32_t image);
 void kernel_set(struct kernel *kernel, uint32_t pid, uint32_t image, unsigned setting,

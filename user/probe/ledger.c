@@ -32,7 +32,9 @@ struct ledger_totals ledger_totals(const struct ledger *ledger)
 {
     const struct control *control = ledger->control;
     struct ledger_totals now = {.live_bytes = control->live_bytes,
-                                .peak_bytes = control->peak_bytes};
+                                .peak_bytes = control->peak_bytes,
+                                .peak_time_ns = (int64_t)control->peak_time,
+                                .lost_mark = control->lost_mark};
 
     memcpy(now.lost, control->lost, sizeof(now.lost));
     memcpy(now.losses, control->losses, sizeof(now.losses));
@@ -112,6 +114,16 @@ void ledger_sweep(struct ledger *ledger)
     ledger->next_sweep = start + SWEEP_PAUSE_FACTOR * (g_get_monotonic_time() - start);
 }
 
+int64_t ledger_older_frees(const struct ledger *ledger, uint32_t pid, uint32_t image)
+{
+    struct process process;
+
+    return map_lookup(MAP(ledger->kernel, process, processes), &pid, &process) &&
+                   process.image == image
+               ? process.older_frees
+               : 0;
+}
+
 void ledger_read_blocks(const struct ledger *ledger, entry_visitor *visit, void *data)
 {
     map_read(ledger->blocks, visit, data);
@@ -127,6 +139,8 @@ bool ledger_free_block(struct ledger *ledger, const struct block_key *key)
         return true;
     if (!map_lookup(ledger->rows, &block.row, &row))
         return false;
+    if (row.mark.peak != ledger->control->peak_bytes)
+        row.mark = (struct peak_mark){ledger->control->peak_bytes, row.tally[TALLY_LIVE_BYTES]};
     row.tally[TALLY_FREES]++;
     row.tally[TALLY_LIVE_BYTES] -= (int64_t)block.size;
     return map_update(ledger->rows, &block.row, &row);

@@ -10,7 +10,9 @@ extern const enum counter tally_counters[TALLY_COUNT];
 struct ledger_totals {
     int64_t live_bytes;
     int64_t peak_bytes;
+    int64_t peak_time_ns; /* by the monotonic clock */
     __s64 lost[TALLY_COUNT];
+    struct peak_mark lost_mark;
     __u64 losses[LOSS_COUNT];
     __u64 variance[VARIANCE_COUNT];
 };
@@ -31,6 +33,8 @@ void ledger_take_stack(struct ledger *ledger, uint64_t key, const struct row *ro
 void ledger_remove_row(struct ledger *ledger, uint64_t key);
 void ledger_sweep(struct ledger *ledger);
 
+/* The frees that a running image has made of blocks that were not on the ledger. */
+int64_t ledger_older_frees(const struct ledger *ledger, uint32_t pid, uint32_t image);
 /* Visits each struct block_key and struct block. */
 void ledger_read_blocks(const struct ledger *ledger, entry_visitor *visit, void *data);
 /* Counts a free that no probe saw. No probe may be counting in the block's image. */

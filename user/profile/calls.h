@@ -14,7 +14,8 @@ struct calls {
     int64_t samples;
     int64_t unmatched_ends;
     int64_t left_open;
-    int64_t lost; /* calls that found no room in the kernel */
+    int64_t lost;             /* calls that found no room in the kernel */
+    int64_t allocs_elsewhere; /* during its calls, by threads that are in no region */
     unsigned measured;
     GArray *histogram[COUNTER_COUNT]; /* struct bucket, by rising value; counts sum to `samples` */
 };

@@ -22,8 +22,14 @@ struct checkpoint *checkpoint_take(const struct profile *profile)
         .positions = g_hash_table_new(NULL, NULL), .in_use = g_ptr_array_ref(profile->checkpoints));
 
     g_ptr_array_add(checkpoint->in_use, checkpoint);
-    FOR_EACH_POINTER (struct sample, sample, samples)
-        note(checkpoint, sample, sample->counters);
+    checkpoint->totals.value[LIVE] = checkpoint->totals.value[LIVE_BYTES] = 0;
+    FOR_EACH_POINTER (struct sample, sample, samples) {
+        struct counters now = sample_now(sample);
+
+        note(checkpoint, sample, now);
+        checkpoint->totals.value[LIVE] += now.value[LIVE];
+        checkpoint->totals.value[LIVE_BYTES] += now.value[LIVE_BYTES];
+    }
     return checkpoint;
 }
 
@@ -77,14 +83,17 @@ struct profile *change_since(struct checkpoint *checkpoint, const struct profile
 
     change->samples = g_ptr_array_new_with_free_func(g_free);
     change->measured = profile_totals(profile).measured;
-    change->start_ms += checkpoint->time_ns / 1000000;
-    change->duration_ns -= checkpoint->time_ns;
-    /* They are those of the whole run. */
-    change->quality.has_interval = 0;
+    if (checkpoint) {
+        change->start_ms += checkpoint->time_ns / 1000000;
+        change->duration_ns -= checkpoint->time_ns;
+        /* They are those of the whole run. */
+        change->quality.has_interval = 0;
+    }
     FOR_EACH_POINTER (struct sample, each, profile->samples) {
         struct sample sample = *each;
 
-        sample.counters = counters_since(sample.counters, checkpoint_counters(checkpoint, &sample));
+        sample.counters =
+            counters_since(sample_now(each), checkpoint_counters(checkpoint, &sample));
         if (!counters_are_zero(&sample.counters))
             g_ptr_array_add(change->samples, g_memdup2(&sample, sizeof(sample)));
     }

@@ -1,4 +1,5 @@
-/* The counters of a growing profile at one moment, to tell later what has happened since. */
+/* The counters of a growing profile at one moment, to tell later what has happened since.
+ * What ended processes left is not live here. */
 #pragma once
 
 #include "profile/profile.h"
@@ -24,6 +25,7 @@ struct counters checkpoint_counters(const struct checkpoint *checkpoint,
 /* `now` less `before`. A count of events stays at 0 where its estimate was revised downwards. */
 struct counters counters_since(struct counters now, struct counters before);
 
-/* What `profile` has gained. It borrows from `profile`, and lasts only until that changes. */
+/* What `profile` has gained; with NULL, since its start. It borrows from `profile`, and lasts only
+ * until that changes. */
 struct profile *change_since(struct checkpoint *checkpoint, const struct profile *profile);
 void change_free(struct profile *change);

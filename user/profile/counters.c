@@ -13,8 +13,8 @@ const struct counter_info counter_table[COUNTER_COUNT] = {
               "Allocations not freed yet"},
     [LIVE_BYTES] = {"live_bytes", IN_BYTES | NEEDS_FREES | IS_LEVEL, 0, 3, "live", "inuse_space",
                     "live_bytes", "Bytes not freed yet"},
-    [PEAK_BYTES] = {"peak_bytes", IN_BYTES | NEEDS_FREES | IS_LEVEL | IS_MAXIMUM | COLUMN_IF_WIDE,
-                    0, 11, "at peak", NULL, "peak_bytes", "The most bytes held at once"},
+    [PEAK_BYTES] = {"peak_bytes", IN_BYTES | NEEDS_FREES | IS_LEVEL | IS_MAXIMUM | COLUMN_NEVER, 0,
+                    0, "at peak", NULL, "peak_bytes", "The most bytes held at once"},
     [TEMPORARY] = {"temporary", NEEDS_FREES | COLUMN_IF_WIDE, 10, 0, NULL, NULL,
                    "temporary_allocations_total", "Allocations freed before the thread's next"},
     [RETAINS] = {"retains", COLUMN_IF_WIDE, 5, 0, NULL, NULL, "retains_total",
@@ -24,6 +24,10 @@ const struct counter_info counter_table[COUNTER_COUNT] = {
     [TASKS] = {"tasks", COLUMN_IF_NONZERO, 13, 0, NULL, NULL, "tasks_total", "Tasks created"},
     [BALANCE] = {"balance", IS_LEVEL | IS_SIGNED, 0, 7, NULL, NULL, "reference_balance",
                  "References created less references dropped"},
+    [AT_PEAK_BYTES] = {"at_peak_bytes",
+                       IN_BYTES | NEEDS_FREES | IS_LEVEL | COLUMN_IF_WIDE | IS_LATER, 0, 11,
+                       "at peak", NULL, "at_peak_bytes",
+                       "Bytes held when the total was at its peak"},
 };
 
 const char *counter_name(enum counter counter)
@@ -33,7 +37,7 @@ const char *counter_name(enum counter counter)
 
 bool counter_parse(const char *name, enum counter *counter)
 {
-    g_autofree char *spelled = g_strdelimit(g_strdup(name), "-", '_');
+    g_autofree char *spelled = g_strdelimit(g_ascii_strdown(name, -1), "-", '_');
 
     for (*counter = 0; *counter < COUNTER_COUNT; ++*counter)
         if (g_str_equal(spelled, counter_name(*counter)))

@@ -16,6 +16,7 @@ enum counter {
     RELEASES,
     TASKS,
     BALANCE,
+    AT_PEAK_BYTES,
     COUNTER_COUNT
 };
 
@@ -33,6 +34,7 @@ enum counter_trait {
     COLUMN_NEVER = 1 << 5,
     COLUMN_IF_WIDE = 1 << 6,
     COLUMN_IF_NONZERO = 1 << 7,
+    IS_LATER = 1 << 8, /* in CSV it comes last, so that released columns keep their places */
 };
 
 /* All that the formats, the live view and the manual page know about a counter. */

@@ -3,15 +3,19 @@
 #include <fnmatch.h>
 
 #include "profile/hash.h"
+#include "profile/installed.h"
 
 struct grouping {
     const struct view *view;
-    GHashTable *skipped; /* function -> 1 if not, 2 if so */
+    GHashTable *skipped;   /* function -> 1 if not, 2 if so */
+    GHashTable *installed; /* likewise */
 };
 
 struct rows {
     GHashTable *by_key;
     GPtrArray *groups;
+    enum counter metric;
+    const struct sample *last_visited;
 };
 
 const char *key_word(enum key key)
@@ -25,7 +29,7 @@ const char *key_word(enum key key)
 bool key_parse(const char *name, enum key *key)
 {
     for (*key = 0; *key < KEY_COUNT; ++*key)
-        if (g_str_equal(name, key_word(*key)))
+        if (g_ascii_strcasecmp(name, key_word(*key)) == 0)
             return true;
     return false;
 }
@@ -42,6 +46,17 @@ void view_add(struct view *view, enum key key)
 {
     if (!view_has(view, key))
         view->keys[view->key_count++] = key;
+}
+
+void view_set_metric(struct view *view, enum counter metric)
+{
+    view->asks_for_peak = metric == PEAK_BYTES;
+    view->metric = view->asks_for_peak ? AT_PEAK_BYTES : metric;
+}
+
+bool view_shows(const struct view *view, const struct sample *sample)
+{
+    return !view->running || !(sample->process ? sample->process->ended : sample->has_ended);
 }
 
 static bool is_wrapper(struct grouping *grouping, const struct function *function)
@@ -67,7 +82,7 @@ static bool is_wrapper(struct grouping *grouping, const struct function *functio
  * The innermost interpreted frame that is no wrapper. Without one, the innermost frame that is no
  * wrapper, nor a nameless helper inside one.
  */
-static guint region_index(struct grouping *grouping, const struct stack *stack)
+static guint innermost_region(struct grouping *grouping, const struct stack *stack)
 {
     guint region = 0;
 
@@ -88,11 +103,36 @@ static guint region_index(struct grouping *grouping, const struct stack *stack)
     return MIN(region, stack->depth - 1);
 }
 
+static bool is_own(struct grouping *grouping, const struct function *function)
+{
+    int verdict = GPOINTER_TO_INT(g_hash_table_lookup(grouping->installed, function));
+
+    if (!verdict) {
+        verdict = 1 + is_installed(function);
+        g_hash_table_insert(grouping->installed, (void *)function, GINT_TO_POINTER(verdict));
+    }
+    return verdict == 1 && !is_wrapper(grouping, function);
+}
+
+static guint region_index(struct grouping *grouping, const struct stack *stack)
+{
+    guint region = innermost_region(grouping, stack);
+    bool is_interpreted = stack->frames[region]->function->interpreted;
+    /* A whole native stack begins with start-up code, wherever that was linked in. */
+    guint end = stack->depth - (!is_interpreted && !stack->truncated);
+
+    for (guint i = region; grouping->view->own_code && i < end; i++)
+        if (stack->frames[i]->function->interpreted == is_interpreted &&
+            is_own(grouping, stack->frames[i]->function))
+            return i;
+    return region;
+}
+
 guint stack_region(const struct stack *stack)
 {
     static const struct view plain;
 
-    return region_index(&(struct grouping){&plain, NULL}, stack);
+    return innermost_region(&(struct grouping){.view = &plain}, stack);
 }
 
 static struct group_key key_for(const struct view *view, const struct sample *sample,
@@ -129,12 +169,13 @@ void profile_visit(const struct profile *profile, const struct view *view, charg
                    void *data)
 {
     g_autoptr(GHashTable) skipped = g_hash_table_new(NULL, NULL);
-    struct grouping grouping = {view, skipped};
+    g_autoptr(GHashTable) installed = g_hash_table_new(NULL, NULL);
+    struct grouping grouping = {view, skipped, installed};
 
     FOR_EACH_POINTER (const struct sample, sample, profile->samples) {
         const struct stack *stack = sample->stack;
 
-        if (counters_are_zero(&sample->counters))
+        if (counters_are_zero(&sample->counters) || !view_shows(view, sample))
             continue;
         guint region = region_index(&grouping, stack);
 
@@ -148,7 +189,7 @@ void profile_visit(const struct profile *profile, const struct view *view, charg
 }
 
 static void charge(void *data, const struct group_key *key, const struct sample *sample,
-                   guint frame G_GNUC_UNUSED)
+                   guint frame)
 {
     struct rows *rows = data;
     struct group *group = g_hash_table_lookup(rows->by_key, key);
@@ -158,9 +199,15 @@ static void charge(void *data, const struct group_key *key, const struct sample 
         g_hash_table_add(rows->by_key, group);
         g_ptr_array_add(rows->groups, group);
     }
-    if (group->last_added != sample)
+    if (group->last_added != sample) {
         counters_add(&group->counters, &sample->counters);
-    group->last_added = sample;
+        group->samples++;
+    }
+    /* A sample's first visit is to its region. */
+    if (rows->last_visited != sample)
+        group->own_weight += sample->counters.value[rows->metric];
+    group->depth = MAX(group->depth, sample->stack->depth - frame);
+    group->last_added = rows->last_visited = sample;
 }
 
 guint group_key_hash(const void *key)
@@ -218,7 +265,7 @@ GPtrArray *profile_group(const struct profile *profile, const struct view *view)
     g_autoptr(GHashTable) by_key = g_hash_table_new(group_key_hash, group_key_equal);
     GPtrArray *groups = g_ptr_array_new_with_free_func(g_free);
 
-    profile_visit(profile, view, charge, &(struct rows){by_key, groups});
+    profile_visit(profile, view, charge, &(struct rows){by_key, groups, view->metric, NULL});
     /* Stacks need not peak together, so their sum is a bound; the total's peak is another. */
     FOR_EACH_POINTER (struct group, group, groups) {
         int64_t *peak = &group->counters.value[PEAK_BYTES];

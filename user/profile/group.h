@@ -22,9 +22,14 @@ struct view {
     enum key keys[KEY_COUNT];
     int key_count;
     enum counter metric;
+    bool asks_for_peak; /* the metric was named peak_bytes, and stands in for that */
     bool cumulative;
-    GPtrArray *skip; /* globs; may be NULL */
-    guint top;       /* rows in a table; 0 for all */
+    bool own_code;
+    bool running;
+    int64_t last_us;  /* or 0 */
+    bool whole_names; /* in a table */
+    GPtrArray *skip;  /* globs; may be NULL */
+    guint top;        /* rows in a table; 0 for all */
 };
 
 /* Fields that the view has no key for are 0. It has no padding, so that it compares as bytes. */
@@ -46,6 +51,9 @@ struct group {
     struct group_key key;
     struct counters counters;
     const struct sample *last_added;
+    int samples;
+    int64_t own_weight; /* of the metric: the part that is not its callees' */
+    guint depth;        /* the most frames that it has above it */
 };
 
 const char *key_word(enum key key);
@@ -53,6 +61,10 @@ bool key_parse(const char *name, enum key *key);
 bool view_has(const struct view *view, enum key key);
 /* Unless it is there already. */
 void view_add(struct view *view, enum key key);
+
+/* Rows do not share out a peak, so peak_bytes gives way to at_peak_bytes. */
+void view_set_metric(struct view *view, enum counter metric);
+bool view_shows(const struct view *view, const struct sample *sample);
 
 /* For hash tables of struct group_key, or of what begins with one. */
 guint group_key_hash(const void *key);

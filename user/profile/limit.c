@@ -1,24 +1,59 @@
 #include "profile/limit.h"
 
+#include <fnmatch.h>
 #include <inttypes.h>
+#include <math.h>
 
 #include "error.h"
+#include "profile/amounts.h"
+
+#define WHOLE_TEXT (G_REGEX_RAW | G_REGEX_DOTALL | G_REGEX_DOLLAR_ENDONLY)
+
+static bool fail_to_parse(const char *text, GError **error)
+{
+    return fail_usage(error,
+                      "--limit '%s' is not valid; write it like live-bytes=10M, "
+                      "'*parse*:allocs=500' or parse:allocs:p99=3, or for diff, bytes=+10%%",
+                      text);
+}
+
+static bool parse_bound(const char *text, struct limit *limit)
+{
+    limit->is_growth = *text == '+';
+    limit->is_relative = g_regex_match_simple("^\\+[0-9]{1,9}(\\.[0-9]+)?%$", text, WHOLE_TEXT, 0);
+    if (limit->is_relative)
+        limit->most = llround(1000 * g_ascii_strtod(text, NULL));
+    return limit->is_relative || parse_amount(text + limit->is_growth,
+                                              counter_is(limit->counter, IN_BYTES), &limit->most);
+}
 
 bool limit_parse(const char *text, struct limit *limit, GError **error)
 {
-    g_auto(GStrv) parts =
-        g_regex_split_simple("^(.+):([a-z_-]+):p([0-9]{1,3}(?:\\.[0-9]{1,3})?)=(-?[0-9]+)$", text,
-                             G_REGEX_RAW | G_REGEX_DOTALL | G_REGEX_DOLLAR_ENDONLY, 0);
+    g_auto(GStrv) parts = g_regex_split_simple(
+        "^(?:(.+):)?([A-Za-z_-]+)(?::p([0-9]{1,3}(?:\\.[0-9]{1,3})?))?=([^=]+)$", text, WHOLE_TEXT,
+        0);
 
     if (g_strv_length(parts) < 5 || g_ascii_strtod(parts[3], NULL) > 100 ||
-        !g_ascii_string_to_signed(parts[4], 10, INT64_MIN, INT64_MAX, &limit->most, NULL))
-        return fail_usage(error, "--limit '%s' is not valid; write it like parse:allocs:p99=3",
-                          text);
+        (*parts[3] && !*parts[1]))
+        return fail_to_parse(text, error);
     if (!counter_parse(parts[2], &limit->counter))
         return fail_usage(error, "--limit '%s': '%s' is no counter; --help lists them", text,
                           parts[2]);
-    limit->millipercent = (int)(g_ascii_strtod(parts[3], NULL) * 1000 + 0.5);
-    limit->region = printable(parts[1]);
+    if (!parse_bound(parts[4], limit) || (*parts[3] && limit->is_growth))
+        return fail_to_parse(text, error);
+    limit->millipercent =
+        *parts[3] ? (int)lround(g_ascii_strtod(parts[3], NULL) * 1000) : NO_PERCENTILE;
+    limit->region = *parts[1] ? printable(parts[1]) : NULL;
+    return true;
+}
+
+bool limits_fit(const GArray *limits, bool for_diff, GError **error)
+{
+    FOR_EACH (const struct limit, limit, limits)
+        if (limit->is_growth != for_diff)
+            return fail_usage(error, for_diff ? "diff limits growth, as in --limit bytes=+10%%; "
+                                                "check one profile with report"
+                                              : "a --limit with + is on growth; use it with diff");
     return true;
 }
 
@@ -27,13 +62,40 @@ void limit_release(void *limit)
     g_free(((struct limit *)limit)->region);
 }
 
-static bool applies(const struct limit *limit, const struct calls *calls)
+static bool glob_matches(const char *glob, const char *region, const char *name)
 {
-    return calls->samples > 0 && (calls->marked ? g_str_equal(limit->region, calls->region)
-                                                : calls_name_matches(limit->region, calls->region));
+    /* Names have brackets and stars of their own. */
+    return g_str_equal(glob, region) || g_str_equal(glob, name) || fnmatch(glob, region, 0) == 0 ||
+           fnmatch(glob, name, 0) == 0;
 }
 
-static int check(const struct limit *limit, const struct calls *calls)
+static bool applies(const struct limit *limit, const struct calls *calls, bool as_glob)
+{
+    const char *colon = calls->marked ? NULL : strchr(calls->region, ':');
+
+    if (calls->samples == 0)
+        return false;
+    if (as_glob)
+        return glob_matches(limit->region, calls->region, colon ? colon + 1 : calls->region);
+    return calls->marked ? g_str_equal(limit->region, calls->region)
+                         : calls_name_matches(limit->region, calls->region);
+}
+
+static void warn_of_other_threads(const struct calls *calls)
+{
+    double own = 0;
+
+    FOR_EACH (const struct bucket, bucket, calls->histogram[ALLOCS])
+        own += (double)bucket->value * (double)bucket->count;
+    if ((double)calls->allocs_elsewhere > own)
+        say("warning: the limit on %s covers only the thread that calls it, and other threads made "
+            "%.0f%% of the allocations meanwhile; limit the total too, as in --limit "
+            "live-bytes=MAX",
+            calls->region,
+            100 * (double)calls->allocs_elsewhere / ((double)calls->allocs_elsewhere + own));
+}
+
+static int check_percentile(const struct limit *limit, const struct calls *calls)
 {
     const char *counter = counter_name(limit->counter);
 
@@ -49,6 +111,7 @@ static int check(const struct limit *limit, const struct calls *calls)
     }
     int64_t value = calls_percentile(calls, limit->counter, limit->millipercent);
 
+    warn_of_other_threads(calls);
     if (value <= limit->most)
         return STATUS_OK;
     say("limit exceeded: %s has %s p%g = %" PRId64 ", over %" PRId64, calls->region, counter,
@@ -56,27 +119,110 @@ static int check(const struct limit *limit, const struct calls *calls)
     return STATUS_LIMIT;
 }
 
-int limits_check(const GArray *limits, const struct profile *profile)
+static int worse(int a, int b)
 {
-    bool failed = false, exceeded = false;
+    return a == STATUS_FAILURE || b == STATUS_OK ? a : b;
+}
 
-    FOR_EACH (const struct limit, limit, limits) {
-        bool entered = false;
+static int check_calls(const struct limit *limit, const struct profile *profile)
+{
+    int status = STATUS_OK;
+    bool entered = false;
 
-        for (guint c = 0; c < profile->calls->len; c++) {
-            if (!applies(limit, profile->calls->pdata[c]))
-                continue;
-            int status = check(limit, profile->calls->pdata[c]);
-
-            entered = true;
-            failed |= status == STATUS_FAILURE;
-            exceeded |= status == STATUS_LIMIT;
+    for (int as_glob = 0; as_glob < 2 && !entered; as_glob++) {
+        FOR_EACH_POINTER (const struct calls, calls, profile->calls) {
+            if (applies(limit, calls, as_glob)) {
+                status = worse(status, check_percentile(limit, calls));
+                entered = true;
+            }
         }
-        if (!entered)
-            say("cannot check the limit on %s: that region was never entered and left; mark it, "
-                "or name it with --region",
-                limit->region);
-        failed |= !entered;
     }
-    return failed ? STATUS_FAILURE : exceeded ? STATUS_LIMIT : STATUS_OK;
+    if (!entered)
+        say("cannot check the limit on %s: that region was never entered and left; mark it, "
+            "or name it with --region",
+            limit->region);
+    return entered ? status : STATUS_FAILURE;
+}
+
+struct sum {
+    const char *glob;
+    struct counters counters;
+    const struct sample *last_added; /* NULL if nothing matched */
+};
+
+static void add_if_matching(void *data, const struct group_key *key G_GNUC_UNUSED,
+                            const struct sample *sample, guint frame)
+{
+    const struct function *function = sample->stack->frames[frame]->function;
+    struct sum *sum = data;
+
+    if (sum->last_added != sample && glob_matches(sum->glob, function->region, function->name)) {
+        counters_add(&sum->counters, &sample->counters);
+        sum->last_added = sample;
+    }
+}
+
+/* Returns why it cannot be told, or NULL. */
+static const char *measure(const struct limit *limit, const struct profile *profile,
+                           const struct view *view, int64_t *value, bool *matches)
+{
+    struct counters totals = profile_totals(profile);
+    struct sum sum = {.glob = limit->region};
+    enum counter counter = limit->counter;
+
+    if (limit->region) {
+        profile_visit(profile, view, add_if_matching, &sum);
+        /* As with -m. */
+        if (counter == PEAK_BYTES && totals.measured & HAS(AT_PEAK_BYTES))
+            counter = AT_PEAK_BYTES;
+    }
+    *value = limit->region ? sum.counters.value[counter] : totals.value[counter];
+    *matches |= !limit->region || sum.last_added;
+    if (!((sum.last_added ? sum.counters : totals).measured & HAS(counter)))
+        return "it was not measured";
+    if (profile->quality.method)
+        return "the figures are estimates; make an exact profile";
+    return limit->region && profile->quality.lost ? "some events are in [lost]" : NULL;
+}
+
+static int check_sum(const struct limit *limit, const struct profile *old,
+                     const struct profile *profile, const struct view *view)
+{
+    const char *subject = limit->region ? limit->region : "the total";
+    const char *counter = counter_name(limit->counter);
+    int64_t before = 0, value = 0;
+    bool matches = false;
+    const char *obstacle = measure(limit, profile, view, &value, &matches);
+
+    if (old && !obstacle)
+        obstacle = measure(limit, old, view, &before, &matches);
+    if (obstacle || !matches) {
+        say("cannot check the limit on %s of %s: %s", counter, subject,
+            obstacle ? obstacle : "no row's region matches that; see the rows with -n 0");
+        return STATUS_FAILURE;
+    }
+    int64_t allowed = limit->is_relative
+                          ? (int64_t)MIN((__int128)ABS(before) * limit->most / 100000, INT64_MAX)
+                          : limit->most;
+
+    if (value - before <= allowed)
+        return STATUS_OK;
+    g_autofree char *found = format_count(value - before), *most = format_count(allowed);
+
+    say(old ? "limit exceeded: %s grew in %s by %s, over %s"
+            : "limit exceeded: %s has %s = %s, over %s",
+        subject, counter, found, most);
+    return STATUS_LIMIT;
+}
+
+int limits_check(const GArray *limits, const struct profile *old, const struct profile *profile,
+                 const struct view *view)
+{
+    int status = STATUS_OK;
+
+    FOR_EACH (const struct limit, limit, limits)
+        status = worse(status, limit->millipercent == NO_PERCENTILE
+                                   ? check_sum(limit, old, profile, view)
+                                   : check_calls(limit, profile));
+    return status;
 }

@@ -1,16 +1,27 @@
-/* --limit: a bound on one percentile of one counter of one region. */
+/* --limit: a bound on a total, on some rows, on a percentile of a region's calls, or on growth. */
 #pragma once
 
 #include "profile/calls.h"
+#include "profile/group.h"
+
+#define NO_PERCENTILE (-1)
 
 struct limit {
-    char *region;
+    char *region; /* a glob; NULL for the total */
     enum counter counter;
-    int millipercent;
-    int64_t most;
+    int millipercent; /* or NO_PERCENTILE */
+    bool is_growth;
+    bool is_relative;
+    int64_t most; /* if relative, in thousandths of a percent */
 };
 
 bool limit_parse(const char *text, struct limit *limit, GError **error);
 void limit_release(void *limit);
-/* Says a line for each struct limit that is exceeded or cannot be checked. Returns the status. */
-int limits_check(const GArray *limits, const struct profile *profile);
+/* Whether each is of the kind that diff checks, or of the other kinds, as `for_diff` says. */
+bool limits_fit(const GArray *limits, bool for_diff, GError **error);
+/*
+ * Says a line for each struct limit that is exceeded or cannot be checked. Returns the status.
+ * `old` is NULL except in a comparison.
+ */
+int limits_check(const GArray *limits, const struct profile *old, const struct profile *profile,
+                 const struct view *view);

@@ -3,6 +3,7 @@
 #include "error.h"
 #include "profile/calls.h"
 #include "profile/hash.h"
+#include "profile/history.h"
 
 static guint hash_function(const void *key)
 {
@@ -63,7 +64,8 @@ struct profile *profile_new(void)
                                   .samples = g_ptr_array_new_with_free_func(g_free),
                                   .gc = g_ptr_array_new_with_free_func(free_gc),
                                   .calls = g_ptr_array_new_with_free_func(calls_free),
-                                  .timeline = ARRAY_OF(struct moment));
+                                  .timeline = ARRAY_OF(struct moment),
+                                  .history = g_ptr_array_new_with_free_func(snapshot_free));
 
     profile->quality.diagnostics = g_ptr_array_new_with_free_func(g_free);
     profile->checkpoints = g_ptr_array_new();
@@ -83,6 +85,7 @@ void profile_free(struct profile *profile)
     g_ptr_array_unref(profile->gc);
     g_ptr_array_unref(profile->calls);
     g_array_unref(profile->timeline);
+    g_ptr_array_unref(profile->history);
     g_ptr_array_unref(profile->quality.diagnostics);
     g_ptr_array_unref(profile->checkpoints);
     g_string_chunk_free(profile->strings);
@@ -214,6 +217,15 @@ struct gc_figures *profile_add_gc(struct profile *profile, int pid, int64_t inte
     figures->heap_bytes = ARRAY_OF(int64_t);
     g_ptr_array_add(profile->gc, figures);
     return figures;
+}
+
+struct counters sample_now(const struct sample *sample)
+{
+    struct counters now = sample->counters;
+
+    if (sample->process ? sample->process->ended : sample->has_ended)
+        now.value[LIVE] = now.value[LIVE_BYTES] = 0;
+    return now;
 }
 
 struct counters profile_totals(const struct profile *profile)

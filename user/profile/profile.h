@@ -37,6 +37,15 @@ struct stack {
     const struct frame *frames[]; /* innermost first */
 };
 
+/* Bytes, as /proc gives them. Anonymous memory is resident or swapped. */
+struct memory {
+    bool is_known;
+    bool is_stale; /* the process ended some time after it was last read */
+    int64_t rss_start, rss_end, rss_peak;
+    int64_t anon_start, anon_end;
+    int64_t older_frees; /* of blocks older than the profile */
+};
+
 struct profile_process {
     int pid; /* 0 if it stands for several ended ones of one name */
     uint32_t image;
@@ -45,7 +54,11 @@ struct profile_process {
     const char *not_covered; /* why we could not see into it, or NULL */
     bool late;               /* it ran for a moment without its probes */
     bool ended;
+    bool was_killed;
+    bool is_notable; /* it is kept even without samples */
     int samples;
+    struct memory memory;
+    int64_t most_live_bytes; /* that any poll has seen */
 };
 
 struct sample {
@@ -57,6 +70,9 @@ struct sample {
     int tid;
     uint64_t size; /* the top of its size class, or 0 */
     struct counters counters;
+    /* While the profile grows. */
+    int64_t marked_peak; /* the total's peak that at_peak_bytes is about */
+    bool has_ended;
 };
 
 #define NOT_MEASURED (-1)
@@ -84,7 +100,8 @@ struct profile {
     GPtrArray *samples;
     GPtrArray *gc;
     GPtrArray *calls;
-    GArray *timeline; /* struct moment */
+    GArray *timeline;   /* struct moment */
+    GPtrArray *history; /* struct snapshot, oldest first */
     struct sample *lost;
     struct sample *other;
     struct quality quality;
@@ -97,6 +114,14 @@ struct profile {
     bool has_threads;
     bool has_sizes;
     bool is_trimmed;
+    bool knows_endings;  /* of processes, which earlier releases did not save */
+    enum counter metric; /* that the findings and advice are about */
+
+    /* In a profile that profile_narrow() made. */
+    const struct profile *whole;
+    int64_t window_ns;    /* live_bytes is the change in so long; or 0 */
+    int64_t window_error; /* by which a stack's change may be off */
+    int64_t window_anon_growth;
 
     GPtrArray *checkpoints; /* those in use, which trimming must keep right */
     uint64_t last_serial;
@@ -128,12 +153,15 @@ struct sample *profile_special_sample(struct profile *profile, struct sample **s
                                       const char *name);
 struct gc_figures *profile_add_gc(struct profile *profile, int pid, int64_t interpreter,
                                   int generation);
-/* Adds the live bytes as of duration_ns to the timeline, which is thinned as it grows. */
-void profile_add_moment(struct profile *profile, int64_t live_bytes, bool last);
+/* Adds the live bytes as of duration_ns, and any new peak, to the timeline, which is thinned. */
+void profile_add_moment(struct profile *profile, int64_t live_bytes, int64_t peak_time_ns,
+                        bool last);
 
 /* Merges the smallest samples of ended processes until at most `limit` are left. */
 void profile_trim(struct profile *profile, guint limit);
 
+/* Its counters, without what an ended process left live. */
+struct counters sample_now(const struct sample *sample);
 struct counters profile_totals(const struct profile *profile);
 /* How many events have a stack that was cut. */
 int64_t profile_truncated(const struct profile *profile);

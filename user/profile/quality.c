@@ -31,7 +31,7 @@ static const struct {
     [DIAG_SLOW_DETACH] = {"slow-detach", URGENT, "upgrade the kernel, or use --sample"},
     [DIAG_PROBES_REFUSED] = {"probes-refused", URGENT, "check 'allocprof doctor -p PID'"},
     [DIAG_TOO_MANY_FILES] = {"too-many-files", URGENT, "profile fewer programs at once"},
-    [DIAG_LINKED_ALLOCATOR] = {"linked-allocator", URGENT, "use --max-overhead"},
+    [DIAG_LINKED_ALLOCATOR] = {"linked-allocator", URGENT, "leave out --sample"},
     [DIAG_UNSAFE_RETURN_PROBES] = {"unsafe-return-probes", URGENT, NULL},
     [DIAG_DEBUGGER] = {"debugger", URGENT, "detach it before allocprof starts or ends"},
     [DIAG_STOPPED] = {"profiler-stopped", URGENT, "end allocprof rather than stop it"},
@@ -50,6 +50,16 @@ static const struct {
     [DIAG_REGION_UNBALANCED] = {"region-unbalanced", PER_POLL | URGENT,
                                 "check that each begin has its end"},
     [DIAG_REGION_OVERFLOW] = {"region-overflow", PER_POLL | URGENT, "measure fewer regions"},
+    [DIAG_UNEXPLAINED_GROWTH] = {"unexplained-growth", PER_POLL, NULL},
+    [DIAG_FRAGMENTATION] = {"fragmentation", PER_POLL, "see what made the peak with -m peak-bytes"},
+    [DIAG_REPLACED_OLDER] = {"replaced-older", PER_POLL,
+                             "profile for longer, and look at the end with --last"},
+    [DIAG_EXISTING_CHILDREN] = {"existing-children", URGENT, "add --children"},
+    [DIAG_NO_FULL_COLLECTION] = {"no-full-collection", PER_POLL,
+                                 "profile for longer, or have it call gc.collect()"},
+    [DIAG_KILLED] = {"killed", URGENT, NULL},
+    [DIAG_MISSING_SYMBOLS] = {"missing-symbols", PER_POLL,
+                              "install its debug symbols, or see the callers with --cumulative"},
 };
 
 void quality_set_method(struct quality *quality, const char *method)
@@ -87,6 +97,14 @@ void diagnose(struct quality *quality, enum diagnostic_kind kind, int pid, const
         }
     }
     quality_add(quality, kinds[kind].name, pid, message)->traits = kinds[kind].traits;
+}
+
+void quality_drop(struct quality *quality, enum diagnostic_kind kind)
+{
+    for (guint i = quality->diagnostics->len; i-- > 0;)
+        if (g_str_equal(((struct diagnostic *)quality->diagnostics->pdata[i])->kind,
+                        kinds[kind].name))
+            g_ptr_array_remove_index(quality->diagnostics, i);
 }
 
 void quality_begin_poll(struct quality *quality)

@@ -37,6 +37,13 @@ enum diagnostic_kind {
     DIAG_REGION_NOT_FOLLOWED,
     DIAG_REGION_UNBALANCED,
     DIAG_REGION_OVERFLOW,
+    DIAG_UNEXPLAINED_GROWTH,
+    DIAG_FRAGMENTATION,
+    DIAG_REPLACED_OLDER,
+    DIAG_EXISTING_CHILDREN,
+    DIAG_NO_FULL_COLLECTION,
+    DIAG_KILLED,
+    DIAG_MISSING_SYMBOLS,
 };
 
 struct diagnostic {
@@ -71,6 +78,7 @@ struct diagnostic *quality_add(struct quality *quality, const char *kind, int pi
                                const char *message);
 /* Drops the diagnostics that each poll raises anew for as long as they are true. */
 void quality_begin_poll(struct quality *quality);
+void quality_drop(struct quality *quality, enum diagnostic_kind kind);
 
 enum urgency {
     SAY_URGENT,     /* what the user should hear at once */

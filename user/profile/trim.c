@@ -111,8 +111,13 @@ static struct sample *blur(struct trimming *trimming, struct sample *sample,
 
     if (g_hash_table_lookup(trimming->merged, sample) == sample)
         g_hash_table_remove(trimming->merged, sample);
-    if (loss == LOSE_EVERYTHING)
-        return profile_special_sample(profile, &profile->other, "[other]");
+    if (loss == LOSE_EVERYTHING) {
+        struct sample *other = profile_special_sample(profile, &profile->other, "[other]");
+
+        other->has_ended = true;
+        other->marked_peak = sample->marked_peak;
+        return other;
+    }
     move_to_program(trimming, sample);
     if (loss != LOSE_PID)
         shorten(profile, sample, loss == LOSE_OUTER_FRAMES ? KEPT_CALLERS : 0);
@@ -172,7 +177,8 @@ static void drop_empty_processes(GPtrArray *processes)
         struct profile_process *process = g_steal_pointer(&processes->pdata[i]);
 
         if (!process->ended || process->samples ||
-            ((process->not_covered || process->late) && noted++ < MAX_NOTED_PROCESSES))
+            ((process->not_covered || process->late || process->is_notable) &&
+             noted++ < MAX_NOTED_PROCESSES))
             processes->pdata[kept++] = process;
         else
             g_free(process);

@@ -26,10 +26,13 @@ static GPtrArray *choose_columns(const struct profile *profile, const struct vie
         add_column(columns, key_word(view->keys[k]));
     }
     for (enum counter counter = 0; counter < COUNTER_COUNT; counter++)
-        if (measured & HAS(counter))
+        if (measured & HAS(counter) && !counter_is(counter, IS_LATER))
             add_column(columns, counter_name(counter));
     if (estimate_label(&profile->quality))
         add_column(columns, "estimated");
+    for (enum counter counter = 0; counter < COUNTER_COUNT; counter++)
+        if (measured & HAS(counter))
+            add_column(columns, counter_name(counter));
     return columns;
 }
 

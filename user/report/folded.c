@@ -75,7 +75,8 @@ static void write_columns(FILE *out, const struct profile *const *profiles, int 
         FOR_EACH_POINTER (const struct sample, sample, profiles[column]->samples) {
             int64_t weight = sample->counters.value[metric];
 
-            if (weight)
+            /* What shrank under --last cannot be drawn. */
+            if (weight > 0)
                 g_array_append_vals(lines, &(struct line){fold(sample, estimated), column, weight},
                                     1);
         }

@@ -1,6 +1,5 @@
 #include "report/grid.h"
 
-#include <inttypes.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
@@ -84,6 +83,14 @@ void write_styled_line(const struct terminal *terminal, enum style style, const 
     }
 }
 
+/* What follows the last scope, as "resize" does in "app:std::vector<>::resize". */
+static const char *own_name(const char *text)
+{
+    const char *scope = g_strrstr(text, "::"), *colon = strchr(text, ':');
+
+    return scope ? scope + 2 : colon ? colon + 1 : text;
+}
+
 char *shorten(const char *text, int width)
 {
     if (text_width(text) <= width)
@@ -91,7 +98,10 @@ char *shorten(const char *text, int width)
     /* The end of a name says more than its start, and a function more than its module. */
     const char *function = strchrnul(text, ':'), *tail = text + strlen(text);
     int room = width - 2, spare = room - text_width(function);
-    const char *head_end = text_prefix(text, *function && spare >= 0 ? spare : room / 3);
+    int own_spare = room - text_width(own_name(text));
+    const char *head_end = text_prefix(text, *function && spare >= 0 ? spare
+                                             : own_spare >= 0        ? MIN(own_spare, room / 3)
+                                                                     : room / 3);
     g_autofree char *head = g_strndup(text, head_end - text);
 
     room -= text_width(head);
@@ -170,12 +180,24 @@ char *grid_line(const GPtrArray *grid, guint row)
     return g_strchomp(g_string_free(line, FALSE));
 }
 
+/* Enough for each function's own name, and a little of what comes before it. */
+static int room_for_names(const GPtrArray *grid, int width)
+{
+    int room = GOOD_TEXT_WIDTH;
+
+    FOR_EACH_POINTER (const struct column, column, grid)
+        for (guint i = 0; column->is_text && i < column->cells->len; i++)
+            room = MAX(room,
+                       MIN(text_width(own_name(column->cells->pdata[i])) + MIN_TEXT_WIDTH, width));
+    return room;
+}
+
 void grid_write(GPtrArray *grid, const struct terminal *terminal)
 {
     guint rows = ((struct column *)grid->pdata[0])->cells->len;
 
     if (terminal->width)
-        grid_fit(grid, terminal->width, GOOD_TEXT_WIDTH);
+        grid_fit(grid, terminal->width, room_for_names(grid, terminal->width));
     for (guint row = 0; row < rows; row++) {
         g_autofree char *line = grid_line(grid, row);
 
@@ -184,35 +206,4 @@ void grid_write(GPtrArray *grid, const struct terminal *terminal)
         else
             fprintf(terminal->out, "%s\n", line);
     }
-}
-
-char *format_count(int64_t count)
-{
-    GString *text = g_string_new(NULL);
-
-    g_string_printf(text, "%" PRId64, count);
-    for (gssize at = (gssize)text->len - 3; at > (count < 0); at -= 3)
-        g_string_insert_c(text, at, ',');
-    return g_string_free(text, FALSE);
-}
-
-char *format_bytes(int64_t bytes)
-{
-    static const char *const units[] = {"KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
-    double amount = (double)bytes / 1024;
-    size_t unit = 0;
-
-    if (ABS(amount) < 1)
-        return g_strdup_printf("%" PRId64 " B", bytes);
-    for (; ABS(amount) >= 1023.95; unit++)
-        amount /= 1024;
-    return g_strdup_printf("%.1f %s", amount, units[unit]);
-}
-
-char *format_time(int64_t nanoseconds)
-{
-    double milliseconds = (double)nanoseconds / 1e6;
-
-    return milliseconds < 999.95 ? g_strdup_printf("%.1f ms", milliseconds)
-                                 : g_strdup_printf("%.2f s", milliseconds / 1000);
 }

@@ -1,9 +1,9 @@
-/* Aligned text for people: columns, and numbers in units that can be read at a glance. */
+/* Aligned text for people. */
 #pragma once
 
 #include <stdio.h>
 
-#include "containers.h"
+#include "profile/amounts.h"
 
 #define COLUMN_GAP 2
 
@@ -48,6 +48,3 @@ int text_width(const char *text);
 const char *text_prefix(const char *text, int width);
 /* At most `width` columns of `text`, with an ellipsis for its middle. */
 char *shorten(const char *text, int width);
-char *format_count(int64_t count);
-char *format_bytes(int64_t bytes);
-char *format_time(int64_t nanoseconds);

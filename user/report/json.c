@@ -3,12 +3,15 @@
 
 #include "error.h"
 #include "profile/calls.h"
+#include "profile/history.h"
+#include "report/diff.h"
 #include "report/numbering.h"
 #include "report/report.h"
 
 struct writer {
     const struct view *view;
     struct numbering processes, functions, frames, stacks;
+    GHashTable *positions; /* a sample's serial -> its position, from 1 */
 };
 
 typedef json_t *encoder(struct writer *writer, const void *item);
@@ -42,7 +45,7 @@ static void set_place(json_t *object, const char *file, int64_t line)
         set_number(object, "line", line);
 }
 
-static json_t *with_counters(json_t *object, const struct counters *counters)
+json_t *with_counters(json_t *object, const struct counters *counters)
 {
     for (enum counter counter = 0; counter < COUNTER_COUNT; counter++)
         if (counters->measured & HAS(counter))
@@ -130,6 +133,7 @@ static json_t *encode_calls(struct writer *writer G_GNUC_UNUSED, const void *ite
     set_number(object, "unmatched_ends", calls->unmatched_ends);
     set_number(object, "left_open", calls->left_open);
     set_number(object, "lost", calls->lost);
+    set_number(object, "allocs_elsewhere", calls->allocs_elsewhere);
     for (enum counter counter = 0; calls->samples && counter < COUNTER_COUNT; counter++) {
         if (!(calls->measured & HAS(counter)))
             continue;
@@ -172,6 +176,51 @@ static json_t *encode_process(struct writer *writer, const void *item)
     json_decref(position_in(&writer->processes, process));
     set_text(object, "not_covered", process->not_covered);
     set_flag(object, "late", process->late);
+    set_flag(object, "ended", process->ended);
+    return object;
+}
+
+static json_t *encode_memory(struct writer *writer, const void *item)
+{
+    const struct profile_process *process = item;
+    const struct memory *memory = &process->memory;
+
+    if (!memory->is_known)
+        return NULL;
+    json_t *object = json_pack("{si so}", "pid", process->pid, "process",
+                               position_in(&writer->processes, process));
+
+    set_number(object, "rss_start", memory->rss_start);
+    set_number(object, "rss_end", memory->rss_end);
+    set_number(object, "rss_peak", memory->rss_peak);
+    set_number(object, "anon_start", memory->anon_start);
+    set_number(object, "anon_end", memory->anon_end);
+    set_number(object, "older_frees", memory->older_frees);
+    return object;
+}
+
+/* A sample that has been merged into another since is as good as unlisted. */
+static json_t *encode_snapshot(struct writer *writer, const void *item)
+{
+    const struct snapshot *snapshot = item;
+    json_t *levels = json_array(), *object = json_object();
+    int64_t unlisted = snapshot->unlisted_bytes;
+
+    FOR_EACH (const struct level, level, snapshot->levels) {
+        void *position = g_hash_table_lookup(writer->positions, GSIZE_TO_POINTER(level->sample));
+
+        if (position)
+            json_array_append_new(levels,
+                                  json_pack("[II]", (json_int_t)GPOINTER_TO_UINT(position) - 1,
+                                            (json_int_t)level->live_bytes));
+        else
+            unlisted += level->live_bytes;
+    }
+    set_number(object, "time_ns", snapshot->time_ns);
+    set_number(object, "anon_growth", snapshot->anon_growth);
+    set_number(object, "unlisted_bytes", unlisted);
+    set_number(object, "most_unlisted", snapshot->most_unlisted);
+    json_object_set_new(object, "live_bytes", levels);
     return object;
 }
 
@@ -183,6 +232,8 @@ static json_t *encode_sample(struct writer *writer, const void *item)
         return NULL;
     json_t *object = json_pack("{so}", "stack", position_in(&writer->stacks, sample->stack));
 
+    g_hash_table_insert(writer->positions, GSIZE_TO_POINTER(sample->serial),
+                        GUINT_TO_POINTER(g_hash_table_size(writer->positions) + 1));
     if (sample->process)
         json_object_set_new(object, "process", position_in(&writer->processes, sample->process));
     set_text(object, "type", sample->type);
@@ -267,8 +318,9 @@ static json_t *encode_quality(const struct profile *profile)
 
 static json_t *encode_run(const struct profile *profile)
 {
-    return json_pack("{sI sI sI sI sb sb}", "start_ms", (json_int_t)profile->start_ms,
-                     "duration_ns", (json_int_t)profile->duration_ns, "probe_hits",
+    return json_pack("{sI sI sI sI sI sb sb}", "peak_bytes", (json_int_t)profile->peak_bytes,
+                     "start_ms", (json_int_t)profile->start_ms, "duration_ns",
+                     (json_int_t)profile->duration_ns, "probe_hits",
                      (json_int_t)profile->probe_hits, "probe_cost_ns",
                      (json_int_t)profile->probe_cost_ns, "threads", profile->has_threads, "sizes",
                      profile->has_sizes);
@@ -285,8 +337,15 @@ static json_t *encode_view(const struct view *view)
 
         json_array_append_new(skip, json_string(glob));
     }
-    return json_pack("{so ss sb so}", "by", keys, "metric", counter_name(view->metric),
-                     "cumulative", view->cumulative, "skip", skip);
+    json_t *object = json_pack("{so ss sb so}", "by", keys, "metric",
+                               counter_name(view->asks_for_peak ? PEAK_BYTES : view->metric),
+                               "cumulative", view->cumulative, "skip", skip);
+
+    set_flag(object, "own_code", view->own_code);
+    set_flag(object, "running", view->running);
+    if (view->last_us)
+        set_number(object, "last_ns", 1000 * view->last_us);
+    return object;
 }
 
 json_t *json_of_timeline(const GArray *timeline)
@@ -331,7 +390,10 @@ static void write_list(FILE *out, struct writer *writer, const char *name, const
 
 static void write_json(FILE *out, const struct profile *profile, const struct view *view)
 {
-    struct writer writer = {.view = view};
+    g_autoptr(GHashTable) positions = g_hash_table_new(NULL, NULL);
+    struct writer writer = {.view = view, .positions = positions};
+    /* Only the totals and the rows are narrowed: the file can be looked at again in full. */
+    const struct profile *whole = profile->whole ? profile->whole : profile;
     struct numbering *lists[] = {&writer.processes, &writer.functions, &writer.frames,
                                  &writer.stacks};
     g_autoptr(GPtrArray) groups = profile_group(profile, view);
@@ -351,7 +413,11 @@ static void write_json(FILE *out, const struct profile *profile, const struct vi
     write_member(out, "timeline", json_of_timeline(profile->timeline));
     /* Each of these lists is filled by the one before it. */
     write_list(out, &writer, "processes", profile->processes, encode_process);
-    write_list(out, &writer, "samples", profile->samples, encode_sample);
+    if (profile->knows_endings)
+        write_list(out, &writer, "memory", profile->processes, encode_memory);
+    write_list(out, &writer, "samples", whole->samples, encode_sample);
+    if (profile->history->len)
+        write_list(out, &writer, "history", profile->history, encode_snapshot);
     write_list(out, &writer, "stacks", writer.stacks.items, encode_stack);
     write_list(out, &writer, "frames", writer.frames.items, encode_frame);
     write_list(out, &writer, "functions", writer.functions.items, encode_function);
@@ -361,4 +427,5 @@ static void write_json(FILE *out, const struct profile *profile, const struct vi
         numbering_release(lists[i]);
 }
 
-const struct format json_format = {.name = "json", .ending = ".json", .write = write_json};
+const struct format json_format = {
+    .name = "json", .ending = ".json", .write = write_json, .write_diff = write_diff_json};

@@ -9,3 +9,5 @@
 
 json_t *json_of_row(const struct view *view, const struct group *group);
 json_t *json_of_timeline(const GArray *timeline);
+/* Adds those that were measured to `object`, and returns it. */
+json_t *with_counters(json_t *object, const struct counters *counters);

@@ -84,6 +84,39 @@ char *lasting_key_label(const struct group_key *key, enum key which)
     return key_label(key, which, NULL);
 }
 
+/* The bracket that closes the one at `open`, or NULL. Operators and arrows have such signs too. */
+static const char *closing_bracket(const char *open)
+{
+    int depth = 0;
+
+    for (const char *at = open; *at; at++) {
+        depth += (*at == '<') - (*at == '>' && at[-1] != '-');
+        if (depth == 0)
+            return at;
+    }
+    return NULL;
+}
+
+char *fit_label(const struct view *view, enum key which, char *label)
+{
+    char *to = label;
+    const char *close = label;
+
+    /* A type's parameters are what tells it from others. */
+    if (view->whole_names || (which != KEY_REGION && which != KEY_LINE))
+        return label;
+    for (const char *at = label; *at; at++) {
+        bool follows_name = to > label && (g_ascii_isalnum(to[-1]) || to[-1] == '_') &&
+                            !(to - label >= 8 && memcmp(to - 8, "operator", 8) == 0);
+
+        *to++ = *at;
+        if (*at == '<' && follows_name && close && (close = closing_bracket(at)))
+            at = close - 1;
+    }
+    *to = '\0';
+    return label;
+}
+
 const char *frame_label(const struct function *function)
 {
     return function->qualified ? function->region : function->name;

@@ -10,6 +10,10 @@ char *key_label(const struct group_key *key, enum key which, GHashTable *namesak
 /* Without what changes from one run to the next, such as a PID. */
 char *lasting_key_label(const struct group_key *key, enum key which);
 
+/* Takes over `label`. Unless the view wants whole names, vector<int>::resize is vector<>::resize.
+ */
+char *fit_label(const struct view *view, enum key which, char *label);
+
 const char *frame_label(const struct function *function);
 /* What stands above a stack's outermost frame. */
 const char *root_label(const struct sample *sample);

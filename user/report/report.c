@@ -6,13 +6,15 @@ const struct format *const formats[] = {&table_format, &folded_format, &json_for
 const struct format *format_named(const char *name)
 {
     for (size_t i = 0; formats[i]; i++)
-        if (g_str_equal(name, formats[i]->name))
+        if (g_ascii_strcasecmp(name, formats[i]->name) == 0)
             return formats[i];
     return NULL;
 }
 
-const struct format *format_of_path(const char *path)
+const struct format *format_of_path(const char *written)
 {
+    g_autofree char *path = g_ascii_strdown(written, -1);
+
     for (size_t i = 0; formats[i]; i++) {
         g_autofree char *compressed = g_strconcat(formats[i]->ending, ".gz", NULL);
 

@@ -1,6 +1,7 @@
 #include "report/summary.h"
 
 #include "report/labels.h"
+#include "report/resident.h"
 
 #define HIGH_LOAD_PERCENT 10
 
@@ -16,6 +17,70 @@ double probe_load(const struct profile *profile)
     return 100.0 * (double)profile->probe_cost_ns / (double)MAX(profile->duration_ns, 1);
 }
 
+/* What ended processes left, where another has rows too; else 0. */
+static int64_t left_behind(const struct profile *profile)
+{
+    const struct profile_process *first = NULL;
+    bool are_several = false;
+    int64_t left = 0;
+
+    FOR_EACH_POINTER (const struct sample, sample, profile->samples) {
+        left += sample->counters.value[LIVE_BYTES] - sample_now(sample).value[LIVE_BYTES];
+        first = first ? first : sample->process;
+        are_several |= sample->process && (sample->process != first || !first->pid);
+    }
+    return are_several && !profile->window_ns ? left : 0;
+}
+
+static const char *live_bytes_name(const struct profile *profile)
+{
+    return profile->window_ns     ? "more live"
+           : left_behind(profile) ? "live or left at exit"
+                                  : "live";
+}
+
+static char *ended_note(const struct profile *profile)
+{
+    int64_t left = left_behind(profile);
+    g_autofree char *ended = format_bytes(left);
+    g_autofree char *now = format_bytes(profile_totals(profile).value[LIVE_BYTES] - left);
+
+    return left ? g_strdup_printf(
+                      "%s is live now; ended processes left %s, which --running leaves out", now,
+                      ended)
+                : NULL;
+}
+
+static char *window_note(const struct profile *profile)
+{
+    g_autofree char *length = format_time(profile->window_ns);
+    g_autofree char *anonymous = format_bytes(profile->window_anon_growth);
+    g_autofree char *error = format_bytes(profile->window_error);
+
+    if (!profile->window_ns)
+        return NULL;
+    return g_strdup_printf("Live bytes are their change over the last %s%s%s; anonymous memory "
+                           "changed by %s in that time",
+                           length, profile->window_error ? ", for each stack to within " : "",
+                           profile->window_error ? error : "", anonymous);
+}
+
+/* Only a mode that can answer the same question. */
+static char *cheaper_mode(const struct profile *profile)
+{
+    bool has_objects = false;
+
+    if (profile->quality.method || probe_load(profile) <= HIGH_LOAD_PERCENT ||
+        profile->calls->len || profile->metric == TEMPORARY || profile->metric == BALANCE)
+        return NULL;
+    FOR_EACH_POINTER (const struct sample, sample, profile->samples)
+        has_objects |= sample->type != NULL;
+    if (!counter_is(profile->metric, NEEDS_FREES))
+        return g_strconcat("Estimates cost far less: try --max-overhead 1",
+                           has_objects ? "" : " or --sample 512K", NULL);
+    return has_objects ? NULL : g_strdup("Estimates cost far less: try --sample 512K");
+}
+
 static char *totals_note(const struct profile *profile)
 {
     struct counters totals = profile_totals(profile);
@@ -26,9 +91,10 @@ static char *totals_note(const struct profile *profile)
     g_string_printf(line, "Total in %s", duration);
     for (enum counter counter = 0; counter < COUNTER_COUNT; counter++) {
         g_autofree char *value = counter_label(&totals, counter, profile->quality.method);
+        const char *name = counter == LIVE_BYTES ? live_bytes_name(profile) : total_name(counter);
 
-        if (totals.measured & HAS(counter)) {
-            g_string_append_printf(line, "%c %s %s", separator, value, total_name(counter));
+        if (totals.measured & HAS(counter) && counter != AT_PEAK_BYTES) {
+            g_string_append_printf(line, "%c %s %s", separator, value, name);
             separator = ',';
         }
     }
@@ -80,6 +146,9 @@ GArray *profile_summary(const struct profile *profile)
 
     g_array_set_clear_func(notes, release_note);
     add_note(notes, STYLE_HEADING, totals_note(profile));
+    add_note(notes, STYLE_HEADING, window_note(profile));
+    add_note(notes, STYLE_HEADING, ended_note(profile));
+    add_note(notes, STYLE_HEADING, resident_note(profile));
     add_note(notes, STYLE_WARNING, estimate_note(quality));
     add_note(notes, quality->lost || truncated ? STYLE_WARNING : STYLE_FAINT,
              g_strdup_printf("%s event%s lost, %s with a cut stack", lost,
@@ -87,9 +156,7 @@ GArray *profile_summary(const struct profile *profile)
     add_note(notes, STYLE_FAINT,
              g_strdup_printf("%s probe hits cost the target about %s of CPU (%.1f%% of a core)",
                              hits, cost, probe_load(profile)));
-    if (!quality->method && probe_load(profile) > HIGH_LOAD_PERCENT)
-        add_note(notes, STYLE_FAINT,
-                 g_strdup("Estimates cost far less: try --max-overhead 1 or --sample 512K"));
+    add_note(notes, STYLE_FAINT, cheaper_mode(profile));
     FOR_EACH_POINTER (const struct diagnostic, diagnostic, quality->diagnostics)
         add_note(notes, STYLE_WARNING, g_strconcat("Warning: ", diagnostic->message, NULL));
     return notes;

@@ -2,11 +2,14 @@
 #include "report/table.h"
 
 #include "report/calls_table.h"
+#include "report/diff.h"
+#include "report/gc_table.h"
 #include "report/labels.h"
 #include "report/report.h"
 #include "report/summary.h"
 
 #define WIDE_TERMINAL 110
+#define ALIKE_PARTS 100 /* weights that differ by less than one in so many are about equal */
 
 static bool is_shown(enum counter counter, const struct counters *totals, int width)
 {
@@ -22,9 +25,55 @@ static struct column *add_counter(GPtrArray *grid, struct group *const *groups, 
 {
     struct column *column = grid_add_column(grid, counter_name(counter), false);
 
-    for (guint i = 0; i < count; i++)
-        column_add(column, counter_label(&groups[i]->counters, counter, estimated));
+    for (guint i = 0; i < count; i++) {
+        g_autofree char *label = counter_label(&groups[i]->counters, counter, estimated);
+        /* Its stacks need not have peaked together. */
+        bool is_bound = counter_is(counter, IS_MAXIMUM) && groups[i]->samples > 1 && !estimated;
+
+        column_add(column, g_strconcat(is_bound && *label != '-' ? "<= " : "", label, NULL));
+    }
     return column;
+}
+
+static bool is_about(const struct group *group, int64_t weight, enum counter metric)
+{
+    return group->counters.value[metric] >= weight - weight / ALIKE_PARTS;
+}
+
+/* Of the callers that lead the list with about equal weights, the innermost stands for the rest. */
+static guint drop_mere_ancestors(GPtrArray *all, enum counter metric, int64_t total)
+{
+    struct group *const *groups = (struct group *const *)all->pdata;
+    guint before = all->len;
+
+    for (guint first = 0; first < all->len && groups[first]->counters.value[metric] > total / 2;) {
+        int64_t weight = groups[first]->counters.value[metric];
+        const struct group *innermost = groups[first];
+        guint end = first;
+
+        for (; end < all->len && is_about(groups[end], weight, metric); end++)
+            innermost = groups[end]->depth > innermost->depth ? groups[end] : innermost;
+        for (guint left = end - first; left > 0; left--) {
+            if (groups[first] == innermost || groups[first]->own_weight > weight / ALIKE_PARTS)
+                first++;
+            else
+                g_ptr_array_remove_index(all, first);
+        }
+    }
+    return before - all->len;
+}
+
+/* Under --last, shares are of what grew. */
+static int64_t whole_of(const struct profile *profile, const struct view *view,
+                        const GPtrArray *groups, const struct counters *totals)
+{
+    int64_t grown = 0;
+
+    if (!profile->window_ns || view->metric != LIVE_BYTES)
+        return totals->value[view->metric];
+    FOR_EACH_POINTER (const struct group, group, groups)
+        grown += MAX(group->own_weight, 0);
+    return grown;
 }
 
 void write_more_rows(const struct terminal *terminal, guint count)
@@ -41,88 +90,52 @@ static void write_rows(const struct terminal *terminal, const struct profile *pr
                        const struct view *view, const struct counters *totals)
 {
     g_autoptr(GPtrArray) all = profile_group(profile, view);
+    int64_t total = whole_of(profile, view, all, totals);
+    guint ancestors = view->cumulative && view->top && total > 0 &&
+                              counter_is_weight(view->metric) &&
+                              view_has(view, KEY_REGION) + view_has(view, KEY_LINE)
+                          ? drop_mere_ancestors(all, view->metric, total)
+                          : 0;
     struct group *const *groups = (struct group *const *)all->pdata;
     guint count = view->top ? MIN(view->top, all->len) : all->len;
     g_autoptr(GHashTable) namesakes = find_namesakes(groups, count);
     g_autoptr(GPtrArray) grid = grid_new();
-    double total = (double)totals->value[view->metric];
     bool estimated = profile->quality.method;
 
     add_counter(grid, groups, count, view->metric, estimated);
-    if (!counter_is(view->metric, IS_SIGNED)) {
+    if (counter_is_weight(view->metric)) {
         struct column *shares = grid_add_column(grid, "share", false);
 
         for (guint i = 0; i < count; i++) {
             double value = (double)groups[i]->counters.value[view->metric];
 
-            column_add(shares,
-                       total > 0 ? g_strdup_printf("%.1f%%", 100 * value / total) : g_strdup("-"));
+            column_add(shares, total > 0 && value >= 0
+                                   ? g_strdup_printf("%.1f%%", 100 * value / (double)total)
+                                   : g_strdup("-"));
         }
     }
     for (enum counter counter = 0; counter < COUNTER_COUNT; counter++)
-        if (counter != view->metric && is_shown(counter, totals, terminal->width))
+        if (counter != view->metric && (is_shown(counter, totals, terminal->width) ||
+                                        (counter == PEAK_BYTES && view->metric == AT_PEAK_BYTES)))
             add_counter(grid, groups, count, counter, estimated)->optional = true;
     for (int k = 0; k < view->key_count; k++) {
         struct column *column = grid_add_column(grid, key_word(view->keys[k]), true);
 
         for (guint i = 0; i < count; i++)
-            column_add(column, key_label(&groups[i]->key, view->keys[k], namesakes));
+            column_add(column, fit_label(view, view->keys[k],
+                                         key_label(&groups[i]->key, view->keys[k], namesakes)));
     }
     grid_write(grid, terminal);
-    write_more_rows(terminal, all->len - count);
+    write_more_rows(terminal, all->len - count + ancestors);
 }
 
-static void add_figure(struct column *column, int64_t value, char *(*format)(int64_t))
-{
-    column_add(column, value == NOT_MEASURED ? g_strdup("-") : format(value));
-}
-
-static bool says_nothing(const struct column *column)
-{
-    for (guint i = 1; i < column->cells->len; i++)
-        if (!g_str_equal(column->cells->pdata[i], "0") &&
-            !g_str_equal(column->cells->pdata[i], "-"))
-            return false;
-    return true;
-}
-
-static void write_gc(const struct terminal *terminal, const GPtrArray *figures)
-{
-    static const char *const headings[] = {"pid",         "interpreter", "generation",
-                                           "collections", "collected",   "uncollectable",
-                                           "pause",       "heap"};
-    g_autoptr(GPtrArray) grid = grid_new();
-
-    for (size_t i = 0; i < G_N_ELEMENTS(headings); i++)
-        grid_add_column(grid, headings[i], false);
-    FOR_EACH_POINTER (const struct gc_figures, gc, figures) {
-        const GArray *heap = gc->heap_bytes;
-        const int64_t counts[] = {gc->interpreter, gc->generation, gc->collections, gc->collected,
-                                  gc->uncollectable};
-        struct column **column = (struct column **)grid->pdata;
-
-        column_add(*column++, g_strdup_printf("%d", gc->pid));
-        for (size_t c = 0; c < G_N_ELEMENTS(counts); c++)
-            add_figure(*column++, counts[c], format_count);
-        add_figure(*column++, gc->pause_ns, format_time);
-        add_figure(*column, heap->len ? g_array_index(heap, int64_t, heap->len - 1) : NOT_MEASURED,
-                   format_bytes);
-    }
-    for (guint c = 0; c < grid->len; c++) {
-        struct column *column = grid->pdata[c];
-
-        column->optional = !g_str_equal(headings[c], "collections") && says_nothing(column);
-    }
-    grid_write(grid, terminal);
-    fputc('\n', terminal->out);
-}
-
-static void write_details(const struct terminal *terminal, const struct profile *profile)
+static void write_details(const struct terminal *terminal, const struct profile *profile,
+                          const struct view *view)
 {
     for (guint i = 0; i < profile->calls->len; i++)
         write_calls(terminal, profile->calls->pdata[i]);
     if (profile->gc->len)
-        write_gc(terminal, profile->gc);
+        write_gc(terminal, profile, view_has(view, KEY_PROCESS));
 }
 
 static void write_summary(const struct terminal *terminal, const struct profile *profile)
@@ -133,7 +146,8 @@ static void write_summary(const struct terminal *terminal, const struct profile 
         write_styled_line(terminal, note->style, note->text);
 }
 
-char *details_text(const struct profile *profile, int width, bool with_summary)
+char *details_text(const struct profile *profile, const struct view *view, int width,
+                   bool with_summary)
 {
     char *text = NULL;
     size_t size;
@@ -141,7 +155,7 @@ char *details_text(const struct profile *profile, int width, bool with_summary)
 
     if (!terminal.out)
         return g_strdup("");
-    write_details(&terminal, profile);
+    write_details(&terminal, profile, view);
     if (with_summary)
         write_summary(&terminal, profile);
     fclose(terminal.out);
@@ -155,7 +169,7 @@ static void write_table(FILE *out, const struct profile *profile, const struct v
 
     if (totals.measured)
         write_rows(&terminal, profile, view, &totals);
-    write_details(&terminal, profile);
+    write_details(&terminal, profile, view);
     write_summary(&terminal, profile);
 }
 

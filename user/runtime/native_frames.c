@@ -27,7 +27,7 @@ static const struct frame *make_frame(struct profile *profile, const struct modu
     function.line = source->definition_line;
     if (function.file)
         function.symbol = NULL;
-    function.wrapper |= is_allocator_wrapper(function.module, function.name);
+    function.wrapper |= is_allocator_wrapper(function.module, function.name, function.file);
     return profile_frame(profile, profile_function(profile, function), source->file, source->line);
 }
 

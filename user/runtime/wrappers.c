@@ -14,13 +14,10 @@ static const char names[] =
     "(?:[mcv]alloc|pvalloc|realloc(?:array)?|(?:posix_)?memalign|aligned_alloc|[mrx]allocx"
     "|strn?dup|wcsdup|v?asprintf(?:_chk|_internal)?)"
     "|\\w+_[mrx]allocx|_?mi_\\w*(?:alloc|new|dup)\\w*"
-    /* C++ */
-    "|operator new.*|tc_new\\w*|(?:__gnu_cxx::new_allocator|std::__new_allocator)<.*"
-    "|std::(?:__\\w+::)?(?:allocator|allocator_traits)<.*|std::(?:__\\w+::)?__libcpp_\\w*(?:"
-    "allocate|new).*"
-    /* Rust */
-    "|<?alloc::.*|<.* as alloc::.*|(?:__rustc::)?__(?:rust|rdl|rg)_(?:re)?alloc\\w*"
-    "|(?:<.* as )?core::alloc::.*|std::sys::.*alloc.*"
+    /* C++ and Rust: a container is never the code to change. */
+    "|operator new.*|tc_new\\w*|(?:std|__gnu_cxx)::.*"
+    "|<?(?:&(?:mut )?)?(?:core|alloc|std|hashbrown)::.*|<[^:]* as (?:core|std)::.*|<.* as alloc::.*"
+    "|(?:__rustc::)?__(?:rust|rdl|rg)_(?:re)?alloc\\w*|<.* as core::alloc::.*"
     /* Swift's runtime, linked in. */
     "|_*swift_\\w+|swift::.*"
     /* Checked and counted allocators, as gnulib, git, Redis and many others name them. */
@@ -29,10 +26,27 @@ static const char names[] =
     "|g_(?:try_)?(?:m|re|slice_)alloc\\w*|g_(?:str|mem)n?dup\\w*"
     "|sqlite3_?(?:Db|Mem)?(?:[Mm]alloc|[Rr]ealloc|StrN?Dup)\\w*|db(?:MallocRaw|Realloc)Finish"
     "|jv_mem_\\w+|CRYPTO_(?:[mz]|re|clear_re)alloc|CRYPTO_(?:str|mem)n?dup"
-    "|Perl_safesys(?:[mc]|re)alloc|ruby_x\\w*alloc2?|av_(?:m|c|re)alloc\\w*|ngx_c?alloc"
+    "|Perl_safesys(?:[mc]|re)alloc|ruby_x\\w*alloc2?|av_(?:m|c|re)alloc\\w*"
+    /* nginx's pools, PostgreSQL's contexts and the JVM's. */
+    "|ngx_(?:(?:p[nc]?|c)?alloc(?:_large|_block|_small)?|p?memalign|create_pool)"
+    "|(?:re)?palloc(?:0|_extended|_huge|_aligned)?|pn?strdup|MemoryContext(?:Alloc\\w*|Strdup)"
+    "|(?:AllocSet|Generation|Slab|Bump)(?:Alloc\\w*|Realloc|ContextCreate\\w*)"
+    "|os::(?:m|re)alloc|(?:Re)?[Aa]llocateHeap"
     ")$";
 
-bool is_allocator_wrapper(const char *module, const char *name)
+/* An inlined function may have no more than its last name, but its file tells whose it is. */
+static bool is_standard_file(const char *file)
+{
+    static const char *const places[] = {"*/include/c++/*", "/rustc/*/library/*",
+                                         "*/rustc-*/library/*", "*/hashbrown-*/src/*"};
+
+    for (size_t i = 0; file && i < G_N_ELEMENTS(places); i++)
+        if (g_pattern_match_simple(places[i], file))
+            return true;
+    return false;
+}
+
+bool is_allocator_wrapper(const char *module, const char *name, const char *file)
 {
     static GRegex *pattern;
 
@@ -41,5 +55,5 @@ bool is_allocator_wrapper(const char *module, const char *name)
             return true;
     if (!pattern)
         pattern = g_regex_new(names, G_REGEX_RAW, 0, NULL);
-    return g_regex_match(pattern, name, 0, NULL);
+    return g_regex_match(pattern, name, 0, NULL) || is_standard_file(file);
 }

@@ -4,4 +4,4 @@
 #include <stdbool.h>
 
 /* `name` is demangled. */
-bool is_allocator_wrapper(const char *module, const char *name);
+bool is_allocator_wrapper(const char *module, const char *name, const char *file);

@@ -55,13 +55,13 @@ const char *sampler_absence(bool is_dynamic)
 {
     const char *path = find_library();
     g_autofree char *advice = g_strdup_printf(
-        "a program without the sampling library; start it with LD_PRELOAD=%s, or use "
-        "--max-overhead, which needs no restart",
+        "a program without the sampling library; start it with LD_PRELOAD=%s, or leave out "
+        "--sample. --max-overhead needs no restart either, but cannot tell what is live",
         path ? path : LIBRARY);
 
     return is_dynamic ? g_intern_string(advice)
-                      : "a static program, which cannot load the sampling library; use "
-                        "--max-overhead";
+                      : "a static program, which cannot load the sampling library; leave out "
+                        "--sample. --max-overhead is cheap too, but cannot tell what is live";
 }
 
 static unsigned measured(const struct context *context)

@@ -67,7 +67,10 @@ struct image {
     enum last_load last_load;
     bool without_returns; /* return probes would harm it */
     bool has_shadow_stack;
-    pid_t debugger; /* the last that was seen to trace it */
+    pid_t debugger;        /* the last that was seen to trace it */
+    int64_t peak_at_end;   /* the total's peak when it ended, or -1 */
+    int64_t lifetime_peak; /* its resident peak when we first looked */
+    gint64 memory_read_at;
     void *source_data[ORIGIN_COUNT];
 };
 

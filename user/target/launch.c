@@ -19,6 +19,7 @@ int take_over_signals(struct inheritance *inheritance)
     sigaddset(&signals, SIGCHLD);
     sigaddset(&signals, SIGTSTP);
     sigaddset(&signals, SIGCONT);
+    sigaddset(&signals, SIGUSR1);
     if (sigaction(SIGHUP, NULL, &hangup) == 0 && hangup.sa_handler != SIG_IGN)
         sigaddset(&signals, SIGHUP);
     sigprocmask(SIG_BLOCK, &signals, &inheritance->blocked);

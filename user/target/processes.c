@@ -60,7 +60,10 @@ GPtrArray *processes_list(const struct processes *table)
 
 struct process_counts processes_counts(const struct processes *table)
 {
-    return table->counts;
+    struct process_counts counts = table->counts;
+
+    counts.running = g_hash_table_size(table->running);
+    return counts;
 }
 
 bool processes_set_cgroup(struct processes *table, struct image *image, char *cgroup)
@@ -124,6 +127,9 @@ struct image *processes_begin(struct processes *table, uint32_t id, pid_t pid, c
     } else if (from && from != image) {
         image->parent = from->parent;
         image->is_requested = from->is_requested;
+        /* The memory that it had is gone, and its PID is this one's now. */
+        from->record->memory = (struct memory){0};
+        from->record->is_notable = false;
         end(table, from);
     }
     return image;
@@ -155,7 +161,7 @@ void processes_remove(struct processes *table, struct image *image)
 {
     table->counts.unscanned += image->start == START_EXEC && image->coverage == COVERAGE_UNKNOWN &&
                                !image->is_ignored && !image->record->samples;
-    image->record->ended = true;
+    image->record->ended = image_has_ended(image);
     end(table, image);
     g_hash_table_remove(table->images, GUINT_TO_POINTER(image->id));
 }

@@ -5,6 +5,7 @@
 #include "target/image.h"
 
 struct process_counts {
+    guint running;
     int requested_running;
     int64_t late;      /* images that ran for a moment without their probes */
     int64_t unscanned; /* images that began with an exec, and ended with no scan and no row */

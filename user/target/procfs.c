@@ -118,6 +118,47 @@ GArray *proc_list(void)
     return list_numbers("/proc");
 }
 
+GArray *proc_descendants(pid_t pid)
+{
+    g_autoptr(GArray) all = proc_list();
+    g_autoptr(GArray) parents = ARRAY_OF(pid_t);
+    GArray *family = g_array_append_val(ARRAY_OF(pid_t), pid);
+
+    FOR_EACH (const pid_t, each, all)
+        g_array_append_vals(parents, &(pid_t){(pid_t)proc_status(*each, "PPid")}, 1);
+    for (guint next = 0; next < family->len; next++) {
+        FOR_EACH (pid_t, parent, parents) {
+            pid_t child = g_array_index(all, pid_t, INDEX_OF(parent));
+
+            if (*parent != g_array_index(family, pid_t, next))
+                continue;
+            /* So that a reused PID cannot make a circle. */
+            *parent = -1;
+            if (child != getpid() && proc_live_thread(child, 0))
+                g_array_append_val(family, child);
+        }
+    }
+    return g_array_remove_index(family, 0);
+}
+
+static int64_t bytes_in(const char *status, const char *label)
+{
+    const char *line = strstr(status, label);
+
+    return line ? 1024 * strtoll(line + strlen(label), NULL, 10) : 0;
+}
+
+bool proc_resident(pid_t pid, struct resident *resident)
+{
+    g_autofree char *status = proc_read(pid, "status");
+
+    if (!status || !strstr(status, "\nVmRSS:"))
+        return false;
+    *resident = (struct resident){bytes_in(status, "\nVmRSS:"), bytes_in(status, "\nVmHWM:"),
+                                  bytes_in(status, "\nRssAnon:") + bytes_in(status, "\nVmSwap:")};
+    return true;
+}
+
 bool proc_read_memory(pid_t pid, uint64_t address, void *to, size_t size)
 {
     struct iovec local = {to, size}, remote = {GSIZE_TO_POINTER(address), size};

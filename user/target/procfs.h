@@ -19,6 +19,15 @@ char *proc_cgroup(pid_t pid);
 pid_t proc_live_thread(pid_t pid, pid_t except);
 /* Every process, as pid_t. */
 GArray *proc_list(void);
+/* Those of `pid` that are running, each after its parent, as pid_t. */
+GArray *proc_descendants(pid_t pid);
+
+struct resident {
+    int64_t rss, peak;
+    int64_t anonymous; /* resident or swapped */
+};
+
+bool proc_resident(pid_t pid, struct resident *resident);
 bool proc_read_memory(pid_t pid, uint64_t address, void *to, size_t size);
 /* Appends the places that `path` may have in the lower layers of the overlays that it sees. */
 void proc_lower_paths(pid_t pid, const char *path, GPtrArray *paths);

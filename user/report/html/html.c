@@ -1,4 +1,5 @@
 /* One page that needs nothing else. Names reach it only as JSON, and its script as text nodes. */
+#include "report/html/chart.h"
 #include "report/html/tree.h"
 #include "report/json.h"
 #include "report/labels.h"
@@ -53,16 +54,18 @@ static json_t *encode_processes(const struct profile *profile)
 static json_t *encode_overview(const struct profile *profile, const struct view *view,
                                const struct counters *totals)
 {
-    g_autofree char *details = details_text(profile, 0, false);
+    g_autofree char *details = details_text(profile, view, 0, false);
     json_t *keys = json_array(), *counters = json_array();
 
     for (int k = 0; k < view->key_count; k++)
         json_array_append_new(keys, json_string(key_word(view->keys[k])));
     for (enum counter counter = 0; counter < COUNTER_COUNT; counter++)
         if (totals->measured & HAS(counter))
-            json_array_append_new(counters, json_pack("{ss sb sI}", "name", counter_name(counter),
-                                                      "isBytes", counter_is(counter, IN_BYTES),
-                                                      "total", (json_int_t)totals->value[counter]));
+            json_array_append_new(counters,
+                                  json_pack("{ss sb sb sI}", "name", counter_name(counter),
+                                            "isBound", counter_is(counter, IS_MAXIMUM), "isBytes",
+                                            counter_is(counter, IN_BYTES), "total",
+                                            (json_int_t)totals->value[counter]));
     return json_pack("{so so so so so ss ss sb sb}", "processes", encode_processes(profile),
                      "notes", encode_notes(profile), "keys", keys, "counters", counters, "timeline",
                      json_of_timeline(profile->timeline), "details", details, "metric",
@@ -114,6 +117,8 @@ static void write_html(FILE *out, const struct profile *profile, const struct vi
             digest, page_style, page_body);
     fputs("<script type=\"application/json\" id=\"data\">{\"overview\":", out);
     write_embedded(out, encode_overview(profile, view, &totals));
+    fputs(",\n\"curves\":", out);
+    write_embedded(out, encode_curves(profile, view));
     fputs(",\n\"rows\":", out);
     write_rows(out, profile, view, totals.measured);
     fputs(",\n\"tree\":", out);

@@ -1,9 +1,9 @@
 "use strict";
 const ROW_HEIGHT = 20, NARROWEST_FRAME = 3, NARROWEST_LABEL = 36, MAX_FRAMES = 12000;
-const ROWS_AT_FIRST = 50, NAMED_PROCESSES = 3;
+const ROWS_AT_FIRST = 50, NAMED_PROCESSES = 3, CURVE_HUES = [140, 280, 50, 330, 185];
 
 const byId = id => document.getElementById(id);
-const {overview, rows, tree} = JSON.parse(byId("data").textContent);
+const {overview, curves, rows, tree} = JSON.parse(byId("data").textContent);
 const counters = new Map(overview.counters.map(counter => [counter.name, counter]));
 const state = {metric: null, zoom: 0, search: "", column: 0, descending: true, shown: ROWS_AT_FIRST};
 
@@ -34,7 +34,7 @@ function formatAmount(counter, value) {
 
 const formatShare = (part, whole) => whole > 0 ? `${TENTHS.format(100 * part / whole)}%` : "-";
 const formatTime = ns => ns < 1e9 ? `${Math.round(ns / 1e6)} ms` : `${+(ns / 1e9).toFixed(2)} s`;
-const spaced = name => name.replace("_", " ");
+const spaced = name => name.replaceAll("_", " ");
 const isFound = text => text !== null && text.toLowerCase().includes(state.search);
 
 // ---- The flame graph ----
@@ -168,7 +168,7 @@ function sortBy(column, descending) {
 
 function headingOf(column, i) {
   const heading = element("th", "", column.counter ? "" : "name");
-  const button = heading.appendChild(element("button", spaced(column.name)));
+  const button = heading.appendChild(element("button", spaced(column.name) + (column.counter?.isBound ? " (at most)" : "")));
   button.onclick = () => sortBy(i, i === state.column ? !state.descending : !!column.counter);
   return heading;
 }
@@ -204,7 +204,7 @@ function drawTimeline() {
   const svg = byId("timeline"), points = [[0, 0], ...overview.timeline];
   const left = 76, right = svg.clientWidth - 8, top = 10, bottom = svg.clientHeight - 22;
   const end = Math.max(points.at(-1)[0], 1);
-  const most = points.reduce((high, point) => Math.max(high, point[1]), 1);
+  const most = points.concat(...curves.map(([, levels]) => levels)).reduce((high, point) => Math.max(high, point[1]), 1);
   const x = time => left + (right - left) * time / end, y = bytes => bottom - (bottom - top) * bytes / most;
   const add = (tag, attributes, text = "") => {
     const made = svg.appendChild(document.createElementNS(svg.namespaceURI, tag));
@@ -212,7 +212,8 @@ function drawTimeline() {
     made.textContent = text;
   };
   const amount = bytes => formatAmount({isBytes: true}, bytes);
-  const curve = points.map(([time, bytes]) => `${x(time).toFixed(1)},${y(bytes).toFixed(1)}`).join(" ");
+  const path = levels => levels.map(([time, bytes]) => `${x(time).toFixed(1)},${y(bytes).toFixed(1)}`).join(" ");
+  const curve = path(points);
   svg.replaceChildren();
   for (const [part, anchor] of [[0, "start"], [0.5, "middle"], [1, "end"]]) {
     add("line", {class: "rule", x1: left, x2: right, y1: y(part * most), y2: y(part * most)});
@@ -221,6 +222,12 @@ function drawTimeline() {
   }
   add("polygon", {class: "area", points: `${curve} ${right},${bottom}`});
   add("polyline", {class: "curve", points: curve});
+  byId("legend").replaceChildren(...curves.map(([region, levels], i) => {
+    const entry = element("span", region);
+    add("polyline", {class: "part", points: path([[0, 0], ...levels]), style: `--hue:${CURVE_HUES[i]}`});
+    entry.style.setProperty("--hue", CURVE_HUES[i]);
+    return entry;
+  }));
   svg.onmousemove = event => {
     const away = point => Math.abs(x(point[0]) - event.clientX + svg.getBoundingClientRect().left);
     const [time, bytes] = points.reduce((best, point) => away(point) < away(best) ? point : best);

@@ -5,6 +5,7 @@
 #include "profile/checkpoint.h"
 #include "report/grid.h"
 #include "report/labels.h"
+#include "report/resident.h"
 
 #define MAX_LABEL_WIDTH 200
 
@@ -86,7 +87,7 @@ static void charge(void *data, const struct group_key *key, const struct sample 
 {
     struct metrics *metrics = data;
     struct series *series = series_of(metrics, key);
-    struct counters before = checkpoint_counters(metrics->last, sample);
+    struct counters before = checkpoint_counters(metrics->last, sample), now = sample_now(sample);
 
     if (series->last_added == sample)
         return;
@@ -96,7 +97,7 @@ static void charge(void *data, const struct group_key *key, const struct sample 
         else if (!series->last_added)
             series->sum.value[counter] = 0;
     }
-    counters_add(&series->sum, &sample->counters);
+    counters_add(&series->sum, &now);
     series->last_added = sample;
 }
 
@@ -191,6 +192,19 @@ static void write_quality(FILE *out, const struct profile *profile)
                     quality->interval[counter].high);
 }
 
+static void write_resident(FILE *out, const struct profile *profile)
+{
+    struct resident_sum sum = resident_sum(profile);
+    struct memory memory = sum.have_ended ? (struct memory){0} : sum.memory;
+
+    write_single(out, "resident_bytes", "The resident memory of the running targets",
+                 memory.rss_end);
+    write_single(out, "anonymous_bytes", "Their anonymous memory, resident or swapped",
+                 memory.anon_end);
+    write_single(out, "anonymous_growth_bytes", "Its change while they were profiled",
+                 memory.anon_end - memory.anon_start);
+}
+
 void metrics_write(FILE *out, struct metrics *metrics, const struct profile *profile)
 {
     g_autoptr(GPtrArray) all = update(metrics, profile);
@@ -205,5 +219,6 @@ void metrics_write(FILE *out, struct metrics *metrics, const struct profile *pro
             write_top(out, counter, (struct series *const *)all->pdata, MIN(top, all->len));
     }
     write_single(out, "rows", "Rows in the profile, of which the top ones have series", all->len);
+    write_resident(out, profile);
     write_quality(out, profile);
 }

@@ -99,11 +99,10 @@ static struct answer answer_pprof(struct site *site, enum counter metric, const 
     if (seconds && !window->start)
         return open_window(site, profile, seconds, window);
 
-    struct profile *change = window->start ? change_since(window->start, profile) : NULL;
+    struct profile *change = change_since(window->start, profile);
 
-    pprof_format.write(body_open(&body), change ? change : profile,
-                       &(struct view){.metric = metric});
-    g_clear_pointer(&change, change_free);
+    pprof_format.write(body_open(&body), change, &(struct view){.metric = metric});
+    change_free(change);
     window_close(site, window);
     return answer_with(&body, MHD_HTTP_OK, "application/octet-stream");
 }

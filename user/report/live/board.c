@@ -103,8 +103,11 @@ static GStrv labels_of(const struct board *board, const struct group_key *key,
     int count = board->path->len ? 1 : board->view->key_count;
     GStrv labels = g_new0(char *, count + 1);
 
-    for (int k = 0; k < count; k++)
-        labels[k] = key_label(key, board->path->len ? KEY_REGION : board->view->keys[k], namesakes);
+    for (int k = 0; k < count; k++) {
+        enum key which = board->path->len ? KEY_REGION : board->view->keys[k];
+
+        labels[k] = fit_label(board->view, which, key_label(key, which, namesakes));
+    }
     return labels;
 }
 
@@ -125,8 +128,6 @@ int64_t board_value(const struct board *board, const struct counters *now,
     int64_t value = now->value[figure.counter];
     int64_t elapsed_ns = board->now->time_ns - (board->before ? board->before->time_ns : 0);
 
-    if (figure.counter == PEAK_BYTES)
-        return MIN(value, board->now->totals.value[PEAK_BYTES]);
     if (!figure.is_rate)
         return value;
     value = MAX(value - before->value[figure.counter], 0);
@@ -232,7 +233,7 @@ void board_sort_by_next(struct board *board, int direction)
     while (at < count && !board_is_sorted_by(board, g_array_index(measured, struct figure, at)))
         at++;
     at = at == count ? 0 : (at + count + direction) % count;
-    board->view->metric = g_array_index(measured, struct figure, at).counter;
+    view_set_metric(board->view, g_array_index(measured, struct figure, at).counter);
     board->by_rate = g_array_index(measured, struct figure, at).is_rate;
     board_arrange(board);
 }

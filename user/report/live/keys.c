@@ -87,12 +87,15 @@ bool press_key(struct screen *screen, int key)
 {
     gint64 lines = lines_to_move(key, screen->height);
 
+    g_clear_pointer(&screen->saved, g_free);
     if (key == CONTROL('L'))
         clearok(curscr, TRUE);
     else if (screen->typing)
         type(screen, key);
     else if (key == 'q')
         return false;
+    else if (key == 'w')
+        screen->must_save = true;
     else if (key == 'p' || key == ' ')
         screen->paused = !screen->paused;
     else if (key == '?' || key == 'h' || key == 'd')

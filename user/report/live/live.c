@@ -134,6 +134,9 @@ gint64 live_wake(struct live *live, struct feed feed)
         if (key != KEY_RESIZE && !press_key(screen, key))
             return LIVE_QUIT;
         update_if_due(live, feed);
+        if (screen->must_save)
+            screen->saved = feed.save(screen->board.profile, screen->board.view);
+        screen->must_save = false;
     }
     /* A terminal that was stopped with Ctrl-S would stop the loop too. */
     if (changed && poll(&(struct pollfd){STDOUT_FILENO, POLLOUT, 0}, 1, 0) > 0)

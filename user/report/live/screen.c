@@ -4,12 +4,14 @@
 
 #include "error.h"
 #include "report/labels.h"
+#include "report/resident.h"
 #include "report/summary.h"
 #include "report/table.h"
 
 enum {
     TITLE_LINE,
     TOTALS_LINE,
+    RESIDENT_LINE,
     TRUST_LINE,
     STATE_LINE,
     HEADING_LINE,
@@ -19,16 +21,18 @@ enum {
 /* So that columns stay in place while their figures change. */
 #define FIGURE_WIDTH 9
 
-static const char help[] = "Up Down j k   choose a row; also PgUp, PgDn, Home and End\n"
-                           "Enter         open the callers of the row, then those of a caller\n"
-                           "Esc           go back, or clear the filter\n"
-                           "s S           sort by the next or previous figure; also Right, Left\n"
-                           "g G           group by the next or previous key\n"
-                           "c             count callees in their callers' rows, or stop that\n"
-                           "/             show only the rows that hold some text\n"
-                           "p Space       pause the screen; counting goes on\n"
-                           "d             totals, warnings, calls and garbage collections\n"
-                           "q             stop, and leave the table on the screen";
+static const char help[] =
+    "Up Down j k   choose a row; also PgUp, PgDn, Home and End\n"
+    "Enter         open the callers of the row, then those of a caller\n"
+    "Esc           go back, or clear the filter\n"
+    "s S           sort by the next or previous figure; also Right, Left\n"
+    "g G           group by the next or previous key\n"
+    "c             count callees in their callers' rows, or stop that\n"
+    "/             show only the rows that hold some text\n"
+    "p Space       pause the screen; counting goes on\n"
+    "d             totals, warnings, calls and garbage collections\n"
+    "w             save the profile so far as JSON, in the current directory\n"
+    "q             stop, and leave the table on the screen";
 
 void screen_init(struct screen *screen, struct view *view)
 {
@@ -41,6 +45,8 @@ void screen_release(struct screen *screen)
     board_release(&screen->board);
     g_free(screen->subject);
     g_free(screen->trust);
+    g_free(screen->resident);
+    g_free(screen->saved);
     g_string_free(screen->details, TRUE);
 }
 
@@ -81,13 +87,15 @@ static char *trust_in(const struct profile *profile)
 void screen_update(struct screen *screen, const struct profile *profile)
 {
     const struct quality *quality = &profile->quality;
-    g_autofree char *details = details_text(profile, COLS, true);
+    g_autofree char *details = details_text(profile, screen->board.view, COLS, true);
 
     board_update(&screen->board, profile);
     g_free(screen->subject);
     g_free(screen->trust);
     screen->subject = subject_of(profile);
     screen->trust = trust_in(profile);
+    g_free(screen->resident);
+    screen->resident = resident_note(profile);
     screen->is_doubtful = quality->method || quality->lost || quality->diagnostics->len;
     g_string_assign(screen->details, details);
 }
@@ -275,7 +283,9 @@ static void draw_keys(const struct screen *screen, bool has_rows)
     const char *keys =
         "q quit  ? help  s sort  g group  / filter  p pause  Enter callers  d details";
 
-    if (screen->page != PAGE_ROWS)
+    if (screen->saved)
+        keys = screen->saved;
+    else if (screen->page != PAGE_ROWS)
         keys = "q quit  Esc back  Up and Down scroll";
     else if (!has_rows)
         keys = "q quit  p pause  Up and Down scroll";
@@ -296,6 +306,7 @@ void screen_draw(struct screen *screen)
     erase();
     draw_title(screen);
     draw_totals(&screen->board);
+    put(RESIDENT_LINE, A_NORMAL, screen->resident ? screen->resident : "");
     put(TRUST_LINE, screen->is_doubtful ? A_BOLD : A_DIM, screen->trust);
     if (screen_shows_rows(screen))
         draw_rows(screen);

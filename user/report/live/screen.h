@@ -14,11 +14,14 @@ struct screen {
     enum page page;
     bool paused;
     bool typing; /* a filter */
+    bool must_save;
+    char *saved; /* what became of that, until the next key */
     int first;   /* the row or line at the top */
     int height;  /* how many of them there was room for */
 
     /* As of the board's last checkpoint. */
     char *subject;
+    char *resident; /* or NULL */
     char *trust;
     bool is_doubtful;
     GString *details;

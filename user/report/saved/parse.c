@@ -1,10 +1,12 @@
 /* The inverse of report/json.c. Keys that it does not know are passed over. */
 #include "error.h"
 #include "profile/calls.h"
+#include "profile/history.h"
 #include "report/json.h"
 #include "report/saved/reader.h"
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
+#define MAX_SIZE (1LL << 60)
 #define LAST_START_MS (INT64_MAX / 2000000)
 
 static void decode_version(struct reader *reader, json_t *value)
@@ -29,6 +31,13 @@ static struct counters get_counters(struct reader *reader, const json_t *object)
         counters.value[counter] = get_number(reader, object, counter_name(counter), 0);
     }
     return counters;
+}
+
+static int64_t get_size(struct reader *reader, const json_t *object, const char *key)
+{
+    const json_t *value = member(object, key);
+
+    return value ? as_number(reader, value, key, 0, MAX_SIZE) : 0;
 }
 
 static void decode_totals(struct reader *reader, json_t *object)
@@ -74,7 +83,8 @@ static void decode_run(struct reader *reader, json_t *object)
     const json_t *start = member(object, "start_ms");
 
     profile->start_ms = start ? as_number(reader, start, "start_ms", 0, LAST_START_MS) : 0;
-    profile->duration_ns = get_number(reader, object, "duration_ns", 0);
+    profile->peak_bytes = get_number(reader, object, "peak_bytes", profile->peak_bytes);
+    profile->duration_ns = get_size(reader, object, "duration_ns");
     profile->probe_hits = get_number(reader, object, "probe_hits", 0);
     profile->probe_cost_ns = get_number(reader, object, "probe_cost_ns", 0);
     profile->has_threads = get_flag(reader, object, "threads");
@@ -87,6 +97,7 @@ static void decode_view(struct reader *reader, json_t *object)
     struct view *view = &reader->saved->view;
     json_t *keys = get_list(reader, object, "by"), *skip = get_list(reader, object, "skip");
     const char *metric = get_text(reader, object, "metric");
+    enum counter counter;
     enum key key;
 
     for (size_t i = 0; i < json_array_size(keys); i++)
@@ -94,8 +105,11 @@ static void decode_view(struct reader *reader, json_t *object)
             view_add(view, key);
     for (size_t i = 0; i < json_array_size(skip); i++)
         g_ptr_array_add(view->skip, (char *)as_text(reader, json_array_get(skip, i), "skip"));
-    if (!metric || !counter_parse(metric, &view->metric))
-        view->metric = BYTES;
+    if (metric && counter_parse(metric, &counter))
+        view_set_metric(view, counter);
+    view->own_code = get_flag(reader, object, "own_code");
+    view->running = get_flag(reader, object, "running");
+    view->last_us = get_size(reader, object, "last_ns") / 1000;
     view->cumulative = get_flag(reader, object, "cumulative");
 }
 
@@ -127,6 +141,7 @@ static void decode_calls(struct reader *reader, json_t *object)
     calls->unmatched_ends = get_number(reader, object, "unmatched_ends", 0);
     calls->left_open = get_number(reader, object, "left_open", 0);
     calls->lost = get_number(reader, object, "lost", 0);
+    calls->allocs_elsewhere = get_number(reader, object, "allocs_elsewhere", 0);
     for (enum counter counter = 0; counter < COUNTER_COUNT; counter++) {
         json_t *buckets = get_list(reader, member(object, "histograms"), counter_name(counter));
 
@@ -165,6 +180,13 @@ static void decode_moment(struct reader *reader, json_t *value)
     g_array_append_vals(reader->profile->timeline, &(struct moment){pair[0], pair[1]}, 1);
 }
 
+static int compare_moments(const void *a, const void *b)
+{
+    const struct moment *x = a, *y = b;
+
+    return (x->time_ns > y->time_ns) - (x->time_ns < y->time_ns);
+}
+
 static void decode_process(struct reader *reader, json_t *object)
 {
     struct profile_process *process = profile_add_process(reader->profile, 0, 0);
@@ -175,6 +197,54 @@ static void decode_process(struct reader *reader, json_t *object)
     process->container = as_text(reader, member(object, "container"), "container");
     process->not_covered = get_text(reader, object, "not_covered");
     process->late = get_flag(reader, object, "late");
+    process->ended = get_flag(reader, object, "ended");
+}
+
+/* Each part is bounded so that sums over any number of processes and levels stay in range. */
+static int64_t get_bytes(struct reader *reader, const json_t *value, const char *what)
+{
+    int64_t bytes = value ? as_number(reader, value, what, -MAX_SIZE, MAX_SIZE) : 0;
+
+    reader->other_bytes += ABS(bytes) / 1024;
+    if (reader->other_bytes > INT64_MAX / 8 / 1024)
+        damaged(reader, "the sum of \"%s\" is out of range", what);
+    return bytes;
+}
+
+#define GET_BYTES(name) .name = get_bytes(reader, member(object, #name), #name)
+
+static void decode_memory(struct reader *reader, json_t *object)
+{
+    struct profile_process *process =
+        as_reference(reader, member(object, "process"), "process", reader->profile->processes);
+
+    if (!reader->error)
+        process->memory = (struct memory){.is_known = true,
+                                          GET_BYTES(rss_start),
+                                          GET_BYTES(rss_end),
+                                          GET_BYTES(rss_peak),
+                                          GET_BYTES(anon_start),
+                                          GET_BYTES(anon_end),
+                                          GET_BYTES(older_frees)};
+}
+
+static void decode_snapshot(struct reader *reader, json_t *object)
+{
+    struct snapshot *snapshot = history_add(reader->profile, get_size(reader, object, "time_ns"));
+    json_t *levels = get_list(reader, object, "live_bytes");
+
+    *snapshot =
+        (struct snapshot){snapshot->time_ns, GET_BYTES(unlisted_bytes), GET_BYTES(most_unlisted),
+                          GET_BYTES(anon_growth), .levels = snapshot->levels};
+    for (size_t i = 0; i < json_array_size(levels) && !reader->error; i++) {
+        const json_t *pair = json_array_get(levels, i);
+        const struct sample *sample =
+            as_reference(reader, json_array_get(pair, 0), "live_bytes", reader->profile->samples);
+        int64_t bytes = get_bytes(reader, json_array_get(pair, 1), "live_bytes");
+
+        if (!reader->error)
+            g_array_append_vals(snapshot->levels, &(struct level){sample->serial, bytes}, 1);
+    }
 }
 
 static void decode_function(struct reader *reader, json_t *object)
@@ -249,6 +319,7 @@ static void decode_sample(struct reader *reader, json_t *object)
     sample->tid = get_int(reader, object, "tid");
     sample->size = size ? as_number(reader, size, "size", 0, INT64_MAX) : 0;
     sample->counters = get_counters(reader, object);
+    sample->has_ended = !process && g_str_equal(stack->frames[0]->function->name, "[other]");
     check_sums(reader, &sample->counters);
 }
 
@@ -268,10 +339,12 @@ static const struct part {
     {"gc", decode_gc, true, false},
     {"timeline", decode_moment, true, false},
     {"processes", decode_process, true, true},
+    {"memory", decode_memory, true, false},
     {"functions", decode_function, true, true},
     {"frames", decode_frame, true, true},
     {"stacks", decode_stack, true, true},
     {"samples", decode_sample, true, true},
+    {"history", decode_snapshot, true, false},
 };
 
 static bool is_key(struct span quoted, const char *key)
@@ -326,8 +399,12 @@ static void read_parts(struct reader *reader)
         if (parts[i].is_required && !found[i].start)
             fail(&reader->error, "%s is not an allocprof profile: it has no \"%s\"",
                  reader->saved->name, parts[i].key);
-    for (size_t i = 1; i < G_N_ELEMENTS(parts); i++)
+    for (size_t i = 1; i < G_N_ELEMENTS(parts); i++) {
         (parts[i].is_list ? decode_items : decode_value)(reader, found[i], parts[i].decode);
+        reader->profile->knows_endings |= parts[i].decode == decode_memory && found[i].start;
+    }
+    /* Earlier releases could save the first moments out of order. */
+    g_array_sort(reader->profile->timeline, compare_moments);
 }
 
 bool saved_parse(struct saved *saved, const char *name, const char *text, size_t size,

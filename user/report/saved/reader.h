@@ -16,6 +16,7 @@ struct reader {
     /* What later items refer to by position. */
     GPtrArray *functions, *frames, *stacks;
     int64_t magnitude[COUNTER_COUNT]; /* of the samples so far; bounds every sum of them */
+    int64_t other_bytes;              /* likewise for memory and history, in KiB */
 };
 
 typedef void decoder(struct reader *reader, json_t *value);

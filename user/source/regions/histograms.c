@@ -22,6 +22,8 @@ static void read_region(void *data, const void *key, const void *value)
     }
     calls->samples = region->samples;
     calls->lost = region->lost;
+    calls->allocs_elsewhere = region->allocs_elsewhere;
+    calls->measured = region->without_peak ? ~HAS(PEAK_BYTES) : ~0U;
     calls->unmatched_ends = region->unmatched_ends;
     calls->left_open = MAX(region->begun - region->samples - region->lost, 0);
 }
@@ -60,8 +62,7 @@ void read_histograms(const struct context *context, const GPtrArray *functions)
     map_read(MAP(context->kernel, regions, regions), read_region, &histograms);
     if (profile->calls->len)
         map_read(MAP(context->kernel, regions, call_buckets), read_bucket, &histograms);
-    /* A peak is not the difference of two sums. */
-    for (guint i = 0; i < profile->calls->len; i++)
-        calls_complete(profile->calls->pdata[i], profile->measured & ~HAS(PEAK_BYTES));
+    FOR_EACH_POINTER (struct calls, calls, profile->calls)
+        calls_complete(calls, calls->measured & profile->measured & ~HAS(AT_PEAK_BYTES));
     g_ptr_array_sort(profile->calls, compare_calls);
 }

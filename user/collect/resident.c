@@ -1,0 +1,107 @@
+#include "collect/resident.h"
+
+#include <signal.h>
+#include <unistd.h>
+
+#include "target/procfs.h"
+
+/* Under -a, reading every process at every poll would cost more than the rest of it. */
+#define IDLE_READ_US (10L * G_USEC_PER_SEC)
+#define MAX_KILLED 10
+
+static void note(struct image *image, int64_t rss, int64_t anonymous, int64_t peak)
+{
+    struct memory *memory = &image->record->memory;
+
+    if (!memory->is_known) {
+        *memory = (struct memory){.is_known = true, .rss_start = rss, .anon_start = anonymous};
+        image->lifetime_peak = peak;
+    }
+    memory->rss_end = rss;
+    memory->anon_end = anonymous;
+    /* The kernel's peak may be from before the profile. */
+    memory->rss_peak = MAX(MAX(memory->rss_peak, rss), peak > image->lifetime_peak ? peak : 0);
+}
+
+void resident_read(const struct parts *parts, struct image *image)
+{
+    struct resident now;
+
+    image->memory_read_at = g_get_monotonic_time();
+    if (image->is_ignored || image->start == START_VFORK || !proc_resident(image->thread, &now))
+        return;
+    int64_t older_frees = ledger_older_frees(parts->ledger, image->pid, image->id);
+
+    /* After an exec that we have yet to hear of, these are another image's, and soon dropped. */
+    note(image, now.rss, now.anonymous, now.peak);
+    image->record->memory.older_frees = MAX(image->record->memory.older_frees, older_frees);
+    image->record->is_notable |= image->is_requested;
+}
+
+void resident_poll(const struct parts *parts, struct image *image, bool last)
+{
+    if (image->state == IMAGE_RUNNING &&
+        (last || !parts->request->all || image->record->samples ||
+         g_get_monotonic_time() - image->memory_read_at > IDLE_READ_US))
+        resident_read(parts, image);
+}
+
+/* Programs stop their children and pipelines with the other signals all the time. */
+static bool is_worth_saying(const struct parts *parts, const struct image *image,
+                            const struct ending_event *ending)
+{
+    int signal = (int)ending->signal;
+
+    if (ending->was_out_of_memory || image->is_requested)
+        return true;
+    return !parts->request->all && image->record->samples &&
+           (signal == SIGKILL || signal == SIGSEGV || signal == SIGBUS || signal == SIGABRT);
+}
+
+static void report_signal(const struct parts *parts, const struct image *image,
+                          const struct ending_event *ending)
+{
+    struct quality *quality = &parts->profile->quality;
+    const char *name = sigabbrev_np((int)ending->signal);
+    g_autofree char *signal =
+        name ? g_strconcat("SIG", name, NULL) : g_strdup_printf("signal %u", ending->signal);
+    int said = 0;
+
+    FOR_EACH_POINTER (const struct diagnostic, each, quality->diagnostics)
+        said += g_str_equal(each->kind, "killed");
+    if (said < MAX_KILLED || image->is_requested)
+        diagnose(quality, DIAG_KILLED, image->pid,
+                 "%s (%d) was ended by %s, %s the kernel's "
+                 "out-of-memory killer; %s",
+                 image->comm, image->pid, signal, ending->was_out_of_memory ? "from" : "not from",
+                 sources_follow_frees(parts->sources)
+                     ? "see what grew at the end with -m live-bytes --last 1s"
+                     : "profile with frees to see what grew at the end");
+}
+
+void resident_on_ending(const struct parts *parts, struct image *image,
+                        const struct ending_event *ending)
+{
+    struct memory *memory = &image->record->memory;
+    const __s64 *pages = ending->pages;
+    int64_t size = getpagesize();
+    /* The kernel's figure outlasts an exec. */
+    int64_t peak = image->start == START_EXEC ? 0 : size * (int64_t)ending->most_pages;
+
+    image->peak_at_end = (int64_t)ending->event.value;
+    if (image->is_ignored)
+        return;
+    memory->older_frees = ending->older_frees;
+    /* A process that was held at its exit has been read exactly. */
+    if (memory->is_known && image->state != IMAGE_EXITING) {
+        memory->is_stale = pages[PAGES_ANONYMOUS] <= 0;
+        if (memory->is_stale)
+            note(image, memory->rss_end, memory->anon_end, peak);
+        else
+            note(image, size * (pages[PAGES_FILE] + pages[PAGES_ANONYMOUS] + pages[PAGES_SHARED]),
+                 size * (pages[PAGES_ANONYMOUS] + pages[PAGES_SWAPPED]), peak);
+    }
+    image->record->was_killed = ending->signal != 0;
+    if (ending->signal && is_worth_saying(parts, image, ending))
+        report_signal(parts, image, ending);
+}

@@ -1,0 +1,191 @@
+#include "profile/findings.h"
+
+#include "profile/amounts.h"
+#include "profile/narrow.h"
+
+#define NOTABLE_BYTES (16 << 20)
+#define BLOCK_OVERHEAD 16   /* what an allocator adds to a block, roughly */
+#define SMALL_BLOCK 65536   /* a larger one may well be left untouched */
+#define BURSTS_UNDERCOUNT 4 /* their totals may be so many times too low */
+#define NAMED_PROCESSES 5
+#define FULL_GENERATION 2
+
+struct holding {
+    int64_t blocks, live_bytes, at_peak_bytes;
+    int64_t unfollowed_bytes; /* allocated, where frees are not seen */
+};
+
+static GHashTable *holdings_of(const struct profile *profile)
+{
+    GHashTable *holdings = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+
+    FOR_EACH_POINTER (const struct sample, sample, profile->samples) {
+        struct holding *holding = g_hash_table_lookup(holdings, sample->process);
+        const int64_t *value = sample->counters.value;
+
+        if (!holding)
+            g_hash_table_insert(holdings, sample->process, holding = g_new0(struct holding, 1));
+        holding->blocks += value[LIVE];
+        holding->live_bytes += value[LIVE_BYTES];
+        holding->at_peak_bytes += value[AT_PEAK_BYTES];
+        if (!(sample->counters.measured & HAS(LIVE_BYTES)))
+            holding->unfollowed_bytes += value[BYTES] + BLOCK_OVERHEAD * value[ALLOCS];
+    }
+    return holdings;
+}
+
+static bool replaces_older(const struct memory *memory, const struct holding *held)
+{
+    return held->live_bytes > NOTABLE_BYTES && !memory->is_stale &&
+           memory->anon_end - memory->anon_start < held->live_bytes / 4 && memory->older_frees &&
+           (4 * memory->older_frees >= held->blocks ||
+            held->live_bytes < SMALL_BLOCK * held->blocks);
+}
+
+/* `lost` may be any process's. Returns whether it found something. */
+static bool judge_memory(struct profile *profile, const struct profile_process *process,
+                         const struct holding *held, const struct holding *lost)
+{
+    int64_t growth = process->memory.anon_end - process->memory.anon_start;
+    int64_t explained = held->live_bytes + BLOCK_OVERHEAD * held->blocks + held->unfollowed_bytes +
+                        lost->live_bytes + lost->unfollowed_bytes;
+    g_autofree char *grown = format_bytes(growth), *live = format_bytes(held->live_bytes);
+
+    if (replaces_older(&process->memory, held)) {
+        diagnose(&profile->quality, DIAG_REPLACED_OLDER, process->pid,
+                 "the %s that is live in %s (%d) mostly replaced older blocks, as in a full "
+                 "cache, and is no sign of a leak: its anonymous memory changed by only %s",
+                 live, process->comm, process->pid, grown);
+        return true;
+    }
+    if (g_strcmp0(profile->quality.method, "bursts") == 0)
+        explained *= BURSTS_UNDERCOUNT;
+    if (growth <= NOTABLE_BYTES || explained >= growth / 2)
+        return false;
+    if (process->most_live_bytes < growth / 2) {
+        g_autofree char *rows = format_bytes(held->live_bytes + held->unfollowed_bytes);
+
+        diagnose(&profile->quality, DIAG_UNEXPLAINED_GROWTH, process->pid,
+                 "%s (%d) grew by %s, and its rows explain at most %s, so they are not the cause: "
+                 "it may be mmap, thread stacks, older blocks or an allocator without symbols; "
+                 "see which mappings grow with 'pmap -x %d'",
+                 process->comm, process->pid, grown, rows, process->pid);
+        return true;
+    }
+    /* A program that tidies up before it exits has no use for the memory back. */
+    if (process->ended && !process->was_killed)
+        return false;
+    g_autofree char *peak = format_bytes(process->most_live_bytes);
+
+    diagnose(&profile->quality, DIAG_FRAGMENTATION, process->pid,
+             "%s (%d) grew by %s, but only %s is live: it held %s at its peak, and its allocator "
+             "has not given the freed memory back",
+             process->comm, process->pid, grown, live, peak);
+    return true;
+}
+
+void findings_on_memory(struct profile *profile)
+{
+    static const struct holding nothing;
+    g_autoptr(GHashTable) holdings = holdings_of(profile);
+    const struct holding *lost = g_hash_table_lookup(holdings, NULL);
+    int named = 0;
+
+    FOR_EACH_POINTER (struct profile_process, process, profile->processes) {
+        const struct holding *held = g_hash_table_lookup(holdings, process);
+
+        held = held ? held : &nothing;
+        process->most_live_bytes =
+            MAX(process->most_live_bytes, MAX(held->live_bytes, held->at_peak_bytes));
+        /* Trimming takes samples away from ended processes. */
+        if (!process->memory.is_known || process->not_covered || !profile->measured ||
+            (process->ended && profile->is_trimmed) || named == NAMED_PROCESSES)
+            continue;
+        if (judge_memory(profile, process, held, lost && profile->lost ? lost : &nothing)) {
+            process->is_notable = true;
+            named++;
+        }
+    }
+}
+
+static void find_uncollected(struct profile *profile, const struct view *view)
+{
+    g_autoptr(GHashTable) uncollected = g_hash_table_new(NULL, NULL);
+
+    FOR_EACH_POINTER (const struct gc_figures, gc, profile->gc)
+        if (gc->generation == FULL_GENERATION && gc->collections == 0 && gc->interpreter == 0)
+            g_hash_table_add(uncollected, GINT_TO_POINTER(gc->pid));
+    FOR_EACH_POINTER (const struct sample, sample, profile->samples) {
+        const struct profile_process *process = sample->process;
+
+        if (!process || !sample->type || sample->counters.value[LIVE] <= 0 ||
+            !view_shows(view, sample) ||
+            !g_hash_table_contains(uncollected, GINT_TO_POINTER(process->pid)))
+            continue;
+        diagnose(&profile->quality, DIAG_NO_FULL_COLLECTION, process->pid,
+                 "%s (%d) ran no full garbage collection meanwhile, so live objects may be "
+                 "cycles that only wait for one",
+                 process->comm, process->pid);
+        return;
+    }
+}
+
+struct namelessness {
+    enum counter metric;
+    int64_t total, unnamed;
+    GHashTable *by_module; /* int64_t */
+};
+
+static void weigh_region(void *data, const struct group_key *key G_GNUC_UNUSED,
+                         const struct sample *sample, guint frame)
+{
+    struct namelessness *count = data;
+    const struct function *function = sample->stack->frames[frame]->function;
+    int64_t weight = MAX(sample->counters.value[count->metric], 0);
+
+    count->total += weight;
+    if (!function->unnamed || !function->module || !weight)
+        return;
+    int64_t *sum = g_hash_table_lookup(count->by_module, function->module);
+
+    if (!sum)
+        g_hash_table_insert(count->by_module, (char *)function->module, sum = g_new0(int64_t, 1));
+    *sum += weight;
+    count->unnamed += weight;
+}
+
+static void find_unnamed(struct profile *profile, const struct view *view)
+{
+    g_autoptr(GHashTable) by_module = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+    g_autoptr(Narrowed) shown = profile_narrow(profile, view);
+    struct namelessness count = {view->metric, 0, 0, by_module};
+    struct view plain = *view;
+    const char *worst = NULL;
+    int64_t most = 0;
+    GHashTableIter each;
+    void *module, *sum;
+
+    plain.cumulative = false;
+    profile_visit(shown, &plain, weigh_region, &count);
+    for (g_hash_table_iter_init(&each, by_module); g_hash_table_iter_next(&each, &module, &sum);) {
+        if (*(int64_t *)sum > most || (*(int64_t *)sum == most && g_strcmp0(module, worst) < 0)) {
+            most = *(int64_t *)sum;
+            worst = module;
+        }
+    }
+    if (count.unnamed > count.total / 5)
+        diagnose(&profile->quality, DIAG_MISSING_SYMBOLS, 0,
+                 "%.0f%% of %s is in functions without a name, most of it in %s",
+                 100 * (double)count.unnamed / (double)count.total, counter_name(view->metric),
+                 worst);
+}
+
+void findings_on_view(struct profile *profile, const struct view *view)
+{
+    profile->metric = view->metric;
+    quality_drop(&profile->quality, DIAG_NO_FULL_COLLECTION);
+    quality_drop(&profile->quality, DIAG_MISSING_SYMBOLS);
+    if (view->metric == LIVE || view->metric == LIVE_BYTES)
+        find_uncollected(profile, view);
+    find_unnamed(profile, view);
+}

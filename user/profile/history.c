@@ -1,0 +1,96 @@
+#include "profile/history.h"
+
+#define MAX_SNAPSHOTS 96
+#define MAX_LEVELS 500
+#define LEAST_GAP_NS 100000000
+
+struct snapshot *history_add(struct profile *profile, int64_t time_ns)
+{
+    struct snapshot *snapshot =
+        NEW(struct snapshot, .time_ns = time_ns, .levels = ARRAY_OF(struct level));
+
+    g_ptr_array_add(profile->history, snapshot);
+    return snapshot;
+}
+
+void snapshot_free(void *snapshot)
+{
+    g_array_unref(((struct snapshot *)snapshot)->levels);
+    g_free(snapshot);
+}
+
+static int64_t time_at(const GPtrArray *history, guint index)
+{
+    return ((const struct snapshot *)history->pdata[index])->time_ns;
+}
+
+/* Drops the one that leaves the smallest gap for its age. */
+static void thin(GPtrArray *history, int64_t now)
+{
+    double least = G_MAXDOUBLE;
+    guint dropped = 0;
+
+    for (guint i = 0; i + 1 < history->len; i++) {
+        int64_t gap = time_at(history, i + 1) - (i ? time_at(history, i - 1) : 0);
+        double loss = (double)gap / (double)(now - time_at(history, i));
+
+        if (loss < least) {
+            least = loss;
+            dropped = i;
+        }
+    }
+    g_ptr_array_remove_index(history, dropped);
+}
+
+static int compare_levels(const void *a, const void *b)
+{
+    const struct level *x = a, *y = b;
+
+    return (x->live_bytes < y->live_bytes) - (x->live_bytes > y->live_bytes);
+}
+
+void history_record(struct profile *profile)
+{
+    GPtrArray *history = profile->history;
+    int64_t now = profile->duration_ns;
+
+    if (!(profile->measured & HAS(LIVE_BYTES)) ||
+        (history->len && now - time_at(history, history->len - 1) < LEAST_GAP_NS))
+        return;
+    if (history->len >= MAX_SNAPSHOTS)
+        thin(history, now);
+
+    g_autoptr(GArray) all = ARRAY_OF(struct level);
+    struct snapshot *snapshot = history_add(profile, now);
+
+    FOR_EACH_POINTER (const struct sample, sample, profile->samples) {
+        struct level level = {sample->serial, sample->counters.value[LIVE_BYTES]};
+
+        if (level.live_bytes > 0)
+            g_array_append_val(all, level);
+    }
+    g_array_sort(all, compare_levels);
+    g_array_append_vals(snapshot->levels, all->data, MIN(all->len, MAX_LEVELS));
+    for (guint i = all->len; i-- > MAX_LEVELS;) {
+        snapshot->most_unlisted = g_array_index(all, struct level, i).live_bytes;
+        snapshot->unlisted_bytes += snapshot->most_unlisted;
+    }
+    snapshot->anon_growth = profile_anon_growth(profile);
+}
+
+const struct snapshot *history_find(const struct profile *profile, int64_t time_ns)
+{
+    for (guint i = profile->history->len; i-- > 0;)
+        if (time_at(profile->history, i) <= time_ns)
+            return profile->history->pdata[i];
+    return NULL;
+}
+
+int64_t profile_anon_growth(const struct profile *profile)
+{
+    int64_t growth = 0;
+
+    FOR_EACH_POINTER (const struct profile_process, process, profile->processes)
+        growth += process->memory.anon_end - process->memory.anon_start;
+    return growth;
+}

@@ -1,0 +1,25 @@
+/* The live bytes of the largest stacks at earlier times: recent ones closely, old ones sparsely. */
+#pragma once
+
+#include "profile/profile.h"
+
+struct level {
+    uint64_t sample; /* its serial */
+    int64_t live_bytes;
+};
+
+struct snapshot {
+    int64_t time_ns;
+    int64_t unlisted_bytes; /* in the samples that have no level here */
+    int64_t most_unlisted;  /* in any one of those */
+    int64_t anon_growth;    /* of all processes, since the start */
+    GArray *levels;
+};
+
+struct snapshot *history_add(struct profile *profile, int64_t time_ns);
+void snapshot_free(void *snapshot);
+/* Adds the profile as of its duration_ns. */
+void history_record(struct profile *profile);
+/* The latest one that is no later than `time_ns`, or NULL. */
+const struct snapshot *history_find(const struct profile *profile, int64_t time_ns);
+int64_t profile_anon_growth(const struct profile *profile);

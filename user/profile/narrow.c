@@ -1,0 +1,86 @@
+#include "profile/narrow.h"
+
+#include "profile/history.h"
+
+static struct sample *add_copy(struct profile *narrowed, const struct sample *sample)
+{
+    struct sample *copy = g_memdup2(sample, sizeof(*sample));
+
+    g_ptr_array_add(narrowed->samples, copy);
+    return copy;
+}
+
+static void add_remainder(struct profile *narrowed, int64_t change)
+{
+    static const struct function function = {.name = "[other]", .region = "[other]"};
+    static const struct frame frame = {.function = &function};
+    static struct stack *stack;
+
+    if (!stack) {
+        stack = g_malloc0(sizeof(*stack) + sizeof(void *));
+        stack->frames[stack->depth++] = &frame;
+    }
+    add_copy(narrowed, &(struct sample){.stack = stack,
+                                        .counters = {HAS(LIVE_BYTES), {[LIVE_BYTES] = change}}});
+}
+
+/* A stack that was too small to be listed, and is small still, has its change in [other]. */
+static void subtract(struct profile *narrowed, const struct snapshot *then, bool wants_remainder)
+{
+    g_autoptr(GHashTable) levels = g_hash_table_new(NULL, NULL);
+    int64_t remainder = -then->unlisted_bytes;
+
+    FOR_EACH (struct level, level, then->levels) {
+        g_hash_table_insert(levels, GSIZE_TO_POINTER(level->sample), level);
+        remainder -= level->live_bytes;
+    }
+    FOR_EACH_POINTER (struct sample, sample, narrowed->samples) {
+        const struct level *level = g_hash_table_lookup(levels, GSIZE_TO_POINTER(sample->serial));
+        bool is_merged = sample->process && !sample->process->pid;
+        int64_t *bytes = &sample->counters.value[LIVE_BYTES];
+
+        remainder += *bytes;
+        if (is_merged || (!level && *bytes / 2 <= then->most_unlisted && then->most_unlisted))
+            *bytes = 0;
+        else if (level)
+            *bytes -= level->live_bytes;
+        remainder -= *bytes;
+    }
+    if (remainder && wants_remainder)
+        add_remainder(narrowed, remainder);
+    narrowed->window_ns -= then->time_ns;
+    narrowed->window_error = then->most_unlisted;
+    narrowed->window_anon_growth -= then->anon_growth;
+}
+
+struct profile *profile_narrow(const struct profile *profile, const struct view *view)
+{
+    struct profile *narrowed = g_memdup2(profile, sizeof(*profile));
+    const struct snapshot *then =
+        history_find(profile, profile->duration_ns - 1000 * view->last_us);
+
+    narrowed->whole = profile;
+    if (!view->running && !view->last_us)
+        return narrowed;
+    narrowed->measured = profile_totals(profile).measured;
+    narrowed->samples = g_ptr_array_new_with_free_func(g_free);
+    FOR_EACH_POINTER (const struct sample, sample, profile->samples)
+        if (view_shows(view, sample))
+            add_copy(narrowed, sample);
+    if (!view->last_us)
+        return narrowed;
+    narrowed->window_ns = MAX(profile->duration_ns, 1);
+    narrowed->window_anon_growth = profile_anon_growth(profile);
+    /* What is left over may belong to processes that are not shown. */
+    if (then)
+        subtract(narrowed, then, narrowed->samples->len == profile->samples->len);
+    narrowed->quality.has_interval &= ~HAS(LIVE_BYTES);
+    return narrowed;
+}
+
+void narrowed_free(struct profile *narrowed)
+{
+    if (narrowed->samples != narrowed->whole->samples)
+        g_ptr_array_unref(narrowed->samples);
+    g_free(narrowed);
+}

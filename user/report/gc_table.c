@@ -1,0 +1,92 @@
+#include "report/gc_table.h"
+
+struct line {
+    const char *name; /* of its processes, or NULL */
+    struct gc_figures sum;
+    int64_t heap_bytes;
+    int processes;
+};
+
+static void add_figure(struct column *column, int64_t value, char *(*format)(int64_t))
+{
+    column_add(column, value == NOT_MEASURED ? g_strdup("-") : format(value));
+}
+
+static bool says_nothing(const struct column *column)
+{
+    for (guint i = 1; i < column->cells->len; i++)
+        if (!g_str_equal(column->cells->pdata[i], "0") &&
+            !g_str_equal(column->cells->pdata[i], "-"))
+            return false;
+    return true;
+}
+
+static void add_measured(int64_t *sum, int64_t more)
+{
+    *sum = *sum < 0 || more < 0 ? NOT_MEASURED : *sum + MIN(more, INT64_MAX - *sum);
+}
+
+static GPtrArray *make_lines(const struct profile *profile, bool by_process)
+{
+    g_autoptr(GHashTable) names = g_hash_table_new(NULL, NULL);
+    g_autoptr(GHashTable) shared = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    GPtrArray *lines = g_ptr_array_new_with_free_func(g_free);
+
+    FOR_EACH_POINTER (const struct profile_process, process, profile->processes)
+        if (!by_process)
+            g_hash_table_insert(names, GINT_TO_POINTER(process->pid), (char *)process->comm);
+    FOR_EACH_POINTER (const struct gc_figures, gc, profile->gc) {
+        const char *name = g_hash_table_lookup(names, GINT_TO_POINTER(gc->pid));
+        const GArray *heap = gc->heap_bytes;
+        int64_t heap_bytes = heap->len ? g_array_index(heap, int64_t, heap->len - 1) : NOT_MEASURED;
+        g_autofree char *key = g_strdup_printf("%" G_GINT64_FORMAT " %d %s", gc->interpreter,
+                                               gc->generation, name ? name : "");
+        struct line *line = name ? g_hash_table_lookup(shared, key) : NULL;
+
+        if (!line) {
+            line = NEW(struct line, name, *gc, heap_bytes, 1);
+            g_ptr_array_add(lines, line);
+            g_hash_table_insert(shared, g_steal_pointer(&key), line);
+            continue;
+        }
+        line->processes++;
+        add_measured(&line->sum.collections, gc->collections);
+        add_measured(&line->sum.collected, gc->collected);
+        add_measured(&line->sum.uncollectable, gc->uncollectable);
+        add_measured(&line->sum.pause_ns, gc->pause_ns);
+        add_measured(&line->heap_bytes, heap_bytes);
+    }
+    return lines;
+}
+
+void write_gc(const struct terminal *terminal, const struct profile *profile, bool by_process)
+{
+    static const char *const headings[] = {"pid",         "interpreter", "generation",
+                                           "collections", "collected",   "uncollectable",
+                                           "pause",       "heap"};
+    g_autoptr(GPtrArray) grid = grid_new(), lines = make_lines(profile, by_process);
+
+    for (size_t i = 0; i < G_N_ELEMENTS(headings); i++)
+        grid_add_column(grid, headings[i], false);
+    FOR_EACH_POINTER (const struct line, line, lines) {
+        const struct gc_figures *gc = &line->sum;
+        const int64_t counts[] = {gc->interpreter, gc->generation, gc->collections, gc->collected,
+                                  gc->uncollectable};
+        struct column **column = (struct column **)grid->pdata;
+
+        column_add(*column++, line->processes > 1
+                                  ? g_strdup_printf("%d x %s", line->processes, line->name)
+                                  : g_strdup_printf("%d", gc->pid));
+        for (size_t c = 0; c < G_N_ELEMENTS(counts); c++)
+            add_figure(*column++, counts[c], format_count);
+        add_figure(*column++, gc->pause_ns, format_time);
+        add_figure(*column, line->heap_bytes, format_bytes);
+    }
+    for (guint c = 0; c < grid->len; c++) {
+        struct column *column = grid->pdata[c];
+
+        column->optional = !g_str_equal(headings[c], "collections") && says_nothing(column);
+    }
+    grid_write(grid, terminal);
+    fputc('\n', terminal->out);
+}

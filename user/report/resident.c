@@ -1,0 +1,55 @@
+#include "report/resident.h"
+
+#include "report/grid.h"
+#include "report/labels.h"
+
+static void add_memory(struct resident_sum *sum, const struct memory *memory)
+{
+    sum->processes++;
+    sum->memory.rss_start += memory->rss_start;
+    sum->memory.rss_end += memory->rss_end;
+    sum->memory.rss_peak += memory->rss_peak;
+    sum->memory.anon_start += memory->anon_start;
+    sum->memory.anon_end += memory->anon_end;
+}
+
+struct resident_sum resident_sum(const struct profile *profile)
+{
+    struct resident_sum sums[2] = {{.have_ended = false}, {.have_ended = true}};
+
+    FOR_EACH_POINTER (const struct profile_process, process, profile->processes)
+        if (process->memory.is_known)
+            add_memory(&sums[process->ended], &process->memory);
+    FOR_EACH_POINTER (const struct sample, sample,
+                      (profile->whole ? profile->whole : profile)->samples)
+        if (sample->process && sample->process->memory.is_known)
+            sums[sample->process->ended].live_bytes += sample->counters.value[LIVE_BYTES];
+    return sums[sums[0].processes == 0];
+}
+
+char *resident_note(const struct profile *profile)
+{
+    struct resident_sum sum = resident_sum(profile);
+    int64_t growth = sum.memory.anon_end - sum.memory.anon_start;
+    g_autofree char *start = format_bytes(sum.memory.rss_start),
+                    *end = format_bytes(sum.memory.rss_end);
+    g_autofree char *change = format_bytes(ABS(growth)), *peak = format_bytes(sum.memory.rss_peak);
+    g_autofree char *live = amount_label(LIVE_BYTES, sum.live_bytes, profile->quality.method);
+
+    if (!sum.processes)
+        return NULL;
+    GString *line = g_string_new("Resident");
+
+    if (sum.processes > 1)
+        g_string_append_printf(line, " in %d processes", sum.processes);
+    g_string_append_printf(line, ": %s to %s%s", start, end, sum.have_ended ? " at exit" : "");
+    if (sum.processes == 1 && sum.memory.rss_peak > sum.memory.rss_end + sum.memory.rss_end / 10)
+        g_string_append_printf(line, ", %s at most", peak);
+    g_string_append_printf(line, "; anonymous memory %s by %s", growth < 0 ? "shrank" : "grew",
+                           change);
+    if (profile->measured & HAS(LIVE_BYTES))
+        g_string_append_printf(line, ", and the rows hold %s", live);
+    if (profile->measured & HAS(LIVE_BYTES) && growth > 0 && sum.live_bytes / 2 <= growth)
+        g_string_append_printf(line, " (%.0f%%)", 100 * (double)sum.live_bytes / (double)growth);
+    return g_string_free(line, FALSE);
+}

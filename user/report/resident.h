@@ -1,0 +1,16 @@
+/* The targets' resident memory, beside what their rows hold. */
+#pragma once
+
+#include "profile/profile.h"
+
+struct resident_sum {
+    int processes;
+    bool have_ended;
+    struct memory memory;
+    int64_t live_bytes;
+};
+
+/* Of the running processes or, if there is none, the ended ones. */
+struct resident_sum resident_sum(const struct profile *profile);
+/* One line; NULL if nothing is known. */
+char *resident_note(const struct profile *profile);
