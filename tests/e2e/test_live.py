@@ -16,7 +16,7 @@ from support.serving import get
 from support.shop import one_round, start_shop
 from support.terminal import PROMPT, terminal
 
-FIRST_ROW = 5
+FIRST_ROW = 6
 
 
 @pytest.fixture
@@ -199,3 +199,12 @@ def test_65536_stacks(term):
     term.wait_for("many:leaf( < many:[a-z]+){2}$")
     term.press("q")
     assert_given_back(term)
+
+
+def test_resident_memory_is_shown_and_a_key_saves(term, shop):
+    watch(term, shop)
+    one_round(shop)
+    term.wait_for("Resident: ")
+    term.press("w")
+    name = re.search(r"saved (\S+)", term.wait_for("saved allocprof-"))[1]
+    assert "Total in" in output_of([ALLOCPROF, "report", name])

@@ -6,13 +6,9 @@ import pytest
 
 from support.processes import output_of
 from support.profiling import Profiler, profile_command
-from support.services import load_redis, start_redis
+from support.services import SQL, load_redis, start_redis
 from support.valgrind import valgrind_allocs
 
-SQL = """create table t(a, b);
-with recursive n(i) as (select 1 union all select i + 1 from n where i < 20000)
-insert into t select i, hex(i * i) from n;
-create index by_b on t(b); select count(distinct upper(b)) from t;"""
 FLAMEGRAPH = "/usr/share/perl5/Devel/NYTProf/flamegraph.pl"
 
 

@@ -7,6 +7,11 @@ import socket
 from support.build import BUILD
 from support.processes import output_of, run, start, wait_until
 
+SQL = """create table t(a, b);
+with recursive n(i) as (select 1 union all select i + 1 from n where i < 20000)
+insert into t select i, hex(i * i) from n;
+create index by_b on t(b); select count(distinct upper(b)) from t;"""
+
 
 def free_port():
     with socket.socket() as listener:

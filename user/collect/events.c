@@ -89,6 +89,8 @@ static int on_event(void *data, void *bytes, size_t size)
         on_load(image, event);
     else if (image && event->kind == EVENT_UNTRACED)
         tracer_take(parts->tracer, (pid_t)event->tid);
+    if (image && image->is_shutting_down && !image->memory_is_final)
+        resident_finish(parts, image, event->signal != 0);
     if (image && needs_scan)
         processes_queue_scan(parts->processes, image);
     return 0;

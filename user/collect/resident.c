@@ -28,7 +28,8 @@ void resident_read(const struct parts *parts, struct image *image)
     struct resident now;
 
     image->memory_read_at = g_get_monotonic_time();
-    if (image->is_ignored || image->start == START_VFORK || !proc_resident(image->thread, &now))
+    if (image->is_ignored || image->memory_is_final || image->start == START_VFORK ||
+        !proc_resident(image->thread, &now))
         return;
     int64_t older_frees = ledger_older_frees(parts->ledger, image->pid, image->id);
 
@@ -44,6 +45,14 @@ void resident_poll(const struct parts *parts, struct image *image, bool last)
         (last || !parts->request->all || image->record->samples ||
          g_get_monotonic_time() - image->memory_read_at > IDLE_READ_US))
         resident_read(parts, image);
+}
+
+void resident_finish(const struct parts *parts, struct image *image, bool is_held)
+{
+    if (is_held)
+        resident_read(parts, image);
+    image->record->memory.is_stale = !is_held;
+    image->memory_is_final = true;
 }
 
 /* Programs stop their children and pipelines with the other signals all the time. */
@@ -93,7 +102,7 @@ void resident_on_ending(const struct parts *parts, struct image *image,
         return;
     memory->older_frees = ending->older_frees;
     /* A process that was held at its exit has been read exactly. */
-    if (memory->is_known && image->state != IMAGE_EXITING) {
+    if (memory->is_known && image->state != IMAGE_EXITING && !image->memory_is_final) {
         memory->is_stale = pages[PAGES_ANONYMOUS] <= 0;
         if (memory->is_stale)
             note(image, memory->rss_end, memory->anon_end, peak);

@@ -37,6 +37,7 @@ static GHashTable *holdings_of(const struct profile *profile)
 static bool replaces_older(const struct memory *memory, const struct holding *held)
 {
     return held->live_bytes > NOTABLE_BYTES && !memory->is_stale &&
+           memory->anon_start > held->live_bytes / 2 &&
            memory->anon_end - memory->anon_start < held->live_bytes / 4 && memory->older_frees &&
            (4 * memory->older_frees >= held->blocks ||
             held->live_bytes < SMALL_BLOCK * held->blocks);

@@ -71,6 +71,8 @@ struct image {
     int64_t peak_at_end;   /* the total's peak when it ended, or -1 */
     int64_t lifetime_peak; /* its resident peak when we first looked */
     gint64 memory_read_at;
+    bool is_shutting_down; /* its runtime's frees count no longer */
+    bool memory_is_final;  /* so nor does what they give back */
     void *source_data[ORIGIN_COUNT];
 };
 

@@ -208,7 +208,7 @@ static bool on_event(void *state, struct image *image, const struct event *event
             gc_poll(python->context, image, process, true);
             take_last_look(python, image);
         }
-        process->shut_down = true;
+        process->shut_down = image->is_shutting_down = true;
     } else {
         names_learn(python->names, notice, size);
         make_room_for_names(python);
