@@ -121,7 +121,7 @@ def test_a_region_that_begins_with_a_thread_local():
     library = fixture("odd_sites.c", "-shared", "-fPIC")
     profile, _ = profile_command([fixture("loader.c"), "call", library, "with_tls"],
                                  "--region", "with_tls")
-    region, = profile["regions"]
+    region, = profile["calls"]
     assert region["samples"] == 10 and profile["quality"]["warnings"] == []
 
 

@@ -20,8 +20,9 @@ class Debugger:
     def __init__(self, pid, breaks):
         commands = ["break malloc", "ignore 1 1000000"] * breaks + ["echo attached\\n", "continue"]
         self.pid = pid
-        self.process = start(["gdb", "-nx", "-batch", "-iex", "set debuginfod enabled off", "-p", pid,
-                              *(word for command in commands for word in ("-ex", command))])
+        words = [word for command in commands for word in ("-ex", command)]
+        self.process = start(["gdb", "-nx", "-batch", "-iex", "set debuginfod enabled off",
+                              "-p", pid, *words])
         while (line := read_line(self.process.stdout)) != "attached\n":
             assert line, self.process.communicate()
 

@@ -33,7 +33,8 @@ def allocator_plugin(padding):
 
 def test_an_allocator_that_is_overwritten_and_loaded_again(loader):
     profile, _ = profile_command([loader, "overwrite", allocator_plugin(1), allocator_plugin(40)])
-    assert profile.row("make")["allocs"] == 1001 and profile["quality"]["warnings"] == []
+    assert [row["allocs"] for row in profile.rows("make")] == [1000, 1]
+    assert profile["quality"]["warnings"] == []
 
 
 def test_an_allocator_after_many_other_libraries(loader):
@@ -105,7 +106,8 @@ def test_a_libc_that_was_copied_up_in_an_overlay(inside, has_lower):
     output_of([*inside, "sh", "-ec", f"""
         mkdir layers merged; mount -t tmpfs none {here}/layers; cd {here}/layers
         mkdir lower upper work; cp {LIBRARIES}/libc.so.6 lower
-        mount -t overlay none {here}/merged -o lowerdir=$PWD/lower,upperdir=$PWD/upper,workdir=$PWD/work
+        mount -t overlay none {here}/merged \\
+            -o lowerdir=$PWD/lower,upperdir=$PWD/upper,workdir=$PWD/work
         """])
     target = start_gated([*inside, "env", f"LD_LIBRARY_PATH={here}/merged", fixture("heap.c")])
     output_of([*inside, "chmod", "700", here / "merged/libc.so.6"])

@@ -128,7 +128,7 @@ def test_debug_files_are_sought_in_the_targets_root_alone(is_inside):
     for name in ["app"] + ["app.debug"] * is_inside:
         shutil.copy(name, inside)
     profile, _ = profile_attached(["unshare", "-m", "sh", "-ec", (
-        f"mount --bind root root; cd root; pivot_root . .{here}; exec {here}/app")])
+        f"mount --bind root root; cd root; mkdir old; pivot_root . old; exec {here}/app")])
     assert ("line" in profile.row("two_lines")) == is_inside
 
 
