@@ -299,6 +299,7 @@ struct config {
     __u8 frees;
     __u8 loads_all;    /* even the programs that these settings leave unused */
     __u8 awaits_scans; /* a thread that loads code, and cannot be held, waits a moment for us */
+    __u8 only_counts;  /* no peaks by row or region: what benchmarks measure their cost against */
     __u8 metered;      /* each process's CPU time and probe cost are measured */
 };
 
@@ -434,7 +435,7 @@ ASSERT_SIZE(struct module_key, 32);
 ASSERT_SIZE(struct layout_page, 1920);
 ASSERT_SIZE(struct code_mapping, 64);
 ASSERT_SIZE(struct process, 384);
-ASSERT_SIZE(struct config, 16);
+ASSERT_SIZE(struct config, 20);
 ASSERT_SIZE(struct control, 65920);
 ASSERT_SIZE(struct meter, 160);
 ASSERT_SIZE(struct event, 40);

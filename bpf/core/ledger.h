@@ -111,7 +111,7 @@ static __always_inline void mark_peak(const struct control *c, __s64 *tally)
     struct peak_mark *mark = mark_of(tally);
     __s64 marked = *(volatile __s64 *)&mark->peak, peak = *(volatile __s64 *)&c->peak_bytes;
 
-    if (marked == peak)
+    if (config.only_counts || marked == peak)
         return;
     __s64 held = *(volatile __s64 *)&tally[TALLY_LIVE_BYTES];
 
@@ -141,13 +141,14 @@ static __always_inline void add_live_bytes(const struct hit *hit, struct account
 
     __sync_fetch_and_add(&hit->process->live_bytes, bytes);
     add_to_regions(hit, TALLY_LIVE_BYTES, bytes);
-    follow_level(hit->thread->tally);
-    if (hit->process->process_wide_regions)
+    if (!config.only_counts)
+        follow_level(hit->thread->tally);
+    if (!config.only_counts && hit->process->process_wide_regions)
         raise_peak(&hit->process->tally[TALLY_PEAK_BYTES], hit->process->tally[TALLY_LIVE_BYTES]);
     if (in_row > account.tally[TALLY_PEAK_BYTES])
         raise_peak(&account.tally[TALLY_PEAK_BYTES], in_row);
     if (in_all > c->peak_bytes) {
-        c->peak_time = bpf_ktime_get_ns();
+        c->peak_time = config.only_counts ? 0 : bpf_ktime_get_ns();
         raise_peak(&c->peak_bytes, in_all);
     }
 }
@@ -157,7 +158,7 @@ static __always_inline void count_allocation(const struct hit *hit, struct accou
 {
     add(hit, account, TALLY_ALLOCS, 1);
     add(hit, account, TALLY_BYTES, size);
-    if (hit->process->thread_regions > (__s64)hit->thread->has_begun_region)
+    if (!config.only_counts && hit->process->thread_regions > (__s64)hit->thread->has_begun_region)
         __sync_fetch_and_add(&hit->process->allocs_elsewhere, 1);
 }
 

@@ -1,5 +1,6 @@
 """A malloc and a free under 16 frames; then start-up, shutdown and memory on real programs."""
 import signal
+import statistics
 import time
 from pathlib import Path
 
@@ -41,6 +42,14 @@ def against_three_traps(allocator):
     show(f"{allocator}: allocprof / three empty traps", min(costs) / min(floors), "x", at_most=1.2)
 
 
+def cost_of_peaks():
+    """The median of many close pairs, as the difference is smaller than the machine's drift."""
+    target = start_gated([fixture("pairs.c")])
+    ratios = [best_round_profiled(target)[0] /
+              best_round_profiled(target, env={"ALLOCPROF_ONLY_COUNTS": "1"})[0] for _ in range(21)]
+    show("with peaks by row and region / without", statistics.median(ratios), "x", at_most=1.05)
+
+
 def with_bpftrace(program):
     libc, env = peers.private_copy("libc.so.6")
     target = start_gated([program], env=env)
@@ -65,6 +74,7 @@ def costs():
     cost = against_floor("with frees", target, goal=False)
     for allocator in ("glibc", "jemalloc"):
         against_three_traps(allocator)
+    cost_of_peaks()
     against_floor("--no-frees", target, "--no-frees")
     for name, peer in (("bpftrace", with_bpftrace), ("heaptrack", with_heaptrack)):
         peer_cost = peer(program)

@@ -43,6 +43,7 @@ bool parts_create(struct parts *parts, GError **error)
                             .by_size = request->by_size,
                             .frees = request->frees,
                             .awaits_scans = request->mode == &exact_mode && request->pids->len,
+                            .only_counts = getenv("ALLOCPROF_ONLY_COUNTS") != NULL,
                             .metered = request->max_overhead > 0};
 
     /* Even when empty, the block maps are half of our memory. */
