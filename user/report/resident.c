@@ -49,7 +49,7 @@ char *resident_note(const struct profile *profile)
                            change);
     if (profile->measured & HAS(LIVE_BYTES))
         g_string_append_printf(line, ", and the rows hold %s", live);
-    if (profile->measured & HAS(LIVE_BYTES) && growth > 0 && sum.live_bytes / 2 <= growth)
+    if (profile->measured & HAS(LIVE_BYTES) && growth > 1 << 20 && sum.live_bytes / 2 <= growth)
         g_string_append_printf(line, " (%.0f%%)", 100 * (double)sum.live_bytes / (double)growth);
     return g_string_free(line, FALSE);
 }
