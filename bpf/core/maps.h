@@ -45,6 +45,7 @@ struct kept_stack {
     __u32 position_mask;
     __u16 native_room, interpreted_room;
     struct chunk chunk;
+    struct row row; /* too large for the BPF stack */
 };
 
 /* The stack being taken. */

@@ -149,24 +149,23 @@ static __always_inline bool insert_row(struct control *c, struct thread *t,
     __u64 *frames = walk->kept.end >= STACK_SHORTENED ? walk->kept.chunk.frames : walk->frames;
     __u32 count = CHUNKS_OF(walk->kept.depth);
     long error = 0;
-    struct row row = {
-        .type = kind->type,
-        .image = t->image,
-        .pid = t->pid,
-        .tid = config.by_thread ? t->tid : 0,
-        .depth = walk->kept.depth,
-        .end = walk->kept.end,
-        .origin = kind->origin,
-        .size_class = kind->size_class,
-    };
+    struct row *row = &walk->kept.row; /* its counters are never written, and so stay 0 */
 
-    bpf_get_current_comm(row.comm, sizeof(row.comm));
+    row->type = kind->type;
+    row->image = t->image;
+    row->pid = t->pid;
+    row->tid = config.by_thread ? t->tid : 0;
+    row->depth = walk->kept.depth;
+    row->end = walk->kept.end;
+    row->origin = kind->origin;
+    row->size_class = kind->size_class;
+    bpf_get_current_comm(row->comm, sizeof(row->comm));
     for (__u32 i = 0; i < CHUNKS_OF(MAX_FRAMES) && i < count && !error; i++) {
         __u64 chunk = CHUNK_KEY(key, i);
 
         error = bpf_map_update_elem(&chunks, &chunk, frames + i * CHUNK_FRAMES, BPF_ANY);
     }
-    if (!error && !bpf_map_update_elem(&rows, &key, &row, BPF_NOEXIST)) {
+    if (!error && !bpf_map_update_elem(&rows, &key, row, BPF_NOEXIST)) {
         __sync_fetch_and_add(&c->row_count, 1);
         __sync_fetch_and_add(&c->unread_chunks, count);
         return true;

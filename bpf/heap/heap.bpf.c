@@ -7,34 +7,36 @@
 #define MAX_STRING_PIECES (1 << 20)
 
 struct measuring {
-    char *buffer;
+    struct walk *scratch;
     __u64 string;
     __u64 limit;
-    __u64 length;
 };
 
 static long measure_piece(__u64 step, struct measuring *m)
 {
-    __u64 at = m->string + m->length, size = WINDOW_BYTES - at % WINDOW_BYTES;
+    /* Not on the stack, where Linux 6.12 would follow each value that it takes. */
+    __u64 *length = &m->scratch->frame;
+    __u64 at = m->string + *length, size = WINDOW_BYTES - at % WINDOW_BYTES;
     char last = 0;
 
     /* This also brings in the page, which a piece stays within. */
     read_user(&last, 1, at + size - 1);
-    long copied = bpf_probe_read_user_str(m->buffer, size, (void *)at);
+    long copied = bpf_probe_read_user_str(m->scratch->window, size, (void *)at);
     bool goes_on = copied == (long)size && last;
 
-    m->length += copied > 0 ? copied - !goes_on : 0;
-    return !goes_on || m->length >= m->limit;
+    *length += copied > 0 ? copied - !goes_on : 0;
+    return !goes_on || *length >= m->limit;
 }
 
 __noinline __u64 string_size(struct walk *scratch, __u64 string, __u64 limit)
 {
     if (!scratch)
         return 0;
-    struct measuring m = {(char *)scratch->window, string, limit, 0};
+    struct measuring m = {scratch, string, limit};
 
+    scratch->frame = 0;
     bpf_loop(MAX_STRING_PIECES, measure_piece, &m, 0);
-    return (m.length < limit ? m.length : limit) + 1;
+    return (scratch->frame < limit ? scratch->frame : limit) + 1;
 }
 
 /* At least MAX_BLOCK_SIZE if the product overflows. */

@@ -101,17 +101,20 @@ static __always_inline __s64 *highest_of(struct sums *sums, const struct open_ca
 {
     __u64 slot = call->peak_slot;
 
+    if (slot >= PEAK_SLOTS)
+        return NULL;
     barrier_var(slot);
-    return slot < PEAK_SLOTS ? &sums->peaks.highest[slot] : NULL;
+    return &sums->peaks.highest[slot % PEAK_SLOTS];
 }
 
 static __always_inline void release_peak_slot(struct sums *sums, const struct open_call *call)
 {
     __u64 slot = call->peak_slot;
 
+    if (slot >= PEAK_SLOTS)
+        return;
     barrier_var(slot);
-    if (slot < PEAK_SLOTS)
-        sums->peaks.is_used[slot] = 0;
+    sums->peaks.is_used[slot % PEAK_SLOTS] = 0;
 }
 
 static __always_inline void finish_call(const struct open_call *call, struct sums *sums,

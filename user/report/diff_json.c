@@ -2,7 +2,7 @@
 #include "report/diff.h"
 #include "report/json.h"
 
-static json_t *with_sides(json_t *object, const struct counters counters[SIDES], unsigned measured)
+static json_t *with_sides(json_t *object, const struct counters *counters, unsigned measured)
 {
     struct counters old = counters[OLD], new = counters[NEW], change = new;
 

@@ -15,6 +15,7 @@ struct build {
     struct python_build shared;
     uint32_t version;    /* as PY_VERSION_HEX, or 0 if it is older than 3.11 */
     const char *problem; /* why it gets native profiling only, or NULL */
+    bool is_our_problem; /* the kernel refused our programs, and `problem` has the advice */
     /* What each copy of _Py_NewReference tests: the reference tracer, or tracemalloc's flag. */
     struct global tracing;
     uint64_t allocator[PYTHON_FREE + 1]; /* pymalloc's functions, by enum python_op */

@@ -111,6 +111,7 @@ void plan_interpreter(const struct context *context, struct module *module, stru
         build->problem = find_sites(module->binary, build, sites);
     if (!kernel_load(context->kernel, &python_code, &error)) {
         build->problem = profile_string(context->profile, error->message);
+        build->is_our_problem = true;
         return;
     }
     if (context->objects && !build->problem)

@@ -47,11 +47,10 @@ static void warn_of_limits(const struct context *context, const struct module *m
                            const struct build *build)
 {
     if (build->problem) {
-        warn(context, DIAG_UNSUPPORTED_RUNTIME,
-             "Python in %s gets %s: %s; use a standard build of 3.11 to 3.15", module->name,
+        warn(context, DIAG_UNSUPPORTED_RUNTIME, "Python in %s gets %s: %s%s", module->name,
              context->objects ? "native profiling only, which misses most objects"
                               : "no GC figures",
-             build->problem);
+             build->problem, build->is_our_problem ? "" : "; use a standard build of 3.11 to 3.15");
         return;
     }
     if (build->missed_sites) {
