@@ -104,7 +104,7 @@ static struct node *only_next(const struct node *node)
 
 static bool is_settled(const struct node *node)
 {
-    return node->result.at != AT_UNKNOWN;
+    return node && node->result.at != AT_UNKNOWN;
 }
 
 static bool fails(struct result result)

@@ -184,7 +184,7 @@ static void add_lower_paths(const char *options, const char *relative, GPtrArray
 void proc_lower_paths(pid_t pid, const char *path, GPtrArray *paths)
 {
     g_autofree char *name = g_strdup_printf("/proc/%d/mounts", pid);
-    g_autofree char *line = g_malloc(MAX_MOUNT_LINE);
+    char line[MAX_MOUNT_LINE];
     FILE *mounts = setmntent(name, "re");
     struct mntent mount;
 
