@@ -168,7 +168,10 @@ void samples_set_totals(struct samples *samples, const struct ledger_totals *tot
         bring_to_peak(sample, totals->peak_bytes);
         held += sample->counters.value[AT_PEAK_BYTES];
     }
-    /* They differ by the calls that other threads had under way then, which may count either way.
-     */
-    profile->peak_bytes = last && !profile->lost ? held : totals->peak_bytes;
+    const struct request *request = samples->parts->request;
+    bool has_every_row =
+        !request->comm && !request->cgroup && !profile->lost && !totals->losses[LOSS_EVENTS];
+
+    /* They differ by the calls that other threads had under way, which may count either way. */
+    profile->peak_bytes = last && has_every_row ? held : totals->peak_bytes;
 }

@@ -157,7 +157,8 @@ void targets_announce(const struct request *request, const struct launch *launch
 
         g_string_append_printf(text, "%s%s (%d)", i ? ", " : "", comm ? comm : "?", pid);
     }
-    say("profiling %s%s%s", text->str, request->children ? " with its children" : "",
+    say("profiling %s%s%s", text->str,
+        request->children && !request->all ? " with its children" : "",
         request->duration_us || request->command ? "" : "; Ctrl-C stops");
 }
 
