@@ -55,7 +55,7 @@ def test_it_names_its_process_and_reaches_stderr_once():
     result = run([ALLOCPROF, "-o", "p.json", "--", "sh", "-c", f"{static} </dev/null; exit"])
     profile = Profile.read("p.json")
     pid, = [process["pid"] for process in profile["processes"] if "not_covered" in process]
-    diagnostic, = profile.diagnostics
+    diagnostic, = [each for each in profile.diagnostics if each["kind"] != "missing-symbols"]
     assert (diagnostic["kind"], diagnostic["pid"]) == ("not-covered", pid)
     assert result.stderr.count(diagnostic["message"]) == 1
 

@@ -64,8 +64,8 @@ def test_an_estimate_on_one_side_is_marked():
 
 
 @pytest.mark.parametrize("arguments, cause", [
-    ("-f json", "table or folded"), ("-m live", "live was not measured in old.json"),
-    ("--limit a:allocs:p50=1", "use it with report"), ("third.json", "two saved")])
+    ("-f csv", "table, json or folded"), ("-m live", "live was not measured in old.json"),
+    ("--limit a:allocs:p50=1", "check one profile with report"), ("third.json", "two saved")])
 def test_what_cannot_be_compared(arguments, cause):
     result = run([ALLOCPROF, "diff", save(OLD, "old.json"), FORMAT_1, *arguments.split()])
     assert result.returncode == 2 and cause in result.stderr

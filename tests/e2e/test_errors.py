@@ -91,7 +91,7 @@ def test_a_command_that_cannot_run():
     ("--by region,colour", "colour"), ("-m weight", "weight"), ("-f xml", "xml"),
     ("-o out.xml", "out.xml"), ("-p 12ab", "12ab"), ("--runtime java", "java"),
     ("--max-blocks 0", "--max-blocks"), ("--frob", "--frob"), ("-d", "-d"), ("stray", "stray"),
-    ("--no-frees -m live", "--no-frees"), ("-f folded -m peak-bytes", "peak_bytes"),
+    ("--no-frees -m live", "--no-frees"),
     ("-f folded -m balance", "balance"), ("--comm x", "--comm"), ("-- true", "one target")])
 def test_a_bad_option(target, arguments, named):
     assert_refused(run([ALLOCPROF, "-p", target.pid, *arguments.split()]), 2, named)

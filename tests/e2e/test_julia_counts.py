@@ -87,7 +87,8 @@ def test_a_command_equals_gc_num_from_its_start(version):
     profile, output = profile_command(command(home(version), "whole.jl"), "--runtime", "julia",
                                       env=ENV)
     assert profile["totals"]["allocs"] == int(output)
-    assert profile["quality"]["warnings"] == []
+    # No row has what loading the system image takes.
+    assert profile.warnings_but("unexplained-growth") == []
     assert min(frame.get("line", 0) for frame in profile["frames"]) == 0
 
 

@@ -46,7 +46,7 @@ def test_a_region_without_a_sample_is_an_error(name):
     assert status == 1 and f"limit on {name}: that region was never entered" in line
 
 
-@pytest.mark.parametrize("counter, options", [("retains", []), ("peak-bytes", []),
+@pytest.mark.parametrize("counter, options", [("retains", []), ("at-peak-bytes", []),
                                               ("live", ["--no-frees"])])
 def test_a_counter_that_was_not_measured_is_an_error(counter, options):
     status, (line,) = check(f"spread:{counter}:p50=1000", options=options)
@@ -61,7 +61,7 @@ def test_an_error_outranks_an_exceeded_limit_and_a_failed_command_both():
 
 
 @pytest.mark.parametrize("limit", [
-    "", "parse", "parse:allocs=3", ":allocs:p50=3", "parse:allocs:p101=3", "parse:allocs:50=3",
+    "", "parse", "parse:allocs", ":allocs:p50=3", "parse:allocs:p101=3", "parse:allocs:50=3",
     "parse:allocs:p50=", "parse:allocs:p50=3x", "parse:allocs:p50=1.5", "parse:allocs:p-1=3",
     "parse:allocs:p50=99999999999999999999", "parse:mallocs:p50=3"])
 def test_a_malformed_limit_is_refused_before_anything_runs(limit):

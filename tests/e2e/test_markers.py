@@ -24,7 +24,7 @@ def test_a_known_distribution(compiler, flags):
     program = marked_fixture("markers.c", *flags, compiler=compiler)
     profile, output = profile_command([program, "distribution"])
     assert assert_samples(profile, output) == DISTRIBUTION
-    assert not gaps(profile) and not profile["quality"]["warnings"]
+    assert not gaps(profile) and not profile.warnings_but("missing-symbols")
 
 
 def test_a_running_process():

@@ -112,7 +112,7 @@ def test_help_the_manual_page_and_completion_have_every_option():
 @pytest.mark.parametrize("line, offered", [
     ("allocprof re", "report"), ("allocprof -a --by process,t", "process,type process,thread"),
     ("allocprof -a -m live", "live live-bytes"), ("allocprof -a -f p", "pprof"),
-    ("allocprof report --l", "--limit"), ("allocprof diff s", "saved.json"),
+    ("allocprof report --li", "--limit"), ("allocprof diff s", "saved.json"),
     ("allocprof -a --sample ", ""), ("allocprof -d 1 -- sha256s", "sha256sum")])
 def test_completion(line, offered):
     Path("saved.json").touch(), Path("source.c").touch()

@@ -55,6 +55,6 @@ def test_parallel_build_matches_valgrind():
     profile, _ = profile_command(command, "--by", "process", env=env)
     assert len(profile.rows(process="cc1")) == len(profile.rows(process="as")) == 4
     assert profile["totals"]["allocs"] == pytest.approx(sum(truth), rel=0.01)
-    assert profile["rows"] and profile["quality"]["warnings"] == []
+    assert profile["rows"] and profile.warnings_but("missing-symbols") == []
     largest = sorted((row["allocs"] for row in profile["rows"]), reverse=True)[:5]
     assert largest == pytest.approx(sorted(truth, reverse=True)[:5], rel=0.01)

@@ -26,8 +26,8 @@ def test_code_that_leaks_nothing_balances(flags):
                for calls in profile["calls"]}
     assert figures == {name: ([tasks] * 2, [0, 0]) for name, tasks in SCENES.items()}
     assert all(calls_of(profile, name)["releases"]["p0"] > 0 for name in SCENES if name != "x")
-    assert profile["quality"] == {**profile["quality"], "lost": 0, "truncated_stacks": 0,
-                                  "warnings": []}
+    assert profile["quality"] == {**profile["quality"], "lost": 0, "truncated_stacks": 0}
+    assert profile.warnings_but("missing-symbols") == []
 
 
 def test_every_type_balances_by_itself():

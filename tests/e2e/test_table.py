@@ -24,8 +24,9 @@ def test_it_fits_the_terminal(columns):
 
 
 def test_a_name_is_cut_only_on_a_terminal():
-    path = save(made_up({LONG: {"allocs": 1, "bytes": 8}}))
-    assert LONG in report(path) and "\033" not in report(path)
+    name = "deeply_nested::" * 8 + "insert_entry"
+    path = save(made_up({name: {"allocs": 1, "bytes": 8}}))
+    assert name in report(path) and "\033" not in report(path)
     lines, styled = on_terminal(80, ALLOCPROF, "report", path)
     assert ".." in lines[1] and lines[1].endswith("::insert_entry") and "\033[1m" in styled
     assert "\033" not in on_terminal(80, "NO_COLOR=1", ALLOCPROF, "report", path)[1]

@@ -41,6 +41,10 @@ class Profile(dict):
             names = [self["functions"][frame["function"]]["name"] for frame in frames]
             yield sample, names, stack.get("truncated", False)
 
+    def warnings_but(self, *kinds):
+        """For targets of which those kinds are true, such as a stripped one."""
+        return [each["message"] for each in self.diagnostics if each["kind"] not in kinds]
+
     def warnings(self, text):
         return [warning for warning in self["quality"]["warnings"] if text in warning]
 

@@ -67,7 +67,7 @@ static void test_what_is_refused(void **state G_GNUC_UNUSED)
         "-a --max-overhead 1 -m live",
         "-a --sample 1K --gc-only",
         "-a --region f --max-overhead 1",
-        "-a --limit f:allocs=3",
+        "-a --limit f:allocs=+3",
         "-a -d 1e3",
         "-a --sample 512\n",
         "-a --max-overhead 1\n",
@@ -80,6 +80,15 @@ static void test_what_is_refused(void **state G_GNUC_UNUSED)
             fail_msg("%s was accepted", lines[i]);
         options_release(&options);
     }
+}
+
+static void test_released_abbreviations_keep_their_meaning(void **state G_GNUC_UNUSED)
+{
+    struct options options;
+
+    assert_true(parse(&options, "-a --o x.json --run python"));
+    assert_int_equal(options.request.runtimes & 1U << ORIGIN_NATIVE, 0);
+    options_release(&options);
 }
 
 static void test_when_the_live_view_is_wanted(void **state G_GNUC_UNUSED)
@@ -98,4 +107,5 @@ static void test_when_the_live_view_is_wanted(void **state G_GNUC_UNUSED)
 
 RUN_TESTS(TEST(test_values), TEST(test_a_command_keeps_its_options),
           TEST(test_addresses_are_loopback_unless_told_otherwise), TEST(test_what_is_refused),
+          TEST(test_released_abbreviations_keep_their_meaning),
           TEST(test_when_the_live_view_is_wanted))

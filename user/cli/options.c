@@ -129,6 +129,15 @@ static int code_of(const struct option_spec *spec)
     return spec->letter ? spec->letter : FIRST_LONG_ONLY + (int)(spec - option_table);
 }
 
+static int code_named(const char *name)
+{
+    const struct option_spec *spec = option_table;
+
+    while (g_strcmp0(spec->name, name) != 0)
+        spec++;
+    return code_of(spec);
+}
+
 static bool apply(struct options *options, int code, const char *word, const char *subcommand,
                   GError **error)
 {
@@ -164,6 +173,12 @@ static bool parse_words(struct options *options, int argc, char **argv, const ch
         if (spec->letter)
             g_string_append_printf(letters, "%c%s", spec->letter, spec->value ? ":" : "");
     }
+    /* These were the starts of only one option when they were released. */
+    g_array_append_vals(long_options,
+                        (struct option[]){{"o", required_argument, NULL, 'o'},
+                                          {"ru", required_argument, NULL, code_named("runtime")},
+                                          {"run", required_argument, NULL, code_named("runtime")}},
+                        3);
     options_init(options);
     for (int code = 0;;) {
         const char *word = argv[MAX(optind, 1)];

@@ -36,6 +36,8 @@ struct run {
     int observer_fd;
     bool started;
     gint64 started_at;
+    gint64 woke_at;
+    gint64 next_poll;
     bool covers_something;
     bool command_is_loaded;
     bool must_save;
@@ -268,8 +270,8 @@ const struct profile *collect_refresh(struct run *run)
 
 /* ---- The loop ---- */
 
-/* `due` is when we meant to wake. Returns whether we were told to stop. */
-static bool take_signals(struct run *run, gint64 due)
+/* `wait_us` is how long we meant to sleep. Returns whether we were told to stop. */
+static bool take_signals(struct run *run, gint64 wait_us)
 {
     struct signalfd_siginfo signal;
     bool stop = false;
@@ -280,7 +282,9 @@ static bool take_signals(struct run *run, gint64 due)
             links_wait_until_closed();
             suspend_self();
         } else if (signal.ssi_signo == SIGCONT) {
-            hazards_after_suspension(&run->parts, g_get_monotonic_time() - due);
+            hazards_after_suspension(&run->parts, g_get_monotonic_time() - run->woke_at - wait_us);
+            /* Or a poll that was stopped midway would count as a slow one. */
+            run->next_poll = 0;
         } else if (signal.ssi_signo == SIGUSR1) {
             run->must_save = true;
         } else if (signal.ssi_signo != SIGCHLD) {
@@ -288,6 +292,7 @@ static bool take_signals(struct run *run, gint64 due)
             stop = true;
         }
     }
+    run->woke_at = g_get_monotonic_time();
     return stop;
 }
 
@@ -300,14 +305,13 @@ static bool wait_and_react(struct run *run, gint64 until)
                               {run->signals, POLLIN, 0},
                               {events_fd(run->events), POLLIN, 0},
                               {attachments_watch_fd(parts->attachments), POLLIN, 0}};
-    gint64 due = MIN(until, policy_deadline(parts->policy));
-    gint64 left_us = due - g_get_monotonic_time();
+    gint64 left_us = MIN(until, policy_deadline(parts->policy)) - g_get_monotonic_time();
     gint64 wait_us = processes_queue_length(parts->processes) ? 0 : MAX(left_us, 0);
 
     ppoll(waited, G_N_ELEMENTS(waited),
           &(struct timespec){wait_us / G_USEC_PER_SEC, wait_us % G_USEC_PER_SEC * 1000}, NULL);
 
-    bool stop = take_signals(run, due ? due : until);
+    bool stop = take_signals(run, wait_us);
 
     step_policy(run, ON_WAKE);
     attachments_drop_changed_files(parts->attachments);
@@ -338,21 +342,23 @@ static gint64 deadline(const struct run *run)
 static bool loop(struct run *run)
 {
     const struct request *request = run->parts.request;
-    gint64 next_poll = g_get_monotonic_time() + POLL_US, intervals = 1;
+    gint64 intervals = 1;
 
+    run->woke_at = run->started_at;
+    run->next_poll = g_get_monotonic_time() + POLL_US;
     while (!targets_have_ended(&run->parts) && !attachments_failure(run->parts.attachments)) {
         gint64 end = deadline(run);
         gint64 next_interval =
             request->interval_us ? run->started_at + intervals * request->interval_us : G_MAXINT64;
         gint64 next_report = MIN(end, next_interval);
 
-        if (wait_and_react(run, MIN(next_poll, next_report)))
+        if (wait_and_react(run, MIN(run->next_poll, next_report)))
             return true;
         gint64 now = g_get_monotonic_time();
 
         if (now >= end)
             break;
-        if (now < next_poll && now < next_interval && !run->must_save)
+        if (now < run->next_poll && now < next_interval && !run->must_save)
             continue;
         gint64 repeated_us = poll_counters(run, false);
 
@@ -360,7 +366,7 @@ static bool loop(struct run *run)
          * With very many stacks, poll less often rather than take a core. Waiting saves none of the
          * work on new rows and ended processes: it would pile up, and lengthen the next wait.
          */
-        next_poll = now + MAX(POLL_US, 5 * repeated_us);
+        run->next_poll = now + MAX(POLL_US, 5 * repeated_us);
         if (run->must_save && request->on_save)
             request->on_save(run->parts.profile, request->data);
         run->must_save = false;

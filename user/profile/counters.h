@@ -34,7 +34,8 @@ enum counter_trait {
     COLUMN_NEVER = 1 << 5,
     COLUMN_IF_WIDE = 1 << 6,
     COLUMN_IF_NONZERO = 1 << 7,
-    IS_LATER = 1 << 8, /* in CSV it comes last, so that released columns keep their places */
+    IS_LATER =
+        1 << 8, /* CSV has it last and pprof only as the metric, as their readers count columns */
 };
 
 /* All that the formats, the live view and the manual page know about a counter. */

@@ -68,7 +68,8 @@ static bool judge_memory(struct profile *profile, const struct profile_process *
 
         diagnose(&profile->quality, DIAG_UNEXPLAINED_GROWTH, process->pid,
                  "%s (%d) grew by %s, and its rows explain at most %s, so they are not the cause: "
-                 "it may be mmap, thread stacks, older blocks or an allocator without symbols; "
+                 "it may be mmap, thread stacks, loaded code, older blocks or an allocator without "
+                 "symbols; "
                  "see which mappings grow with 'pmap -x %d'",
                  process->comm, process->pid, grown, rows, process->pid);
         return true;

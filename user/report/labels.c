@@ -110,7 +110,7 @@ char *fit_label(const struct view *view, enum key which, char *label)
                             !(to - label >= 8 && memcmp(to - 8, "operator", 8) == 0);
 
         *to++ = *at;
-        if (*at == '<' && follows_name && close && (close = closing_bracket(at)))
+        if (*at == '<' && at[1] != '/' && follows_name && close && (close = closing_bracket(at)))
             at = close - 1;
     }
     *to = '\0';

@@ -54,8 +54,9 @@ static void write_comment(struct writer *writer, const char *text)
 }
 
 /* Go's four come first. Peaks do not add up over stacks, so they are left out. */
-static void choose_types(struct writer *writer, unsigned measured)
+static void choose_types(struct writer *writer, unsigned measured, enum counter metric)
 {
+    measured &= ~counters_with(IS_LATER) | HAS(metric);
     for (int in_go = 1; in_go >= 0; in_go--)
         for (enum counter counter = 0; counter < COUNTER_COUNT; counter++)
             if (measured & HAS(counter) && !counter_is(counter, IS_MAXIMUM) &&
@@ -234,7 +235,7 @@ static void write_pprof(FILE *out, const struct profile *profile, const struct v
 
     numbering_init(&writer.frames);
     numbering_init(&writer.functions);
-    choose_types(&writer, measured ? measured : ALLOCATION_COUNTERS);
+    choose_types(&writer, measured ? measured : ALLOCATION_COUNTERS, view->metric);
     write_header(&writer, view->metric);
     FOR_EACH_POINTER (struct sample, sample, profile->samples)
         if (!counters_are_zero(&sample->counters))

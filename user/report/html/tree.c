@@ -8,7 +8,7 @@
 #include "report/numbering.h"
 
 /* Beyond this, a browser takes too long. */
-#define MAX_NODES 600000
+#define MAX_NODES 400000
 
 struct node {
     uint32_t parent;
