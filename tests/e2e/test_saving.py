@@ -1,6 +1,7 @@
 """Reports that are written while a run goes on, or to unusual places."""
 import os
 import signal
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -75,3 +76,18 @@ def test_the_cheaper_mode_can_answer_the_question(metric, advice):
     table = output_of([ALLOCPROF, "-p", target.pid, "-d", "0.5", "-m", metric])
     assert [line.partition("try ")[2] for line in table.splitlines()
             if line.startswith("Estimates cost")] == [advice] * bool(advice)
+
+
+def test_only_plain_stdout_is_cut_to_the_top_rows():
+    profiler = start([ALLOCPROF, "-o", "all.json", "--", "python3", "-c", "import json"])
+    profiler.communicate(timeout=120)
+    report = [ALLOCPROF, "report", "all.json", "-f", "table", "-o"]
+    assert "more rows" in output_of([*report, "-"])
+    output_of([*report, "all.txt"])
+    whole = Path("all.txt").read_text()
+    assert "more rows" not in whole and output_of([*report, "/dev/stdout"]) == whole
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as directory:
+        output_of([*report, f"{directory}/all.txt"])
+        assert Path(directory, "all.txt").read_text() == whole
+        refusal = start([ALLOCPROF, "report", "all.json", "-o", f"{directory}/all.jsn"])
+        assert b"cannot tell the format" in refusal.communicate(timeout=30)[1]

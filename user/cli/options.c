@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "cli/option_table.h"
+#include "cli/output.h"
 
 #define FIRST_LONG_ONLY 256
 
@@ -19,7 +20,7 @@ bool options_settle_outputs(struct options *options, GError **error)
         output->format = options->format ? options->format
                          : output->path  ? format_of_path(output->path)
                                          : NULL;
-        if (!output->format && (!output->path || g_str_has_prefix(output->path, "/dev/")))
+        if (!output->format && output_is_stream(output))
             output->format = &table_format;
         if (!output->format)
             return fail_usage(error,

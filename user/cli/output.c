@@ -112,7 +112,7 @@ static bool render(FILE *out, const struct output *output, const struct subject 
         out = gzip_open(out, true);
     if (!out)
         return false;
-    if (output->path && !g_str_has_prefix(output->path, "/dev/")) {
+    if (output->path) {
         view.top = 0;
         view.whole_names = true;
     }
