@@ -39,6 +39,19 @@ bool options_settle_outputs(struct options *options, GError **error)
     return true;
 }
 
+/* The name of the first thing asked for that does, or NULL. */
+static const char *what_needs_frees(const struct options *options)
+{
+    if (options->view.last_us)
+        return "--last";
+    if (counter_is(options->view.metric, NEEDS_FREES))
+        return counter_name(view_named_metric(&options->view));
+    FOR_EACH (const struct limit, limit, options->limits)
+        if (counter_is(limit->counter, NEEDS_FREES) && limit->millipercent == NO_PERCENTILE)
+            return counter_name(limit->counter);
+    return NULL;
+}
+
 static bool settle_mode(struct options *options, GError **error)
 {
     struct request *request = &options->request;
@@ -61,16 +74,8 @@ static bool settle_mode(struct options *options, GError **error)
         return fail_usage(error, "temporary needs every allocation; leave out --sample");
     request->frees &= !request->max_overhead;
 
-    const char *needy = options->view.last_us ? "--last"
-                        : counter_is(metric, NEEDS_FREES)
-                            ? counter_name(options->view.asks_for_peak ? PEAK_BYTES : metric)
-                            : NULL;
+    const char *needy = what_needs_frees(options);
 
-    FOR_EACH (const struct limit, limit, options->limits)
-        needy = !needy && counter_is(limit->counter, NEEDS_FREES) &&
-                        limit->millipercent == NO_PERCENTILE
-                    ? counter_name(limit->counter)
-                    : needy;
     if (!request->frees && needy)
         return fail_usage(error, "%s needs frees; leave out %s", needy,
                           request->max_overhead ? mode : "--no-frees");

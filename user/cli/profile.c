@@ -48,13 +48,14 @@ static void print_interval(const struct profile *profile, void *data)
 {
     struct intervals *intervals = data;
     const struct view *view = &intervals->options->view;
-    g_autoptr(Narrowed) shown = profile_narrow(profile, view);
 
     write_files(intervals->options, profile, false);
     if (spool_is_full(intervals->spool)) {
         intervals->skipped++;
         return;
     }
+    g_autoptr(Narrowed) shown = profile_narrow(profile, view);
+
     table_format.write(intervals->out, shown, view);
     fputc('\n', intervals->out);
     fflush(intervals->out);

@@ -13,9 +13,7 @@ static void complete_view(struct options *options, const struct view *run)
     struct view *view = &options->view;
 
     if (!options->has_metric)
-        view_set_metric(view, view->last_us        ? LIVE_BYTES
-                              : run->asks_for_peak ? PEAK_BYTES
-                                                   : run->metric);
+        view_set_metric(view, view->last_us ? LIVE_BYTES : view_named_metric(run));
     if (view->key_count == 0) {
         for (int i = 0; i < run->key_count; i++)
             view_add(view, run->keys[i]);

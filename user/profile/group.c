@@ -54,9 +54,14 @@ void view_set_metric(struct view *view, enum counter metric)
     view->metric = view->asks_for_peak ? AT_PEAK_BYTES : metric;
 }
 
+enum counter view_named_metric(const struct view *view)
+{
+    return view->asks_for_peak ? PEAK_BYTES : view->metric;
+}
+
 bool view_shows(const struct view *view, const struct sample *sample)
 {
-    return !view->running || !(sample->process ? sample->process->ended : sample->has_ended);
+    return !view->running || !sample_has_ended(sample);
 }
 
 static bool is_wrapper(struct grouping *grouping, const struct function *function)

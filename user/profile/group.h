@@ -64,6 +64,8 @@ void view_add(struct view *view, enum key key);
 
 /* Rows do not share out a peak, so peak_bytes gives way to at_peak_bytes. */
 void view_set_metric(struct view *view, enum counter metric);
+/* As the user named it. */
+enum counter view_named_metric(const struct view *view);
 bool view_shows(const struct view *view, const struct sample *sample);
 
 /* For hash tables of struct group_key, or of what begins with one. */

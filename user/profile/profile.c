@@ -219,13 +219,23 @@ struct gc_figures *profile_add_gc(struct profile *profile, int pid, int64_t inte
     return figures;
 }
 
+bool sample_has_ended(const struct sample *sample)
+{
+    return sample->process ? sample->process->ended : sample->has_ended;
+}
+
 struct counters sample_now(const struct sample *sample)
 {
     struct counters now = sample->counters;
 
-    if (sample->process ? sample->process->ended : sample->has_ended)
+    if (sample_has_ended(sample))
         now.value[LIVE] = now.value[LIVE_BYTES] = 0;
     return now;
+}
+
+const struct profile *profile_whole(const struct profile *profile)
+{
+    return profile->whole ? profile->whole : profile;
 }
 
 struct counters profile_totals(const struct profile *profile)

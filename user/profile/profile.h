@@ -160,6 +160,10 @@ void profile_add_moment(struct profile *profile, int64_t live_bytes, int64_t pea
 /* Merges the smallest samples of ended processes until at most `limit` are left. */
 void profile_trim(struct profile *profile, guint limit);
 
+/* The profile that it was narrowed from, or itself. */
+const struct profile *profile_whole(const struct profile *profile);
+
+bool sample_has_ended(const struct sample *sample);
 /* Its counters, without what an ended process left live. */
 struct counters sample_now(const struct sample *sample);
 struct counters profile_totals(const struct profile *profile);

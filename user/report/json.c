@@ -337,9 +337,9 @@ static json_t *encode_view(const struct view *view)
 
         json_array_append_new(skip, json_string(glob));
     }
-    json_t *object = json_pack("{so ss sb so}", "by", keys, "metric",
-                               counter_name(view->asks_for_peak ? PEAK_BYTES : view->metric),
-                               "cumulative", view->cumulative, "skip", skip);
+    json_t *object =
+        json_pack("{so ss sb so}", "by", keys, "metric", counter_name(view_named_metric(view)),
+                  "cumulative", view->cumulative, "skip", skip);
 
     set_flag(object, "own_code", view->own_code);
     set_flag(object, "running", view->running);
@@ -393,7 +393,7 @@ static void write_json(FILE *out, const struct profile *profile, const struct vi
     g_autoptr(GHashTable) positions = g_hash_table_new(NULL, NULL);
     struct writer writer = {.view = view, .positions = positions};
     /* Only the totals and the rows are narrowed: the file can be looked at again in full. */
-    const struct profile *whole = profile->whole ? profile->whole : profile;
+    const struct profile *whole = profile_whole(profile);
     struct numbering *lists[] = {&writer.processes, &writer.functions, &writer.frames,
                                  &writer.stacks};
     g_autoptr(GPtrArray) groups = profile_group(profile, view);

@@ -1,6 +1,6 @@
 #include "report/resident.h"
 
-#include "report/grid.h"
+#include "profile/amounts.h"
 #include "report/labels.h"
 
 static void add_memory(struct resident_sum *sum, const struct memory *memory)
@@ -20,8 +20,7 @@ struct resident_sum resident_sum(const struct profile *profile)
     FOR_EACH_POINTER (const struct profile_process, process, profile->processes)
         if (process->memory.is_known)
             add_memory(&sums[process->ended], &process->memory);
-    FOR_EACH_POINTER (const struct sample, sample,
-                      (profile->whole ? profile->whole : profile)->samples)
+    FOR_EACH_POINTER (const struct sample, sample, profile_whole(profile)->samples)
         if (sample->process && sample->process->memory.is_known)
             sums[sample->process->ended].live_bytes += sample->counters.value[LIVE_BYTES];
     return sums[sums[0].processes == 0];

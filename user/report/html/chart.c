@@ -36,7 +36,7 @@ json_t *encode_curves(const struct profile *profile, const struct view *view)
     json_t *list = json_array();
 
     plain.cumulative = false;
-    profile_visit(profile->whole ? profile->whole : profile, &plain, note_region, regions);
+    profile_visit(profile_whole(profile), &plain, note_region, regions);
     for (guint i = 0; i < count; i++) {
         FOR_EACH (const struct level, level, snapshots[i]->levels) {
             char *region = g_hash_table_lookup(regions, GSIZE_TO_POINTER(level->sample));
