@@ -4,24 +4,24 @@
 #define MAX_LEVELS 500
 #define LEAST_GAP_NS 100000000
 
-struct snapshot *history_add(struct profile *profile, int64_t time_ns)
+struct reading *history_add(struct profile *profile, int64_t time_ns)
 {
-    struct snapshot *snapshot =
-        NEW(struct snapshot, .time_ns = time_ns, .levels = ARRAY_OF(struct level));
+    struct reading *reading =
+        NEW(struct reading, .time_ns = time_ns, .levels = ARRAY_OF(struct level));
 
-    g_ptr_array_add(profile->history, snapshot);
-    return snapshot;
+    g_ptr_array_add(profile->history, reading);
+    return reading;
 }
 
-void snapshot_free(void *snapshot)
+void reading_free(void *reading)
 {
-    g_array_unref(((struct snapshot *)snapshot)->levels);
-    g_free(snapshot);
+    g_array_unref(((struct reading *)reading)->levels);
+    g_free(reading);
 }
 
 static int64_t time_at(const GPtrArray *history, guint index)
 {
-    return ((const struct snapshot *)history->pdata[index])->time_ns;
+    return ((const struct reading *)history->pdata[index])->time_ns;
 }
 
 /* Drops the one that leaves the smallest gap for its age. */
@@ -61,7 +61,7 @@ void history_record(struct profile *profile)
         thin(history, now);
 
     g_autoptr(GArray) all = ARRAY_OF(struct level);
-    struct snapshot *snapshot = history_add(profile, now);
+    struct reading *reading = history_add(profile, now);
 
     FOR_EACH_POINTER (const struct sample, sample, profile->samples) {
         struct level level = {sample->serial, sample->counters.value[LIVE_BYTES]};
@@ -70,15 +70,15 @@ void history_record(struct profile *profile)
             g_array_append_val(all, level);
     }
     g_array_sort(all, compare_levels);
-    g_array_append_vals(snapshot->levels, all->data, MIN(all->len, MAX_LEVELS));
+    g_array_append_vals(reading->levels, all->data, MIN(all->len, MAX_LEVELS));
     for (guint i = all->len; i-- > MAX_LEVELS;) {
-        snapshot->most_unlisted = g_array_index(all, struct level, i).live_bytes;
-        snapshot->unlisted_bytes += snapshot->most_unlisted;
+        reading->most_unlisted = g_array_index(all, struct level, i).live_bytes;
+        reading->unlisted_bytes += reading->most_unlisted;
     }
-    snapshot->anon_growth = profile_anon_growth(profile);
+    reading->anon_growth = profile_anon_growth(profile);
 }
 
-const struct snapshot *history_find(const struct profile *profile, int64_t time_ns)
+const struct reading *history_find(const struct profile *profile, int64_t time_ns)
 {
     for (guint i = profile->history->len; i-- > 0;)
         if (time_at(profile->history, i) <= time_ns)

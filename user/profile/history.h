@@ -8,7 +8,7 @@ struct level {
     int64_t live_bytes;
 };
 
-struct snapshot {
+struct reading {
     int64_t time_ns;
     int64_t unlisted_bytes; /* in the samples that have no level here */
     int64_t most_unlisted;  /* in any one of those */
@@ -16,10 +16,10 @@ struct snapshot {
     GArray *levels;
 };
 
-struct snapshot *history_add(struct profile *profile, int64_t time_ns);
-void snapshot_free(void *snapshot);
+struct reading *history_add(struct profile *profile, int64_t time_ns);
+void reading_free(void *reading);
 /* Adds the profile as of its duration_ns. */
 void history_record(struct profile *profile);
 /* The latest one that is no later than `time_ns`, or NULL. */
-const struct snapshot *history_find(const struct profile *profile, int64_t time_ns);
+const struct reading *history_find(const struct profile *profile, int64_t time_ns);
 int64_t profile_anon_growth(const struct profile *profile);

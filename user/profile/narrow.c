@@ -25,7 +25,7 @@ static void add_remainder(struct profile *narrowed, int64_t change)
 }
 
 /* A stack that was too small to be listed, and is small still, has its change in [other]. */
-static void subtract(struct profile *narrowed, const struct snapshot *then, bool wants_remainder)
+static void subtract(struct profile *narrowed, const struct reading *then, bool wants_remainder)
 {
     g_autoptr(GHashTable) levels = g_hash_table_new(NULL, NULL);
     int64_t remainder = -then->unlisted_bytes;
@@ -56,8 +56,7 @@ static void subtract(struct profile *narrowed, const struct snapshot *then, bool
 struct profile *profile_narrow(const struct profile *profile, const struct view *view)
 {
     struct profile *narrowed = g_memdup2(profile, sizeof(*profile));
-    const struct snapshot *then =
-        history_find(profile, profile->duration_ns - 1000 * view->last_us);
+    const struct reading *then = history_find(profile, profile->duration_ns - 1000 * view->last_us);
 
     narrowed->whole = profile;
     if (!view->running && !view->last_us)

@@ -65,7 +65,7 @@ struct profile *profile_new(void)
                                   .gc = g_ptr_array_new_with_free_func(free_gc),
                                   .calls = g_ptr_array_new_with_free_func(calls_free),
                                   .timeline = ARRAY_OF(struct moment),
-                                  .history = g_ptr_array_new_with_free_func(snapshot_free));
+                                  .history = g_ptr_array_new_with_free_func(reading_free));
 
     profile->quality.diagnostics = g_ptr_array_new_with_free_func(g_free);
     profile->checkpoints = g_ptr_array_new();

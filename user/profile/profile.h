@@ -101,7 +101,7 @@ struct profile {
     GPtrArray *gc;
     GPtrArray *calls;
     GArray *timeline;   /* struct moment */
-    GPtrArray *history; /* struct snapshot, oldest first */
+    GPtrArray *history; /* struct reading, oldest first */
     struct sample *lost;
     struct sample *other;
     struct quality quality;

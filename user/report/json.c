@@ -200,13 +200,13 @@ static json_t *encode_memory(struct writer *writer, const void *item)
 }
 
 /* A sample that has been merged into another since is as good as unlisted. */
-static json_t *encode_snapshot(struct writer *writer, const void *item)
+static json_t *encode_reading(struct writer *writer, const void *item)
 {
-    const struct snapshot *snapshot = item;
+    const struct reading *reading = item;
     json_t *levels = json_array(), *object = json_object();
-    int64_t unlisted = snapshot->unlisted_bytes;
+    int64_t unlisted = reading->unlisted_bytes;
 
-    FOR_EACH (const struct level, level, snapshot->levels) {
+    FOR_EACH (const struct level, level, reading->levels) {
         void *position = g_hash_table_lookup(writer->positions, GSIZE_TO_POINTER(level->sample));
 
         if (position)
@@ -216,10 +216,10 @@ static json_t *encode_snapshot(struct writer *writer, const void *item)
         else
             unlisted += level->live_bytes;
     }
-    set_number(object, "time_ns", snapshot->time_ns);
-    set_number(object, "anon_growth", snapshot->anon_growth);
+    set_number(object, "time_ns", reading->time_ns);
+    set_number(object, "anon_growth", reading->anon_growth);
     set_number(object, "unlisted_bytes", unlisted);
-    set_number(object, "most_unlisted", snapshot->most_unlisted);
+    set_number(object, "most_unlisted", reading->most_unlisted);
     json_object_set_new(object, "live_bytes", levels);
     return object;
 }
@@ -417,7 +417,7 @@ static void write_json(FILE *out, const struct profile *profile, const struct vi
         write_list(out, &writer, "memory", profile->processes, encode_memory);
     write_list(out, &writer, "samples", whole->samples, encode_sample);
     if (profile->history->len)
-        write_list(out, &writer, "history", profile->history, encode_snapshot);
+        write_list(out, &writer, "history", profile->history, encode_reading);
     write_list(out, &writer, "stacks", writer.stacks.items, encode_stack);
     write_list(out, &writer, "frames", writer.frames.items, encode_frame);
     write_list(out, &writer, "functions", writer.functions.items, encode_function);

@@ -30,7 +30,7 @@ json_t *encode_curves(const struct profile *profile, const struct view *view)
 {
     g_autoptr(GHashTable) regions = g_hash_table_new(NULL, NULL);
     g_autoptr(GHashTable) curves = g_hash_table_new_full(NULL, NULL, NULL, g_free);
-    struct snapshot *const *snapshots = (struct snapshot *const *)profile->history->pdata;
+    struct reading *const *readings = (struct reading *const *)profile->history->pdata;
     guint count = MIN(profile->history->len, MAX_POINTS);
     struct view plain = *view;
     json_t *list = json_array();
@@ -38,7 +38,7 @@ json_t *encode_curves(const struct profile *profile, const struct view *view)
     plain.cumulative = false;
     profile_visit(profile_whole(profile), &plain, note_region, regions);
     for (guint i = 0; i < count; i++) {
-        FOR_EACH (const struct level, level, snapshots[i]->levels) {
+        FOR_EACH (const struct level, level, readings[i]->levels) {
             char *region = g_hash_table_lookup(regions, GSIZE_TO_POINTER(level->sample));
             struct curve *curve = g_hash_table_lookup(curves, region);
 
@@ -59,7 +59,7 @@ json_t *encode_curves(const struct profile *profile, const struct view *view)
         json_t *points = json_array();
 
         for (guint i = 0; i < count; i++)
-            json_array_append_new(points, json_pack("[II]", (json_int_t)snapshots[i]->time_ns,
+            json_array_append_new(points, json_pack("[II]", (json_int_t)readings[i]->time_ns,
                                                     (json_int_t)curve->levels[i]));
         json_array_append_new(list, json_pack("[so]", curve->region, points));
     }

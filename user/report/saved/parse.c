@@ -228,14 +228,14 @@ static void decode_memory(struct reader *reader, json_t *object)
                                           GET_BYTES(older_frees)};
 }
 
-static void decode_snapshot(struct reader *reader, json_t *object)
+static void decode_reading(struct reader *reader, json_t *object)
 {
-    struct snapshot *snapshot = history_add(reader->profile, get_size(reader, object, "time_ns"));
+    struct reading *reading = history_add(reader->profile, get_size(reader, object, "time_ns"));
     json_t *levels = get_list(reader, object, "live_bytes");
 
-    *snapshot =
-        (struct snapshot){snapshot->time_ns, GET_BYTES(unlisted_bytes), GET_BYTES(most_unlisted),
-                          GET_BYTES(anon_growth), .levels = snapshot->levels};
+    *reading =
+        (struct reading){reading->time_ns, GET_BYTES(unlisted_bytes), GET_BYTES(most_unlisted),
+                         GET_BYTES(anon_growth), .levels = reading->levels};
     for (size_t i = 0; i < json_array_size(levels) && !reader->error; i++) {
         const json_t *pair = json_array_get(levels, i);
         const struct sample *sample =
@@ -243,7 +243,7 @@ static void decode_snapshot(struct reader *reader, json_t *object)
         int64_t bytes = get_bytes(reader, json_array_get(pair, 1), "live_bytes");
 
         if (!reader->error)
-            g_array_append_vals(snapshot->levels, &(struct level){sample->serial, bytes}, 1);
+            g_array_append_vals(reading->levels, &(struct level){sample->serial, bytes}, 1);
     }
 }
 
@@ -344,7 +344,7 @@ static const struct part {
     {"frames", decode_frame, true, true},
     {"stacks", decode_stack, true, true},
     {"samples", decode_sample, true, true},
-    {"history", decode_snapshot, true, false},
+    {"history", decode_reading, true, false},
 };
 
 static bool is_key(struct span quoted, const char *key)
