@@ -5,6 +5,7 @@ static const struct {
     const char *name;
     int (*run)(int argc, char **argv, GError **error);
 } subcommands[] = {
+    {"snapshot", run_snapshot},
     {"report", run_report},
     {"diff", run_diff},
     {"doctor", run_doctor},

@@ -153,6 +153,7 @@ struct thread_struct {
 };
 
 struct task_struct {
+    unsigned int __state;
     unsigned int ptrace;
     int tgid;
     char comm[16];
@@ -169,6 +170,11 @@ struct task_struct {
 
 struct bpf_iter_meta {
     struct seq_file *seq;
+};
+
+struct bpf_iter__task {
+    struct bpf_iter_meta *meta;
+    struct task_struct *task;
 };
 
 struct bpf_iter__task_vma {

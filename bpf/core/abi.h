@@ -312,6 +312,7 @@ struct control {
     __u32 trap_ns[2];              /* what a hit costs beyond its handler: emulated, stepped */
     __u32 namespace_level;
     __u32 namespace_inode;
+    __u32 forgets; /* while not enabled, frees still take their blocks off the ledger */
 
     /* Written by probes, so kept off the cache line above. */
     __s64 live_bytes __attribute__((aligned(64)));

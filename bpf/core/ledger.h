@@ -186,6 +186,14 @@ static __always_inline bool take_block(const struct hit *hit, __u64 address, str
                                       : take_from(&blocks, &key, block);
 }
 
+/* So that a scan of the heap does not take a block that was freed meanwhile for a lost one. */
+static __always_inline void forget_block(const struct hit *hit, __u64 address)
+{
+    struct block_key key = {address, hit->thread->image, hit->thread->pid};
+
+    bpf_map_delete_elem(is_in_more_blocks(address) ? (void *)&more_blocks : &blocks, &key);
+}
+
 static __always_inline long put_block(const struct hit *hit, __u64 address, struct block *block)
 {
     struct block_key key = {address, hit->thread->image, hit->thread->pid};

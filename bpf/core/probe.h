@@ -113,7 +113,9 @@ static __always_inline void hit_end(const struct hit *hit, bool enabled)
  */
 #define PROBE(name) PROBE_IF(name, true)
 /* `is_used` is a constant for the verifier, which then skips a program that is not. */
-#define PROBE_IF(name, is_used)                                         \
+#define PROBE_IF(name, is_used) PROBE_FREEING(name, is_used, (void)0)
+/* For a free. Once counting has stopped, `forget` runs in place of the body, if that is asked. */
+#define PROBE_FREEING(name, is_used, forget)                            \
     static __always_inline void name##_body(const struct hit *hit);     \
     SEC("uprobe.s") int name(struct pt_regs *regs)                      \
     {                                                                   \
@@ -125,6 +127,8 @@ static __always_inline void hit_end(const struct hit *hit, bool enabled)
                                                                         \
             if (enabled)                                                \
                 name##_body(&hit);                                      \
+            else if (hit.control->forgets)                              \
+                forget;                                                 \
             hit_end(&hit, enabled);                                     \
         }                                                               \
         return 0;                                                       \

@@ -144,7 +144,8 @@ PROBE_IF(heap_exit, config.frees)
 }
 
 /* On a path whose exit lacks the arguments. Defined after heap_exit, so that it runs first. */
-PROBE_IF(heap_start, config.frees)
+PROBE_FREEING(heap_start, config.frees,
+              forget_block(&hit, HEAP_HAS_OLD_BLOCK(hit.site.op) ? operand(&hit, 1) : 0))
 {
     if (!condition_holds(hit->regs, hit->site.flags & HEAP_CONDITION))
         return;
@@ -167,7 +168,7 @@ PROBE_IF(heap_start, config.frees)
     }
 }
 
-PROBE_IF(heap_free, config.frees)
+PROBE_FREEING(heap_free, config.frees, forget_block(&hit, operand(&hit, 0)))
 {
     __u64 address = operand(hit, 0);
 

@@ -3,7 +3,10 @@
 #include "sampler/abi.h"
 #include "take_stack.h"
 
-/* A picked block. The ledger has `weight` at its address, and `count` at address + 1 (odd). */
+/*
+ * A picked block. The ledger has `weight` at its address, and `count` at address + 1 (odd). Their
+ * `owner` fields hold the low and the high half of its own size.
+ */
 struct pick {
     struct block weight;
     struct block count;
@@ -52,13 +55,15 @@ static __always_inline bool put_pick(const struct hit *hit, __u64 address, struc
 static __always_inline struct account follow(const struct hit *hit, struct account account,
                                              __u64 count, __u64 bytes)
 {
-    __u64 address = operand(hit, 0);
+    __u64 address = operand(hit, 0), size = operand(hit, 1);
     struct pick pick;
 
+    if (size >> 32)
+        size = ~0U;
     /* The previous block at this address was freed in a way that the sampler does not see. */
     if (take_pick(hit, address, &pick))
         count_frees(hit, &pick, 1);
-    pick = (struct pick){{account.key, bytes, 0}, {account.key, count, 0}};
+    pick = (struct pick){{account.key, bytes, size}, {account.key, count, size >> 16}};
     if (!put_pick(hit, address, &pick))
         account = lost_account(hit);
     add_live_bytes(hit, account, bytes);
@@ -84,7 +89,7 @@ PROBE(sampler_picked)
     add_variance(hit, ALLOCS_VARIANCE, count, 1);
 }
 
-PROBE(sampler_freed)
+PROBE_FREEING(sampler_freed, true, forget_block(&hit, operand(&hit, 0)))
 {
     struct freed_pick *freed = THREAD_VALUE(freed_picks);
     __u64 address = operand(hit, 0);

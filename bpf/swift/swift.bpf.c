@@ -85,7 +85,7 @@ PROBE(swift_count)
 }
 
 /* SWIFT_FREE and SWIFT_DISCARD. Stack objects come here too, but are not in the ledger. */
-PROBE(swift_free)
+PROBE_FREEING(swift_free, true, forget_block(&hit, operand(&hit, 0)))
 {
     record_free(hit, operand(hit, 0));
 }

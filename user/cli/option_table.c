@@ -7,7 +7,7 @@
 /* clang-format off */
 const struct option_spec option_table[] = {
     {.help = "Target"},
-    {"pid", 'p', "PID,...", parse_pids, AT(request.pids), FOR_PROFILE,
+    {"pid", 'p', "PID,...", parse_pids, AT(request.pids), FOR_PROFILE | FOR_SNAPSHOT,
      "attach to running processes, and follow their new children", .complete = "_allocprof_pids"},
     {"all", 'a', NULL, set_flag, AT(request.all), FOR_PROFILE,
      "profile every process in this PID namespace",
@@ -18,7 +18,7 @@ const struct option_spec option_table[] = {
      "with -a: report only processes in or below this control group", .complete = "_filedir -d"},
     {"as-root", 0, NULL, set_flag, AT(request.as_root), FOR_PROFILE,
      .help = "under sudo, run COMMAND as root and not as you"},
-    {"children", 0, NULL, set_flag, AT(request.children), FOR_PROFILE,
+    {"children", 0, NULL, set_flag, AT(request.children), FOR_PROFILE | FOR_SNAPSHOT,
      "with -p, also the children that run already; with COMMAND, go on until its last has ended",
      .details = "Use it for the master of a server, and for a daemon."},
     {"no-follow", 0, NULL, clear_flag, AT(request.follow), FOR_PROFILE,
@@ -35,7 +35,8 @@ const struct option_spec option_table[] = {
     {.help = "Report"},
     {"by", 0, "KEY,...", parse_keys, AT(view), FOR_ALL, "what a row is (default region)",
      "With -a or several PIDs the default is process,region. Threads and sizes are recorded only "
-     "if they are named here.", .words = key_words},
+     "if they are named here. So are holders, by a scan of the target's memory when profiling "
+     "ends. A snapshot's default is type.", .words = key_words},
     {"metric", 'm', "NAME", parse_metric, 0, FOR_ALL,
      "the counter that sorts rows and weighs stacks (default bytes)", .words = metric_words},
     {"top", 'n', "N", parse_count, AT(view.top), FOR_ALL, "rows in a table (default 20, 0 for all)",
@@ -49,7 +50,7 @@ const struct option_spec option_table[] = {
      .details = "An event with no other frame stays where it is."},
     {"running", 0, NULL, set_flag, AT(view.running), FOR_ALL,
      .help = "leave out processes that have ended"},
-    {"last", 0, "TIME", parse_time, AT(view.last_us), FOR_ALL,
+    {"last", 0, "TIME", parse_time, AT(view.last_us), FOR_ALL & ~FOR_SNAPSHOT,
      "live bytes become their change over the final TIME", .details = "They are then the default metric."},
     {"format", 'f', "NAME", parse_format, AT(format), FOR_ALL,
      "the report's format (default table)", .words = format_words},
@@ -72,6 +73,9 @@ const struct option_spec option_table[] = {
      "live-bytes=10M or parse:allocs:p99=3; repeatable",
      .details = "Percentiles are by nearest rank. In diff it limits growth, as in bytes=+1M or "
                 "bytes=+10%."},
+    {"excuse", 0, "GLOB", add_text, AT(view.excuses), FOR_ALL,
+     "leave known leaks out of leaked-bytes: those with a matching function in their stack; "
+     "repeatable", .details = "GLOB may also match a type."},
 
     {.help = "Lower cost"},
     {"no-frees", 0, NULL, clear_flag, AT(request.frees), FOR_PROFILE,

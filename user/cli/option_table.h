@@ -7,7 +7,8 @@ enum subcommand {
     FOR_PROFILE = 1,
     FOR_REPORT = 2,
     FOR_DIFF = 4,
-    FOR_ALL = 7
+    FOR_SNAPSHOT = 8,
+    FOR_ALL = 15
 };
 
 struct option_spec {

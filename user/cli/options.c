@@ -5,13 +5,25 @@
 
 #include "cli/option_table.h"
 #include "cli/output.h"
+#include "profile/holdings.h"
 
 #define FIRST_LONG_ONLY 256
+
+struct invocation {
+    enum subcommand which;
+    const char *name;
+};
 
 bool options_settle_outputs(struct options *options, GError **error)
 {
     enum counter metric = options->view.metric;
 
+    if (view_has(&options->view, KEY_HOLDER) && options->view.last_us)
+        return fail_usage(error, "holders are known only for the end; leave out --last");
+    if (view_has(&options->view, KEY_HOLDER) && !(HOLDING_COUNTERS & HAS(metric)))
+        return fail_usage(
+            error, "only what is live has a holder, so %s cannot rank them; use -m live-bytes",
+            counter_name(view_named_metric(&options->view)));
     if (options->outputs->len == 0)
         g_array_append_vals(options->outputs, &(struct output){NULL, NULL}, 1);
     FOR_EACH (struct output, output, options->outputs) {
@@ -44,12 +56,24 @@ static const char *what_needs_frees(const struct options *options)
 {
     if (options->view.last_us)
         return "--last";
+    if (view_has(&options->view, KEY_HOLDER))
+        return "--by holder";
     if (counter_is(options->view.metric, NEEDS_FREES))
         return counter_name(view_named_metric(&options->view));
     FOR_EACH (const struct limit, limit, options->limits)
         if (counter_is(limit->counter, NEEDS_FREES) && limit->millipercent == NO_PERCENTILE)
             return counter_name(limit->counter);
     return NULL;
+}
+
+static bool asks_for_holders(const struct options *options)
+{
+    bool asks =
+        view_has(&options->view, KEY_HOLDER) || counter_is(options->view.metric, NEEDS_SCAN);
+
+    FOR_EACH (const struct limit, limit, options->limits)
+        asks |= counter_is(limit->counter, NEEDS_SCAN);
+    return asks;
 }
 
 static bool settle_mode(struct options *options, GError **error)
@@ -97,14 +121,21 @@ static bool settle(struct options *options, GError **error)
         return fail_usage(error, "choose one of --children and --no-follow");
     if (!limits_fit(options->limits, false, error))
         return false;
-    if (view->last_us && !options->has_metric)
+    if ((view->last_us || view_has(view, KEY_HOLDER)) && !options->has_metric)
         view->metric = LIVE_BYTES;
+    request->finds_holders = asks_for_holders(options);
+    if (request->finds_holders && options->gc_only)
+        return fail_usage(error, "holders and leaks need the live blocks; leave out --gc-only");
+    if (view->excuses->len && !request->finds_holders)
+        return fail_usage(error, "--excuse is for leaks; ask for them with -m leaked-bytes, "
+                                 "--by holder or --limit leaked-bytes=0");
     request->view = view;
     if (view->key_count == 0)
         parse_keys("--by", request->all || request->pids->len > 1 ? "process,region" : "region",
                    view, NULL);
     options->wants_live = !request->command && !request->duration_us && !request->interval_us &&
-                          !options->format && options->outputs->len == 0 && !view->last_us;
+                          !options->format && options->outputs->len == 0 && !view->last_us &&
+                          !request->finds_holders;
     request->by_thread = view_has(view, KEY_THREAD);
     request->by_size = view_has(view, KEY_SIZE);
     return settle_mode(options, error) && options_settle_outputs(options, error);
@@ -120,7 +151,10 @@ static void options_init(struct options *options)
                     .capacity = {DEFAULT_BLOCKS, DEFAULT_STACKS, DEFAULT_PROCESSES},
                     .max_rows = DEFAULT_ROWS,
                     .regions = g_ptr_array_new()},
-        .view = {.metric = BYTES, .top = 20, .skip = g_ptr_array_new()},
+        .view = {.metric = BYTES,
+                 .top = 20,
+                 .skip = g_ptr_array_new(),
+                 .excuses = g_ptr_array_new()},
         .outputs = ARRAY_OF(struct output),
         .files = g_ptr_array_new(),
         .limits = ARRAY_OF(struct limit),
@@ -144,7 +178,7 @@ static int code_named(const char *name)
     return code_of(spec);
 }
 
-static bool apply(struct options *options, int code, const char *word, const char *subcommand,
+static bool apply(struct options *options, int code, const char *word, struct invocation subcommand,
                   GError **error)
 {
     const struct option_spec *spec = option_table;
@@ -154,21 +188,23 @@ static bool apply(struct options *options, int code, const char *word, const cha
     if (!spec->help)
         return fail_usage(error, "%s '%s'; see --help",
                           code == ':' ? "a value must follow" : "unknown option", word);
-    if (subcommand && spec->subcommands == FOR_PROFILE)
-        return fail_usage(error, "'%s' is for profiling; leave it out of %s", word, subcommand);
+    if (!(spec->subcommands & subcommand.which))
+        return fail_usage(error, "'%s' is for profiling; leave it out of %s", word,
+                          subcommand.name);
     g_autofree char *option =
         spec->letter ? g_strdup_printf("-%c", spec->letter) : g_strconcat("--", spec->name, NULL);
 
     return spec->parse(option, optarg, G_STRUCT_MEMBER_P(options, spec->field), error);
 }
 
-/* A `subcommand` takes files among its options. Without one, a command may follow "--". */
-static bool parse_words(struct options *options, int argc, char **argv, const char *subcommand,
+/* report and diff take files among their options. Without a name, a command may follow "--". */
+static bool parse_words(struct options *options, int argc, char **argv, enum subcommand which,
                         GError **error)
 {
+    struct invocation subcommand = {which, argv[0]};
     g_autoptr(GArray) long_options = g_array_new(TRUE, FALSE, sizeof(struct option));
     /* With "-", a word that is no option comes as option 1. */
-    g_autoptr(GString) letters = g_string_new(subcommand ? "-:" : "+:");
+    g_autoptr(GString) letters = g_string_new(which == FOR_PROFILE ? "+:" : "-:");
 
     for (const struct option_spec *spec = option_table; spec->help; spec++) {
         struct option option = {spec->name, spec->value ? required_argument : no_argument, NULL,
@@ -207,16 +243,45 @@ static bool parse_words(struct options *options, int argc, char **argv, const ch
 
 bool options_parse(struct options *options, int argc, char **argv, GError **error)
 {
-    if (!parse_words(options, argc, argv, NULL, error))
+    if (!parse_words(options, argc, argv, FOR_PROFILE, error))
         return false;
     if (optind < argc)
         options->request.command = argv + optind;
     return options->help || options->version || settle(options, error);
 }
 
+static bool settle_snapshot(struct options *options, GError **error)
+{
+    struct view *view = &options->view;
+
+    if (options->request.pids->len == 0 || options->files->len)
+        return fail_usage(error,
+                          "snapshot takes running processes, as in 'allocprof snapshot -p PID'");
+    if (!options->has_metric)
+        view->metric = LIVE_BYTES;
+    if (!(HOLDING_COUNTERS & HAS(view->metric)))
+        return fail_usage(
+            error, "a snapshot has no %s, only what is live; use -m live-bytes, or profile with -p",
+            counter_name(view_named_metric(view)));
+    if (view_has(view, KEY_THREAD) || view_has(view, KEY_LINE) || view_has(view, KEY_MODULE))
+        return fail_usage(
+            error, "a snapshot does not know who made a block; use --by type, holder or size");
+    options->request.finds_holders = asks_for_holders(options);
+    return limits_fit(options->limits, false, error) && options_settle_outputs(options, error);
+}
+
+bool options_parse_snapshot(struct options *options, int argc, char **argv, GError **error)
+{
+    if (!parse_words(options, argc, argv, FOR_SNAPSHOT, error))
+        return false;
+    while (optind < argc)
+        g_ptr_array_add(options->files, argv[optind++]);
+    return options->help || options->version || settle_snapshot(options, error);
+}
+
 bool options_parse_saved(struct options *options, int argc, char **argv, GError **error)
 {
-    if (!parse_words(options, argc, argv, argv[0], error))
+    if (!parse_words(options, argc, argv, FOR_REPORT, error))
         return false;
     while (optind < argc)
         g_ptr_array_add(options->files, argv[optind++]);
@@ -227,6 +292,7 @@ void options_release(struct options *options)
 {
     g_array_unref(options->request.pids);
     g_ptr_array_unref(options->view.skip);
+    g_ptr_array_unref(options->view.excuses);
     g_array_unref(options->outputs);
     g_array_unref(options->limits);
     g_ptr_array_unref(options->files);

@@ -32,8 +32,10 @@ struct options {
     bool version;
 };
 
-/* Call options_release() whatever these two return. */
+/* Call options_release() whatever these three return. */
 bool options_parse(struct options *options, int argc, char **argv, GError **error);
+/* Leaves the view without keys if none are named. */
+bool options_parse_snapshot(struct options *options, int argc, char **argv, GError **error);
 /* For report and diff, which call options_settle_outputs() once the view is complete. */
 bool options_parse_saved(struct options *options, int argc, char **argv, GError **error);
 bool options_settle_outputs(struct options *options, GError **error);

@@ -176,6 +176,34 @@ bool output_write(const struct output *output, const struct subject *subject, GE
     return written;
 }
 
+static int compare_outputs(const void *a, const void *b)
+{
+    return output_is_stream(a) - output_is_stream(b);
+}
+
+bool outputs_write(const struct options *options, const struct profile *profile, bool is_hurried)
+{
+    struct subject subject = {profile, NULL, &options->view, is_hurried};
+    bool written = true;
+
+    /* A stream may keep us waiting. */
+    g_array_sort(options->outputs, compare_outputs);
+    FOR_EACH (const struct output, output, options->outputs) {
+        struct output rescue = {NULL, output->format->is_gzip ? &json_format : output->format};
+        g_autoptr(GError) error = NULL;
+
+        if (output_write(output, &subject, &error))
+            continue;
+        written = false;
+        say("%s", error->message);
+        /* The run cannot be repeated, so do not lose it. */
+        if (output->path && output_write(&rescue, &subject, NULL))
+            say("that report went to stdout instead, as %s", rescue.format->name);
+    }
+    say_warnings(options, profile);
+    return written;
+}
+
 char *save_to_new_file(const struct profile *profile, const struct view *view)
 {
     g_autoptr(GDateTime) now = g_date_time_new_now_local();

@@ -12,6 +12,8 @@ struct subject {
 
 bool outputs_check(const struct options *options, GError **error);
 bool output_write(const struct output *output, const struct subject *subject, GError **error);
+/* Writes each, and says what went wrong and the warnings. Returns whether all were written. */
+bool outputs_write(const struct options *options, const struct profile *profile, bool is_hurried);
 /* A device or a pipe, which cannot be written twice. */
 bool output_is_stream(const struct output *output);
 /* As JSON, in the current directory. Returns a new line that says where, or what went wrong. */

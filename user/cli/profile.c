@@ -89,34 +89,6 @@ static bool collect_and_watch(struct options *options, struct outcome *outcome, 
     return done;
 }
 
-static int compare_outputs(const void *a, const void *b)
-{
-    return output_is_stream(a) - output_is_stream(b);
-}
-
-static bool report(const struct options *options, const struct outcome *outcome)
-{
-    struct subject subject = {outcome->profile, NULL, &options->view, outcome->was_terminated};
-    bool written = true;
-
-    /* A stream may keep us waiting. */
-    g_array_sort(options->outputs, compare_outputs);
-    FOR_EACH (const struct output, output, options->outputs) {
-        struct output rescue = {NULL, output->format->is_gzip ? &json_format : output->format};
-        g_autoptr(GError) error = NULL;
-
-        if (output_write(output, &subject, &error))
-            continue;
-        written = false;
-        say("%s", error->message);
-        /* The run cannot be repeated, so do not lose it. */
-        if (output->path && output_write(&rescue, &subject, NULL))
-            say("that report went to stdout instead, as %s", rescue.format->name);
-    }
-    say_warnings(options, outcome->profile);
-    return written;
-}
-
 static int profile(struct options *options, GError **error)
 {
     struct outcome outcome = {0};
@@ -124,7 +96,8 @@ static int profile(struct options *options, GError **error)
     if (!outputs_check(options, error))
         return STATUS_FAILURE;
 
-    bool done = collect_and_watch(options, &outcome, error) && report(options, &outcome);
+    bool done = collect_and_watch(options, &outcome, error) &&
+                outputs_write(options, outcome.profile, outcome.was_terminated);
     int status = done ? check_limits(options, NULL, outcome.profile) : STATUS_FAILURE;
 
     profile_free(outcome.profile);

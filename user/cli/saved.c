@@ -3,6 +3,7 @@
 #include "cli/commands.h"
 #include "cli/output.h"
 #include "profile/findings.h"
+#include "profile/holdings.h"
 #include "profile/renaming.h"
 
 #define MAX_FILES 2
@@ -13,7 +14,10 @@ static void complete_view(struct options *options, const struct view *run)
     struct view *view = &options->view;
 
     if (!options->has_metric)
-        view_set_metric(view, view->last_us ? LIVE_BYTES : view_named_metric(run));
+        view_set_metric(view, view->last_us || (view_has(view, KEY_HOLDER) &&
+                                                !(HOLDING_COUNTERS & HAS(run->metric)))
+                                  ? LIVE_BYTES
+                                  : view_named_metric(run));
     if (view->key_count == 0) {
         for (int i = 0; i < run->key_count; i++)
             view_add(view, run->keys[i]);
@@ -24,15 +28,20 @@ static void complete_view(struct options *options, const struct view *run)
     }
     if (view->skip->len == 0)
         g_ptr_array_extend(view->skip, run->skip, NULL, NULL);
+    if (view->excuses->len == 0)
+        g_ptr_array_extend(view->excuses, run->excuses, NULL, NULL);
 }
 
 static bool check_recorded(const struct view *view, const struct saved *saved, bool needs_metric,
                            GError **error)
 {
     const struct profile *profile = saved->profile;
-    const char *key = view_has(view, KEY_THREAD) && !profile->has_threads ? "thread"
-                      : view_has(view, KEY_SIZE) && !profile->has_sizes   ? "size"
-                                                                          : NULL;
+    bool has_holders = profile->is_snapshot || profile_totals(profile).measured & HAS(LEAKED) ||
+                       quality_has(&profile->quality, DIAG_NOT_SCANNED);
+    const char *key = view_has(view, KEY_HOLDER) && !has_holders            ? "holder"
+                      : view_has(view, KEY_THREAD) && !profile->has_threads ? "thread"
+                      : view_has(view, KEY_SIZE) && !profile->has_sizes     ? "size"
+                                                                            : NULL;
 
     if (key)
         return fail_usage(error, "%s was not recorded in %s; profile again with --by %s", key,

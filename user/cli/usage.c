@@ -8,6 +8,7 @@ static const char synopsis[] =
     "Usage: allocprof [OPTIONS] -p PID[,PID...]      attach to running processes\n"
     "       allocprof [OPTIONS] -a                   all in this PID namespace\n"
     "       allocprof [OPTIONS] -- COMMAND [ARG...]  start a command and follow it\n"
+    "       allocprof snapshot [OPTIONS] -p PID,...  what is there already; no probes\n"
     "       allocprof report [OPTIONS] FILE          show a saved JSON profile again\n"
     "       allocprof diff [OPTIONS] OLD NEW         what grew and shrank between two\n"
     "       allocprof doctor [-p PID]                what works here, and the fixes\n";

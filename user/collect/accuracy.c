@@ -5,8 +5,6 @@
 #include "budget/cpu_split.h"
 #include "probe/meters.h"
 
-#define NAMED_PROCESSES 5
-
 static void assess_losses(struct quality *quality, const struct ledger_totals *totals)
 {
     static const struct {

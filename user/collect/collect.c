@@ -10,12 +10,14 @@
 #include "collect/events.h"
 #include "collect/files.h"
 #include "collect/hazards.h"
+#include "collect/holders.h"
 #include "collect/resident.h"
 #include "collect/samples.h"
 #include "collect/scan.h"
 #include "collect/targets.h"
 #include "profile/findings.h"
 #include "profile/history.h"
+#include "target/family.h"
 #include "target/procfs.h"
 
 #define POLL_US 250000
@@ -30,6 +32,7 @@ struct run {
     struct parts parts;
     struct events *events;
     struct samples *samples;
+    struct holders *holders;
     struct inheritance inheritance;
     struct launch launch;
     int signals;
@@ -109,6 +112,29 @@ static void stop_holding(const struct parts *parts)
     tracer_let_go(parts->tracer);
 }
 
+/* Returns the time spent on rows that are new or final. */
+static gint64 read_rows(struct run *run, bool only_touched)
+{
+    samples_read(run->samples, only_touched);
+
+    gint64 start = g_get_monotonic_time();
+
+    /* The files and names that new rows refer to were announced before the rows were made. */
+    events_drain(run->events);
+    samples_add_new(run->samples);
+    return g_get_monotonic_time() - start;
+}
+
+/* While its thread is held at the end of the program, or of its runtime. */
+static void find_holders(struct run *run, struct image *image, pid_t thread)
+{
+    if (!run->holders || image->record->is_scanned)
+        return;
+    read_rows(run, false);
+    image->thread = thread;
+    holders_scan_ending(run->holders, image);
+}
+
 static struct image *image_of_thread(const struct parts *parts, pid_t tid)
 {
     struct image *image = processes_find_running(parts->processes, tid);
@@ -123,12 +149,15 @@ static void on_new_code(struct run *run, const struct stop *stop)
     catch_up(run);
     catch_up(run);
 
-    const struct image *image = image_of_thread(&run->parts, stop->tid);
+    struct image *image = image_of_thread(&run->parts, stop->tid);
+    const struct request *request = run->parts.request;
 
+    if (image && image->is_shutting_down)
+        find_holders(run, image, stop->tid);
     tracer_follow_threads(run->parts.tracer, stop, !image || !image_announces_spawns(image));
     if (run->covers_something)
         start_profiling(run);
-    if (!run->parts.request->follow && run->command_is_loaded)
+    if (!request->follow && !request->finds_holders && run->command_is_loaded)
         stop_holding(&run->parts);
 }
 
@@ -145,6 +174,8 @@ static void on_exiting(struct run *run, const struct stop *stop)
         image->thread = stop->tid;
         resident_read(parts, image);
         sources_poll(parts->sources, image, true);
+        if (!image->is_shutting_down)
+            find_holders(run, image, stop->tid);
     }
 }
 
@@ -164,19 +195,6 @@ static void serve_held_threads(struct run *run)
 }
 
 /* ---- Reading the counters ---- */
-
-/* Returns the time spent on rows that are new or final. */
-static gint64 read_rows(struct run *run, bool only_touched)
-{
-    samples_read(run->samples, only_touched);
-
-    gint64 start = g_get_monotonic_time();
-
-    /* The files and names that new rows refer to were announced before the rows were made. */
-    events_drain(run->events);
-    samples_add_new(run->samples);
-    return g_get_monotonic_time() - start;
-}
 
 static void step_policy(struct run *run, enum occasion occasion)
 {
@@ -410,8 +428,10 @@ static bool finish(struct run *run, bool interrupted, struct outcome *outcome, G
     char *const *command = parts->request->command;
 
     step_policy(run, ON_STOP);
+    holders_prepare(run->holders);
     kernel_set_counting(parts->kernel, false);
-    attachments_drop_all(parts->attachments);
+    if (!run->holders)
+        attachments_drop_all(parts->attachments);
     g_usleep(SETTLE_US);
     if (command)
         let_command_go(run, interrupted);
@@ -421,6 +441,11 @@ static bool finish(struct run *run, bool interrupted, struct outcome *outcome, G
     if (tracer_command_status(parts->tracer) >= 0 && !parts->request->children)
         targets_report_survivors(parts);
     poll_counters(run, true);
+    if (run->holders) {
+        holders_finish(run->holders);
+        attachments_drop_all(parts->attachments);
+        findings_on_view(parts->profile, parts->request->view);
+    }
 
     int cause = command ? launch_failure(&run->launch) : 0;
 
@@ -436,6 +461,7 @@ static bool profile_targets(struct run *run, struct outcome *outcome, GError **e
 {
     const struct request *request = run->parts.request;
 
+    run->holders = holders_new(&run->parts, run->samples);
     run->started_at = g_get_monotonic_time();
     if (!targets_adopt(&run->parts, &run->launch, &run->inheritance, error))
         return false;
@@ -464,11 +490,12 @@ bool collect(const struct request *request, struct outcome *outcome, GError **er
     run.samples = samples_new(&run.parts);
     run.signals = take_over_signals(&run.inheritance);
 
-    bool done = targets_check_pids(request, error) && parts_create(&run.parts, error) &&
+    bool done = check_pids(request->pids, error) && parts_create(&run.parts, error) &&
                 (run.events = events_new(&run.parts, error)) &&
                 profile_targets(&run, outcome, error);
 
     g_clear_pointer(&run.events, events_free);
+    holders_free(run.holders);
     samples_free(run.samples);
     parts_release(&run.parts);
     close(run.signals);

@@ -39,6 +39,8 @@ static void on_exec(const struct parts *parts, const struct event *event)
     struct image *image = processes_begin(parts->processes, event->image, (pid_t)event->pid,
                                           event->comm, START_EXEC, old);
 
+    if (old)
+        old->record->was_replaced = true;
     attachments_after_exec(parts->attachments, image->pid);
     if (runs_unprobed(parts, event))
         processes_mark_late(parts->processes, image);

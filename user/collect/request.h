@@ -53,6 +53,7 @@ struct request {
     bool as_root;
     bool by_thread;
     bool by_size;
+    bool finds_holders; /* and leaks, by a scan of each process at its end or ours */
     const char *comm;
     const char *cgroup;
     gint64 duration_us; /* 0: no limit */

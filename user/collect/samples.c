@@ -150,6 +150,11 @@ void samples_add_new(struct samples *samples)
     }
 }
 
+struct sample *samples_find(const struct samples *samples, uint64_t row)
+{
+    return g_hash_table_lookup(samples->by_row, GSIZE_TO_POINTER(row));
+}
+
 void samples_set_totals(struct samples *samples, const struct ledger_totals *totals, bool last)
 {
     struct profile *profile = samples->parts->profile;

@@ -10,5 +10,7 @@ void samples_free(struct samples *samples);
 void samples_read(struct samples *samples, bool only_touched);
 /* Names the stacks and types of those, and removes the rows of final images from the ledger. */
 void samples_add_new(struct samples *samples);
+/* NULL if the row has none. */
+struct sample *samples_find(const struct samples *samples, uint64_t row);
 /* Sets the [lost] row, the count of lost events and the peak. */
 void samples_set_totals(struct samples *samples, const struct ledger_totals *totals, bool last);

@@ -2,33 +2,8 @@
 
 #include <unistd.h>
 
+#include "target/family.h"
 #include "target/procfs.h"
-
-#define NAMED_PROCESSES 5
-
-static bool check_pid(pid_t pid, GError **error)
-{
-    long process = proc_status(pid, "Tgid");
-
-    if (process < 0)
-        return fail(error, "no process has PID %d; find the right one with 'pgrep -a NAME'", pid);
-    if (process != pid)
-        return fail(error, "%d is a thread; use its process, -p %ld", pid, process);
-    if (pid == getpid() || !proc_live_thread(pid, 0))
-        return fail(error,
-                    "%d is a zombie, a kernel thread or allocprof itself; name a running "
-                    "program",
-                    pid);
-    return true;
-}
-
-bool targets_check_pids(const struct request *request, GError **error)
-{
-    FOR_EACH (const pid_t, listed, request->pids)
-        if (!check_pid(*listed, error))
-            return false;
-    return true;
-}
 
 static struct image *adopt(const struct parts *parts, pid_t pid, enum image_start start)
 {
@@ -42,16 +17,6 @@ static struct image *adopt(const struct parts *parts, pid_t pid, enum image_star
     return NULL;
 }
 
-/* Such as the sudo between a profiled shell and us. */
-static bool is_our_ancestor(pid_t pid)
-{
-    pid_t ancestor = getppid();
-
-    while (ancestor > 1 && ancestor != pid)
-        ancestor = (pid_t)proc_status(ancestor, "PPid");
-    return ancestor == pid;
-}
-
 static bool start_command(const struct parts *parts, struct launch *launch,
                           const struct inheritance *inheritance, GError **error)
 {
@@ -59,7 +24,7 @@ static bool start_command(const struct parts *parts, struct launch *launch,
 
     if ((request->mode->preload && !(launch->preload = request->mode->preload(error))) ||
         !launch_prepare(launch, request->command, request->as_root, inheritance, error) ||
-        !tracer_start(parts->tracer, launch->pid, request->follow, error))
+        !tracer_start(parts->tracer, launch->pid, request->follow, request->finds_holders, error))
         return false;
     struct image *image = adopt(parts, launch->pid, START_VFORK);
 
@@ -70,24 +35,6 @@ static bool start_command(const struct parts *parts, struct launch *launch,
     kernel_set_counting(parts->kernel, true);
     launch_release(launch);
     return true;
-}
-
-/* `how` follows "N processes". */
-static void report_left_out(const struct parts *parts, pid_t about, const GArray *pids,
-                            const char *how)
-{
-    g_autoptr(GString) names = g_string_new(NULL);
-
-    for (guint i = 0; i < MIN(pids->len, NAMED_PROCESSES); i++) {
-        pid_t pid = g_array_index(pids, pid_t, i);
-        g_autofree char *comm = proc_comm(pid);
-
-        g_string_append_printf(names, "%s%s (%d)", i ? ", " : "", comm ? comm : "?", pid);
-    }
-    if (pids->len)
-        diagnose(&parts->profile->quality, DIAG_EXISTING_CHILDREN, about, "%u process%s %s: %s%s",
-                 pids->len, pids->len > 1 ? "es" : "", how, names->str,
-                 pids->len > NAMED_PROCESSES ? ", ..." : "");
 }
 
 /* Those of one that is adopted are followed from then on, so a second look misses none. */
@@ -104,7 +51,7 @@ static void adopt_descendants(const struct parts *parts, pid_t pid)
                 adopt(parts, *child, START_ADOPTED);
             else if (!kernel_follows(parts->kernel, *child) && !is_our_ancestor(*child))
                 g_array_append_val(left_out, *child);
-        report_left_out(parts, pid, left_out, how);
+        report_left_out(&parts->profile->quality, pid, left_out, how);
     }
 }
 
@@ -117,7 +64,7 @@ void targets_report_survivors(const struct parts *parts)
         if (image->state < IMAGE_EXITING && !image->is_requested && proc_live_thread(image->pid, 0))
             g_array_append_val(pids, image->pid);
     if (pids->len)
-        report_left_out(parts, g_array_index(pids, pid_t, 0), pids,
+        report_left_out(&parts->profile->quality, g_array_index(pids, pid_t, 0), pids,
                         "outlived the command, and will be left out from here on");
 }
 

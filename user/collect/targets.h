@@ -4,7 +4,6 @@
 #include "collect/parts.h"
 #include "target/launch.h"
 
-bool targets_check_pids(const struct request *request, GError **error);
 /* Adopts the PIDs or every process, or starts the command. They still need their scans. */
 bool targets_adopt(const struct parts *parts, struct launch *launch,
                    const struct inheritance *inheritance, GError **error);

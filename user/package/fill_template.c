@@ -66,6 +66,7 @@ int main(int argc, char **argv)
     g_string_replace(text, "# @VALUES@\n\t", cases->str, 0);
     g_string_replace(text, "@VERSION@", VERSION, 0);
     fill_names(text, "@PROFILE_OPTIONS@", FOR_PROFILE);
+    fill_names(text, "@SNAPSHOT_OPTIONS@", FOR_SNAPSHOT);
     fill_names(text, "@REPORT_OPTIONS@", FOR_REPORT);
     fill_names(text, "@DIFF_OPTIONS@", FOR_DIFF);
     return fputs(text->str, stdout) < 0 || fflush(stdout);

@@ -29,12 +29,6 @@ struct kernel {
     GPtrArray *tracepoints;                  /* struct bpf_link */
 };
 
-static int print_libbpf(enum libbpf_print_level level, const char *format, va_list arguments)
-{
-    return level == LIBBPF_WARN && getenv("ALLOCPROF_DEBUG") ? vfprintf(stderr, format, arguments)
-                                                             : 0;
-}
-
 static void close_object(void *data)
 {
     struct object *object = data;
@@ -243,7 +237,7 @@ struct kernel *kernel_open(struct capacity capacity, struct config config,
 {
     if (!check_privilege(error) || !check_btf(error) || !check_uprobes(error) || !check_proc(error))
         return NULL;
-    libbpf_set_print(print_libbpf);
+    quieten_libbpf();
 
     int types = kernel_types_open();
 
@@ -347,6 +341,11 @@ void kernel_set(struct kernel *kernel, uint32_t pid, uint32_t image, unsigned se
 void kernel_set_counting(struct kernel *kernel, bool enabled)
 {
     kernel->control->enabled = enabled;
+}
+
+void kernel_set_forgetting(struct kernel *kernel, bool forgets)
+{
+    kernel->control->forgets = forgets;
 }
 
 void kernel_set_holding(struct kernel *kernel, bool hold)

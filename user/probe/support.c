@@ -1,6 +1,7 @@
 #include "probe/support.h"
 
 #include <bpf/bpf.h>
+#include <bpf/libbpf.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/capability.h>
@@ -150,4 +151,15 @@ bool has_sound_multi_links(void)
 
     close(program);
     return sound;
+}
+
+static int print_libbpf(enum libbpf_print_level level, const char *format, va_list arguments)
+{
+    return level == LIBBPF_WARN && getenv("ALLOCPROF_DEBUG") ? vfprintf(stderr, format, arguments)
+                                                             : 0;
+}
+
+void quieten_libbpf(void)
+{
+    libbpf_set_print(print_libbpf);
 }

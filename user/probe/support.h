@@ -34,3 +34,5 @@ struct multi_link {
 };
 
 int create_multi_link(const struct multi_link *link);
+/* Its log, and the verifier's, is printed only under ALLOCPROF_DEBUG. */
+void quieten_libbpf(void);

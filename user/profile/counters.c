@@ -2,6 +2,8 @@
 
 #include <glib.h>
 
+#define FROM_SCAN (NEEDS_FREES | NEEDS_SCAN | IS_LEVEL | IS_LATER)
+
 /* Name, traits, the live view's rate and sum columns, then names in summaries, Go, Prometheus. */
 const struct counter_info counter_table[COUNTER_COUNT] = {
     [ALLOCS] = {"allocs", 0, 2, 9, NULL, "alloc_objects", "allocations_total", "Allocations"},
@@ -28,6 +30,13 @@ const struct counter_info counter_table[COUNTER_COUNT] = {
                        IN_BYTES | NEEDS_FREES | IS_LEVEL | COLUMN_IF_WIDE | IS_LATER, 0, 11,
                        "at peak", NULL, "at_peak_bytes",
                        "Bytes held when the total was at its peak"},
+    [LEAKED] = {"leaked", FROM_SCAN | COLUMN_NEVER, 0, 0, "blocks leaked", NULL, "leaked_blocks",
+                "Live blocks or objects that nothing reachable points to"},
+    [LEAKED_BYTES] = {"leaked_bytes", IN_BYTES | FROM_SCAN | COLUMN_IF_NONZERO, 0, 0, "leaked",
+                      NULL, "leaked_bytes", "The bytes of those"},
+    [RETAINED_BYTES] = {"retained_bytes", IN_BYTES | FROM_SCAN | COLUMN_NEVER, 0, 0, "retained",
+                        NULL, "retained_bytes",
+                        "Live bytes that only their own holder keeps alive"},
 };
 
 const char *counter_name(enum counter counter)

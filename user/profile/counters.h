@@ -17,12 +17,15 @@ enum counter {
     TASKS,
     BALANCE,
     AT_PEAK_BYTES,
+    LEAKED,
+    LEAKED_BYTES,
+    RETAINED_BYTES,
     COUNTER_COUNT
 };
 
 #define HAS(counter) (1U << (counter))
 #define ALLOCATION_COUNTERS (HAS(ALLOCS) | HAS(BYTES))
-#define FREE_COUNTERS counters_with(NEEDS_FREES)
+#define FREE_COUNTERS (counters_with(NEEDS_FREES) & ~counters_with(NEEDS_SCAN))
 
 enum counter_trait {
     IN_BYTES = 1 << 0,
@@ -34,8 +37,9 @@ enum counter_trait {
     COLUMN_NEVER = 1 << 5,
     COLUMN_IF_WIDE = 1 << 6,
     COLUMN_IF_NONZERO = 1 << 7,
-    IS_LATER =
-        1 << 8, /* CSV has it last and pprof only as the metric, as their readers count columns */
+    /* CSV has it last and pprof only as the metric, as their readers count columns. */
+    IS_LATER = 1 << 8,
+    NEEDS_SCAN = 1 << 9, /* of the target's memory */
 };
 
 /* All that the formats, the live view and the manual page know about a counter. */

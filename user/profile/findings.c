@@ -7,24 +7,23 @@
 #define BLOCK_OVERHEAD 16   /* what an allocator adds to a block, roughly */
 #define SMALL_BLOCK 65536   /* a larger one may well be left untouched */
 #define BURSTS_UNDERCOUNT 4 /* their totals may be so many times too low */
-#define NAMED_PROCESSES 5
 #define FULL_GENERATION 2
 
-struct holding {
+struct held {
     int64_t blocks, live_bytes, at_peak_bytes;
     int64_t unfollowed_bytes; /* allocated, where frees are not seen */
 };
 
-static GHashTable *holdings_of(const struct profile *profile)
+static GHashTable *held_by_process(const struct profile *profile)
 {
     GHashTable *holdings = g_hash_table_new_full(NULL, NULL, NULL, g_free);
 
     FOR_EACH_POINTER (const struct sample, sample, profile->samples) {
-        struct holding *holding = g_hash_table_lookup(holdings, sample->process);
+        struct held *holding = g_hash_table_lookup(holdings, sample->process);
         const int64_t *value = sample->counters.value;
 
         if (!holding)
-            g_hash_table_insert(holdings, sample->process, holding = g_new0(struct holding, 1));
+            g_hash_table_insert(holdings, sample->process, holding = g_new0(struct held, 1));
         holding->blocks += value[LIVE];
         holding->live_bytes += value[LIVE_BYTES];
         holding->at_peak_bytes += value[AT_PEAK_BYTES];
@@ -34,7 +33,7 @@ static GHashTable *holdings_of(const struct profile *profile)
     return holdings;
 }
 
-static bool replaces_older(const struct memory *memory, const struct holding *held)
+static bool replaces_older(const struct memory *memory, const struct held *held)
 {
     return held->live_bytes > NOTABLE_BYTES && !memory->is_stale &&
            memory->anon_start > held->live_bytes / 2 &&
@@ -45,7 +44,7 @@ static bool replaces_older(const struct memory *memory, const struct holding *he
 
 /* `lost` may be any process's. Returns whether it found something. */
 static bool judge_memory(struct profile *profile, const struct profile_process *process,
-                         const struct holding *held, const struct holding *lost)
+                         const struct held *held, const struct held *lost)
 {
     int64_t growth = process->memory.anon_end - process->memory.anon_start;
     int64_t explained = held->live_bytes + BLOCK_OVERHEAD * held->blocks + held->unfollowed_bytes +
@@ -88,13 +87,13 @@ static bool judge_memory(struct profile *profile, const struct profile_process *
 
 void findings_on_memory(struct profile *profile)
 {
-    static const struct holding nothing;
-    g_autoptr(GHashTable) holdings = holdings_of(profile);
-    const struct holding *lost = g_hash_table_lookup(holdings, NULL);
+    static const struct held nothing;
+    g_autoptr(GHashTable) holdings = held_by_process(profile);
+    const struct held *lost = g_hash_table_lookup(holdings, NULL);
     int named = 0;
 
     FOR_EACH_POINTER (struct profile_process, process, profile->processes) {
-        const struct holding *held = g_hash_table_lookup(holdings, process);
+        const struct held *held = g_hash_table_lookup(holdings, process);
 
         held = held ? held : &nothing;
         process->most_live_bytes =
@@ -187,7 +186,8 @@ void findings_on_view(struct profile *profile, const struct view *view)
     profile->metric = view->metric;
     quality_drop(&profile->quality, DIAG_NO_FULL_COLLECTION);
     quality_drop(&profile->quality, DIAG_MISSING_SYMBOLS);
-    if (view->metric == LIVE || view->metric == LIVE_BYTES)
+    /* A scan tells garbage from the rest. */
+    if ((view->metric == LIVE || view->metric == LIVE_BYTES) && !view_has(view, KEY_HOLDER))
         find_uncollected(profile, view);
     find_unnamed(profile, view);
 }

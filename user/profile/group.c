@@ -20,8 +20,8 @@ struct rows {
 
 const char *key_word(enum key key)
 {
-    static const char *const names[KEY_COUNT] = {"region", "type",    "line",      "module",
-                                                 "thread", "process", "container", "size"};
+    static const char *const names[KEY_COUNT] = {"region",  "type",      "line", "module", "thread",
+                                                 "process", "container", "size", "holder"};
 
     return names[key];
 }
@@ -62,6 +62,16 @@ enum counter view_named_metric(const struct view *view)
 bool view_shows(const struct view *view, const struct sample *sample)
 {
     return !view->running || !sample_has_ended(sample);
+}
+
+bool name_matches(const char *glob, const char *name)
+{
+    return g_str_equal(glob, name) || fnmatch(glob, name, 0) == 0;
+}
+
+bool function_matches(const char *glob, const struct function *function)
+{
+    return name_matches(glob, function->region) || name_matches(glob, function->name);
 }
 
 static bool is_wrapper(struct grouping *grouping, const struct function *function)
@@ -167,6 +177,8 @@ static struct group_key key_for(const struct view *view, const struct sample *sa
         key.container = sample->process->container;
     if (view_has(view, KEY_SIZE))
         key.size = sample->size;
+    if (view_has(view, KEY_HOLDER))
+        key.holder = sample->holder;
     return key;
 }
 
@@ -181,6 +193,9 @@ void profile_visit(const struct profile *profile, const struct view *view, charg
         const struct stack *stack = sample->stack;
 
         if (counters_are_zero(&sample->counters) || !view_shows(view, sample))
+            continue;
+        if (sample->holder && sample->counters.value[LIVE] <= 0 &&
+            sample->counters.value[LIVE_BYTES] <= 0)
             continue;
         guint region = region_index(&grouping, stack);
 
@@ -234,11 +249,11 @@ static int compare_keys(const struct group_key *x, const struct group_key *y)
     const struct function *g = y->function ? y->function : &no_function;
     const struct profile_process *p = x->process ? x->process : &no_process;
     const struct profile_process *q = y->process ? y->process : &no_process;
-    const char *const texts[][2] = {{f->region, g->region},   {f->file, g->file},
-                                    {f->symbol, g->symbol},   {x->file, y->file},
-                                    {x->module, y->module},   {x->type, y->type},
-                                    {x->thread, y->thread},   {x->container, y->container},
-                                    {x->special, y->special}, {p->comm, q->comm}};
+    const char *const texts[][2] = {
+        {f->region, g->region}, {f->file, g->file},           {f->symbol, g->symbol},
+        {x->file, y->file},     {x->module, y->module},       {x->type, y->type},
+        {x->thread, y->thread}, {x->container, y->container}, {x->special, y->special},
+        {p->comm, q->comm},     {x->holder, y->holder}};
     const int64_t numbers[][2] = {{f->line, g->line},
                                   {x->line, y->line},
                                   {p->image, q->image},

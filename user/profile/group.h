@@ -12,11 +12,14 @@ enum key {
     KEY_PROCESS,
     KEY_CONTAINER,
     KEY_SIZE,
+    KEY_HOLDER,
     KEY_COUNT
 };
 
 /* The type of a block that is no runtime's object. */
 #define NATIVE_TYPE "[native]"
+/* In a snapshot: blocks whose bytes count for the objects that own them. */
+#define TABLE_TYPE "[table]"
 
 struct view {
     enum key keys[KEY_COUNT];
@@ -26,10 +29,11 @@ struct view {
     bool cumulative;
     bool own_code;
     bool running;
-    int64_t last_us;  /* or 0 */
-    bool whole_names; /* in a table */
-    GPtrArray *skip;  /* globs; may be NULL */
-    guint top;        /* rows in a table; 0 for all */
+    int64_t last_us;    /* or 0 */
+    bool whole_names;   /* in a table */
+    GPtrArray *skip;    /* globs; may be NULL */
+    GPtrArray *excuses; /* likewise, for known leaks */
+    guint top;          /* rows in a table; 0 for all */
 };
 
 /* Fields that the view has no key for are 0. It has no padding, so that it compares as bytes. */
@@ -44,6 +48,7 @@ struct group_key {
     const struct profile_process *process;
     const char *container;
     uint64_t size;
+    const char *holder;
     const char *special; /* "[lost]" or "[other]", which stands for every key */
 };
 
@@ -67,6 +72,11 @@ void view_set_metric(struct view *view, enum counter metric);
 /* As the user named it. */
 enum counter view_named_metric(const struct view *view);
 bool view_shows(const struct view *view, const struct sample *sample);
+
+/* Whether the glob matches, or is that very name: names have brackets and stars of their own. */
+bool name_matches(const char *glob, const char *name);
+/* By its name or its region. */
+bool function_matches(const char *glob, const struct function *function);
 
 /* For hash tables of struct group_key, or of what begins with one. */
 guint group_key_hash(const void *key);

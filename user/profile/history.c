@@ -1,6 +1,6 @@
 #include "profile/history.h"
 
-#define MAX_SNAPSHOTS 96
+#define MAX_READINGS 96
 #define MAX_LEVELS 500
 #define LEAST_GAP_NS 100000000
 
@@ -57,7 +57,7 @@ void history_record(struct profile *profile)
     if (!(profile->measured & HAS(LIVE_BYTES)) ||
         (history->len && now - time_at(history, history->len - 1) < LEAST_GAP_NS))
         return;
-    if (history->len >= MAX_SNAPSHOTS)
+    if (history->len >= MAX_READINGS)
         thin(history, now);
 
     g_autoptr(GArray) all = ARRAY_OF(struct level);

@@ -1,6 +1,5 @@
 #include "profile/limit.h"
 
-#include <fnmatch.h>
 #include <inttypes.h>
 #include <math.h>
 
@@ -62,13 +61,6 @@ void limit_release(void *limit)
     g_free(((struct limit *)limit)->region);
 }
 
-static bool glob_matches(const char *glob, const char *region, const char *name)
-{
-    /* Names have brackets and stars of their own. */
-    return g_str_equal(glob, region) || g_str_equal(glob, name) || fnmatch(glob, region, 0) == 0 ||
-           fnmatch(glob, name, 0) == 0;
-}
-
 static bool applies(const struct limit *limit, const struct calls *calls, bool as_glob)
 {
     const char *colon = calls->marked ? NULL : strchr(calls->region, ':');
@@ -76,7 +68,8 @@ static bool applies(const struct limit *limit, const struct calls *calls, bool a
     if (calls->samples == 0)
         return false;
     if (as_glob)
-        return glob_matches(limit->region, calls->region, colon ? colon + 1 : calls->region);
+        return name_matches(limit->region, calls->region) ||
+               (colon && name_matches(limit->region, colon + 1));
     return calls->marked ? g_str_equal(limit->region, calls->region)
                          : calls_name_matches(limit->region, calls->region);
 }
@@ -150,13 +143,16 @@ struct sum {
     const struct sample *last_added; /* NULL if nothing matched */
 };
 
-static void add_if_matching(void *data, const struct group_key *key G_GNUC_UNUSED,
-                            const struct sample *sample, guint frame)
+static void add_if_matching(void *data, const struct group_key *key, const struct sample *sample,
+                            guint frame)
 {
     const struct function *function = sample->stack->frames[frame]->function;
     struct sum *sum = data;
 
-    if (sum->last_added != sample && glob_matches(sum->glob, function->region, function->name)) {
+    if (sum->last_added != sample &&
+        (function_matches(sum->glob, function) ||
+         (key->holder && name_matches(sum->glob, key->holder)) ||
+         (sample->holder && key->type && name_matches(sum->glob, key->type)))) {
         counters_add(&sum->counters, &sample->counters);
         sum->last_added = sample;
     }
@@ -182,7 +178,12 @@ static const char *measure(const struct limit *limit, const struct profile *prof
         return "it was not measured";
     if (profile->quality.method)
         return "the figures are estimates; make an exact profile";
-    return limit->region && profile->quality.lost ? "some events are in [lost]" : NULL;
+    if (counter_is(counter, NEEDS_SCAN) && (quality_has(&profile->quality, DIAG_NOT_SCANNED) ||
+                                            quality_has(&profile->quality, DIAG_SWAPPED_OUT)))
+        return "some memory could not be scanned";
+    return (limit->region || counter_is(counter, NEEDS_SCAN)) && profile->quality.lost
+               ? "some events are in [lost]"
+               : NULL;
 }
 
 static int check_sum(const struct limit *limit, const struct profile *old,

@@ -1,6 +1,7 @@
 #include "profile/narrow.h"
 
 #include "profile/history.h"
+#include "profile/holdings.h"
 
 static struct sample *add_copy(struct profile *narrowed, const struct sample *sample)
 {
@@ -53,19 +54,37 @@ static void subtract(struct profile *narrowed, const struct reading *then, bool 
     narrowed->window_anon_growth -= then->anon_growth;
 }
 
+static void excuse_leaks(struct profile *narrowed, const struct view *view)
+{
+    FOR_EACH_POINTER (struct sample, sample, narrowed->samples) {
+        int64_t *value = sample->counters.value;
+
+        if ((value[LEAKED] || value[LEAKED_BYTES]) && view_excuses(view, sample)) {
+            narrowed->excused_bytes += value[LEAKED_BYTES];
+            value[LEAKED] = value[LEAKED_BYTES] = 0;
+        }
+    }
+}
+
 struct profile *profile_narrow(const struct profile *profile, const struct view *view)
 {
     struct profile *narrowed = g_memdup2(profile, sizeof(*profile));
     const struct reading *then = history_find(profile, profile->duration_ns - 1000 * view->last_us);
 
+    bool is_split = view_has(view, KEY_HOLDER) && !profile->is_snapshot;
+
     narrowed->whole = profile;
-    if (!view->running && !view->last_us)
+    if (!view->running && !view->last_us && !is_split && !(view->excuses && view->excuses->len))
         return narrowed;
     narrowed->measured = profile_totals(profile).measured;
     narrowed->samples = g_ptr_array_new_with_free_func(g_free);
-    FOR_EACH_POINTER (const struct sample, sample, profile->samples)
-        if (view_shows(view, sample))
+    FOR_EACH_POINTER (const struct sample, sample, profile->samples) {
+        if (view_shows(view, sample) && is_split)
+            sample_split(sample, narrowed->samples);
+        else if (view_shows(view, sample))
             add_copy(narrowed, sample);
+    }
+    excuse_leaks(narrowed, view);
     if (!view->last_us)
         return narrowed;
     narrowed->window_ns = MAX(profile->duration_ns, 1);

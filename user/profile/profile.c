@@ -5,6 +5,9 @@
 #include "profile/hash.h"
 #include "profile/history.h"
 
+const char *const area_names[AREA_COUNT] = {"python",    "python-free", "malloc", "malloc-free",
+                                            "anonymous", "stack",       "shared", "file"};
+
 static guint hash_function(const void *key)
 {
     const struct function *f = key;
@@ -57,11 +60,17 @@ static void free_gc(void *figures)
     g_free(figures);
 }
 
+static void free_sample(void *sample)
+{
+    g_clear_pointer(&((struct sample *)sample)->holdings, g_array_unref);
+    g_free(sample);
+}
+
 struct profile *profile_new(void)
 {
     struct profile *profile = NEW(struct profile, .start_ms = g_get_real_time() / 1000,
                                   .processes = g_ptr_array_new_with_free_func(g_free),
-                                  .samples = g_ptr_array_new_with_free_func(g_free),
+                                  .samples = g_ptr_array_new_with_free_func(free_sample),
                                   .gc = g_ptr_array_new_with_free_func(free_gc),
                                   .calls = g_ptr_array_new_with_free_func(calls_free),
                                   .timeline = ARRAY_OF(struct moment),

@@ -37,13 +37,30 @@ struct stack {
     const struct frame *frames[]; /* innermost first */
 };
 
+/* What a part of resident memory is used for. */
+enum area {
+    AREA_PYTHON,
+    AREA_PYTHON_FREE,
+    AREA_MALLOC,
+    AREA_MALLOC_FREE,
+    AREA_ANONYMOUS,
+    AREA_STACK,
+    AREA_SHARED,
+    AREA_FILE,
+    AREA_COUNT
+};
+
+extern const char *const area_names[AREA_COUNT];
+
 /* Bytes, as /proc gives them. Anonymous memory is resident or swapped. */
 struct memory {
     bool is_known;
     bool is_stale; /* the process ended some time after it was last read */
     int64_t rss_start, rss_end, rss_peak;
     int64_t anon_start, anon_end;
-    int64_t older_frees; /* of blocks older than the profile */
+    int64_t older_frees;       /* of blocks older than the profile */
+    int64_t areas[AREA_COUNT]; /* in a snapshot */
+    int64_t unsettled;         /* what a scan caught mid-change */
 };
 
 struct profile_process {
@@ -55,6 +72,8 @@ struct profile_process {
     bool late;               /* it ran for a moment without its probes */
     bool ended;
     bool was_killed;
+    bool was_replaced; /* by an exec */
+    bool is_scanned;
     bool is_notable; /* it is kept even without samples */
     int samples;
     struct memory memory;
@@ -70,6 +89,8 @@ struct sample {
     int tid;
     uint64_t size; /* the top of its size class, or 0 */
     struct counters counters;
+    const char *holder; /* in a snapshot, or a view by holder; else NULL */
+    GArray *holdings;   /* struct holding, if its process was scanned; or NULL */
     /* While the profile grows. */
     int64_t marked_peak; /* the total's peak that at_peak_bytes is about */
     bool has_ended;
@@ -114,6 +135,7 @@ struct profile {
     bool has_threads;
     bool has_sizes;
     bool is_trimmed;
+    bool is_snapshot;    /* its stacks are paths of references */
     bool knows_endings;  /* of processes, which earlier releases did not save */
     enum counter metric; /* that the findings and advice are about */
 
@@ -122,6 +144,7 @@ struct profile {
     int64_t window_ns;    /* live_bytes is the change in so long; or 0 */
     int64_t window_error; /* by which a stack's change may be off */
     int64_t window_anon_growth;
+    int64_t excused_bytes;
 
     GPtrArray *checkpoints; /* those in use, which trimming must keep right */
     uint64_t last_serial;

@@ -60,6 +60,12 @@ static const struct {
     [DIAG_KILLED] = {"killed", URGENT, NULL},
     [DIAG_MISSING_SYMBOLS] = {"missing-symbols", PER_POLL,
                               "install its debug symbols, or see the callers with --cumulative"},
+    [DIAG_UNWALKED_ALLOCATOR] = {"unwalked-allocator", 0, NULL},
+    [DIAG_DAMAGED_HEAP] = {"damaged-heap", ESTIMATE,
+                           "look again; if it stays, check for writes past the end of a block"},
+    [DIAG_SWAPPED_OUT] = {"swapped-out", ESTIMATE, "look at a process that is all in memory"},
+    [DIAG_NO_REGISTERS] = {"no-registers", 0, "run allocprof with sudo"},
+    [DIAG_NOT_SCANNED] = {"not-scanned", 0, NULL},
 };
 
 void quality_set_method(struct quality *quality, const char *method)
@@ -97,6 +103,14 @@ void diagnose(struct quality *quality, enum diagnostic_kind kind, int pid, const
         }
     }
     quality_add(quality, kinds[kind].name, pid, message)->traits = kinds[kind].traits;
+}
+
+bool quality_has(const struct quality *quality, enum diagnostic_kind kind)
+{
+    FOR_EACH_POINTER (const struct diagnostic, each, quality->diagnostics)
+        if (g_str_equal(each->kind, kinds[kind].name))
+            return true;
+    return false;
 }
 
 void quality_drop(struct quality *quality, enum diagnostic_kind kind)

@@ -4,6 +4,8 @@
 #include "containers.h"
 #include "profile/counters.h"
 
+#define NAMED_PROCESSES 5 /* the most that warnings of one kind name */
+
 enum diagnostic_kind {
     DIAG_LOST_STACKS,
     DIAG_SHORT_STACKS,
@@ -44,6 +46,11 @@ enum diagnostic_kind {
     DIAG_NO_FULL_COLLECTION,
     DIAG_KILLED,
     DIAG_MISSING_SYMBOLS,
+    DIAG_UNWALKED_ALLOCATOR,
+    DIAG_DAMAGED_HEAP,
+    DIAG_SWAPPED_OUT,
+    DIAG_NO_REGISTERS,
+    DIAG_NOT_SCANNED,
 };
 
 struct diagnostic {
@@ -78,6 +85,7 @@ struct diagnostic *quality_add(struct quality *quality, const char *kind, int pi
                                const char *message);
 /* Drops the diagnostics that each poll raises anew for as long as they are true. */
 void quality_begin_poll(struct quality *quality);
+bool quality_has(const struct quality *quality, enum diagnostic_kind kind);
 void quality_drop(struct quality *quality, enum diagnostic_kind kind);
 
 enum urgency {

@@ -2,6 +2,7 @@
 #include "profile/checkpoint.h"
 #include "profile/group.h"
 #include "profile/hash.h"
+#include "profile/holdings.h"
 
 /* Processes with no rows that are still worth a line in the report. */
 #define MAX_NOTED_PROCESSES 1000
@@ -143,6 +144,7 @@ static void merge_smallest(struct trimming *trimming, enum loss_of_detail loss, 
             continue;
         checkpoints_merge(profile, sample, into);
         counters_add(&into->counters, &sample->counters);
+        sample_merge_holdings(into, sample);
         sample->process->samples--;
         release_stack(profile, sample->stack);
         g_ptr_array_remove_index_fast(samples, i);

@@ -1,6 +1,7 @@
 /* A comparison, for people. */
 #include "report/diff.h"
 #include "report/labels.h"
+#include "report/resident.h"
 #include "report/summary.h"
 #include "report/table.h"
 
@@ -83,7 +84,8 @@ static void write_totals(const struct terminal *terminal, const struct compariso
 
     grid_add_column(grid, "total", true);
     for (enum counter counter = 0; counter < COUNTER_COUNT; counter++)
-        if (totals[OLD].measured & totals[NEW].measured & HAS(counter) && counter != AT_PEAK_BYTES)
+        if (totals[OLD].measured & totals[NEW].measured & HAS(counter) &&
+            counter != AT_PEAK_BYTES && counter != RETAINED_BYTES)
             column_add(*add_figures(grid, comparison, totals, counter),
                        g_strdup(counter_name(counter)));
     grid_write(grid, terminal);
@@ -94,7 +96,10 @@ static void write_caveats(const struct terminal *terminal, const char *name,
                           const struct profile *profile)
 {
     g_autofree char *duration = format_time(profile->duration_ns);
-    g_autofree char *length = g_strdup_printf("%s: profiled for %s", name, duration);
+    g_autofree char *areas = areas_note(profile);
+    g_autofree char *length = profile->is_snapshot
+                                  ? g_strdup_printf("%s: %s", name, areas)
+                                  : g_strdup_printf("%s: profiled for %s", name, duration);
     g_autoptr(GArray) notes = profile_summary(profile);
 
     write_styled_line(terminal, STYLE_FAINT, length);

@@ -4,12 +4,14 @@
 #include "error.h"
 #include "profile/calls.h"
 #include "profile/history.h"
+#include "profile/holdings.h"
 #include "report/diff.h"
 #include "report/numbering.h"
 #include "report/report.h"
 
 struct writer {
     const struct view *view;
+    bool is_snapshot;
     struct numbering processes, functions, frames, stacks;
     GHashTable *positions; /* a sample's serial -> its position, from 1 */
 };
@@ -75,6 +77,8 @@ static void set_key(json_t *row, const struct group_key *key, enum key which)
         set_number(row, "image", key->process->image);
     } else if (which == KEY_CONTAINER) {
         set_text(row, name, key->container);
+    } else if (which == KEY_HOLDER) {
+        set_text(row, name, key->holder);
     } else {
         set_number(row, name, (int64_t)key->size);
     }
@@ -180,6 +184,16 @@ static json_t *encode_process(struct writer *writer, const void *item)
     return object;
 }
 
+static json_t *encode_areas(const struct memory *memory)
+{
+    json_t *areas = json_array();
+
+    for (enum area area = 0; area < AREA_COUNT; area++)
+        json_array_append_new(areas, json_pack("{ss sI}", "kind", area_names[area],
+                                               "resident_bytes", (json_int_t)memory->areas[area]));
+    return areas;
+}
+
 static json_t *encode_memory(struct writer *writer, const void *item)
 {
     const struct profile_process *process = item;
@@ -196,6 +210,10 @@ static json_t *encode_memory(struct writer *writer, const void *item)
     set_number(object, "anon_start", memory->anon_start);
     set_number(object, "anon_end", memory->anon_end);
     set_number(object, "older_frees", memory->older_frees);
+    if (writer->is_snapshot || process->is_scanned)
+        set_number(object, "unsettled_bytes", memory->unsettled);
+    if (writer->is_snapshot)
+        json_object_set_new(object, "areas", encode_areas(memory));
     return object;
 }
 
@@ -224,6 +242,16 @@ static json_t *encode_reading(struct writer *writer, const void *item)
     return object;
 }
 
+static json_t *encode_holdings(const GArray *holdings)
+{
+    json_t *list = json_array();
+
+    FOR_EACH (const struct holding, holding, holdings)
+        json_array_append_new(
+            list, with_counters(json_pack("{ss}", "holder", holding->holder), &holding->counters));
+    return list;
+}
+
 static json_t *encode_sample(struct writer *writer, const void *item)
 {
     const struct sample *sample = item;
@@ -242,6 +270,9 @@ static json_t *encode_sample(struct writer *writer, const void *item)
         set_number(object, "tid", sample->tid);
     if (sample->size)
         set_number(object, "size", (int64_t)sample->size);
+    set_text(object, "holder", sample->holder);
+    if (sample->holdings)
+        json_object_set_new(object, "holders", encode_holdings(sample->holdings));
     return with_counters(object, &sample->counters);
 }
 
@@ -318,29 +349,42 @@ static json_t *encode_quality(const struct profile *profile)
 
 static json_t *encode_run(const struct profile *profile)
 {
-    return json_pack("{sI sI sI sI sI sb sb}", "peak_bytes", (json_int_t)profile->peak_bytes,
-                     "start_ms", (json_int_t)profile->start_ms, "duration_ns",
-                     (json_int_t)profile->duration_ns, "probe_hits",
-                     (json_int_t)profile->probe_hits, "probe_cost_ns",
-                     (json_int_t)profile->probe_cost_ns, "threads", profile->has_threads, "sizes",
-                     profile->has_sizes);
+    json_t *object =
+        json_pack("{sI sI sI sI sI sb sb}", "peak_bytes", (json_int_t)profile->peak_bytes,
+                  "start_ms", (json_int_t)profile->start_ms, "duration_ns",
+                  (json_int_t)profile->duration_ns, "probe_hits", (json_int_t)profile->probe_hits,
+                  "probe_cost_ns", (json_int_t)profile->probe_cost_ns, "threads",
+                  profile->has_threads, "sizes", profile->has_sizes);
+
+    set_flag(object, "snapshot", profile->is_snapshot);
+    return object;
+}
+
+static json_t *encode_globs(const GPtrArray *globs)
+{
+    json_t *list = json_array();
+
+    for (guint i = 0; globs && i < globs->len; i++) {
+        g_autofree char *glob = printable(globs->pdata[i]);
+
+        json_array_append_new(list, json_string(glob));
+    }
+    return list;
 }
 
 static json_t *encode_view(const struct view *view)
 {
-    json_t *keys = json_array(), *skip = json_array();
+    json_t *keys = json_array();
 
     for (int i = 0; i < view->key_count; i++)
         json_array_append_new(keys, json_string(key_word(view->keys[i])));
-    for (guint i = 0; view->skip && i < view->skip->len; i++) {
-        g_autofree char *glob = printable(view->skip->pdata[i]);
 
-        json_array_append_new(skip, json_string(glob));
-    }
     json_t *object =
         json_pack("{so ss sb so}", "by", keys, "metric", counter_name(view_named_metric(view)),
-                  "cumulative", view->cumulative, "skip", skip);
+                  "cumulative", view->cumulative, "skip", encode_globs(view->skip));
 
+    if (view->excuses && view->excuses->len)
+        json_object_set_new(object, "excuse", encode_globs(view->excuses));
     set_flag(object, "own_code", view->own_code);
     set_flag(object, "running", view->running);
     if (view->last_us)
@@ -391,7 +435,8 @@ static void write_list(FILE *out, struct writer *writer, const char *name, const
 static void write_json(FILE *out, const struct profile *profile, const struct view *view)
 {
     g_autoptr(GHashTable) positions = g_hash_table_new(NULL, NULL);
-    struct writer writer = {.view = view, .positions = positions};
+    struct writer writer = {
+        .view = view, .is_snapshot = profile->is_snapshot, .positions = positions};
     /* Only the totals and the rows are narrowed: the file can be looked at again in full. */
     const struct profile *whole = profile_whole(profile);
     struct numbering *lists[] = {&writer.processes, &writer.functions, &writer.frames,

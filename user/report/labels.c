@@ -51,6 +51,8 @@ char *key_label(const struct group_key *key, enum key which, GHashTable *namesak
         return with_id(thread_name(key), key->thread && !key->tid, key->tid);
     case KEY_PROCESS:
         return with_id(key->process->comm, !key->process->pid, key->process->pid);
+    case KEY_HOLDER:
+        return g_strdup(key->holder);
     case KEY_CONTAINER:
         return g_strdup(key->container);
     default:

@@ -7,7 +7,7 @@
 #include "report/report.h"
 #include "report/summary.h"
 
-#define MAX_LABELS 8
+#define MAX_LABELS 9
 
 struct writer {
     FILE *out;
@@ -143,6 +143,7 @@ static void label_sample(struct writer *writer, struct labels *labels, const str
         add_text(writer, labels, "container", sample->process->container);
         add_text(writer, labels, "type", sample->type ? sample->type : NATIVE_TYPE);
     }
+    add_text(writer, labels, "holder", sample->holder);
     add_text(writer, labels, "thread", sample->thread);
     add_number(writer, labels, "tid", sample->thread ? sample->tid : 0, NULL);
     add_number(writer, labels, "size", (int64_t)sample->size, "bytes");

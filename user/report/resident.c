@@ -11,6 +11,8 @@ static void add_memory(struct resident_sum *sum, const struct memory *memory)
     sum->memory.rss_peak += memory->rss_peak;
     sum->memory.anon_start += memory->anon_start;
     sum->memory.anon_end += memory->anon_end;
+    for (enum area area = 0; area < AREA_COUNT; area++)
+        sum->memory.areas[area] += memory->areas[area];
 }
 
 struct resident_sum resident_sum(const struct profile *profile)
@@ -51,4 +53,28 @@ char *resident_note(const struct profile *profile)
     if (profile->measured & HAS(LIVE_BYTES) && growth > 1 << 20 && sum.live_bytes / 2 <= growth)
         g_string_append_printf(line, " (%.0f%%)", 100 * (double)sum.live_bytes / (double)growth);
     return g_string_free(line, FALSE);
+}
+
+char *areas_note(const struct profile *profile)
+{
+    struct resident_sum sum = resident_sum(profile);
+    g_autofree char *whole = format_bytes(sum.memory.rss_end);
+    int64_t *areas = sum.memory.areas;
+    GString *line = g_string_new(NULL);
+
+    g_string_printf(line, sum.processes > 1 ? "Resident in %d processes" : "Resident",
+                    sum.processes);
+    g_string_append_printf(line, ": %s", whole);
+    for (const char *separator = " = ";; separator = " + ") {
+        enum area largest = 0;
+
+        for (enum area area = 0; area < AREA_COUNT; area++)
+            largest = areas[area] > areas[largest] ? area : largest;
+        if (areas[largest] <= 0)
+            return g_string_free(line, FALSE);
+        g_autofree char *part = format_bytes(areas[largest]);
+
+        g_string_append_printf(line, "%s%s %s", separator, part, area_names[largest]);
+        areas[largest] = 0;
+    }
 }

@@ -14,3 +14,5 @@ struct resident_sum {
 struct resident_sum resident_sum(const struct profile *profile);
 /* One line; NULL if nothing is known. */
 char *resident_note(const struct profile *profile);
+/* Of a snapshot: a new line with the parts of resident memory, the largest first. */
+char *areas_note(const struct profile *profile);

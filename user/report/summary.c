@@ -65,6 +65,30 @@ static char *window_note(const struct profile *profile)
                            profile->window_error ? error : "", anonymous);
 }
 
+static char *excused_note(const struct profile *profile)
+{
+    g_autofree char *amount =
+        amount_label(LEAKED_BYTES, profile->excused_bytes, profile->quality.method);
+
+    return profile->excused_bytes ? g_strdup_printf("--excuse leaves out %s of leaks", amount)
+                                  : NULL;
+}
+
+static char *scan_note(const struct profile *profile)
+{
+    int64_t unsettled = 0;
+
+    FOR_EACH_POINTER (const struct profile_process, process, profile->processes)
+        unsettled += process->memory.unsettled;
+
+    g_autofree char *amount = format_bytes(unsettled), *time = format_time(profile->duration_ns);
+
+    if (profile->is_snapshot)
+        return g_strdup_printf("Read in %s without stopping the target; %s was caught mid-change",
+                               time, amount);
+    return unsettled ? g_strdup_printf("The scan for holders caught %s mid-change", amount) : NULL;
+}
+
 /* Only a mode that can answer the same question. */
 static char *cheaper_mode(const struct profile *profile)
 {
@@ -88,12 +112,13 @@ static char *totals_note(const struct profile *profile)
     GString *line = g_string_new(NULL);
     char separator = ':';
 
-    g_string_printf(line, "Total in %s", duration);
+    g_string_printf(line, profile->is_snapshot ? "Total" : "Total in %s", duration);
     for (enum counter counter = 0; counter < COUNTER_COUNT; counter++) {
         g_autofree char *value = counter_label(&totals, counter, profile->quality.method);
         const char *name = counter == LIVE_BYTES ? live_bytes_name(profile) : total_name(counter);
 
-        if (totals.measured & HAS(counter) && counter != AT_PEAK_BYTES) {
+        if (totals.measured & HAS(counter) && counter != AT_PEAK_BYTES &&
+            counter != RETAINED_BYTES) {
             g_string_append_printf(line, "%c %s %s", separator, value, name);
             separator = ',';
         }
@@ -135,21 +160,14 @@ static void release_note(void *note)
     g_free(((struct note *)note)->text);
 }
 
-GArray *profile_summary(const struct profile *profile)
+static void add_probe_notes(GArray *notes, const struct profile *profile)
 {
     const struct quality *quality = &profile->quality;
-    GArray *notes = ARRAY_OF(struct note);
     int64_t truncated = profile_truncated(profile);
     g_autofree char *lost = format_count(quality->lost), *cut = format_count(truncated);
     g_autofree char *hits = format_count(profile->probe_hits);
     g_autofree char *cost = format_time(profile->probe_cost_ns);
 
-    g_array_set_clear_func(notes, release_note);
-    add_note(notes, STYLE_HEADING, totals_note(profile));
-    add_note(notes, STYLE_HEADING, window_note(profile));
-    add_note(notes, STYLE_HEADING, ended_note(profile));
-    add_note(notes, STYLE_HEADING, resident_note(profile));
-    add_note(notes, STYLE_WARNING, estimate_note(quality));
     add_note(notes, quality->lost || truncated ? STYLE_WARNING : STYLE_FAINT,
              g_strdup_printf("%s event%s lost, %s with a cut stack", lost,
                              quality->lost == 1 ? "" : "s", cut));
@@ -157,6 +175,23 @@ GArray *profile_summary(const struct profile *profile)
              g_strdup_printf("%s probe hits cost the target about %s of CPU (%.1f%% of a core)",
                              hits, cost, probe_load(profile)));
     add_note(notes, STYLE_FAINT, cheaper_mode(profile));
+}
+
+GArray *profile_summary(const struct profile *profile)
+{
+    const struct quality *quality = &profile->quality;
+    GArray *notes = ARRAY_OF(struct note);
+
+    g_array_set_clear_func(notes, release_note);
+    add_note(notes, STYLE_HEADING, totals_note(profile));
+    add_note(notes, STYLE_HEADING, window_note(profile));
+    add_note(notes, STYLE_HEADING, ended_note(profile));
+    add_note(notes, STYLE_HEADING, excused_note(profile));
+    add_note(notes, STYLE_HEADING, (profile->is_snapshot ? areas_note : resident_note)(profile));
+    add_note(notes, STYLE_WARNING, estimate_note(quality));
+    add_note(notes, STYLE_FAINT, scan_note(profile));
+    if (!profile->is_snapshot)
+        add_probe_notes(notes, profile);
     FOR_EACH_POINTER (const struct diagnostic, diagnostic, quality->diagnostics)
         add_note(notes, STYLE_WARNING, g_strconcat("Warning: ", diagnostic->message, NULL));
     return notes;

@@ -1,6 +1,7 @@
 /* The report for people. */
 #include "report/table.h"
 
+#include "profile/holdings.h"
 #include "report/calls_table.h"
 #include "report/diff.h"
 #include "report/gc_table.h"
@@ -11,8 +12,13 @@
 #define WIDE_TERMINAL 110
 #define ALIKE_PARTS 100 /* weights that differ by less than one in so many are about equal */
 
-static bool is_shown(enum counter counter, const struct counters *totals, int width)
+static bool is_shown(enum counter counter, const struct view *view, const struct counters *totals,
+                     int width)
 {
+    if (view_has(view, KEY_HOLDER) && counter == RETAINED_BYTES)
+        return totals->measured & HAS(counter);
+    if (view_has(view, KEY_HOLDER) && !(HOLDING_COUNTERS & HAS(counter)))
+        return false;
     if (!(totals->measured & HAS(counter)) || counter_is(counter, COLUMN_NEVER))
         return false;
     if (counter_is(counter, COLUMN_IF_NONZERO))
@@ -115,7 +121,7 @@ static void write_rows(const struct terminal *terminal, const struct profile *pr
         }
     }
     for (enum counter counter = 0; counter < COUNTER_COUNT; counter++)
-        if (counter != view->metric && (is_shown(counter, totals, terminal->width) ||
+        if (counter != view->metric && (is_shown(counter, view, totals, terminal->width) ||
                                         (counter == PEAK_BYTES && view->metric == AT_PEAK_BYTES)))
             add_counter(grid, groups, count, counter, estimated)->optional = true;
     for (int k = 0; k < view->key_count; k++) {

@@ -113,6 +113,21 @@ pid_t proc_live_thread(pid_t pid, pid_t except)
     return 0;
 }
 
+bool proc_any_thread_runs(pid_t pid)
+{
+    g_autofree char *path = g_strdup_printf("/proc/%d/task", pid);
+    g_autoptr(GDir) threads = g_dir_open(path, 0, NULL);
+
+    for (const char *tid; threads && (tid = g_dir_read_name(threads));) {
+        g_autofree char *name = g_strdup_printf("task/%s/status", tid);
+        g_autofree char *status = proc_read(pid, name);
+
+        if (status && strstr(status, "\nState:\tR"))
+            return true;
+    }
+    return false;
+}
+
 GArray *proc_list(void)
 {
     return list_numbers("/proc");

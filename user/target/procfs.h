@@ -17,6 +17,7 @@ char *proc_comm(pid_t pid);
 char *proc_cgroup(pid_t pid);
 /* A thread other than `except` that runs in user space, the main one if possible; or 0. */
 pid_t proc_live_thread(pid_t pid, pid_t except);
+bool proc_any_thread_runs(pid_t pid);
 /* Every process, as pid_t. */
 GArray *proc_list(void);
 /* Those of `pid` that are running, each after its parent, as pid_t. */

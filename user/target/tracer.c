@@ -33,9 +33,10 @@ void tracer_free(struct tracer *tracer)
     g_free(tracer);
 }
 
-bool tracer_start(struct tracer *tracer, pid_t command, bool follow, GError **error)
+bool tracer_start(struct tracer *tracer, pid_t command, bool follow, bool holds_exit,
+                  GError **error)
 {
-    tracer->options = PTRACE_O_TRACEEXEC;
+    tracer->options = PTRACE_O_TRACEEXEC | (holds_exit ? PTRACE_O_TRACEEXIT : 0);
     if (follow)
         tracer->options |= PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK | PTRACE_O_TRACEEXIT;
     if (ptrace(PTRACE_SEIZE, command, 0, tracer->options))

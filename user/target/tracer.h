@@ -24,7 +24,9 @@ struct stop {
 /* It does nothing until tracer_start(). */
 struct tracer *tracer_new(void);
 void tracer_free(struct tracer *tracer);
-bool tracer_start(struct tracer *tracer, pid_t command, bool follow, GError **error);
+/* With `follow`, exits are held in any case. */
+bool tracer_start(struct tracer *tracer, pid_t command, bool follow, bool holds_exit,
+                  GError **error);
 /* Traces a running thread of the command's, unless it is traced already or nothing is held. */
 void tracer_take(struct tracer *tracer, pid_t tid);
 /* Whether the threads that it creates are traced from their start, which makes that slow. */

@@ -1,13 +1,8 @@
 /* Registers and branch conditions of x86-64. */
 #pragma once
 
+#include "arch_registers.h"
 #include "core/maps.h"
-
-/* The kernel's layout, which is ABI. */
-struct pt_regs {
-    __u64 r15, r14, r13, r12, bp, bx, r11, r10, r9, r8, ax, cx, dx, si, di;
-    __u64 orig_ax, ip, cs, flags, sp, ss;
-};
 
 #define REGS_PC(regs) ((regs)->ip)
 #define REGS_SP(regs) ((regs)->sp)
@@ -46,7 +41,7 @@ static __always_inline bool condition_holds(struct pt_regs *regs, __u8 condition
 
 static __always_inline __u64 thread_pointer(void)
 {
-    return bpf_get_current_task_btf()->thread.fsbase;
+    return THREAD_POINTER_OF(bpf_get_current_task_btf());
 }
 
 /* What a pending return probe has put in place of a return address. */

@@ -2,6 +2,7 @@
 #include "error.h"
 #include "profile/calls.h"
 #include "profile/history.h"
+#include "profile/holdings.h"
 #include "report/json.h"
 #include "report/saved/reader.h"
 
@@ -89,13 +90,23 @@ static void decode_run(struct reader *reader, json_t *object)
     profile->probe_cost_ns = get_number(reader, object, "probe_cost_ns", 0);
     profile->has_threads = get_flag(reader, object, "threads");
     profile->has_sizes = get_flag(reader, object, "sizes");
+    profile->is_snapshot = get_flag(reader, object, "snapshot");
+}
+
+static void get_globs(struct reader *reader, const json_t *object, const char *key,
+                      GPtrArray *globs)
+{
+    json_t *list = get_list(reader, object, key);
+
+    for (size_t i = 0; i < json_array_size(list); i++)
+        g_ptr_array_add(globs, (char *)as_text(reader, json_array_get(list, i), key));
 }
 
 /* A key or a metric that a later release added gives way to the default. */
 static void decode_view(struct reader *reader, json_t *object)
 {
     struct view *view = &reader->saved->view;
-    json_t *keys = get_list(reader, object, "by"), *skip = get_list(reader, object, "skip");
+    json_t *keys = get_list(reader, object, "by");
     const char *metric = get_text(reader, object, "metric");
     enum counter counter;
     enum key key;
@@ -103,8 +114,8 @@ static void decode_view(struct reader *reader, json_t *object)
     for (size_t i = 0; i < json_array_size(keys); i++)
         if (key_parse(as_text(reader, json_array_get(keys, i), "by"), &key))
             view_add(view, key);
-    for (size_t i = 0; i < json_array_size(skip); i++)
-        g_ptr_array_add(view->skip, (char *)as_text(reader, json_array_get(skip, i), "skip"));
+    get_globs(reader, object, "skip", view->skip);
+    get_globs(reader, object, "excuse", view->excuses);
     if (metric && counter_parse(metric, &counter))
         view_set_metric(view, counter);
     view->own_code = get_flag(reader, object, "own_code");
@@ -218,14 +229,31 @@ static void decode_memory(struct reader *reader, json_t *object)
     struct profile_process *process =
         as_reference(reader, member(object, "process"), "process", reader->profile->processes);
 
-    if (!reader->error)
-        process->memory = (struct memory){.is_known = true,
-                                          GET_BYTES(rss_start),
-                                          GET_BYTES(rss_end),
-                                          GET_BYTES(rss_peak),
-                                          GET_BYTES(anon_start),
-                                          GET_BYTES(anon_end),
-                                          GET_BYTES(older_frees)};
+    json_t *areas = get_list(reader, object, "areas");
+
+    if (reader->error)
+        return;
+    process->is_scanned = member(object, "unsettled_bytes");
+    process->memory = (struct memory){
+        .is_known = true,
+        GET_BYTES(rss_start),
+        GET_BYTES(rss_end),
+        GET_BYTES(rss_peak),
+        GET_BYTES(anon_start),
+        GET_BYTES(anon_end),
+        GET_BYTES(older_frees),
+        .unsettled = get_bytes(reader, member(object, "unsettled_bytes"), "unsettled_bytes")};
+    for (size_t i = 0; i < json_array_size(areas); i++) {
+        const json_t *each = json_array_get(areas, i);
+        const char *kind = as_text(reader, member(each, "kind"), "kind");
+        enum area area = 0;
+
+        while (area < AREA_COUNT && !g_str_equal(kind, area_names[area]))
+            area++;
+        /* A later release may see further into anonymous memory. */
+        process->memory.areas[area < AREA_COUNT ? area : AREA_ANONYMOUS] +=
+            reader->error ? 0 : get_bytes(reader, member(each, "resident_bytes"), "areas");
+    }
 }
 
 static void decode_reading(struct reader *reader, json_t *object)
@@ -302,6 +330,22 @@ static void check_sums(struct reader *reader, const struct counters *counters)
     }
 }
 
+static void decode_holdings(struct reader *reader, const json_t *list, struct sample *sample)
+{
+    if (list)
+        sample->holdings = ARRAY_OF(struct holding);
+    for (size_t i = 0; i < json_array_size(list) && !reader->error; i++) {
+        const json_t *each = json_array_get(list, i);
+        struct holding holding = {as_text(reader, member(each, "holder"), "holder"),
+                                  get_counters(reader, each)};
+
+        /* Twice, as it is also taken off the rest of its sample. */
+        check_sums(reader, &holding.counters);
+        check_sums(reader, &holding.counters);
+        g_array_append_val(sample->holdings, holding);
+    }
+}
+
 static void decode_sample(struct reader *reader, json_t *object)
 {
     struct profile *profile = reader->profile;
@@ -321,6 +365,9 @@ static void decode_sample(struct reader *reader, json_t *object)
     sample->counters = get_counters(reader, object);
     sample->has_ended = !process && g_str_equal(stack->frames[0]->function->name, "[other]");
     check_sums(reader, &sample->counters);
+    if (profile->is_snapshot)
+        sample->holder = as_text(reader, member(object, "holder"), "holder");
+    decode_holdings(reader, get_list(reader, object, "holders"), sample);
 }
 
 /* Each comes after those that it refers to. The rows are not read: they follow from the samples. */
@@ -416,7 +463,10 @@ bool saved_parse(struct saved *saved, const char *name, const char *text, size_t
     size_t mark = strlen(BYTE_ORDER_MARK);
     bool has_mark = size >= mark && memcmp(text, BYTE_ORDER_MARK, mark) == 0;
 
-    *saved = (struct saved){name, profile_new(), {.metric = BYTES, .skip = g_ptr_array_new()}};
+    *saved =
+        (struct saved){name,
+                       profile_new(),
+                       {.metric = BYTES, .skip = g_ptr_array_new(), .excuses = g_ptr_array_new()}};
 
     struct reader reader = {.saved = saved,
                             .profile = saved->profile,
@@ -436,6 +486,6 @@ bool saved_parse(struct saved *saved, const char *name, const char *text, size_t
 void saved_release(struct saved *saved)
 {
     profile_free(saved->profile);
-    if (saved->view.skip)
-        g_ptr_array_unref(saved->view.skip);
+    g_clear_pointer(&saved->view.skip, g_ptr_array_unref);
+    g_clear_pointer(&saved->view.excuses, g_ptr_array_unref);
 }

@@ -101,12 +101,19 @@ static const char *read_layout(struct binary *binary, struct build *build)
                : NULL;
 }
 
-bool build_identify(struct binary *binary, struct build *build)
+bool build_identify_layout(struct binary *binary, struct build *build)
 {
     if (!binary_function(binary, "Py_GetVersion") || !binary_function(binary, "PyEval_EvalCode"))
         return false;
     *build = (struct build){0};
     build->problem = read_layout(binary, build);
+    return true;
+}
+
+bool build_identify(struct binary *binary, struct build *build)
+{
+    if (!build_identify_layout(binary, build))
+        return false;
     if (!build->problem && !find_thread_state(binary, build))
         build->problem = "its thread state cannot be found";
     return true;

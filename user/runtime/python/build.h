@@ -36,6 +36,8 @@ struct python_site {
 /* build.c */
 /* False if the file is not CPython. */
 bool build_identify(struct binary *binary, struct build *build);
+/* As above, for reading its memory and not for probing it. */
+bool build_identify_layout(struct binary *binary, struct build *build);
 /* Whether every deallocation hits a site, even if the object goes to a free list. */
 bool build_sees_every_free(const struct build *build);
 

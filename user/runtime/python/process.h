@@ -39,4 +39,3 @@ void gc_end(const struct context *context, const struct image *image,
  */
 bool sweep_free_lists(const struct context *context, const struct names *names,
                       const struct image *image, unsigned padding);
-bool any_thread_runs(pid_t pid);

@@ -1,5 +1,6 @@
 /* CPython 3.11 to 3.15. docs/python.md tells how it works. */
 #include "runtime/python/plan.h"
+#include "target/procfs.h"
 
 DEFINE_BPF_CODE(python, STACK_MAPS);
 
@@ -228,7 +229,7 @@ static void poll_image(void *state, struct image *image, bool last)
     if (needs_sweep(python, process) && process->shut_down)
         warn_of_live(python, "a process shut down before its free lists could be read");
     else if (needs_sweep(python, process) && image->state != IMAGE_EXITING &&
-             any_thread_runs(image->pid))
+             proc_any_thread_runs(image->pid))
         warn_of_live(python, "a process was running while its free lists were read");
     if (!process->shut_down)
         take_last_look(python, image);

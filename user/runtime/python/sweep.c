@@ -6,7 +6,6 @@
 #include <string.h>
 
 #include "runtime/python/process.h"
-#include "target/procfs.h"
 
 #define PAGE_BYTES 4096
 
@@ -84,19 +83,4 @@ bool sweep_free_lists(const struct context *context, const struct names *names,
         ledger_read_blocks(context->ledger, note_block, &sweep);
     g_array_sort(objects, compare_starts);
     return free_unreferenced(context->ledger, &sweep);
-}
-
-bool any_thread_runs(pid_t pid)
-{
-    g_autofree char *path = g_strdup_printf("/proc/%d/task", pid);
-    g_autoptr(GDir) threads = g_dir_open(path, 0, NULL);
-
-    for (const char *tid; threads && (tid = g_dir_read_name(threads));) {
-        g_autofree char *name = g_strdup_printf("task/%s/status", tid);
-        g_autofree char *status = proc_read(pid, name);
-
-        if (status && strstr(status, "\nState:\tR"))
-            return true;
-    }
-    return false;
 }

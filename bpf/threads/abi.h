@@ -1,0 +1,16 @@
+/* What the list of a process's threads shares with user space. */
+#pragma once
+
+#include "core/abi.h"
+
+/* As of its last entry into the kernel. Registers that a processor lacks are 0. */
+struct thread_state {
+    __u64 stack_pointer;
+    __u64 thread_pointer;
+    __u64 preserved[8];
+    __u64 scratch[12];
+    __u64 is_running; /* so these may be out of date */
+    char comm[COMM_LENGTH];
+};
+
+ASSERT_SIZE(struct thread_state, 200);

@@ -1,0 +1,29 @@
+/* The registers of a process's threads, which ptrace would give only by stopping them. */
+#include "arch_registers.h"
+#include "threads/abi.h"
+
+#include <bpf/bpf_helpers.h>
+
+/* The helpers that read user memory are open only to programs under a compatible licence. */
+char LICENSE[] SEC("license") = "Dual BSD/GPL";
+
+SEC("iter/task")
+int list_threads(struct bpf_iter__task *context)
+{
+    struct task_struct *task = context->task;
+    struct pt_regs regs;
+
+    if (!task || !task->mm ||
+        bpf_probe_read_kernel(&regs, sizeof(regs), (void *)bpf_task_pt_regs(task)))
+        return 0;
+    struct thread_state thread = {regs.sp,
+                                  THREAD_POINTER_OF(task),
+                                  {PRESERVED_REGISTERS(regs)},
+                                  {SCRATCH_REGISTERS(regs)},
+                                  task->__state == 0,
+                                  {0}};
+
+    bpf_probe_read_kernel_str(thread.comm, sizeof(thread.comm), task->comm);
+    bpf_seq_write(context->meta->seq, &thread, sizeof(thread));
+    return 0;
+}

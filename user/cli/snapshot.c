@@ -1,0 +1,58 @@
+/* allocprof snapshot: what running processes hold now. */
+#include "snapshot/snapshot.h"
+#include "cli/commands.h"
+#include "cli/output.h"
+
+/* Any format but a table of rows can be regrouped, or shows the paths. */
+static bool shows_holders(const struct options *options)
+{
+    FOR_EACH (const struct output, output, options->outputs)
+        if (output->format != &table_format && output->format != &csv_format)
+            return true;
+    return options->request.finds_holders || view_has(&options->view, KEY_REGION);
+}
+
+static bool has_objects(const struct profile *profile)
+{
+    FOR_EACH_POINTER (const struct sample, sample, profile->samples)
+        if (sample->type)
+            return true;
+    return false;
+}
+
+static int snapshot(struct options *options, GError **error)
+{
+    struct snapshot_request request = {options->request.pids, options->request.children,
+                                       shows_holders(options)};
+    struct view *view = &options->view;
+    struct profile *profile = outputs_check(options, error) ? snapshot_take(&request, error) : NULL;
+
+    if (!profile)
+        return STATUS_FAILURE;
+    if (view->key_count == 0) {
+        if (profile->processes->len > 1)
+            view_add(view, KEY_PROCESS);
+        view_add(view, KEY_TYPE);
+        /* Without types there would be one row. */
+        if (!has_objects(profile))
+            view_add(view, KEY_SIZE);
+    }
+    int status = outputs_write(options, profile, false) ? check_limits(options, NULL, profile)
+                                                        : STATUS_FAILURE;
+
+    profile_free(profile);
+    return status;
+}
+
+int run_snapshot(int argc, char **argv, GError **error)
+{
+    struct options options;
+    int status = STATUS_OK;
+
+    if (!options_parse_snapshot(&options, argc, argv, error))
+        status = STATUS_USAGE;
+    else if (!answer_inquiry(&options))
+        status = snapshot(&options, error);
+    options_release(&options);
+    return status;
+}

@@ -1,0 +1,15 @@
+/* What holds the live blocks of each sample, from a scan of its process. */
+#pragma once
+
+#include "collect/samples.h"
+
+/* NULL unless the request asks for holders; then the others do nothing. */
+struct holders *holders_new(const struct parts *parts, const struct samples *samples);
+void holders_free(struct holders *holders);
+
+/* For an image that is held at its end, and whose rows have been read since. */
+void holders_scan_ending(struct holders *holders, struct image *image);
+/* Just before counting stops. From then on, blocks that are freed still leave the ledger. */
+void holders_prepare(struct holders *holders);
+/* After the last poll, with the probes still attached: scans the images that run on. */
+void holders_finish(struct holders *holders);

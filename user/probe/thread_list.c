@@ -1,0 +1,59 @@
+#include "probe/thread_list.h"
+
+#include <bpf/bpf.h>
+#include <unistd.h>
+
+#include "probe/kernel_types.h"
+#include "probe/support.h"
+#include "threads/threads.skel.h"
+
+struct thread_lister {
+    struct threads_bpf *object;
+};
+
+struct thread_lister *thread_lister_new(void)
+{
+    quieten_libbpf();
+
+    int types = kernel_types_open();
+
+    if (types < 0)
+        return NULL;
+    g_autofree char *path = g_strdup_printf("/proc/self/fd/%d", types);
+    LIBBPF_OPTS(bpf_object_open_opts, options, .btf_custom_path = path);
+    struct threads_bpf *object = threads_bpf__open_opts(&options);
+    bool is_loaded = object && threads_bpf__load(object) == 0;
+
+    close(types);
+    if (!is_loaded)
+        threads_bpf__destroy(object);
+    return is_loaded ? NEW(struct thread_lister, object) : NULL;
+}
+
+void thread_lister_free(struct thread_lister *lister)
+{
+    if (lister)
+        threads_bpf__destroy(lister->object);
+    g_free(lister);
+}
+
+GArray *thread_list(const struct thread_lister *lister, pid_t pid)
+{
+    GArray *threads = ARRAY_OF(struct thread_state);
+    union bpf_iter_link_info which = {.task = {.pid = pid}};
+    LIBBPF_OPTS(bpf_link_create_opts, options, .iter_info = &which, .iter_info_len = sizeof(which));
+    int link = lister ? bpf_link_create(bpf_program__fd(lister->object->progs.list_threads), 0,
+                                        BPF_TRACE_ITER, &options)
+                      : -1;
+
+    if (link < 0)
+        return threads;
+    int list = bpf_iter_create(link);
+
+    for (struct thread_state thread; read(list, &thread, sizeof(thread)) == sizeof(thread);)
+        g_array_append_val(threads, thread);
+    if (list >= 0)
+        close(list);
+    close(link);
+    return threads;
+}

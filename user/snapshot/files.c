@@ -1,0 +1,170 @@
+#include "snapshot/files.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <unistd.h>
+
+#include "binary/debug_file.h"
+#include "binary/demangle.h"
+#include "binary/symbols.h"
+
+#define MAX_SEGMENTS 64
+#define MAX_INNER_SYMBOLS 16
+#define DELETED " (deleted)"
+
+static void release_file(void *data)
+{
+    struct loaded_file *file = data;
+
+    g_free(file->name);
+    g_free(file->path);
+    binary_free(file->binary);
+}
+
+/* From the headers that its first mapping holds. */
+static bool find_data(struct space *space, uint64_t start, struct loaded_file *file)
+{
+    Elf64_Ehdr header;
+    Elf64_Phdr segment;
+    bool has_bias = false;
+
+    if (!space_read(space, start, &header, sizeof(header)) ||
+        memcmp(header.e_ident, ELFMAG, SELFMAG) != 0 || header.e_ident[EI_CLASS] != ELFCLASS64)
+        return false;
+    for (unsigned i = 0; i < MIN(header.e_phnum, MAX_SEGMENTS); i++) {
+        space_read(space, start + header.e_phoff + i * sizeof(segment), &segment, sizeof(segment));
+        if (segment.p_type != PT_LOAD)
+            continue;
+        if (!has_bias)
+            file->bias = start - (segment.p_vaddr - segment.p_offset);
+        has_bias = true;
+        if (segment.p_flags & PF_W && !file->data.start)
+            file->data.start = file->bias + segment.p_vaddr;
+        if (segment.p_flags & PF_W)
+            file->data.end = file->bias + segment.p_vaddr + segment.p_memsz;
+    }
+    return file->data.start < file->data.end;
+}
+
+/* As opposed to a file that it only reads. */
+static bool runs_code_of(const GArray *mappings, guint first)
+{
+    const struct vma *all = (const struct vma *)mappings->data;
+
+    for (guint i = first; i < mappings->len && i < first + MAX_SEGMENTS; i++)
+        if (all[i].path == all[first].path && (i == first || all[i].offset || i == first + 1) &&
+            all[i].is_executable)
+            return true;
+    return false;
+}
+
+GArray *files_list(struct space *space, pid_t thread)
+{
+    const GArray *mappings = space_mappings(space);
+    g_autofree char *link = g_strdup_printf("/proc/%d/exe", thread);
+    g_autofree char *program = g_file_read_link(link, NULL);
+    GArray *files = ARRAY_OF(struct loaded_file);
+    uint64_t end = 0;
+
+    g_array_set_clear_func(files, release_file);
+    FOR_EACH (const struct vma, mapping, mappings) {
+        struct loaded_file file = {.code = mapping->range.start,
+                                   .is_program = g_strcmp0(program, mapping->path) == 0};
+
+        /* The segments of a small file may all begin in its first page. */
+        if (mapping->offset || *mapping->path != '/' || mapping->is_shared || file.code < end ||
+            !runs_code_of(mappings, INDEX_OF(mapping)) || !find_data(space, file.code, &file) ||
+            !space_mapping_at(space, file.data.end - 1))
+            continue;
+        file.path = g_strdup(mapping->path);
+        if (g_str_has_suffix(file.path, DELETED))
+            file.path[strlen(file.path) - strlen(DELETED)] = '\0';
+        file.name = g_path_get_basename(file.path);
+        end = file.data.end;
+        g_array_append_val(files, file);
+    }
+    g_array_sort(files, compare_starts);
+    return files;
+}
+
+struct binary *file_binary(const struct space *space, pid_t thread, struct loaded_file *file)
+{
+    const struct vma *mapping = file->is_tried ? NULL : space_mapping_at(space, file->code);
+    int fd = mapping ? space_open_file(space, mapping) : -1;
+
+    file->is_tried = true;
+    if (fd < 0 || !(file->binary = binary_open(fd)))
+        return file->binary;
+    g_autofree char *path = g_strdup_printf("/proc/%d/root", thread);
+    int root = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+
+    binary_find_debug_files(file->binary, root, file->path);
+    if (root >= 0)
+        close(root);
+    return file->binary;
+}
+
+struct loaded_file *file_with_data_at(const GArray *files, uint64_t address)
+{
+    struct loaded_file *file = last_starting_by(files, address);
+
+    return file && address < file->data.end ? file : NULL;
+}
+
+static const struct symbol *variable_at(struct binary *binary, uint64_t address)
+{
+    const GArray *sorted = binary_symbols(binary);
+    const struct symbol *symbol = last_starting_by(sorted, address);
+
+    for (int i = 0; symbol && i < MAX_INNER_SYMBOLS; i++, symbol--) {
+        if (symbol->type == STT_OBJECT && address - symbol->address < symbol->size)
+            return symbol;
+        if ((const char *)symbol == sorted->data)
+            break;
+    }
+    return NULL;
+}
+
+char *file_name_variable(const struct loaded_file *file, uint64_t address)
+{
+    const struct symbol *symbol =
+        file->binary ? variable_at(file->binary, address - file->bias) : NULL;
+
+    if (!symbol)
+        return g_strdup_printf("%s:0x%" PRIx64, file->name, address - file->bias);
+    g_autofree char *stem = symbol_stem(symbol->name);
+    g_autofree char *name = demangle(stem);
+
+    return g_strconcat(file->name, ":", name, NULL);
+}
+
+const char *files_other_allocator(const struct space *space, pid_t thread, const GArray *files)
+{
+    static const struct {
+        const char *name, *library, *functions[4];
+    } allocators[] = {
+        {"jemalloc", "libjemalloc", {"mallctl", "je_mallctl", "_rjem_malloc"}},
+        {"tcmalloc", "libtcmalloc", {"tc_malloc", "TCMallocInternalMalloc"}},
+        {"mimalloc", "libmimalloc", {"mi_malloc", "mi_malloc_aligned"}},
+        {"musl's malloc", "ld-musl", {"__libc_malloc_impl"}},
+    };
+
+    FOR_EACH (struct loaded_file, file, files) {
+        struct binary *binary = file->is_program ? file_binary(space, thread, file) : NULL;
+
+        /* CPython brings a mimalloc along that it does not use. */
+        if (binary && binary_function(binary, "Py_GetVersion"))
+            binary = NULL;
+        if (binary && binary_is_go(binary))
+            return "Go's own allocator";
+        for (size_t i = 0; i < G_N_ELEMENTS(allocators); i++) {
+            bool is_used = g_str_has_prefix(file->name, allocators[i].library);
+
+            for (const char *const *name = allocators[i].functions; binary && *name; name++)
+                is_used |= binary_function(binary, *name) != 0;
+            if (is_used)
+                return allocators[i].name;
+        }
+    }
+    return NULL;
+}

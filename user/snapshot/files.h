@@ -1,0 +1,24 @@
+/* The program and the libraries that a process has loaded. */
+#pragma once
+
+#include "snapshot/space.h"
+
+struct loaded_file {
+    struct range data; /* its static variables */
+    uint64_t bias;
+    char *name, *path;
+    uint64_t code; /* an address in one of its mappings */
+    bool is_program;
+    bool is_tried;
+    struct binary *binary;
+};
+
+/* struct loaded_file, by address. */
+GArray *files_list(struct space *space, pid_t thread);
+/* Opens it when first needed. NULL if that fails. */
+struct binary *file_binary(const struct space *space, pid_t thread, struct loaded_file *file);
+struct loaded_file *file_with_data_at(const GArray *files, uint64_t address);
+/* A new string: "module:symbol", or "module:0x4a10". */
+char *file_name_variable(const struct loaded_file *file, uint64_t address);
+/* The allocator other than glibc's that the process uses, or NULL. */
+const char *files_other_allocator(const struct space *space, pid_t thread, const GArray *files);

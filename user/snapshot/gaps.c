@@ -1,0 +1,67 @@
+#include "snapshot/gaps.h"
+
+#include "profile/amounts.h"
+
+#define USUAL_TORN_BYTES (1 << 20) /* in a process that runs */
+
+static bool has_unwalked_heap(const struct scan *scan)
+{
+    FOR_EACH (const struct vma, mapping, space_mappings(scan->space))
+        if (mapping->has_heap_name && mapping->resident > 16 * (int64_t)PAGE_BYTES)
+            return !scan->has_glibc_heap;
+    return false;
+}
+
+static void report_allocator(const struct scan *scan, struct quality *quality)
+{
+    const struct scan_request *request = scan->request;
+    const char *name = scan->other_allocator     ? scan->other_allocator
+                       : has_unwalked_heap(scan) ? "an unknown allocator"
+                                                 : NULL;
+
+    if (name && request->list_blocks)
+        diagnose(quality, DIAG_UNWALKED_ALLOCATOR, request->pid,
+                 "%s (%d) uses %s, whose free memory cannot be told from the program's, so "
+                 "blocks in %s may be leaks too; for a strict check, run it on glibc's malloc",
+                 request->comm, request->pid, name,
+                 request->has_older_blocks ? HOLDER_OLDER : HOLDER_ANONYMOUS);
+    else if (name)
+        diagnose(quality, DIAG_UNWALKED_ALLOCATOR, request->pid,
+                 "%s (%d) uses %s, whose blocks cannot be listed, so its heap counts as anonymous; "
+                 "see what it allocates from now on with 'allocprof -p %d --by region,holder'",
+                 request->comm, request->pid, name, request->pid);
+}
+
+void gaps_report(const struct scan *scan, struct quality *quality)
+{
+    const char *comm = scan->request->comm;
+    pid_t pid = scan->request->pid;
+    g_autofree char *damaged = format_bytes(scan->torn_bytes);
+    g_autofree char *swapped = format_bytes(scan->swapped_bytes);
+
+    report_allocator(scan, quality);
+    if (scan->python_problem)
+        diagnose(quality, DIAG_UNSUPPORTED_RUNTIME, pid,
+                 "the objects of Python in %s cannot be listed: %s; use a standard build of 3.11 "
+                 "to 3.15",
+                 scan->python_file, scan->python_problem);
+    if (scan->torn_bytes > (scan->has_run ? USUAL_TORN_BYTES : 0))
+        diagnose(quality, DIAG_DAMAGED_HEAP, pid,
+                 "%s of the heap of %s (%d) could not be made out, so its blocks there are missing",
+                 damaged, comm, pid);
+    if (space_is_exhausted(scan->space))
+        diagnose(quality, DIAG_DAMAGED_HEAP, pid,
+                 "reading %s (%d) was cut short, as its references led to many times its resident "
+                 "memory, so the figures are partial",
+                 comm, pid);
+    if (scan->swapped_bytes)
+        diagnose(quality, DIAG_SWAPPED_OUT, pid,
+                 "%s of %s (%d) is swapped out and was left there, so blocks and references in it "
+                 "are missing, and none is called a leak",
+                 swapped, comm, pid);
+    if (scan->threads->len == 0 && scan->request->judges_leaks)
+        diagnose(quality, DIAG_NO_REGISTERS, pid,
+                 "the registers of %s (%d) could not be read, so a block that only a register "
+                 "holds is in " HOLDER_UNREACHABLE,
+                 comm, pid);
+}

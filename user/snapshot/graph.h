@@ -1,0 +1,140 @@
+/* The blocks of a heap and the references between them, in about 16 bytes a block. */
+#pragma once
+
+#include "binary/binary.h"
+
+#define NO_NODE UINT32_MAX
+
+enum node_flag {
+    NODE_FREE = 1 << 0, /* a place for a block, which holds none */
+    NODE_OBJECT = 1 << 1,
+    NODE_TABLE = 1 << 2,     /* an object reads it as part of itself, so it has no edges */
+    NODE_NAMESPACE = 1 << 3, /* its owner repeats its edges, with names */
+    NODE_SPARE = 1 << 4,     /* a dead object that its runtime keeps for reuse */
+    NODE_OLDER = 1 << 5,     /* than the profile */
+    /* While it is traced. */
+    NODE_CLAIMED = 1 << 6,
+    NODE_PART = 1 << 7, /* its bytes count for an object, whose kind it has taken */
+    NODE_SHARED = 1 << 8,
+    NODE_MARKED = 1 << 9,
+};
+
+struct node {
+    uint32_t edges; /* where they begin; 0 if it has none */
+    union {
+        int32_t references; /* as an object counts them, until it is claimed */
+        uint32_t path;
+    };
+    uint16_t kind;
+    uint16_t flags;
+};
+
+/* Blocks of one size that follow each other, `gap` bytes apart. */
+struct series {
+    uint64_t start;
+    uint64_t size;
+    uint32_t count;
+    uint32_t first; /* node */
+    uint16_t gap;
+    bool is_pool;
+};
+
+/* What a row's type is. */
+struct kind {
+    const char *name; /* NULL for a block of malloc's */
+    bool is_own;      /* a class of the program's, not of an installed package */
+};
+
+enum {
+    KIND_NATIVE,
+    KIND_BUFFER,
+    KIND_SPARE,
+    KIND_UNKNOWN
+};
+
+enum label_style {
+    STYLE_UNNAMED,
+    STYLE_ATTRIBUTE,
+    STYLE_REMARK, /* its text follows a holder's name as it is */
+    STYLE_LOCAL,
+    STYLE_MODULE,
+    STYLE_NATIVE_ROOT,
+    STYLE_VERDICT, /* such as [garbage] */
+};
+
+/* The name of a reference or a root. */
+struct label {
+    const char *text;
+    enum label_style style;
+    bool is_own;
+};
+
+enum {
+    LABEL_ITEM,
+    LABEL_INNER,    /* to what belongs to the object itself, such as its __dict__ */
+    LABEL_INTERIOR, /* into the middle of a block, which does not hold an object */
+    LABEL_CONTENT,  /* a name that adds nothing, as from a cell to its value */
+};
+
+struct edge_list {
+    const uint32_t *next;
+    uint32_t to, label;
+};
+
+struct graph {
+    GArray *nodes, *series, *edges, *kinds, *labels;
+    guint sorted; /* so many of the series are in order */
+    uint32_t *hints;
+    GHashTable *kind_numbers, *label_numbers;
+    GStringChunk *strings;
+};
+
+struct graph *graph_new(void);
+void graph_free(struct graph *graph);
+
+static inline struct node *graph_node(const struct graph *graph, uint32_t node)
+{
+    return &g_array_index(graph->nodes, struct node, node);
+}
+
+static inline const struct label *graph_label_at(const struct graph *graph, uint32_t label)
+{
+    return &g_array_index(graph->labels, struct label, label);
+}
+
+static inline const struct kind *graph_kind_at(const struct graph *graph, uint16_t kind)
+{
+    return &g_array_index(graph->kinds, struct kind, kind);
+}
+
+static inline struct range block_in(const struct series *series, uint32_t index)
+{
+    uint64_t start = series->start + index * (series->size + series->gap);
+
+    return (struct range){start, start + series->size};
+}
+
+/* Returns the first of the new nodes, or NO_NODE if there is no room. Nodes may move. */
+uint32_t graph_add(struct graph *graph, struct series blocks, uint16_t kind, uint16_t flags);
+/* graph_find() sees only the blocks that were added before this. */
+void graph_sort(struct graph *graph);
+/* The node that holds `address`, or NO_NODE. */
+uint32_t graph_find(struct graph *graph, uint64_t address, struct range *block);
+
+uint16_t graph_kind(struct graph *graph, const char *name, bool is_own);
+uint32_t graph_label(struct graph *graph, const char *text, enum label_style style, bool is_own);
+
+/* The edges that are added between these two are the node's. */
+uint32_t graph_begin_edges(const struct graph *graph);
+void graph_add_edge(struct graph *graph, uint32_t to, uint32_t label);
+void graph_end_edges(struct graph *graph, uint32_t node, uint32_t begun);
+/* The label of a word that merely points into a block. */
+uint32_t label_of_pointer(uint64_t word, struct range block);
+
+/* Passes over those that hold nothing. */
+bool graph_next_edge(const struct graph *graph, struct edge_list *list);
+
+#define FOR_EACH_EDGE(edge, graph, node)                                                   \
+    for (struct edge_list edge = {.next = &g_array_index((graph)->edges, uint32_t,         \
+                                                         graph_node(graph, node)->edges)}; \
+         graph_next_edge(graph, &edge);)

@@ -1,0 +1,159 @@
+#include "snapshot/python/frames.h"
+
+#include "snapshot/python/types.h"
+#include "snapshot/python/values.h"
+
+#define CODE_SLOT_NAMES 96
+#define CODE_QUALNAME 128
+#define FRAME_STACK_TOP 64
+#define FRAME_LOCALS_AFTER_GLOBALS 16
+#define FIRST_SHIM_OWNER 3
+#define STATE_NEXT 8
+#define TAG_BITS 3 /* from 3.14; with both set, the rest is an integer */
+
+#define MAX_SLOTS 4096
+#define MAX_FRAMES_READ (1 << 20)
+#define MAX_THREADS (1 << 16)
+
+struct python_code {
+    uint32_t slot_count, stack_size;
+    uint32_t *local_labels; /* of the slots, and last of the stack; NULL until a frame runs it */
+    uint32_t *closure_labels;
+};
+
+void code_free(void *data)
+{
+    struct python_code *code = data;
+
+    g_free(code->local_labels);
+    g_free(code->closure_labels);
+    g_free(code);
+}
+
+static struct python_code *code_at(struct python_heap *heap, uint64_t address)
+{
+    struct python_code *code = g_hash_table_lookup(heap->codes, GSIZE_TO_POINTER(address));
+
+    if (code || !has_shape(heap, address, SHAPE_CODE))
+        return code;
+    uint32_t slots = word_at(heap, address + heap->layout.code_slot_count);
+    uint32_t stack = word_at(heap, address + heap->layout.code_stack_size);
+
+    code = NEW(struct python_code, MIN(slots, MAX_SLOTS), MIN(stack, MAX_SLOTS), NULL, NULL);
+    g_hash_table_insert(heap->codes, GSIZE_TO_POINTER(address), code);
+    return code;
+}
+
+static char *slot_name(const struct python_heap *heap, uint64_t code, uint64_t index)
+{
+    uint64_t names = word_at(heap, code + CODE_SLOT_NAMES);
+    char *name =
+        read_identifier(heap, word_at(heap, names + heap->layout.tuple_items + 8 * index), true);
+
+    return name ? name : g_strdup("?");
+}
+
+static void name_locals(struct python_heap *heap, uint64_t address, struct python_code *code,
+                        uint64_t globals)
+{
+    uint32_t known =
+        GPOINTER_TO_UINT(g_hash_table_lookup(heap->module_of_globals, GSIZE_TO_POINTER(globals)));
+    struct label module = known ? *graph_label_at(heap->graph, known) : (struct label){.text = "?"};
+    g_autofree char *function = read_name(heap, word_at(heap, address + CODE_QUALNAME));
+
+    code->local_labels = g_new(uint32_t, code->slot_count + 1);
+    for (uint32_t i = 0; i <= code->slot_count; i++) {
+        g_autofree char *name = i < code->slot_count ? slot_name(heap, address, i) : NULL;
+        g_autofree char *text =
+            g_strdup_printf("%s:%s (%s%s)", module.text, function ? function : "?",
+                            name ? "local " : "temporary", name ? name : "");
+
+        code->local_labels[i] = graph_label(heap->graph, text, STYLE_LOCAL, module.is_own);
+    }
+}
+
+uint32_t closure_label(struct python_heap *heap, uint64_t address, uint64_t index, uint64_t count)
+{
+    struct python_code *code = code_at(heap, address);
+
+    if (!code || count > code->slot_count)
+        return LABEL_ITEM;
+    if (!code->closure_labels)
+        code->closure_labels = g_new0(uint32_t, code->slot_count);
+
+    /* Free variables come last. */
+    uint64_t slot = code->slot_count - count + index;
+
+    if (!code->closure_labels[slot]) {
+        g_autofree char *name = slot_name(heap, address, slot);
+        g_autofree char *text = g_strdup_printf(" (closure %s)", name);
+
+        code->closure_labels[slot] = graph_label(heap->graph, text, STYLE_REMARK, false);
+    }
+    return code->closure_labels[slot];
+}
+
+static uint64_t untag(uint64_t reference)
+{
+    return (reference & TAG_BITS) == TAG_BITS ? 0 : reference & ~(uint64_t)TAG_BITS;
+}
+
+/* How many of its slots are in use; -1 or out of range while it runs. */
+static int64_t slots_in_use(const struct python_heap *heap, uint64_t frame)
+{
+    uint64_t top = word_at(heap, frame + FRAME_STACK_TOP);
+
+    return heap->common.minor < 14 ? (int32_t)top
+                                   : (int64_t)(top - frame - heap->layout.frame_slots) / 8;
+}
+
+void visit_frame(struct python_heap *heap, uint64_t frame, variable_visitor *visit, void *data)
+{
+    const struct heap_layout *layout = &heap->layout;
+    uint64_t address = untag(word_at(heap, frame + layout->frame_code));
+    struct python_code *code = code_at(heap, address);
+    uint64_t slots[2 * MAX_SLOTS];
+
+    if (!code)
+        return;
+    int64_t used = slots_in_use(heap, frame), most = code->slot_count + code->stack_size;
+    bool is_sure = used >= 0 && used <= most;
+    uint64_t globals = word_at(heap, frame + layout->frame_globals);
+    uint64_t locals = word_at(heap, frame + layout->frame_globals + FRAME_LOCALS_AFTER_GLOBALS);
+
+    if (!code->local_labels)
+        name_locals(heap, address, code, globals);
+    used = is_sure ? used : most;
+    space_read(heap->space, frame + layout->frame_slots, slots, 8 * used);
+    for (int64_t i = 0; i < used; i++)
+        visit(data, untag(slots[i]), code->local_labels[MIN(i, code->slot_count)],
+              is_sure || i < code->slot_count);
+
+    const uint64_t others[] = {address, untag(word_at(heap, frame + layout->frame_function)),
+                               locals, word_at(heap, frame + layout->frame_object)};
+
+    for (size_t i = 0; i < G_N_ELEMENTS(others); i++)
+        visit(data, others[i], code->local_labels[code->slot_count], false);
+}
+
+void visit_running_frames(struct python_heap *heap, uint64_t interpreter, variable_visitor *visit,
+                          void *data)
+{
+    g_autoptr(GArray) frames = ARRAY_OF(uint64_t);
+    g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
+    uint64_t state = word_at(heap, interpreter + heap->layout.interp_threads);
+
+    for (int i = 0; state && i < MAX_THREADS; i++, state = word_at(heap, state + STATE_NEXT)) {
+        uint64_t frame = word_at(heap, state + heap->layout.state_frame);
+
+        if (heap->common.minor < 13)
+            frame = word_at(heap, frame + heap->common.cframe_frame);
+        for (; frame && g_hash_table_size(seen) < MAX_FRAMES_READ &&
+               g_hash_table_add(seen, GSIZE_TO_POINTER(frame));
+             frame = word_at(heap, frame + heap->layout.frame_previous))
+            if ((uint8_t)word_at(heap, frame + heap->common.frame_owner) < FIRST_SHIM_OWNER)
+                g_array_append_val(frames, frame);
+    }
+    for (guint i = frames->len; i-- > 0;)
+        visit_frame(heap, g_array_index(frames, uint64_t, i), visit, data);
+}

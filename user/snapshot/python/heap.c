@@ -1,0 +1,192 @@
+#include "snapshot/python/heap.h"
+
+#include "profile/installed.h"
+#include "snapshot/python/frames.h"
+#include "snapshot/python/nodes.h"
+#include "snapshot/python/objects.h"
+#include "snapshot/python/values.h"
+
+#define OLDEST_MINOR 11
+#define MAX_INTERPRETERS 1024
+#define MAX_MODULES (1 << 20)
+#define MAX_REVIVED 100000
+#define SMALLEST_OBJECT 16
+#define MODULE_DICT 16
+
+struct python_root {
+    uint32_t node, label;
+};
+
+#define FRAMES_SINCE_3_12                                                                    \
+    .frame_code = 0, .frame_previous = 8, .frame_function = 16, .frame_globals = 24,         \
+    .frame_object = 48, .code_stack_size = 64, .code_slot_count = 72, .generator_state = 67, \
+    .generator_frame = 72
+
+/* From 3.13, the first two are where _Py_DebugOffsets has the offsets. */
+/* clang-format off */
+static const struct heap_layout layouts[] = {
+    {.interp_threads = 16, .interp_modules = 888, .state_frame = 56,
+     .frame_code = 32, .frame_previous = 48, .frame_function = 0, .frame_globals = 8,
+     .frame_object = 40, .code_stack_size = 68, .code_slot_count = 76, .generator_state = 75,
+     .generator_frame = 80, .frame_slots = 72, .cleared_state = 4, .tuple_items = 24},
+    {.interp_threads = 72, .interp_modules = 944, .state_frame = 56, FRAMES_SINCE_3_12,
+     .frame_slots = 72, .cleared_state = 4, .tuple_items = 24},
+    {.interp_threads = 72, .interp_modules = 88, .state_frame = 72, FRAMES_SINCE_3_12,
+     .frame_slots = 72, .cleared_state = 4, .tuple_items = 24},
+    {.interp_threads = 72, .interp_modules = 96, .state_frame = 72, FRAMES_SINCE_3_12,
+     .frame_slots = 80, .cleared_state = 4, .tuple_items = 32},
+    {.interp_threads = 72, .interp_modules = 96, .state_frame = 72, FRAMES_SINCE_3_12,
+     .frame_slots = 80, .cleared_state = 5, .tuple_items = 32},
+};
+/* clang-format on */
+
+static struct python_heap *heap_new(struct scan *scan, const struct python_build *build,
+                                    uint64_t bias)
+{
+    struct python_heap *heap = g_new0(struct python_heap, 1);
+
+    heap->scan = scan;
+    heap->space = scan->space;
+    heap->graph = scan->graph;
+    heap->common = build->layout;
+    heap->layout = layouts[build->layout.minor - OLDEST_MINOR];
+    heap->runtime = bias + build->runtime;
+    if (heap->common.minor >= 13) {
+        heap->layout.interp_threads = word_at(heap, heap->runtime + heap->layout.interp_threads);
+        heap->layout.interp_modules = word_at(heap, heap->runtime + heap->layout.interp_modules);
+    }
+    heap->modules = ARRAY_OF(struct python_module);
+    heap->module_of_globals = g_hash_table_new(NULL, NULL);
+    heap->own_modules = g_hash_table_new(g_str_hash, g_str_equal);
+    heap->locals = ARRAY_OF(struct python_root);
+    heap->types = g_hash_table_new_full(NULL, NULL, NULL, type_free);
+    heap->attribute_labels = g_hash_table_new(NULL, NULL);
+    heap->codes = g_hash_table_new_full(NULL, NULL, NULL, code_free);
+    heap->found = g_hash_table_new(NULL, NULL);
+    heap->pending = ARRAY_OF(struct pending_object);
+    heap->may_revive = MAX_REVIVED;
+    FOR_EACH (const struct vma, mapping, space_mappings(scan->space))
+        heap->may_find += mapping->resident / SMALLEST_OBJECT;
+    return heap;
+}
+
+struct python_heap *python_find(struct scan *scan)
+{
+    FOR_EACH (struct loaded_file, file, scan->files) {
+        struct binary *binary = file->is_program || g_str_has_prefix(file->name, "libpython")
+                                    ? file_binary(scan->space, scan->request->thread, file)
+                                    : NULL;
+        struct build build;
+
+        if (!binary || !build_identify_layout(binary, &build))
+            continue;
+        scan->python_file = file->name;
+        scan->python_problem = build.problem;
+        return build.problem ? NULL : heap_new(scan, &build.shared, file->bias);
+    }
+    return NULL;
+}
+
+void python_free(struct python_heap *heap)
+{
+    if (!heap)
+        return;
+    g_array_unref(heap->modules);
+    g_hash_table_unref(heap->module_of_globals);
+    g_hash_table_unref(heap->own_modules);
+    g_array_unref(heap->locals);
+    g_hash_table_unref(heap->types);
+    g_hash_table_unref(heap->attribute_labels);
+    g_hash_table_unref(heap->codes);
+    g_hash_table_unref(heap->found);
+    g_array_unref(heap->pending);
+    g_free(heap);
+}
+
+static void add_module(void *data, uint64_t key G_GNUC_UNUSED, uint64_t address)
+{
+    struct python_heap *heap = data;
+    uint64_t globals = word_at(heap, address + MODULE_DICT);
+
+    if (!has_shape(heap, address, SHAPE_MODULE) ||
+        g_hash_table_contains(heap->module_of_globals, GSIZE_TO_POINTER(globals)))
+        return;
+    g_autofree char *name = read_identifier(heap, dict_lookup(heap, globals, "__name__"), true);
+    g_autofree char *file = read_name(heap, dict_lookup(heap, globals, "__file__"));
+    struct function code = {.module = "", .file = file, .interpreted = true};
+    bool is_own = file ? !is_installed(&code) : g_strcmp0(name, "__main__") == 0;
+    struct python_module module = {
+        address, graph_label(heap->graph, name ? name : "[module]", STYLE_MODULE, is_own), NO_NODE};
+
+    g_hash_table_insert(heap->module_of_globals, GSIZE_TO_POINTER(globals),
+                        GUINT_TO_POINTER(module.label));
+    if (is_own)
+        g_hash_table_add(heap->own_modules,
+                         (char *)graph_label_at(heap->graph, module.label)->text);
+    g_array_append_val(heap->modules, module);
+}
+
+static void add_local(void *data, uint64_t value, uint32_t label, bool is_sure G_GNUC_UNUSED)
+{
+    struct python_heap *heap = data;
+    struct python_root root = {value ? node_of_object(heap, value) : NO_NODE, label};
+
+    if (root.node != NO_NODE)
+        g_array_append_val(heap->locals, root);
+}
+
+static GArray *list_interpreters(const struct python_heap *heap)
+{
+    GArray *all = ARRAY_OF(uint64_t);
+
+    for (uint64_t each = word_at(heap, heap->runtime + heap->common.runtime_interpreters);
+         each && all->len < MAX_INTERPRETERS; each = word_at(heap, each + heap->common.interp_next))
+        g_array_append_val(all, each);
+    return all;
+}
+
+void python_read_objects(struct python_heap *heap)
+{
+    g_autoptr(GArray) interpreters = list_interpreters(heap);
+
+    FOR_EACH (const uint64_t, each, interpreters)
+        read_dict(heap, word_at(heap, *each + heap->layout.interp_modules), MAX_MODULES, add_module,
+                  heap);
+    objects_read_listed(heap);
+    FOR_EACH (struct python_module, module, heap->modules)
+        module->node = node_of_object(heap, module->address);
+    FOR_EACH (const uint64_t, each, interpreters)
+        visit_running_frames(heap, *each, add_local, heap);
+    objects_read_pending(heap);
+    graph_sort(heap->graph);
+}
+
+static void claim_locals(struct python_heap *heap, bool own)
+{
+    FOR_EACH (const struct python_root, root, heap->locals)
+        if (graph_label_at(heap->graph, root->label)->is_own == own &&
+            graph_node(heap->graph, root->node)->flags & NODE_OBJECT)
+            trace_named_root(&heap->scan->trace, root->node, root->label);
+    trace_spread(&heap->scan->trace, REACH_NAMES);
+}
+
+/*
+ * sys.modules has each module after those that it imports, but for __main__. So in that order,
+ * a variable goes by the name that it was defined under.
+ */
+void python_claim(struct python_heap *heap)
+{
+    struct trace *trace = &heap->scan->trace;
+    uint32_t main = graph_label(heap->graph, "__main__", STYLE_MODULE, true);
+
+    for (int is_main = 0; is_main < 2; is_main++)
+        FOR_EACH (const struct python_module, module, heap->modules)
+            if (module->node != NO_NODE && (module->label == main) == is_main)
+                trace_named_root(trace, module->node, module->label);
+    trace_spread(trace, REACH_NAMES);
+    trace_spread(trace, REACH_OWN_OBJECTS);
+    claim_locals(heap, true);
+    claim_locals(heap, false);
+    trace_spread(trace, REACH_OWN_OBJECTS);
+    trace_spread(trace, REACH_OBJECTS);
+}

@@ -1,0 +1,24 @@
+/* From an address that an object holds to a node. One that no allocator listed is added. */
+#pragma once
+
+#include "snapshot/python/types.h"
+
+/* Its block has still to be read. */
+struct pending_object {
+    struct range block;
+    uint32_t node;
+};
+
+/* 0 if the word is no count of references, as in a dead object. */
+int32_t reference_count(const struct python_heap *heap, uint64_t first_word);
+/* How long an object is that has a length. */
+uint64_t object_size(const struct python_heap *heap, const struct python_type *type,
+                     uint64_t address);
+
+/* Each returns NO_NODE for what is static. */
+uint32_t node_of_object(struct python_heap *heap, uint64_t address);
+/* For a word that need not be a reference. Sets the label of the edge. */
+uint32_t node_of_word(struct python_heap *heap, uint64_t word, uint32_t *label);
+uint32_t node_of_table(struct python_heap *heap, uint64_t address, uint64_t size);
+/* A table of pointers can look like an object, whose count is then really an address. */
+bool is_surely_object(const struct node *node);

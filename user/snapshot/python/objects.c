@@ -1,0 +1,141 @@
+#include "snapshot/python/objects.h"
+
+#include "snapshot/python/nodes.h"
+#include "snapshot/python/pools.h"
+#include "snapshot/python/references.h"
+
+#define MAX_HEADER 32
+#define COPIED_BYTES 256
+#define DEBUG_GUARD 0xfdfdfdfdfdfdfdULL /* what debug hooks put just before a block */
+#define TRIES 3
+
+struct copy {
+    struct range block;
+    const uint8_t *bytes;
+    uint64_t size;
+};
+
+static uint64_t copied_word(const struct copy *copy, uint64_t offset)
+{
+    uint64_t word = 0;
+
+    if (offset + sizeof(word) <= copy->size)
+        memcpy(&word, copy->bytes + offset, sizeof(word));
+    return word;
+}
+
+/* An object's type says how far into the block it should be. Returns its count of references. */
+static int32_t recognise(const struct copy *copy, bool is_pool, struct object *object)
+{
+    uint64_t padding = copied_word(copy, 8) >> 8 == DEBUG_GUARD ? DEBUG_PADDING : 0;
+
+    for (uint64_t at = padding; at <= padding + MAX_HEADER; at += 16) {
+        int32_t references = reference_count(object->heap, copied_word(copy, at));
+        struct python_type *type = references || is_pool
+                                       ? type_at(object->heap, copied_word(copy, at + OBJECT_TYPE))
+                                       : NULL;
+
+        if (!type || type->header != at - padding)
+            continue;
+        *object = (struct object){object->heap,
+                                  type,
+                                  copy->block.start + at,
+                                  copy->block.end - copy->block.start - at,
+                                  copy->bytes + at,
+                                  copy->size - at,
+                                  false};
+        /* A buffer may have begun life as a dead object's block, and keep its header. */
+        if (references || !at)
+            return references;
+    }
+    return 0;
+}
+
+/* Returns false if it was caught mid-change. */
+static bool read_block(struct python_heap *heap, uint32_t index, const struct copy *copy,
+                       bool is_pool)
+{
+    struct object object = {.heap = heap};
+    int32_t references = recognise(copy, is_pool, &object);
+    struct node *node = graph_node(heap->graph, index);
+    struct node as_object = {.references = references, .flags = NODE_OBJECT};
+
+    if (!object.type ||
+        (node->flags & NODE_TABLE && (!references || !is_surely_object(&as_object))))
+        return true;
+    if (!references) {
+        node->flags |= object.type->has_free_list && is_pool ? NODE_SPARE : 0;
+        node->kind = node->flags & NODE_SPARE ? KIND_SPARE : node->kind;
+        return true;
+    }
+    node->flags = (node->flags & ~(NODE_FREE | NODE_TABLE)) | NODE_OBJECT;
+    node->references = references;
+    node->kind = object.type->kind;
+
+    uint32_t begun = graph_begin_edges(heap->graph);
+
+    add_references(&object);
+    graph_end_edges(heap->graph, index, begun);
+    return !object.is_torn;
+}
+
+static void read_alone(struct python_heap *heap, uint32_t node, struct range block)
+{
+    uint8_t bytes[COPIED_BYTES];
+    struct copy copy = {block, bytes, MIN(block.end - block.start, sizeof(bytes))};
+
+    for (int i = 0; i < TRIES; i++) {
+        space_read(heap->space, block.start, bytes, copy.size);
+        if (read_block(heap, node, &copy, false))
+            return;
+        space_drop_cache(heap->space);
+    }
+    heap->scan->torn_bytes += (int64_t)copy.size;
+}
+
+static void read_pool(struct python_heap *heap, const struct series *blocks, struct pool *pool)
+{
+    bool is_whole = pool_read(heap->space, blocks, pool);
+
+    heap->scan->torn_bytes += is_whole ? 0 : POOL_BYTES;
+    for (uint32_t i = 0, node = blocks->first; i < blocks->count; i++, node++) {
+        struct copy copy = {block_in(blocks, i), pool->bytes + POOL_HEADER + i * blocks->size,
+                            blocks->size};
+
+        if (pool->is_free[i])
+            graph_node(heap->graph, node)->flags |= NODE_FREE;
+        /* An object shows by its count that it lives, whatever a torn free list says. */
+        if ((!pool->is_free[i] || !is_whole) && !read_block(heap, node, &copy, true))
+            read_alone(heap, node, copy.block);
+    }
+}
+
+void objects_read_listed(struct python_heap *heap)
+{
+    g_autofree struct pool *pool = g_new(struct pool, 1);
+
+    for (guint i = 0; i < heap->graph->sorted; i++) {
+        /* A copy, as the array may grow. */
+        struct series blocks = g_array_index(heap->graph->series, struct series, i);
+
+        if (blocks.is_pool)
+            read_pool(heap, &blocks, pool);
+        for (uint32_t k = 0; !blocks.is_pool && k < blocks.count; k++)
+            read_alone(heap, blocks.first + k, block_in(&blocks, k));
+    }
+}
+
+void objects_read_pending(struct python_heap *heap)
+{
+    while (heap->pending->len) {
+        struct pending_object next =
+            g_array_index(heap->pending, struct pending_object, heap->pending->len - 1);
+        uint16_t flags = graph_node(heap->graph, next.node)->flags;
+
+        g_array_set_size(heap->pending, heap->pending->len - 1);
+        if (flags & NODE_FREE)
+            space_drop_cache(heap->space);
+        if (!(flags & NODE_OBJECT))
+            read_alone(heap, next.node, next.block);
+    }
+}

@@ -1,0 +1,350 @@
+#include "snapshot/python/references.h"
+
+#include "snapshot/python/frames.h"
+#include "snapshot/python/nodes.h"
+#include "snapshot/python/values.h"
+
+#define WORDS_AT_A_TIME 2048
+#define MAX_ITEMS (1ULL << 36)
+#define MAX_ATTRIBUTES 8192 /* with more, a namespace is used as a table */
+#define MAX_CELLS 256
+#define MAX_DIMENSIONS 64
+#define TYPE_EDGES 64 /* a type with more objects is held by its module too, unless it is local */
+
+#define MANAGED_DICT (-24)
+#define MANAGED_VALUES (-32) /* in 3.11 */
+#define FUNCTION_CODE 48
+#define FRAME_OBJECT_FRAME 24
+#define WEAK_CALLBACK 24
+
+/* ---- Edges ---- */
+
+static uint64_t field(const struct object *object, int64_t offset)
+{
+    uint64_t word;
+
+    if (offset + 8 > (int64_t)object->copied)
+        return word_at(object->heap, object->address + offset);
+    memcpy(&word, object->bytes + offset, sizeof(word));
+    return word;
+}
+
+static void refer(struct object *object, uint64_t address, uint32_t label)
+{
+    if (address)
+        graph_add_edge(object->heap->graph, node_of_object(object->heap, address), label);
+}
+
+static void guess(struct object *object, uint64_t word, uint32_t label)
+{
+    uint32_t node = word >= PAGE_BYTES ? node_of_word(object->heap, word, &label) : NO_NODE;
+
+    graph_add_edge(object->heap->graph, node, label);
+}
+
+static void own_table(struct object *object, uint64_t address, uint64_t size)
+{
+    if (address)
+        graph_add_edge(object->heap->graph, node_of_table(object->heap, address, size),
+                       LABEL_INNER);
+}
+
+/* To the first of each `stride` words. */
+static void refer_to_items(struct object *object, uint64_t address, uint64_t count, size_t stride)
+{
+    uint64_t words[WORDS_AT_A_TIME];
+
+    object->is_torn |= count > MAX_ITEMS;
+    for (uint64_t done = 0, part; done < count * stride && !object->is_torn; done += part) {
+        part = MIN(count * stride - done, WORDS_AT_A_TIME);
+        object->is_torn = !space_read(object->heap->space, address + 8 * done, words, 8 * part);
+        for (size_t i = 0; i < part; i += stride)
+            refer(object, words[i], LABEL_ITEM);
+    }
+}
+
+static void guess_from(struct object *object, uint64_t start, uint64_t end)
+{
+    for (uint64_t at = start; at + 8 <= MIN(end, object->size); at += 8) {
+        if (space_is_exhausted(object->heap->space))
+            return;
+        guess(object, field(object, (int64_t)at), LABEL_ITEM);
+    }
+}
+
+/* ---- Containers ---- */
+
+static void add_tuple(struct object *object)
+{
+    uint64_t items = object->heap->layout.tuple_items;
+    uint64_t count = MAX(field(object, OBJECT_LENGTH), object->type->least_items);
+
+    count = MIN(count, (MAX(object->size, items) - items) / 8);
+    if (items + 8 * count > object->copied)
+        refer_to_items(object, object->address + items, count, 1);
+    for (uint64_t i = 0; i < count && items + 8 * count <= object->copied; i++)
+        refer(object, field(object, (int64_t)(items + 8 * i)), LABEL_ITEM);
+}
+
+static void add_list(struct object *object)
+{
+    uint64_t count = field(object, 16), items = field(object, 24), capacity = field(object, 32);
+
+    /* While it is sorted, its items are on the C stack. */
+    if ((int64_t)capacity < 0)
+        return;
+    object->is_torn = count > capacity;
+    own_table(object, items, 8 * capacity);
+    refer_to_items(object, items, items ? count : 0, 1);
+}
+
+static void add_entry(void *object, uint64_t key, uint64_t value)
+{
+    refer(object, key, LABEL_ITEM);
+    refer(object, value, LABEL_ITEM);
+}
+
+static void add_value(void *object, uint64_t key G_GNUC_UNUSED, uint64_t value)
+{
+    refer(object, value, LABEL_ITEM);
+}
+
+static bool values_are_embedded(const struct python_heap *heap, uint64_t values)
+{
+    return heap->common.minor >= 13 && (uint8_t)(word_at(heap, values) >> 16);
+}
+
+static void add_dict(struct object *object)
+{
+    uint64_t table = field(object, DICT_KEYS), values = field(object, DICT_VALUES);
+    struct dict_keys keys;
+
+    if ((object->is_torn = !read_keys(object->heap, table, &keys)))
+        return;
+    if (!values)
+        own_table(object, table, keys.size);
+    else if (!values_are_embedded(object->heap, values))
+        own_table(object, values, 8 * (keys.count + 1));
+    /* A split dict shares its keys, with a class or with other dicts. */
+    if (values)
+        guess(object, table, LABEL_ITEM);
+    object->is_torn =
+        !read_entries(object->heap, &keys, values, values ? add_value : add_entry, object);
+}
+
+static void add_set(struct object *object)
+{
+    uint64_t slots = field(object, 32) + 1, table = field(object, 40);
+
+    object->is_torn = slots & (slots - 1);
+    if (table - object->address >= object->size && !object->is_torn)
+        own_table(object, table, 16 * slots);
+    refer_to_items(object, table, slots, 2);
+}
+
+static void add_deque(struct object *object)
+{
+    const uint64_t block_items = 64, block_size = 8 * (block_items + 2), most_spare = 16;
+    uint64_t left = field(object, 16), block = field(object, 24), first = field(object, 40);
+
+    object->is_torn = first > block_items || left > MAX_ITEMS;
+    do {
+        uint64_t count = MIN(left, block_items - first);
+
+        own_table(object, block, block_size);
+        refer_to_items(object, block + 8 * (1 + first), count, 1);
+        block = word_at(object->heap, block + block_size - 8);
+        left -= count;
+        first = 0;
+    } while (left && !object->is_torn);
+    for (uint64_t i = 0; i < MIN(field(object, 72), most_spare); i++)
+        own_table(object, field(object, (int64_t)(80 + 8 * i)), block_size);
+}
+
+static void add_array(struct object *object)
+{
+    const uint64_t owns_data = 4;
+    uint64_t data = field(object, 16), bytes = 0;
+    uint32_t dimensions = field(object, 24);
+
+    if (!(field(object, 64) & owns_data) || dimensions > MAX_DIMENSIONS)
+        return;
+    for (uint64_t i = 0; i < dimensions; i++)
+        bytes = MAX(bytes, word_at(object->heap, field(object, 32) + 8 * i) *
+                               word_at(object->heap, field(object, 40) + 8 * i));
+
+    char kind = (char)word_at(object->heap, field(object, 56) + 24);
+
+    /* Records may have objects among their fields, so their words are looked at. */
+    if (kind == 'V' || !dimensions)
+        guess(object, data, LABEL_INNER);
+    else
+        own_table(object, data, bytes);
+    if (kind == 'O')
+        refer_to_items(object, data, bytes / 8, 1);
+}
+
+/* ---- Code and its variables ---- */
+
+static void mark_namespace(struct object *object, uint64_t address)
+{
+    uint32_t node = node_of_object(object->heap, address);
+
+    if (node != NO_NODE)
+        graph_node(object->heap->graph, node)->flags |= NODE_NAMESPACE;
+}
+
+static void add_closure(struct object *object)
+{
+    struct python_heap *heap = object->heap;
+    uint64_t cells = field(object, FUNCTION_CLOSURE);
+    uint64_t count = cells ? word_at(heap, cells + OBJECT_LENGTH) : 0;
+
+    for (uint64_t i = 0; i < count && count <= MAX_CELLS; i++)
+        refer(object, word_at(heap, cells + heap->layout.tuple_items + 8 * i),
+              closure_label(heap, field(object, FUNCTION_CODE), i, count));
+    if (count && count <= MAX_CELLS)
+        mark_namespace(object, cells);
+    refer(object, cells, LABEL_INNER);
+}
+
+static void add_variable(void *object, uint64_t value, uint32_t label, bool is_sure)
+{
+    (is_sure ? refer : guess)(object, value, label);
+}
+
+static void add_generator(struct object *object)
+{
+    const struct heap_layout *layout = &object->heap->layout;
+
+    if ((uint8_t)field(object, layout->generator_state) != layout->cleared_state)
+        visit_frame(object->heap, object->address + layout->generator_frame, add_variable, object);
+}
+
+/* It has the variables only once its function has returned. */
+static void add_frame_object(struct object *object)
+{
+    uint64_t frame = field(object, FRAME_OBJECT_FRAME);
+
+    if (frame - object->address <= object->type->basic_size)
+        visit_frame(object->heap, frame, add_variable, object);
+}
+
+/* ---- Attributes ---- */
+
+static void add_attribute(void *data, uint64_t key, uint64_t value)
+{
+    struct object *object = data;
+
+    if (value)
+        refer(object, value, attribute_label(object->heap, key));
+}
+
+static void add_namespace(struct object *object, uint64_t dict)
+{
+    if (!dict)
+        return;
+    if (has_shape(object->heap, dict, SHAPE_DICT) &&
+        read_dict(object->heap, dict, MAX_ATTRIBUTES, add_attribute, object))
+        mark_namespace(object, dict);
+    refer(object, dict, LABEL_INNER);
+}
+
+/* Until something asks for an instance's __dict__, it has only an array of values. */
+static void add_managed_dict(struct object *object)
+{
+    const struct python_type *type = object->type;
+    uint64_t dict = field(object, MANAGED_DICT), values = 0, count = type->value_labels->len;
+    int minor = object->heap->common.minor;
+
+    if (minor == 11) {
+        values = field(object, MANAGED_VALUES);
+    } else if (minor == 12 && dict % 2) {
+        values = dict + 1;
+        dict = 0;
+    } else if (minor >= 13 && !dict && type->flags & HAS_INLINE_VALUES) {
+        uint64_t sizes = field(object, (int64_t)type->basic_size);
+
+        values = (uint8_t)(sizes >> 24) ? object->address + type->basic_size + 8 : 0;
+        count = MIN(count, (uint8_t)sizes);
+    }
+    if (minor < 13)
+        own_table(object, values, 8 * count);
+    for (uint64_t i = 0; values && i < count; i++)
+        refer(object,
+              minor < 13 ? word_at(object->heap, values + 8 * i)
+                         : field(object, (int64_t)(values - object->address + 8 * i)),
+              g_array_index(type->value_labels, uint32_t, i));
+    add_namespace(object, dict);
+}
+
+static void add_attributes(struct object *object)
+{
+    const struct python_type *type = object->type;
+    int64_t offset = type->dict_offset;
+
+    FOR_EACH (const struct field, each, type->fields)
+        if (each->offset + 8 <= object->size)
+            (each->label == LABEL_ITEM ? guess : refer)(object, field(object, each->offset),
+                                                        each->label);
+    /* A negative offset is from the end. */
+    if (offset < 0)
+        offset += (int64_t)(object_size(object->heap, type, object->address) + 7) / 8 * 8;
+    if (type->flags & HAS_MANAGED_DICT)
+        add_managed_dict(object);
+    else if (type->dict_offset && offset >= OBJECT_LENGTH && (uint64_t)offset + 8 <= object->size)
+        add_namespace(object, field(object, offset));
+}
+
+/* One that is not plain ASCII may have its characters, or their UTF-8, in other blocks. */
+static void add_string(struct object *object)
+{
+    uint64_t state = field(object, STRING_STATE);
+
+    if (!STRING_IS_COMPACT(state) || !STRING_IS_ASCII(state))
+        guess_from(object, STRING_STATE + 8,
+                   object->heap->common.compact_size + (STRING_IS_COMPACT(state) ? 0 : 8));
+}
+
+static void add_byte_array(struct object *object)
+{
+    /* From 3.15 its bytes are in an object, which is among its fields. */
+    if (object->heap->common.minor < 15)
+        own_table(object, field(object, 32), field(object, 24));
+}
+
+static void add_weak_reference(struct object *object)
+{
+    refer(object, field(object, WEAK_CALLBACK), LABEL_ITEM);
+}
+
+static void add_cell(struct object *object)
+{
+    refer(object, field(object, 16), LABEL_CONTENT);
+}
+
+static void add_other(struct object *object)
+{
+    if (object->type->item_size)
+        guess_from(object, object->type->basic_size / 8 * 8, object->size);
+}
+
+void add_references(struct object *object)
+{
+    static void (*const by_shape[SHAPE_COUNT])(struct object *) = {
+        [SHAPE_OTHER] = add_other,         [SHAPE_STRING] = add_string,
+        [SHAPE_TUPLE] = add_tuple,         [SHAPE_LIST] = add_list,
+        [SHAPE_DICT] = add_dict,           [SHAPE_SET] = add_set,
+        [SHAPE_DEQUE] = add_deque,         [SHAPE_BYTE_ARRAY] = add_byte_array,
+        [SHAPE_ARRAY] = add_array,         [SHAPE_WEAK_REFERENCE] = add_weak_reference,
+        [SHAPE_CELL] = add_cell,           [SHAPE_FUNCTION] = add_closure,
+        [SHAPE_GENERATOR] = add_generator, [SHAPE_FRAME] = add_frame_object,
+    };
+    struct python_type *type = object->type;
+
+    if (by_shape[type->shape])
+        by_shape[type->shape](object);
+    add_attributes(object);
+    if (type->flags & IS_HEAP_TYPE && (type->objects++ < TYPE_EDGES || type->is_local))
+        refer(object, type->address, LABEL_ITEM);
+}

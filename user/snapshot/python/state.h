@@ -1,0 +1,55 @@
+/* What the files of this folder share. */
+#pragma once
+
+#include "runtime/python/build.h"
+#include "snapshot/scan.h"
+
+#define OBJECT_TYPE 8
+#define OBJECT_LENGTH 16
+#define RECENT_TYPES 4096
+
+/* Offsets that differ between versions, besides those of struct python_layout. */
+struct heap_layout {
+    uint16_t interp_threads, interp_modules;
+    uint16_t state_frame; /* before 3.13, of a struct that has it at cframe_frame */
+    uint16_t frame_code, frame_previous, frame_function, frame_globals, frame_object, frame_slots;
+    uint16_t code_stack_size, code_slot_count;
+    uint16_t generator_state, generator_frame, cleared_state;
+    uint16_t tuple_items;
+};
+
+struct python_module {
+    uint64_t address;
+    uint32_t label, node;
+};
+
+struct python_heap {
+    struct scan *scan;
+    struct space *space;
+    struct graph *graph;
+    struct python_layout common;
+    struct heap_layout layout;
+    uint64_t runtime;
+
+    GArray *modules;               /* struct python_module, each before those that import it */
+    GHashTable *module_of_globals; /* a dict's address -> a module's label */
+    GHashTable *own_modules;       /* their names */
+    GArray *locals;                /* struct python_root, of the running frames */
+
+    GHashTable *types; /* address -> struct python_type */
+    struct {
+        uint64_t address;
+        struct python_type *type; /* NULL if it is none */
+    } recent_types[RECENT_TYPES];
+    GHashTable *attribute_labels; /* by a string's address */
+    GHashTable *codes;            /* address -> struct python_code */
+
+    GHashTable *found; /* address -> node, for blocks that no allocator listed */
+    GArray *pending;   /* struct pending_object */
+    int64_t may_find, may_revive;
+};
+
+static inline uint64_t word_at(const struct python_heap *heap, uint64_t address)
+{
+    return space_word(heap->space, address);
+}

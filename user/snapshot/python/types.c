@@ -1,0 +1,243 @@
+#include "snapshot/python/types.h"
+
+#include "snapshot/python/values.h"
+
+#define HAS_PREHEADER (3 << 3)
+#define IS_READY (1 << 12)
+#define HAS_GC (1 << 14)
+#define IS_TYPE (1ULL << 31)
+
+#define MEMBER_OBJECT 6
+#define MEMBER_OBJECT_OR_ERROR 16
+
+#define MAX_BASIC_SIZE 65536
+#define MAX_METATYPES 16
+#define MAX_BASES 256
+#define MAX_MEMBERS 4096
+#define MAX_TYPES (1 << 21)
+
+/* The start of PyTypeObject, which is the same in each version. */
+struct type_object {
+    uint64_t references, type, length, name, basic_size, item_size, slots[15], flags, doc, more[3];
+    int64_t weak_list_offset;
+    uint64_t iterators[2], methods, members, getters, base, dict, descriptors[2];
+    int64_t dict_offset;
+};
+
+_Static_assert(offsetof(struct type_object, flags) == TYPE_FLAGS, "");
+
+/* `end` is where the words end that objects.c reads by the shape; 0 for all of the type's own. */
+static const struct {
+    const char *name;
+    enum shape shape;
+    uint32_t end;
+} built_in[] = {
+    {"int", SHAPE_LEAF, 0},
+    {"bytes", SHAPE_LEAF, 0},
+    {"float", SHAPE_LEAF, 0},
+    {"complex", SHAPE_LEAF, 0},
+    {"str", SHAPE_STRING, 0},
+    {"tuple", SHAPE_TUPLE, 0},
+    {"list", SHAPE_LIST, 0},
+    {"dict", SHAPE_DICT, 0},
+    {"frozendict", SHAPE_DICT, 0},
+    {"set", SHAPE_SET, 0},
+    {"frozenset", SHAPE_SET, 0},
+    {"collections.deque", SHAPE_DEQUE, 0},
+    {"bytearray", SHAPE_BYTE_ARRAY, 56},
+    {"numpy.ndarray", SHAPE_ARRAY, 24},
+    {"weakref.ReferenceType", SHAPE_WEAK_REFERENCE, 0},
+    {"weakref.ProxyType", SHAPE_WEAK_REFERENCE, 0},
+    {"weakref.CallableProxyType", SHAPE_WEAK_REFERENCE, 0},
+    {"cell", SHAPE_CELL, 0},
+    {"function", SHAPE_FUNCTION, 16},
+    {"code", SHAPE_CODE, 16},
+    {"generator", SHAPE_GENERATOR, 16},
+    {"coroutine", SHAPE_GENERATOR, 16},
+    {"async_generator", SHAPE_GENERATOR, 16},
+    {"frame", SHAPE_FRAME, 16},
+    {"module", SHAPE_MODULE, 16},
+    {"type", SHAPE_TYPE, 16},
+};
+
+void type_free(void *data)
+{
+    struct python_type *type = data;
+
+    g_array_unref(type->fields);
+    g_array_unref(type->value_labels);
+    g_free(type);
+}
+
+/* Its type's type and so on must come to `type`, which is its own. */
+static bool read_type(const struct python_heap *heap, uint64_t address, struct type_object *type)
+{
+    if (!space_read(heap->space, address, type, sizeof(*type)) || !(type->flags & IS_READY) ||
+        type->basic_size < OBJECT_LENGTH || type->basic_size > MAX_BASIC_SIZE ||
+        type->item_size > MAX_BASIC_SIZE)
+        return false;
+    for (uint64_t i = 0, meta = type->type; i < MAX_METATYPES; i++) {
+        if (!(word_at(heap, meta + TYPE_FLAGS) & IS_TYPE))
+            return false;
+        if (word_at(heap, meta + OBJECT_TYPE) == meta)
+            return true;
+        meta = word_at(heap, meta + OBJECT_TYPE);
+    }
+    return false;
+}
+
+/* As the probes name it. */
+static void learn_name(struct python_heap *heap, const struct type_object *read,
+                       struct python_type *type)
+{
+    bool is_heap_type = read->flags & IS_HEAP_TYPE;
+    g_autofree char *qualname =
+        is_heap_type ? read_name(heap, word_at(heap, type->address + heap->common.type_qualname))
+                     : NULL;
+    g_autofree char *module =
+        qualname ? read_identifier(heap, dict_lookup(heap, read->dict, "__module__"), true) : NULL;
+    g_autofree char *name = module && !g_str_equal(module, "builtins")
+                                ? g_strjoin(".", module, qualname, NULL)
+                                : read_c_name(heap, read->name);
+
+    type->is_local = qualname && strstr(qualname, "<locals>");
+    type->kind = name ? graph_kind(heap->graph, name,
+                                   module && g_hash_table_contains(heap->own_modules, module))
+                      : KIND_UNKNOWN;
+}
+
+/* Returns where the words begin that the shape does not explain, or 0 if it has none of these. */
+static uint64_t learn_shape(const struct python_heap *heap, const struct type_object *base,
+                            struct python_type *type)
+{
+    g_autofree char *name = read_c_name(heap, base->name);
+
+    /* A class may have the name of a built-in, but has no dot in it. */
+    if (!name || (base->flags & IS_HEAP_TYPE && !strchr(name, '.')))
+        return 0;
+    for (size_t i = 0; i < G_N_ELEMENTS(built_in); i++) {
+        if (g_str_equal(name, built_in[i].name)) {
+            type->shape = built_in[i].shape;
+            return built_in[i].end ? built_in[i].end : base->basic_size;
+        }
+    }
+    return 0;
+}
+
+/* Slots, and the attributes that a type written in C exposes. */
+static void learn_members(struct python_heap *heap, uint64_t members, struct python_type *type,
+                          uint32_t *labels)
+{
+    struct {
+        uint64_t name;
+        int32_t type;
+        uint64_t offset, flags, doc;
+    } member;
+
+    for (int i = 0; members && i < MAX_MEMBERS; i++, members += sizeof(member)) {
+        if (!space_read(heap->space, members, &member, sizeof(member)) || !member.name)
+            break;
+        if (member.type != MEMBER_OBJECT && member.type != MEMBER_OBJECT_OR_ERROR)
+            continue;
+        if (member.offset >= heap->layout.tuple_items && member.offset < MAX_BASIC_SIZE)
+            type->least_items =
+                MAX(type->least_items, (member.offset - heap->layout.tuple_items) / 8 + 1);
+
+        g_autofree char *name = read_c_name(heap, member.name);
+
+        if (name && member.offset < type->basic_size)
+            labels[member.offset / 8] = graph_label(heap->graph, name, STYLE_ATTRIBUTE, false);
+    }
+}
+
+static void learn_fields(struct python_heap *heap, const struct type_object *read,
+                         struct python_type *type)
+{
+    g_autofree uint32_t *labels = g_new0(uint32_t, type->basic_size / 8 + 1);
+    struct type_object base = *read;
+    uint64_t start = 0, end = type->basic_size;
+
+    for (int i = 0; i < MAX_BASES; i++) {
+        learn_members(heap, base.members, type, labels);
+        start = start ? start : learn_shape(heap, &base, type);
+        if (!base.base || !space_read(heap->space, base.base, &base, sizeof(base)))
+            break;
+    }
+    if (type->shape == SHAPE_GENERATOR)
+        end = MIN(end, heap->layout.generator_frame);
+    else if (type->item_size && (type->shape == SHAPE_LEAF || type->shape == SHAPE_TUPLE))
+        end = 0;
+    for (uint64_t at = MAX(start, OBJECT_LENGTH) / 8 * 8; at + 8 <= end; at += 8)
+        if ((int64_t)at != read->weak_list_offset && (int64_t)at != type->dict_offset &&
+            (type->shape != SHAPE_FUNCTION || at != FUNCTION_CLOSURE))
+            g_array_append_vals(type->fields, &(struct field){at, labels[at / 8]}, 1);
+}
+
+struct learning {
+    struct python_heap *heap;
+    GArray *labels;
+};
+
+static void add_value_label(void *data, uint64_t key, uint64_t value G_GNUC_UNUSED)
+{
+    struct learning *learning = data;
+
+    g_array_append_vals(learning->labels, &(uint32_t){attribute_label(learning->heap, key)}, 1);
+}
+
+static struct python_type *learn_type(struct python_heap *heap, uint64_t address)
+{
+    struct type_object read;
+    struct dict_keys keys;
+
+    if (g_hash_table_size(heap->types) >= MAX_TYPES || !read_type(heap, address, &read))
+        return NULL;
+    struct python_type *type =
+        NEW(struct python_type, address, read.flags, read.basic_size, read.item_size,
+            .dict_offset = read.flags & HAS_MANAGED_DICT ? 0 : read.dict_offset,
+            .header = (read.flags & HAS_GC ? 16 : 0) + (read.flags & HAS_PREHEADER ? 16 : 0),
+            .fields = ARRAY_OF(struct field), .value_labels = ARRAY_OF(uint32_t));
+
+    learn_name(heap, &read, type);
+    learn_fields(heap, &read, type);
+    type->has_free_list =
+        !(read.flags & IS_HEAP_TYPE) && (read.flags & HAS_GC || type->shape == SHAPE_LEAF);
+    /* The keys that its objects share follow its qualified name. */
+    if (read.flags & IS_HEAP_TYPE && read.flags & HAS_MANAGED_DICT &&
+        read_keys(heap, word_at(heap, address + heap->common.type_qualname + 8), &keys) &&
+        keys.count <= UINT8_MAX)
+        read_entries(heap, &keys, 0, add_value_label, &(struct learning){heap, type->value_labels});
+    g_hash_table_insert(heap->types, GSIZE_TO_POINTER(address), type);
+    return type;
+}
+
+struct python_type *type_at(struct python_heap *heap, uint64_t address)
+{
+    if (address % 8 || address < PAGE_BYTES || address >> 47)
+        return NULL;
+    typeof(heap->recent_types[0]) *recent = &heap->recent_types[address / 32 % RECENT_TYPES];
+    struct range block;
+
+    if (recent->address == address)
+        return recent->type;
+    struct python_type *type = g_hash_table_lookup(heap->types, GSIZE_TO_POINTER(address));
+
+    /* Most words that we ask about point to small objects, and those need not be read. */
+    if (!type && graph_find(heap->graph, address, &block) != NO_NODE &&
+        block.end - block.start <= MAX_SMALL_SIZE)
+        return NULL;
+    recent->address = address;
+    return recent->type = type ? type : learn_type(heap, address);
+}
+
+struct python_type *type_of(struct python_heap *heap, uint64_t object)
+{
+    return type_at(heap, word_at(heap, object + OBJECT_TYPE));
+}
+
+bool has_shape(struct python_heap *heap, uint64_t object, enum shape shape)
+{
+    const struct python_type *type = type_of(heap, object);
+
+    return type && type->shape == shape;
+}

@@ -1,0 +1,144 @@
+#include "snapshot/python/values.h"
+
+#define MAX_NAME_LENGTH 512
+#define MAX_LOOKUP_ENTRIES 65536
+#define MAX_LOG_SIZE 36
+#define MAX_SHARED_KEYS 64
+#define ENTRIES_AT_A_TIME 1024
+
+char *read_name(const struct python_heap *heap, uint64_t address)
+{
+    uint64_t length = word_at(heap, address + OBJECT_LENGTH);
+    uint64_t state = word_at(heap, address + STRING_STATE), width = STRING_WIDTH(state);
+    uint8_t bytes[4 * MAX_NAME_LENGTH];
+
+    if (!(word_at(heap, word_at(heap, address + OBJECT_TYPE) + TYPE_FLAGS) & IS_STRING) ||
+        length > MAX_NAME_LENGTH || (width != 1 && width != 2 && width != 4))
+        return NULL;
+    uint64_t data = !STRING_IS_COMPACT(state) ? word_at(heap, address + heap->common.compact_size)
+                    : STRING_IS_ASCII(state)  ? address + heap->common.ascii_size
+                                              : address + heap->common.compact_size;
+
+    if (!space_read(heap->space, data, bytes, length * width))
+        return NULL;
+    return g_convert((const char *)bytes, (gssize)(length * width), "UTF-8",
+                     width == 1   ? "ISO-8859-1"
+                     : width == 2 ? "UCS-2LE"
+                                  : "UCS-4LE",
+                     NULL, NULL, NULL);
+}
+
+char *read_identifier(const struct python_heap *heap, uint64_t address, bool dots)
+{
+    g_autofree char *name = read_name(heap, address);
+
+    if (!name || !*name || (!dots && g_ascii_isdigit(*name)))
+        return NULL;
+    for (const char *at = name; *at; at = g_utf8_next_char(at))
+        if (*at != '_' && !(dots && *at == '.') && !g_unichar_isalnum(g_utf8_get_char(at)))
+            return NULL;
+    return g_steal_pointer(&name);
+}
+
+char *read_c_name(const struct python_heap *heap, uint64_t address)
+{
+    char text[MAX_NAME_LENGTH];
+
+    /* It may end just before a page that cannot be read. */
+    space_read(heap->space, address, text, sizeof(text));
+    return *text && memchr(text, 0, sizeof(text)) && g_utf8_validate(text, -1, NULL)
+               ? g_strdup(text)
+               : NULL;
+}
+
+uint32_t attribute_label(struct python_heap *heap, uint64_t address)
+{
+    void *label;
+
+    if (!g_hash_table_lookup_extended(heap->attribute_labels, GSIZE_TO_POINTER(address), NULL,
+                                      &label)) {
+        g_autofree char *name = read_identifier(heap, address, false);
+
+        label = GUINT_TO_POINTER(name ? graph_label(heap->graph, name, STYLE_ATTRIBUTE, false)
+                                      : LABEL_ITEM);
+        g_hash_table_insert(heap->attribute_labels, GSIZE_TO_POINTER(address), label);
+    }
+    return GPOINTER_TO_UINT(label);
+}
+
+bool read_keys(const struct python_heap *heap, uint64_t address, struct dict_keys *keys)
+{
+    struct {
+        uint64_t references;
+        uint8_t log_size, log_index_bytes, has_string_keys;
+        uint64_t usable, count;
+    } header;
+
+    if (!space_read(heap->space, address, &header, sizeof(header)) ||
+        header.log_size > MAX_LOG_SIZE || header.log_index_bytes > header.log_size + 3 ||
+        header.has_string_keys > 2)
+        return false;
+    uint64_t capacity = (2ULL << header.log_size) / 3;
+
+    keys->entries = address + sizeof(header) + (1ULL << header.log_index_bytes);
+    keys->count = header.count;
+    keys->entry_size = header.has_string_keys ? 16 : 24;
+    keys->size = keys->entries - address + capacity * keys->entry_size;
+    return header.count <= capacity;
+}
+
+bool read_entries(const struct python_heap *heap, const struct dict_keys *keys, uint64_t values,
+                  entry_reader *read, void *data)
+{
+    uint64_t words[3 * ENTRIES_AT_A_TIME], split[MAX_SHARED_KEYS], stride = keys->entry_size / 8;
+
+    /* From 3.13, the values follow a word of sizes. */
+    if (values && (keys->count > MAX_SHARED_KEYS ||
+                   !space_read(heap->space, values + (heap->common.minor >= 13 ? 8 : 0), split,
+                               8 * keys->count)))
+        return false;
+    for (uint64_t done = 0, count; done < keys->count; done += count) {
+        count = MIN(keys->count - done, ENTRIES_AT_A_TIME);
+        if (!space_read(heap->space, keys->entries + done * keys->entry_size, words,
+                        count * keys->entry_size))
+            return false;
+        for (uint64_t i = 0; i < count; i++) {
+            const uint64_t *entry = words + (i + 1) * stride - 2;
+
+            if (entry[0])
+                read(data, entry[0], values ? split[i] : entry[1]);
+        }
+    }
+    return true;
+}
+
+bool read_dict(const struct python_heap *heap, uint64_t dict, uint64_t most, entry_reader *read,
+               void *data)
+{
+    struct dict_keys keys;
+
+    return read_keys(heap, word_at(heap, dict + DICT_KEYS), &keys) && keys.count <= most &&
+           read_entries(heap, &keys, word_at(heap, dict + DICT_VALUES), read, data);
+}
+
+struct lookup {
+    struct python_heap *heap;
+    uint32_t label;
+    uint64_t value;
+};
+
+static void compare_key(void *data, uint64_t key, uint64_t value)
+{
+    struct lookup *lookup = data;
+
+    if (!lookup->value && attribute_label(lookup->heap, key) == lookup->label)
+        lookup->value = value;
+}
+
+uint64_t dict_lookup(struct python_heap *heap, uint64_t dict, const char *name)
+{
+    struct lookup lookup = {heap, graph_label(heap->graph, name, STYLE_ATTRIBUTE, false), 0};
+
+    read_dict(heap, dict, MAX_LOOKUP_ENTRIES, compare_key, &lookup);
+    return lookup.value;
+}

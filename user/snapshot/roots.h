@@ -1,0 +1,16 @@
+/* Native roots: the words of static data, registers, stacks and other memory outside the heap. */
+#pragma once
+
+#include "snapshot/scan.h"
+
+/*
+ * Copies the pointers in static data and stacks, for scan_request.early_roots. By the time that a
+ * scan reads them, they may lead to blocks that are newer than any that it knows. NULL on failure.
+ */
+GArray *roots_record(const struct scan_request *request);
+
+void roots_claim_static(struct scan *scan);
+void roots_claim_threads(struct scan *scan);
+/* Those in the memory that is left, which may be the program's own or an unknown allocator's. */
+void roots_claim_anonymous(struct scan *scan, uint32_t label);
+void roots_claim_range(struct scan *scan, struct range range, uint32_t label);

@@ -1,0 +1,71 @@
+/* One look at a process's heap: its blocks, and what holds each. docs/holders.md has the rules. */
+#pragma once
+
+#include "probe/thread_list.h"
+#include "profile/profile.h"
+#include "snapshot/files.h"
+#include "snapshot/trace.h"
+
+struct scan_request {
+    pid_t pid, thread;
+    const char *comm;
+    const struct thread_lister *lister; /* may be NULL */
+    bool is_exiting;                    /* and held */
+    bool judges_leaks;                  /* by a second look, if the process ran during the first */
+
+    /* Of a profile. Returns a new array of its live blocks: elements that begin with a range. */
+    GArray *(*list_blocks)(void *data);
+    void *data;
+    bool has_older_blocks; /* any that are not listed predate the profile */
+
+    /* Set by scan_prepare(). */
+    GArray *early_roots; /* may be NULL */
+    int64_t cpu_time_before;
+};
+
+struct scan {
+    const struct scan_request *request;
+    struct space *space;
+    GArray *files;   /* struct loaded_file */
+    GArray *threads; /* struct thread_state */
+    GArray *covered; /* ranges that hold no root: heaps, and the dead ends of stacks */
+    GArray *listed;  /* from list_blocks(), by address; or NULL */
+    struct graph *graph;
+    struct trace trace;
+
+    int64_t areas[AREA_COUNT];
+    bool has_glibc_heap, has_swift;
+    const char *other_allocator;
+    const char *python_file; /* the name of the interpreter's; or NULL */
+    const char *python_problem;
+    bool has_run;       /* the process, meanwhile */
+    bool is_partial;    /* so no block is called lost */
+    int64_t torn_bytes; /* that made no sense: they were damaged, or changing */
+    int64_t unsettled_bytes, swapped_bytes;
+};
+
+struct verdict {
+    const char *holder; /* lives as long as the scan; NULL if no block is there */
+    bool is_leaked;
+    bool is_retained; /* by that holder alone */
+};
+
+#define HOLDER_UNREACHABLE "[unreachable]"
+#define HOLDER_GARBAGE "[garbage]"
+#define HOLDER_UNSETTLED "[unsettled]"
+#define HOLDER_UNKNOWN "[unknown]"
+#define HOLDER_OLDER "[older heap]"
+#define HOLDER_ANONYMOUS "[anonymous]"
+#define HOLDER_INTERPRETER "[interpreter]"
+
+/* Call it while the blocks that the process makes still get into list_blocks(). */
+void scan_prepare(struct scan_request *request);
+void scan_request_release(struct scan_request *request);
+
+struct scan *scan_process(const struct scan_request *request, GError **error);
+void scan_free(struct scan *scan);
+
+struct verdict scan_verdict(const struct scan *scan, uint32_t node);
+/* Adds blocks that got this verdict to those of the counters that are measured. */
+void verdict_count(struct verdict verdict, int64_t blocks, int64_t bytes,
+                   struct counters *counters);

@@ -1,0 +1,57 @@
+/*
+ * A running process's memory, read without changing it: only pages that are resident are read, so
+ * none is brought in from swap or from a file, and none that a fork shares is copied.
+ */
+#pragma once
+
+#include <sys/types.h>
+
+#include "binary/binary.h"
+#include "error.h"
+
+#define PAGE_BYTES 4096ULL
+
+/* One line of /proc/PID/maps. */
+struct vma {
+    struct range range;
+    uint64_t offset;
+    const char *path; /* may be empty */
+    int64_t resident, swapped;
+    bool is_readable, is_writable, is_executable, is_shared, is_device;
+    bool is_anonymous; /* and private */
+    bool is_stack;     /* the main thread's, or it has a guard page as a thread's does */
+    bool has_heap_name;
+    int fd;
+};
+
+/* Gets the words at `address`. */
+typedef void word_visitor(void *data, uint64_t address, const uint64_t *words, size_t count);
+
+struct space *space_open(pid_t thread, GError **error);
+void space_free(struct space *space);
+/* False once the process has ended or run another program. */
+bool space_is_current(const struct space *space);
+/* Reads the list of mappings again, if so. */
+bool space_refresh(struct space *space);
+
+/* struct vma, by address. Valid until the next space_refresh(). */
+const GArray *space_mappings(const struct space *space);
+const struct vma *space_mapping_at(const struct space *space, uint64_t address);
+/* A new descriptor for the mapping's file, or -1. */
+int space_open_file(const struct space *space, const struct vma *mapping);
+
+/* What cannot be read comes as zeros, and makes it return false. Pages are cached for a moment. */
+bool space_read(struct space *space, uint64_t address, void *to, size_t size);
+uint64_t space_word(struct space *space, uint64_t address);
+void space_drop_cache(struct space *space);
+/* Visits the whole words of the range that are resident. The visitor may read too. */
+void space_visit(struct space *space, struct range range, word_visitor *visit, void *data);
+/* The first resident address of the range, or its end. */
+uint64_t space_next_resident(struct space *space, struct range range);
+int64_t space_resident_in(struct space *space, struct range range);
+
+/*
+ * Every walk is bounded by this: once many times the resident size has been read, as a damaged
+ * heap can make us, all reads fail.
+ */
+bool space_is_exhausted(const struct space *space);

@@ -1,0 +1,219 @@
+#include "snapshot/trace.h"
+
+struct trace trace_new(struct graph *graph)
+{
+    return (struct trace){graph, paths_new(graph), ARRAY_OF(uint32_t), false};
+}
+
+void trace_release(struct trace *trace)
+{
+    paths_free(trace->paths);
+    g_array_unref(trace->queue);
+}
+
+static bool is_object(const struct node *node)
+{
+    return node->flags & NODE_OBJECT;
+}
+
+static void claim(struct trace *trace, uint32_t index, uint32_t path)
+{
+    struct node *node = graph_node(trace->graph, index);
+
+    node->flags |= NODE_CLAIMED;
+    node->path = path;
+    if (node->edges)
+        g_array_append_val(trace->queue, index);
+}
+
+void trace_named_root(struct trace *trace, uint32_t node, uint32_t label)
+{
+    const struct node *root = graph_node(trace->graph, node);
+
+    if (is_unclaimed(root))
+        claim(trace, node, paths_extend(trace->paths, NO_PATH, label, root->kind));
+}
+
+void trace_root(struct trace *trace, uint32_t node, uint32_t label)
+{
+    const struct node *root = graph_node(trace->graph, node);
+
+    if (!is_unclaimed(root) || (trace->skips_older && root->flags & NODE_OLDER))
+        return;
+    uint32_t path = paths_extend(trace->paths, NO_PATH, label, KIND_NATIVE);
+
+    claim(trace, node, paths_extend(trace->paths, path, LABEL_ITEM, root->kind));
+}
+
+static void follow(struct trace *trace, const struct node *from, const struct edge_list *edge)
+{
+    struct node *to = graph_node(trace->graph, edge->to);
+
+    if (is_object(from) && !(to->flags & (NODE_OBJECT | NODE_SPARE))) {
+        to->flags |= NODE_PART;
+        to->kind = from->kind;
+        claim(trace, edge->to, from->path);
+    } else if (edge->label == LABEL_INNER) {
+        claim(trace, edge->to, from->path);
+    } else if (!trace->skips_older || !(to->flags & NODE_OLDER) ||
+               path_root_label(trace->paths, from->path)->style != STYLE_NATIVE_ROOT) {
+        claim(trace, edge->to, paths_extend(trace->paths, from->path, edge->label, to->kind));
+    }
+}
+
+/* Returns whether it followed all of the node's edges. */
+static bool spread_from(struct trace *trace, uint32_t index, enum reach reach)
+{
+    const struct node *node = graph_node(trace->graph, index);
+    const struct path *path = paths_get(trace->paths, node->path);
+    bool is_done = true;
+
+    if ((reach < REACH_ALL && !is_object(node)) || (reach == REACH_NAMES && !path->is_named) ||
+        (reach == REACH_OWN_OBJECTS && !path->is_own))
+        return false;
+    FOR_EACH_EDGE(edge, trace->graph, index)
+    {
+        if (!is_unclaimed(graph_node(trace->graph, edge.to)))
+            continue;
+        if (reach == REACH_NAMES && edge.label == LABEL_ITEM)
+            is_done = false;
+        else
+            follow(trace, node, &edge);
+    }
+    return is_done;
+}
+
+void trace_spread(struct trace *trace, enum reach reach)
+{
+    guint kept = 0;
+
+    for (guint i = 0; i < trace->queue->len; i++) {
+        uint32_t node = g_array_index(trace->queue, uint32_t, i);
+
+        if (!spread_from(trace, node, reach))
+            g_array_index(trace->queue, uint32_t, kept++) = node;
+    }
+    g_array_set_size(trace->queue, kept);
+}
+
+/* ---- Cycles ---- */
+
+static bool is_unclaimed_object(const struct node *node)
+{
+    return is_unclaimed(node) && is_object(node);
+}
+
+static void count_references(struct graph *graph, int change)
+{
+    FOR_EACH (const struct node, node, graph->nodes) {
+        if (!is_unclaimed_object(node) || node->flags & NODE_NAMESPACE)
+            continue;
+        FOR_EACH_EDGE(edge, graph, INDEX_OF(node))
+        if (is_unclaimed_object(graph_node(graph, edge.to)))
+            graph_node(graph, edge.to)->references += change;
+    }
+}
+
+typedef bool node_test(const struct trace *trace, const struct node *node);
+
+/* Sets `flag` on the node and on all that it leads to, as far as they pass the test. */
+static void flood(const struct trace *trace, uint32_t start, uint16_t flag, node_test *passes,
+                  GArray *stack)
+{
+    struct node *node = graph_node(trace->graph, start);
+
+    if (node->flags & flag || !passes(trace, node))
+        return;
+    node->flags |= flag;
+    for (g_array_append_val(stack, start); stack->len;) {
+        uint32_t from = g_array_index(stack, uint32_t, stack->len - 1);
+
+        g_array_set_size(stack, stack->len - 1);
+        FOR_EACH_EDGE(edge, trace->graph, from)
+        {
+            node = graph_node(trace->graph, edge.to);
+            if (node->flags & flag || !passes(trace, node))
+                continue;
+            node->flags |= flag;
+            if (node->edges)
+                g_array_append_val(stack, edge.to);
+        }
+    }
+}
+
+static bool may_be_garbage(const struct trace *trace G_GNUC_UNUSED, const struct node *node)
+{
+    return is_unclaimed_object(node);
+}
+
+void trace_cycles(struct trace *trace, uint32_t label, bool is_strict)
+{
+    struct graph *graph = trace->graph;
+    g_autoptr(GArray) stack = ARRAY_OF(uint32_t);
+    guint waiting = trace->queue->len;
+
+    count_references(graph, -1);
+    FOR_EACH (const struct node, node, graph->nodes)
+        if (is_unclaimed_object(node) && (is_strict ? node->references != 0 : node->references > 0))
+            flood(trace, INDEX_OF(node), NODE_MARKED, may_be_garbage, stack);
+    count_references(graph, 1);
+    FOR_EACH (struct node, node, graph->nodes) {
+        if (is_unclaimed_object(node) && !(node->flags & NODE_MARKED)) {
+            node->flags &= ~NODE_OLDER;
+            trace_root(trace, INDEX_OF(node), label);
+        }
+        node->flags &= ~NODE_MARKED;
+    }
+    /* Garbage has its own parts, but no claim on the objects that something else holds. */
+    for (guint i = waiting; i < trace->queue->len; i++) {
+        uint32_t index = g_array_index(trace->queue, uint32_t, i);
+
+        FOR_EACH_EDGE(edge, graph, index)
+        if (is_unclaimed(graph_node(graph, edge.to)) && !is_object(graph_node(graph, edge.to)) &&
+            is_object(graph_node(graph, index)))
+            follow(trace, graph_node(graph, index), &edge);
+    }
+    for (guint i = waiting; i < trace->queue->len; i++) {
+        uint32_t index = g_array_index(trace->queue, uint32_t, i);
+
+        if (!is_object(graph_node(graph, index)))
+            g_array_index(trace->queue, uint32_t, waiting++) = index;
+    }
+    g_array_set_size(trace->queue, waiting);
+}
+
+/* ---- Sharing ---- */
+
+/* A container with two names is one holder, and so is a class or a module that many refer to. */
+static bool may_be_shared(const struct trace *trace, const struct node *node)
+{
+    const struct path *path = paths_get(trace->paths, node->path);
+
+    return !path->is_holder && (!path->is_named || path->is_recursive);
+}
+
+void trace_sharing(struct trace *trace)
+{
+    struct graph *graph = trace->graph;
+    g_autoptr(GArray) stack = ARRAY_OF(uint32_t);
+    uint32_t last_path = NO_PATH;
+    bool holds = false;
+
+    FOR_EACH (const struct node, node, graph->nodes) {
+        if (!node->edges || !(node->flags & NODE_CLAIMED) || node->flags & NODE_NAMESPACE)
+            continue;
+        const char *holder = paths_get(trace->paths, node->path)->holder;
+
+        if (node->path != last_path)
+            holds = path_root_label(trace->paths, last_path = node->path)->style != STYLE_VERDICT;
+        FOR_EACH_EDGE(edge, graph, INDEX_OF(node))
+        {
+            const struct node *to = graph_node(graph, edge.to);
+
+            /* A stray word in a buffer is too likely to point at an object. */
+            if (holds && paths_get(trace->paths, to->path)->holder != holder &&
+                (is_object(node) || !is_object(to)))
+                flood(trace, edge.to, NODE_SHARED, may_be_shared, stack);
+        }
+    }
+}
