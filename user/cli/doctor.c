@@ -7,6 +7,7 @@
 #include "cli/values.h"
 #include "probe/meters.h"
 #include "probe/support.h"
+#include "probe/thread_list.h"
 #include "probe/trial.h"
 #include "runtime/language.h"
 
@@ -56,11 +57,25 @@ static bool check_code(struct kernel *kernel, const struct bpf_code *code)
     return !error;
 }
 
+static bool check_thread_lister(void)
+{
+    struct thread_lister *lister = thread_lister_new();
+    bool loads = lister != NULL;
+
+    finding(loads ? "ok" : "FAIL",
+            loads ? "the threads programs load"
+                  : "the threads programs do not load, so a scan for holders lacks "
+                    "registers; ALLOCPROF_DEBUG=1 shows why");
+    thread_lister_free(lister);
+    return loads;
+}
+
 static bool check_programs(struct kernel *kernel)
 {
     g_autoptr(GHashTable) checked = g_hash_table_new(NULL, NULL);
     bool healthy = check_code(kernel, &clock_code);
 
+    healthy &= check_thread_lister();
     for (const struct mode *const *mode = modes; *mode; mode++)
         for (const struct source *const *source = (*mode)->sources; *source; source++)
             if (g_hash_table_add(checked, (void *)*source))

@@ -101,7 +101,7 @@ static struct job *job_new(const struct holders *holders, struct image *image, b
                                          .comm = image->comm,
                                          .lister = holders->lister,
                                          .is_exiting = is_exiting,
-                                         .judges_leaks = true,
+                                         .finds_holders = true,
                                          .list_blocks = list_blocks,
                                          .data = job,
                                          .has_older_blocks =
@@ -124,7 +124,7 @@ static void add_holdings(const struct holders *holders, struct job *job, struct 
         uint32_t node = graph_find(scan->graph, block->range.start, &found);
         struct verdict verdict = scan_verdict(scan, node);
         struct holding holding = {g_hash_table_lookup(names, verdict.holder),
-                                  {.measured = HOLDING_COUNTERS}};
+                                  {.measured = scan_counters(scan)}};
 
         if (!sample || !verdict.holder || graph_node(scan->graph, node)->flags & NODE_SPARE)
             continue;
@@ -136,7 +136,7 @@ static void add_holdings(const struct holders *holders, struct job *job, struct 
     }
     FOR_EACH_POINTER (struct sample, sample, profile->samples)
         if (sample->process == job->image->record && sample->counters.measured & HAS(LIVE))
-            sample_total_holdings(sample);
+            sample_total_holdings(sample, scan_counters(scan));
 }
 
 static void run_job(const struct holders *holders, struct job *job)
@@ -209,7 +209,7 @@ static void report_unscanned(struct profile *profile)
                  "missing there; stop profiling while it runs, or start it with -- COMMAND",
                  first->comm, first->pid, are_several ? ", and others," : "");
     if (has_scanned || !first)
-        profile->measured |= counters_with(NEEDS_SCAN);
+        profile->measured |= HAS(LEAKED) | HAS(LEAKED_BYTES);
 }
 
 void holders_finish(struct holders *holders)

@@ -15,13 +15,13 @@ void sample_add_holding(struct sample *sample, const struct holding *holding)
     g_array_append_vals(sample->holdings, holding, 1);
 }
 
-void sample_total_holdings(struct sample *sample)
+void sample_total_holdings(struct sample *sample, unsigned measured)
 {
     struct counters sum = {0};
 
     for (guint i = 0; sample->holdings && i < sample->holdings->len; i++)
         counters_add(&sum, &g_array_index(sample->holdings, struct holding, i).counters);
-    sample->counters.measured |= counters_with(NEEDS_SCAN);
+    sample->counters.measured |= measured;
     for (enum counter counter = 0; counter < COUNTER_COUNT; counter++)
         if (counter_is(counter, NEEDS_SCAN))
             sample->counters.value[counter] = sum.value[counter];

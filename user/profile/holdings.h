@@ -12,7 +12,7 @@ struct holding {
 
 void sample_add_holding(struct sample *sample, const struct holding *holding);
 /* Gives the sample the counters that only a scan measures, from its holdings. */
-void sample_total_holdings(struct sample *sample);
+void sample_total_holdings(struct sample *sample, unsigned measured);
 /* For a sample that absorbs another. */
 void sample_merge_holdings(struct sample *into, const struct sample *from);
 

@@ -173,7 +173,7 @@ static void write_table(FILE *out, const struct profile *profile, const struct v
     struct terminal terminal = terminal_of(out);
     struct counters totals = profile_totals(profile);
 
-    if (totals.measured)
+    if (totals.measured && (profile->samples->len || !profile->is_snapshot))
         write_rows(&terminal, profile, view, &totals);
     write_details(&terminal, profile, view);
     write_summary(&terminal, profile);

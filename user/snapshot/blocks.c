@@ -1,6 +1,7 @@
 #include "snapshot/blocks.h"
 
 #include "snapshot/glibc.h"
+#include "snapshot/jemalloc.h"
 #include "snapshot/python/pools.h"
 #include "snapshot/ranges.h"
 #include "snapshot/roots.h"
@@ -89,6 +90,8 @@ void blocks_cover(struct scan *scan)
     FOR_EACH (const struct series, series, scan->graph->series)
         if (!ranges_contain(scan->covered, series->start))
             ranges_add(more, (struct range){series->start, block_in(series, series->count).start});
+    if (g_strcmp0(scan->other_allocator, "jemalloc") == 0)
+        jemalloc_cover_records(scan->space, more);
     g_array_append_vals(scan->covered, more->data, more->len);
     ranges_sort(scan->covered);
 }

@@ -5,7 +5,7 @@
 
 /* Adds the nodes, and sets `covered` and `areas`. */
 void blocks_list(struct scan *scan);
-/* Adds to `covered` the blocks that no allocator's own records showed. */
+/* Adds to `covered` the blocks outside the heaps that were walked. */
 void blocks_cover(struct scan *scan);
 /* Claims what glibc's blocks point to that were made after blocks_list(). */
 void blocks_claim_from_newer(struct scan *scan, uint32_t label);

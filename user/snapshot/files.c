@@ -162,6 +162,7 @@ const char *files_other_allocator(const struct space *space, pid_t thread, const
 
             for (const char *const *name = allocators[i].functions; binary && *name; name++)
                 is_used |= binary_function(binary, *name) != 0;
+            file->is_allocator = is_used && g_str_has_prefix(file->name, "lib");
             if (is_used)
                 return allocators[i].name;
         }

@@ -9,6 +9,7 @@ struct loaded_file {
     char *name, *path;
     uint64_t code; /* an address in one of its mappings */
     bool is_program;
+    bool is_allocator; /* and nothing else */
     bool is_tried;
     struct binary *binary;
 };

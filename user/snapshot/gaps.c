@@ -59,7 +59,7 @@ void gaps_report(const struct scan *scan, struct quality *quality)
                  "%s of %s (%d) is swapped out and was left there, so blocks and references in it "
                  "are missing, and none is called a leak",
                  swapped, comm, pid);
-    if (scan->threads->len == 0 && scan->request->judges_leaks)
+    if (scan->threads && scan->threads->len == 0)
         diagnose(quality, DIAG_NO_REGISTERS, pid,
                  "the registers of %s (%d) could not be read, so a block that only a register "
                  "holds is in " HOLDER_UNREACHABLE,

@@ -1,9 +1,5 @@
 #include "snapshot/graph.h"
 
-/* A node's edges are its targets, each after its label unless that is LABEL_ITEM, and then END. */
-#define IS_LABEL (1U << 31)
-#define END UINT32_MAX
-
 #define MAX_NODES (1U << 30)
 #define MAX_EDGE_WORDS (1U << 31)
 #define HINTS (1 << 16)
@@ -26,7 +22,7 @@ struct graph *graph_new(void)
 
     g_array_append_vals(graph->kinds, kinds, G_N_ELEMENTS(kinds));
     g_array_append_vals(graph->labels, labels, G_N_ELEMENTS(labels));
-    g_array_append_vals(graph->edges, &(uint32_t){END}, 1);
+    g_array_append_vals(graph->edges, &(uint32_t){EDGES_END}, 1);
     return graph;
 }
 
@@ -117,7 +113,8 @@ uint32_t graph_find(struct graph *graph, uint64_t address, struct range *block)
 
     if (into >= series->count * stride)
         return NO_NODE;
-    uint32_t index = into / stride;
+    /* Narrow division is several times as fast. */
+    uint32_t index = (into | stride) >> 32 ? into / stride : (uint32_t)into / (uint32_t)stride;
 
     *block = block_in(series, index);
     return address < block->end || address == block->start ? series->first + index : NO_NODE;
@@ -153,7 +150,7 @@ uint32_t graph_begin_edges(const struct graph *graph)
 
 void graph_add_edge(struct graph *graph, uint32_t to, uint32_t label)
 {
-    uint32_t words[] = {IS_LABEL | label, to};
+    uint32_t words[] = {EDGE_IS_LABEL | label, to};
     bool is_plain = label == LABEL_ITEM;
 
     if (graph->edges->len < MAX_EDGE_WORDS && to != NO_NODE)
@@ -164,7 +161,7 @@ void graph_end_edges(struct graph *graph, uint32_t node, uint32_t begun)
 {
     graph_node(graph, node)->edges = graph->edges->len > begun ? begun : 0;
     if (graph->edges->len > begun)
-        g_array_append_vals(graph->edges, &(uint32_t){END}, 1);
+        g_array_append_vals(graph->edges, &(uint32_t){EDGES_END}, 1);
 }
 
 uint32_t label_of_pointer(uint64_t word, struct range block)
@@ -172,20 +169,4 @@ uint32_t label_of_pointer(uint64_t word, struct range block)
     uint64_t into = word - block.start;
 
     return into <= MAX_OBJECT_HEADER && into % 16 == 0 ? LABEL_ITEM : LABEL_INTERIOR;
-}
-
-bool graph_next_edge(const struct graph *graph, struct edge_list *list)
-{
-    while (*list->next != END) {
-        list->label = *list->next & IS_LABEL ? *list->next++ & ~IS_LABEL : LABEL_ITEM;
-        list->to = *list->next++;
-
-        uint16_t flags = graph_node(graph, list->to)->flags;
-
-        if (flags & NODE_FREE || (list->label == LABEL_INTERIOR && flags & NODE_OBJECT))
-            continue;
-        list->label = list->label == LABEL_INTERIOR ? LABEL_ITEM : list->label;
-        return true;
-    }
-    return false;
 }

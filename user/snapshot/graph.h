@@ -76,6 +76,11 @@ enum {
     LABEL_CONTENT,  /* a name that adds nothing, as from a cell to its value */
 };
 
+/* A node's edges are its targets, each after its label unless that is LABEL_ITEM, and then
+ * EDGES_END. */
+#define EDGE_IS_LABEL (1U << 31)
+#define EDGES_END UINT32_MAX
+
 struct edge_list {
     const uint32_t *next;
     uint32_t to, label;
@@ -132,7 +137,21 @@ void graph_end_edges(struct graph *graph, uint32_t node, uint32_t begun);
 uint32_t label_of_pointer(uint64_t word, struct range block);
 
 /* Passes over those that hold nothing. */
-bool graph_next_edge(const struct graph *graph, struct edge_list *list);
+static inline bool graph_next_edge(const struct graph *graph, struct edge_list *list)
+{
+    while (*list->next != EDGES_END) {
+        list->label = *list->next & EDGE_IS_LABEL ? *list->next++ & ~EDGE_IS_LABEL : LABEL_ITEM;
+        list->to = *list->next++;
+
+        uint16_t flags = graph_node(graph, list->to)->flags;
+
+        if (flags & NODE_FREE || (list->label == LABEL_INTERIOR && flags & NODE_OBJECT))
+            continue;
+        list->label = list->label == LABEL_INTERIOR ? LABEL_ITEM : list->label;
+        return true;
+    }
+    return false;
+}
 
 #define FOR_EACH_EDGE(edge, graph, node)                                                   \
     for (struct edge_list edge = {.next = &g_array_index((graph)->edges, uint32_t,         \

@@ -2,24 +2,11 @@
 
 #define MAX_DEPTH 48
 #define MAX_PATHS 500000
-#define RECENT_STEPS 4096
 
 /* A path with less below it is not shown. */
 #define LEAST_OWN_BYTES 512
 #define LEAST_INSTALLED_BYTES 8192
 #define MOST_SHOWN 65536
-
-struct step {
-    uint32_t from, label, kind;
-    uint32_t to;
-};
-
-struct paths {
-    struct graph *graph;
-    GArray *all; /* each after its parent */
-    GHashTable *steps;
-    struct step recent[RECENT_STEPS];
-};
 
 static guint hash_step(const void *key)
 {
@@ -51,18 +38,6 @@ void paths_free(struct paths *paths)
     g_free(paths);
 }
 
-struct path *paths_get(const struct paths *paths, uint32_t path)
-{
-    return &g_array_index(paths->all, struct path, path);
-}
-
-const struct label *path_root_label(const struct paths *paths, uint32_t path)
-{
-    while (paths_get(paths, path)->parent)
-        path = paths_get(paths, path)->parent;
-    return graph_label_at(paths->graph, paths_get(paths, path)->label);
-}
-
 static uint32_t take_step(struct paths *paths, struct step step)
 {
     const struct label *label = graph_label_at(paths->graph, step.label);
@@ -71,6 +46,7 @@ static uint32_t take_step(struct paths *paths, struct step step)
                         step.label,
                         step.kind,
                         from->depth + 1,
+                        step.from ? from->root_label : step.label,
                         .is_named = from->is_named && label->style != STYLE_UNNAMED,
                         .is_own = step.from ? from->is_own : label->is_own};
 

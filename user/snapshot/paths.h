@@ -13,6 +13,7 @@ struct path {
     uint32_t label;
     uint16_t kind;
     uint8_t depth;
+    uint32_t root_label;
     bool is_named; /* each step is */
     bool is_own;   /* its root is the program's */
     bool is_recursive;
@@ -26,13 +27,35 @@ struct path {
     bool has_own_holder;
 };
 
+#define RECENT_STEPS 4096
+
+struct step {
+    uint32_t from, label, kind;
+    uint32_t to;
+};
+
+struct paths {
+    struct graph *graph;
+    GArray *all; /* each after its parent */
+    GHashTable *steps;
+    struct step recent[RECENT_STEPS];
+};
+
 struct paths *paths_new(struct graph *graph);
 void paths_free(struct paths *paths);
 /* Valid until the next paths_extend(). */
-struct path *paths_get(const struct paths *paths, uint32_t path);
+static inline struct path *paths_get(const struct paths *paths, uint32_t path)
+{
+    return &g_array_index(paths->all, struct path, path);
+}
+
+static inline const struct label *path_root_label(const struct paths *paths, uint32_t path)
+{
+    return graph_label_at(paths->graph, paths_get(paths, path)->root_label);
+}
+
 /* `from` is NO_PATH for a root. */
 uint32_t paths_extend(struct paths *paths, uint32_t from, uint32_t label, uint16_t kind);
-const struct label *path_root_label(const struct paths *paths, uint32_t path);
 
 /* Once each path has its objects and bytes. */
 void paths_name_holders(struct paths *paths);

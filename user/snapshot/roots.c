@@ -179,12 +179,14 @@ void roots_claim_static(struct scan *scan)
                               g_regex_match_simple("^(lib)?python", file->name, G_REGEX_RAW, 0);
 
         /* The sampler keeps the address of each block that it picked. */
-        if (!g_str_has_prefix(file->name, SAMPLER_LIBRARY))
+        if (!g_str_has_prefix(file->name, SAMPLER_LIBRARY) && !file->is_allocator)
             claim_from((struct claiming){scan, interpreter, is_interpreter ? NULL : file},
                        file->data);
     }
+    /* An allocator's variables point to free memory, so they wait for the anonymous roots. */
     FOR_EACH (const struct loaded_file, file, scan->files)
-        ranges_add(scan->covered, file->data);
+        if (!file->is_allocator)
+            ranges_add(scan->covered, file->data);
     ranges_sort(scan->covered);
 }
 

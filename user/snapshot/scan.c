@@ -47,7 +47,7 @@ static void note_if_it_ran(struct scan *scan)
 static void claim_flagged(struct scan *scan, uint16_t flag, uint32_t label)
 {
     FOR_EACH (const struct node, node, scan->graph->nodes)
-        if (node->flags & flag)
+        if ((node->flags & flag) == flag && is_unclaimed(node))
             trace_root(&scan->trace, INDEX_OF(node), label);
 }
 
@@ -126,16 +126,13 @@ static void claim_the_rest(struct scan *scan, uint32_t label)
 {
     claim_flagged(scan, NODE_OBJECT, label);
     trace_spread(&scan->trace, REACH_ALL);
-    for (uint32_t node = 0; node < scan->graph->nodes->len; node++)
-        trace_root(&scan->trace, node, label);
+    claim_flagged(scan, 0, label);
 }
 
 static void name_holders(struct scan *scan)
 {
     uint32_t unsettled = verdict_label(scan, HOLDER_UNSETTLED);
     struct paths *paths = scan->trace.paths;
-    uint32_t last_path = NO_PATH;
-    bool is_unsettled = false;
 
     FOR_EACH (const struct series, series, scan->graph->series) {
         for (uint32_t i = 0; i < series->count; i++) {
@@ -147,15 +144,13 @@ static void name_holders(struct scan *scan)
 
             path->bytes += (int64_t)series->size;
             path->objects += node->flags & NODE_OBJECT && node->kind == path->kind;
-            if (node->path != last_path && scan->has_run)
-                is_unsettled = path_root_label(paths, last_path = node->path) ==
-                               graph_label_at(scan->graph, unsettled);
-            scan->unsettled_bytes += is_unsettled ? (int64_t)series->size : 0;
+            scan->unsettled_bytes += path->root_label == unsettled ? (int64_t)series->size : 0;
         }
     }
     scan->unsettled_bytes += scan->has_run ? scan->torn_bytes : 0;
     paths_name_holders(paths);
-    trace_sharing(&scan->trace);
+    if (scan_counters(scan) & HAS(RETAINED_BYTES))
+        trace_sharing(&scan->trace);
 }
 
 /* ---- One look ---- */
@@ -168,10 +163,21 @@ static bool has_unclaimed(const struct scan *scan)
     return false;
 }
 
-static bool fail_as_ended(const struct scan_request *request, GError **error)
+static void find_holders(struct scan *scan, struct python_heap *python)
 {
-    return fail(error, "%s (%d) ended, or ran another program, while its memory was read",
-                request->comm, request->pid);
+    pointers_link_blocks(scan);
+    blocks_cover(scan);
+    note_if_it_ran(scan);
+    if (scan->has_run)
+        space_refresh(scan->space);
+    scan->threads = thread_list(scan->request->lister, scan->request->pid);
+    claim_reachable(scan, python);
+    note_if_it_ran(scan);
+    if (scan->has_run && scan->has_glibc_heap && has_unclaimed(scan) &&
+        space_refresh(scan->space)) {
+        blocks_claim_from_newer(scan, verdict_label(scan, HOLDER_UNSETTLED));
+        trace_spread(&scan->trace, REACH_ALL);
+    }
 }
 
 static bool look(struct scan *scan, GError **error)
@@ -185,22 +191,14 @@ static bool look(struct scan *scan, GError **error)
     blocks_list(scan);
     if (python)
         python_read_objects(python);
-    pointers_link_blocks(scan);
-    blocks_cover(scan);
-    note_if_it_ran(scan);
-
-    bool is_there = !scan->has_run || space_refresh(scan->space);
-
-    scan->threads = thread_list(request->lister, request->pid);
-    claim_reachable(scan, python);
+    if (request->finds_holders)
+        find_holders(scan, python);
+    else
+        note_if_it_ran(scan);
     python_free(python);
-    note_if_it_ran(scan);
-    if (scan->has_run && scan->has_glibc_heap && has_unclaimed(scan) &&
-        space_refresh(scan->space)) {
-        blocks_claim_from_newer(scan, verdict_label(scan, HOLDER_UNSETTLED));
-        trace_spread(&scan->trace, REACH_ALL);
-    }
-    return (is_there && space_is_current(scan->space)) || fail_as_ended(request, error);
+    return space_is_current(scan->space) ||
+           fail(error, "%s (%d) ended, or ran another program, while its memory was read",
+                request->comm, request->pid);
 }
 
 static struct scan *scan_once(const struct scan_request *request, GError **error)
@@ -213,6 +211,7 @@ static struct scan *scan_once(const struct scan_request *request, GError **error
                             .covered = ARRAY_OF(struct range), .graph = graph_new());
 
     scan->trace = trace_new(scan->graph);
+    scan->unreachable = verdict_label(scan, HOLDER_UNREACHABLE);
     if (!look(scan, error))
         g_clear_pointer(&scan, scan_free);
     return scan;
@@ -221,7 +220,8 @@ static struct scan *scan_once(const struct scan_request *request, GError **error
 void scan_prepare(struct scan_request *request)
 {
     request->cpu_time_before = cpu_time(request->pid);
-    request->early_roots = request->is_exiting ? NULL : roots_record(request);
+    if (request->finds_holders && !request->is_exiting)
+        request->early_roots = roots_record(request);
 }
 
 void scan_request_release(struct scan_request *request)
@@ -232,26 +232,25 @@ void scan_request_release(struct scan_request *request)
 struct scan *scan_process(const struct scan_request *request, GError **error)
 {
     struct scan *scan = scan_once(request, error);
-    bool is_sure = scan && !scan->has_run;
 
-    if (scan && !is_sure && request->judges_leaks && has_unclaimed(scan)) {
+    if (scan && scan->has_run && request->finds_holders && has_unclaimed(scan)) {
         g_autoptr(GArray) suspects = list_suspects(scan);
 
         scan_free(scan);
         g_usleep(PAUSE_US);
         if ((scan = scan_once(request, error)))
             claim_unconfirmed(scan, suspects);
-        is_sure = true;
     }
     if (!scan)
         return NULL;
     FOR_EACH (const struct vma, mapping, space_mappings(scan->space))
         scan->swapped_bytes += mapping->is_shared ? 0 : mapping->swapped;
-    scan->is_partial = scan->swapped_bytes || space_is_exhausted(scan->space);
+
+    bool is_partial = scan->swapped_bytes || space_is_exhausted(scan->space);
     /* What we could not read may hold them. */
-    claim_the_rest(scan, verdict_label(scan, scan->is_partial ? HOLDER_UNKNOWN
-                                             : is_sure        ? HOLDER_UNREACHABLE
-                                                              : HOLDER_UNSETTLED));
+    claim_the_rest(scan, request->finds_holders && !is_partial
+                             ? scan->unreachable
+                             : verdict_label(scan, HOLDER_UNKNOWN));
     name_holders(scan);
     return scan;
 }
@@ -268,15 +267,28 @@ void scan_free(struct scan *scan)
     g_free(scan);
 }
 
+unsigned scan_counters(const struct scan *scan)
+{
+    bool has_objects = scan->python_file && !scan->python_problem;
+    bool knows_blocks =
+        scan->listed || has_objects || (scan->has_glibc_heap && !scan->other_allocator);
+    unsigned counters = HAS(LIVE) | HAS(LIVE_BYTES);
+
+    if (!scan->request->finds_holders || !knows_blocks)
+        return counters;
+    /* Among native blocks, one stale pointer would make a whole structure look shared. */
+    return counters | HAS(LEAKED) | HAS(LEAKED_BYTES) | (has_objects ? HAS(RETAINED_BYTES) : 0);
+}
+
 struct verdict scan_verdict(const struct scan *scan, uint32_t node)
 {
     const struct node *found = node == NO_NODE ? NULL : graph_node(scan->graph, node);
 
     if (!found || found->flags & NODE_FREE)
         return (struct verdict){0};
-    const char *holder = paths_get(scan->trace.paths, found->path)->holder;
+    const struct path *path = paths_get(scan->trace.paths, found->path);
 
-    return (struct verdict){holder, g_str_equal(holder, HOLDER_UNREACHABLE),
+    return (struct verdict){path->holder, path->root_label == scan->unreachable,
                             !(found->flags & NODE_SHARED)};
 }
 
@@ -284,9 +296,10 @@ void verdict_count(struct verdict verdict, int64_t blocks, int64_t bytes, struct
 {
     counters->value[LIVE] += blocks;
     counters->value[LIVE_BYTES] += bytes;
-    if (!(counters->measured & HAS(LEAKED)))
-        return;
-    counters->value[LEAKED] += verdict.is_leaked ? blocks : 0;
-    counters->value[LEAKED_BYTES] += verdict.is_leaked ? bytes : 0;
-    counters->value[RETAINED_BYTES] += verdict.is_retained ? bytes : 0;
+    if (verdict.is_leaked && counters->measured & HAS(LEAKED)) {
+        counters->value[LEAKED] += blocks;
+        counters->value[LEAKED_BYTES] += bytes;
+    }
+    if (verdict.is_retained && counters->measured & HAS(RETAINED_BYTES))
+        counters->value[RETAINED_BYTES] += bytes;
 }

@@ -11,7 +11,7 @@ struct scan_request {
     const char *comm;
     const struct thread_lister *lister; /* may be NULL */
     bool is_exiting;                    /* and held */
-    bool judges_leaks;                  /* by a second look, if the process ran during the first */
+    bool finds_holders; /* if not, it only tells objects and their parts from other blocks */
 
     /* Of a profile. Returns a new array of its live blocks: elements that begin with a range. */
     GArray *(*list_blocks)(void *data);
@@ -32,6 +32,7 @@ struct scan {
     GArray *listed;  /* from list_blocks(), by address; or NULL */
     struct graph *graph;
     struct trace trace;
+    uint32_t unreachable; /* its label */
 
     int64_t areas[AREA_COUNT];
     bool has_glibc_heap, has_swift;
@@ -39,7 +40,6 @@ struct scan {
     const char *python_file; /* the name of the interpreter's; or NULL */
     const char *python_problem;
     bool has_run;       /* the process, meanwhile */
-    bool is_partial;    /* so no block is called lost */
     int64_t torn_bytes; /* that made no sense: they were damaged, or changing */
     int64_t unsettled_bytes, swapped_bytes;
 };
@@ -65,6 +65,8 @@ void scan_request_release(struct scan_request *request);
 struct scan *scan_process(const struct scan_request *request, GError **error);
 void scan_free(struct scan *scan);
 
+/* Those that it has measured. */
+unsigned scan_counters(const struct scan *scan);
 struct verdict scan_verdict(const struct scan *scan, uint32_t node);
 /* Adds blocks that got this verdict to those of the counters that are measured. */
 void verdict_count(struct verdict verdict, int64_t blocks, int64_t bytes,

@@ -8,6 +8,7 @@
 #include "target/family.h"
 #include "target/procfs.h"
 
+#define RECENT_SAMPLES 256
 #define NOTABLE_BYTES (16 << 20)
 
 /* It has no padding, so that it compares as bytes. */
@@ -24,8 +25,10 @@ struct census {
     struct profile_process *process;
     GHashTable *stacks;  /* by path */
     GHashTable *samples; /* by struct sample_key, as a word */
-    uint64_t last_key;
-    struct sample *last;
+    struct {
+        uint64_t key;
+        struct sample *sample;
+    } recent[RECENT_SAMPLES];
 };
 
 static struct stack *stack_of(struct census *census, uint32_t path)
@@ -56,8 +59,11 @@ static struct sample *sample_for(struct census *census, struct sample_key key)
     uint64_t word;
 
     memcpy(&word, &key, sizeof(word));
-    if (word == census->last_key)
-        return census->last;
+
+    typeof(census->recent[0]) *recent = &census->recent[hash_words(&word, 8) % RECENT_SAMPLES];
+
+    if (recent->key == word)
+        return recent->sample;
     struct sample *sample = g_hash_table_lookup(census->samples, GSIZE_TO_POINTER(word));
 
     if (!sample) {
@@ -68,11 +74,11 @@ static struct sample *sample_for(struct census *census, struct sample_key key)
         sample->holder =
             profile_string(profile, paths_get(census->scan->trace.paths, key.path)->holder);
         sample->size = 1ULL << key.size_class;
-        sample->counters.measured = profile->measured;
+        sample->counters.measured = scan_counters(census->scan);
         g_hash_table_insert(census->samples, GSIZE_TO_POINTER(word), sample);
     }
-    census->last_key = word;
-    return census->last = sample;
+    recent->key = word;
+    return recent->sample = sample;
 }
 
 static guint hash_pointer(const void *word)
@@ -104,7 +110,7 @@ static void add_blocks(const struct scan *scan, struct profile *profile,
 {
     g_autoptr(GHashTable) stacks = g_hash_table_new(NULL, NULL);
     g_autoptr(GHashTable) samples = g_hash_table_new(hash_pointer, NULL);
-    struct census census = {scan, profile, process, stacks, samples, 0, NULL};
+    struct census census = {scan, profile, process, stacks, samples, {{0}}};
 
     FOR_EACH (const struct series, series, scan->graph->series)
         for (uint32_t i = 0; i < series->count; i++)
@@ -158,6 +164,7 @@ static bool add_process(struct profile *profile, struct scan_request request, GE
         process->comm = request.comm;
         process->container = profile_string(profile, container);
         process->memory = memory_of(scan);
+        profile->measured |= scan_counters(scan);
         add_blocks(scan, profile, process);
         gaps_report(scan, &profile->quality);
         find_fragmentation(profile, process);
@@ -195,14 +202,12 @@ struct profile *snapshot_take(const struct snapshot_request *request, GError **e
         return NULL;
     gint64 start = g_get_monotonic_time();
     g_autoptr(GHashTable) done = g_hash_table_new(NULL, NULL);
-    struct thread_lister *lister = thread_lister_new();
-    struct scan_request each = {.lister = lister, .judges_leaks = request->judges_leaks};
+    struct thread_lister *lister = request->finds_holders ? thread_lister_new() : NULL;
+    struct scan_request each = {.lister = lister, .finds_holders = request->finds_holders};
     struct profile *profile = profile_new();
     bool is_whole = true;
 
     profile->is_snapshot = profile->knows_endings = profile->has_sizes = true;
-    profile->measured =
-        HAS(LIVE) | HAS(LIVE_BYTES) | (request->judges_leaks ? counters_with(NEEDS_SCAN) : 0);
     FOR_EACH (const pid_t, pid, request->pids) {
         each.pid = *pid;
         if (is_whole && g_hash_table_add(done, GINT_TO_POINTER(*pid)))

@@ -7,7 +7,7 @@
 struct snapshot_request {
     const GArray *pids;
     bool children;
-    bool judges_leaks;
+    bool finds_holders;
 };
 
 /* NULL on failure. */

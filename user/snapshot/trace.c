@@ -71,8 +71,7 @@ static bool spread_from(struct trace *trace, uint32_t index, enum reach reach)
     if ((reach < REACH_ALL && !is_object(node)) || (reach == REACH_NAMES && !path->is_named) ||
         (reach == REACH_OWN_OBJECTS && !path->is_own))
         return false;
-    FOR_EACH_EDGE(edge, trace->graph, index)
-    {
+    FOR_EACH_EDGE (edge, trace->graph, index) {
         if (!is_unclaimed(graph_node(trace->graph, edge.to)))
             continue;
         if (reach == REACH_NAMES && edge.label == LABEL_ITEM)
@@ -103,14 +102,14 @@ static bool is_unclaimed_object(const struct node *node)
     return is_unclaimed(node) && is_object(node);
 }
 
-static void count_references(struct graph *graph, int change)
+static void count_references(struct graph *graph, const GArray *objects, int change)
 {
-    FOR_EACH (const struct node, node, graph->nodes) {
-        if (!is_unclaimed_object(node) || node->flags & NODE_NAMESPACE)
+    FOR_EACH (const uint32_t, node, objects) {
+        if (graph_node(graph, *node)->flags & NODE_NAMESPACE)
             continue;
-        FOR_EACH_EDGE(edge, graph, INDEX_OF(node))
-        if (is_unclaimed_object(graph_node(graph, edge.to)))
-            graph_node(graph, edge.to)->references += change;
+        FOR_EACH_EDGE (edge, graph, *node)
+            if (is_unclaimed_object(graph_node(graph, edge.to)))
+                graph_node(graph, edge.to)->references += change;
     }
 }
 
@@ -129,8 +128,7 @@ static void flood(const struct trace *trace, uint32_t start, uint16_t flag, node
         uint32_t from = g_array_index(stack, uint32_t, stack->len - 1);
 
         g_array_set_size(stack, stack->len - 1);
-        FOR_EACH_EDGE(edge, trace->graph, from)
-        {
+        FOR_EACH_EDGE (edge, trace->graph, from) {
             node = graph_node(trace->graph, edge.to);
             if (node->flags & flag || !passes(trace, node))
                 continue;
@@ -146,40 +144,41 @@ static bool may_be_garbage(const struct trace *trace G_GNUC_UNUSED, const struct
     return is_unclaimed_object(node);
 }
 
+/* Garbage has its own parts, but no claim on the objects that something else holds. */
+static void claim_garbage(struct trace *trace, uint32_t index, uint32_t label)
+{
+    struct graph *graph = trace->graph;
+    guint waiting = trace->queue->len;
+
+    trace_root(trace, index, label);
+    g_array_set_size(trace->queue, waiting);
+    FOR_EACH_EDGE (edge, graph, index)
+        if (is_unclaimed(graph_node(graph, edge.to)) && !is_object(graph_node(graph, edge.to)))
+            follow(trace, graph_node(graph, index), &edge);
+}
+
 void trace_cycles(struct trace *trace, uint32_t label, bool is_strict)
 {
     struct graph *graph = trace->graph;
+    g_autoptr(GArray) objects = ARRAY_OF(uint32_t);
     g_autoptr(GArray) stack = ARRAY_OF(uint32_t);
-    guint waiting = trace->queue->len;
 
-    count_references(graph, -1);
-    FOR_EACH (const struct node, node, graph->nodes)
-        if (is_unclaimed_object(node) && (is_strict ? node->references != 0 : node->references > 0))
-            flood(trace, INDEX_OF(node), NODE_MARKED, may_be_garbage, stack);
-    count_references(graph, 1);
-    FOR_EACH (struct node, node, graph->nodes) {
-        if (is_unclaimed_object(node) && !(node->flags & NODE_MARKED)) {
-            node->flags &= ~NODE_OLDER;
-            trace_root(trace, INDEX_OF(node), label);
-        }
-        node->flags &= ~NODE_MARKED;
-    }
-    /* Garbage has its own parts, but no claim on the objects that something else holds. */
-    for (guint i = waiting; i < trace->queue->len; i++) {
-        uint32_t index = g_array_index(trace->queue, uint32_t, i);
+    for (uint32_t node = 0; node < graph->nodes->len; node++)
+        if (is_unclaimed_object(graph_node(graph, node)))
+            g_array_append_vals(objects, &(uint32_t){node}, 1);
+    count_references(graph, objects, -1);
+    FOR_EACH (const uint32_t, node, objects) {
+        int32_t from_elsewhere = graph_node(graph, *node)->references;
 
-        FOR_EACH_EDGE(edge, graph, index)
-        if (is_unclaimed(graph_node(graph, edge.to)) && !is_object(graph_node(graph, edge.to)) &&
-            is_object(graph_node(graph, index)))
-            follow(trace, graph_node(graph, index), &edge);
+        if (is_strict ? from_elsewhere != 0 : from_elsewhere > 0)
+            flood(trace, *node, NODE_MARKED, may_be_garbage, stack);
     }
-    for (guint i = waiting; i < trace->queue->len; i++) {
-        uint32_t index = g_array_index(trace->queue, uint32_t, i);
-
-        if (!is_object(graph_node(graph, index)))
-            g_array_index(trace->queue, uint32_t, waiting++) = index;
+    count_references(graph, objects, 1);
+    FOR_EACH (const uint32_t, node, objects) {
+        if (!(graph_node(graph, *node)->flags & NODE_MARKED))
+            claim_garbage(trace, *node, label);
+        graph_node(graph, *node)->flags &= ~NODE_MARKED;
     }
-    g_array_set_size(trace->queue, waiting);
 }
 
 /* ---- Sharing ---- */
@@ -189,30 +188,25 @@ static bool may_be_shared(const struct trace *trace, const struct node *node)
 {
     const struct path *path = paths_get(trace->paths, node->path);
 
-    return !path->is_holder && (!path->is_named || path->is_recursive);
+    return node->flags & (NODE_OBJECT | NODE_PART) && !path->is_holder &&
+           (!path->is_named || path->is_recursive);
 }
 
 void trace_sharing(struct trace *trace)
 {
     struct graph *graph = trace->graph;
     g_autoptr(GArray) stack = ARRAY_OF(uint32_t);
-    uint32_t last_path = NO_PATH;
-    bool holds = false;
 
     FOR_EACH (const struct node, node, graph->nodes) {
-        if (!node->edges || !(node->flags & NODE_CLAIMED) || node->flags & NODE_NAMESPACE)
+        if (!node->edges || !is_object(node) || node->flags & NODE_NAMESPACE ||
+            path_root_label(trace->paths, node->path)->style == STYLE_VERDICT)
             continue;
         const char *holder = paths_get(trace->paths, node->path)->holder;
 
-        if (node->path != last_path)
-            holds = path_root_label(trace->paths, last_path = node->path)->style != STYLE_VERDICT;
-        FOR_EACH_EDGE(edge, graph, INDEX_OF(node))
-        {
+        FOR_EACH_EDGE (edge, graph, INDEX_OF(node)) {
             const struct node *to = graph_node(graph, edge.to);
 
-            /* A stray word in a buffer is too likely to point at an object. */
-            if (holds && paths_get(trace->paths, to->path)->holder != holder &&
-                (is_object(node) || !is_object(to)))
+            if (to->path != node->path && paths_get(trace->paths, to->path)->holder != holder)
                 flood(trace, edge.to, NODE_SHARED, may_be_shared, stack);
         }
     }

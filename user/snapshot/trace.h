@@ -36,5 +36,5 @@ void trace_spread(struct trace *trace, enum reach reach);
  * find them. If `is_strict`, an object with more edges than references is not taken for one.
  */
 void trace_cycles(struct trace *trace, uint32_t label, bool is_strict);
-/* Once holders have names: sets NODE_SHARED on what another holder reaches too. */
+/* Once holders have names: sets NODE_SHARED on the objects that another holder reaches too. */
 void trace_sharing(struct trace *trace);

@@ -148,7 +148,10 @@ static GArray *list_interpreters(const struct python_heap *heap)
 void python_read_objects(struct python_heap *heap)
 {
     g_autoptr(GArray) interpreters = list_interpreters(heap);
+    const struct scan *scan = heap->scan;
 
+    heap->skips_items = !scan->request->finds_holders && scan->areas[AREA_PYTHON] &&
+                        scan->has_glibc_heap && !scan->other_allocator && !scan->torn_bytes;
     FOR_EACH (const uint64_t, each, interpreters)
         read_dict(heap, word_at(heap, *each + heap->layout.interp_modules), MAX_MODULES, add_module,
                   heap);

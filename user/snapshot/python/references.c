@@ -31,7 +31,7 @@ static uint64_t field(const struct object *object, int64_t offset)
 
 static void refer(struct object *object, uint64_t address, uint32_t label)
 {
-    if (address)
+    if (address && !object->heap->skips_items)
         graph_add_edge(object->heap->graph, node_of_object(object->heap, address), label);
 }
 
@@ -55,6 +55,8 @@ static void refer_to_items(struct object *object, uint64_t address, uint64_t cou
     uint64_t words[WORDS_AT_A_TIME];
 
     object->is_torn |= count > MAX_ITEMS;
+    if (object->heap->skips_items)
+        return;
     for (uint64_t done = 0, part; done < count * stride && !object->is_torn; done += part) {
         part = MIN(count * stride - done, WORDS_AT_A_TIME);
         object->is_torn = !space_read(object->heap->space, address + 8 * done, words, 8 * part);
@@ -129,6 +131,7 @@ static void add_dict(struct object *object)
     if (values)
         guess(object, table, LABEL_ITEM);
     object->is_torn =
+        !object->heap->skips_items &&
         !read_entries(object->heap, &keys, values, values ? add_value : add_entry, object);
 }
 
@@ -242,7 +245,7 @@ static void add_attribute(void *data, uint64_t key, uint64_t value)
 
 static void add_namespace(struct object *object, uint64_t dict)
 {
-    if (!dict)
+    if (!dict || object->heap->skips_items)
         return;
     if (has_shape(object->heap, dict, SHAPE_DICT) &&
         read_dict(object->heap, dict, MAX_ATTRIBUTES, add_attribute, object))
@@ -270,7 +273,7 @@ static void add_managed_dict(struct object *object)
     }
     if (minor < 13)
         own_table(object, values, 8 * count);
-    for (uint64_t i = 0; values && i < count; i++)
+    for (uint64_t i = 0; values && !object->heap->skips_items && i < count; i++)
         refer(object,
               minor < 13 ? word_at(object->heap, values + 8 * i)
                          : field(object, (int64_t)(values - object->address + 8 * i)),
