@@ -2,8 +2,10 @@ import shutil
 
 import pytest
 
-from support import processes
-from support.box import namespace_box, new_root
+pytest.register_assert_rewrite("support")
+
+from support import processes  # noqa: E402
+from support.box import namespace_box, new_root  # noqa: E402
 
 
 @pytest.fixture(autouse=True)

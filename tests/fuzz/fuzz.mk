@@ -3,7 +3,7 @@ TEST_PACKAGES += libclang-rt-dev
 
 FUZZ_FLAGS := -O1 -gline-tables-only -fsanitize=address,undefined -fno-sanitize-recover=all
 FUZZED := $(filter user/binary/% user/profile/% user/report/% user/cli/options.c user/cli/values.c \
-	user/error.c,$(filter-out user/report/live/%,$(SOURCES)))
+	user/snapshot/% user/error.c,$(filter-out user/report/live/%,$(SOURCES)))
 FUZZERS := $(patsubst tests/fuzz/%.c,$(BUILD)/fuzz/%,$(wildcard tests/fuzz/fuzz_*.c))
 
 # The ordinary object stands for the headers and embedded files.
@@ -13,7 +13,9 @@ $(BUILD)/fuzz/%.o: %.c $(BUILD)/%.o
 
 $(BUILD)/fuzz/fuzz_%: $(BUILD)/fuzz/tests/fuzz/fuzz_%.o $(FUZZED:%.c=$(BUILD)/fuzz/%.o) \
 		$(filter-out %/main.o $(FUZZED:%.c=$(BUILD)/%.o),$(OBJECTS))
-	@$(CLANG) $(FUZZ_FLAGS) -fsanitize=fuzzer $^ $(USER_LIBS) -o $@
+	@$(CLANG) $(FUZZ_FLAGS) -fsanitize=fuzzer $^ $(USER_LIBS) $(FUZZ_LINK) -o $@
+
+$(BUILD)/fuzz/fuzz_heap: FUZZ_LINK := -Wl,--wrap=pread
 
 .PHONY: fuzzers test-fuzz
 fuzzers: $(FUZZERS)

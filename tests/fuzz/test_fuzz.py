@@ -2,13 +2,17 @@
 import json
 import os
 import re
+import struct
 from pathlib import Path
 
 import pytest
 
 from support.build import BUILD, REPOSITORY, fixture
 from support.processes import TIMEOUT, run
+from support.profiling import start_gated
+from support.pythons import python
 from support.saved import FORMAT_1, estimated
+from support.snapshots import start_holders
 
 LENGTH = int(os.environ.get("FUZZ_RUNS", 1))
 COMMAND_LINES = [
@@ -16,6 +20,7 @@ COMMAND_LINES = [
     "-a --comm a* --cgroup /a --max-overhead 0.5% --listen [::1]:80 --max-blocks 9 -f folded",
     "--sample 512KiB --runtime native,python -o a.json.gz -o - --listen a:1 -- ls -l",
     "--region f --limit a::b:allocs:p99.9=3 --no-frees --pid=7 --max-rows 0",
+    "--by holder,type --excuse a* --limit leaked-bytes=0 -m retained-bytes -- ls",
     "old.json --by size -f csv -- new.json"]
 
 
@@ -40,15 +45,31 @@ def swift():
     return re.findall(rb'"(\$s[^"]+)"', known)
 
 
+def heap():
+    return [struct.pack("<HBBQ", kind, rarity, kind, 0x21 * rarity) for kind in range(8)
+            for rarity in (3, 9)]
+
+
 @pytest.mark.parametrize("seeds, runs", [(saved, 20000), (options, 50000), (cfi, 8000),
                                          (swift, 100000)])
 def test_fuzz(seeds, runs):
+    fuzz(seeds, runs)
+
+
+@pytest.mark.parametrize("version, runs", [("3.11", 60), ("3.14", 60), (None, 200)])
+def test_fuzz_heap(version, runs):
+    target = (start_holders(python(version), count=50)[0] if version
+              else start_gated([fixture("heap_shapes.c"), "small"]))
+    fuzz(heap, runs, FUZZ_TARGET=str(target.pid))
+
+
+def fuzz(seeds, runs, **env):
     os.mkdir("corpus")
     for number, seed in enumerate(seeds()):
         Path(f"corpus/{number}").write_bytes(seed)
     result = run([BUILD / f"fuzz/fuzz_{seeds.__name__}", f"-seed={os.environ.get('FUZZ_SEED', 1)}",
                   f"-runs={runs * LENGTH}", "-timeout=20", "corpus"], timeout=TIMEOUT * LENGTH,
-                 env={"G_SLICE": "always-malloc", "G_DEBUG": "fatal-criticals"})
+                 env={"G_SLICE": "always-malloc", "G_DEBUG": "fatal-criticals", **env})
     assert result.returncode == 0, result.stderr[-6000:]
     # Seeds that the parser turns away at its door would test nothing.
     assert int(re.search(r"INITED cov: (\d+)", result.stderr)[1]) > 100

@@ -15,3 +15,14 @@ def valgrind_allocs(command, **options):
         found = (re.search(r"total heap usage: ([\d,]+) allocs", log.read_text())
                  for log in Path(logs).iterdir())
         return [int(match[1].replace(",", "")) for match in found if match]
+
+
+def valgrind_lost(command, **options):
+    """The bytes that are definitely or indirectly lost."""
+    with tempfile.NamedTemporaryFile("r") as log:
+        output_of(["valgrind", "--leak-check=summary", "--undef-value-errors=no",
+                   "--run-libc-freeres=no", "--run-cxx-freeres=no", f"--log-file={log.name}",
+                   *command], timeout=600, **options)
+        amounts = re.findall(r"(?:definitely|indirectly) lost: ([\d,]+) bytes", log.read())
+    assert len(amounts) == 2
+    return sum(int(amount.replace(",", "")) for amount in amounts)

@@ -29,7 +29,7 @@ static void add_listed(struct scan *scan)
         uint64_t bytes = block->end - block->start;
 
         if (!ranges_contain(scan->covered, block->start))
-            graph_add(scan->graph, (struct series){block->start, bytes, 1, .gap = -bytes % 16},
+            graph_add(scan->graph, (struct series){block->start, bytes, 1, .gap = -bytes % 8},
                       KIND_NATIVE, 0);
     }
 }

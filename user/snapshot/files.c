@@ -143,10 +143,11 @@ const char *files_other_allocator(const struct space *space, pid_t thread, const
     static const struct {
         const char *name, *library, *functions[4];
     } allocators[] = {
-        {"jemalloc", "libjemalloc", {"mallctl", "je_mallctl", "_rjem_malloc"}},
-        {"tcmalloc", "libtcmalloc", {"tc_malloc", "TCMallocInternalMalloc"}},
-        {"mimalloc", "libmimalloc", {"mi_malloc", "mi_malloc_aligned"}},
-        {"musl's malloc", "ld-musl", {"__libc_malloc_impl"}},
+        {"jemalloc", "*/libjemalloc*.so*", {"mallctl", "je_mallctl", "_rjem_malloc"}},
+        {"tcmalloc", "*/libtcmalloc*.so*", {"tc_malloc", "TCMallocInternalMalloc"}},
+        {"mimalloc", "*/libmimalloc*.so*", {"mi_malloc", "mi_malloc_aligned"}},
+        {"musl's malloc", "*/ld-musl-*.so*", {"__libc_malloc_impl"}},
+        {"musl's malloc", "*musl*/libc.so", {NULL}},
     };
 
     FOR_EACH (struct loaded_file, file, files) {
@@ -158,11 +159,13 @@ const char *files_other_allocator(const struct space *space, pid_t thread, const
         if (binary && binary_is_go(binary))
             return "Go's own allocator";
         for (size_t i = 0; i < G_N_ELEMENTS(allocators); i++) {
-            bool is_used = g_str_has_prefix(file->name, allocators[i].library);
+            bool is_used =
+                !file->is_program && g_pattern_match_simple(allocators[i].library, file->path);
 
             for (const char *const *name = allocators[i].functions; binary && *name; name++)
                 is_used |= binary_function(binary, *name) != 0;
-            file->is_allocator = is_used && g_str_has_prefix(file->name, "lib");
+            file->is_allocator =
+                is_used && !file->is_program && !strstr(allocators[i].name, "musl");
             if (is_used)
                 return allocators[i].name;
         }

@@ -4,7 +4,6 @@
 #define MAX_EDGE_WORDS (1U << 31)
 #define HINTS (1 << 16)
 #define HINT_BYTES 16384
-#define MAX_OBJECT_HEADER 48
 
 struct graph *graph_new(void)
 {
@@ -18,7 +17,7 @@ struct graph *graph_new(void)
                                  [KIND_BUFFER] = {"[buffer]", false},
                                  [KIND_SPARE] = {"[free list]", false},
                                  [KIND_UNKNOWN] = {"[unknown]", false}};
-    const struct label labels[] = {[LABEL_CONTENT] = {"", STYLE_REMARK, false}};
+    const struct label labels[] = {[LABEL_CONTENT] = {"", STYLE_REMARK, false}, [LABEL_PEER] = {0}};
 
     g_array_append_vals(graph->kinds, kinds, G_N_ELEMENTS(kinds));
     g_array_append_vals(graph->labels, labels, G_N_ELEMENTS(labels));
@@ -168,5 +167,5 @@ uint32_t label_of_pointer(uint64_t word, struct range block)
 {
     uint64_t into = word - block.start;
 
-    return into <= MAX_OBJECT_HEADER && into % 16 == 0 ? LABEL_ITEM : LABEL_INTERIOR;
+    return into % 16 ? LABEL_INTERIOR : MIN(LABEL_POINTER + into / 16, LABEL_INTERIOR);
 }

@@ -26,7 +26,8 @@ struct node {
         uint32_t path;
     };
     uint16_t kind;
-    uint16_t flags;
+    uint16_t flags : 12;
+    uint16_t header : 4; /* before its object, in units of 16 bytes */
 };
 
 /* Blocks of one size that follow each other, `gap` bytes apart. */
@@ -71,9 +72,12 @@ struct label {
 
 enum {
     LABEL_ITEM,
-    LABEL_INNER,    /* to what belongs to the object itself, such as its __dict__ */
-    LABEL_INTERIOR, /* into the middle of a block, which does not hold an object */
-    LABEL_CONTENT,  /* a name that adds nothing, as from a cell to its value */
+    LABEL_INNER,   /* to what belongs to the object itself, such as its __dict__ */
+    LABEL_CONTENT, /* a name that adds nothing, as from a cell to its value */
+    /* For words that merely point into a block. Each holds an object only at its very address. */
+    LABEL_POINTER, /* and the next ones, for each 16 bytes further in */
+    LABEL_INTERIOR = LABEL_POINTER + 5,
+    LABEL_PEER, /* anywhere into a native block of the same size, as in a list or a tree */
 };
 
 /* A node's edges are its targets, each after its label unless that is LABEL_ITEM, and then
@@ -84,6 +88,7 @@ enum {
 struct edge_list {
     const uint32_t *next;
     uint32_t to, label;
+    bool is_peer;
 };
 
 struct graph {
@@ -136,19 +141,27 @@ void graph_end_edges(struct graph *graph, uint32_t node, uint32_t begun);
 /* The label of a word that merely points into a block. */
 uint32_t label_of_pointer(uint64_t word, struct range block);
 
-/* Passes over those that hold nothing. */
+/* Whether an edge or a root with this label holds the node. Only its owner holds a table. */
+static inline bool label_holds(uint32_t label, const struct node *node)
+{
+    if (label < LABEL_POINTER || label > LABEL_PEER)
+        return !(node->flags & NODE_FREE);
+    if (node->flags & NODE_OBJECT)
+        return label == LABEL_POINTER + (uint32_t)node->header;
+    return !(node->flags & (NODE_FREE | NODE_TABLE));
+}
+
+/* Passes over those that hold nothing, and gives pointers as LABEL_ITEM. */
 static inline bool graph_next_edge(const struct graph *graph, struct edge_list *list)
 {
     while (*list->next != EDGES_END) {
-        list->label = *list->next & EDGE_IS_LABEL ? *list->next++ & ~EDGE_IS_LABEL : LABEL_ITEM;
+        uint32_t label = *list->next & EDGE_IS_LABEL ? *list->next++ & ~EDGE_IS_LABEL : LABEL_ITEM;
+
         list->to = *list->next++;
-
-        uint16_t flags = graph_node(graph, list->to)->flags;
-
-        if (flags & NODE_FREE || (list->label == LABEL_INTERIOR && flags & NODE_OBJECT))
-            continue;
-        list->label = list->label == LABEL_INTERIOR ? LABEL_ITEM : list->label;
-        return true;
+        list->label = label >= LABEL_POINTER && label <= LABEL_PEER ? LABEL_ITEM : label;
+        list->is_peer = label == LABEL_PEER;
+        if (label_holds(label, graph_node(graph, list->to)))
+            return true;
     }
     return false;
 }

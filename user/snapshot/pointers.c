@@ -27,7 +27,7 @@ void visit_pointer(struct scan *scan, uint64_t word, uint64_t address, pointer_v
     uint32_t node = graph_find(scan->graph, word, &block);
 
     if (node != NO_NODE)
-        visit(data, node, label_of_pointer(word, block), address);
+        visit(data, &(struct pointer){address, node, label_of_pointer(word, block), block});
 }
 
 /*
@@ -67,16 +67,18 @@ void visit_pointers(struct scan *scan, struct range range, pointer_visitor *visi
 
 struct linking {
     struct graph *graph;
-    uint32_t from, last;
+    uint32_t from;
+    uint64_t size;
 };
 
-static void add_edge(void *data, uint32_t node, uint32_t label, uint64_t address G_GNUC_UNUSED)
+static void add_edge(void *data, const struct pointer *pointer)
 {
-    struct linking *linking = data;
+    const struct linking *linking = data;
+    bool is_peer = pointer->block.end - pointer->block.start == linking->size &&
+                   !(graph_node(linking->graph, pointer->node)->flags & NODE_OBJECT);
 
-    if (node != linking->from && node != linking->last)
-        graph_add_edge(linking->graph, node, label);
-    linking->last = label == LABEL_ITEM ? node : NO_NODE;
+    if (pointer->node != linking->from)
+        graph_add_edge(linking->graph, pointer->node, is_peer ? LABEL_PEER : pointer->label);
 }
 
 void pointers_link_blocks(struct scan *scan)
@@ -91,7 +93,7 @@ void pointers_link_blocks(struct scan *scan)
                 (NODE_FREE | NODE_OBJECT | NODE_TABLE | NODE_SPARE))
                 continue;
             visit_pointers(scan, block_in(series, i), add_edge,
-                           &(struct linking){graph, node, NO_NODE});
+                           &(struct linking){graph, node, series->size});
             graph_end_edges(graph, node, begun);
         }
     }

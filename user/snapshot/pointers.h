@@ -3,8 +3,13 @@
 
 #include "snapshot/scan.h"
 
-/* `label` is that of label_of_pointer(), and `address` where the word is. */
-typedef void pointer_visitor(void *data, uint32_t node, uint32_t label, uint64_t address);
+struct pointer {
+    uint64_t address; /* of the word itself */
+    uint32_t node, label;
+    struct range block;
+};
+
+typedef void pointer_visitor(void *data, const struct pointer *pointer);
 
 void visit_pointer(struct scan *scan, uint64_t word, uint64_t address, pointer_visitor *visit,
                    void *data);

@@ -22,8 +22,17 @@ struct claiming {
 
 /* ---- Where they are ---- */
 
-static void visit_writable(const struct space *space, struct range range, range_visitor *visit,
-                           void *data)
+/* It may have been made read-only since. In a file's code, only our own probes are written. */
+static bool may_hold_pointers(const struct vma *mapping)
+{
+    if (mapping->is_shared)
+        return mapping->is_writable && mapping->resident;
+    return mapping->written &&
+           (mapping->is_anonymous || mapping->is_writable || !mapping->is_executable);
+}
+
+static void visit_written(const struct space *space, struct range range, range_visitor *visit,
+                          void *data)
 {
     const GArray *mappings = space_mappings(space);
     const struct vma *all = (const struct vma *)mappings->data;
@@ -31,7 +40,7 @@ static void visit_writable(const struct space *space, struct range range, range_
 
     for (guint i = first ? first - all : 0; i < mappings->len && all[i].range.start < range.end;
          i++)
-        if (all[i].is_writable && all[i].resident && all[i].range.end > range.start)
+        if (may_hold_pointers(&all[i]) && all[i].range.end > range.start)
             visit(data, (struct range){MAX(range.start, all[i].range.start),
                                        MIN(range.end, all[i].range.end)});
 }
@@ -105,10 +114,10 @@ GArray *roots_record(const struct scan_request *request)
     struct recording recording = {space, ARRAY_OF(struct early_root)};
 
     FOR_EACH (const struct loaded_file, file, files)
-        visit_writable(space, file->data, record_range, &recording);
+        visit_written(space, file->data, record_range, &recording);
     FOR_EACH (const struct thread_state, thread, threads) {
-        visit_writable(space, stack_of(space, thread, false), record_range, &recording);
-        visit_writable(space, locals_of(space, thread), record_range, &recording);
+        visit_written(space, stack_of(space, thread, false), record_range, &recording);
+        visit_written(space, locals_of(space, thread), record_range, &recording);
     }
     space_free(space);
     g_array_sort(recording.roots, compare_starts);
@@ -117,24 +126,24 @@ GArray *roots_record(const struct scan_request *request)
 
 /* ---- Claiming what they point to ---- */
 
-static void claim_pointee(void *data, uint32_t node, uint32_t pointer, uint64_t address)
+static void claim_pointee(void *data, const struct pointer *pointer)
 {
     const struct claiming *claiming = data;
     struct scan *scan = claiming->scan;
-    const struct node *to = graph_node(scan->graph, node);
+    const struct node *to = graph_node(scan->graph, pointer->node);
     uint32_t label = claiming->label;
 
-    if (!is_unclaimed(to) || (pointer == LABEL_INTERIOR && to->flags & NODE_OBJECT) ||
+    if (!is_unclaimed(to) || !label_holds(pointer->label, to) ||
         (scan->trace.skips_older && to->flags & NODE_OLDER))
         return;
     if (claiming->file) {
         file_binary(scan->space, scan->request->thread, claiming->file);
 
-        g_autofree char *name = file_name_variable(claiming->file, address);
+        g_autofree char *name = file_name_variable(claiming->file, pointer->address);
 
         label = graph_label(scan->graph, name, STYLE_NATIVE_ROOT, false);
     }
-    trace_root(&scan->trace, node, label);
+    trace_root(&scan->trace, pointer->node, label);
 }
 
 static void claim_gap(void *data, struct range range)
@@ -161,7 +170,7 @@ static void claim_uncovered(void *claiming, struct range range)
 static void claim_from(struct claiming claiming, struct range range)
 {
     if (range.start < range.end)
-        visit_writable(claiming.scan->space, range, claim_uncovered, &claiming);
+        visit_written(claiming.scan->space, range, claim_uncovered, &claiming);
 }
 
 void roots_claim_range(struct scan *scan, struct range range, uint32_t label)

@@ -111,6 +111,8 @@ static void read_line(struct space *space, const char *line)
 
     if (g_str_has_prefix(line, "Rss:"))
         mapping->resident = 1024 * g_ascii_strtoll(next_field(line), NULL, 10);
+    else if (g_str_has_prefix(line, "Anonymous:"))
+        mapping->written = 1024 * g_ascii_strtoll(next_field(line), NULL, 10);
     else if (g_str_has_prefix(line, "Swap:"))
         mapping->swapped = 1024 * g_ascii_strtoll(next_field(line), NULL, 10);
     else if (g_str_has_prefix(line, "VmFlags:"))

@@ -17,6 +17,7 @@ struct vma {
     uint64_t offset;
     const char *path; /* may be empty */
     int64_t resident, swapped;
+    int64_t written; /* resident, and no longer as a file has it */
     bool is_readable, is_writable, is_executable, is_shared, is_device;
     bool is_anonymous; /* and private */
     bool is_stack;     /* the main thread's, or it has a guard page as a thread's does */

@@ -2,18 +2,27 @@
 
 struct trace trace_new(struct graph *graph)
 {
-    return (struct trace){graph, paths_new(graph), ARRAY_OF(uint32_t), false};
+    return (struct trace){graph, paths_new(graph), ARRAY_OF(uint32_t), ARRAY_OF(uint32_t), false};
 }
 
 void trace_release(struct trace *trace)
 {
     paths_free(trace->paths);
     g_array_unref(trace->queue);
+    g_array_unref(trace->peers);
 }
 
 static bool is_object(const struct node *node)
 {
     return node->flags & NODE_OBJECT;
+}
+
+static uint32_t pop(GArray *stack)
+{
+    uint32_t last = g_array_index(stack, uint32_t, stack->len - 1);
+
+    g_array_set_size(stack, stack->len - 1);
+    return last;
 }
 
 static void claim(struct trace *trace, uint32_t index, uint32_t path)
@@ -50,8 +59,8 @@ static void follow(struct trace *trace, const struct node *from, const struct ed
     struct node *to = graph_node(trace->graph, edge->to);
 
     if (is_object(from) && !(to->flags & (NODE_OBJECT | NODE_SPARE))) {
+        to->kind = to->flags & NODE_PART ? to->kind : from->kind;
         to->flags |= NODE_PART;
-        to->kind = from->kind;
         claim(trace, edge->to, from->path);
     } else if (edge->label == LABEL_INNER) {
         claim(trace, edge->to, from->path);
@@ -74,10 +83,14 @@ static bool spread_from(struct trace *trace, uint32_t index, enum reach reach)
     FOR_EACH_EDGE (edge, trace->graph, index) {
         if (!is_unclaimed(graph_node(trace->graph, edge.to)))
             continue;
+        guint waiting = trace->queue->len;
+
         if (reach == REACH_NAMES && edge.label == LABEL_ITEM)
             is_done = false;
         else
             follow(trace, node, &edge);
+        if (edge.is_peer && trace->queue->len > waiting)
+            g_array_append_vals(trace->peers, &(uint32_t){pop(trace->queue)}, 1);
     }
     return is_done;
 }
@@ -91,6 +104,8 @@ void trace_spread(struct trace *trace, enum reach reach)
 
         if (!spread_from(trace, node, reach))
             g_array_index(trace->queue, uint32_t, kept++) = node;
+        while (trace->peers->len)
+            spread_from(trace, pop(trace->peers), reach);
     }
     g_array_set_size(trace->queue, kept);
 }
@@ -125,9 +140,8 @@ static void flood(const struct trace *trace, uint32_t start, uint16_t flag, node
         return;
     node->flags |= flag;
     for (g_array_append_val(stack, start); stack->len;) {
-        uint32_t from = g_array_index(stack, uint32_t, stack->len - 1);
+        uint32_t from = pop(stack);
 
-        g_array_set_size(stack, stack->len - 1);
         FOR_EACH_EDGE (edge, trace->graph, from) {
             node = graph_node(trace->graph, edge.to);
             if (node->flags & flag || !passes(trace, node))

@@ -1,4 +1,7 @@
-/* Gives each block to the first root that reaches it, breadth first: so by a shortest path. */
+/*
+ * Gives each block to the root with the shortest path to it. The links of a native list or tree
+ * count as no step, or one stale pointer into its middle would take all that follows.
+ */
 #pragma once
 
 #include "snapshot/paths.h"
@@ -15,6 +18,7 @@ struct trace {
     struct graph *graph;
     struct paths *paths;
     GArray *queue;    /* claimed nodes whose edges are still to be followed */
+    GArray *peers;    /* likewise, but at once */
     bool skips_older; /* an older block is left unclaimed, unless an object leads to it */
 };
 

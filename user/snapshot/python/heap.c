@@ -148,7 +148,7 @@ static GArray *list_interpreters(const struct python_heap *heap)
 void python_read_objects(struct python_heap *heap)
 {
     g_autoptr(GArray) interpreters = list_interpreters(heap);
-    const struct scan *scan = heap->scan;
+    struct scan *scan = heap->scan;
 
     heap->skips_items = !scan->request->finds_holders && scan->areas[AREA_PYTHON] &&
                         scan->has_glibc_heap && !scan->other_allocator && !scan->torn_bytes;
@@ -161,6 +161,9 @@ void python_read_objects(struct python_heap *heap)
     FOR_EACH (const uint64_t, each, interpreters)
         visit_running_frames(heap, *each, add_local, heap);
     objects_read_pending(heap);
+    /* Most of its objects were in no block that we could list. */
+    if (g_hash_table_size(heap->found) > heap->graph->nodes->len / 2 && !scan->other_allocator)
+        scan->other_allocator = "mimalloc, or another allocator in place of Python's own";
     graph_sort(heap->graph);
 }
 

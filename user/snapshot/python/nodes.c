@@ -118,8 +118,8 @@ uint32_t node_of_word(struct python_heap *heap, uint64_t word, uint32_t *label)
 
     if (node == NO_NODE)
         return find_object(heap, word);
-    if (label_of_pointer(word, block) == LABEL_INTERIOR)
-        *label = LABEL_INTERIOR;
+    if (*label == LABEL_ITEM)
+        *label = label_of_pointer(word, block);
     return node;
 }
 
@@ -135,7 +135,7 @@ uint32_t node_of_table(struct python_heap *heap, uint64_t address, uint64_t size
         return NO_NODE;
     struct node *node = graph_node(heap->graph, index);
 
-    node->flags = (node->flags & ~(NODE_FREE | NODE_OBJECT | NODE_SPARE)) | NODE_TABLE;
+    node->flags = (node->flags & ~(NODE_FREE | NODE_OBJECT | NODE_SPARE | NODE_PART)) | NODE_TABLE;
     node->kind = KIND_BUFFER;
     node->edges = 0;
     return index;

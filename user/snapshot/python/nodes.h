@@ -17,7 +17,7 @@ uint64_t object_size(const struct python_heap *heap, const struct python_type *t
 
 /* Each returns NO_NODE for what is static. */
 uint32_t node_of_object(struct python_heap *heap, uint64_t address);
-/* For a word that need not be a reference. Sets the label of the edge. */
+/* For a word that need not be a reference. Replaces LABEL_ITEM with the label of the pointer. */
 uint32_t node_of_word(struct python_heap *heap, uint64_t word, uint32_t *label);
 uint32_t node_of_table(struct python_heap *heap, uint64_t address, uint64_t size);
 /* A table of pointers can look like an object, whose count is then really an address. */

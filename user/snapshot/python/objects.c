@@ -27,8 +27,11 @@ static uint64_t copied_word(const struct copy *copy, uint64_t offset)
 /* An object's type says how far into the block it should be. Returns its count of references. */
 static int32_t recognise(const struct copy *copy, bool is_pool, struct object *object)
 {
-    uint64_t padding = copied_word(copy, 8) >> 8 == DEBUG_GUARD ? DEBUG_PADDING : 0;
+    uint64_t padding = 0;
 
+    /* A large block passes through two sets of hooks. */
+    for (int i = 0; i < 2 && copied_word(copy, padding + 8) >> 8 == DEBUG_GUARD; i++)
+        padding += DEBUG_PADDING;
     for (uint64_t at = padding; at <= padding + MAX_HEADER; at += 16) {
         int32_t references = reference_count(object->heap, copied_word(copy, at));
         struct python_type *type = references || is_pool
@@ -68,7 +71,8 @@ static bool read_block(struct python_heap *heap, uint32_t index, const struct co
         node->kind = node->flags & NODE_SPARE ? KIND_SPARE : node->kind;
         return true;
     }
-    node->flags = (node->flags & ~(NODE_FREE | NODE_TABLE)) | NODE_OBJECT;
+    node->flags = (node->flags & ~(NODE_FREE | NODE_TABLE | NODE_PART)) | NODE_OBJECT;
+    node->header = (object.address - copy->block.start) / 16;
     node->references = references;
     node->kind = object.type->kind;
 

@@ -116,6 +116,21 @@ static bool values_are_embedded(const struct python_heap *heap, uint64_t values)
     return heap->common.minor >= 13 && (uint8_t)(word_at(heap, values) >> 16);
 }
 
+/* With a class and with other dicts. They count for dicts, whichever of those reaches them first.
+ */
+static void share_keys(struct object *object, uint64_t table)
+{
+    struct graph *graph = object->heap->graph;
+    struct range block;
+    uint32_t node = graph_find(graph, table, &block);
+
+    if (node == NO_NODE || graph_node(graph, node)->flags & NODE_OBJECT)
+        return;
+    graph_node(graph, node)->flags |= NODE_PART;
+    graph_node(graph, node)->kind = object->type->kind;
+    graph_add_edge(graph, node, LABEL_ITEM);
+}
+
 static void add_dict(struct object *object)
 {
     uint64_t table = field(object, DICT_KEYS), values = field(object, DICT_VALUES);
@@ -127,9 +142,8 @@ static void add_dict(struct object *object)
         own_table(object, table, keys.size);
     else if (!values_are_embedded(object->heap, values))
         own_table(object, values, 8 * (keys.count + 1));
-    /* A split dict shares its keys, with a class or with other dicts. */
     if (values)
-        guess(object, table, LABEL_ITEM);
+        share_keys(object, table);
     object->is_torn =
         !object->heap->skips_items &&
         !read_entries(object->heap, &keys, values, values ? add_value : add_entry, object);

@@ -156,6 +156,8 @@ static void learn_fields(struct python_heap *heap, const struct type_object *rea
     g_autofree uint32_t *labels = g_new0(uint32_t, type->basic_size / 8 + 1);
     struct type_object base = *read;
     uint64_t start = 0, end = type->basic_size;
+    bool is_plain_generator =
+        g_str_equal(graph_kind_at(heap->graph, type->kind)->name, "generator");
 
     for (int i = 0; i < MAX_BASES; i++) {
         learn_members(heap, base.members, type, labels);
@@ -163,8 +165,9 @@ static void learn_fields(struct python_heap *heap, const struct type_object *rea
         if (!base.base || !space_read(heap->space, base.base, &base, sizeof(base)))
             break;
     }
+    /* A plain generator leaves the last word before its flags as it found it. */
     if (type->shape == SHAPE_GENERATOR)
-        end = MIN(end, heap->layout.generator_frame);
+        end = MIN(end, heap->layout.generator_state - (is_plain_generator ? 8U : 0));
     else if (type->item_size && (type->shape == SHAPE_LEAF || type->shape == SHAPE_TUPLE))
         end = 0;
     for (uint64_t at = MAX(start, OBJECT_LENGTH) / 8 * 8; at + 8 <= end; at += 8)

@@ -1,0 +1,81 @@
+"""Taking snapshots, and what the fixtures for holders keep."""
+import itertools
+import json
+from collections import Counter
+from pathlib import Path
+
+from support.build import ALLOCPROF
+from support.processes import output_of, read_line, start, wait_until
+from support.profiling import Profile
+from support.pythons import SCRIPTS, STEADY, is_asleep
+
+MIB = 1 << 20
+COUNT = 2000
+_numbers = itertools.count()
+
+# The classes of holders.py that have COUNT instances, and what keeps those.
+HOLDERS = {
+    **{f"In{name}": f"__main__.IN_{name.upper()}" for name in (
+        "List", "Tuple", "Set", "Dict", "Keys", "Deque", "Ordered", "Subclass", "Nested",
+        "Iterator")},
+    "InPartial": "__main__.IN_PARTIAL.args", "AlsoWeakly": "__main__.Z_STRONG",
+    "Shared": "__main__.FIRST", "InAttribute": "__main__.service.sessions",
+    "InSlot": "__main__.slots.rows", "InClass": "__main__.Service.instances",
+    "InCache": "__main__.Service.total", "InClosure": "__main__.remember (closure seen)",
+    "InGenerator": "__main__:generator (local waiting)", "InTask": "__main__:job (local batch)",
+    "InLocal": "__main__:main (local pending)", "InTraceback": "__main__.ERRORS",
+    "Link": "__main__.chain", "Cycle": "[garbage]"}
+
+# The functions of lost.c that lose blocks, and how many bytes each.
+LOST = {"lose_blocks": 100_000, "lose_list": 40_000, "lose_ring": 32_000, "lose_large": 300_000,
+        "lose_elements": 200_000}
+
+
+def snapshot(pid, *arguments, program=ALLOCPROF):
+    path = Path(f"snapshot-{next(_numbers)}.json").resolve()
+    output_of([program, "snapshot", "-p", pid, "-o", path, *arguments])
+    profile = Profile.read(path)
+    profile.path = path
+    return profile
+
+
+def areas(profile):
+    memory, = profile["memory"]
+    return {area["kind"]: area["resident_bytes"] for area in memory["areas"]}
+
+
+def kinds(profile):
+    return {each["kind"] for each in profile.diagnostics}
+
+
+def summed(rows, key, counter):
+    sums = Counter()
+    for row in rows:
+        sums[row[key]] += row[counter]
+    return +sums
+
+
+def start_holders(interpreter, *arguments, env=None, count=COUNT):
+    """Returns the process, and its own count of its blocks."""
+    target = start([interpreter, SCRIPTS / "holders.py", count, *arguments],
+                   env={**STEADY, **(env or {})})
+    blocks = json.loads(read_line(target.stdout))["blocks"]
+    assert read_line(target.stdout) == "ready\n"
+    wait_until(lambda: "busy" in arguments or is_asleep(target.pid))
+    return target, blocks
+
+
+def holders_of(profile, name):
+    return summed(profile.rows(type=f"__main__.{name}"), "holder", "live")
+
+
+def check_holders(profile, count=COUNT):
+    assert {name: holders_of(profile, name) for name in HOLDERS} == {
+        name: {holder: count} for name, holder in HOLDERS.items()}
+    assert not holders_of(profile, "Weakly")
+
+
+def check_lost(profile):
+    """Takes a profile of lost.c with --skip chain."""
+    assert summed(profile["rows"], "region", "leaked_bytes") == {
+        f"lost:{name}": size for name, size in LOST.items()}
