@@ -7,8 +7,8 @@ from support import swift
 from support.build import ALLOCPROF, SAMPLER, SANITIZED, fixture, fixture_on
 from support.processes import output_of, read_line, run, wait_until
 from support.profiling import Profile, Profiler, finish, open_gate, profile_command, start_gated
-from support.pythons import SCRIPTS, STEADY, VERSIONS, is_asleep, python
-from support.snapshots import LOST, check_holders, check_lost, kinds, snapshot, summed
+from support.pythons import SCRIPTS, STEADY, VERSIONS, python
+from support.snapshots import LOST, check_holders, check_lost, is_at_gate, kinds, snapshot, summed
 from support.valgrind import valgrind_lost
 
 BOTH = ("--by", "region,holder", "--skip", "chain")
@@ -38,7 +38,7 @@ def at_second_gate(*options, env=None):
     profiler = Profiler("-p", target.pid, *options)
     open_gate(target)
     assert read_line(target.stdout) == "ready\n"
-    wait_until(lambda: is_asleep(target.pid))
+    wait_until(lambda: is_at_gate(target.pid))
     return profiler.stop(), target
 
 
@@ -135,7 +135,7 @@ def test_who_made_and_who_holds_python_objects(version):
     open_gate(target)
     while read_line(target.stdout) != "ready\n":
         assert target.poll() is None
-    wait_until(lambda: is_asleep(target.pid))
+    wait_until(lambda: is_at_gate(target.pid))
     profile = profiler.stop()
     check_holders(profile, 200)
     assert profile.row(type="__main__.InCache")["region"].startswith("__main__:make")

@@ -56,6 +56,7 @@ def test_arenas_caches_and_mappings(build):
         # The C library has a few small blocks, and at low addresses its numbers look like pointers.
         assert 0 <= everything[size] - count <= (3 if size <= 256 else 0)
         assert blocks[size] >= count - (count // 100 if flags else 0)
+    assert len(profile["rows"]) < 200
     assert profile["totals"]["leaked"] == 0 and not kinds(profile) - {"fragmentation"}
 
     parts, whole = areas(profile), rollup(target.pid)["Rss"]

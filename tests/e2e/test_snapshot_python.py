@@ -12,12 +12,12 @@ from support.build import ALLOCPROF, LIBRARIES, SANITIZED
 from support.inspection import status_bytes
 from support.processes import output_of, run, start, wait_until
 from support.profiling import Profile, start_gated
-from support.pythons import SCRIPTS, STEADY, VERSIONS, is_asleep, python
+from support.pythons import SCRIPTS, STEADY, VERSIONS, python
 from support.runtimes import runtime
 from support.services import free_port
 from support.serving import get
-from support.snapshots import (COUNT, HOLDERS, MIB, areas, check_holders, holders_of, kinds,
-                               snapshot, start_holders, summed)
+from support.snapshots import (COUNT, HOLDERS, MIB, areas, check_holders, holders_of, is_at_gate,
+                               kinds, snapshot, start_holders, summed)
 
 BOTH = ("--by", "holder,type")
 JEMALLOC = {"LD_PRELOAD": str(LIBRARIES / "libjemalloc.so.2")}
@@ -97,7 +97,7 @@ def test_a_build_that_cannot_be_read_still_gives_its_areas(build):
 def test_buffers_count_for_their_arrays_and_lost_references_are_leaks(numpy, env):
     interpreter = python("3.11") if numpy == 1 else runtime("pandas") / "bin/python"
     target = start_gated([interpreter, SCRIPTS / "extensions.py"], env={**STEADY, **env})
-    wait_until(lambda: is_asleep(target.pid))
+    wait_until(lambda: is_at_gate(target.pid))
     profile = snapshot(target.pid, *BOTH)
     for holder, count, size in (("FRAMES", 10, 10 * 500 * 250 * 8), ("VIEW", 2, 8 * MIB)):
         row = profile.row(holder=f"__main__.{holder}", type="numpy.ndarray")

@@ -1,4 +1,5 @@
 /* A saved profile: whatever reads must be fit for every format, and must read back. */
+#include "profile/narrow.h"
 #include "report/report.h"
 #include "report/saved/saved.h"
 
@@ -7,11 +8,13 @@ static char *write_to_memory(const struct format *format, const struct saved *ol
 {
     char *text;
     FILE *out = open_memstream(&text, size);
+    g_autoptr(Narrowed) shown = profile_narrow(saved->profile, &saved->view);
+    g_autoptr(Narrowed) before = old ? profile_narrow(old->profile, &saved->view) : NULL;
 
     if (old)
-        format->write_diff(out, old->profile, saved->profile, &saved->view);
+        format->write_diff(out, before, shown, &saved->view);
     else
-        format->write(out, saved->profile, &saved->view);
+        format->write(out, shown, &saved->view);
     fclose(out);
     return text;
 }

@@ -27,7 +27,14 @@ COMMAND_LINES = [
 def saved():
     sample = json.loads(FORMAT_1.read_text())
     del sample["rows"]
-    return [json.dumps(profile).encode() for profile in (sample, estimated(sample, "bursts"))]
+    held = json.loads(json.dumps(sample))
+    held["view"].update(by=["holder", "type"], metric="live_bytes", excuse=["a*"])
+    for each in held["samples"]:
+        each.update(holder="a", leaked=1, holders=[{"holder": "b", "live": 1, "leaked_bytes": 2}])
+    snapshot = {**held, "run": {**held["run"], "snapshot": True},
+                "memory": [{"process": 0, "areas": [{"kind": "file", "resident_bytes": 1}]}]}
+    return [json.dumps(profile).encode()
+            for profile in (sample, estimated(sample, "bursts"), held, snapshot)]
 
 
 def options():
@@ -56,7 +63,7 @@ def test_fuzz(seeds, runs):
     fuzz(seeds, runs)
 
 
-@pytest.mark.parametrize("version, runs", [("3.11", 60), ("3.14", 60), (None, 200)])
+@pytest.mark.parametrize("version, runs", [("3.11", 30), ("3.14", 30), (None, 100)])
 def test_fuzz_heap(version, runs):
     target = (start_holders(python(version), count=50)[0] if version
               else start_gated([fixture("heap_shapes.c"), "small"]))

@@ -129,7 +129,7 @@ def namespace_box(root):
                             "chroot", root.path, "/bin/sh", "-c", setup], stderr=subprocess.STDOUT))
 
 
-def guest_box(root, kernel):
+def guest_box(root, kernel, disk_mib=0):
     """Boots `root` as an initial RAM disk, by software emulation and with no network."""
     init = root.path / "init"
     init.write_text("#!/bin/sh\nmount -t proc proc /proc\nmount -t sysfs sysfs /sys\n"
@@ -138,11 +138,16 @@ def guest_box(root, kernel):
     init.chmod(0o755)
     image, console = root.path.with_suffix(".cpio"), root.path.with_suffix(".console")
     output_of(["sh", "-c", f"find . | cpio -o -H newc --quiet >{image}"], cwd=root.path)
+    disk = root.path.with_suffix(".disk")
+    disk.write_bytes(bytes(disk_mib << 20))
+    # NVMe, as Debian's kernel has no other driver built in.
+    drive = ["-drive", f"file={disk},if=none,id=disk,format=raw", "-device",
+             "nvme,serial=1,drive=disk"] if disk_mib else []
     # With a thread for each CPU, QEMU before 8.1 may run stale code after the kernel patched it.
     guest = start(["qemu-system-x86_64", "-accel", "tcg,thread=single",
                    "-cpu", "qemu64,+ssse3,+sse4.1,+sse4.2,+popcnt",
                    "-smp", "2", "-m", "1024", "-nodefaults", "-nic", "none", "-display", "none",
-                   "-no-reboot", "-kernel", kernel, "-initrd", image,
+                   "-no-reboot", "-kernel", kernel, "-initrd", image, *drive,
                    "-append", "console=ttyS0 panic=-1 quiet mitigations=off",
                    "-serial", f"file:{console}", "-serial", "stdio"])
     assert read_line(guest.stdout) == "booted\n", console.read_text()

@@ -55,13 +55,17 @@ def summed(rows, key, counter):
     return +sums
 
 
+def is_at_gate(pid):
+    return Path(f"/proc/{pid}/syscall").read_text().startswith("0 0x0 ") and is_asleep(pid)
+
+
 def start_holders(interpreter, *arguments, env=None, count=COUNT):
     """Returns the process, and its own count of its blocks."""
     target = start([interpreter, SCRIPTS / "holders.py", count, *arguments],
                    env={**STEADY, **(env or {})})
     blocks = json.loads(read_line(target.stdout))["blocks"]
     assert read_line(target.stdout) == "ready\n"
-    wait_until(lambda: "busy" in arguments or is_asleep(target.pid))
+    wait_until(lambda: "busy" in arguments or is_at_gate(target.pid))
     return target, blocks
 
 

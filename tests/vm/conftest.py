@@ -14,13 +14,14 @@ def guest(request, tmp_path_factory):
     """One boot for all of a file's tests."""
     kernel = runtime(f"kernel-{request.param}") / "vmlinuz"
     root = new_root(tmp_path_factory.mktemp("guest") / "root")
-    for program in (lifecycle(), fixture("heap.c"), fixture("pairs.c")):
+    for program in (lifecycle(), fixture("heap.c"), fixture("pairs.c"), fixture("lost.c"),
+                    fixture("heap_shapes.c")):
         root.install(program)
     root.install(fixture_on("jemalloc", "unusual_exits.cc")[0])
     root.copy(SAMPLER, f"/bin/{SAMPLER.name}")
     root.copy_libraries_of(SAMPLER)
     root.install(fixture("phases.c", "-static"))
-    box = guest_box(root, kernel)
+    box = guest_box(root, kernel, disk_mib=32)
     processes.keep(box.process)
     assert box.sh("uname -r").startswith(request.param + ".")
     yield box

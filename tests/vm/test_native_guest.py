@@ -1,7 +1,10 @@
 """The guest set: a few of the end-to-end tests, on the kernels that Debian 12's users run."""
+import pytest
+
 from support.build import REPOSITORY
 from support.lifecycles import check_forks
 from support.profiling import assert_matches, cases, ledgers
+from support.snapshots import check_lost, kinds
 
 SMALL = "--max-blocks 65536 --max-stacks 4096"
 
@@ -78,3 +81,32 @@ def test_the_emulator_follows_code_that_is_patched_as_it_runs(guest):
     assert guest.sh(f"""dd if=/dev/zero bs=1 | cat >/dev/null & reader=$!
         for i in $(seq 100); do echo 0 >{switch}; echo 1 >{switch}; done
         cat {switch}; echo 0 >{switch}; kill $reader""") == "1\n"
+
+
+def test_leaks_at_exit_and_a_block_in_a_register(guest):
+    options = f"{SMALL} --by region,holder --skip chain"
+    check_lost(guest.profile_command("lost", options)[0])
+    pid, open_gate, log = guest.start_gated("lost wait")
+    profiler = guest.start_profiler(f"-p {pid} {options}")
+    open_gate()
+    guest.sh(f"until [ $(grep -c ready {log}) = 2 ]; do kill -0 {pid} || break; sleep 0.05; done")
+    profile = profiler.stop()
+    check_lost(profile)
+    assert profile.row("keep_in_register")["holder"] == "[thread lost]"
+    open_gate()
+
+
+def test_a_snapshot_leaves_pages_in_swap(guest):
+    guest.sh("mkswap /dev/nvme0n1 && swapon /dev/nvme0n1")
+    pid, open_gate, _ = guest.start_gated("heap_shapes swapped")
+    figures = f"grep -E '^(Rss|Swap):' /proc/{pid}/smaps_rollup"
+    before = guest.sh(figures)
+    guest.sh(f"allocprof snapshot -p {pid} -o /tmp/swapped.json")
+    profile = guest.read_profile("/tmp/swapped.json")
+    assert guest.sh(figures) == before
+    open_gate()
+    guest.sh(f"wait {pid}; swapoff /dev/nvme0n1")
+    swapped = 1024 * int(before.split()[4])
+    assert swapped > 4 << 20 and kinds(profile) == {"swapped-out"}
+    assert profile.row(size=2048)["live"] == pytest.approx(10_000 - swapped / 2016, rel=0.02)
+    assert profile["totals"]["leaked"] == 0

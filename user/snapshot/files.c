@@ -125,13 +125,13 @@ static const struct symbol *variable_at(struct binary *binary, uint64_t address)
     return NULL;
 }
 
-char *file_name_variable(const struct loaded_file *file, uint64_t address)
+char *file_name_variable(const struct loaded_file *file, uint64_t address, uint64_t fallback)
 {
     const struct symbol *symbol =
         file->binary ? variable_at(file->binary, address - file->bias) : NULL;
 
     if (!symbol)
-        return g_strdup_printf("%s:0x%" PRIx64, file->name, address - file->bias);
+        return g_strdup_printf("%s:0x%" PRIx64, file->name, fallback - file->bias);
     g_autofree char *stem = symbol_stem(symbol->name);
     g_autofree char *name = demangle(stem);
 

@@ -19,7 +19,7 @@ GArray *files_list(struct space *space, pid_t thread);
 /* Opens it when first needed. NULL if that fails. */
 struct binary *file_binary(const struct space *space, pid_t thread, struct loaded_file *file);
 struct loaded_file *file_with_data_at(const GArray *files, uint64_t address);
-/* A new string: "module:symbol", or "module:0x4a10". */
-char *file_name_variable(const struct loaded_file *file, uint64_t address);
+/* A new string: "module:symbol", or without one "module:0x4a10" for the address `fallback`. */
+char *file_name_variable(const struct loaded_file *file, uint64_t address, uint64_t fallback);
 /* The allocator other than glibc's that the process uses, or NULL. */
 const char *files_other_allocator(const struct space *space, pid_t thread, const GArray *files);

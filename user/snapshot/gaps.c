@@ -45,7 +45,8 @@ void gaps_report(const struct scan *scan, struct quality *quality)
                  "the objects of Python in %s cannot be listed: %s; use a standard build of 3.11 "
                  "to 3.15",
                  scan->python_file, scan->python_problem);
-    if (scan->torn_bytes > (scan->has_run ? USUAL_TORN_BYTES : 0))
+    /* Pages in swap are gaps in the heap too. */
+    if (!scan->swapped_bytes && scan->torn_bytes > (scan->has_run ? USUAL_TORN_BYTES : 0))
         diagnose(quality, DIAG_DAMAGED_HEAP, pid,
                  "%s of the heap of %s (%d) could not be made out, so its blocks there are missing",
                  damaged, comm, pid);

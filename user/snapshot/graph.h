@@ -17,6 +17,7 @@ enum node_flag {
     NODE_PART = 1 << 7, /* its bytes count for an object, whose kind it has taken */
     NODE_SHARED = 1 << 8,
     NODE_MARKED = 1 << 9,
+    NODE_FOLLOWS = 1 << 10, /* a root, by links between peers */
 };
 
 struct node {

@@ -7,6 +7,8 @@
 /* Thread-local variables lie below the thread pointer, and the C library's record above it. */
 #define THREAD_LOCAL_BYTES 65536
 #define THREAD_RECORD_BYTES 4096
+#define MAX_ARRAY_GAP 4096
+#define LEAST_ARRAY 16
 #define MAX_EARLY_ROOTS (1 << 20)
 #define SAMPLER_LIBRARY "liballocprof-sample"
 
@@ -18,6 +20,9 @@ struct claiming {
     struct scan *scan;
     uint32_t label;
     struct loaded_file *file; /* whose variables name the roots, in place of the label; or NULL */
+    bool is_named;            /* it is worth finding the best of several roots */
+    struct range row;         /* of pointers close together, as in an array */
+    int row_length;
 };
 
 /* ---- Where they are ---- */
@@ -126,24 +131,36 @@ GArray *roots_record(const struct scan_request *request)
 
 /* ---- Claiming what they point to ---- */
 
+static uint32_t name_variable(struct claiming *claiming, uint64_t address)
+{
+    struct scan *scan = claiming->scan;
+
+    if (address - claiming->row.end > MAX_ARRAY_GAP) {
+        claiming->row.start = address;
+        claiming->row_length = 0;
+    }
+    claiming->row.end = address;
+    file_binary(scan->space, scan->request->thread, claiming->file);
+
+    /* Without symbols, each element of an array would be a holder. */
+    g_autofree char *name =
+        file_name_variable(claiming->file, address,
+                           ++claiming->row_length > LEAST_ARRAY ? claiming->row.start : address);
+
+    return graph_label(scan->graph, name, STYLE_NATIVE_ROOT, false);
+}
+
 static void claim_pointee(void *data, const struct pointer *pointer)
 {
-    const struct claiming *claiming = data;
-    struct scan *scan = claiming->scan;
-    const struct node *to = graph_node(scan->graph, pointer->node);
-    uint32_t label = claiming->label;
+    struct claiming *claiming = data;
+    struct trace *trace = &claiming->scan->trace;
+    const struct node *to = graph_node(trace->graph, pointer->node);
 
-    if (!is_unclaimed(to) || !label_holds(pointer->label, to) ||
-        (scan->trace.skips_older && to->flags & NODE_OLDER))
-        return;
-    if (claiming->file) {
-        file_binary(scan->space, scan->request->thread, claiming->file);
-
-        g_autofree char *name = file_name_variable(claiming->file, pointer->address);
-
-        label = graph_label(scan->graph, name, STYLE_NATIVE_ROOT, false);
-    }
-    trace_root(&scan->trace, pointer->node, label);
+    if (is_unclaimed(to) && label_holds(pointer->label, to) &&
+        !(trace->skips_older && to->flags & NODE_OLDER))
+        (claiming->is_named ? trace_offer_root : trace_root)(
+            trace, pointer->node,
+            claiming->file ? name_variable(claiming, pointer->address) : claiming->label);
 }
 
 static void claim_gap(void *data, struct range range)
@@ -175,7 +192,7 @@ static void claim_from(struct claiming claiming, struct range range)
 
 void roots_claim_range(struct scan *scan, struct range range, uint32_t label)
 {
-    visit_pointers(scan, range, claim_pointee, &(struct claiming){scan, label, NULL});
+    visit_pointers(scan, range, claim_pointee, &(struct claiming){scan, .label = label});
 }
 
 void roots_claim_static(struct scan *scan)
@@ -189,7 +206,8 @@ void roots_claim_static(struct scan *scan)
 
         /* The sampler keeps the address of each block that it picked. */
         if (!g_str_has_prefix(file->name, SAMPLER_LIBRARY) && !file->is_allocator)
-            claim_from((struct claiming){scan, interpreter, is_interpreter ? NULL : file},
+            claim_from((struct claiming){scan, interpreter, is_interpreter ? NULL : file,
+                                         .is_named = true},
                        file->data);
     }
     /* An allocator's variables point to free memory, so they wait for the anonymous roots. */
@@ -207,7 +225,7 @@ void roots_claim_threads(struct scan *scan)
     FOR_EACH (const struct thread_state, thread, scan->threads) {
         g_autofree char *name = g_strdup_printf("[thread %.*s]", COMM_LENGTH, thread->comm);
         struct claiming claiming = {scan, graph_label(scan->graph, name, STYLE_NATIVE_ROOT, false),
-                                    NULL};
+                                    .is_named = true};
         struct range stack = stack_of(scan->space, thread, is_exiting);
         const struct vma *mapping = space_mapping_at(scan->space, thread->stack_pointer);
 
@@ -230,6 +248,6 @@ void roots_claim_anonymous(struct scan *scan, uint32_t label)
     uint32_t stack = graph_label(scan->graph, "[thread ?]", STYLE_NATIVE_ROOT, false);
 
     FOR_EACH (const struct vma, mapping, space_mappings(scan->space))
-        claim_from((struct claiming){scan, mapping->is_stack ? stack : label, NULL},
+        claim_from((struct claiming){scan, .label = mapping->is_stack ? stack : label},
                    mapping->range);
 }

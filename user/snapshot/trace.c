@@ -1,14 +1,20 @@
 #include "snapshot/trace.h"
 
+struct offer {
+    uint32_t node, label;
+};
+
 struct trace trace_new(struct graph *graph)
 {
-    return (struct trace){graph, paths_new(graph), ARRAY_OF(uint32_t), ARRAY_OF(uint32_t), false};
+    return (struct trace){graph, paths_new(graph), .queue = ARRAY_OF(uint32_t),
+                          .offers = ARRAY_OF(struct offer), .peers = ARRAY_OF(uint32_t)};
 }
 
 void trace_release(struct trace *trace)
 {
     paths_free(trace->paths);
     g_array_unref(trace->queue);
+    g_array_unref(trace->offers);
     g_array_unref(trace->peers);
 }
 
@@ -95,10 +101,44 @@ static bool spread_from(struct trace *trace, uint32_t index, enum reach reach)
     return is_done;
 }
 
+void trace_offer_root(struct trace *trace, uint32_t node, uint32_t label)
+{
+    g_array_append_vals(trace->offers, &(struct offer){node, label}, 1);
+}
+
+static void mark_followers(struct trace *trace, uint32_t head)
+{
+    for (g_array_append_val(trace->peers, head); trace->peers->len;) {
+        uint32_t from = pop(trace->peers);
+
+        FOR_EACH_EDGE (edge, trace->graph, from) {
+            struct node *to = graph_node(trace->graph, edge.to);
+
+            if (edge.is_peer && edge.to != head && is_unclaimed(to) &&
+                !(to->flags & NODE_FOLLOWS) && !(trace->skips_older && to->flags & NODE_OLDER)) {
+                to->flags |= NODE_FOLLOWS;
+                g_array_append_val(trace->peers, edge.to);
+            }
+        }
+    }
+}
+
+static void take_offers(struct trace *trace)
+{
+    FOR_EACH (const struct offer, offer, trace->offers)
+        if (!(graph_node(trace->graph, offer->node)->flags & NODE_FOLLOWS))
+            mark_followers(trace, offer->node);
+    FOR_EACH (const struct offer, offer, trace->offers)
+        if (!(graph_node(trace->graph, offer->node)->flags & NODE_FOLLOWS))
+            trace_root(trace, offer->node, offer->label);
+    g_array_set_size(trace->offers, 0);
+}
+
 void trace_spread(struct trace *trace, enum reach reach)
 {
     guint kept = 0;
 
+    take_offers(trace);
     for (guint i = 0; i < trace->queue->len; i++) {
         uint32_t node = g_array_index(trace->queue, uint32_t, i);
 

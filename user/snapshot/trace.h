@@ -18,6 +18,7 @@ struct trace {
     struct graph *graph;
     struct paths *paths;
     GArray *queue;    /* claimed nodes whose edges are still to be followed */
+    GArray *offers;   /* struct offer */
     GArray *peers;    /* likewise, but at once */
     bool skips_older; /* an older block is left unclaimed, unless an object leads to it */
 };
@@ -33,6 +34,8 @@ static inline bool is_unclaimed(const struct node *node)
 /* These do nothing to a node that is claimed already. In the first, the label is the node's. */
 void trace_named_root(struct trace *trace, uint32_t node, uint32_t label);
 void trace_root(struct trace *trace, uint32_t node, uint32_t label);
+/* A root for the next trace_spread(). One that points into another's list gives way to that. */
+void trace_offer_root(struct trace *trace, uint32_t node, uint32_t label);
 void trace_spread(struct trace *trace, enum reach reach);
 
 /*
