@@ -97,7 +97,8 @@ def test_a_limit_is_a_leak_check():
     result = check("-o", "lost.json", "--excuse", "lose_l*")
     rest = sum(size for name, size in LOST.items() if not name.startswith("lose_l"))
     assert result.returncode == 3 and f"leaked_bytes = {rest:,}, over 0" in result.stderr
-    assert check("--no-follow").returncode == 3
+    alone = check("--no-follow")
+    assert alone.returncode == 3 and alone.stdout.startswith("LEAKED BYTES")
     assert check(command=["sh", "-c", f"{fixture('lost.c')}; true"]).returncode == 3
     excused = check("--excuse", "lost:lose_*")
     assert excused.returncode == 0 and "--excuse leaves out 656.2 KiB" in excused.stdout
@@ -148,6 +149,13 @@ def test_python_is_scanned_before_it_shuts_down():
     assert profile.row("lose", type="__main__.Lost", holder="[unreachable]")["leaked"] >= 990
     assert profile.row("fill.<locals>.<listcomp>", type="[native]", holder="__main__.FRAMES")["live_bytes"] == \
         pytest.approx(10 * 500 * 250 * 8, rel=0.01)
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+def test_python_itself_leaks_nothing(version):
+    """Among its buffers are some that look like objects, which nothing would point to."""
+    profile, _ = profile_command([python(version), "-c", "import json, signal"], "-m", "leaked")
+    assert profile["totals"]["live"] > 10_000 and profile["totals"]["leaked"] == 0
 
 
 def test_swift_cycles_and_lost_references():

@@ -123,6 +123,9 @@ static bool settle(struct options *options, GError **error)
         return false;
     if ((view->last_us || view_has(view, KEY_HOLDER)) && !options->has_metric)
         view->metric = LIVE_BYTES;
+    FOR_EACH (const struct limit, limit, options->limits)
+        if ((limit->counter == LEAKED || limit->counter == LEAKED_BYTES) && !options->has_metric)
+            view->metric = limit->counter;
     request->finds_holders = asks_for_holders(options);
     if (request->finds_holders && options->gc_only)
         return fail_usage(error, "holders and leaks need the live blocks; leave out --gc-only");

@@ -69,7 +69,7 @@ static bool judge_memory(struct profile *profile, const struct profile_process *
                  "%s (%d) grew by %s, and its rows explain at most %s, so they are not the cause: "
                  "it may be mmap, thread stacks, loaded code, older blocks or an allocator without "
                  "symbols; "
-                 "see which mappings grow with 'pmap -x %d'",
+                 "see where its memory is with 'allocprof snapshot -p %d'",
                  process->comm, process->pid, grown, rows, process->pid);
         return true;
     }

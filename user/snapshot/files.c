@@ -133,6 +133,11 @@ char *file_name_variable(const struct loaded_file *file, uint64_t address, uint6
     if (!symbol)
         return g_strdup_printf("%s:0x%" PRIx64, file->name, fallback - file->bias);
     g_autofree char *stem = symbol_stem(symbol->name);
+    char *dot = strrchr(stem, '.');
+
+    /* GCC numbers the static variables of functions. */
+    if (dot && dot > stem && dot[1] && !dot[1 + strspn(dot + 1, "0123456789")])
+        *dot = '\0';
     g_autofree char *name = demangle(stem);
 
     return g_strconcat(file->name, ":", name, NULL);

@@ -136,7 +136,9 @@ function drawFlame() {
 }
 
 function describe(frame) {
-  let text = "Callers are above their callees. Click a frame to zoom; Escape resets.";
+  const order = overview.snapshot ? "Holders are above what they hold"
+    : "Callers are above their callees";
+  let text = `${order}. Click a frame to zoom; Escape resets.`;
   if (frame?.box) {
     const {box} = frame, [name, region, place] = tree.labels[tree.names[box.node]];
     const what = box.small ? `${smallLabel(box)} under ${name}` : region ?? name;
@@ -298,8 +300,9 @@ function start() {
   const names = heavy.length ? heavy.filter(name => known.has(name)) : [...known];
   const others = names.length - NAMED_PROCESSES;
   const subject = names.slice(0, NAMED_PROCESSES).join(", ") + (others > 0 ? ` and ${others} more` : "");
-  byId("title").textContent = document.title =
-    `${overview.estimated ? "Estimated allocations" : "Allocations"}${subject && ` of ${subject}`}`;
+  const kind = overview.snapshot ? "Snapshot"
+    : overview.estimated ? "Estimated allocations" : "Allocations";
+  byId("title").textContent = document.title = `${kind}${subject && ` of ${subject}`}`;
   for (const [className, text] of overview.notes) byId("notes").append(element("p", text, className));
   byId("details").textContent = overview.details;
   byId("details-section").hidden = !overview.details;

@@ -3,7 +3,6 @@
 #include "snapshot/python/values.h"
 
 #define MOST_REFERENCES (INT32_MAX / 2)
-#define LOWEST_ADDRESS 0x400000
 #define INT_TAG_BITS 3
 #define IS_INT (1 << 24)
 #define MAX_OBJECT_BYTES (1ULL << 44)

@@ -3,6 +3,8 @@
 
 #include "snapshot/python/types.h"
 
+#define LOWEST_ADDRESS 0x400000 /* of a program that is not position-independent */
+
 /* Its block has still to be read. */
 struct pending_object {
     struct range block;

@@ -24,6 +24,28 @@ static uint64_t copied_word(const struct copy *copy, uint64_t offset)
     return word;
 }
 
+static bool may_be_link(uint64_t word)
+{
+    return word >> 47 == 0 && (word < 16 || word >= PAGE_BYTES);
+}
+
+/*
+ * A buffer can look like an object: it may hold a pointer to a type, or have been an object's block
+ * and be overwritten only in part.
+ */
+static bool is_lookalike(struct python_heap *heap, const struct copy *copy, uint64_t at,
+                         const struct python_type *type)
+{
+    uint64_t count = copied_word(copy, at);
+
+    if (type->flags & HAS_GC &&
+        (!may_be_link(copied_word(copy, at - 16)) || !may_be_link(copied_word(copy, at - 8)) ||
+         type->basic_size > copy->block.end - copy->block.start - at))
+        return true;
+    return count >= LOWEST_ADDRESS && count % 8 == 0 && reference_count(heap, count) &&
+           type_of(heap, count);
+}
+
 /* An object's type says how far into the block it should be. Returns its count of references. */
 static int32_t recognise(const struct copy *copy, bool is_pool, struct object *object)
 {
@@ -38,7 +60,7 @@ static int32_t recognise(const struct copy *copy, bool is_pool, struct object *o
                                        ? type_at(object->heap, copied_word(copy, at + OBJECT_TYPE))
                                        : NULL;
 
-        if (!type || type->header != at - padding)
+        if (!type || type->header != at - padding || is_lookalike(object->heap, copy, at, type))
             continue;
         *object = (struct object){object->heap,
                                   type,

@@ -4,7 +4,6 @@
 
 #define HAS_PREHEADER (3 << 3)
 #define IS_READY (1 << 12)
-#define HAS_GC (1 << 14)
 #define IS_TYPE (1ULL << 31)
 
 #define MEMBER_OBJECT 6
