@@ -30,7 +30,9 @@ def copying_time(pid):
     with open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:
         for fields in map(str.split, Path(f"/proc/{pid}/maps").read_text().splitlines()):
             first, end = (int(address, 16) for address in fields[0].split("-"))
-            for at in range(first, end, 1 << 16) if fields[1] == "rw-p" and fields[4] == "0" else []:
+            if fields[1] != "rw-p" or fields[4] != "0":
+                continue
+            for at in range(first, end, 1 << 16):
                 os.pread(memory.fileno(), min(1 << 16, end - at), at)
     return time.monotonic() - began
 
@@ -44,7 +46,8 @@ def our_cost(version):
                                       for target in (small, large))
         label = f"{version}, {MANY:,} objects by {key}"
         show(label, long, "s", at_most=goal)
-        show(f"{label}, over a bare read", long / min(copying_time(large.pid) for _ in range(3)), "x")
+        floor = min(copying_time(large.pid) for _ in range(3))
+        show(f"{label}, over a bare read", long / floor, "x")
         show(f"{label}, our memory over its", memory / size, "x", at_most=1)
         show(f"{label}, over a tenth of them", long / short, "x", at_most=12)
     for target in (small, large):
@@ -64,7 +67,8 @@ def target_cost():
         began, before = time.monotonic(), on_cpu()
         output_of(command)
         ended, ran = time.monotonic(), on_cpu() - before
-        rounds = (map(float, line.split()) for line in Path("rounds").read_text().splitlines()[1:-1])
+        lines = Path("rounds").read_text().splitlines()[1:-1]
+        rounds = (map(float, line.split()) for line in lines)
         return ran / (ended - began), statistics.median(
             seconds for when, seconds in rounds if began < when < ended)
 

@@ -106,7 +106,7 @@ def test_a_limit_is_a_leak_check():
 
     output_of([ALLOCPROF, "report", "lost.json", "--excuse", "none", *BOTH, "-o", "again.json"])
     check_lost(Profile.read("again.json"))
-    assert run([ALLOCPROF, "report", "lost.json", "--limit", f"leaked-bytes={rest}"]).returncode == 0
+    output_of([ALLOCPROF, "report", "lost.json", "--limit", f"leaked-bytes={rest}"])
 
 
 def test_the_simplest_leak_is_not_hidden_by_a_stale_stack(tmp_path):
@@ -147,8 +147,8 @@ def test_python_is_scanned_before_it_shuts_down():
     profile, _ = profile_command([python("3.11"), SCRIPTS / "extensions.py", "exit"], "--by",
                                  "holder,type,region", "--own-code", env=STEADY)
     assert profile.row("lose", type="__main__.Lost", holder="[unreachable]")["leaked"] >= 990
-    assert profile.row("fill.<locals>.<listcomp>", type="[native]", holder="__main__.FRAMES")["live_bytes"] == \
-        pytest.approx(10 * 500 * 250 * 8, rel=0.01)
+    data = profile.row("fill.<locals>.<listcomp>", type="[native]", holder="__main__.FRAMES")
+    assert data["live_bytes"] == pytest.approx(10 * 500 * 250 * 8, rel=0.01)
 
 
 @pytest.mark.parametrize("version", VERSIONS)

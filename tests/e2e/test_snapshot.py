@@ -94,6 +94,16 @@ def test_children_are_named_or_included():
     finish(parent)
 
 
+@pytest.mark.parametrize("how", ["shuffle", "replace"])
+def test_pointers_that_move_do_not_make_leaks(how):
+    target = start_gated([fixture("restless.cc"), how])
+    profile = snapshot(target.pid, "--by", "size")
+    leaked = summed(profile["rows"], "size", "leaked")
+    assert leaked.pop(4096, 0) >= 98 or "not-scanned" in kinds(profile)
+    # Two looks alone would leave thousands. Chance may still leave one.
+    assert sum(leaked.values()) <= 2
+
+
 def test_a_damaged_heap_gives_a_partial_answer():
     profile = snapshot(shaped("damaged").pid, program=SANITIZED)
     assert 9990 <= profile.row(size=2048)["live"] < 10_000
@@ -127,7 +137,8 @@ def test_it_needs_no_root_for_a_process_of_ones_own():
     folder = Path(output_of(["mktemp", "-d", "-p", "/tmp"]).strip())
     try:
         folder.chmod(0o755)
-        program, tool = (shutil.copy(path, folder) for path in (fixture("heap_shapes.c"), ALLOCPROF))
+        program = shutil.copy(fixture("heap_shapes.c"), folder)
+        tool = shutil.copy(ALLOCPROF, folder)
         own = start_gated([program, "plain"], cwd="/", **nobody)
         table = output_of([tool, "snapshot", "-p", own.pid, "--by", "holder"], cwd="/", **nobody)
         assert re.search(r"10,000 +heap_shapes:kept", table) and "registers" in table

@@ -36,8 +36,8 @@ def check_large_objects(profile):
 
 @pytest.mark.parametrize("version", [*VERSIONS, "3.13.0"])
 def test_an_idle_process(version):
-    interpreter = python(version) if version in VERSIONS else runtime("python-3.13.0") / "bin/python"
-    target, blocks = start_holders(interpreter)
+    target, blocks = start_holders(
+        python(version) if version in VERSIONS else runtime("python-3.13.0") / "bin/python")
     resident = status_bytes(target.pid, "VmRSS")
     profile = snapshot(target.pid, *BOTH, program=SANITIZED)
     check_holders(profile)
@@ -79,8 +79,10 @@ def test_other_allocators(env):
     target, _ = start_holders(python("3.13"), env=env)
     profile = snapshot(target.pid, *BOTH)
     lists_all = env.get("PYTHONMALLOC") != "mimalloc"
-    assert {name: holders_of(profile, name) for name in HOLDERS if lists_all or name != "Cycle"} == {
-        name: {holder: COUNT} for name, holder in HOLDERS.items() if lists_all or name != "Cycle"}
+    # Where objects are found only by references, garbage is not.
+    names = [name for name in HOLDERS if lists_all or name != "Cycle"]
+    assert {name: holders_of(profile, name) for name in names} == {
+        name: {HOLDERS[name]: COUNT} for name in names}
     check_large_objects(profile)
     assert kinds(profile) == ({"unwalked-allocator"} if env == JEMALLOC or not lists_all else set())
 
@@ -104,6 +106,24 @@ def test_buffers_count_for_their_arrays_and_lost_references_are_leaks(numpy, env
         assert (row["live"], row["live_bytes"]) == (count, pytest.approx(size, rel=0.01))
     assert holders_of(profile, "Cell") == {"__main__.CELLS": 1000}
     assert profile.row(holder="[unreachable]", type="__main__.Lost")["leaked"] >= 990
+    assert holders_of(profile, "Field") == {"__main__.RECORDS": 1000}
+    # NumPy keeps its documentation by the addresses of the characters.
+    assert summed(profile["rows"], "type", "leaked_bytes")["str"] < 20_000
+
+
+@pytest.mark.parametrize("version", ["3.11", "3.13"])
+def test_a_library_has_its_heap_under_its_handle(version):
+    """OpenSSL gets blocks that still have pointers into the database."""
+    target = start_gated([python(version), "-c", """if True:
+        import sqlite3, ssl
+        db = sqlite3.connect(":memory:")
+        db.execute("create table t(a)")
+        db.executemany("insert into t values(?)", [("x" * 1000,)] * 10000)
+        context = ssl.create_default_context()
+        input("ready\\n")"""])
+    wait_until(lambda: is_at_gate(target.pid))
+    top = snapshot(target.pid, "--by", "holder")["rows"][0]
+    assert top["holder"] == "__main__.db" and top["live_bytes"] > 10_000 * 1000
 
 
 def test_a_snapshot_is_a_profile_like_any():

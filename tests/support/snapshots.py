@@ -1,4 +1,5 @@
 """Taking snapshots, and what the fixtures for holders keep."""
+import ctypes
 import itertools
 import json
 from collections import Counter
@@ -11,6 +12,7 @@ from support.pythons import SCRIPTS, STEADY, is_asleep
 
 MIB = 1 << 20
 COUNT = 2000
+PR_SET_THP_DISABLE = 41
 _numbers = itertools.count()
 
 # The classes of holders.py that have COUNT instances, and what keeps those.
@@ -24,6 +26,7 @@ HOLDERS = {
     "InCache": "__main__.Service.total", "InClosure": "__main__.remember (closure seen)",
     "InGenerator": "__main__:generator (local waiting)", "InTask": "__main__:job (local batch)",
     "InLocal": "__main__:main (local pending)", "InTraceback": "__main__.ERRORS",
+    "InMiddleware": "__main__.Tracker (instance).seen",
     "Link": "__main__.chain", "Cycle": "[garbage]"}
 
 # The functions of lost.c that lose blocks, and how many bytes each.
@@ -59,10 +62,15 @@ def is_at_gate(pid):
     return Path(f"/proc/{pid}/syscall").read_text().startswith("0 0x0 ") and is_asleep(pid)
 
 
+def without_huge_pages():
+    """3.15 asks for them, and the kernel then fills its arenas up at any moment."""
+    ctypes.CDLL(None).prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0)
+
+
 def start_holders(interpreter, *arguments, env=None, count=COUNT):
     """Returns the process, and its own count of its blocks."""
     target = start([interpreter, SCRIPTS / "holders.py", count, *arguments],
-                   env={**STEADY, **(env or {})})
+                   env={**STEADY, **(env or {})}, preexec_fn=without_huge_pages)
     blocks = json.loads(read_line(target.stdout))["blocks"]
     assert read_line(target.stdout) == "ready\n"
     wait_until(lambda: "busy" in arguments or is_at_gate(target.pid))

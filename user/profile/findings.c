@@ -189,5 +189,6 @@ void findings_on_view(struct profile *profile, const struct view *view)
     /* A scan tells garbage from the rest. */
     if ((view->metric == LIVE || view->metric == LIVE_BYTES) && !view_has(view, KEY_HOLDER))
         find_uncollected(profile, view);
-    find_unnamed(profile, view);
+    if (!view_has(view, KEY_HOLDER) || view_has(view, KEY_REGION) || view_has(view, KEY_LINE))
+        find_unnamed(profile, view);
 }

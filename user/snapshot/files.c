@@ -80,6 +80,8 @@ GArray *files_list(struct space *space, pid_t thread)
         if (g_str_has_suffix(file.path, DELETED))
             file.path[strlen(file.path) - strlen(DELETED)] = '\0';
         file.name = g_path_get_basename(file.path);
+        file.is_libc =
+            g_str_has_prefix(file.name, "libc.so") || g_str_has_prefix(file.name, "libc-");
         end = file.data.end;
         g_array_append_val(files, file);
     }
@@ -139,6 +141,10 @@ char *file_name_variable(const struct loaded_file *file, uint64_t address, uint6
     if (dot && dot > stem && dot[1] && !dot[1 + strspn(dot + 1, "0123456789")])
         *dot = '\0';
     g_autofree char *name = demangle(stem);
+    char *tag = strstr(name, "[abi:");
+
+    if (tag && g_str_has_suffix(name, "]"))
+        *tag = '\0';
 
     return g_strconcat(file->name, ":", name, NULL);
 }

@@ -48,8 +48,8 @@ void gaps_report(const struct scan *scan, struct quality *quality)
     /* Pages in swap are gaps in the heap too. */
     if (!scan->swapped_bytes && scan->torn_bytes > (scan->has_run ? USUAL_TORN_BYTES : 0))
         diagnose(quality, DIAG_DAMAGED_HEAP, pid,
-                 "%s of the heap of %s (%d) could not be made out, so its blocks there are missing",
-                 damaged, comm, pid);
+                 "%s of the heap of %s (%d) %s, so its blocks there are missing", damaged, comm,
+                 pid, scan->has_run ? "changed while it was read, or is damaged" : "is damaged");
     if (space_is_exhausted(scan->space))
         diagnose(quality, DIAG_DAMAGED_HEAP, pid,
                  "reading %s (%d) was cut short, as its references led to many times its resident "
@@ -60,6 +60,11 @@ void gaps_report(const struct scan *scan, struct quality *quality)
                  "%s of %s (%d) is swapped out and was left there, so blocks and references in it "
                  "are missing, and none is called a leak",
                  swapped, comm, pid);
+    if (scan->is_restless)
+        diagnose(quality, DIAG_NOT_SCANNED, pid,
+                 "%s (%d) moved its pointers so fast that any leaks are among " HOLDER_UNSETTLED
+                 "; look again when it is less busy",
+                 comm, pid);
     if (scan->threads && scan->threads->len == 0)
         diagnose(quality, DIAG_NO_REGISTERS, pid,
                  "the registers of %s (%d) could not be read, so a block that only a register "

@@ -97,10 +97,8 @@ static void find_arenas(struct walk *walk, const GArray *files)
 {
     for (int in_program = 0; in_program < 2 && !walk->main_arena; in_program++) {
         FOR_EACH (const struct loaded_file, file, files) {
-            bool is_libc =
-                g_str_has_prefix(file->name, "libc.so") || g_str_has_prefix(file->name, "libc-");
 
-            if (!walk->main_arena && (in_program ? file->is_program : is_libc))
+            if (!walk->main_arena && (in_program ? file->is_program : file->is_libc))
                 space_visit(walk->space, file->data, search_data, walk);
         }
     }

@@ -167,5 +167,7 @@ uint32_t label_of_pointer(uint64_t word, struct range block)
 {
     uint64_t into = word - block.start;
 
+    if (into == 8)
+        return LABEL_PAST_LENGTH;
     return into % 16 ? LABEL_INTERIOR : MIN(LABEL_POINTER + into / 16, LABEL_INTERIOR);
 }

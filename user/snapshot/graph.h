@@ -12,12 +12,15 @@ enum node_flag {
     NODE_NAMESPACE = 1 << 3, /* its owner repeats its edges, with names */
     NODE_SPARE = 1 << 4,     /* a dead object that its runtime keeps for reuse */
     NODE_OLDER = 1 << 5,     /* than the profile */
+    NODE_TEXT = 1 << 6,      /* C code may hold it by the address of its characters */
+    NODE_UNLISTED =
+        1 << 7, /* in a profile of a process that runs: it may be another block by now */
     /* While it is traced. */
-    NODE_CLAIMED = 1 << 6,
-    NODE_PART = 1 << 7, /* its bytes count for an object, whose kind it has taken */
-    NODE_SHARED = 1 << 8,
-    NODE_MARKED = 1 << 9,
-    NODE_FOLLOWS = 1 << 10, /* a root, by links between peers */
+    NODE_CLAIMED = 1 << 8,
+    NODE_PART = 1 << 9, /* its bytes count for an object, whose kind it has taken */
+    NODE_SHARED = 1 << 10,
+    NODE_MARKED = 1 << 11,
+    NODE_FOLLOWS = 1 << 12, /* a root, by links between peers */
 };
 
 struct node {
@@ -27,8 +30,8 @@ struct node {
         uint32_t path;
     };
     uint16_t kind;
-    uint16_t flags : 12;
-    uint16_t header : 4; /* before its object, in units of 16 bytes */
+    uint16_t flags : 13;
+    uint16_t header : 3; /* before its object, in units of 16 bytes */
 };
 
 /* Blocks of one size that follow each other, `gap` bytes apart. */
@@ -59,6 +62,7 @@ enum label_style {
     STYLE_ATTRIBUTE,
     STYLE_REMARK, /* its text follows a holder's name as it is */
     STYLE_LOCAL,
+    STYLE_TASK_LOCAL, /* of a coroutine */
     STYLE_MODULE,
     STYLE_NATIVE_ROOT,
     STYLE_VERDICT, /* such as [garbage] */
@@ -78,7 +82,8 @@ enum {
     /* For words that merely point into a block. Each holds an object only at its very address. */
     LABEL_POINTER, /* and the next ones, for each 16 bytes further in */
     LABEL_INTERIOR = LABEL_POINTER + 5,
-    LABEL_PEER, /* anywhere into a native block of the same size, as in a list or a tree */
+    LABEL_PAST_LENGTH, /* one word in, as after the length that a wrapper of malloc keeps */
+    LABEL_PEER,        /* anywhere into a native block of the same size, as in a list or a tree */
 };
 
 /* A node's edges are its targets, each after its label unless that is LABEL_ITEM, and then
@@ -89,7 +94,7 @@ enum {
 struct edge_list {
     const uint32_t *next;
     uint32_t to, label;
-    bool is_peer;
+    bool is_peer, is_interior;
 };
 
 struct graph {
@@ -125,6 +130,12 @@ static inline struct range block_in(const struct series *series, uint32_t index)
     return (struct range){start, start + series->size};
 }
 
+/* Alike for a size that was asked for and the size of its chunk. */
+static inline uint64_t size_class(uint64_t size)
+{
+    return (MAX(size, 24) + 7) / 16;
+}
+
 /* Returns the first of the new nodes, or NO_NODE if there is no room. Nodes may move. */
 uint32_t graph_add(struct graph *graph, struct series blocks, uint16_t kind, uint16_t flags);
 /* graph_find() sees only the blocks that were added before this. */
@@ -148,7 +159,7 @@ static inline bool label_holds(uint32_t label, const struct node *node)
     if (label < LABEL_POINTER || label > LABEL_PEER)
         return !(node->flags & NODE_FREE);
     if (node->flags & NODE_OBJECT)
-        return label == LABEL_POINTER + (uint32_t)node->header;
+        return label == LABEL_POINTER + (uint32_t)node->header || node->flags & NODE_TEXT;
     return !(node->flags & (NODE_FREE | NODE_TABLE));
 }
 
@@ -161,13 +172,19 @@ static inline bool graph_next_edge(const struct graph *graph, struct edge_list *
         list->to = *list->next++;
         list->label = label >= LABEL_POINTER && label <= LABEL_PEER ? LABEL_ITEM : label;
         list->is_peer = label == LABEL_PEER;
+        list->is_interior = label >= LABEL_POINTER && label <= LABEL_INTERIOR &&
+                            label != LABEL_POINTER + (uint32_t)graph_node(graph, list->to)->header;
         if (label_holds(label, graph_node(graph, list->to)))
             return true;
     }
     return false;
 }
 
-#define FOR_EACH_EDGE(edge, graph, node)                                                   \
-    for (struct edge_list edge = {.next = &g_array_index((graph)->edges, uint32_t,         \
-                                                         graph_node(graph, node)->edges)}; \
-         graph_next_edge(graph, &edge);)
+static inline struct edge_list graph_edges(const struct graph *graph, uint32_t node)
+{
+    return (struct edge_list){
+        .next = &g_array_index(graph->edges, uint32_t, graph_node(graph, node)->edges)};
+}
+
+#define FOR_EACH_EDGE(edge, graph, node) \
+    for (struct edge_list edge = graph_edges(graph, node); graph_next_edge(graph, &edge);)

@@ -97,11 +97,14 @@ static void name_holder(struct paths *paths, struct path *path, const struct pat
 {
     const struct label *label = graph_label_at(paths->graph, path->label);
     const struct kind *kind = graph_kind_at(paths->graph, path->kind);
-    bool may_change_hands =
-        !parent->has_own_holder && path_root_label(paths, path->parent)->style != STYLE_VERDICT;
+    bool is_held = path_root_label(paths, path->parent)->style != STYLE_VERDICT;
+    bool may_change_hands = is_held && !parent->has_own_holder;
+    /* Whoever has one task reaches all the others, through their loop. */
+    bool is_own_task = is_held && label->style == STYLE_TASK_LOCAL && label->is_own;
+    bool is_local = label->style == STYLE_LOCAL || label->style == STYLE_TASK_LOCAL;
 
-    if (!path->parent || (label->style == STYLE_LOCAL &&
-                          (parent->is_holder || (may_change_hands && label->is_own)))) {
+    if (!path->parent || is_own_task ||
+        (is_local && (parent->is_holder || (may_change_hands && label->is_own)))) {
         begin_holder(paths, path, g_strdup(label->text), label->is_own);
     } else if (may_change_hands && kind->is_own && path->objects == 1) {
         begin_holder(paths, path, g_strconcat(kind->name, " (instance)", NULL), true);

@@ -27,7 +27,7 @@ void visit_pointer(struct scan *scan, uint64_t word, uint64_t address, pointer_v
     uint32_t node = graph_find(scan->graph, word, &block);
 
     if (node != NO_NODE)
-        visit(data, &(struct pointer){address, node, label_of_pointer(word, block), block});
+        visit(data, &(struct pointer){address, word, node, label_of_pointer(word, block), block});
 }
 
 /*
@@ -74,8 +74,9 @@ struct linking {
 static void add_edge(void *data, const struct pointer *pointer)
 {
     const struct linking *linking = data;
-    bool is_peer = pointer->block.end - pointer->block.start == linking->size &&
-                   !(graph_node(linking->graph, pointer->node)->flags & NODE_OBJECT);
+    bool is_peer =
+        size_class(pointer->block.end - pointer->block.start) == size_class(linking->size) &&
+        !(graph_node(linking->graph, pointer->node)->flags & NODE_OBJECT);
 
     if (pointer->node != linking->from)
         graph_add_edge(linking->graph, pointer->node, is_peer ? LABEL_PEER : pointer->label);

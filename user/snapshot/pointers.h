@@ -5,6 +5,7 @@
 
 struct pointer {
     uint64_t address; /* of the word itself */
+    uint64_t word;
     uint32_t node, label;
     struct range block;
 };

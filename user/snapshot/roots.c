@@ -156,6 +156,10 @@ static void claim_pointee(void *data, const struct pointer *pointer)
     struct trace *trace = &claiming->scan->trace;
     const struct node *to = graph_node(trace->graph, pointer->node);
 
+    /* The C library has the end of the heap, which moves. */
+    if (claiming->file && claiming->file->is_libc && pointer->word % PAGE_BYTES == 0 &&
+        pointer->label == LABEL_INTERIOR)
+        return;
     if (is_unclaimed(to) && label_holds(pointer->label, to) &&
         !(trace->skips_older && to->flags & NODE_OLDER))
         (claiming->is_named ? trace_offer_root : trace_root)(
@@ -163,10 +167,21 @@ static void claim_pointee(void *data, const struct pointer *pointer)
             claiming->file ? name_variable(claiming, pointer->address) : claiming->label);
 }
 
+/* Its block may have been freed since, and another be in its place. */
+static bool still_counts(struct scan *scan, const struct early_root *root)
+{
+    const struct range *listed = scan->listed ? last_starting_by(scan->listed, root->word) : NULL;
+    struct range block;
+
+    if (scan->listed)
+        return listed && root->word < listed->end;
+    return graph_find(scan->graph, space_word(scan->space, root->address), &block) == NO_NODE;
+}
+
 static void claim_gap(void *data, struct range range)
 {
     struct scan *scan = ((struct claiming *)data)->scan;
-    const GArray *early = scan->request->early_roots;
+    const GArray *early = scan->early_roots;
 
     visit_pointers(scan, range, claim_pointee, data);
     if (!early || !scan->has_run)
@@ -175,7 +190,7 @@ static void claim_gap(void *data, struct range range)
     const struct early_root *first = last_starting_by(early, range.start);
 
     for (guint i = first ? first - all : 0; i < early->len && all[i].address < range.end; i++)
-        if (all[i].address >= range.start)
+        if (all[i].address >= range.start && still_counts(scan, &all[i]))
             visit_pointer(scan, all[i].word, all[i].address, claim_pointee, data);
 }
 

@@ -4,7 +4,7 @@
 #include "snapshot/scan.h"
 
 /*
- * Copies the pointers in static data and stacks, for scan_request.early_roots. By the time that a
+ * Copies the pointers in static data and stacks, for scan.early_roots. By the time that a
  * scan reads them, they may lead to blocks that are newer than any that it knows. NULL on failure.
  */
 GArray *roots_record(const struct scan_request *request);

@@ -2,26 +2,16 @@
 
 #include <time.h>
 
-#include "profile/hash.h"
 #include "snapshot/blocks.h"
+#include "snapshot/claims.h"
 #include "snapshot/pointers.h"
-#include "snapshot/python/heap.h"
 #include "snapshot/roots.h"
+#include "snapshot/suspects.h"
 #include "target/procfs.h"
 
-#define HASHED_BYTES 256
 #define PAUSE_US 20000 /* between two looks, so that short-lived blocks are gone */
-
-/* A block that nothing was seen to point to. */
-struct suspect {
-    uint64_t start;
-    guint hash;
-};
-
-static uint32_t verdict_label(struct scan *scan, const char *text)
-{
-    return graph_label(scan->graph, text, STYLE_VERDICT, false);
-}
+#define MAX_LOOKS 16
+#define MAX_LOOKING_US (20 * G_USEC_PER_SEC)
 
 static int64_t cpu_time(pid_t pid)
 {
@@ -42,119 +32,6 @@ static void note_if_it_ran(struct scan *scan)
                                               proc_any_thread_runs(request->pid));
 }
 
-/* ---- Tracing ---- */
-
-static void claim_flagged(struct scan *scan, uint16_t flag, uint32_t label)
-{
-    FOR_EACH (const struct node, node, scan->graph->nodes)
-        if ((node->flags & flag) == flag && is_unclaimed(node))
-            trace_root(&scan->trace, INDEX_OF(node), label);
-}
-
-/* The surer a root is, the earlier it comes. */
-static void claim_reachable(struct scan *scan, struct python_heap *python)
-{
-    struct trace *trace = &scan->trace;
-    bool has_older = scan->request->has_older_blocks;
-    uint32_t older = graph_label(scan->graph, HOLDER_OLDER, STYLE_NATIVE_ROOT, false);
-
-    if (python) {
-        python_claim(python);
-        trace_cycles(trace, verdict_label(scan, HOLDER_GARBAGE), true);
-        claim_flagged(scan, NODE_SPARE,
-                      graph_label(scan->graph, HOLDER_INTERPRETER, STYLE_MODULE, false));
-        trace_spread(trace, REACH_ALL);
-    }
-    trace->skips_older = has_older;
-    roots_claim_static(scan);
-    trace_spread(trace, REACH_ALL);
-    roots_claim_threads(scan);
-    trace_spread(trace, REACH_ALL);
-    trace->skips_older = false;
-    claim_flagged(scan, NODE_OLDER, older);
-    trace_spread(trace, REACH_ALL);
-    roots_claim_anonymous(
-        scan, has_older && (scan->other_allocator || !scan->has_glibc_heap)
-                  ? older
-                  : graph_label(scan->graph, HOLDER_ANONYMOUS, STYLE_NATIVE_ROOT, false));
-    trace_spread(trace, REACH_ALL);
-    if (python)
-        trace_cycles(trace, verdict_label(scan, HOLDER_GARBAGE), false);
-    trace_spread(trace, REACH_ALL);
-}
-
-static GArray *list_suspects(struct scan *scan)
-{
-    GArray *suspects = ARRAY_OF(struct suspect);
-    uint64_t words[HASHED_BYTES / 8];
-
-    FOR_EACH (const struct series, series, scan->graph->series) {
-        for (uint32_t i = 0; i < series->count; i++) {
-            uint64_t start = block_in(series, i).start;
-            size_t size = MIN(series->size & ~7ULL, sizeof(words));
-
-            if (!is_unclaimed(graph_node(scan->graph, series->first + i)))
-                continue;
-            space_read(scan->space, start, words, size);
-            g_array_append_vals(suspects, &(struct suspect){start, hash_words(words, size)}, 1);
-        }
-    }
-    g_array_sort(suspects, compare_starts);
-    return suspects;
-}
-
-/* A process that runs moves pointers past us. A lost block stays lost, and does not change. */
-static void claim_unconfirmed(struct scan *scan, const GArray *earlier)
-{
-    g_autoptr(GArray) suspects = list_suspects(scan);
-    uint32_t label = verdict_label(scan, HOLDER_UNSETTLED);
-    struct range block;
-
-    FOR_EACH (const struct suspect, suspect, suspects) {
-        const struct suspect *same = last_starting_by(earlier, suspect->start);
-        uint32_t node = graph_find(scan->graph, suspect->start, &block);
-
-        if (node != NO_NODE &&
-            (!same || same->start != suspect->start || same->hash != suspect->hash))
-            trace_root(&scan->trace, node, label);
-    }
-    trace_spread(&scan->trace, REACH_ALL);
-}
-
-/* Objects go first, so that their tables count for them. */
-static void claim_the_rest(struct scan *scan, uint32_t label)
-{
-    claim_flagged(scan, NODE_OBJECT, label);
-    trace_spread(&scan->trace, REACH_ALL);
-    claim_flagged(scan, 0, label);
-}
-
-static void name_holders(struct scan *scan)
-{
-    uint32_t unsettled = verdict_label(scan, HOLDER_UNSETTLED);
-    struct paths *paths = scan->trace.paths;
-
-    FOR_EACH (const struct series, series, scan->graph->series) {
-        for (uint32_t i = 0; i < series->count; i++) {
-            const struct node *node = graph_node(scan->graph, series->first + i);
-
-            if (node->flags & NODE_FREE)
-                continue;
-            struct path *path = paths_get(paths, node->path);
-
-            path->bytes += (int64_t)series->size;
-            path->objects += node->flags & NODE_OBJECT && node->kind == path->kind;
-            scan->unsettled_bytes += path->root_label == unsettled ? (int64_t)series->size : 0;
-        }
-    }
-    scan->unsettled_bytes += scan->has_run ? scan->torn_bytes : 0;
-    paths_name_holders(paths);
-    if (scan_counters(scan) & HAS(RETAINED_BYTES))
-        trace_sharing(&scan->trace);
-}
-
-/* ---- One look ---- */
-
 static bool has_unclaimed(const struct scan *scan)
 {
     FOR_EACH (const struct node, node, scan->graph->nodes)
@@ -171,11 +48,11 @@ static void find_holders(struct scan *scan, struct python_heap *python)
     if (scan->has_run)
         space_refresh(scan->space);
     scan->threads = thread_list(scan->request->lister, scan->request->pid);
-    claim_reachable(scan, python);
+    claims_reachable(scan, python);
     note_if_it_ran(scan);
     if (scan->has_run && scan->has_glibc_heap && has_unclaimed(scan) &&
         space_refresh(scan->space)) {
-        blocks_claim_from_newer(scan, verdict_label(scan, HOLDER_UNSETTLED));
+        blocks_claim_from_newer(scan, scan_verdict_label(scan, HOLDER_UNSETTLED));
         trace_spread(&scan->trace, REACH_ALL);
     }
 }
@@ -211,7 +88,11 @@ static struct scan *scan_once(const struct scan_request *request, GError **error
                             .covered = ARRAY_OF(struct range), .graph = graph_new());
 
     scan->trace = trace_new(scan->graph);
-    scan->unreachable = verdict_label(scan, HOLDER_UNREACHABLE);
+    if (request->early_roots)
+        scan->early_roots = g_array_ref(request->early_roots);
+    else if (request->finds_holders && !request->list_blocks)
+        scan->early_roots = roots_record(request);
+    scan->unreachable = scan_verdict_label(scan, HOLDER_UNREACHABLE);
     if (!look(scan, error))
         g_clear_pointer(&scan, scan_free);
     return scan;
@@ -220,7 +101,7 @@ static struct scan *scan_once(const struct scan_request *request, GError **error
 void scan_prepare(struct scan_request *request)
 {
     request->cpu_time_before = cpu_time(request->pid);
-    if (request->finds_holders && !request->is_exiting)
+    if (request->list_blocks && !request->is_exiting)
         request->early_roots = roots_record(request);
 }
 
@@ -229,29 +110,45 @@ void scan_request_release(struct scan_request *request)
     g_clear_pointer(&request->early_roots, g_array_unref);
 }
 
+/* Takes over `scan`, and returns the last. */
+static struct scan *look_until_sure(struct scan *scan, GError **error)
+{
+    const struct scan_request *request = scan->request;
+    gint64 deadline = g_get_monotonic_time() + MAX_LOOKING_US;
+    struct suspects suspects = {0};
+
+    for (int looks = 1; suspects_update(&suspects, scan) && looks < MAX_LOOKS &&
+                        (looks == 1 || g_get_monotonic_time() < deadline);
+         looks++) {
+        scan_free(scan);
+        g_usleep(PAUSE_US);
+        if (!(scan = scan_once(request, error))) {
+            g_array_unref(suspects.all);
+            return NULL;
+        }
+    }
+    suspects_finish(&suspects, scan);
+    return scan;
+}
+
 struct scan *scan_process(const struct scan_request *request, GError **error)
 {
     struct scan *scan = scan_once(request, error);
 
-    if (scan && scan->has_run && request->finds_holders && has_unclaimed(scan)) {
-        g_autoptr(GArray) suspects = list_suspects(scan);
-
-        scan_free(scan);
-        g_usleep(PAUSE_US);
-        if ((scan = scan_once(request, error)))
-            claim_unconfirmed(scan, suspects);
-    }
+    if (scan && scan->has_run && request->finds_holders)
+        scan = look_until_sure(scan, error);
     if (!scan)
         return NULL;
     FOR_EACH (const struct vma, mapping, space_mappings(scan->space))
         scan->swapped_bytes += mapping->is_shared ? 0 : mapping->swapped;
 
     bool is_partial = scan->swapped_bytes || space_is_exhausted(scan->space);
+
     /* What we could not read may hold them. */
-    claim_the_rest(scan, request->finds_holders && !is_partial
-                             ? scan->unreachable
-                             : verdict_label(scan, HOLDER_UNKNOWN));
-    name_holders(scan);
+    claims_rest(scan, request->finds_holders && !is_partial
+                          ? scan->unreachable
+                          : scan_verdict_label(scan, HOLDER_UNKNOWN));
+    claims_name_holders(scan);
     return scan;
 }
 
@@ -262,6 +159,7 @@ void scan_free(struct scan *scan)
     g_array_unref(scan->files);
     g_array_unref(scan->covered);
     g_clear_pointer(&scan->threads, g_array_unref);
+    g_clear_pointer(&scan->early_roots, g_array_unref);
     g_clear_pointer(&scan->listed, g_array_unref);
     space_free(scan->space);
     g_free(scan);

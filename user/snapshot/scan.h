@@ -19,17 +19,18 @@ struct scan_request {
     bool has_older_blocks; /* any that are not listed predate the profile */
 
     /* Set by scan_prepare(). */
-    GArray *early_roots; /* may be NULL */
+    GArray *early_roots; /* for a profile; may be NULL */
     int64_t cpu_time_before;
 };
 
 struct scan {
     const struct scan_request *request;
     struct space *space;
-    GArray *files;   /* struct loaded_file */
-    GArray *threads; /* struct thread_state */
-    GArray *covered; /* ranges that hold no root: heaps, and the dead ends of stacks */
-    GArray *listed;  /* from list_blocks(), by address; or NULL */
+    GArray *files;       /* struct loaded_file */
+    GArray *threads;     /* struct thread_state */
+    GArray *covered;     /* ranges that hold no root: heaps, and the dead ends of stacks */
+    GArray *early_roots; /* may be NULL */
+    GArray *listed;      /* from list_blocks(), by address; or NULL */
     struct graph *graph;
     struct trace trace;
     uint32_t unreachable; /* its label */
@@ -40,6 +41,7 @@ struct scan {
     const char *python_file; /* the name of the interpreter's; or NULL */
     const char *python_problem;
     bool has_run;       /* the process, meanwhile */
+    bool is_restless;   /* it moved its pointers too fast for any block to be called lost */
     int64_t torn_bytes; /* that made no sense: they were damaged, or changing */
     int64_t unsettled_bytes, swapped_bytes;
 };
@@ -57,6 +59,11 @@ struct verdict {
 #define HOLDER_OLDER "[older heap]"
 #define HOLDER_ANONYMOUS "[anonymous]"
 #define HOLDER_INTERPRETER "[interpreter]"
+
+static inline uint32_t scan_verdict_label(struct scan *scan, const char *holder)
+{
+    return graph_label(scan->graph, holder, STYLE_VERDICT, false);
+}
 
 /* Call it while the blocks that the process makes still get into list_blocks(). */
 void scan_prepare(struct scan_request *request);

@@ -1,19 +1,32 @@
 #include "snapshot/trace.h"
 
+#include "snapshot/back_links.h"
+
 struct offer {
     uint32_t node, label;
 };
 
+struct claim {
+    uint32_t node, path;
+};
+
 struct trace trace_new(struct graph *graph)
 {
-    return (struct trace){graph, paths_new(graph), .queue = ARRAY_OF(uint32_t),
-                          .offers = ARRAY_OF(struct offer), .peers = ARRAY_OF(uint32_t)};
+    return (struct trace){graph,
+                          paths_new(graph),
+                          .queue = ARRAY_OF(uint32_t),
+                          .postponed = ARRAY_OF(struct claim),
+                          .last = ARRAY_OF(uint32_t),
+                          .offers = ARRAY_OF(struct offer),
+                          .peers = ARRAY_OF(uint32_t)};
 }
 
 void trace_release(struct trace *trace)
 {
     paths_free(trace->paths);
     g_array_unref(trace->queue);
+    g_array_unref(trace->postponed);
+    g_array_unref(trace->last);
     g_array_unref(trace->offers);
     g_array_unref(trace->peers);
 }
@@ -35,10 +48,24 @@ static void claim(struct trace *trace, uint32_t index, uint32_t path)
 {
     struct node *node = graph_node(trace->graph, index);
 
+    if (node->flags & NODE_UNLISTED) {
+        g_array_append_vals(trace->postponed, &(struct claim){index, path}, 1);
+        return;
+    }
     node->flags |= NODE_CLAIMED;
     node->path = path;
     if (node->edges)
         g_array_append_val(trace->queue, index);
+}
+
+void trace_resume(struct trace *trace)
+{
+    FOR_EACH (struct node, node, trace->graph->nodes)
+        node->flags &= ~NODE_UNLISTED;
+    FOR_EACH (const struct claim, each, trace->postponed)
+        if (is_unclaimed(graph_node(trace->graph, each->node)))
+            claim(trace, each->node, each->path);
+    g_array_set_size(trace->postponed, 0);
 }
 
 void trace_named_root(struct trace *trace, uint32_t node, uint32_t label)
@@ -83,15 +110,18 @@ static bool spread_from(struct trace *trace, uint32_t index, enum reach reach)
     const struct path *path = paths_get(trace->paths, node->path);
     bool is_done = true;
 
-    if ((reach < REACH_ALL && !is_object(node)) || (reach == REACH_NAMES && !path->is_named) ||
-        (reach == REACH_OWN_OBJECTS && !path->is_own))
+    if ((reach <= REACH_OBJECTS && !is_object(node)) || (reach == REACH_NAMES && !path->is_named) ||
+        ((reach == REACH_OWN_OBJECTS || reach == REACH_OWN_STARTS) && !path->is_own))
         return false;
     FOR_EACH_EDGE (edge, trace->graph, index) {
         if (!is_unclaimed(graph_node(trace->graph, edge.to)))
             continue;
         guint waiting = trace->queue->len;
+        bool is_doubtful =
+            edge.is_interior && (!is_object(node) || is_object(graph_node(trace->graph, edge.to)));
 
-        if (reach == REACH_NAMES && edge.label == LABEL_ITEM)
+        if ((reach == REACH_NAMES && edge.label == LABEL_ITEM) ||
+            (reach < REACH_ALL && is_doubtful))
             is_done = false;
         else
             follow(trace, node, &edge);
@@ -115,7 +145,8 @@ static void mark_followers(struct trace *trace, uint32_t head)
             struct node *to = graph_node(trace->graph, edge.to);
 
             if (edge.is_peer && edge.to != head && is_unclaimed(to) &&
-                !(to->flags & NODE_FOLLOWS) && !(trace->skips_older && to->flags & NODE_OLDER)) {
+                !(to->flags & NODE_FOLLOWS) && !(to->flags & NODE_UNLISTED) &&
+                !(trace->skips_older && to->flags & NODE_OLDER)) {
                 to->flags |= NODE_FOLLOWS;
                 g_array_append_val(trace->peers, edge.to);
             }
@@ -126,7 +157,7 @@ static void mark_followers(struct trace *trace, uint32_t head)
 static void take_offers(struct trace *trace)
 {
     FOR_EACH (const struct offer, offer, trace->offers)
-        if (!(graph_node(trace->graph, offer->node)->flags & NODE_FOLLOWS))
+        if (!(graph_node(trace->graph, offer->node)->flags & (NODE_FOLLOWS | NODE_UNLISTED)))
             mark_followers(trace, offer->node);
     FOR_EACH (const struct offer, offer, trace->offers)
         if (!(graph_node(trace->graph, offer->node)->flags & NODE_FOLLOWS))
@@ -136,18 +167,43 @@ static void take_offers(struct trace *trace)
 
 void trace_spread(struct trace *trace, enum reach reach)
 {
-    guint kept = 0;
+    g_autoptr(GArray) unfinished = ARRAY_OF(uint32_t);
 
     take_offers(trace);
-    for (guint i = 0; i < trace->queue->len; i++) {
-        uint32_t node = g_array_index(trace->queue, uint32_t, i);
+    if (reach == REACH_ALL)
+        trace_spread(trace, REACH_STARTS);
+    for (guint i = 0; i < trace->queue->len || trace->peers->len;) {
+        uint32_t node =
+            trace->peers->len ? pop(trace->peers) : g_array_index(trace->queue, uint32_t, i++);
 
         if (!spread_from(trace, node, reach))
-            g_array_index(trace->queue, uint32_t, kept++) = node;
-        while (trace->peers->len)
-            spread_from(trace, pop(trace->peers), reach);
+            g_array_append_val(unfinished, node);
     }
-    g_array_set_size(trace->queue, kept);
+    g_array_unref(trace->queue);
+    trace->queue = g_steal_pointer(&unfinished);
+}
+
+void trace_handles(struct trace *trace)
+{
+    g_autofree uint32_t *nearest = back_links_find(trace->graph, trace->queue);
+
+    for (guint i = 0, count = trace->queue->len; i < count; i++) {
+        uint32_t start = g_array_index(trace->queue, uint32_t, i);
+
+        if (nearest[start])
+            g_array_append_val(trace->peers, start);
+        while (trace->peers->len) {
+            uint32_t from = pop(trace->peers);
+
+            FOR_EACH_EDGE (edge, trace->graph, from) {
+                if (nearest[edge.to] != nearest[from] ||
+                    !is_unclaimed(graph_node(trace->graph, edge.to)))
+                    continue;
+                follow(trace, graph_node(trace->graph, from), &edge);
+                g_array_append_val(trace->peers, edge.to);
+            }
+        }
+    }
 }
 
 /* ---- Cycles ---- */
@@ -209,6 +265,16 @@ static void claim_garbage(struct trace *trace, uint32_t index, uint32_t label)
     FOR_EACH_EDGE (edge, graph, index)
         if (is_unclaimed(graph_node(graph, edge.to)) && !is_object(graph_node(graph, edge.to)))
             follow(trace, graph_node(graph, index), &edge);
+    /* Nor do stale pointers in those get a turn before the roots have had theirs. */
+    while (trace->queue->len > waiting)
+        g_array_append_vals(trace->last, &(uint32_t){pop(trace->queue)}, 1);
+}
+
+void trace_garbage_parts(struct trace *trace)
+{
+    g_array_append_vals(trace->queue, trace->last->data, trace->last->len);
+    g_array_set_size(trace->last, 0);
+    trace_spread(trace, REACH_ALL);
 }
 
 void trace_cycles(struct trace *trace, uint32_t label, bool is_strict)

@@ -6,21 +6,26 @@
 
 #include "snapshot/paths.h"
 
-/* Which references to follow. Each takes in those before it. */
+/* Which references to follow. */
 enum reach {
     REACH_NAMES,       /* attributes, as long as they alone lead there */
     REACH_OWN_OBJECTS, /* any of an object that the program's own code holds */
     REACH_OBJECTS,
-    REACH_ALL /* also the words of other blocks, which may only look like pointers */
+    /* The words of other blocks may be stale, above all those that point into the middle of one. */
+    REACH_OWN_STARTS,
+    REACH_STARTS,
+    REACH_ALL
 };
 
 struct trace {
     struct graph *graph;
     struct paths *paths;
-    GArray *queue;    /* claimed nodes whose edges are still to be followed */
-    GArray *offers;   /* struct offer */
-    GArray *peers;    /* likewise, but at once */
-    bool skips_older; /* an older block is left unclaimed, unless an object leads to it */
+    GArray *queue;     /* claimed nodes whose edges are still to be followed */
+    GArray *peers;     /* likewise, but at once */
+    GArray *last;      /* likewise, but after all others: the parts of garbage */
+    GArray *offers;    /* struct offer */
+    GArray *postponed; /* struct claim, of unlisted blocks */
+    bool skips_older;  /* an older block is left unclaimed, unless an object leads to it */
 };
 
 struct trace trace_new(struct graph *graph);
@@ -36,12 +41,22 @@ void trace_named_root(struct trace *trace, uint32_t node, uint32_t label);
 void trace_root(struct trace *trace, uint32_t node, uint32_t label);
 /* A root for the next trace_spread(). One that points into another's list gives way to that. */
 void trace_offer_root(struct trace *trace, uint32_t node, uint32_t label);
+/* Makes the claims that were put off: those on unlisted blocks, and all that lies behind them. */
+void trace_resume(struct trace *trace);
 void trace_spread(struct trace *trace, enum reach reach);
+/*
+ * Claims the native blocks that lead back to a block of an object's, as the parts of a database
+ * lead to its handle. A stale pointer from elsewhere may be a shorter way in, but hardly has a
+ * short way back.
+ */
+void trace_handles(struct trace *trace);
 
 /*
  * Claims the unclaimed objects whose references all come from each other, as a collector would
  * find them. If `is_strict`, an object with more edges than references is not taken for one.
  */
 void trace_cycles(struct trace *trace, uint32_t label, bool is_strict);
+/* Claims what is left of the blocks that the parts of garbage lead to. */
+void trace_garbage_parts(struct trace *trace);
 /* Once holders have names: sets NODE_SHARED on the objects that another holder reaches too. */
 void trace_sharing(struct trace *trace);

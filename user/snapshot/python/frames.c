@@ -3,6 +3,8 @@
 #include "snapshot/python/types.h"
 #include "snapshot/python/values.h"
 
+#define CODE_FLAGS 48
+#define IS_ASYNC 0x280 /* a coroutine or an asynchronous generator */
 #define CODE_SLOT_NAMES 96
 #define CODE_QUALNAME 128
 #define FRAME_STACK_TOP 64
@@ -60,6 +62,8 @@ static void name_locals(struct python_heap *heap, uint64_t address, struct pytho
         GPOINTER_TO_UINT(g_hash_table_lookup(heap->module_of_globals, GSIZE_TO_POINTER(globals)));
     struct label module = known ? *graph_label_at(heap->graph, known) : (struct label){.text = "?"};
     g_autofree char *function = read_name(heap, word_at(heap, address + CODE_QUALNAME));
+    enum label_style style =
+        word_at(heap, address + CODE_FLAGS) & IS_ASYNC ? STYLE_TASK_LOCAL : STYLE_LOCAL;
 
     code->local_labels = g_new(uint32_t, code->slot_count + 1);
     for (uint32_t i = 0; i <= code->slot_count; i++) {
@@ -68,7 +72,7 @@ static void name_locals(struct python_heap *heap, uint64_t address, struct pytho
             g_strdup_printf("%s:%s (%s%s)", module.text, function ? function : "?",
                             name ? "local " : "temporary", name ? name : "");
 
-        code->local_labels[i] = graph_label(heap->graph, text, STYLE_LOCAL, module.is_own);
+        code->local_labels[i] = graph_label(heap->graph, text, style, module.is_own);
     }
 }
 

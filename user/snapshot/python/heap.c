@@ -64,6 +64,7 @@ static struct python_heap *heap_new(struct scan *scan, const struct python_build
     heap->codes = g_hash_table_new_full(NULL, NULL, NULL, code_free);
     heap->found = g_hash_table_new(NULL, NULL);
     heap->pending = ARRAY_OF(struct pending_object);
+    heap->dict_kind = graph_kind(heap->graph, "dict", false);
     heap->may_revive = MAX_REVIVED;
     FOR_EACH (const struct vma, mapping, space_mappings(scan->space))
         heap->may_find += mapping->resident / SMALLEST_OBJECT;
@@ -167,13 +168,26 @@ void python_read_objects(struct python_heap *heap)
     graph_sort(heap->graph);
 }
 
-static void claim_locals(struct python_heap *heap, bool own)
+enum runner {
+    RUNS_LOOP,
+    RUNS_OWN_CODE,
+    RUNS_INSTALLED_CODE
+};
+
+static enum runner runner_of(const struct label *local)
+{
+    if (g_str_has_prefix(local->text, "asyncio.runners:") ||
+        g_str_has_prefix(local->text, "asyncio.base_events:"))
+        return RUNS_LOOP;
+    return local->is_own ? RUNS_OWN_CODE : RUNS_INSTALLED_CODE;
+}
+
+static void claim_locals(struct python_heap *heap, enum runner runner)
 {
     FOR_EACH (const struct python_root, root, heap->locals)
-        if (graph_label_at(heap->graph, root->label)->is_own == own &&
+        if (runner_of(graph_label_at(heap->graph, root->label)) == runner &&
             graph_node(heap->graph, root->node)->flags & NODE_OBJECT)
             trace_named_root(&heap->scan->trace, root->node, root->label);
-    trace_spread(&heap->scan->trace, REACH_NAMES);
 }
 
 /*
@@ -189,10 +203,14 @@ void python_claim(struct python_heap *heap)
         FOR_EACH (const struct python_module, module, heap->modules)
             if (module->node != NO_NODE && (module->label == main) == is_main)
                 trace_named_root(trace, module->node, module->label);
+    /* Or else any lock or task that refers to the event loop would get all that waits in it. */
+    claim_locals(heap, RUNS_LOOP);
     trace_spread(trace, REACH_NAMES);
     trace_spread(trace, REACH_OWN_OBJECTS);
-    claim_locals(heap, true);
-    claim_locals(heap, false);
+    for (enum runner runner = RUNS_OWN_CODE; runner <= RUNS_INSTALLED_CODE; runner++) {
+        claim_locals(heap, runner);
+        trace_spread(trace, REACH_NAMES);
+    }
     trace_spread(trace, REACH_OWN_OBJECTS);
     trace_spread(trace, REACH_OBJECTS);
 }

@@ -3,6 +3,7 @@
 #include "snapshot/python/nodes.h"
 #include "snapshot/python/pools.h"
 #include "snapshot/python/references.h"
+#include "snapshot/python/values.h"
 
 #define MAX_HEADER 32
 #define COPIED_BYTES 256
@@ -94,6 +95,8 @@ static bool read_block(struct python_heap *heap, uint32_t index, const struct co
         return true;
     }
     node->flags = (node->flags & ~(NODE_FREE | NODE_TABLE | NODE_PART)) | NODE_OBJECT;
+    if (object.type->flags & (IS_STRING | IS_BYTES))
+        node->flags |= NODE_TEXT;
     node->header = (object.address - copy->block.start) / 16;
     node->references = references;
     node->kind = object.type->kind;

@@ -118,17 +118,33 @@ static bool values_are_embedded(const struct python_heap *heap, uint64_t values)
 
 /* With a class and with other dicts. They count for dicts, whichever of those reaches them first.
  */
-static void share_keys(struct object *object, uint64_t table)
+static void share_keys(struct object *object, uint64_t table, uint64_t size)
 {
-    struct graph *graph = object->heap->graph;
-    struct range block;
-    uint32_t node = graph_find(graph, table, &block);
+    struct python_heap *heap = object->heap;
+    uint32_t node = node_of_table(heap, table, size);
 
-    if (node == NO_NODE || graph_node(graph, node)->flags & NODE_OBJECT)
+    if (node == NO_NODE)
         return;
-    graph_node(graph, node)->flags |= NODE_PART;
-    graph_node(graph, node)->kind = object->type->kind;
-    graph_add_edge(graph, node, LABEL_ITEM);
+    graph_node(heap->graph, node)->flags |= NODE_PART;
+    graph_node(heap->graph, node)->kind = heap->dict_kind;
+    graph_add_edge(heap->graph, node, LABEL_INNER);
+}
+
+static void add_key(void *object, uint64_t key, uint64_t value G_GNUC_UNUSED)
+{
+    refer(object, key, LABEL_ITEM);
+}
+
+static void add_class(struct object *object)
+{
+    uint64_t offset = object->heap->common.type_qualname + 8;
+    uint64_t table = field(object, TYPE_FLAGS) & IS_HEAP_TYPE ? field(object, (int64_t)offset) : 0;
+    struct dict_keys keys;
+
+    if (!table || !read_keys(object->heap, table, &keys))
+        return;
+    share_keys(object, table, keys.size);
+    read_entries(object->heap, &keys, 0, add_key, object);
 }
 
 static void add_dict(struct object *object)
@@ -143,7 +159,7 @@ static void add_dict(struct object *object)
     else if (!values_are_embedded(object->heap, values))
         own_table(object, values, 8 * (keys.count + 1));
     if (values)
-        share_keys(object, table);
+        share_keys(object, table, keys.size);
     object->is_torn =
         !object->heap->skips_items &&
         !read_entries(object->heap, &keys, values, values ? add_value : add_entry, object);
@@ -178,27 +194,42 @@ static void add_deque(struct object *object)
         own_table(object, field(object, (int64_t)(80 + 8 * i)), block_size);
 }
 
+/* The fields of a record may be packed. */
+static void guess_at_each_byte(struct object *object, uint64_t address, uint64_t size)
+{
+    uint8_t bytes[8 * WORDS_AT_A_TIME];
+    uint64_t word;
+
+    for (uint64_t done = 0, part; done + sizeof(word) <= size; done += part - (sizeof(word) - 1)) {
+        part = MIN(size - done, sizeof(bytes));
+        if (!space_read(object->heap->space, address + done, bytes, part))
+            return;
+        for (size_t at = 0; at + sizeof(word) <= part; at++) {
+            memcpy(&word, bytes + at, sizeof(word));
+            if (word % 16 == 0 && word >> 47 == 0)
+                guess(object, word, LABEL_ITEM);
+        }
+    }
+}
+
 static void add_array(struct object *object)
 {
     const uint64_t owns_data = 4;
-    uint64_t data = field(object, 16), bytes = 0;
+    uint64_t data = field(object, 16), element = field(object, 56);
     uint32_t dimensions = field(object, 24);
+    uint64_t bytes = dimensions ? 0 : 8, traits = word_at(object->heap, element + 24);
 
     if (!(field(object, 64) & owns_data) || dimensions > MAX_DIMENSIONS)
         return;
     for (uint64_t i = 0; i < dimensions; i++)
         bytes = MAX(bytes, word_at(object->heap, field(object, 32) + 8 * i) *
                                word_at(object->heap, field(object, 40) + 8 * i));
-
-    char kind = (char)word_at(object->heap, field(object, 56) + 24);
-
-    /* Records may have objects among their fields, so their words are looked at. */
-    if (kind == 'V' || !dimensions)
-        guess(object, data, LABEL_INNER);
-    else
-        own_table(object, data, bytes);
-    if (kind == 'O')
+    own_table(object, data, bytes);
+    if ((char)traits == 'O')
         refer_to_items(object, data, bytes / 8, 1);
+    /* The flag for records with objects is in one place in NumPy 1, and in another in NumPy 2. */
+    else if ((char)traits == 'V' && (traits >> 24 | word_at(object->heap, element + 32)) & 1)
+        guess_at_each_byte(object, data, bytes);
 }
 
 /* ---- Code and its variables ---- */
@@ -356,6 +387,7 @@ void add_references(struct object *object)
         [SHAPE_ARRAY] = add_array,         [SHAPE_WEAK_REFERENCE] = add_weak_reference,
         [SHAPE_CELL] = add_cell,           [SHAPE_FUNCTION] = add_closure,
         [SHAPE_GENERATOR] = add_generator, [SHAPE_FRAME] = add_frame_object,
+        [SHAPE_TYPE] = add_class,
     };
     struct python_type *type = object->type;
 

@@ -30,6 +30,7 @@ struct python_heap {
     struct python_layout common;
     struct heap_layout layout;
     uint64_t runtime;
+    uint16_t dict_kind;
     bool skips_items; /* only types are wanted, and the allocators list every block */
 
     GArray *modules;               /* struct python_module, each before those that import it */

@@ -167,6 +167,8 @@ static void learn_fields(struct python_heap *heap, const struct type_object *rea
     /* A plain generator leaves the last word before its flags as it found it. */
     if (type->shape == SHAPE_GENERATOR)
         end = MIN(end, heap->layout.generator_state - (is_plain_generator ? 8U : 0));
+    else if (type->shape == SHAPE_FRAME)
+        end -= MIN(end, heap->layout.frame_slots); /* its room for a frame is often unused */
     else if (type->item_size && (type->shape == SHAPE_LEAF || type->shape == SHAPE_TUPLE))
         end = 0;
     for (uint64_t at = MAX(start, OBJECT_LENGTH) / 8 * 8; at + 8 <= end; at += 8)

@@ -4,6 +4,7 @@
 #include "snapshot/python/state.h"
 
 #define TYPE_FLAGS 168
+#define IS_BYTES (1ULL << 27)
 #define IS_STRING (1ULL << 28)
 #define STRING_STATE 32
 #define STRING_WIDTH(state) ((state) >> 2 & 7)

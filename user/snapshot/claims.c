@@ -1,0 +1,105 @@
+#include "snapshot/claims.h"
+
+#include "snapshot/roots.h"
+
+static void claim_flagged(struct scan *scan, uint16_t flag, uint32_t label)
+{
+    FOR_EACH (const struct node, node, scan->graph->nodes)
+        if ((node->flags & flag) == flag && is_unclaimed(node))
+            trace_root(&scan->trace, INDEX_OF(node), label);
+}
+
+/*
+ * A block that the profile lacks may also be newer than it. If it has the size of the profile's, it
+ * is most likely part of the same structure, which should not lose its name.
+ */
+static void doubt_age(struct scan *scan)
+{
+    g_autoptr(GHashTable) sizes = g_hash_table_new(NULL, NULL);
+
+    for (int pass = 0; pass < 2; pass++) {
+        FOR_EACH (const struct series, series, scan->graph->series) {
+            void *size = GSIZE_TO_POINTER(size_class(series->size));
+
+            for (uint32_t i = 0; i < series->count && !series->is_pool; i++) {
+                struct node *node = graph_node(scan->graph, series->first + i);
+
+                if (pass == 0 && !(node->flags & NODE_OLDER))
+                    g_hash_table_add(sizes, size);
+                else if (pass == 1 && node->flags & NODE_OLDER &&
+                         g_hash_table_contains(sizes, size))
+                    node->flags ^= NODE_OLDER | NODE_UNLISTED;
+            }
+        }
+    }
+}
+
+/* The surer a root is, the earlier it comes. */
+void claims_reachable(struct scan *scan, struct python_heap *python)
+{
+    struct trace *trace = &scan->trace;
+    bool has_older = scan->request->has_older_blocks;
+    uint32_t older = graph_label(scan->graph, HOLDER_OLDER, STYLE_NATIVE_ROOT, false);
+
+    if (python) {
+        python_claim(python);
+        trace_cycles(trace, scan_verdict_label(scan, HOLDER_GARBAGE), true);
+        claim_flagged(scan, NODE_SPARE,
+                      graph_label(scan->graph, HOLDER_INTERPRETER, STYLE_MODULE, false));
+        trace_handles(trace);
+        trace_spread(trace, REACH_OWN_STARTS);
+        trace_spread(trace, REACH_ALL);
+    }
+    if (has_older && scan->has_run)
+        doubt_age(scan);
+    trace->skips_older = has_older;
+    roots_claim_static(scan);
+    trace_spread(trace, REACH_ALL);
+    roots_claim_threads(scan);
+    trace_spread(trace, REACH_ALL);
+    trace_resume(trace);
+    trace_spread(trace, REACH_ALL);
+    trace->skips_older = false;
+    claim_flagged(scan, NODE_OLDER, older);
+    trace_spread(trace, REACH_ALL);
+    roots_claim_anonymous(
+        scan, has_older && (scan->other_allocator || !scan->has_glibc_heap)
+                  ? older
+                  : graph_label(scan->graph, HOLDER_ANONYMOUS, STYLE_NATIVE_ROOT, false));
+    trace_spread(trace, REACH_ALL);
+    if (python)
+        trace_cycles(trace, scan_verdict_label(scan, HOLDER_GARBAGE), false);
+    trace_garbage_parts(trace);
+}
+
+void claims_rest(struct scan *scan, uint32_t label)
+{
+    /* Objects go first, so that their tables count for them. */
+    claim_flagged(scan, NODE_OBJECT, label);
+    trace_spread(&scan->trace, REACH_ALL);
+    claim_flagged(scan, 0, label);
+}
+
+void claims_name_holders(struct scan *scan)
+{
+    uint32_t unsettled = scan_verdict_label(scan, HOLDER_UNSETTLED);
+    struct paths *paths = scan->trace.paths;
+
+    FOR_EACH (const struct series, series, scan->graph->series) {
+        for (uint32_t i = 0; i < series->count; i++) {
+            const struct node *node = graph_node(scan->graph, series->first + i);
+
+            if (node->flags & NODE_FREE)
+                continue;
+            struct path *path = paths_get(paths, node->path);
+
+            path->bytes += (int64_t)series->size;
+            path->objects += node->flags & NODE_OBJECT && node->kind == path->kind;
+            scan->unsettled_bytes += path->root_label == unsettled ? (int64_t)series->size : 0;
+        }
+    }
+    scan->unsettled_bytes += scan->has_run ? scan->torn_bytes : 0;
+    paths_name_holders(paths);
+    if (scan_counters(scan) & HAS(RETAINED_BYTES))
+        trace_sharing(&scan->trace);
+}
