@@ -6,6 +6,7 @@
 #include <stdint.h>
 
 #define ARRAY_OF(type) g_array_new(FALSE, FALSE, sizeof(type))
+#define ZEROS_OF(type, count) g_array_set_size(g_array_new(FALSE, TRUE, sizeof(type)), count)
 /* A struct on the heap, from its initializers. */
 #define NEW(type, ...) ((type *)g_memdup2(&(type){__VA_ARGS__}, sizeof(type)))
 

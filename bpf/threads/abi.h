@@ -9,7 +9,8 @@ struct thread_state {
     __u64 thread_pointer;
     __u64 preserved[8];
     __u64 scratch[12];
-    __u64 is_running; /* so these may be out of date */
+    __u32 is_running;      /* so these may be out of date */
+    __u32 has_called_exit; /* so its scratch registers, and its stack below the pointer, are dead */
     char comm[COMM_LENGTH];
 };
 

@@ -21,6 +21,7 @@ int list_threads(struct bpf_iter__task *context)
                                   {PRESERVED_REGISTERS(regs)},
                                   {SCRATCH_REGISTERS(regs)},
                                   task->__state == 0,
+                                  IS_IN_EXIT_CALL(regs),
                                   {0}};
 
     bpf_probe_read_kernel_str(thread.comm, sizeof(thread.comm), task->comm);

@@ -90,17 +90,17 @@ static GArray *list_blocks(void *data)
     return g_steal_pointer(&job->blocks);
 }
 
-static struct job *job_new(const struct holders *holders, struct image *image, bool is_exiting)
+static struct job *job_new(const struct holders *holders, struct image *image, bool is_held)
 {
     const struct request *request = holders->parts->request;
     struct job *job = NEW(struct job, .parts = holders->parts, .image = image);
-    pid_t thread = is_exiting ? image->thread : proc_live_thread(image->pid, 0);
+    pid_t thread = is_held ? image->thread : proc_live_thread(image->pid, 0);
 
     job->request = (struct scan_request){.pid = image->pid,
                                          .thread = thread ? thread : image->thread,
                                          .comm = image->comm,
                                          .lister = holders->lister,
-                                         .is_exiting = is_exiting,
+                                         .is_held = is_held,
                                          .finds_holders = true,
                                          .list_blocks = list_blocks,
                                          .data = job,

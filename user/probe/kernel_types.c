@@ -54,8 +54,7 @@ static void select_parts(struct selection *selection, struct btf_type *copy)
 static bool copy_types(const struct btf *all, struct btf *part)
 {
     g_autoptr(GArray) old_ids = ARRAY_OF(uint32_t);
-    g_autoptr(GArray) new_ids =
-        g_array_set_size(g_array_new(FALSE, TRUE, sizeof(uint32_t)), btf__type_cnt(all));
+    g_autoptr(GArray) new_ids = ZEROS_OF(uint32_t, btf__type_cnt(all));
     struct selection selection = {old_ids, (uint32_t *)new_ids->data};
 
     select_named_types(&selection, all);

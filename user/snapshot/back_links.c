@@ -17,12 +17,13 @@ static GArray *list_reversed(const struct graph *graph)
     return reversed;
 }
 
-uint32_t *back_links_find(const struct graph *graph, const GArray *handles)
+GArray *back_links_find(const struct graph *graph, const GArray *handles)
 {
     g_autoptr(GArray) reversed = list_reversed(graph);
     g_autoptr(GArray) queue = ARRAY_OF(uint32_t);
     const uint64_t *all = (const uint64_t *)reversed->data;
-    uint32_t *nearest = g_new0(uint32_t, graph->nodes->len);
+    GArray *found = ZEROS_OF(uint32_t, graph->nodes->len);
+    uint32_t *nearest = (uint32_t *)found->data;
 
     FOR_EACH (const uint32_t, handle, handles) {
         if (!(graph_node(graph, *handle)->flags & NODE_OBJECT)) {
@@ -43,5 +44,5 @@ uint32_t *back_links_find(const struct graph *graph, const GArray *handles)
             }
         }
     }
-    return nearest;
+    return found;
 }

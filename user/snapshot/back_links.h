@@ -4,4 +4,4 @@
 #include "snapshot/graph.h"
 
 /* A new array with 1 + that handle's node for each node, or 0. Objects are no handles. */
-uint32_t *back_links_find(const struct graph *graph, const GArray *handles);
+GArray *back_links_find(const struct graph *graph, const GArray *handles);

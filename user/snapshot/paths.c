@@ -121,7 +121,8 @@ static void name_holder(struct paths *paths, struct path *path, const struct pat
 
 void paths_name_holders(struct paths *paths)
 {
-    g_autofree int64_t *below = g_new0(int64_t, paths->all->len);
+    g_autoptr(GArray) sums = ZEROS_OF(int64_t, paths->all->len);
+    int64_t *below = (int64_t *)sums->data;
 
     for (uint32_t i = paths->all->len - 1; i > NO_PATH; i--) {
         below[i] += paths_get(paths, i)->bytes;

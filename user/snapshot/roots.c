@@ -51,8 +51,7 @@ static void visit_written(const struct space *space, struct range range, range_v
 }
 
 /* The part that is in use. Empty if the thread runs on a stack that the program made for itself. */
-static struct range stack_of(const struct space *space, const struct thread_state *thread,
-                             bool is_exiting)
+static struct range stack_of(const struct space *space, const struct thread_state *thread)
 {
     uint64_t pointer = thread->stack_pointer, record = thread->thread_pointer;
     const struct vma *mapping = space_mapping_at(space, pointer);
@@ -61,7 +60,7 @@ static struct range stack_of(const struct space *space, const struct thread_stat
         return (struct range){0};
     bool has_record = pointer < record && record < mapping->range.end;
     uint64_t start = thread->is_running && mapping->is_stack ? 0
-                     : is_exiting                            ? pointer
+                     : thread->has_called_exit               ? pointer
                                                              : pointer - RED_ZONE;
 
     return (struct range){MAX(start, mapping->range.start),
@@ -121,7 +120,7 @@ GArray *roots_record(const struct scan_request *request)
     FOR_EACH (const struct loaded_file, file, files)
         visit_written(space, file->data, record_range, &recording);
     FOR_EACH (const struct thread_state, thread, threads) {
-        visit_written(space, stack_of(space, thread, false), record_range, &recording);
+        visit_written(space, stack_of(space, thread), record_range, &recording);
         visit_written(space, locals_of(space, thread), record_range, &recording);
     }
     space_free(space);
@@ -235,13 +234,12 @@ void roots_claim_static(struct scan *scan)
 void roots_claim_threads(struct scan *scan)
 {
     g_autoptr(GArray) done = ARRAY_OF(struct range);
-    bool is_exiting = scan->request->is_exiting;
 
     FOR_EACH (const struct thread_state, thread, scan->threads) {
         g_autofree char *name = g_strdup_printf("[thread %.*s]", COMM_LENGTH, thread->comm);
         struct claiming claiming = {scan, graph_label(scan->graph, name, STYLE_NATIVE_ROOT, false),
                                     .is_named = true};
-        struct range stack = stack_of(scan->space, thread, is_exiting);
+        struct range stack = stack_of(scan->space, thread);
         const struct vma *mapping = space_mapping_at(scan->space, thread->stack_pointer);
 
         claim_from(claiming, stack);
@@ -249,7 +247,7 @@ void roots_claim_threads(struct scan *scan)
         visit_pointer(scan, thread->stack_pointer, 0, claim_pointee, &claiming);
         for (size_t i = 0; i < G_N_ELEMENTS(thread->preserved); i++)
             visit_pointer(scan, thread->preserved[i], 0, claim_pointee, &claiming);
-        for (size_t i = 0; i < G_N_ELEMENTS(thread->scratch) && !is_exiting; i++)
+        for (size_t i = 0; i < G_N_ELEMENTS(thread->scratch) && !thread->has_called_exit; i++)
             visit_pointer(scan, thread->scratch[i], 0, claim_pointee, &claiming);
         if (mapping && mapping->is_stack)
             ranges_add(done, (struct range){mapping->range.start, stack.end});

@@ -28,8 +28,8 @@ static void note_if_it_ran(struct scan *scan)
     const struct scan_request *request = scan->request;
 
     /* Its clock may lag by a tick while it runs. */
-    scan->has_run |= !request->is_exiting && (cpu_time(request->pid) != request->cpu_time_before ||
-                                              proc_any_thread_runs(request->pid));
+    scan->has_run |= !request->is_held && (cpu_time(request->pid) != request->cpu_time_before ||
+                                           proc_any_thread_runs(request->pid));
 }
 
 static bool has_unclaimed(const struct scan *scan)
@@ -101,7 +101,7 @@ static struct scan *scan_once(const struct scan_request *request, GError **error
 void scan_prepare(struct scan_request *request)
 {
     request->cpu_time_before = cpu_time(request->pid);
-    if (request->list_blocks && !request->is_exiting)
+    if (request->list_blocks && !request->is_held)
         request->early_roots = roots_record(request);
 }
 

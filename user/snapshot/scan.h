@@ -10,7 +10,7 @@ struct scan_request {
     pid_t pid, thread;
     const char *comm;
     const struct thread_lister *lister; /* may be NULL */
-    bool is_exiting;                    /* and held */
+    bool is_held;                       /* at its end, so it does not run meanwhile */
     bool finds_holders; /* if not, it only tells objects and their parts from other blocks */
 
     /* Of a profile. Returns a new array of its live blocks: elements that begin with a range. */

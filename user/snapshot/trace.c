@@ -185,7 +185,8 @@ void trace_spread(struct trace *trace, enum reach reach)
 
 void trace_handles(struct trace *trace)
 {
-    g_autofree uint32_t *nearest = back_links_find(trace->graph, trace->queue);
+    g_autoptr(GArray) found = back_links_find(trace->graph, trace->queue);
+    const uint32_t *nearest = (const uint32_t *)found->data;
 
     for (guint i = 0, count = trace->queue->len; i < count; i++) {
         uint32_t start = g_array_index(trace->queue, uint32_t, i);

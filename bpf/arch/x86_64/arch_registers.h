@@ -13,4 +13,5 @@ struct pt_regs {
 #define PRESERVED_REGISTERS(r) (r).bx, (r).bp, (r).r12, (r).r13, (r).r14, (r).r15
 #define SCRATCH_REGISTERS(r) \
     (r).ax, (r).cx, (r).dx, (r).si, (r).di, (r).r8, (r).r9, (r).r10, (r).r11
+#define IS_IN_EXIT_CALL(r) ((r).orig_ax == 60 || (r).orig_ax == 231) /* exit, exit_group */
 #define THREAD_POINTER_OF(task) ((task)->thread.fsbase)

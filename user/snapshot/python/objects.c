@@ -141,14 +141,14 @@ static void read_pool(struct python_heap *heap, const struct series *blocks, str
 
 void objects_read_listed(struct python_heap *heap)
 {
-    g_autofree struct pool *pool = g_new(struct pool, 1);
+    struct pool pool;
 
     for (guint i = 0; i < heap->graph->sorted; i++) {
         /* A copy, as the array may grow. */
         struct series blocks = g_array_index(heap->graph->series, struct series, i);
 
         if (blocks.is_pool)
-            read_pool(heap, &blocks, pool);
+            read_pool(heap, &blocks, &pool);
         for (uint32_t k = 0; !blocks.is_pool && k < blocks.count; k++)
             read_alone(heap, blocks.first + k, block_in(&blocks, k));
     }

@@ -152,7 +152,8 @@ static void learn_members(struct python_heap *heap, uint64_t members, struct pyt
 static void learn_fields(struct python_heap *heap, const struct type_object *read,
                          struct python_type *type)
 {
-    g_autofree uint32_t *labels = g_new0(uint32_t, type->basic_size / 8 + 1);
+    g_autoptr(GArray) by_word = ZEROS_OF(uint32_t, type->basic_size / 8 + 1);
+    uint32_t *labels = (uint32_t *)by_word->data;
     struct type_object base = *read;
     uint64_t start = 0, end = type->basic_size;
     bool is_plain_generator =
