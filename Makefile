@@ -46,7 +46,7 @@ SKELETONS := $(patsubst %.bpf.c,$(GENERATED)/%.skel.h,$(BPF_SOURCES:bpf/%=%))
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c))
 
 .PHONY: all demo test test-unit test-e2e test-vm bench lint format install clean
-.PHONY: check-packages sanitized unit-programs
+.PHONY: check-packages lint-packages sanitized unit-programs
 .SECONDARY:
 .DELETE_ON_ERROR:
 
@@ -165,8 +165,11 @@ TIDY = xargs -P$(JOBS) -I{} clang-tidy --quiet --config-file=.ci/clang-tidy {}
 format:
 	@clang-format --style=file:.ci/clang-format -i $(C_FILES)
 
-lint:
+# A target of its own, as make asks pkg-config for a recipe's flags before it runs its first line.
+lint-packages:
 	$(call install_packages,$(BUILD_PACKAGES) $(TEST_PACKAGES) $(LINT_PACKAGES))
+
+lint: lint-packages
 	@clang-format --style=file:.ci/clang-format --dry-run -Werror $(C_FILES)
 	$(PYTHON) -m flake8 --max-line-length 100 user tests examples
 	shellcheck .ci/run $(shell find user tests examples -name '*.sh' -o -name '*.bash.in')

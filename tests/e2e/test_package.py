@@ -1,4 +1,5 @@
 """What is installed works away from the checkout. Mounts are private, so nothing stays."""
+import os
 import re
 import shlex
 import shutil
@@ -79,6 +80,17 @@ def test_make_install_from_a_fresh_clone(many):
     # This only reads the file.
     verdict = run(["systemd-analyze", "verify", "--man=no", unit])
     assert verdict.returncode == 0 and "allocprof" not in verdict.stderr
+
+
+def test_lint_installs_libraries_before_it_asks_for_their_flags(tmp_path):
+    for tool in ("apt-get", "dpkg-query", "pkg-config", "clang-format", "shellcheck", "xargs"):
+        (tmp_path / tool).write_text(f'#!/bin/bash\necho {tool} "$@" >> {tmp_path}/calls\n')
+        (tmp_path / tool).chmod(0o755)
+    output_of(["make", "-C", REPOSITORY, "lint", "MAKE=true", "PYTHON=true"],
+              env={**CLEAN, "PATH": f"{tmp_path}:{os.environ['PATH']}", "SUDO_UID": ""})
+    calls = (tmp_path / "calls").read_text().splitlines()
+    about_glib = [call.split()[0] for call in calls if "glib" in call and "dpkg-query" not in call]
+    assert about_glib[0] == "apt-get" and "pkg-config" in about_glib
 
 
 def test_it_builds_and_profiles_on_debian_13(many):

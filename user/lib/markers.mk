@@ -43,6 +43,5 @@ install-markers: all
 .PHONY: lint-markers
 lint: lint-markers
 
-lint-markers:
-	$(call install_packages,$(LINT_PACKAGES))
+lint-markers: lint-packages
 	$(PYTHON) -m mypy --strict --cache-dir /dev/null $(MARKERS)/python/allocprof
