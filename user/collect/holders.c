@@ -90,6 +90,14 @@ static GArray *list_blocks(void *data)
     return g_steal_pointer(&job->blocks);
 }
 
+static uint64_t origin_at(void *data, uint64_t address)
+{
+    const struct job *job = data;
+
+    return ledger_block_row(job->parts->ledger,
+                            &(struct block_key){address, job->image->id, job->image->pid});
+}
+
 static struct job *job_new(const struct holders *holders, struct image *image, bool is_held)
 {
     const struct request *request = holders->parts->request;
@@ -103,6 +111,7 @@ static struct job *job_new(const struct holders *holders, struct image *image, b
                                          .is_held = is_held,
                                          .finds_holders = true,
                                          .list_blocks = list_blocks,
+                                         .origin_at = origin_at,
                                          .data = job,
                                          .has_older_blocks =
                                              !request->sample_bytes &&

@@ -130,6 +130,15 @@ void ledger_read_blocks(const struct ledger *ledger, entry_visitor *visit, void 
     map_read(ledger->more_blocks, visit, data);
 }
 
+uint64_t ledger_block_row(const struct ledger *ledger, const struct block_key *key)
+{
+    struct block block;
+
+    return map_lookup(ledger->blocks, key, &block) || map_lookup(ledger->more_blocks, key, &block)
+               ? block.row
+               : 0;
+}
+
 bool ledger_free_block(struct ledger *ledger, const struct block_key *key)
 {
     struct block block;

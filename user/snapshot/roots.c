@@ -13,7 +13,7 @@
 #define SAMPLER_LIBRARY "liballocprof-sample"
 
 struct early_root {
-    uint64_t address, word;
+    uint64_t address, word, origin;
 };
 
 struct claiming {
@@ -85,20 +85,33 @@ static struct range locals_of(const struct space *space, const struct thread_sta
 /* ---- Recording them early ---- */
 
 struct recording {
+    const struct scan_request *request;
     struct space *space;
     GArray *roots;
 };
 
+/* The heap may have grown since its mappings were listed. */
+static bool may_be_on_heap(const struct space *space, uint64_t word)
+{
+    const struct vma *below = last_starting_by(space_mappings(space), word);
+    const struct vma *mapping = space_mapping_at(space, word);
+
+    return mapping ? mapping->is_anonymous : below && word >> 47 == 0 && word % 8 == 0;
+}
+
 static void record_words(void *data, uint64_t address, const uint64_t *words, size_t count)
 {
     struct recording *recording = data;
+    const struct scan_request *request = recording->request;
 
     for (size_t i = 0; i < count && recording->roots->len < MAX_EARLY_ROOTS; i++) {
-        const struct vma *mapping = space_mapping_at(recording->space, words[i]);
+        if (!may_be_on_heap(recording->space, words[i]))
+            continue;
+        struct early_root root = {address + 8 * i, words[i],
+                                  request->origin_at ? request->origin_at(request->data, words[i])
+                                                     : 0};
 
-        if (mapping && mapping->is_anonymous)
-            g_array_append_vals(recording->roots, &(struct early_root){address + 8 * i, words[i]},
-                                1);
+        g_array_append_val(recording->roots, root);
     }
 }
 
@@ -115,7 +128,7 @@ GArray *roots_record(const struct scan_request *request)
         return NULL;
     g_autoptr(GArray) files = files_list(space, request->thread);
     g_autoptr(GArray) threads = thread_list(request->lister, request->pid);
-    struct recording recording = {space, ARRAY_OF(struct early_root)};
+    struct recording recording = {request, space, ARRAY_OF(struct early_root)};
 
     FOR_EACH (const struct loaded_file, file, files)
         visit_written(space, file->data, record_range, &recording);
@@ -170,11 +183,16 @@ static void claim_pointee(void *data, const struct pointer *pointer)
 static bool still_counts(struct scan *scan, const struct early_root *root)
 {
     const struct range *listed = scan->listed ? last_starting_by(scan->listed, root->word) : NULL;
+    uint64_t now = space_word(scan->space, root->address);
     struct range block;
 
-    if (scan->listed)
-        return listed && root->word < listed->end;
-    return graph_find(scan->graph, space_word(scan->space, root->address), &block) == NO_NODE;
+    if (!scan->listed)
+        return graph_find(scan->graph, now, &block) == NO_NODE;
+    /* A listed block may have been made between the record and the end of counting. */
+    return listed && root->word < listed->end &&
+           (now == root->word ||
+            ((root->origin || root->word % 8 == 0) &&
+             scan->request->origin_at(scan->request->data, root->word) == root->origin));
 }
 
 static void claim_gap(void *data, struct range range)

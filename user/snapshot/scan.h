@@ -15,6 +15,8 @@ struct scan_request {
 
     /* Of a profile. Returns a new array of its live blocks: elements that begin with a range. */
     GArray *(*list_blocks)(void *data);
+    /* Of a profile. Tells apart the blocks that start there at different times; 0 for none. */
+    uint64_t (*origin_at)(void *data, uint64_t address);
     void *data;
     bool has_older_blocks; /* any that are not listed predate the profile */
 
