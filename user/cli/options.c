@@ -253,6 +253,16 @@ bool options_parse(struct options *options, int argc, char **argv, GError **erro
     return options->help || options->version || settle(options, error);
 }
 
+static bool parse_with_files(struct options *options, int argc, char **argv, enum subcommand which,
+                             GError **error)
+{
+    if (!parse_words(options, argc, argv, which, error))
+        return false;
+    while (optind < argc)
+        g_ptr_array_add(options->files, argv[optind++]);
+    return true;
+}
+
 static bool settle_snapshot(struct options *options, GError **error)
 {
     struct view *view = &options->view;
@@ -275,20 +285,27 @@ static bool settle_snapshot(struct options *options, GError **error)
 
 bool options_parse_snapshot(struct options *options, int argc, char **argv, GError **error)
 {
-    if (!parse_words(options, argc, argv, FOR_SNAPSHOT, error))
-        return false;
-    while (optind < argc)
-        g_ptr_array_add(options->files, argv[optind++]);
-    return options->help || options->version || settle_snapshot(options, error);
+    return parse_with_files(options, argc, argv, FOR_SNAPSHOT, error) &&
+           (options->help || options->version || settle_snapshot(options, error));
 }
 
 bool options_parse_saved(struct options *options, int argc, char **argv, GError **error)
 {
-    if (!parse_words(options, argc, argv, FOR_REPORT, error))
-        return false;
-    while (optind < argc)
-        g_ptr_array_add(options->files, argv[optind++]);
-    return true;
+    return parse_with_files(options, argc, argv, FOR_REPORT, error);
+}
+
+int options_run(options_parser *parse, int (*command)(struct options *, GError **), int argc,
+                char **argv, GError **error)
+{
+    struct options options;
+    int status = STATUS_OK;
+
+    if (!parse(&options, argc, argv, error))
+        status = STATUS_USAGE;
+    else if (!answer_inquiry(&options))
+        status = command(&options, error);
+    options_release(&options);
+    return status;
 }
 
 void options_release(struct options *options)

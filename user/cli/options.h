@@ -32,6 +32,12 @@ struct options {
     bool version;
 };
 
+typedef bool options_parser(struct options *options, int argc, char **argv, GError **error);
+
+/* Parses, and then answers --help or --version, or runs the command. Returns the exit status. */
+int options_run(options_parser *parse, int (*command)(struct options *, GError **), int argc,
+                char **argv, GError **error);
+
 /* Call options_release() whatever these three return. */
 bool options_parse(struct options *options, int argc, char **argv, GError **error);
 /* Leaves the view without keys if none are named. */

@@ -106,13 +106,5 @@ static int profile(struct options *options, GError **error)
 
 int run_profile(int argc, char **argv, GError **error)
 {
-    struct options options;
-    int status = STATUS_OK;
-
-    if (!options_parse(&options, argc, argv, error))
-        status = STATUS_USAGE;
-    else if (!answer_inquiry(&options))
-        status = profile(&options, error);
-    options_release(&options);
-    return status;
+    return options_run(options_parse, profile, argc, argv, error);
 }

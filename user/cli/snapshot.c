@@ -46,13 +46,5 @@ static int snapshot(struct options *options, GError **error)
 
 int run_snapshot(int argc, char **argv, GError **error)
 {
-    struct options options;
-    int status = STATUS_OK;
-
-    if (!options_parse_snapshot(&options, argc, argv, error))
-        status = STATUS_USAGE;
-    else if (!answer_inquiry(&options))
-        status = snapshot(&options, error);
-    options_release(&options);
-    return status;
+    return options_run(options_parse_snapshot, snapshot, argc, argv, error);
 }

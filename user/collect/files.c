@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <inttypes.h>
 #include <linux/magic.h>
 #include <malloc.h>
 #include <sys/stat.h>
@@ -29,13 +28,6 @@ static struct module *get_module(const struct parts *parts, uint32_t id, struct 
     }
     module->last_used = g_get_monotonic_time();
     return module;
-}
-
-static int open_root(pid_t pid)
-{
-    g_autofree char *path = g_strdup_printf("/proc/%d/root", pid);
-
-    return open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
 }
 
 static uint64_t mount_of(int directory, const char *path)
@@ -92,11 +84,6 @@ static void prefer_invoked_name(const struct parts *parts, struct module *module
     if (unwinder_identify(parts->kernel, fd, &key) == module->id)
         module->name = profile_string(parts->profile, image->comm);
     close(fd);
-}
-
-static char *mapping_link(pid_t pid, uint64_t start, uint64_t end)
-{
-    return g_strdup_printf("/proc/%d/map_files/%" PRIx64 "-%" PRIx64, pid, start, end);
 }
 
 /* Takes over `fd`. A path may lead to another file by now, so the kernel has to confirm it. */
@@ -157,14 +144,14 @@ struct module *files_of_mapping(const struct parts *parts, const struct image *i
 
     if (module && module->opened)
         return module;
-    g_autofree char *link = mapping_link(image->thread, code->start, code->end);
+    g_autofree char *link = proc_mapping_link(image->thread, code->start, code->end);
     g_autofree char *path = g_file_read_link(link, NULL);
 
     if (!path)
         return NULL;
     if (g_str_has_suffix(path, DELETED))
         path[strlen(path) - strlen(DELETED)] = '\0';
-    int root = open_root(image->thread);
+    int root = proc_open_root(image->thread);
 
     module = reach(parts, code->key, link, image->thread, root, path);
 
@@ -196,14 +183,14 @@ static char *announced_path(const struct module_event *event)
 void files_open_announced(const struct parts *parts, const struct module_event *event)
 {
     g_autofree char *path = announced_path(event);
-    g_autofree char *link = mapping_link((pid_t)event->event.tid, event->start, event->end);
+    g_autofree char *link = proc_mapping_link((pid_t)event->event.tid, event->start, event->end);
     struct module *module = get_module(parts, event->event.value, event->key, path);
     const struct image *image = processes_find(parts->processes, event->event.image);
     /* The process may be gone already; its parent most likely has the same root. */
     const pid_t roots[] = {(pid_t)event->event.tid, image ? image->parent : 0, getpid()};
 
     for (size_t i = 0; i < G_N_ELEMENTS(roots) && !module->opened; i++) {
-        int root = open_root(roots[i]);
+        int root = proc_open_root(roots[i]);
 
         if (root < 0)
             continue;

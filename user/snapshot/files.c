@@ -1,12 +1,12 @@
 #include "snapshot/files.h"
 
-#include <fcntl.h>
 #include <inttypes.h>
 #include <unistd.h>
 
 #include "binary/debug_file.h"
 #include "binary/demangle.h"
 #include "binary/symbols.h"
+#include "target/procfs.h"
 
 #define MAX_SEGMENTS 64
 #define MAX_INNER_SYMBOLS 16
@@ -97,8 +97,7 @@ struct binary *file_binary(const struct space *space, pid_t thread, struct loade
     file->is_tried = true;
     if (fd < 0 || !(file->binary = binary_open(fd)))
         return file->binary;
-    g_autofree char *path = g_strdup_printf("/proc/%d/root", thread);
-    int root = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    int root = proc_open_root(thread);
 
     binary_find_debug_files(file->binary, root, file->path);
     if (root >= 0)

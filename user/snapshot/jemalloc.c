@@ -23,12 +23,11 @@ void jemalloc_cover_records(struct space *space, GArray *covered)
         struct base_block block;
 
         while (mapping->is_anonymous && mapping->resident &&
-               (rest.start = space_next_resident(space, rest)) < rest.end) {
-            if (rest.start % BASE_ALIGNMENT == 0 &&
-                space_read(space, rest.start, &block, sizeof(block)) &&
+               (rest.start = space_next_aligned(space, rest, BASE_ALIGNMENT)) < rest.end) {
+            if (space_read(space, rest.start, &block, sizeof(block)) &&
                 is_base_block(&block, rest.start))
                 ranges_add(covered, (struct range){rest.start, rest.start + block.size});
-            rest.start += BASE_ALIGNMENT - rest.start % BASE_ALIGNMENT;
+            rest.start += BASE_ALIGNMENT;
         }
     }
 }

@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <inttypes.h>
 #include <unistd.h>
 
 #include "binary/debug_file.h"
@@ -140,13 +139,6 @@ bool space_refresh(struct space *space)
     return true;
 }
 
-static int open_in_proc(pid_t thread, const char *name, int flags)
-{
-    g_autofree char *path = g_strdup_printf("/proc/%d/%s", thread, name);
-
-    return open(path, flags | O_CLOEXEC);
-}
-
 struct space *space_open(pid_t thread, GError **error)
 {
     struct space *space = g_new0(struct space, 1);
@@ -156,8 +148,8 @@ struct space *space_open(pid_t thread, GError **error)
     g_array_set_clear_func(space->mappings, close_mapping);
     space->paths = g_string_chunk_new(4096);
     /* Not process_vm_readv(), which pins pages, and so copies those that a fork shares. */
-    space->memory = open_in_proc(thread, "mem", O_RDONLY);
-    space->pagemap = space->memory < 0 ? -1 : open_in_proc(thread, "pagemap", O_RDONLY);
+    space->memory = proc_open(thread, "mem", O_RDONLY);
+    space->pagemap = space->memory < 0 ? -1 : proc_open(thread, "pagemap", O_RDONLY);
 
     int cause = space->pagemap < 0 ? errno : ESRCH;
 
@@ -204,11 +196,10 @@ const struct vma *space_mapping_at(const struct space *space, uint64_t address)
 int space_open_file(const struct space *space, const struct vma *mapping)
 {
     g_autofree char *link =
-        g_strdup_printf("/proc/%d/map_files/%" PRIx64 "-%" PRIx64, space->thread,
-                        mapping->range.start, mapping->range.end);
+        proc_mapping_link(space->thread, mapping->range.start, mapping->range.end);
     int fd = open_regular(link);
     /* Following the link takes a capability that reading memory does not. */
-    int root = fd < 0 ? open_in_proc(space->thread, "root", O_PATH | O_DIRECTORY) : -1;
+    int root = fd < 0 ? proc_open_root(space->thread) : -1;
 
     if (root >= 0) {
         fd = open_regular_in(root, mapping->path);
@@ -291,6 +282,13 @@ uint64_t space_next_resident(struct space *space, struct range range)
         at = next_multiple(at, stretch->is_empty ? STRETCH_BYTES : PAGE_BYTES);
     }
     return range.end;
+}
+
+uint64_t space_next_aligned(struct space *space, struct range range, uint64_t unit)
+{
+    while ((range.start = space_next_resident(space, range)) < range.end && range.start % unit)
+        range.start = next_multiple(range.start, unit);
+    return range.start;
 }
 
 /* The end of the pages from `range.start` on that are all resident. */

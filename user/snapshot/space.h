@@ -49,6 +49,8 @@ void space_drop_cache(struct space *space);
 void space_visit(struct space *space, struct range range, word_visitor *visit, void *data);
 /* The first resident address of the range, or its end. */
 uint64_t space_next_resident(struct space *space, struct range range);
+/* Likewise, among the multiples of `unit`. */
+uint64_t space_next_aligned(struct space *space, struct range range, uint64_t unit);
 int64_t space_resident_in(struct space *space, struct range range);
 
 /*

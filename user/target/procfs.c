@@ -1,6 +1,7 @@
 #include "target/procfs.h"
 
 #include <fcntl.h>
+#include <inttypes.h>
 #include <mntent.h>
 #include <string.h>
 #include <sys/uio.h>
@@ -16,6 +17,23 @@ char *proc_read(pid_t pid, const char *name)
     char *text;
 
     return g_file_get_contents(path, &text, NULL, NULL) ? g_steal_pointer(&text) : NULL;
+}
+
+int proc_open(pid_t pid, const char *name, int flags)
+{
+    g_autofree char *path = g_strdup_printf("/proc/%d/%s", pid, name);
+
+    return open(path, flags | O_CLOEXEC);
+}
+
+int proc_open_root(pid_t pid)
+{
+    return proc_open(pid, "root", O_PATH | O_DIRECTORY);
+}
+
+char *proc_mapping_link(pid_t pid, uint64_t start, uint64_t end)
+{
+    return g_strdup_printf("/proc/%d/map_files/%" PRIx64 "-%" PRIx64, pid, start, end);
 }
 
 char *proc_status_text(pid_t pid, const char *field)

@@ -7,6 +7,11 @@
 
 /* The content of /proc/PID/NAME, or NULL. */
 char *proc_read(pid_t pid, const char *name);
+/* These two return a new descriptor, or -1. */
+int proc_open(pid_t pid, const char *name, int flags);
+int proc_open_root(pid_t pid);
+/* A new path that leads to the file of one of its mappings. */
+char *proc_mapping_link(pid_t pid, uint64_t start, uint64_t end);
 /* A number from /proc/PID/status, or -1. */
 long proc_status(pid_t pid, const char *field);
 char *proc_status_text(pid_t pid, const char *field);

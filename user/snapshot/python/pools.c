@@ -54,11 +54,10 @@ void pools_list(struct scan *scan)
 
         if (!mapping->is_anonymous || !mapping->is_writable || !mapping->resident)
             continue;
-        while ((rest.start = space_next_resident(scan->space, rest)) < rest.end) {
-            if (rest.start % POOL_BYTES == 0 &&
-                space_read(scan->space, rest.start, &header, sizeof(header)) && is_pool(&header))
+        while ((rest.start = space_next_aligned(scan->space, rest, POOL_BYTES)) < rest.end) {
+            if (space_read(scan->space, rest.start, &header, sizeof(header)) && is_pool(&header))
                 add_pool(scan, rest.start, &header);
-            rest.start += POOL_BYTES - rest.start % POOL_BYTES;
+            rest.start += POOL_BYTES;
         }
     }
 }
