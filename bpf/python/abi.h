@@ -48,7 +48,8 @@ struct python_build {
     __s64 state_offset;
     __u64 pools; /* this and usable_arenas: 3.11 only */
     __u64 usable_arenas;
-    __u64 frees; /* whether frees are tracked */
+    __u32 frees;      /* whether frees are tracked */
+    __u32 is_sampled; /* so no probe sees a code object or a type take another's address */
 };
 
 /* ---- Sites ---- */

@@ -9,6 +9,7 @@ struct buffer {
     __u64 row;
     __u64 size;
     __s64 peak_before; /* of that row */
+    __s64 count;       /* 1, unless it is a sample */
 };
 
 static __always_inline struct block *find_block(const struct hit *hit, __u64 address)
@@ -31,7 +32,7 @@ static __always_inline bool is_buffer(const struct block *block, struct buffer *
 
     if (!row || row->type != ID_BUFFER)
         return false;
-    *buffer = (struct buffer){key, block->size, row->tally[TALLY_PEAK_BYTES]};
+    *buffer = (struct buffer){key, block->size, row->tally[TALLY_PEAK_BYTES], 1};
     return true;
 }
 
@@ -71,8 +72,8 @@ static __always_inline void move_buffer(const struct hit *hit, const struct buff
     __s64 *from = find_account(hit, buffer->row).tally, size = (__s64)buffer->size;
     __s64 bytes_left = __sync_fetch_and_add(&from[TALLY_BYTES], -size) - size;
 
-    __sync_fetch_and_add(&from[TALLY_ALLOCS], -1);
-    __sync_fetch_and_add(&to.tally[TALLY_ALLOCS], 1);
+    __sync_fetch_and_add(&from[TALLY_ALLOCS], -buffer->count);
+    __sync_fetch_and_add(&to.tally[TALLY_ALLOCS], buffer->count);
     __sync_fetch_and_add(&to.tally[TALLY_BYTES], size);
     if (!block)
         return;

@@ -11,6 +11,7 @@
 /* The same in every version that we know. */
 #define OBJECT_TYPE 8
 #define OBJECT_LENGTH 16
+#define STRING_HASH 24
 #define BYTES_DATA 32
 #define TYPE_NAME 24
 #define TYPE_BASIC_SIZE 32
@@ -19,6 +20,7 @@
 #define TYPE_BASE 256
 #define TYPE_DICT 264
 #define CODE_FILENAME 112
+#define CODE_NAME 120
 #define CODE_QUALNAME 128
 #define CODE_LINE_TABLE 136
 #define DICT_KEYS 32
@@ -26,6 +28,7 @@
 #define TYPE_HAS_PREHEADER (3 << 3)
 #define TYPE_IS_HEAP (1 << 9)
 #define TYPE_HAS_GC (1 << 14)
+#define TYPE_LAYOUT_FLAGS (TYPE_HAS_PREHEADER | TYPE_HAS_GC)
 #define TYPE_IS_TUPLE (1 << 26)
 #define TYPE_IS_STRING (1 << 28)
 #define TYPE_IS_TYPE (1U << 31)
@@ -256,11 +259,39 @@ static __always_inline __u64 name_key(const struct python_thread *py, __u64 addr
     return (py->name_space ^ address) * 0x9e3779b97f4a7c15ULL;
 }
 
-/* Cache a name only after it has been sent to user space. */
-static __always_inline void keep_name(const struct python_thread *py, struct notice *n,
-                                      __u64 address)
+/* Under sampling nothing deletes an entry, so a key also has what tells successors apart. */
+__noinline __u64 code_key(struct python_thread *py, __u64 code)
 {
-    n->key = name_key(py, address);
+    if (!py)
+        return 0;
+    if (!py->build.is_sampled)
+        return name_key(py, code);
+    __u64 key = mix(code, read_word(code + py->build.layout.code_first_line));
+
+    key = mix(key, read_word(read_word(code + CODE_FILENAME) + STRING_HASH));
+    key = mix(key, read_word(read_word(code + CODE_NAME) + STRING_HASH));
+    return name_key(py, mix(key, read_word(read_word(code + CODE_LINE_TABLE) + OBJECT_LENGTH)));
+}
+
+__noinline __u64 type_key(struct python_thread *py, __u64 type)
+{
+    char name[32] = {};
+    __u64 key = type;
+
+    if (!py)
+        return 0;
+    if (!py->build.is_sampled)
+        return name_key(py, type);
+    bpf_probe_read_user_str(name, sizeof(name), (void *)read_word(type + TYPE_NAME));
+    for (__u32 i = 0; i < sizeof(name); i += 8)
+        key = mix(key, text_word(name + i));
+    return name_key(py, mix(key, read_word(type + TYPE_FLAGS) & TYPE_LAYOUT_FLAGS));
+}
+
+/* Cache a name only after it has been sent to user space. */
+static __always_inline void keep_name(struct notice *n, __u64 key)
+{
+    n->key = key;
     bpf_map_update_elem(&python_names, &n->key, &n->name, BPF_ANY);
 }
 
@@ -284,7 +315,7 @@ __noinline __u64 describe_code(struct python_thread *py, __u64 code, __u64 globa
     begin_notice(n, NOTICE_CODE, read_word(code + py->build.layout.code_first_line));
     /* The shim that checks the result of a specialised call of __init__. */
     if (!n->header.number && read_word(code + CODE_QUALNAME) == read_word(code + CODE_FILENAME)) {
-        keep_name(py, n, code);
+        keep_name(n, code_key(py, code));
         return ID_HIDDEN;
     }
     add_string(py, n, find_in_dict(py, n, globals, sizeof("__name__") - 1, text_word("__name__")));
@@ -301,7 +332,7 @@ __noinline __u64 describe_code(struct python_thread *py, __u64 code, __u64 globa
     if (send_notice(py->image, n->name.id)) {
         struct notice *context = n;
 
-        keep_name(py, n, code);
+        keep_name(n, code_key(py, code));
         bpf_loop(MAX_TABLE_PARTS, send_table_part, &context, 0);
     }
     return n->name.id;
@@ -318,13 +349,18 @@ static __always_inline bool is_task_type(__u64 type)
     return false;
 }
 
+static __always_inline __u64 header_bytes(__u64 flags)
+{
+    return (flags & TYPE_HAS_GC ? 16 : 0) + (flags & TYPE_HAS_PREHEADER ? 16 : 0);
+}
+
 __noinline __u64 shape_of(__u64 type)
 {
     __u64 flags = read_word(type + TYPE_FLAGS), item = read_word(type + TYPE_ITEM_SIZE);
     bool is_code = read_word(read_word(type + TYPE_NAME)) << 24 == text_word("\0\0\0code");
     union shape shape = {0};
 
-    shape.header = (flags & TYPE_HAS_GC ? 16 : 0) + (flags & TYPE_HAS_PREHEADER ? 16 : 0);
+    shape.header = header_bytes(flags);
     shape.is_tuple = (flags & TYPE_IS_TUPLE) != 0;
     shape.is_string = (flags & TYPE_IS_STRING) != 0;
     shape.is_named = is_code || flags & TYPE_IS_TYPE;
@@ -353,7 +389,7 @@ __noinline int describe_type(struct python_thread *py, struct name *name, __u64 
     name->shape.is_task = is_task_type(type);
     n->name = *name;
     if (send_notice(py->image, name->id))
-        keep_name(py, n, type);
+        keep_name(n, type_key(py, type));
     return 0;
 }
 
@@ -396,13 +432,13 @@ static __always_inline bool recall_name(struct name_cache *cache, __u64 key, str
 }
 
 /* ID_UNKNOWN if describe_code() has not cached this code object. */
-static __always_inline __u64 code_id(const struct python_thread *py, __u64 code)
+static __always_inline __u64 code_id(struct python_thread *py, __u64 code)
 {
     struct name_cache *cache = get_name_cache();
     struct name name = {ID_UNKNOWN, {0}};
 
     if (cache)
-        recall_name(cache, name_key(py, code), &name);
+        recall_name(cache, code_key(py, code), &name);
     return name.id;
 }
 
@@ -413,7 +449,7 @@ __noinline int name_type_of(struct python_thread *py, struct name *name, __u64 o
 
     if (!py || !name || !cache)
         return 0;
-    if (!recall_name(cache, name_key(py, type), name) && type)
+    if (!recall_name(cache, type_key(py, type), name) && type)
         describe_type(py, name, type);
     return 0;
 }

@@ -50,20 +50,3 @@ static __always_inline bool begins_shutdown(const struct hit *hit, const struct 
     }
     return true;
 }
-
-/* At the exits of Py_FinalizeEx(), in case the program continues. PROBE() would skip this hit. */
-SEC("uprobe.s")
-int python_shutdown_end(struct pt_regs *regs)
-{
-    union cookie site = {bpf_get_attach_cookie(regs)};
-    struct control *c = get_control();
-    __u32 pid = c ? process_id(c, bpf_get_current_task_btf()) : 0;
-    struct process *p = bpf_map_lookup_elem(&processes, &pid);
-
-    if (p && p->setting[PYTHON_SHUTDOWN] == SHUTDOWN_RUNNING &&
-        condition_holds(regs, site.exit.condition)) {
-        p->setting[PYTHON_SHUTDOWN] = SHUTDOWN_DONE;
-        p->setting[SETTING_IGNORED] = false;
-    }
-    return 0;
-}

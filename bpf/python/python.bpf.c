@@ -205,7 +205,7 @@ static __noinline int count_object(const struct hit *hit, struct python_thread *
 {
     struct python_request *request = &py->request;
     struct block *block = py->build.frees ? find_block(hit, made->start) : NULL;
-    struct buffer buffer = {request->row, request->size, request->peak_before};
+    struct buffer buffer = {request->row, request->size, request->peak_before, 1};
     bool has_buffer = request->address == made->start;
 
     if (!has_buffer && block)
@@ -280,4 +280,30 @@ PROBE(python_release)
     }
     if (address)
         record_free(hit, address);
+}
+
+/* Where few frees are probed: at the collection with which shutdown begins. */
+PROBE(python_shutdown_begin)
+{
+    struct python_thread *py = python_thread(hit);
+
+    if (py)
+        begins_shutdown(hit, py);
+}
+
+/* At the exits of Py_FinalizeEx(), in case the program continues. PROBE() would skip this hit. */
+SEC("uprobe.s")
+int python_shutdown_end(struct pt_regs *regs)
+{
+    union cookie site = {bpf_get_attach_cookie(regs)};
+    struct control *c = get_control();
+    __u32 pid = c ? process_id(c, bpf_get_current_task_btf()) : 0;
+    struct process *p = bpf_map_lookup_elem(&processes, &pid);
+
+    if (p && p->setting[PYTHON_SHUTDOWN] == SHUTDOWN_RUNNING &&
+        condition_holds(regs, site.exit.condition)) {
+        p->setting[PYTHON_SHUTDOWN] = SHUTDOWN_DONE;
+        p->setting[SETTING_IGNORED] = false;
+    }
+    return 0;
 }

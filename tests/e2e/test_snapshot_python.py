@@ -3,7 +3,7 @@ import gzip
 import json
 import shutil
 import sys
-import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -14,7 +14,7 @@ from support.processes import output_of, run, start, wait_until
 from support.profiling import Profile, start_gated
 from support.pythons import SCRIPTS, STEADY, VERSIONS, python
 from support.runtimes import runtime
-from support.services import free_port
+from support.services import Django
 from support.serving import get
 from support.snapshots import (COUNT, HOLDERS, MIB, areas, check_holders, holders_of, is_at_gate,
                                kinds, snapshot, start_holders, summed)
@@ -153,34 +153,17 @@ def test_a_snapshot_is_a_profile_like_any():
 
 
 def test_the_leaks_of_a_django_service_top_the_diff():
-    port = free_port()
-    shutil.copytree(SCRIPTS / "shop", "shop")
-    master = start([runtime("django") / "bin/gunicorn", "-w", 2, "--preload", "-b",
-                    f"127.0.0.1:{port}", "--log-level", "warning", "shop.wsgi"])
-    served, is_over = [], threading.Event()
+    with Django(workers=2) as shop, ThreadPoolExecutor() as clients:
+        def snapshot_under_load():
+            load = clients.submit(shop.visit, 100)
+            taken = snapshot(shop.master.pid, "--children")
+            load.result()
+            return taken
 
-    def load():
-        while not is_over.is_set():
-            for view in ("listing", "search", "cart", "checkout"):
-                served.append(get(f"http://127.0.0.1:{port}/{view}/{len(served) % 5}")[0])
-
-    client = threading.Thread(target=load)
-    try:
-        children = Path(f"/proc/{master.pid}/task/{master.pid}/children")
-        wait_until(lambda: len(children.read_text().split()) == 2)
-        client.start()
-        wait_until(lambda: len(served) > 200)
-        old = snapshot(master.pid, "--children")
-        goal = len(served) + 2000
-        wait_until(lambda: len(served) > goal)
-        new = snapshot(master.pid, "--children")
-    finally:
-        is_over.set()
-        if client.is_alive():
-            client.join()
-        master.terminate()
-        master.wait()
-    assert set(served) == {200}
+        shop.visit(50)
+        old = snapshot_under_load()
+        shop.visit(400)
+        new = snapshot_under_load()
     rows = json.loads(output_of([ALLOCPROF, "diff", old.path, new.path, "--by", "holder",
                                  "-f", "json"]))["rows"]
     assert {row["holder"] for row in rows[:3]} == {

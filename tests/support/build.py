@@ -13,6 +13,7 @@ BUILD = Path(os.environ.get("ALLOCPROF_BUILD", REPOSITORY / "build"))
 ALLOCPROF = BUILD / "allocprof"
 SANITIZED = BUILD / "sanitized/allocprof"
 SAMPLER = BUILD / "liballocprof-sample.so"
+INJECTED_SAMPLER = BUILD / "liballocprof-inject.so"
 LIBRARIES = Path("/usr/lib/x86_64-linux-gnu")
 
 # Without frame pointers, as distributions build; and with every call left in.

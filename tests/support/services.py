@@ -3,9 +3,12 @@ import contextlib
 import os
 import shutil
 import socket
+from pathlib import Path
 
-from support.build import BUILD
+from support.build import BUILD, FIXTURES
 from support.processes import output_of, run, start, wait_until
+from support.runtimes import runtime
+from support.serving import get
 
 SQL = """create table t(a, b);
 with recursive n(i) as (select 1 union all select i + 1 from n where i < 20000)
@@ -44,3 +47,32 @@ def start_redis(wrapper=(), env=None):
 def load_redis(port, requests):
     output_of(["redis-benchmark", "-h", "127.0.0.1", "-p", port, "-n", requests, "-r", 100000, "-q",
                "-t", "set,get,lpush,hset"])
+
+
+class Django:
+    """The shop of tests/fixtures/python under gunicorn. A context manager."""
+
+    def __init__(self, workers=1, wrapper=(), env=None):
+        self.port = free_port()
+        shutil.copytree(FIXTURES / "python/shop", "shop", dirs_exist_ok=True)
+        self.master = start([*wrapper, runtime("django") / "bin/gunicorn", "-w", workers, "--preload",
+                             "-b", f"127.0.0.1:{self.port}", "--log-level", "warning", "shop.wsgi"],
+                            env=env)
+        wait_until(lambda: len(self.workers()) == workers)
+
+    def workers(self):
+        pid = self.master.pid
+        return [int(word) for word in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
+
+    def visit(self, rounds=1):
+        """Each view, so many times."""
+        for i in range(rounds):
+            for view in ("listing", "search", "cart", "checkout"):
+                assert get(f"http://127.0.0.1:{self.port}/{view}/{i % 5}")[0] == 200
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.master.terminate()
+        self.master.wait()

@@ -196,12 +196,21 @@ const char *binary_import_at(struct binary *binary, uint64_t slot)
     return g_hash_table_lookup(imports_of(binary), GSIZE_TO_POINTER(slot));
 }
 
+uint64_t binary_import_slot(struct binary *binary, const char *name)
+{
+    GHashTableIter each;
+    void *slot, *imported;
+
+    for (g_hash_table_iter_init(&each, imports_of(binary));
+         g_hash_table_iter_next(&each, &slot, &imported);)
+        if (g_str_equal(imported, name))
+            return GPOINTER_TO_SIZE(slot);
+    return 0;
+}
+
 bool binary_imports(struct binary *binary, const char *name)
 {
-    FOR_EACH_VALUE (const char, imported, imports_of(binary))
-        if (g_str_equal(imported, name))
-            return true;
-    return false;
+    return binary_import_slot(binary, name);
 }
 
 void symbols_free(struct symbols *symbols)

@@ -21,6 +21,8 @@ uint64_t binary_function(struct binary *binary, const char *name);
 const struct symbol *binary_symbol_at(struct binary *binary, uint64_t address);
 /* The name of the symbol whose address the loader writes at `slot`, or NULL. */
 const char *binary_import_at(struct binary *binary, uint64_t slot);
+/* One such slot of `name`, or 0. */
+uint64_t binary_import_slot(struct binary *binary, const char *name);
 bool binary_imports(struct binary *binary, const char *name);
 
 void symbols_free(struct symbols *symbols);

@@ -85,7 +85,11 @@ const struct option_spec option_table[] = {
      .details = "Counters that need frees are left out."},
     {"sample", 0, "BYTES", parse_sample_size, AT(request.sample_bytes), FOR_PROFILE,
      "estimate by sampling inside the target, once in so many bytes, such as 512K",
-     .details = "It sees native allocations, live ones included."},
+     .details = "It sees native and Python allocations, live ones included."},
+    {"inject", 0, NULL, set_flag, AT(request.inject), FOR_PROFILE,
+     "with --sample and -p: load the sampler into a process that lacks it",
+     .details = "One thread is borrowed for a few milliseconds, and the library stays in the "
+                "process, idle, afterwards."},
     {"gc-only", 0, NULL, set_flag, AT(gc_only), FOR_PROFILE,
      .help = "a runtime's GC figures, with no allocation probes"},
 

@@ -93,7 +93,10 @@ static bool settle_mode(struct options *options, GError **error)
     if (mode && (request->regions->len || options->limits->len))
         return fail_usage(error, "--region and --limit need every event; leave out %s", mode);
     if (request->sample_bytes && !(request->runtimes & 1U << ORIGIN_NATIVE))
-        return fail_usage(error, "--sample sees native allocators only; leave out --runtime");
+        return fail_usage(error, "--sample needs the native runtime; add it to --runtime");
+    if (request->inject && (!request->sample_bytes || !request->pids->len))
+        return fail_usage(error, "--inject loads the sampler into a running process; use it as in "
+                                 "'--sample 512K --inject -p PID'");
     if (request->sample_bytes && metric == TEMPORARY)
         return fail_usage(error, "temporary needs every allocation; leave out --sample");
     request->frees &= !request->max_overhead;
@@ -222,8 +225,10 @@ static bool parse_words(struct options *options, int argc, char **argv, enum sub
     g_array_append_vals(long_options,
                         (struct option[]){{"o", required_argument, NULL, 'o'},
                                           {"ru", required_argument, NULL, code_named("runtime")},
-                                          {"run", required_argument, NULL, code_named("runtime")}},
-                        3);
+                                          {"run", required_argument, NULL, code_named("runtime")},
+                                          {"i", required_argument, NULL, 'i'},
+                                          {"in", required_argument, NULL, 'i'}},
+                        5);
     options_init(options);
     for (int code = 0;;) {
         const char *word = argv[MAX(optind, 1)];

@@ -11,6 +11,7 @@
 #include "collect/files.h"
 #include "collect/hazards.h"
 #include "collect/holders.h"
+#include "collect/injection.h"
 #include "collect/resident.h"
 #include "collect/samples.h"
 #include "collect/scan.h"
@@ -215,6 +216,8 @@ static void poll_images(const struct parts *parts, bool last)
             processes_advance(image, IMAGE_FINAL);
         if (image_has_ended(image) || last)
             policy_conclude_image(parts->policy, image->id);
+        if (parts->request->inject && !last)
+            injection_poll(parts, image);
         if (!image->is_ignored)
             sources_poll(parts->sources, image, last);
         /* Under -a it would cost more than the rest of a poll. A traced command can have none. */
@@ -466,6 +469,9 @@ static bool profile_targets(struct run *run, struct outcome *outcome, GError **e
     if (!targets_adopt(&run->parts, &run->launch, &run->inheritance, error))
         return false;
     if (!request->command) {
+        catch_up(run);
+        if (request->inject && !injection_start(&run->parts, error))
+            return false;
         catch_up(run);
         if (!check_probes(run, error))
             return false;

@@ -29,6 +29,8 @@ static void on_fork(const struct parts *parts, const struct event *event)
     if (!parent)
         return;
     sources_fork(parts->sources, parent, child);
+    /* It has its parent's hooks, if it has the same files. */
+    child->injected_for = parent->coverage == COVERAGE_SOME ? parent->injected_for : 0;
     if (runs_unprobed(parts, event) && event->kind == EVENT_FORK)
         processes_mark_late(parts->processes, child);
 }

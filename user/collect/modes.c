@@ -41,6 +41,7 @@ const struct mode burst_mode = {"--max-overhead", {&heap_source}, PROBES_ALLOCAT
 const struct mode sample_mode = {
     .option = "--sample",
     .sources = {&sampler_source},
+    .languages = ONLY_SAMPLED,
     .preload = sampler_library,
     .why_not_covered = why_no_sampler,
     .failure = "cannot sample",

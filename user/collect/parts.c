@@ -25,6 +25,7 @@ static bool create_sources(struct parts *parts, GError **error)
         .system_wide = request->all,
         .regions = request->regions,
         .sample_bytes = request->sample_bytes,
+        .injects = request->inject,
     };
 
     parts->sources = sources_new(request, context);

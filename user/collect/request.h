@@ -9,7 +9,7 @@ struct mode {
     const char *option;                             /* that chooses it; NULL for the exact one */
     const struct source *sources[ORIGIN_COUNT + 1]; /* besides the languages'; ends with NULL */
     enum {
-        NO_LANGUAGES,
+        ONLY_SAMPLED, /* to name what the sampler picks */
         ONLY_COLLECTORS,
         OBJECTS_AND_COLLECTORS
     } languages;
@@ -53,6 +53,7 @@ struct request {
     bool as_root;
     bool by_thread;
     bool by_size;
+    bool inject;
     bool finds_holders; /* and leaks, by a scan of each process at its end or ours */
     const char *comm;
     const char *cgroup;

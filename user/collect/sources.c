@@ -30,7 +30,9 @@ static void add(struct sources *sources, const struct source *source,
 
 static bool mode_uses(const struct mode *mode, const struct language *language)
 {
-    return mode->languages >= (language->has_collector ? ONLY_COLLECTORS : OBJECTS_AND_COLLECTORS);
+    return mode->languages == ONLY_SAMPLED      ? language->is_sampled
+           : mode->languages == ONLY_COLLECTORS ? language->has_collector
+                                                : true;
 }
 
 void sources_foresee_code(const struct request *request, const struct bpf_code *codes[ORIGIN_COUNT])
@@ -83,6 +85,11 @@ bool sources_attach(struct sources *sources, GError **error)
     return true;
 }
 
+static bool measures(const struct sources *sources, const struct active *active)
+{
+    return !active->language || sources->request->mode->languages != ONLY_SAMPLED;
+}
+
 void sources_plan(struct sources *sources, struct module *module)
 {
     if (module->probes)
@@ -95,7 +102,8 @@ void sources_plan(struct sources *sources, struct module *module)
         guint before = module->probes->len;
 
         it->source->plan(it->state, module, module->probes);
-        module->counts_events |= module->probes->len > before && it->source->describe;
+        module->counts_events |=
+            module->probes->len > before && it->source->describe && measures(sources, it);
     }
     plan_loader_probes(module);
     /* Without multi-links, so many more probes would cost more than holding each new thread. */
@@ -116,7 +124,7 @@ bool sources_prepare(struct sources *sources, struct image *image)
     /* An ignored process still hits the probes of -a, so sources get to judge their harm. */
     FOR_EACH_ACTIVE (it, source, prepare)
         if (!image->is_ignored || !it->language)
-            covered |= it->source->prepare(it->state, image);
+            covered |= it->source->prepare(it->state, image) && measures(sources, it);
     /* A collector's probes count only where its language found the figures to go with them. */
     for (guint i = 0;
          sources->request->mode->languages != ONLY_COLLECTORS && i < image->mappings->len; i++)

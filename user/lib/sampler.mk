@@ -1,20 +1,29 @@
-# The library that --sample preloads.
+# The library that --sample preloads, and the one that --inject loads.
 
 SAMPLER := $(BUILD)/liballocprof-sample.so
+INJECTED_SAMPLER := $(BUILD)/liballocprof-inject.so
 
-all: $(SAMPLER)
+all: $(SAMPLER) $(INJECTED_SAMPLER)
 
-# It goes into other people's programs, on glibc or musl, so it takes neither our CFLAGS nor any
-# versioned symbol. libdl has dlsym before glibc 2.34. Its tail calls are part of its design.
-$(SAMPLER): $(wildcard user/lib/sampler/*) | $(BUILD)/.gitignore
+# They go into other people's programs, on glibc or musl, so they take neither our CFLAGS nor any
+# versioned symbol. Their tail calls are part of their design.
+BUILD_SAMPLER = $(CC) -std=gnu11 -D_GNU_SOURCE $(WARNINGS) -O2 -g -fPIC -fno-plt -fno-builtin \
+	-fvisibility=hidden -fno-stack-protector -fcf-protection=none -U_FORTIFY_SOURCE \
+	-mgeneral-regs-only -shared -nostdlib -Wl,-z,now,-z,nodelete $(filter %.c,$^) -lgcc -o $@
+
+# libdl has dlsym before glibc 2.34.
+$(SAMPLER): $(wildcard user/lib/sampler/*.[ch]) | $(BUILD)/.gitignore
 	@echo "  CC    $@"
-	@$(CC) -std=gnu11 -D_GNU_SOURCE $(WARNINGS) -O2 -g -fPIC -fno-plt -fno-builtin \
-		-fvisibility=hidden -ftls-model=initial-exec -fno-stack-protector -fcf-protection=none \
-		-U_FORTIFY_SOURCE -mgeneral-regs-only -shared -nostdlib -Wl,-z,now,-z,nodelete \
-		$(filter %.c,$^) -Wl,--no-as-needed -l:libdl.so.2 -lgcc -o $@
+	@$(BUILD_SAMPLER) -ftls-model=initial-exec -Wl,--no-as-needed -l:libdl.so.2
+
+# musl gives no static thread-local storage to a library that is loaded late.
+$(INJECTED_SAMPLER): $(wildcard user/lib/sampler/*.[ch] user/lib/sampler/injected/*) \
+		| $(BUILD)/.gitignore
+	@echo "  CC    $@"
+	@$(BUILD_SAMPLER) -DINJECTED -mtls-dialect=gnu2
 
 .PHONY: install-sampler
 install: install-sampler
 
 install-sampler: all
-	install -D -m 644 -t $(DESTDIR)$(PREFIX)/lib/allocprof $(SAMPLER)
+	install -D -m 644 -t $(DESTDIR)$(PREFIX)/lib/allocprof $(SAMPLER) $(INJECTED_SAMPLER)

@@ -66,6 +66,8 @@ static const struct {
     [DIAG_SWAPPED_OUT] = {"swapped-out", ESTIMATE, "look at a process that is all in memory"},
     [DIAG_NO_REGISTERS] = {"no-registers", 0, "run allocprof with sudo"},
     [DIAG_NOT_SCANNED] = {"not-scanned", 0, NULL},
+    [DIAG_SAMPLER_BYPASSED] = {"sampler-bypassed", URGENT, NULL},
+    [DIAG_NOT_INJECTED] = {"not-injected", URGENT, NULL},
 };
 
 void quality_set_method(struct quality *quality, const char *method)

@@ -51,6 +51,8 @@ enum diagnostic_kind {
     DIAG_SWAPPED_OUT,
     DIAG_NO_REGISTERS,
     DIAG_NOT_SCANNED,
+    DIAG_SAMPLER_BYPASSED,
+    DIAG_NOT_INJECTED,
 };
 
 struct diagnostic {

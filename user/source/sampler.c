@@ -7,8 +7,10 @@
 #include "lib/sampler/sites.h"
 #include "sampler/abi.h"
 #include "sampler/sampler.skel.h"
+#include "source/sampler_bypass.h"
 
 #define LIBRARY "liballocprof-sample.so"
+#define INJECTED_LIBRARY "liballocprof-inject.so"
 #define SMALL_BLOCK 16
 
 DEFINE_BPF_CODE(sampler, STACK_MAPS);
@@ -19,44 +21,50 @@ bool is_sampler(struct binary *binary)
 }
 
 /* Beside the program in a build, and in ../lib once it is installed. */
-static const char *find_library(void)
+static const char *find_library(const char *name, GError **error)
 {
-    static const char *const places[] = {LIBRARY, "../lib/allocprof/" LIBRARY};
+    static const char *const places[] = {".", "../lib/allocprof"};
     g_autofree char *self = g_file_read_link("/proc/self/exe", NULL);
     g_autofree char *directory = g_path_get_dirname(self ? self : "/");
 
     for (size_t i = 0; i < G_N_ELEMENTS(places); i++) {
-        g_autofree char *path = g_canonicalize_filename(places[i], directory);
+        g_autofree char *relative = g_build_filename(places[i], name, NULL);
+        g_autofree char *path = g_canonicalize_filename(relative, directory);
 
         if (access(path, R_OK) == 0)
             return g_intern_string(path);
     }
+    fail(error,
+         "%s is neither beside allocprof nor in ../lib/allocprof; run 'make' or 'make install' "
+         "again",
+         name);
     return NULL;
+}
+
+const char *sampler_injected_library(GError **error)
+{
+    return find_library(INJECTED_LIBRARY, error);
 }
 
 const char *sampler_library(GError **error)
 {
-    const char *path = find_library();
+    const char *path = find_library(LIBRARY, error);
 
-    if (!path)
-        fail(error, LIBRARY " is neither beside allocprof nor in ../lib/allocprof; run 'make' or "
-                            "'make install' again");
-    else if (strpbrk(path, " :$"))
-        fail(error,
-             "LD_PRELOAD cannot name %s; install allocprof under a path without spaces, "
-             "colons or dollar signs",
-             path);
-    else
+    if (!path || !strpbrk(path, " :$"))
         return path;
+    fail(error,
+         "LD_PRELOAD cannot name %s; install allocprof under a path without spaces, "
+         "colons or dollar signs",
+         path);
     return NULL;
 }
 
 const char *sampler_absence(bool is_dynamic)
 {
-    const char *path = find_library();
+    const char *path = find_library(LIBRARY, NULL);
     g_autofree char *advice = g_strdup_printf(
-        "a program without the sampling library; start it with LD_PRELOAD=%s, or leave out "
-        "--sample. --max-overhead needs no restart either, but cannot tell what is live",
+        "a program without the sampling library; load that with --inject -p, start it with "
+        "LD_PRELOAD=%s, or leave out --sample",
         path ? path : LIBRARY);
 
     return is_dynamic ? g_intern_string(advice)
@@ -64,14 +72,14 @@ const char *sampler_absence(bool is_dynamic)
                         "--sample. --max-overhead is cheap too, but cannot tell what is live";
 }
 
-static unsigned measured(const struct context *context)
+unsigned sampler_counters(const struct context *context)
 {
     return ALLOCATION_COUNTERS | (context->frees ? FREE_COUNTERS & ~HAS(TEMPORARY) : 0);
 }
 
 static void *create(const struct context *context)
 {
-    context->profile->measured |= measured(context);
+    context->profile->measured |= sampler_counters(context);
     quality_set_method(&context->profile->quality, "sampling");
     return (void *)context;
 }
@@ -116,18 +124,18 @@ static bool plan_mean(struct module *module, uint64_t mean, GArray *probes)
 }
 
 /* The program's own definitions come before those of any library. */
-static void warn_of_own_allocator(const struct context *context, struct module *module)
+bool has_linked_allocator(struct module *module)
 {
     static const char *const names[] = {"malloc", "je_malloc", "_rjem_malloc", "tc_malloc",
                                         "mi_malloc"};
 
     if (!binary_segment(module->binary, PT_INTERP) ||
         binary_function(module->binary, "gnu_get_libc_version"))
-        return;
+        return false;
     for (size_t i = 0; i < G_N_ELEMENTS(names); i++)
         if (binary_function(module->binary, names[i]))
-            warn(context, DIAG_LINKED_ALLOCATOR,
-                 "%s has an allocator linked in, which --sample cannot see", module->name);
+            return true;
+    return false;
 }
 
 static void plan(void *state, struct module *module, GArray *probes)
@@ -135,7 +143,10 @@ static void plan(void *state, struct module *module, GArray *probes)
     const struct context *context = state;
     guint before = probes->len;
 
-    warn_of_own_allocator(context, module);
+    if (has_linked_allocator(module))
+        warn(context, DIAG_LINKED_ALLOCATOR,
+             "%s has an allocator linked in, which --sample cannot see", module->name);
+    bypass_study(module);
     module->is_hidden =
         plan_event(module, G_STRINGIFY(SAMPLER_PICKED), PROGRAM(sampler, sampler_picked),
                    context->frees, probes) &&
@@ -146,12 +157,31 @@ static void plan(void *state, struct module *module, GArray *probes)
         plan_mean(module, context->sample_bytes, probes);
     if (!module->is_hidden)
         g_array_set_size(probes, before);
+    /* The first release of the library lacks these. */
+    if (module->is_hidden &&
+        plan_event(module, G_STRINGIFY(SAMPLER_PYTHON_PICKED),
+                   PROGRAM(sampler, sampler_python_picked), context->frees, probes))
+        plan_event(module, G_STRINGIFY(SAMPLER_PYTHON_FILLED),
+                   PROGRAM(sampler, sampler_python_filled), context->frees, probes);
+}
+
+static void poll_image(void *state, struct image *image, bool last)
+{
+    bypass_look(state, image, last);
+}
+
+static void release_image(void *state, struct image *image)
+{
+    const struct context *context = state;
+
+    map_delete(MAP(context->kernel, sampler, unfilled_picks), &image->id);
+    bypass_forget(image);
 }
 
 static struct row_meaning describe(void *state, struct image *image G_GNUC_UNUSED,
                                    const struct row *row G_GNUC_UNUSED)
 {
-    return (struct row_meaning){NULL, measured(state)};
+    return (struct row_meaning){NULL, sampler_counters(state)};
 }
 
 /* The score interval of a Poisson count, each unit of which weighs `unit`. */
@@ -205,6 +235,8 @@ const struct source sampler_source = {
     .code = &sampler_code,
     .create = create,
     .plan = plan,
+    .poll = poll_image,
+    .release_image = release_image,
     .after_poll = after_poll,
     .describe = describe,
 };

@@ -18,6 +18,7 @@ struct context {
     bool system_wide;
     const GPtrArray *regions; /* the functions that --region names */
     uint64_t sample_bytes;
+    bool injects;
 };
 
 struct row_meaning {

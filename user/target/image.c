@@ -55,6 +55,14 @@ bool image_is_dynamic(const struct image *image)
     return false;
 }
 
+bool image_uses_musl(const struct image *image)
+{
+    FOR_EACH (const struct mapping, mapping, image->mappings)
+        if (g_str_has_prefix(mapping->module->name, "ld-musl"))
+            return true;
+    return false;
+}
+
 bool image_announces_spawns(const struct image *image)
 {
     bool announces = false;

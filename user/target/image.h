@@ -73,6 +73,9 @@ struct image {
     gint64 memory_read_at;
     bool is_shutting_down; /* its runtime's frees count no longer */
     bool memory_is_final;  /* so nor does what they give back */
+    uint64_t injected_for; /* a fingerprint of its files when --inject last tried */
+    gint64 injection_due;
+    bool awaits_injection;
     void *source_data[ORIGIN_COUNT];
 };
 
@@ -86,6 +89,7 @@ struct image *image_new(uint32_t id, pid_t pid, const char *comm);
 void image_set_mappings(struct image *image, GArray *mappings);
 bool image_has_ended(const struct image *image);
 bool image_is_dynamic(const struct image *image);
+bool image_uses_musl(const struct image *image);
 /* Whether each of its threads asks to be traced before it forks or execs. */
 bool image_announces_spawns(const struct image *image);
 bool image_read(const struct image *image, uint64_t address, void *to, size_t size);

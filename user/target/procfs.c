@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <mntent.h>
+#include <signal.h>
 #include <string.h>
 #include <sys/uio.h>
 #include <unistd.h>
@@ -128,6 +129,31 @@ pid_t proc_live_thread(pid_t pid, pid_t except)
         if (tid != except && runs_in_user_space(tid))
             return tid;
     }
+    return 0;
+}
+
+GArray *proc_threads(pid_t pid)
+{
+    g_autofree char *path = g_strdup_printf("/proc/%d/task", pid);
+    GArray *threads = list_numbers(path);
+
+    for (guint i = threads->len; i-- > 0;)
+        if (!runs_in_user_space(g_array_index(threads, pid_t, i)))
+            g_array_remove_index(threads, i);
+    return threads;
+}
+
+int proc_inert_signal(pid_t tid)
+{
+    static const int ignored_by_default[] = {SIGURG, SIGWINCH, SIGCHLD};
+    g_autofree char *blocked = proc_status_text(tid, "SigBlk");
+    g_autofree char *caught = proc_status_text(tid, "SigCgt");
+    uint64_t taken =
+        blocked && caught ? strtoull(blocked, NULL, 16) | strtoull(caught, NULL, 16) : ~0ULL;
+
+    for (size_t i = 0; i < G_N_ELEMENTS(ignored_by_default); i++)
+        if (!(taken >> (ignored_by_default[i] - 1) & 1))
+            return ignored_by_default[i];
     return 0;
 }
 

@@ -22,6 +22,10 @@ char *proc_comm(pid_t pid);
 char *proc_cgroup(pid_t pid);
 /* A thread other than `except` that runs in user space, the main one if possible; or 0. */
 pid_t proc_live_thread(pid_t pid, pid_t except);
+/* Those that run in user space, as pid_t. */
+GArray *proc_threads(pid_t pid);
+/* A signal that has no effect on the thread, and that it does not block; or 0. */
+int proc_inert_signal(pid_t tid);
 bool proc_any_thread_runs(pid_t pid);
 /* Every process, as pid_t. */
 GArray *proc_list(void);

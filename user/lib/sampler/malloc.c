@@ -14,10 +14,10 @@ __attribute__((noinline)) static void *malloc_slowly(size_t size)
     return begin_call(&call, size) ? end_call(&call, next.malloc(size)) : NULL;
 }
 
-/* No allocator's malloc calls its other functions, so this tail call needs no recursion guard. */
+/* No allocator's malloc calls its other functions, so this call needs no recursion guard. */
 EXPORTED void *malloc(size_t size)
 {
-    return passes(size) ? next.malloc(size) : malloc_slowly(size);
+    return passes(size) ? note_reuse(next.malloc(size)) : malloc_slowly(size);
 }
 
 __attribute__((noinline)) static void free_slowly(void *block)

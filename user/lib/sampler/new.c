@@ -7,35 +7,12 @@
 #include <malloc.h>
 #include <stdlib.h>
 
+#include "new_forms.h"
 #include "sampler.h"
 
 /* No overload takes more than three arguments, and extra arguments do no harm. */
 typedef void *new_function(size_t size, size_t second, size_t third);
 typedef void delete_function(void *block, size_t second, size_t third);
-
-#define NEWS(FORM)                                             \
-    FORM(_Znwm, PLAIN, THROWS)                                 \
-    FORM(_Znam, PLAIN, THROWS)                                 \
-    FORM(_ZnwmRKSt9nothrow_t, PLAIN, NOTHROW)                  \
-    FORM(_ZnamRKSt9nothrow_t, PLAIN, NOTHROW)                  \
-    FORM(_ZnwmSt11align_val_t, ALIGNED, THROWS)                \
-    FORM(_ZnamSt11align_val_t, ALIGNED, THROWS)                \
-    FORM(_ZnwmSt11align_val_tRKSt9nothrow_t, ALIGNED, NOTHROW) \
-    FORM(_ZnamSt11align_val_tRKSt9nothrow_t, ALIGNED, NOTHROW)
-
-#define DELETES(FORM)                         \
-    FORM(_ZdlPv)                              \
-    FORM(_ZdaPv)                              \
-    FORM(_ZdlPvm)                             \
-    FORM(_ZdaPvm)                             \
-    FORM(_ZdlPvRKSt9nothrow_t)                \
-    FORM(_ZdaPvRKSt9nothrow_t)                \
-    FORM(_ZdlPvSt11align_val_t)               \
-    FORM(_ZdaPvSt11align_val_t)               \
-    FORM(_ZdlPvmSt11align_val_t)              \
-    FORM(_ZdaPvmSt11align_val_t)              \
-    FORM(_ZdlPvSt11align_val_tRKSt9nothrow_t) \
-    FORM(_ZdaPvSt11align_val_tRKSt9nothrow_t)
 
 enum {
     PLAIN,

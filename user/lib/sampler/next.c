@@ -4,6 +4,16 @@
 
 #include "sampler.h"
 
+#ifndef INJECTED
+void *find_original(const char *name)
+{
+    /* Not a tail call: dlsym() looks at where it was called from. */
+    void *volatile function = dlsym(RTLD_NEXT, name);
+
+    return function;
+}
+#endif
+
 static void first_free(void *block)
 {
     if (block && find_next())
@@ -25,13 +35,13 @@ bool find_next(void)
     int saved = errno;
 
     finding = true;
-    next.malloc = dlsym(RTLD_NEXT, "malloc");
-    next.calloc = dlsym(RTLD_NEXT, "calloc");
-    next.realloc = dlsym(RTLD_NEXT, "realloc");
-    next.posix_memalign = dlsym(RTLD_NEXT, "posix_memalign");
-    next.aligned_alloc = dlsym(RTLD_NEXT, "aligned_alloc");
-    next.memalign = dlsym(RTLD_NEXT, "memalign");
-    next.free = dlsym(RTLD_NEXT, "free");
+    next.malloc = find_original("malloc");
+    next.calloc = find_original("calloc");
+    next.realloc = find_original("realloc");
+    next.posix_memalign = find_original("posix_memalign");
+    next.aligned_alloc = find_original("aligned_alloc");
+    next.memalign = find_original("memalign");
+    next.free = find_original("free");
     finding = false;
     errno = saved;
     __atomic_store_n(&found, true, __ATOMIC_RELEASE);
@@ -41,7 +51,7 @@ bool find_next(void)
 void *find_optional(const char *name)
 {
     int saved = errno;
-    void *function = find_next() ? dlsym(RTLD_NEXT, name) : NULL;
+    void *function = find_next() ? find_original(name) : NULL;
 
     /* The first call takes the message, and the second frees it. */
     while (!function && dlerror())

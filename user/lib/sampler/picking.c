@@ -15,8 +15,7 @@ __thread size_t units_left;
 
 static __thread struct {
     uint64_t random;
-    uint32_t mean;
-    bool ends_at_point; /* else units_left only counts down to rereading the mean */
+    struct gap gap;
 } thread;
 
 static uint64_t streams;
@@ -53,35 +52,37 @@ static bool is_attached(void)
     return any;
 }
 
-void begin_slowly(struct call *call)
+uint32_t cross_gap(struct gap *gap, size_t *left, size_t size)
 {
     uint32_t mean = is_attached() ? current_mean() : 0;
-    bool is_same = mean == thread.mean;
+    bool is_same = mean == gap->mean;
 
-    thread.mean = mean;
+    gap->mean = mean;
     if (!mean) {
-        units_left = IDLE_UNITS;
-        return;
+        *left = IDLE_UNITS;
+        return 0;
     }
     /* Gaps are memoryless, so draw a new one for the part that no earlier gap covers. */
-    size_t uncovered = is_same ? call->size - units_left : call->size;
+    size_t uncovered = is_same ? size - *left : size;
+    bool is_picked = (is_same && gap->ends_at_point) || exponential(draw(), mean) <= uncovered;
+    uint64_t length = exponential(draw(), mean), most = IDLE_UNITS + mean / 4;
 
-    if ((is_same && thread.ends_at_point) || exponential(draw(), mean) <= uncovered)
-        call->mean = mean;
-
-    uint64_t gap = exponential(draw(), mean), most = IDLE_UNITS + mean / 4;
-
-    thread.ends_at_point = gap < most;
-    units_left = gap < most ? gap : most;
+    gap->ends_at_point = length < most;
+    *left = length < most ? length : most;
+    return is_picked ? mean : 0;
 }
 
-void report_pick(const struct call *call, void *block)
+void begin_slowly(struct call *call)
 {
-    uint64_t chance = chance_of_point(call->size + 1, call->mean);
+    call->mean = cross_gap(&thread.gap, &units_left, call->size);
+}
+
+void report_pick(pick_site *site, void *block, size_t size, uint32_t mean)
+{
+    uint64_t chance = chance_of_point(size + 1, mean);
 
     remember(block);
-    SAMPLER_PICKED(block, call->size, divide_by_chance(1, chance, draw()),
-                   divide_by_chance(call->size, chance, draw()));
+    site(block, size, divide_by_chance(1, chance, draw()), divide_by_chance(size, chance, draw()));
 }
 
 /* Otherwise a parent and its children would all pick the same blocks. */
@@ -94,7 +95,8 @@ static void in_child(void)
 {
     streams = scramble(streams);
     thread.random = 0;
-    thread.ends_at_point = false;
+    thread.gap.ends_at_point = false;
+    python_after_fork();
     /* Unless the fork came from inside the allocator. */
     if (units_left < SIZE_MAX / 2)
         units_left = 0;

@@ -1,7 +1,9 @@
 /*
- * A library for LD_PRELOAD that forwards each call to the program's own allocator, and reports
- * about one block per `mean` bytes to allocprof. It takes no lock, makes no system call and uses no
- * floating point, so it is safe in a signal handler, after fork and under seccomp.
+ * A library that forwards each call to the program's own allocator, and reports about one block per
+ * `mean` bytes to allocprof. It takes no lock, makes no system call and uses no floating point, so
+ * it is safe in a signal handler, after fork and under seccomp.
+ *
+ * It is built twice: for LD_PRELOAD, and with INJECTED and injected/ for a process that runs.
  */
 #pragma once
 
@@ -11,7 +13,13 @@
 
 #include "sites.h"
 
+#ifdef INJECTED
+#define EXPORTED /* injected/slots.c hands out their addresses */
+#define IS_INJECTED true
+#else
 #define EXPORTED __attribute__((visibility("default")))
+#define IS_INJECTED false
+#endif
 #define INLINE static inline __attribute__((always_inline))
 #define LIKELY(condition) __builtin_expect(!!(condition), 1)
 
@@ -32,12 +40,26 @@ extern struct next next;
 
 /* False if called recursively from the lookup itself; the allocation must then fail. */
 bool find_next(void);
+/* The function that the program would call without us, or NULL. */
+void *find_original(const char *name);
 /* A function that not every allocator has, or NULL. Leaves errno and dlerror() clean. */
 void *find_optional(const char *name);
 /* Whether `function` is in the same file as the next malloc. */
 bool is_beside_malloc(const void *function);
 
 /* picking.c. A block of n bytes is n + 1 units, so that empty ones can be picked too. */
+struct gap {
+    uint32_t mean;
+    bool ends_at_point; /* else its units only count down to rereading the mean */
+};
+
+/* For a block that needs more than `*left` units. Returns the mean if it is picked, or else 0. */
+uint32_t cross_gap(struct gap *gap, size_t *left, size_t size);
+
+typedef void pick_site(void *block, size_t size, uint64_t blocks, uint64_t bytes);
+
+void report_pick(pick_site *site, void *block, size_t size, uint32_t mean);
+
 extern __thread size_t units_left;
 
 /* The usual case: the block is not picked, and the next allocator is known. */
@@ -57,7 +79,6 @@ struct call {
 };
 
 void begin_slowly(struct call *call);
-void report_pick(const struct call *call, void *block);
 
 INLINE bool begin_call(struct call *call, size_t size)
 {
@@ -70,14 +91,6 @@ INLINE bool begin_call(struct call *call, size_t size)
     call->units_left = units_left;
     units_left = SIZE_MAX;
     return true;
-}
-
-INLINE void *end_call(const struct call *call, void *block)
-{
-    units_left = call->units_left;
-    if (!LIKELY(!call->mean || !block))
-        report_pick(call, block);
-    return block;
 }
 
 /* picked.c: the set of picked blocks. */
@@ -107,10 +120,32 @@ INLINE bool note_free(void *block)
     return may_be_picked(block) && report_free(block);
 }
 
+/* The program may have saved the address of free before we came, and so free blocks unseen. */
+INLINE void *note_reuse(void *block)
+{
+    if (IS_INJECTED)
+        note_free(block);
+    return block;
+}
+
+/* python.c. Does nothing the second time, or in a program without CPython. */
+void hook_python(void);
+void python_after_fork(void);
+
 #pragma GCC visibility pop
 
 #define SITE __attribute__((visibility("protected")))
 
-SITE void SAMPLER_PICKED(void *block, size_t size, uint64_t blocks, uint64_t bytes);
+SITE pick_site SAMPLER_PICKED, SAMPLER_PYTHON_PICKED;
+SITE void SAMPLER_PYTHON_FILLED(void *block);
 SITE void SAMPLER_FREED(void *block);
 SITE void SAMPLER_KEPT(void *block);
+
+INLINE void *end_call(const struct call *call, void *block)
+{
+    units_left = call->units_left;
+    note_reuse(block);
+    if (!LIKELY(!call->mean || !block))
+        report_pick(SAMPLER_PICKED, block, call->size, call->mean);
+    return block;
+}

@@ -88,15 +88,18 @@ static void plan_collector(struct module *module, struct build *build, GArray *p
     }
 }
 
-static void plan_shutdown(struct module *module, GArray *probes)
+static void plan_shutdown(const struct context *context, struct module *module, GArray *probes)
 {
     uint64_t finalize = binary_function(module->binary, "Py_FinalizeEx");
+    uint64_t collect = binary_function(module->binary, "PyGC_Collect");
     g_autoptr(GArray) exits = ARRAY_OF(struct site);
     g_autoptr(Body) body = body_explore(module->binary, finalize, NULL);
 
     exit_sites(module->binary, body, exits);
     FOR_EACH (const struct site, site, exits)
         add(probes, module, PROGRAM(python, python_shutdown_end), *site);
+    if (context->sample_bytes && collect)
+        add(probes, module, PROGRAM(python, python_shutdown_begin), (struct site){collect, {0}});
 }
 
 void plan_interpreter(const struct context *context, struct module *module, struct build *build,
@@ -116,9 +119,12 @@ void plan_interpreter(const struct context *context, struct module *module, stru
     }
     if (context->objects && !build->problem)
         build->problem = plan_objects(context, module, build, sites, recipes, probes);
-    plan_collector(module, build, probes);
+    /* Timing each collection would cost more than the sampling does. */
+    if (!context->sample_bytes)
+        plan_collector(module, build, probes);
     if (context->frees)
-        plan_shutdown(module, probes);
+        plan_shutdown(context, module, probes);
+    build->shared.is_sampled = context->sample_bytes != 0;
     build->shared.frees = context->frees;
     if (!build->problem &&
         !map_update(MAP(context->kernel, python, python_builds), &module->id, &build->shared))

@@ -1,5 +1,6 @@
 /* CPython 3.11 to 3.15. docs/python.md tells how it works. */
 #include "runtime/python/plan.h"
+#include "source/sampler.h"
 #include "target/procfs.h"
 
 DEFINE_BPF_CODE(python, STACK_MAPS);
@@ -49,8 +50,9 @@ static void warn_of_limits(const struct context *context, const struct module *m
 {
     if (build->problem) {
         warn(context, DIAG_UNSUPPORTED_RUNTIME, "Python in %s gets %s: %s%s", module->name,
-             context->objects ? "native profiling only, which misses most objects"
-                              : "no GC figures",
+             context->objects        ? "native profiling only, which misses most objects"
+             : context->sample_bytes ? "no Python frames or types"
+                                     : "no GC figures",
              build->problem, build->is_our_problem ? "" : "; use a standard build of 3.11 to 3.15");
         return;
     }
@@ -83,14 +85,6 @@ static void warn_of_allocator(const struct context *context)
          "PYTHONMALLOC");
 }
 
-static bool uses_musl(const struct image *image)
-{
-    FOR_EACH (const struct mapping, mapping, image->mappings)
-        if (g_str_has_prefix(mapping->module->name, "ld-musl"))
-            return true;
-    return false;
-}
-
 static void adopt(struct python *python, struct image *image, const struct mapping *mapping)
 {
     struct kernel *kernel = python->context->kernel;
@@ -104,7 +98,7 @@ static void adopt(struct python *python, struct image *image, const struct mappi
         note_hidden_frees(python->context, process);
     kernel_set(kernel, image->pid, image->id, PYTHON_BIAS, mapping->bias);
     kernel_set(kernel, image->pid, image->id, PYTHON_DTV_STRIDE,
-               uses_musl(image) ? MUSL_DTV_STRIDE : GLIBC_DTV_STRIDE);
+               image_uses_musl(image) ? MUSL_DTV_STRIDE : GLIBC_DTV_STRIDE);
     /* Set this last, as it enables the probes. */
     kernel_set(kernel, image->pid, image->id, PYTHON_MODULE, mapping->module->id);
     gc_begin(python->context, image, process, image->start == START_ADOPTED || image->parent);
@@ -244,7 +238,8 @@ static void release(void *state, struct image *image)
         return;
     if (process->made_objects && needs_sweep(python, process))
         warn_of_live(python, "a process shut down before its free lists could be read");
-    if (image_has_ended(image) && !process->build.has_gc_sites && !process->gc_is_final) {
+    if (image_has_ended(image) && !process->build.has_gc_sites && !process->gc_is_final &&
+        !python->context->sample_bytes) {
         warn(python->context, DIAG_INCOMPLETE_GC,
              "the GC figures of a Python process that ended lack its last moments, as its "
              "build has no symbols");
@@ -287,7 +282,9 @@ static struct row_meaning describe(void *state, struct image *image, const struc
         process->made_objects = true;
     return (struct row_meaning){
         type ? type->name : profile_string(python->context->profile, untyped),
-        ALLOCATION_COUNTERS | HAS(TASKS) | (python->context->frees ? FREE_COUNTERS : 0)};
+        python->context->sample_bytes
+            ? sampler_counters(python->context)
+            : ALLOCATION_COUNTERS | HAS(TASKS) | (python->context->frees ? FREE_COUNTERS : 0)};
 }
 
 const struct language python_language = {
@@ -306,6 +303,7 @@ const struct language python_language = {
                .release_module = release_module},
     .command = "python",
     .has_collector = true,
+    .is_sampled = true,
     .name_frame = name_frame,
     .edit_stack = edit_stack,
 };

@@ -148,8 +148,10 @@ static void plan_functions(const struct planner *planner, bool that_may_throw)
 static void plan(void *state, struct module *module, GArray *probes)
 {
     /* Our sampler passes every call on. */
-    if (is_sampler(module->binary))
+    if (is_sampler(module->binary)) {
+        module->is_hidden = true;
         return;
+    }
     g_autoptr(GHashTable) may_throw = g_hash_table_new(NULL, NULL);
     struct planner planner = {state, module, probes, find_heap_functions(module->binary),
                               may_throw};

@@ -1,0 +1,118 @@
+/*
+ * A Python block is picked before an object is made in it. So it counts as a buffer, and its stack
+ * is kept until the sampler says that it has been filled, perhaps from another thread.
+ */
+#pragma once
+
+#include "python/blocks.h"
+#include "sampler/picks.h"
+
+#define MAX_HEADER_BYTES 32
+
+struct unfilled_pick {
+    __u64 address; /* 0 once it has been filled */
+    __u64 size;
+    struct counted counted;
+    __u32 tid;
+    __u32 depth, end;
+    __u64 hash;
+    __u64 frames[MAX_FRAMES];
+};
+
+HASH_MAP(unfilled_picks, __u32, struct unfilled_pick, 1 << 14); /* by image */
+ARRAY_MAP(no_unfilled_pick, struct unfilled_pick, 1);
+
+static __always_inline struct unfilled_pick *unfilled_pick_of(__u32 image)
+{
+    __u32 zero = 0;
+    struct unfilled_pick *blank = bpf_map_lookup_elem(&no_unfilled_pick, &zero);
+
+    if (blank && !bpf_map_lookup_elem(&unfilled_picks, &image))
+        bpf_map_update_elem(&unfilled_picks, &image, blank, BPF_NOEXIST);
+    return bpf_map_lookup_elem(&unfilled_picks, &image);
+}
+
+/* After the stack was taken. Not inlined, to leave the unwinder BPF stack. */
+static __noinline int count_python_pick(const struct hit *hit)
+{
+    bool is_known = hit->process->setting[PYTHON_MODULE];
+    struct counted counted = count_pick(hit, is_known ? ORIGIN_PYTHON : ORIGIN_NATIVE);
+    struct unfilled_pick *pick = is_known ? unfilled_pick_of(hit->thread->image) : NULL;
+    const struct walk *walk = &hit->thread->walk;
+
+    if (!pick)
+        return 0;
+    pick->address = counted.row == ROW_LOST ? 0 : operand(hit, 0);
+    pick->size = operand(hit, 1);
+    pick->counted = counted;
+    pick->tid = hit->thread->tid;
+    pick->depth = walk->depth;
+    pick->end = walk->end;
+    pick->hash = walk->hash;
+    bpf_probe_read_kernel(pick->frames, sizeof(pick->frames), walk->frames);
+    return 0;
+}
+
+/* The object in a block, or 0. Of all objects only `type` is its own type. */
+__noinline __u64 object_in(__u64 block, __u64 size)
+{
+    for (__u64 header = 0; header <= MAX_HEADER_BYTES && header + OBJECT_LENGTH <= size;
+         header += 16) {
+        __u64 type = read_word(block + header + OBJECT_TYPE), meta = read_word(type + OBJECT_TYPE);
+        __u64 root = read_word(meta + OBJECT_TYPE);
+
+        if (root && read_word(root + OBJECT_TYPE) == root &&
+            read_word(meta + TYPE_FLAGS) & TYPE_IS_TYPE &&
+            header_bytes(read_word(type + TYPE_FLAGS)) == header)
+            return block + header;
+    }
+    return 0;
+}
+
+/* The row with the pick's stack and thread, and this type. */
+static __always_inline struct account account_like(const struct hit *hit,
+                                                   const struct unfilled_pick *pick, __u64 type)
+{
+    struct thread *t = hit->thread;
+    __u32 own_tid = t->tid;
+
+    t->walk.depth = pick->depth;
+    t->walk.end = pick->end;
+    t->walk.hash = pick->hash;
+    bpf_probe_read_kernel(t->walk.frames, sizeof(pick->frames), pick->frames);
+    t->tid = pick->tid;
+
+    struct account account = find_or_create_account(hit, ORIGIN_PYTHON, type, pick->size);
+
+    t->tid = own_tid;
+    return account;
+}
+
+static __noinline int move_pick(const struct hit *hit, const struct unfilled_pick *pick, __u64 type)
+{
+    __u64 address = operand(hit, 0);
+    struct account account = account_like(hit, pick, type);
+    const struct counted *counted = &pick->counted;
+    struct buffer buffer = {counted->row, counted->bytes, counted->peak_before, counted->count};
+    struct block *block = find_block(hit, address);
+
+    if (account.key != ROW_LOST && (block || !((union sampler_cookie)hit->site).follows_frees))
+        move_buffer(hit, &buffer, block, account);
+    return 0;
+}
+
+static __always_inline void find_type_of_pick(const struct hit *hit, struct python_thread *py)
+{
+    struct unfilled_pick *pick = bpf_map_lookup_elem(&unfilled_picks, &hit->thread->image);
+    struct name type = {};
+
+    if (!pick || pick->address != operand(hit, 0))
+        return;
+    __u64 object = object_in(pick->address, pick->size);
+
+    pick->address = 0;
+    if (!object)
+        return;
+    name_type_of(py, &type, object);
+    move_pick(hit, pick, type.id);
+}

@@ -1,0 +1,106 @@
+"""--sample in CPython, beside an exact profile's truths: the script's own, and tracemalloc's."""
+import json
+from pathlib import Path
+
+import pytest
+
+from support.build import SAMPLER
+from support.processes import output_of
+from support.profiling import Profiler, finish, profile_command, start_gated
+from support.pythons import (BY_TYPE, COUNT, KINDS, SCRIPTS, STEADY, THREADS, VERSIONS, kinds,
+                             profile_script, python, run_to_gate, stripped, home)
+from support.services import Django
+
+EVERY_BLOCK = ("--sample", "1", "--inject")
+# Others may come from a free list, which is no allocation.
+WITHOUT_FREE_LIST = ["instance", "slotted", "a_string", "digits", "some_bytes", "large_bytes"]
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+def test_types_are_found_across_threads(version):
+    profile, _ = profile_script(python(version), *kinds("keep"), options=EVERY_BLOCK + BY_TYPE)
+    for name in WITHOUT_FREE_LIST:
+        assert profile.row(name, type=KINDS[name])["live"] == COUNT * THREADS
+    for name in KINDS:
+        assert profile.row(name, type=KINDS[name])["live"] > COUNT
+    assert not profile.rows(type="[unknown]") and not profile.rows(region="[unknown]")
+    assert not profile.warnings("sampler")
+
+
+@pytest.mark.parametrize("version, how, env", [
+    *((version, "command", {}) for version in VERSIONS),
+    ("3.11", "injected", {}), ("3.15", "injected", {}), ("3.13", "preloaded", {}),
+    ("3.12", "injected", {"PYTHONMALLOC": "malloc"}), ("3.12", "command", {"PYTHONMALLOC": "malloc"})])
+def test_each_byte_counts_once(version, how, env):
+    command = [python(version), SCRIPTS / "leaks.py", "no-gc"]
+    traced = output_of([command[0], "-X", "tracemalloc", *command[1:]], env=STEADY)
+    if how == "command":
+        profile, _ = profile_command(command, "--sample", "1", env={**STEADY, **env})
+    else:
+        profile, _ = profile_script(command[0], "leaks.py", "no-gc",
+                                    options=EVERY_BLOCK if how == "injected" else EVERY_BLOCK[:2],
+                                    env={"LD_PRELOAD": str(SAMPLER)} if how == "preloaded" else env)
+    for name, truth in json.loads(traced.splitlines()[1]).items():
+        assert profile.row(name)["live_bytes"] == pytest.approx(truth, rel=0.03, abs=10000), name
+    assert profile["totals"]["peak_bytes"] == sum(row["at_peak_bytes"] for row in profile["rows"])
+    assert not profile.warnings("sampler")
+
+
+@pytest.mark.parametrize("version", ["3.11", "3.14"])
+def test_a_leak_of_one_percent_is_the_top_line(version):
+    profile, (truth,) = profile_script(python(version), "slow_leak.py", 120000, options=(
+        "--sample", "512K", "--inject", "-m", "live-bytes", "--by", "line,type"))
+    top, (low, high) = profile["rows"][0], profile["quality"]["intervals"]["live_bytes"]
+    line = (SCRIPTS / "slow_leak.py").read_text().splitlines()[int(top["line"].split(":")[-1]) - 1]
+    assert line.endswith("# the leak") and top["type"] == "bytes"
+    # Twice the interval of 95% misses once in 10,000 runs.
+    assert abs(top["live_bytes"] - truth["live_bytes"]) < high - low < truth["live_bytes"] / 2
+
+
+@pytest.mark.parametrize("version", ["3.11", "3.15"])
+def test_code_and_types_at_reused_addresses_keep_their_names(version):
+    Path("reloaded.py").write_text("def make(): pass\n")
+    profile, _ = profile_script(python(version), "names.py", options=EVERY_BLOCK + BY_TYPE)
+    for number in range(200):
+        assert profile.row(f"made_{number}", type=f"made.Type{number}")["allocs"] == 1
+
+
+def test_a_build_without_symbols():
+    profile, _ = profile_script(stripped("3.14"), *kinds("keep"), options=EVERY_BLOCK + BY_TYPE,
+                                env=home("3.14"))
+    assert profile.row("instance", type=KINDS["instance"])["live"] == COUNT * THREADS
+
+
+def test_an_exact_profile_sees_through_the_hooks():
+    target = start_gated([python("3.13"), SCRIPTS / "kinds.py", *kinds("keep")[1:]], env=STEADY)
+    Profiler(*EVERY_BLOCK, "-p", target.pid).stop()
+    profiler = Profiler(*BY_TYPE, "-p", target.pid)
+    run_to_gate(target)
+    profile = profiler.stop()
+    finish(target)
+    for name, type in KINDS.items():
+        assert profile.row(name, type=type)["live"] == COUNT * THREADS
+
+
+def test_hooks_that_python_replaced_are_named():
+    profile, _ = profile_command([python("3.12"), "-X", "dev", "-c", "pass"], "--sample", "1")
+    assert profile.warnings("small objects are missing")
+
+
+def test_holders_of_sampled_objects():
+    profile, _ = profile_command([python("3.13"), SCRIPTS / "slow_leak.py", 5000], "--sample", "8K",
+                                 "--by", "region,holder", env=STEADY)
+    assert (profile["rows"][0]["region"], profile["rows"][0]["holder"]) == ("__main__:leaks",
+                                                                            "__main__.kept")
+
+
+def test_the_leaking_lines_of_a_django_service():
+    with Django(workers=2) as shop:
+        shop.visit(50)
+        profiler = Profiler("--sample", "8K", "--inject", "--children", "--own-code", "-m",
+                            "live-bytes", "--by", "line", "-p", shop.master.pid)
+        shop.visit(600)
+        profile = profiler.stop()
+    source = Path("shop/views.py").read_text().splitlines()
+    print(*profile["rows"][:8], sep="\n")
+    assert False

@@ -1,0 +1,109 @@
+#include "collect/injection.h"
+
+#include "binary/symbols.h"
+#include "lib/sampler/injected/errand.h"
+#include "source/sampler.h"
+#include "target/inject.h"
+
+/* A new program is left alone for this long: most have ended by then. */
+#define GRACE_US G_USEC_PER_SEC
+
+#define ADVICE                                                                                   \
+    "leave out --sample and --inject for an exact profile, or use --max-overhead, which cannot " \
+    "tell what is live"
+
+static bool has_preloaded_sampler(const struct image *image)
+{
+    FOR_EACH (const struct mapping, mapping, image->mappings)
+        if (mapping->module->is_hidden &&
+            !binary_function(mapping->module->binary, G_STRINGIFY(SAMPLER_HOOK)))
+            return true;
+    return false;
+}
+
+/* Changes when a file other than the sampler is loaded. */
+static uint64_t fingerprint(const struct image *image)
+{
+    uint64_t sum = 1;
+
+    FOR_EACH (const struct mapping, mapping, image->mappings)
+        sum += mapping->module->is_hidden ? 0 : mapping->range.start * mapping->module->id;
+    return sum;
+}
+
+static bool check(const struct image *image, GError **error)
+{
+    FOR_EACH (const struct mapping, mapping, image->mappings)
+        if (image_is_dynamic(image) && has_linked_allocator(mapping->module))
+            return fail(error, "its allocator is linked into %s", mapping->module->name);
+    return inject_is_possible(image, error);
+}
+
+static bool load_or_hook(const struct parts *parts, struct image *image, GError **error)
+{
+    image->injected_for = fingerprint(image);
+    image->awaits_injection = false;
+    if (has_preloaded_sampler(image))
+        return true;
+    show_progress(parts->request, "loading the sampler into", image->comm);
+
+    bool done = check(image, error) && inject(image, sampler_injected_library(NULL), error);
+
+    show_progress(parts->request, NULL, NULL);
+    processes_queue_whole_scan(parts->processes, image);
+    return done;
+}
+
+static void warn_of_refusal(const struct parts *parts, struct image *image, const GError *cause)
+{
+    if (image->coverage != COVERAGE_SOME)
+        diagnose(&parts->profile->quality, DIAG_NOT_INJECTED, 0,
+                 "cannot load the sampler into some %s processes, as %s; " ADVICE, image->comm,
+                 cause->message);
+}
+
+static bool refuse(const struct image *image, const GError *cause, GError **error)
+{
+    return fail(error, "cannot load the sampler into %s (%d), as %s; " ADVICE, image->comm,
+                image->pid, cause->message);
+}
+
+bool injection_start(const struct parts *parts, GError **error)
+{
+    g_autoptr(GPtrArray) images = processes_list(parts->processes);
+    g_autoptr(GError) cause = NULL;
+
+    if (!sampler_injected_library(error))
+        return false;
+    FOR_EACH_POINTER (const struct image, image, images)
+        if (image->is_requested && image->coverage == COVERAGE_NONE && !check(image, &cause))
+            return refuse(image, cause, error);
+    /* Those that were named go first, so that a refusal leaves their children untouched. */
+    for (int requested = 1; requested >= 0; requested--) {
+        FOR_EACH_POINTER (struct image, image, images) {
+            if (image->is_requested != requested || image->state != IMAGE_RUNNING ||
+                image->start != START_ADOPTED || load_or_hook(parts, image, &cause))
+                continue;
+            if (requested && image->coverage != COVERAGE_SOME)
+                return refuse(image, cause, error);
+            warn_of_refusal(parts, image, cause);
+            g_clear_error(&cause);
+        }
+    }
+    return true;
+}
+
+void injection_poll(const struct parts *parts, struct image *image)
+{
+    g_autoptr(GError) cause = NULL;
+    gint64 now = g_get_monotonic_time();
+
+    if (image->state != IMAGE_RUNNING || image->start == START_VFORK ||
+        image->injected_for == fingerprint(image))
+        return;
+    if (!image->awaits_injection)
+        image->injection_due = now + (image->coverage == COVERAGE_SOME ? 0 : GRACE_US);
+    image->awaits_injection = true;
+    if (now >= image->injection_due && !load_or_hook(parts, image, &cause))
+        warn_of_refusal(parts, image, cause);
+}

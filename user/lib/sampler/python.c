@@ -1,0 +1,221 @@
+/*
+ * Hooks on CPython's object and memory allocators, which serve small blocks without malloc. They
+ * run under the GIL, so their countdown needs no thread-local storage. Interpreters with GILs of
+ * their own race for it, which only makes gaps longer.
+ */
+#include <dlfcn.h>
+#include <errno.h>
+
+#include "sampler.h"
+
+#define OLDEST_VERSION 0x030b0000
+#define MAX_SMALL_SIZE 512 /* pymalloc leaves larger blocks to malloc */
+#define LAST_TYPE_WORD 5   /* an object begins 0, 2 or 4 words into its block */
+
+/* PyMemAllocatorDomain and PyMemAllocatorEx. */
+enum domain {
+    MEMORY = 1,
+    OBJECTS
+};
+
+struct allocator {
+    void *context;
+    void *(*malloc)(void *context, size_t size);
+    void *(*calloc)(void *context, size_t count, size_t size);
+    void *(*realloc)(void *context, void *block, size_t size);
+    void (*free)(void *context, void *block);
+};
+
+typedef void access_function(enum domain domain, struct allocator *allocator);
+
+SITE void *SAMPLER_PYTHON_HOOK;
+
+static struct allocator originals[OBJECTS + 1];
+static struct gap gap;
+static size_t gap_left;
+/* A pick that may become an object. While there is one, its successor takes the slow path. */
+static void *unfilled;
+static size_t gap_left_after_unfilled;
+
+static void report_filled(void)
+{
+    void *block = unfilled ? __atomic_exchange_n(&unfilled, NULL, __ATOMIC_RELAXED) : NULL;
+
+    if (!block)
+        return;
+    gap_left = gap_left_after_unfilled;
+    SAMPLER_PYTHON_FILLED(block);
+}
+
+INLINE bool gap_covers(size_t size)
+{
+    size_t left = __atomic_load_n(&gap_left, __ATOMIC_RELAXED);
+
+    if (!LIKELY(size < left))
+        return false;
+    gap_left = left - size - 1;
+    return true;
+}
+
+struct request {
+    size_t size;
+    uint32_t mean;      /* 0 if the block is not picked */
+    size_t native_left; /* the thread's countdown for malloc */
+    bool hides_malloc;
+};
+
+/*
+ * Each byte must be counted once. Where a call is likely to go on to malloc, that is hidden from
+ * the sampling there. Where a small one turns out to, the sampling there stands in for ours.
+ */
+static struct request begin_request(size_t size, bool hides_malloc)
+{
+    SAMPLER_PYTHON_HOOK = originals;
+    report_filled();
+
+    struct request request = {size, gap_covers(size) ? 0 : cross_gap(&gap, &gap_left, size),
+                              units_left, hides_malloc};
+
+    if (hides_malloc)
+        units_left = SIZE_MAX;
+    return request;
+}
+
+static void *end_request(const struct request *request, enum domain domain, void *block)
+{
+    if (request->hides_malloc)
+        units_left = request->native_left;
+    if (!request->mean || !block || units_left != request->native_left)
+        return block;
+    report_pick(SAMPLER_PYTHON_PICKED, block, request->size, request->mean);
+    if (domain == OBJECTS) {
+        gap_left_after_unfilled = gap_left;
+        gap_left = 0;
+        unfilled = block;
+    }
+    return block;
+}
+
+__attribute__((noinline)) static void *malloc_slowly(void *context, size_t size, enum domain domain)
+{
+    struct request request = begin_request(size, size > MAX_SMALL_SIZE);
+    void **block = originals[domain].malloc(context, size);
+
+    /* Or a buffer would pass for the object that had the block before. */
+    for (size_t i = 1; request.mean && block && i <= LAST_TYPE_WORD && i < size / 8; i += 2)
+        block[i] = NULL;
+    return end_request(&request, domain, block);
+}
+
+static void *calloc_slowly(void *context, size_t count, size_t size, enum domain domain)
+{
+    struct request request = begin_request(count * size, true);
+
+    return end_request(&request, domain, originals[domain].calloc(context, count, size));
+}
+
+static bool note_python_free(void *block)
+{
+    if (!may_be_picked(block))
+        return false;
+    report_filled();
+    return report_free(block);
+}
+
+static void *realloc_slowly(void *context, void *old, size_t size, enum domain domain)
+{
+    struct request request = begin_request(size, true);
+    bool was_picked = note_python_free(old);
+    void *block = originals[domain].realloc(context, old, size);
+
+    if (was_picked && !block)
+        report_kept(old);
+    return end_request(&request, domain, block);
+}
+
+__attribute__((noinline)) static void free_slowly(void *context, void *block, enum domain domain)
+{
+    note_python_free(block);
+    originals[domain].free(context, block);
+}
+
+#define DEFINE_HOOKS(name, domain)                                                    \
+    static void *name##_malloc(void *context, size_t size)                            \
+    {                                                                                 \
+        if (LIKELY(size <= MAX_SMALL_SIZE) && gap_covers(size))                       \
+            return originals[domain].malloc(context, size);                           \
+        return malloc_slowly(context, size, domain);                                  \
+    }                                                                                 \
+    static void *name##_calloc(void *context, size_t count, size_t size)              \
+    {                                                                                 \
+        return calloc_slowly(context, count, size, domain);                           \
+    }                                                                                 \
+    static void *name##_realloc(void *context, void *old, size_t size)                \
+    {                                                                                 \
+        return realloc_slowly(context, old, size, domain);                            \
+    }                                                                                 \
+    static void name##_free(void *context, void *block)                               \
+    {                                                                                 \
+        if (may_be_picked(block))                                                     \
+            free_slowly(context, block, domain);                                      \
+        else                                                                          \
+            originals[domain].free(context, block);                                   \
+    }                                                                                 \
+    static const struct allocator name##_hooks = {NULL, name##_malloc, name##_calloc, \
+                                                  name##_realloc, name##_free}
+
+DEFINE_HOOKS(memory, MEMORY);
+DEFINE_HOOKS(objects, OBJECTS);
+
+/* The context stays, so a thread may use any mix of old and new functions: no GIL is needed. */
+static void hook_domain(access_function *get, access_function *set, enum domain domain,
+                        struct allocator hooks)
+{
+    get(domain, &originals[domain]);
+    hooks.context = originals[domain].context;
+    set(domain, &hooks);
+}
+
+static void *find_global(const char *name)
+{
+    void *symbol = dlsym(RTLD_DEFAULT, name);
+
+    while (!symbol && dlerror())
+        continue;
+    return symbol;
+}
+
+void hook_python(void)
+{
+    const unsigned long *version = originals[OBJECTS].malloc ? NULL : find_global("Py_Version");
+
+    if (!version || *version < OLDEST_VERSION)
+        return;
+    access_function *get = find_global("PyMem_GetAllocator");
+    access_function *set = find_global("PyMem_SetAllocator");
+
+    if (!get || !set)
+        return;
+    hook_domain(get, set, MEMORY, memory_hooks);
+    hook_domain(get, set, OBJECTS, objects_hooks);
+    /* A Python that is yet to start replaces the hooks if it is told to use another allocator. */
+    if (IS_INJECTED)
+        SAMPLER_PYTHON_HOOK = originals;
+}
+
+void python_after_fork(void)
+{
+    gap.ends_at_point = false;
+    gap_left = 0;
+    unfilled = NULL;
+}
+
+#ifndef INJECTED
+__attribute__((constructor)) static void hook_at_start(void)
+{
+    int saved = errno;
+
+    hook_python();
+    errno = saved;
+}
+#endif

@@ -1,0 +1,116 @@
+#include "source/sampler_bypass.h"
+
+#include "binary/symbols.h"
+#include "lib/sampler/injected/errand.h"
+#include "lib/sampler/sites.h"
+#include "source/sampler.h"
+#include "target/procfs.h"
+
+#define LOOK_US G_USEC_PER_SEC
+
+static const char *const names[] = {"malloc", "calloc", "realloc", "posix_memalign"};
+
+/* Addresses in one file; 0 for what it lacks. */
+struct facts {
+    uint64_t slots[G_N_ELEMENTS(names)];
+    uint64_t definitions[G_N_ELEMENTS(names)];
+    uint64_t python_hook;
+    bool is_sampler, is_injected;
+    bool is_python;
+};
+
+void bypass_study(struct module *module)
+{
+    struct binary *binary = module->binary;
+    const struct symbol *hook = binary_symbol(binary, G_STRINGIFY(SAMPLER_PYTHON_HOOK));
+    struct facts facts = {.python_hook = hook ? hook->address : 0,
+                          .is_sampler = is_sampler(binary),
+                          .is_injected = binary_function(binary, G_STRINGIFY(SAMPLER_HOOK)),
+                          .is_python = binary_function(binary, "PyMem_SetAllocator")};
+
+    /* An allocator that is linked in has a warning of its own. */
+    for (size_t i = 0;
+         !facts.is_sampler && !has_linked_allocator(module) && i < G_N_ELEMENTS(names); i++) {
+        facts.definitions[i] = binary_function(binary, names[i]);
+        facts.slots[i] = facts.definitions[0] ? 0 : binary_import_slot(binary, names[i]);
+    }
+    module->source_data[ORIGIN_NATIVE] = g_memdup2(&facts, sizeof(facts));
+}
+
+static const struct facts *facts_of(const struct mapping *mapping)
+{
+    return mapping->module->source_data[ORIGIN_NATIVE];
+}
+
+static bool calls_allocator_directly(const struct image *image, const struct mapping *mapping)
+{
+    for (size_t i = 0; i < G_N_ELEMENTS(names); i++) {
+        uint64_t slot = facts_of(mapping)->slots[i], called;
+
+        if (!slot || !image_read(image, mapping->bias + slot, &called, sizeof(called)))
+            continue;
+        const struct mapping *callee = last_starting_by(image->mappings, called);
+
+        if (callee && called == callee->bias + facts_of(callee)->definitions[i])
+            return true;
+    }
+    return false;
+}
+
+static bool has_unhooked_python(const struct image *image)
+{
+    bool has_python = false, is_unhooked = false;
+
+    FOR_EACH (const struct mapping, mapping, image->mappings) {
+        const struct facts *facts = facts_of(mapping);
+        uint64_t hook = 0;
+
+        has_python |= facts->is_python;
+        if (facts->python_hook &&
+            (!image_read(image, mapping->bias + facts->python_hook, &hook, sizeof(hook)) || hook))
+            return false;
+        is_unhooked |= facts->is_sampler;
+    }
+    g_autofree char *allocator =
+        has_python && is_unhooked ? proc_variable(image->thread, "PYTHONMALLOC") : NULL;
+
+    return has_python && is_unhooked && !(allocator && g_str_has_prefix(allocator, "malloc"));
+}
+
+static const char *advice(const struct context *context, const struct image *image)
+{
+    FOR_EACH (const struct mapping, mapping, image->mappings)
+        if (facts_of(mapping)->is_injected && !context->injects)
+            return "add --inject, which hooks what was loaded since, or leave out --sample";
+    return "leave out --sample";
+}
+
+void bypass_look(const struct context *context, struct image *image, bool last)
+{
+    gint64 *due = image->source_data[ORIGIN_NATIVE], now = g_get_monotonic_time();
+
+    if (image->coverage != COVERAGE_SOME || image->awaits_injection || image->needs_scan)
+        return;
+    if (!due)
+        due = image->source_data[ORIGIN_NATIVE] = NEW(gint64, now + LOOK_US);
+    if (now < *due && !last)
+        return;
+    *due = now + LOOK_US;
+    FOR_EACH (const struct mapping, mapping, image->mappings)
+        if (calls_allocator_directly(image, mapping))
+            diagnose(&context->profile->quality, DIAG_SAMPLER_BYPASSED, image->pid,
+                     "%s calls an allocator past the sampler, as a library can that is loaded late "
+                     "or with dlmopen or RTLD_DEEPBIND, "
+                     "so its blocks are missing; %s",
+                     mapping->module->name, advice(context, image));
+    if (has_unhooked_python(image))
+        diagnose(&context->profile->quality, DIAG_SAMPLER_BYPASSED, image->pid,
+                 "the sampler has no hook in the Python of %s, as it was loaded late or has "
+                 "PYTHONMALLOC or -X dev, so small objects are missing; %s",
+                 image->comm, advice(context, image));
+}
+
+void bypass_forget(struct image *image)
+{
+    g_free(image->source_data[ORIGIN_NATIVE]);
+}

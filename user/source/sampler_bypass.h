@@ -1,0 +1,10 @@
+/* Finds the code in a sampled process whose allocations go around the sampler, and names it. */
+#pragma once
+
+#include "source/source.h"
+
+/* Once for each file, while its symbols are at hand. */
+void bypass_study(struct module *module);
+/* At each poll. It looks only now and then, unless this is the `last`. */
+void bypass_look(const struct context *context, struct image *image, bool last);
+void bypass_forget(struct image *image);
