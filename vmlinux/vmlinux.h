@@ -152,6 +152,10 @@ struct thread_struct {
     unsigned long fsbase;
 };
 
+struct task_io_accounting {
+    __u64 syscr, syscw;
+};
+
 struct task_struct {
     unsigned int __state;
     unsigned int ptrace;
@@ -165,6 +169,7 @@ struct task_struct {
     struct signal_struct *signal;
     struct sighand_struct *sighand;
     struct uprobe_task *utask;
+    struct task_io_accounting ioac;
     struct thread_struct thread;
 };
 

@@ -4,9 +4,11 @@
  */
 #include "budget/abi.h"
 #include "core/probe.h"
+#include "core/slices.h"
 
 /* A gap that is this many times the usual had an interrupt in it. */
 #define OUTLIER_FACTOR 4
+#define JUST_PREEMPTED_NS 200000
 
 /* A few instructions after another probe, so the time since that one is all trap. */
 PROBE(time_trap)
@@ -27,13 +29,19 @@ PROBE(time_trap)
     __sync_fetch_and_add(stepped ? &usage->trap_time_ns[1] : &usage->trap_time_ns[0], gap);
 }
 
-static __always_inline void begin_slice(struct task_struct *task, bool after_idle)
+static __always_inline void begin_slice(struct task_struct *task, bool after_sleep)
 {
     struct control *c = get_control();
-    struct slice *slice = c ? charge_slice(c, bpf_get_smp_processor_id(), after_idle) : NULL;
+    struct slice *slice = c ? charge_slice(c, bpf_get_smp_processor_id(), after_sleep) : NULL;
 
-    if (slice)
-        slice->pid = BPF_CORE_READ(task, mm) ? process_id(c, task) : 0;
+    if (!slice)
+        return;
+    __u32 pid = BPF_CORE_READ(task, mm) ? process_id(c, task) : 0;
+
+    slice->preempted = after_sleep ? (struct runner){} : slice->runner;
+    slice->runner = (struct runner){(__u64)task, pid};
+    if (pid && bpf_map_lookup_elem(&processes, &pid))
+        slice->io_calls = io_calls_of((__u64)task);
 }
 
 SEC("raw_tp/sched_switch")
@@ -70,4 +78,38 @@ int charge_slices(struct bpf_raw_tracepoint_args *context)
     if (c)
         c->enabled = context->args[1];
     return 0;
+}
+
+static long find_on_cpu(__u32 cpu, __u32 *found)
+{
+    struct slice *slice = bpf_map_lookup_elem(&slices, &cpu);
+
+    if (!slice)
+        return 1;
+    /* We may have taken the CPU from a target to come and look. */
+    bool is_ours = cpu == bpf_get_smp_processor_id();
+    const struct runner *runner = is_ours ? &slice->preempted : &slice->runner;
+    __u32 pid = runner->pid;
+    struct process *p = pid ? bpf_map_lookup_elem(&processes, &pid) : NULL;
+
+    if (!p || (is_ours && bpf_ktime_get_ns() - slice->since > JUST_PREEMPTED_NS))
+        return 0;
+    struct cpu_usage *usage = found[1] < LOOKS ? usage_of(p->image, true) : NULL;
+
+    if (usage) {
+        usage->found_task = runner->task;
+        usage->found_running[found[1] & 1]++;
+    }
+    found[0]++;
+    return 0;
+}
+
+/* Returns how many threads of targets are running. Arguments: CPUs, enum look. */
+SEC("raw_tp")
+int find_running(struct bpf_raw_tracepoint_args *context)
+{
+    __u32 found[2] = {0, context->args[1]};
+
+    bpf_loop(context->args[0], find_on_cpu, found, 0);
+    return found[0];
 }

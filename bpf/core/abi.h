@@ -257,6 +257,8 @@ struct process {
     __s64 thread_regions;       /* not 0 once a region has covered one thread */
     __s64 allocs_elsewhere;     /* from then on, by threads that have begun no such region */
     __s64 older_frees;          /* of blocks that are not on the ledger */
+    __s64 period_ns; /* its CPU time since a thread slept; negative if a burst was in it */
+    __s64 last_period_ns;
 };
 
 enum loss {
@@ -328,8 +330,10 @@ struct control {
     struct module_key identified;
     __s64 allowance_ns; /* each metered hit takes its cost off; EVENT_ALLOWANCE_SPENT comes at 0 */
     __u64 variance[VARIANCE_COUNT];
-    __u64 switching_ns; /* the cost of hits on hot sites that were being attached or detached */
-    __u64 cold_ns[SITE_SLOTS];
+    __u64 switching_ns;    /* the cost of hits on hot sites that were being attached or detached */
+    __u64 burst_cpu_ns;    /* of all targets while enabled */
+    __u64 whole_period_ns; /* if not 0, a sleep after so much of that ends the burst */
+    __u64 site_ns[SITE_GROUPS][SITE_SLOTS];
     __u32 touched_count;
     __u64 touched[MAX_TOUCHED_ROWS]; /* keys of the rows that this generation has added to */
 };
@@ -342,9 +346,24 @@ struct cost {
     __u64 stepped_hits;
 };
 
+/* When the threads that are running are counted. */
+enum look {
+    BEFORE_ATTACHING,
+    AFTER_ATTACHING,
+    LOOKS /* only count them */
+};
+
 struct cpu_usage {
     __u64 cpu_ns;
-    __u64 idle_count; /* how often a thread slept, or the image began or ended */
+    /* Reads, writes and hits on cold sites: marks of progress that are seen with or without bursts.
+     */
+    __u64 ticks;
+    __u64 other_ticks;          /* of those, the ones of threads other than `found_task` */
+    __u64 found_task;           /* one that was running as the burst began */
+    __u32 found_running[LOOKS]; /* how many were */
+    /* Busy periods, from a wake-up to a sleep, that no burst touched. */
+    __u64 period_ns;
+    __u64 regular_ns, regular_count; /* those that were about as long as the one before */
     struct cost cost;
     /* Traps timed by a second probe just after an emulated or a stepped site. */
     __u64 timed_traps[2];
@@ -435,10 +454,10 @@ ASSERT_SIZE(struct unwind_page, 1984);
 ASSERT_SIZE(struct module_key, 32);
 ASSERT_SIZE(struct layout_page, 1920);
 ASSERT_SIZE(struct code_mapping, 64);
-ASSERT_SIZE(struct process, 384);
+ASSERT_SIZE(struct process, 400);
 ASSERT_SIZE(struct config, 20);
-ASSERT_SIZE(struct control, 65920);
-ASSERT_SIZE(struct meter, 160);
+ASSERT_SIZE(struct control, 98688);
+ASSERT_SIZE(struct meter, 256);
 ASSERT_SIZE(struct event, 40);
 ASSERT_SIZE(struct ending_event, 96);
 ASSERT_SIZE(struct module_event, 2136);

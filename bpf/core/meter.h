@@ -18,42 +18,35 @@ static __always_inline struct cpu_usage *usage_of(__u32 image, bool enabled)
     return enabled ? &meter->while_enabled[1] : &meter->while_enabled[0];
 }
 
-static __always_inline void note_idle(const struct control *c, __u32 image)
+static __always_inline void add_ticks(struct cpu_usage *usage, __u64 task, __u64 count)
 {
-    struct cpu_usage *usage = config.metered && c->enabled ? usage_of(image, true) : NULL;
-
-    if (usage)
-        usage->idle_count++;
+    __sync_fetch_and_add(&usage->ticks, count);
+    if (task != usage->found_task)
+        __sync_fetch_and_add(&usage->other_ticks, count);
 }
 
-/* The time slice that a CPU is in: which process runs, and since when. */
+static __always_inline void announce_spent_allowance(struct control *c)
+{
+    struct event event = {.kind = EVENT_ALLOWANCE_SPENT};
+
+    send_event(c, &event, sizeof(event));
+}
+
+struct runner {
+    __u64 task;
+    __u64 pid;
+};
+
+/* The time slice that a CPU is in: who runs, and since when. It fills a cache line. */
 struct slice {
     __u64 since;
-    __u32 pid;
-    __u8 padding[52]; /* a cache line for each CPU */
+    __u64 io_calls; /* the thread's count then */
+    struct runner runner;
+    struct runner preempted; /* by this one; or zeros */
+    __u64 padding[2];
 };
 
 ARRAY_MAP(slices, struct slice, 1);
-
-/* Adds the slice so far to its process. The exchange keeps two CPUs from both adding it. */
-static __always_inline struct slice *charge_slice(struct control *c, __u32 cpu, bool goes_idle)
-{
-    struct slice *slice = bpf_map_lookup_elem(&slices, &cpu);
-
-    if (!slice)
-        return NULL;
-    __u32 pid = *(volatile __u32 *)&slice->pid;
-    __u64 now = bpf_ktime_get_ns();
-    __s64 elapsed = now - __sync_lock_test_and_set(&slice->since, now);
-    struct process *p = pid ? bpf_map_lookup_elem(&processes, &pid) : NULL;
-    struct cpu_usage *usage = p && elapsed > 0 ? usage_of(p->image, c->enabled) : NULL;
-
-    if (usage)
-        __sync_fetch_and_add(&usage->cpu_ns, elapsed);
-    if (p && goes_idle)
-        note_idle(c, p->image);
-    return slice;
-}
 
 /* False also if that is not known. */
 static __always_inline bool kept_cpu_since(__u64 time)
@@ -75,6 +68,8 @@ __noinline int meter_hit(__u32 image, __u32 enabled, __u32 flags, __u64 elapsed,
         return 0;
     if (usage) {
         __sync_fetch_and_add(&usage->cost.hits, 1);
+        if (!(flags & SITE_HOT))
+            add_ticks(usage, bpf_get_current_task(), 1);
         if (stepped)
             __sync_fetch_and_add(&usage->cost.stepped_hits, 1);
         if (elapsed) {
@@ -86,13 +81,12 @@ __noinline int meter_hit(__u32 image, __u32 enabled, __u32 flags, __u64 elapsed,
     __s64 before = __sync_fetch_and_add(&c->allowance_ns, -cost);
 
     if (!(flags & SITE_HOT))
-        c->cold_ns[pc % SITE_SLOTS] += cost;
-    else if (!enabled)
+        c->site_ns[COLD_SITES][pc % SITE_SLOTS] += cost;
+    else if (enabled)
+        c->site_ns[HOT_SITES][pc % SITE_SLOTS] += cost;
+    else
         c->switching_ns += cost;
-    if (before > 0 && before <= cost) {
-        struct event event = {.kind = EVENT_ALLOWANCE_SPENT};
-
-        send_event(c, &event, sizeof(event));
-    }
+    if (before > 0 && before <= cost)
+        announce_spent_allowance(c);
     return 0;
 }

@@ -1,6 +1,7 @@
 /* The life of processes: which ones are profiled, and when an image begins and ends. */
 #include "core/modules.h"
 #include "core/probe.h"
+#include "core/slices.h"
 
 #define SCAN_WAIT_NS 250000000
 
@@ -24,7 +25,6 @@ static __always_inline struct process *begin_image(struct control *c, __u32 pid)
     p->pid = pid;
     p->salt = new_salt();
     p->image = __sync_fetch_and_add(&c->last_image, 1) + 1;
-    note_idle(c, p->image);
     return p;
 }
 

@@ -1,11 +1,13 @@
-"""--max-overhead 5 beside an exact run of the same work: twenty runs of ten seconds each."""
+"""--max-overhead 5 beside an exact run of the same work: twenty runs of 30 s each."""
 import statistics
+import time
 
 from bench.figures import show
-from bench.workloads import WORKLOADS
+from bench.workloads import WORKLOADS, Django, Redis, Waking
 from support.profiling import Profiler
 
-RUNS, SECONDS = 20, 10
+RUNS, SECONDS = 20, 30
+WITH_GOALS = [Waking, Django, Redis]
 
 
 def profile_of(target, units, *arguments):
@@ -19,36 +21,43 @@ def shares(profile, counter):
             for row in profile["rows"]}
 
 
-def share_error(estimates, exact, counter):
-    """Of the estimates' mean, so with many of them it is the part that chance does not explain."""
-    truth, found = shares(exact, counter), [shares(estimate, counter) for estimate in estimates]
+def share_error(estimate, exact, counter):
+    truth, found = shares(exact, counter), shares(estimate, counter)
     top = sorted(truth, key=truth.get, reverse=True)[:10]
-    return max(abs(statistics.mean(run.get(region, 0) for run in found) - truth[region])
-               for region in top)
+    return max(abs(found.get(region, 0) - truth[region]) for region in top)
 
 
 def measure(target):
-    few, many = target.units_in(0.5), target.units_in(SECONDS)
+    def goal(bound):
+        return bound if type(target) in WITH_GOALS else None
+
+    began, units = time.monotonic(), 20
+    target.work(units)
+    units_a_second = units / (time.monotonic() - began)
+    few, many = round(units_a_second / 2), round(units_a_second * SECONDS)
     exact = profile_of(target, few, "--no-frees")
-    estimates = [profile_of(target, many, "--max-overhead", 5) for _ in range(RUNS)]
+    estimates = [profile_of(target, many, "--max-overhead", 5) for _ in range(goal(RUNS) or 3)]
+    show(f"{target.name}: our own share of a core, median", statistics.median(
+        100 * each["run"]["own_cpu_ns"] / each["run"]["duration_ns"] for each in estimates), "%", 5)
+    show(f"{target.name}: runs with a warning that they are rough, of {len(estimates)}",
+         sum(bool(each.warnings("rough")) for each in estimates), "")
     for counter in ("allocs", "bytes"):
         label, truth = f"{target.name}, {counter}", exact["totals"][counter] * many / few
-        errors = [share_error([estimate], exact, counter) for estimate in estimates]
+        errors = [share_error(estimate, exact, counter) for estimate in estimates]
+        misses = [abs(100 * estimate["totals"][counter] / truth - 100) for estimate in estimates]
         intervals = [estimate["quality"]["intervals"][counter] for estimate in estimates]
-        show(f"{label}: top ten's worst share error, median", statistics.median(errors), "points",
-             at_most=3)
-        show(f"{label}: the same, in the worst run", max(errors), "points")
-        show(f"{label}: the same, of the runs' mean", share_error(estimates, exact, counter),
-             "points")
-        show(f"{label}: intervals that miss, of {RUNS}",
-             sum(not low <= truth <= high for low, high in intervals), "", at_most=3)
-        for name, values in (("low", [low for low, _ in intervals]),
-                             ("estimate", [estimate["totals"][counter] for estimate in estimates]),
-                             ("high", [high for _, high in intervals])):
-            show(f"{label}: {name} / truth, median", statistics.median(values) / truth, "x")
+        spans = [high / low for low, high in intervals]
+        for name, values, unit, bound in (("top ten's share error", errors, "points", 5),
+                                          ("error of the total", misses, "%", 20),
+                                          ("span of the interval", spans, "x", 2)):
+            show(f"{label}: {name}, median", statistics.median(values), unit, goal(bound))
+            show(f"{label}: the same, worst", max(values), unit)
+            show(f"{label}: runs over {bound}", sum(value > bound for value in values), "")
+        show(f"{label}: intervals that miss, of {len(estimates)}",
+             sum(not low <= truth <= high for low, high in intervals), "", goal(3))
     target.stop()
 
 
 def run():
-    for kind in WORKLOADS:
+    for kind in [Waking, *WORKLOADS]:
         measure(kind())

@@ -3,11 +3,12 @@ import statistics
 from contextlib import contextmanager, nullcontext
 
 from bench import figures, peers
-from bench.workloads import WORKLOADS, Python
+from bench.workloads import WORKLOADS, Django, Python
 from support.build import SAMPLER
 from support.profiling import Profiler
 
-GOALS = {"--max-overhead 5": 1.07, "--sample 512K": 1.05}
+GOALS = {"--max-overhead 5": 1.07, "--sample 512K": 1.05, "--sample 512K --inject": 1.05,
+         "injected, detached": 1.02}
 
 
 @contextmanager
@@ -17,7 +18,7 @@ def allocprof(target, *arguments):
     assert profiler.stop()["totals"]["allocs"] > 0
 
 
-def ratio(alone, target, attached=nullcontext, seconds=0.3, turns=3):
+def ratio(alone, target, attached=nullcontext, seconds=0.3, turns=3, stops=True):
     """The two take turns, as this machine's own speed may drift by more than a cheap mode costs."""
     units = alone.units_in(seconds)
     ratios, before = [], alone.cost(units)
@@ -27,7 +28,7 @@ def ratio(alone, target, attached=nullcontext, seconds=0.3, turns=3):
         after = alone.cost(units)
         ratios.append(2 * cost / (before + after))
         before = after
-    if target is not alone:
+    if target is not alone and stops:
         target.stop()
     return statistics.median(ratios)
 
@@ -41,8 +42,13 @@ def measure(kind):
         "--max-overhead 5": ratio(alone, alone, lambda: allocprof(alone, "--max-overhead", 5),
                                   seconds=2.5, turns=11),
     }
-    if kind is Python:
+    target = kind()
+    with allocprof(target, "--sample", "512K", "--inject"):
+        row["--sample 512K --inject"] = ratio(alone, target, turns=41, seconds=0.15, stops=False)
+    row["injected, detached"] = ratio(alone, target, turns=41, seconds=0.15)
+    if kind in (Python, Django):
         memray = ["-m", "memray", "run", "-q", "-f", "-o", "memray.bin",
+                  "--follow-fork",
                   "--trace-python-allocators"]
         row["memray"] = ratio(alone, kind(memray))
     else:

@@ -4,6 +4,7 @@ import time
 from functools import cached_property
 from pathlib import Path
 
+from support import services
 from support.build import FIXTURES
 from support.processes import output_of, read_line, start
 from support.runtimes import runtime
@@ -97,4 +98,33 @@ class Python(Piped):
         self.settle("python")
 
 
-WORKLOADS = [Redis, Sqlite, Python]
+class Django(Workload):
+    """The worker of gunicorn."""
+    name, allocator = "Django", None
+
+    def __init__(self, wrapper=()):
+        """`wrapper` is options for Python."""
+        site = next(runtime("django").glob("lib/python*/site-packages"))
+        python = [runtime("memray") / "bin/python", *wrapper, "-m", "gunicorn"]
+        self.shop = services.Django(launcher=python, env={"PYTHONPATH": str(site)})
+        self.pid, = self.shop.workers()
+        self.work(20)
+
+    def work(self, units):
+        # Not checkout, which takes longer with each receiver that it leaks.
+        self.shop.visit(5 * units, ("listing", "search", "cart"))
+
+    def stop(self):
+        self.shop.__exit__()
+
+
+class Waking(Piped):
+    """Four equal functions after each sleep."""
+    name, request = "waking", b"\n"
+
+    def __init__(self):
+        self.process = start(["/usr/bin/python3", "-B", FIXTURES / "python/waking.py"])
+        self.settle("python3")
+
+
+WORKLOADS = [Redis, Sqlite, Python, Django]

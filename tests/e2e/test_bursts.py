@@ -6,9 +6,10 @@ import pytest
 
 from support import inspection
 from support.build import ALLOCPROF, fixture, fixture_on
-from support.processes import output_of, run, wait_until
+from support.processes import output_of, read_line, run, wait_until
 from support.profiling import (Profiler, cases, finish, ledgers, open_gate, profile_attached,
                                profile_command, start_gated)
+from support.pythons import SCRIPTS, python
 
 BUDGET = ("--max-overhead", "5")
 
@@ -34,20 +35,16 @@ def test_a_steady_trickle_never_runs_out_of_credit():
 
 
 def test_phases_that_probes_slow_unequally():
-    """
-    Scaling by time would find under half of the dense phase. Ours runs about a fifth high on it, as
-    it allows for slowed code that so tight a loop does not have; a short run varies by as much.
-    """
-    profiles = [profile_attached(phases(5, 12000, 1000), *BUDGET)[0] for _ in range(6)]
-    dense, sparse = (statistics.mean(profile.row(name)["allocs"] for profile in profiles)
-                     for name in ("dense", "sparse"))
-    assert 0.7 < dense / 600000 < 1.7
-    assert sparse == pytest.approx(60000, rel=0.25)
+    """Scaling by time would find under half of the dense phase."""
+    profiles = [profile_attached(phases(5, 12000, 1000), *BUDGET)[0] for _ in range(8)]
+    for name, truth in (("dense", 600000), ("sparse", 60000)):
+        estimate = statistics.mean(profile.row(name)["allocs"] for profile in profiles)
+        assert estimate == pytest.approx(truth, rel=0.25)
     intervals = [profile["quality"]["intervals"]["allocs"] for profile in profiles]
     assert any(low <= 660000 <= high for low, high in intervals)
     for profile in profiles:
         assert profile["quality"]["estimated"] and profile["quality"]["method"] == "bursts"
-        assert profile["run"]["probe_hits"] < 660000 / 2
+        assert profile["run"]["probe_hits"] < 660000 / 3
         assert sum(row["allocs"] for row in profile["rows"]) == profile["totals"]["allocs"]
 
 
@@ -56,6 +53,21 @@ def test_a_target_too_dense_to_time_gets_a_warning(arguments, warned):
     profile, _ = profile_attached(phases(*arguments), *BUDGET)
     assert "intervals" in profile["quality"]
     assert bool(profile.warnings("too fast for bursts")) == warned
+
+
+def test_work_just_after_a_wake_up_is_not_favoured():
+    target = start_gated([python("3.11"), SCRIPTS / "waking.py"])
+
+    def profile_of(units, *arguments):
+        profiler = Profiler("-p", target.pid, *arguments)
+        for _ in range(units):
+            open_gate(target)
+            assert read_line(target.stdout) == "done\n"
+        return profiler.stop()
+    exact, estimate = profile_of(1, "--no-frees"), profile_of(40, "--max-overhead", 20)
+    assert estimate["quality"]["method"] == "bursts" and estimate["run"]["own_cpu_ns"] > 0
+    for name in ("first", "second", "third", "fourth"):
+        assert estimate.row(name)["allocs"] == pytest.approx(40 * exact.row(name)["allocs"], rel=0.2)
 
 
 def test_probes_go_out_and_come_back():
@@ -78,9 +90,8 @@ def test_short_processes_stand_for_those_that_no_burst_met(box):
     box.sh("for i in $(seq 600); do /bin/phases 1 100 2000 >/dev/null; done")
     profile = profiler.stop()
     assert profile["quality"]["method"] == "bursts"
-    # Bursts meet under a quarter of these events.
-    assert profile["run"]["probe_hits"] < 660000
-    assert 0.5 < profile.row("dense")["allocs"] / 600000 < 1.5
+    assert profile["run"]["probe_hits"] < 660000 / 2
+    assert profile.row("dense")["allocs"] == pytest.approx(600000, rel=0.4)
 
 
 def test_without_multi_links_it_says_what_it_can_reach():

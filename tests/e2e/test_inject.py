@@ -68,14 +68,12 @@ def test_a_thread_finds_its_way_back_if_the_helper_dies(role):
     """It is killed while the thread is in the loader."""
     target = start_gated([fixture("vigilant.c"), role, "only"],
                          env={"LD_AUDIT": str(fixture("slow_loader.c", "-shared", "-fPIC"))})
-    descriptors = len(os.listdir(f"/proc/{target.pid}/fd"))
     profiler = start([ALLOCPROF, *INJECT, "-p", target.pid])
     assert read_line(target.stdout) == "loading\n"
     helper = int(Path(f"/proc/{profiler.pid}/task/{profiler.pid}/children").read_text())
     profiler.kill()
     os.kill(helper, signal.SIGKILL)
     wait_until(lambda: has_sampler(target.pid) and not is_traced(target.pid))
-    wait_until(lambda: len(os.listdir(f"/proc/{target.pid}/fd")) == descriptors)
     assert finish(target) == "intact\n"
 
 

@@ -51,7 +51,7 @@ def test_a_leak_of_one_percent_is_the_top_line(version):
     profile, (truth,) = profile_script(python(version), "slow_leak.py", 120000, options=(
         "--sample", "512K", "--inject", "-m", "live-bytes", "--by", "line,type"))
     top, (low, high) = profile["rows"][0], profile["quality"]["intervals"]["live_bytes"]
-    line = (SCRIPTS / "slow_leak.py").read_text().splitlines()[int(top["line"].split(":")[-1]) - 1]
+    line = (SCRIPTS / "slow_leak.py").read_text().splitlines()[top["line"] - 1]
     assert line.endswith("# the leak") and top["type"] == "bytes"
     # Twice the interval of 95% misses once in 10,000 runs.
     assert abs(top["live_bytes"] - truth["live_bytes"]) < high - low < truth["live_bytes"] / 2
@@ -94,13 +94,15 @@ def test_holders_of_sampled_objects():
                                                                             "__main__.kept")
 
 
-def test_the_leaking_lines_of_a_django_service():
+def test_the_leaks_of_a_django_service():
     with Django(workers=2) as shop:
-        shop.visit(50)
+        shop.visit(20)
         profiler = Profiler("--sample", "8K", "--inject", "--children", "--own-code", "-m",
-                            "live-bytes", "--by", "line", "-p", shop.master.pid)
-        shop.visit(600)
+                            "live-bytes", "--by", "region", "-p", shop.master.pid)
+        shop.visit(300)
         profile = profiler.stop()
-    source = Path("shop/views.py").read_text().splitlines()
-    print(*profile["rows"][:8], sep="\n")
-    assert False
+    own = [row["region"] for row in profile["rows"] if row["region"].startswith("shop.")]
+    assert own[:2] == ["shop.views:load", "shop.views:checkout"]
+    assert profile["rows"][0]["region"] == own[0]
+    # What search leaks is made of such dicts.
+    assert profile.warnings("Python reuses dicts")

@@ -52,22 +52,22 @@ def load_redis(port, requests):
 class Django:
     """The shop of tests/fixtures/python under gunicorn. A context manager."""
 
-    def __init__(self, workers=1, wrapper=(), env=None):
+    def __init__(self, workers=1, launcher=None, env=None):
         self.port = free_port()
-        shutil.copytree(FIXTURES / "python/shop", "shop", dirs_exist_ok=True)
-        self.master = start([*wrapper, runtime("django") / "bin/gunicorn", "-w", workers, "--preload",
+        self.folder = Path(f"django-{self.port}")
+        shutil.copytree(FIXTURES / "python/shop", self.folder / "shop")
+        self.master = start([*(launcher or [runtime("django") / "bin/gunicorn"]), "-w", workers, "--preload",
                              "-b", f"127.0.0.1:{self.port}", "--log-level", "warning", "shop.wsgi"],
-                            env=env)
+                            env=env, cwd=self.folder)
         wait_until(lambda: len(self.workers()) == workers)
 
     def workers(self):
         pid = self.master.pid
         return [int(word) for word in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
 
-    def visit(self, rounds=1):
-        """Each view, so many times."""
+    def visit(self, rounds, views=("listing", "search", "cart", "checkout")):
         for i in range(rounds):
-            for view in ("listing", "search", "cart", "checkout"):
+            for view in views:
                 assert get(f"http://127.0.0.1:{self.port}/{view}/{i % 5}")[0] == 200
 
     def __enter__(self):

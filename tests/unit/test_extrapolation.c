@@ -8,7 +8,7 @@
 #define BURST 1e6
 #define MEAN_PAUSE 20e6
 #define HANDLER 300
-#define USUAL_TRAP 970 /* with the slowed code after it */
+#define USUAL_TRAP 905 /* with the slowed code after it */
 
 static const struct trial trial = {.emulated_ns = 600};
 
@@ -18,6 +18,8 @@ struct workload {
     double gap[2];    /* between events */
     double work;      /* in all */
     double trap;      /* what one really costs */
+    double events_per_tick;
+    double of_other_threads; /* the share of ticks in bursts */
 };
 
 struct run {
@@ -37,10 +39,10 @@ static void read_rows(struct run *run)
     }
 }
 
-static void advance(struct run *run, double time, bool probed)
+static struct split advance(struct run *run, double time, bool probed)
 {
     const struct workload *program = run->program;
-    double left = time, hits = 0;
+    double left = time, hits = 0, events_before = run->truth[0] + run->truth[1];
 
     while (left > 1 && run->done < program->work) {
         double at = fmod(run->done, program->length[0] + program->length[1]);
@@ -59,7 +61,11 @@ static void advance(struct run *run, double time, bool probed)
                               .cost = {llround(hits), 1, HANDLER, 0}};
     struct split split = split_usage(&usage, &trial);
 
+    if (program->events_per_tick)
+        split.ticks = (run->truth[0] + run->truth[1] - events_before) / program->events_per_tick;
+    split.other_ticks = split.ticks * program->of_other_threads;
     extrapolation_add_usage(run->extrapolation, 1, probed, &split);
+    return split;
 }
 
 /* Returns whether the interval holds the total, and adds each row's estimate / truth to `ratios`.
@@ -71,8 +77,11 @@ static bool simulate(const struct workload *program, GRand *random, double ratio
 
     while (run.done < program->work) {
         advance(&run, -MEAN_PAUSE * log1p(-g_rand_double(random)), false);
-        extrapolation_begin_burst(run.extrapolation, BURST, MEAN_PAUSE);
-        advance(&run, BURST, true);
+
+        struct split burst = advance(&run, BURST, true);
+
+        extrapolation_add_burst(run.extrapolation, 1, &burst, MEAN_PAUSE);
+        extrapolation_weigh_burst(run.extrapolation);
         read_rows(&run);
         extrapolation_end_burst(run.extrapolation);
     }
@@ -104,33 +113,46 @@ static void check(struct workload program, double tolerance)
 /* Probes make the dense phase twice as slow, and the sparse one 2% slower. */
 static void long_phases(void **state G_GNUC_UNUSED)
 {
-    check((struct workload){{300e6, 700e6}, {1000, 50000}, 10e9, USUAL_TRAP}, 0.04);
+    check((struct workload){{300e6, 700e6}, {1000, 50000}, 10e9, USUAL_TRAP, 0, 0}, 0.04);
 }
 
 static void phases_as_long_as_a_pause(void **state G_GNUC_UNUSED)
 {
-    check((struct workload){{10e6, 10e6}, {1000, 50000}, 10e9, USUAL_TRAP}, 0.04);
+    check((struct workload){{10e6, 10e6}, {1000, 50000}, 10e9, USUAL_TRAP, 0, 0}, 0.04);
 }
 
 static void phases_much_shorter_than_a_burst(void **state G_GNUC_UNUSED)
 {
-    check((struct workload){{20e3, 40e3}, {1000, 10000}, 2e9, USUAL_TRAP}, 0.04);
+    check((struct workload){{20e3, 40e3}, {1000, 10000}, 2e9, USUAL_TRAP, 0, 0}, 0.04);
 }
 
 static void rare_rushes(void **state G_GNUC_UNUSED)
 {
-    check((struct workload){{10e6, 190e6}, {1000, 1e6}, 10e9, USUAL_TRAP}, 0.08);
+    check((struct workload){{10e6, 190e6}, {1000, 1e6}, 10e9, USUAL_TRAP, 0, 0}, 0.08);
 }
 
 static void traps_dearer_or_cheaper_than_in_the_trial(void **state G_GNUC_UNUSED)
 {
-    check((struct workload){{300e6, 700e6}, {1000, 5000}, 10e9, 1200}, 0.3);
-    check((struct workload){{300e6, 700e6}, {1000, 5000}, 10e9, 780}, 0.3);
+    check((struct workload){{300e6, 700e6}, {1000, 5000}, 10e9, 1200, 0, 0}, 0.3);
+    check((struct workload){{300e6, 700e6}, {1000, 5000}, 10e9, 780, 0, 0}, 0.3);
+}
+
+/* Here the guess alone finds under half of the events. */
+static void ticks_correct_a_wrong_guess(void **state G_GNUC_UNUSED)
+{
+    struct workload program = {{300e6, 700e6}, {100, 100}, 2e9, 1300, 500, 0};
+    g_autoptr(GRand) random = g_rand_new_with_seed(1);
+    double ratios[2] = {0};
+
+    check(program, 0.15);
+    program.of_other_threads = 0.5;
+    simulate(&program, random, ratios);
+    assert_true(ratios[0] < 0.6);
 }
 
 static void no_interval_from_a_few_bursts(void **state G_GNUC_UNUSED)
 {
-    struct workload program = {{1e9, 1e9}, {1000, 1000}, 1e9, USUAL_TRAP};
+    struct workload program = {{1e9, 1e9}, {1000, 1000}, 1e9, USUAL_TRAP, 0, 0};
     struct run run = {.program = &program, .extrapolation = extrapolation_new()};
     struct quality quality = {0};
 
@@ -145,4 +167,5 @@ static void no_interval_from_a_few_bursts(void **state G_GNUC_UNUSED)
 
 RUN_TESTS(TEST(long_phases), TEST(phases_as_long_as_a_pause),
           TEST(phases_much_shorter_than_a_burst), TEST(rare_rushes),
-          TEST(traps_dearer_or_cheaper_than_in_the_trial), TEST(no_interval_from_a_few_bursts))
+          TEST(traps_dearer_or_cheaper_than_in_the_trial), TEST(ticks_correct_a_wrong_guess),
+          TEST(no_interval_from_a_few_bursts))

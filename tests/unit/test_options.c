@@ -86,7 +86,7 @@ static void test_released_abbreviations_keep_their_meaning(void **state G_GNUC_U
 {
     struct options options;
 
-    assert_true(parse(&options, "-a --o x.json --run python"));
+    assert_true(parse(&options, "-a --o x.json --run python --i 1 --in 2"));
     assert_int_equal(options.request.runtimes & 1U << ORIGIN_NATIVE, 0);
     options_release(&options);
 }

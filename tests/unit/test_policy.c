@@ -11,7 +11,7 @@
 
 #define SITE 7
 #define HANDLER 300
-#define HIT (HANDLER + 970) /* with the trap, and the slowed code after it */
+#define HIT (HANDLER + 905) /* with the trap, and the slowed code after it */
 #define STEP 50e3
 #define POLL 250e6
 #define DENSE 3000 /* work between two events */
@@ -22,10 +22,13 @@ static struct {
     bool is_attached[SITE_GROUPS], is_hot, counting;
     guint slow_links;
     uint32_t pauses;
-    double allowance, cold_cost;
+    double allowance, site_cost[SITE_GROUPS];
     double cpu[2], hits[2];   /* since the meters were drained; [1] while counting */
     double work, cost, truth; /* of the whole run */
     double seen;
+    bool is_asleep;
+    double burst_cpu;
+    __u32 found[LOOKS + 1];
 } world;
 
 static struct profile *profile;
@@ -84,7 +87,26 @@ void FAKE(meters_drain)(struct kernel *kernel, entry_visitor *visit, void *data)
             .cpu_ns = llround(world.cpu[i]), .cost = {llround(world.hits[i]), 1, HANDLER, 0}};
         world.cpu[i] = world.hits[i] = 0;
     }
+    memcpy(meter.while_enabled[1].found_running, world.found, LOOKS * sizeof(*world.found));
+    memset(world.found, 0, sizeof(world.found));
     visit(data, &(uint32_t){1}, &meter);
+}
+
+int FAKE(meters_find_running)(struct kernel *kernel, enum look look)
+{
+    world.found[look] += !world.is_asleep;
+    return !world.is_asleep;
+}
+
+void FAKE(meters_begin_burst)(struct kernel *kernel, double whole_period_ns)
+{
+    world.burst_cpu = 0;
+    world.counting = true;
+}
+
+double FAKE(meters_burst_cpu)(const struct kernel *kernel)
+{
+    return world.burst_cpu;
 }
 
 void FAKE(meters_note_pause)(struct kernel *kernel)
@@ -107,11 +129,12 @@ double FAKE(meters_take_switching_cost)(struct kernel *kernel)
     return 0;
 }
 
-void FAKE(meters_take_cold_costs)(struct kernel *kernel, __u64 ns[SITE_SLOTS])
+void FAKE(meters_take_site_costs)(struct kernel *kernel, enum site_group group,
+                                  __u64 ns[SITE_SLOTS])
 {
     memset(ns, 0, SITE_SLOTS * sizeof(*ns));
-    ns[SITE] = llround(world.cold_cost);
-    world.cold_cost = 0;
+    ns[SITE] = llround(world.site_cost[group]);
+    world.site_cost[group] = 0;
 }
 
 static void work(double gap)
@@ -124,7 +147,8 @@ static void work(double gap)
     world.work += events * gap;
     world.cost += hits * HIT;
     world.allowance -= hits * HIT;
-    world.cold_cost += !world.is_hot * hits * HIT;
+    world.site_cost[world.is_hot ? HOT_SITES : COLD_SITES] += hits * HIT;
+    world.burst_cpu += STEP;
     world.seen += world.counting * hits;
     world.cpu[world.counting] += STEP;
     world.hits[world.counting] += hits;
@@ -220,6 +244,23 @@ static void a_busy_target_stays_within_its_budget(void **state)
                     profile->quality.interval[ALLOCS].high);
 }
 
+/* A burst that began in a sleep would see the sparse start of each request, and no more. */
+static void requests_are_seen_to_their_end(void **state)
+{
+    begin(5);
+    while (world.now < 100e9) {
+        double start = world.work;
+
+        for (world.is_asleep = false; world.work - start < 10e6; step(ON_WAKE))
+            work(world.work - start < 5e6 ? 20 * DENSE : DENSE);
+        world.is_asleep = true;
+        for (double end = world.now + 30e6; world.now < end; step(ON_WAKE))
+            world.now += STEP;
+    }
+    stop();
+    assert_close((double)shown.value[ALLOCS], world.truth, 0.1);
+}
+
 static void the_probes_come_back_when_a_rush_is_over(void **state)
 {
     begin(5);
@@ -276,11 +317,24 @@ static void the_dearest_sites_become_hot(void **state)
     assert_false(hot_sites_promote(&sites, costs, 100));
 }
 
+static void the_cheapest_sites_become_cold_again(void **state)
+{
+    static const __u64 costs[SITE_SLOTS] = {[1] = 30, [2] = 900, [3] = 50};
+    static struct site_review review = {.cold_ns = 100};
+    struct hot_sites sites = {.is_hot = {0, 1, 1, 1}};
+
+    for (int burst = 1; burst <= 4; burst++) {
+        review_add_burst(&review, costs, 1);
+        assert_int_equal(review_demote(&review, &sites, 4000, 0.1), burst == 4);
+    }
+    assert_memory_equal(sites.is_hot, ((bool[]){0, 0, 1, 1}), 4);
+}
+
 #define CASE(name) cmocka_unit_test_teardown(name, end)
 
 RUN_TESTS(CASE(without_a_budget_it_does_nothing), CASE(a_quiet_target_is_counted_exactly),
-          CASE(a_busy_target_stays_within_its_budget),
+          CASE(a_busy_target_stays_within_its_budget), CASE(requests_are_seen_to_their_end),
           CASE(the_probes_come_back_when_a_rush_is_over),
           CASE(no_burst_begins_while_links_are_closing),
           CASE(an_idle_burst_costs_nothing_while_its_links_close),
-          TEST(the_dearest_sites_become_hot))
+          TEST(the_dearest_sites_become_hot), TEST(the_cheapest_sites_become_cold_again))

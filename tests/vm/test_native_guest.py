@@ -67,6 +67,17 @@ def test_sampling(guest):
         assert_matches(profile.row(name), ledgers(output)[0][name], but=["peak_bytes", "temporary"])
 
 
+@pytest.mark.parametrize("allocator, role, signal", [
+    ("glibc", "computes", "TERM"), ("musl", "epolls", "KILL"), ("jemalloc", "sleeps", "KILL")])
+def test_injection_is_harmless(guest, allocator, role, signal):
+    pid, open_gate, log = guest.start_gated(f"vigilant-{allocator} {role} only")
+    guest.sh(f"""allocprof {SMALL} --sample 64K --inject -p {pid} & profiler=$!
+        until grep -q liballocprof /proc/{pid}/maps; do kill -0 $profiler || break; sleep 0.02; done
+        kill -{signal} $profiler; wait $profiler; grep liballocprof /proc/{pid}/maps""")
+    open_gate()
+    assert guest.sh(f"wait {pid} && cat {log}") == "ready\nintact\n"
+
+
 def test_an_overhead_budget(guest):
     """Emulation makes traps too dear and uneven to judge the estimate by."""
     profile, _ = attached(guest, "phases 20 5000 300", "--max-overhead 5")

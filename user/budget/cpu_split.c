@@ -16,7 +16,7 @@ static const struct {
 } guesses[TRAP_GUESSES] = {
     /* A slowed server handles requests in larger batches, which recovers some of the time. */
     [CHEAP_TRAPS] = {0.6, 0.7, 0.1, 0, 1},
-    [LIKELY_TRAPS] = {1.1, 1, 0.1, 0.65, 330},
+    [LIKELY_TRAPS] = {1.1, 1, 0.1, 0.65, 220},
     [COSTLY_TRAPS] = {1.6, 1.04, 0.02, 0.95, 2000},
 };
 
@@ -65,7 +65,9 @@ static double work_ns(const struct cpu_usage *usage, const struct trial *trial,
 
 struct split split_usage(const struct cpu_usage *usage, const struct trial *trial)
 {
-    struct split split = {.had_idled = usage->idle_count, .cpu_ns = (double)usage->cpu_ns};
+    struct split split = {.cpu_ns = (double)usage->cpu_ns,
+                          .ticks = (double)usage->ticks,
+                          .other_ticks = (double)usage->other_ticks};
 
     for (int guess = 0; guess < TRAP_GUESSES; guess++)
         split.work_ns[guess] = work_ns(usage, trial, guess);

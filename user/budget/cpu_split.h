@@ -17,10 +17,11 @@ enum trap_guess {
 };
 
 struct split {
-    bool had_idled;
+    bool is_work_known; /* and not guessed, as it was a whole busy period like others */
     double cpu_ns;
     double cost_ns;
     double work_ns[TRAP_GUESSES];
+    double ticks, other_ticks; /* as in struct cpu_usage */
 };
 
 /* Estimates the cost of traps from the trial alone, without timed traps. */

@@ -2,10 +2,17 @@
 
 #include <math.h>
 
+#include "budget/ticks.h"
+
 /* An image that lives through fewer bursts also represents similar images that no burst saw. */
 #define MIN_BURSTS 5
-/* Ratio of the totals for costly and for cheap traps. Redis has about 3, and sqlite3 over 10. */
-#define DENSE_SPREAD 8
+/* Such bursts all but replace those whose work was guessed. */
+#define KNOWN_WORK_WEIGHT 50
+#define BURSTS_FOR_INTERVAL 3
+/* Ratio of the totals for costly and for cheap traps, after what ticks tell. */
+#define DENSE_SPREAD 3
+/* A burst slows the target, which then batches its work differently. */
+#define LEAST_ERROR 0.1
 
 struct row_sums {
     int64_t seen[COUNTER_COUNT];
@@ -17,18 +24,22 @@ struct image_sums {
     GHashTable *rows; /* key -> struct row_sums */
     guint bursts_before;
     bool concluded;
+    bool has_known_work;
     double counted_work_ns[TRAP_GUESSES];
     double uncounted_work_ns;
     double seen[COUNTER_COUNT];
 
     /* The burst being read. */
     double weight[TRAP_GUESSES];
-    double stands_for_ns[TRAP_GUESSES];
+    double stands_for_ns;
+    struct split burst;
     double in_burst[COUNTER_COUNT];
 
-    /* Sums over all bursts; x is the work that a burst represents, and y the events. */
-    double x[TRAP_GUESSES], xx;
-    double y[TRAP_GUESSES][COUNTER_COUNT], xy[COUNTER_COUNT], yy[COUNTER_COUNT];
+    /* Sums over all bursts; x is the work that a burst represents, y the events, t the ticks. */
+    double x, xx;
+    double y[TRAP_GUESSES][COUNTER_COUNT], xy[COUNTER_COUNT], ty[COUNTER_COUNT], yy[COUNTER_COUNT];
+    struct ticks ticks;
+    struct correction correction;
 };
 
 struct totals {
@@ -39,8 +50,7 @@ struct totals {
 
 struct extrapolation {
     GHashTable *images;  /* id -> struct image_sums */
-    GPtrArray *in_burst; /* images that ran in the current burst; NULL outside a burst */
-    double burst_ns, mean_pause_ns;
+    GPtrArray *in_burst; /* the images that the burst being read stands for */
     guint bursts;
     struct totals forgotten;
 };
@@ -53,13 +63,14 @@ static void free_image(void *image)
 
 struct extrapolation *extrapolation_new(void)
 {
-    return NEW(struct extrapolation, .images = g_hash_table_new_full(NULL, NULL, NULL, free_image));
+    return NEW(struct extrapolation, .images = g_hash_table_new_full(NULL, NULL, NULL, free_image),
+               .in_burst = g_ptr_array_new());
 }
 
 void extrapolation_free(struct extrapolation *extrapolation)
 {
-    if (extrapolation)
-        g_hash_table_unref(extrapolation->images);
+    g_hash_table_unref(extrapolation->images);
+    g_ptr_array_unref(extrapolation->in_burst);
     g_free(extrapolation);
 }
 
@@ -75,76 +86,97 @@ static struct image_sums *get_image(struct extrapolation *extrapolation, uint32_
     return image;
 }
 
-/* How long the burst's work would have taken without probes. */
-static double time_unprobed(double burst_ns, const struct split *split, enum trap_guess guess)
-{
-    double work = split->work_ns[guess], cpu = MAX(split->cpu_ns, work);
-
-    /* Probes do not make sleep longer, but a wait for a CPU grows with the CPU time. */
-    return split->had_idled && cpu < burst_ns ? burst_ns - cpu + work : burst_ns * work / cpu;
-}
-
 void extrapolation_add_usage(struct extrapolation *extrapolation, uint32_t id, bool counted,
                              const struct split *split)
 {
     struct image_sums *image = get_image(extrapolation, id);
 
-    if (!counted) {
-        image->uncounted_work_ns += split->work_ns[LIKELY_TRAPS];
-        return;
-    }
-    for (int guess = 0; guess < TRAP_GUESSES; guess++)
+    for (int guess = 0; counted && guess < TRAP_GUESSES; guess++)
         image->counted_work_ns[guess] += split->work_ns[guess];
-    if (!extrapolation->in_burst || split->work_ns[LIKELY_TRAPS] <= 0)
+    if (counted)
         return;
-    for (int guess = 0; guess < TRAP_GUESSES; guess++) {
-        image->weight[guess] =
-            extrapolation->mean_pause_ns / time_unprobed(extrapolation->burst_ns, split, guess);
-        image->stands_for_ns[guess] = image->weight[guess] * split->work_ns[guess];
-    }
-    g_ptr_array_add(extrapolation->in_burst, image);
-}
-
-void extrapolation_begin_burst(struct extrapolation *extrapolation, double length_ns,
-                               double mean_pause_ns)
-{
-    extrapolation->in_burst = g_ptr_array_new();
-    extrapolation->burst_ns = length_ns;
-    extrapolation->mean_pause_ns = mean_pause_ns;
-}
-
-static void add_burst(struct image_sums *image)
-{
-    double x = image->stands_for_ns[LIKELY_TRAPS];
-
-    for (int guess = 0; guess < TRAP_GUESSES; guess++)
-        image->x[guess] += image->stands_for_ns[guess];
-    image->xx += x * x;
-    for (int i = 0; i < COUNTER_COUNT; i++) {
-        double y = image->weight[LIKELY_TRAPS] * image->in_burst[i];
-
-        for (int guess = 0; guess < TRAP_GUESSES; guess++)
-            image->y[guess][i] += image->weight[guess] * image->in_burst[i];
-        image->xy[i] += x * y;
-        image->yy[i] += y * y;
-        image->in_burst[i] = 0;
-    }
-    image->weight[LIKELY_TRAPS] = 0;
-}
-
-void extrapolation_end_burst(struct extrapolation *extrapolation)
-{
-    g_autoptr(GPtrArray) images = g_steal_pointer(&extrapolation->in_burst);
-
-    for (guint i = 0; i < images->len; i++)
-        add_burst(images->pdata[i]);
-    extrapolation->bursts++;
+    image->uncounted_work_ns += split->work_ns[LIKELY_TRAPS];
+    image->ticks.between_bursts += split->ticks;
 }
 
 static bool is_scaled(const struct extrapolation *extrapolation, const struct image_sums *image)
 {
     /* An image present from the start could not have been missed, so it represents no others. */
-    return image->bursts_before == 0 || extrapolation->bursts - image->bursts_before >= MIN_BURSTS;
+    return image->bursts_before == 0 || image->has_known_work ||
+           extrapolation->bursts - image->bursts_before >= MIN_BURSTS;
+}
+
+void extrapolation_add_burst(struct extrapolation *extrapolation, uint32_t id,
+                             const struct split *split, double stands_for_ns)
+{
+    struct image_sums *image = get_image(extrapolation, id);
+
+    image->has_known_work |= split->is_work_known && stands_for_ns > 0;
+    image->stands_for_ns = stands_for_ns * (split->is_work_known ? KNOWN_WORK_WEIGHT : 1);
+    image->burst = *split;
+    if (split->work_ns[LIKELY_TRAPS] > 0)
+        g_ptr_array_add(extrapolation->in_burst, image);
+}
+
+/* Short processes are weighed as one. One that was found running shows only its later part. */
+void extrapolation_weigh_burst(struct extrapolation *extrapolation)
+{
+    GPtrArray *images = extrapolation->in_burst;
+    double pool_ns = 0, pool_work_ns[TRAP_GUESSES] = {0};
+
+    FOR_EACH_POINTER (const struct image_sums, image, images) {
+        if (is_scaled(extrapolation, image))
+            continue;
+        pool_ns += image->stands_for_ns;
+        for (int guess = 0; guess < TRAP_GUESSES; guess++)
+            pool_work_ns[guess] += image->burst.work_ns[guess];
+    }
+    for (guint i = images->len; i-- > 0;) {
+        struct image_sums *image = images->pdata[i];
+
+        for (int guess = 0; guess < TRAP_GUESSES; guess++)
+            image->weight[guess] = is_scaled(extrapolation, image)
+                                       ? image->stands_for_ns / image->burst.work_ns[guess]
+                                       : pool_ns / pool_work_ns[guess];
+        if (image->weight[LIKELY_TRAPS] <= 0)
+            g_ptr_array_remove_index_fast(images, i);
+    }
+}
+
+static struct correction correction_of(const struct image_sums *image)
+{
+    return ticks_correction(&image->ticks, image->x, image->xx, image->uncounted_work_ns,
+                            image->y[COSTLY_TRAPS][ALLOCS] / image->y[CHEAP_TRAPS][ALLOCS]);
+}
+
+static void add_burst(struct image_sums *image)
+{
+    double weight = image->weight[LIKELY_TRAPS], x = weight * image->burst.work_ns[LIKELY_TRAPS];
+    double ticks = weight * image->burst.ticks;
+
+    image->x += x;
+    image->xx += x * x;
+    ticks_add_burst(&image->ticks, x, weight, &image->burst);
+    for (int i = 0; i < COUNTER_COUNT; i++) {
+        double y = weight * image->in_burst[i];
+
+        for (int guess = 0; guess < TRAP_GUESSES; guess++)
+            image->y[guess][i] += image->weight[guess] * image->in_burst[i];
+        image->xy[i] += x * y;
+        image->ty[i] += ticks * y;
+        image->yy[i] += y * y;
+        image->in_burst[i] = 0;
+    }
+    image->weight[LIKELY_TRAPS] = 0;
+    image->correction = correction_of(image);
+}
+
+void extrapolation_end_burst(struct extrapolation *extrapolation)
+{
+    FOR_EACH_POINTER (struct image_sums, image, extrapolation->in_burst)
+        add_burst(image);
+    extrapolation->bursts += extrapolation->in_burst->len > 0;
+    g_ptr_array_set_size(extrapolation->in_burst, 0);
 }
 
 /* `weighed` is the weighted sum over bursts. The image may have done no work in any burst. */
@@ -155,8 +187,8 @@ static double unseen_of(const struct extrapolation *extrapolation, const struct 
 
     if (!is_scaled(extrapolation, image))
         return weighed;
-    if (image->x[guess] > 0)
-        return weighed * image->uncounted_work_ns / image->x[guess];
+    if (image->x > 0)
+        return weighed * image->correction.factor * image->uncounted_work_ns / image->x;
     return counted > 0 ? seen * image->uncounted_work_ns / counted : 0;
 }
 
@@ -187,28 +219,44 @@ void extrapolate_row(struct extrapolation *extrapolation, uint32_t image_id, uin
         /* Never decrease before the end: a metrics scraper would read that as a restart. */
         if (image->concluded)
             row->shown[i] = estimate;
-        else if (!extrapolation->in_burst)
+        else if (!extrapolation->in_burst->len)
             row->shown[i] = MAX(row->shown[i], estimate);
         counters->value[i] = row->shown[i];
     }
 }
 
+/* Of the logarithm of y over x^(1 - trust) * t^trust, which is what a scaled estimate is. */
+static double relative_variance(const struct image_sums *image, enum counter counter)
+{
+    double trust = image->correction.trust, y = image->y[LIKELY_TRAPS][counter];
+    double a = y > 0 ? 1 / y : 0, b = (1 - trust) / image->x,
+           c = trust ? trust / image->ticks.t : 0;
+
+    return a * a * image->yy[counter] + b * b * image->xx + c * c * image->ticks.tt +
+           2 * (b * c * image->ticks.xt - a * b * image->xy[counter] - a * c * image->ty[counter]);
+}
+
 static void add_image(const struct extrapolation *extrapolation, const struct image_sums *image,
                       struct totals *totals)
 {
-    double x = image->x[LIKELY_TRAPS];
-    bool scaled = is_scaled(extrapolation, image) && x > 0;
-    double scale = scaled ? image->uncounted_work_ns / x : 1;
+    bool scaled = is_scaled(extrapolation, image) && image->x > 0;
 
     for (int i = 0; i < COUNTER_COUNT; i++) {
-        double rate = scaled ? image->y[LIKELY_TRAPS][i] / x : 0;
-        double squares = image->yy[i] - 2 * rate * image->xy[i] + rate * rate * image->xx;
+        double likely = unseen_of(extrapolation, image, LIKELY_TRAPS, image->y[LIKELY_TRAPS][i],
+                                  image->seen[i]);
 
         totals->seen[i] += image->seen[i];
-        totals->variance[i] += scale * scale * MAX(squares, 0);
-        for (int guess = 0; guess < TRAP_GUESSES; guess++)
-            totals->unseen[guess][i] +=
+        if (likely <= 0)
+            continue;
+        totals->variance[i] +=
+            scaled ? likely * likely * MAX(relative_variance(image, i), 0) : image->yy[i];
+        for (int guess = 0; guess < TRAP_GUESSES; guess++) {
+            double unseen =
                 unseen_of(extrapolation, image, guess, image->y[guess][i], image->seen[i]);
+
+            totals->unseen[guess][i] +=
+                likely * pow(unseen / likely, scaled ? 1 - image->correction.trust : 1);
+        }
     }
 }
 
@@ -233,7 +281,10 @@ void extrapolate_lost(const struct extrapolation *extrapolation, struct counters
 
 void extrapolation_conclude(struct extrapolation *extrapolation, uint32_t image)
 {
-    get_image(extrapolation, image)->concluded = true;
+    struct image_sums *sums = get_image(extrapolation, image);
+
+    sums->concluded = true;
+    sums->correction = correction_of(sums);
 }
 
 void extrapolation_forget(struct extrapolation *extrapolation, image_test *is_gone,
@@ -255,7 +306,7 @@ void extrapolation_intervals(const struct extrapolation *extrapolation, struct c
                              struct quality *quality)
 {
     quality->has_interval = 0;
-    if (extrapolation->bursts < MIN_BURSTS)
+    if (extrapolation->bursts < BURSTS_FOR_INTERVAL)
         return;
     struct totals totals = sum_up(extrapolation);
     double freedom = extrapolation->bursts - 1;
@@ -269,7 +320,7 @@ void extrapolation_intervals(const struct extrapolation *extrapolation, struct c
         if (!(estimates.measured & HAS(i)) || likely <= 0)
             continue;
         /* Errors are multiplicative, as a rate is never negative and has a long tail. */
-        double chance = t * sqrt(totals.variance[i]) / likely;
+        double chance = hypot(t * sqrt(totals.variance[i]) / likely, LEAST_ERROR);
         double below = hypot(chance, log(likely / totals.unseen[CHEAP_TRAPS][i]));
         double above = hypot(chance, log(totals.unseen[COSTLY_TRAPS][i] / likely));
         /* The estimate also includes lost events, and the excess of rows kept from decreasing. */

@@ -1,11 +1,10 @@
 /*
  * Estimates total events from those seen in bursts.
  *
- * Pause lengths are exponential, so the moment a pause ends is an unbiased sample of it, whatever
- * started the pause. The next burst gives each process's events per unit of its own work, probe
- * cost excluded; that rate is applied to a pause of the mean length. For a process that lives
- * through several pauses, the sum is then scaled to the CPU time that it really used in them.
- * Events counted while the probes stay attached count once.
+ * A burst gives each process's events per unit of its own work, probe cost excluded. That rate is
+ * applied to the CPU time that the burst stands for. For a process that lives through several
+ * pauses, the sum is then scaled to the CPU time that it really used in them, and corrected by its
+ * ticks. Events counted while the probes stay attached count once.
  */
 #pragma once
 
@@ -18,9 +17,11 @@ void extrapolation_free(struct extrapolation *extrapolation);
 /* Adds CPU time that an image used, with its events either `counted` or not. */
 void extrapolation_add_usage(struct extrapolation *extrapolation, uint32_t image, bool counted,
                              const struct split *split);
-/* Usage added and rows read between these two calls belong to the burst. */
-void extrapolation_begin_burst(struct extrapolation *extrapolation, double length_ns,
-                               double mean_pause_ns);
+/* What the image did in a burst, which stands for `stands_for_ns` of its CPU time. */
+void extrapolation_add_burst(struct extrapolation *extrapolation, uint32_t image,
+                             const struct split *split, double stands_for_ns);
+/* Rows that are read between these two calls belong to the burst. */
+void extrapolation_weigh_burst(struct extrapolation *extrapolation);
 void extrapolation_end_burst(struct extrapolation *extrapolation);
 
 /* Replaces a row's observed counts with estimates, which never decrease until they are final. */

@@ -2,6 +2,7 @@
 
 /* Of those made hot at one time. A few tell the cost of a trap, and timing one doubles its cost. */
 #define TIMED_SITES 2
+#define FIRST_REVIEW 4
 
 bool hot_sites_promote(struct hot_sites *sites, const __u64 cost_ns[SITE_SLOTS], double allowed_ns)
 {
@@ -21,4 +22,35 @@ bool hot_sites_promote(struct hot_sites *sites, const __u64 cost_ns[SITE_SLOTS],
         sites->is_timed[dearest] = promoted++ < TIMED_SITES && cost_ns[dearest] > allowed_ns;
     }
     return promoted > 0;
+}
+
+static bool demote(struct hot_sites *sites, const double cost_ns[SITE_SLOTS], double allowed_ns)
+{
+    for (bool any = false;; any = true) {
+        int cheapest = -1;
+
+        for (int i = 0; i < SITE_SLOTS; i++)
+            if (sites->is_hot[i] && (cheapest < 0 || cost_ns[i] < cost_ns[cheapest]))
+                cheapest = i;
+        if (cheapest < 0 || (allowed_ns -= cost_ns[cheapest]) < 0)
+            return any;
+        sites->is_hot[cheapest] = sites->is_timed[cheapest] = false;
+    }
+}
+
+void review_add_burst(struct site_review *review, const __u64 cost_ns[SITE_SLOTS], double weight)
+{
+    for (int i = 0; i < SITE_SLOTS; i++)
+        review->hot_ns[i] += weight * (double)cost_ns[i];
+    review->bursts++;
+}
+
+bool review_demote(struct site_review *review, struct hot_sites *sites, double now, double share)
+{
+    if (review->bursts < MAX(review->bursts_before, FIRST_REVIEW))
+        return false;
+    bool any = demote(sites, review->hot_ns, share * (now - review->began) - review->cold_ns);
+
+    *review = (struct site_review){now, .bursts_before = review->bursts_before + review->bursts};
+    return any;
 }

@@ -1,20 +1,14 @@
 #include "budget/policy.h"
 
 #include <math.h>
-#include <sched.h>
-#include <sys/syscall.h>
 #include <time.h>
-#include <unistd.h>
 
 #include "budget/budget.h"
 #include "budget/extrapolation.h"
 #include "budget/hot_sites.h"
+#include "budget/schedule.h"
 #include "probe/meters.h"
 
-/* Between bursts, if the budget allows. Many short ones give good shares soon; later, fewer do. */
-#define FIRST_PERIOD_NS 20e6
-#define LAST_PERIOD_NS 100e6
-#define ENOUGH_BURSTS 2000
 #define LEAST_COST_NS 0.7e6 /* in a shorter burst, warming up outweighs the work */
 #define MOST_COST_NS 50e6
 #define LEAST_PAUSE_NS 4e6
@@ -22,12 +16,17 @@
 #define ALLOWANCE_FACTOR 4  /* a burst is cut short at this many times its planned cost */
 #define SLOW_CLOSE_NS 100e6 /* a link, without multi-links */
 #define CLOSE_CHECK_NS 20e6
-#define SLICE_NS 200000
 #define SMOOTHING 8
-#define STRATA 8
-/* After so many cheap bursts in a row, the probes stay attached. Fewer could be a mere lull. */
-#define QUIET_BURSTS 32
-#define COLD_SHARE 0.1 /* of the budget, for the sites that stay attached */
+/* After so long with no costly burst, the probes stay attached. Less could be a mere lull. */
+#define QUIET_PAUSES 32
+#define LONGEST_QUIET_NS 5e9
+#define COLD_SHARE 0.2 /* of the budget, for the sites that stay attached */
+#define DEMOTED_SHARE 0.1
+#define LONGEST_PERIOD_NS 500e6 /* of a burst that waits for a whole busy period */
+#define DEAREST_PERIOD_NS 10e9  /* it may cost the budget of this long */
+#define LONGEST_OWN_PAUSE_NS 1e9
+#define WIDEST_INTERVAL 2
+#define POLL_SHARE 0.2 /* of the budget for our own CPU time */
 
 enum stage {
     STAGE_INACTIVE,   /* there is no budget, or the run is over */
@@ -42,6 +41,7 @@ struct policy {
     struct budget *budget;
     struct extrapolation *estimator;
     struct hot_sites sites;
+    struct site_review review;
     bool is_attached[SITE_GROUPS];
     enum stage stage;
     enum occasion occasion; /* of the step under way */
@@ -58,9 +58,14 @@ struct policy {
     double trap_share;                 /* of the CPU time then */
     guint slow_links;                  /* of those that were last detached */
     bool has_warned;
-    int quiet_bursts;
-    int strata[STRATA];
-    int strata_left;
+    double quiet_since;
+    struct schedule schedule;
+    double length;       /* of this burst, as planned */
+    double whole_period; /* the work of the busy period that this burst is for; or 0 */
+    double stands_for;   /* the CPU time that it represents, for each thread that it found */
+    enum look look;
+    double own_cpu;  /* ours, at the last burst */
+    double own_cost; /* of recent bursts and their pauses */
 };
 
 static double clock_ns(clockid_t clock)
@@ -83,13 +88,21 @@ static void enter(struct policy *policy, enum stage stage, double length)
     policy->deadline = policy->began + length;
 }
 
+/* So that our own CPU time stays within a budget of the same size. */
+static double least_pause(const struct policy *policy)
+{
+    return CLAMP(policy->own_cost / budget_burst(policy->budget, 1), LEAST_PAUSE_NS,
+                 LONGEST_OWN_PAUSE_NS);
+}
+
 /* What a burst's hits may cost: no less than attaching and detaching do. */
 static double burst_cost(const struct policy *policy)
 {
-    double period = CLAMP((policy->began - policy->first_began) / ENOUGH_BURSTS, FIRST_PERIOD_NS,
-                          LAST_PERIOD_NS);
+    double period = schedule_period(&policy->schedule, policy->began - policy->first_began);
     double cost =
-        MAX(budget_burst(policy->budget, period) - policy->fixed_cost, policy->fixed_cost);
+        MAX((1 - DEMOTED_SHARE) * budget_burst(policy->budget, MAX(period, least_pause(policy))) -
+                policy->fixed_cost,
+            policy->fixed_cost);
 
     return CLAMP(cost, LEAST_COST_NS, MOST_COST_NS);
 }
@@ -120,7 +133,9 @@ static bool promote_sites(struct policy *policy, double allowed_ns)
 {
     __u64 costs[SITE_SLOTS];
 
-    meters_take_cold_costs(policy->run.kernel, costs);
+    meters_take_site_costs(policy->run.kernel, COLD_SITES, costs);
+    for (int i = 0; i < SITE_SLOTS; i++)
+        policy->review.cold_ns += (double)costs[i];
     policy->promoted_at = now_ns();
     return hot_sites_promote(&policy->sites, costs, allowed_ns);
 }
@@ -146,7 +161,8 @@ struct policy *policy_new(const struct policy_setup *setup, GError **error)
         return policy;
     policy->budget = budget_new(setup->max_overhead, now_ns());
     policy->estimator = extrapolation_new();
-    policy->mean_pause = MAX(FIRST_PERIOD_NS, LEAST_COST_NS * 100 / setup->max_overhead);
+    policy->mean_pause =
+        MAX(schedule_period(&policy->schedule, 0), LEAST_COST_NS * 100 / setup->max_overhead);
     count_continuously(policy);
     /* Running targets wait for policy_start(): until then nobody would watch the cost. */
     for (int group = 0; setup->is_command && group < SITE_GROUPS; group++)
@@ -165,34 +181,35 @@ void policy_free(struct policy *policy)
     g_free(policy);
 }
 
-/* On a busy machine a short slice gets us a CPU sooner, and no more of it (Linux 6.12). */
-static void ask_for_short_slices(void)
-{
-    struct {
-        uint32_t size, policy;
-        uint64_t flags;
-        int32_t nice;
-        uint32_t priority;
-        uint64_t runtime, deadline, period;
-    } attributes;
-
-    if (syscall(SYS_sched_getattr, 0, &attributes, sizeof(attributes), 0) == 0 &&
-        attributes.policy == SCHED_OTHER) {
-        attributes.runtime = SLICE_NS;
-        syscall(SYS_sched_setattr, 0, &attributes, 0);
-    }
-}
-
 void policy_start(struct policy *policy)
 {
     if (policy->stage == STAGE_INACTIVE)
         return;
-    ask_for_short_slices();
+    schedule_ask_for_punctuality();
     if (policy->run.is_command)
         return;
     switch_sites(policy, COLD_SITES, true);
     switch_sites(policy, HOT_SITES, true);
     meters_switch(policy->run.kernel, true);
+}
+
+static void add_to_estimate(struct policy *policy, uint32_t image, const struct cpu_usage *usage,
+                            bool counted, struct split split)
+{
+    bool is_whole = policy->whole_period && image == policy->schedule.image;
+
+    if (!counted)
+        split.work_ns[LIKELY_TRAPS] =
+            schedule_steady_work(&policy->schedule, image, usage, split.work_ns[LIKELY_TRAPS]);
+    extrapolation_add_usage(policy->estimator, image, counted, &split);
+    if (!counted || policy->stage != STAGE_BURST)
+        return;
+    split.is_work_known = is_whole;
+    for (int guess = 0; is_whole && guess < TRAP_GUESSES; guess++)
+        split.work_ns[guess] = policy->whole_period;
+    extrapolation_add_burst(policy->estimator, image, &split,
+                            policy->stands_for * (is_whole ? policy->schedule.load
+                                                           : usage->found_running[policy->look]));
 }
 
 static void read_meter(void *data, const void *key, const void *value)
@@ -217,8 +234,9 @@ static void read_meter(void *data, const void *key, const void *value)
         /* Before the first pause, uncounted time is that before profiling began. */
         if ((counted || kernel_pauses(policy->run.kernel)) &&
             !processes_has_removed(policy->run.processes, image))
-            extrapolation_add_usage(policy->estimator, image, counted, &split);
+            add_to_estimate(policy, image, &meter->while_enabled[counted], counted, split);
     }
+    schedule_note_usage(&policy->schedule, image, &meter->while_enabled[false]);
 }
 
 static void read_meters(struct policy *policy)
@@ -226,18 +244,7 @@ static void read_meters(struct policy *policy)
     policy->counted_cost = policy->counted_work = 0;
     meters_drain(policy->run.kernel, read_meter, policy);
     budget_close_round(policy->budget, now_ns());
-}
-
-/* Exponential with mean 1; each run of STRATA has one from every part of the range. */
-static double draw_pause(struct policy *policy)
-{
-    if (policy->strata_left == 0)
-        for (; policy->strata_left < STRATA; policy->strata_left++)
-            policy->strata[policy->strata_left] = policy->strata_left;
-    int *drawn = &policy->strata[g_random_int_range(0, policy->strata_left)], stratum = *drawn;
-
-    *drawn = policy->strata[--policy->strata_left];
-    return -log1p(-(stratum + g_random_double()) / STRATA);
+    schedule_close_round(&policy->schedule, now_ns());
 }
 
 static void check_cold_sites(struct policy *policy)
@@ -253,16 +260,23 @@ static void begin_pause(struct policy *policy)
 {
     struct kernel *kernel = policy->run.kernel;
     double now = now_ns(), fixed_cost = policy->patching + meters_take_switching_cost(kernel);
-    double wanted = budget_pause(policy->budget, now, 3 * (burst_cost(policy) + fixed_cost));
-    double smoothing =
-        policy->stage == STAGE_CLOSING ? 1 : MIN(kernel_pauses(kernel) + 1, SMOOTHING);
+    bool was_dear = policy->stage == STAGE_CLOSING || policy->whole_period;
+    double usual_cost = policy->whole_period ? INFINITY : 3 * (burst_cost(policy) + fixed_cost);
+    double wanted = budget_pause(policy->budget, now, usual_cost);
+    double planned = schedule_period(&policy->schedule, now - policy->first_began);
+
+    /* Or bursts that grow would run up a debt. */
+    policy->mean_pause = MAX(policy->mean_pause, planned / 2);
+
+    double smoothing = was_dear ? 1 : MIN(kernel_pauses(kernel) + 1, SMOOTHING);
 
     /* Smoothed, or a few bursts after long pauses would decide the estimate. */
-    policy->mean_pause += (MAX(wanted, LEAST_PAUSE_NS) - policy->mean_pause) / smoothing;
+    policy->mean_pause += (MAX(wanted, least_pause(policy)) - policy->mean_pause) / smoothing;
     policy->fixed_cost += (fixed_cost - policy->fixed_cost) / smoothing;
     meters_set_allowance(kernel, burst_cost(policy));
     budget_begin_cycle(policy->budget, now);
-    enter(policy, STAGE_PAUSE, policy->mean_pause * draw_pause(policy));
+    enter(policy, STAGE_PAUSE,
+          schedule_next_look(&policy->schedule, policy->mean_pause, burst_cost(policy)));
 }
 
 static void detach_hot_sites(struct policy *policy)
@@ -294,15 +308,73 @@ static void pause_once_detached(struct policy *policy)
     enter(policy, STAGE_CLOSING, CLOSE_CHECK_NS);
 }
 
-static void begin_burst(struct policy *policy)
+static bool has_been_quiet(const struct policy *policy)
 {
+    return now_ns() - policy->quiet_since >
+           MIN(QUIET_PAUSES * policy->mean_pause, LONGEST_QUIET_NS);
+}
+
+static void note_own_cost(struct policy *policy)
+{
+    double now = clock_ns(CLOCK_PROCESS_CPUTIME_ID), cost = now - policy->own_cpu;
+
+    /* Reading a file's symbols for its first stack says nothing about later bursts. */
+    if (policy->own_cpu)
+        policy->own_cost +=
+            (MIN(cost, 3 * MAX(policy->own_cost, LEAST_COST_NS)) - policy->own_cost) / SMOOTHING;
+    policy->own_cpu = now;
+}
+
+static void begin_burst(struct policy *policy, double whole_period)
+{
+    struct kernel *kernel = policy->run.kernel;
+
     ledger_reset_touched(policy->run.ledger);
-    policy->allowance = ALLOWANCE_FACTOR * burst_cost(policy);
     policy->patching = attach_and_charge(policy, HOT_SITES);
-    meters_set_allowance(policy->run.kernel, policy->allowance);
+    note_own_cost(policy);
+
+    bool is_running = meters_find_running(kernel, whole_period ? LOOKS : AFTER_ATTACHING) > 0;
+
+    /* Attaching may outlast a short process. If all sleep by now, wait for those of before. */
+    policy->look = is_running ? AFTER_ATTACHING : BEFORE_ATTACHING;
+    /* If it has woken meanwhile, the start of this period is lost. */
+    policy->whole_period = is_running ? 0 : whole_period;
+    policy->allowance = policy->whole_period ? budget_burst(policy->budget, DEAREST_PERIOD_NS)
+                                             : ALLOWANCE_FACTOR * burst_cost(policy);
     /* The length is set beforehand: bursts that ended on their cost would favour dense code. */
-    enter(policy, STAGE_BURST, MIN(burst_cost(policy) / policy->cost_rate, LONGEST_BURST_NS));
+    policy->length = MIN(burst_cost(policy) / policy->cost_rate, LONGEST_BURST_NS);
+    meters_set_allowance(kernel, policy->allowance);
+    enter(policy, STAGE_BURST, policy->whole_period ? LONGEST_PERIOD_NS : policy->length);
+    meters_begin_burst(kernel, policy->whole_period);
+}
+
+/* A burst that began in a sleep and ran by the clock would see only the start of each request. */
+static void look_at_targets(struct policy *policy)
+{
+    double period = policy->schedule.whole_period;
+    bool is_running =
+        meters_find_running(policy->run.kernel, period ? LOOKS : BEFORE_ATTACHING) > 0;
+
+    policy->stands_for = schedule_note_look(&policy->schedule, is_running);
+    if (period ? !is_running : is_running || has_been_quiet(policy))
+        begin_burst(policy, period);
+    else
+        enter(policy, STAGE_PAUSE,
+              schedule_next_look(&policy->schedule, policy->mean_pause, burst_cost(policy)));
+}
+
+/* Its length is in the targets' CPU time, so it goes on after a sleep. */
+static bool prolong_burst(struct policy *policy)
+{
+    if (policy->occasion != ON_WAKE || policy->whole_period ||
+        meters_allowance(policy->run.kernel) <= 0 || now_ns() - policy->began > LONGEST_BURST_NS)
+        return false;
     meters_switch(policy->run.kernel, true);
+
+    double left = policy->length - meters_burst_cpu(policy->run.kernel);
+
+    policy->deadline = now_ns() + left;
+    return left > policy->length / 4;
 }
 
 static bool must_pause(const struct policy *policy)
@@ -310,20 +382,41 @@ static bool must_pause(const struct policy *policy)
     return policy->occasion == ON_SUSPEND || budget_credit(policy->budget) <= 0;
 }
 
+static void review_hot_sites(struct policy *policy)
+{
+    __u64 costs[SITE_SLOTS];
+
+    meters_take_site_costs(policy->run.kernel, HOT_SITES, costs);
+    review_add_burst(&policy->review, costs, policy->stands_for / MAX(policy->counted_work, 1));
+    if (!policy->is_attached[HOT_SITES] &&
+        review_demote(&policy->review, &policy->sites, now_ns(),
+                      DEMOTED_SHARE * budget_burst(policy->budget, 1)))
+        attach_and_charge(policy, COLD_SITES);
+}
+
 static enum rows_to_read end_burst(struct policy *policy)
 {
-    meters_switch(policy->run.kernel, false);
+    struct kernel *kernel = policy->run.kernel;
 
-    double length = now_ns() - policy->began;
-    double cost = policy->allowance - meters_allowance(policy->run.kernel);
+    meters_switch(kernel, false);
 
-    policy->cost_rate += (cost / length - policy->cost_rate) / SMOOTHING;
-    policy->quiet_bursts =
-        cost <= budget_burst(policy->budget, length) ? policy->quiet_bursts + 1 : 0;
-    if (policy->occasion != ON_STOP && (policy->quiet_bursts < QUIET_BURSTS || must_pause(policy)))
+    double length = now_ns() - policy->began, cost = policy->allowance - meters_allowance(kernel);
+
+    if (!policy->whole_period) {
+        double busy = CLAMP(meters_burst_cpu(kernel), policy->length / 2, length);
+
+        policy->cost_rate += (cost / busy - policy->cost_rate) / SMOOTHING;
+    } else if (!meters_take_whole_period(kernel)) {
+        policy->schedule.has_dear_periods |= cost >= policy->allowance;
+        policy->stands_for = 0;
+    }
+    if (cost > budget_burst(policy->budget, length))
+        policy->quiet_since = now_ns();
+    if (policy->occasion != ON_STOP && (!has_been_quiet(policy) || must_pause(policy)))
         detach_hot_sites(policy);
-    extrapolation_begin_burst(policy->estimator, length, policy->mean_pause);
     read_meters(policy);
+    extrapolation_weigh_burst(policy->estimator);
+    schedule_note_burst(&policy->schedule, policy->counted_work, policy->counted_cost);
     return READ_TOUCHED_ROWS;
 }
 
@@ -336,7 +429,7 @@ static enum rows_to_read check_credit(struct policy *policy)
         return READ_NO_ROWS;
     }
     meters_switch(policy->run.kernel, false);
-    policy->quiet_bursts = 0;
+    policy->quiet_since = policy->review.began = now_ns();
     /* Naming the first stacks may take long, and a cold site may turn hot meanwhile. */
     switch_sites(policy, COLD_SITES, false);
     detach_hot_sites(policy);
@@ -364,6 +457,11 @@ bool policy_needs_steps(const struct policy *policy)
     return policy->stage != STAGE_INACTIVE && policy->is_attached[HOT_SITES];
 }
 
+bool policy_is_in_burst(const struct policy *policy)
+{
+    return policy->stage == STAGE_BURST;
+}
+
 gint64 policy_deadline(const struct policy *policy)
 {
     /* The event that would wake the loop may have been drained already. */
@@ -389,13 +487,13 @@ enum rows_to_read policy_step(struct policy *policy, enum occasion occasion)
         return READ_NO_ROWS;
     policy->occasion = occasion;
     if (policy->stage == STAGE_BURST) {
-        rows = end_burst(policy);
+        rows = prolong_burst(policy) ? READ_NO_ROWS : end_burst(policy);
     } else if (policy->stage == STAGE_CONTINUOUS && occasion != ON_STOP) {
         rows = check_credit(policy);
     } else if (occasion == ON_WAKE && policy->stage == STAGE_PAUSE) {
         policy_watch(policy);
         if (now_ns() >= policy->deadline)
-            begin_burst(policy);
+            look_at_targets(policy);
     } else if (occasion == ON_WAKE && !links_are_closed()) {
         policy->deadline = now_ns() + CLOSE_CHECK_NS;
     } else {
@@ -415,6 +513,7 @@ void policy_rows_were_read(struct policy *policy)
         attach_and_charge(policy, COLD_SITES);
     } else {
         extrapolation_end_burst(policy->estimator);
+        review_hot_sites(policy);
         if (!policy->is_attached[HOT_SITES]) {
             pause_once_detached(policy);
         } else if (policy->occasion != ON_STOP) {
@@ -424,6 +523,13 @@ void policy_rows_were_read(struct policy *policy)
         }
     }
     end_step(policy);
+}
+
+double policy_poll_share(const struct policy *policy)
+{
+    return policy->budget && kernel_pauses(policy->run.kernel)
+               ? POLL_SHARE * budget_burst(policy->budget, 1)
+               : 1;
 }
 
 void policy_scale_row(struct policy *policy, uint32_t image, uint64_t row,
@@ -468,6 +574,10 @@ void policy_assess(const struct policy *policy, const struct profile *profile)
         diagnose(quality, DIAG_FEW_BURSTS, 0, "too few bursts to say how good the estimates are");
     else if (extrapolation_is_too_dense(policy->estimator))
         diagnose(quality, DIAG_DENSE_EVENTS, 0,
-                 "events come too fast for bursts to time, so the densest code may get too small a "
+                 "events come too fast for bursts to time, so totals are rough, and the densest "
+                 "code may get too small a "
                  "share");
+    else if (quality->interval[ALLOCS].high > WIDEST_INTERVAL * quality->interval[ALLOCS].low)
+        diagnose(quality, DIAG_FEW_BURSTS, 0,
+                 "the bursts differ so much that every figure is rough");
 }

@@ -38,6 +38,8 @@ void policy_start(struct policy *policy);
 
 /* Whether sites are attached that only a step would detach in time to keep the budget. */
 bool policy_needs_steps(const struct policy *policy);
+/* A poll would cut it short. */
+bool policy_is_in_burst(const struct policy *policy);
 /* When the next step is due, in g_get_monotonic_time(). */
 gint64 policy_deadline(const struct policy *policy);
 /* Unless it returns READ_NO_ROWS, read those rows and call policy_rows_were_read(). */
@@ -45,6 +47,9 @@ enum rows_to_read policy_step(struct policy *policy, enum occasion occasion);
 void policy_rows_were_read(struct policy *policy);
 /* For long work to call now and then: detaches sites that have turned hot in a pause. */
 void policy_watch(struct policy *policy);
+
+/* The share of a core that polls may take. */
+double policy_poll_share(const struct policy *policy);
 
 /* These replace counts with estimates, if there were bursts. */
 void policy_scale_row(struct policy *policy, uint32_t image, uint64_t row,

@@ -4,6 +4,7 @@
 #include <malloc.h>
 #include <poll.h>
 #include <sys/signalfd.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "collect/accuracy.h"
@@ -22,6 +23,7 @@
 #include "target/procfs.h"
 
 #define POLL_US 250000
+#define POLL_SHARE 0.2 /* of a core */
 #define START_UP_US 5000000
 #define SETTLE_US 5000 /* for handlers that were running when counting stopped */
 #define LET_GO_US 500000
@@ -44,6 +46,7 @@ struct run {
     gint64 next_poll;
     bool covers_something;
     bool command_is_loaded;
+    gint64 own_cpu_at_start;
     bool must_save;
     bool was_terminated;
 };
@@ -84,6 +87,11 @@ static void restart_memory(const struct parts *parts)
     }
 }
 
+static gint64 own_cpu_ns(void)
+{
+    return (gint64)clock() * (1000000000 / CLOCKS_PER_SEC);
+}
+
 static void start_profiling(struct run *run)
 {
     const struct parts *parts = &run->parts;
@@ -97,6 +105,7 @@ static void start_profiling(struct run *run)
     attachments_start(parts->attachments);
     run->started = true;
     run->started_at = g_get_monotonic_time();
+    run->own_cpu_at_start = own_cpu_ns();
     /* A command has been counted from its beginning, and may be between bursts by now. */
     if (!parts->request->command) {
         restart_memory(parts);
@@ -271,6 +280,7 @@ static gint64 poll_counters(struct run *run, bool last)
     accuracy_assess(parts, &totals);
     quality_say(&parts->profile->quality, SAY_URGENT);
     parts->profile->duration_ns = 1000 * (g_get_monotonic_time() - run->started_at);
+    parts->profile->own_cpu_ns = own_cpu_ns() - run->own_cpu_at_start;
     findings_on_memory(parts->profile);
     if (parts->request->view)
         findings_on_view(parts->profile, parts->request->view);
@@ -359,6 +369,11 @@ static gint64 deadline(const struct run *run)
     return run->started_at + (run->started ? duration : MAX(duration, START_UP_US));
 }
 
+static gint64 poll_due(const struct run *run)
+{
+    return policy_is_in_burst(run->parts.policy) ? G_MAXINT64 : run->next_poll;
+}
+
 /* Returns whether a signal ended it. */
 static bool loop(struct run *run)
 {
@@ -373,13 +388,13 @@ static bool loop(struct run *run)
             request->interval_us ? run->started_at + intervals * request->interval_us : G_MAXINT64;
         gint64 next_report = MIN(end, next_interval);
 
-        if (wait_and_react(run, MIN(run->next_poll, next_report)))
+        if (wait_and_react(run, MIN(poll_due(run), next_report)))
             return true;
         gint64 now = g_get_monotonic_time();
 
         if (now >= end)
             break;
-        if (now < run->next_poll && now < next_interval && !run->must_save)
+        if (now < poll_due(run) && now < next_interval && !run->must_save)
             continue;
         gint64 repeated_us = poll_counters(run, false);
 
@@ -387,7 +402,9 @@ static bool loop(struct run *run)
          * With very many stacks, poll less often rather than take a core. Waiting saves none of the
          * work on new rows and ended processes: it would pile up, and lengthen the next wait.
          */
-        run->next_poll = now + MAX(POLL_US, 5 * repeated_us);
+        double share = MIN(policy_poll_share(run->parts.policy), POLL_SHARE);
+
+        run->next_poll = now + MAX(POLL_US, (gint64)((double)repeated_us / share));
         if (run->must_save && request->on_save)
             request->on_save(run->parts.profile, request->data);
         run->must_save = false;

@@ -84,6 +84,30 @@ void meters_switch(struct kernel *kernel, bool counting)
     kernel_run(kernel, PROGRAM(clock, charge_slices), arguments, sizeof(arguments));
 }
 
+int meters_find_running(struct kernel *kernel, enum look look)
+{
+    const uint64_t arguments[] = {libbpf_num_possible_cpus(), look};
+
+    return (int)kernel_run(kernel, PROGRAM(clock, find_running), arguments, sizeof(arguments));
+}
+
+void meters_begin_burst(struct kernel *kernel, double whole_period_ns)
+{
+    kernel_control(kernel)->burst_cpu_ns = 0;
+    kernel_control(kernel)->whole_period_ns = (uint64_t)whole_period_ns;
+    meters_switch(kernel, true);
+}
+
+double meters_burst_cpu(const struct kernel *kernel)
+{
+    return (double)kernel_control(kernel)->burst_cpu_ns;
+}
+
+bool meters_take_whole_period(struct kernel *kernel)
+{
+    return !__sync_lock_test_and_set(&kernel_control(kernel)->whole_period_ns, 0);
+}
+
 void meters_drain(struct kernel *kernel, entry_visitor *visit, void *data)
 {
     map_drain(MAP(kernel, process, meters), visit, data);
@@ -114,8 +138,8 @@ double meters_take_switching_cost(struct kernel *kernel)
     return (double)__sync_lock_test_and_set(&kernel_control(kernel)->switching_ns, 0);
 }
 
-void meters_take_cold_costs(struct kernel *kernel, __u64 ns[SITE_SLOTS])
+void meters_take_site_costs(struct kernel *kernel, enum site_group group, __u64 ns[SITE_SLOTS])
 {
-    memcpy(ns, kernel_control(kernel)->cold_ns, SITE_SLOTS * sizeof(*ns));
-    memset(kernel_control(kernel)->cold_ns, 0, SITE_SLOTS * sizeof(*ns));
+    memcpy(ns, kernel_control(kernel)->site_ns[group], SITE_SLOTS * sizeof(*ns));
+    memset(kernel_control(kernel)->site_ns[group], 0, SITE_SLOTS * sizeof(*ns));
 }

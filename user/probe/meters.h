@@ -18,6 +18,17 @@ struct cost meters_total_cost(const struct kernel *kernel);
 bool meters_start(struct kernel *kernel, const double trap_ns[2], GError **error);
 /* Adds the CPU time used so far to the meters, and from now on counts events or not. */
 void meters_switch(struct kernel *kernel, bool counting);
+/* How many threads of targets are running now. The next counted usage has that too. */
+int meters_find_running(struct kernel *kernel, enum look look);
+/*
+ * Starts counting. If `whole_period_ns` is not 0, the first sleep after so much CPU time ends that,
+ * and spends the allowance.
+ */
+void meters_begin_burst(struct kernel *kernel, double whole_period_ns);
+/* The targets' CPU time since then, as of the last meters_switch(). */
+double meters_burst_cpu(const struct kernel *kernel);
+/* Whether a sleep has ended the burst. None will from now on. */
+bool meters_take_whole_period(struct kernel *kernel);
 /* Visits each image's struct meter, and resets it. */
 void meters_drain(struct kernel *kernel, entry_visitor *visit, void *data);
 void meters_note_pause(struct kernel *kernel);
@@ -27,6 +38,6 @@ uint32_t meters_next_generation(struct kernel *kernel, enum site_group group);
 /* Each hit takes its cost off the allowance. An event wakes the loop when none is left. */
 void meters_set_allowance(struct kernel *kernel, double ns);
 double meters_allowance(const struct kernel *kernel);
-/* These give what was spent since the last call: on hot sites while not counting; on cold ones. */
+/* These give what was spent since the last call: on hot sites while not counting; on each site. */
 double meters_take_switching_cost(struct kernel *kernel);
-void meters_take_cold_costs(struct kernel *kernel, __u64 ns[SITE_SLOTS]);
+void meters_take_site_costs(struct kernel *kernel, enum site_group group, __u64 ns[SITE_SLOTS]);

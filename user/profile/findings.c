@@ -131,6 +131,24 @@ static void find_uncollected(struct profile *profile, const struct view *view)
     }
 }
 
+/* CPython reuses these without its allocator, which is all that the sampler sees. */
+static void find_reused(struct profile *profile, const struct view *view)
+{
+    static const char *const types[] = {"dict", "list", "tuple", "float", NULL};
+    int64_t total = 0, reused = 0;
+
+    FOR_EACH_POINTER (const struct sample, sample, profile->samples) {
+        int64_t live = view_shows(view, sample) ? sample->counters.value[LIVE_BYTES] : 0;
+
+        total += live;
+        reused += sample->type && g_strv_contains(types, sample->type) ? live : 0;
+    }
+    if (reused > total / 20)
+        diagnose(&profile->quality, DIAG_FREE_LISTS, 0,
+                 "Python reuses dicts, lists, tuples and floats unseen by --sample, so a live one "
+                 "may be charged to the code that made an earlier one in its place");
+}
+
 struct namelessness {
     enum counter metric;
     int64_t total, unnamed;
@@ -186,9 +204,13 @@ void findings_on_view(struct profile *profile, const struct view *view)
     profile->metric = view->metric;
     quality_drop(&profile->quality, DIAG_NO_FULL_COLLECTION);
     quality_drop(&profile->quality, DIAG_MISSING_SYMBOLS);
-    /* A scan tells garbage from the rest. */
-    if ((view->metric == LIVE || view->metric == LIVE_BYTES) && !view_has(view, KEY_HOLDER))
+    quality_drop(&profile->quality, DIAG_FREE_LISTS);
+    /* A scan tells garbage from the rest, and who holds what. */
+    if ((view->metric == LIVE || view->metric == LIVE_BYTES) && !view_has(view, KEY_HOLDER)) {
         find_uncollected(profile, view);
+        if (g_strcmp0(profile->quality.method, "sampling") == 0)
+            find_reused(profile, view);
+    }
     if (!view_has(view, KEY_HOLDER) || view_has(view, KEY_REGION) || view_has(view, KEY_LINE))
         find_unnamed(profile, view);
 }

@@ -132,6 +132,7 @@ struct profile {
     int64_t duration_ns;
     int64_t probe_hits;
     int64_t probe_cost_ns;
+    int64_t own_cpu_ns; /* allocprof's, since profiling began; 0 if it is not known */
     bool has_threads;
     bool has_sizes;
     bool is_trimmed;

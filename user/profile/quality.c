@@ -24,9 +24,10 @@ static const struct {
     [DIAG_FOLDED_ROWS] = {"folded-rows", PER_POLL, "raise --max-rows"},
     [DIAG_NOT_COVERED] = {"not-covered", PER_POLL, NULL},
     [DIAG_LATE_PROBES] = {"late-probes", PER_POLL, "start the program with -- COMMAND"},
-    [DIAG_FEW_BURSTS] = {"few-bursts", PER_POLL, "profile for longer, or raise --max-overhead"},
+    [DIAG_FEW_BURSTS] = {"few-bursts", PER_POLL,
+                         "profile for longer, raise --max-overhead, or use --sample"},
     [DIAG_DENSE_EVENTS] = {"dense-events", PER_POLL,
-                           "check with a short exact profile (--no-frees -d 1)"},
+                           "use --sample, or check with a short exact profile (--no-frees -d 1)"},
     [DIAG_NOTHING_SAMPLED] = {"nothing-sampled", PER_POLL, NULL},
     [DIAG_SLOW_DETACH] = {"slow-detach", URGENT, "upgrade the kernel, or use --sample"},
     [DIAG_PROBES_REFUSED] = {"probes-refused", URGENT, "check 'allocprof doctor -p PID'"},
@@ -67,6 +68,7 @@ static const struct {
     [DIAG_NO_REGISTERS] = {"no-registers", 0, "run allocprof with sudo"},
     [DIAG_NOT_SCANNED] = {"not-scanned", 0, NULL},
     [DIAG_SAMPLER_BYPASSED] = {"sampler-bypassed", URGENT, NULL},
+    [DIAG_FREE_LISTS] = {"free-lists", PER_POLL, "see what keeps them with --by holder"},
     [DIAG_NOT_INJECTED] = {"not-injected", URGENT, NULL},
 };
 

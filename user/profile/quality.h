@@ -52,6 +52,7 @@ enum diagnostic_kind {
     DIAG_NO_REGISTERS,
     DIAG_NOT_SCANNED,
     DIAG_SAMPLER_BYPASSED,
+    DIAG_FREE_LISTS,
     DIAG_NOT_INJECTED,
 };
 

@@ -167,6 +167,7 @@ static void add_probe_notes(GArray *notes, const struct profile *profile)
     g_autofree char *lost = format_count(quality->lost), *cut = format_count(truncated);
     g_autofree char *hits = format_count(profile->probe_hits);
     g_autofree char *cost = format_time(profile->probe_cost_ns);
+    g_autofree char *own = format_time(profile->own_cpu_ns);
 
     add_note(notes, quality->lost || truncated ? STYLE_WARNING : STYLE_FAINT,
              g_strdup_printf("%s event%s lost, %s with a cut stack", lost,
@@ -174,6 +175,11 @@ static void add_probe_notes(GArray *notes, const struct profile *profile)
     add_note(notes, STYLE_FAINT,
              g_strdup_printf("%s probe hits cost the target about %s of CPU (%.1f%% of a core)",
                              hits, cost, probe_load(profile)));
+    if (quality->method && profile->own_cpu_ns)
+        add_note(notes, STYLE_FAINT,
+                 g_strdup_printf("allocprof itself took %s of CPU (%.1f%% of a core)", own,
+                                 100.0 * (double)profile->own_cpu_ns /
+                                     (double)MAX(profile->duration_ns, 1)));
     add_note(notes, STYLE_FAINT, cheaper_mode(profile));
 }
 

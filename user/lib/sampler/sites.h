@@ -5,10 +5,11 @@
 #pragma once
 
 /* Functions that begin with a one-byte nop. */
-#define SAMPLER_PICKED allocprof_sample1_picked /* (block, size, blocks and bytes it stands for) \
-                                                 */
-#define SAMPLER_FREED allocprof_sample1_freed   /* (block), which may not have been picked */
-#define SAMPLER_KEPT allocprof_sample1_kept     /* (block): the realloc that freed it has failed */
+#define SAMPLER_PICKED                                                                         \
+    allocprof_sample1_picked                  /* (block, size, blocks and bytes it stands for) \
+                                               */
+#define SAMPLER_FREED allocprof_sample1_freed /* (block), which may not have been picked */
+#define SAMPLER_KEPT allocprof_sample1_kept   /* (block): the realloc that freed it has failed */
 /* As SAMPLER_PICKED, for CPython's allocators. */
 #define SAMPLER_PYTHON_PICKED allocprof_sample2_python_picked
 /* (block): if the last of those is to hold an object, it does by now. */

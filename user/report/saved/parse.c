@@ -88,6 +88,7 @@ static void decode_run(struct reader *reader, json_t *object)
     profile->duration_ns = get_size(reader, object, "duration_ns");
     profile->probe_hits = get_number(reader, object, "probe_hits", 0);
     profile->probe_cost_ns = get_number(reader, object, "probe_cost_ns", 0);
+    profile->own_cpu_ns = get_number(reader, object, "own_cpu_ns", 0);
     profile->has_threads = get_flag(reader, object, "threads");
     profile->has_sizes = get_flag(reader, object, "sizes");
     profile->is_snapshot = get_flag(reader, object, "snapshot");

@@ -1,0 +1,67 @@
+/* Charging the time on a CPU to the process that had it. */
+#pragma once
+
+#include "core/meter.h"
+
+#define REGULAR_FACTOR 4 /* a period is regular if it differs by less than one part in so many */
+#define TOUCHED_PERIOD (-(1LL << 62))
+#define LEAST_CALL_NS 50
+
+static __always_inline __u64 io_calls_of(__u64 address)
+{
+    struct task_struct *task = (struct task_struct *)address;
+
+    if (!bpf_core_field_exists(task->ioac.syscr))
+        return 0;
+    return BPF_CORE_READ(task, ioac.syscr) + BPF_CORE_READ(task, ioac.syscw);
+}
+
+static __always_inline void end_period(struct process *p, struct cpu_usage *usage)
+{
+    __s64 length = p->period_ns, change = length - p->last_period_ns;
+
+    p->period_ns = 0;
+    if (length < 0)
+        return;
+    p->last_period_ns = length;
+    usage->period_ns += length;
+    if (REGULAR_FACTOR * change > length || REGULAR_FACTOR * change < -length)
+        return;
+    usage->regular_ns += length;
+    usage->regular_count++;
+}
+
+/* Adds the slice so far to its process. The exchanges keep two CPUs from both adding it. */
+static __always_inline struct slice *charge_slice(struct control *c, __u32 cpu, bool goes_to_sleep)
+{
+    struct slice *slice = bpf_map_lookup_elem(&slices, &cpu);
+
+    if (!slice)
+        return NULL;
+    __u32 pid = *(volatile __u64 *)&slice->runner.pid, enabled = c->enabled;
+    __u64 now = bpf_ktime_get_ns(), task = slice->runner.task;
+    __s64 elapsed = now - __sync_lock_test_and_set(&slice->since, now);
+    struct process *p = pid ? bpf_map_lookup_elem(&processes, &pid) : NULL;
+    struct cpu_usage *usage = p && elapsed > 0 ? usage_of(p->image, enabled) : NULL;
+
+    if (!p || !usage)
+        return slice;
+    __u64 io_calls = io_calls_of(task);
+
+    io_calls -= __sync_lock_test_and_set(&slice->io_calls, io_calls);
+    /* It is nonsense if that CPU has switched threads meanwhile. */
+    if (io_calls < (__u64)elapsed / LEAST_CALL_NS)
+        add_ticks(usage, task, io_calls);
+    __sync_fetch_and_add(&usage->cpu_ns, elapsed);
+    p->period_ns = enabled ? TOUCHED_PERIOD : p->period_ns + elapsed;
+    if (enabled)
+        __sync_fetch_and_add(&c->burst_cpu_ns, elapsed);
+    if (!goes_to_sleep)
+        return slice;
+    end_period(p, usage);
+    if (enabled && c->whole_period_ns && c->burst_cpu_ns >= c->whole_period_ns) {
+        c->enabled = c->allowance_ns = c->whole_period_ns = 0;
+        announce_spent_allowance(c);
+    }
+    return slice;
+}
