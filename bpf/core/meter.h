@@ -8,7 +8,7 @@ static __always_inline struct cpu_usage *usage_of(__u32 image, bool enabled)
     struct meter *meter = bpf_map_lookup_elem(&meters, &image);
 
     if (!meter) {
-        struct meter blank = {};
+        static const struct meter blank; /* too large for the stack */
 
         bpf_map_update_elem(&meters, &image, &blank, BPF_NOEXIST);
         meter = bpf_map_lookup_elem(&meters, &image);

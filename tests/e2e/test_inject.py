@@ -16,7 +16,7 @@ from support.services import load_redis, start_redis
 
 EVERY_BLOCK = ("--sample", "1", "--inject")
 COUNT = 2000  # of guarded.c
-MEMFD_CREATE, MPROTECT, REBOOT = 319, 10, 169
+MEMFD_CREATE, MPROTECT, REBOOT, RESTART_SYSCALL = 319, 10, 169, 219
 
 
 def guarded(*arguments, allocator="glibc"):
@@ -84,6 +84,25 @@ def test_a_wait_keeps_the_time_that_it_has_left():
         Profiler(*INJECT, "-p", target.pid).stop()
     # Had it begun again, it would be over 700 ms late.
     assert 0 <= int(finish(target)) < 600
+
+
+def test_a_wait_that_may_not_be_resumed_begins_again():
+    target = start_gated(guarded("timed", RESTART_SYSCALL))
+    Profiler(*INJECT, "-p", target.pid).stop()
+    assert int(finish(target)) >= 0
+
+
+def test_a_program_that_execs_meanwhile_is_left_alone():
+    target = start_gated(guarded("execs"))
+    assert run([ALLOCPROF, *INJECT, "-d", "1", "-p", target.pid]).returncode == 1
+    assert finish(target).startswith("ready\n")
+
+
+def test_a_programs_own_new_is_left_alone():
+    library = fixture("own_new.cc", "-shared", "-fPIC", "-DLIBRARY")
+    program = fixture("own_new.cc", library, "-Wl,--no-as-needed", "-ljemalloc")
+    profile, _ = profile_attached([program], *EVERY_BLOCK)
+    assert profile["totals"]["bytes"] == 1016
 
 
 def test_the_library_stays_idle_and_a_later_run_finds_it():
@@ -190,8 +209,11 @@ def test_a_container_with_a_read_only_root_and_another_user(box, allocator):
     inner.install(guarded(allocator=allocator)[0])
     box.sh("mount -o bind /inner /inner && mount -o remount,bind,ro /inner")
     pid, go, _ = box.start_gated("chroot /inner /bin/guarded as-nobody")
-    assert "its root has neither /proc nor" in box.sh(f"allocprof --sample 1 --inject -p {pid}", 1)
+    assert "a memfd needs /proc" in box.sh(f"allocprof --sample 1 --inject -p {pid}", 1)
     box.sh("mount -t proc proc /inner/proc")
+    limited, _, _ = box.start_gated("sh -c 'ulimit -f 1; exec chroot /inner /bin/guarded plain'")
+    assert "file size limit" in box.sh(f"allocprof --sample 1 --inject -p {limited}", 1)
+    box.sh(f"kill -0 {limited}")
     descriptors = box.sh(f"ls /proc/{pid}/fd")
     profiler = box.start_profiler(f"--sample 1 --inject -p {pid}")
     assert "memfd:" in box.sh(f"cat /proc/{pid}/maps")

@@ -9,6 +9,7 @@ from support.processes import output_of
 from support.profiling import Profiler, finish, profile_command, start_gated
 from support.pythons import (BY_TYPE, COUNT, KINDS, SCRIPTS, STEADY, THREADS, VERSIONS, kinds,
                              profile_script, python, run_to_gate, stripped, home)
+from support.runtimes import runtime
 from support.services import Django
 
 EVERY_BLOCK = ("--sample", "1", "--inject")
@@ -84,6 +85,14 @@ def test_an_exact_profile_sees_through_the_hooks():
 
 def test_hooks_that_python_replaced_are_named():
     profile, _ = profile_command([python("3.12"), "-X", "dev", "-c", "pass"], "--sample", "1")
+    assert profile.warnings("small objects are missing")
+
+
+@pytest.mark.parametrize("interpreter, env", [
+    (lambda: python("3.12"), {"PYTHONTRACEMALLOC": "1"}),
+    (lambda: runtime("python-free-threaded") / "bin/python", {})], ids=["tracemalloc", "no-gil"])
+def test_a_python_that_cannot_be_hooked_is_named(interpreter, env):
+    profile, _ = profile_script(interpreter(), "slow_leak.py", 10, options=EVERY_BLOCK, env=env)
     assert profile.warnings("small objects are missing")
 
 

@@ -105,8 +105,9 @@ void bypass_look(const struct context *context, struct image *image, bool last)
                      mapping->module->name, advice(context, image));
     if (has_unhooked_python(image))
         diagnose(&context->profile->quality, DIAG_SAMPLER_BYPASSED, image->pid,
-                 "the sampler has no hook in the Python of %s, as it was loaded late or has "
-                 "PYTHONMALLOC or -X dev, so small objects are missing; %s",
+                 "the sampler has no hook in the Python of %s, so small objects are missing: it "
+                 "was loaded late, is free-threaded, or has other hooks (tracemalloc, "
+                 "PYTHONMALLOC, -X dev); %s",
                  image->comm, advice(context, image));
 }
 

@@ -21,8 +21,14 @@ struct activity {
 /* Where the C library has the code that ends a signal handler, or 0. */
 uint64_t find_signal_return(struct binary *libc);
 
+struct lender {
+    int memory; /* /proc/PID/mem from before any address was learnt: after an exec, writes fail */
+    uint64_t signal_return;
+    int libc_signal; /* by which its C library makes all threads act together */
+};
+
 /* Traces the thread without stopping it. NULL, with errno, on failure. */
-struct borrowed *borrow_seize(pid_t tid, uint64_t signal_return);
+struct borrowed *borrow_seize(pid_t tid, const struct lender *lender);
 void borrow_interrupt(struct borrowed *thread);
 
 enum wait_result {
@@ -49,5 +55,5 @@ bool borrow_system_call(struct borrowed *thread, long number, const uint64_t arg
                         long *result);
 /* Runs function(argument) on a stack that ends at `stack_end`, until the next system call above. */
 bool borrow_call(struct borrowed *thread, uint64_t function, uint64_t argument, uint64_t stack_end);
-/* Unlike sigreturn, this keeps the time that a wait has left. It must follow a system call. */
+/* Unlike sigreturn, this lets the kernel resume a wait. It must follow a system call. */
 bool borrow_give_back(struct borrowed *thread);

@@ -1,6 +1,5 @@
 #include <cpuid.h>
 #include <errno.h>
-#include <fcntl.h>
 #include <signal.h>
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
@@ -12,6 +11,7 @@
 
 #include "target/borrow.h"
 #include "target/procfs.h"
+#include "target/seccomp.h"
 
 /* What an interrupted system call returns inside the kernel. */
 #define ERESTARTSYS 512
@@ -34,15 +34,13 @@
 #define CONTEXT_BYTES 512
 
 #define SIGNAL_BIT(signal) (1ULL << ((signal)-1))
-/* Faults, and the signals by which a C library makes all threads act together. */
-#define NEVER_BLOCKED                                                                      \
+#define FAULTS                                                                             \
     (SIGNAL_BIT(SIGSEGV) | SIGNAL_BIT(SIGBUS) | SIGNAL_BIT(SIGILL) | SIGNAL_BIT(SIGTRAP) | \
-     SIGNAL_BIT(SIGSYS) | SIGNAL_BIT(33) | SIGNAL_BIT(34))
+     SIGNAL_BIT(SIGSYS))
 
 struct borrowed {
     pid_t tid;
-    int memory;
-    uint64_t signal_return;
+    struct lender lender;
     int stop; /* the last one's status */
 
     /* As it was taken. */
@@ -75,13 +73,11 @@ uint64_t find_signal_return(struct binary *libc)
     return 0;
 }
 
-struct borrowed *borrow_seize(pid_t tid, uint64_t signal_return)
+struct borrowed *borrow_seize(pid_t tid, const struct lender *lender)
 {
-    int memory = proc_open(tid, "mem", O_RDWR);
-
-    if (memory < 0 || ptrace(PTRACE_SEIZE, tid, 0, PTRACE_O_TRACESYSGOOD))
+    if (ptrace(PTRACE_SEIZE, tid, 0, PTRACE_O_TRACESYSGOOD))
         return NULL;
-    return NEW(struct borrowed, .tid = tid, .memory = memory, .signal_return = signal_return);
+    return NEW(struct borrowed, .tid = tid, .lender = *lender);
 }
 
 void borrow_interrupt(struct borrowed *thread)
@@ -136,6 +132,20 @@ static long signal_of_stop(const struct borrowed *thread)
     return thread->stop >> 8 || thread->stop == SYSTEM_CALL_STOP ? 0 : thread->stop;
 }
 
+/* A stop makes epoll_wait and a few others fail, and a sleep go on by a call that may be forbidden.
+ */
+static bool must_begin_again(const struct borrowed *thread)
+{
+    const struct user_regs_struct *registers = &thread->registers;
+    const struct system_call resume = {.number = SYS_restart_syscall};
+
+    if ((long)registers->orig_rax < 0 || registers->orig_rax == SYS_close)
+        return false;
+    return (long)registers->rax == -EINTR ||
+           ((long)registers->rax == -ERESTART_RESTARTBLOCK &&
+            seccomp_judge(thread->tid, &resume) != SECCOMP_ALLOWS);
+}
+
 enum wait_result borrow_wait(struct borrowed *thread, gint64 timeout_us)
 {
     enum wait_result result = wait_for_stop(thread, timeout_us);
@@ -145,9 +155,7 @@ enum wait_result borrow_wait(struct borrowed *thread, gint64 timeout_us)
         return result;
     if (!get_registers(thread, registers) || is_job_control(thread))
         return WAIT_LOST;
-    /* A stop makes epoll_wait and a few others fail. Now they fail only if a handler runs. */
-    if ((long)registers->orig_rax >= 0 && registers->orig_rax != SYS_close &&
-        (long)registers->rax == -EINTR) {
+    if (must_begin_again(thread)) {
         registers->rax = -ERESTARTNOHAND;
         set_registers(thread, registers);
     }
@@ -209,8 +217,9 @@ bool borrow_all_interrupted(const struct borrowed *thread, uint64_t end,
     for (size_t i = 0; i < count; i++) {
         const greg_t *saved = ((const ucontext_t *)&words[i + 1])->uc_mcontext.gregs;
 
-        if (words[i] == thread->signal_return && (uint16_t)saved[REG_CSGSFS] == USER_CODE_SEGMENT &&
-            saved[REG_RAX] != -EINTR && !visit(data, saved[REG_RIP]))
+        if (words[i] == thread->lender.signal_return &&
+            (uint16_t)saved[REG_CSGSFS] == USER_CODE_SEGMENT && saved[REG_RAX] != -EINTR &&
+            !visit(data, saved[REG_RIP]))
             return false;
     }
     return true;
@@ -218,7 +227,7 @@ bool borrow_all_interrupted(const struct borrowed *thread, uint64_t end,
 
 bool borrow_write(const struct borrowed *thread, uint64_t address, const void *from, size_t size)
 {
-    return pwrite(thread->memory, from, size, (off_t)address) == (ssize_t)size;
+    return pwrite(thread->lender.memory, from, size, (off_t)address) == (ssize_t)size;
 }
 
 /* Only as much as is in use: the kernel refuses more than this thread may have. Returns its size.
@@ -287,7 +296,7 @@ static struct user_regs_struct homeward(const struct borrowed *thread)
 {
     struct user_regs_struct registers = thread->registers;
 
-    registers.rip = thread->signal_return;
+    registers.rip = thread->lender.signal_return;
     registers.rsp = thread->home;
     registers.orig_rax = -1;
     registers.eflags &= ~DIRECTION_FLAG;
@@ -314,7 +323,9 @@ bool borrow_take(struct borrowed *thread)
         !borrow_write(thread, thread->home, &thread->context, CONTEXT_BYTES) ||
         !set_registers(thread, &registers))
         return false;
-    set_mask(thread, thread->mask | ~NEVER_BLOCKED);
+    /* No handler may run meanwhile. An ignored signal that is blocked would wake another thread. */
+    set_mask(thread, thread->mask | (proc_signals(thread->tid, "SigCgt") & ~FAULTS &
+                                     ~SIGNAL_BIT(thread->lender.libc_signal)));
     return true;
 }
 
@@ -363,7 +374,7 @@ bool borrow_call(struct borrowed *thread, uint64_t function, uint64_t argument, 
     registers.rdi = argument;
     registers.rsp = thread->returning - 8;
     return borrow_write(thread, thread->returning, &thread->context, CONTEXT_BYTES) &&
-           borrow_write(thread, registers.rsp, &thread->signal_return, 8) &&
+           borrow_write(thread, registers.rsp, &thread->lender.signal_return, 8) &&
            set_registers(thread, &registers);
 }
 

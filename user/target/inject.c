@@ -16,6 +16,10 @@
 #define SEARCH_SECONDS 3
 #define THREAD_PATIENCE_US 100000
 #define ERRAND_SECONDS 10
+#define THREADS_BEFORE_MAIN 8
+#define FILE_SIZE_LIMIT "Max file size" /* a number or "unlimited" follows */
+#define GLIBC_SIGNAL 33
+#define MUSL_SIGNAL 34
 
 /* Shared with the helper. */
 struct report {
@@ -32,7 +36,7 @@ struct report {
 };
 
 struct job {
-    uint64_t signal_return;
+    struct lender lender;
     struct safe_places places;
     struct cargo cargo;
     struct report *report;
@@ -119,11 +123,18 @@ static bool sees_file(const struct image *image, const char *path)
            ours.st_ino == its.st_ino;
 }
 
-static bool has_proc(const struct image *image)
+/* A write past its limit on the size of files would kill it. */
+static bool can_use_memfd(const struct image *image, size_t size)
 {
     g_autofree char *path = g_strdup_printf("/proc/%d/root/proc/thread-self", image->thread);
+    g_autofree char *limits = proc_read(image->thread, "limits");
+    const char *line = limits ? strstr(limits, FILE_SIZE_LIMIT) : NULL;
+    char *end = NULL;
 
-    return lstat(path, &(struct stat){0}) == 0;
+    if (!line || lstat(path, &(struct stat){0}))
+        return false;
+    line += strlen(FILE_SIZE_LIMIT);
+    return strtoull(line, &end, 10) >= size || end == line;
 }
 
 static bool write_errand(const struct image *image, const char *library, size_t size,
@@ -139,17 +150,19 @@ static bool write_errand(const struct image *image, const char *library, size_t 
         .dlerror = address_in(loader, "dlerror"),
         .syscall = address_in(libc, "syscall"),
         .errno_location = address_in(libc, "__errno_location"),
-        .file_size = has_proc(image) ? size : 0,
+        .file_size = can_use_memfd(image, size) ? size : 0,
         .hook_name = G_STRINGIFY(SAMPLER_HOOK),
         .memfd_name = "liballocprof-inject.so",
         /* The loader knows a file by this name, so it must be one that the program will not use. */
         .descriptor_path = "/proc/thread-self/fd/./././"};
     if (sees_file(image, library))
         g_strlcpy(errand->path, library, sizeof(errand->path));
-    if (!errand->dlsym || !errand->dlerror || !errand->syscall)
+    if (!libc || !errand->dlsym || !errand->dlerror || !errand->syscall)
         return fail(error, "its C library lacks dlsym, dlerror or syscall");
     return errand->hook || *errand->path || errand->file_size ||
-           fail(error, "its root has neither /proc nor %s", library);
+           fail(error,
+                "it does not see %s, and a memfd needs /proc and room under its file size limit",
+                library);
 }
 
 /*
@@ -161,10 +174,11 @@ static G_GNUC_NORETURN void run_helper(const struct job *job, pid_t tid)
     struct report *report = job->report;
 
     setsid();
-    closefrom(0);
+    close_range(0, job->lender.memory - 1, 0);
+    closefrom(job->lender.memory + 1);
     alarm(ERRAND_SECONDS);
 
-    struct borrowed *thread = borrow_seize(tid, job->signal_return);
+    struct borrowed *thread = borrow_seize(tid, &job->lender);
 
     if (!thread && errno != ESRCH && errno != ENOENT) {
         report->outcome = NOT_TRACED;
@@ -182,15 +196,26 @@ static G_GNUC_NORETURN void run_helper(const struct job *job, pid_t tid)
     _exit(0);
 }
 
-/* The main thread comes first. */
-static bool try_threads(const struct image *image, const struct job *job, GError **error)
+/* Signals go to the main thread if it is free, and programs rely on that. So others come first. */
+static GArray *threads_to_try(const struct image *image)
 {
-    gint64 end = g_get_monotonic_time() + SEARCH_SECONDS * G_USEC_PER_SEC;
+    GArray *threads = proc_threads(image->pid);
+
+    if (threads->len && g_array_index(threads, pid_t, 0) == image->pid) {
+        g_array_remove_index(threads, 0);
+        g_array_insert_val(threads, MIN(threads->len, THREADS_BEFORE_MAIN), image->pid);
+    }
+    return threads;
+}
+
+static bool try_threads(const struct image *image, struct job *job, GError **error)
+{
+    gint64 start = g_get_monotonic_time(), end = start + (gint64)SEARCH_SECONDS * G_USEC_PER_SEC;
 
     while (proc_live_thread(image->pid, 0)) {
         if (g_get_monotonic_time() > end)
             return true;
-        g_autoptr(GArray) threads = proc_threads(image->pid);
+        g_autoptr(GArray) threads = threads_to_try(image);
 
         FOR_EACH (const pid_t, tid, threads) {
             g_autofree char *name = proc_comm(*tid);
@@ -198,6 +223,8 @@ static bool try_threads(const struct image *image, const struct job *job, GError
             /* Those wait with a lock of the allocator's. */
             if (g_strcmp0(name, "jemalloc_bg_thd") == 0)
                 continue;
+            job->places.may_prolong = g_get_monotonic_time() - start > G_USEC_PER_SEC;
+
             pid_t helper = fork();
 
             if (helper < 0)
@@ -253,7 +280,7 @@ static bool run_job(const struct image *image, const char *library, struct job *
 
     if (!signal_return)
         return fail(error, "its C library has no code to return from a signal");
-    job->signal_return = libc->bias + signal_return;
+    job->lender.signal_return = libc->bias + signal_return;
     return write_errand(image, library, job->cargo.file_size, &job->report->errand, error) &&
            try_threads(image, job, error) && explain(job->report, error);
 }
@@ -273,9 +300,14 @@ bool inject(const struct image *image, const char *library, GError **error)
     if (job.report == MAP_FAILED)
         return fail(error, "allocprof has no memory left");
     job.places = safe_places_of(image);
+    job.lender.libc_signal = job.cargo.is_musl ? MUSL_SIGNAL : GLIBC_SIGNAL;
+    job.lender.memory = proc_open(image->thread, "mem", O_RDWR);
 
-    bool done = run_job(image, library, &job, error);
+    bool done = job.lender.memory < 0
+                    ? fail(error, "its memory cannot be opened (%s)", g_strerror(errno))
+                    : run_job(image, library, &job, error);
 
+    close(job.lender.memory);
     g_array_unref(job.places.code);
     munmap(job.report, sizeof(*job.report));
     return done;

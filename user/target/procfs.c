@@ -143,13 +143,17 @@ GArray *proc_threads(pid_t pid)
     return threads;
 }
 
+uint64_t proc_signals(pid_t tid, const char *field)
+{
+    g_autofree char *text = proc_status_text(tid, field);
+
+    return text ? strtoull(text, NULL, 16) : ~0ULL;
+}
+
 int proc_inert_signal(pid_t tid)
 {
     static const int ignored_by_default[] = {SIGURG, SIGWINCH, SIGCHLD};
-    g_autofree char *blocked = proc_status_text(tid, "SigBlk");
-    g_autofree char *caught = proc_status_text(tid, "SigCgt");
-    uint64_t taken =
-        blocked && caught ? strtoull(blocked, NULL, 16) | strtoull(caught, NULL, 16) : ~0ULL;
+    uint64_t taken = proc_signals(tid, "SigBlk") | proc_signals(tid, "SigCgt");
 
     for (size_t i = 0; i < G_N_ELEMENTS(ignored_by_default); i++)
         if (!(taken >> (ignored_by_default[i] - 1) & 1))

@@ -24,6 +24,8 @@ char *proc_cgroup(pid_t pid);
 pid_t proc_live_thread(pid_t pid, pid_t except);
 /* Those that run in user space, as pid_t. */
 GArray *proc_threads(pid_t pid);
+/* A set of signals from /proc/PID/status; all of them if it is gone. */
+uint64_t proc_signals(pid_t tid, const char *field);
 /* A signal that has no effect on the thread, and that it does not block; or 0. */
 int proc_inert_signal(pid_t tid);
 bool proc_any_thread_runs(pid_t pid);

@@ -40,7 +40,7 @@ static void add_code(GArray *code, const struct mapping *mapping)
 
 struct safe_places safe_places_of(const struct image *image)
 {
-    struct safe_places places = {ARRAY_OF(struct range), image_uses_musl(image)};
+    struct safe_places places = {ARRAY_OF(struct range), image_uses_musl(image), false};
 
     FOR_EACH (const struct mapping, mapping, image->mappings)
         if (!may_hold_lock(mapping->module))
@@ -80,6 +80,17 @@ static bool is_safe_wait(const struct safe_places *places, const struct activity
     return false;
 }
 
+/* The kernel keeps no account of how long these have waited. */
+static bool would_be_prolonged(const struct activity *activity)
+{
+    long call = activity->call;
+
+    if (call == SYS_epoll_wait || call == SYS_epoll_pwait)
+        return (int)activity->arguments[3] > 1000;
+    return ((call == SYS_epoll_pwait2 || call == SYS_semtimedop) && activity->arguments[3]) ||
+           (call == SYS_rt_sigtimedwait && activity->arguments[2]);
+}
+
 /* Asked before a stop, which would cut a long write short. */
 static bool may_interrupt(const struct safe_places *places, pid_t tid)
 {
@@ -90,7 +101,9 @@ static bool may_interrupt(const struct safe_places *places, pid_t tid)
 
     for (size_t i = 0; activity.call >= 0 && i < G_N_ELEMENTS(activity.arguments); i++)
         activity.arguments[i] = strtoull(rest, &rest, 16);
-    return activity.call == SYS_restart_syscall || is_safe_wait(places, &activity);
+    return activity.call == SYS_restart_syscall ||
+           (is_safe_wait(places, &activity) &&
+            (places->may_prolong || !would_be_prolonged(&activity)));
 }
 
 /* The end of the thread's own stack, or 0 if it is on another, which may have no room to spare. */

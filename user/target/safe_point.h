@@ -10,6 +10,7 @@
 struct safe_places {
     GArray *code; /* struct range, sorted */
     bool is_musl;
+    bool may_prolong; /* a wait of over a second that would begin again */
 };
 
 struct safe_places safe_places_of(const struct image *image);

@@ -6,6 +6,7 @@
 
 /* A thread rereads the mean at least this often, to notice that allocprof has attached. */
 #define IDLE_UNITS 16384
+#define FORK_PATIENCE 1000000000 /* turns of a loop: about half a second */
 
 /* In .data, as the kernel finds a semaphore by its place in the file. */
 SITE volatile uint16_t SAMPLER_MEAN[SAMPLER_MEAN_BITS]
@@ -19,6 +20,11 @@ static __thread struct {
 } thread;
 
 static uint64_t streams;
+
+static struct {
+    int under_way;
+    bool are_held;
+} forks;
 
 static uint64_t draw(void)
 {
@@ -85,14 +91,35 @@ void report_pick(pick_site *site, void *block, size_t size, uint32_t mean)
     site(block, size, divide_by_chance(1, chance, draw()), divide_by_chance(size, chance, draw()));
 }
 
-/* Otherwise a parent and its children would all pick the same blocks. */
+void hold_forks(bool holds)
+{
+    __atomic_store_n(&forks.are_held, holds, __ATOMIC_SEQ_CST);
+    for (long i = 0; holds && i < FORK_PATIENCE; i++)
+        if (!__atomic_load_n(&forks.under_way, __ATOMIC_SEQ_CST))
+            break;
+}
+
+static void in_parent(void)
+{
+    __atomic_sub_fetch(&forks.under_way, 1, __ATOMIC_SEQ_CST);
+}
+
 static void before_fork(void)
 {
+    __atomic_add_fetch(&forks.under_way, 1, __ATOMIC_SEQ_CST);
+    while (__atomic_load_n(&forks.are_held, __ATOMIC_SEQ_CST)) {
+        in_parent();
+        while (__atomic_load_n(&forks.are_held, __ATOMIC_SEQ_CST))
+            continue;
+        __atomic_add_fetch(&forks.under_way, 1, __ATOMIC_SEQ_CST);
+    }
+    /* Otherwise a parent and its children would all pick the same blocks. */
     __atomic_add_fetch(&streams, 1, __ATOMIC_RELAXED);
 }
 
 static void in_child(void)
 {
+    forks.under_way = forks.are_held = 0;
     streams = scramble(streams);
     thread.random = 0;
     thread.gap.ends_at_point = false;
@@ -111,7 +138,7 @@ extern int pthread_atfork(void (*)(void), void (*)(void), void (*)(void))
 __attribute__((constructor)) static void watch_forks(void)
 {
     if (__register_atfork)
-        __register_atfork(before_fork, NULL, in_child, NULL);
+        __register_atfork(before_fork, in_parent, in_child, NULL);
     else if (pthread_atfork)
-        pthread_atfork(before_fork, NULL, in_child);
+        pthread_atfork(before_fork, in_parent, in_child);
 }

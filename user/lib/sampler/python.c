@@ -1,7 +1,7 @@
 /*
  * Hooks on CPython's object and memory allocators, which serve small blocks without malloc. They
  * run under the GIL, so their countdown needs no thread-local storage. Interpreters with GILs of
- * their own race for it, which only makes gaps longer.
+ * their own race for it, which makes their figures rough.
  */
 #include <dlfcn.h>
 #include <errno.h>
@@ -31,6 +31,7 @@ typedef void access_function(enum domain domain, struct allocator *allocator);
 SITE void *SAMPLER_PYTHON_HOOK;
 
 static struct allocator originals[OBJECTS + 1];
+static bool is_hooked;
 static struct gap gap;
 static size_t gap_left;
 /* A pick that may become an object. While there is one, its successor takes the slow path. */
@@ -139,42 +140,33 @@ __attribute__((noinline)) static void free_slowly(void *context, void *block, en
     originals[domain].free(context, block);
 }
 
-#define DEFINE_HOOKS(name, domain)                                                    \
-    static void *name##_malloc(void *context, size_t size)                            \
-    {                                                                                 \
-        if (LIKELY(size <= MAX_SMALL_SIZE) && gap_covers(size))                       \
-            return originals[domain].malloc(context, size);                           \
-        return malloc_slowly(context, size, domain);                                  \
-    }                                                                                 \
-    static void *name##_calloc(void *context, size_t count, size_t size)              \
-    {                                                                                 \
-        return calloc_slowly(context, count, size, domain);                           \
-    }                                                                                 \
-    static void *name##_realloc(void *context, void *old, size_t size)                \
-    {                                                                                 \
-        return realloc_slowly(context, old, size, domain);                            \
-    }                                                                                 \
-    static void name##_free(void *context, void *block)                               \
-    {                                                                                 \
-        if (may_be_picked(block))                                                     \
-            free_slowly(context, block, domain);                                      \
-        else                                                                          \
-            originals[domain].free(context, block);                                   \
-    }                                                                                 \
-    static const struct allocator name##_hooks = {NULL, name##_malloc, name##_calloc, \
-                                                  name##_realloc, name##_free}
+#define DEFINE_HOOKS(name, domain)                                                              \
+    static void *name##_malloc(void *context, size_t size)                                      \
+    {                                                                                           \
+        if (LIKELY(size <= MAX_SMALL_SIZE) && gap_covers(size))                                 \
+            return originals[domain].malloc(context, size);                                     \
+        return malloc_slowly(context, size, domain);                                            \
+    }                                                                                           \
+    static void *name##_calloc(void *context, size_t count, size_t size)                        \
+    {                                                                                           \
+        return calloc_slowly(context, count, size, domain);                                     \
+    }                                                                                           \
+    static void *name##_realloc(void *context, void *old, size_t size)                          \
+    {                                                                                           \
+        return realloc_slowly(context, old, size, domain);                                      \
+    }                                                                                           \
+    static void name##_free(void *context, void *block)                                         \
+    {                                                                                           \
+        if (may_be_picked(block))                                                               \
+            free_slowly(context, block, domain);                                                \
+        else                                                                                    \
+            originals[domain].free(context, block);                                             \
+    }                                                                                           \
+    static struct allocator name##_hooks = {NULL, name##_malloc, name##_calloc, name##_realloc, \
+                                            name##_free}
 
 DEFINE_HOOKS(memory, MEMORY);
 DEFINE_HOOKS(objects, OBJECTS);
-
-/* The context stays, so a thread may use any mix of old and new functions: no GIL is needed. */
-static void hook_domain(access_function *get, access_function *set, enum domain domain,
-                        struct allocator hooks)
-{
-    get(domain, &originals[domain]);
-    hooks.context = originals[domain].context;
-    set(domain, &hooks);
-}
 
 static void *find_global(const char *name)
 {
@@ -187,17 +179,25 @@ static void *find_global(const char *name)
 
 void hook_python(void)
 {
-    const unsigned long *version = originals[OBJECTS].malloc ? NULL : find_global("Py_Version");
+    const unsigned long *version = is_hooked ? NULL : find_global("Py_Version");
 
-    if (!version || *version < OLDEST_VERSION)
+    /* The last is in builds without a GIL. */
+    if (!version || *version < OLDEST_VERSION || find_global("PyUnstable_Module_SetGIL"))
         return;
     access_function *get = find_global("PyMem_GetAllocator");
     access_function *set = find_global("PyMem_SetAllocator");
 
     if (!get || !set)
         return;
-    hook_domain(get, set, MEMORY, memory_hooks);
-    hook_domain(get, set, OBJECTS, objects_hooks);
+    get(MEMORY, &originals[MEMORY]);
+    get(OBJECTS, &originals[OBJECTS]);
+    /* That is another hook, such as tracemalloc's, which would remove ours when it stops. */
+    if (originals[MEMORY].context || originals[OBJECTS].context)
+        return;
+    /* The context stays, so a thread may use any mix of old and new functions: no GIL is needed. */
+    set(MEMORY, &memory_hooks);
+    set(OBJECTS, &objects_hooks);
+    is_hooked = true;
     /* A Python that is yet to start replaces the hooks if it is told to use another allocator. */
     if (IS_INJECTED)
         SAMPLER_PYTHON_HOOK = originals;

@@ -56,6 +56,9 @@ struct gap {
 /* For a block that needs more than `*left` units. Returns the mean if it is picked, or else 0. */
 uint32_t cross_gap(struct gap *gap, size_t *left, size_t size);
 
+/* While `holds`, a fork of another thread waits. It gives those under way a moment to end. */
+void hold_forks(bool holds);
+
 typedef void pick_site(void *block, size_t size, uint64_t blocks, uint64_t bytes);
 
 void report_pick(pick_site *site, void *block, size_t size, uint32_t mean);

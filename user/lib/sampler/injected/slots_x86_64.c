@@ -166,7 +166,10 @@ static int hook_module(struct dl_phdr_info *file, __attribute__((unused)) size_t
         return 1;
     struct module module = read_module(file);
 
-    if (!access_to(file, hooks) && !hook_slots(&module, false))
+    /* The loader of glibc before 2.32 allocates our thread-local storage through its own slot. */
+    bool is_loader = file->dlpi_addr == getauxval(AT_BASE) && !access_to(file, dl_iterate_phdr);
+
+    if (!is_loader && !access_to(file, hooks) && !hook_slots(&module, false))
         hook_slots(&module, true);
     return 0;
 }
@@ -193,7 +196,13 @@ SITE void SAMPLER_HOOK(void)
 
         dl_iterate_phdr(count_loads, &loads);
         dladdr(hooks, &(Dl_info){0});
-        if (!dl_iterate_phdr(hook_module, &loads))
+        /* A child would inherit the loader's list locked. */
+        hold_forks(true);
+
+        bool is_done = !dl_iterate_phdr(hook_module, &loads);
+
+        hold_forks(false);
+        if (is_done)
             break;
     }
     hook_python();

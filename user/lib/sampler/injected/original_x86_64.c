@@ -1,6 +1,7 @@
 /* Finding the functions that the program calls now. The library is in nobody's search path. */
 #include <dlfcn.h>
 #include <link.h>
+#include <string.h>
 
 #include "../sampler.h"
 
@@ -22,9 +23,16 @@ static void *find_in(const struct link_map *module, const char *name)
     return is_in(function, module) ? function : NULL;
 }
 
+static bool is_stub(const uint8_t *code)
+{
+    code += memcmp(code, "\xf3\x0f\x1e\xfa", 4) ? 0 : 4; /* endbr64 */
+    code += *code == 0xf2;                               /* bnd */
+    return code[0] == 0xff && code[1] == 0x25;           /* jmp *slot(%rip) */
+}
+
 /*
  * A program at a fixed address that takes a function's address exports its own stub under that
- * name, and the stub will lead to us. So what is found in the program is looked for behind it.
+ * name, and the stub will lead to us. So the function is looked for behind it.
  */
 void *find_original(const char *name)
 {
@@ -32,7 +40,7 @@ void *find_original(const char *name)
     struct link_map *module;
 
     if (!function || dlinfo(dlopen(NULL, RTLD_LAZY), RTLD_DI_LINKMAP, &module) ||
-        !is_in(function, module))
+        !is_in(function, module) || !is_stub(function))
         return function;
     for (function = NULL; !function && (module = module->l_next);)
         function = find_in(module, name);
