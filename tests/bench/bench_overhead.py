@@ -33,6 +33,19 @@ def ratio(alone, target, attached=nullcontext, seconds=0.3, turns=3, stops=True)
     return statistics.median(ratios)
 
 
+def injected(kind, pairs=7):
+    """While attached, and afterwards, over before: two processes of one program differ too."""
+    during, after = [], []
+    for _ in range(pairs):
+        alone, target = kind(), kind()
+        before = ratio(alone, target, turns=9, seconds=0.1, stops=False)
+        with allocprof(target, "--sample", "512K", "--inject"):
+            during.append(ratio(alone, target, turns=9, seconds=0.1, stops=False) / before)
+        after.append(ratio(alone, target, turns=9, seconds=0.1) / before)
+        alone.stop()
+    return statistics.median(during), statistics.median(after)
+
+
 def measure(kind):
     alone = kind()
     row = {
@@ -42,10 +55,7 @@ def measure(kind):
         "--max-overhead 5": ratio(alone, alone, lambda: allocprof(alone, "--max-overhead", 5),
                                   seconds=2.5, turns=11),
     }
-    target = kind()
-    with allocprof(target, "--sample", "512K", "--inject"):
-        row["--sample 512K --inject"] = ratio(alone, target, turns=41, seconds=0.15, stops=False)
-    row["injected, detached"] = ratio(alone, target, turns=41, seconds=0.15)
+    row["--sample 512K --inject"], row["injected, detached"] = injected(kind)
     if kind in (Python, Django):
         memray = ["-m", "memray", "run", "-q", "-f", "-o", "memray.bin",
                   "--follow-fork",

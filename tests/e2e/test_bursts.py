@@ -67,7 +67,8 @@ def test_work_just_after_a_wake_up_is_not_favoured():
     exact, estimate = profile_of(1, "--no-frees"), profile_of(40, "--max-overhead", 20)
     assert estimate["quality"]["method"] == "bursts" and estimate["run"]["own_cpu_ns"] > 0
     for name in ("first", "second", "third", "fourth"):
-        assert estimate.row(name)["allocs"] == pytest.approx(40 * exact.row(name)["allocs"], rel=0.2)
+        truth = 40 * exact.row(name)["allocs"]
+        assert estimate.row(name)["allocs"] == pytest.approx(truth, rel=0.2)
 
 
 def test_probes_go_out_and_come_back():

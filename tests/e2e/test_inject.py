@@ -50,7 +50,8 @@ def test_each_form_of_new_counts_once(allocator):
 @pytest.mark.parametrize("command", [lambda: [fixture("patterns.c", "-lm"), "leak", 5.3],
                                      lambda: [fixture("slow_leak.cc"), 53000]], ids=["c", "c++"])
 def test_a_leak_of_one_percent_is_the_top_row(command):
-    profile, output = profile_attached(command(), "--sample", "512K", "--inject", "-m", "live-bytes")
+    profile, output = profile_attached(command(), "--sample", "512K", "--inject",
+                                       "-m", "live-bytes")
     truth = ledgers(output)[0]["leaks"]["live_bytes"]
     low, high = profile["quality"]["intervals"]["live_bytes"]
     assert profile["rows"][0]["region"].endswith(":leaks")
@@ -107,8 +108,8 @@ def test_a_programs_own_new_is_left_alone():
 
 def test_the_library_stays_idle_and_a_later_run_finds_it():
     target = start_gated([fixture("pairs.c"), 1000000])
-    for options in (["--sample", "4K", "--inject"], ["--sample", "4K"], ["--sample", "4K", "--inject"]):
-        profiler = Profiler(*options, "-p", target.pid)
+    for options in (["--inject"], [], ["--inject"]):
+        profiler = Profiler("--sample", "4K", *options, "-p", target.pid)
         open_gate(target)
         read_line(target.stdout)
         assert profiler.stop().row("pairs")["allocs"] == pytest.approx(1000000, rel=0.05)
@@ -199,7 +200,8 @@ def test_children_old_new_and_with_a_new_program():
         wait_until(lambda: has_sampler(newest) and inspection.patched_bytes(newest) > 3)
     finish(target)
     # A thread notices allocprof within 16 KiB.
-    assert [row["live"] for row in profiler.wait().rows("leaks")] == pytest.approx([COUNT] * 3, abs=20)
+    counts = [row["live"] for row in profiler.wait().rows("leaks")]
+    assert counts == pytest.approx([COUNT] * 3, abs=20)
 
 
 @pytest.mark.parametrize("allocator", ["glibc", "musl"])

@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from support.build import SAMPLER
-from support.processes import output_of
-from support.profiling import Profiler, finish, profile_command, start_gated
+from support.processes import output_of, read_line
+from support.profiling import Profiler, finish, open_gate, profile_command, start_gated
 from support.pythons import (BY_TYPE, COUNT, KINDS, SCRIPTS, STEADY, THREADS, VERSIONS, kinds,
                              profile_script, python, run_to_gate, stripped, home)
 from support.runtimes import runtime
@@ -31,7 +31,8 @@ def test_types_are_found_across_threads(version):
 @pytest.mark.parametrize("version, how, env", [
     *((version, "command", {}) for version in VERSIONS),
     ("3.11", "injected", {}), ("3.15", "injected", {}), ("3.13", "preloaded", {}),
-    ("3.12", "injected", {"PYTHONMALLOC": "malloc"}), ("3.12", "command", {"PYTHONMALLOC": "malloc"})])
+    ("3.12", "injected", {"PYTHONMALLOC": "malloc"}),
+    ("3.12", "command", {"PYTHONMALLOC": "malloc"})])
 def test_each_byte_counts_once(version, how, env):
     command = [python(version), SCRIPTS / "leaks.py", "no-gc"]
     traced = output_of([command[0], "-X", "tracemalloc", *command[1:]], env=STEADY)
@@ -70,6 +71,23 @@ def test_a_build_without_symbols():
     profile, _ = profile_script(stripped("3.14"), *kinds("keep"), options=EVERY_BLOCK + BY_TYPE,
                                 env=home("3.14"))
     assert profile.row("instance", type=KINDS["instance"])["live"] == COUNT * THREADS
+
+
+@pytest.mark.parametrize("version", ["3.11", "3.13"])
+def test_the_hooks_leave_with_allocprof_and_come_back(version):
+    target = start_gated([python(version), SCRIPTS / "hooked.py"], env=STEADY)
+
+    def is_hooked():
+        open_gate(target)
+        answer = json.loads(read_line(target.stdout))
+        assert read_line(target.stdout) == "ready\n"
+        return answer
+    assert not is_hooked()
+    for options in (EVERY_BLOCK, EVERY_BLOCK[:2], EVERY_BLOCK):
+        profiler = Profiler(*options, *BY_TYPE, "-p", target.pid)
+        assert is_hooked()
+        assert profiler.stop().row("makes", type="__main__.Thing")["allocs"] == 5000
+        assert not is_hooked()
 
 
 def test_an_exact_profile_sees_through_the_hooks():

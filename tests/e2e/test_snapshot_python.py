@@ -1,7 +1,6 @@
 """Snapshots of CPython: objects by type and by holder."""
 import gzip
 import json
-import shutil
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -10,12 +9,11 @@ import pytest
 
 from support.build import ALLOCPROF, LIBRARIES, SANITIZED
 from support.inspection import status_bytes
-from support.processes import output_of, run, start, wait_until
+from support.processes import output_of, run, wait_until
 from support.profiling import Profile, start_gated
 from support.pythons import SCRIPTS, STEADY, VERSIONS, python
 from support.runtimes import runtime
 from support.services import Django
-from support.serving import get
 from support.snapshots import (COUNT, HOLDERS, MIB, areas, check_holders, holders_of, is_at_gate,
                                kinds, snapshot, start_holders, summed)
 

@@ -56,8 +56,9 @@ class Django:
         self.port = free_port()
         self.folder = Path(f"django-{self.port}")
         shutil.copytree(FIXTURES / "python/shop", self.folder / "shop")
-        self.master = start([*(launcher or [runtime("django") / "bin/gunicorn"]), "-w", workers, "--preload",
-                             "-b", f"127.0.0.1:{self.port}", "--log-level", "warning", "shop.wsgi"],
+        launcher = launcher or [runtime("django") / "bin/gunicorn"]
+        self.master = start([*launcher, "-w", workers, "--preload", "-b", f"127.0.0.1:{self.port}",
+                             "--log-level", "warning", "shop.wsgi"],
                             env=env, cwd=self.folder)
         wait_until(lambda: len(self.workers()) == workers)
 

@@ -89,16 +89,31 @@ static char *scan_note(const struct profile *profile)
     return unsettled ? g_strdup_printf("The scan for holders caught %s mid-change", amount) : NULL;
 }
 
+static bool has_python_frame(const struct stack *stack)
+{
+    for (guint i = 0; i < stack->depth; i++) {
+        const struct function *function = stack->frames[i]->function;
+
+        if (function->interpreted && function->file && g_str_has_suffix(function->file, ".py"))
+            return true;
+    }
+    return false;
+}
+
 /* Only a mode that can answer the same question. */
 static char *cheaper_mode(const struct profile *profile)
 {
-    bool has_objects = false;
+    bool has_objects = false, is_python = false;
 
     if (profile->quality.method || probe_load(profile) <= HIGH_LOAD_PERCENT ||
         profile->calls->len || profile->metric == TEMPORARY || profile->metric == BALANCE)
         return NULL;
-    FOR_EACH_POINTER (const struct sample, sample, profile->samples)
+    FOR_EACH_POINTER (const struct sample, sample, profile->samples) {
         has_objects |= sample->type != NULL;
+        is_python = is_python || (sample->type && has_python_frame(sample->stack));
+    }
+    /* The sampler sees no other runtime's objects. */
+    has_objects &= !is_python;
     if (!counter_is(profile->metric, NEEDS_FREES))
         return g_strconcat("Estimates cost far less: try --max-overhead 1",
                            has_objects ? "" : " or --sample 512K", NULL);

@@ -81,7 +81,7 @@ static const char *advice(const struct context *context, const struct image *ima
 {
     FOR_EACH (const struct mapping, mapping, image->mappings)
         if (facts_of(mapping)->is_injected && !context->injects)
-            return "add --inject, which hooks what was loaded since, or leave out --sample";
+            return "add --inject, which hooks it, or leave out --sample";
     return "leave out --sample";
 }
 

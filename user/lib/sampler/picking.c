@@ -81,6 +81,8 @@ uint32_t cross_gap(struct gap *gap, size_t *left, size_t size)
 void begin_slowly(struct call *call)
 {
     call->mean = cross_gap(&thread.gap, &units_left, call->size);
+    if (IS_INJECTED && thread.gap.mean)
+        resume_python();
 }
 
 void report_pick(pick_site *site, void *block, size_t size, uint32_t mean)

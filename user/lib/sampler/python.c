@@ -31,12 +31,20 @@ typedef void access_function(enum domain domain, struct allocator *allocator);
 SITE void *SAMPLER_PYTHON_HOOK;
 
 static struct allocator originals[OBJECTS + 1];
-static bool is_hooked;
+static enum state {
+    UNKNOWN,
+    RESTING,
+    CHANGING,
+    HOOKED
+} state;
+static access_function *get_allocator, *set_allocator;
 static struct gap gap;
 static size_t gap_left;
 /* A pick that may become an object. While there is one, its successor takes the slow path. */
 static void *unfilled;
 static size_t gap_left_after_unfilled;
+
+static void rest(void);
 
 static void report_filled(void)
 {
@@ -71,12 +79,17 @@ struct request {
  */
 static struct request begin_request(size_t size, bool hides_malloc)
 {
-    SAMPLER_PYTHON_HOOK = originals;
+    bool was_attached = gap.mean;
+
+    if (!IS_INJECTED)
+        SAMPLER_PYTHON_HOOK = originals;
     report_filled();
 
     struct request request = {size, gap_covers(size) ? 0 : cross_gap(&gap, &gap_left, size),
                               units_left, hides_malloc};
 
+    if (IS_INJECTED && was_attached && !gap.mean)
+        rest();
     if (hides_malloc)
         units_left = SIZE_MAX;
     return request;
@@ -177,30 +190,66 @@ static void *find_global(const char *name)
     return symbol;
 }
 
-void hook_python(void)
+/* Their context stays, so a thread may use any mix of old and new functions: no GIL is needed. */
+static bool replace_allocators(const struct allocator *old_objects, struct allocator *memory,
+                               struct allocator *objects)
 {
-    const unsigned long *version = is_hooked ? NULL : find_global("Py_Version");
+    struct allocator now;
+
+    /* Else there is another hook, such as tracemalloc's, which will put back what it found. */
+    get_allocator(OBJECTS, &now);
+    if (now.context || now.malloc != old_objects->malloc)
+        return false;
+    set_allocator(MEMORY, memory);
+    set_allocator(OBJECTS, objects);
+    return true;
+}
+
+void resume_python(void)
+{
+    enum state resting = RESTING;
+
+    if (state != RESTING || !__atomic_compare_exchange_n(&state, &resting, CHANGING, false,
+                                                         __ATOMIC_ACQUIRE, __ATOMIC_RELAXED))
+        return;
+    gap_left = 0;
+
+    bool is_hooked = replace_allocators(&originals[OBJECTS], &memory_hooks, &objects_hooks);
+
+    /* A Python that is yet to start replaces the hooks if it is told to use another allocator. */
+    SAMPLER_PYTHON_HOOK = is_hooked && IS_INJECTED ? originals : NULL;
+    __atomic_store_n(&state, is_hooked ? HOOKED : RESTING, __ATOMIC_RELEASE);
+}
+
+/* Even idle hooks cost several percent, as Python no longer runs its inlined allocator. */
+static void rest(void)
+{
+    if (state != HOOKED ||
+        !replace_allocators(&objects_hooks, &originals[MEMORY], &originals[OBJECTS]))
+        return;
+    SAMPLER_PYTHON_HOOK = NULL;
+    __atomic_store_n(&state, RESTING, __ATOMIC_RELEASE);
+}
+
+static bool find_allocators(void)
+{
+    const unsigned long *version = find_global("Py_Version");
 
     /* The last is in builds without a GIL. */
-    if (!version || *version < OLDEST_VERSION || find_global("PyUnstable_Module_SetGIL"))
-        return;
-    access_function *get = find_global("PyMem_GetAllocator");
-    access_function *set = find_global("PyMem_SetAllocator");
+    if (!version || *version < OLDEST_VERSION || find_global("PyUnstable_Module_SetGIL") ||
+        !(get_allocator = find_global("PyMem_GetAllocator")) ||
+        !(set_allocator = find_global("PyMem_SetAllocator")))
+        return false;
+    get_allocator(MEMORY, &originals[MEMORY]);
+    get_allocator(OBJECTS, &originals[OBJECTS]);
+    return !originals[MEMORY].context && !originals[OBJECTS].context;
+}
 
-    if (!get || !set)
-        return;
-    get(MEMORY, &originals[MEMORY]);
-    get(OBJECTS, &originals[OBJECTS]);
-    /* That is another hook, such as tracemalloc's, which would remove ours when it stops. */
-    if (originals[MEMORY].context || originals[OBJECTS].context)
-        return;
-    /* The context stays, so a thread may use any mix of old and new functions: no GIL is needed. */
-    set(MEMORY, &memory_hooks);
-    set(OBJECTS, &objects_hooks);
-    is_hooked = true;
-    /* A Python that is yet to start replaces the hooks if it is told to use another allocator. */
-    if (IS_INJECTED)
-        SAMPLER_PYTHON_HOOK = originals;
+void hook_python(void)
+{
+    if (state == UNKNOWN && find_allocators())
+        __atomic_store_n(&state, RESTING, __ATOMIC_RELEASE);
+    resume_python();
 }
 
 void python_after_fork(void)

@@ -133,6 +133,8 @@ INLINE void *note_reuse(void *block)
 
 /* python.c. Does nothing the second time, or in a program without CPython. */
 void hook_python(void);
+/* The injected hooks take themselves out when allocprof has left. This puts them back. */
+void resume_python(void);
 void python_after_fork(void);
 
 #pragma GCC visibility pop
