@@ -99,9 +99,8 @@ void bypass_look(const struct context *context, struct image *image, bool last)
     FOR_EACH (const struct mapping, mapping, image->mappings)
         if (calls_allocator_directly(image, mapping))
             diagnose(&context->profile->quality, DIAG_SAMPLER_BYPASSED, image->pid,
-                     "%s calls an allocator past the sampler, as a library can that is loaded late "
-                     "or with dlmopen or RTLD_DEEPBIND, "
-                     "so its blocks are missing; %s",
+                     "%s calls an allocator past the sampler, so its blocks are missing: it was "
+                     "loaded late, or with dlmopen or RTLD_DEEPBIND; %s",
                      mapping->module->name, advice(context, image));
     if (has_unhooked_python(image))
         diagnose(&context->profile->quality, DIAG_SAMPLER_BYPASSED, image->pid,
