@@ -45,7 +45,8 @@ def measure(target):
         label, truth = f"{target.name}, {counter}", exact["totals"][counter] * many / few
         errors = [share_error(estimate, exact, counter) for estimate in estimates]
         misses = [abs(100 * estimate["totals"][counter] / truth - 100) for estimate in estimates]
-        intervals = [estimate["quality"]["intervals"][counter] for estimate in estimates]
+        intervals = [estimate["quality"]["intervals"][counter] for estimate in estimates
+                     if "intervals" in estimate["quality"]]
         spans = [high / low for low, high in intervals]
         for name, values, unit, bound in (("top ten's share error", errors, "points", 5),
                                           ("error of the total", misses, "%", 20),
@@ -53,8 +54,8 @@ def measure(target):
             show(f"{label}: {name}, median", statistics.median(values), unit, goal(bound))
             show(f"{label}: the same, worst", max(values), unit)
             show(f"{label}: runs over {bound}", sum(value > bound for value in values), "")
-        show(f"{label}: intervals that miss, of {len(estimates)}",
-             sum(not low <= truth <= high for low, high in intervals), "", goal(3))
+        show(f"{label}: intervals that miss or lack, of {len(estimates)}",
+             len(estimates) - sum(low <= truth <= high for low, high in intervals), "", goal(3))
     target.stop()
 
 
