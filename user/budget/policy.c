@@ -562,6 +562,11 @@ void policy_release_images(struct policy *policy)
         extrapolation_forget(policy->estimator, has_removed, policy->run.processes);
 }
 
+static bool is_wide(struct interval interval)
+{
+    return interval.high / WIDEST_INTERVAL > interval.low;
+}
+
 void policy_assess(const struct policy *policy, const struct profile *profile)
 {
     struct quality *quality = policy->run.quality;
@@ -577,7 +582,7 @@ void policy_assess(const struct policy *policy, const struct profile *profile)
                  "events come too fast for bursts to time, so totals are rough, and the densest "
                  "code may get too small a "
                  "share");
-    else if (quality->interval[ALLOCS].high > WIDEST_INTERVAL * quality->interval[ALLOCS].low)
+    else if (is_wide(quality->interval[ALLOCS]) || is_wide(quality->interval[BYTES]))
         diagnose(quality, DIAG_FEW_BURSTS, 0,
                  "the bursts differ so much that every figure is rough");
 }
