@@ -99,6 +99,13 @@ def test_a_program_that_execs_meanwhile_is_left_alone():
     assert finish(target).startswith("ready\n")
 
 
+def test_no_lookup_fails_under_musl():
+    """Before 1.2.4, that thread's exit could then deadlock with a fork."""
+    target = start_gated(guarded("same-record", allocator="musl"))
+    Profiler(*INJECT, "-p", target.pid).stop()
+    assert has_sampler(target.pid) and finish(target) == ""
+
+
 def test_a_programs_own_new_is_left_alone():
     library = fixture("own_new.cc", "-shared", "-fPIC", "-DLIBRARY")
     program = fixture("own_new.cc", library, "-Wl,--no-as-needed", "-ljemalloc")

@@ -5,6 +5,11 @@
 #include "sampler.h"
 
 #ifndef INJECTED
+bool may_exist(const char *name)
+{
+    return name;
+}
+
 void *find_original(const char *name)
 {
     /* Not a tail call: dlsym() looks at where it was called from. */
@@ -51,7 +56,7 @@ bool find_next(void)
 void *find_optional(const char *name)
 {
     int saved = errno;
-    void *function = find_next() ? find_original(name) : NULL;
+    void *function = find_next() && may_exist(name) ? find_original(name) : NULL;
 
     /* The first call takes the message, and the second frees it. */
     while (!function && dlerror())

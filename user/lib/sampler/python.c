@@ -183,7 +183,7 @@ DEFINE_HOOKS(objects, OBJECTS);
 
 static void *find_global(const char *name)
 {
-    void *symbol = dlsym(RTLD_DEFAULT, name);
+    void *symbol = may_exist(name) ? dlsym(RTLD_DEFAULT, name) : NULL;
 
     while (!symbol && dlerror())
         continue;

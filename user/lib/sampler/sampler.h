@@ -40,6 +40,8 @@ extern struct next next;
 
 /* False if called recursively from the lookup itself; the allocation must then fail. */
 bool find_next(void);
+/* False if a lookup of `name` is sure to fail, and should not be tried. */
+bool may_exist(const char *name);
 /* The function that the program would call without us, or NULL. */
 void *find_original(const char *name);
 /* A function that not every allocator has, or NULL. Leaves errno and dlerror() clean. */

@@ -36,6 +36,7 @@ struct module {
     const struct dl_phdr_info *file;
     const Elf64_Sym *symbols;
     const char *names;
+    size_t names_size;
     struct {
         const Elf64_Rela *entries;
         size_t size;
@@ -64,6 +65,8 @@ static void read_dynamic_section(struct module *module, const Elf64_Dyn *entry)
             module->symbols = address;
         else if (entry->d_tag == DT_STRTAB)
             module->names = address;
+        else if (entry->d_tag == DT_STRSZ)
+            module->names_size = value;
         else if (entry->d_tag == DT_RELA || entry->d_tag == DT_JMPREL)
             module->tables[entry->d_tag == DT_JMPREL].entries = address;
         else if (entry->d_tag == DT_RELASZ || entry->d_tag == DT_PLTRELSZ)
@@ -87,6 +90,21 @@ static struct module read_module(const struct dl_phdr_info *file)
         }
     }
     return module;
+}
+
+static int has_name(struct dl_phdr_info *file, __attribute__((unused)) size_t size, void *name)
+{
+    struct module module = read_module(file);
+
+    return module.names && memmem(module.names, module.names_size, name, strlen(name) + 1);
+}
+
+extern const char *gnu_get_libc_version(void) __attribute__((weak, visibility("default")));
+
+/* In musl before 1.2.4, the exit of a thread that has had a dlerror() can deadlock with a fork. */
+bool may_exist(const char *name)
+{
+    return gnu_get_libc_version || dl_iterate_phdr(has_name, (char *)name);
 }
 
 static const struct hook *hook_for(const struct module *module, const Elf64_Rela *entry)
