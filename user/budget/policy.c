@@ -266,7 +266,7 @@ static void begin_pause(struct policy *policy)
     double planned = schedule_period(&policy->schedule, now - policy->first_began);
 
     /* Or bursts that grow would run up a debt. */
-    policy->mean_pause = MAX(policy->mean_pause, planned / 2);
+    policy->mean_pause = MAX(policy->mean_pause, planned);
 
     double smoothing = was_dear ? 1 : MIN(kernel_pauses(kernel) + 1, SMOOTHING);
 
