@@ -23,10 +23,12 @@ def is_traced(pid):
 
 
 def start_vigilant(kind, chance):
+    # Its many busy threads would starve the test that runs beside it.
+    nice = ["nice", "-n", 10]
     if kind == "python":
-        return start_gated([python(chance.choice(VERSIONS)), SCRIPTS / "vigilant.py",
+        return start_gated([*nice, python(chance.choice(VERSIONS)), SCRIPTS / "vigilant.py",
                             chance.choice(["allocates", "sleeps"])], env=STEADY)
-    return start_gated([fixture_on(kind, "vigilant.c")[0], chance.choice(ROLES)])
+    return start_gated([*nice, fixture_on(kind, "vigilant.c")[0], chance.choice(ROLES)])
 
 
 def kill_while_injecting(target, chance):
