@@ -487,9 +487,11 @@ static bool profile_targets(struct run *run, struct outcome *outcome, GError **e
         return false;
     if (!request->command) {
         catch_up(run);
-        if (request->inject && !injection_start(&run->parts, error))
-            return false;
-        catch_up(run);
+        if (request->inject) {
+            if (!injection_start(&run->parts, error))
+                return false;
+            catch_up(run);
+        }
         if (!check_probes(run, error))
             return false;
     }

@@ -42,7 +42,7 @@ static bool check(const struct image *image, GError **error)
 static bool load_or_hook(const struct parts *parts, struct image *image, GError **error)
 {
     image->injected_for = fingerprint(image);
-    image->awaits_injection = false;
+    image->injection_due = 0;
     if (has_preloaded_sampler(image))
         return true;
     show_progress(parts->request, "loading the sampler into", image->comm);
@@ -101,9 +101,8 @@ void injection_poll(const struct parts *parts, struct image *image)
     if (image->state != IMAGE_RUNNING || image->start == START_VFORK ||
         image->injected_for == fingerprint(image))
         return;
-    if (!image->awaits_injection)
+    if (!image->injection_due)
         image->injection_due = now + (image->coverage == COVERAGE_SOME ? 0 : GRACE_US);
-    image->awaits_injection = true;
     if (now >= image->injection_due && !load_or_hook(parts, image, &cause))
         warn_of_refusal(parts, image, cause);
 }

@@ -357,7 +357,7 @@ static json_t *encode_run(const struct profile *profile)
                   profile->has_threads, "sizes", profile->has_sizes);
 
     if (profile->own_cpu_ns)
-        json_object_set_new(object, "own_cpu_ns", json_integer(profile->own_cpu_ns));
+        set_number(object, "own_cpu_ns", profile->own_cpu_ns);
     set_flag(object, "snapshot", profile->is_snapshot);
     return object;
 }

@@ -89,7 +89,7 @@ void bypass_look(const struct context *context, struct image *image, bool last)
 {
     gint64 *due = image->source_data[ORIGIN_NATIVE], now = g_get_monotonic_time();
 
-    if (image->coverage != COVERAGE_SOME || image->awaits_injection || image->needs_scan)
+    if (image->coverage != COVERAGE_SOME || image->injection_due || image->needs_scan)
         return;
     if (!due)
         due = image->source_data[ORIGIN_NATIVE] = NEW(gint64, now + LOOK_US);

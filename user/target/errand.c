@@ -20,26 +20,10 @@ enum need {
     MAY_FAIL
 };
 
-#define CALL(name, need)   \
-    {                      \
-#name, need,       \
-        {                  \
-            SYS_##name, 0, \
-            {              \
-                0          \
-            }              \
-        }                  \
-    }
-#define CALL_WITH_ACCESS(name, access) \
-    {                                  \
-#name, ALWAYS,                 \
-        {                              \
-            SYS_##name, 1 << 2,        \
-            {                          \
-                0, 0, access           \
-            }                          \
-        }                              \
-    }
+/* clang-format off */
+#define CALL(name, need) {#name, need, {SYS_##name, 0, {0}}}
+#define CALL_WITH_ACCESS(name, access) {#name, ALWAYS, {SYS_##name, 1 << 2, {0, 0, access}}}
+/* clang-format on */
 
 /* Ours, the loader's, and those of the allocators that it calls. */
 static const struct {

@@ -74,8 +74,7 @@ struct image {
     bool is_shutting_down; /* its runtime's frees count no longer */
     bool memory_is_final;  /* so nor does what they give back */
     uint64_t injected_for; /* a fingerprint of its files when --inject last tried */
-    gint64 injection_due;
-    bool awaits_injection;
+    gint64 injection_due;  /* or 0 */
     void *source_data[ORIGIN_COUNT];
 };
 

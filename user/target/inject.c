@@ -290,8 +290,6 @@ bool inject(const struct image *image, const char *library, GError **error)
     struct job job = {.cargo = {.entry = find_entry(library), .is_musl = image_uses_musl(image)}};
     g_autofree char *file = NULL;
 
-    if (!inject_is_possible(image, error))
-        return false;
     if (!job.cargo.entry || !g_file_get_contents(library, &file, &job.cargo.file_size, NULL))
         return fail(error, "%s is damaged", library);
     job.cargo.file = file;

@@ -6,5 +6,5 @@
 
 /* What can be known without stopping the process. */
 bool inject_is_possible(const struct image *image, GError **error);
-/* If the process has the library already, that only hooks the files that were loaded since. */
+/* Call that first. A process that has the library already only hooks the files loaded since. */
 bool inject(const struct image *image, const char *library, GError **error);

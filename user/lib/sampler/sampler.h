@@ -14,7 +14,7 @@
 #include "sites.h"
 
 #ifdef INJECTED
-#define EXPORTED /* injected/slots.c hands out their addresses */
+#define EXPORTED /* SAMPLER_HOOK hands out their addresses */
 #define IS_INJECTED true
 #else
 #define EXPORTED __attribute__((visibility("default")))
