@@ -156,6 +156,8 @@ struct task_io_accounting {
     __u64 syscr, syscw;
 };
 
+#define TASK_INTERRUPTIBLE 1
+
 struct task_struct {
     unsigned int __state;
     unsigned int ptrace;

@@ -29,16 +29,18 @@ PROBE(time_trap)
     __sync_fetch_and_add(stepped ? &usage->trap_time_ns[1] : &usage->trap_time_ns[0], gap);
 }
 
-static __always_inline void begin_slice(struct task_struct *task, bool after_sleep)
+/* `state` is that of the thread before. A wait for a lock, as while we attach, ends no period. */
+static __always_inline void begin_slice(struct task_struct *task, __u32 state)
 {
     struct control *c = get_control();
-    struct slice *slice = c ? charge_slice(c, bpf_get_smp_processor_id(), after_sleep) : NULL;
+    bool is_idle = state & TASK_INTERRUPTIBLE;
+    struct slice *slice = c ? charge_slice(c, bpf_get_smp_processor_id(), is_idle) : NULL;
 
     if (!slice)
         return;
     __u32 pid = BPF_CORE_READ(task, mm) ? process_id(c, task) : 0;
 
-    slice->preempted = after_sleep ? (struct runner){} : slice->runner;
+    slice->preempted = state ? (struct runner){} : slice->runner;
     slice->runner = (struct runner){(__u64)task, pid};
     if (pid && bpf_map_lookup_elem(&processes, &pid))
         slice->io_calls = io_calls_of((__u64)task);
@@ -47,9 +49,9 @@ static __always_inline void begin_slice(struct task_struct *task, bool after_sle
 SEC("raw_tp/sched_switch")
 int on_switch(struct bpf_raw_tracepoint_args *context)
 {
-    bool preempted = context->args[0], sleeps = (__u32)context->args[3];
+    bool preempted = context->args[0];
 
-    begin_slice((void *)context->args[2], sleeps && !preempted);
+    begin_slice((void *)context->args[2], preempted ? 0 : context->args[3]);
     return 0;
 }
 
@@ -57,7 +59,7 @@ int on_switch(struct bpf_raw_tracepoint_args *context)
 SEC("raw_tp")
 int first_slice(struct bpf_raw_tracepoint_args *context)
 {
-    begin_slice((void *)bpf_get_current_task(), false);
+    begin_slice((void *)bpf_get_current_task(), 0);
     return 0;
 }
 

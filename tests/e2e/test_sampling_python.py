@@ -124,12 +124,14 @@ def test_holders_of_sampled_objects():
 def test_the_leaks_of_a_django_service():
     with Django(workers=2) as shop:
         shop.visit(20)
-        profiler = Profiler("--sample", "8K", "--inject", "--children", "--own-code", "-m",
+        profiler = Profiler("--sample", "2K", "--inject", "--children", "--own-code", "-m",
                             "live-bytes", "--by", "region", "-p", shop.master.pid)
         shop.visit(300)
         profile = profiler.stop()
     own = [row["region"] for row in profile["rows"] if row["region"].startswith("shop.")]
-    assert own[:2] == ["shop.views:load", "shop.views:checkout"]
+    # The three views that leak hold about as much as each other. listing allocates the most.
+    assert own[0] == "shop.views:load"
+    assert set(own[1:4]) == {f"shop.views:{view}" for view in ("cart", "checkout", "search")}
     assert profile["rows"][0]["region"] == own[0]
     # What search leaks is made of such dicts.
     assert profile.warnings("Python reuses dicts")

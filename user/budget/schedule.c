@@ -31,7 +31,7 @@
 #define LEAST_PERIODS 8
 #define LEAST_TIME_NS 400e6
 /* Probes make work this much slower at most; an ordinary burst spans many shorter periods. */
-#define MOST_SLOWDOWN 20
+#define MOST_SLOWDOWN 80
 
 /* On a busy machine a short slice gets us a CPU sooner, and no more of it (Linux 6.12). */
 void schedule_ask_for_punctuality(void)
@@ -82,7 +82,9 @@ static double whole_period(const struct schedule *schedule, double burst_cost)
 double schedule_next_look(struct schedule *schedule, double mean_pause, double burst_cost)
 {
     bool wants_sleep = (schedule->whole_period = whole_period(schedule, burst_cost)) != 0;
-    double idle_share = MIN(schedule->idle_share, MOST_IDLE_SHARE);
+    /* Looks alone would take many pauses to learn that a target mostly sleeps. */
+    double measured = schedule->time < LEAST_TIME_NS ? 0 : 1 - schedule->load;
+    double idle_share = MIN(MAX(schedule->idle_share, measured), MOST_IDLE_SHARE);
 
     schedule->mean_gap = mean_pause * (1 - (wants_sleep ? schedule->load : idle_share));
     /* Whole periods are few, and alike whenever they are taken. */
