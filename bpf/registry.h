@@ -9,14 +9,16 @@ enum origin {
     ORIGIN_PYTHON,
     ORIGIN_SWIFT,
     ORIGIN_JULIA,
+    ORIGIN_PAGES,
     ORIGIN_REGIONS, /* last, as its probes are placed around those of the others */
     ORIGIN_COUNT
 };
 
 #define FRAME_PYTHON FRAME_FIRST_INTERPRETED
 
-/* Where each language's part of process.setting begins. */
-#define SETTING_PYTHON SETTING_FIRST_LANGUAGE
+/* Where each one's part of process.setting begins. */
+#define SETTING_PAGES SETTING_FIRST_LANGUAGE
+#define SETTING_PYTHON (SETTING_PAGES + 3)
 #define SETTING_JULIA (SETTING_PYTHON + 6)
 
 /* The maps that all objects share: those of core/maps.h. */

@@ -59,7 +59,12 @@ struct timespec64 {
     long tv_nsec;
 };
 
+struct super_block {
+    unsigned long s_magic;
+};
+
 struct inode {
+    struct super_block *i_sb;
     unsigned long i_ino;
     long long i_size;
     long long i_mtime_sec;
@@ -80,6 +85,7 @@ struct file {
 };
 
 #define VM_EXEC 4
+#define VM_SHARED 8
 
 struct vm_area_struct {
     unsigned long vm_start;
@@ -87,6 +93,11 @@ struct vm_area_struct {
     unsigned long vm_flags;
     unsigned long vm_pgoff;
     struct file *vm_file;
+    struct mm_struct *vm_mm;
+};
+
+struct ma_state {
+    unsigned long index, last;
 };
 
 struct xol_area {
@@ -104,8 +115,20 @@ struct percpu_counter {
 struct mm_struct {
     struct percpu_counter rss_stat[4];
     unsigned long exec_vm;
-    unsigned long start_stack;
+    unsigned long start_brk, brk, start_stack;
     struct uprobes_state uprobes_state;
+};
+
+typedef struct {
+    long long counter;
+} atomic64_t;
+
+struct mm_rss_stat {
+    atomic64_t count[4];
+};
+
+struct mm_struct___until_6_1 {
+    struct mm_rss_stat rss_stat;
 };
 
 struct return_instance {

@@ -238,7 +238,16 @@ enum setting {
     SETTING_LINK_THREAD,    /* the thread that the probes are attached through */
     SETTING_LOADS_SCANNED,  /* how many of process.loads user space has acted on */
     SETTING_FIRST_LANGUAGE, /* a forked child inherits the settings from here on */
-    SETTING_COUNT = SETTING_FIRST_LANGUAGE + 11 /* registry.h shares these out */
+    SETTING_COUNT = SETTING_FIRST_LANGUAGE + 14 /* registry.h shares these out */
+};
+
+/* In the kernel's order. */
+enum page_kind {
+    PAGES_FILE,
+    PAGES_ANONYMOUS,
+    PAGES_SWAPPED,
+    PAGES_SHARED,
+    PAGE_KINDS
 };
 
 struct process {
@@ -259,6 +268,7 @@ struct process {
     __s64 older_frees;          /* of blocks that are not on the ledger */
     __s64 period_ns; /* its CPU time since a thread slept; negative if a burst was in it */
     __s64 last_period_ns;
+    __s64 pages_at_kill[PAGE_KINDS]; /* when it was sent SIGKILL; else 0 */
 };
 
 enum loss {
@@ -294,7 +304,9 @@ enum site_group {
 struct config {
     __u32 self;       /* allocprof's PID */
     __u32 max_stacks; /* there is room for as many again, shortened */
+    __u32 max_spans;  /* of pages */
     __u8 all;
+    __u8 only_pages; /* so there are no uprobes */
     __u8 follow;
     __u8 by_thread;
     __u8 by_size;
@@ -314,12 +326,14 @@ struct control {
     __u32 trap_ns[2];              /* what a hit costs beyond its handler: emulated, stepped */
     __u32 namespace_level;
     __u32 namespace_inode;
-    __u32 forgets; /* while not enabled, frees still take their blocks off the ledger */
+    __u32 forgets;      /* while not enabled, frees still take their blocks off the ledger */
+    __u32 is_profiling; /* as `enabled`, but also between bursts */
 
     /* Written by probes, so kept off the cache line above. */
     __s64 live_bytes __attribute__((aligned(64)));
     __s64 peak_bytes;
     __u64 peak_time;
+    __u64 page_hits, page_ns; /* how often a page was charged, and what that took */
     __u32 last_image;
     __u32 last_module;
     __s64 row_count;
@@ -412,15 +426,6 @@ struct event {
     char comm[COMM_LENGTH];
 };
 
-/* In the kernel's order. */
-enum page_kind {
-    PAGES_FILE,
-    PAGES_ANONYMOUS,
-    PAGES_SWAPPED,
-    PAGES_SHARED,
-    PAGE_KINDS
-};
-
 /* What only the kernel knows of an image that has ended. */
 struct ending_event {
     struct event event; /* value: the total's peak so far */
@@ -454,8 +459,8 @@ ASSERT_SIZE(struct unwind_page, 1984);
 ASSERT_SIZE(struct module_key, 32);
 ASSERT_SIZE(struct layout_page, 1920);
 ASSERT_SIZE(struct code_mapping, 64);
-ASSERT_SIZE(struct process, 400);
-ASSERT_SIZE(struct config, 20);
+ASSERT_SIZE(struct process, 456);
+ASSERT_SIZE(struct config, 24);
 ASSERT_SIZE(struct control, 98688);
 ASSERT_SIZE(struct meter, 256);
 ASSERT_SIZE(struct event, 40);

@@ -75,7 +75,9 @@ static __always_inline void send_event_and_hold(struct control *c, struct event 
 {
     struct task_struct *task = bpf_get_current_task_btf();
 
+#ifndef CANNOT_SLEEP
     get_traced(event);
+#endif
     if (c->hold && task->ptrace)
         event->signal = is_inert(task, SIGURG)     ? SIGURG
                         : is_inert(task, SIGWINCH) ? SIGWINCH

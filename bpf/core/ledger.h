@@ -129,28 +129,33 @@ static __always_inline void follow_level(__s64 *tally)
     tally[TALLY_PEAK_BYTES] = highest + (rise & ~(rise >> 63));
 }
 
+/* To the live bytes of a row, of its process and of the total, with their peaks. */
+static __always_inline void add_to_level(struct control *c, struct process *p, __s64 *tally,
+                                         __s64 bytes)
+{
+    mark_peak(c, tally);
+
+    __s64 in_row = __sync_fetch_and_add(&tally[TALLY_LIVE_BYTES], bytes) + bytes;
+    __s64 in_all = __sync_fetch_and_add(&c->live_bytes, bytes) + bytes;
+
+    __sync_fetch_and_add(&p->live_bytes, bytes);
+    if (in_row > tally[TALLY_PEAK_BYTES])
+        raise_peak(&tally[TALLY_PEAK_BYTES], in_row);
+    if (in_all > c->peak_bytes) {
+        c->peak_time = config.only_counts ? 0 : bpf_ktime_get_ns();
+        raise_peak(&c->peak_bytes, in_all);
+    }
+}
+
 static __always_inline void add_live_bytes(const struct hit *hit, struct account account,
                                            __s64 bytes)
 {
-    struct control *c = hit->control;
-
-    mark_peak(c, account.tally);
-
-    __s64 in_row = __sync_fetch_and_add(&account.tally[TALLY_LIVE_BYTES], bytes) + bytes;
-    __s64 in_all = __sync_fetch_and_add(&c->live_bytes, bytes) + bytes;
-
-    __sync_fetch_and_add(&hit->process->live_bytes, bytes);
+    add_to_level(hit->control, hit->process, account.tally, bytes);
     add_to_regions(hit, TALLY_LIVE_BYTES, bytes);
     if (!config.only_counts)
         follow_level(hit->thread->tally);
     if (!config.only_counts && hit->process->process_wide_regions)
         raise_peak(&hit->process->tally[TALLY_PEAK_BYTES], hit->process->tally[TALLY_LIVE_BYTES]);
-    if (in_row > account.tally[TALLY_PEAK_BYTES])
-        raise_peak(&account.tally[TALLY_PEAK_BYTES], in_row);
-    if (in_all > c->peak_bytes) {
-        c->peak_time = config.only_counts ? 0 : bpf_ktime_get_ns();
-        raise_peak(&c->peak_bytes, in_all);
-    }
 }
 
 static __always_inline void count_allocation(const struct hit *hit, struct account account,

@@ -147,10 +147,22 @@ static __always_inline __u64 mix(__u64 hash, __u64 value)
     return hash ^ hash >> 29;
 }
 
-/* Reads the target's memory, waiting for the page if it must. False if it cannot be read. */
+static __always_inline __u64 new_salt(void)
+{
+    return mix(bpf_ktime_get_ns(), bpf_get_prandom_u32());
+}
+
+/*
+ * Reads the target's memory, waiting for the page if it must. False if it cannot be read. Programs
+ * on tracepoints define CANNOT_SLEEP before they include anything, and never wait.
+ */
 static __always_inline bool read_user(void *to, __u32 size, __u64 address)
 {
+#ifdef CANNOT_SLEEP
+    return bpf_probe_read_user(to, size, (void *)address) == 0;
+#else
     return bpf_copy_from_user(to, size, (void *)address) == 0;
+#endif
 }
 
 /* 0 if it cannot be read. */

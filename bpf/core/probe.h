@@ -29,6 +29,26 @@ static __always_inline __u32 generation(const struct control *c, const struct hi
     return c->generation[hit->site.flags / SITE_HOT & 1];
 }
 
+/* Sets hit->thread, which is `known` unless that is NULL, for the image of hit->process. */
+static __always_inline bool find_thread(struct hit *hit, struct thread *known)
+{
+    struct thread *t = known ? known : THREAD_VALUE(threads);
+
+    if (!t) {
+        count_loss(hit->control, LOSS_THREADS);
+        return false;
+    }
+    if (t->image != hit->process->image) {
+        t->pid = hit->process->pid;
+        t->tid = thread_id(hit->control, bpf_get_current_task_btf());
+        t->image = hit->process->image;
+        t->last_allocated = t->last_freed = t->has_begun_region = 0;
+        __builtin_memset(t->peaks.is_used, 0, sizeof(t->peaks.is_used));
+    }
+    hit->thread = t;
+    return true;
+}
+
 /* False if the hit is not to be counted. A `permanent` probe stays attached between bursts. */
 static __always_inline bool hit_begin_as(struct hit *hit, struct pt_regs *regs, bool permanent)
 {
@@ -53,24 +73,10 @@ static __always_inline bool hit_begin_as(struct hit *hit, struct pt_regs *regs, 
             meter_hit(p->image, false, hit->site.flags, 0, REGS_PC(regs));
         return false;
     }
-    if (!t)
-        t = THREAD_VALUE(threads);
-    if (!t) {
-        count_loss(c, LOSS_THREADS);
-        return false;
-    }
-    if (t->image != p->image) {
-        t->pid = pid;
-        t->tid = thread_id(c, task);
-        t->image = p->image;
-        t->last_allocated = t->last_freed = t->has_begun_region = 0;
-        __builtin_memset(t->peaks.is_used, 0, sizeof(t->peaks.is_used));
-    }
     hit->regs = regs;
     hit->control = c;
     hit->process = p;
-    hit->thread = t;
-    return true;
+    return find_thread(hit, t);
 }
 
 static __always_inline bool hit_begin(struct hit *hit, struct pt_regs *regs)

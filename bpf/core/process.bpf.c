@@ -4,13 +4,10 @@
 #include "core/slices.h"
 
 #define SCAN_WAIT_NS 250000000
+#define SIGKILL 9
+#define SIGNAL_DELIVERED 0
 
 static const struct process blank; /* too large for the BPF stack */
-
-static __always_inline __u64 new_salt(void)
-{
-    return mix(bpf_ktime_get_ns(), bpf_get_prandom_u32());
-}
 
 static __always_inline struct process *begin_image(struct control *c, __u32 pid)
 {
@@ -28,21 +25,30 @@ static __always_inline struct process *begin_image(struct control *c, __u32 pid)
     return p;
 }
 
-/* Before Linux 6.2 the counts have another layout, but there they are gone by now anyway. */
+#define PAGES_OF(mm, kind)                          \
+    (bpf_core_field_exists((mm)->rss_stat[0].count) \
+         ? BPF_CORE_READ(mm, rss_stat[kind].count)  \
+         : BPF_CORE_READ((struct mm_struct___until_6_1 *)(mm), rss_stat.count[kind].counter))
+
+static __always_inline void count_pages(struct task_struct *task, __s64 pages[PAGE_KINDS])
+{
+    struct mm_struct *mm = BPF_CORE_READ(task, mm);
+
+    pages[PAGES_FILE] = PAGES_OF(mm, PAGES_FILE);
+    pages[PAGES_ANONYMOUS] = PAGES_OF(mm, PAGES_ANONYMOUS);
+    pages[PAGES_SWAPPED] = PAGES_OF(mm, PAGES_SWAPPED);
+    pages[PAGES_SHARED] = PAGES_OF(mm, PAGES_SHARED);
+}
+
 static __always_inline void describe_exit(struct ending_event *ending, struct task_struct *task)
 {
     struct signal_struct *signal = BPF_CORE_READ(task, signal);
-    struct mm_struct *mm = BPF_CORE_READ(task, mm);
 
     ending->most_pages = BPF_CORE_READ(signal, maxrss);
     ending->signal = BPF_CORE_READ(signal, group_exit_code) & 0x7f;
     ending->was_out_of_memory = BPF_CORE_READ(signal, oom_mm) != NULL;
-    if (!mm || !bpf_core_field_exists(mm->rss_stat[0].count))
-        return;
-    ending->pages[PAGES_FILE] = BPF_CORE_READ(mm, rss_stat[PAGES_FILE].count);
-    ending->pages[PAGES_ANONYMOUS] = BPF_CORE_READ(mm, rss_stat[PAGES_ANONYMOUS].count);
-    ending->pages[PAGES_SWAPPED] = BPF_CORE_READ(mm, rss_stat[PAGES_SWAPPED].count);
-    ending->pages[PAGES_SHARED] = BPF_CORE_READ(mm, rss_stat[PAGES_SHARED].count);
+    if (!ending->pages[PAGES_ANONYMOUS])
+        count_pages(task, ending->pages);
 }
 
 /* Two threads that exit at once may both come here; one gets the image, the other 0. */
@@ -54,6 +60,8 @@ static __always_inline __u32 end_image(struct control *c, struct process *p,
     __u32 image = p->image, pid = p->pid;
     __s64 live_bytes = p->live_bytes;
 
+    if (exiting)
+        __builtin_memcpy(ending.pages, p->pages_at_kill, sizeof(ending.pages));
     if (config.metered)
         charge_slice(c, bpf_get_smp_processor_id(), true);
     if (bpf_map_delete_elem(&processes, &pid))
@@ -152,6 +160,23 @@ int on_exit(struct bpf_raw_tracepoint_args *context)
                !(BPF_CORE_READ(task, signal, flags) & SIGNAL_GROUP_EXIT)) {
         announce(c, EVENT_LINK_THREAD_EXIT, pid, p->image, p->setting[SETTING_LINK_THREAD], NULL);
     }
+    return 0;
+}
+
+/* By the time that it exits, the kernel may have taken the memory of a process that it killed. */
+SEC("raw_tp/signal_generate")
+int on_signal(struct bpf_raw_tracepoint_args *context)
+{
+    struct task_struct *task = (void *)context->args[2];
+    struct control *c = get_control();
+
+    if (!c || (__u32)context->args[0] != SIGKILL || (__u32)context->args[4] != SIGNAL_DELIVERED)
+        return 0;
+    __u32 pid = process_id(c, task);
+    struct process *p = bpf_map_lookup_elem(&processes, &pid);
+
+    if (p && !p->pages_at_kill[PAGES_ANONYMOUS])
+        count_pages(task, p->pages_at_kill);
     return 0;
 }
 

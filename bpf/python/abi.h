@@ -23,7 +23,7 @@ struct python_layout {
     __u16 minor;
     __u16 runtime_finalizing, runtime_interpreters, runtime_main;
     __u16 interp_id, interp_next, interp_gc_stats, interp_collecting, interp_pools, interp_features;
-    __u16 state_thread;
+    __u16 interp_threads, state_thread;
     __u16 cframe_frame, cframe_previous;
     __u16 frame_owner;
     __u16 code_first_line, code_instructions;
@@ -49,7 +49,8 @@ struct python_build {
     __u64 pools; /* this and usable_arenas: 3.11 only */
     __u64 usable_arenas;
     __u32 frees;      /* whether frees are tracked */
-    __u32 is_sampled; /* so no probe sees a code object or a type take another's address */
+    __u16 is_sampled; /* so no probe sees a code object or a type take another's address */
+    __u16 stops_at_shutdown;
 };
 
 /* ---- Sites ---- */

@@ -302,6 +302,8 @@ static __always_inline void add_python_frames(const struct hit *hit)
 {
     struct python_thread *py = python_thread(hit);
 
+    if (py && !py->last_state && !py->has_searched)
+        search_for_state(py);
     if (py && load_state(py, false))
         merge_python_frames(py, &hit->thread->walk, false);
 }

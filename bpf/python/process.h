@@ -43,7 +43,7 @@ static __always_inline bool begins_shutdown(const struct hit *hit, const struct 
             setting[PYTHON_SHUTDOWN] = SHUTDOWN_NOT_BEGUN;
         return false;
     }
-    if (setting[PYTHON_SHUTDOWN] == SHUTDOWN_NOT_BEGUN && py->build.frees) {
+    if (setting[PYTHON_SHUTDOWN] == SHUTDOWN_NOT_BEGUN && py->build.stops_at_shutdown) {
         setting[PYTHON_SHUTDOWN] = SHUTDOWN_RUNNING;
         setting[SETTING_IGNORED] = true;
         notify(hit, NOTICE_SHUTDOWN);

@@ -4,6 +4,7 @@
 #include "core/probe.h"
 #include "python/abi.h"
 
+#define STATE_NEXT 8
 #define STATE_INTERPRETER 16
 #define STATE_CFRAME 56     /* up to 3.12 */
 #define STATE_FRAME 72      /* from 3.13 */
@@ -13,6 +14,7 @@
 #define MAX_FOREIGN_FRAMES 64
 #define MAX_OUTER_FRAMES 16
 #define KNOWN_CFRAMES 32
+#define MAX_SEARCHED_STATES 4096
 
 /* A position in the walk of Python frames. */
 struct python_position {
@@ -62,7 +64,8 @@ struct python_thread {
     __u64 dtv_stride;
     __u64 state_slot;
     __u64 last_state;
-    __u64 interpreter; /* these three are from the thread state */
+    __u64 has_searched; /* for it, in the interpreter's list */
+    __u64 interpreter;  /* these three are from the thread state */
     __u64 top_frame;
     __u64 base_frame; /* runs no code, and ends every stack; or 0 */
     struct python_request request;
@@ -119,7 +122,7 @@ static __always_inline struct python_thread *python_thread(const struct hit *hit
     py->name_space = name_space;
     py->image = hit->thread->image;
     py->module = module;
-    py->state_slot = py->last_state = py->unseen_blocks = 0;
+    py->state_slot = py->last_state = py->has_searched = py->unseen_blocks = 0;
     py->request = (struct python_request){};
     return py;
 }
@@ -147,6 +150,29 @@ static __always_inline __u64 find_state_slot(const struct python_thread *py)
 static __always_inline bool is_own_state(const struct python_thread *py, __u64 state)
 {
     return state && read_word(state + py->build.layout.state_thread) == thread_pointer();
+}
+
+static long try_next_state(__u64 step, struct python_thread **context)
+{
+    struct python_thread *py = *context;
+
+    if (!py->last_state || is_own_state(py, py->last_state))
+        return 1;
+    py->last_state = read_word(py->last_state + STATE_NEXT);
+    return 0;
+}
+
+/* For a thread that we first meet without the GIL. */
+__noinline int search_for_state(struct python_thread *py)
+{
+    if (!py)
+        return 0;
+    __u64 head = py->bias + py->build.runtime + py->build.layout.runtime_interpreters;
+
+    py->has_searched = true;
+    py->last_state = read_word(read_word(head) + py->build.layout.interp_threads);
+    bpf_loop(MAX_SEARCHED_STATES, try_next_state, &py, 0);
+    return 0;
 }
 
 /* Sets py->interpreter and py->top_frame, or zeroes them. True if the thread has a state. */

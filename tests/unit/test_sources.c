@@ -43,9 +43,8 @@ static void a_source_need_not_be_a_uprobe(void **state G_GNUC_UNUSED)
     assert_true(sources_attach(sources, NULL));
     assert_int_equal(attach_calls, 1);
     assert_true(sources_prepare(sources, image));
-    g_autoptr(GPtrArray) frames = g_ptr_array_new();
 
-    assert_string_equal(sources_describe(sources, image, &(struct row){0}, frames).type, "page");
+    assert_string_equal(sources_describe(sources, image, &(struct row){0}).type, "page");
     image_free(image);
     sources_free(sources);
 }

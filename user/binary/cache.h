@@ -23,6 +23,7 @@ struct module {
     /* What the sources make of it. */
     GArray *probes;        /* struct probe; NULL until they have been asked */
     bool counts_events;    /* some of its probes add to rows */
+    bool has_pools;        /* it has an allocator that takes them with mmap() */
     bool forbids_returns;  /* return probes harm any process that maps it */
     bool starts_later;     /* it allocates nothing until its process has loaded another file */
     bool announces_spawns; /* its functions that fork and exec are probed */

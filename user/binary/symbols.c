@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "binary/go_table.h"
+
 /* How many symbols inside a function may lie between its start and an address in it. */
 #define MAX_INNER_SYMBOLS 16
 
@@ -73,6 +75,20 @@ static Elf *add_tables(struct symbols *symbols, struct binary *binary)
     return elf;
 }
 
+static void add_go_function(void *data, const struct go_function *function)
+{
+    struct symbols *symbols = data;
+    struct symbol symbol = {function->range.start,
+                            function->range.end - function->range.start,
+                            g_string_chunk_insert(symbols->trimmed_names, function->name),
+                            STT_FUNC,
+                            STB_GLOBAL,
+                            false};
+
+    if (*symbol.name)
+        g_array_append_val(symbols->sorted, symbol);
+}
+
 static void index_names(struct symbols *symbols)
 {
     FOR_EACH (struct symbol, symbol, symbols->sorted) {
@@ -98,6 +114,8 @@ static struct symbols *symbols_of(struct binary *binary)
     symbols->elf = add_tables(symbols, binary);
     if (binary->debug)
         symbols->debug_elf = add_tables(symbols, binary->debug);
+    if (!binary->debug && !binary_section(binary, ".symtab", NULL))
+        go_table_visit(binary, add_go_function, symbols);
     g_array_sort(symbols->sorted, compare_symbols);
     index_names(symbols);
     return symbols;

@@ -1,8 +1,10 @@
 #include "binary/unwind_table.h"
 
+#include "arch_unwind.h"
 #include "binary/body.h"
 #include "binary/cfi.h"
 #include "binary/frame_size.h"
+#include "binary/go_table.h"
 
 #define MAX_DECODED_BYTES (1 << 20)
 #define ENTRY_CODE_BYTES 128
@@ -51,13 +53,14 @@ static void mark_program_start(struct binary *binary, struct range *gap, GArray 
     gap->start = end;
 }
 
-/* Code that .eh_frame does not cover: most of musl, for one. */
+/* Code that .eh_frame does not cover: most of musl, for one. Go and V8 keep frame pointers. */
 static void fill_gaps(struct binary *binary, GArray *rules)
 {
+    bool is_go = binary_is_go(binary);
     uint64_t budget = MAX_DECODED_BYTES;
     GElf_Shdr text;
 
-    if (!binary_section(binary, ".text", &text) || binary_is_go(binary))
+    if (!binary_section(binary, ".text", &text))
         return;
     uint64_t covered = text.sh_addr, end = text.sh_addr + text.sh_size;
 
@@ -71,11 +74,28 @@ static void fill_gaps(struct binary *binary, GArray *rules)
         mark_entry_code(binary, &gap, rules);
         mark_program_start(binary, &gap, rules);
         /* Anything shorter is padding. */
-        if (gap.end > gap.start && gap.end - gap.start >= 16 && gap.end - gap.start <= budget) {
+        if (gap.end <= gap.start || gap.end - gap.start < 16)
+            continue;
+        if (is_go || gap.end - gap.start > budget) {
+            add_rule(rules, gap.start, RULE_FRAME_POINTER);
+            add_rule(rules, gap.end, RULE_NONE);
+        } else {
             budget -= gap.end - gap.start;
             derive_rules(binary, gap, rules);
         }
     }
+}
+
+/* Its assembly functions, memmove among them, keep no frame pointer. */
+static void add_go_rules(void *rules, const struct go_function *function)
+{
+    if (function->is_outermost)
+        add_rule(rules, function->range.start, RULE_OUTERMOST);
+    FOR_EACH (const struct go_depth, depth, function->depths)
+        if (!function->is_outermost && !function->switches_stacks && depth->bytes >= 0 &&
+            depth->bytes / 8 < RULE_MAX_OFFSET)
+            add_rule(rules, depth->address, RULE(RULE_SP, 0, depth->bytes / 8 + 1));
+    add_rule(rules, function->range.end, RULE_NONE);
 }
 
 GArray *unwind_table_build(struct binary *binary)
@@ -87,7 +107,8 @@ GArray *unwind_table_build(struct binary *binary)
     g_array_set_size(binary->functions, 0);
     cfi_read(binary, rules, binary->functions);
     g_array_sort(binary->functions, compare_starts);
-    fill_gaps(binary, rules);
+    if (!go_table_visit(binary, add_go_rules, rules))
+        fill_gaps(binary, rules);
     g_array_sort(rules, compare_rules);
 
     for (guint i = 0; i < rules->len; i++) {

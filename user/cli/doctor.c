@@ -76,6 +76,7 @@ static bool check_programs(struct kernel *kernel)
     bool healthy = check_code(kernel, &clock_code);
 
     healthy &= check_thread_lister();
+    healthy &= check_code(kernel, pages_source.code);
     for (const struct mode *const *mode = modes; *mode; mode++)
         for (const struct source *const *source = (*mode)->sources; *source; source++)
             if (g_hash_table_add(checked, (void *)*source))
@@ -89,7 +90,9 @@ static bool check_probes(void)
 {
     g_autoptr(GError) error = NULL;
     /* With every setting on, the verifier has to check all of each program. */
-    struct config config = {.all = true,
+    struct config config = {.max_spans = 1,
+                            .all = true,
+                            .only_pages = true,
                             .follow = true,
                             .by_thread = true,
                             .by_size = true,

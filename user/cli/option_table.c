@@ -51,7 +51,7 @@ const struct option_spec option_table[] = {
     {"running", 0, NULL, set_flag, AT(view.running), FOR_ALL,
      .help = "leave out processes that have ended"},
     {"last", 0, "TIME", parse_time, AT(view.last_us), FOR_ALL & ~FOR_SNAPSHOT,
-     "live bytes become their change over the final TIME", .details = "They are then the default metric."},
+     "live and resident bytes become their change over the final TIME", .details = "They are then the default metric."},
     {"format", 'f', "NAME", parse_format, AT(format), FOR_ALL,
      "the report's format (default table)", .words = format_words},
     {"output", 'o', "FILE", add_output, AT(outputs), FOR_ALL,
@@ -59,10 +59,13 @@ const struct option_spec option_table[] = {
      ".pb.gz or .html; a further .gz compresses",
      "It is written whole or not at all. Under sudo it belongs to the calling user. One that "
      "replaces a file keeps that file's mode.", .complete = "_filedir"},
+    {"oom-dir", 0, "DIR", set_text, AT(oom_dir), FOR_PROFILE,
+     "save a profile there of each process that the kernel kills for want of memory",
+     .details = "Open one with 'allocprof report --last 10s FILE'.", .complete = "_filedir -d"},
     {"listen", 0, "[HOST:]PORT", parse_address, AT(listen), FOR_PROFILE,
      "serve pprof profiles and Prometheus metrics; HOST is 127.0.0.1 unless given",
-     .details = "The routes are /debug/pprof/allocs and /debug/pprof/heap, each with an optional "
-                "?seconds=N, and /metrics. There is no authentication and no encryption."},
+     .details = "The routes are /debug/pprof/allocs, /debug/pprof/heap and /debug/pprof/resident, "
+                "each with an optional ?seconds=N, and /metrics. There is no authentication and no encryption."},
 
     {.help = "Calls and limits"},
     {"region", 0, "FUNCTION", add_region, AT(request.regions), FOR_PROFILE,
@@ -90,18 +93,24 @@ const struct option_spec option_table[] = {
      "with --sample and -p: load the sampler into a process that lacks it",
      .details = "One thread is borrowed for a few milliseconds, and the library stays in the "
                 "process, idle, afterwards."},
+    {"pages", 0, NULL, set_flag, AT(request.pages), FOR_PROFILE,
+     "resident memory by the stack that first touched it, in any program",
+     .details = "Alone it uses no uprobe. With --sample or --max-overhead, both run."},
     {"gc-only", 0, NULL, set_flag, AT(gc_only), FOR_PROFILE,
      .help = "a runtime's GC figures, with no allocation probes"},
 
     {.help = "Capacity"},
     {"max-blocks", 0, "N", parse_capacity, AT(request.capacity.blocks), FOR_PROFILE,
-     .help = "live blocks (default " G_STRINGIFY(DEFAULT_BLOCKS) ")"},
+     "live blocks (default " G_STRINGIFY(DEFAULT_BLOCKS) ")",
+     .details = "Under --pages, each 2 KiB of memory counts as one; past that, pages are sampled."},
     {"max-stacks", 0, "N", parse_capacity, AT(request.capacity.stacks), FOR_PROFILE,
      .help = "whole stacks of running processes (default " G_STRINGIFY(DEFAULT_STACKS) ")"},
     {"max-processes", 0, "N", parse_capacity, AT(request.capacity.processes), FOR_PROFILE,
      .help = "running processes (default " G_STRINGIFY(DEFAULT_PROCESSES) ")"},
     {"max-rows", 0, "N", parse_count, AT(request.max_rows), FOR_PROFILE,
      .help = "stacks kept of ended processes (default " G_STRINGIFY(DEFAULT_ROWS) ")"},
+    {"max-oom-files", 0, "N", parse_count, AT(max_oom_files), FOR_PROFILE,
+     .help = "the newest profiles that --oom-dir keeps (default " G_STRINGIFY(DEFAULT_OOM_FILES) ", 0 for all)"},
 
     {.help = "Other"},
     {"force-frees", 0, NULL, set_flag, AT(request.force_frees), FOR_PROFILE,

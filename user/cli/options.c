@@ -51,19 +51,38 @@ bool options_settle_outputs(struct options *options, GError **error)
     return true;
 }
 
-/* The name of the first thing asked for that does, or NULL. */
-static const char *what_needs_frees(const struct options *options)
+/* The name of the first thing asked for that needs one of these counters, or NULL. */
+static const char *what_needs(const struct options *options, unsigned counters)
 {
-    if (options->view.last_us)
+    if (options->view.last_us && !options->request.pages && counters & HAS(LIVE_BYTES))
         return "--last";
-    if (view_has(&options->view, KEY_HOLDER))
+    if (view_has(&options->view, KEY_HOLDER) && counters & HAS(LIVE_BYTES))
         return "--by holder";
-    if (counter_is(options->view.metric, NEEDS_FREES))
+    if (counters & HAS(options->view.metric))
         return counter_name(view_named_metric(&options->view));
     FOR_EACH (const struct limit, limit, options->limits)
-        if (counter_is(limit->counter, NEEDS_FREES) && limit->millipercent == NO_PERCENTILE)
+        if (counters & HAS(limit->counter) && limit->millipercent == NO_PERCENTILE)
             return counter_name(limit->counter);
     return NULL;
+}
+
+static bool check_counters(const struct options *options, GError **error)
+{
+    const struct request *request = &options->request;
+    unsigned of_pages = request->pages ? PAGE_COUNTERS : 0;
+    const char *needy;
+
+    if (!request->pages && (needy = what_needs(options, HAS(RESIDENT_BYTES))))
+        return fail_usage(error, "%s is measured by --pages; add that", needy);
+    if (request->mode == &pages_mode && (needy = what_needs(options, ~of_pages)))
+        return fail_usage(error,
+                          "%s needs allocations, and --pages alone sees only pages; use "
+                          "-m resident-bytes, or add --sample 512K",
+                          needy);
+    if (!request->frees && (needy = what_needs(options, counters_with(NEEDS_FREES) & ~of_pages)))
+        return fail_usage(error, "%s needs frees; leave out %s", needy,
+                          request->max_overhead ? request->mode->option : "--no-frees");
+    return true;
 }
 
 static bool asks_for_holders(const struct options *options)
@@ -84,13 +103,18 @@ static bool settle_mode(struct options *options, GError **error)
     request->mode = request->max_overhead   ? &burst_mode
                     : request->sample_bytes ? &sample_mode
                     : options->gc_only      ? &gc_mode
+                    : request->pages        ? &pages_mode
                                             : &exact_mode;
 
     const char *mode = request->mode->option;
 
     if ((request->max_overhead > 0) + (request->sample_bytes > 0) + options->gc_only > 1)
         return fail_usage(error, "choose one of --max-overhead, --sample and --gc-only");
-    if (mode && (request->regions->len || options->limits->len))
+    if (request->pages && options->gc_only)
+        return fail_usage(error, "choose one of --pages and --gc-only");
+    if (request->mode == &pages_mode && request->by_size)
+        return fail_usage(error, "pages have one size; leave size out of --by");
+    if (mode && (request->regions->len || (options->limits->len && request->mode != &pages_mode)))
         return fail_usage(error, "--region and --limit need every event; leave out %s", mode);
     if (request->sample_bytes && !(request->runtimes & 1U << ORIGIN_NATIVE))
         return fail_usage(error, "--sample needs the native runtime; add it to --runtime");
@@ -99,14 +123,8 @@ static bool settle_mode(struct options *options, GError **error)
                                  "'--sample 512K --inject -p PID'");
     if (request->sample_bytes && metric == TEMPORARY)
         return fail_usage(error, "temporary needs every allocation; leave out --sample");
-    request->frees &= !request->max_overhead;
-
-    const char *needy = what_needs_frees(options);
-
-    if (!request->frees && needy)
-        return fail_usage(error, "%s needs frees; leave out %s", needy,
-                          request->max_overhead ? mode : "--no-frees");
-    return true;
+    request->frees &= !request->max_overhead && request->mode != &pages_mode;
+    return check_counters(options, error);
 }
 
 static bool settle(struct options *options, GError **error)
@@ -126,6 +144,8 @@ static bool settle(struct options *options, GError **error)
         return false;
     if ((view->last_us || view_has(view, KEY_HOLDER)) && !options->has_metric)
         view->metric = LIVE_BYTES;
+    if (request->pages && !view_has(view, KEY_HOLDER) && !options->has_metric)
+        view->metric = RESIDENT_BYTES;
     FOR_EACH (const struct limit, limit, options->limits)
         if ((limit->counter == LEAKED || limit->counter == LEAKED_BYTES) && !options->has_metric)
             view->metric = limit->counter;
@@ -164,6 +184,7 @@ static void options_init(struct options *options)
         .outputs = ARRAY_OF(struct output),
         .files = g_ptr_array_new(),
         .limits = ARRAY_OF(struct limit),
+        .max_oom_files = DEFAULT_OOM_FILES,
     };
     g_array_set_clear_func(options->limits, limit_release);
     opterr = optind = 0;
@@ -222,13 +243,16 @@ static bool parse_words(struct options *options, int argc, char **argv, enum sub
             g_string_append_printf(letters, "%c%s", spec->letter, spec->value ? ":" : "");
     }
     /* These were the starts of only one option when they were released. */
-    g_array_append_vals(long_options,
-                        (struct option[]){{"o", required_argument, NULL, 'o'},
-                                          {"ru", required_argument, NULL, code_named("runtime")},
-                                          {"run", required_argument, NULL, code_named("runtime")},
-                                          {"i", required_argument, NULL, 'i'},
-                                          {"in", required_argument, NULL, 'i'}},
-                        5);
+    g_array_append_vals(
+        long_options,
+        (struct option[]){{"o", required_argument, NULL, 'o'},
+                          {"ru", required_argument, NULL, code_named("runtime")},
+                          {"run", required_argument, NULL, code_named("runtime")},
+                          {"i", required_argument, NULL, 'i'},
+                          {"in", required_argument, NULL, 'i'},
+                          {"p", required_argument, NULL, 'p'},
+                          {"max-o", required_argument, NULL, code_named("max-overhead")}},
+        7);
     options_init(options);
     for (int code = 0;;) {
         const char *word = argv[MAX(optind, 1)];

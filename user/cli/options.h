@@ -11,6 +11,7 @@
 #define DEFAULT_STACKS 131072
 #define DEFAULT_PROCESSES 32768
 #define DEFAULT_ROWS 100000
+#define DEFAULT_OOM_FILES 20
 
 struct output {
     const char *path; /* NULL for stdout */
@@ -25,6 +26,8 @@ struct options {
     const struct format *format; /* as -f gave it */
     GPtrArray *files;            /* saved profiles to read */
     struct address listen;
+    const char *oom_dir;
+    guint max_oom_files;
     bool wants_live; /* if there is a terminal */
     bool gc_only;
     bool has_metric;

@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include "cli/commands.h"
+#include "cli/oom_files.h"
 #include "cli/output.h"
 #include "cli/spool.h"
 #include "cli/watch.h"
@@ -44,6 +45,11 @@ static void save(const struct profile *profile, void *data)
         say("%s", outcome);
 }
 
+static void save_victim(const struct profile *victim, void *data)
+{
+    oom_files_save(((const struct intervals *)data)->options, victim);
+}
+
 static void print_interval(const struct profile *profile, void *data)
 {
     struct intervals *intervals = data;
@@ -74,6 +80,7 @@ static bool collect_and_watch(struct options *options, struct outcome *outcome, 
     setvbuf(stderr, NULL, _IONBF, 0);
     options->request.on_interval = print_interval;
     options->request.on_save = save;
+    options->request.on_out_of_memory = options->oom_dir ? save_victim : NULL;
     options->request.data = &intervals;
 
     bool done = watch_init(&watch, options, error) && collect(&options->request, outcome, error);
@@ -93,7 +100,7 @@ static int profile(struct options *options, GError **error)
 {
     struct outcome outcome = {0};
 
-    if (!outputs_check(options, error))
+    if (!outputs_check(options, error) || !oom_files_check(options, error))
         return STATUS_FAILURE;
 
     bool done = collect_and_watch(options, &outcome, error) &&

@@ -9,15 +9,15 @@
 #define MAX_FILES 2
 
 /* What the command line leaves open is as it was in the run. */
-static void complete_view(struct options *options, const struct view *run)
+static void complete_view(struct options *options, const struct view *run, unsigned measured)
 {
     struct view *view = &options->view;
 
     if (!options->has_metric)
-        view_set_metric(view, view->last_us || (view_has(view, KEY_HOLDER) &&
-                                                !(HOLDING_COUNTERS & HAS(run->metric)))
-                                  ? LIVE_BYTES
-                                  : view_named_metric(run));
+        view_set_metric(
+            view, view_has(view, KEY_HOLDER) && !(HOLDING_COUNTERS & HAS(run->metric)) ? LIVE_BYTES
+                  : view->last_us && run->metric != RESIDENT_BYTES ? level_of(measured)
+                                                                   : view_named_metric(run));
     if (view->key_count == 0) {
         for (int i = 0; i < run->key_count; i++)
             view_add(view, run->keys[i]);
@@ -79,7 +79,7 @@ static bool show(struct options *options, struct saved *files, guint count, GErr
     for (guint i = 0; i < count; i++)
         if (!saved_load(&files[i], options->files->pdata[i], error))
             return false;
-    complete_view(options, &last->view);
+    complete_view(options, &last->view, last->profile->measured);
     /* Earlier releases saved only each stack's own peak. */
     for (guint i = 0; i < count && options->view.asks_for_peak; i++)
         if (!(profile_totals(files[i].profile).measured & HAS(AT_PEAK_BYTES)))

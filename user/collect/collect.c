@@ -24,6 +24,7 @@
 
 #define POLL_US 250000
 #define POLL_SHARE 0.2 /* of a core */
+#define ALWAYS_ON_POLL_SHARE 0.005
 #define START_UP_US 5000000
 #define SETTLE_US 5000 /* for handlers that were running when counting stopped */
 #define LET_GO_US 500000
@@ -216,8 +217,9 @@ static void step_policy(struct run *run, enum occasion occasion)
     }
 }
 
-static void poll_images(const struct parts *parts, bool last)
+static void poll_images(const struct run *run, bool last)
 {
+    const struct parts *parts = &run->parts;
     g_autoptr(GPtrArray) images = processes_list(parts->processes);
 
     FOR_EACH_POINTER (struct image, image, images) {
@@ -233,6 +235,7 @@ static void poll_images(const struct parts *parts, bool last)
         if (image->state == IMAGE_RUNNING && !parts->request->all &&
             !tracer_is_holding(parts->tracer))
             hazards_watch_for_debugger(parts, image);
+        samples_learn_jit_names(run->samples, image);
         scan_again_if_partial(parts, image);
         resident_poll(parts, image, last);
         if (last)
@@ -266,7 +269,7 @@ static gint64 poll_counters(struct run *run, bool last)
     step_policy(run, last ? ON_STOP : ON_POLL);
     events_drain(run->events);
     quality_begin_poll(&parts->profile->quality);
-    poll_images(parts, last);
+    poll_images(run, last);
     once_us += read_rows(run, false);
 
     /* Read once: the targets run on, and a report's counts of what was lost must agree. */
@@ -290,6 +293,7 @@ static gint64 poll_counters(struct run *run, bool last)
                            totals.peak_time_ns - 1000 * run->started_at, last);
         history_record(parts->profile);
     }
+    resident_save_victims(parts);
     return g_get_monotonic_time() - start - once_us;
 }
 
@@ -402,7 +406,9 @@ static bool loop(struct run *run)
          * With very many stacks, poll less often rather than take a core. Waiting saves none of the
          * work on new rows and ended processes: it would pile up, and lengthen the next wait.
          */
-        double share = MIN(policy_poll_share(run->parts.policy), POLL_SHARE);
+        double share =
+            MIN(policy_poll_share(run->parts.policy),
+                request->all && request->mode == &pages_mode ? ALWAYS_ON_POLL_SHARE : POLL_SHARE);
 
         run->next_poll = now + MAX(POLL_US, (gint64)((double)repeated_us / share));
         if (run->must_save && request->on_save)
@@ -449,6 +455,8 @@ static bool finish(struct run *run, bool interrupted, struct outcome *outcome, G
 
     step_policy(run, ON_STOP);
     holders_prepare(run->holders);
+    if (parts->request->pages)
+        resident_finish_all(parts);
     kernel_set_counting(parts->kernel, false);
     if (!run->holders)
         attachments_drop_all(parts->attachments);

@@ -9,12 +9,12 @@ static const char *why_no_allocator(const struct image *image)
         if (mapping->module->is_go)
             return covered ? "a Go program: only its C allocations are seen; use Go's pprof for "
                              "the rest"
-                           : "a Go program, which manages its own heap; use Go's pprof";
+                           : "a Go program, which manages its own heap; use --pages, or Go's pprof";
     if (image->mappings->len == 0)
         return image->has_foreign_code ? "not an x86-64 program" : NULL;
     if (!covered && !image_is_dynamic(image))
-        return "a static program without a malloc symbol; use a build that is not stripped, or "
-               "install its debug symbols";
+        return "a static program without a malloc symbol; use --pages or a build that is not "
+               "stripped, or install its debug symbols";
     if (!covered && image->start == START_ADOPTED)
         return "a program with no allocator that --runtime allows; check 'allocprof doctor -p PID'";
     return NULL;
@@ -55,4 +55,12 @@ const struct mode gc_mode = {
     .failure_ending = "; leave out --gc-only",
 };
 
-const struct mode *const modes[] = {&exact_mode, &burst_mode, &sample_mode, &gc_mode, NULL};
+const struct mode pages_mode = {
+    .option = "--pages",
+    .languages = ONLY_FRAMES,
+    .failure = "cannot follow the pages of",
+    .failure_ending = ": it is gone",
+};
+
+const struct mode *const modes[] = {&exact_mode, &burst_mode, &sample_mode,
+                                    &gc_mode,    &pages_mode, NULL};

@@ -1,6 +1,10 @@
 #include "collect/parts.h"
 
 #include "probe/unwinder.h"
+#include "runtime/perf_map.h"
+
+#define BLOCKS_PER_SPAN 24 /* so that --max-blocks sets the room for pages too */
+#define LEAST_SPANS 64
 
 static const char *why_no_returns(const struct parts *parts)
 {
@@ -20,6 +24,7 @@ static bool create_sources(struct parts *parts, GError **error)
         .ledger = parts->ledger,
         .profile = parts->profile,
         .objects = request->mode->languages == OBJECTS_AND_COLLECTORS,
+        .pages = request->pages,
         .frees = request->frees,
         .why_no_returns = why_no_returns(parts),
         .system_wide = request->all,
@@ -38,7 +43,9 @@ bool parts_create(struct parts *parts, GError **error)
     struct quality *quality = &parts->profile->quality;
     struct capacity capacity = request->capacity;
     const struct bpf_code *ahead[ORIGIN_COUNT + 1] = {0};
-    struct config config = {.all = request->all,
+    struct config config = {.max_spans = MAX(capacity.blocks / BLOCKS_PER_SPAN, LEAST_SPANS),
+                            .all = request->all,
+                            .only_pages = request->mode == &pages_mode,
                             .follow = request->follow,
                             .by_thread = request->by_thread,
                             .by_size = request->by_size,
@@ -52,7 +59,8 @@ bool parts_create(struct parts *parts, GError **error)
         capacity.blocks = 1;
     sources_foresee_code(request, ahead);
     parts->kernel = kernel_open(capacity, config, ahead, error);
-    if (!parts->kernel || !run_trial(parts->kernel, request->command != NULL, &parts->trial, error))
+    if (!parts->kernel || (!config.only_pages && !run_trial(parts->kernel, request->command != NULL,
+                                                            &parts->trial, error)))
         return false;
     parts->profile->has_threads = request->by_thread;
     parts->profile->has_sizes = request->by_size;
@@ -85,6 +93,7 @@ guint parts_release_images(const struct parts *parts, enum image_state from_stat
         if (image->state < from_state)
             continue;
         sources_release_image(parts->sources, image);
+        g_clear_pointer(&image->perf_map, perf_map_free);
         unwinder_set_layout(parts->kernel, image, 0);
         processes_remove(parts->processes, image);
         released++;

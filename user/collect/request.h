@@ -9,6 +9,7 @@ struct mode {
     const char *option;                             /* that chooses it; NULL for the exact one */
     const struct source *sources[ORIGIN_COUNT + 1]; /* besides the languages'; ends with NULL */
     enum {
+        ONLY_FRAMES,
         ONLY_SAMPLED, /* to name what the sampler picks */
         ONLY_COLLECTORS,
         OBJECTS_AND_COLLECTORS
@@ -21,7 +22,7 @@ struct mode {
     const char *failure, *failure_ending;
 };
 
-extern const struct mode exact_mode, burst_mode, sample_mode, gc_mode;
+extern const struct mode exact_mode, burst_mode, sample_mode, gc_mode, pages_mode;
 /* Ends with NULL. */
 extern const struct mode *const modes[];
 
@@ -54,6 +55,7 @@ struct request {
     bool by_thread;
     bool by_size;
     bool inject;
+    bool pages;         /* beside the mode's sources */
     bool finds_holders; /* and leaks, by a scan of each process at its end or ours */
     const char *comm;
     const char *cgroup;
@@ -71,6 +73,8 @@ struct request {
     const struct view *view; /* for the warnings that depend on it; may be NULL */
     void (*on_interval)(const struct profile *profile, void *data);
     void (*on_save)(const struct profile *profile, void *data); /* at SIGUSR1 */
+    /* Gets the excerpt of each process that the out-of-memory killer takes. May be NULL. */
+    void (*on_out_of_memory)(const struct profile *victim, void *data);
     void *data;
 };
 

@@ -3,6 +3,7 @@
 #include <signal.h>
 #include <unistd.h>
 
+#include "profile/excerpt.h"
 #include "target/procfs.h"
 
 /* Under -a, reading every process at every poll would cost more than the rest of it. */
@@ -28,6 +29,7 @@ void resident_read(const struct parts *parts, struct image *image)
     struct resident now;
 
     image->memory_read_at = g_get_monotonic_time();
+    image->has_changed_rows = false;
     if (image->is_ignored || image->memory_is_final || image->start == START_VFORK ||
         !proc_resident(image->thread, &now))
         return;
@@ -41,8 +43,11 @@ void resident_read(const struct parts *parts, struct image *image)
 
 void resident_poll(const struct parts *parts, struct image *image, bool last)
 {
+    bool may_have_changed =
+        parts->request->mode == &pages_mode ? image->has_changed_rows : image->record->samples > 0;
+
     if (image->state == IMAGE_RUNNING &&
-        (last || !parts->request->all || image->record->samples ||
+        (last || !parts->request->all || may_have_changed ||
          g_get_monotonic_time() - image->memory_read_at > IDLE_READ_US))
         resident_read(parts, image);
 }
@@ -53,6 +58,15 @@ void resident_finish(const struct parts *parts, struct image *image, bool is_hel
         resident_read(parts, image);
     image->record->memory.is_stale = !is_held;
     image->memory_is_final = true;
+}
+
+void resident_finish_all(const struct parts *parts)
+{
+    g_autoptr(GPtrArray) images = processes_list(parts->processes);
+
+    FOR_EACH_POINTER (struct image, image, images)
+        if (image->state == IMAGE_RUNNING && !image->memory_is_final)
+            resident_finish(parts, image, true);
 }
 
 /* Programs stop their children and pipelines with the other signals all the time. */
@@ -74,18 +88,51 @@ static void report_signal(const struct parts *parts, const struct image *image,
     const char *name = sigabbrev_np((int)ending->signal);
     g_autofree char *signal =
         name ? g_strconcat("SIG", name, NULL) : g_strdup_printf("signal %u", ending->signal);
-    int said = 0;
 
-    FOR_EACH_POINTER (const struct diagnostic, each, quality->diagnostics)
-        said += g_str_equal(each->kind, "killed");
-    if (said < MAX_KILLED || image->is_requested)
+    if (quality_count(quality, DIAG_KILLED) < MAX_KILLED || image->is_requested ||
+        ending->was_out_of_memory)
         diagnose(quality, DIAG_KILLED, image->pid,
                  "%s (%d) was ended by %s, %s the kernel's "
                  "out-of-memory killer; %s",
                  image->comm, image->pid, signal, ending->was_out_of_memory ? "from" : "not from",
-                 sources_follow_frees(parts->sources)
+                 parts->request->pages ? "see what grew at the end with --last 1s"
+                 : sources_follow_frees(parts->sources)
                      ? "see what grew at the end with -m live-bytes --last 1s"
-                     : "profile with frees to see what grew at the end");
+                     : "profile with frees or --pages to see what grew at the end");
+}
+
+/* Older victims are trimmed like any ended process, and their warnings go. */
+static void spare_victim(struct profile *profile, struct profile_process *victim)
+{
+    int spared = 0;
+
+    for (guint i = profile->processes->len; i-- > 0;) {
+        struct profile_process *process = profile->processes->pdata[i];
+
+        if (process->is_spared && ++spared >= MAX_KILLED && !process->awaits_saving) {
+            process->is_spared = false;
+            quality_drop_about(&profile->quality, DIAG_KILLED, process->pid);
+        }
+    }
+    victim->is_spared = victim->awaits_saving = true;
+}
+
+void resident_save_victims(const struct parts *parts)
+{
+    const struct request *request = parts->request;
+
+    FOR_EACH_POINTER (struct profile_process, process, parts->profile->processes) {
+        /* Its rows are final once its image has been removed. */
+        if (!process->awaits_saving || processes_find(parts->processes, process->image))
+            continue;
+        process->awaits_saving = false;
+        if (!request->on_out_of_memory)
+            continue;
+        struct profile *victim = profile_excerpt(parts->profile, process);
+
+        request->on_out_of_memory(victim, request->data);
+        excerpt_free(victim);
+    }
 }
 
 void resident_on_ending(const struct parts *parts, struct image *image,
@@ -111,6 +158,8 @@ void resident_on_ending(const struct parts *parts, struct image *image,
                  size * (pages[PAGES_ANONYMOUS] + pages[PAGES_SWAPPED]), peak);
     }
     image->record->was_killed = ending->signal != 0;
+    if (ending->was_out_of_memory)
+        spare_victim(parts->profile, image->record);
     if (ending->signal && is_worth_saying(parts, image, ending))
         report_signal(parts, image, ending);
 }

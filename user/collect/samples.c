@@ -1,15 +1,24 @@
 #include "collect/samples.h"
 
 #include "runtime/native_frames.h"
+#include "runtime/perf_map.h"
 
 struct keyed_row {
     uint64_t key;
     struct row row;
 };
 
+/* A sample with JIT code that has no name yet. */
+struct nameless {
+    struct sample *sample;
+    struct row row;
+    uint64_t stack[];
+};
+
 struct samples {
     const struct parts *parts;
-    GHashTable *by_row; /* row key -> struct sample, or NULL if it is not reported */
+    GHashTable *by_row;   /* row key -> struct sample, or NULL if it is not reported */
+    GHashTable *nameless; /* row key -> struct nameless */
     /* From samples_read() to samples_add_new(). */
     GArray *new_rows;   /* struct keyed_row */
     GArray *final_rows; /* their keys */
@@ -17,12 +26,14 @@ struct samples {
 
 struct samples *samples_new(const struct parts *parts)
 {
-    return NEW(struct samples, .parts = parts, .by_row = g_hash_table_new(NULL, NULL));
+    return NEW(struct samples, .parts = parts, .by_row = g_hash_table_new(NULL, NULL),
+               .nameless = g_hash_table_new_full(NULL, NULL, NULL, g_free));
 }
 
 void samples_free(struct samples *samples)
 {
     g_hash_table_unref(samples->by_row);
+    g_hash_table_unref(samples->nameless);
     g_free(samples);
 }
 
@@ -38,14 +49,20 @@ static void bring_to_peak(struct sample *sample, int64_t peak)
 {
     if (sample->marked_peak < peak)
         set_mark(sample, (struct peak_mark){
-                             peak, sample->has_ended ? 0 : sample->counters.value[LIVE_BYTES]});
+                             peak, sample->has_ended ? 0 : counters_held_bytes(&sample->counters)});
 }
 
-static void update_sample(const struct parts *parts, const struct image *image,
-                          struct sample *sample, const struct keyed_row *keyed)
+static void update_sample(const struct parts *parts, struct image *image, struct sample *sample,
+                          const struct keyed_row *keyed)
 {
+    int64_t before = sample->counters.value[RESIDENT_BYTES];
+
     tallies_to_counters(keyed->row.tally, &sample->counters);
-    policy_scale_row(parts->policy, keyed->row.image, keyed->key, &sample->counters);
+    if (image && sample->counters.value[RESIDENT_BYTES] != before)
+        image->has_changed_rows = true;
+    /* Pages are followed between bursts too. */
+    if (keyed->row.origin != ORIGIN_PAGES)
+        policy_scale_row(parts->policy, keyed->row.image, keyed->key, &sample->counters);
     set_mark(sample, keyed->row.mark);
     sample->has_ended = false;
     if (image && image_has_ended(image)) {
@@ -54,7 +71,8 @@ static void update_sample(const struct parts *parts, const struct image *image,
     }
 }
 
-static void name_frame(const struct parts *parts, struct image *image, uint64_t raw, gint64 now,
+/* Returns false for JIT code that has no name. */
+static bool name_frame(const struct parts *parts, struct image *image, uint64_t raw, gint64 now,
                        GPtrArray *frames)
 {
     struct module *module =
@@ -63,42 +81,65 @@ static void name_frame(const struct parts *parts, struct image *image, uint64_t 
 
     if (module)
         module->last_used = now;
-    if (sources_name_frame(parts->sources, image, raw, frames))
-        return;
+    if (sources_name_frame(parts->sources, image, raw, frames) ||
+        (FRAME_KIND(raw) == FRAME_ANONYMOUS &&
+         perf_map_name_frame(perf_map_of(image), parts->profile, FRAME_VALUE(raw), frames)))
+        return true;
     if (!module)
         g_ptr_array_add(frames, (void *)profile_placeholder(parts->profile, unnamed));
     else if (!module->is_hidden)
         name_native_frame(parts->profile, module, FRAME_OFFSET(raw), frames);
+    return FRAME_KIND(raw) != FRAME_ANONYMOUS;
 }
 
-static struct sample *make_sample(const struct parts *parts, const struct keyed_row *keyed)
+/* Returns whether all its JIT code has names. */
+static bool name_stack(const struct parts *parts, struct image *image, const struct row *row,
+                       const uint64_t *stack, GPtrArray *frames)
 {
+    gint64 now = g_get_monotonic_time();
+    bool is_named = true;
+
+    for (int i = 0; i < MIN(row->depth, MAX_FRAMES); i++)
+        is_named &= name_frame(parts, image, stack[i], now, frames);
+    sources_edit_stack(parts->sources, image, frames);
+    if (row->end == STACK_IN_IMPORT)
+        g_ptr_array_add(frames, (void *)profile_placeholder(parts->profile, "[import]"));
+    else if (frames->len == 0)
+        g_ptr_array_add(frames, (void *)profile_placeholder(parts->profile, "[unknown]"));
+    return is_named;
+}
+
+static void keep_nameless(struct samples *samples, const struct keyed_row *keyed,
+                          struct sample *sample, const uint64_t *stack)
+{
+    size_t size = MIN(keyed->row.depth, MAX_FRAMES) * sizeof(*stack);
+    struct nameless *nameless = g_malloc(sizeof(*nameless) + size);
+
+    *nameless = (struct nameless){sample, keyed->row};
+    memcpy(nameless->stack, stack, size);
+    g_hash_table_insert(samples->nameless, GSIZE_TO_POINTER(keyed->key), nameless);
+}
+
+static struct sample *make_sample(struct samples *samples, const struct keyed_row *keyed)
+{
+    const struct parts *parts = samples->parts;
     const struct row *row = &keyed->row;
     struct profile *profile = parts->profile;
     struct image *image = processes_of_row(parts->processes, row);
     g_autoptr(GPtrArray) frames = g_ptr_array_sized_new(row->depth);
     g_autofree char *thread = g_strndup(row->comm, COMM_LENGTH);
     uint64_t stack[MAX_FRAMES];
-    gint64 now = g_get_monotonic_time();
 
     ledger_take_stack(parts->ledger, keyed->key, row, stack);
     if (image->is_ignored) {
-        if (sources_follow_frees(parts->sources))
+        if (profile->measured & HAS(PEAK_BYTES))
             diagnose(&profile->quality, DIAG_FILTERED_PEAK, 0,
                      "the total peak_bytes may include the first moments of processes that --comm "
                      "or --cgroup left out");
         return NULL;
     }
-    for (int i = 0; i < MIN(row->depth, MAX_FRAMES); i++)
-        name_frame(parts, image, stack[i], now, frames);
-
-    struct row_meaning meaning = sources_describe(parts->sources, image, row, frames);
-
-    if (row->end == STACK_IN_IMPORT)
-        g_ptr_array_add(frames, (void *)profile_placeholder(profile, "[import]"));
-    else if (frames->len == 0)
-        g_ptr_array_add(frames, (void *)profile_placeholder(profile, "[unknown]"));
-
+    bool is_named = name_stack(parts, image, row, stack, frames);
+    struct row_meaning meaning = sources_describe(parts->sources, image, row);
     bool is_cut = row->end != STACK_WHOLE && row->end != STACK_IN_IMPORT;
     struct sample *sample = profile_add_sample(profile, image->record, frames, is_cut);
 
@@ -109,14 +150,49 @@ static struct sample *make_sample(const struct parts *parts, const struct keyed_
     sample->size = row->size_class ? 1ULL << MIN(row->size_class - 1, 62) : 0;
     profile->measured |= meaning.measured;
     update_sample(parts, image, sample, keyed);
+    if (!is_named) {
+        keep_nameless(samples, keyed, sample, stack);
+        perf_map_advise(image->perf_map, image, &profile->quality);
+    }
     return sample;
+}
+
+struct renaming {
+    const struct parts *parts;
+    struct image *image;
+};
+
+static gboolean name_again(void *key G_GNUC_UNUSED, void *value, void *data)
+{
+    const struct nameless *nameless = value;
+    const struct renaming *job = data;
+
+    if (nameless->row.image != job->image->id)
+        return false;
+    g_autoptr(GPtrArray) frames = g_ptr_array_new();
+    bool is_named = name_stack(job->parts, job->image, &nameless->row, nameless->stack, frames);
+
+    sample_set_stack(job->parts->profile, nameless->sample, frames,
+                     nameless->sample->stack->truncated);
+    return is_named;
+}
+
+void samples_learn_jit_names(struct samples *samples, struct image *image)
+{
+    if (!image->perf_map)
+        return;
+    if (perf_map_update(image->perf_map))
+        g_hash_table_foreach_remove(samples->nameless, name_again,
+                                    &(struct renaming){samples->parts, image});
+    if (perf_map_has_names(image->perf_map))
+        quality_drop_about(&samples->parts->profile->quality, DIAG_MISSING_JIT_NAMES, image->pid);
 }
 
 static void read_row(void *data, const void *key, const void *value)
 {
     struct samples *samples = data;
     struct keyed_row keyed = {*(const uint64_t *)key, *(const struct row *)value};
-    const struct image *image = processes_find(samples->parts->processes, keyed.row.image);
+    struct image *image = processes_find(samples->parts->processes, keyed.row.image);
     void *sample;
 
     if (!g_hash_table_lookup_extended(samples->by_row, GSIZE_TO_POINTER(keyed.key), NULL, &sample))
@@ -141,11 +217,12 @@ void samples_add_new(struct samples *samples)
 
     FOR_EACH (const struct keyed_row, keyed, new_rows) {
         g_hash_table_insert(samples->by_row, GSIZE_TO_POINTER(keyed->key),
-                            make_sample(samples->parts, keyed));
+                            make_sample(samples, keyed));
         policy_watch(samples->parts->policy);
     }
     FOR_EACH (const uint64_t, key, final_rows) {
         ledger_remove_row(samples->parts->ledger, *key);
+        g_hash_table_remove(samples->nameless, GSIZE_TO_POINTER(*key));
         g_hash_table_remove(samples->by_row, GSIZE_TO_POINTER(*key));
     }
 }
@@ -158,7 +235,7 @@ struct sample *samples_find(const struct samples *samples, uint64_t row)
 void samples_set_totals(struct samples *samples, const struct ledger_totals *totals, bool last)
 {
     struct profile *profile = samples->parts->profile;
-    struct counters lost = {.measured = profile->measured};
+    struct counters lost = {.measured = profile->measured & ~HAS(RESIDENT_BYTES)};
 
     tallies_to_counters(totals->lost, &lost);
     profile->quality.lost = counters_events(&lost) + (int64_t)totals->losses[LOSS_THREADS];

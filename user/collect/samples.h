@@ -10,6 +10,8 @@ void samples_free(struct samples *samples);
 void samples_read(struct samples *samples, bool only_touched);
 /* Names the stacks and types of those, and removes the rows of final images from the ledger. */
 void samples_add_new(struct samples *samples);
+/* If the image's perf map has grown, names the stacks that were waiting for that. */
+void samples_learn_jit_names(struct samples *samples, struct image *image);
 /* NULL if the row has none. */
 struct sample *samples_find(const struct samples *samples, uint64_t row);
 /* Sets the [lost] row, the count of lost events and the peak. */

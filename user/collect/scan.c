@@ -8,6 +8,7 @@
 #include "collect/resident.h"
 #include "probe/code_list.h"
 #include "probe/unwinder.h"
+#include "runtime/perf_map.h"
 #include "target/procfs.h"
 
 #define MAX_ROUNDS 4
@@ -113,6 +114,7 @@ static void probe_image(const struct parts *parts, struct image *image)
         if (!request->all && image->state == IMAGE_NEW)
             hazards_watch_for_debugger(parts, image);
         processes_advance(image, IMAGE_RUNNING);
+        perf_map_prepare(image);
 
         enum coverage found =
             sources_prepare(parts->sources, image) ? COVERAGE_SOME : COVERAGE_NONE;

@@ -7,11 +7,13 @@ struct active {
     const struct source *source;     /* NULL if the run has none of this origin */
     const struct language *language; /* or NULL */
     void *state;
+    const struct context *context;
 };
 
 struct sources {
     const struct request *request;
     struct context context;
+    struct context frames_context; /* for languages that only name the frames of pages */
     struct active active[ORIGIN_COUNT];
 };
 
@@ -21,18 +23,18 @@ struct sources {
         if (it->part && it->part->hook)
 
 static void add(struct sources *sources, const struct source *source,
-                const struct language *language)
+                const struct language *language, const struct context *context)
 {
     if (sources->request->runtimes & 1U << source->origin)
         sources->active[source->origin] =
-            (struct active){source, language, source->create(&sources->context)};
+            (struct active){source, language, source->create(context), context};
 }
 
 static bool mode_uses(const struct mode *mode, const struct language *language)
 {
     return mode->languages == ONLY_SAMPLED      ? language->is_sampled
            : mode->languages == ONLY_COLLECTORS ? language->has_collector
-                                                : true;
+                                                : mode->languages != ONLY_FRAMES;
 }
 
 void sources_foresee_code(const struct request *request, const struct bpf_code *codes[ORIGIN_COUNT])
@@ -43,6 +45,8 @@ void sources_foresee_code(const struct request *request, const struct bpf_code *
         return;
     g_autofree char *name = g_path_get_basename(request->command[0]);
 
+    if (request->pages)
+        *codes++ = pages_source.code;
     if (first && request->runtimes & 1U << first->origin)
         *codes++ = first->code;
     for (const struct language *const *it = languages; *it; it++)
@@ -57,11 +61,18 @@ struct sources *sources_new(const struct request *request, struct context contex
     const struct mode *mode = request->mode;
 
     *sources = (struct sources){.request = request, .context = context};
+    sources->frames_context = (struct context){context.kernel, context.ledger, context.profile,
+                                               .only_frames = true, .pages = true};
     for (const struct source *const *source = mode->sources; *source; source++)
-        add(sources, *source, NULL);
-    for (const struct language *const *language = languages; *language; language++)
+        add(sources, *source, NULL, &sources->context);
+    if (request->pages)
+        add(sources, &pages_source, NULL, &sources->context);
+    for (const struct language *const *language = languages; *language; language++) {
         if (mode_uses(mode, *language))
-            add(sources, &(*language)->source, *language);
+            add(sources, &(*language)->source, *language, &sources->context);
+        else if (request->pages && (*language)->name_frame)
+            add(sources, &(*language)->source, *language, &sources->frames_context);
+    }
     return sources;
 }
 
@@ -87,7 +98,8 @@ bool sources_attach(struct sources *sources, GError **error)
 
 static bool measures(const struct sources *sources, const struct active *active)
 {
-    return !active->language || sources->request->mode->languages != ONLY_SAMPLED;
+    return !active->language ||
+           (sources->request->mode->languages != ONLY_SAMPLED && !active->context->only_frames);
 }
 
 void sources_plan(struct sources *sources, struct module *module)
@@ -105,9 +117,12 @@ void sources_plan(struct sources *sources, struct module *module)
         module->counts_events |=
             module->probes->len > before && it->source->describe && measures(sources, it);
     }
-    plan_loader_probes(module);
+    bool may_probe = sources->request->mode != &pages_mode;
+
+    if (may_probe)
+        plan_loader_probes(module);
     /* Without multi-links, so many more probes would cost more than holding each new thread. */
-    if (sources->request->command && sources->request->follow &&
+    if (may_probe && sources->request->command && sources->request->follow &&
         kernel_has_multi_links(sources->context.kernel))
         plan_spawn_probes(module);
     for (const struct language *const *language = languages; *language; language++)
@@ -162,11 +177,15 @@ bool sources_name_frame(struct sources *sources, struct image *image, uint64_t r
     return false;
 }
 
-struct row_meaning sources_describe(struct sources *sources, struct image *image,
-                                    const struct row *row, GPtrArray *frames)
+void sources_edit_stack(struct sources *sources, struct image *image, GPtrArray *frames)
 {
     FOR_EACH_ACTIVE (it, language, edit_stack)
         it->language->edit_stack(it->state, image, frames);
+}
+
+struct row_meaning sources_describe(struct sources *sources, struct image *image,
+                                    const struct row *row)
+{
     FOR_EACH_ACTIVE (it, source, describe)
         if (it->source->origin == row->origin)
             return it->source->describe(it->state, image, row);

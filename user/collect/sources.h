@@ -21,9 +21,10 @@ bool sources_on_event(struct sources *sources, struct image *image, const struct
 void sources_poll(struct sources *sources, struct image *image, bool last);
 bool sources_name_frame(struct sources *sources, struct image *image, uint64_t raw,
                         GPtrArray *frames);
-/* Also lets the languages edit the row's named frames. */
+/* Lets the languages edit a row's named frames. */
+void sources_edit_stack(struct sources *sources, struct image *image, GPtrArray *frames);
 struct row_meaning sources_describe(struct sources *sources, struct image *image,
-                                    const struct row *row, GPtrArray *frames);
+                                    const struct row *row);
 void sources_after_poll(struct sources *sources, bool last);
 void sources_release_image(struct sources *sources, struct image *image);
 void sources_release_module(struct sources *sources, const struct module *module);

@@ -31,6 +31,8 @@ static bool start_command(const struct parts *parts, struct launch *launch,
     if (!image)
         return fail(error, "cannot follow %s; raise --max-processes", request->command[0]);
     processes_mark_requested(parts->processes, image);
+    /* Until it execs, the pages that it touches are ours. */
+    kernel_set(parts->kernel, image->pid, image->id, SETTING_IGNORED, request->pages);
     kernel_set_holding(parts->kernel, true);
     kernel_set_counting(parts->kernel, true);
     launch_release(launch);
@@ -95,7 +97,10 @@ void targets_announce(const struct request *request, const struct launch *launch
     g_autoptr(GString) text = g_string_new(NULL);
 
     if (request->all)
-        g_string_assign(text, "every process; each one pays for the probes while they are in");
+        g_string_assign(text,
+                        request->mode == &pages_mode
+                            ? "the pages of every process"
+                            : "every process; each one pays for the probes while they are in");
     if (request->command)
         g_string_printf(text, "%s (%d)", request->command[0], launch->pid);
     for (guint i = 0; i < request->pids->len; i++) {

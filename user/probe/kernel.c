@@ -77,7 +77,10 @@ static bool prepare(const struct kernel *kernel, const struct object *object)
     /* The same code, loaded for the other kind of link, has all of its maps already. */
     const struct object *twin = find_object(kernel, object->code, !object->for_multi_link);
     bool ready = true;
+    struct bpf_map *spans = bpf_object__find_map_by_name(*skeleton->obj, "spans");
 
+    if (spans)
+        bpf_map__set_max_entries(spans, kernel->config.max_spans);
     if (kernel->objects->len == 0)
         set_sizes(*skeleton->obj, kernel->capacity);
     for (int i = 0; twin && i < skeleton->map_cnt; i++)
@@ -193,6 +196,11 @@ const struct bpf_map *kernel_map(const struct kernel *kernel, const struct bpf_c
                : NULL;
 }
 
+const struct bpf_map *kernel_shared_map(const struct kernel *kernel, enum shared_map map)
+{
+    return kernel->shared[map];
+}
+
 static struct bpf_program *load_program(struct kernel *kernel, struct program program,
                                         bool for_multi_link, GError **error)
 {
@@ -295,7 +303,8 @@ bool kernel_has_multi_links(const struct kernel *kernel)
 
 bool kernel_watch_processes(struct kernel *kernel, GError **error)
 {
-    return kernel_trace(kernel, PROGRAM(process, on_exit), error) &&
+    return kernel_trace(kernel, PROGRAM(process, on_signal), error) &&
+           kernel_trace(kernel, PROGRAM(process, on_exit), error) &&
            kernel_trace(kernel, PROGRAM(process, on_exec), error) &&
            kernel_trace(kernel, PROGRAM(process, on_fork), error);
 }
@@ -340,7 +349,7 @@ void kernel_set(struct kernel *kernel, uint32_t pid, uint32_t image, unsigned se
 
 void kernel_set_counting(struct kernel *kernel, bool enabled)
 {
-    kernel->control->enabled = enabled;
+    kernel->control->enabled = kernel->control->is_profiling = enabled;
 }
 
 void kernel_set_forgetting(struct kernel *kernel, bool forgets)

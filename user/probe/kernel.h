@@ -10,7 +10,11 @@
 #include "probe/maps.h"
 #include "registry.h"
 
-#define MAX_SHARED_MAPS 32
+#define SHARED_MAP_NUMBER(map) SHARED_##map,
+
+enum shared_map {
+    STACK_MAPS(SHARED_MAP_NUMBER) MAX_SHARED_MAPS
+};
 
 struct opened_object {
     void *typed; /* the struct NAME_bpf that bpftool generates */
@@ -70,6 +74,8 @@ bool kernel_has_multi_links(const struct kernel *kernel);
 bool kernel_load(struct kernel *kernel, const struct bpf_code *code, GError **error);
 const struct bpf_map *kernel_map(const struct kernel *kernel, const struct bpf_code *code,
                                  size_t member);
+/* From whichever object has it; NULL until one is loaded. */
+const struct bpf_map *kernel_shared_map(const struct kernel *kernel, enum shared_map map);
 /* Its descriptor, or -1. A uprobe program is loaded for one kind of link. */
 int kernel_program(struct kernel *kernel, struct program program, bool for_multi_link,
                    GError **error);

@@ -34,6 +34,8 @@ struct ledger_totals ledger_totals(const struct ledger *ledger)
     struct ledger_totals now = {.live_bytes = control->live_bytes,
                                 .peak_bytes = control->peak_bytes,
                                 .peak_time_ns = (int64_t)control->peak_time,
+                                .page_hits = (int64_t)control->page_hits,
+                                .page_ns = (int64_t)control->page_ns,
                                 .lost_mark = control->lost_mark};
 
     memcpy(now.lost, control->lost, sizeof(now.lost));
@@ -49,6 +51,8 @@ void tallies_to_counters(const __s64 tally[TALLY_COUNT], struct counters *counte
             counters->measured & HAS(tally_counters[i]) ? tally[i] : 0;
     counters->value[LIVE] =
         counters->measured & HAS(LIVE) ? tally[TALLY_ALLOCS] - tally[TALLY_FREES] : 0;
+    counters->value[RESIDENT_BYTES] =
+        counters->measured & HAS(RESIDENT_BYTES) ? tally[TALLY_LIVE_BYTES] : 0;
 }
 
 void ledger_read_rows(const struct ledger *ledger, bool only_touched, entry_visitor *visit,

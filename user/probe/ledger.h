@@ -4,13 +4,15 @@
 #include "probe/kernel.h"
 #include "profile/counters.h"
 
-/* The counter that each tally is reported as. LIVE has none: it is allocs less frees. */
+/* The counter that each tally is reported as. LIVE has none: it is allocs less frees.
+ In a row of pages, TALLY_LIVE_BYTES is RESIDENT_BYTES. */
 extern const enum counter tally_counters[TALLY_COUNT];
 
 struct ledger_totals {
     int64_t live_bytes;
     int64_t peak_bytes;
     int64_t peak_time_ns; /* by the monotonic clock */
+    int64_t page_hits, page_ns;
     __s64 lost[TALLY_COUNT];
     struct peak_mark lost_mark;
     __u64 losses[LOSS_COUNT];

@@ -22,13 +22,14 @@ struct checkpoint *checkpoint_take(const struct profile *profile)
         .positions = g_hash_table_new(NULL, NULL), .in_use = g_ptr_array_ref(profile->checkpoints));
 
     g_ptr_array_add(checkpoint->in_use, checkpoint);
-    checkpoint->totals.value[LIVE] = checkpoint->totals.value[LIVE_BYTES] = 0;
+    counters_clear_held(&checkpoint->totals);
     FOR_EACH_POINTER (struct sample, sample, samples) {
         struct counters now = sample_now(sample);
 
         note(checkpoint, sample, now);
         checkpoint->totals.value[LIVE] += now.value[LIVE];
         checkpoint->totals.value[LIVE_BYTES] += now.value[LIVE_BYTES];
+        checkpoint->totals.value[RESIDENT_BYTES] += now.value[RESIDENT_BYTES];
     }
     return checkpoint;
 }

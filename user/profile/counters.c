@@ -2,6 +2,7 @@
 
 #include <glib.h>
 
+#define PAGE_BYTES 4096
 #define FROM_SCAN (NEEDS_FREES | NEEDS_SCAN | IS_LEVEL | IS_LATER)
 
 /* Name, traits, the live view's rate and sum columns, then names in summaries, Go, Prometheus. */
@@ -37,6 +38,9 @@ const struct counter_info counter_table[COUNTER_COUNT] = {
     [RETAINED_BYTES] = {"retained_bytes", IN_BYTES | FROM_SCAN | COLUMN_NEVER, 0, 0, "retained",
                         NULL, "retained_bytes",
                         "Live bytes that only their own holder keeps alive"},
+    [RESIDENT_BYTES] = {"resident_bytes", IN_BYTES | IS_LEVEL | IS_LATER, 0, 1, "resident", NULL,
+                        "resident_bytes",
+                        "Bytes of pages touched first, and still resident or swapped"},
 };
 
 const char *counter_name(enum counter counter)
@@ -73,6 +77,12 @@ bool counter_is_weight(enum counter counter)
     return !counter_is(counter, IS_MAXIMUM | IS_SIGNED);
 }
 
+enum counter level_of(unsigned measured)
+{
+    return measured & HAS(RESIDENT_BYTES) && !(measured & HAS(LIVE_BYTES)) ? RESIDENT_BYTES
+                                                                           : LIVE_BYTES;
+}
+
 void counters_add(struct counters *sum, const struct counters *more)
 {
     sum->measured |= more->measured;
@@ -94,9 +104,20 @@ bool counters_are_zero(const struct counters *counters)
     return true;
 }
 
+void counters_clear_held(struct counters *counters)
+{
+    counters->value[LIVE] = counters->value[LIVE_BYTES] = counters->value[RESIDENT_BYTES] = 0;
+}
+
+int64_t counters_held_bytes(const struct counters *counters)
+{
+    return counters->value[LIVE_BYTES] + counters->value[RESIDENT_BYTES];
+}
+
 int64_t counters_events(const struct counters *counters)
 {
     const int64_t *value = counters->value;
 
-    return MAX(value[ALLOCS], value[TASKS]) + value[RETAINS] + value[RELEASES];
+    return MAX(value[ALLOCS], value[TASKS]) + value[RETAINS] + value[RELEASES] +
+           MAX(value[RESIDENT_BYTES], 0) / PAGE_BYTES;
 }

@@ -20,11 +20,13 @@ enum counter {
     LEAKED,
     LEAKED_BYTES,
     RETAINED_BYTES,
+    RESIDENT_BYTES,
     COUNTER_COUNT
 };
 
 #define HAS(counter) (1U << (counter))
 #define ALLOCATION_COUNTERS (HAS(ALLOCS) | HAS(BYTES))
+#define PAGE_COUNTERS (HAS(RESIDENT_BYTES) | HAS(PEAK_BYTES) | HAS(AT_PEAK_BYTES))
 #define FREE_COUNTERS (counters_with(NEEDS_FREES) & ~counters_with(NEEDS_SCAN))
 
 enum counter_trait {
@@ -68,8 +70,15 @@ unsigned counters_with(enum counter_trait trait);
 /* Whether rows add up to the total and are never negative, so that it can be a weight. */
 bool counter_is_weight(enum counter counter);
 
+/* Of `measured`, the counter that has a peak and a timeline. */
+enum counter level_of(unsigned measured);
+
 void counters_add(struct counters *sum, const struct counters *more);
 void counters_subtract(struct counters *sum, const struct counters *less);
 bool counters_are_zero(const struct counters *counters);
+/* Zeroes those that say what is held, for a process that has ended. */
+void counters_clear_held(struct counters *counters);
+/* Live or resident: a sample has only one of the two. */
+int64_t counters_held_bytes(const struct counters *counters);
 /* How many times a stack was taken for them. */
 int64_t counters_events(const struct counters *counters);

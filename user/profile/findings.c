@@ -26,7 +26,8 @@ static GHashTable *held_by_process(const struct profile *profile)
             g_hash_table_insert(holdings, sample->process, holding = g_new0(struct held, 1));
         holding->blocks += value[LIVE];
         holding->live_bytes += value[LIVE_BYTES];
-        holding->at_peak_bytes += value[AT_PEAK_BYTES];
+        holding->at_peak_bytes +=
+            sample->counters.measured & HAS(LIVE_BYTES) ? value[AT_PEAK_BYTES] : 0;
         if (!(sample->counters.measured & HAS(LIVE_BYTES)))
             holding->unfollowed_bytes += value[BYTES] + BLOCK_OVERHEAD * value[ALLOCS];
     }
@@ -69,8 +70,10 @@ static bool judge_memory(struct profile *profile, const struct profile_process *
                  "%s (%d) grew by %s, and its rows explain at most %s, so they are not the cause: "
                  "it may be mmap, thread stacks, loaded code, older blocks or an allocator without "
                  "symbols; "
-                 "see where its memory is with 'allocprof snapshot -p %d'",
-                 process->comm, process->pid, grown, rows, process->pid);
+                 "see where its memory is with 'allocprof snapshot -p %d', and who touches it "
+                 "with %s",
+                 process->comm, process->pid, grown, rows, process->pid,
+                 profile->measured & HAS(RESIDENT_BYTES) ? "-m resident-bytes" : "--pages");
         return true;
     }
     /* A program that tidies up before it exits has no use for the memory back. */
@@ -99,8 +102,9 @@ void findings_on_memory(struct profile *profile)
         process->most_live_bytes =
             MAX(process->most_live_bytes, MAX(held->live_bytes, held->at_peak_bytes));
         /* Trimming takes samples away from ended processes. */
-        if (!process->memory.is_known || process->not_covered || !profile->measured ||
-            (process->ended && profile->is_trimmed) || named == NAMED_PROCESSES)
+        if (!process->memory.is_known || process->not_covered ||
+            !(profile->measured & HAS(BYTES)) || (process->ended && profile->is_trimmed) ||
+            named == NAMED_PROCESSES)
             continue;
         if (judge_memory(profile, process, held, lost && profile->lost ? lost : &nothing)) {
             process->is_notable = true;

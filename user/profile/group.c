@@ -4,11 +4,13 @@
 
 #include "profile/hash.h"
 #include "profile/installed.h"
+#include "profile/touching.h"
 
 struct grouping {
     const struct view *view;
     GHashTable *skipped;   /* function -> 1 if not, 2 if so */
     GHashTable *installed; /* likewise */
+    GHashTable *touchers;  /* likewise; may be NULL */
 };
 
 struct rows {
@@ -93,12 +95,26 @@ static bool is_wrapper(struct grouping *grouping, const struct function *functio
     return verdict == 2;
 }
 
+static bool is_toucher(struct grouping *grouping, const struct function *function)
+{
+    int verdict =
+        grouping->touchers ? GPOINTER_TO_INT(g_hash_table_lookup(grouping->touchers, function)) : 0;
+
+    if (!verdict)
+        verdict = 1 + only_touches(function);
+    if (grouping->touchers)
+        g_hash_table_insert(grouping->touchers, (void *)function, GINT_TO_POINTER(verdict));
+    return verdict == 2;
+}
+
 /*
  * The innermost interpreted frame that is no wrapper. Without one, the innermost frame that is no
  * wrapper, nor a nameless helper inside one.
  */
-static guint innermost_region(struct grouping *grouping, const struct stack *stack)
+static guint innermost_region(struct grouping *grouping, const struct sample *sample)
 {
+    const struct stack *stack = sample->stack;
+    bool is_page = sample->counters.measured & HAS(RESIDENT_BYTES);
     guint region = 0;
 
     for (guint i = 0; i < stack->depth; i++)
@@ -110,7 +126,7 @@ static guint innermost_region(struct grouping *grouping, const struct stack *sta
 
         if (function->module != stack->frames[region]->function->module || i > region + 2)
             break;
-        if (is_wrapper(grouping, function))
+        if (is_wrapper(grouping, function) || (is_page && is_toucher(grouping, function)))
             region = i + 1;
         else if (!function->unnamed)
             break;
@@ -129,9 +145,10 @@ static bool is_own(struct grouping *grouping, const struct function *function)
     return verdict == 1 && !is_wrapper(grouping, function);
 }
 
-static guint region_index(struct grouping *grouping, const struct stack *stack)
+static guint region_index(struct grouping *grouping, const struct sample *sample)
 {
-    guint region = innermost_region(grouping, stack);
+    const struct stack *stack = sample->stack;
+    guint region = innermost_region(grouping, sample);
     bool is_interpreted = stack->frames[region]->function->interpreted;
     /* A whole native stack begins with start-up code, wherever that was linked in. */
     guint end = stack->depth - (!is_interpreted && !stack->truncated);
@@ -143,11 +160,11 @@ static guint region_index(struct grouping *grouping, const struct stack *stack)
     return region;
 }
 
-guint stack_region(const struct stack *stack)
+guint sample_region(const struct sample *sample)
 {
     static const struct view plain;
 
-    return innermost_region(&(struct grouping){.view = &plain}, stack);
+    return innermost_region(&(struct grouping){.view = &plain}, sample);
 }
 
 static struct group_key key_for(const struct view *view, const struct sample *sample,
@@ -187,7 +204,8 @@ void profile_visit(const struct profile *profile, const struct view *view, charg
 {
     g_autoptr(GHashTable) skipped = g_hash_table_new(NULL, NULL);
     g_autoptr(GHashTable) installed = g_hash_table_new(NULL, NULL);
-    struct grouping grouping = {view, skipped, installed};
+    g_autoptr(GHashTable) touchers = g_hash_table_new(NULL, NULL);
+    struct grouping grouping = {view, skipped, installed, touchers};
 
     FOR_EACH_POINTER (const struct sample, sample, profile->samples) {
         const struct stack *stack = sample->stack;
@@ -197,7 +215,7 @@ void profile_visit(const struct profile *profile, const struct view *view, charg
         if (sample->holder && sample->counters.value[LIVE] <= 0 &&
             sample->counters.value[LIVE_BYTES] <= 0)
             continue;
-        guint region = region_index(&grouping, stack);
+        guint region = region_index(&grouping, sample);
 
         for (guint at = region; at < (view->cumulative ? stack->depth : region + 1); at++) {
             struct group_key key = key_for(view, sample, stack->frames[at]);

@@ -82,8 +82,8 @@ bool function_matches(const char *glob, const struct function *function);
 guint group_key_hash(const void *key);
 gboolean group_key_equal(const void *a, const void *b);
 
-/* The position of the frame that a stack is charged to, without --skip. */
-guint stack_region(const struct stack *stack);
+/* The position of the frame that a sample is charged to, without --skip. */
+guint sample_region(const struct sample *sample);
 
 /* Gets each row that a sample counts in, with the position of the frame that puts it there. */
 typedef void charge_visitor(void *data, const struct group_key *key, const struct sample *sample,

@@ -54,7 +54,7 @@ void history_record(struct profile *profile)
     GPtrArray *history = profile->history;
     int64_t now = profile->duration_ns;
 
-    if (!(profile->measured & HAS(LIVE_BYTES)) ||
+    if (!(profile->measured & HAS(level_of(profile->measured))) ||
         (history->len && now - time_at(history, history->len - 1) < LEAST_GAP_NS))
         return;
     if (history->len >= MAX_READINGS)
@@ -64,7 +64,7 @@ void history_record(struct profile *profile)
     struct reading *reading = history_add(profile, now);
 
     FOR_EACH_POINTER (const struct sample, sample, profile->samples) {
-        struct level level = {sample->serial, sample->counters.value[LIVE_BYTES]};
+        struct level level = {sample->serial, counters_held_bytes(&sample->counters)};
 
         if (level.live_bytes > 0)
             g_array_append_val(all, level);

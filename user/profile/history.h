@@ -1,11 +1,11 @@
-/* The live bytes of the largest stacks at earlier times: recent ones closely, old ones sparsely. */
+/* What the largest stacks held at earlier times: recent ones closely, old ones sparsely. */
 #pragma once
 
 #include "profile/profile.h"
 
 struct level {
-    uint64_t sample; /* its serial */
-    int64_t live_bytes;
+    uint64_t sample;    /* its serial */
+    int64_t live_bytes; /* or resident ones, in a sample of pages */
 };
 
 struct reading {
@@ -13,6 +13,7 @@ struct reading {
     int64_t unlisted_bytes; /* in the samples that have no level here */
     int64_t most_unlisted;  /* in any one of those */
     int64_t anon_growth;    /* of all processes, since the start */
+    bool lacks_anon_growth;
     GArray *levels;
 };
 

@@ -176,7 +176,7 @@ static const char *measure(const struct limit *limit, const struct profile *prof
     *matches |= !limit->region || sum.last_added;
     if (!((sum.last_added ? sum.counters : totals).measured & HAS(counter)))
         return "it was not measured";
-    if (profile->quality.method)
+    if (profile->quality.method || quality_has(&profile->quality, DIAG_SAMPLED_PAGES))
         return "the figures are estimates; make an exact profile";
     if (counter_is(counter, NEEDS_SCAN) && (quality_has(&profile->quality, DIAG_NOT_SCANNED) ||
                                             quality_has(&profile->quality, DIAG_SWAPPED_OUT)))

@@ -21,8 +21,10 @@ static void add_remainder(struct profile *narrowed, int64_t change)
         stack = g_malloc0(sizeof(*stack) + sizeof(void *));
         stack->frames[stack->depth++] = &frame;
     }
-    add_copy(narrowed, &(struct sample){.stack = stack,
-                                        .counters = {HAS(LIVE_BYTES), {[LIVE_BYTES] = change}}});
+    enum counter level = level_of(narrowed->measured);
+
+    add_copy(narrowed, &(struct sample){.stack = stack, .counters = {HAS(level), {0}}})
+        ->counters.value[level] = change;
 }
 
 /* A stack that was too small to be listed, and is small still, has its change in [other]. */
@@ -38,7 +40,7 @@ static void subtract(struct profile *narrowed, const struct reading *then, bool 
     FOR_EACH_POINTER (struct sample, sample, narrowed->samples) {
         const struct level *level = g_hash_table_lookup(levels, GSIZE_TO_POINTER(sample->serial));
         bool is_merged = sample->process && !sample->process->pid;
-        int64_t *bytes = &sample->counters.value[LIVE_BYTES];
+        int64_t *bytes = &sample->counters.value[level_of(sample->counters.measured)];
 
         remainder += *bytes;
         if (is_merged || (!level && *bytes / 2 <= then->most_unlisted && then->most_unlisted))
@@ -47,11 +49,15 @@ static void subtract(struct profile *narrowed, const struct reading *then, bool 
             *bytes -= level->live_bytes;
         remainder -= *bytes;
     }
+    /* A reading does not say which of the two it belongs to. */
+    if (narrowed->measured & HAS(LIVE_BYTES) && narrowed->measured & HAS(RESIDENT_BYTES))
+        remainder = 0;
     if (remainder && wants_remainder)
         add_remainder(narrowed, remainder);
     narrowed->window_ns -= then->time_ns;
     narrowed->window_error = then->most_unlisted;
     narrowed->window_anon_growth -= then->anon_growth;
+    narrowed->window_lacks_anon = then->lacks_anon_growth;
 }
 
 static void excuse_leaks(struct profile *narrowed, const struct view *view)

@@ -228,6 +228,22 @@ struct gc_figures *profile_add_gc(struct profile *profile, int pid, int64_t inte
     return figures;
 }
 
+void profile_release_stack(struct profile *profile, struct stack *stack)
+{
+    if (--stack->users == 0)
+        g_hash_table_remove(profile->stacks, stack);
+}
+
+void sample_set_stack(struct profile *profile, struct sample *sample, const GPtrArray *frames,
+                      bool truncated)
+{
+    struct stack *old = sample->stack;
+
+    sample->stack = profile_stack(profile, frames, truncated);
+    sample->stack->users++;
+    profile_release_stack(profile, old);
+}
+
 bool sample_has_ended(const struct sample *sample)
 {
     return sample->process ? sample->process->ended : sample->has_ended;
@@ -238,7 +254,7 @@ struct counters sample_now(const struct sample *sample)
     struct counters now = sample->counters;
 
     if (sample_has_ended(sample))
-        now.value[LIVE] = now.value[LIVE_BYTES] = 0;
+        counters_clear_held(&now);
     return now;
 }
 

@@ -72,12 +72,17 @@ struct profile_process {
     bool late;               /* it ran for a moment without its probes */
     bool ended;
     bool was_killed;
-    bool was_replaced; /* by an exec */
+    bool is_spared;     /* by trimming, as one of the latest that ran out of memory */
+    bool awaits_saving; /* for that */
+    bool was_replaced;  /* by an exec */
     bool is_scanned;
     bool is_notable; /* it is kept even without samples */
     int samples;
     struct memory memory;
     int64_t most_live_bytes; /* that any poll has seen */
+    /* Under --pages. */
+    int64_t unattributed_bytes;
+    bool is_mostly_pools; /* of an allocator that we know */
 };
 
 struct sample {
@@ -142,9 +147,10 @@ struct profile {
 
     /* In a profile that profile_narrow() made. */
     const struct profile *whole;
-    int64_t window_ns;    /* live_bytes is the change in so long; or 0 */
+    int64_t window_ns;    /* live_bytes and resident_bytes are the change in so long; or 0 */
     int64_t window_error; /* by which a stack's change may be off */
     int64_t window_anon_growth;
+    bool window_lacks_anon;
     int64_t excused_bytes;
 
     GPtrArray *checkpoints; /* those in use, which trimming must keep right */
@@ -186,6 +192,10 @@ void profile_trim(struct profile *profile, guint limit);
 
 /* The profile that it was narrowed from, or itself. */
 const struct profile *profile_whole(const struct profile *profile);
+
+void profile_release_stack(struct profile *profile, struct stack *stack);
+void sample_set_stack(struct profile *profile, struct sample *sample, const GPtrArray *frames,
+                      bool truncated);
 
 bool sample_has_ended(const struct sample *sample);
 /* Its counters, without what an ended process left live. */

@@ -70,6 +70,9 @@ static const struct {
     [DIAG_SAMPLER_BYPASSED] = {"sampler-bypassed", URGENT, NULL},
     [DIAG_FREE_LISTS] = {"free-lists", PER_POLL, "see what keeps them with --by holder"},
     [DIAG_NOT_INJECTED] = {"not-injected", URGENT, NULL},
+    [DIAG_FIRST_TOUCH] = {"first-touch", PER_POLL, NULL},
+    [DIAG_SAMPLED_PAGES] = {"sampled-pages", PER_POLL | ESTIMATE, "raise --max-blocks"},
+    [DIAG_MISSING_JIT_NAMES] = {"missing-jit-names", URGENT, NULL},
 };
 
 void quality_set_method(struct quality *quality, const char *method)
@@ -123,6 +126,25 @@ void quality_drop(struct quality *quality, enum diagnostic_kind kind)
         if (g_str_equal(((struct diagnostic *)quality->diagnostics->pdata[i])->kind,
                         kinds[kind].name))
             g_ptr_array_remove_index(quality->diagnostics, i);
+}
+
+void quality_drop_about(struct quality *quality, enum diagnostic_kind kind, int pid)
+{
+    for (guint i = quality->diagnostics->len; i-- > 0;) {
+        const struct diagnostic *each = quality->diagnostics->pdata[i];
+
+        if (each->pid == pid && g_str_equal(each->kind, kinds[kind].name))
+            g_ptr_array_remove_index(quality->diagnostics, i);
+    }
+}
+
+int quality_count(const struct quality *quality, enum diagnostic_kind kind)
+{
+    int count = 0;
+
+    FOR_EACH_POINTER (const struct diagnostic, each, quality->diagnostics)
+        count += g_str_equal(each->kind, kinds[kind].name);
+    return count;
 }
 
 void quality_begin_poll(struct quality *quality)

@@ -54,6 +54,9 @@ enum diagnostic_kind {
     DIAG_SAMPLER_BYPASSED,
     DIAG_FREE_LISTS,
     DIAG_NOT_INJECTED,
+    DIAG_FIRST_TOUCH,
+    DIAG_SAMPLED_PAGES,
+    DIAG_MISSING_JIT_NAMES,
 };
 
 struct diagnostic {
@@ -89,7 +92,9 @@ struct diagnostic *quality_add(struct quality *quality, const char *kind, int pi
 /* Drops the diagnostics that each poll raises anew for as long as they are true. */
 void quality_begin_poll(struct quality *quality);
 bool quality_has(const struct quality *quality, enum diagnostic_kind kind);
+int quality_count(const struct quality *quality, enum diagnostic_kind kind);
 void quality_drop(struct quality *quality, enum diagnostic_kind kind);
+void quality_drop_about(struct quality *quality, enum diagnostic_kind kind, int pid);
 
 enum urgency {
     SAY_URGENT,     /* what the user should hear at once */

@@ -32,7 +32,7 @@ void profile_add_moment(struct profile *profile, int64_t live_bytes, int64_t pea
     GArray *timeline = profile->timeline;
     int64_t now = profile->duration_ns, peak = profile->peak_bytes, highest = 0;
 
-    if (!(profile->measured & HAS(LIVE_BYTES)) ||
+    if (!(profile->measured & HAS(level_of(profile->measured))) ||
         (!last && now - last_time(timeline) < now / MAX_MOMENTS))
         return;
     FOR_EACH (struct moment, moment, timeline) {

@@ -25,13 +25,14 @@ struct trimming {
 
 static bool has_ended(const struct sample *sample)
 {
-    return sample->process && sample->process->ended;
+    return sample->process && sample->process->ended && !sample->process->is_spared;
 }
 
 static int compare_for_keeping(const void *a, const void *b)
 {
     const struct sample *x = *(struct sample *const *)a, *y = *(struct sample *const *)b;
-    int64_t x_bytes = x->counters.value[BYTES], y_bytes = y->counters.value[BYTES];
+    int64_t x_bytes = x->counters.value[BYTES] + x->counters.value[RESIDENT_BYTES];
+    int64_t y_bytes = y->counters.value[BYTES] + y->counters.value[RESIDENT_BYTES];
 
     if (has_ended(x) != has_ended(y))
         return has_ended(x) - has_ended(y);
@@ -84,24 +85,15 @@ static void move_to_program(struct trimming *trimming, struct sample *sample)
     program->samples++;
 }
 
-static void release_stack(struct profile *profile, struct stack *stack)
-{
-    if (--stack->users == 0)
-        g_hash_table_remove(profile->stacks, stack);
-}
-
 static void shorten(struct profile *profile, struct sample *sample, guint callers)
 {
     struct stack *old = sample->stack;
     g_autoptr(GPtrArray) frames = g_ptr_array_new();
 
-    for (guint i = stack_region(old); i < old->depth && frames->len <= callers; i++)
+    for (guint i = sample_region(sample); i < old->depth && frames->len <= callers; i++)
         g_ptr_array_add(frames, (void *)old->frames[i]);
-    if (frames->len == old->depth)
-        return;
-    sample->stack = profile_stack(profile, frames, true);
-    sample->stack->users++;
-    release_stack(profile, old);
+    if (frames->len < old->depth)
+        sample_set_stack(profile, sample, frames, true);
 }
 
 /* Returns the sample that should absorb it, or NULL if it is the first of its kind. */
@@ -146,7 +138,7 @@ static void merge_smallest(struct trimming *trimming, enum loss_of_detail loss, 
         counters_add(&into->counters, &sample->counters);
         sample_merge_holdings(into, sample);
         sample->process->samples--;
-        release_stack(profile, sample->stack);
+        profile_release_stack(profile, sample->stack);
         g_ptr_array_remove_index_fast(samples, i);
         trimming->ended--;
     }
@@ -178,7 +170,7 @@ static void drop_empty_processes(GPtrArray *processes)
     for (guint i = 0; i < processes->len; i++) {
         struct profile_process *process = g_steal_pointer(&processes->pdata[i]);
 
-        if (!process->ended || process->samples ||
+        if (!process->ended || process->samples || process->is_spared ||
             ((process->not_covered || process->late || process->is_notable) &&
              noted++ < MAX_NOTED_PROCESSES))
             processes->pdata[kept++] = process;

@@ -235,7 +235,8 @@ static json_t *encode_reading(struct writer *writer, const void *item)
             unlisted += level->live_bytes;
     }
     set_number(object, "time_ns", reading->time_ns);
-    set_number(object, "anon_growth", reading->anon_growth);
+    if (!reading->lacks_anon_growth)
+        set_number(object, "anon_growth", reading->anon_growth);
     set_number(object, "unlisted_bytes", unlisted);
     set_number(object, "most_unlisted", reading->most_unlisted);
     json_object_set_new(object, "live_bytes", levels);

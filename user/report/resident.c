@@ -17,6 +17,7 @@ static void add_memory(struct resident_sum *sum, const struct memory *memory)
 
 struct resident_sum resident_sum(const struct profile *profile)
 {
+    enum counter level = level_of(profile->measured);
     struct resident_sum sums[2] = {{.have_ended = false}, {.have_ended = true}};
 
     FOR_EACH_POINTER (const struct profile_process, process, profile->processes)
@@ -24,7 +25,7 @@ struct resident_sum resident_sum(const struct profile *profile)
             add_memory(&sums[process->ended], &process->memory);
     FOR_EACH_POINTER (const struct sample, sample, profile_whole(profile)->samples)
         if (sample->process && sample->process->memory.is_known)
-            sums[sample->process->ended].live_bytes += sample->counters.value[LIVE_BYTES];
+            sums[sample->process->ended].live_bytes += sample->counters.value[level];
     return sums[sums[0].processes == 0];
 }
 
@@ -48,9 +49,10 @@ char *resident_note(const struct profile *profile)
         g_string_append_printf(line, ", %s at most", peak);
     g_string_append_printf(line, "; anonymous memory %s by %s", growth < 0 ? "shrank" : "grew",
                            change);
-    if (profile->measured & HAS(LIVE_BYTES))
-        g_string_append_printf(line, ", and the rows hold %s", live);
-    if (profile->measured & HAS(LIVE_BYTES) && growth > 1 << 20 && sum.live_bytes / 2 <= growth)
+    if (!(profile->measured & HAS(level_of(profile->measured))))
+        return g_string_free(line, FALSE);
+    g_string_append_printf(line, ", and the rows hold %s", live);
+    if (growth > 1 << 20 && sum.live_bytes / 2 <= growth)
         g_string_append_printf(line, " (%.0f%%)", 100 * (double)sum.live_bytes / (double)growth);
     return g_string_free(line, FALSE);
 }

@@ -18,36 +18,38 @@ double probe_load(const struct profile *profile)
 }
 
 /* What ended processes left, where another has rows too; else 0. */
-static int64_t left_behind(const struct profile *profile)
+static int64_t left_behind(const struct profile *profile, enum counter level)
 {
     const struct profile_process *first = NULL;
     bool are_several = false;
     int64_t left = 0;
 
     FOR_EACH_POINTER (const struct sample, sample, profile->samples) {
-        left += sample->counters.value[LIVE_BYTES] - sample_now(sample).value[LIVE_BYTES];
+        left += sample->counters.value[level] - sample_now(sample).value[level];
         first = first ? first : sample->process;
         are_several |= sample->process && (sample->process != first || !first->pid);
     }
     return are_several && !profile->window_ns ? left : 0;
 }
 
-static const char *live_bytes_name(const struct profile *profile)
+static char *name_in_totals(const struct profile *profile, enum counter counter)
 {
-    return profile->window_ns     ? "more live"
-           : left_behind(profile) ? "live or left at exit"
-                                  : "live";
+    bool is_level = counter == LIVE_BYTES || counter == RESIDENT_BYTES;
+
+    return g_strconcat(is_level && profile->window_ns ? "more " : "", total_name(counter),
+                       is_level && left_behind(profile, counter) ? " or left at exit" : "", NULL);
 }
 
 static char *ended_note(const struct profile *profile)
 {
-    int64_t left = left_behind(profile);
+    enum counter level = level_of(profile->measured);
+    int64_t left = left_behind(profile, level);
     g_autofree char *ended = format_bytes(left);
-    g_autofree char *now = format_bytes(profile_totals(profile).value[LIVE_BYTES] - left);
+    g_autofree char *now = format_bytes(profile_totals(profile).value[level] - left);
 
     return left ? g_strdup_printf(
-                      "%s is live now; ended processes left %s, which --running leaves out", now,
-                      ended)
+                      "%s is %s now; ended processes left %s, which --running leaves out", now,
+                      total_name(level), ended)
                 : NULL;
 }
 
@@ -59,10 +61,16 @@ static char *window_note(const struct profile *profile)
 
     if (!profile->window_ns)
         return NULL;
-    return g_strdup_printf("Live bytes are their change over the last %s%s%s; anonymous memory "
-                           "changed by %s in that time",
-                           length, profile->window_error ? ", for each stack to within " : "",
-                           profile->window_error ? error : "", anonymous);
+    GString *line = g_string_new(!(profile->measured & HAS(RESIDENT_BYTES)) ? "Live"
+                                 : profile->measured & HAS(LIVE_BYTES)      ? "Live and resident"
+                                                                            : "Resident");
+
+    g_string_append_printf(line, " bytes are their change over the last %s", length);
+    if (profile->window_error)
+        g_string_append_printf(line, ", for each stack to within %s", error);
+    if (!profile->window_lacks_anon)
+        g_string_append_printf(line, "; anonymous memory changed by %s in that time", anonymous);
+    return g_string_free(line, FALSE);
 }
 
 static char *excused_note(const struct profile *profile)
@@ -106,7 +114,8 @@ static char *cheaper_mode(const struct profile *profile)
     bool has_objects = false, is_python = false;
 
     if (profile->quality.method || probe_load(profile) <= HIGH_LOAD_PERCENT ||
-        profile->calls->len || profile->metric == TEMPORARY || profile->metric == BALANCE)
+        profile->measured & HAS(RESIDENT_BYTES) || profile->calls->len ||
+        profile->metric == TEMPORARY || profile->metric == BALANCE)
         return NULL;
     FOR_EACH_POINTER (const struct sample, sample, profile->samples) {
         has_objects |= sample->type != NULL;
@@ -130,7 +139,7 @@ static char *totals_note(const struct profile *profile)
     g_string_printf(line, profile->is_snapshot ? "Total" : "Total in %s", duration);
     for (enum counter counter = 0; counter < COUNTER_COUNT; counter++) {
         g_autofree char *value = counter_label(&totals, counter, profile->quality.method);
-        const char *name = counter == LIVE_BYTES ? live_bytes_name(profile) : total_name(counter);
+        g_autofree char *name = name_in_totals(profile, counter);
 
         if (totals.measured & HAS(counter) && counter != AT_PEAK_BYTES &&
             counter != RETAINED_BYTES) {

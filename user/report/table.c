@@ -75,7 +75,7 @@ static int64_t whole_of(const struct profile *profile, const struct view *view,
 {
     int64_t grown = 0;
 
-    if (!profile->window_ns || view->metric != LIVE_BYTES)
+    if (!profile->window_ns || (view->metric != LIVE_BYTES && view->metric != RESIDENT_BYTES))
         return totals->value[view->metric];
     FOR_EACH_POINTER (const struct group, group, groups)
         grown += MAX(group->own_weight, 0);

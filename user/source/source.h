@@ -12,7 +12,9 @@ struct context {
     struct kernel *kernel;
     struct ledger *ledger;
     struct profile *profile;
-    bool objects; /* if false, a language measures only its garbage collector */
+    bool objects;     /* if false, a language measures only its garbage collector */
+    bool only_frames; /* nor that: it gives its frames to the stacks of pages, with no probe */
+    bool pages;
     bool frees;
     const char *why_no_returns; /* if no process of this run may get a return probe */
     bool system_wide;
@@ -57,7 +59,7 @@ struct source {
     void (*destroy)(void *state);
 };
 
-extern const struct source heap_source, sampler_source, regions_source;
+extern const struct source heap_source, sampler_source, pages_source, regions_source;
 
 /* A diagnostic that is about no one process. */
 #define warn(context, kind, ...) diagnose(&(context)->profile->quality, kind, 0, __VA_ARGS__)

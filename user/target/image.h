@@ -71,10 +71,12 @@ struct image {
     int64_t peak_at_end;   /* the total's peak when it ended, or -1 */
     int64_t lifetime_peak; /* its resident peak when we first looked */
     gint64 memory_read_at;
-    bool is_shutting_down; /* its runtime's frees count no longer */
-    bool memory_is_final;  /* so nor does what they give back */
-    uint64_t injected_for; /* a fingerprint of its files when --inject last tried */
-    gint64 injection_due;  /* or 0 */
+    bool has_changed_rows;     /* since then */
+    struct perf_map *perf_map; /* NULL until a stack has code that no file backs */
+    bool is_shutting_down;     /* its runtime's frees count no longer */
+    bool memory_is_final;      /* so nor does what they give back */
+    uint64_t injected_for;     /* a fingerprint of its files when --inject last tried */
+    gint64 injection_due;      /* or 0 */
     void *source_data[ORIGIN_COUNT];
 };
 

@@ -54,6 +54,23 @@ long proc_status(pid_t pid, const char *field)
     return text ? strtol(text, NULL, 10) : -1;
 }
 
+gint64 proc_start_time(pid_t pid)
+{
+    enum {
+        FIELDS_AFTER_NAME = 20
+    };
+    g_autofree char *stat = proc_read(pid, "stat");
+    g_auto(GStrv) fields =
+        stat && strrchr(stat, ')') ? g_strsplit(strrchr(stat, ')'), " ", -1) : NULL;
+    struct timespec uptime;
+
+    if (!fields || g_strv_length(fields) <= FIELDS_AFTER_NAME ||
+        clock_gettime(CLOCK_BOOTTIME, &uptime))
+        return 0;
+    return time(NULL) - uptime.tv_sec +
+           g_ascii_strtoll(fields[FIELDS_AFTER_NAME], NULL, 10) / sysconf(_SC_CLK_TCK);
+}
+
 char *proc_variable(pid_t pid, const char *name)
 {
     g_autofree char *path = g_strdup_printf("/proc/%d/environ", pid);

@@ -18,6 +18,8 @@ char *proc_status_text(pid_t pid, const char *field);
 /* A variable of the environment that it started with, or NULL. */
 char *proc_variable(pid_t pid, const char *name);
 char *proc_comm(pid_t pid);
+/* In seconds since 1970, or 0. */
+gint64 proc_start_time(pid_t pid);
 /* Its control group in the unified hierarchy, or else in the first that places it; or NULL. */
 char *proc_cgroup(pid_t pid);
 /* A thread other than `except` that runs in user space, the main one if possible; or 0. */

@@ -66,11 +66,12 @@ static json_t *encode_overview(const struct profile *profile, const struct view 
                                             "isBound", counter_is(counter, IS_MAXIMUM), "isBytes",
                                             counter_is(counter, IN_BYTES), "total",
                                             (json_int_t)totals->value[counter]));
-    return json_pack("{so so so so so ss ss sb sb sb}", "processes", encode_processes(profile),
+    return json_pack("{so so so so so ss ss ss sb sb sb}", "processes", encode_processes(profile),
                      "notes", encode_notes(profile), "keys", keys, "counters", counters, "timeline",
                      json_of_timeline(profile->timeline), "details", details, "metric",
-                     counter_name(view->metric), "estimated", profile->quality.method != NULL,
-                     "cumulative", view->cumulative, "snapshot", profile->is_snapshot);
+                     counter_name(view->metric), "level", counter_name(level_of(totals->measured)),
+                     "estimated", profile->quality.method != NULL, "cumulative", view->cumulative,
+                     "snapshot", profile->is_snapshot);
 }
 
 /* Each is [region or null, a label for each key, a number or null for each counter]. */

@@ -308,6 +308,7 @@ function start() {
   byId("details-section").hidden = !overview.details;
   if (overview.timeline.length) {
     byId("timeline-section").hidden = false;
+    byId("timeline-title").textContent = `${overview.level === "resident_bytes" ? "Resident" : "Live"} bytes over time`;
     addEventListener("resize", drawTimeline);
     drawTimeline();
   }

@@ -101,7 +101,7 @@ static void add_sample(struct tree *tree, const struct sample *sample)
         guint region;
 
         if (tree->nodes->len >= MAX_NODES && !find_child(tree, node, function) &&
-            i > (region = stack_region(stack))) {
+            i > (region = sample_region(sample))) {
             node = descend(tree, node, heading(tree, "[omitted]"));
             node = descend(tree, node, stack->frames[region]->function);
             break;

@@ -213,8 +213,11 @@ void metrics_write(FILE *out, struct metrics *metrics, const struct profile *pro
     for (enum counter counter = 0; counter < COUNTER_COUNT; counter++) {
         if (!(metrics->totals.measured & HAS(counter)))
             continue;
-        write_single(out, counter_table[counter].prometheus_name, counter_table[counter].meaning,
-                     metrics->totals.value[counter]);
+        /* The plain name is that of the processes' whole resident size. */
+        write_single(out,
+                     counter == RESIDENT_BYTES ? "attributed_resident_bytes"
+                                               : counter_table[counter].prometheus_name,
+                     counter_table[counter].meaning, metrics->totals.value[counter]);
         if (!counter_is(counter, IS_MAXIMUM))
             write_top(out, counter, (struct series *const *)all->pdata, MIN(top, all->len));
     }

@@ -6,9 +6,10 @@
 #define MAX_WINDOW_SECONDS 600
 
 static const char index_text[] =
-    "/debug/pprof/allocs  what was allocated, for pprof; ?seconds=N for the next N seconds\n"
-    "/debug/pprof/heap    what is live; ?seconds=N for its change\n"
-    "/metrics             totals and the top rows, for Prometheus";
+    "/debug/pprof/allocs    what was allocated, for pprof; ?seconds=N for the next N seconds\n"
+    "/debug/pprof/heap      what is live; ?seconds=N for its change\n"
+    "/debug/pprof/resident  the pages of --pages; ?seconds=N for their change\n"
+    "/metrics               totals and the top rows, for Prometheus";
 
 struct body {
     FILE *out;
@@ -92,7 +93,14 @@ static struct answer answer_pprof(struct site *site, enum counter metric, const 
     const struct profile *profile = site->feed.current(site->feed.data);
     struct body body;
 
-    if (metric == LIVE_BYTES && !(profile_totals(profile).measured & HAS(LIVE_BYTES)))
+    unsigned measured = profile_totals(profile).measured;
+
+    if (metric == RESIDENT_BYTES && !(measured & HAS(RESIDENT_BYTES)))
+        return answer_text(MHD_HTTP_CONFLICT, "this run does not follow pages; add --pages");
+    if (!(measured & HAS(metric)) && measured & HAS(RESIDENT_BYTES))
+        return answer_text(MHD_HTTP_CONFLICT, "this run does not measure that; use "
+                                              "/debug/pprof/resident, or add --sample to --pages");
+    if (metric == LIVE_BYTES && !(measured & HAS(LIVE_BYTES)))
         return answer_text(MHD_HTTP_CONFLICT,
                            "this run does not see frees (as with --max-overhead, --no-frees or "
                            "--gc-only), so it cannot tell what is live; use /debug/pprof/allocs");
@@ -120,5 +128,7 @@ struct answer route(struct site *site, struct MHD_Connection *connection, const 
         return answer_pprof(site, BYTES, seconds, window);
     if (g_str_equal(path, "/debug/pprof/heap"))
         return answer_pprof(site, LIVE_BYTES, seconds, window);
+    if (g_str_equal(path, "/debug/pprof/resident"))
+        return answer_pprof(site, RESIDENT_BYTES, seconds, window);
     return answer_text(g_str_equal(path, "/") ? MHD_HTTP_OK : MHD_HTTP_NOT_FOUND, index_text);
 }

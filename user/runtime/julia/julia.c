@@ -73,7 +73,8 @@ static void set_up_runtime(struct julia_process *process, const struct mapping *
 
     process->minor = data->minor;
     process->runtime = *runtime;
-    julia_start_gc(process, runtime);
+    if (!context->only_frames)
+        julia_start_gc(process, runtime);
     if (!context->objects)
         return;
     if (data->sees_collections)
@@ -96,7 +97,7 @@ static bool prepare(void *state, struct image *image)
 
     if (!process->runtime.module)
         set_up_runtime(process, runtime);
-    if (!context->objects)
+    if (!context->objects && !context->only_frames)
         return process->gc != NULL;
     process->small_types =
         locate(process, find_role(image, ROLE_LOADER), "jl_small_typeof", JULIA_SMALL_TYPES);

@@ -262,7 +262,9 @@ void julia_plan(const struct context *context, struct module *module, GArray *pr
 
         runtime->major = constant_of(binary, "ver_major");
         runtime->minor = minor;
-        plan_runtime(&(struct planner){context, module, binary, probes, found, missing}, runtime);
+        if (!context->only_frames)
+            plan_runtime(&(struct planner){context, module, binary, probes, found, missing},
+                         runtime);
     } else if (binary_function(binary, "jl_init_codegen_impl")) {
         set_role(module, ROLE_COMPILER, 0);
     } else if (binary_symbol(binary, "jl_image_pointers")) {

@@ -14,6 +14,7 @@
 #define DEBUG_INTERPRETERS 40
 #define DEBUG_INTERP_ID 56
 #define DEBUG_INTERP_NEXT 64
+#define DEBUG_INTERP_THREADS 72
 
 struct version {
     struct python_layout layout;
@@ -28,14 +29,15 @@ struct version {
 static const struct version versions[] = {
     {.layout = {.minor = 11, .runtime_finalizing = 24, .runtime_interpreters = 40,
                 .interp_id = 48, .interp_next = 0, .interp_gc_stats = 776,
-                .state_thread = 152, .cframe_frame = 8, .cframe_previous = 16,
+                .interp_threads = 16, .state_thread = 152, .cframe_frame = 8,
+                .cframe_previous = 16,
                 .frame_owner = 69,
                 .code_first_line = 72, .code_instructions = 184,
                 .ascii_size = 48, .compact_size = 72, .type_qualname = 864}},
     {.layout = {.minor = 12, .runtime_finalizing = 24, .runtime_interpreters = 40,
                 .runtime_main = 48, .interp_id = 8, .interp_next = 0, .interp_gc_stats = 240,
                 .interp_pools = 3960, .interp_features = 1712,
-                .state_thread = 136, .cframe_frame = 0, .frame_owner = 70,
+                .interp_threads = 72, .state_thread = 136, .cframe_frame = 0, .frame_owner = 70,
                 OBJECTS_SINCE_3_12, .code_instructions = 192, .type_qualname = 872}},
     {.layout = {.minor = 13, .state_thread = 152, .frame_owner = 70,
                 OBJECTS_SINCE_3_12, .code_instructions = 200, .type_qualname = 872},
@@ -72,6 +74,7 @@ static const char *read_published_offsets(const struct binary *binary,
     layout->runtime_interpreters = word_at(binary, table + DEBUG_INTERPRETERS);
     layout->interp_id = word_at(binary, table + DEBUG_INTERP_ID);
     layout->interp_next = word_at(binary, table + DEBUG_INTERP_NEXT);
+    layout->interp_threads = word_at(binary, table + DEBUG_INTERP_THREADS);
     layout->interp_collecting = word_at(binary, table + version->debug_gc) +
                                 word_at(binary, table + version->debug_collecting);
     layout->interp_gc_stats = layout->interp_collecting - version->stats_to_collecting;

@@ -112,7 +112,7 @@ void plan_interpreter(const struct context *context, struct module *module, stru
     /* First, as the code may be loading meanwhile. */
     if (context->objects)
         build->problem = find_sites(module->binary, build, sites);
-    if (!kernel_load(context->kernel, &python_code, &error)) {
+    if (!context->only_frames && !kernel_load(context->kernel, &python_code, &error)) {
         build->problem = profile_string(context->profile, error->message);
         build->is_our_problem = true;
         return;
@@ -120,14 +120,15 @@ void plan_interpreter(const struct context *context, struct module *module, stru
     if (context->objects && !build->problem)
         build->problem = plan_objects(context, module, build, sites, recipes, probes);
     /* Timing each collection would cost more than the sampling does. */
-    if (!context->sample_bytes)
+    if (!context->sample_bytes && !context->only_frames)
         plan_collector(module, build, probes);
-    if (context->frees)
+    build->shared.stops_at_shutdown = context->frees || context->pages;
+    if (build->shared.stops_at_shutdown && !context->only_frames)
         plan_shutdown(context, module, probes);
-    build->shared.is_sampled = context->sample_bytes != 0;
+    build->shared.is_sampled = context->sample_bytes || context->only_frames;
     build->shared.frees = context->frees;
-    if (!build->problem &&
-        !map_update(MAP(context->kernel, python, python_builds), &module->id, &build->shared))
+    if (!build->problem && !map_update(kernel_shared_map(context->kernel, SHARED_python_builds),
+                                       &module->id, &build->shared))
         build->problem = "too many builds of Python are running";
     if (build->problem)
         g_array_set_size(probes, others);

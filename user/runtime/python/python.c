@@ -51,6 +51,7 @@ static void warn_of_limits(const struct context *context, const struct module *m
     if (build->problem) {
         warn(context, DIAG_UNSUPPORTED_RUNTIME, "Python in %s gets %s: %s%s", module->name,
              context->objects        ? "native profiling only, which misses most objects"
+             : context->only_frames  ? "no Python frames"
              : context->sample_bytes ? "no Python frames or types"
                                      : "no GC figures",
              build->problem, build->is_our_problem ? "" : "; use a standard build of 3.11 to 3.15");
@@ -101,7 +102,8 @@ static void adopt(struct python *python, struct image *image, const struct mappi
                image_uses_musl(image) ? MUSL_DTV_STRIDE : GLIBC_DTV_STRIDE);
     /* Set this last, as it enables the probes. */
     kernel_set(kernel, image->pid, image->id, PYTHON_MODULE, mapping->module->id);
-    gc_begin(python->context, image, process, image->start == START_ADOPTED || image->parent);
+    if (!python->context->only_frames)
+        gc_begin(python->context, image, process, image->start == START_ADOPTED || image->parent);
 }
 
 static bool prepare(void *state, struct image *image)
@@ -133,7 +135,8 @@ static void on_fork(void *state, const struct image *parent, struct image *child
         .bias = original->bias, .padding = original->padding, .hides_frees = original->hides_frees);
 
     child->source_data[ORIGIN_PYTHON] = process;
-    gc_begin(python->context, child, process, true);
+    if (!python->context->only_frames)
+        gc_begin(python->context, child, process, true);
 }
 
 static void count_name(void *count, const void *key G_GNUC_UNUSED, const void *name G_GNUC_UNUSED)
@@ -144,7 +147,7 @@ static void count_name(void *count, const void *key G_GNUC_UNUSED, const void *n
 /* The kernel's map is a cache that keeps the names of ended processes, so empty it now and then. */
 static void make_room_for_names(struct python *python)
 {
-    const struct bpf_map *names = MAP(python->context->kernel, python, python_names);
+    const struct bpf_map *names = kernel_shared_map(python->context->kernel, SHARED_python_names);
 
     if (++python->names_in_kernel < MAX_NAMES)
         return;
@@ -198,7 +201,7 @@ static bool on_event(void *state, struct image *image, const struct event *event
     } else if (notice->notice == NOTICE_UNSEEN_BLOCKS) {
         warn_of_allocator(python->context);
     } else if (notice->notice == NOTICE_SHUTDOWN && process) {
-        if (event->signal) {
+        if (event->signal && !python->context->only_frames) {
             gc_poll(python->context, image, process, true);
             take_last_look(python, image);
         }
@@ -215,7 +218,7 @@ static void poll_image(void *state, struct image *image, bool last)
     struct python_process *process = image->source_data[ORIGIN_PYTHON];
     struct python *python = state;
 
-    if (!process)
+    if (!process || python->context->only_frames)
         return;
     gc_poll(python->context, image, process, false);
     if (!last || image_has_ended(image))
@@ -234,7 +237,7 @@ static void release(void *state, struct image *image)
     g_autofree struct python_process *process = image->source_data[ORIGIN_PYTHON];
     struct python *python = state;
 
-    if (!process)
+    if (!process || python->context->only_frames)
         return;
     if (process->made_objects && needs_sweep(python, process))
         warn_of_live(python, "a process shut down before its free lists could be read");
@@ -249,7 +252,8 @@ static void release(void *state, struct image *image)
 
 static void release_module(void *state, const struct module *module)
 {
-    map_delete(MAP(((struct python *)state)->context->kernel, python, python_builds), &module->id);
+    map_delete(kernel_shared_map(((struct python *)state)->context->kernel, SHARED_python_builds),
+               &module->id);
 }
 
 static bool name_frame(void *state, struct image *image G_GNUC_UNUSED, uint64_t raw,

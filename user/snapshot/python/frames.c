@@ -145,7 +145,7 @@ void visit_running_frames(struct python_heap *heap, uint64_t interpreter, variab
 {
     g_autoptr(GArray) frames = ARRAY_OF(uint64_t);
     g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
-    uint64_t state = word_at(heap, interpreter + heap->layout.interp_threads);
+    uint64_t state = word_at(heap, interpreter + heap->common.interp_threads);
 
     for (int i = 0; state && i < MAX_THREADS; i++, state = word_at(heap, state + STATE_NEXT)) {
         uint64_t frame = word_at(heap, state + heap->layout.state_frame);

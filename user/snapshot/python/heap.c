@@ -22,20 +22,20 @@ struct python_root {
     .frame_object = 48, .code_stack_size = 64, .code_slot_count = 72, .generator_state = 67, \
     .generator_frame = 72
 
-/* From 3.13, the first two are where _Py_DebugOffsets has the offsets. */
+/* From 3.13, the first is where _Py_DebugOffsets has the offset. */
 /* clang-format off */
 static const struct heap_layout layouts[] = {
-    {.interp_threads = 16, .interp_modules = 888, .state_frame = 56,
+    {.interp_modules = 888, .state_frame = 56,
      .frame_code = 32, .frame_previous = 48, .frame_function = 0, .frame_globals = 8,
      .frame_object = 40, .code_stack_size = 68, .code_slot_count = 76, .generator_state = 75,
      .generator_frame = 80, .frame_slots = 72, .cleared_state = 4, .tuple_items = 24},
-    {.interp_threads = 72, .interp_modules = 944, .state_frame = 56, FRAMES_SINCE_3_12,
+    {.interp_modules = 944, .state_frame = 56, FRAMES_SINCE_3_12,
      .frame_slots = 72, .cleared_state = 4, .tuple_items = 24},
-    {.interp_threads = 72, .interp_modules = 88, .state_frame = 72, FRAMES_SINCE_3_12,
+    {.interp_modules = 88, .state_frame = 72, FRAMES_SINCE_3_12,
      .frame_slots = 72, .cleared_state = 4, .tuple_items = 24},
-    {.interp_threads = 72, .interp_modules = 96, .state_frame = 72, FRAMES_SINCE_3_12,
+    {.interp_modules = 96, .state_frame = 72, FRAMES_SINCE_3_12,
      .frame_slots = 80, .cleared_state = 4, .tuple_items = 32},
-    {.interp_threads = 72, .interp_modules = 96, .state_frame = 72, FRAMES_SINCE_3_12,
+    {.interp_modules = 96, .state_frame = 72, FRAMES_SINCE_3_12,
      .frame_slots = 80, .cleared_state = 5, .tuple_items = 32},
 };
 /* clang-format on */
@@ -51,10 +51,8 @@ static struct python_heap *heap_new(struct scan *scan, const struct python_build
     heap->common = build->layout;
     heap->layout = layouts[build->layout.minor - OLDEST_MINOR];
     heap->runtime = bias + build->runtime;
-    if (heap->common.minor >= 13) {
-        heap->layout.interp_threads = word_at(heap, heap->runtime + heap->layout.interp_threads);
+    if (heap->common.minor >= 13)
         heap->layout.interp_modules = word_at(heap, heap->runtime + heap->layout.interp_modules);
-    }
     heap->modules = ARRAY_OF(struct python_module);
     heap->module_of_globals = g_hash_table_new(NULL, NULL);
     heap->own_modules = g_hash_table_new(g_str_hash, g_str_equal);

@@ -10,7 +10,7 @@
 
 /* Offsets that differ between versions, besides those of struct python_layout. */
 struct heap_layout {
-    uint16_t interp_threads, interp_modules;
+    uint16_t interp_modules;
     uint16_t state_frame; /* before 3.13, of a struct that has it at cframe_frame */
     uint16_t frame_code, frame_previous, frame_function, frame_globals, frame_object, frame_slots;
     uint16_t code_stack_size, code_slot_count;

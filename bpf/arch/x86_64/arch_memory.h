@@ -1,0 +1,21 @@
+/* Page faults, and the system calls that change mappings, on x86-64. */
+#pragma once
+
+#include "arch_registers.h"
+
+/* In a fault's error code. */
+#define FAULT_PRESENT 1
+#define FAULT_WRITE 2
+
+#define REGS_CALL(regs) ((regs)->orig_ax) /* the system call that the thread is in, or -1 */
+#define CALL_ARGUMENT_1(regs) ((regs)->di)
+#define CALL_ARGUMENT_2(regs) ((regs)->si)
+#define CALL_ARGUMENT_3(regs) ((regs)->dx)
+#define CALL_ARGUMENT_4(regs) ((regs)->r10)
+#define CALL_ARGUMENT_5(regs) ((regs)->r8)
+
+#define CALL_MMAP 9
+#define CALL_MUNMAP 11
+#define CALL_BRK 12
+#define CALL_MREMAP 25
+#define CALL_MADVISE 28

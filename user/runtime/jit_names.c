@@ -1,0 +1,94 @@
+#include "runtime/jit_names.h"
+
+/* "JS:*name /path/file.js:2:21", with a mark for the tier. */
+static const char script_function[] =
+    "^(?:JS|LazyCompile|Function|InterpretedFunction|Script|Eval):[~^+*]*'?(.*?) ?"
+    "((?:/|\\w+:|\\[)[^\\n]*?|\\S+):(\\d+)(?::\\d+)?$";
+/* "void shop.Cache.add(int)" */
+static const char java_method[] = "^(?:\\S+ )?([^ (]+)\\.([^ .(]+)\\(.*\\)";
+static const char java_runtime[] = "^(?:java|jdk|sun)\\.";
+
+enum compiler compiler_of(const struct image *image)
+{
+    FOR_EACH (const struct mapping, mapping, image->mappings) {
+        const char *name = mapping->module->name;
+
+        if (g_str_equal(name, "node") || g_str_equal(name, "nodejs") ||
+            g_str_has_prefix(name, "libnode.so"))
+            return COMPILER_V8;
+        if (g_str_equal(name, "libjvm.so"))
+            return COMPILER_JVM;
+        if (g_str_equal(name, "libcoreclr.so"))
+            return COMPILER_DOTNET;
+    }
+    return COMPILER_OTHER;
+}
+
+char *compiler_advice(enum compiler compiler, pid_t pid)
+{
+    if (compiler == COMPILER_V8)
+        return g_strdup("start node with --perf-basic-prof --interpreted-frames-native-stack");
+    if (compiler == COMPILER_JVM)
+        return g_strdup_printf("start java with -XX:+PreserveFramePointer, and run 'jcmd %d "
+                               "Compiler.perfmap' before profiling ends",
+                               pid);
+    return compiler == COMPILER_DOTNET ? g_strdup("start it with DOTNET_PerfMapEnabled=1") : NULL;
+}
+
+/* Its groups, the whole match first; or NULL. */
+static char **groups_of(GRegex **compiled, const char *pattern, const char *text)
+{
+    g_autoptr(GMatchInfo) match = NULL;
+
+    if (!*compiled)
+        *compiled = g_regex_new(pattern, G_REGEX_RAW, 0, NULL);
+    return g_regex_match(*compiled, text, 0, &match) ? g_match_info_fetch_all(match) : NULL;
+}
+
+static const struct frame *frame_of(struct profile *profile, struct function function)
+{
+    function.qualified = true;
+    return profile_frame(profile, profile_function(profile, function), NULL, 0);
+}
+
+const struct frame *jit_frame(struct profile *profile, enum compiler compiler, const char *text)
+{
+    static GRegex *script_pattern, *method_pattern;
+
+    /* CPython's trampolines: it has frames of its own. */
+    if (g_str_has_prefix(text, "py::"))
+        return NULL;
+    g_auto(GStrv) script = groups_of(&script_pattern, script_function, text);
+    g_auto(GStrv) method =
+        compiler == COMPILER_JVM ? groups_of(&method_pattern, java_method, text) : NULL;
+
+    if (script) {
+        bool is_built_in = g_str_has_prefix(script[2], "node:");
+        g_autofree char *file = g_path_get_basename(script[2]);
+
+        return frame_of(profile, (struct function){.module = is_built_in ? script[2] : file,
+                                                   .name = *script[1] ? script[1] : "(anonymous)",
+                                                   .file = script[2],
+                                                   .line = atoi(script[3]),
+                                                   .wrapper = is_built_in,
+                                                   .interpreted = true});
+    }
+    if (method)
+        return frame_of(profile, (struct function){
+                                     .module = method[1],
+                                     .name = method[2],
+                                     .wrapper = g_regex_match_simple(java_runtime, method[1], 0, 0),
+                                     .interpreted = true});
+    /* The method that it runs is not known, but its compiled caller is not the one to charge. */
+    if (compiler == COMPILER_JVM && g_str_equal(text, "Interpreter"))
+        return frame_of(profile, (struct function){.name = "[interpreted]", .interpreted = true});
+
+    bool is_stub = compiler == COMPILER_V8 || compiler == COMPILER_JVM;
+
+    /* A pattern may be made of the target's data. */
+    return frame_of(profile,
+                    (struct function){.module = "[jit]",
+                                      .name = g_str_has_prefix(text, "RegExp") ? "RegExp" : text,
+                                      .wrapper = is_stub,
+                                      .interpreted = !is_stub});
+}

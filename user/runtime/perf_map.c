@@ -1,0 +1,197 @@
+#include "runtime/perf_map.h"
+
+#include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "binary/debug_file.h"
+#include "runtime/jit_names.h"
+#include "target/procfs.h"
+
+#define MAX_FILE_BYTES (256 << 20)
+#define MAX_LINE_BYTES 4096
+#define MAX_ENTRIES (1 << 20)
+#define CLOCK_SLACK_S 2
+
+struct entry {
+    struct range range;
+    char text[];
+};
+
+struct perf_map {
+    int root;
+    char *path;
+    uid_t owner;
+    gint64 started_s;
+    enum compiler compiler;
+    GTree *entries;
+    off_t offset;    /* read so far */
+    char *last_line; /* that ended there: the JVM writes its file anew each time */
+    struct stat seen;
+    bool has_advised;
+};
+
+static int compare_entries(const void *a, const void *b, void *data G_GNUC_UNUSED)
+{
+    return compare_starts(a, b);
+}
+
+static struct perf_map *perf_map_new(const struct image *image)
+{
+    g_autofree char *pids = proc_status_text(image->thread, "NStgid");
+    const char *innermost = pids ? strrchr(pids, '\t') : NULL;
+
+    return NEW(struct perf_map, .root = proc_open_root(image->thread),
+               .path =
+                   g_strdup_printf("/tmp/perf-%d.map", innermost ? atoi(innermost) : image->pid),
+               .owner = (uid_t)proc_status(image->thread, "Uid"),
+               .started_s = proc_start_time(image->pid), .compiler = compiler_of(image),
+               .entries = g_tree_new_full(compare_entries, NULL, g_free, NULL));
+}
+
+struct perf_map *perf_map_of(struct image *image)
+{
+    if (!image->perf_map) {
+        image->perf_map = perf_map_new(image);
+        perf_map_update(image->perf_map);
+    }
+    return image->perf_map;
+}
+
+void perf_map_prepare(struct image *image)
+{
+    enum compiler compiler = compiler_of(image);
+
+    if (compiler != COMPILER_OTHER)
+        perf_map_of(image)->compiler = compiler;
+}
+
+void perf_map_free(struct perf_map *map)
+{
+    if (!map)
+        return;
+    if (map->root >= 0)
+        close(map->root);
+    g_free(map->path);
+    g_free(map->last_line);
+    g_tree_unref(map->entries);
+    g_free(map);
+}
+
+static int seek_overlap(const void *entry, const void *wanted)
+{
+    const struct range *have = entry, *range = wanted;
+
+    return range->end <= have->start ? -1 : range->start >= have->end;
+}
+
+/* "START SIZE NAME". Code that was there before has been thrown away. */
+static void add_line(struct perf_map *map, const char *line)
+{
+    char *end;
+    uint64_t start = g_ascii_strtoull(line, &end, 16), size = g_ascii_strtoull(end, &end, 16);
+    struct range range = {start, start + size};
+
+    if (*end != ' ' || range.end <= range.start)
+        return;
+    for (GTreeNode *old; (old = g_tree_search_node(map->entries, seek_overlap, &range));)
+        g_tree_remove(map->entries, g_tree_node_key(old));
+    if (g_tree_nnodes(map->entries) >= MAX_ENTRIES)
+        return;
+    struct entry *entry = g_malloc(sizeof(*entry) + strlen(end));
+
+    entry->range = range;
+    g_stpcpy(entry->text, end + 1);
+    g_strchomp(entry->text);
+    g_tree_insert(map->entries, entry, entry);
+}
+
+static bool continues(const struct perf_map *map, int fd)
+{
+    char line[MAX_LINE_BYTES];
+    ssize_t length = map->last_line ? (ssize_t)strlen(map->last_line) : 0;
+
+    return length && pread(fd, line, length, map->offset - length) == length &&
+           memcmp(line, map->last_line, length) == 0;
+}
+
+static void read_lines(struct perf_map *map, FILE *file)
+{
+    char line[MAX_LINE_BYTES];
+
+    if (!continues(map, fileno(file)))
+        map->offset = 0;
+    if (fseeko(file, map->offset, SEEK_SET))
+        return;
+    /* A long line is cut. One without its end is still being written. */
+    for (bool is_start = true;
+         ftello(file) < MAX_FILE_BYTES && fgets(line, sizeof(line), file) && !feof(file);) {
+        if (is_start)
+            add_line(map, line);
+        is_start = g_str_has_suffix(line, "\n");
+        if (is_start) {
+            map->offset = ftello(file);
+            g_free(map->last_line);
+            map->last_line = g_strdup(line);
+        }
+    }
+}
+
+/* Anyone can write to /tmp, and an earlier process may have had this PID. */
+static bool is_the_targets(const struct perf_map *map, const struct stat *status)
+{
+    return (status->st_uid == map->owner || status->st_uid == 0) &&
+           status->st_mtime >= map->started_s - CLOCK_SLACK_S;
+}
+
+bool perf_map_update(struct perf_map *map)
+{
+    int fd = map->root >= 0 ? open_regular_in(map->root, map->path) : -1;
+    struct stat now;
+
+    if (fd < 0)
+        return false;
+    bool is_new = fstat(fd, &now) == 0 && is_the_targets(map, &now) &&
+                  (now.st_size != map->seen.st_size ||
+                   memcmp(&now.st_mtim, &map->seen.st_mtim, sizeof(now.st_mtim)) != 0);
+    FILE *file = is_new ? fdopen(fd, "r") : NULL;
+
+    if (!file) {
+        close(fd);
+        return false;
+    }
+    map->seen = now;
+    read_lines(map, file);
+    fclose(file);
+    return true;
+}
+
+bool perf_map_has_names(const struct perf_map *map)
+{
+    return g_tree_nnodes(map->entries) > 0;
+}
+
+bool perf_map_name_frame(struct perf_map *map, struct profile *profile, uint64_t address,
+                         GPtrArray *frames)
+{
+    const struct entry *entry =
+        g_tree_search(map->entries, seek_overlap, &(struct range){address, address + 1});
+    const struct frame *frame = entry ? jit_frame(profile, map->compiler, entry->text) : NULL;
+
+    if (frame)
+        g_ptr_array_add(frames, (void *)frame);
+    return entry != NULL;
+}
+
+void perf_map_advise(struct perf_map *map, const struct image *image, struct quality *quality)
+{
+    if (map->has_advised || perf_map_has_names(map))
+        return;
+    g_autofree char *advice = compiler_advice(map->compiler, image->pid);
+
+    map->has_advised = true;
+    if (advice && quality_count(quality, DIAG_MISSING_JIT_NAMES) < NAMED_PROCESSES)
+        diagnose(quality, DIAG_MISSING_JIT_NAMES, image->pid,
+                 "the compiled code of %s (%d) is [jit], as it has no %s; %s", image->comm,
+                 image->pid, map->path, advice);
+}

@@ -1,0 +1,94 @@
+#include "source/pages/spans.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "pages/abi.h"
+#include "pages/pages.skel.h"
+#include "target/procfs.h"
+
+#define PRESENT_OR_SWAPPED (3ULL << 62)
+/* A page has its owner a moment before it is mapped. */
+#define SETTLING_NS 200000000
+
+extern const struct bpf_code pages_code;
+
+struct listed_span {
+    struct span_key key;
+    uint64_t changed_at;
+    uint64_t owned; /* a bit for each page */
+};
+
+struct listing {
+    GHashTable *images;
+    GArray *spans;
+    uint64_t latest;
+};
+
+static void list_span(void *data, const void *key, const void *value)
+{
+    const struct span *span = value;
+    struct listing *listing = data;
+    struct listed_span listed = {*(const struct span_key *)key, span->changed_at, 0};
+
+    if (span->changed_at > listing->latest ||
+        !g_hash_table_contains(listing->images, GUINT_TO_POINTER(listed.key.image)))
+        return;
+    for (int i = 0; i < SPAN_PAGES; i++)
+        listed.owned |= (uint64_t)(span->row[i] != 0) << i;
+    g_array_append_val(listing->spans, listed);
+}
+
+static int compare_images(const void *a, const void *b)
+{
+    const struct span_key *x = a, *y = b;
+
+    return x->image != y->image ? (x->image > y->image) - (x->image < y->image)
+                                : compare_starts(a, b);
+}
+
+static void check_span(struct kernel *kernel, int pagemap, const struct listed_span *span)
+{
+    uint64_t entries[SPAN_PAGES], gone = 0;
+
+    if (pread(pagemap, entries, sizeof(entries), (off_t)(span->key.index * sizeof(entries))) !=
+        sizeof(entries))
+        return;
+    for (int i = 0; i < SPAN_PAGES; i++)
+        gone |= (uint64_t) !(entries[i] & PRESENT_OR_SWAPPED) << i;
+    if (span->owned && !(span->owned & gone))
+        return;
+    /* A full mask drops the span too. */
+    const uint64_t arguments[] = {span->key.index, (uint64_t)span->key.pid << 32 | span->key.image,
+                                  span->changed_at, span->owned & ~gone ? gone : ~0ULL};
+
+    kernel_run(kernel, PROGRAM(pages, drop_pages), arguments, sizeof(arguments));
+}
+
+void spans_check(struct kernel *kernel, GHashTable *images, bool are_still)
+{
+    g_autoptr(GArray) spans = ARRAY_OF(struct listed_span);
+    struct listing listing = {
+        images, spans, are_still ? G_MAXINT64 : 1000 * g_get_monotonic_time() - SETTLING_NS};
+
+    map_read(MAP(kernel, pages, spans), list_span, &listing);
+    g_array_sort(spans, compare_images);
+
+    const struct listed_span *span = (struct listed_span *)spans->data, *end = span + spans->len;
+
+    while (span < end) {
+        const struct image *image = g_hash_table_lookup(images, GUINT_TO_POINTER(span->key.image));
+        int pagemap = image_has_ended(image) ? -1 : proc_open(image->thread, "pagemap", O_RDONLY);
+
+        for (; span < end && span->key.image == image->id; span++)
+            if (pagemap >= 0)
+                check_span(kernel, pagemap, span);
+        if (pagemap >= 0)
+            close(pagemap);
+    }
+}
+
+void spans_sweep(struct kernel *kernel)
+{
+    kernel_run(kernel, PROGRAM(pages, sweep_spans), &(uint64_t){0}, sizeof(uint64_t));
+}

@@ -1,0 +1,12 @@
+/* The kernel's map of who owns each page: mending what its programs could not see. */
+#pragma once
+
+#include "source/source.h"
+
+/*
+ * Asks /proc which owned pages are gone, and takes them off their rows. `images` is id -> struct
+ * image. Unless they `are_still`, spans that changed just now are left for the next time.
+ */
+void spans_check(struct kernel *kernel, GHashTable *images, bool are_still);
+/* Drops those of images that have ended. */
+void spans_sweep(struct kernel *kernel);
