@@ -9,6 +9,7 @@ enum origin {
     ORIGIN_PYTHON,
     ORIGIN_SWIFT,
     ORIGIN_JULIA,
+    ORIGIN_JAVA,
     ORIGIN_PAGES,
     ORIGIN_REGIONS, /* last, as its probes are placed around those of the others */
     ORIGIN_COUNT
@@ -20,6 +21,7 @@ enum origin {
 #define SETTING_PAGES SETTING_FIRST_LANGUAGE
 #define SETTING_PYTHON (SETTING_PAGES + 3)
 #define SETTING_JULIA (SETTING_PYTHON + 6)
+#define SETTING_JAVA (SETTING_JULIA + 5)
 
 /* The maps that all objects share: those of core/maps.h. */
 #define CORE_MAPS(X) \

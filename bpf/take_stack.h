@@ -3,12 +3,16 @@
 
 #include "core/stack.h"
 #include "core/unwind.h"
+#include "java/frames.h"
 #include "python/frames.h"
 
 /* After begin_walk() or begin_walk_at_exit(). */
 static __always_inline void finish_stack(const struct hit *hit)
 {
     walk_native_frames(hit->thread);
+    if (hit->process->setting[JAVA_INTERPRETER])
+        find_java_methods(hit->thread, hit->process->setting[JAVA_INTERPRETER],
+                          hit->process->setting[JAVA_INTERPRETER_BYTES]);
     if (hit->process->setting[SETTING_PYTHON])
         add_python_frames(hit);
 }

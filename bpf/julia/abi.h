@@ -11,7 +11,7 @@ enum julia_setting {
     JULIA_HEAP_SIZE,
     JULIA_SWEEP, /* changes with each collection; 0 if no probe sees them */
 };
-_Static_assert((int)JULIA_SWEEP < SETTING_COUNT, "raise SETTING_COUNT");
+_Static_assert((int)JULIA_SWEEP < SETTING_JAVA, "make room in registry.h");
 
 /* ---- Probe sites ---- */
 

@@ -82,7 +82,7 @@ static bool check_programs(struct kernel *kernel)
             if (g_hash_table_add(checked, (void *)*source))
                 healthy &= check_code(kernel, (*source)->code);
     for (const struct language *const *language = languages; *language; language++)
-        healthy &= check_code(kernel, (*language)->source.code);
+        healthy &= !(*language)->source.code || check_code(kernel, (*language)->source.code);
     return healthy;
 }
 

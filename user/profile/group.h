@@ -18,6 +18,8 @@ enum key {
 
 /* The type of a block that is no runtime's object. */
 #define NATIVE_TYPE "[native]"
+/* Under --pages: no part of anonymous memory. */
+#define SHARED_PAGE_TYPE "[shared]"
 /* In a snapshot: blocks whose bytes count for the objects that own them. */
 #define TABLE_TYPE "[table]"
 

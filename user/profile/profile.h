@@ -82,7 +82,7 @@ struct profile_process {
     int64_t most_live_bytes; /* that any poll has seen */
     /* Under --pages. */
     int64_t unattributed_bytes;
-    bool is_mostly_pools; /* of an allocator that we know */
+    int64_t pooled_bytes; /* in the pools of an allocator that we know */
 };
 
 struct sample {

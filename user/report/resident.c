@@ -1,6 +1,7 @@
 #include "report/resident.h"
 
 #include "profile/amounts.h"
+#include "profile/group.h"
 #include "report/labels.h"
 
 static void add_memory(struct resident_sum *sum, const struct memory *memory)
@@ -24,7 +25,8 @@ struct resident_sum resident_sum(const struct profile *profile)
         if (process->memory.is_known)
             add_memory(&sums[process->ended], &process->memory);
     FOR_EACH_POINTER (const struct sample, sample, profile_whole(profile)->samples)
-        if (sample->process && sample->process->memory.is_known)
+        if (sample->process && sample->process->memory.is_known &&
+            g_strcmp0(sample->type, SHARED_PAGE_TYPE) != 0)
             sums[sample->process->ended].live_bytes += sample->counters.value[level];
     return sums[sums[0].processes == 0];
 }

@@ -6,7 +6,6 @@ static const char script_function[] =
     "((?:/|\\w+:|\\[)[^\\n]*?|\\S+):(\\d+)(?::\\d+)?$";
 /* "void shop.Cache.add(int)" */
 static const char java_method[] = "^(?:\\S+ )?([^ (]+)\\.([^ .(]+)\\(.*\\)";
-static const char java_runtime[] = "^(?:java|jdk|sun)\\.";
 
 enum compiler compiler_of(const struct image *image)
 {
@@ -51,6 +50,19 @@ static const struct frame *frame_of(struct profile *profile, struct function fun
     return profile_frame(profile, profile_function(profile, function), NULL, 0);
 }
 
+const struct frame *java_frame(struct profile *profile, const char *class, const char *method)
+{
+    /* Its caller is not the one to charge. */
+    if (!class)
+        return frame_of(profile, (struct function){.name = "[interpreted]", .interpreted = true});
+    return frame_of(profile, (struct function){.module = class,
+                                               .name = method,
+                                               .wrapper = g_str_has_prefix(class, "java.") ||
+                                                          g_str_has_prefix(class, "jdk.") ||
+                                                          g_str_has_prefix(class, "sun."),
+                                               .interpreted = true});
+}
+
 const struct frame *jit_frame(struct profile *profile, enum compiler compiler, const char *text)
 {
     static GRegex *script_pattern, *method_pattern;
@@ -74,14 +86,9 @@ const struct frame *jit_frame(struct profile *profile, enum compiler compiler, c
                                                    .interpreted = true});
     }
     if (method)
-        return frame_of(profile, (struct function){
-                                     .module = method[1],
-                                     .name = method[2],
-                                     .wrapper = g_regex_match_simple(java_runtime, method[1], 0, 0),
-                                     .interpreted = true});
-    /* The method that it runs is not known, but its compiled caller is not the one to charge. */
+        return java_frame(profile, method[1], method[2]);
     if (compiler == COMPILER_JVM && g_str_equal(text, "Interpreter"))
-        return frame_of(profile, (struct function){.name = "[interpreted]", .interpreted = true});
+        return java_frame(profile, NULL, NULL);
 
     bool is_stub = compiler == COMPILER_V8 || compiler == COMPILER_JVM;
 

@@ -14,5 +14,7 @@ enum compiler {
 enum compiler compiler_of(const struct image *image);
 /* A new text on how to have it write a map; or NULL. */
 char *compiler_advice(enum compiler compiler, pid_t pid);
+/* With NULL, that of a method that the interpreter runs and we cannot name. */
+const struct frame *java_frame(struct profile *profile, const char *class, const char *method);
 /* The frame for a name in a map. NULL for one that another frame stands for. */
 const struct frame *jit_frame(struct profile *profile, enum compiler compiler, const char *text);

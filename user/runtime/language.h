@@ -9,7 +9,7 @@ struct language {
     struct source source; /* its objects, tasks and collections */
     const char *command;  /* how the name of its interpreter begins; or NULL */
     bool has_collector;
-    bool is_sampled; /* the sampler picks its objects */
+    bool is_sampled; /* it is needed to name what the sampler picks */
 
     /* Whether return probes harm a process that maps this file. Asked whatever --runtime says. */
     bool (*forbids_returns)(struct binary *binary);

@@ -3,6 +3,7 @@
 #include "pages/abi.h"
 #include "pages/pages.skel.h"
 #include "profile/amounts.h"
+#include "profile/group.h"
 #include "source/pages/spans.h"
 
 DEFINE_BPF_CODE(pages, STACK_MAPS);
@@ -16,7 +17,7 @@ DEFINE_BPF_CODE(pages, STACK_MAPS);
 
 static const char *const type_names[PAGE_TYPES] = {[PAGE_ANONYMOUS] = "[anonymous]",
                                                    [PAGE_HEAP] = "[heap]",
-                                                   [PAGE_SHARED] = "[shared]",
+                                                   [PAGE_SHARED] = SHARED_PAGE_TYPE,
                                                    [PAGE_COPIED] = "[copied]"};
 
 struct pages {
@@ -44,7 +45,8 @@ static unsigned counters_of(const struct context *context)
 
 static void *create(const struct context *context)
 {
-    struct pages *pages = NEW(struct pages, .context = context, .images = g_hash_table_new(NULL, NULL));
+    struct pages *pages =
+        NEW(struct pages, .context = context, .images = g_hash_table_new(NULL, NULL));
 
     for (int type = 0; type < PAGE_TYPES; type++)
         pages->types[type] = profile_string(context->profile, type_names[type]);
@@ -180,20 +182,20 @@ static void update_unattributed(struct profile *profile, struct image *image, bo
         data->unattributed->counters =
             (struct counters){HAS(RESIDENT_BYTES), {[RESIDENT_BYTES] = lasting}};
     image->record->unattributed_bytes = lasting;
-    image->record->is_mostly_pools =
-        data->pooled_bytes > MAX(NOTABLE_BYTES, data->private_bytes / 5);
+    image->record->pooled_bytes = data->pooled_bytes;
 }
 
 static void warn_of_processes(const struct context *context)
 {
     const struct profile_process *pooled = NULL;
+    int64_t pooled_bytes = 0, total = profile_totals(context->profile).value[RESIDENT_BYTES];
     int named = 0;
 
     FOR_EACH_POINTER (const struct profile_process, process, context->profile->processes) {
         int64_t growth = process->memory.anon_end - process->memory.anon_start;
 
-        if (process->is_mostly_pools &&
-            (!pooled || growth > pooled->memory.anon_end - pooled->memory.anon_start))
+        pooled_bytes += process->pooled_bytes;
+        if (!pooled || process->pooled_bytes > pooled->pooled_bytes)
             pooled = process;
         if (process->unattributed_bytes <= MAX(NOTABLE_GROWTH, growth / 2) ||
             named++ >= NAMED_PROCESSES)
@@ -206,7 +208,7 @@ static void warn_of_processes(const struct context *context)
                  "snapshot -p %d'",
                  amount, process->comm, process->pid, process->pid);
     }
-    if (pooled)
+    if (pooled && pooled_bytes > MAX(NOTABLE_BYTES, total / 5))
         diagnose(&context->profile->quality, DIAG_FIRST_TOUCH, pooled->pid,
                  "many pages of %s (%d) are its allocator's, so their first touch need not be the "
                  "leak: small blocks reuse what other code has touched; %s",

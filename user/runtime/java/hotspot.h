@@ -1,0 +1,22 @@
+/* Reading a HotSpot JVM, by the tables of its own layout that it exports for debuggers. */
+#pragma once
+
+#include "target/image.h"
+
+struct hotspot {
+    uint64_t interpreter_code; /* the address of a static field; the others are offsets */
+    uint64_t queue_buffer, queue_limit;
+    uint64_t method_constant, constant_pool, constant_name;
+    uint64_t pool_holder, pool_size;
+    uint64_t class_name;
+    uint64_t symbol_length, symbol_body;
+};
+
+/* False until the library has run its constructors, and for one that lacks a field. */
+bool hotspot_read_layout(const struct image *image, const struct mapping *library,
+                         struct hotspot *layout);
+/* Empty until the interpreter has been generated. */
+struct range hotspot_interpreter(const struct image *image, const struct hotspot *layout);
+/* New strings. False if that is no method. */
+bool hotspot_name_method(const struct image *image, const struct hotspot *layout, uint64_t method,
+                         char **class, char **name);
