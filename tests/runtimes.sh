@@ -6,7 +6,7 @@ set -u
 cache=${ALLOCPROF_TEST_CACHE:-/var/cache/allocprof-tests}
 all=(kernel-6.1 kernel-6.12 python-3.10 python-3.12 python-3.13 python-3.14 python-3.15
 	python-3.13.0 python-free-threaded memray julia-1.10 julia-1.12 debian-13 prometheus mimalloc
-	mimalloc-3 pandas servers django)
+	mimalloc-3 pandas servers django node java)
 
 conda() {
 	local prefix=$1
@@ -74,6 +74,8 @@ fetch() {
 	pandas) conda "$dir" python=3.13 pandas pyarrow-core pytest ;;
 	servers) conda "$dir" python=3.13 gunicorn nginx ;;
 	django) conda "$dir" python=3.13 django gunicorn ;;
+	node) conda "$dir" nodejs ;;
+	java) conda "$dir" openjdk ;;
 	mimalloc-3) conda "$dir" mimalloc=3 ;;
 	python-*) conda "$dir" "python=${name#python-}" ;;
 	julia-*) conda "$dir" "julia=${name#julia-}" ;;

@@ -1,4 +1,5 @@
-/* An ELF file, from its .eh_frame and its code to the table that the kernel searches. */
+/* An ELF file, from its .eh_frame, its Go table and its code to the table that the kernel searches.
+ */
 #include <sys/mman.h>
 #include <unistd.h>
 

@@ -21,6 +21,7 @@ COMMAND_LINES = [
     "--sample 512KiB --runtime native,python -o a.json.gz -o - --listen a:1 -- ls -l",
     "--region f --limit a::b:allocs:p99.9=3 --no-frees --pid=7 --max-rows 0",
     "--by holder,type --excuse a* --limit leaked-bytes=0 -m retained-bytes -- ls",
+    "-a --pages --oom-dir a --max-oom-files 3 --last 1s --limit resident-bytes=1M",
     "old.json --by size -f csv -- new.json"]
 
 
@@ -43,8 +44,9 @@ def options():
 
 def cfi():
     small = ["-s", "-shared", "-fPIC", "-nostdlib", "-Wl,-z,noseparate-code,-z,norelro", "-w"]
-    return [fixture("stacks.c", *small, *flags).read_bytes()
-            for flags in ([], ["-fno-asynchronous-unwind-tables"])]
+    files = [fixture("stacks.c", *small, *flags)
+             for flags in ([], ["-fno-asynchronous-unwind-tables"])]
+    return [path.read_bytes() for path in (*files, fixture("go_table.c", *small))]
 
 
 def swift():

@@ -67,9 +67,14 @@ def fixture_on(allocator, source):
     return program, {"LD_PRELOAD": str(LIBRARIES / preload)} if preload else {}
 
 
-def go_fixture(cgo):
-    sources = [FIXTURES / "go" / name for name in ("main.go", "cgo.go" if cgo else "pure.go")]
-    program = Path("go-cgo" if cgo else "go-pure").resolve()
-    output_of(["go", "build", "-buildvcs=false", "-o", program, *sources],
+def go_program(name, sources, *flags, cgo=False):
+    program = Path(name).resolve()
+    output_of(["go", "build", "-buildvcs=false", *flags, "-o", program,
+               *(FIXTURES / "go" / source for source in sources)],
               env={"CGO_ENABLED": str(int(cgo)), "GOCACHE": str(BUILD / "fixtures/go-cache")})
     return program
+
+
+def go_fixture(cgo):
+    return go_program("go-cgo" if cgo else "go-pure", ["main.go", "cgo.go" if cgo else "pure.go"],
+                      cgo=cgo)
