@@ -184,7 +184,7 @@ struct task_io_accounting {
 struct task_struct {
     unsigned int __state;
     unsigned int ptrace;
-    int tgid;
+    int pid, tgid;
     char comm[16];
     sigset_t blocked;
     struct mm_struct *mm;

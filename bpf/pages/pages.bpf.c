@@ -24,20 +24,24 @@
 #define MADV_REMOVE 9
 #define MADV_DONTNEED_LOCKED 24
 
-/* Where the next page that a thread takes will go. */
+#define TOUCH_SLOTS (1 << 14)
+
+/* Where the next page that a thread takes will go. It fills a cache line. */
 struct touch {
+    __s64 thread;
     __u64 address; /* of its last fault, or 0 once that has taken its page */
     __u64 error;
     __u64 pc, call;  /* its registers then: with others, that fault is over */
     __u64 next, end; /* the part of its last mmap() that the kernel has yet to fill */
-    __u32 pid;
+    __u64 padding;
 };
 
-THREAD_MAP(touches, struct touch);
+/* By the low bits of a thread's id. Noting every fault is cheaper than asking whose it is. */
+ARRAY_MAP(touches, struct touch, TOUCH_SLOTS);
 
-static __always_inline struct pt_regs *user_registers(void)
+static __always_inline struct pt_regs *registers_of(struct task_struct *task)
 {
-    return (struct pt_regs *)bpf_task_pt_regs(bpf_get_current_task_btf());
+    return (struct pt_regs *)bpf_task_pt_regs(task);
 }
 
 static __always_inline __u64 pages_up_to(__u64 address)
@@ -50,32 +54,33 @@ static __always_inline __u64 name_of(const struct process *p)
     return (__u64)p->image << 32 | p->pid;
 }
 
-/* NULL in a bystander. */
-static __always_inline struct touch *touch_of_target(void)
+static __always_inline struct touch *touch_slot(const struct task_struct *task)
 {
-    struct task_struct *task = bpf_get_current_task_btf();
-    struct touch *touch = bpf_task_storage_get(&touches, task, NULL, 0);
-    struct control *c = touch ? NULL : get_control();
+    __u32 slot = (__u32)task->pid % TOUCH_SLOTS;
 
-    if (!c)
-        return touch;
-    __u32 pid = process_id(c, task);
+    return bpf_map_lookup_elem(&touches, &slot);
+}
 
-    if (!bpf_map_lookup_elem(&processes, &pid) || !(touch = THREAD_VALUE(touches)))
-        return NULL;
-    touch->pid = pid;
+static __always_inline struct touch *claim_touch(const struct task_struct *task)
+{
+    struct touch *touch = touch_slot(task);
+
+    if (touch && touch->thread != task->pid)
+        *touch = (struct touch){.thread = task->pid};
     return touch;
 }
 
-static __always_inline bool begin_touch(struct hit *hit, const struct touch *touch)
+/* False in a bystander. Leaves hit->thread and hit->regs unset. */
+static __always_inline bool find_target(struct hit *hit, struct task_struct *task)
 {
-    __u32 pid = touch->pid;
+    struct control *c = hit->control = get_control();
 
-    hit->regs = user_registers();
-    hit->control = get_control();
+    if (!c || !c->is_profiling)
+        return false;
+    __u32 pid = c->namespace_level ? process_id(c, task) : task->tgid;
+
     hit->process = bpf_map_lookup_elem(&processes, &pid);
-    return hit->control && hit->process && hit->control->is_profiling &&
-           !hit->process->setting[SETTING_IGNORED] && find_thread(hit, NULL);
+    return hit->process && !hit->process->setting[SETTING_IGNORED];
 }
 
 static __always_inline void forget_release(struct process *p, __u64 first, __u64 end)
@@ -88,8 +93,9 @@ static __always_inline void forget_release(struct process *p, __u64 first, __u64
 
 static __always_inline void note_fault(__u64 address, __u64 error)
 {
-    struct touch *touch = touch_of_target();
-    struct pt_regs *regs = user_registers();
+    struct task_struct *task = bpf_get_current_task_btf();
+    struct touch *touch = claim_touch(task);
+    struct pt_regs *regs = registers_of(task);
 
     if (!touch)
         return;
@@ -164,20 +170,19 @@ static __always_inline __u64 row_for_stack(const struct hit *hit, __u64 type)
     return find_or_create_account(hit, ORIGIN_PAGES, type, 1 << PAGE_BITS).key;
 }
 
-static __always_inline void charge(struct touch *touch, __u64 order, __u64 type)
+static __always_inline void charge(struct hit hit, __u64 address, __u64 order, __u64 type)
 {
     struct page_totals *totals = get_page_totals();
-    __u64 first = touch->address >> PAGE_BITS >> order << order;
-    struct hit hit;
+    __u64 first = address >> PAGE_BITS >> order << order;
 
-    if (!totals || !begin_touch(&hit, touch))
-        return;
-    if (!order && !is_picked(hit.thread->image, first / SPAN_PAGES, current_doubling(totals)))
+    if (!totals ||
+        (!order && !is_picked(hit.process->image, first / SPAN_PAGES, current_doubling(totals))) ||
+        !find_thread(&hit, NULL))
         return;
     __u64 started = ++hit.thread->hits % TIMED_HIT_INTERVAL == 0 ? bpf_ktime_get_ns() : 0;
 
     forget_release(hit.process, first, first + (1 << order));
-    type = mark_heap(hit.process, touch->address, first + (1 << order), type);
+    type = mark_heap(hit.process, address, first + (1 << order), type);
 
     __u64 row = row_for_stack(&hit, type);
 
@@ -196,12 +201,15 @@ int on_page_taken(struct bpf_raw_tracepoint_args *context)
 {
     if ((__u32)context->args[3] != MIGRATE_MOVABLE || !context->args[0])
         return 0;
-    struct touch *touch = bpf_task_storage_get(&touches, bpf_get_current_task_btf(), NULL, 0);
-    struct pt_regs *regs = user_registers();
+    struct task_struct *task = bpf_get_current_task_btf();
+    struct touch *touch = touch_slot(task);
     __u64 order = context->args[1] & 15;
+    struct hit hit;
 
-    if (!touch)
+    if (!touch || touch->thread != task->pid || !find_target(&hit, task))
         return 0;
+    struct pt_regs *regs = hit.regs = registers_of(task);
+
     if (REGS_CALL(regs) == CALL_MMAP && touch->next < touch->end) {
         touch->address = touch->next;
         touch->error = FAULT_WRITE;
@@ -213,7 +221,7 @@ int on_page_taken(struct bpf_raw_tracepoint_args *context)
                                              : type_of_page(touch->address, touch->error, order);
 
     if (type != PAGE_NONE)
-        charge(touch, type == PAGE_COPIED ? 0 : order, type);
+        charge(hit, touch->address, type == PAGE_COPIED ? 0 : order, type);
     touch->address = 0;
     return 0;
 }
@@ -246,21 +254,18 @@ static __always_inline bool discards(__u32 advice)
 SEC("raw_tp/rss_stat")
 int on_count_changed(struct bpf_raw_tracepoint_args *context)
 {
-    struct pt_regs *regs = user_registers();
+    struct task_struct *task = bpf_get_current_task_btf();
+    struct pt_regs *regs = registers_of(task);
     __u64 call = REGS_CALL(regs), start = CALL_ARGUMENT_1(regs), length = CALL_ARGUMENT_2(regs);
     __u64 kept = call == CALL_MREMAP ? CALL_ARGUMENT_3(regs) : 0;
 
     if (call != CALL_MUNMAP && call != CALL_BRK && (call != CALL_MREMAP || kept >= length) &&
         (call != CALL_MADVISE || !discards(CALL_ARGUMENT_3(regs))))
         return 0;
-    struct task_struct *task = bpf_get_current_task_btf();
-
-    if ((__u32)context->args[1] == PAGES_FILE || context->args[0] != (__u64)BPF_CORE_READ(task, mm))
-        return 0;
-    struct touch *touch = touch_of_target();
     struct hit hit;
 
-    if (touch && begin_touch(&hit, touch))
+    if ((__u32)context->args[1] != PAGES_FILE && find_target(&hit, task) &&
+        context->args[0] == (__u64)BPF_CORE_READ(task, mm) && find_thread(&hit, NULL))
         release(&hit, pages_up_to(start + kept),
                 call == CALL_BRK ? hit.process->setting[PAGES_HEAP_END]
                                  : pages_up_to(start + length));
@@ -318,16 +323,16 @@ int on_mapping_stored(struct bpf_raw_tracepoint_args *context)
 {
     struct ma_state *state = (void *)context->args[1];
     struct vm_area_struct *vma = (void *)context->args[3];
-    __u64 call = REGS_CALL(user_registers());
-
-    if ((call != CALL_MMAP && call != CALL_MREMAP) || !vma)
-        return 0;
     struct task_struct *task = bpf_get_current_task_btf();
-    struct touch *touch = touch_of_target();
-    __u64 start = BPF_CORE_READ(state, index), last = BPF_CORE_READ(state, last);
-    struct hit hit;
+    struct hit hit = {.regs = registers_of(task)};
+    __u64 call = REGS_CALL(hit.regs);
 
-    if (!touch || BPF_CORE_READ(vma, vm_mm) != BPF_CORE_READ(task, mm) || !begin_touch(&hit, touch))
+    if ((call != CALL_MMAP && call != CALL_MREMAP) || !vma || !find_target(&hit, task))
+        return 0;
+    struct touch *touch = claim_touch(task);
+    __u64 start = BPF_CORE_READ(state, index), last = BPF_CORE_READ(state, last);
+
+    if (!touch || BPF_CORE_READ(vma, vm_mm) != BPF_CORE_READ(task, mm) || !find_thread(&hit, NULL))
         return 0;
     if (call == CALL_MMAP)
         on_mmap(&hit, touch, vma, start, last);

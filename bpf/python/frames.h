@@ -247,9 +247,10 @@ static long walk_python(__u64 step, struct python_walk *context)
         walk->end = STACK_UNREADABLE;
         return 1;
     }
-    if (py->build.layout.minor == 11)
+    /* These find a name by its address alone. */
+    if (!py->build.is_sampled && py->build.layout.minor == 11)
         walk_known_frames_3_11(py, walk);
-    else
+    else if (!py->build.is_sampled)
         walk_known_frames_later(py, walk);
     if (py->at.frame - py->window_start >= py->window_frames)
         return 0;

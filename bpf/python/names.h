@@ -19,6 +19,7 @@
 #define TYPE_FLAGS 168
 #define TYPE_BASE 256
 #define TYPE_DICT 264
+#define CODE_CONSTANT_PART 64 /* from there to its line table, a code object never changes */
 #define CODE_FILENAME 112
 #define CODE_NAME 120
 #define CODE_QUALNAME 128
@@ -266,11 +267,18 @@ __noinline __u64 code_key(struct python_thread *py, __u64 code)
         return 0;
     if (!py->build.is_sampled)
         return name_key(py, code);
-    __u64 key = mix(code, read_word(code + py->build.layout.code_first_line));
+    __u64 *words = py->code_words, key = code;
 
-    key = mix(key, read_word(read_word(code + CODE_FILENAME) + STRING_HASH));
-    key = mix(key, read_word(read_word(code + CODE_NAME) + STRING_HASH));
-    return name_key(py, mix(key, read_word(read_word(code + CODE_LINE_TABLE) + OBJECT_LENGTH)));
+    read_user(words, sizeof(py->code_words), code + CODE_CONSTANT_PART);
+    for (__u32 i = 0; i < CODE_CONSTANT_WORDS; i++)
+        key = mix(key, words[i]);
+    /* From 3.12 one of those is a serial number. */
+    if (py->build.layout.minor > 11)
+        return name_key(py, key);
+    key = mix(key, read_word(words[(CODE_FILENAME - CODE_CONSTANT_PART) / 8] + STRING_HASH));
+    key = mix(key, read_word(words[(CODE_NAME - CODE_CONSTANT_PART) / 8] + STRING_HASH));
+    return name_key(
+        py, mix(key, read_word(words[(CODE_LINE_TABLE - CODE_CONSTANT_PART) / 8] + OBJECT_LENGTH)));
 }
 
 __noinline __u64 type_key(struct python_thread *py, __u64 type)

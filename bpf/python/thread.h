@@ -13,6 +13,7 @@
 #define FRAME_WINDOW_BYTES 2048
 #define MAX_FOREIGN_FRAMES 64
 #define MAX_OUTER_FRAMES 16
+#define CODE_CONSTANT_WORDS 10
 #define KNOWN_CFRAMES 32
 #define MAX_SEARCHED_STATES 4096
 
@@ -78,6 +79,7 @@ struct python_thread {
     } known_cframes[KNOWN_CFRAMES];
 
     /* The stack being taken. */
+    __u64 code_words[CODE_CONSTANT_WORDS];
     struct python_position at;
     struct python_position run; /* where the frames of this call of the evaluator began */
     __u64 foreign_limit;        /* native frames below this address come next */

@@ -55,7 +55,7 @@ def test_every_way_in_a_command(allocator):
     profile, output = profile_command(
         [fixture_on(allocator, "touches.c")[0], "spike" if allocator == "musl" else ""], "--pages")
     check_account(profile, *ledgers(output))
-    assert profile["quality"]["truncated_stacks"] < 10
+    assert {"main" in names for _, names, _ in profile.stacks() if "by_memset" in names} == {True}
 
 
 def test_a_process_that_exits_unheld_has_its_unmapped_pages_off():
@@ -63,6 +63,15 @@ def test_a_process_that_exits_unheld_has_its_unmapped_pages_off():
     account, = ledgers(output)
     del account["truncated"]  # only /proc shows that
     check_rows(profile, account)
+
+
+def test_pages_that_go_unseen_are_taken_off_while_it_runs():
+    target = start_gated(touches())
+    server = Server("--pages", "-p", target.pid)
+    truth = work(target)["truncated"]
+    wait_until(lambda: series(server.metrics())[
+        'allocprof_top_resident_bytes{region="touches:truncated"}'] == about(truth))
+    server.stop()
 
 
 def test_a_stripped_static_program():

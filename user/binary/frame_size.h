@@ -3,5 +3,6 @@
 
 #include "binary/binary.h"
 
-/* Appends a struct cfi_rule pair around each call in `code` whose frame can be worked out. */
+/* Appends a struct cfi_rule pair around each call in `code`, and each write that may cause a page
+ fault, whose frame can be worked out. */
 void derive_rules(struct binary *binary, struct range code, GArray *rules);

@@ -13,11 +13,11 @@ struct path {
 };
 
 /* Every call is made with the stack aligned, which tells most wrong answers from right ones. */
-static uint32_t rule_at_return(const struct path *path)
+static uint32_t rule_at_return(const struct path *path, int alignment)
 {
     int64_t cfa = path->popped + 8, bp_slot = path->bp_at < 0 ? 0 : (cfa - path->bp_at) / 8;
 
-    if (cfa <= 0 || cfa % 16 || cfa / 8 > RULE_MAX_OFFSET || bp_slot < 0 || bp_slot > 255)
+    if (cfa <= 0 || cfa % alignment || cfa / 8 > RULE_MAX_OFFSET || bp_slot < 0 || bp_slot > 255)
         return RULE_NONE;
     return RULE(RULE_SP, bp_slot, cfa / 8);
 }
@@ -30,8 +30,9 @@ static bool ends_function(struct binary *binary, const struct instruction *call)
     return !decode(binary, call->next, &next) || next.info.mnemonic == ZYDIS_MNEMONIC_NOP;
 }
 
-static uint32_t rule_after(struct binary *binary, uint64_t address)
+static uint32_t rule_after(struct binary *binary, uint64_t address, bool is_after_call)
 {
+    int alignment = is_after_call ? 16 : 8;
     g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
     struct path choices[MAX_CHOICES], path = {address, 0, -1};
     struct instruction at;
@@ -44,11 +45,12 @@ static uint32_t rule_after(struct binary *binary, uint64_t address)
 
         /* A jump through a pointer leaves the function if the frame is gone; if not, the stack
          * is still aligned, and there is no rule. */
-        if (goes_on && (at.flow == FLOW_RETURN || (at.flow == FLOW_JUMP && !at.target)) &&
-            rule_at_return(&path) != RULE_NONE)
-            return rule_at_return(&path);
+        if (goes_on &&
+            (at.flow == FLOW_RETURN || (is_after_call && at.flow == FLOW_JUMP && !at.target)) &&
+            rule_at_return(&path, alignment) != RULE_NONE)
+            return rule_at_return(&path, alignment);
         if (goes_on && at.flow == FLOW_JUMP && imported_target(binary, &at))
-            return rule_at_return(&path);
+            return rule_at_return(&path, alignment);
         if (!goes_on || at.flow == FLOW_STOP || !stack_change(&at, &change) ||
             (at.flow == FLOW_JUMP && !at.target) ||
             (at.flow == FLOW_CALL && ends_function(binary, &at))) {
@@ -68,19 +70,44 @@ static uint32_t rule_after(struct binary *binary, uint64_t address)
     return RULE_NONE;
 }
 
+static bool may_touch_new_page(const struct instruction *at)
+{
+    for (int i = 0; i < at->info.operand_count; i++)
+        if (at->operands[i].type == ZYDIS_OPERAND_TYPE_MEMORY &&
+            at->operands[i].actions & ZYDIS_OPERAND_ACTION_MASK_WRITE &&
+            at->operands[i].mem.base != ZYDIS_REGISTER_RSP &&
+            at->operands[i].mem.base != ZYDIS_REGISTER_RIP)
+            return true;
+    return at->info.mnemonic == ZYDIS_MNEMONIC_SYSCALL;
+}
+
 void derive_rules(struct binary *binary, struct range code, GArray *rules)
 {
+    uint32_t rule = RULE_NONE;
+    bool is_known = false; /* the rule of the last write holds still */
     struct instruction at;
+    int64_t change;
 
     for (uint64_t address = code.start; address < code.end;) {
         if (!decode(binary, address, &at)) {
             address++;
+            is_known = false;
             continue;
         }
         address = at.next;
-        if (at.flow != FLOW_CALL)
+        is_known &= (at.flow == FLOW_ON || at.flow == FLOW_BRANCH) &&
+                    stack_change(&at, &change) && !change;
+        if (at.flow != FLOW_CALL && !may_touch_new_page(&at))
             continue;
-        struct cfi_rule pair[] = {{at.address, rule_after(binary, at.next)}, {at.next, RULE_NONE}};
+        if (!is_known)
+            rule = at.flow == FLOW_CALL ? rule_after(binary, at.next, true)
+                                        : rule_after(binary, at.address, false);
+        is_known = at.flow != FLOW_CALL;
+
+        /* During a system call the thread is at the next instruction. */
+        struct cfi_rule pair[] = {
+            {at.address, rule},
+            {at.next + (at.info.mnemonic == ZYDIS_MNEMONIC_SYSCALL), RULE_NONE}};
 
         g_array_append_vals(rules, pair, 2);
     }

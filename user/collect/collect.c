@@ -24,7 +24,10 @@
 
 #define POLL_US 250000
 #define POLL_SHARE 0.2 /* of a core */
-#define ALWAYS_ON_POLL_SHARE 0.005
+/* Under -a --pages, which is meant to be left on: while memory stays level, and while it moves. */
+#define LEVEL_POLL_SHARE 0.004
+#define MOVING_POLL_SHARE 0.05
+#define MOVED_BYTES (2 << 20)
 #define START_UP_US 5000000
 #define SETTLE_US 5000 /* for handlers that were running when counting stopped */
 #define LET_GO_US 500000
@@ -45,6 +48,8 @@ struct run {
     gint64 started_at;
     gint64 woke_at;
     gint64 next_poll;
+    gint64 level_until; /* polls are skipped till then, unless memory moves from `polled_bytes` */
+    int64_t polled_bytes;
     bool covers_something;
     bool command_is_loaded;
     gint64 own_cpu_at_start;
@@ -275,6 +280,7 @@ static gint64 poll_counters(struct run *run, bool last)
     /* Read once: the targets run on, and a report's counts of what was lost must agree. */
     struct ledger_totals totals = ledger_totals(parts->ledger);
 
+    run->polled_bytes = totals.live_bytes;
     samples_set_totals(run->samples, &totals, last);
     sources_after_poll(parts->sources, last);
     once_us += clear_final_images(parts, last);
@@ -378,6 +384,28 @@ static gint64 poll_due(const struct run *run)
     return policy_is_in_burst(run->parts.policy) ? G_MAXINT64 : run->next_poll;
 }
 
+/*
+ * With very many stacks, poll less often rather than take a core. Waiting saves none of the work on
+ * new rows and ended processes: it would pile up, and lengthen the next wait.
+ */
+static void plan_poll(struct run *run, gint64 now, double repeated_us)
+{
+    const struct request *request = run->parts.request;
+    bool is_left_on = request->all && request->mode == &pages_mode;
+    double share =
+        MIN(policy_poll_share(run->parts.policy), is_left_on ? MOVING_POLL_SHARE : POLL_SHARE);
+
+    run->next_poll = now + MAX(POLL_US, (gint64)(repeated_us / share));
+    run->level_until = is_left_on ? now + (gint64)(repeated_us / LEVEL_POLL_SHARE) : 0;
+}
+
+static void skip_poll_if_level(struct run *run, gint64 now)
+{
+    if (now >= run->next_poll && now < run->level_until &&
+        ABS(ledger_totals(run->parts.ledger).live_bytes - run->polled_bytes) < MOVED_BYTES)
+        run->next_poll = now + POLL_US;
+}
+
 /* Returns whether a signal ended it. */
 static bool loop(struct run *run)
 {
@@ -398,19 +426,10 @@ static bool loop(struct run *run)
 
         if (now >= end)
             break;
+        skip_poll_if_level(run, now);
         if (now < poll_due(run) && now < next_interval && !run->must_save)
             continue;
-        gint64 repeated_us = poll_counters(run, false);
-
-        /*
-         * With very many stacks, poll less often rather than take a core. Waiting saves none of the
-         * work on new rows and ended processes: it would pile up, and lengthen the next wait.
-         */
-        double share =
-            MIN(policy_poll_share(run->parts.policy),
-                request->all && request->mode == &pages_mode ? ALWAYS_ON_POLL_SHARE : POLL_SHARE);
-
-        run->next_poll = now + MAX(POLL_US, (gint64)((double)repeated_us / share));
+        plan_poll(run, now, (double)poll_counters(run, false));
         if (run->must_save && request->on_save)
             request->on_save(run->parts.profile, request->data);
         run->must_save = false;

@@ -35,9 +35,14 @@ void resident_read(const struct parts *parts, struct image *image)
         return;
     int64_t older_frees = ledger_older_frees(parts->ledger, image->pid, image->id);
 
+    struct memory *memory = &image->record->memory;
+    int64_t shared_start = memory->is_known ? memory->shared_start : now.shared;
+
     /* After an exec that we have yet to hear of, these are another image's, and soon dropped. */
     note(image, now.rss, now.anonymous, now.peak);
-    image->record->memory.older_frees = MAX(image->record->memory.older_frees, older_frees);
+    memory->shared_start = shared_start;
+    memory->shared_growth = now.shared - shared_start;
+    memory->older_frees = MAX(memory->older_frees, older_frees);
     image->record->is_notable |= image->is_requested;
 }
 

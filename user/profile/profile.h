@@ -58,9 +58,10 @@ struct memory {
     bool is_stale; /* the process ended some time after it was last read */
     int64_t rss_start, rss_end, rss_peak;
     int64_t anon_start, anon_end;
-    int64_t older_frees;       /* of blocks older than the profile */
-    int64_t areas[AREA_COUNT]; /* in a snapshot */
-    int64_t unsettled;         /* what a scan caught mid-change */
+    int64_t shared_start, shared_growth; /* not saved */
+    int64_t older_frees;                 /* of blocks older than the profile */
+    int64_t areas[AREA_COUNT];           /* in a snapshot */
+    int64_t unsettled;                   /* what a scan caught mid-change */
 };
 
 struct profile_process {

@@ -235,7 +235,8 @@ bool proc_resident(pid_t pid, struct resident *resident)
     if (!status || !strstr(status, "\nVmRSS:"))
         return false;
     *resident = (struct resident){bytes_in(status, "\nVmRSS:"), bytes_in(status, "\nVmHWM:"),
-                                  bytes_in(status, "\nRssAnon:") + bytes_in(status, "\nVmSwap:")};
+                                  bytes_in(status, "\nRssAnon:") + bytes_in(status, "\nVmSwap:"),
+                                  bytes_in(status, "\nRssShmem:")};
     return true;
 }
 

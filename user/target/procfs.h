@@ -39,6 +39,7 @@ GArray *proc_descendants(pid_t pid);
 struct resident {
     int64_t rss, peak;
     int64_t anonymous; /* resident or swapped */
+    int64_t shared;
 };
 
 bool proc_resident(pid_t pid, struct resident *resident);

@@ -10,7 +10,7 @@ DEFINE_BPF_CODE(pages, STACK_MAPS);
 
 /* Checks and sweeps go through every span, so each gets one part in so many of our time. */
 #define PAUSE_FACTOR 500
-#define LEAST_CHECK_PAUSE_US 1000000
+#define ROUTINE_PAUSE_FACTOR 20000 /* for a check, while the rows keep in step with /proc */
 #define NOTABLE_BYTES (1 << 20)
 #define NOTABLE_GROWTH (16 << 20)
 #define ALLOCATOR_FRAMES 6
@@ -24,7 +24,8 @@ struct pages {
     const struct context *context;
     GHashTable *images; /* id -> struct image */
     const char *types[PAGE_TYPES];
-    gint64 next_check, next_sweep;
+    gint64 next_check, next_routine_check, next_sweep;
+    bool is_out_of_step;
     bool has_dead_spans;
     bool is_checked; /* since profiling stopped */
     int64_t spans_at_sweep;
@@ -34,8 +35,9 @@ struct paged_image {
     bool has_pools; /* its allocator takes them with mmap() */
     struct sample *unattributed;
     int64_t last_missing;
+    int64_t least_surplus; /* of its rows over its resident size, since that last led to a check */
     /* In this poll. */
-    int64_t private_bytes, pooled_bytes;
+    int64_t private_bytes, shared_bytes, pooled_bytes;
 };
 
 static unsigned counters_of(const struct context *context)
@@ -108,11 +110,17 @@ static void poll_image(void *state, struct image *image, bool last)
 
         g_hash_table_insert(one, GUINT_TO_POINTER(image->id), image);
         spans_check(pages->context->kernel, one, true);
-    } else if (last ? !pages->is_checked : start >= pages->next_check) {
+    } else if (last ? !pages->is_checked
+                    : start >=
+                          (pages->is_out_of_step ? pages->next_check : pages->next_routine_check)) {
         spans_check(pages->context->kernel, pages->images, last);
+
+        gint64 took = g_get_monotonic_time() - start;
+
         pages->is_checked = last;
-        pages->next_check =
-            start + MAX(PAUSE_FACTOR * (g_get_monotonic_time() - start), LEAST_CHECK_PAUSE_US);
+        pages->is_out_of_step = false;
+        pages->next_check = start + PAUSE_FACTOR * took;
+        pages->next_routine_check = start + ROUTINE_PAUSE_FACTOR * took;
     }
 }
 
@@ -138,12 +146,12 @@ static void sum_rows(const struct pages *pages)
     FOR_EACH_VALUE (const struct image, image, pages->images) {
         struct paged_image *data = image->source_data[ORIGIN_PAGES];
 
-        data->private_bytes = data->pooled_bytes = 0;
+        data->private_bytes = data->shared_bytes = data->pooled_bytes = 0;
     }
     FOR_EACH_POINTER (const struct sample, sample, pages->context->profile->samples) {
         int64_t bytes = sample->counters.value[RESIDENT_BYTES];
         const struct image *image =
-            bytes && sample->type && sample->type != pages->types[PAGE_SHARED] && sample->process
+            bytes && sample->type && sample->process
                 ? g_hash_table_lookup(pages->images, GUINT_TO_POINTER(sample->process->image))
                 : NULL;
 
@@ -151,7 +159,8 @@ static void sum_rows(const struct pages *pages)
             continue;
         struct paged_image *data = image->source_data[ORIGIN_PAGES];
 
-        data->private_bytes += bytes;
+        *(sample->type == pages->types[PAGE_SHARED] ? &data->shared_bytes : &data->private_bytes) +=
+            bytes;
         if (sample->type == pages->types[PAGE_HEAP] ||
             (sample->type == pages->types[PAGE_ANONYMOUS] &&
              (data->has_pools || is_inside_allocator(sample->stack))))
@@ -183,6 +192,19 @@ static void update_unattributed(struct profile *profile, struct image *image, bo
             (struct counters){HAS(RESIDENT_BYTES), {[RESIDENT_BYTES] = lasting}};
     image->record->unattributed_bytes = lasting;
     image->record->pooled_bytes = data->pooled_bytes;
+}
+
+/* Whether its rows may hold pages that are gone. */
+static bool falls_out_of_step(const struct image *image)
+{
+    struct paged_image *data = image->source_data[ORIGIN_PAGES];
+    const struct memory *memory = &image->record->memory;
+    int64_t held = data->private_bytes + data->shared_bytes;
+    int64_t surplus = held - (memory->anon_end - memory->anon_start) - memory->shared_growth;
+    bool has_risen = surplus - data->least_surplus > MAX(NOTABLE_BYTES, held / 50);
+
+    data->least_surplus = has_risen ? surplus : MIN(data->least_surplus, surplus);
+    return has_risen;
 }
 
 static void warn_of_processes(const struct context *context)
@@ -243,6 +265,7 @@ static void after_poll(void *state, bool last)
     sum_rows(pages);
     FOR_EACH_VALUE (struct image, image, pages->images) {
         update_unattributed(context->profile, image, last);
+        pages->is_out_of_step |= falls_out_of_step(image);
         pages->has_dead_spans |= image_has_ended(image);
     }
     warn_of_processes(context);
