@@ -238,7 +238,7 @@ enum setting {
     SETTING_LINK_THREAD,    /* the thread that the probes are attached through */
     SETTING_LOADS_SCANNED,  /* how many of process.loads user space has acted on */
     SETTING_FIRST_LANGUAGE, /* a forked child inherits the settings from here on */
-    SETTING_COUNT = SETTING_FIRST_LANGUAGE + 16 /* registry.h shares these out */
+    SETTING_COUNT = SETTING_FIRST_LANGUAGE + 14 /* registry.h shares these out */
 };
 
 /* In the kernel's order. */
@@ -268,7 +268,7 @@ struct process {
     __s64 older_frees;          /* of blocks that are not on the ledger */
     __s64 period_ns; /* its CPU time since a thread slept; negative if a burst was in it */
     __s64 last_period_ns;
-    __s64 pages_at_kill[PAGE_KINDS]; /* when it was sent SIGKILL; else 0 */
+    __s64 last_pages[PAGE_KINDS]; /* when it was sent SIGKILL, or began to shut down; else 0 */
 };
 
 enum loss {
@@ -459,7 +459,7 @@ ASSERT_SIZE(struct unwind_page, 1984);
 ASSERT_SIZE(struct module_key, 32);
 ASSERT_SIZE(struct layout_page, 1920);
 ASSERT_SIZE(struct code_mapping, 64);
-ASSERT_SIZE(struct process, 472);
+ASSERT_SIZE(struct process, 456);
 ASSERT_SIZE(struct config, 24);
 ASSERT_SIZE(struct control, 98688);
 ASSERT_SIZE(struct meter, 256);

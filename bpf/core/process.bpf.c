@@ -25,21 +25,6 @@ static __always_inline struct process *begin_image(struct control *c, __u32 pid)
     return p;
 }
 
-#define PAGES_OF(mm, kind)                          \
-    (bpf_core_field_exists((mm)->rss_stat[0].count) \
-         ? BPF_CORE_READ(mm, rss_stat[kind].count)  \
-         : BPF_CORE_READ((struct mm_struct___until_6_1 *)(mm), rss_stat.count[kind].counter))
-
-static __always_inline void count_pages(struct task_struct *task, __s64 pages[PAGE_KINDS])
-{
-    struct mm_struct *mm = BPF_CORE_READ(task, mm);
-
-    pages[PAGES_FILE] = PAGES_OF(mm, PAGES_FILE);
-    pages[PAGES_ANONYMOUS] = PAGES_OF(mm, PAGES_ANONYMOUS);
-    pages[PAGES_SWAPPED] = PAGES_OF(mm, PAGES_SWAPPED);
-    pages[PAGES_SHARED] = PAGES_OF(mm, PAGES_SHARED);
-}
-
 static __always_inline void describe_exit(struct ending_event *ending, struct task_struct *task)
 {
     struct signal_struct *signal = BPF_CORE_READ(task, signal);
@@ -61,7 +46,7 @@ static __always_inline __u32 end_image(struct control *c, struct process *p,
     __s64 live_bytes = p->live_bytes;
 
     if (exiting)
-        __builtin_memcpy(ending.pages, p->pages_at_kill, sizeof(ending.pages));
+        __builtin_memcpy(ending.pages, p->last_pages, sizeof(ending.pages));
     if (config.metered)
         charge_slice(c, bpf_get_smp_processor_id(), true);
     if (bpf_map_delete_elem(&processes, &pid))
@@ -175,8 +160,8 @@ int on_signal(struct bpf_raw_tracepoint_args *context)
     __u32 pid = process_id(c, task);
     struct process *p = bpf_map_lookup_elem(&processes, &pid);
 
-    if (p && !p->pages_at_kill[PAGES_ANONYMOUS])
-        count_pages(task, p->pages_at_kill);
+    if (p && !p->last_pages[PAGES_ANONYMOUS])
+        count_pages(task, p->last_pages);
     return 0;
 }
 

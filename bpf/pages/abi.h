@@ -5,10 +5,7 @@
 
 #define PAGE_BITS 12
 
-/* The range that was last released, in pages. It is emptied when a page in it gets an owner. */
-#define PAGES_RELEASED_FIRST SETTING_PAGES
-#define PAGES_RELEASED_END (SETTING_PAGES + 1)
-#define PAGES_HEAP_END (SETTING_PAGES + 2) /* of the owned pages that brk() gave */
+#define PAGES_HEAP_END SETTING_PAGES /* of the owned pages that brk() gave */
 _Static_assert(PAGES_HEAP_END < SETTING_PYTHON, "make room in registry.h");
 
 /* A row's type. */
@@ -39,7 +36,7 @@ struct span {
 struct page_totals {
     __s64 spans;
     __u64 most_doubling;
-    __u64 dropped; /* pages whose span found no room */
+    __u64 dropped; /* pages whose span or row found no room */
 };
 
 ASSERT_SIZE(struct span_key, 16);

@@ -1,7 +1,7 @@
 /*
  * Resident pages, by the stack that first touched them. No one tracepoint tells enough: a fault has
  * the address, and the page allocator's has the size and shows that a page was really taken. The
- * other two fire inside system calls that unmap or move pages, whose registers give the range, so
+ * others fire inside system calls that unmap or move pages, whose registers give the range, so
  * that no other system call pays. User space checks for what these miss.
  */
 #define CANNOT_SLEEP
@@ -24,16 +24,19 @@
 #define MADV_REMOVE 9
 #define MADV_DONTNEED_LOCKED 24
 
-#define TOUCH_SLOTS (1 << 14)
+#define TOUCH_SLOTS (1 << 13)
+#define RELEASE_PAUSE_NS 2000 /* for each span: some fifty times what walking it takes */
 
-/* Where the next page that a thread takes will go. It fills a cache line. */
+/* Where the next page that a thread takes will go. It fills two cache lines. */
 struct touch {
     __s64 thread;
     __u64 address; /* of its last fault, or 0 once that has taken its page */
     __u64 error;
     __u64 pc, call;  /* its registers then: with others, that fault is over */
     __u64 next, end; /* the part of its last mmap() that the kernel has yet to fill */
-    __u64 padding;
+    __u64 chosen;    /* the address that the kernel last found for a mapping of its */
+    __u64 released, released_until; /* a hash of the last range, and how long that is enough */
+    __u64 padding[6];
 };
 
 /* By the low bits of a thread's id. Noting every fault is cheaper than asking whose it is. */
@@ -70,7 +73,7 @@ static __always_inline struct touch *claim_touch(const struct task_struct *task)
     return touch;
 }
 
-/* False in a bystander. Leaves hit->thread and hit->regs unset. */
+/* False in a bystander. Leaves hit->thread unset. */
 static __always_inline bool find_target(struct hit *hit, struct task_struct *task)
 {
     struct control *c = hit->control = get_control();
@@ -80,13 +83,10 @@ static __always_inline bool find_target(struct hit *hit, struct task_struct *tas
     __u32 pid = c->namespace_level ? process_id(c, task) : task->tgid;
 
     hit->process = bpf_map_lookup_elem(&processes, &pid);
-    return hit->process && !hit->process->setting[SETTING_IGNORED];
-}
-
-static __always_inline void forget_release(struct process *p, __u64 first, __u64 end)
-{
-    if (first < p->setting[PAGES_RELEASED_END] && end > p->setting[PAGES_RELEASED_FIRST])
-        p->setting[PAGES_RELEASED_END] = 0;
+    if (!hit->process || hit->process->setting[SETTING_IGNORED])
+        return false;
+    hit->regs = registers_of(task);
+    return RUNS_NATIVE_CODE(hit->regs);
 }
 
 /* ---- Pages that come ---- */
@@ -181,7 +181,6 @@ static __always_inline void charge(struct hit hit, __u64 address, __u64 order, _
         return;
     __u64 started = ++hit.thread->hits % TIMED_HIT_INTERVAL == 0 ? bpf_ktime_get_ns() : 0;
 
-    forget_release(hit.process, first, first + (1 << order));
     type = mark_heap(hit.process, address, first + (1 << order), type);
 
     __u64 row = row_for_stack(&hit, type);
@@ -189,6 +188,8 @@ static __always_inline void charge(struct hit hit, __u64 address, __u64 order, _
     /* The copy of a page that has an owner is that owner's. */
     if (row != ROW_LOST)
         own_pages(name_of(hit.process), first, 1 << order, row, type == PAGE_COPIED);
+    else
+        __sync_fetch_and_add(&totals->dropped, 1 << order);
     __sync_fetch_and_add(&hit.control->page_hits, 1);
     if (started)
         __sync_fetch_and_add(&hit.control->page_ns,
@@ -208,7 +209,7 @@ int on_page_taken(struct bpf_raw_tracepoint_args *context)
 
     if (!touch || touch->thread != task->pid || !find_target(&hit, task))
         return 0;
-    struct pt_regs *regs = hit.regs = registers_of(task);
+    struct pt_regs *regs = hit.regs;
 
     if (REGS_CALL(regs) == CALL_MMAP && touch->next < touch->end) {
         touch->address = touch->next;
@@ -222,25 +223,31 @@ int on_page_taken(struct bpf_raw_tracepoint_args *context)
 
     if (type != PAGE_NONE)
         charge(hit, touch->address, type == PAGE_COPIED ? 0 : order, type);
-    touch->address = 0;
+    touch->address = touch->released = 0;
     return 0;
 }
 
 /* ---- Pages that go or move ---- */
 
-/* One system call may report the same range hundreds of times. */
-static __always_inline void release(const struct hit *hit, __u64 first, __u64 end)
+/* One system call may report the same range thousands of times. */
+static __always_inline void release(const struct hit *hit, struct touch *touch, __u64 first,
+                                    __u64 end)
 {
-    __u64 *setting = hit->process->setting;
+    __u64 range = mix(mix(0, first), end), now = bpf_ktime_get_ns();
 
-    if (setting[PAGES_RELEASED_FIRST] == first && setting[PAGES_RELEASED_END] == end)
+    if (!touch || (touch->released == range && now < touch->released_until))
         return;
     struct python_thread *py = python_thread(hit);
+    __u64 count = spans_between(first, end);
 
-    if (py && begins_shutdown(hit, py))
+    /* By the time that user space can look, this range is gone. */
+    if (py && begins_shutdown(hit, py)) {
+        count_pages(bpf_get_current_task_btf(), hit->process->last_pages);
         return;
-    setting[PAGES_RELEASED_FIRST] = first;
-    setting[PAGES_RELEASED_END] = end;
+    }
+    touch->released = range;
+    touch->released_until =
+        now + RELEASE_PAUSE_NS * (count < config.max_spans ? count : config.max_spans);
     release_pages(name_of(hit->process), first, end, ~0ULL);
 }
 
@@ -266,7 +273,7 @@ int on_count_changed(struct bpf_raw_tracepoint_args *context)
 
     if ((__u32)context->args[1] != PAGES_FILE && find_target(&hit, task) &&
         context->args[0] == (__u64)BPF_CORE_READ(task, mm) && find_thread(&hit, NULL))
-        release(&hit, pages_up_to(start + kept),
+        release(&hit, claim_touch(task), pages_up_to(start + kept),
                 call == CALL_BRK ? hit.process->setting[PAGES_HEAP_END]
                                  : pages_up_to(start + length));
     return 0;
@@ -283,7 +290,7 @@ static __noinline void announce_code(const struct hit *hit)
     send_event_and_hold(hit->control, &event, sizeof(event));
 }
 
-/* The mapping from `start` to `last` holds the new one: at its start, unless a place was asked. */
+/* The mapping from `start` to `last` holds the new one, and any that it was merged with. */
 static __always_inline void on_mmap(const struct hit *hit, struct touch *touch,
                                     struct vm_area_struct *vma, __u64 start, __u64 last)
 {
@@ -291,10 +298,12 @@ static __always_inline void on_mmap(const struct hit *hit, struct touch *touch,
 
     if (flags & MAP_FIXED || (asked >= start && asked <= last))
         start = asked >> PAGE_BITS << PAGE_BITS;
+    else if (touch->chosen >= start && touch->chosen <= last)
+        start = touch->chosen;
     touch->next = start;
     touch->end = start + CALL_ARGUMENT_2(hit->regs);
     if (flags & MAP_FIXED)
-        release(hit, start >> PAGE_BITS, pages_up_to(touch->end));
+        release(hit, touch, start >> PAGE_BITS, pages_up_to(touch->end));
     if (!(flags & (MAP_ANONYMOUS | MAP_SHARED)))
         touch->end = 0;
     if (config.only_pages && CALL_ARGUMENT_3(hit->regs) & PROT_EXEC && !(flags & MAP_ANONYMOUS) &&
@@ -303,7 +312,8 @@ static __always_inline void on_mmap(const struct hit *hit, struct touch *touch,
 }
 
 /* A mapping that is made clear of the old one is where that goes. Later calls find nothing left. */
-static __always_inline void on_mremap(const struct hit *hit, __u64 start, __u64 last)
+static __always_inline void on_mremap(const struct hit *hit, struct touch *touch, __u64 start,
+                                      __u64 last)
 {
     __u64 old = CALL_ARGUMENT_1(hit->regs), length = CALL_ARGUMENT_2(hit->regs);
     __u64 new_length = CALL_ARGUMENT_3(hit->regs);
@@ -312,9 +322,19 @@ static __always_inline void on_mremap(const struct hit *hit, __u64 start, __u64 
         start = CALL_ARGUMENT_5(hit->regs);
     else if (new_length < length || (start < old + length && last >= old))
         return;
-    hit->process->setting[PAGES_RELEASED_END] = 0;
+    touch->released = 0;
     move_pages(name_of(hit->process), old >> PAGE_BITS,
                pages_up_to(old + (length < new_length ? length : new_length)), start >> PAGE_BITS);
+}
+
+SEC("raw_tp/vm_unmapped_area")
+int on_address_chosen(struct bpf_raw_tracepoint_args *context)
+{
+    struct touch *touch = claim_touch(bpf_get_current_task_btf());
+
+    if (touch)
+        touch->chosen = context->args[0];
+    return 0;
 }
 
 /* A write to a maple tree, such as a process's mappings. Arguments: -, its range, -, its value. */
@@ -337,7 +357,7 @@ int on_mapping_stored(struct bpf_raw_tracepoint_args *context)
     if (call == CALL_MMAP)
         on_mmap(&hit, touch, vma, start, last);
     else
-        on_mremap(&hit, start, last);
+        on_mremap(&hit, touch, start, last);
     return 0;
 }
 
@@ -354,7 +374,7 @@ int drop_pages(struct bpf_raw_tracepoint_args *context)
 
     /* The kernel takes a killed process's memory while it is still there to be asked. */
     if (span && span->changed_at == context->args[2] && p && p->image == key.image &&
-        !p->setting[SETTING_IGNORED] && !p->pages_at_kill[PAGES_ANONYMOUS])
+        !p->setting[SETTING_IGNORED] && !p->last_pages[PAGES_ANONYMOUS])
         release_pages(name_of(p), key.index * SPAN_PAGES, (key.index + 1) * SPAN_PAGES,
                       context->args[3]);
     return 0;

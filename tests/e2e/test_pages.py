@@ -219,3 +219,20 @@ def test_the_whole_system_and_the_spans_of_ended_processes(box):
     profile = profiler.stop()
     check_rows(profile, *ledgers(box.sh(f"cat {log}")), pid=pid)
     assert profile["totals"]["resident_bytes"] > 80 * MIB
+
+
+def test_the_spans_of_processes_that_are_left_out(box):
+    box.root.install(touches()[0])
+    profiler = box.start_profiler("-a --pages --cgroup /no-such-group --max-blocks 24576")
+    box.sh("for i in $(seq 100); do /bin/touches large 1; done >/dev/null")
+    outer = inspection.outer_pid(box.process.pid, profiler.pid)
+    wait_until(lambda: inspection.map_entries(outer, "spans")["spans"] <= 24576 / 24 / 16)
+    profiler.stop()
+
+
+def test_oom_dir_must_be_ours_alone():
+    Path("open").mkdir()
+    Path("open").chmod(0o777)
+    for folder, complaint in (("open", "others can write"), ("/dev/null/a", "Not a directory")):
+        result = run([ALLOCPROF, "--pages", "--oom-dir", folder, "--", "true"])
+        assert result.returncode == 1 and complaint in result.stderr

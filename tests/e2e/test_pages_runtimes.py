@@ -44,6 +44,7 @@ def test_python_with_and_without_the_gil_and_before_it_shuts_down(version):
     profile, _ = profile_attached([python(version), SCRIPTS / "touching.py"], "--pages")
     assert_top(profile, "__main__:with_gil", 24 * MIB)
     assert profile.row("without_gil")["resident_bytes"] == about(16 * MIB)
+    assert_explained(profile)
 
 
 def test_python_as_a_command():
@@ -130,7 +131,7 @@ def test_javas_compiled_methods_from_a_map_that_comes_late(map_of):
     assert not profile.warnings("jcmd")
 
 
-@pytest.mark.parametrize("flaw", [None, "another's", "stale"])
+@pytest.mark.parametrize("flaw", [None, "another's", "stale", "a link"])
 def test_a_perf_map_must_be_the_targets_own(map_of, flaw):
     target = start_gated([fixture("jitted.c")])
     profiler = Profiler("--pages", "-p", target.pid, program=SANITIZED)
@@ -141,11 +142,15 @@ def test_a_perf_map_must_be_the_targets_own(map_of, flaw):
                       f"0x{address} b fill \x1b[2J it\n{address} 100 unfinished".encode())
     if flaw == "stale":
         os.utime(draft, (0, 0))
+    elif flaw == "a link":
+        draft.rename(f"{draft}.real")
+        draft.symlink_to(f"{draft}.real")
     elif flaw:
         os.chown(draft, 65534, 65534)
     draft.rename(map_of(target))
     top = profiler.stop()["rows"][0]
     finish(target)
+    Path(f"{draft}.real").unlink(missing_ok=True)
     assert top["resident_bytes"] == about(8 * MIB)
     assert top["region"] == "[jit]" if flaw else top["region"].startswith("[jit]:fill ")
     assert "\x1b" not in top["region"]

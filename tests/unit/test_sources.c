@@ -75,11 +75,13 @@ static void a_map_that_two_objects_have_is_shared(void **state G_GNUC_UNUSED)
 
     g_hash_table_add(codes, (void *)&process_code);
     g_hash_table_add(codes, (void *)&clock_code);
+    g_hash_table_add(codes, (void *)pages_source.code);
     for (const struct mode *const *mode = modes; *mode; mode++)
         for (const struct source *const *source = (*mode)->sources; *source; source++)
             g_hash_table_add(codes, (void *)(*source)->code);
     for (const struct language *const *language = languages; *language; language++)
-        g_hash_table_add(codes, (void *)(*language)->source.code);
+        if ((*language)->source.code)
+            g_hash_table_add(codes, (void *)(*language)->source.code);
     FOR_EACH_VALUE (const struct bpf_code, code, codes)
         check_sharing(places, code);
     assert_true(GPOINTER_TO_INT(g_hash_table_lookup(places, "rows")) > 0);

@@ -2,6 +2,9 @@
 #include "profiles.h"
 
 #include "profile/checkpoint.h"
+#include "profile/excerpt.h"
+#include "profile/history.h"
+#include "profile/narrow.h"
 #include "report/http/metrics.h"
 
 /* One running process with 1 byte, and three ended ones with 10, 100 and 1000. */
@@ -130,6 +133,43 @@ static void test_metrics_mark_estimates(void **state G_GNUC_UNUSED)
     metrics_free(metrics);
 }
 
-RUN_TESTS(TEST(test_only_the_smallest_of_ended_processes_go),
+static struct sample *add_pages(struct profile *profile, struct profile_process *process,
+                                int64_t bytes)
+{
+    struct sample *sample = add_sample(profile, process, "work", 0, 0);
+
+    sample->counters = (struct counters){HAS(RESIDENT_BYTES), {[RESIDENT_BYTES] = bytes}};
+    return sample;
+}
+
+static void test_ended_processes_do_not_hide_a_change(void **state G_GNUC_UNUSED)
+{
+    g_autoptr(profile_t) profile = profile_new();
+    struct profile_process *victim = add_process(profile, "a"), *ended = add_process(profile, "b");
+    struct sample *growing = add_pages(profile, victim, 10);
+    const struct view view = {.last_us = 1};
+
+    ended->ended = true;
+    for (int i = 0; i < 2000; i++)
+        add_pages(profile, ended, 1000);
+    profile->measured = HAS(RESIDENT_BYTES);
+    history_record(profile);
+    growing->counters.value[RESIDENT_BYTES] += 7;
+    profile->duration_ns = 5000;
+
+    struct profile *excerpt = profile_excerpt(profile, victim);
+    struct profile *both[] = {profile_narrow(profile, &view), profile_narrow(excerpt, &view)};
+
+    for (int i = 0; i < 2; i++) {
+        assert_int_equal(
+            ((struct sample *)both[i]->samples->pdata[0])->counters.value[RESIDENT_BYTES], 7);
+        assert_int_equal(profile_totals(both[i]).value[RESIDENT_BYTES], 7);
+        narrowed_free(both[i]);
+    }
+    excerpt_free(excerpt);
+}
+
+RUN_TESTS(TEST(test_ended_processes_do_not_hide_a_change),
+          TEST(test_only_the_smallest_of_ended_processes_go),
           TEST(test_callers_go_before_the_function), TEST(test_trimming_is_not_taken_for_growth),
           TEST(test_a_counter_of_prometheus_never_falls), TEST(test_metrics_mark_estimates))

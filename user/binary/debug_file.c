@@ -38,11 +38,21 @@ int open_regular(const char *path)
     return reopen_if_regular(open(path, O_PATH | O_CLOEXEC));
 }
 
-int open_regular_in(int root, const char *path)
+static int open_resolving(int root, const char *path, uint64_t resolve)
 {
-    struct open_how how = {.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_IN_ROOT};
+    struct open_how how = {.flags = O_PATH | O_CLOEXEC, .resolve = resolve};
 
     return reopen_if_regular((int)syscall(SYS_openat2, root, path, &how, sizeof(how)));
+}
+
+int open_regular_in(int root, const char *path)
+{
+    return open_resolving(root, path, RESOLVE_IN_ROOT);
+}
+
+int open_plain_in(int root, const char *path)
+{
+    return open_resolving(root, path, RESOLVE_IN_ROOT | RESOLVE_NO_SYMLINKS);
 }
 
 static GElf_Word checksum_of(const struct binary *binary)

@@ -5,7 +5,9 @@
 
 /* Opens a regular file, and nothing else, with `root` as its root directory. -1 on failure. */
 int open_regular_in(int root, const char *path);
-/* As above, following the magic links of /proc. */
+/* As above, following no link at all. */
+int open_plain_in(int root, const char *path);
+/* Without a root, following the magic links of /proc. */
 int open_regular(const char *path);
 
 /* Sets binary->debug and ->supplement, looking under the target's `root` (or -1), then ours. */

@@ -95,8 +95,8 @@ void derive_rules(struct binary *binary, struct range code, GArray *rules)
             continue;
         }
         address = at.next;
-        is_known &= (at.flow == FLOW_ON || at.flow == FLOW_BRANCH) &&
-                    stack_change(&at, &change) && !change;
+        is_known &=
+            (at.flow == FLOW_ON || at.flow == FLOW_BRANCH) && stack_change(&at, &change) && !change;
         if (at.flow != FLOW_CALL && !may_touch_new_page(&at))
             continue;
         if (!is_known)

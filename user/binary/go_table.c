@@ -6,6 +6,9 @@
 #define FLAG_WRITES_SP 2
 #define MAX_GO_TABLE_BYTES (256 << 20)
 #define MAX_NAME_BYTES 4096
+/* Several times what the largest programs have. */
+#define MAX_FUNCTIONS (1 << 20)
+#define MAX_DEPTHS (4 << 20)
 
 struct header {
     uint32_t magic;
@@ -22,7 +25,8 @@ struct record {
 struct table {
     const uint8_t *bytes;
     uint64_t size;
-    uint64_t steps_left; /* functions may share their values, and a damaged table's all do */
+    /* Functions may share these, and a damaged table's all do. */
+    uint64_t depths_left, name_bytes_left;
 };
 
 static bool copy_from(const struct table *table, uint64_t offset, void *to, size_t size)
@@ -53,7 +57,7 @@ static void read_depths(struct table *table, uint64_t offset, struct range range
 {
     struct go_depth depth = {range.start, -1};
 
-    for (; depth.address < range.end && table->steps_left; table->steps_left--) {
+    for (; depth.address < range.end && table->depths_left; table->depths_left--) {
         uint32_t change = next_number(table, &offset), length = next_number(table, &offset);
 
         if (!change || !length)
@@ -73,7 +77,7 @@ static void visit_functions(struct table *table, const struct header *header, go
     } listed;
     struct record record;
 
-    for (uint64_t i = 0; i < header->functions &&
+    for (uint64_t i = 0; i < MIN(header->functions, MAX_FUNCTIONS) &&
                          copy_from(table, header->functions_at + 8 * i, &listed, sizeof(listed)) &&
                          listed.entry <= listed.next_entry;
          i++) {
@@ -91,9 +95,9 @@ static void visit_functions(struct table *table, const struct header *header, go
             flags & FLAG_WRITES_SP,
             depths};
 
-        if (strlen(text) > table->steps_left)
+        if (strlen(text) > table->name_bytes_left)
             return;
-        table->steps_left -= strlen(text);
+        table->name_bytes_left -= strlen(text);
         g_array_set_size(depths, 0);
         if (record.depths)
             read_depths(table, header->values_at + record.depths, function.range, depths);
@@ -112,7 +116,8 @@ bool go_table_visit(const struct binary *binary, go_visitor *visit, void *data)
         !binary_section(binary, ".text", &text))
         return false;
     g_autofree uint8_t *bytes = g_malloc(section.sh_size);
-    struct table table = {bytes, section.sh_size, 2 * section.sh_size};
+    struct table table = {bytes, section.sh_size, MAX_DEPTHS,
+                          MIN(section.sh_size, MAX_GO_TABLE_BYTES / 4)};
 
     if (!binary_read(binary, section.sh_addr, bytes, section.sh_size) ||
         !copy_from(&table, 0, &header, sizeof(header)) ||

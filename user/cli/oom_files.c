@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <glib/gstdio.h>
+#include <unistd.h>
 
 #include "cli/output.h"
 
@@ -12,22 +13,32 @@ bool oom_files_check(const struct options *options, GError **error)
 {
     const char *folder = options->oom_dir;
 
-    return !folder ||
-           (g_mkdir_with_parents(folder, 0755) == 0 && g_access(folder, W_OK | X_OK) == 0) ||
-           fail(error, "cannot keep profiles in %s: %s; give --oom-dir another folder", folder,
-                g_strerror(errno));
+    const char *caller = g_getenv("SUDO_UID");
+    struct stat status;
+
+    if (!folder)
+        return true;
+    if (g_mkdir_with_parents(folder, 0755) || g_access(folder, W_OK | X_OK) ||
+        stat(folder, &status))
+        return fail(error, "cannot keep profiles in %s: %s; give --oom-dir another folder", folder,
+                    g_strerror(errno));
+    /* Another could lay a link or a pipe where we will write as root. */
+    return ((status.st_uid == geteuid() ||
+             (caller && status.st_uid == strtoul(caller, NULL, 10))) &&
+            !(status.st_mode & S_IWOTH)) ||
+           fail(error, "others can write to %s; give --oom-dir a folder of your own", folder);
 }
 
-static void delete_oldest(const char *folder, guint kept)
+static void delete_oldest(const char *folder, const char *newest, guint others_kept)
 {
     g_autoptr(GDir) listing = g_dir_open(folder, 0, NULL);
     GList *paths = NULL;
 
     for (const char *name; listing && (name = g_dir_read_name(listing));)
-        if (g_regex_match_simple(OUR_NAMES, name, G_REGEX_RAW, 0))
+        if (g_regex_match_simple(OUR_NAMES, name, G_REGEX_RAW, 0) && !g_str_equal(name, newest))
             paths = g_list_prepend(paths, g_build_filename(folder, name, NULL));
     paths = g_list_reverse(g_list_sort(paths, (GCompareFunc)strcmp));
-    for (const GList *path = g_list_nth(paths, kept); path; path = path->next)
+    for (const GList *path = g_list_nth(paths, others_kept); path; path = path->next)
         if (g_unlink(path->data))
             say("cannot delete %s: %s", (char *)path->data, g_strerror(errno));
     g_list_free_full(paths, g_free);
@@ -51,6 +62,7 @@ void oom_files_save(const struct options *options, const struct profile *victim)
         say("%s", error->message);
         return;
     }
-    delete_oldest(options->oom_dir, options->max_oom_files ? options->max_oom_files : G_MAXUINT);
+    if (options->max_oom_files)
+        delete_oldest(options->oom_dir, name, options->max_oom_files - 1);
     say("saved %s (%d), which ran out of memory, as %s", process->comm, process->pid, path);
 }

@@ -474,6 +474,7 @@ static bool finish(struct run *run, bool interrupted, struct outcome *outcome, G
 
     step_policy(run, ON_STOP);
     holders_prepare(run->holders);
+    sources_before_stop(parts->sources);
     if (parts->request->pages)
         resident_finish_all(parts);
     kernel_set_counting(parts->kernel, false);

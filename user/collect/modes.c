@@ -1,6 +1,11 @@
 #include "collect/request.h"
 #include "source/sampler.h"
 
+static const char *why_no_pages(const struct image *image)
+{
+    return image->mappings->len == 0 && image->has_foreign_code ? "not an x86-64 program" : NULL;
+}
+
 static const char *why_no_allocator(const struct image *image)
 {
     bool covered = image->coverage == COVERAGE_SOME;
@@ -11,7 +16,7 @@ static const char *why_no_allocator(const struct image *image)
                              "the rest"
                            : "a Go program, which manages its own heap; use --pages, or Go's pprof";
     if (image->mappings->len == 0)
-        return image->has_foreign_code ? "not an x86-64 program" : NULL;
+        return why_no_pages(image);
     if (!covered && !image_is_dynamic(image))
         return "a static program without a malloc symbol; use --pages or a build that is not "
                "stripped, or install its debug symbols";
@@ -58,6 +63,7 @@ const struct mode gc_mode = {
 const struct mode pages_mode = {
     .option = "--pages",
     .languages = ONLY_FRAMES,
+    .why_not_covered = why_no_pages,
     .failure = "cannot follow the pages of",
     .failure_ending = ": it is gone",
 };

@@ -148,13 +148,15 @@ void resident_on_ending(const struct parts *parts, struct image *image,
     int64_t size = getpagesize();
     /* The kernel's figure outlasts an exec. */
     int64_t peak = image->start == START_EXEC ? 0 : size * (int64_t)ending->most_pages;
+    bool is_from_shutdown = image->is_shutting_down && parts->request->mode == &pages_mode;
 
     image->peak_at_end = (int64_t)ending->event.value;
     if (image->is_ignored)
         return;
     memory->older_frees = ending->older_frees;
     /* A process that was held at its exit has been read exactly. */
-    if (memory->is_known && image->state != IMAGE_EXITING && !image->memory_is_final) {
+    if (memory->is_known &&
+        ((image->state != IMAGE_EXITING && !image->memory_is_final) || is_from_shutdown)) {
         memory->is_stale = pages[PAGES_ANONYMOUS] <= 0;
         if (memory->is_stale)
             note(image, memory->rss_end, memory->anon_end, peak);

@@ -170,18 +170,19 @@ static gboolean name_again(void *key G_GNUC_UNUSED, void *value, void *data)
     if (nameless->row.image != job->image->id)
         return false;
     g_autoptr(GPtrArray) frames = g_ptr_array_new();
-    bool is_named = name_stack(job->parts, job->image, &nameless->row, nameless->stack, frames);
 
+    /* Only once: later, other code may have the addresses that have names now. */
+    name_stack(job->parts, job->image, &nameless->row, nameless->stack, frames);
     sample_set_stack(job->parts->profile, nameless->sample, frames,
                      nameless->sample->stack->truncated);
-    return is_named;
+    return true;
 }
 
 void samples_learn_jit_names(struct samples *samples, struct image *image)
 {
     if (!image->perf_map)
         return;
-    if (perf_map_update(image->perf_map))
+    if (perf_map_update(image->perf_map) && perf_map_has_names(image->perf_map))
         g_hash_table_foreach_remove(samples->nameless, name_again,
                                     &(struct renaming){samples->parts, image});
     if (perf_map_has_names(image->perf_map))

@@ -198,6 +198,12 @@ void sources_after_poll(struct sources *sources, bool last)
         it->source->after_poll(it->state, last);
 }
 
+void sources_before_stop(struct sources *sources)
+{
+    FOR_EACH_ACTIVE (it, source, before_stop)
+        it->source->before_stop(it->state);
+}
+
 void sources_release_image(struct sources *sources, struct image *image)
 {
     FOR_EACH_ACTIVE (it, source, release_image)

@@ -14,8 +14,8 @@ static void copy_history(struct profile *excerpt, const GPtrArray *history)
     FOR_EACH_POINTER (const struct reading, reading, history) {
         struct reading *copy = history_add(excerpt, reading->time_ns);
 
-        copy->most_unlisted = reading->most_unlisted;
-        copy->lacks_anon_growth = true;
+        copy->most_unlisted = copy->most_unlisted_running = reading->most_unlisted_running;
+        copy->is_excerpt = true;
         FOR_EACH (const struct level, level, reading->levels)
             if (g_hash_table_contains(serials, GSIZE_TO_POINTER(level->sample)))
                 g_array_append_val(copy->levels, *level);

@@ -49,6 +49,24 @@ static int compare_levels(const void *a, const void *b)
     return (x->live_bytes < y->live_bytes) - (x->live_bytes > y->live_bytes);
 }
 
+/* Apart, or in a long run the ended would crowd out the rest. Returns the most that is unlisted. */
+static int64_t list_largest(const struct profile *profile, struct reading *reading, bool have_ended)
+{
+    g_autoptr(GArray) all = ARRAY_OF(struct level);
+
+    FOR_EACH_POINTER (const struct sample, sample, profile->samples) {
+        struct level level = {sample->serial, counters_held_bytes(&sample->counters)};
+
+        if (level.live_bytes > 0 && sample_has_ended(sample) == have_ended)
+            g_array_append_val(all, level);
+    }
+    g_array_sort(all, compare_levels);
+    g_array_append_vals(reading->levels, all->data, MIN(all->len, MAX_LEVELS));
+    for (guint i = MAX_LEVELS; i < all->len; i++)
+        reading->unlisted_bytes += g_array_index(all, struct level, i).live_bytes;
+    return all->len > MAX_LEVELS ? g_array_index(all, struct level, MAX_LEVELS).live_bytes : 0;
+}
+
 void history_record(struct profile *profile)
 {
     GPtrArray *history = profile->history;
@@ -60,21 +78,11 @@ void history_record(struct profile *profile)
     if (history->len >= MAX_READINGS)
         thin(history, now);
 
-    g_autoptr(GArray) all = ARRAY_OF(struct level);
     struct reading *reading = history_add(profile, now);
 
-    FOR_EACH_POINTER (const struct sample, sample, profile->samples) {
-        struct level level = {sample->serial, counters_held_bytes(&sample->counters)};
-
-        if (level.live_bytes > 0)
-            g_array_append_val(all, level);
-    }
-    g_array_sort(all, compare_levels);
-    g_array_append_vals(reading->levels, all->data, MIN(all->len, MAX_LEVELS));
-    for (guint i = all->len; i-- > MAX_LEVELS;) {
-        reading->most_unlisted = g_array_index(all, struct level, i).live_bytes;
-        reading->unlisted_bytes += reading->most_unlisted;
-    }
+    reading->most_unlisted_running = list_largest(profile, reading, false);
+    reading->most_unlisted = list_largest(profile, reading, true);
+    reading->most_unlisted = MAX(reading->most_unlisted, reading->most_unlisted_running);
     reading->anon_growth = profile_anon_growth(profile);
 }
 

@@ -13,7 +13,8 @@ struct reading {
     int64_t unlisted_bytes; /* in the samples that have no level here */
     int64_t most_unlisted;  /* in any one of those */
     int64_t anon_growth;    /* of all processes, since the start */
-    bool lacks_anon_growth;
+    bool is_excerpt;        /* so that and unlisted_bytes are not known */
+    int64_t most_unlisted_running;
     GArray *levels;
 };
 

@@ -41,9 +41,11 @@ static void subtract(struct profile *narrowed, const struct reading *then, bool 
         const struct level *level = g_hash_table_lookup(levels, GSIZE_TO_POINTER(sample->serial));
         bool is_merged = sample->process && !sample->process->pid;
         int64_t *bytes = &sample->counters.value[level_of(sample->counters.measured)];
+        int64_t unlisted =
+            sample_has_ended(sample) ? then->most_unlisted : then->most_unlisted_running;
 
         remainder += *bytes;
-        if (is_merged || (!level && *bytes / 2 <= then->most_unlisted && then->most_unlisted))
+        if (is_merged || (!level && *bytes / 2 <= unlisted && unlisted))
             *bytes = 0;
         else if (level)
             *bytes -= level->live_bytes;
@@ -52,12 +54,12 @@ static void subtract(struct profile *narrowed, const struct reading *then, bool 
     /* A reading does not say which of the two it belongs to. */
     if (narrowed->measured & HAS(LIVE_BYTES) && narrowed->measured & HAS(RESIDENT_BYTES))
         remainder = 0;
-    if (remainder && wants_remainder)
+    if (remainder && wants_remainder && !then->is_excerpt)
         add_remainder(narrowed, remainder);
     narrowed->window_ns -= then->time_ns;
     narrowed->window_error = then->most_unlisted;
     narrowed->window_anon_growth -= then->anon_growth;
-    narrowed->window_lacks_anon = then->lacks_anon_growth;
+    narrowed->window_lacks_anon = then->is_excerpt;
 }
 
 static void excuse_leaks(struct profile *narrowed, const struct view *view)

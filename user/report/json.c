@@ -235,10 +235,11 @@ static json_t *encode_reading(struct writer *writer, const void *item)
             unlisted += level->live_bytes;
     }
     set_number(object, "time_ns", reading->time_ns);
-    if (!reading->lacks_anon_growth)
+    if (!reading->is_excerpt)
         set_number(object, "anon_growth", reading->anon_growth);
     set_number(object, "unlisted_bytes", unlisted);
     set_number(object, "most_unlisted", reading->most_unlisted);
+    set_number(object, "most_unlisted_running", reading->most_unlisted_running);
     json_object_set_new(object, "live_bytes", levels);
     return object;
 }

@@ -55,7 +55,12 @@ const struct frame *java_frame(struct profile *profile, const char *class, const
     /* Its caller is not the one to charge. */
     if (!class)
         return frame_of(profile, (struct function){.name = "[interpreted]", .interpreted = true});
-    return frame_of(profile, (struct function){.module = class,
+    /* A lambda's class ends in its address, which differs in each process. */
+    const char *address = g_strrstr(class, "0x0");
+    g_autofree char *lasting = g_strndup(
+        class, address && address > class ? (size_t)(address - class) - 1 : strlen(class));
+
+    return frame_of(profile, (struct function){.module = lasting,
                                                .name = method,
                                                .wrapper = g_str_has_prefix(class, "java.") ||
                                                           g_str_has_prefix(class, "jdk.") ||

@@ -8,15 +8,19 @@
 #include "runtime/jit_names.h"
 #include "target/procfs.h"
 
-#define MAX_FILE_BYTES (256 << 20)
-#define MAX_LINE_BYTES 4096
-#define MAX_ENTRIES (1 << 20)
+#define MAX_KEPT_BYTES (128 << 20) /* of all maps together */
+#define BYTES_PER_UPDATE (32 << 20)
+#define MAX_LINE_BYTES 1024
+#define ENTRY_OVERHEAD 96
 #define CLOCK_SLACK_S 2
 
 struct entry {
     struct range range;
+    const struct frame *frame; /* once it has been asked for */
     char text[];
 };
+
+static size_t kept_bytes;
 
 struct perf_map {
     int root;
@@ -25,11 +29,19 @@ struct perf_map {
     gint64 started_s;
     enum compiler compiler;
     GTree *entries;
-    off_t offset;    /* read so far */
-    char *last_line; /* that ended there: the JVM writes its file anew each time */
+    off_t offset; /* read so far */
+    char *
+        last_line; /* or the part of one that ended there: the JVM writes its file anew each time */
+    bool is_behind; /* so an entry may have been replaced further on */
     struct stat seen;
     bool has_advised;
 };
+
+static void free_entry(void *entry)
+{
+    kept_bytes -= ENTRY_OVERHEAD + strlen(((struct entry *)entry)->text);
+    g_free(entry);
+}
 
 static int compare_entries(const void *a, const void *b, void *data G_GNUC_UNUSED)
 {
@@ -46,7 +58,7 @@ static struct perf_map *perf_map_new(const struct image *image)
                    g_strdup_printf("/tmp/perf-%d.map", innermost ? atoi(innermost) : image->pid),
                .owner = (uid_t)proc_status(image->thread, "Uid"),
                .started_s = proc_start_time(image->pid), .compiler = compiler_of(image),
-               .entries = g_tree_new_full(compare_entries, NULL, g_free, NULL));
+               .entries = g_tree_new_full(compare_entries, NULL, free_entry, NULL));
 }
 
 struct perf_map *perf_map_of(struct image *image)
@@ -96,13 +108,14 @@ static void add_line(struct perf_map *map, const char *line)
         return;
     for (GTreeNode *old; (old = g_tree_search_node(map->entries, seek_overlap, &range));)
         g_tree_remove(map->entries, g_tree_node_key(old));
-    if (g_tree_nnodes(map->entries) >= MAX_ENTRIES)
+    if (kept_bytes > MAX_KEPT_BYTES)
         return;
     struct entry *entry = g_malloc(sizeof(*entry) + strlen(end));
 
-    entry->range = range;
+    *entry = (struct entry){.range = range};
     g_stpcpy(entry->text, end + 1);
     g_strchomp(entry->text);
+    kept_bytes += ENTRY_OVERHEAD + strlen(entry->text);
     g_tree_insert(map->entries, entry, entry);
 }
 
@@ -115,44 +128,46 @@ static bool continues(const struct perf_map *map, int fd)
            memcmp(line, map->last_line, length) == 0;
 }
 
+/* A long line is cut. One without its end is still being written, and a null byte ends the file. */
 static void read_lines(struct perf_map *map, FILE *file)
 {
     char line[MAX_LINE_BYTES];
 
-    if (!continues(map, fileno(file)))
+    if (!continues(map, fileno(file))) {
         map->offset = 0;
-    if (fseeko(file, map->offset, SEEK_SET))
-        return;
-    /* A long line is cut. One without its end is still being written. */
-    for (bool is_start = true;
-         ftello(file) < MAX_FILE_BYTES && fgets(line, sizeof(line), file) && !feof(file);) {
-        if (is_start)
-            add_line(map, line);
-        is_start = g_str_has_suffix(line, "\n");
-        if (is_start) {
-            map->offset = ftello(file);
-            g_free(map->last_line);
-            map->last_line = g_strdup(line);
-        }
+        g_clear_pointer(&map->last_line, g_free);
     }
+    off_t end = map->offset + BYTES_PER_UPDATE;
+
+    for (fseeko(file, map->offset, SEEK_SET);
+         map->offset < end && fgets(line, sizeof(line), file);) {
+        if (!g_str_has_suffix(line, "\n") && strlen(line) < sizeof(line) - 1)
+            break;
+        if (!map->last_line || g_str_has_suffix(map->last_line, "\n"))
+            add_line(map, line);
+        map->offset += (off_t)strlen(line);
+        g_free(map->last_line);
+        map->last_line = g_strdup(line);
+    }
+    map->is_behind = map->offset >= end;
 }
 
 /* Anyone can write to /tmp, and an earlier process may have had this PID. */
 static bool is_the_targets(const struct perf_map *map, const struct stat *status)
 {
-    return (status->st_uid == map->owner || status->st_uid == 0) &&
+    return (status->st_uid == map->owner || status->st_uid == 0) && status->st_nlink == 1 &&
            status->st_mtime >= map->started_s - CLOCK_SLACK_S;
 }
 
 bool perf_map_update(struct perf_map *map)
 {
-    int fd = map->root >= 0 ? open_regular_in(map->root, map->path) : -1;
+    int fd = map->root >= 0 ? open_plain_in(map->root, map->path) : -1;
     struct stat now;
 
     if (fd < 0)
         return false;
     bool is_new = fstat(fd, &now) == 0 && is_the_targets(map, &now) &&
-                  (now.st_size != map->seen.st_size ||
+                  (map->is_behind || now.st_size != map->seen.st_size ||
                    memcmp(&now.st_mtim, &map->seen.st_mtim, sizeof(now.st_mtim)) != 0);
     FILE *file = is_new ? fdopen(fd, "r") : NULL;
 
@@ -163,7 +178,7 @@ bool perf_map_update(struct perf_map *map)
     map->seen = now;
     read_lines(map, file);
     fclose(file);
-    return true;
+    return !map->is_behind;
 }
 
 bool perf_map_has_names(const struct perf_map *map)
@@ -174,13 +189,16 @@ bool perf_map_has_names(const struct perf_map *map)
 bool perf_map_name_frame(struct perf_map *map, struct profile *profile, uint64_t address,
                          GPtrArray *frames)
 {
-    const struct entry *entry =
+    struct entry *entry =
         g_tree_search(map->entries, seek_overlap, &(struct range){address, address + 1});
-    const struct frame *frame = entry ? jit_frame(profile, map->compiler, entry->text) : NULL;
 
-    if (frame)
-        g_ptr_array_add(frames, (void *)frame);
-    return entry != NULL;
+    if (!entry || map->is_behind)
+        return false;
+    if (!entry->frame)
+        entry->frame = jit_frame(profile, map->compiler, entry->text);
+    if (entry->frame)
+        g_ptr_array_add(frames, (void *)entry->frame);
+    return true;
 }
 
 void perf_map_advise(struct perf_map *map, const struct image *image, struct quality *quality)

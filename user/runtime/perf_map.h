@@ -9,7 +9,7 @@ struct perf_map *perf_map_of(struct image *image);
 /* After a scan: if the image has a compiler that we know, makes it while the process is there. */
 void perf_map_prepare(struct image *image);
 void perf_map_free(struct perf_map *map);
-/* Reads what the file has gained. Returns whether there was anything. */
+/* Reads what the file has gained, or a part if that is much. Returns whether it has caught up. */
 bool perf_map_update(struct perf_map *map);
 bool perf_map_has_names(const struct perf_map *map);
 /* Appends the frame for `address`, if it should have one. False if the map has no name for it. */

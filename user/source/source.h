@@ -53,6 +53,8 @@ struct source {
     struct row_meaning (*describe)(void *state, struct image *image, const struct row *row);
     /* Once for each poll, after rows are read. `last` if profiling has stopped. */
     void (*after_poll)(void *state, bool last);
+    /* Just before counting stops for good. */
+    void (*before_stop)(void *state);
     /* These release what it keeps for an image, for a file, and for the run. */
     void (*release_image)(void *state, struct image *image);
     void (*release_module)(void *state, const struct module *module);

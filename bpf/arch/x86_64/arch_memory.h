@@ -7,6 +7,7 @@
 #define FAULT_PRESENT 1
 #define FAULT_WRITE 2
 
+#define RUNS_NATIVE_CODE(regs) ((__u16)(regs)->cs != 0x23) /* 32-bit code has other calls */
 #define REGS_CALL(regs) ((regs)->orig_ax) /* the system call that the thread is in, or -1 */
 #define CALL_ARGUMENT_1(regs) ((regs)->di)
 #define CALL_ARGUMENT_2(regs) ((regs)->si)

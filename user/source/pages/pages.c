@@ -27,7 +27,6 @@ struct pages {
     gint64 next_check, next_routine_check, next_sweep;
     bool is_out_of_step;
     bool has_dead_spans;
-    bool is_checked; /* since profiling stopped */
     int64_t spans_at_sweep;
 };
 
@@ -66,7 +65,8 @@ static bool attach(void *state, GError **error)
 {
     struct kernel *kernel = ((struct pages *)state)->context->kernel;
 
-    return kernel_trace(kernel, PROGRAM(pages, on_count_changed), error) &&
+    return kernel_trace(kernel, PROGRAM(pages, on_address_chosen), error) &&
+           kernel_trace(kernel, PROGRAM(pages, on_count_changed), error) &&
            kernel_trace(kernel, PROGRAM(pages, on_mapping_stored), error) &&
            kernel_trace(kernel, PROGRAM(pages, on_page_taken), error) &&
            kernel_trace(kernel, PROGRAM(pages, on_kernel_fault), error) &&
@@ -97,31 +97,39 @@ static bool prepare(void *state, struct image *image)
 
     FOR_EACH (const struct mapping, mapping, image->mappings)
         data->has_pools |= mapping->module->has_pools;
-    return true;
+    return image->mappings->len > 0;
 }
 
 static void poll_image(void *state, struct image *image, bool last)
 {
     struct pages *pages = state;
+    const struct paged_image *data = image->source_data[ORIGIN_PAGES];
     gint64 start = g_get_monotonic_time();
 
-    if (image->state == IMAGE_EXITING && last) {
+    /* It is held meanwhile, so the many small processes of a build are spared this. */
+    if (last && data && image->state == IMAGE_EXITING &&
+        (image->is_requested || data->private_bytes + data->shared_bytes > NOTABLE_GROWTH)) {
         g_autoptr(GHashTable) one = g_hash_table_new(NULL, NULL);
 
         g_hash_table_insert(one, GUINT_TO_POINTER(image->id), image);
         spans_check(pages->context->kernel, one, true);
-    } else if (last ? !pages->is_checked
-                    : start >=
-                          (pages->is_out_of_step ? pages->next_check : pages->next_routine_check)) {
-        spans_check(pages->context->kernel, pages->images, last);
-
-        gint64 took = g_get_monotonic_time() - start;
-
-        pages->is_checked = last;
-        pages->is_out_of_step = false;
-        pages->next_check = start + PAUSE_FACTOR * took;
-        pages->next_routine_check = start + ROUTINE_PAUSE_FACTOR * took;
     }
+    if (last || start < (pages->is_out_of_step ? pages->next_check : pages->next_routine_check))
+        return;
+    spans_check(pages->context->kernel, pages->images, false);
+
+    gint64 took = g_get_monotonic_time() - start;
+
+    pages->is_out_of_step = false;
+    pages->next_check = start + PAUSE_FACTOR * took;
+    pages->next_routine_check = start + ROUTINE_PAUSE_FACTOR * took;
+}
+
+static void before_stop(void *state)
+{
+    const struct pages *pages = state;
+
+    spans_check(pages->context->kernel, pages->images, true);
 }
 
 static struct row_meaning describe(void *state, struct image *image, const struct row *row)
@@ -248,7 +256,7 @@ static void sweep_if_due(struct pages *pages, int64_t spans)
                       bpf_map__max_entries(MAP(pages->context->kernel, pages, spans)) / 32;
 
     pages->spans_at_sweep = MIN(pages->spans_at_sweep, spans);
-    if (!pages->has_dead_spans || (start < pages->next_sweep && !is_filling))
+    if (!is_filling && (!pages->has_dead_spans || start < pages->next_sweep))
         return;
     spans_sweep(pages->context->kernel);
     pages->has_dead_spans = false;
@@ -277,7 +285,9 @@ static void after_poll(void *state, bool last)
              "as 1 in %d stretches of %d KiB",
              1 << totals.most_doubling, SPAN_PAGES << PAGE_BITS >> 10);
     if (totals.dropped)
-        warn(context, DIAG_LOST_BLOCKS, "%llu pages found no room, and are in [unattributed]",
+        warn(context, DIAG_LOST_BLOCKS,
+             "%llu pages found no room, for themselves or within --max-stacks, and are in "
+             "[unattributed]",
              totals.dropped);
     if (!last)
         sweep_if_due(pages, totals.spans);
@@ -297,6 +307,7 @@ const struct source pages_source = {
     .plan = plan,
     .prepare = prepare,
     .poll = poll_image,
+    .before_stop = before_stop,
     .describe = describe,
     .after_poll = after_poll,
     .release_image = release_image,

@@ -65,11 +65,11 @@ static void check_span(struct kernel *kernel, int pagemap, const struct listed_s
     kernel_run(kernel, PROGRAM(pages, drop_pages), arguments, sizeof(arguments));
 }
 
-void spans_check(struct kernel *kernel, GHashTable *images, bool are_still)
+void spans_check(struct kernel *kernel, GHashTable *images, bool is_last)
 {
     g_autoptr(GArray) spans = ARRAY_OF(struct listed_span);
     struct listing listing = {images, spans,
-                              are_still ? G_MAXINT64 : 1000 * g_get_monotonic_time() - SETTLING_NS};
+                              is_last ? G_MAXINT64 : 1000 * g_get_monotonic_time() - SETTLING_NS};
 
     map_read(MAP(kernel, pages, spans), list_span, &listing);
     g_array_sort(spans, compare_images);

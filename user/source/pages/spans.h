@@ -5,8 +5,8 @@
 
 /*
  * Asks /proc which owned pages are gone, and takes them off their rows. `images` is id -> struct
- * image. Unless they `are_still`, spans that changed just now are left for the next time.
+ * image. Unless it `is_last`, spans that changed just now are left for the next time.
  */
-void spans_check(struct kernel *kernel, GHashTable *images, bool are_still);
+void spans_check(struct kernel *kernel, GHashTable *images, bool is_last);
 /* Drops those of images that have ended. */
 void spans_sweep(struct kernel *kernel);
