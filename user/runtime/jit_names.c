@@ -83,12 +83,14 @@ const struct frame *jit_frame(struct profile *profile, enum compiler compiler, c
         bool is_built_in = g_str_has_prefix(script[2], "node:");
         g_autofree char *file = g_path_get_basename(script[2]);
 
-        return frame_of(profile, (struct function){.module = is_built_in ? script[2] : file,
-                                                   .name = *script[1] ? script[1] : "(anonymous)",
-                                                   .file = script[2],
-                                                   .line = atoi(script[3]),
-                                                   .wrapper = is_built_in,
-                                                   .interpreted = true});
+        return frame_of(
+            profile,
+            (struct function){.module = is_built_in ? script[2] : file,
+                              .name = *script[1] ? script[1] : "(anonymous)",
+                              .file = script[2],
+                              .line = (int)MIN(g_ascii_strtoull(script[3], NULL, 10), G_MAXINT),
+                              .wrapper = is_built_in,
+                              .interpreted = true});
     }
     if (method)
         return java_frame(profile, method[1], method[2]);

@@ -54,8 +54,8 @@ static struct perf_map *perf_map_new(const struct image *image)
     const char *innermost = pids ? strrchr(pids, '\t') : NULL;
 
     return NEW(struct perf_map, .root = proc_open_root(image->thread),
-               .path =
-                   g_strdup_printf("/tmp/perf-%d.map", innermost ? atoi(innermost) : image->pid),
+               .path = g_strdup_printf("/tmp/perf-%d.map",
+                                       innermost ? (pid_t)strtol(innermost, NULL, 10) : image->pid),
                .owner = (uid_t)proc_status(image->thread, "Uid"),
                .started_s = proc_start_time(image->pid), .compiler = compiler_of(image),
                .entries = g_tree_new_full(compare_entries, NULL, free_entry, NULL));
