@@ -1,4 +1,5 @@
 """A full table of stacks costs detail, never the answer."""
+import os
 import subprocess
 import time
 from pathlib import Path
@@ -88,8 +89,10 @@ def test_without_room_the_innermost_frames_stay():
 
 
 def test_very_many_deep_stacks_are_kept_and_their_page_stays_small():
-    profile, _ = profile_attached([fixture("many.c", "-DPADDING=100"), 17, 1], "-o", "page.html",
-                                  "--max-rows", 1 << 17)
+    # Stacks are shortened while allocprof is behind, so other tests must not keep it from a core.
+    profile, _ = profile_attached(["nice", "-n", 19, fixture("many.c", "-DPADDING=100"), 17, 1],
+                                  "-o", "page.html", "--max-rows", 1 << 17,
+                                  preexec_fn=lambda: os.nice(-15))
     assert profile["quality"]["lost"] == profile["quality"]["truncated_stacks"] == 0
     assert len(profile["stacks"]) == profile.row("leaf")["allocs"] == 1 << 17
     page = Path("page.html").read_text()

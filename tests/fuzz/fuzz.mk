@@ -22,4 +22,4 @@ fuzzers: $(FUZZERS)
 
 test-fuzz:
 	@$(MAKE) -j$(JOBS) fuzzers
-	$(PYTEST) tests/fuzz
+	$(PYTEST) -n $(WORKERS) tests/fuzz

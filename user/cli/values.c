@@ -246,13 +246,15 @@ PARSER(parse_runtimes)
     bool valid = *words != NULL;
 
     *allowed = ~(1U << ORIGIN_NATIVE);
-    for (const struct language *const *language = languages; *language; language++)
+    for (const struct language *const *language = languages; *language && (*language)->name;
+         language++)
         *allowed &= ~(1U << (*language)->source.origin);
     for (char **word = words; *word && valid; word++) {
         unsigned named =
             g_str_equal(*word, "auto") ? ~0U : g_str_equal(*word, "native") << ORIGIN_NATIVE;
 
-        for (const struct language *const *language = languages; *language; language++)
+        for (const struct language *const *language = languages; *language && (*language)->name;
+             language++)
             named |= g_str_equal(*word, (*language)->name) << (*language)->source.origin;
         valid = named != 0;
         *allowed |= named;

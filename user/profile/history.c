@@ -2,6 +2,7 @@
 
 #define MAX_READINGS 96
 #define MAX_LEVELS 500
+#define LEAST_ENDED_LEVELS 100
 #define LEAST_GAP_NS 100000000
 
 struct reading *history_add(struct profile *profile, int64_t time_ns)
@@ -49,10 +50,10 @@ static int compare_levels(const void *a, const void *b)
     return (x->live_bytes < y->live_bytes) - (x->live_bytes > y->live_bytes);
 }
 
-/* Apart, or in a long run the ended would crowd out the rest. Returns the most that is unlisted. */
-static int64_t list_largest(const struct profile *profile, struct reading *reading, bool have_ended)
+/* Those of ended processes, or of running ones; the largest first. */
+static GArray *levels_of(const struct profile *profile, bool have_ended)
 {
-    g_autoptr(GArray) all = ARRAY_OF(struct level);
+    GArray *all = ARRAY_OF(struct level);
 
     FOR_EACH_POINTER (const struct sample, sample, profile->samples) {
         struct level level = {sample->serial, counters_held_bytes(&sample->counters)};
@@ -61,10 +62,18 @@ static int64_t list_largest(const struct profile *profile, struct reading *readi
             g_array_append_val(all, level);
     }
     g_array_sort(all, compare_levels);
-    g_array_append_vals(reading->levels, all->data, MIN(all->len, MAX_LEVELS));
-    for (guint i = MAX_LEVELS; i < all->len; i++)
-        reading->unlisted_bytes += g_array_index(all, struct level, i).live_bytes;
-    return all->len > MAX_LEVELS ? g_array_index(all, struct level, MAX_LEVELS).live_bytes : 0;
+    return all;
+}
+
+static void list_largest(struct reading *reading, const GArray *all, guint room)
+{
+    g_array_append_vals(reading->levels, all->data, MIN(all->len, room));
+    for (guint i = room; i < all->len; i++) {
+        int64_t bytes = g_array_index(all, struct level, i).live_bytes;
+
+        reading->unlisted_bytes += bytes;
+        reading->most_unlisted = MAX(reading->most_unlisted, bytes);
+    }
 }
 
 void history_record(struct profile *profile)
@@ -79,10 +88,12 @@ void history_record(struct profile *profile)
         thin(history, now);
 
     struct reading *reading = history_add(profile, now);
+    g_autoptr(GArray) running = levels_of(profile, false), ended = levels_of(profile, true);
 
-    reading->most_unlisted_running = list_largest(profile, reading, false);
-    reading->most_unlisted = list_largest(profile, reading, true);
-    reading->most_unlisted = MAX(reading->most_unlisted, reading->most_unlisted_running);
+    /* Apart, or in a long run the ended would crowd out the rest. */
+    list_largest(reading, running, MAX_LEVELS - MIN(ended->len, LEAST_ENDED_LEVELS));
+    reading->most_unlisted_running = reading->most_unlisted;
+    list_largest(reading, ended, MAX_LEVELS - reading->levels->len);
     reading->anon_growth = profile_anon_growth(profile);
 }
 

@@ -5,7 +5,7 @@
 
 /* Any function may be NULL. `state` is what source.create() returned. */
 struct language {
-    const char *name;     /* as --runtime takes it */
+    const char *name; /* as --runtime takes it; NULL if it only names frames, and is listed last */
     struct source source; /* its objects, tasks and collections */
     const char *command;  /* how the name of its interpreter begins; or NULL */
     bool has_collector;

@@ -102,7 +102,6 @@ static void release(void *state G_GNUC_UNUSED, struct image *image)
 }
 
 const struct language java_language = {
-    .name = "java",
     .source = {.origin = ORIGIN_JAVA,
                .create = create,
                .plan = plan,
