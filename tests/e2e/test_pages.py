@@ -85,6 +85,8 @@ def test_copy_on_write():
     profile, output = profile_command(touches("forks"), "--pages", "--by", "process,region,type")
     check_forks(profile, ledgers(output))
     assert profile.row("child_writes")["type"] == "[copied]"
+    table = output_of([ALLOCPROF, "report", *Path().glob("profile-*.json")])
+    assert re.search(r"of which 4\.\d MiB is shared pages that were copied", table)
 
 
 def test_a_files_pages_are_left_out():

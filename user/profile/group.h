@@ -18,8 +18,9 @@ enum key {
 
 /* The type of a block that is no runtime's object. */
 #define NATIVE_TYPE "[native]"
-/* Under --pages: no part of anonymous memory. */
+/* Under --pages: no part of anonymous memory, and after a fork no growth of it. */
 #define SHARED_PAGE_TYPE "[shared]"
+#define COPIED_PAGE_TYPE "[copied]"
 /* In a snapshot: blocks whose bytes count for the objects that own them. */
 #define TABLE_TYPE "[table]"
 

@@ -24,10 +24,16 @@ struct resident_sum resident_sum(const struct profile *profile)
     FOR_EACH_POINTER (const struct profile_process, process, profile->processes)
         if (process->memory.is_known)
             add_memory(&sums[process->ended], &process->memory);
-    FOR_EACH_POINTER (const struct sample, sample, profile_whole(profile)->samples)
-        if (sample->process && sample->process->memory.is_known &&
-            g_strcmp0(sample->type, SHARED_PAGE_TYPE) != 0)
-            sums[sample->process->ended].live_bytes += sample->counters.value[level];
+    FOR_EACH_POINTER (const struct sample, sample, profile_whole(profile)->samples) {
+        if (!sample->process || !sample->process->memory.is_known ||
+            g_strcmp0(sample->type, SHARED_PAGE_TYPE) == 0)
+            continue;
+        struct resident_sum *sum = &sums[sample->process->ended];
+
+        sum->live_bytes += sample->counters.value[level];
+        if (g_strcmp0(sample->type, COPIED_PAGE_TYPE) == 0)
+            sum->copied_bytes += sample->counters.value[level];
+    }
     return sums[sums[0].processes == 0];
 }
 
@@ -39,6 +45,7 @@ char *resident_note(const struct profile *profile)
                     *end = format_bytes(sum.memory.rss_end);
     g_autofree char *change = format_bytes(ABS(growth)), *peak = format_bytes(sum.memory.rss_peak);
     g_autofree char *live = amount_label(LIVE_BYTES, sum.live_bytes, profile->quality.method);
+    g_autofree char *copied = format_bytes(sum.copied_bytes);
 
     if (!sum.processes)
         return NULL;
@@ -56,6 +63,10 @@ char *resident_note(const struct profile *profile)
     g_string_append_printf(line, ", and the rows hold %s", live);
     if (growth > 1 << 20 && sum.live_bytes / 2 <= growth)
         g_string_append_printf(line, " (%.0f%%)", 100 * (double)sum.live_bytes / (double)growth);
+    if (sum.copied_bytes > MAX(1 << 20, sum.live_bytes / 5))
+        g_string_append_printf(
+            line, ", of which %s is shared pages that were copied on a write (see --by type)",
+            copied);
     return g_string_free(line, FALSE);
 }
 

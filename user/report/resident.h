@@ -7,6 +7,7 @@ struct resident_sum {
     int processes;
     bool have_ended;
     struct memory memory;
+    int64_t copied_bytes;
     int64_t live_bytes;
 };
 

@@ -18,7 +18,7 @@ DEFINE_BPF_CODE(pages, STACK_MAPS);
 static const char *const type_names[PAGE_TYPES] = {[PAGE_ANONYMOUS] = "[anonymous]",
                                                    [PAGE_HEAP] = "[heap]",
                                                    [PAGE_SHARED] = SHARED_PAGE_TYPE,
-                                                   [PAGE_COPIED] = "[copied]"};
+                                                   [PAGE_COPIED] = COPIED_PAGE_TYPE};
 
 struct pages {
     const struct context *context;
