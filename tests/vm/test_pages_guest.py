@@ -39,8 +39,11 @@ def test_victims_of_a_control_groups_limit(guest):
     profiler = guest.start_profiler(f"-a --pages {SMALL} --max-rows 1 --oom-dir /tmp/victims "
                                     "--max-oom-files 1")
     pid = int(guest.sh(f"{LIMITED} >/dev/null & echo $!"))
+    # Under emulation polls are seconds apart, so ask for one while it rests with its cache warm.
+    guest.sh(f"until awk '/RssAnon/ && $2 < {48 << 10} {{ exit 1 }}' /proc/{pid}/status; "
+             f"do sleep 0.1; done; kill -USR1 {profiler.pid}")
     guest.sh(f"wait {pid}", status=137)
-    guest.sh(f"until grep -q saved {profiler.log}; do sleep 0.1; done")
+    guest.sh(f"until grep -q 'ran out of memory' {profiler.log}; do sleep 0.1; done")
     saved, mine = guest.sh("ls /tmp/victims/*").split()
     assert saved.endswith(f"-{pid}.json") and mine.endswith("/mine.json")
     last = json.loads(guest.sh(f"allocprof report --last 1s -f json {saved} 2>/dev/null"))
