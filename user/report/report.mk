@@ -14,4 +14,4 @@ $(GENERATED)/%.o: $(GENERATED)/%.c
 	@$(CC) $(USER_FLAGS) $(CFLAGS) -c $< -o $@
 
 $(BUILD)/user/report/pprof.o: $(GENERATED)/pprof.pb-c.h
-$(BUILD)/user/report/html/html.o: $(wildcard user/report/html/page.*)
+$(BUILD)/user/report/html/html.o: $(wildcard $(addprefix user/report/html/*.,html css js))

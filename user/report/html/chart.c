@@ -1,9 +1,11 @@
 #include "report/html/chart.h"
 
 #include "profile/history.h"
+#include "report/html/page_data.h"
 
 #define MAX_CURVES 5
-#define MAX_POINTS 256
+/* More than a run keeps; a saved profile could have any number. */
+#define MAX_POINTS 1024
 
 struct curve {
     const char *region;
@@ -11,11 +13,20 @@ struct curve {
     int64_t levels[];
 };
 
-static void note_region(void *regions, const struct group_key *key G_GNUC_UNUSED,
+struct regions {
+    enum counter level;
+    GHashTable *by_serial;
+};
+
+static void note_region(void *data, const struct group_key *key G_GNUC_UNUSED,
                         const struct sample *sample, guint frame)
 {
-    g_hash_table_insert(regions, GSIZE_TO_POINTER(sample->serial),
-                        (char *)sample->stack->frames[frame]->function->region);
+    struct regions *regions = data;
+
+    /* Where there are pages as well as blocks, the two would count the same memory. */
+    if (sample->counters.measured & HAS(regions->level))
+        g_hash_table_insert(regions->by_serial, GSIZE_TO_POINTER(sample->serial),
+                            (char *)sample->stack->frames[frame]->function->region);
 }
 
 static int compare_curves(const void *a, const void *b)
@@ -26,17 +37,18 @@ static int compare_curves(const void *a, const void *b)
                                     : strcmp(x->region, y->region);
 }
 
-json_t *encode_curves(const struct profile *profile, const struct view *view)
+static json_t *encode_curves(const struct profile *profile, const struct view *view,
+                             enum counter level_counter, guint count)
 {
     g_autoptr(GHashTable) regions = g_hash_table_new(NULL, NULL);
     g_autoptr(GHashTable) curves = g_hash_table_new_full(NULL, NULL, NULL, g_free);
     struct reading *const *readings = (struct reading *const *)profile->history->pdata;
-    guint count = MIN(profile->history->len, MAX_POINTS);
     struct view plain = *view;
     json_t *list = json_array();
 
     plain.cumulative = false;
-    profile_visit(profile_whole(profile), &plain, note_region, regions);
+    profile_visit(profile_whole(profile), &plain, note_region,
+                  &(struct regions){level_counter, regions});
     for (guint i = 0; i < count; i++) {
         FOR_EACH (const struct level, level, readings[i]->levels) {
             char *region = g_hash_table_lookup(regions, GSIZE_TO_POINTER(level->sample));
@@ -56,12 +68,42 @@ json_t *encode_curves(const struct profile *profile, const struct view *view)
 
     for (GList *node = sorted; node && json_array_size(list) < MAX_CURVES; node = node->next) {
         const struct curve *curve = node->data;
-        json_t *points = json_array();
+        json_t *levels = json_array();
 
         for (guint i = 0; i < count; i++)
-            json_array_append_new(points, json_pack("[II]", (json_int_t)readings[i]->time_ns,
-                                                    (json_int_t)curve->levels[i]));
-        json_array_append_new(list, json_pack("[so]", curve->region, points));
+            json_array_append_new(levels, json_integer(curve->levels[i]));
+        json_array_append_new(list, json_pack("[oo]", encode_text(curve->region), levels));
     }
     return list;
+}
+
+static json_t *encode_point(int64_t time_ns, int64_t bytes)
+{
+    return json_pack("[II]", (json_int_t)time_ns, (json_int_t)bytes);
+}
+
+json_t *encode_chart(const struct profile *profile, const struct view *view)
+{
+    enum counter level = level_of(profile_totals(profile).measured);
+    guint count = MIN(profile->history->len, MAX_POINTS);
+    json_t *total = json_array(), *times = json_array(), *resident = json_array();
+    bool has_memory = false, has_ended = false;
+
+    FOR_EACH_POINTER (const struct profile_process, process, profile->processes) {
+        has_memory |= process->memory.is_known;
+        has_ended |= process->memory.is_known && process->ended;
+    }
+    FOR_EACH (const struct moment, moment, profile->timeline)
+        if (json_array_size(total) < MAX_POINTS)
+            json_array_append_new(total, encode_point(moment->time_ns, moment->live_bytes));
+    for (guint i = 0; i < count; i++) {
+        const struct reading *reading = profile->history->pdata[i];
+
+        json_array_append_new(times, json_integer(reading->time_ns));
+        if (has_memory && !reading->is_excerpt)
+            json_array_append_new(resident, encode_point(reading->time_ns, reading->anon_growth));
+    }
+    return json_pack("{ss so so so so sb}", "level", counter_name(level), "total", total,
+                     "resident", resident, "times", times, "regions",
+                     encode_curves(profile, view, level, count), "includesEnded", has_ended);
 }

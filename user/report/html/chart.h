@@ -1,9 +1,9 @@
-/* The regions that held the most at some time, for the chart. */
+/* Memory over time: in all, in the regions that held the most, and as the kernel saw it. */
 #pragma once
 
 #include <jansson.h>
 
 #include "profile/group.h"
 
-/* [[region, [[nanoseconds, live bytes], ...]], ...] */
-json_t *encode_curves(const struct profile *profile, const struct view *view);
+/* Its members are those of Chart, in data.js. */
+json_t *encode_chart(const struct profile *profile, const struct view *view);

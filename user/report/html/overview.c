@@ -1,0 +1,116 @@
+#include "report/html/overview.h"
+
+#include "report/html/page_data.h"
+#include "report/summary.h"
+#include "report/table.h"
+
+#define NAMED_PROGRAMS 3
+#define MAX_NOTES_BYTES 30000
+#define MAX_DETAILS_BYTES 100000
+#define SEE_THE_TABLE "There is more than this page has room for; -f table gives all of it."
+
+struct program {
+    const char *name;
+    int64_t weight;
+    guint order;
+};
+
+static json_t *encode_notes(const struct profile *profile)
+{
+    static const char *const classes[] = {
+        [STYLE_HEADING] = "heading", [STYLE_WARNING] = "warning", [STYLE_FAINT] = "faint"};
+    g_autoptr(GArray) notes = profile_summary(profile);
+    json_t *list = json_array();
+    size_t size = 0;
+
+    FOR_EACH (const struct note, note, notes) {
+        size += strlen(note->text);
+        json_array_append_new(
+            list, json_pack("[so]", classes[note->style],
+                            encode_text(size > MAX_NOTES_BYTES ? SEE_THE_TABLE : note->text)));
+        if (size > MAX_NOTES_BYTES)
+            break;
+    }
+    return list;
+}
+
+static json_t *encode_details(const struct profile *profile, const struct view *view)
+{
+    g_autofree char *text = details_text(profile, view, 0, false);
+
+    if (strlen(text) <= MAX_DETAILS_BYTES)
+        return json_string(text);
+    const char *end = g_strrstr_len(text, MAX_DETAILS_BYTES, "\n");
+
+    return json_pack("s%+", text, end ? (size_t)(end + 1 - text) : 0, SEE_THE_TABLE);
+}
+
+static int compare_programs(const void *a, const void *b)
+{
+    const struct program *x = a, *y = b;
+
+    return x->weight != y->weight ? (x->weight < y->weight) - (x->weight > y->weight)
+                                  : (x->order > y->order) - (x->order < y->order);
+}
+
+/* The heaviest programs first; those without weight only if none has any. */
+static json_t *encode_subject(const struct profile *profile, const struct view *view)
+{
+    g_autoptr(GHashTable) programs = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, g_free);
+    json_t *names = json_array();
+    int count = 0;
+
+    FOR_EACH_POINTER (const struct profile_process, process, profile->processes)
+        if (!g_hash_table_contains(programs, process->comm))
+            g_hash_table_insert(programs, (char *)process->comm,
+                                NEW(struct program, process->comm, 0, g_hash_table_size(programs)));
+    FOR_EACH_POINTER (const struct sample, sample, profile->samples) {
+        struct program *program =
+            sample->process ? g_hash_table_lookup(programs, sample->process->comm) : NULL;
+
+        if (program)
+            program->weight += MAX(sample->counters.value[view->metric], 0);
+    }
+    g_autoptr(GList) sorted = g_list_sort(g_hash_table_get_values(programs), compare_programs);
+
+    for (GList *node = sorted; node; node = node->next) {
+        const struct program *program = node->data, *heaviest = sorted->data;
+
+        if ((program->weight || !heaviest->weight) && count++ < NAMED_PROGRAMS)
+            json_array_append_new(names, encode_text(program->name));
+    }
+    return json_pack("{so si}", "names", names, "count", count);
+}
+
+static json_t *encode_counters(const struct profile *profile)
+{
+    struct counters totals = profile_totals(profile);
+    json_t *list = json_array();
+
+    for (enum counter counter = 0; counter < COUNTER_COUNT; counter++) {
+        bool is_change = profile->window_ns && (counter == LIVE_BYTES || counter == RESIDENT_BYTES);
+
+        if (totals.measured & HAS(counter))
+            json_array_append_new(list,
+                                  json_pack("{ss ss sb sb sb sb sI}", "name", counter_name(counter),
+                                            "meaning", counter_table[counter].meaning, "isBound",
+                                            counter_is(counter, IS_MAXIMUM), "isBytes",
+                                            counter_is(counter, IN_BYTES), "isWeight",
+                                            counter_is_weight(counter), "isChange", is_change,
+                                            "total", (json_int_t)totals.value[counter]));
+    }
+    return list;
+}
+
+json_t *encode_overview(const struct profile *profile, const struct view *view)
+{
+    json_t *keys = json_array();
+
+    for (int k = 0; k < view->key_count; k++)
+        json_array_append_new(keys, json_string(key_word(view->keys[k])));
+    return json_pack("{so so so so so ss sb sb sb}", "programs", encode_subject(profile, view),
+                     "notes", encode_notes(profile), "keys", keys, "counters",
+                     encode_counters(profile), "details", encode_details(profile, view), "metric",
+                     counter_name(view->metric), "estimated", profile->quality.method != NULL,
+                     "cumulative", view->cumulative, "snapshot", profile->is_snapshot);
+}

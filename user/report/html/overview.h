@@ -1,0 +1,9 @@
+/* What a page says of the profile as a whole. */
+#pragma once
+
+#include <jansson.h>
+
+#include "profile/group.h"
+
+/* Its members are those of Overview, in data.js. */
+json_t *encode_overview(const struct profile *profile, const struct view *view);
