@@ -4,6 +4,7 @@ import shutil
 from pathlib import Path
 
 from selenium import webdriver
+from selenium.webdriver import ActionChains
 from selenium.webdriver.chrome.service import Service
 from selenium.webdriver.common.by import By
 
@@ -11,6 +12,36 @@ from selenium.webdriver.common.by import By
 class Browser(webdriver.Chrome):
     def open(self, path):
         self.get(Path(path).resolve().as_uri())
+
+    def open_afresh(self, address):
+        """As someone who was sent it: a change after the # alone would not load the page."""
+        self.get("about:blank")
+        self.get(address)
+
+    def resize(self, width, height):
+        """A window cannot be as narrow as a phone, but what it shows can."""
+        self.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", {
+            "width": width, "height": height, "deviceScaleFactor": 1, "mobile": False})
+
+    def press(self, *keys, holding=None):
+        actions = ActionChains(self, duration=0)
+        if holding:
+            actions.key_down(holding).send_keys(*keys).key_up(holding).perform()
+        else:
+            actions.send_keys(*keys).perform()
+
+    def hover(self, element):
+        ActionChains(self, duration=0).move_to_element(element).perform()
+
+    def focused(self):
+        return self.switch_to.active_element
+
+    def is_in_sight(self, element):
+        """Whole from side to side, and under nothing else."""
+        return self.execute_script("""
+            const box = arguments[0].getBoundingClientRect(), y = box.top + box.height / 2;
+            return [box.left + 1, box.right - 2].every(
+                x => arguments[0].contains(document.elementFromPoint(x, y)))""", element)
 
     def one(self, selector):
         return self.find_element(By.CSS_SELECTOR, selector)
@@ -20,7 +51,8 @@ class Browser(webdriver.Chrome):
             f"return [...document.querySelectorAll(arguments[0])].map(e => {expression})", selector)
 
     def frame(self, name):
-        return self.each(".frame", "e")[self.each(".frame").index(name)]
+        return self.execute_script("""return [...document.querySelectorAll(".frame")].find(
+            e => e.ariaLabel === arguments[0])""", name)
 
     def complaints(self):
         """Errors of scripts, and whatever the page's own policy refused, since the last call."""

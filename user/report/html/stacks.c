@@ -9,12 +9,14 @@
 #define MAX_NODES 400000
 /* The room that is kept for each lesser way to store a sample. */
 #define RESERVE_BYTES ((size_t)800000)
+/* A row's graph begins with these, so they outlast the callers further out. */
+#define NEAR_CALLERS 4
 #define ROOT 0
 
 /* What is kept of a sample, from the most to the least. */
 enum detail {
     WHOLE_STACK,
-    KNOWN_CALLERS,
+    BOTH_ENDS,
     REGION_ONLY,
     COUNTERS_ONLY
 };
@@ -168,7 +170,7 @@ static enum detail affordable_detail(const struct stacks *stacks)
 
     if (room > 2 * RESERVE_BYTES && stacks->nodes.count / 2 < MAX_NODES)
         return WHOLE_STACK;
-    return room > RESERVE_BYTES ? KNOWN_CALLERS : room ? REGION_ONLY : COUNTERS_ONLY;
+    return room > RESERVE_BYTES ? BOTH_ENDS : room ? REGION_ONLY : COUNTERS_ONLY;
 }
 
 /* Sets the entry's node and wrappers. Returns whether the stack has all its callers. */
@@ -185,15 +187,20 @@ static bool place_stack(struct stacks *stacks, const struct sample *sample, guin
         enum detail detail = affordable_detail(stacks);
         int child = find_child(stacks, node, stack->frames[left - 1]);
 
-        if (detail > KNOWN_CALLERS || (child == NO_POSITION && detail != WHOLE_STACK))
+        if (detail > BOTH_ENDS || (child == NO_POSITION && detail != WHOLE_STACK))
             break;
         node = child == NO_POSITION ? descend(stacks, node, stack->frames[left - 1]) : child;
     }
-    if (left > region + 1)
+    guint inner = region + 1 + (affordable_detail(stacks) <= BOTH_ENDS ? NEAR_CALLERS : 0);
+    bool is_whole = left <= inner;
+
+    if (!is_whole)
         node = descend(stacks, node, heading(stacks, OMITTED));
-    entry->node = left > region ? descend(stacks, node, stack->frames[region]) : node;
-    entry->wrappers = left > region ? 0 : (int)(region - left);
-    return left <= region + 1;
+    for (left = MIN(left, inner); left > region; left--)
+        node = descend(stacks, node, stack->frames[left - 1]);
+    entry->node = node;
+    entry->wrappers = (int)(region - left);
+    return is_whole;
 }
 
 static void format_entry(GString *json, const struct entry *entry, unsigned measured)
