@@ -318,7 +318,7 @@ def test_search_says_when_it_counts_callees(show):
     assert search(page, "lra") == "Matched 750 (75.0%) with callees, 700 without"
     assert search(page, "grow") == "Matched 300 (30.0%)"
     click_row(page, "app:grow")
-    assert search(page, "spill") == "Matched 50 (16.7% of the row)"
+    assert search(page, "spill") == "Matched 50 (16.7% of the row) with callees, 0 without"
 
 
 def test_search_finds_types_files_and_processes(show):
@@ -334,6 +334,13 @@ def test_search_finds_types_files_and_processes(show):
         assert (regions(page), page.each(".match", "e.ariaLabel")) == (rows, frames)
     assert search(show(FORMAT_1, "-m", "allocs", "--by", "type"), "[native]").startswith(
         "Matched 106 ")
+
+
+def test_typing_leaves_the_table_in_sight(show):
+    page = show(DEEP)
+    page.one("#to-table").click()
+    page.press("/other")
+    assert regions(page) == ["app:other"] and page.is_in_sight(page.one("td.name"))
 
 
 def test_stepping_between_matches(show):
@@ -380,11 +387,12 @@ def test_the_address_holds_the_view(show):
         page.back()
         WebDriverWait(page, TIMEOUT, 0.02).until(lambda _: appearance(page) == earlier)
 
-    # A running profile writes its page again, with more in it and in another order.
-    later = made_up({"main;new": {"allocs": 9000, "bytes": 1}, "main;lra": {"allocs": 1, "bytes": 1},
-                     "main;lra;spill;lra": {"allocs": 700, "bytes": 1}})
     page.open_afresh(address)
     assert appearance(page) == seen[-1]
+
+    # A running profile writes its page again, with more in it and in another order.
+    later = made_up({"main;new": {"allocs": 9000, "bytes": 1}, "main;lra": {"allocs": 1},
+                     "main;lra;spill;lra": {"allocs": 700, "bytes": 1}})
     show(later).open_afresh(address)
     assert zoomed(page) == "spill" and drawn(page)["app:lra;spill"] == "700"
 
@@ -501,6 +509,11 @@ def test_estimates_are_marked(show):
 
 def test_a_profile_of_nothing(show):
     assert show(made_up({"main": {"bytes": 0}})).one("#flame").text == "No stack has any bytes."
+
+
+def test_a_profile_without_counters(show):
+    page = show(made_up({}))
+    assert page.title == "Allocations of app" and not page.one("#bar").is_displayed()
 
 
 def test_names_stay_text_in_a_selected_row_and_its_address(show):

@@ -19,7 +19,6 @@ const highest = points => points.reduce((best, point) => point[1] > best[1] ? po
 const nearest = (points, time) =>
   points.reduce((best, point) => Math.abs(point[0] - time) < Math.abs(best[0] - time) ? point : best);
 
-const isOfPages = chart.level === "resident_bytes";
 const chartPeak = highest(chart.total);
 
 /** @type {Series[]} */

@@ -58,6 +58,7 @@
  */
 const data = JSON.parse(document.getElementById("data")?.textContent ?? "");
 const {overview, chart, texts} = data;
+const isOfPages = chart.level === "resident_bytes";
 
 /** @type {Counter[]} */
 const counters = overview.counters.map((counter, index) => ({...counter, index}));

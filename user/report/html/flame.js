@@ -34,6 +34,7 @@ class Flame {
     this.area.onmouseover = event => this.describe(event.target);
     this.area.onmouseleave = () => this.describe(document.activeElement);
     this.area.onkeydown = event => this.press(event);
+    this.area.addEventListener("focusout", () => this.describe(null));
     this.area.addEventListener("focusin", ({target}) => {
       setTabStop(this.area, /** @type {HTMLElement} */ (target));
       this.describe(target);
@@ -115,11 +116,12 @@ class Flame {
       return list ? [`${words} ${list}`] : [];
     };
     const isInverted = this.shown?.view.row !== undefined;
+    const isOfTouches = isOfPages || this.shown?.view.metric.name === "resident_bytes";
     const phrases = [
       ...isInverted
         ? phrase(parent?.steps.length ? "calls the frame above at" : "calls at", s => [s.node, s.weight - s.own])
         : phrase("called at", s => [parents[s.node], s.weight]),
-      ...phrase(this.shown?.view.metric.name === "resident_bytes" ? "touches pages at" : "allocates at", s => [s.node, s.own]),
+      ...phrase(isOfTouches ? "touches pages at" : "allocates at", s => [s.node, s.own]),
     ];
     return phrases.join("; ") || (func.place && `defined at ${shorten(func.place)}`);
   }
@@ -127,7 +129,7 @@ class Flame {
   /** @param {EventTarget | null} frame */
   describe(frame) {
     const box = this.boxes.get(frame);
-    let what = "Click a frame to zoom, or a row of the table for its own graph.";
+    let what = "Click a frame to zoom, or a row for its own graph.";
     let where = "Arrows and Enter work too, and Escape goes back.";
     if (box && this.shown) {
       const {view, whole} = this.shown, {branch, span, weight} = box;

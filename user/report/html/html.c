@@ -12,9 +12,11 @@
 EMBED_TEXT(page_body, PART("page.html"));
 EMBED_TEXT(page_style, PART("page.css"));
 /* One script, in which each file uses those before it. */
+/* clang-format off */
 EMBED_TEXT(page_script, PART("data.js") PART("text.js") PART("address.js") PART("search.js")
-                            PART("graph.js") PART("layout.js") PART("flame.js") PART("table.js")
-                                PART("chart.js") PART("page.js"));
+                        PART("graph.js") PART("layout.js") PART("flame.js") PART("table.js")
+                        PART("chart.js") PART("page.js"));
+/* clang-format on */
 
 /* With the overview and the chart, which have bounds of their own, a page stays under 10 MB. */
 #define MAX_ROWS_BYTES 2500000

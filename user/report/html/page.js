@@ -11,7 +11,8 @@ const UNZOOMED = {zoom: [], span: undefined};
 function captionOf({row, metric}, {shrunk}) {
   const name = spaced(metric.name);
   const left = shrunk > 0 ? ` Stacks that shrank, by ${formatAmount(metric, shrunk)} in all, are not drawn.` : "";
-  if (!row) return (overview.snapshot ? "Holders are above what they hold." : "Callers are above their callees.") + left;
+  const order = overview.snapshot ? "Holders are above what they hold." : "Callers are above their callees.";
+  if (!row) return order + left;
   const value = row.values[metric.index];
   return `${formatAmount(metric, value)} (${formatShare(value, wholeOf(metric))} of all ${name}) is in this row` +
     (overview.cumulative ? ", with its callees" : "") +
@@ -25,10 +26,11 @@ function captionOf({row, metric}, {shrunk}) {
  */
 function matchedText({row, metric}, graph, search) {
   const {all, own} = search.measure(graph.samples, metric);
-  const share = row ? `${formatShare(all, row.values[metric.index] ?? 0)} of the row` : formatShare(all, wholeOf(metric));
+  const share = row ? `${formatShare(all, row.values[metric.index] ?? 0)} of the row`
+    : formatShare(all, wholeOf(metric));
   const inner = overview.snapshot ? "what they hold" : "callees";
-  return `Matched ${formatAmount(metric, all)} (${share})` +
-    (all === own || row ? "" : ` with ${inner}, ${formatAmount(metric, own)} without`);
+  const [amount, without] = [all, own].map(value => formatAmount(metric, value));
+  return `Matched ${amount} (${share})${amount === without ? "" : ` with ${inner}, ${without} without`}`;
 }
 
 class Page {
@@ -86,9 +88,10 @@ class Page {
     byId("caption").textContent = captionOf(view, graph);
     byId("matched").textContent = search.text && matchedText(view, graph, search);
     byId("steps").hidden = !matches.length;
-    byId("position").textContent = at < 0 ? `${count} ${matches.length === 1 ? "match" : "matches"}` : `${at + 1} of ${count}`;
+    byId("position").textContent =
+      at < 0 ? `${count} ${matches.length === 1 ? "match" : "matches"}` : `${at + 1} of ${count}`;
     this.flame.draw(view, zoomed);
-    document.documentElement.style.scrollPaddingTop = `${byId("bar").offsetHeight}px`;
+    document.body.style.setProperty("--bar-height", `${byId("bar").offsetHeight}px`);
   }
 
   /** @type {Navigate} */

@@ -2,6 +2,8 @@
 // The table: its order, its columns, and its mouse and keys.
 
 const ROWS_AT_FIRST = 50;
+// A column is wide enough for so many of its names; the longest may wrap.
+const UNWRAPPED_SHARE = 0.8;
 
 /** @typedef {{name: string, key?: number, counter?: Counter}} Column  the share has neither */
 
@@ -58,11 +60,12 @@ class Table {
    */
   headingOf(column, view) {
     const {name, key, counter} = column, heading = element("th", "", key === undefined ? "" : "name");
-    if (column === SHARE) return Object.assign(heading, {textContent: name, title: `Of all ${spaced(view.metric.name)}`});
+    if (column === SHARE)
+      return Object.assign(heading, {textContent: name, title: `Of all ${spaced(view.metric.name)}`});
     const button = heading.appendChild(element("button", spaced(name) + (counter?.isBound ? "\n(at most)" : "")));
     if (key !== undefined) {
-      const lengths = this.listed.slice(0, this.limit).map(({labels}) => labels[key].length);
-      heading.style.setProperty("--longest", `${lengths.reduce((a, b) => Math.max(a, b), 0) + 1}ch`);
+      const lengths = this.listed.slice(0, this.limit).map(({labels}) => labels[key].length).sort((a, b) => a - b);
+      heading.style.setProperty("--usual-length", `${lengths[Math.floor(UNWRAPPED_SHARE * lengths.length)] ?? 0}ch`);
     }
     button.id = `sort-${name}`;
     button.title = counter?.meaning ?? "";
