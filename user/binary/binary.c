@@ -13,12 +13,13 @@
 
 struct binary *binary_open(int fd)
 {
-    struct binary *binary = g_new0(struct binary, 1);
+    if (fd < 0)
+        return NULL;
+    struct binary *binary = NEW(struct binary, .fd = fd, .root = -1);
     struct stat status;
     GElf_Ehdr header;
     GElf_Phdr segment;
 
-    binary->fd = fd;
     binary->segments = ARRAY_OF(GElf_Phdr);
     binary->functions = ARRAY_OF(struct range);
     elf_version(EV_CURRENT);
@@ -51,6 +52,9 @@ void binary_free(struct binary *binary)
     g_array_unref(binary->functions);
     elf_end(binary->elf);
     close(binary->fd);
+    if (binary->root >= 0)
+        close(binary->root);
+    g_free(binary->directory);
     g_free(binary);
 }
 

@@ -26,7 +26,12 @@ struct binary {
     struct binary *debug;      /* the separate debug file, or NULL */
     struct binary *supplement; /* what dwz moved out of this file's DWARF, or NULL */
 
+    /* Where its .dwo files are sought, if it may have any. */
+    int root;
+    char *directory;
+
     bool is_oversized; /* some of its symbols or DWARF were left out */
+    bool lacks_split;  /* a .dwo file was not found */
 
     /* Made when first needed. */
     struct symbols *symbols;
@@ -38,7 +43,7 @@ struct binary {
     } window;
 };
 
-/* Takes over `fd`, also when it returns NULL because that is no x86-64 ELF file. */
+/* Takes over `fd`, also when it returns NULL because that is no x86-64 ELF file, or is -1. */
 struct binary *binary_open(int fd);
 void binary_free(struct binary *binary);
 

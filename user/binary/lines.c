@@ -1,7 +1,8 @@
 #include "binary/lines.h"
 
 #include <dwarf.h>
-#include <elfutils/libdw.h>
+
+#include "binary/dwarf_file.h"
 
 #define MAX_NESTING 64
 
@@ -12,11 +13,22 @@ struct span {
 
 /* Our own index, since clang writes no .debug_aranges and libdw's scope search is linear. */
 struct source_index {
-    Dwarf *dwarf;
-    Dwarf *supplement;
+    struct binary *holder;
+    struct dwarf_file *file, *supplement;
     GArray *units;         /* struct span */
-    GHashTable *functions; /* a unit's offset -> GArray of struct span */
+    GHashTable *functions; /* a unit's offset -> struct functions */
 };
+
+struct functions {
+    Dwarf *dwarf; /* for a skeleton unit, that of its .dwo file */
+    GArray *spans;
+};
+
+static void free_functions(void *functions)
+{
+    g_array_unref(((struct functions *)functions)->spans);
+    g_free(functions);
+}
 
 static void add_spans(GArray *spans, Dwarf_Die *die)
 {
@@ -36,77 +48,34 @@ static bool find_die(Dwarf *dwarf, const GArray *spans, uint64_t address, Dwarf_
     return span && address < span->range.end && dwarf_offdie(dwarf, span->die, die);
 }
 
-/* libdw reads every section that it knows. The places of variables are often half of them. */
-static bool is_not_for_lines(const char *section)
-{
-    static const char *const unused[] = {"debug_loc", "debug_mac", "debug_pub", "debug_frame"};
-
-    for (size_t i = 0; i < G_N_ELEMENTS(unused); i++)
-        if (strstr(section, unused[i]))
-            return true;
-    return !strstr(section, "debug");
-}
-
-static void close_dwarf(Dwarf *dwarf)
-{
-    Elf *elf = dwarf_getelf(dwarf);
-
-    dwarf_end(dwarf);
-    elf_end(elf);
-}
-
-/* libdw trusts the last string of a section to end there. The data is our own copy. */
-static Dwarf *open_dwarf(struct binary *binary)
-{
-    Elf *elf = binary_reopen(binary, is_not_for_lines);
-    Dwarf *dwarf = dwarf_begin_elf(elf, DWARF_C_READ, NULL);
-    GElf_Shdr header;
-    size_t names;
-
-    if (!dwarf)
-        elf_end(elf);
-    if (!dwarf || elf_getshdrstrndx(elf, &names))
-        return dwarf;
-    for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
-        const char *name =
-            gelf_getshdr(section, &header) ? elf_strptr(elf, names, header.sh_name) : NULL;
-        bool has_strings =
-            name && (g_str_has_suffix(name, "_str") || g_str_has_suffix(name, "_str.dwo"));
-        Elf_Data *data = has_strings ? elf_getdata(section, NULL) : NULL;
-
-        if (data && data->d_buf && data->d_size)
-            ((char *)data->d_buf)[data->d_size - 1] = 0;
-    }
-    return dwarf;
-}
-
 static struct source_index *index_of(struct binary *binary)
 {
     if (binary->source)
         return binary->source;
     struct source_index *index = binary->source = g_new0(struct source_index, 1);
-    struct binary *holder = binary->debug ? binary->debug : binary;
+    struct binary *holder = index->holder = binary->debug ? binary->debug : binary;
     Dwarf_Off next;
     Dwarf_Die unit;
     size_t header;
 
     index->units = ARRAY_OF(struct span);
-    index->functions = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_array_unref);
+    index->functions = g_hash_table_new_full(NULL, NULL, NULL, free_functions);
     if (holder->supplement)
-        index->supplement = open_dwarf(holder->supplement);
+        index->supplement = dwarf_file_open(holder->supplement);
     /* Left to itself, libdw would open whatever path the file names. */
     if (!index->supplement && binary_section(holder, ".gnu_debugaltlink", NULL))
         return index;
-    index->dwarf = open_dwarf(holder);
-    if (!index->dwarf)
+    index->file = dwarf_file_open(holder);
+    if (!index->file)
         return index;
+    Dwarf *dwarf = index->file->dwarf;
+
     if (index->supplement)
-        dwarf_setalt(index->dwarf, index->supplement);
+        dwarf_setalt(dwarf, index->supplement->dwarf);
     for (Dwarf_Off at = 0;
-         dwarf_nextcu(index->dwarf, at, &next, &header, NULL, NULL, NULL) == 0 && next > at;
-         at = next)
-        if (dwarf_offdie(index->dwarf, at + header, &unit) &&
-            dwarf_tag(&unit) == DW_TAG_compile_unit)
+         dwarf_nextcu(dwarf, at, &next, &header, NULL, NULL, NULL) == 0 && next > at; at = next)
+        if (dwarf_offdie(dwarf, at + header, &unit) &&
+            (dwarf_tag(&unit) == DW_TAG_compile_unit || dwarf_tag(&unit) == DW_TAG_skeleton_unit))
             add_spans(index->units, &unit);
     g_array_sort(index->units, compare_starts);
     return index;
@@ -129,18 +98,28 @@ static void add_functions(GArray *spans, Dwarf_Die *parent, int depth)
     } while (dwarf_siblingof(&die, &die) == 0);
 }
 
-static const GArray *functions_of(struct source_index *index, Dwarf_Die *unit)
+static bool is_skeleton(Dwarf_CU *unit)
 {
-    void *key = GSIZE_TO_POINTER(dwarf_dieoffset(unit));
-    GArray *spans = g_hash_table_lookup(index->functions, key);
+    uint8_t type = 0;
 
-    if (!spans) {
-        spans = ARRAY_OF(struct span);
-        add_functions(spans, unit, 0);
-        g_array_sort(spans, compare_starts);
-        g_hash_table_insert(index->functions, key, spans);
-    }
-    return spans;
+    dwarf_cu_info(unit, NULL, &type, NULL, NULL, NULL, NULL, NULL);
+    return type == DW_UT_skeleton;
+}
+
+static const struct functions *functions_of(struct source_index *index, Dwarf_Die unit)
+{
+    void *key = GSIZE_TO_POINTER(dwarf_dieoffset(&unit));
+    struct functions *functions = g_hash_table_lookup(index->functions, key);
+
+    if (functions)
+        return functions;
+    if (is_skeleton(unit.cu) && !dwarf_file_join_split(index->file, index->holder, &unit))
+        index->holder->lacks_split = true;
+    functions = NEW(struct functions, dwarf_cu_getdwarf(unit.cu), ARRAY_OF(struct span));
+    add_functions(functions->spans, &unit, 0);
+    g_array_sort(functions->spans, compare_starts);
+    g_hash_table_insert(index->functions, key, functions);
+    return functions;
 }
 
 static bool enter_scope(Dwarf_Die *scope, uint64_t address)
@@ -170,8 +149,11 @@ static int number_of(Dwarf_Die *die, unsigned name)
     return (int)value;
 }
 
-/* The index is into the files of the unit that holds the attribute, which may be another's. */
-static const char *file_of(Dwarf_Die *die, unsigned name)
+/*
+ * The index is into the files of the unit that holds the attribute, which may be another's. Those
+ * of a split unit are its skeleton's.
+ */
+static const char *file_of(Dwarf_Die *die, unsigned name, const Dwarf_Die *outer_unit)
 {
     Dwarf_Attribute attribute;
     Dwarf_Files *files;
@@ -179,10 +161,11 @@ static const char *file_of(Dwarf_Die *die, unsigned name)
     Dwarf_Die unit;
 
     if (dwarf_formudata(dwarf_attr_integrate(die, name, &attribute), &number) ||
-        !dwarf_cu_die(attribute.cu, &unit, NULL, NULL, NULL, NULL, NULL, NULL) ||
-        dwarf_tag(&unit) == DW_TAG_skeleton_unit || dwarf_getsrcfiles(&unit, &files, NULL))
+        !dwarf_cu_die(attribute.cu, &unit, NULL, NULL, NULL, NULL, NULL, NULL))
         return NULL;
-    return dwarf_filesrc(files, number, NULL, NULL);
+    if (is_skeleton(outer_unit->cu))
+        unit = *outer_unit;
+    return dwarf_getsrcfiles(&unit, &files, NULL) ? NULL : dwarf_filesrc(files, number, NULL, NULL);
 }
 
 static const char *string_of(Dwarf_Die *die, unsigned name)
@@ -199,13 +182,14 @@ int binary_source_at(struct binary *binary, uint64_t address,
     Dwarf_Die unit, scope, chain[MAX_INLINE_DEPTH];
     int depth = 0, line = 0;
 
-    if (!find_die(index->dwarf, index->units, address, &unit))
+    if (!index->file || !find_die(index->file->dwarf, index->units, address, &unit))
         return 0;
     Dwarf_Line *row = dwarf_getsrc_die(&unit, address);
     const char *file = dwarf_linesrc(row, NULL, NULL);
+    const struct functions *functions = functions_of(index, unit);
 
     dwarf_lineno(row, &line);
-    if (!find_die(index->dwarf, functions_of(index, &unit), address, &scope)) {
+    if (!find_die(functions->dwarf, functions->spans, address, &scope)) {
         frames[0] = (struct source_frame){.file = file, .line = line};
         return 1;
     }
@@ -219,11 +203,11 @@ int binary_source_at(struct binary *binary, uint64_t address,
 
         frames[i] = (struct source_frame){string_of(die, DW_AT_linkage_name),
                                           string_of(die, DW_AT_name),
-                                          file_of(die, DW_AT_decl_file),
+                                          file_of(die, DW_AT_decl_file, &unit),
                                           number_of(die, DW_AT_decl_line),
                                           file,
                                           line};
-        file = file_of(die, DW_AT_call_file);
+        file = file_of(die, DW_AT_call_file, &unit);
         line = number_of(die, DW_AT_call_line);
     }
     return depth;
@@ -233,8 +217,8 @@ void source_index_free(struct source_index *index)
 {
     if (!index)
         return;
-    close_dwarf(index->dwarf);
-    close_dwarf(index->supplement);
+    dwarf_file_free(index->file);
+    dwarf_file_free(index->supplement);
     g_array_unref(index->units);
     g_hash_table_unref(index->functions);
     g_free(index);

@@ -48,6 +48,10 @@ const struct option_spec option_table[] = {
     {"own-code", 0, NULL, set_flag, AT(view.own_code), FOR_ALL,
      "charge installed libraries and packages to the code that calls them",
      .details = "An event with no other frame stays where it is."},
+    {"debug-dir", 0, "DIR", add_text, AT(debug_dirs), FOR_ALL,
+     "also look for debug files anywhere below DIR; repeatable",
+     .details = "They are matched by build ID, and may be unstripped copies. The servers in "
+                "DEBUGINFOD_URLS are asked too, if that is set.", .complete = "_filedir -d"},
     {"running", 0, NULL, set_flag, AT(view.running), FOR_ALL,
      .help = "leave out processes that have ended"},
     {"last", 0, "TIME", parse_time, AT(view.last_us), FOR_ALL & ~FOR_SNAPSHOT,

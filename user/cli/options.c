@@ -3,6 +3,7 @@
 #include <getopt.h>
 #include <unistd.h>
 
+#include "binary/debug_dirs.h"
 #include "cli/option_table.h"
 #include "cli/output.h"
 #include "profile/holdings.h"
@@ -183,6 +184,7 @@ static void options_init(struct options *options)
                  .excuses = g_ptr_array_new()},
         .outputs = ARRAY_OF(struct output),
         .files = g_ptr_array_new(),
+        .debug_dirs = g_ptr_array_new(),
         .limits = ARRAY_OF(struct limit),
         .max_oom_files = DEFAULT_OOM_FILES,
     };
@@ -250,9 +252,10 @@ static bool parse_words(struct options *options, int argc, char **argv, enum sub
                           {"run", required_argument, NULL, code_named("runtime")},
                           {"i", required_argument, NULL, 'i'},
                           {"in", required_argument, NULL, 'i'},
+                          {"d", required_argument, NULL, 'd'},
                           {"p", required_argument, NULL, 'p'},
                           {"max-o", required_argument, NULL, code_named("max-overhead")}},
-        7);
+        8);
     options_init(options);
     for (int code = 0;;) {
         const char *word = argv[MAX(optind, 1)];
@@ -329,7 +332,7 @@ int options_run(options_parser *parse, int (*command)(struct options *, GError *
     struct options options;
     int status = STATUS_OK;
 
-    if (!parse(&options, argc, argv, error))
+    if (!parse(&options, argc, argv, error) || !debug_dirs_read(options.debug_dirs, error))
         status = STATUS_USAGE;
     else if (!answer_inquiry(&options))
         status = command(&options, error);
@@ -345,6 +348,7 @@ void options_release(struct options *options)
     g_array_unref(options->outputs);
     g_array_unref(options->limits);
     g_ptr_array_unref(options->files);
+    g_ptr_array_unref(options->debug_dirs);
     g_free(options->listen.host);
     g_ptr_array_unref(options->request.regions);
 }

@@ -25,6 +25,7 @@ struct options {
     GArray *limits;              /* struct limit */
     const struct format *format; /* as -f gave it */
     GPtrArray *files;            /* saved profiles to read */
+    GPtrArray *debug_dirs;
     struct address listen;
     const char *oom_dir;
     guint max_oom_files;

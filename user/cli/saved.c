@@ -1,10 +1,12 @@
 /* allocprof report and allocprof diff: the commands that read saved profiles. */
 #include "report/saved/saved.h"
+#include "binary/debug_dirs.h"
 #include "cli/commands.h"
 #include "cli/output.h"
 #include "profile/findings.h"
 #include "profile/holdings.h"
 #include "profile/renaming.h"
+#include "runtime/late_names.h"
 
 #define MAX_FILES 2
 
@@ -37,7 +39,7 @@ static bool check_recorded(const struct view *view, const struct saved *saved, b
 {
     const struct profile *profile = saved->profile;
     bool has_holders = profile->is_snapshot || profile_totals(profile).measured & HAS(LEAKED) ||
-                       quality_has(&profile->quality, DIAG_NOT_SCANNED);
+                       quality_count(&profile->quality, DIAG_NOT_SCANNED);
     const char *key = view_has(view, KEY_HOLDER) && !has_holders            ? "holder"
                       : view_has(view, KEY_THREAD) && !profile->has_threads ? "thread"
                       : view_has(view, KEY_SIZE) && !profile->has_sizes     ? "size"
@@ -90,9 +92,11 @@ static bool show(struct options *options, struct saved *files, guint count, GErr
     if (!options_settle_outputs(options, error) || (is_diff && !check_comparable(options, error)) ||
         !limits_fit(options->limits, is_diff, error) || !outputs_check(options, error))
         return false;
-    for (guint i = 0; i < count; i++)
+    for (guint i = 0; i < count; i++) {
+        name_saved_frames(files[i].profile);
         if (files[i].profile->knows_endings)
             findings_on_view(files[i].profile, &options->view);
+    }
     if (is_diff)
         rename_like(files[0].profile, last->profile);
 
@@ -113,7 +117,8 @@ static int run_on_files(int argc, char **argv, guint count, const char *synopsis
     struct saved files[MAX_FILES] = {0};
     int status = STATUS_USAGE;
 
-    if (options_parse_saved(&options, argc, argv, error)) {
+    if (options_parse_saved(&options, argc, argv, error) &&
+        debug_dirs_read(options.debug_dirs, error)) {
         if (answer_inquiry(&options))
             status = STATUS_OK;
         else if (options.files->len != count)

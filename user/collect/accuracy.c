@@ -5,7 +5,7 @@
 #include "budget/cpu_split.h"
 #include "probe/meters.h"
 
-#define UNTIMED_PAGE_NS 200 /* entering the three tracepoints of a fault */
+#define UNTIMED_PAGE_NS 500 /* entering the three tracepoints of a fault */
 
 static void assess_losses(struct quality *quality, const struct ledger_totals *totals)
 {

@@ -1,7 +1,6 @@
 /* The one loop. It alone drains events, and it calls the parts in a fixed order. */
 #include "collect/collect.h"
 
-#include <malloc.h>
 #include <poll.h>
 #include <sys/signalfd.h>
 #include <time.h>
@@ -9,10 +8,11 @@
 
 #include "collect/accuracy.h"
 #include "collect/events.h"
-#include "collect/files.h"
 #include "collect/hazards.h"
 #include "collect/holders.h"
 #include "collect/injection.h"
+#include "collect/pace.h"
+#include "collect/release.h"
 #include "collect/resident.h"
 #include "collect/samples.h"
 #include "collect/scan.h"
@@ -22,18 +22,12 @@
 #include "target/family.h"
 #include "target/procfs.h"
 
-#define POLL_US 250000
-#define POLL_SHARE 0.2 /* of a core */
-/* Under -a --pages, which is meant to be left on: while memory stays level, and while it moves. */
-#define LEVEL_POLL_SHARE 0.004
-#define MOVING_POLL_SHARE 0.05
-#define MOVED_BYTES (2 << 20)
 #define START_UP_US 5000000
 #define SETTLE_US 5000 /* for handlers that were running when counting stopped */
 #define LET_GO_US 500000
 #define EXIT_GRACE_US 300000
-/* Fewer images than this leave too little free memory to be worth a walk of the heap. */
-#define MANY_IMAGES 64
+#define DOWNLOAD_STEP_US 200000
+#define DOWNLOAD_STEPS 150
 
 struct run {
     struct parts parts;
@@ -47,9 +41,7 @@ struct run {
     bool started;
     gint64 started_at;
     gint64 woke_at;
-    gint64 next_poll;
-    gint64 level_until; /* polls are skipped till then, unless memory moves from `polled_bytes` */
-    int64_t polled_bytes;
+    struct pace pace;
     bool covers_something;
     bool command_is_loaded;
     gint64 own_cpu_at_start;
@@ -248,23 +240,6 @@ static void poll_images(const struct run *run, bool last)
     }
 }
 
-/* Returns the time that it took. */
-static gint64 clear_final_images(const struct parts *parts, bool last)
-{
-    gint64 start = g_get_monotonic_time();
-    guint released = parts_release_images(parts, IMAGE_FINAL);
-
-    policy_release_images(parts->policy);
-    if (released)
-        profile_trim(parts->profile, parts->request->max_rows);
-    /* Otherwise glibc keeps, for good, what the largest rush of processes took. */
-    if (released >= MANY_IMAGES)
-        malloc_trim(0);
-    if (!last && sources_follow_frees(parts->sources))
-        ledger_sweep(parts->ledger);
-    return g_get_monotonic_time() - start;
-}
-
 /* Brings the whole profile up to date. Returns the time spent on what every poll does again. */
 static gint64 poll_counters(struct run *run, bool last)
 {
@@ -280,12 +255,17 @@ static gint64 poll_counters(struct run *run, bool last)
     /* Read once: the targets run on, and a report's counts of what was lost must agree. */
     struct ledger_totals totals = ledger_totals(parts->ledger);
 
-    run->polled_bytes = totals.live_bytes;
+    run->pace.seen = totals;
     samples_set_totals(run->samples, &totals, last);
     sources_after_poll(parts->sources, last);
-    once_us += clear_final_images(parts, last);
+    once_us += release_final_images(parts, last);
     if (!last)
-        files_release_idle(parts);
+        once_us += release_unused(parts);
+
+    gint64 naming_start = g_get_monotonic_time();
+
+    late_names_take(parts->late_names, 0);
+    once_us += g_get_monotonic_time() - naming_start;
     accuracy_assess(parts, &totals);
     quality_say(&parts->profile->quality, SAY_URGENT);
     parts->profile->duration_ns = 1000 * (g_get_monotonic_time() - run->started_at);
@@ -325,7 +305,7 @@ static bool take_signals(struct run *run, gint64 wait_us)
         } else if (signal.ssi_signo == SIGCONT) {
             hazards_after_suspension(&run->parts, g_get_monotonic_time() - run->woke_at - wait_us);
             /* Or a poll that was stopped midway would count as a slow one. */
-            run->next_poll = 0;
+            run->pace = (struct pace){0};
         } else if (signal.ssi_signo == SIGUSR1) {
             run->must_save = true;
         } else if (signal.ssi_signo != SIGCHLD) {
@@ -379,31 +359,17 @@ static gint64 deadline(const struct run *run)
     return run->started_at + (run->started ? duration : MAX(duration, START_UP_US));
 }
 
-static gint64 poll_due(const struct run *run)
+static void poll_as_due(struct run *run, gint64 now, bool will_be_shown)
 {
-    return policy_is_in_burst(run->parts.policy) ? G_MAXINT64 : run->next_poll;
-}
+    enum poll_work work = will_be_shown ? POLL_ALL : pace_choose(&run->pace, &run->parts, now);
 
-/*
- * With very many stacks, poll less often rather than take a core. Waiting saves none of the work on
- * new rows and ended processes: it would pile up, and lengthen the next wait.
- */
-static void plan_poll(struct run *run, gint64 now, double repeated_us)
-{
-    const struct request *request = run->parts.request;
-    bool is_left_on = request->all && request->mode == &pages_mode;
-    double share =
-        MIN(policy_poll_share(run->parts.policy), is_left_on ? MOVING_POLL_SHARE : POLL_SHARE);
-
-    run->next_poll = now + MAX(POLL_US, (gint64)(repeated_us / share));
-    run->level_until = is_left_on ? now + (gint64)(repeated_us / LEVEL_POLL_SHARE) : 0;
-}
-
-static void skip_poll_if_level(struct run *run, gint64 now)
-{
-    if (now >= run->next_poll && now < run->level_until &&
-        ABS(ledger_totals(run->parts.ledger).live_bytes - run->polled_bytes) < MOVED_BYTES)
-        run->next_poll = now + POLL_US;
+    if (work == POLL_ALL) {
+        pace_plan(&run->pace, &run->parts, work, now, poll_counters(run, false));
+    } else if (work == POLL_IMAGES) {
+        step_policy(run, ON_POLL);
+        poll_images(run, false);
+        pace_plan(&run->pace, &run->parts, work, now, g_get_monotonic_time() - now);
+    }
 }
 
 /* Returns whether a signal ended it. */
@@ -413,23 +379,20 @@ static bool loop(struct run *run)
     gint64 intervals = 1;
 
     run->woke_at = run->started_at;
-    run->next_poll = g_get_monotonic_time() + POLL_US;
+    pace_start(&run->pace);
     while (!targets_have_ended(&run->parts) && !attachments_failure(run->parts.attachments)) {
         gint64 end = deadline(run);
         gint64 next_interval =
             request->interval_us ? run->started_at + intervals * request->interval_us : G_MAXINT64;
         gint64 next_report = MIN(end, next_interval);
 
-        if (wait_and_react(run, MIN(poll_due(run), next_report)))
+        if (wait_and_react(run, MIN(pace_due(&run->pace, &run->parts), next_report)))
             return true;
         gint64 now = g_get_monotonic_time();
 
         if (now >= end)
             break;
-        skip_poll_if_level(run, now);
-        if (now < poll_due(run) && now < next_interval && !run->must_save)
-            continue;
-        plan_poll(run, now, (double)poll_counters(run, false));
+        poll_as_due(run, now, now >= next_interval || run->must_save);
         if (run->must_save && request->on_save)
             request->on_save(run->parts.profile, request->data);
         run->must_save = false;
@@ -455,6 +418,25 @@ static void let_command_go(struct run *run, bool may_be_exiting)
             break;
         g_usleep(1000);
     }
+}
+
+/* The probes are out by now, so only the user waits. */
+static void await_debug_files(struct run *run)
+{
+    const struct parts *parts = &run->parts;
+    guint awaited = 0;
+
+    if (!parts->late_names)
+        return;
+    for (int step = 0; step < DOWNLOAD_STEPS && !run->was_terminated && !take_signals(run, 0) &&
+                       (awaited = late_names_take(parts->late_names, DOWNLOAD_STEP_US));
+         step++)
+        if (step == DOWNLOAD_STEPS / 30)
+            say("waiting for %u debug file(s) from DEBUGINFOD_URLS; Ctrl-C goes on without",
+                awaited);
+    late_names_give_up(parts->late_names);
+    if (parts->request->view)
+        findings_on_view(parts->profile, parts->request->view);
 }
 
 static bool check_probes(const struct run *run, GError **error)
@@ -494,6 +476,8 @@ static bool finish(struct run *run, bool interrupted, struct outcome *outcome, G
         attachments_drop_all(parts->attachments);
         findings_on_view(parts->profile, parts->request->view);
     }
+
+    await_debug_files(run);
 
     int cause = command ? launch_failure(&run->launch) : 0;
 

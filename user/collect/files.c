@@ -23,8 +23,8 @@ static struct module *get_module(const struct parts *parts, uint32_t id, struct 
         g_autofree char *name = g_path_get_basename(path);
 
         module = cache_add(parts->cache, id, key);
-        module->name = profile_string(parts->profile, name);
-        module->path = profile_string(parts->profile, path);
+        module->name = profile_name(parts->profile, name);
+        module->path = profile_name(parts->profile, path);
     }
     module->last_used = g_get_monotonic_time();
     return module;
@@ -60,7 +60,7 @@ static void load(const struct parts *parts, struct module *module, int fd, int r
     if (module->binary) {
         g_autofree char *build_id = binary_build_id(module->binary);
 
-        module->build_id = profile_string(parts->profile, build_id);
+        module->build_id = profile_name(parts->profile, build_id);
         binary_find_debug_files(module->binary, root, path);
         module->is_go = binary_is_go(module->binary);
     }
@@ -82,7 +82,7 @@ static void prefer_invoked_name(const struct parts *parts, struct module *module
     if (fd < 0)
         return;
     if (unwinder_identify(parts->kernel, fd, &key) == module->id)
-        module->name = profile_string(parts->profile, image->comm);
+        module->name = profile_name(parts->profile, image->comm);
     close(fd);
 }
 

@@ -35,9 +35,9 @@ static const char *why_no_sampler(const struct image *image)
     return is_dynamic && image->start != START_ADOPTED ? NULL : sampler_absence(is_dynamic);
 }
 
-#define PROBES_ALLOCATORS                                                     \
-    .languages = OBJECTS_AND_COLLECTORS, .why_not_covered = why_no_allocator, \
-    .failure = "no allocator found in",                                       \
+#define PROBES_ALLOCATORS                                                    \
+    .languages = OBJECTS_AND_COLLECTORS, .uses_uprobes = true,               \
+    .why_not_covered = why_no_allocator, .failure = "no allocator found in", \
     .failure_ending = ": it is gone, or has no allocator that --runtime allows"
 
 const struct mode exact_mode = {NULL, {&heap_source, &regions_source}, PROBES_ALLOCATORS};
@@ -47,6 +47,7 @@ const struct mode sample_mode = {
     .option = "--sample",
     .sources = {&sampler_source},
     .languages = ONLY_SAMPLED,
+    .uses_uprobes = true,
     .preload = sampler_library,
     .why_not_covered = why_no_sampler,
     .failure = "cannot sample",
@@ -56,6 +57,7 @@ const struct mode sample_mode = {
 const struct mode gc_mode = {
     .option = "--gc-only",
     .languages = ONLY_COLLECTORS,
+    .uses_uprobes = true,
     .failure = "no garbage collector that allocprof knows in",
     .failure_ending = "; leave out --gc-only",
 };

@@ -45,7 +45,7 @@ bool parts_create(struct parts *parts, GError **error)
     const struct bpf_code *ahead[ORIGIN_COUNT + 1] = {0};
     struct config config = {.max_spans = MAX(capacity.blocks / BLOCKS_PER_SPAN, LEAST_SPANS),
                             .all = request->all,
-                            .only_pages = request->mode == &pages_mode,
+                            .only_pages = !request->mode->uses_uprobes,
                             .follow = request->follow,
                             .by_thread = request->by_thread,
                             .by_size = request->by_size,
@@ -66,6 +66,7 @@ bool parts_create(struct parts *parts, GError **error)
     parts->profile->has_sizes = request->by_size;
     parts->ledger = ledger_new(parts->kernel);
     parts->cache = cache_new();
+    parts->late_names = late_names_new(parts->profile);
     parts->processes = processes_new(parts->profile, request->comm, request->cgroup);
     parts->tracer = tracer_new();
     parts->attachments =
@@ -111,6 +112,7 @@ void parts_release(struct parts *parts)
     g_clear_pointer(&parts->tracer, tracer_free);
     g_clear_pointer(&parts->processes, processes_free);
     g_clear_pointer(&parts->cache, cache_free);
+    g_clear_pointer(&parts->late_names, late_names_free);
     g_free(parts->ledger);
     kernel_free(parts->kernel);
 }

@@ -3,6 +3,7 @@
 
 #include "budget/policy.h"
 #include "collect/sources.h"
+#include "runtime/late_names.h"
 #include "target/tracer.h"
 
 struct parts {
@@ -17,6 +18,7 @@ struct parts {
     struct attachments *attachments;
     struct sources *sources;
     struct policy *policy;
+    struct late_names *late_names; /* or NULL */
 };
 
 /* Needs `request` and `profile`. Call parts_release() whatever it returns. */

@@ -14,6 +14,7 @@ struct mode {
         ONLY_COLLECTORS,
         OBJECTS_AND_COLLECTORS
     } languages;
+    bool uses_uprobes;
     /* The library that a command needs, or NULL on failure. May be NULL. */
     const char *(*preload)(GError **error);
     /* What the image is, if this mode cannot see all of it; else NULL. May be NULL. */

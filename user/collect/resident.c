@@ -49,7 +49,7 @@ void resident_read(const struct parts *parts, struct image *image)
 void resident_poll(const struct parts *parts, struct image *image, bool last)
 {
     bool may_have_changed =
-        parts->request->mode == &pages_mode ? image->has_changed_rows : image->record->samples > 0;
+        parts->request->mode->uses_uprobes ? image->record->samples > 0 : image->has_changed_rows;
 
     if (image->state == IMAGE_RUNNING &&
         (last || !parts->request->all || may_have_changed ||
@@ -116,7 +116,7 @@ static void spare_victim(struct profile *profile, struct profile_process *victim
 
         if (process->is_spared && ++spared >= MAX_KILLED && !process->awaits_saving) {
             process->is_spared = false;
-            quality_drop_about(&profile->quality, DIAG_KILLED, process->pid);
+            quality_drop(&profile->quality, DIAG_KILLED, process->pid);
         }
     }
     victim->is_spared = victim->awaits_saving = true;
@@ -148,7 +148,7 @@ void resident_on_ending(const struct parts *parts, struct image *image,
     int64_t size = getpagesize();
     /* The kernel's figure outlasts an exec. */
     int64_t peak = image->start == START_EXEC ? 0 : size * (int64_t)ending->most_pages;
-    bool is_from_shutdown = image->is_shutting_down && parts->request->mode == &pages_mode;
+    bool is_from_shutdown = image->is_shutting_down && !parts->request->mode->uses_uprobes;
 
     image->peak_at_end = (int64_t)ending->event.value;
     if (image->is_ignored)

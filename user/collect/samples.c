@@ -102,6 +102,7 @@ static bool name_stack(const struct parts *parts, struct image *image, const str
     for (int i = 0; i < MIN(row->depth, MAX_FRAMES); i++)
         is_named &= name_frame(parts, image, stack[i], now, frames);
     sources_edit_stack(parts->sources, image, frames);
+    late_names_apply(parts->late_names, frames);
     if (row->end == STACK_IN_IMPORT)
         g_ptr_array_add(frames, (void *)profile_placeholder(parts->profile, "[import]"));
     else if (frames->len == 0)
@@ -146,7 +147,7 @@ static struct sample *make_sample(struct samples *samples, const struct keyed_ro
     sample->type = meaning.type;
     sample->counters.measured = meaning.measured;
     sample->tid = (int)row->tid;
-    sample->thread = row->tid ? profile_string(profile, thread) : NULL;
+    sample->thread = row->tid ? profile_name(profile, thread) : NULL;
     sample->size = row->size_class ? 1ULL << MIN(row->size_class - 1, 62) : 0;
     profile->measured |= meaning.measured;
     update_sample(parts, image, sample, keyed);
@@ -186,7 +187,7 @@ void samples_learn_jit_names(struct samples *samples, struct image *image)
         g_hash_table_foreach_remove(samples->nameless, name_again,
                                     &(struct renaming){samples->parts, image});
     if (perf_map_has_names(image->perf_map))
-        quality_drop_about(&samples->parts->profile->quality, DIAG_MISSING_JIT_NAMES, image->pid);
+        quality_drop(&samples->parts->profile->quality, DIAG_MISSING_JIT_NAMES, image->pid);
 }
 
 static void read_row(void *data, const void *key, const void *value)

@@ -117,7 +117,7 @@ void sources_plan(struct sources *sources, struct module *module)
         module->counts_events |=
             module->probes->len > before && it->source->describe && measures(sources, it);
     }
-    bool may_probe = sources->request->mode != &pages_mode;
+    bool may_probe = sources->request->mode->uses_uprobes;
 
     if (may_probe)
         plan_loader_probes(module);
@@ -214,4 +214,16 @@ void sources_release_module(struct sources *sources, const struct module *module
 {
     FOR_EACH_ACTIVE (it, source, release_module)
         it->source->release_module(it->state, module);
+}
+
+void sources_list_in_use(struct sources *sources, const struct image *image, InUse *in_use)
+{
+    FOR_EACH_ACTIVE (it, language, list_in_use)
+        it->language->list_in_use(it->state, image, in_use);
+}
+
+void sources_drop_unused(struct sources *sources, InUse *in_use)
+{
+    FOR_EACH_ACTIVE (it, language, drop_unused)
+        it->language->drop_unused(it->state, in_use);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "collect/request.h"
+#include "profile/unused.h"
 
 /* Lists the code that a command will most likely need, and would otherwise wait for. */
 void sources_foresee_code(const struct request *request,
@@ -29,3 +30,5 @@ void sources_before_stop(struct sources *sources);
 void sources_after_poll(struct sources *sources, bool last);
 void sources_release_image(struct sources *sources, struct image *image);
 void sources_release_module(struct sources *sources, const struct module *module);
+void sources_list_in_use(struct sources *sources, const struct image *image, InUse *in_use);
+void sources_drop_unused(struct sources *sources, InUse *in_use);

@@ -98,7 +98,7 @@ void targets_announce(const struct request *request, const struct launch *launch
 
     if (request->all)
         g_string_assign(text,
-                        request->mode == &pages_mode
+                        !request->mode->uses_uprobes
                             ? "the pages of every process"
                             : "every process; each one pays for the probes while they are in");
     if (request->command)

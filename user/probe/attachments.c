@@ -10,7 +10,7 @@
 
 /* A uprobe belongs to an inode, whatever is written to it later. */
 struct attached_file {
-    const char *name;
+    char *name;
     GArray *links;
     int watch;
     guint count;               /* how many of the module's probes */
@@ -45,6 +45,7 @@ static void free_file(void *data)
     links_close(file->links);
     switched_free(file->switched);
     g_slist_free(file->refused);
+    g_free(file->name);
     g_free(file);
 }
 
@@ -171,7 +172,8 @@ static bool attach_module(struct attachments *all, struct attachment *attachment
         return false;
     g_autofree char *path = g_strdup_printf("/proc/self/fd/%d", module->binary->fd);
 
-    file = NEW(struct attached_file, .name = module->name, .links = links_new(), .watch = -1);
+    file = NEW(struct attached_file, .name = g_strdup(module->name), .links = links_new(),
+               .watch = -1);
     if (all->watcher >= 0)
         file->watch = inotify_add_watch(all->watcher, path, IN_MODIFY);
     g_hash_table_insert(attachment->files, inode, file);

@@ -206,9 +206,9 @@ static void find_unnamed(struct profile *profile, const struct view *view)
 void findings_on_view(struct profile *profile, const struct view *view)
 {
     profile->metric = view->metric;
-    quality_drop(&profile->quality, DIAG_NO_FULL_COLLECTION);
-    quality_drop(&profile->quality, DIAG_MISSING_SYMBOLS);
-    quality_drop(&profile->quality, DIAG_FREE_LISTS);
+    quality_drop(&profile->quality, DIAG_NO_FULL_COLLECTION, ANY_PID);
+    quality_drop(&profile->quality, DIAG_MISSING_SYMBOLS, ANY_PID);
+    quality_drop(&profile->quality, DIAG_FREE_LISTS, ANY_PID);
     /* A scan tells garbage from the rest, and who holds what. */
     if ((view->metric == LIVE || view->metric == LIVE_BYTES) && !view_has(view, KEY_HOLDER)) {
         find_uncollected(profile, view);

@@ -8,9 +8,14 @@
 
 struct grouping {
     const struct view *view;
-    GHashTable *skipped;   /* function -> 1 if not, 2 if so */
-    GHashTable *installed; /* likewise */
-    GHashTable *touchers;  /* likewise; may be NULL */
+    GHashTable *traits; /* function -> its enum trait bits; may be NULL */
+};
+
+enum trait {
+    KNOWN = 1,
+    SKIPPED = 2,
+    INSTALLED = 4,
+    ONLY_TOUCHES = 8
 };
 
 struct rows {
@@ -76,35 +81,36 @@ bool function_matches(const char *glob, const struct function *function)
     return name_matches(glob, function->region) || name_matches(glob, function->name);
 }
 
+static bool is_skipped(const struct view *view, const struct function *function)
+{
+    FOR_EACH_POINTER (const char, glob, view->skip)
+        if (function_matches(glob, function))
+            return true;
+    return false;
+}
+
+/* Works them out once for a function, if there is a table to keep them in. */
+static unsigned traits_of(struct grouping *grouping, const struct function *function)
+{
+    const struct view *view = grouping->view;
+    unsigned traits =
+        grouping->traits ? GPOINTER_TO_UINT(g_hash_table_lookup(grouping->traits, function)) : 0;
+
+    if (traits)
+        return traits;
+    traits = KNOWN | (view->skip && is_skipped(view, function) ? SKIPPED : 0) |
+             (view->own_code && is_installed(function) ? INSTALLED : 0) |
+             (only_touches(function) ? ONLY_TOUCHES : 0);
+    if (grouping->traits)
+        g_hash_table_insert(grouping->traits, (void *)function, GUINT_TO_POINTER(traits));
+    return traits;
+}
+
 static bool is_wrapper(struct grouping *grouping, const struct function *function)
 {
     const GPtrArray *globs = grouping->view->skip;
 
-    if (function->wrapper || !globs || globs->len == 0)
-        return function->wrapper;
-    int verdict = GPOINTER_TO_INT(g_hash_table_lookup(grouping->skipped, function));
-
-    if (!verdict) {
-        verdict = 1;
-        for (guint i = 0; i < globs->len; i++)
-            if (fnmatch(globs->pdata[i], function->name, 0) == 0 ||
-                fnmatch(globs->pdata[i], function->region, 0) == 0)
-                verdict = 2;
-        g_hash_table_insert(grouping->skipped, (void *)function, GINT_TO_POINTER(verdict));
-    }
-    return verdict == 2;
-}
-
-static bool is_toucher(struct grouping *grouping, const struct function *function)
-{
-    int verdict =
-        grouping->touchers ? GPOINTER_TO_INT(g_hash_table_lookup(grouping->touchers, function)) : 0;
-
-    if (!verdict)
-        verdict = 1 + only_touches(function);
-    if (grouping->touchers)
-        g_hash_table_insert(grouping->touchers, (void *)function, GINT_TO_POINTER(verdict));
-    return verdict == 2;
+    return function->wrapper || (globs && globs->len && traits_of(grouping, function) & SKIPPED);
 }
 
 /*
@@ -126,7 +132,8 @@ static guint innermost_region(struct grouping *grouping, const struct sample *sa
 
         if (function->module != stack->frames[region]->function->module || i > region + 2)
             break;
-        if (is_wrapper(grouping, function) || (is_page && is_toucher(grouping, function)))
+        if (is_wrapper(grouping, function) ||
+            (is_page && traits_of(grouping, function) & ONLY_TOUCHES))
             region = i + 1;
         else if (!function->unnamed)
             break;
@@ -136,13 +143,7 @@ static guint innermost_region(struct grouping *grouping, const struct sample *sa
 
 static bool is_own(struct grouping *grouping, const struct function *function)
 {
-    int verdict = GPOINTER_TO_INT(g_hash_table_lookup(grouping->installed, function));
-
-    if (!verdict) {
-        verdict = 1 + is_installed(function);
-        g_hash_table_insert(grouping->installed, (void *)function, GINT_TO_POINTER(verdict));
-    }
-    return verdict == 1 && !is_wrapper(grouping, function);
+    return !(traits_of(grouping, function) & INSTALLED) && !is_wrapper(grouping, function);
 }
 
 static guint region_index(struct grouping *grouping, const struct sample *sample)
@@ -202,10 +203,8 @@ static struct group_key key_for(const struct view *view, const struct sample *sa
 void profile_visit(const struct profile *profile, const struct view *view, charge_visitor *visit,
                    void *data)
 {
-    g_autoptr(GHashTable) skipped = g_hash_table_new(NULL, NULL);
-    g_autoptr(GHashTable) installed = g_hash_table_new(NULL, NULL);
-    g_autoptr(GHashTable) touchers = g_hash_table_new(NULL, NULL);
-    struct grouping grouping = {view, skipped, installed, touchers};
+    g_autoptr(GHashTable) traits = g_hash_table_new(NULL, NULL);
+    struct grouping grouping = {view, traits};
 
     FOR_EACH_POINTER (const struct sample, sample, profile->samples) {
         const struct stack *stack = sample->stack;

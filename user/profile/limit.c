@@ -176,10 +176,10 @@ static const char *measure(const struct limit *limit, const struct profile *prof
     *matches |= !limit->region || sum.last_added;
     if (!((sum.last_added ? sum.counters : totals).measured & HAS(counter)))
         return "it was not measured";
-    if (profile->quality.method || quality_has(&profile->quality, DIAG_SAMPLED_PAGES))
+    if (profile->quality.method || quality_count(&profile->quality, DIAG_SAMPLED_PAGES))
         return "the figures are estimates; make an exact profile";
-    if (counter_is(counter, NEEDS_SCAN) && (quality_has(&profile->quality, DIAG_NOT_SCANNED) ||
-                                            quality_has(&profile->quality, DIAG_SWAPPED_OUT)))
+    if (counter_is(counter, NEEDS_SCAN) && (quality_count(&profile->quality, DIAG_NOT_SCANNED) ||
+                                            quality_count(&profile->quality, DIAG_SWAPPED_OUT)))
         return "some memory could not be scanned";
     return (limit->region || counter_is(counter, NEEDS_SCAN)) && profile->quality.lost
                ? "some events are in [lost]"

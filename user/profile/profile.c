@@ -11,7 +11,8 @@ const char *const area_names[AREA_COUNT] = {"python",    "python-free", "malloc"
 static guint hash_function(const void *key)
 {
     const struct function *f = key;
-    const void *words[] = {f->module, f->name, f->file, f->symbol, GINT_TO_POINTER(f->line)};
+    const void *words[] = {f->module, f->name,     f->file,
+                           f->symbol, f->build_id, GINT_TO_POINTER(f->line)};
 
     return hash_words(words, sizeof(words));
 }
@@ -21,13 +22,14 @@ static gboolean same_function(const void *a, const void *b)
     const struct function *x = a, *y = b;
 
     return x->module == y->module && x->name == y->name && x->file == y->file &&
-           x->line == y->line && x->symbol == y->symbol;
+           x->line == y->line && x->symbol == y->symbol && x->build_id == y->build_id;
 }
 
 static guint hash_frame(const void *key)
 {
     const struct frame *f = key;
-    const void *words[] = {f->function, f->file, GINT_TO_POINTER(f->line)};
+    const void *words[] = {f->function, f->file, GINT_TO_POINTER(f->line),
+                           GSIZE_TO_POINTER(f->address)};
 
     return hash_words(words, sizeof(words));
 }
@@ -36,7 +38,8 @@ static gboolean same_frame(const void *a, const void *b)
 {
     const struct frame *x = a, *y = b;
 
-    return x->function == y->function && x->file == y->file && x->line == y->line;
+    return x->function == y->function && x->file == y->file && x->line == y->line &&
+           x->address == y->address;
 }
 
 static guint hash_stack(const void *key)
@@ -78,7 +81,7 @@ struct profile *profile_new(void)
 
     profile->quality.diagnostics = g_ptr_array_new_with_free_func(g_free);
     profile->checkpoints = g_ptr_array_new();
-    profile->strings = g_string_chunk_new(65536);
+    profile->strings = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     profile->functions = g_hash_table_new_full(hash_function, same_function, g_free, NULL);
     profile->frames = g_hash_table_new_full(hash_frame, same_frame, g_free, NULL);
     profile->stacks = g_hash_table_new_full(hash_stack, same_stack, g_free, NULL);
@@ -97,7 +100,7 @@ void profile_free(struct profile *profile)
     g_ptr_array_unref(profile->history);
     g_ptr_array_unref(profile->quality.diagnostics);
     g_ptr_array_unref(profile->checkpoints);
-    g_string_chunk_free(profile->strings);
+    g_hash_table_unref(profile->strings);
     g_hash_table_unref(profile->functions);
     g_hash_table_unref(profile->frames);
     g_hash_table_unref(profile->stacks);
@@ -111,14 +114,33 @@ static bool is_plain(const char *text)
     return !*text;
 }
 
-const char *profile_string(struct profile *profile, const char *text)
+static const char *intern_text(struct profile *profile, const char *text,
+                               enum text_lifetime lifetime)
 {
     if (!text)
         return NULL;
     /* Under -a our own calls of malloc trap too, so a needless copy is dear. */
     g_autofree char *safe = is_plain(text) ? NULL : printable(text);
+    void *known, *had;
 
-    return g_string_chunk_insert_const(profile->strings, safe ? safe : text);
+    if (!g_hash_table_lookup_extended(profile->strings, safe ? safe : text, &known, &had))
+        known = g_strdup(safe ? safe : text);
+    else if (GPOINTER_TO_UINT(had) >= lifetime)
+        return known;
+    else
+        g_hash_table_steal(profile->strings, known);
+    g_hash_table_insert(profile->strings, known, GUINT_TO_POINTER(lifetime));
+    return known;
+}
+
+const char *profile_string(struct profile *profile, const char *text)
+{
+    return intern_text(profile, text, WHOLE_RUN);
+}
+
+const char *profile_name(struct profile *profile, const char *text)
+{
+    return intern_text(profile, text, WHILE_IN_USE);
 }
 
 static void *intern(GHashTable *table, const void *value, size_t size)
@@ -136,22 +158,26 @@ const struct function *profile_function(struct profile *profile, struct function
                                   ? g_strconcat(function.module, ":", function.name, NULL)
                                   : g_strdup(function.name);
 
-    function.module = profile_string(profile, function.module);
-    function.name = profile_string(profile, function.name);
-    function.file = profile_string(profile, function.file);
-    function.symbol = profile_string(profile, function.symbol);
-    function.path = profile_string(profile, function.path);
-    function.build_id = profile_string(profile, function.build_id);
-    function.region = profile_string(profile, region);
+    function.module = profile_name(profile, function.module);
+    function.name = profile_name(profile, function.name);
+    function.file = profile_name(profile, function.file);
+    function.symbol = profile_name(profile, function.symbol);
+    function.path = profile_name(profile, function.path);
+    function.build_id = profile_name(profile, function.build_id);
+    function.region = profile_name(profile, region);
     return intern(profile->functions, &function, sizeof(function));
+}
+
+const struct frame *profile_frame_at(struct profile *profile, struct frame frame)
+{
+    frame.file = profile_name(profile, frame.file);
+    return intern(profile->frames, &frame, sizeof(frame));
 }
 
 const struct frame *profile_frame(struct profile *profile, const struct function *function,
                                   const char *file, int line)
 {
-    struct frame frame = {function, profile_string(profile, file), line};
-
-    return intern(profile->frames, &frame, sizeof(frame));
+    return profile_frame_at(profile, (struct frame){function, file, line, 0});
 }
 
 const struct frame *profile_placeholder(struct profile *profile, const char *name)

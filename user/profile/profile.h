@@ -1,6 +1,7 @@
 /*
  * A profile, as plain data. It owns everything that it points to. Its strings are printable and
- * interned, and so are functions, frames and stacks: equal ones have equal addresses.
+ * interned, and so are functions, frames and stacks: equal ones have equal addresses. While it
+ * grows, those that are out of use are freed now and then (unused.h).
  */
 #pragma once
 
@@ -28,6 +29,7 @@ struct frame {
     const struct function *function;
     const char *file; /* where in the function, or NULL */
     int line;
+    uint64_t address; /* in its ELF file, if a debug file could say more of it later; or 0 */
 };
 
 struct stack {
@@ -109,6 +111,7 @@ struct gc_figures {
     int pid;
     int64_t interpreter;
     int generation;
+    bool has_ended; /* nothing points to it any more */
     /* Each may be NOT_MEASURED, as it is at first. */
     int64_t collections;
     int64_t collected;
@@ -156,20 +159,29 @@ struct profile {
 
     GPtrArray *checkpoints; /* those in use, which trimming must keep right */
     uint64_t last_serial;
-    GStringChunk *strings;
+    GHashTable *strings; /* text -> enum text_lifetime */
     GHashTable *functions;
     GHashTable *frames;
     GHashTable *stacks;
+    guint used_count; /* of strings, functions and frames, when the unused were last freed */
+};
+
+enum text_lifetime {
+    WHILE_IN_USE,
+    WHOLE_RUN
 };
 
 struct profile *profile_new(void);
 void profile_free(struct profile *profile);
 
-/* NULL gives NULL. */
+/* It lasts as long as the profile. NULL gives NULL. */
 const char *profile_string(struct profile *profile, const char *text);
+/* The same, for text of which there is ever more: it lasts while it is in use. */
+const char *profile_name(struct profile *profile, const char *text);
 const struct function *profile_function(struct profile *profile, struct function function);
 const struct frame *profile_frame(struct profile *profile, const struct function *function,
                                   const char *file, int line);
+const struct frame *profile_frame_at(struct profile *profile, struct frame frame);
 /* A frame that stands for no code, such as "[unknown]". */
 const struct frame *profile_placeholder(struct profile *profile, const char *name);
 struct stack *profile_stack(struct profile *profile, const GPtrArray *frames, bool truncated);
@@ -188,7 +200,8 @@ struct gc_figures *profile_add_gc(struct profile *profile, int pid, int64_t inte
 void profile_add_moment(struct profile *profile, int64_t live_bytes, int64_t peak_time_ns,
                         bool last);
 
-/* Merges the smallest samples of ended processes until at most `limit` are left. */
+/* Merges the smallest samples of ended processes until at most `limit` are left, and the oldest of
+ * their GC figures. */
 void profile_trim(struct profile *profile, guint limit);
 
 /* The profile that it was narrowed from, or itself. */

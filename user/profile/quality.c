@@ -2,6 +2,8 @@
 
 #include "error.h"
 
+#define MAX_OF_A_KIND 1000 /* a service meets ever more processes and files */
+
 enum trait {
     PER_POLL = 1, /* it holds a running count, or may stop being true */
     URGENT = 2,
@@ -59,8 +61,10 @@ static const struct {
     [DIAG_NO_FULL_COLLECTION] = {"no-full-collection", PER_POLL,
                                  "profile for longer, or have it call gc.collect()"},
     [DIAG_KILLED] = {"killed", URGENT, NULL},
-    [DIAG_MISSING_SYMBOLS] = {"missing-symbols", PER_POLL,
-                              "install its debug symbols, or see the callers with --cumulative"},
+    [DIAG_MISSING_SYMBOLS] =
+        {"missing-symbols", PER_POLL,
+         "install its debug symbols, name them with --debug-dir or DEBUGINFOD_URLS, or see "
+         "the callers with --cumulative"},
     [DIAG_UNWALKED_ALLOCATOR] = {"unwalked-allocator", 0, NULL},
     [DIAG_DAMAGED_HEAP] = {"damaged-heap", ESTIMATE,
                            "look again; if it stays, check for writes past the end of a block"},
@@ -92,6 +96,20 @@ struct diagnostic *quality_add(struct quality *quality, const char *kind, int pi
     return added;
 }
 
+static bool is_of(const struct diagnostic *diagnostic, enum diagnostic_kind kind)
+{
+    return g_str_equal(diagnostic->kind, kinds[kind].name);
+}
+
+static void drop_oldest(struct quality *quality, enum diagnostic_kind kind)
+{
+    guint i = 0;
+
+    while (!is_of(quality->diagnostics->pdata[i], kind))
+        i++;
+    g_ptr_array_remove_index(quality->diagnostics, i);
+}
+
 void diagnose(struct quality *quality, enum diagnostic_kind kind, int pid, const char *format, ...)
 {
     va_list arguments;
@@ -109,33 +127,9 @@ void diagnose(struct quality *quality, enum diagnostic_kind kind, int pid, const
             return;
         }
     }
+    if (quality_count(quality, kind) >= MAX_OF_A_KIND)
+        drop_oldest(quality, kind);
     quality_add(quality, kinds[kind].name, pid, message)->traits = kinds[kind].traits;
-}
-
-bool quality_has(const struct quality *quality, enum diagnostic_kind kind)
-{
-    FOR_EACH_POINTER (const struct diagnostic, each, quality->diagnostics)
-        if (g_str_equal(each->kind, kinds[kind].name))
-            return true;
-    return false;
-}
-
-void quality_drop(struct quality *quality, enum diagnostic_kind kind)
-{
-    for (guint i = quality->diagnostics->len; i-- > 0;)
-        if (g_str_equal(((struct diagnostic *)quality->diagnostics->pdata[i])->kind,
-                        kinds[kind].name))
-            g_ptr_array_remove_index(quality->diagnostics, i);
-}
-
-void quality_drop_about(struct quality *quality, enum diagnostic_kind kind, int pid)
-{
-    for (guint i = quality->diagnostics->len; i-- > 0;) {
-        const struct diagnostic *each = quality->diagnostics->pdata[i];
-
-        if (each->pid == pid && g_str_equal(each->kind, kinds[kind].name))
-            g_ptr_array_remove_index(quality->diagnostics, i);
-    }
 }
 
 int quality_count(const struct quality *quality, enum diagnostic_kind kind)
@@ -143,8 +137,18 @@ int quality_count(const struct quality *quality, enum diagnostic_kind kind)
     int count = 0;
 
     FOR_EACH_POINTER (const struct diagnostic, each, quality->diagnostics)
-        count += g_str_equal(each->kind, kinds[kind].name);
+        count += is_of(each, kind);
     return count;
+}
+
+void quality_drop(struct quality *quality, enum diagnostic_kind kind, int pid)
+{
+    for (guint i = quality->diagnostics->len; i-- > 0;) {
+        const struct diagnostic *each = quality->diagnostics->pdata[i];
+
+        if (is_of(each, kind) && (pid == ANY_PID || each->pid == pid))
+            g_ptr_array_remove_index(quality->diagnostics, i);
+    }
 }
 
 void quality_begin_poll(struct quality *quality)

@@ -5,6 +5,7 @@
 #include "profile/counters.h"
 
 #define NAMED_PROCESSES 5 /* the most that warnings of one kind name */
+#define ANY_PID (-1)
 
 enum diagnostic_kind {
     DIAG_LOST_STACKS,
@@ -91,10 +92,8 @@ struct diagnostic *quality_add(struct quality *quality, const char *kind, int pi
                                const char *message);
 /* Drops the diagnostics that each poll raises anew for as long as they are true. */
 void quality_begin_poll(struct quality *quality);
-bool quality_has(const struct quality *quality, enum diagnostic_kind kind);
 int quality_count(const struct quality *quality, enum diagnostic_kind kind);
-void quality_drop(struct quality *quality, enum diagnostic_kind kind);
-void quality_drop_about(struct quality *quality, enum diagnostic_kind kind, int pid);
+void quality_drop(struct quality *quality, enum diagnostic_kind kind, int pid);
 
 enum urgency {
     SAY_URGENT,     /* what the user should hear at once */

@@ -6,6 +6,7 @@
 
 /* Processes with no rows that are still worth a line in the report. */
 #define MAX_NOTED_PROCESSES 1000
+#define MAX_ENDED_GC_ROWS 3000
 #define KEPT_CALLERS 3
 
 /* What a sample gives up, so that more can be merged with it. */
@@ -180,6 +181,46 @@ static void drop_empty_processes(GPtrArray *processes)
     g_ptr_array_set_size(processes, (gint)kept);
 }
 
+static void add_if_measured(int64_t *sum, int64_t more)
+{
+    if (more != NOT_MEASURED)
+        *sum = MAX(*sum, 0) + more;
+}
+
+/* Python's rows count objects and Julia's do not, and each keeps to its own kind. */
+static struct gc_figures *sum_row_for(struct profile *profile, const struct gc_figures *row)
+{
+    FOR_EACH_POINTER (struct gc_figures, sum, profile->gc)
+        if (sum->pid == 0 && sum->generation == row->generation &&
+            (sum->collected == NOT_MEASURED) == (row->collected == NOT_MEASURED))
+            return sum;
+    return profile_add_gc(profile, 0, 0, row->generation);
+}
+
+static void merge_oldest_gc(struct profile *profile, guint limit)
+{
+    guint ended = 0;
+
+    FOR_EACH_POINTER (const struct gc_figures, row, profile->gc)
+        ended += row->has_ended;
+    for (guint i = 0; ended > limit;) {
+        const struct gc_figures *row = profile->gc->pdata[i];
+
+        if (!row->has_ended) {
+            i++;
+            continue;
+        }
+        struct gc_figures *sum = sum_row_for(profile, row);
+
+        add_if_measured(&sum->collections, row->collections);
+        add_if_measured(&sum->collected, row->collected);
+        add_if_measured(&sum->uncollectable, row->uncollectable);
+        add_if_measured(&sum->pause_ns, row->pause_ns);
+        g_ptr_array_remove_index(profile->gc, i);
+        ended--;
+    }
+}
+
 void profile_trim(struct profile *profile, guint limit)
 {
     guint ended = 0;
@@ -189,4 +230,5 @@ void profile_trim(struct profile *profile, guint limit)
     if (ended > limit)
         merge_to_fit(profile, ended, limit);
     drop_empty_processes(profile->processes);
+    merge_oldest_gc(profile, MIN(limit, MAX_ENDED_GC_ROWS));
 }

@@ -296,6 +296,8 @@ static json_t *encode_frame(struct writer *writer, const void *item)
         json_pack("{so}", "function", position_in(&writer->functions, frame->function));
 
     set_place(object, frame->file, frame->line);
+    if (frame->address)
+        set_number(object, "address", (int64_t)frame->address);
     return object;
 }
 

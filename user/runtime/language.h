@@ -1,6 +1,7 @@
 /* What a language adds: events from its runtime, and its frames in the stacks of any source. */
 #pragma once
 
+#include "profile/unused.h"
 #include "source/source.h"
 
 /* Any function may be NULL. `state` is what source.create() returned. */
@@ -17,6 +18,10 @@ struct language {
     bool (*name_frame)(void *state, struct image *image, uint64_t raw, GPtrArray *frames);
     /* May reorder or drop the named frames of a row. */
     void (*edit_stack)(void *state, struct image *image, GPtrArray *frames);
+    /* Before unused frames and names are freed: adds those that it keeps for an image. */
+    void (*list_in_use)(void *state, const struct image *image, InUse *in_use);
+    /* After that for every image: drops what it keeps for none of them. */
+    void (*drop_unused)(void *state, InUse *in_use);
 };
 
 /* Ends with NULL. */

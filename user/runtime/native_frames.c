@@ -17,18 +17,31 @@ static bool is_swift_helper(const char *symbol, const struct source_frame *sourc
            (linked && linked[0] == '$' && !source->definition_file);
 }
 
-static const struct frame *make_frame(struct profile *profile, const struct module *module,
+/* Code in one ELF file. */
+struct place {
+    struct function file;  /* only its module, path and build ID */
+    struct binary *binary; /* or NULL */
+    uint64_t address;
+    bool wants_source;
+};
+
+static const struct frame *make_frame(struct profile *profile, const struct place *place,
                                       struct function function, const struct source_frame *source)
 {
-    function.module = module->name;
-    function.path = module->path;
-    function.build_id = module->build_id;
+    bool may_learn_more = place->wants_source && place->file.build_id && !source->file &&
+                          !source->name && place->address <= G_MAXINT64;
+
+    function.module = place->file.module;
+    function.path = place->file.path;
+    function.build_id = place->file.build_id;
     function.file = source->definition_file;
     function.line = source->definition_line;
     if (function.file)
         function.symbol = NULL;
     function.wrapper |= is_allocator_wrapper(function.module, function.name, function.file);
-    return profile_frame(profile, profile_function(profile, function), source->file, source->line);
+    return profile_frame_at(profile,
+                            (struct frame){profile_function(profile, function), source->file,
+                                           source->line, may_learn_more ? place->address : 0});
 }
 
 static char *source_name(const struct source_frame *source)
@@ -45,10 +58,11 @@ static char *identity_of(const struct symbol *symbol, const char *stem, const ch
     return g_str_equal(stem, name) || stem[0] == '$' ? NULL : g_strdup(stem);
 }
 
-static const struct frame *outer_frame(struct profile *profile, const struct module *module,
-                                       uint64_t address, const struct source_frame *source)
+static const struct frame *outer_frame(struct profile *profile, const struct place *place,
+                                       const struct source_frame *source)
 {
-    struct binary *binary = module->binary;
+    struct binary *binary = place->binary;
+    uint64_t address = place->address;
     const struct symbol *symbol = binary ? binary_symbol_at(binary, address) : NULL;
     const struct range *range = binary ? binary_function_at(binary, address) : NULL;
     g_autofree char *stem = symbol ? symbol_stem(symbol->name) : NULL;
@@ -58,7 +72,7 @@ static const struct frame *outer_frame(struct profile *profile, const struct mod
 
     if (unnamed)
         name = g_strdup_printf("0x%" PRIx64, range ? range->start : address);
-    return make_frame(profile, module,
+    return make_frame(profile, place,
                       (struct function){.name = name,
                                         .symbol = identity,
                                         .qualified = unnamed,
@@ -67,35 +81,39 @@ static const struct frame *outer_frame(struct profile *profile, const struct mod
                       source);
 }
 
-static GPtrArray *look_up(struct profile *profile, const struct module *module, uint32_t offset)
+static void say_what_was_not_read(struct profile *profile, const struct binary *file,
+                                  const char *name)
+{
+    if (file->is_oversized)
+        diagnose(&profile->quality, DIAG_UNKNOWN_NAMES, 0,
+                 "%s has over 1 GiB of symbols or DWARF, so it may lack names or lines; build "
+                 "it with -g1",
+                 name);
+    if (file->lacks_split)
+        diagnose(&profile->quality, DIAG_UNKNOWN_NAMES, 0,
+                 "a .dwo file of %s was not found, so inlined functions are charged to their "
+                 "callers; name its folder with --debug-dir",
+                 name);
+}
+
+static GPtrArray *look_up(struct profile *profile, const struct place *place)
 {
     struct source_frame sources[MAX_INLINE_DEPTH] = {0};
     GPtrArray *frames = g_ptr_array_new();
-    uint64_t address = offset;
-    int count = 0, i;
+    int count = place->wants_source ? binary_source_at(place->binary, place->address, sources) : 0;
+    int i;
 
-    if (module->binary && binary_address_of(module->binary, offset, &address) &&
-        !module->skips_dwarf)
-        count = binary_source_at(module->binary, address, sources);
     for (i = 0; i < count - 1; i++) {
         g_autofree char *name = source_name(&sources[i]);
         struct function function = {.name = name, .wrapper = is_swift_helper(NULL, &sources[i])};
 
         if (name && *name)
-            g_ptr_array_add(frames, (void *)make_frame(profile, module, function, &sources[i]));
+            g_ptr_array_add(frames, (void *)make_frame(profile, place, function, &sources[i]));
     }
-    g_ptr_array_add(frames, (void *)outer_frame(profile, module, address, &sources[i]));
+    g_ptr_array_add(frames, (void *)outer_frame(profile, place, &sources[i]));
+    for (const struct binary *file = place->binary; file; file = file->debug)
+        say_what_was_not_read(profile, file, place->file.module);
     return frames;
-}
-
-static void check_size(struct profile *profile, const struct module *module)
-{
-    for (const struct binary *file = module->binary; file; file = file->debug)
-        if (file->is_oversized)
-            diagnose(&profile->quality, DIAG_UNKNOWN_NAMES, 0,
-                     "%s has over 1 GiB of symbols or DWARF, so it may lack names or lines; build "
-                     "it with -g1",
-                     module->name);
 }
 
 void name_native_frame(struct profile *profile, struct module *module, uint32_t offset,
@@ -105,11 +123,34 @@ void name_native_frame(struct profile *profile, struct module *module, uint32_t 
 
     if (!known) {
         gint64 start = g_get_monotonic_time();
+        struct place place = {
+            {.module = module->name, .path = module->path, .build_id = module->build_id},
+            module->binary,
+            offset,
+            false};
 
-        known = look_up(profile, module, offset);
+        place.wants_source = module->binary &&
+                             binary_address_of(module->binary, offset, &place.address) &&
+                             !module->skips_dwarf;
+        known = look_up(profile, &place);
         module_keep_tables(module, start);
-        check_size(profile, module);
         g_hash_table_insert(module->names, GUINT_TO_POINTER(offset), known);
     }
     g_ptr_array_extend(frames, known, NULL, NULL);
+}
+
+GPtrArray *rename_native_frame(struct profile *profile, struct binary *debug,
+                               const struct frame *frame)
+{
+    /* Without an address there is still the start of the function, in place of its name. */
+    struct place place = {*frame->function, debug,
+                          frame->address ? frame->address
+                                         : g_ascii_strtoull(frame->function->name, NULL, 16),
+                          frame->address != 0};
+    GPtrArray *frames = look_up(profile, &place);
+    const struct frame *outer = frames->pdata[frames->len - 1];
+
+    if (outer->function->unnamed || !(frame->function->unnamed || outer->file))
+        g_ptr_array_set_size(frames, 0);
+    return frames;
 }

@@ -201,6 +201,17 @@ bool perf_map_name_frame(struct perf_map *map, struct profile *profile, uint64_t
     return true;
 }
 
+static gboolean forget_frame(void *range G_GNUC_UNUSED, void *entry, void *data G_GNUC_UNUSED)
+{
+    ((struct entry *)entry)->frame = NULL;
+    return FALSE;
+}
+
+void perf_map_forget_frames(struct perf_map *map)
+{
+    g_tree_foreach(map->entries, forget_frame, NULL);
+}
+
 void perf_map_advise(struct perf_map *map, const struct image *image, struct quality *quality)
 {
     if (map->has_advised || perf_map_has_names(map))

@@ -17,3 +17,5 @@ bool perf_map_name_frame(struct perf_map *map, struct profile *profile, uint64_t
                          GPtrArray *frames);
 /* If the process runs a compiler that we know and has no such file, says how to make one. */
 void perf_map_advise(struct perf_map *map, const struct image *image, struct quality *quality);
+/* Drops its pointers to frames, which it makes again when it is asked. */
+void perf_map_forget_frames(struct perf_map *map);

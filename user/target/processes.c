@@ -63,6 +63,7 @@ struct process_counts processes_counts(const struct processes *table)
     struct process_counts counts = table->counts;
 
     counts.running = g_hash_table_size(table->running);
+    counts.ended = g_hash_table_size(table->images) - counts.running;
     return counts;
 }
 
@@ -76,7 +77,7 @@ bool processes_set_cgroup(struct processes *table, struct image *image, char *cg
     bool allowed =
         !table->cgroup || (image->cgroup && cgroup_is_within(image->cgroup, table->cgroup));
 
-    image->record->container = profile_string(table->profile, container ? container : "[unknown]");
+    image->record->container = profile_name(table->profile, container ? container : "[unknown]");
     image->is_ignored = !allowed || (table->comm && fnmatch(table->comm, image->comm, 0) != 0);
     return allowed;
 }
@@ -88,7 +89,7 @@ static struct image *add(struct processes *table, uint32_t id, pid_t pid, const 
 
     image->start = start;
     image->record = profile_add_process(table->profile, pid, id);
-    image->record->comm = profile_string(table->profile, image->comm);
+    image->record->comm = profile_name(table->profile, image->comm);
     processes_set_cgroup(table, image, from ? g_strdup(from->cgroup) : NULL);
     g_hash_table_insert(table->images, GUINT_TO_POINTER(id), image);
     table->newest = MAX(table->newest, id);
@@ -151,7 +152,7 @@ bool processes_exit(struct processes *table, struct image *image, const char *la
     if (last_comm) {
         g_free(image->comm);
         image->comm = g_strndup(last_comm, COMM_LENGTH);
-        image->record->comm = profile_string(table->profile, image->comm);
+        image->record->comm = profile_name(table->profile, image->comm);
     }
     table->counts.requested_running -= image->is_requested && !image_has_ended(image);
     return end(table, image);

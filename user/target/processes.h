@@ -6,6 +6,7 @@
 
 struct process_counts {
     guint running;
+    guint ended; /* and not yet removed */
     int requested_running;
     int64_t late;      /* images that ran for a moment without their probes */
     int64_t unscanned; /* images that began with an exec, and ended with no scan and no row */

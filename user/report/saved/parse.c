@@ -304,9 +304,10 @@ static void decode_frame(struct reader *reader, json_t *object)
     const struct function *function =
         as_reference(reader, member(object, "function"), "function", reader->functions);
     const char *file = get_text(reader, object, "file");
-    int line = get_int(reader, object, "line");
+    struct frame frame = {function, file, get_int(reader, object, "line"),
+                          (uint64_t)get_number(reader, object, "address", 0)};
 
-    g_ptr_array_add(reader->frames, (void *)profile_frame(reader->profile, function, file, line));
+    g_ptr_array_add(reader->frames, (void *)profile_frame_at(reader->profile, frame));
 }
 
 static void decode_stack(struct reader *reader, json_t *object)

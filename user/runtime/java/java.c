@@ -93,6 +93,15 @@ static bool name_frame(void *state, struct image *image, uint64_t raw, GPtrArray
     return true;
 }
 
+static void list_in_use(void *state G_GNUC_UNUSED, const struct image *image, InUse *in_use)
+{
+    const struct java_process *process = image->source_data[ORIGIN_JAVA];
+
+    if (process)
+        FOR_EACH_VALUE (const struct frame, frame, process->frames)
+            use_frame(in_use, frame);
+}
+
 static void release(void *state G_GNUC_UNUSED, struct image *image)
 {
     g_autofree struct java_process *process = g_steal_pointer(&image->source_data[ORIGIN_JAVA]);
@@ -111,4 +120,5 @@ const struct language java_language = {
                .release_image = release},
     .is_sampled = true,
     .name_frame = name_frame,
+    .list_in_use = list_in_use,
 };

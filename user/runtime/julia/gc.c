@@ -5,6 +5,7 @@
 #define SIZE_IN_1_10 176
 #define SIZE_IN_1_12 224
 #define SHORTEST_PAUSE_NS 1000
+#define MAX_HEAP_SIZES 100000 /* then the older half go */
 
 /* Figures in another layout can look plausible, so an unknown version must match in size too. */
 static bool has_known_size(const struct julia_process *process, uint64_t size)
@@ -81,6 +82,13 @@ void julia_poll_gc(struct julia_process *process)
         update(process, &now);
 }
 
+void julia_end_gc(struct julia_process *process)
+{
+    if (process->gc)
+        process->gc->has_ended = true;
+    process->gc = NULL;
+}
+
 void julia_collected(struct julia_process *process, const struct julia_gc_event *event)
 {
     int64_t heap_size = (int64_t)event->event.value;
@@ -89,11 +97,13 @@ void julia_collected(struct julia_process *process, const struct julia_gc_event 
         return;
     if (!is_plausible(&event->counters)) {
         process->gc->collections = process->gc->pause_ns = NOT_MEASURED;
-        process->gc = NULL;
+        julia_end_gc(process);
         warn_of_layout(process);
         return;
     }
     update(process, &event->counters);
+    if (process->gc->heap_bytes->len == MAX_HEAP_SIZES)
+        g_array_remove_range(process->gc->heap_bytes, 0, MAX_HEAP_SIZES / 2);
     /* A collection may make two passes, and counts after the second. */
     if (event->counters.collections > process->gc_last_listed)
         g_array_append_val(process->gc->heap_bytes, heap_size);

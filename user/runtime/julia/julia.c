@@ -141,12 +141,24 @@ static void poll(void *state G_GNUC_UNUSED, struct image *image, bool last)
     julia_learn_precompiled(process);
 }
 
+static void list_in_use(void *state G_GNUC_UNUSED, const struct image *image, InUse *in_use)
+{
+    const struct julia_process *process = image->source_data[ORIGIN_JULIA];
+
+    if (!process)
+        return;
+    FOR_EACH_VALUE (const GPtrArray, frames, process->frames)
+        FOR_EACH_POINTER (const struct frame, frame, frames)
+            use_frame(in_use, frame);
+}
+
 static void release(void *state G_GNUC_UNUSED, struct image *image)
 {
     struct julia_process *process = process_of(image);
 
     if (!process)
         return;
+    julia_end_gc(process);
     julia_drop_copies(process);
     julia_drop_untyped(process);
     g_hash_table_unref(process->symbols);
@@ -201,4 +213,5 @@ const struct language julia_language = {
     .forbids_returns = julia_is_loader,
     .name_frame = name_frame,
     .edit_stack = edit_stack,
+    .list_in_use = list_in_use,
 };

@@ -133,5 +133,6 @@ void julia_edit_stack(GPtrArray *frames);
 void julia_start_gc(struct julia_process *process, const struct mapping *runtime);
 /* The number of collections since the process began; 0 if it cannot be read. */
 int julia_collections(const struct julia_process *process);
+void julia_end_gc(struct julia_process *process);
 void julia_poll_gc(struct julia_process *process);
 void julia_collected(struct julia_process *process, const struct julia_gc_event *event);

@@ -200,5 +200,8 @@ void gc_end(const struct context *context, const struct image *image,
 
         map_delete(MAP(context->kernel, python, python_gc), &key);
     }
+    FOR_EACH_VALUE (struct collector, collector, process->collectors)
+        for (int i = 0; i < GENERATIONS; i++)
+            collector->figures[i]->has_ended = true;
     g_hash_table_unref(process->collectors);
 }

@@ -13,6 +13,7 @@ struct names {
     struct profile *profile;
     GHashTable *codes; /* id -> struct code */
     GHashTable *types; /* id -> struct type_name */
+    GHashTable *sent;  /* an image's id -> the set of ids that it has sent; it uses no others */
 };
 
 struct part {
@@ -30,13 +31,15 @@ static void free_code(void *code)
 struct names *names_new(struct profile *profile)
 {
     return NEW(struct names, profile, g_hash_table_new_full(NULL, NULL, NULL, free_code),
-               g_hash_table_new_full(NULL, NULL, NULL, g_free));
+               g_hash_table_new_full(NULL, NULL, NULL, g_free),
+               g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_hash_table_unref));
 }
 
 void names_free(struct names *names)
 {
     g_hash_table_unref(names->codes);
     g_hash_table_unref(names->types);
+    g_hash_table_unref(names->sent);
     g_free(names);
 }
 
@@ -83,10 +86,20 @@ static void learn_type(struct names *names, const struct python_event *event, st
     g_autofree char *qualname = text_of(parts[1]);
     bool has_module = *module && *qualname && !g_str_equal(module, "builtins");
     g_autofree char *name = has_module ? g_strjoin(".", module, qualname, NULL) : text_of(parts[2]);
-    struct type_name type = {profile_string(names->profile, name), event->number};
+    struct type_name type = {profile_name(names->profile, name), event->number};
 
     g_hash_table_insert(names->types, GSIZE_TO_POINTER(event->event.value),
                         g_memdup2(&type, sizeof(type)));
+}
+
+static void note_sender(struct names *names, const struct event *event)
+{
+    GHashTable *ids = g_hash_table_lookup(names->sent, GUINT_TO_POINTER(event->image));
+
+    if (!ids)
+        g_hash_table_insert(names->sent, GUINT_TO_POINTER(event->image),
+                            ids = g_hash_table_new(NULL, NULL));
+    g_hash_table_add(ids, GSIZE_TO_POINTER(event->value));
 }
 
 void names_learn(struct names *names, const struct python_event *event, size_t size)
@@ -102,12 +115,38 @@ void names_learn(struct names *names, const struct python_event *event, size_t s
         if (offset > size)
             return;
     }
+    note_sender(names, &event->event);
     if (event->notice == NOTICE_TYPE)
         learn_type(names, event, parts);
     else if (event->notice == NOTICE_CODE && !code)
         learn_code(names, event, parts);
     else if (event->notice == NOTICE_LINES && code && code->lines->len == event->number)
         g_byte_array_append(code->lines, parts[0].bytes, parts[0].length);
+}
+
+void names_release_image(struct names *names, uint32_t image)
+{
+    g_hash_table_remove(names->sent, GUINT_TO_POINTER(image));
+}
+
+static gboolean is_not_in(void *id, void *value G_GNUC_UNUSED, void *ids)
+{
+    return !g_hash_table_contains(ids, id);
+}
+
+void names_drop_unused(struct names *names, InUse *in_use)
+{
+    g_autoptr(GHashTable) all = g_hash_table_new(NULL, NULL);
+
+    FOR_EACH_VALUE (GHashTable, ids, names->sent)
+        FOR_EACH_VALUE (void, id, ids)
+            g_hash_table_add(all, id);
+    g_hash_table_foreach_remove(names->codes, is_not_in, all);
+    g_hash_table_foreach_remove(names->types, is_not_in, all);
+    FOR_EACH_VALUE (const struct code, code, names->codes)
+        use_function(in_use, code->function);
+    FOR_EACH_VALUE (const struct type_name, type, names->types)
+        use_name(in_use, type->name);
 }
 
 static const struct frame *task_mark(struct names *names)

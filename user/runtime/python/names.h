@@ -1,7 +1,7 @@
 /* The code objects and types that the probes have described, by their ids. */
 #pragma once
 
-#include "profile/profile.h"
+#include "profile/unused.h"
 #include "python/abi.h"
 
 struct type_name {
@@ -24,3 +24,6 @@ const struct type_name *names_type(const struct names *names, uint64_t id);
 void names_hide_interpreter(struct names *names, const char *module, GPtrArray *frames);
 /* If the stack is that of a task's creation, charges it to the caller outside asyncio. */
 void names_charge_task(struct names *names, GPtrArray *frames);
+void names_release_image(struct names *names, uint32_t image);
+/* Forgets the code and types that only released images had, and adds the rest to `in_use`. */
+void names_drop_unused(struct names *names, InUse *in_use);

@@ -92,7 +92,8 @@ static void adopt(struct python *python, struct image *image, const struct mappi
     struct python_process *process =
         NEW(struct python_process,
             .build = *(const struct build *)mapping->module->source_data[ORIGIN_PYTHON],
-            .module = mapping->module->name, .bias = mapping->bias);
+            .module = profile_string(python->context->profile, mapping->module->name),
+            .bias = mapping->bias);
 
     image->source_data[ORIGIN_PYTHON] = process;
     if (!build_sees_every_free(&process->build))
@@ -237,6 +238,7 @@ static void release(void *state, struct image *image)
     g_autofree struct python_process *process = image->source_data[ORIGIN_PYTHON];
     struct python *python = state;
 
+    names_release_image(python->names, image->id);
     if (!process || python->context->only_frames)
         return;
     if (process->made_objects && needs_sweep(python, process))
@@ -275,6 +277,11 @@ static void edit_stack(void *state, struct image *image, GPtrArray *frames)
         names_hide_interpreter(python->names, process->module, frames);
 }
 
+static void drop_unused(void *state, InUse *in_use)
+{
+    names_drop_unused(((struct python *)state)->names, in_use);
+}
+
 static struct row_meaning describe(void *state, struct image *image, const struct row *row)
 {
     struct python_process *process = image->source_data[ORIGIN_PYTHON];
@@ -310,4 +317,5 @@ const struct language python_language = {
     .is_sampled = true,
     .name_frame = name_frame,
     .edit_stack = edit_stack,
+    .drop_unused = drop_unused,
 };

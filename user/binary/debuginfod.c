@@ -1,0 +1,104 @@
+#include "binary/debuginfod.h"
+
+#include <dlfcn.h>
+#include <elfutils/debuginfod.h>
+#include <errno.h>
+
+#include "binary/debug_file.h"
+
+#define THREADS 4
+/* Linked in, it would add curl and some thirty more libraries to every start. */
+#define CALL(downloads, name) ((__typeof__(name) *)dlsym((downloads)->library, #name))
+
+struct downloads {
+    void *library;
+    GThreadPool *threads;
+    GAsyncQueue *ended;
+};
+
+static int must_give_up;
+
+void download_free(struct download *download)
+{
+    binary_free(download->debug);
+    g_free(download->build_id);
+    g_free(download);
+}
+
+static int on_progress(debuginfod_client *client G_GNUC_UNUSED, long done G_GNUC_UNUSED,
+                       long size G_GNUC_UNUSED)
+{
+    return g_atomic_int_get(&must_give_up);
+}
+
+static struct binary *fetch(const struct downloads *downloads, const char *build_id, int *cause)
+{
+    debuginfod_client *client =
+        g_atomic_int_get(&must_give_up) ? NULL : CALL(downloads, debuginfod_begin)();
+    int fd = -ENOMEM;
+
+    if (client) {
+        CALL(downloads, debuginfod_set_progressfn)(client, on_progress);
+        fd = CALL(downloads, debuginfod_find_debuginfo)(client, (const uint8_t *)build_id, 0, NULL);
+        CALL(downloads, debuginfod_end)(client);
+    }
+    *cause = fd < 0 ? -fd : ENOEXEC;
+    return binary_open_with_id(fd, build_id);
+}
+
+static void download(void *task, void *data)
+{
+    struct download *download = task;
+    struct downloads *downloads = data;
+    struct binary *debug = download->debug = fetch(downloads, download->build_id, &download->cause);
+    g_autofree char *supplement = debug ? binary_supplement_id(debug) : NULL;
+
+    if (supplement)
+        debug->supplement = fetch(downloads, supplement, &download->cause);
+    g_async_queue_push(downloads->ended, download);
+}
+
+bool debuginfod_is_wanted(void)
+{
+    const char *urls = getenv(DEBUGINFOD_URLS_ENV_VAR);
+
+    return urls && urls[strspn(urls, " ")];
+}
+
+struct downloads *downloads_new(GError **error)
+{
+    void *library = dlopen(DEBUGINFOD_SONAME, RTLD_NOW);
+
+    if (!library) {
+        fail(error, "%s", dlerror());
+        return NULL;
+    }
+    struct downloads *downloads =
+        NEW(struct downloads, .library = library,
+            .ended = g_async_queue_new_full((GDestroyNotify)download_free));
+
+    downloads->threads = g_thread_pool_new(download, downloads, THREADS, FALSE, NULL);
+    return downloads;
+}
+
+void downloads_free(struct downloads *downloads)
+{
+    if (!downloads)
+        return;
+    g_atomic_int_set(&must_give_up, true);
+    g_thread_pool_free(downloads->threads, FALSE, TRUE);
+    g_atomic_int_set(&must_give_up, false);
+    g_async_queue_unref(downloads->ended);
+    g_free(downloads);
+}
+
+void downloads_begin(struct downloads *downloads, const char *build_id)
+{
+    g_thread_pool_push(downloads->threads, NEW(struct download, .build_id = g_strdup(build_id)),
+                       NULL);
+}
+
+struct download *downloads_take(struct downloads *downloads, gint64 wait_us)
+{
+    return g_async_queue_timeout_pop(downloads->ended, wait_us);
+}

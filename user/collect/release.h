@@ -1,0 +1,9 @@
+/* What each poll gives back, so that a service levels off: ended processes, files and names. */
+#pragma once
+
+#include "collect/parts.h"
+
+/* Returns the time that it took. */
+gint64 release_final_images(const struct parts *parts, bool last);
+/* Idle files, and the names that only they or ended processes had. Returns the time, likewise. */
+gint64 release_unused(const struct parts *parts);
