@@ -13,6 +13,7 @@ def end_what_the_test_started(tmp_path, monkeypatch):
     # Under `sudo make test`, commands would otherwise run as a user who cannot enter tmp_path.
     for name in ("SUDO_UID", "SUDO_GID"):
         monkeypatch.delenv(name, raising=False)
+    monkeypatch.delenv("DEBUGINFOD_URLS", raising=False)
     monkeypatch.chdir(tmp_path)
     yield
     processes.end_all()

@@ -9,7 +9,7 @@ from pathlib import Path
 from bench import figures
 from support import processes
 
-for variable in ("SUDO_UID", "SUDO_GID"):
+for variable in ("SUDO_UID", "SUDO_GID", "DEBUGINFOD_URLS"):
     os.environ.pop(variable, None)
 names = [path.stem[len("bench_"):] for path in sorted(Path(__file__).parent.glob("bench_*.py"))]
 print(f"Linux {platform.release()}, {os.cpu_count()} cores")

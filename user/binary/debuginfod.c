@@ -3,10 +3,12 @@
 #include <dlfcn.h>
 #include <elfutils/debuginfod.h>
 #include <errno.h>
+#include <unistd.h>
 
 #include "binary/debug_file.h"
 
 #define THREADS 4
+#define PARKING_MS 2000 /* the library reports progress once a second */
 /* Linked in, it would add curl and some thirty more libraries to every start. */
 #define CALL(downloads, name) ((__typeof__(name) *)dlsym((downloads)->library, #name))
 
@@ -14,9 +16,10 @@ struct downloads {
     void *library;
     GThreadPool *threads;
     GAsyncQueue *ended;
+    guint begun, taken;
 };
 
-static int must_give_up;
+static int must_give_up, parked;
 
 void download_free(struct download *download)
 {
@@ -25,10 +28,18 @@ void download_free(struct download *download)
     g_free(download);
 }
 
+/*
+ * A download that is cancelled would go into the library's cache as a file that no server has. So
+ * its thread rests here, outside curl, until we exit.
+ */
 static int on_progress(debuginfod_client *client G_GNUC_UNUSED, long done G_GNUC_UNUSED,
                        long size G_GNUC_UNUSED)
 {
-    return g_atomic_int_get(&must_give_up);
+    if (!g_atomic_int_get(&must_give_up))
+        return 0;
+    g_atomic_int_inc(&parked);
+    for (;;)
+        pause();
 }
 
 static struct binary *fetch(const struct downloads *downloads, const char *build_id, int *cause)
@@ -81,24 +92,40 @@ struct downloads *downloads_new(GError **error)
     return downloads;
 }
 
+static bool is_any_running(const struct downloads *downloads)
+{
+    int left = (int)(downloads->begun - downloads->taken) - g_async_queue_length(downloads->ended);
+
+    return g_atomic_int_get(&parked) < MIN(left, THREADS);
+}
+
 void downloads_free(struct downloads *downloads)
 {
     if (!downloads)
         return;
-    g_atomic_int_set(&must_give_up, true);
+    if (downloads->taken < downloads->begun) {
+        g_atomic_int_set(&must_give_up, true);
+        for (int i = 0; i < PARKING_MS && is_any_running(downloads); i++)
+            g_usleep(1000);
+    }
+    if (g_atomic_int_get(&parked) || is_any_running(downloads))
+        return;
     g_thread_pool_free(downloads->threads, FALSE, TRUE);
-    g_atomic_int_set(&must_give_up, false);
     g_async_queue_unref(downloads->ended);
     g_free(downloads);
 }
 
 void downloads_begin(struct downloads *downloads, const char *build_id)
 {
+    downloads->begun++;
     g_thread_pool_push(downloads->threads, NEW(struct download, .build_id = g_strdup(build_id)),
                        NULL);
 }
 
 struct download *downloads_take(struct downloads *downloads, gint64 wait_us)
 {
-    return g_async_queue_timeout_pop(downloads->ended, wait_us);
+    struct download *download = g_async_queue_timeout_pop(downloads->ended, wait_us);
+
+    downloads->taken += download != NULL;
+    return download;
 }

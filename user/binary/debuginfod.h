@@ -13,7 +13,7 @@ struct download {
 bool debuginfod_is_wanted(void);
 /* NULL if the library cannot be loaded. */
 struct downloads *downloads_new(GError **error);
-/* Gives up those that are under way. */
+/* Gives up those that are under way; if there are any, no others can be made. */
 void downloads_free(struct downloads *downloads);
 
 void downloads_begin(struct downloads *downloads, const char *build_id);

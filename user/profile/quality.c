@@ -77,6 +77,7 @@ static const struct {
     [DIAG_FIRST_TOUCH] = {"first-touch", PER_POLL, NULL},
     [DIAG_SAMPLED_PAGES] = {"sampled-pages", PER_POLL | ESTIMATE, "raise --max-blocks"},
     [DIAG_MISSING_JIT_NAMES] = {"missing-jit-names", URGENT, NULL},
+    [DIAG_NOT_DOWNLOADED] = {"not-downloaded", URGENT, NULL},
 };
 
 void quality_set_method(struct quality *quality, const char *method)

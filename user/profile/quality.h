@@ -58,6 +58,7 @@ enum diagnostic_kind {
     DIAG_FIRST_TOUCH,
     DIAG_SAMPLED_PAGES,
     DIAG_MISSING_JIT_NAMES,
+    DIAG_NOT_DOWNLOADED,
 };
 
 struct diagnostic {

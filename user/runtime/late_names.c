@@ -40,7 +40,7 @@ static struct late_names *create(struct profile *profile, bool looks_here)
     struct downloads *downloads = debuginfod_is_wanted() ? downloads_new(&error) : NULL;
 
     if (error)
-        diagnose(&profile->quality, DIAG_UNKNOWN_NAMES, 0,
+        diagnose(&profile->quality, DIAG_NOT_DOWNLOADED, 0,
                  "DEBUGINFOD_URLS is set, but %s; install libdebuginfod", error->message);
     if (!downloads && !looks_here)
         return NULL;
@@ -155,7 +155,7 @@ static bool accept_download(struct late_names *late, struct download *download)
         binary_free(build->debug);
         build->debug = g_steal_pointer(&download->debug);
     } else if (download->cause != ENOENT) {
-        diagnose(&late->profile->quality, DIAG_UNKNOWN_NAMES, 0,
+        diagnose(&late->profile->quality, DIAG_NOT_DOWNLOADED, 0,
                  "cannot download debug files: %s; check DEBUGINFOD_URLS",
                  g_strerror(download->cause));
     }
@@ -182,7 +182,7 @@ guint late_names_take(struct late_names *late, gint64 wait_us)
 void late_names_give_up(struct late_names *late)
 {
     if (late && late->awaited)
-        diagnose(&late->profile->quality, DIAG_UNKNOWN_NAMES, 0,
+        diagnose(&late->profile->quality, DIAG_NOT_DOWNLOADED, 0,
                  "%u debug file(s) had not come from DEBUGINFOD_URLS yet, so names or lines may be "
                  "missing; 'allocprof report' on a saved profile waits for them",
                  late->awaited);
@@ -211,6 +211,9 @@ void late_names_release_idle(struct late_names *late, bool forget_frames)
 
 void name_saved_frames(struct profile *profile)
 {
+    if (debuginfod_is_wanted())
+        quality_drop(&profile->quality, DIAG_NOT_DOWNLOADED, ANY_PID);
+
     struct late_names *late = create(profile, true);
     gint64 quiet_until = g_get_monotonic_time() + QUIET_WAIT_US;
 

@@ -1,0 +1,66 @@
+/* Freeing the names that a profile no longer uses, and bounding its warnings. */
+#include "profiles.h"
+
+#include "profile/unused.h"
+
+static void free_unused(struct profile *profile, const struct frame *kept)
+{
+    g_autoptr(GHashTable) in_use = g_hash_table_new(NULL, NULL);
+
+    use_frame(in_use, kept);
+    profile_free_unused(profile, in_use);
+}
+
+static void test_ever_new_functions_of_ended_processes_level_off(void **state G_GNUC_UNUSED)
+{
+    g_autoptr(profile_t) profile = profile_new();
+    guint most = 0;
+
+    for (int i = 0; i < 5000; i++) {
+        g_autofree char *stack = g_strdup_printf("f%d g%d", i, i);
+        struct profile_process *process = add_process(profile, "a");
+
+        process->ended = true;
+        add_sample(profile, process, stack, 1, 1);
+        profile_trim(profile, 10);
+        if (profile_may_have_unused(profile, 10))
+            free_unused(profile, NULL);
+        most = MAX(most, g_hash_table_size(profile->strings) + g_hash_table_size(profile->frames) +
+                             g_hash_table_size(profile->functions));
+    }
+    /* Ten samples of two frames, each with a function, a name and a region; and some slack. */
+    assert_in_range(most, 10, 2 * 10 * 2 * 4);
+    assert_int_equal(profile_totals(profile).value[BYTES], 5000);
+}
+
+static void test_what_is_listed_or_lasting_stays(void **state G_GNUC_UNUSED)
+{
+    g_autoptr(profile_t) profile = profile_new();
+    const struct frame *listed = profile_placeholder(profile, "listed");
+    const char *lasting = profile_name(profile, "lasting");
+
+    profile_placeholder(profile, "forgotten");
+    assert_ptr_equal(profile_string(profile, "lasting"), lasting);
+    profile_name(profile, "lasting");
+    free_unused(profile, listed);
+    assert_string_equal(listed->function->name, "listed");
+    assert_string_equal(lasting, "lasting");
+    assert_int_equal(g_hash_table_size(profile->strings), 2);
+}
+
+static void test_only_the_latest_warnings_of_a_kind_are_kept(void **state G_GNUC_UNUSED)
+{
+    g_autoptr(profile_t) profile = profile_new();
+    const GPtrArray *all = profile->quality.diagnostics;
+
+    diagnose(&profile->quality, DIAG_DEBUGGER, 1, "first");
+    for (int pid = 1; pid <= 1500; pid++)
+        diagnose(&profile->quality, DIAG_KILLED, pid, "%d", pid);
+    assert_int_equal(quality_count(&profile->quality, DIAG_DEBUGGER), 1);
+    assert_int_equal(quality_count(&profile->quality, DIAG_KILLED), 1000);
+    assert_int_equal(((struct diagnostic *)all->pdata[all->len - 1])->pid, 1500);
+}
+
+RUN_TESTS(TEST(test_ever_new_functions_of_ended_processes_level_off),
+          TEST(test_what_is_listed_or_lasting_stays),
+          TEST(test_only_the_latest_warnings_of_a_kind_are_kept))
