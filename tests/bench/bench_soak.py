@@ -1,5 +1,4 @@
 """A service among short processes and ever new binaries, and its cost beside many idle stacks."""
-import json
 import os
 import statistics
 import time
@@ -8,7 +7,7 @@ from bench.figures import show
 from support import churn, inspection
 from support.box import namespace_box, new_root
 from support.build import fixture
-from support.processes import output_of, read_line
+from support.processes import read_line
 from support.profiling import Profiler, open_gate, start_gated
 from support.pythons import copy_python
 
@@ -29,10 +28,7 @@ class Service:
         self.readings = []
 
     def read(self):
-        shown = [json.loads(output_of(["bpftool", "-j", "map", "show", "id", number]))
-                 for number in inspection.maps(self.pid)]
-        entries = inspection.map_entries(
-            self.pid, *(each["name"] for each in shown if "hash" in each["type"]))
+        entries = inspection.map_entries(self.pid)
         self.readings.append({
             "anonymous memory": inspection.status_bytes(self.pid, "RssAnon") / 1e6,
             "descriptors": len(inspection.descriptors(self.pid)), **entries})

@@ -1,4 +1,5 @@
 """What a process holds, as /proc and bpftool tell it."""
+import ctypes
 import json
 import os
 import re
@@ -36,14 +37,25 @@ def map_bytes(pid):
     return sum(int(info["memlock"]) for info in maps(pid).values())
 
 
+def _count_keys(number, key_size):
+    libbpf = ctypes.CDLL("libbpf.so.1")
+    fd, key = libbpf.bpf_map_get_fd_by_id(number), ctypes.create_string_buffer(key_size)
+    seen = set()
+    # When a key has gone meanwhile, the kernel begins again.
+    while libbpf.bpf_map_get_next_key(fd, key if seen else None, key) == 0:
+        seen.add(key.raw)
+    os.close(fd)
+    return len(seen)
+
+
 def map_entries(pid, *names):
+    """Of those maps, or else of all its hash maps."""
     counts = {}
     for number in maps(pid):
-        name = json.loads(output_of(["bpftool", "-j", "map", "show", "id", number])).get("name")
-        if name in names:
-            entries = output_of(["bpftool", "-j", "map", "dump", "id", number])
-            counts[name] = len(json.loads(entries))
-    assert set(counts) == set(names)
+        shown = json.loads(output_of(["bpftool", "-j", "map", "show", "id", number]))
+        if shown.get("name") in names if names else "hash" in shown["type"]:
+            counts[shown["name"]] = _count_keys(number, shown["bytes_key"])
+    assert not names or set(counts) == set(names)
     return counts
 
 
