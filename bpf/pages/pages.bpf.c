@@ -163,7 +163,7 @@ static __always_inline __u64 mark_heap(struct process *p, __u64 address, __u64 e
     return type == PAGE_ANONYMOUS ? PAGE_HEAP : type;
 }
 
-/* Returns the key of the row for the thread's stack. Apart, as that takes all the BPF stack. */
+/* Returns the key of the row for the thread's stack. */
 static __always_inline __u64 row_for_stack(const struct hit *hit, __u64 type)
 {
     take_stack(hit, frame_here(hit, false));

@@ -8,7 +8,7 @@ import pytest
 
 from support import inspection
 from support.build import ALLOCPROF, fixture
-from support.processes import start
+from support.processes import output_of, start
 from support.profiling import (Profile, assert_matches, ledgers, profile_attached,
                                profile_command)
 from support.pythons import BY_TYPE, SCRIPTS, STEADY, python
@@ -97,6 +97,14 @@ def test_very_many_deep_stacks_are_kept_and_their_page_stays_small():
     assert len(profile["stacks"]) == profile.row("leaf")["allocs"] == 1 << 17
     page = Path("page.html").read_text()
     assert len(page) < 10e6 and "[omitted]" in page
+
+
+def test_merged_rows_are_not_set_against_the_memory_of_their_process():
+    def summary(*options):
+        return output_of([ALLOCPROF, *options, "--", fixture("many.c"), 8, 1], stdin=subprocess.DEVNULL)
+
+    assert "and the rows hold" in summary()
+    assert "Resident" in (merged := summary("--max-rows", 10)) and "the rows hold" not in merged
 
 
 def test_ended_processes_keep_their_functions():

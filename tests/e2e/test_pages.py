@@ -10,6 +10,7 @@ from support.pages import MIB, about, check_account, check_forks, check_rows
 from support.processes import output_of, read_line, run, wait_until
 from support.profiling import (Profile, Profiler, finish, ledgers, open_gate, profile_attached,
                                profile_command, start_gated)
+from support.pythons import python
 from support.saved import pprof, pprof_totals
 from support.serving import Server, assert_promtool_accepts, get, series
 from support.terminal import terminal
@@ -136,6 +137,13 @@ def test_beside_another_mode(mode):
     if mode[0] == "--sample":
         assert row["live_bytes"] == pytest.approx(6 * MIB, rel=0.5)
         assert profile["totals"]["peak_bytes"] == about(profile["totals"]["live_bytes"])
+
+
+@pytest.mark.parametrize("mode", [("--sample", "64K"), ("--max-overhead", "1")])
+def test_pythons_shutdown_takes_no_pages_from_its_rows(mode):
+    script = f"def fill(): return b'x' * {32 * MIB}\nkept = fill()"
+    profile, _ = profile_command([python("3.11"), "-c", script], "--pages", *mode)
+    assert profile.row("fill")["resident_bytes"] == about(32 * MIB)
 
 
 def test_unexplained_growth_points_here():

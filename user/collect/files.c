@@ -202,6 +202,7 @@ void files_open_announced(const struct parts *parts, const struct module_event *
 void files_release_idle(const struct parts *parts)
 {
     g_autoptr(GPtrArray) idle = cache_evict_idle(parts->cache);
+    uint32_t newest = 0;
 
     FOR_EACH_POINTER (const struct module, module, idle) {
         /* A file that was only touched is a second module, which relies on the same probes. */
@@ -209,7 +210,10 @@ void files_release_idle(const struct parts *parts)
             attachments_drop_file(parts->attachments, module->key.inode);
         sources_release_module(parts->sources, module);
         unwinder_drop_module(parts->kernel, module);
+        newest = MAX(newest, module->id);
     }
+    if (newest)
+        unwinder_drop_strays(parts->kernel, parts->cache, newest);
     if (cache_release_tables(parts->cache))
         malloc_trim(0);
 }

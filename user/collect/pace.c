@@ -2,6 +2,8 @@
 
 #define POLL_US 250000
 #define MOVED_BYTES (2 << 20)
+#define LEAST_PAUSE_FACTOR 5
+#define MANY_ENDED 128
 /* A poll that takes less than this is never put off, unless it is left on. */
 #define CHEAP_POLL_US 15000
 
@@ -22,18 +24,24 @@ static struct shares shares_of(const struct parts *parts)
 
 void pace_start(struct pace *pace)
 {
-    *pace = (struct pace){.next_poll = g_get_monotonic_time() + POLL_US};
+    *pace = (struct pace){.next_look = g_get_monotonic_time() + POLL_US};
 }
 
 gint64 pace_due(const struct pace *pace, const struct parts *parts)
 {
-    return policy_is_in_burst(parts->policy) ? G_MAXINT64 : pace->next_poll;
+    return policy_is_in_burst(parts->policy) ? G_MAXINT64 : pace->next_look;
 }
 
-/* New stacks take room in the kernel until they are read, and ended processes until cleared. */
-static bool has_work_waiting(const struct parts *parts, const struct ledger_totals *now)
+/*
+ * New stacks take room in the kernel until they are read, and ended processes until they are
+ * cleared. A pile of them also makes a poll slow, which would put off the next one for even longer.
+ */
+static bool has_backlog(const struct parts *parts, const struct ledger_totals *totals)
 {
-    return now->has_unread_stacks || processes_counts(parts->processes).ended;
+    struct process_counts counts = processes_counts(parts->processes);
+
+    return counts.ended > MAX(MANY_ENDED, counts.running) ||
+           totals->unread_chunks > parts->request->capacity.stacks / 8;
 }
 
 enum poll_work pace_choose(struct pace *pace, const struct parts *parts, gint64 now)
@@ -41,16 +49,17 @@ enum poll_work pace_choose(struct pace *pace, const struct parts *parts, gint64 
     if (now < pace_due(pace, parts))
         return POLL_NOTHING;
     struct ledger_totals totals = ledger_totals(parts->ledger);
+    bool is_level =
+        now < pace->level_until && ABS(totals.live_bytes - pace->seen.live_bytes) < MOVED_BYTES;
 
-    if (now >= pace->level_until || ABS(totals.live_bytes - pace->seen.live_bytes) >= MOVED_BYTES)
-        return POLL_ALL;
-    if (!is_left_on(parts))
-        return has_work_waiting(parts, &totals) ? POLL_ALL : POLL_IMAGES;
-    pace->next_poll = now + POLL_US;
-    return POLL_NOTHING;
+    pace->next_look = now + POLL_US;
+    if (now < pace->next_poll || (is_level && is_left_on(parts)))
+        return has_backlog(parts, &totals) ? POLL_ALL : POLL_NOTHING;
+    return is_level && !totals.unread_chunks && !processes_counts(parts->processes).ended
+               ? POLL_IMAGES
+               : POLL_ALL;
 }
 
-/* Waiting saves none of the work on new rows and ended processes: it would pile up. */
 void pace_plan(struct pace *pace, const struct parts *parts, enum poll_work done, gint64 start,
                gint64 repeated_us)
 {
@@ -58,6 +67,7 @@ void pace_plan(struct pace *pace, const struct parts *parts, enum poll_work done
     double share = MIN(policy_poll_share(parts->policy), shares.moving);
 
     pace->next_poll = start + MAX(POLL_US, (gint64)((double)repeated_us / share));
+    pace->next_look = MIN(pace->next_poll, start + MAX(POLL_US, LEAST_PAUSE_FACTOR * repeated_us));
     if (done == POLL_ALL)
         pace->level_until = is_left_on(parts) || repeated_us > CHEAP_POLL_US
                                 ? start + (gint64)((double)repeated_us / shares.level)

@@ -4,6 +4,7 @@
 #include "collect/parts.h"
 
 struct pace {
+    gint64 next_look; /* at whether there is a backlog, or a poll is due */
     gint64 next_poll;
     gint64 level_until; /* rows are not read till then, unless the ledger moves from `seen` */
     struct ledger_totals seen;
@@ -16,7 +17,7 @@ enum poll_work {
 };
 
 void pace_start(struct pace *pace);
-/* When the next is due, by the monotonic clock. */
+/* When to call pace_choose() again, by the monotonic clock. */
 gint64 pace_due(const struct pace *pace, const struct parts *parts);
 enum poll_work pace_choose(struct pace *pace, const struct parts *parts, gint64 now);
 /* After a poll that began at `start`. `repeated_us` is the part that each such poll does again. */

@@ -36,7 +36,7 @@ struct ledger_totals ledger_totals(const struct ledger *ledger)
                                 .peak_time_ns = (int64_t)control->peak_time,
                                 .page_hits = (int64_t)control->page_hits,
                                 .page_ns = (int64_t)control->page_ns,
-                                .has_unread_stacks = control->unread_chunks != 0,
+                                .unread_chunks = control->unread_chunks,
                                 .lost_mark = control->lost_mark};
 
     memcpy(now.lost, control->lost, sizeof(now.lost));

@@ -75,6 +75,29 @@ void unwinder_drop_module(const struct kernel *kernel, const struct module *modu
                       GUINT_TO_POINTER(module->id));
 }
 
+struct strays {
+    const struct cache *cache;
+    uint32_t before;
+    GArray *keys;
+};
+
+static void note_stray(void *data, const void *key, const void *id)
+{
+    struct strays *strays = data;
+
+    if (*(const uint32_t *)id < strays->before && !cache_find(strays->cache, *(const uint32_t *)id))
+        g_array_append_vals(strays->keys, key, 1);
+}
+
+void unwinder_drop_strays(const struct kernel *kernel, const struct cache *cache, uint32_t before)
+{
+    g_autoptr(GArray) keys = ARRAY_OF(struct module_key);
+
+    map_read(MAP(kernel, process, modules), note_stray, &(struct strays){cache, before, keys});
+    FOR_EACH (const struct module_key, key, keys)
+        map_delete(MAP(kernel, process, modules), key);
+}
+
 void unwinder_set_layout(const struct kernel *kernel, const struct image *image, guint count)
 {
     struct piece_key key = {image->id, 0};

@@ -15,3 +15,5 @@ void unwinder_drop_module(const struct kernel *kernel, const struct module *modu
 
 /* Hands over the image's first `count` mappings, for when the kernel's own list is locked. */
 void unwinder_set_layout(const struct kernel *kernel, const struct image *image, guint count);
+/* Drops the files that the kernel numbered `before` this one and that we never came to open. */
+void unwinder_drop_strays(const struct kernel *kernel, const struct cache *cache, uint32_t before);

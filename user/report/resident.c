@@ -37,6 +37,15 @@ struct resident_sum resident_sum(const struct profile *profile)
     return sums[sums[0].processes == 0];
 }
 
+/* Then the rows of an ended process cannot be told from those of others. */
+static bool has_merged_rows(const struct profile *profile)
+{
+    FOR_EACH_POINTER (const struct sample, sample, profile_whole(profile)->samples)
+        if (sample->process ? sample->process->pid == 0 : sample == profile_whole(profile)->other)
+            return true;
+    return false;
+}
+
 char *resident_note(const struct profile *profile)
 {
     struct resident_sum sum = resident_sum(profile);
@@ -58,7 +67,8 @@ char *resident_note(const struct profile *profile)
         g_string_append_printf(line, ", %s at most", peak);
     g_string_append_printf(line, "; anonymous memory %s by %s", growth < 0 ? "shrank" : "grew",
                            change);
-    if (!(profile->measured & HAS(level_of(profile->measured))))
+    if (!(profile->measured & HAS(level_of(profile->measured))) ||
+        (sum.have_ended && has_merged_rows(profile)))
         return g_string_free(line, FALSE);
     g_string_append_printf(line, ", and the rows hold %s", live);
     if (growth > 1 << 20 && sum.live_bytes / 2 <= growth)

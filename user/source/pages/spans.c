@@ -78,7 +78,9 @@ void spans_check(struct kernel *kernel, GHashTable *images, bool is_last)
 
     while (span < end) {
         const struct image *image = g_hash_table_lookup(images, GUINT_TO_POINTER(span->key.image));
-        int pagemap = image_has_ended(image) ? -1 : proc_open(image->thread, "pagemap", O_RDONLY);
+        /* What a runtime gives back as it shuts down stays in its rows. */
+        bool is_final = image_has_ended(image) || image->is_shutting_down;
+        int pagemap = is_final ? -1 : proc_open(image->thread, "pagemap", O_RDONLY);
 
         for (; span < end && span->key.image == image->id; span++)
             if (pagemap >= 0)
