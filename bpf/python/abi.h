@@ -161,6 +161,7 @@ struct gc_record {
     struct gc_counts after[GENERATIONS];
     __s64 timed[GENERATIONS]; /* the collections that pause_ns covers */
     __s64 pause_ns[GENERATIONS];
+    __s64 longest_ns[GENERATIONS];
     __u64 started; /* start time of the running collection, or 0 */
     __u32 pauses;  /* control.pauses at that time */
     __u32 has_first;
@@ -170,4 +171,4 @@ ASSERT_SIZE(struct python_build, 96);
 ASSERT_SIZE(struct python_recipe, 56);
 ASSERT_SIZE(struct python_event, 72);
 ASSERT_SIZE(struct gc_key, 16);
-ASSERT_SIZE(struct gc_record, 280);
+ASSERT_SIZE(struct gc_record, 304);

@@ -67,9 +67,13 @@ PROBE(python_gc_end)
     for (int i = 0; i < GENERATIONS; i++) {
         if (after[i].collections <= record->before[i].collections)
             continue;
+        __s64 pause_ns = (__s64)(now - record->started);
+
         record->after[i] = after[i];
         record->timed[i]++;
-        record->pause_ns[i] += (__s64)(now - record->started);
+        record->pause_ns[i] += pause_ns;
+        if (pause_ns > record->longest_ns[i])
+            record->longest_ns[i] = pause_ns;
         record->started = 0;
         break;
     }

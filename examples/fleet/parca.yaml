@@ -13,6 +13,11 @@ scrape_configs:
     profiling_config:
       pprof_config:
         memory: {enabled: true, path: /debug/pprof/allocs}
+        # Leave this out if allocprof runs without --pages.
+        resident:
+          enabled: true
+          path: /debug/pprof/resident
+          keep_sample_type: [{type: resident_bytes, unit: bytes}]
         block: {enabled: false}
         goroutine: {enabled: false}
         mutex: {enabled: false}

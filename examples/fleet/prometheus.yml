@@ -1,4 +1,4 @@
-# Prometheus: the totals and the top rows of each machine.
+# Prometheus: the totals, top rows, resident memory and garbage collections of each machine.
 scrape_configs:
   - job_name: allocprof
     scrape_interval: 30s

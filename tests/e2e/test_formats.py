@@ -69,3 +69,17 @@ def test_estimates_are_marked(method):
     assert note in run([ALLOCPROF, "report", path, "-o", "out.pb.gz"]).stderr
     raw = pprof("-raw", "out.pb.gz")
     assert note in raw and f"estimated:[{method}]" in raw
+
+
+def test_a_containers_pod_is_in_every_format():
+    uid = "1b4e28ba-2fa1-41d2-883f-0016d3cca427"
+    profile = made_up({"main;f": {"allocs": 2, "bytes": 2048}})
+    profile["processes"][0].update(container="crio:0123456789ab", pod_uid=uid)
+    view = [save(profile), "--by", "container"]
+    assert f"crio:0123456789ab (pod {uid})\n" in report(*view)
+    assert report(*view, "-f", "csv") == (
+        f'container,allocs,bytes,pod_uid\n"crio:0123456789ab",2,2048,"{uid}"\n')
+    for name in ("json", "jsonl"):
+        assert json.loads(report(*view, "-f", name))["rows"][0]["pod_uid"] == uid
+    report(*view, "-o", "out.pb.gz")
+    assert f"pod_uid:[{uid}]" in pprof("-raw", "out.pb.gz")

@@ -114,6 +114,9 @@ def test_gc_only(version):
     assert (gc["collections"], gc["pause_ns"]) == \
         (truth["total"]["collections"], truth["total"]["pause_ns"])
     assert len(gc["heap_bytes"]) == gc["collections"]
+    # Of those that were not asked for, the fixture knows only the sum.
+    longest, unasked = max(truth["pauses"]), truth["total"]["pause_ns"] - sum(truth["pauses"])
+    assert longest <= gc["longest_pause_ns"] <= max(longest, unasked)
     assert gc["heap_bytes"][-3:] == truth["sizes"]
     assert profile["totals"] == {} and profile["rows"] == []
 

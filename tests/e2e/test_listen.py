@@ -1,6 +1,7 @@
 """--listen, as pprof, Prometheus and careless clients meet it."""
 import json
 import select
+import shutil
 import socket
 import time
 import urllib.parse
@@ -10,14 +11,14 @@ import pytest
 
 from support.build import ALLOCPROF, REPOSITORY, SANITIZED, fixture
 from support.processes import TIMEOUT, output_of, read_line, run, start, wait_until
-from support.profiling import open_gate, start_gated
+from support.profiling import ledgers, open_gate, start_gated
 from support.runtimes import runtime
 from support.saved import PPROF_TYPES, pprof, pprof_totals
 from support.services import free_port
-from support.serving import Server, assert_promtool_accepts, get, series
+from support.serving import Launcher, Server, assert_promtool_accepts, get, series
 from support.shop import one_round, start_shop
 
-MAX_CLIENTS, MAX_WINDOWS = 16, 4
+MAX_CLIENTS, MAX_WINDOWS = 256, 4
 
 
 @pytest.fixture
@@ -184,16 +185,49 @@ def test_waiting_requests_are_bounded_and_do_not_keep_it_from_ending(server):
     assert [body_from(client) for client in clients] == [b""] * len(clients)
 
 
-def test_slow_clients_are_bounded_and_dropped(server):
-    slow = [socket.create_connection(server.address, TIMEOUT) for _ in range(MAX_CLIENTS)]
-    waiting = ask(server, "/metrics")
-    began = time.monotonic()
-    with pytest.raises(OSError):
-        while time.monotonic() < began + TIMEOUT:
-            slow[0].sendall(b"G")
+def is_closed(client):
+    poll = select.poll()
+    poll.register(client, select.POLLRDHUP)
+    return bool(poll.poll(0))
+
+
+@pytest.mark.parametrize("count, words", [(48, b""), (900, b""), (900, b"GET /metr")])
+def test_silent_clients_delay_no_scrape(shop, server, count, words):
+    window = ask(server, "/debug/pprof/allocs?seconds=600")
+    server.metrics(), server.metrics()
+    silent = []
+    for _ in range(count):
+        silent.append(socket.create_connection(server.address, TIMEOUT))
+        silent[-1].sendall(words)
+    assert "allocprof_rows" in server.metrics()
+    # The answer has not waited for any of them to run out of time, nor cost a real one its place.
+    waiting = [client for client in silent if not is_closed(client)]
+    assert waiting[:48] and waiting[-48:] == silent[-48:] and len(waiting) <= MAX_CLIENTS
+    assert not is_closed(window)
+    for client in (window, *silent):
+        client.close()
+
+
+def test_a_client_that_dribbles_is_dropped(server):
+    with socket.create_connection(server.address, TIMEOUT) as slow, pytest.raises(OSError):
+        for _ in range(5 * TIMEOUT):
+            slow.sendall(b"G")
             time.sleep(0.2)
-            if time.monotonic() < began + 1:
-                assert not select.select([waiting], [], [], 0)[0]
-    assert b"allocprof_rows" in body_from(waiting)
-    assert [body_from(client) for client in slow[1:]] == [b""] * (MAX_CLIENTS - 1)
-    slow[0].close()
+
+
+def test_no_counter_falls_while_ended_processes_are_dropped():
+    launcher = Launcher("--max-rows", 1, "--by", "process", program=SANITIZED)
+    highest, truth, of_a = {}, 0, []
+    # Only the largest is kept, so the series of "a" goes, and comes back.
+    for name, count in [("a", 5), ("a", 5), ("b", 12), ("a", 13)]:
+        shutil.copy(fixture("many.c"), name)
+        truth += ledgers(launcher.run(f"{name} 0 {count}"))[0]["total"]["allocs"]
+        for _ in range(2):
+            counters = {key: value for key, value in series(launcher.metrics()).items()
+                        if key.partition("{")[0].endswith("_total")}
+            assert all(value >= highest.get(key, 0) for key, value in counters.items())
+            assert counters["allocprof_allocations_total"] == truth
+            highest.update(counters)
+        of_a.append(counters.get('allocprof_top_allocations_total{process="a"}'))
+    assert of_a == [5, 10, None, 23]
+    launcher.wait()

@@ -27,11 +27,16 @@ def check_counts(profile, told):
         for truth in told for generation, change in enumerate(truth["change"])}
 
 
-def check_pauses(profile, told):
+def check_pauses(profile, told, knows_longest=True):
     for truth in told:
         pause = sum(entry["pause_ns"] for entry in profile["gc"]
                     if entry["interpreter"] == truth["interpreter"])
         assert pause == pytest.approx(sum(g["pause_ns"] for g in truth["change"]), rel=0.2)
+        longest = [entry["longest_pause_ns"] for entry in profile["gc"]
+                   if entry["interpreter"] == truth["interpreter"] and "longest_pause_ns" in entry]
+        assert max(longest, default=None) == (
+            pytest.approx(max(g["longest_pause_ns"] for g in truth["change"]), rel=0.2)
+            if knows_longest else None)
 
 
 @pytest.mark.parametrize("version", VERSIONS)
@@ -58,7 +63,7 @@ def test_a_stripped_build_has_pauses_only_if_it_keeps_them_itself(version):
                                    env=home(version))
     check_counts(profile, told)
     if version == "3.15":
-        check_pauses(profile, told)
+        check_pauses(profile, told, knows_longest=False)
     else:
         assert not any("pause_ns" in entry for entry in profile["gc"])
 

@@ -3,6 +3,7 @@ import re
 import urllib.error
 import urllib.request
 
+from support.build import fixture
 from support.processes import TIMEOUT, read_line, start
 from support.profiling import Profiler
 from support.runtimes import runtime
@@ -10,13 +11,19 @@ from support.runtimes import runtime
 _direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
-def get(url, **options):
-    """Returns the status and the body."""
+def get_answer(url, **options):
+    """Returns the response and its body."""
     try:
         with _direct.open(urllib.request.Request(url, **options), timeout=TIMEOUT) as answer:
-            return answer.status, answer.read()
+            return answer, answer.read()
     except urllib.error.HTTPError as error:
-        return error.code, error.read()
+        return error, error.read()
+
+
+def get(url, **options):
+    """Returns the status and the body."""
+    answer, body = get_answer(url, **options)
+    return answer.status, body
 
 
 class Server(Profiler):
@@ -31,6 +38,22 @@ class Server(Profiler):
         status, body = get(f"{self.url}/metrics")
         assert status == 200
         return body.decode()
+
+
+class Launcher(Server):
+    """Serves a command that runs short programs when told to."""
+
+    def __init__(self, *options, **how):
+        super().__init__(*options, "--", fixture("launcher.c"), **how)
+
+    def run(self, command):
+        """Returns its output."""
+        self.process.stdin.write(f"{command}\n".encode())
+        output = ""
+        while (line := read_line(self.process.stdout)) != "ended\n":
+            assert line, output
+            output += line
+        return output
 
 
 def series(metrics):

@@ -52,5 +52,20 @@ static void test_a_stack_omits_wrappers_and_says_if_it_is_cut(void **state G_GNU
     pprof__profile__free_unpacked(message, NULL);
 }
 
-RUN_TESTS(TEST(test_a_profile_of_nothing_has_sample_types),
+static void test_a_long_label_is_cut_between_characters(void **state G_GNUC_UNUSED)
+{
+    g_autoptr(profile_t) profile = profile_new();
+    g_autofree char *start = g_strnfill(2047, 'a'), *type = g_strconcat(start, "\u00e9", NULL);
+
+    add_sample(profile, add_process(profile, "a"), "f", 1, 8)->type = profile_string(profile, type);
+
+    Pprof__Profile *message = pprof_of(profile);
+    const Pprof__Sample *sample = message->sample[0];
+
+    assert_string_equal(message->string_table[sample->label[sample->n_label - 1]->str], start);
+    pprof__profile__free_unpacked(message, NULL);
+}
+
+RUN_TESTS(TEST(test_a_long_label_is_cut_between_characters),
+          TEST(test_a_profile_of_nothing_has_sample_types),
           TEST(test_a_stack_omits_wrappers_and_says_if_it_is_cut))

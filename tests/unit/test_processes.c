@@ -140,9 +140,9 @@ static void filters_choose_by_name_and_control_group(void **state G_GNUC_UNUSED)
 
     struct image *image = adopt(1, 100);
 
-    assert_false(processes_set_cgroup(table, image, g_strdup("/shopping")));
+    assert_false(processes_set_cgroup(table, image, g_strdup("0::/shopping\n")));
     assert_true(image->is_ignored);
-    assert_true(processes_set_cgroup(table, image, g_strdup("/shop/web.service")));
+    assert_true(processes_set_cgroup(table, image, g_strdup("0::/shop/web.service\n")));
     assert_false(image->is_ignored);
     assert_false(processes_begin(table, 2, 101, "server", START_FORK, image)->is_ignored);
     assert_true(processes_begin(table, 3, 100, "backup", START_EXEC, image)->is_ignored);

@@ -57,7 +57,7 @@ void oom_files_save(const struct options *options, const struct profile *victim)
     view.running = false;
     if (view.asks_for_peak || view.metric == AT_PEAK_BYTES)
         view_set_metric(&view, level_of(victim->measured));
-    if (!output_write(&(struct output){path, &json_format},
+    if (!output_write(&(struct output){.path = path, .format = &json_format},
                       &(struct subject){.profile = victim, .view = &view}, &error)) {
         say("%s", error->message);
         return;

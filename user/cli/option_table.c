@@ -15,7 +15,8 @@ const struct option_spec option_table[] = {
     {"comm", 0, "GLOB", set_text, AT(request.comm), FOR_PROFILE,
      .help = "with -a: report only processes of this name"},
     {"cgroup", 0, "PATH", set_text, AT(request.cgroup), FOR_PROFILE,
-     "with -a: report only processes in or below this control group", .complete = "_filedir -d"},
+     "with -a: report only processes in or below this control group",
+     .details = "PATH may also be a container's ID, a Kubernetes pod's UID or a systemd unit.", .complete = "_filedir -d"},
     {"as-root", 0, NULL, set_flag, AT(request.as_root), FOR_PROFILE,
      .help = "under sudo, run COMMAND as root and not as you"},
     {"children", 0, NULL, set_flag, AT(request.children), FOR_PROFILE | FOR_SNAPSHOT,
@@ -30,7 +31,7 @@ const struct option_spec option_table[] = {
     {"duration", 'd', "TIME", parse_time, AT(request.duration_us), FOR_PROFILE,
      .help = "stop after 10, 500ms or 1m30s (default: at Ctrl-C or exit)"},
     {"interval", 'i', "TIME", parse_time, AT(request.interval_us), FOR_PROFILE,
-     "also print the table so far at this interval", .details = "The files of -o are written then too, as they are at SIGUSR1."},
+     "also print the table so far at this interval", .details = "The files of -o are written then too, as they are at SIGUSR1. jsonl gets one more line."},
 
     {.help = "Report"},
     {"by", 0, "KEY,...", parse_keys, AT(view), FOR_ALL, "what a row is (default region)",
@@ -40,7 +41,7 @@ const struct option_spec option_table[] = {
     {"metric", 'm', "NAME", parse_metric, 0, FOR_ALL,
      "the counter that sorts rows and weighs stacks (default bytes)", .words = metric_words},
     {"top", 'n', "N", parse_count, AT(view.top), FOR_ALL, "rows in a table (default 20, 0 for all)",
-     .details = "It limits /metrics too. Files hold every row."},
+     .details = "It limits /metrics and jsonl too. Other files hold every row."},
     {"cumulative", 0, NULL, set_flag, AT(view.cumulative), FOR_ALL,
      "a region includes its callees", .details = "Recursion counts once."},
     {"skip", 0, "GLOB", add_text, AT(view.skip), FOR_ALL,
@@ -55,7 +56,7 @@ const struct option_spec option_table[] = {
     {"format", 'f', "NAME", parse_format, AT(format), FOR_ALL,
      "the report's format (default table)", .words = format_words},
     {"output", 'o', "FILE", add_output, AT(outputs), FOR_ALL,
-     "write a report to FILE; repeatable. Without -f, FILE ends in .txt, .folded, .json, .csv, "
+     "write a report to FILE; repeatable. Without -f, FILE ends in .txt, .folded, .json, .jsonl, .csv, "
      ".pb.gz or .html; a further .gz compresses",
      "It is written whole or not at all. Under sudo it belongs to the calling user. One that "
      "replaces a file keeps that file's mode.", .complete = "_filedir"},

@@ -25,7 +25,7 @@ bool options_settle_outputs(struct options *options, GError **error)
             error, "only what is live has a holder, so %s cannot rank them; use -m live-bytes",
             counter_name(view_named_metric(&options->view)));
     if (options->outputs->len == 0)
-        g_array_append_vals(options->outputs, &(struct output){NULL, NULL}, 1);
+        g_array_append_vals(options->outputs, &(struct output){0}, 1);
     FOR_EACH (struct output, output, options->outputs) {
         if (g_strcmp0(output->path, "-") == 0)
             output->path = NULL;
@@ -37,7 +37,7 @@ bool options_settle_outputs(struct options *options, GError **error)
         if (!output->format)
             return fail_usage(error,
                               "cannot tell the format of '%s'; end it in .txt, .folded, "
-                              ".json, .csv, .pb.gz or .html, or use -f",
+                              ".json, .jsonl, .csv, .pb.gz or .html, or use -f",
                               output->path);
         if (output->format->is_gzip && !output->path && isatty(STDOUT_FILENO))
             return fail_usage(error, "%s is binary, and stdout is a terminal; use -o NAME%s",

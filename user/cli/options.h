@@ -16,6 +16,8 @@
 struct output {
     const char *path; /* NULL for stdout */
     const struct format *format;
+    bool is_begun; /* a log's file has a line of this run */
+    FILE *stream;  /* to a log's reader, who must see no end before the last line; or NULL */
 };
 
 struct options {

@@ -102,17 +102,22 @@ bool outputs_check(const struct options *options, GError **error)
     return true;
 }
 
+bool output_is_compressed(const struct output *output)
+{
+    return output->path && !output->format->is_gzip && g_str_has_suffix(output->path, ".gz");
+}
+
 /* Closes `out`. */
 static bool render(FILE *out, const struct output *output, const struct subject *subject)
 {
     const struct format *format = output->format;
     struct view view = *subject->view;
 
-    if (out && output->path && !format->is_gzip && g_str_has_suffix(output->path, ".gz"))
+    if (out && output_is_compressed(output))
         out = gzip_open(out, true);
     if (!out)
         return false;
-    if (output->path) {
+    if (output->path && !format->is_log) {
         view.top = 0;
         view.whole_names = true;
     }
@@ -156,7 +161,33 @@ bool output_is_stream(const struct output *output)
     return !output->path || is_stream(output->path);
 }
 
-bool output_write(const struct output *output, const struct subject *subject, GError **error)
+int output_open_log(struct output *output)
+{
+    if (!output->path || g_str_equal(output->path, "/dev/stdout"))
+        return STDOUT_FILENO;
+    int fd = output->stream ? fileno(output->stream)
+                            : open(output->path, O_WRONLY | O_APPEND | O_NONBLOCK | O_CLOEXEC);
+
+    if (fd >= 0 && !output->stream && fcntl(fd, F_SETFL, O_APPEND) == 0)
+        output->stream = fdopen(fd, "a");
+    return fd;
+}
+
+/* Closes `fd`. A line that did not fit is taken back, or it would spoil the next as well. */
+static bool append_line(int fd, const struct output *output, const struct subject *subject)
+{
+    off_t end = lseek(fd, 0, SEEK_END);
+    bool written = render(fdopen(dup(fd), "a"), output, subject);
+    int cause = errno;
+
+    if (!written && ftruncate(fd, end))
+        say("warning: %s may end in half a line", output->path);
+    close(fd);
+    errno = cause;
+    return written;
+}
+
+bool output_write(struct output *output, const struct subject *subject, GError **error)
 {
     struct draft draft;
 
@@ -164,7 +195,17 @@ bool output_write(const struct output *output, const struct subject *subject, GE
         return render(stdout, output, subject) || errno == EPIPE ||
                fail_to_write("to stdout", errno, error);
     if (is_stream(output->path))
-        return render(open_stream(output->path, subject->is_hurried), output, subject) ||
+        return render(output->stream ? g_steal_pointer(&output->stream)
+                                     : open_stream(output->path, subject->is_hurried),
+                      output, subject) ||
+               fail_to_write(output->path, errno, error);
+
+    /* By name each time, so that a log that was rotated away is begun again. */
+    int log =
+        output->is_begun ? open(output->path, O_WRONLY | O_APPEND | O_NONBLOCK | O_CLOEXEC) : -1;
+
+    if (log >= 0 || (output->is_begun && errno != ENOENT))
+        return (log >= 0 && append_line(log, output, subject)) ||
                fail_to_write(output->path, errno, error);
 
     bool written =
@@ -173,6 +214,7 @@ bool output_write(const struct output *output, const struct subject *subject, GE
         fail_to_write(output->path, errno, error);
 
     draft_release(&draft);
+    output->is_begun = written && output->format->is_log;
     return written;
 }
 
@@ -188,8 +230,8 @@ bool outputs_write(const struct options *options, const struct profile *profile,
 
     /* A stream may keep us waiting. */
     g_array_sort(options->outputs, compare_outputs);
-    FOR_EACH (const struct output, output, options->outputs) {
-        struct output rescue = {NULL, output->format->is_gzip ? &json_format : output->format};
+    FOR_EACH (struct output, output, options->outputs) {
+        struct output rescue = {.format = output->format->is_gzip ? &json_format : output->format};
         g_autoptr(GError) error = NULL;
 
         if (output_write(output, &subject, &error))
@@ -210,7 +252,7 @@ char *save_to_new_file(const struct profile *profile, const struct view *view)
     g_autofree char *path = g_date_time_format(now, "allocprof-%Y%m%d-%H%M%S.json");
     g_autoptr(GError) error = NULL;
 
-    return output_write(&(struct output){path, &json_format},
+    return output_write(&(struct output){.path = path, .format = &json_format},
                         &(struct subject){.profile = profile, .view = view}, &error)
                ? g_strconcat("saved ", path, NULL)
                : printable(error->message);

@@ -11,11 +11,16 @@ struct subject {
 };
 
 bool outputs_check(const struct options *options, GError **error);
-bool output_write(const struct output *output, const struct subject *subject, GError **error);
+/* A log's file gets one more line, once it is begun. */
+bool output_write(struct output *output, const struct subject *subject, GError **error);
 /* Writes each, and says what went wrong and the warnings. Returns whether all were written. */
 bool outputs_write(const struct options *options, const struct profile *profile, bool is_hurried);
 /* A device or a pipe, which cannot be written twice. */
 bool output_is_stream(const struct output *output);
+/* A descriptor for the lines of a log that is such a stream, or -1 while nothing reads from it. */
+int output_open_log(struct output *output);
+/* By a further .gz. */
+bool output_is_compressed(const struct output *output);
 /* As JSON, in the current directory. Returns a new line that says where, or what went wrong. */
 char *save_to_new_file(const struct profile *profile, const struct view *view);
 /* Returns the exit status. `old` may be NULL. */

@@ -7,11 +7,13 @@
 #include "cli/spool.h"
 #include "cli/watch.h"
 #include "profile/narrow.h"
+#include "report/gzip.h"
 
 struct intervals {
     const struct options *options;
     struct spool *spool;
     FILE *out;
+    bool prints_tables; /* unless stdout has a log instead */
     int skipped;
 };
 
@@ -20,7 +22,7 @@ static int write_files(const struct options *options, const struct profile *prof
 {
     int count = 0;
 
-    FOR_EACH (const struct output, output, options->outputs) {
+    FOR_EACH (struct output, output, options->outputs) {
         g_autoptr(GError) error = NULL;
 
         if (output_is_stream(output))
@@ -50,6 +52,21 @@ static void save_victim(const struct profile *victim, void *data)
     oom_files_save(((const struct intervals *)data)->options, victim);
 }
 
+static void print_log_line(const struct intervals *intervals, struct output *output,
+                           const struct profile *shown)
+{
+    int fd = output_open_log(output);
+
+    if (fd < 0)
+        return;
+    FILE *out = spool_open(intervals->spool, fd);
+
+    if (output_is_compressed(output))
+        out = gzip_open(out, true);
+    output->format->write(out, shown, &intervals->options->view);
+    fclose(out);
+}
+
 static void print_interval(const struct profile *profile, void *data)
 {
     struct intervals *intervals = data;
@@ -62,6 +79,11 @@ static void print_interval(const struct profile *profile, void *data)
     }
     g_autoptr(Narrowed) shown = profile_narrow(profile, view);
 
+    FOR_EACH (struct output, output, intervals->options->outputs)
+        if (output->format->is_log && output_is_stream(output))
+            print_log_line(intervals, output, shown);
+    if (!intervals->prints_tables)
+        return;
     table_format.write(intervals->out, shown, view);
     fputc('\n', intervals->out);
     fflush(intervals->out);
@@ -72,7 +94,8 @@ static bool collect_and_watch(struct options *options, struct outcome *outcome, 
     const struct format *format = format_on_stdout(options);
     struct spool *spool = spool_new();
     int fd = format && format != &table_format ? STDERR_FILENO : STDOUT_FILENO;
-    struct intervals intervals = {options, spool, spool_open(spool, fd), 0};
+    struct intervals intervals = {options, spool, spool_open(spool, fd), !format || !format->is_log,
+                                  0};
     FILE *real_stderr = stderr;
     struct watch watch;
 
@@ -88,7 +111,8 @@ static bool collect_and_watch(struct options *options, struct outcome *outcome, 
     options->request.data = NULL;
     watch_release(&watch);
     if (intervals.skipped)
-        say("%d tables of -i were left out, as nothing read the output", intervals.skipped);
+        say("%d %s of -i were left out, as nothing read the output", intervals.skipped,
+            intervals.prints_tables ? "tables" : "lines");
     fclose(intervals.out);
     fclose(stderr);
     stderr = real_stderr;

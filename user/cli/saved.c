@@ -71,13 +71,25 @@ static bool check_comparable(const struct options *options, GError **error)
     return true;
 }
 
+static bool load(struct saved *saved, const char *path, GError **error)
+{
+    if (saved_load(saved, path, error))
+        return true;
+    if (format_of_path(path) == &jsonl_format && g_file_test(path, G_FILE_TEST_IS_REGULAR)) {
+        g_clear_error(error);
+        fail(error, "%s is JSON Lines, which hold no stacks; save a profile with -o NAME.json",
+             path);
+    }
+    return false;
+}
+
 static bool show(struct options *options, struct saved *files, guint count, GError **error)
 {
     const struct saved *last = &files[count - 1];
     bool is_diff = count > 1;
 
     for (guint i = 0; i < count; i++)
-        if (!saved_load(&files[i], options->files->pdata[i], error))
+        if (!load(&files[i], options->files->pdata[i], error))
             return false;
     complete_view(options, &last->view, last->profile->measured);
     /* Earlier releases saved only each stack's own peak. */
@@ -99,7 +111,7 @@ static bool show(struct options *options, struct saved *files, guint count, GErr
     struct subject subject = {last->profile, is_diff ? files[0].profile : NULL, &options->view,
                               false};
 
-    FOR_EACH (const struct output, output, options->outputs)
+    FOR_EACH (struct output, output, options->outputs)
         if (!output_write(output, &subject, error))
             return false;
     for (guint i = 0; i < count; i++)

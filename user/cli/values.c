@@ -84,7 +84,7 @@ PARSER(add_region)
 
 PARSER(add_output)
 {
-    return g_array_append_vals(*(GArray **)field, &(struct output){text, NULL}, 1);
+    return g_array_append_vals(*(GArray **)field, &(struct output){.path = text}, 1);
 }
 
 PARSER(add_limit)

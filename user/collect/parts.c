@@ -64,6 +64,7 @@ bool parts_create(struct parts *parts, GError **error)
         return false;
     parts->profile->has_threads = request->by_thread;
     parts->profile->has_sizes = request->by_size;
+    parts->profile->is_gc_only = request->mode == &gc_mode;
     parts->ledger = ledger_new(parts->kernel);
     parts->cache = cache_new();
     parts->processes = processes_new(parts->profile, request->comm, request->cgroup);

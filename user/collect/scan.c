@@ -137,7 +137,7 @@ void scan_image(const struct parts *parts, struct image *image)
         return;
     image->thread = thread;
 
-    bool is_in_cgroup = processes_set_cgroup(parts->processes, image, proc_cgroup(thread));
+    bool is_in_cgroup = processes_set_cgroup(parts->processes, image, proc_cgroups(thread));
 
     if (request->comm || request->cgroup)
         kernel_set(parts->kernel, image->pid, image->id, SETTING_IGNORED, image->is_ignored);

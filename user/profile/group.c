@@ -11,6 +11,7 @@ struct grouping {
     GHashTable *skipped;   /* function -> 1 if not, 2 if so */
     GHashTable *installed; /* likewise */
     GHashTable *touchers;  /* likewise; may be NULL */
+    GHashTable *sources;   /* of the builds of each function, the first seen */
 };
 
 struct rows {
@@ -167,15 +168,40 @@ guint sample_region(const struct sample *sample)
     return innermost_region(&(struct grouping){.view = &plain}, sample);
 }
 
-static struct group_key key_for(const struct view *view, const struct sample *sample,
+static guint hash_source(const void *function)
+{
+    return g_direct_hash(((const struct function *)function)->region);
+}
+
+static gboolean same_source(const void *a, const void *b)
+{
+    const struct function *x = a, *y = b;
+
+    return x->module == y->module && x->name == y->name && x->file == y->file &&
+           x->line == y->line && x->symbol == y->symbol;
+}
+
+/* The builds of a function share a row. */
+static const struct function *row_function(const struct grouping *grouping,
+                                           const struct function *function)
+{
+    const struct function *first = g_hash_table_lookup(grouping->sources, function);
+
+    if (!first)
+        g_hash_table_add(grouping->sources, (void *)function);
+    return first ? first : function;
+}
+
+static struct group_key key_for(const struct grouping *grouping, const struct sample *sample,
                                 const struct frame *frame)
 {
+    const struct view *view = grouping->view;
     struct group_key key = {0};
 
     if (!sample->process)
         return (struct group_key){.special = frame->function->name};
     if (view_has(view, KEY_REGION) || view_has(view, KEY_LINE))
-        key.function = frame->function;
+        key.function = row_function(grouping, frame->function);
     if (view_has(view, KEY_LINE)) {
         key.file = frame->file;
         key.line = frame->line;
@@ -190,8 +216,10 @@ static struct group_key key_for(const struct view *view, const struct sample *sa
     }
     if (view_has(view, KEY_PROCESS))
         key.process = sample->process;
-    if (view_has(view, KEY_CONTAINER))
+    if (view_has(view, KEY_CONTAINER)) {
         key.container = sample->process->container;
+        key.pod_uid = sample->process->pod_uid;
+    }
     if (view_has(view, KEY_SIZE))
         key.size = sample->size;
     if (view_has(view, KEY_HOLDER))
@@ -205,7 +233,8 @@ void profile_visit(const struct profile *profile, const struct view *view, charg
     g_autoptr(GHashTable) skipped = g_hash_table_new(NULL, NULL);
     g_autoptr(GHashTable) installed = g_hash_table_new(NULL, NULL);
     g_autoptr(GHashTable) touchers = g_hash_table_new(NULL, NULL);
-    struct grouping grouping = {view, skipped, installed, touchers};
+    g_autoptr(GHashTable) sources = g_hash_table_new(hash_source, same_source);
+    struct grouping grouping = {view, skipped, installed, touchers, sources};
 
     FOR_EACH_POINTER (const struct sample, sample, profile->samples) {
         const struct stack *stack = sample->stack;
@@ -218,7 +247,7 @@ void profile_visit(const struct profile *profile, const struct view *view, charg
         guint region = region_index(&grouping, sample);
 
         for (guint at = region; at < (view->cumulative ? stack->depth : region + 1); at++) {
-            struct group_key key = key_for(view, sample, stack->frames[at]);
+            struct group_key key = key_for(&grouping, sample, stack->frames[at]);
 
             if (at == region || !is_wrapper(&grouping, stack->frames[at]->function))
                 visit(data, &key, sample, at);

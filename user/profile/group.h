@@ -50,6 +50,7 @@ struct group_key {
     int64_t tid;
     const struct profile_process *process;
     const char *container;
+    const char *pod_uid;
     uint64_t size;
     const char *holder;
     const char *special; /* "[lost]" or "[other]", which stands for every key */

@@ -8,10 +8,16 @@
 const char *const area_names[AREA_COUNT] = {"python",    "python-free", "malloc", "malloc-free",
                                             "anonymous", "stack",       "shared", "file"};
 
+const char *function_build(const struct function *function)
+{
+    return function->build_id ? function->build_id : function->path;
+}
+
 static guint hash_function(const void *key)
 {
     const struct function *f = key;
-    const void *words[] = {f->module, f->name, f->file, f->symbol, GINT_TO_POINTER(f->line)};
+    const void *words[] = {f->module,        f->name, f->file, f->symbol, GINT_TO_POINTER(f->line),
+                           function_build(f)};
 
     return hash_words(words, sizeof(words));
 }
@@ -21,7 +27,7 @@ static gboolean same_function(const void *a, const void *b)
     const struct function *x = a, *y = b;
 
     return x->module == y->module && x->name == y->name && x->file == y->file &&
-           x->line == y->line && x->symbol == y->symbol;
+           x->line == y->line && x->symbol == y->symbol && function_build(x) == function_build(y);
 }
 
 static guint hash_frame(const void *key)
@@ -222,7 +228,7 @@ struct gc_figures *profile_add_gc(struct profile *profile, int pid, int64_t inte
         NEW(struct gc_figures, .pid = pid, .interpreter = interpreter, .generation = generation);
 
     figures->collections = figures->collected = NOT_MEASURED;
-    figures->uncollectable = figures->pause_ns = NOT_MEASURED;
+    figures->uncollectable = figures->pause_ns = figures->longest_pause_ns = NOT_MEASURED;
     figures->heap_bytes = ARRAY_OF(int64_t);
     g_ptr_array_add(profile->gc, figures);
     return figures;

@@ -69,6 +69,7 @@ struct profile_process {
     uint32_t image;
     const char *comm;
     const char *container;
+    const char *pod_uid;     /* of that container's Kubernetes pod, or NULL */
     const char *not_covered; /* why we could not see into it, or NULL */
     bool late;               /* it ran for a moment without its probes */
     bool ended;
@@ -114,6 +115,7 @@ struct gc_figures {
     int64_t collected;
     int64_t uncollectable;
     int64_t pause_ns;
+    int64_t longest_pause_ns;
     GArray *heap_bytes; /* int64_t: the heap's size after each collection; may be empty */
 };
 
@@ -142,6 +144,7 @@ struct profile {
     bool has_threads;
     bool has_sizes;
     bool is_trimmed;
+    bool is_gc_only;
     bool is_snapshot;    /* its stacks are paths of references */
     bool knows_endings;  /* of processes, which earlier releases did not save */
     enum counter metric; /* that the findings and advice are about */
@@ -168,6 +171,8 @@ void profile_free(struct profile *profile);
 /* NULL gives NULL. */
 const char *profile_string(struct profile *profile, const char *text);
 const struct function *profile_function(struct profile *profile, struct function function);
+/* What tells two builds of its file apart: the build ID, or else the path; or NULL. */
+const char *function_build(const struct function *function);
 const struct frame *profile_frame(struct profile *profile, const struct function *function,
                                   const char *file, int line);
 /* A frame that stands for no code, such as "[unknown]". */

@@ -76,6 +76,7 @@ static void move_to_program(struct trimming *trimming, struct sample *sample)
         program = profile_add_process(trimming->profile, 0, 0);
         program->comm = sample->process->comm;
         program->container = sample->process->container;
+        program->pod_uid = sample->process->pod_uid;
         program->ended = true;
         g_hash_table_add(trimming->programs, program);
     }

@@ -33,6 +33,9 @@ static GPtrArray *choose_columns(const struct profile *profile, const struct vie
     for (enum counter counter = 0; counter < COUNTER_COUNT; counter++)
         if (measured & HAS(counter))
             add_column(columns, counter_name(counter));
+    FOR_EACH_POINTER (const struct profile_process, process, profile->processes)
+        if (process->pod_uid && view_has(view, KEY_CONTAINER))
+            add_column(columns, "pod_uid");
     return columns;
 }
 
@@ -50,30 +53,63 @@ static void write_text(FILE *out, const char *text)
     fputc('"', out);
 }
 
-static void write_csv(FILE *out, const struct profile *profile, const struct view *view)
+static void write_heading(FILE *out, const char *const *columns, size_t count)
+{
+    for (size_t c = 0; c < count; c++)
+        fprintf(out, "%s%c", columns[c], c + 1 < count ? ',' : '\n');
+}
+
+static void write_row(FILE *out, const char *const *columns, size_t count, const json_t *row)
+{
+    for (size_t c = 0; c < count; c++) {
+        const json_t *cell = json_object_get(row, columns[c]);
+
+        if (json_is_array(cell))
+            cell = json_array_get(cell, 0);
+        if (json_is_string(cell))
+            write_text(out, json_string_value(cell));
+        else if (cell)
+            fprintf(out, "%" JSON_INTEGER_FORMAT, json_integer_value(cell));
+        fputc(c + 1 < count ? ',' : '\n', out);
+    }
+}
+
+static void write_collectors(FILE *out, const struct profile *profile)
+{
+    static const char *const columns[] = {
+        "process",   "pid",           "interpreter", "generation",       "collections",
+        "collected", "uncollectable", "pause_ns",    "longest_pause_ns", "heap_bytes"};
+    json_t *rows = json_of_latest_gc(profile);
+
+    write_heading(out, columns, G_N_ELEMENTS(columns));
+    for (size_t i = 0; i < json_array_size(rows); i++)
+        write_row(out, columns, G_N_ELEMENTS(columns), json_array_get(rows, i));
+    json_decref(rows);
+}
+
+static void write_groups(FILE *out, const struct profile *profile, const struct view *view)
 {
     g_autoptr(GPtrArray) columns = choose_columns(profile, view);
     g_autoptr(GPtrArray) groups = profile_group(profile, view);
     const char *estimated = estimate_label(&profile->quality);
 
-    for (guint c = 0; c < columns->len; c++)
-        fprintf(out, "%s%c", (const char *)columns->pdata[c], c + 1 < columns->len ? ',' : '\n');
-    for (guint i = 0; i < groups->len; i++) {
-        json_t *row = json_of_row(view, groups->pdata[i]);
+    write_heading(out, (const char **)columns->pdata, columns->len);
+    FOR_EACH_POINTER (const struct group, group, groups) {
+        json_t *row = json_of_row(view, group);
 
         if (estimated)
             json_object_set_new(row, "estimated", json_string(estimated));
-        for (guint c = 0; c < columns->len; c++) {
-            const json_t *cell = json_object_get(row, columns->pdata[c]);
-
-            if (json_is_string(cell))
-                write_text(out, json_string_value(cell));
-            else if (cell)
-                fprintf(out, "%" JSON_INTEGER_FORMAT, json_integer_value(cell));
-            fputc(c + 1 < columns->len ? ',' : '\n', out);
-        }
+        write_row(out, (const char **)columns->pdata, columns->len, row);
         json_decref(row);
     }
+}
+
+static void write_csv(FILE *out, const struct profile *profile, const struct view *view)
+{
+    if (profile->is_gc_only)
+        write_collectors(out, profile);
+    else
+        write_groups(out, profile, view);
 }
 
 const struct format csv_format = {.name = "csv", .ending = ".csv", .write = write_csv};

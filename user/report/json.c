@@ -77,6 +77,7 @@ static void set_key(json_t *row, const struct group_key *key, enum key which)
         set_number(row, "image", key->process->image);
     } else if (which == KEY_CONTAINER) {
         set_text(row, name, key->container);
+        set_text(row, "pod_uid", key->pod_uid);
     } else if (which == KEY_HOLDER) {
         set_text(row, name, key->holder);
     } else {
@@ -149,11 +150,13 @@ static json_t *encode_calls(struct writer *writer G_GNUC_UNUSED, const void *ite
     return object;
 }
 
-static json_t *encode_gc(struct writer *writer G_GNUC_UNUSED, const void *item)
+/* With the heap's sizes from the one at `first`. */
+static json_t *json_of_gc(const struct gc_figures *gc, guint first)
 {
-    const struct gc_figures *gc = item;
-    const char *const names[] = {"collections", "collected", "uncollectable", "pause_ns"};
-    const int64_t values[] = {gc->collections, gc->collected, gc->uncollectable, gc->pause_ns};
+    const char *const names[] = {"collections", "collected", "uncollectable", "pause_ns",
+                                 "longest_pause_ns"};
+    const int64_t values[] = {gc->collections, gc->collected, gc->uncollectable, gc->pause_ns,
+                              gc->longest_pause_ns};
     json_t *object = json_pack("{si sI si}", "pid", gc->pid, "interpreter",
                                (json_int_t)gc->interpreter, "generation", gc->generation);
 
@@ -163,11 +166,33 @@ static json_t *encode_gc(struct writer *writer G_GNUC_UNUSED, const void *item)
     if (gc->heap_bytes->len) {
         json_t *sizes = json_array();
 
-        FOR_EACH (const int64_t, size, gc->heap_bytes)
-            json_array_append_new(sizes, json_integer(*size));
+        for (guint i = first; i < gc->heap_bytes->len; i++)
+            json_array_append_new(sizes, json_integer(g_array_index(gc->heap_bytes, int64_t, i)));
         json_object_set_new(object, "heap_bytes", sizes);
     }
     return object;
+}
+
+static json_t *encode_gc(struct writer *writer G_GNUC_UNUSED, const void *item)
+{
+    return json_of_gc(item, 0);
+}
+
+json_t *json_of_latest_gc(const struct profile *profile)
+{
+    g_autoptr(GHashTable) names = g_hash_table_new(NULL, NULL);
+    json_t *list = json_array();
+
+    FOR_EACH_POINTER (const struct profile_process, process, profile->processes)
+        if (process->pid)
+            g_hash_table_insert(names, GINT_TO_POINTER(process->pid), (char *)process->comm);
+    FOR_EACH_POINTER (const struct gc_figures, gc, profile->gc) {
+        json_t *object = json_of_gc(gc, MAX(gc->heap_bytes->len, 1) - 1);
+
+        set_text(object, "process", g_hash_table_lookup(names, GINT_TO_POINTER(gc->pid)));
+        json_array_append_new(list, object);
+    }
+    return list;
 }
 
 static json_t *encode_process(struct writer *writer, const void *item)
@@ -178,6 +203,7 @@ static json_t *encode_process(struct writer *writer, const void *item)
                   process->comm, "container", process->container);
 
     json_decref(position_in(&writer->processes, process));
+    set_text(object, "pod_uid", process->pod_uid);
     set_text(object, "not_covered", process->not_covered);
     set_flag(object, "late", process->late);
     set_flag(object, "ended", process->ended);
@@ -194,6 +220,17 @@ static json_t *encode_areas(const struct memory *memory)
     return areas;
 }
 
+json_t *with_memory(json_t *object, const struct memory *memory)
+{
+    set_number(object, "rss_start", memory->rss_start);
+    set_number(object, "rss_end", memory->rss_end);
+    set_number(object, "rss_peak", memory->rss_peak);
+    set_number(object, "anon_start", memory->anon_start);
+    set_number(object, "anon_end", memory->anon_end);
+    set_number(object, "older_frees", memory->older_frees);
+    return object;
+}
+
 static json_t *encode_memory(struct writer *writer, const void *item)
 {
     const struct profile_process *process = item;
@@ -204,12 +241,7 @@ static json_t *encode_memory(struct writer *writer, const void *item)
     json_t *object = json_pack("{si so}", "pid", process->pid, "process",
                                position_in(&writer->processes, process));
 
-    set_number(object, "rss_start", memory->rss_start);
-    set_number(object, "rss_end", memory->rss_end);
-    set_number(object, "rss_peak", memory->rss_peak);
-    set_number(object, "anon_start", memory->anon_start);
-    set_number(object, "anon_end", memory->anon_end);
-    set_number(object, "older_frees", memory->older_frees);
+    with_memory(object, memory);
     if (writer->is_snapshot || process->is_scanned)
         set_number(object, "unsettled_bytes", memory->unsettled);
     if (writer->is_snapshot)
@@ -329,7 +361,7 @@ static json_t *encode_intervals(const struct quality *quality)
     return object;
 }
 
-static json_t *encode_quality(const struct profile *profile)
+json_t *json_of_quality(const struct profile *profile)
 {
     json_t *warnings = json_array(), *diagnostics = json_array();
 
@@ -361,6 +393,7 @@ static json_t *encode_run(const struct profile *profile)
     if (profile->own_cpu_ns)
         set_number(object, "own_cpu_ns", profile->own_cpu_ns);
     set_flag(object, "snapshot", profile->is_snapshot);
+    set_flag(object, "gc_only", profile->is_gc_only);
     return object;
 }
 
@@ -453,7 +486,7 @@ static void write_json(FILE *out, const struct profile *profile, const struct vi
 
     fprintf(out, "{\"version\": %d", SAVED_FORMAT_VERSION);
     write_member(out, "totals", with_counters(json_object(), &totals));
-    write_member(out, "quality", encode_quality(profile));
+    write_member(out, "quality", json_of_quality(profile));
     write_member(out, "run", encode_run(profile));
     write_member(out, "view", encode_view(view));
     write_list(out, &writer, "rows", groups, encode_row);

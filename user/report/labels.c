@@ -54,7 +54,8 @@ char *key_label(const struct group_key *key, enum key which, GHashTable *namesak
     case KEY_HOLDER:
         return g_strdup(key->holder);
     case KEY_CONTAINER:
-        return g_strdup(key->container);
+        return key->pod_uid ? g_strdup_printf("%s (pod %s)", key->container, key->pod_uid)
+                            : g_strdup(key->container);
     default:
         return g_strconcat("<= ", size, NULL);
     }
@@ -83,6 +84,8 @@ char *lasting_key_label(const struct group_key *key, enum key which)
         return g_strdup(key->process->comm);
     if (!key->special && which == KEY_THREAD)
         return g_strdup(thread_name(key));
+    if (!key->special && which == KEY_CONTAINER)
+        return g_strdup(key->container);
     return key_label(key, which, NULL);
 }
 

@@ -1,17 +1,21 @@
-/* Go's heap profile. Protobuf messages that follow each other merge, so each item is one. */
+/* Protobuf messages that follow each other merge, so each item is one. */
+#include "report/pprof.h"
+
 #include <pprof.pb-c.h>
 
+#include "report/digest.h"
 #include "report/gzip.h"
 #include "report/labels.h"
 #include "report/numbering.h"
 #include "report/report.h"
 #include "report/summary.h"
 
-#define MAX_LABELS 9
+#define MAX_LABELS 11
 
 struct writer {
     FILE *out;
     const struct profile *profile;
+    const struct pprof_options *options;
     enum counter types[COUNTER_COUNT];
     int type_count;
     GHashTable *strings;  /* text -> position */
@@ -54,9 +58,13 @@ static void write_comment(struct writer *writer, const char *text)
 }
 
 /* Go's four come first. Peaks do not add up over stacks, so they are left out. */
-static void choose_types(struct writer *writer, unsigned measured, enum counter metric)
+static void choose_types(struct writer *writer)
 {
-    measured &= ~counters_with(IS_LATER) | HAS(metric);
+    unsigned measured = profile_totals(writer->profile).measured & writer->options->counters;
+
+    /* Readers want a sample type even where there are no samples. */
+    measured = measured ? measured : ALLOCATION_COUNTERS;
+    measured &= ~counters_with(IS_LATER) | HAS(writer->options->metric);
     for (int in_go = 1; in_go >= 0; in_go--)
         for (enum counter counter = 0; counter < COUNTER_COUNT; counter++)
             if (measured & HAS(counter) && !counter_is(counter, IS_MAXIMUM) &&
@@ -64,10 +72,10 @@ static void choose_types(struct writer *writer, unsigned measured, enum counter 
                 writer->types[writer->type_count++] = counter;
 }
 
-static void write_header(struct writer *writer, enum counter metric)
+static void write_header(struct writer *writer)
 {
-    const struct profile *profile = writer->profile;
-    g_autoptr(GArray) notes = profile_summary(profile);
+    const struct pprof_options *options = writer->options;
+    g_autoptr(GArray) notes = profile_summary(writer->profile);
     Pprof__ValueType type = PPROF__VALUE_TYPE__INIT, *types = &type;
     int64_t first_shown = 0;
 
@@ -79,15 +87,15 @@ static void write_header(struct writer *writer, enum counter metric)
         type.type = string(writer, go_name ? go_name : counter_name(counter));
         type.unit = string(writer, counter_is(counter, IN_BYTES) ? "bytes" : "count");
         emit(writer, &(Pprof__Profile){.n_sample_type = 1, .sample_type = &types});
-        if (counter == metric || (counter == BYTES && !first_shown))
+        if (counter == options->metric || (counter == BYTES && !first_shown))
             first_shown = type.type;
     }
     type.type = string(writer, "space");
     type.unit = string(writer, "bytes");
     emit(writer, &(Pprof__Profile){.has_time_nanos = true,
-                                   .time_nanos = profile->start_ms * 1000000,
-                                   .has_duration_nanos = true,
-                                   .duration_nanos = profile->duration_ns,
+                                   .time_nanos = options->time_ns,
+                                   .has_duration_nanos = options->duration_ns != 0,
+                                   .duration_nanos = options->duration_ns,
                                    .period_type = &type,
                                    .has_period = true,
                                    .period = 1,
@@ -117,10 +125,15 @@ static void add_text(struct writer *writer, struct labels *labels, const char *k
 {
     Pprof__Label *label = text && *text ? add_label(writer, labels, key) : NULL;
 
-    if (label) {
-        label->has_str = true;
-        label->str = string(writer, text);
-    }
+    if (!label)
+        return;
+    g_autofree char *cut =
+        strlen(text) > MAX_PPROF_LABEL_BYTES
+            ? g_strndup(text, g_utf8_prev_char(text + MAX_PPROF_LABEL_BYTES + 1) - text)
+            : NULL;
+
+    label->has_str = true;
+    label->str = string(writer, cut ? cut : text);
 }
 
 static void add_number(struct writer *writer, struct labels *labels, const char *key,
@@ -141,6 +154,7 @@ static void label_sample(struct writer *writer, struct labels *labels, const str
         add_text(writer, labels, "process", sample->process->comm);
         add_number(writer, labels, "pid", sample->process->pid, NULL);
         add_text(writer, labels, "container", sample->process->container);
+        add_text(writer, labels, "pod_uid", sample->process->pod_uid);
         add_text(writer, labels, "type", sample->type ? sample->type : NATIVE_TYPE);
     }
     add_text(writer, labels, "holder", sample->holder);
@@ -148,6 +162,16 @@ static void label_sample(struct writer *writer, struct labels *labels, const str
     add_number(writer, labels, "tid", sample->thread ? sample->tid : 0, NULL);
     add_number(writer, labels, "size", (int64_t)sample->size, "bytes");
     add_text(writer, labels, "estimated", estimate_label(&writer->profile->quality));
+    if (writer->options->labels_series)
+        add_number(writer, labels, "series", (int64_t)sample->serial, NULL);
+}
+
+static bool has_values(const struct writer *writer, const struct sample *sample)
+{
+    for (int i = 0; i < writer->type_count; i++)
+        if (sample->counters.value[writer->types[i]])
+            return true;
+    return false;
 }
 
 static void write_sample(struct writer *writer, const struct sample *sample)
@@ -188,6 +212,7 @@ static uint64_t mapping_of(struct writer *writer, const struct function *functio
     if (mapping.id)
         return mapping.id;
     mapping.id = g_hash_table_size(writer->mappings) + 1;
+    mapping.memory_limit = FRAME_ADDRESS_LIMIT;
     mapping.filename = string(writer, function->path);
     mapping.build_id = string(writer, function->build_id);
     mapping.has_functions = mapping.has_filenames = mapping.has_line_numbers = true;
@@ -206,6 +231,8 @@ static void write_location(struct writer *writer, guint position)
     line.line = frame->file ? frame->line : 0;
     location.id = 1 + position;
     location.mapping_id = mapping_of(writer, frame->function);
+    /* Grafana Alloy tells stacks apart by this alone. */
+    location.address = frame_address(frame);
     location.n_line = 1;
     location.line = &lines;
     emit(writer, &(Pprof__Profile){.n_location = 1, .location = &locations});
@@ -225,21 +252,22 @@ static void write_function(struct writer *writer, guint position)
     emit(writer, &(Pprof__Profile){.n_function = 1, .function = &messages});
 }
 
-static void write_pprof(FILE *out, const struct profile *profile, const struct view *view)
+void pprof_write(FILE *out, const struct profile *profile, const struct pprof_options *options)
 {
     g_autoptr(GHashTable) strings = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     g_autoptr(GHashTable) mappings = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-    unsigned measured = profile_totals(profile).measured;
-    /* Readers want a sample type even where there are no samples. */
-    struct writer writer = {
-        .out = gzip_open(out, false), .profile = profile, .strings = strings, .mappings = mappings};
+    struct writer writer = {.out = gzip_open(out, false),
+                            .profile = profile,
+                            .options = options,
+                            .strings = strings,
+                            .mappings = mappings};
 
     numbering_init(&writer.frames);
     numbering_init(&writer.functions);
-    choose_types(&writer, measured ? measured : ALLOCATION_COUNTERS, view->metric);
-    write_header(&writer, view->metric);
+    choose_types(&writer);
+    write_header(&writer);
     FOR_EACH_POINTER (struct sample, sample, profile->samples)
-        if (!counters_are_zero(&sample->counters))
+        if (has_values(&writer, sample))
             write_sample(&writer, sample);
     for (guint i = 0; i < writer.frames.items->len; i++)
         write_location(&writer, i);
@@ -249,6 +277,15 @@ static void write_pprof(FILE *out, const struct profile *profile, const struct v
     numbering_release(&writer.functions);
     /* A failure stays on `out`, for the caller to see. */
     fclose(writer.out);
+}
+
+static void write_pprof(FILE *out, const struct profile *profile, const struct view *view)
+{
+    pprof_write(out, profile,
+                &(struct pprof_options){.metric = view->metric,
+                                        .counters = ~0U,
+                                        .time_ns = profile->start_ms * 1000000,
+                                        .duration_ns = profile->duration_ns});
 }
 
 const struct format pprof_format = {

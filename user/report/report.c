@@ -1,7 +1,7 @@
 #include "report/report.h"
 
-const struct format *const formats[] = {&table_format, &folded_format, &json_format, &csv_format,
-                                        &pprof_format, &html_format,   NULL};
+const struct format *const formats[] = {&table_format, &folded_format, &json_format, &jsonl_format,
+                                        &csv_format,   &pprof_format,  &html_format, NULL};
 
 const struct format *format_named(const char *name)
 {

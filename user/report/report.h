@@ -9,14 +9,15 @@ struct format {
     const char *name;
     const char *ending;
     bool is_gzip;
+    bool is_log; /* each -i adds to what it has written, and -n holds in a file too */
     void (*write)(FILE *out, const struct profile *profile, const struct view *view);
     /* NULL if it cannot show a comparison. */
     void (*write_diff)(FILE *out, const struct profile *old, const struct profile *new,
                        const struct view *view);
 };
 
-extern const struct format table_format, folded_format, json_format, csv_format, pprof_format,
-    html_format;
+extern const struct format table_format, folded_format, json_format, jsonl_format, csv_format,
+    pprof_format, html_format;
 /* Ends with NULL. */
 extern const struct format *const formats[];
 

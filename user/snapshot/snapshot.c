@@ -147,8 +147,9 @@ static void find_fragmentation(struct profile *profile, const struct profile_pro
 static bool add_process(struct profile *profile, struct scan_request request, GError **error)
 {
     g_autofree char *comm = proc_comm(request.pid);
-    g_autofree char *cgroup = proc_cgroup(request.pid);
-    g_autofree char *container = container_name(cgroup ? cgroup : "/");
+    g_autofree char *cgroup = proc_cgroups(request.pid);
+    g_autofree char *container = container_name(cgroup ? cgroup : "");
+    g_autofree char *pod = cgroup ? pod_uid(cgroup) : NULL;
 
     request.comm = profile_string(profile, comm ? comm : "?");
     request.thread = proc_live_thread(request.pid, 0);
@@ -163,6 +164,7 @@ static bool add_process(struct profile *profile, struct scan_request request, GE
 
         process->comm = request.comm;
         process->container = profile_string(profile, container);
+        process->pod_uid = profile_string(profile, pod);
         process->memory = memory_of(scan);
         profile->measured |= scan_counters(scan);
         add_blocks(scan, profile, process);

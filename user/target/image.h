@@ -53,7 +53,7 @@ struct image {
     bool is_requested; /* by -p, or as the command */
     bool is_ignored;   /* by --comm or --cgroup */
     char *comm;
-    char *cgroup;
+    char *cgroup; /* the text of /proc/PID/cgroup, or NULL */
     struct profile_process *record;
 
     pid_t thread; /* one that was alive when we last looked, to read /proc and memory through */

@@ -73,10 +73,11 @@ bool processes_set_cgroup(struct processes *table, struct image *image, char *cg
         image->cgroup = cgroup;
     }
     g_autofree char *container = image->cgroup ? container_name(image->cgroup) : NULL;
-    bool allowed =
-        !table->cgroup || (image->cgroup && cgroup_is_within(image->cgroup, table->cgroup));
+    g_autofree char *pod = image->cgroup ? pod_uid(image->cgroup) : NULL;
+    bool allowed = !table->cgroup || (image->cgroup && cgroups_match(image->cgroup, table->cgroup));
 
     image->record->container = profile_string(table->profile, container ? container : "[unknown]");
+    image->record->pod_uid = profile_string(table->profile, pod);
     image->is_ignored = !allowed || (table->comm && fnmatch(table->comm, image->comm, 0) != 0);
     return allowed;
 }

@@ -94,19 +94,9 @@ char *proc_comm(pid_t pid)
     return comm;
 }
 
-char *proc_cgroup(pid_t pid)
+char *proc_cgroups(pid_t pid)
 {
-    g_autofree char *text = proc_read(pid, "cgroup");
-    g_auto(GStrv) lines = g_strsplit(text ? text : "", "\n", -1);
-    const char *best = NULL;
-
-    for (char **line = lines; *line; line++) {
-        const char *path = strstr(*line, ":/");
-
-        if (path && (!best || (path[2] && (!best[1] || g_str_has_prefix(*line, "0::")))))
-            best = path + 1;
-    }
-    return g_strdup(best);
+    return proc_read(pid, "cgroup");
 }
 
 static bool runs_in_user_space(pid_t tid)

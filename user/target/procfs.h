@@ -20,8 +20,8 @@ char *proc_variable(pid_t pid, const char *name);
 char *proc_comm(pid_t pid);
 /* In seconds since 1970, or 0. */
 gint64 proc_start_time(pid_t pid);
-/* Its control group in the unified hierarchy, or else in the first that places it; or NULL. */
-char *proc_cgroup(pid_t pid);
+/* Its control groups, as container.h takes them; or NULL. */
+char *proc_cgroups(pid_t pid);
 /* A thread other than `except` that runs in user space, the main one if possible; or 0. */
 pid_t proc_live_thread(pid_t pid, pid_t except);
 /* Those that run in user space, as pid_t. */

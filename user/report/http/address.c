@@ -7,7 +7,6 @@
 #include "error.h"
 
 #define LOOPBACK "127.0.0.1"
-#define BACKLOG 64
 
 bool address_parse(const char *text, struct address *address, GError **error)
 {
@@ -33,7 +32,7 @@ static int listen_at(const struct addrinfo *place)
     if (listener < 0)
         return -1;
     setsockopt(listener, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int));
-    if (bind(listener, place->ai_addr, place->ai_addrlen) == 0 && listen(listener, BACKLOG) == 0)
+    if (bind(listener, place->ai_addr, place->ai_addrlen) == 0 && listen(listener, SOMAXCONN) == 0)
         return listener;
     int cause = errno;
 

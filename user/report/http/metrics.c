@@ -4,10 +4,13 @@
 
 #include "profile/checkpoint.h"
 #include "report/grid.h"
+#include "report/http/exposition.h"
+#include "report/http/gc_metrics.h"
 #include "report/labels.h"
 #include "report/resident.h"
 
 #define MAX_LABEL_WIDTH 200
+#define MAX_RESTING_SERIES (4 * MAX_METRIC_ROWS)
 
 /* The rows of one name. Unlike theirs, its counts are kept when a sample is trimmed. */
 struct series {
@@ -15,12 +18,17 @@ struct series {
     struct counters sum;
     struct counters said;
     const struct sample *last_added; /* NULL if the profile no longer has any of its samples */
+    bool was_shown;
+    GList resting; /* its place in that queue; `data` is NULL if it has none */
 };
 
 struct metrics {
     struct view view;
     struct checkpoint *last;
     struct counters totals;
+    int64_t lost;
+    struct gc_metrics *gc;
+    GQueue resting; /* series that were shown and have no samples now, the latest first */
     GHashTable *by_labels;
     GHashTable *by_key; /* during one scrape */
 };
@@ -33,7 +41,7 @@ static void free_series(void *series)
 
 struct metrics *metrics_new(const struct view *view)
 {
-    return NEW(struct metrics, .view = *view,
+    return NEW(struct metrics, .view = *view, .gc = gc_metrics_new(),
                .by_labels = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, free_series),
                .by_key = g_hash_table_new_full(group_key_hash, group_key_equal, g_free, NULL));
 }
@@ -41,6 +49,7 @@ struct metrics *metrics_new(const struct view *view)
 void metrics_free(struct metrics *metrics)
 {
     checkpoint_free(metrics->last);
+    gc_metrics_free(metrics->gc);
     g_hash_table_unref(metrics->by_labels);
     g_hash_table_unref(metrics->by_key);
     g_free(metrics);
@@ -73,6 +82,8 @@ static struct series *series_of(struct metrics *metrics, const struct group_key 
 
         append_label(labels, key_word(metrics->view.keys[k]), value);
     }
+    if (key->pod_uid)
+        append_label(labels, "pod_uid", key->pod_uid);
     series = g_hash_table_lookup(metrics->by_labels, labels->str);
     if (!series) {
         series = NEW(struct series, .labels = g_strdup(labels->str));
@@ -119,7 +130,17 @@ static int compare_series(const void *a, const void *b, void *metric)
     return first != second ? (first < second) - (first > second) : strcmp(x->labels, y->labels);
 }
 
-/* Returns every series, the largest first. */
+/* When a program runs again, its series must go on from where it was. */
+static void set_resting(struct metrics *metrics, struct series *series, bool rests)
+{
+    if (rests && !series->resting.data)
+        g_queue_push_head_link(&metrics->resting, &series->resting);
+    else if (!rests && series->resting.data)
+        g_queue_unlink(&metrics->resting, &series->resting);
+    series->resting.data = rests ? series : NULL;
+}
+
+/* Returns every series that has samples, the largest first. */
 static GPtrArray *update(struct metrics *metrics, const struct profile *profile)
 {
     GPtrArray *all = g_ptr_array_new();
@@ -131,31 +152,26 @@ static GPtrArray *update(struct metrics *metrics, const struct profile *profile)
     checkpoint_free(metrics->last);
     metrics->last = checkpoint_take(profile);
     advance(&metrics->totals, &metrics->last->totals);
+    metrics->lost = MAX(metrics->lost, profile->quality.lost);
     for (g_hash_table_iter_init(&each, metrics->by_labels);
          g_hash_table_iter_next(&each, NULL, &value);) {
         struct series *series = value;
 
-        if (!g_steal_pointer(&series->last_added)) {
+        set_resting(metrics, series, series->was_shown && !series->last_added);
+        if (g_steal_pointer(&series->last_added)) {
+            advance(&series->said, &series->sum);
+            g_ptr_array_add(all, series);
+        } else if (!series->was_shown) {
             g_hash_table_iter_remove(&each);
-            continue;
         }
-        advance(&series->said, &series->sum);
-        g_ptr_array_add(all, series);
+    }
+    while (metrics->resting.length > MAX_RESTING_SERIES) {
+        const struct series *oldest = g_queue_pop_tail_link(&metrics->resting)->data;
+
+        g_hash_table_remove(metrics->by_labels, oldest->labels);
     }
     g_ptr_array_sort_with_data(all, compare_series, &metrics->view.metric);
     return all;
-}
-
-static void write_family(FILE *out, const char *name, const char *help)
-{
-    fprintf(out, "# HELP allocprof_%s %s.\n# TYPE allocprof_%s %s\n", name, help, name,
-            g_str_has_suffix(name, "_total") ? "counter" : "gauge");
-}
-
-static void write_single(FILE *out, const char *name, const char *help, int64_t value)
-{
-    write_family(out, name, help);
-    fprintf(out, "allocprof_%s %" PRId64 "\n", name, value);
 }
 
 static void write_top(FILE *out, enum counter counter, struct series *const *top, guint count)
@@ -175,7 +191,6 @@ static void write_quality(FILE *out, const struct profile *profile)
     const struct quality *quality = &profile->quality;
     const char *method = estimate_label(quality);
 
-    write_single(out, "lost_events_total", "Events that could not be attributed", quality->lost);
     write_single(out, "warnings", "Warnings that the report holds now", quality->diagnostics->len);
     write_family(out, "probe_cpu_seconds", "An estimate of what the probes have cost the targets");
     fprintf(out, "allocprof_probe_cpu_seconds %.6f\n", (double)profile->probe_cost_ns / 1e9);
@@ -210,6 +225,9 @@ void metrics_write(FILE *out, struct metrics *metrics, const struct profile *pro
     g_autoptr(GPtrArray) all = update(metrics, profile);
     guint top = metrics->view.top ? MIN(metrics->view.top, MAX_METRIC_ROWS) : MAX_METRIC_ROWS;
 
+    top = MIN(top, all->len);
+    for (guint i = 0; i < top; i++)
+        ((struct series *)all->pdata[i])->was_shown = true;
     for (enum counter counter = 0; counter < COUNTER_COUNT; counter++) {
         if (!(metrics->totals.measured & HAS(counter)))
             continue;
@@ -219,9 +237,11 @@ void metrics_write(FILE *out, struct metrics *metrics, const struct profile *pro
                                                : counter_table[counter].prometheus_name,
                      counter_table[counter].meaning, metrics->totals.value[counter]);
         if (!counter_is(counter, IS_MAXIMUM))
-            write_top(out, counter, (struct series *const *)all->pdata, MIN(top, all->len));
+            write_top(out, counter, (struct series *const *)all->pdata, top);
     }
     write_single(out, "rows", "Rows in the profile, of which the top ones have series", all->len);
     write_resident(out, profile);
+    gc_metrics_write(out, metrics->gc, profile);
+    write_single(out, "lost_events_total", "Events that could not be attributed", metrics->lost);
     write_quality(out, profile);
 }

@@ -1,6 +1,6 @@
 #include "report/http/routes.h"
 
-#include "report/report.h"
+#include "report/pprof.h"
 
 #define MAX_WINDOWS 4
 #define MAX_WINDOW_SECONDS 600
@@ -9,13 +9,28 @@ static const char index_text[] =
     "/debug/pprof/allocs    what was allocated, for pprof; ?seconds=N for the next N seconds\n"
     "/debug/pprof/heap      what is live; ?seconds=N for its change\n"
     "/debug/pprof/resident  the pages of --pages; ?seconds=N for their change\n"
-    "/metrics               totals and the top rows, for Prometheus";
+    "/metrics               totals and the top rows, for Prometheus\n"
+    "For Grafana Alloy, add ?types=go to a profile's path.";
 
 struct body {
     FILE *out;
     char *data;
     size_t size;
 };
+
+void site_init(struct site *site, const struct view *view)
+{
+    *site = (struct site){.metrics = metrics_new(view),
+                          .allocations = stack_series_new(GO_COUNTERS),
+                          .pages = stack_series_new(HAS(RESIDENT_BYTES))};
+}
+
+void site_release(struct site *site)
+{
+    metrics_free(site->metrics);
+    stack_series_free(site->allocations);
+    stack_series_free(site->pages);
+}
 
 static FILE *body_open(struct body *body)
 {
@@ -36,9 +51,9 @@ static struct answer answer_with(struct body *body, unsigned status, const char 
         g_error("out of memory");
     MHD_add_response_header(response, MHD_HTTP_HEADER_CONTENT_TYPE, type);
     MHD_add_response_header(response, "X-Content-Type-Options", "nosniff");
-    /* An idle scraper should not keep one of the few places. */
+    /* An idle scraper should not keep a place. */
     MHD_add_response_header(response, MHD_HTTP_HEADER_CONNECTION, "close");
-    return (struct answer){status, response};
+    return (struct answer){status, response, body->size};
 }
 
 static struct answer answer_text(unsigned status, const char *text)
@@ -87,30 +102,56 @@ static struct answer open_window(struct site *site, const struct profile *profil
     return (struct answer){0};
 }
 
-static struct answer answer_pprof(struct site *site, enum counter metric, const char *seconds,
-                                  struct window *window)
+/* Why a run cannot serve the profile that opens on `metric`, or NULL. */
+static const char *why_unmeasured(enum counter metric, unsigned measured)
 {
+    if (measured & HAS(metric))
+        return NULL;
+    if (metric == RESIDENT_BYTES)
+        return "this run does not follow pages; add --pages";
+    if (metric == LIVE_BYTES && (measured & HAS(BYTES) || !(measured & HAS(RESIDENT_BYTES))))
+        return "this run does not see frees (as with --max-overhead, --no-frees or --gc-only), so "
+               "it cannot tell what is live; use /debug/pprof/allocs";
+    if (measured & HAS(RESIDENT_BYTES))
+        return "this run does not measure that; use /debug/pprof/resident, or add --sample to "
+               "--pages";
+    return NULL;
+}
+
+static struct answer answer_pprof(struct site *site, struct MHD_Connection *connection,
+                                  enum counter metric, struct window *window)
+{
+    const char *seconds = MHD_lookup_connection_value(connection, MHD_GET_ARGUMENT_KIND, "seconds");
+    const char *types = MHD_lookup_connection_value(connection, MHD_GET_ARGUMENT_KIND, "types");
+
+    if (types && !g_str_equal(types, "go"))
+        return answer_text(MHD_HTTP_BAD_REQUEST, "types must be go; leave it out for all of them");
+
     const struct profile *profile = site->feed.current(site->feed.data);
-    struct body body;
+    const char *why = why_unmeasured(metric, profile_totals(profile).measured);
 
-    unsigned measured = profile_totals(profile).measured;
-
-    if (metric == RESIDENT_BYTES && !(measured & HAS(RESIDENT_BYTES)))
-        return answer_text(MHD_HTTP_CONFLICT, "this run does not follow pages; add --pages");
-    if (!(measured & HAS(metric)) && measured & HAS(RESIDENT_BYTES))
-        return answer_text(MHD_HTTP_CONFLICT, "this run does not measure that; use "
-                                              "/debug/pprof/resident, or add --sample to --pages");
-    if (metric == LIVE_BYTES && !(measured & HAS(LIVE_BYTES)))
-        return answer_text(MHD_HTTP_CONFLICT,
-                           "this run does not see frees (as with --max-overhead, --no-frees or "
-                           "--gc-only), so it cannot tell what is live; use /debug/pprof/allocs");
+    if (why)
+        return answer_text(MHD_HTTP_CONFLICT, why);
     if (seconds && !window->start)
         return open_window(site, profile, seconds, window);
 
-    struct profile *change = change_since(window->start, profile);
+    /* Alloy gives all of a target's paths the same parameters, so the pages take this one too. */
+    bool is_pages = metric == RESIDENT_BYTES;
+    struct pprof_options options = {
+        .metric = metric, .counters = ~0U, .labels_series = types && !seconds};
+    struct profile *shown =
+        options.labels_series
+            ? stack_series_scrape(is_pages ? site->pages : site->allocations, profile)
+            : change_since(window->start, profile);
+    struct body body;
 
-    pprof_format.write(body_open(&body), change, &(struct view){.metric = metric});
-    change_free(change);
+    if (types)
+        options.counters = is_pages ? HAS(RESIDENT_BYTES) : GO_COUNTERS;
+    /* Parca takes a profile with a duration for a change, and Pyroscope refuses an old one. */
+    options.duration_ns = seconds ? shown->duration_ns : 0;
+    options.time_ns = 1000 * g_get_real_time() - options.duration_ns;
+    pprof_write(body_open(&body), shown, &options);
+    change_free(shown);
     window_close(site, window);
     return answer_with(&body, MHD_HTTP_OK, "application/octet-stream");
 }
@@ -118,17 +159,15 @@ static struct answer answer_pprof(struct site *site, enum counter metric, const 
 struct answer route(struct site *site, struct MHD_Connection *connection, const char *method,
                     const char *path, struct window *window)
 {
-    const char *seconds = MHD_lookup_connection_value(connection, MHD_GET_ARGUMENT_KIND, "seconds");
-
     if (!g_str_equal(method, MHD_HTTP_METHOD_GET) && !g_str_equal(method, MHD_HTTP_METHOD_HEAD))
         return answer_text(MHD_HTTP_METHOD_NOT_ALLOWED, "only GET and HEAD are served");
     if (g_str_equal(path, "/metrics"))
         return answer_metrics(site);
     if (g_str_equal(path, "/debug/pprof/allocs"))
-        return answer_pprof(site, BYTES, seconds, window);
+        return answer_pprof(site, connection, BYTES, window);
     if (g_str_equal(path, "/debug/pprof/heap"))
-        return answer_pprof(site, LIVE_BYTES, seconds, window);
+        return answer_pprof(site, connection, LIVE_BYTES, window);
     if (g_str_equal(path, "/debug/pprof/resident"))
-        return answer_pprof(site, RESIDENT_BYTES, seconds, window);
+        return answer_pprof(site, connection, RESIDENT_BYTES, window);
     return answer_text(g_str_equal(path, "/") ? MHD_HTTP_OK : MHD_HTTP_NOT_FOUND, index_text);
 }

@@ -6,10 +6,12 @@
 #include "profile/checkpoint.h"
 #include "report/feed.h"
 #include "report/http/metrics.h"
+#include "report/http/stack_series.h"
 
 struct site {
     struct feed feed;
     struct metrics *metrics;
+    struct stack_series *allocations, *pages;
     guint windows; /* how many requests wait for their seconds to pass */
 };
 
@@ -22,7 +24,11 @@ struct window {
 struct answer {
     unsigned status;
     struct MHD_Response *response;
+    size_t size; /* of its body */
 };
+
+void site_init(struct site *site, const struct view *view);
+void site_release(struct site *site);
 
 /* A status of 0 means that it opened `window`: ask again once that has passed. */
 struct answer route(struct site *site, struct MHD_Connection *connection, const char *method,

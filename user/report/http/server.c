@@ -7,7 +7,11 @@
 #include "error.h"
 #include "report/http/routes.h"
 
-#define MAX_CLIENTS 16
+/* Past either, an old client is dropped: a new one never waits for a place. */
+#define MAX_CLIENTS 256
+#define MAX_UNSENT_BYTES (64 << 20)
+/* Those that were dropped are closed a moment later. */
+#define MAX_CONNECTIONS (2 * MAX_CLIENTS)
 /* For the whole of each: libmicrohttpd's own time-out starts again with every byte. */
 #define REQUEST_US (5 * G_USEC_PER_SEC)
 #define ANSWER_US (30 * G_USEC_PER_SEC)
@@ -19,15 +23,51 @@ struct client {
     gint64 deadline;
     bool suspended; /* until the deadline, which is the end of its window */
     bool left;
+    size_t answer_size; /* 0 until it has one */
     struct window window;
 };
 
 struct server {
     struct MHD_Daemon *daemon;
     struct site site;
-    GPtrArray *clients;
+    GPtrArray *clients; /* the oldest first */
     char *url;
 };
+
+static void drop(struct client *client)
+{
+    client->left = true;
+    shutdown(client->fd, SHUT_RDWR);
+}
+
+/* A scraper asks at once and reads at once, so the one to go is who has been silent the longest,
+ * or else who has been reading the longest. */
+static void make_room_for_client(const struct server *server)
+{
+    struct client *oldest = NULL;
+    guint count = 0;
+
+    FOR_EACH_POINTER (struct client, client, server->clients) {
+        if (client->left || client->window.start)
+            continue;
+        count++;
+        if (!oldest || (oldest->answer_size && !client->answer_size))
+            oldest = client;
+    }
+    if (count >= MAX_CLIENTS)
+        drop(oldest);
+}
+
+static void make_room_for_answer(const struct server *server, size_t size)
+{
+    for (guint i = server->clients->len; i-- > 0;) {
+        struct client *client = server->clients->pdata[i];
+
+        if (!client->left && client->answer_size &&
+            (size += client->answer_size) > MAX_UNSENT_BYTES)
+            drop(client);
+    }
+}
 
 static void on_connection(void *data, struct MHD_Connection *connection, void **context,
                           enum MHD_ConnectionNotificationCode event)
@@ -38,12 +78,13 @@ static void on_connection(void *data, struct MHD_Connection *connection, void **
     if (event == MHD_CONNECTION_NOTIFY_STARTED) {
         int fd = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
 
+        make_room_for_client(server);
         *context = client = NEW(struct client, .connection = connection, .fd = fd,
                                 .deadline = g_get_monotonic_time() + REQUEST_US);
         g_ptr_array_add(server->clients, client);
     } else {
         window_close(&server->site, &client->window);
-        g_ptr_array_remove_fast(server->clients, client);
+        g_ptr_array_remove(server->clients, client);
     }
 }
 
@@ -67,6 +108,9 @@ static enum MHD_Result on_request(void *data, struct MHD_Connection *connection,
         MHD_suspend_connection(connection);
         return MHD_YES;
     }
+    make_room_for_answer(server, answer.size);
+    client->answer_size = answer.size;
+
     enum MHD_Result queued = MHD_queue_response(connection, answer.status, answer.response);
 
     MHD_destroy_response(answer.response);
@@ -82,10 +126,10 @@ struct server *server_new(const struct address *address, const struct view *view
     struct server *server = NEW(struct server, .url = url_of_socket(listener),
                                 .clients = g_ptr_array_new_with_free_func(g_free));
 
-    server->site.metrics = metrics_new(view);
+    site_init(&server->site, view);
     server->daemon = MHD_start_daemon(
         MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME, 0, NULL, NULL, on_request, server,
-        MHD_OPTION_LISTEN_SOCKET, listener, MHD_OPTION_CONNECTION_LIMIT, MAX_CLIENTS,
+        MHD_OPTION_LISTEN_SOCKET, listener, MHD_OPTION_CONNECTION_LIMIT, MAX_CONNECTIONS,
         MHD_OPTION_NOTIFY_CONNECTION, on_connection, server, MHD_OPTION_END);
     if (server->daemon)
         return server;
@@ -119,7 +163,7 @@ static void check_client(struct client *client)
         if (client->left || is_due)
             resume(client);
     } else if (is_due) {
-        shutdown(client->fd, SHUT_RDWR);
+        drop(client);
     }
 }
 
@@ -154,7 +198,7 @@ void server_free(struct server *server)
     }
     if (server->daemon)
         MHD_stop_daemon(server->daemon);
-    metrics_free(server->site.metrics);
+    site_release(&server->site);
     g_ptr_array_unref(server->clients);
     g_free(server->url);
     g_free(server);

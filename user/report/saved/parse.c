@@ -92,6 +92,7 @@ static void decode_run(struct reader *reader, json_t *object)
     profile->has_threads = get_flag(reader, object, "threads");
     profile->has_sizes = get_flag(reader, object, "sizes");
     profile->is_snapshot = get_flag(reader, object, "snapshot");
+    profile->is_gc_only = get_flag(reader, object, "gc_only");
 }
 
 static void get_globs(struct reader *reader, const json_t *object, const char *key,
@@ -176,6 +177,7 @@ static void decode_gc(struct reader *reader, json_t *object)
     gc->collected = get_number(reader, object, "collected", NOT_MEASURED);
     gc->uncollectable = get_number(reader, object, "uncollectable", NOT_MEASURED);
     gc->pause_ns = get_number(reader, object, "pause_ns", NOT_MEASURED);
+    gc->longest_pause_ns = get_number(reader, object, "longest_pause_ns", NOT_MEASURED);
     for (size_t i = 0; i < json_array_size(sizes); i++) {
         int64_t size =
             as_number(reader, json_array_get(sizes, i), "heap_bytes", INT64_MIN, INT64_MAX);
@@ -207,6 +209,7 @@ static void decode_process(struct reader *reader, json_t *object)
     process->image = (uint32_t)get_number(reader, object, "image", 0);
     process->comm = as_text(reader, member(object, "comm"), "comm");
     process->container = as_text(reader, member(object, "container"), "container");
+    process->pod_uid = get_text(reader, object, "pod_uid");
     process->not_covered = get_text(reader, object, "not_covered");
     process->late = get_flag(reader, object, "late");
     process->ended = get_flag(reader, object, "ended");

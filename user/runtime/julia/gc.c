@@ -49,8 +49,9 @@ void julia_start_gc(struct julia_process *process, const struct mapping *runtime
     }
     process->gc_counters = address;
     process->gc = profile_add_gc(context->profile, image->pid, 0, 0);
-    process->gc->collections = process->gc->pause_ns = 0;
+    process->gc->collections = process->gc->pause_ns = process->gc->longest_pause_ns = 0;
     process->gc_last_listed = process->gc_start.collections;
+    process->gc_listed_pause_ns = process->gc_start.pause_ns;
     kernel_set(context->kernel, image->pid, image->id, JULIA_GC_COUNTERS, process->gc_counters);
     if (heap)
         kernel_set(context->kernel, image->pid, image->id, JULIA_HEAP_SIZE,
@@ -64,6 +65,9 @@ static void update(struct julia_process *process, const struct julia_gc_counters
 
     gc->collections = MAX(gc->collections, now->collections - process->gc_start.collections);
     gc->pause_ns = MAX(gc->pause_ns, now->pause_ns - process->gc_start.pause_ns);
+    /* Julia's own longest may be older than the profile. */
+    if (now->longest_pause_ns > process->gc_start.longest_pause_ns)
+        gc->longest_pause_ns = MAX(gc->longest_pause_ns, now->longest_pause_ns);
 }
 
 int julia_collections(const struct julia_process *process)
@@ -88,7 +92,8 @@ void julia_collected(struct julia_process *process, const struct julia_gc_event 
     if (!process->gc)
         return;
     if (!is_plausible(&event->counters)) {
-        process->gc->collections = process->gc->pause_ns = NOT_MEASURED;
+        process->gc->collections = process->gc->pause_ns = process->gc->longest_pause_ns =
+            NOT_MEASURED;
         process->gc = NULL;
         warn_of_layout(process);
         return;
@@ -97,5 +102,10 @@ void julia_collected(struct julia_process *process, const struct julia_gc_event 
     /* A collection may make two passes, and counts after the second. */
     if (event->counters.collections > process->gc_last_listed)
         g_array_append_val(process->gc->heap_bytes, heap_size);
+    if (event->counters.collections - 1 == process->gc_last_listed)
+        process->gc->longest_pause_ns = MAX(process->gc->longest_pause_ns,
+                                            event->counters.pause_ns - process->gc_listed_pause_ns);
+    if (event->counters.collections > process->gc_last_listed)
+        process->gc_listed_pause_ns = event->counters.pause_ns;
     process->gc_last_listed = event->counters.collections;
 }

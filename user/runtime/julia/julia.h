@@ -65,6 +65,7 @@ struct julia_process {
     uint64_t gc_counters;
     struct julia_gc_counters gc_start;
     int gc_last_listed;
+    int64_t gc_listed_pause_ns; /* the collector's total then */
     struct gc_figures *gc;
 };
 

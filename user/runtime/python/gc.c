@@ -18,7 +18,7 @@ struct lifetime {
 struct collector {
     struct gc_figures *figures[GENERATIONS];
     struct lifetime baseline, latest;
-    int64_t timed[GENERATIONS], timed_ns[GENERATIONS]; /* by the probes */
+    int64_t timed[GENERATIONS], timed_ns[GENERATIONS], longest_ns[GENERATIONS]; /* by the probes */
     bool has_baseline;
 };
 
@@ -83,6 +83,9 @@ static void update_figures(const struct gc_poll *poll, struct collector *collect
         figures->collected = to->collected - from->collected;
         figures->uncollectable = to->uncollectable - from->uncollectable;
         figures->pause_ns = pause_of(poll, collector, i);
+        figures->longest_pause_ns = poll->process->build.has_gc_sites && figures->pause_ns >= 0
+                                        ? collector->longest_ns[i]
+                                        : NOT_MEASURED;
     }
 }
 
@@ -158,6 +161,7 @@ static void read_record(void *data, const void *key, const void *value)
     for (int i = 0; i < GENERATIONS; i++) {
         collector->timed[i] = record->timed[i];
         collector->timed_ns[i] = record->pause_ns[i];
+        collector->longest_ns[i] = record->longest_ns[i];
         /* A forked child may collect before we first read its counts. */
         if (first.counts[i].collections < collector->baseline.counts[i].collections)
             collector->baseline.counts[i] = first.counts[i];
