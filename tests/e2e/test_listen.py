@@ -18,7 +18,7 @@ from support.services import free_port
 from support.serving import Launcher, Server, assert_promtool_accepts, get, series
 from support.shop import one_round, start_shop
 
-MAX_CLIENTS, MAX_WINDOWS = 256, 4
+MAX_CLIENTS, MAX_WINDOWS, MAX_UNSENT_BYTES = 256, 4, 64 << 20
 
 
 @pytest.fixture
@@ -93,8 +93,7 @@ def test_metrics_are_clean_and_true(shop, server):
     assert_promtool_accepts(text)
 
 
-@pytest.mark.parametrize("top, rows", [(3, 3), (0, 1000)])
-def test_series_are_capped(top, rows):
+def serve_1100_rows(top):
     Path("wide.c").write_text(
         "#include <stdlib.h>\n#include <unistd.h>\n"
         + "".join(f"void f{i}(void) {{ malloc({i}); }}\n" for i in range(1, 1101))
@@ -105,7 +104,12 @@ def test_series_are_capped(top, rows):
     server = Server("-p", target.pid, "-n", top)
     open_gate(target)
     read_line(target.stdout)
-    values = series(server.metrics())
+    return server
+
+
+@pytest.mark.parametrize("top, rows", [(3, 3), (0, 1000)])
+def test_series_are_capped(top, rows):
+    values = series(serve_1100_rows(top).metrics())
     assert [value for name, value in values.items() if "top_allocated_bytes" in name] == list(
         range(1100, 1100 - rows, -1))
     assert values["allocprof_rows"] == 1100
@@ -205,6 +209,25 @@ def test_silent_clients_delay_no_scrape(shop, server, count, words):
     assert waiting[:48] and waiting[-48:] == silent[-48:] and len(waiting) <= MAX_CLIENTS
     assert not is_closed(window)
     for client in (window, *silent):
+        client.close()
+
+
+def test_unread_answers_are_bounded():
+    server = serve_1100_rows(0)
+    size, clients = len(server.metrics()), []
+    for _ in range(MAX_UNSENT_BYTES // size + 2):
+        client = socket.socket()
+        # Or the kernel would take the whole answer off the server's hands.
+        client.setsockopt(socket.IPPROTO_TCP, socket.TCP_MAXSEG, 536)
+        client.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
+        client.settimeout(TIMEOUT)
+        client.connect(server.address)
+        client.sendall(b"GET /metrics HTTP/1.0\r\n\r\n")
+        assert client.recv(1) == b"H"
+        clients.append(client)
+    assert len(clients) < MAX_CLIENTS
+    assert [b"allocprof_rows" in body_from(clients[i]) for i in (0, 4, -1)] == [False, True, True]
+    for client in clients:
         client.close()
 
 

@@ -32,11 +32,13 @@ def check_pauses(profile, told, knows_longest=True):
         pause = sum(entry["pause_ns"] for entry in profile["gc"]
                     if entry["interpreter"] == truth["interpreter"])
         assert pause == pytest.approx(sum(g["pause_ns"] for g in truth["change"]), rel=0.2)
-        longest = [entry["longest_pause_ns"] for entry in profile["gc"]
-                   if entry["interpreter"] == truth["interpreter"] and "longest_pause_ns" in entry]
-        assert max(longest, default=None) == (
-            pytest.approx(max(g["longest_pause_ns"] for g in truth["change"]), rel=0.2)
-            if knows_longest else None)
+        [full] = [entry for entry in profile["gc"]
+                  if (entry["interpreter"], entry["generation"]) == (truth["interpreter"], 2)]
+        assert ("longest_pause_ns" in full) == knows_longest
+        if knows_longest:
+            # A callback's clock also runs while its thread waits for a core, so it is a ceiling.
+            assert (full["pause_ns"] // full["collections"] <= full["longest_pause_ns"]
+                    <= 1.2 * truth["change"][2]["longest_pause_ns"])
 
 
 @pytest.mark.parametrize("version", VERSIONS)
