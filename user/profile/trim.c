@@ -77,6 +77,7 @@ static void move_to_program(struct trimming *trimming, struct sample *sample)
         program = profile_add_process(trimming->profile, 0, 0);
         program->comm = sample->process->comm;
         program->container = sample->process->container;
+        program->pod_uid = sample->process->pod_uid;
         program->ended = true;
         g_hash_table_add(trimming->programs, program);
     }
@@ -216,6 +217,7 @@ static void merge_oldest_gc(struct profile *profile, guint limit)
         add_if_measured(&sum->collected, row->collected);
         add_if_measured(&sum->uncollectable, row->uncollectable);
         add_if_measured(&sum->pause_ns, row->pause_ns);
+        sum->longest_pause_ns = MAX(sum->longest_pause_ns, row->longest_pause_ns);
         g_ptr_array_remove_index(profile->gc, i);
         ended--;
     }

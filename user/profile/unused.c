@@ -58,6 +58,7 @@ void profile_free_unused(struct profile *profile, InUse *in_use)
     FOR_EACH_POINTER (const struct profile_process, process, profile->processes) {
         use_name(in_use, process->comm);
         use_name(in_use, process->container);
+        use_name(in_use, process->pod_uid);
     }
     g_hash_table_foreach_remove(profile->frames, is_unused, in_use);
     g_hash_table_foreach_remove(profile->functions, is_unused, in_use);
