@@ -35,5 +35,5 @@ uint64_t frame_address(const struct frame *frame)
     uint64_t digest = digest_of(texts, G_N_ELEMENTS(texts));
 
     digest = digest_add(digest_add(digest, function->line), frame->line);
-    return 1 + digest % (FRAME_ADDRESS_LIMIT - 1);
+    return 1 + digest_add(digest, frame->address) % (FRAME_ADDRESS_LIMIT - 1);
 }
