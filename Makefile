@@ -2,7 +2,7 @@
 # sudo make demo     installs missing packages, builds, and profiles the example
 # sudo make test     installs missing packages and test runtimes, builds, and runs every test
 # sudo make bench    measures cost beside a floor and beside peers
-# make lint | format | install | clean
+# make lint | format | install | uninstall | deb | dist | clean
 
 BUILD ?= build
 PREFIX ?= /usr/local
@@ -10,6 +10,7 @@ ARCH := x86_64
 CLANG ?= clang
 # Debian keeps it off an ordinary user's PATH.
 BPFTOOL ?= PATH="$$PATH:/usr/sbin" bpftool
+PKG_CONFIG ?= pkg-config
 PYTHON ?= /usr/bin/python3
 CFLAGS ?= -O2 -g
 MAKEFLAGS += --no-print-directory
@@ -26,17 +27,20 @@ BENCH_PACKAGES := bpftrace heaptrack
 LINT_PACKAGES := clang-format clang-tidy flake8 mypy shellcheck
 
 LIBRARIES := libbpf libelf libdw jansson glib-2.0 zlib
-WARNINGS := -Wall -Wextra -Werror
+# Of the libraries that pkg-config does not know.
+HEADERS := Zydis/Zydis.h libiberty/demangle.h
+WARNINGS = -Wall -Wextra $(FATAL_WARNINGS)
 GENERATED := $(BUILD)/generated
 SHARED_HEADERS := -Ibpf -Ibpf/arch/$(ARCH)
 KERNEL_TYPES := $(shell sed -n 's/^struct \(\w*\) {$$/\1/p; s/^} \(\w*\);$$/\1/p' vmlinux/vmlinux.h)
+library_flags = $(CPPFLAGS) $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $(1)))
 USER_FLAGS = -std=gnu11 -D_GNU_SOURCE $(WARNINGS) -Iuser $(SHARED_HEADERS) -isystem $(GENERATED) \
 	-DKERNEL_TYPES='"$(KERNEL_TYPES)"' \
-	$(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(LIBRARIES)))
-USER_LIBS = $(shell pkg-config --libs $(LIBRARIES)) -lZydis -liberty -lm
+	$(call library_flags,$(LIBRARIES))
+USER_LIBS = $(LDFLAGS) $(shell $(PKG_CONFIG) --libs $(LIBRARIES)) -lZydis -liberty -lm
 # The kernel fixes the parameters of programs and callbacks, used or not.
 BPF_FLAGS = -target bpf -mcpu=v3 -O2 -g $(WARNINGS) -Wno-unused-parameter -Ivmlinux \
-	$(SHARED_HEADERS) -idirafter /usr/include/$(shell $(CC) -dumpmachine)
+	$(SHARED_HEADERS) $(call library_flags,libbpf) -idirafter /usr/include/$(shell $(CC) -dumpmachine)
 SANITIZE := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all
 
 SOURCES := $(filter-out user/lib/% user/package/%,$(shell find user -name '*.c'))
@@ -45,12 +49,19 @@ BPF_SOURCES := $(wildcard bpf/*/*.bpf.c)
 SKELETONS := $(patsubst %.bpf.c,$(GENERATED)/%.skel.h,$(BPF_SOURCES:bpf/%=%))
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c))
 
-.PHONY: all demo test test-unit test-e2e test-vm bench lint format install clean
-.PHONY: check-packages lint-packages sanitized unit-programs
+.PHONY: all demo test test-unit test-e2e test-vm bench lint format install uninstall clean
+.PHONY: check-requirements lint-packages sanitized unit-programs
 .SECONDARY:
 .DELETE_ON_ERROR:
 
 all: $(BUILD)/allocprof
+
+# A newer compiler's warning should stop our checks, and nobody else's build.
+lint test test-unit test-e2e test-fuzz test-vm: export FATAL_WARNINGS := -Werror
+
+# The files that install makes, and the folders that only they use, innermost first.
+INSTALLED = $(PREFIX)/bin/allocprof
+INSTALLED_FOLDERS =
 
 # Each of these adds its own products, and what they need, to all, install and the lists above.
 include $(wildcard user/*/*.mk tests/*/*.mk)
@@ -72,14 +83,25 @@ endef
 # What sudo built should not stand in the way of a later plain make.
 give_back = [ -z "$$SUDO_UID" ] || chown -R "$$SUDO_UID:$$SUDO_GID" $(BUILD)
 
-check-packages:
-	@command -v dpkg-query >/dev/null || exit 0; \
-	missing=$(call missing,$(BUILD_PACKAGES)); \
-	[ -z "$$missing" ] || { echo "missing packages; run: sudo apt-get install" $$missing; exit 1; }
+# The tools say what is there, however it was installed. dpkg only helps with the advice.
+check-requirements:
+	@exec 2>/dev/null; lacking=$$( \
+		for tool in $(firstword $(CC)) $(firstword $(CLANG)) $(firstword $(PKG_CONFIG)) protoc-c; do \
+			command -v $$tool >/dev/null || echo $$tool; done; \
+		$(BPFTOOL) version >/dev/null || echo bpftool; \
+		for name in $(LIBRARIES); do $(PKG_CONFIG) --exists $$name || echo $$name; done; \
+		for name in $(HEADERS); do \
+			$(CC) $(CPPFLAGS) $(CFLAGS) -M -include $$name -xc /dev/null >/dev/null || echo $$name; done); \
+	[ -n "$$lacking" ] || exit 0; \
+	echo "not found:" $$lacking; \
+	packages=$(call missing,$(BUILD_PACKAGES)); \
+	! command -v dpkg-query >/dev/null || [ -z "$$packages" ] || \
+		echo "missing packages; run: sudo apt-get install" $$packages; \
+	echo "for libraries in other places, set PKG_CONFIG_PATH, CPPFLAGS and LDFLAGS"; exit 1
 
 # ---- The program ----
 
-$(BUILD)/.gitignore: | check-packages
+$(BUILD)/.gitignore: | check-requirements
 	@mkdir -p $(BUILD) && echo '*' > $@
 
 $(BUILD)/bpf/%.bpf.o: bpf/%.bpf.c | $(BUILD)/.gitignore
@@ -102,10 +124,15 @@ $(BUILD)/user/probe/kernel_types.o: vmlinux/vmlinux.h
 
 $(BUILD)/allocprof: $(OBJECTS)
 	@echo "  LINK  $@"
-	@$(CC) $(CFLAGS) $(LDFLAGS) $^ $(USER_LIBS) -o $@
+	@$(CC) $(CFLAGS) $^ $(USER_LIBS) -o $@
 
 install: all
 	install -D -m 755 $(BUILD)/allocprof $(DESTDIR)$(PREFIX)/bin/allocprof
+
+uninstall:
+	rm -f $(addprefix $(DESTDIR),$(INSTALLED))
+	@for folder in $(addprefix $(DESTDIR),$(INSTALLED_FOLDERS)); do \
+		[ ! -d $$folder ] || rmdir --ignore-fail-on-non-empty $$folder || exit 1; done
 
 clean:
 	rm -rf $(BUILD)

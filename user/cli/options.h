@@ -6,7 +6,6 @@
 #include "report/http/address.h"
 #include "report/report.h"
 
-#define VERSION "0.1.0"
 #define DEFAULT_BLOCKS 3145728
 #define DEFAULT_STACKS 131072
 #define DEFAULT_PROCESSES 32768

@@ -1,5 +1,6 @@
 #include "cli/option_table.h"
 #include "cli/options.h"
+#include "version.h"
 
 #define HELP_COLUMN 27
 #define WIDTH 80

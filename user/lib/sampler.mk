@@ -5,7 +5,7 @@ INJECTED_SAMPLER := $(BUILD)/liballocprof-inject.so
 
 all: $(SAMPLER) $(INJECTED_SAMPLER)
 
-# They go into other people's programs, on glibc or musl, so they take neither our CFLAGS nor any
+# They go into other people's programs, on glibc or musl, so they take neither the user's flags nor any
 # versioned symbol. Their tail calls are part of their design.
 BUILD_SAMPLER = $(CC) -std=gnu11 -D_GNU_SOURCE $(WARNINGS) -O2 -g -fPIC -fno-plt -fno-builtin \
 	-fvisibility=hidden -fno-stack-protector -fcf-protection=none -U_FORTIFY_SOURCE \
@@ -24,6 +24,8 @@ $(INJECTED_SAMPLER): $(wildcard user/lib/sampler/*.[ch] user/lib/sampler/injecte
 
 .PHONY: install-sampler
 install: install-sampler
+INSTALLED += $(addprefix $(PREFIX)/lib/allocprof/,$(notdir $(SAMPLER) $(INJECTED_SAMPLER)))
+INSTALLED_FOLDERS += $(PREFIX)/lib/allocprof
 
 install-sampler: all
 	install -D -m 644 -t $(DESTDIR)$(PREFIX)/lib/allocprof $(SAMPLER) $(INJECTED_SAMPLER)

@@ -21,6 +21,7 @@ Architecture: $(dpkg --print-architecture)
 Maintainer: ${DEB_MAINTAINER:-allocprof maintainers <allocprof@localhost>}
 Installed-Size: $(du -sk usr | cut -f 1)
 Depends: ${depends#shlibs:Depends=}
+Recommends: libdebuginfod1
 Section: devel
 Priority: optional
 Description: allocation profiler for running programs

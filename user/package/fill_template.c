@@ -1,6 +1,7 @@
 /* A build tool: prints the manual page or the completion script, with the tables filled in. */
 #include "cli/option_table.h"
 #include "cli/options.h"
+#include "version.h"
 
 static void add_manual_entry(GString *page, const struct option_spec *option)
 {

@@ -2,7 +2,8 @@
 DEB_PACKAGES := dpkg-dev binutils
 TEST_PACKAGES += $(DEB_PACKAGES) git man-db bash-completion systemd
 
-VERSION := $(shell sed -n 's/^.define VERSION "\(.*\)"/\1/p' user/cli/options.h)
+VERSION := $(shell sed -n 's/^.define VERSION "\(.*\)"/\1/p' user/version.h)
+DOC = $(PREFIX)/share/doc/allocprof
 DEB_ROOT = $(abspath $(BUILD))/deb/debian/allocprof
 # $(call install_filled,TEMPLATE,PATH BELOW PREFIX)
 install_filled = sed 's|@PREFIX@|$(PREFIX)|' $(1) | \
@@ -18,13 +19,21 @@ $(BUILD)/package/%: user/package/%.in $(BUILD)/fill_template
 
 .PHONY: install-extras deb
 install: install-extras
+INSTALLED += $(addprefix $(PREFIX)/,share/man/man1/allocprof.1 lib/systemd/system/allocprof.service \
+	share/bash-completion/completions/allocprof) \
+	$(addprefix $(DOC)/,README.md $(wildcard docs/*.*) examples/fleet \
+		$(patsubst examples/%,%,$(wildcard examples/fleet/*)))
+INSTALLED_FOLDERS += $(addprefix $(DOC)/,docs examples fleet) $(DOC)
 
 install-extras: all
 	$(call install_filled,$(BUILD)/package/allocprof.1,share/man/man1/allocprof.1)
 	$(call install_filled,user/package/allocprof.service.in,lib/systemd/system/allocprof.service)
 	install -D -m 644 $(BUILD)/package/allocprof.bash \
 		$(DESTDIR)$(PREFIX)/share/bash-completion/completions/allocprof
-	install -D -m 644 -t $(DESTDIR)$(PREFIX)/share/doc/allocprof/fleet examples/fleet/*
+	install -D -m 644 -t $(DESTDIR)$(DOC) README.md
+	install -D -m 644 -t $(DESTDIR)$(DOC)/docs docs/*.*
+	install -D -m 644 -t $(DESTDIR)$(DOC)/fleet examples/fleet/*
+	install -d $(DESTDIR)$(DOC)/examples && ln -sfn ../fleet $(DESTDIR)$(DOC)/examples/fleet
 
 deb: all
 	@missing=$(call missing,$(DEB_PACKAGES)); \
