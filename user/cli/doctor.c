@@ -5,6 +5,7 @@
 #include "cli/commands.h"
 #include "cli/options.h"
 #include "cli/values.h"
+#include "probe/capabilities.h"
 #include "probe/meters.h"
 #include "probe/support.h"
 #include "probe/thread_list.h"
@@ -43,6 +44,10 @@ static bool check_machine(void)
         healthy &= checks[i].check(&error);
         finding(error ? "FAIL" : "ok", "%s", error ? error->message : checks[i].success);
     }
+    g_autoptr(GPtrArray) losses = missing_abilities();
+
+    FOR_EACH_POINTER (const char, loss, losses)
+        finding("note", "%s", loss);
     return healthy;
 }
 

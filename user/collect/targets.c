@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "probe/capabilities.h"
 #include "target/family.h"
 #include "target/procfs.h"
 
@@ -75,7 +76,10 @@ bool targets_adopt(const struct parts *parts, struct launch *launch,
 {
     const struct request *request = parts->request;
     g_autoptr(GArray) pids = request->all ? proc_list() : g_array_ref(request->pids);
+    g_autoptr(GError) lack = NULL;
 
+    if (request->all && !check_access(0, &lack))
+        diagnose(&parts->profile->quality, DIAG_PROBES_REFUSED, 0, "%s", lack->message);
     FOR_EACH (const pid_t, listed, pids) {
         pid_t pid = *listed;
         struct image *image = pid == getpid() ? NULL : adopt(parts, pid, START_ADOPTED);
@@ -84,6 +88,8 @@ bool targets_adopt(const struct parts *parts, struct launch *launch,
             continue;
         if (!image)
             return check_pid(pid, error) && fail(error, "too many PIDs; raise --max-processes");
+        if (!check_access(pid, error))
+            return false;
         processes_mark_requested(parts->processes, image);
     }
     FOR_EACH (const pid_t, listed, request->pids)

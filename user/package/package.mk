@@ -1,10 +1,16 @@
-# What is installed beside the program, and the Debian package of all that `make install` installs.
+# What is installed beside the program, and the Debian package and the archive of all that
+# `make install` installs.
 DEB_PACKAGES := dpkg-dev binutils
-TEST_PACKAGES += $(DEB_PACKAGES) git man-db bash-completion systemd
+DIST_PACKAGES := binutils libdebuginfod1 ncurses-bin
+TEST_PACKAGES += $(DEB_PACKAGES) $(DIST_PACKAGES) git man-db bash-completion systemd
 
 VERSION := $(shell sed -n 's/^.define VERSION "\(.*\)"/\1/p' user/version.h)
 DOC = $(PREFIX)/share/doc/allocprof
 DEB_ROOT = $(abspath $(BUILD))/deb/debian/allocprof
+DIST_NAME := allocprof-$(VERSION)-linux-$(ARCH)
+DIST_ROOT = $(abspath $(BUILD))/dist/$(DIST_NAME)
+# libdw opens it when DEBUGINFOD_URLS is set.
+OPENED_LIBRARIES := libdebuginfod.so.1
 # $(call install_filled,TEMPLATE,PATH BELOW PREFIX)
 install_filled = sed 's|@PREFIX@|$(PREFIX)|' $(1) | \
 	install -D -m 644 /dev/stdin $(DESTDIR)$(PREFIX)/$(2)
@@ -17,7 +23,7 @@ $(BUILD)/fill_template: $(BUILD)/user/package/fill_template.o $(BUILD)/allocprof
 $(BUILD)/package/%: user/package/%.in $(BUILD)/fill_template
 	@mkdir -p $(@D) && $(BUILD)/fill_template $< > $@
 
-.PHONY: install-extras deb
+.PHONY: install-extras deb dist
 install: install-extras
 INSTALLED += $(addprefix $(PREFIX)/,share/man/man1/allocprof.1 lib/systemd/system/allocprof.service \
 	share/bash-completion/completions/allocprof) \
@@ -43,3 +49,17 @@ deb: all
 		PYTHONDIR=/usr/lib/python3/dist-packages
 	@user/package/deb.sh $(DEB_ROOT) $(VERSION) $(abspath $(BUILD)); status=$$?; \
 	$(give_back); exit $$status
+
+$(BUILD)/launcher: user/package/launcher.c | $(BUILD)/.gitignore
+	@echo "  CC    $<"
+	@$(CC) -D_GNU_SOURCE $(WARNINGS) $(CPPFLAGS) $(CFLAGS) $(LDFLAGS) -static-pie -fPIE $< -o $@
+
+# The unit and the manual page expect the archive in /opt/allocprof; the program runs anywhere.
+dist: all $(BUILD)/launcher
+	@rm -rf $(BUILD)/dist
+	@umask 022 && $(MAKE) -s install PREFIX=/opt/allocprof DESTDIR=$(abspath $(BUILD))/dist \
+		PYTHONDIR=/opt/allocprof/lib/python
+	@mv $(BUILD)/dist/opt/allocprof $(DIST_ROOT)
+	@user/package/dist.sh $(DIST_ROOT) $(BUILD)/launcher $(BUILD)/$(DIST_NAME).tar.gz \
+		$(OPENED_LIBRARIES); status=$$?; $(give_back); exit $$status
+	@echo "  PACK  $(BUILD)/$(DIST_NAME).tar.gz"

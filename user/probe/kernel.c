@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "core/process.skel.h"
+#include "probe/capabilities.h"
 #include "probe/kernel_types.h"
 #include "probe/support.h"
 

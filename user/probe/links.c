@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "core/process.skel.h"
+#include "probe/capabilities.h"
 #include "probe/support.h"
 
 #define CLOSING_THREADS 256
@@ -107,6 +108,16 @@ static void wait_for_closers(void)
         g_usleep(1000);
 }
 
+static char *explain_link_failure(int cause, bool multi)
+{
+    if (cause == KERNEL_ENOTSUPP)
+        return g_strdup("the kernel cannot probe one of the instructions");
+    if (cause == EACCES && !multi && !may_use_perf_uprobes())
+        return g_strdup("without multi-links or a living main thread, probes need CAP_SYS_ADMIN; "
+                        "run allocprof with sudo, or use --pages");
+    return explain_errno(cause);
+}
+
 const struct bpf_code *links_attach_or_blame(struct kernel *kernel, const GArray *probes, int fd,
                                              struct scope scope, GArray *links, GError **error)
 {
@@ -132,9 +143,7 @@ const struct bpf_code *links_attach_or_blame(struct kernel *kernel, const GArray
         if (link < 0 && errno == ESRCH)
             break;
         if (link < 0) {
-            g_autofree char *why = errno == KERNEL_ENOTSUPP
-                                       ? g_strdup("the kernel cannot probe one of the instructions")
-                                       : explain_errno(errno);
+            g_autofree char *why = explain_link_failure(errno, multi);
 
             fail(error, "%s", why);
             return probe->program.code;

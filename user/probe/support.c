@@ -4,21 +4,11 @@
 #include <bpf/libbpf.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/capability.h>
 #include <sys/syscall.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
 #define SPARE_DESCRIPTORS 64 /* more than loading one object takes */
-
-static bool has_capability(int capability)
-{
-    struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3, 0};
-    struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = {0};
-
-    return syscall(SYS_capget, &header, sets) == 0 &&
-           sets[CAP_TO_INDEX(capability)].effective & CAP_TO_MASK(capability);
-}
 
 static bool file_has(const char *path, const char *words)
 {
@@ -64,16 +54,6 @@ char *explain_refusal(int cause)
     else if (is_too_old())
         advice = "Linux 6.1 or later is needed";
     return g_strdup_printf("%s; %s", g_strerror(cause), advice);
-}
-
-bool check_privilege(GError **error)
-{
-    if (has_capability(CAP_SYS_ADMIN))
-        return true;
-    if (geteuid() == 0)
-        return fail(error, "root here lacks CAP_SYS_ADMIN, which probes need; run allocprof on the "
-                           "host or in a privileged container");
-    return fail(error, "probes need root; run allocprof with sudo");
 }
 
 bool check_btf(GError **error)

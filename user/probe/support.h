@@ -9,15 +9,14 @@
 /* BPF_TRACE_UPROBE_MULTI, which Debian 12's headers lack. */
 #define ATTACH_UPROBE_MULTI ((enum bpf_attach_type)48)
 
-bool check_privilege(GError **error);
 bool check_btf(GError **error);
 bool check_uprobes(GError **error);
 /* That /proc shows our own PID namespace. */
 bool check_proc(GError **error);
 
-/* The perf event type of uprobes, or -1. */
 /* A new string: why the kernel did not take a BPF object, and what to do about it. */
 char *explain_refusal(int cause);
+/* The perf event type of uprobes, or -1. */
 int uprobe_event_type(void);
 /* Whether multi-links exist and their PID filter covers every thread of a process. */
 bool has_sound_multi_links(void);

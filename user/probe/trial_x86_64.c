@@ -13,6 +13,8 @@
 #include <unistd.h>
 
 #include "core/process.skel.h"
+#include "own_files.h"
+#include "probe/capabilities.h"
 #include "probe/links.h"
 
 #define ROUNDS 5
@@ -93,7 +95,7 @@ static void add_probe(GArray *probes, void (*function)(void), const char *on_ret
 static bool probe_child(struct kernel *kernel, pid_t child, GArray *links, GError **error)
 {
     g_autoptr(GArray) probes = ARRAY_OF(struct probe);
-    int self = open("/proc/self/exe", O_RDONLY | O_CLOEXEC);
+    int self = open(own_program(), O_RDONLY | O_CLOEXEC);
 
     add_probe(probes, trial_emulated, NULL);
     add_probe(probes, trial_stepped, NULL);
@@ -102,7 +104,7 @@ static bool probe_child(struct kernel *kernel, pid_t child, GArray *links, GErro
         links_attach(kernel, probes, self, (struct scope){child, child, 0}, links, error);
 
     close(self);
-    if (!attached)
+    if (!attached && (kernel_has_multi_links(kernel) || may_use_perf_uprobes()))
         g_prefix_error(error, "the kernel refuses uprobes (is it locked down?): ");
     return attached;
 }

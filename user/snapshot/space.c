@@ -156,7 +156,8 @@ struct space *space_open(pid_t thread, GError **error)
     if (space->pagemap < 0 || !space_refresh(space)) {
         fail(error, "cannot read the memory of process %d: %s", thread,
              cause == EACCES || cause == EPERM
-                 ? "permission denied; run allocprof with sudo, or with CAP_SYS_PTRACE"
+                 ? "permission denied; run allocprof with sudo, or with CAP_SYS_PTRACE and "
+                   "CAP_DAC_READ_SEARCH"
              : cause == ESRCH || cause == ENOENT ? "it has ended"
                                                  : g_strerror(cause));
         space_free(space);

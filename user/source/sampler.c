@@ -1,10 +1,10 @@
 #include "source/sampler.h"
 
 #include <math.h>
-#include <unistd.h>
 
 #include "binary/symbols.h"
 #include "lib/sampler/sites.h"
+#include "own_files.h"
 #include "sampler/abi.h"
 #include "sampler/sampler.skel.h"
 #include "source/sampler_bypass.h"
@@ -20,25 +20,16 @@ bool is_sampler(struct binary *binary)
     return binary_function(binary, G_STRINGIFY(SAMPLER_PICKED));
 }
 
-/* Beside the program in a build, and in ../lib once it is installed. */
 static const char *find_library(const char *name, GError **error)
 {
-    static const char *const places[] = {".", "../lib/allocprof"};
-    g_autofree char *self = g_file_read_link("/proc/self/exe", NULL);
-    g_autofree char *directory = g_path_get_dirname(self ? self : "/");
+    const char *path = own_file(name);
 
-    for (size_t i = 0; i < G_N_ELEMENTS(places); i++) {
-        g_autofree char *relative = g_build_filename(places[i], name, NULL);
-        g_autofree char *path = g_canonicalize_filename(relative, directory);
-
-        if (access(path, R_OK) == 0)
-            return g_intern_string(path);
-    }
-    fail(error,
-         "%s is neither beside allocprof nor in ../lib/allocprof; run 'make' or 'make install' "
-         "again",
-         name);
-    return NULL;
+    if (!path)
+        fail(error,
+             "%s is neither beside allocprof nor in ../lib/allocprof; run 'make' or 'make install' "
+             "again",
+             name);
+    return path;
 }
 
 const char *sampler_injected_library(GError **error)

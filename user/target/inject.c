@@ -302,7 +302,8 @@ bool inject(const struct image *image, const char *library, GError **error)
     job.lender.memory = proc_open(image->thread, "mem", O_RDWR);
 
     bool done = job.lender.memory < 0
-                    ? fail(error, "its memory cannot be opened (%s)", g_strerror(errno))
+                    ? fail(error, "its memory cannot be opened (%s)",
+                           errno == EACCES ? "that takes CAP_DAC_OVERRIDE" : g_strerror(errno))
                     : run_job(image, library, &job, error);
 
     close(job.lender.memory);

@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "error.h"
+#include "own_files.h"
 #include "report/live/keys.h"
 
 #define REFRESH_US G_USEC_PER_SEC
@@ -70,8 +71,20 @@ static void close_terminal(struct live *live)
     delscreen(g_steal_pointer(&live->terminal));
 }
 
+/* The archive has its own. No command runs beside the live view, so none inherits the variable. */
+static void use_bundled(const char *variable, const char *folder)
+{
+    const char *path = own_file(folder);
+
+    if (path)
+        setenv(variable, path, true);
+}
+
 bool live_start(struct live *live, int epoll)
 {
+    use_bundled("LOCPATH", "bundled/locale");
+    if (!getenv("TERMINFO_DIRS"))
+        use_bundled("TERMINFO_DIRS", "bundled/terminfo");
     /* Names are UTF-8, here as in the table, whatever sudo left of the locale. */
     setlocale(LC_CTYPE, "C.UTF-8");
     live->terminal = newterm(NULL, stdout, live->keyboard);

@@ -54,11 +54,23 @@ static bool read_file(const char *path, const char *name, GString *text, GError 
     return done;
 }
 
+/* Not iconv, whose converters are files of the system. `text` starts with a byte order mark. */
+static char *from_utf16(GString *text, glong *size)
+{
+    gunichar2 *units = (gunichar2 *)text->str;
+    glong count = (glong)text->len / 2, used;
+    bool is_swapped = units[0] != 0xfeff;
+
+    for (glong i = 1; is_swapped && i < count; i++)
+        units[i] = GUINT16_SWAP_LE_BE(units[i]);
+    return g_utf16_to_utf8(units + 1, count - 1, &used, size, NULL);
+}
+
 bool saved_load(struct saved *saved, const char *path, GError **error)
 {
     const char *name = g_str_equal(path, "-") ? "stdin" : path;
     g_autoptr(GString) text = g_string_new(NULL);
-    size_t size;
+    glong size;
 
     *saved = (struct saved){0};
     if (!read_file(path, name, text, error))
@@ -67,9 +79,7 @@ bool saved_load(struct saved *saved, const char *path, GError **error)
         return saved_parse(saved, name, text->str, text->len, error);
 
     /* As PowerShell writes it. A character that is cut in two is left out. */
-    size_t used;
-    g_autofree char *utf8 =
-        g_convert(text->str, (gssize)text->len, "UTF-8", "UTF-16", &used, &size, NULL);
+    g_autofree char *utf8 = from_utf16(text, &size);
 
     return utf8 ? saved_parse(saved, name, utf8, size, error)
                 : fail(error, "%s is damaged: it is not valid UTF-16; save it as UTF-8", name);

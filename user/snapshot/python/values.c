@@ -21,11 +21,15 @@ char *read_name(const struct python_heap *heap, uint64_t address)
 
     if (!space_read(heap->space, data, bytes, length * width))
         return NULL;
-    return g_convert((const char *)bytes, (gssize)(length * width), "UTF-8",
-                     width == 1   ? "ISO-8859-1"
-                     : width == 2 ? "UCS-2LE"
-                                  : "UCS-4LE",
-                     NULL, NULL, NULL);
+    /* Not iconv, whose converters are files of the system. */
+    gunichar characters[MAX_NAME_LENGTH] = {0};
+
+    for (uint64_t i = 0; i < length; i++) {
+        memcpy(&characters[i], bytes + i * width, width);
+        if (!g_unichar_validate(characters[i]))
+            return NULL;
+    }
+    return g_ucs4_to_utf8(characters, (glong)length, NULL, NULL, NULL);
 }
 
 char *read_identifier(const struct python_heap *heap, uint64_t address, bool dots)
