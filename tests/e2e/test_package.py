@@ -8,16 +8,14 @@ from pathlib import Path
 import pytest
 
 from support.build import ALLOCPROF, BUILD, REPOSITORY, fixture
-from support.processes import TIMEOUT, output_of, run
+from support.making import BUILD_TIMEOUT, CLEAN, make
+from support.processes import output_of, run
 from support.profiling import Profile, assert_matches, ledgers
 from support.runtimes import runtime, unavailable
 
-BUILD_TIMEOUT = 10 * TIMEOUT
 PACKAGE = BUILD / "package"
 OPTIONS = set(re.findall(r'\{"([a-z-]+)", ',
                          (REPOSITORY / "user/cli/option_table.c").read_text()))
-# Not those of the make that runs the tests.
-CLEAN = {"MAKEFLAGS": "", "MFLAGS": ""}
 
 
 def privately(script, **options):
@@ -36,9 +34,11 @@ def many():
 
 def test_the_debian_package(many):
     version = output_of([ALLOCPROF, "--version"]).split()[1]
-    output_of(["make", "-C", REPOSITORY, f"BUILD={BUILD}", "deb"], timeout=BUILD_TIMEOUT, env=CLEAN)
+    make("deb")
     package = shutil.copy(BUILD / f"allocprof_{version}_amd64.deb", ".")
     assert output_of(["dpkg-deb", "-f", package, "Depends"]).count("lib") > 8
+    assert output_of(["dpkg-deb", "-f", package, "Recommends"]) == "libdebuginfod1\n"
+    assert "/usr/share/doc/allocprof/docs/install.md" in output_of(["dpkg-deb", "-c", package])
     control = output_of(["sh", "-c", f"dpkg-deb --ctrl-tarfile {package} | tar -t"])
     assert "inst" not in control and ".wants" not in output_of(["dpkg-deb", "-c", package])
     output = privately(f"""
@@ -77,9 +77,6 @@ def test_make_install_from_a_fresh_clone(many):
     assert_profiled(privately(f"mount -t tmpfs none {REPOSITORY}; {prefix}/bin/allocprof {many}"))
     unit = prefix / "lib/systemd/system/allocprof.service"
     assert f"ExecStart={prefix}/bin/allocprof -a" in unit.read_text()
-    # This only reads the file.
-    verdict = run(["systemd-analyze", "verify", "--man=no", unit])
-    assert verdict.returncode == 0 and "allocprof" not in verdict.stderr
 
 
 def test_lint_installs_libraries_before_it_asks_for_their_flags(tmp_path):

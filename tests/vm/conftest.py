@@ -5,6 +5,7 @@ import pytest
 from support import processes
 from support.box import guest_box, new_root
 from support.build import INJECTED_SAMPLER, SAMPLER, fixture, fixture_on
+from support.capabilities import admit_users
 from support.lifecycles import lifecycle
 from support.runtimes import runtime
 
@@ -24,6 +25,7 @@ def guest(request, tmp_path_factory):
     for allocator in ("glibc", "musl", "jemalloc"):
         root.install(fixture_on(allocator, "vigilant.c")[0], f"/bin/vigilant-{allocator}")
     root.install(fixture("phases.c", "-static"))
+    admit_users(root)
     box = guest_box(root, kernel, disk_mib=32)
     processes.keep(box.process)
     assert box.sh("uname -r").startswith(request.param + ".")

@@ -2,6 +2,7 @@
 import pytest
 
 from support.build import REPOSITORY
+from support.capabilities import LOADING, OURS, as_user
 from support.lifecycles import check_forks
 from support.profiling import assert_matches, cases, ledgers
 from support.snapshots import check_lost, kinds
@@ -34,6 +35,15 @@ def test_every_program_loads(guest):
 
 def test_malloc_family(guest):
     check_ledger(*attached(guest, "heap"))
+
+
+def test_probes_need_cap_sys_admin_only_without_multi_links(guest):
+    capabilities = LOADING
+    if guest.sh("uname -r").startswith("6.1."):
+        refusal = guest.sh(f"{as_user(OURS, LOADING)} /bin/allocprof {SMALL} -- /bin/heap", 1)
+        assert "probes need CAP_SYS_ADMIN" in refusal
+        capabilities = ["sys_admin"]
+    check_ledger(*guest.profile_command("/bin/heap", SMALL, as_user(OURS, capabilities)))
 
 
 def test_exceptions_out_of_new(guest):

@@ -37,13 +37,16 @@ static uint64_t mount_of(int directory, const char *path)
     return statx(directory, path, AT_EMPTY_PATH, STATX_MNT_ID, &status) ? 0 : status.stx_mnt_id;
 }
 
-/* Nobody unmounts our root, and a container's is detached even while it is in use. */
+/*
+ * Nobody unmounts our root or, if we have mounts of our own, the host's; and a container's is
+ * detached even while it is in use.
+ */
 static bool blocks_unmount(int fd, int root)
 {
     uint64_t mount = mount_of(fd, "");
     struct statfs system;
 
-    return mount != mount_of(AT_FDCWD, "/") &&
+    return mount != mount_of(AT_FDCWD, "/") && mount != mount_of(AT_FDCWD, "/proc/1/root") &&
            !(mount == mount_of(root, "") && fstatfs(fd, &system) == 0 &&
              system.f_type == OVERLAYFS_SUPER_MAGIC);
 }

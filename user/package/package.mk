@@ -2,7 +2,7 @@
 # `make install` installs.
 DEB_PACKAGES := dpkg-dev binutils
 DIST_PACKAGES := binutils libdebuginfod1 ncurses-bin
-TEST_PACKAGES += $(DEB_PACKAGES) $(DIST_PACKAGES) git man-db bash-completion systemd
+TEST_PACKAGES += $(DEB_PACKAGES) $(DIST_PACKAGES) git man-db bash-completion systemd strace
 
 VERSION := $(shell sed -n 's/^.define VERSION "\(.*\)"/\1/p' user/version.h)
 DOC = $(PREFIX)/share/doc/allocprof
