@@ -107,7 +107,7 @@ def test_a_command_gets_the_environment_and_the_arguments_as_they_were(unpacked)
     variables = ["no-name-for-a-shell=1", "LD_LIBRARY_PATH=/nowhere"]
     profile = ["env", "-i", *variables, unpacked / "bin/allocprof", "-o", "env.json", "--"]
     assert output_of([*profile, "/usr/bin/env"]).splitlines() == variables
-    assert output_of([*profile, "/usr/bin/printf", "[%s]", "", "a b", "--help"]) == "[][a b][--help]"
+    assert output_of([*profile, "/usr/bin/printf", "[%s]", "", "a b", "-h"]) == "[][a b][-h]"
 
 
 def test_the_live_view(root):
@@ -125,9 +125,10 @@ def test_text_is_converted_without_the_systems_converters(root):
     output_of(inside(root, "snapshot", "-p", target.pid, "--by", "holder,type", "-o", "/held.json"))
     check_holders(Profile.read(root.path / "held.json"))
     saved = REPOSITORY / "tests/profiles/format-1.json"
+    table = output_of([ALLOCPROF, "report", saved])
     for encoding in ("utf-16-le", "utf-16-be"):
         (root.path / "saved").write_text("\ufeff" + saved.read_text(), encoding)
-        assert output_of(inside(root, "report", "/saved")) == output_of([ALLOCPROF, "report", saved])
+        assert output_of(inside(root, "report", "/saved")) == table
 
 
 def test_it_holds_what_debuginfod_needs(root):

@@ -12,6 +12,7 @@ from support.snapshots import kinds
 
 SMALL = "--max-blocks 65536 --max-stacks 4096"
 INJECT = "--sample 1 --inject"
+REBOOT = 169  # a system call that injection does not make
 
 
 @pytest.fixture
@@ -61,6 +62,15 @@ def test_another_users_process(box):
     assert_counted(*attached(box, [*capabilities, "dac_override"], f"{SMALL} {INJECT}"))
     assert_counted(*attached(box, [*capabilities, "checkpoint_restore"], SMALL,
                              before="rm /bin/many"))
+
+
+def test_a_seccomp_filter_is_read_with_cap_sys_admin(box):
+    box.root.install(fixture("guarded.c"))
+    pid, _, _ = box.start_gated(f"{as_user(OURS)} /bin/guarded filtered {REBOOT}")
+    injecting = f"/bin/allocprof {SMALL} {INJECT} -d 0.1 -p {pid}"
+    assert "CAP_SYS_ADMIN" in box.sh(f"{as_user(OURS, LOADING)} {injecting}", status=1)
+    box.sh(f"{as_user(OURS, ['sys_admin'])} {injecting}")
+    assert INJECTED_SAMPLER.name in box.sh(f"cat /proc/{pid}/maps")
 
 
 def test_pages(box):

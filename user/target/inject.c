@@ -249,7 +249,8 @@ static bool explain(struct report *report, GError **error)
     if (report->outcome == NOT_TRACED)
         return fail(error, "it cannot be traced (%s)", g_strerror(report->cause));
     if (report->outcome == FORBIDDEN)
-        return fail(error, "its seccomp filter forbids %s, or cannot be read", report->call);
+        return fail(error, "its seccomp filter forbids %s, or cannot be read without CAP_SYS_ADMIN",
+                    report->call);
     if (report->outcome == UNFINISHED)
         return fail(error, "its loader was still busy after %d s", ERRAND_SECONDS);
     if (report->cause == ESRCH)

@@ -32,6 +32,15 @@ struct live {
     size_t messages_size;
 };
 
+/* The archive has its own. No command runs beside the live view, so none inherits the variable. */
+static void use_bundled(const char *variable, const char *folder)
+{
+    const char *path = own_file(folder);
+
+    if (path)
+        setenv(variable, path, true);
+}
+
 struct live *live_new(struct view *view)
 {
     /* Keys come from the terminal itself, since stdin may be taken, as it is under xargs. */
@@ -42,6 +51,10 @@ struct live *live_new(struct view *view)
         return NULL;
     struct live *live = g_new0(struct live, 1);
 
+    /* Now, while no other thread can be reading the environment. */
+    use_bundled("LOCPATH", "bundled/locale");
+    if (!getenv("TERMINFO_DIRS"))
+        use_bundled("TERMINFO_DIRS", "bundled/terminfo");
     sigemptyset(&signals);
     sigaddset(&signals, SIGWINCH);
     sigaddset(&signals, SIGQUIT);
@@ -71,20 +84,8 @@ static void close_terminal(struct live *live)
     delscreen(g_steal_pointer(&live->terminal));
 }
 
-/* The archive has its own. No command runs beside the live view, so none inherits the variable. */
-static void use_bundled(const char *variable, const char *folder)
-{
-    const char *path = own_file(folder);
-
-    if (path)
-        setenv(variable, path, true);
-}
-
 bool live_start(struct live *live, int epoll)
 {
-    use_bundled("LOCPATH", "bundled/locale");
-    if (!getenv("TERMINFO_DIRS"))
-        use_bundled("TERMINFO_DIRS", "bundled/terminfo");
     /* Names are UTF-8, here as in the table, whatever sudo left of the locale. */
     setlocale(LC_CTYPE, "C.UTF-8");
     live->terminal = newterm(NULL, stdout, live->keyboard);
