@@ -30,6 +30,12 @@ def test_the_users_flags_reach_all_but_what_targets_load():
     assert len(linking) == 3 and [line for line in linking if "-L/theirs" not in line] == []
 
 
+def test_the_archives_launcher_takes_an_rpath_and_says_when_it_is_alone(tmp_path):
+    make(tmp_path / "launcher", "LDFLAGS=-Wl,-rpath,/theirs", build=tmp_path)
+    result = run([tmp_path / "launcher"])
+    assert result.returncode == 1 and "keep the archive's files together" in result.stderr
+
+
 def test_warnings_stop_only_our_own_checks():
     assert not [line for line in commands("all") if "-Werror" in line]
     compiling = [line for line in commands("test-vm") if "-Wall" in line]

@@ -9,7 +9,7 @@ DOC = $(PREFIX)/share/doc/allocprof
 DEB_ROOT = $(abspath $(BUILD))/deb/debian/allocprof
 DIST_NAME := allocprof-$(VERSION)-linux-$(ARCH)
 DIST_ROOT = $(abspath $(BUILD))/dist/$(DIST_NAME)
-# libdw opens it when DEBUGINFOD_URLS is set.
+# It is opened when DEBUGINFOD_URLS is set.
 OPENED_LIBRARIES := libdebuginfod.so.1
 # $(call install_filled,TEMPLATE,PATH BELOW PREFIX)
 install_filled = sed 's|@PREFIX@|$(PREFIX)|' $(1) | \
@@ -50,9 +50,10 @@ deb: all
 	@user/package/deb.sh $(DEB_ROOT) $(VERSION) $(abspath $(BUILD)); status=$$?; \
 	$(give_back); exit $$status
 
+# Not -static-pie, which crashes if LDFLAGS has an -rpath.
 $(BUILD)/launcher: user/package/launcher.c | $(BUILD)/.gitignore
 	@echo "  CC    $<"
-	@$(CC) -D_GNU_SOURCE $(WARNINGS) $(CPPFLAGS) $(CFLAGS) $(LDFLAGS) -static-pie -fPIE $< -o $@
+	@$(CC) -D_GNU_SOURCE $(WARNINGS) $(CPPFLAGS) $(CFLAGS) $(LDFLAGS) -static $< -o $@
 
 # The unit and the manual page expect the archive in /opt/allocprof; the program runs anywhere.
 dist: all $(BUILD)/launcher
