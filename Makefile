@@ -27,8 +27,8 @@ BENCH_PACKAGES := bpftrace heaptrack
 LINT_PACKAGES := clang-format clang-tidy flake8 mypy shellcheck
 
 LIBRARIES := libbpf libelf libdw jansson glib-2.0 zlib
-# Of the libraries that pkg-config does not know.
-HEADERS := Zydis/Zydis.h libiberty/demangle.h
+# Of the libraries that pkg-config is not asked about.
+HEADERS := Zydis/Zydis.h libiberty/demangle.h elfutils/debuginfod.h
 WARNINGS = -Wall -Wextra $(FATAL_WARNINGS)
 GENERATED := $(BUILD)/generated
 SHARED_HEADERS := -Ibpf -Ibpf/arch/$(ARCH)

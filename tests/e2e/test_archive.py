@@ -10,8 +10,9 @@ import pytest
 
 from support.box import Root, namespace_box
 from support.build import ALLOCPROF, BUILD, REPOSITORY, fixture, fixture_on
+from support.debuginfod import Debuginfod
 from support.making import make
-from support.processes import output_of
+from support.processes import TIMEOUT, output_of, read_line, start
 from support.profiling import Profile, Profiler, assert_matches, finish, ledgers, start_gated
 from support.pythons import python
 from support.runtimes import runtime
@@ -46,11 +47,12 @@ def root(unpacked, tmp_path):
     shutil.rmtree(root.path)
 
 
-def inside(root, *words):
+def inside(root, *words, env=None):
     """Runs allocprof under that root, where it sees this machine's processes: only for -p."""
     setup = ("mount -t proc proc /proc && mount -t sysfs sysfs /sys && mount -t tmpfs dev /dev && "
-             'mknod /dev/tty c 5 0 && exec env -i PATH=/bin TERM="$TERM" allocprof "$@"')
-    return ["unshare", "--mount", "chroot", root.path, "/bin/sh", "-c", setup, "sh", *words]
+             'mknod /dev/tty c 5 0 && exec env -i PATH=/bin TERM="$TERM" "$@"')
+    return ["unshare", "--mount", "chroot", root.path, "/bin/sh", "-c", setup, "sh",
+            *map("=".join, (env or {}).items()), "allocprof", *words]
 
 
 def assert_counted(profile, output):
@@ -131,8 +133,15 @@ def test_text_is_converted_without_the_systems_converters(root):
         assert output_of(inside(root, "report", "/saved")) == table
 
 
-def test_it_holds_what_debuginfod_needs(root):
-    bundle = "/srv/unpacked/lib/allocprof"
-    listing = output_of(["chroot", root.path, f"{bundle}/allocprof", "--library-path",
-                         f"{bundle}/bundled", "--list", f"{bundle}/bundled/libdebuginfod.so.1"])
-    assert "libcurl" in listing and "not found" not in listing
+def test_names_come_from_a_debuginfod(root):
+    program = fixture("many.c", "-Wl,--build-id")
+    output_of(["strip", "-o", "many", program])
+    target = start_gated(["./many", 2, 5])
+    with Debuginfod(program) as debuginfod:
+        debuginfod.may_answer.set()
+        env = {**debuginfod.env, "DEBUGINFOD_CACHE_PATH": "/tmp/cache"}
+        profiler = start(inside(root, "-p", target.pid, "-o", "/many.json", env=env))
+        assert "profiling" in read_line(profiler.stderr)
+        output = finish(target)
+        assert profiler.wait(TIMEOUT) == 0
+    assert_counted(Profile.read(root.path / "many.json"), output)

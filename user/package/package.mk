@@ -1,7 +1,7 @@
 # What is installed beside the program, and the Debian package and the archive of all that
 # `make install` installs.
 DEB_PACKAGES := dpkg-dev binutils
-DIST_PACKAGES := binutils libdebuginfod1 ncurses-bin
+DIST_PACKAGES := binutils ncurses-bin
 TEST_PACKAGES += $(DEB_PACKAGES) $(DIST_PACKAGES) git man-db bash-completion systemd strace
 
 VERSION := $(shell sed -n 's/^.define VERSION "\(.*\)"/\1/p' user/version.h)
