@@ -30,22 +30,17 @@ class Service:
     def read(self):
         entries = inspection.map_entries(self.pid)
         self.readings.append({
-            "anonymous memory": inspection.status_bytes(self.pid, "RssAnon") / 1e6,
+            "anonymous MB": inspection.status_bytes(self.pid, "RssAnon") / 1e6,
             "descriptors": len(inspection.descriptors(self.pid)), **entries})
 
 
-def judge(name, service):
-    """Caches fill and empty, so the last quarter's most is held to the third's."""
-    readings = service.readings
-    third, last = readings[READINGS // 2:READINGS * 3 // 4], readings[READINGS * 3 // 4:]
-    show(f"{name}: processes", service.processes, "")
+def judge(name, readings):
+    """Caches fill and empty, so the end's median is held to the most of the first half."""
+    first, last = readings[:READINGS // 2], readings[READINGS * 3 // 4:]
     for key in readings[-1]:
-        before, after = (max(each.get(key, 0) for each in part) for part in (third, last))
-        # What one round of processes holds for a moment comes on top.
-        spread = statistics.pstdev(each.get(key, 0) for each in third)
-        if after:
-            show(f"{name}: {key}, most in the last quarter", after, "",
-                 at_most=round(1.05 * before + 3 * spread + 2 * ("memory" not in key), 1))
+        most = max(each.get(key, 0) for each in first)
+        if end := statistics.median(each.get(key, 0) for each in last):
+            show(f"{name}: {key} at the end", end, "", at_most=round(1.05 * most, 1))
 
 
 def soak():
@@ -57,10 +52,10 @@ def soak():
             service.read()
     for name, service in services.items():
         last = service.box.sh(f"kill {service.driver}; sh -c 'echo $$'")
-        service.processes = int(last) - int(service.driver)
+        show(f"{name}: processes that came and went", int(last) - int(service.driver), "")
+        show(f"{name}: our time", 100 * inspection.cpu_seconds(service.pid) / SECONDS, "% core")
         assert service.profiler.stop()["totals"]["allocs"]
-        print(name, "MB:", *(round(each["anonymous memory"], 1) for each in service.readings))
-        judge(name, service)
+        judge(name, service.readings)
 
 
 def idle():

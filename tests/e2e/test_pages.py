@@ -146,6 +146,13 @@ def test_pythons_shutdown_takes_no_pages_from_its_rows(mode):
     assert profile.row("fill")["resident_bytes"] == about(32 * MIB)
 
 
+@pytest.mark.parametrize("metric, is_said", [("resident-bytes", False), ("bytes", True)])
+def test_growth_that_the_pages_show_is_not_unexplained(metric, is_said):
+    profile, _ = profile_attached(touches("large", 32), "--pages", "--max-overhead", 1,
+                                  "-m", metric)
+    assert ("unexplained-growth" in kinds(profile)) == is_said
+
+
 def test_unexplained_growth_points_here():
     profile, _ = profile_attached(touches("large", 32))
     assert profile.warnings("--pages")

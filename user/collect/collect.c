@@ -524,6 +524,8 @@ bool collect(const struct request *request, struct outcome *outcome, GError **er
     struct run run = {.parts = {.request = request, .profile = profile_new()}, .observer_fd = -1};
 
     run.parts.profile->knows_endings = true;
+    if (request->view)
+        run.parts.profile->metric = request->view->metric;
     run.samples = samples_new(&run.parts);
     run.signals = take_over_signals(&run.inheritance);
 

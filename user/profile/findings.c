@@ -64,6 +64,9 @@ static bool judge_memory(struct profile *profile, const struct profile_process *
     if (growth <= NOTABLE_BYTES || explained >= growth / 2)
         return false;
     if (process->most_live_bytes < growth / 2) {
+        /* Then the rows shown are those of pages, which have a warning of their own. */
+        if (profile->metric == RESIDENT_BYTES)
+            return false;
         g_autofree char *rows = format_bytes(held->live_bytes + held->unfollowed_bytes);
 
         diagnose(&profile->quality, DIAG_UNEXPLAINED_GROWTH, process->pid,
