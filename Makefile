@@ -28,7 +28,7 @@ LINT_PACKAGES := clang-format clang-tidy flake8 mypy shellcheck
 
 LIBRARIES := libbpf libelf libdw jansson glib-2.0 zlib
 # Of the libraries that pkg-config is not asked about.
-HEADERS := Zydis/Zydis.h libiberty/demangle.h elfutils/debuginfod.h
+HEADERS := Zydis/Zydis.h libiberty/demangle.h
 WARNINGS = -Wall -Wextra $(FATAL_WARNINGS)
 GENERATED := $(BUILD)/generated
 SHARED_HEADERS := -Ibpf -Ibpf/arch/$(ARCH)

@@ -60,7 +60,7 @@ debian_13() {
 			swiftlang swiftlang-dev libc6-dev libstdc++-14-dev make gcc clang bpftool pkgconf \
 			libbpf-dev libdw-dev libelf-dev libzydis-dev libiberty-dev libjansson-dev \
 			libglib2.0-dev libprotobuf-c-dev protobuf-c-compiler libncurses-dev \
-			libmicrohttpd-dev &&
+			libmicrohttpd-dev liblzma-dev libzstd-dev &&
 		chroot "$root" apt-get clean
 }
 

@@ -1,7 +1,6 @@
 #include "binary/debuginfod.h"
 
 #include <dlfcn.h>
-#include <elfutils/debuginfod.h>
 #include <errno.h>
 #include <unistd.h>
 
@@ -9,7 +8,16 @@
 
 #define THREADS 4
 #define PARKING_MS 2000 /* the library reports progress once a second */
-/* Linked in, it would add curl and some thirty more libraries to every start. */
+
+/* The library is optional, also for the build: it brings curl and some thirty more with it. */
+#define LIBRARY "libdebuginfod.so.1"
+typedef struct debuginfod_client debuginfod_client;
+debuginfod_client *debuginfod_begin(void);
+void debuginfod_set_progressfn(debuginfod_client *client,
+                               int (*on_progress)(debuginfod_client *, long, long));
+int debuginfod_find_debuginfo(debuginfod_client *client, const uint8_t *id, int length,
+                              char **path);
+void debuginfod_end(debuginfod_client *client);
 #define CALL(downloads, name) ((__typeof__(name) *)dlsym((downloads)->library, #name))
 
 struct downloads {
@@ -71,14 +79,14 @@ static void download(void *task, void *data)
 
 bool debuginfod_is_wanted(void)
 {
-    const char *urls = getenv(DEBUGINFOD_URLS_ENV_VAR);
+    const char *urls = getenv("DEBUGINFOD_URLS");
 
     return urls && urls[strspn(urls, " ")];
 }
 
 struct downloads *downloads_new(GError **error)
 {
-    void *library = dlopen(DEBUGINFOD_SONAME, RTLD_NOW);
+    void *library = dlopen(LIBRARY, RTLD_NOW);
 
     if (!library) {
         fail(error, "%s", dlerror());
