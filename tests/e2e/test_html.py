@@ -10,8 +10,8 @@ from selenium.webdriver.support.select import Select
 from selenium.webdriver.support.wait import WebDriverWait
 
 from support.browser import browser
-from support.build import FIXTURES, fixture
-from support.processes import TIMEOUT
+from support.build import ALLOCPROF, FIXTURES, fixture
+from support.processes import TIMEOUT, output_of
 from support.profiling import profile_command
 from support.saved import FORMAT_1, estimated, large, made_up, report, save
 
@@ -484,6 +484,17 @@ def test_resident_memory_beside_live_bytes_by_region(show):
         "at 500 ms", "600 B", "500 B", "150 B", "350 B"]
     page.hover(page.one("svg text[text-anchor=end]:last-of-type"))
     assert page.each("#moment, #legend .figure") == ["at 1 s", "1000 B", "400 B", "400 B", "0 B"]
+
+
+def test_processes_leave_the_chart_when_they_end(show):
+    one = "dd if=/dev/zero of=/dev/null bs=8M count=1 status=none; sleep 0.3"
+    output_of([ALLOCPROF, "-o", "saved.json", "--", "sh", "-c", f"{one}; {one}; {one}"])
+    saved = json.loads(Path("saved.json").read_text())
+    assert saved["history"][-1]["anon_growth"] > 20 << 20
+    page = show(saved)
+    page.hover(page.one("svg text[text-anchor=end]:last-of-type"))
+    assert set(page.each("#legend .figure")) == {"0 B"}
+    assert not page.one("#timeline-note").is_displayed()
 
 
 def test_live_bytes_over_time_and_the_rest_of_a_profile(show):

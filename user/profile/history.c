@@ -93,8 +93,12 @@ void history_record(struct profile *profile)
     /* Apart, or in a long run the ended would crowd out the rest. */
     list_largest(reading, running, MAX_LEVELS - MIN(ended->len, LEAST_ENDED_LEVELS));
     reading->most_unlisted_running = reading->most_unlisted;
-    list_largest(reading, ended, MAX_LEVELS - reading->levels->len);
+    reading->ended_levels = MIN(ended->len, MAX_LEVELS - reading->levels->len);
+    list_largest(reading, ended, reading->ended_levels);
     reading->anon_growth = profile_anon_growth(profile);
+    FOR_EACH_POINTER (const struct profile_process, process, profile->processes)
+        if (process->ended)
+            reading->ended_anon_growth += process->memory.anon_end - process->memory.anon_start;
 }
 
 const struct reading *history_find(const struct profile *profile, int64_t time_ns)

@@ -16,6 +16,9 @@ struct reading {
     bool is_excerpt;        /* so that and unlisted_bytes are not known */
     int64_t most_unlisted_running;
     GArray *levels;
+    /* The parts that are of processes that had ended by then. Their levels come last. */
+    int64_t ended_anon_growth;
+    guint ended_levels;
 };
 
 struct reading *history_add(struct profile *profile, int64_t time_ns);

@@ -254,11 +254,12 @@ static json_t *encode_reading(struct writer *writer, const void *item)
 {
     const struct reading *reading = item;
     json_t *levels = json_array(), *object = json_object();
-    int64_t unlisted = reading->unlisted_bytes;
+    int64_t unlisted = reading->unlisted_bytes, ended = 0;
 
     FOR_EACH (const struct level, level, reading->levels) {
         void *position = g_hash_table_lookup(writer->positions, GSIZE_TO_POINTER(level->sample));
 
+        ended += position && INDEX_OF(level) >= reading->levels->len - reading->ended_levels;
         if (position)
             json_array_append_new(levels,
                                   json_pack("[II]", (json_int_t)GPOINTER_TO_UINT(position) - 1,
@@ -269,6 +270,10 @@ static json_t *encode_reading(struct writer *writer, const void *item)
     set_number(object, "time_ns", reading->time_ns);
     if (!reading->is_excerpt)
         set_number(object, "anon_growth", reading->anon_growth);
+    if (reading->ended_anon_growth)
+        set_number(object, "ended_anon_growth", reading->ended_anon_growth);
+    if (ended)
+        set_number(object, "ended_samples", ended);
     set_number(object, "unlisted_bytes", unlisted);
     set_number(object, "most_unlisted", reading->most_unlisted);
     set_number(object, "most_unlisted_running", reading->most_unlisted_running);

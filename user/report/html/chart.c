@@ -54,7 +54,7 @@ static json_t *encode_curves(const struct profile *profile, const struct view *v
             char *region = g_hash_table_lookup(regions, GSIZE_TO_POINTER(level->sample));
             struct curve *curve = g_hash_table_lookup(curves, region);
 
-            if (!region)
+            if (!region || INDEX_OF(level) >= readings[i]->levels->len - readings[i]->ended_levels)
                 continue;
             if (!curve)
                 g_hash_table_insert(curves, region,
@@ -87,11 +87,11 @@ json_t *encode_chart(const struct profile *profile, const struct view *view)
     enum counter level = level_of(profile_totals(profile).measured);
     guint count = MIN(profile->history->len, MAX_POINTS);
     json_t *total = json_array(), *times = json_array(), *resident = json_array();
-    bool has_memory = false, has_ended = false;
+    bool has_memory = false, includes_ended = false;
 
     FOR_EACH_POINTER (const struct profile_process, process, profile->processes) {
         has_memory |= process->memory.is_known;
-        has_ended |= process->memory.is_known && process->ended;
+        includes_ended |= process->memory.is_known && process->ended;
     }
     FOR_EACH (const struct moment, moment, profile->timeline)
         if (json_array_size(total) < MAX_POINTS)
@@ -100,10 +100,14 @@ json_t *encode_chart(const struct profile *profile, const struct view *view)
         const struct reading *reading = profile->history->pdata[i];
 
         json_array_append_new(times, json_integer(reading->time_ns));
+        /* Earlier releases did not save which part was that of ended processes. */
+        includes_ended &= !reading->ended_anon_growth && !reading->ended_levels;
         if (has_memory && !reading->is_excerpt)
-            json_array_append_new(resident, encode_point(reading->time_ns, reading->anon_growth));
+            json_array_append_new(
+                resident,
+                encode_point(reading->time_ns, reading->anon_growth - reading->ended_anon_growth));
     }
     return json_pack("{ss so so so so sb}", "level", counter_name(level), "total", total,
                      "resident", resident, "times", times, "regions",
-                     encode_curves(profile, view, level, count), "includesEnded", has_ended);
+                     encode_curves(profile, view, level, count), "includesEnded", includes_ended);
 }

@@ -265,11 +265,14 @@ static void decode_reading(struct reader *reader, json_t *object)
     struct reading *reading = history_add(reader->profile, get_size(reader, object, "time_ns"));
     json_t *levels = get_list(reader, object, "live_bytes");
 
-    *reading = (struct reading){
-        reading->time_ns,         GET_BYTES(unlisted_bytes),
-        GET_BYTES(most_unlisted), GET_BYTES(most_unlisted_running),
-        GET_BYTES(anon_growth),   .is_excerpt = !json_object_get(object, "anon_growth"),
-        .levels = reading->levels};
+    *reading = (struct reading){reading->time_ns,
+                                GET_BYTES(unlisted_bytes),
+                                GET_BYTES(most_unlisted),
+                                GET_BYTES(most_unlisted_running),
+                                GET_BYTES(anon_growth),
+                                .is_excerpt = !json_object_get(object, "anon_growth"),
+                                GET_BYTES(ended_anon_growth),
+                                .levels = reading->levels};
     if (!json_object_get(object, "most_unlisted_running"))
         reading->most_unlisted_running = reading->most_unlisted;
     for (size_t i = 0; i < json_array_size(levels) && !reader->error; i++) {
@@ -281,6 +284,9 @@ static void decode_reading(struct reader *reader, json_t *object)
         if (!reader->error)
             g_array_append_vals(reading->levels, &(struct level){sample->serial, bytes}, 1);
     }
+    int64_t ended = get_size(reader, object, "ended_samples");
+
+    reading->ended_levels = (guint)CLAMP(ended, 0, reading->levels->len);
 }
 
 static void decode_function(struct reader *reader, json_t *object)
