@@ -48,6 +48,24 @@ static void test_what_is_listed_or_lasting_stays(void **state G_GNUC_UNUSED)
     assert_int_equal(g_hash_table_size(profile->strings), 2);
 }
 
+static void test_builds_keep_their_row_while_one_is_in_use(void **state G_GNUC_UNUSED)
+{
+    g_autoptr(profile_t) profile = profile_new();
+    struct function source = {.module = "app", .name = "f", .build_id = "01"};
+    const struct function *old = profile_function(profile, source);
+
+    source.build_id = "02";
+
+    const struct function *new = profile_function(profile, source);
+
+    free_unused(profile, profile_frame(profile, new, NULL, 0));
+    assert_ptr_not_equal(new, old);
+    assert_ptr_equal(row_function(new), row_function(old));
+    free_unused(profile, NULL);
+    new = profile_function(profile, source);
+    assert_ptr_equal(row_function(new), new);
+}
+
 static void test_only_the_latest_warnings_of_a_kind_are_kept(void **state G_GNUC_UNUSED)
 {
     g_autoptr(profile_t) profile = profile_new();
@@ -63,4 +81,5 @@ static void test_only_the_latest_warnings_of_a_kind_are_kept(void **state G_GNUC
 
 RUN_TESTS(TEST(test_ever_new_functions_of_ended_processes_level_off),
           TEST(test_what_is_listed_or_lasting_stays),
+          TEST(test_builds_keep_their_row_while_one_is_in_use),
           TEST(test_only_the_latest_warnings_of_a_kind_are_kept))

@@ -10,6 +10,33 @@
 #define MAX_SEGMENTS 256
 #define LONGEST_INSTRUCTION 15
 #define MAX_COMPRESSION 100
+#define MAX_SMALL_PARTS (64 << 20)
+
+static bool is_small_by_nature(const GElf_Shdr *header, const char *name)
+{
+    return header->sh_type == SHT_NOTE || (name && strstr(name, "debug") && strstr(name, "link"));
+}
+
+/* libelf reads each of these whole, and a sparse file has any size for free. */
+static bool has_swollen_parts(const struct binary *binary)
+{
+    GElf_Shdr header = {0};
+    size_t names = 0;
+
+    elf_getshdrstrndx(binary->elf, &names);
+    gelf_getshdr(elf_getscn(binary->elf, names), &header);
+
+    uint64_t sum = MIN(header.sh_size, binary->size);
+
+    FOR_EACH (const GElf_Phdr, segment, binary->segments)
+        sum += segment->p_type == PT_NOTE ? segment->p_filesz : 0;
+    for (Elf_Scn *section = NULL;
+         sum <= MAX_SMALL_PARTS && (section = elf_nextscn(binary->elf, section));)
+        if (gelf_getshdr(section, &header) &&
+            is_small_by_nature(&header, elf_strptr(binary->elf, names, header.sh_name)))
+            sum += MIN(header.sh_size, binary->size);
+    return sum > MAX_SMALL_PARTS;
+}
 
 struct binary *binary_open(int fd)
 {
@@ -37,6 +64,8 @@ struct binary *binary_open(int fd)
             MIN(segment.p_filesz, binary->size - MIN(binary->size, segment.p_offset));
         g_array_append_val(binary->segments, segment);
     }
+    if (has_swollen_parts(binary))
+        g_clear_pointer(&binary, binary_free);
     return binary;
 }
 

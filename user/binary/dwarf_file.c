@@ -10,11 +10,14 @@
 #define COMPRESSED_WITH_ZSTD 2 /* ELFCOMPRESS_ZSTD, which Debian 12's elf.h and libelf lack */
 #define FD_PATH_LENGTH 32
 
-/* libdw reads every section that it knows. The places of variables are often half of them. */
+/*
+ * libdw reads every section that it knows. The places of variables are often half of them. Given a
+ * link to a supplement, it would open whatever path that names.
+ */
 static bool is_not_for_lines(const char *section)
 {
-    static const char *const unused[] = {"debug_loc", "debug_mac",   "debug_pub",
-                                         "debug_gnu", "debug_frame", "debugdata"};
+    static const char *const unused[] = {"debug_loc",   "debug_mac", "debug_pub",    "debug_gnu",
+                                         "debug_frame", "debugdata", "debugaltlink", "debug_sup"};
 
     for (size_t i = 0; i < G_N_ELEMENTS(unused); i++)
         if (strstr(section, unused[i]))
@@ -55,6 +58,14 @@ static void read_section(struct dwarf_file *file, Elf_Scn *section, GElf_Shdr *h
 
     if (!data || !data->d_buf || !data->d_size)
         return;
+    /* Packed twice, it would be unpacked again by libdw, with no limit. */
+    if (gelf_getshdr(section, header) &&
+        (header->sh_flags & SHF_COMPRESSED || (g_str_has_prefix(name, ".z") && data->d_size >= 4 &&
+                                               memcmp(data->d_buf, "ZLIB", 4) == 0))) {
+        header->sh_type = SHT_NOBITS;
+        gelf_update_shdr(section, header);
+        return;
+    }
     file->size += data->d_size;
     if (g_str_has_suffix(name, "_str") || g_str_has_suffix(name, "_str.dwo"))
         ((char *)data->d_buf)[data->d_size - 1] = 0;

@@ -5,6 +5,7 @@
 #include "binary/dwarf_file.h"
 
 #define MAX_NESTING 64
+#define MAX_RANGES (1 << 24) /* of a file: any number of functions may name one long list */
 
 struct span {
     struct range range;
@@ -17,11 +18,13 @@ struct source_index {
     struct dwarf_file *file, *supplement;
     GArray *units;         /* struct span */
     GHashTable *functions; /* a unit's offset -> struct functions */
+    size_t ranges;
 };
 
 struct functions {
     Dwarf *dwarf; /* for a skeleton unit, that of its .dwo file */
     GArray *spans;
+    Dwarf_Off last_seen;
 };
 
 static void free_functions(void *functions)
@@ -30,12 +33,13 @@ static void free_functions(void *functions)
     g_free(functions);
 }
 
-static void add_spans(GArray *spans, Dwarf_Die *die)
+static void add_spans(struct source_index *index, GArray *spans, Dwarf_Die *die)
 {
     struct span span = {.die = dwarf_dieoffset(die)};
     Dwarf_Addr base;
 
     for (ptrdiff_t at = 0;
+         index->ranges++ < MAX_RANGES &&
          (at = dwarf_ranges(die, at, &base, &span.range.start, &span.range.end)) > 0;)
         if (span.range.start && span.range.start < span.range.end)
             g_array_append_val(spans, span);
@@ -62,9 +66,6 @@ static struct source_index *index_of(struct binary *binary)
     index->functions = g_hash_table_new_full(NULL, NULL, NULL, free_functions);
     if (holder->supplement)
         index->supplement = dwarf_file_open(holder->supplement);
-    /* Left to itself, libdw would open whatever path the file names. */
-    if (!index->supplement && binary_section(holder, ".gnu_debugaltlink", NULL))
-        return index;
     index->file = dwarf_file_open(holder);
     if (!index->file)
         return index;
@@ -76,13 +77,14 @@ static struct source_index *index_of(struct binary *binary)
          dwarf_nextcu(dwarf, at, &next, &header, NULL, NULL, NULL) == 0 && next > at; at = next)
         if (dwarf_offdie(dwarf, at + header, &unit) &&
             (dwarf_tag(&unit) == DW_TAG_compile_unit || dwarf_tag(&unit) == DW_TAG_skeleton_unit))
-            add_spans(index->units, &unit);
+            add_spans(index, index->units, &unit);
     g_array_sort(index->units, compare_starts);
     return index;
 }
 
 /* Descends into everything: lambdas and local classes are defined inside other functions. */
-static void add_functions(GArray *spans, Dwarf_Die *parent, int depth)
+static void add_functions(struct source_index *index, struct functions *functions,
+                          Dwarf_Die *parent, int depth)
 {
     Dwarf_Die die;
 
@@ -91,10 +93,14 @@ static void add_functions(GArray *spans, Dwarf_Die *parent, int depth)
     do {
         int tag = dwarf_tag(&die);
 
+        /* A sibling link may lead back into what we have seen. */
+        if (dwarf_dieoffset(&die) <= functions->last_seen)
+            return;
+        functions->last_seen = dwarf_dieoffset(&die);
         if (tag == DW_TAG_subprogram)
-            add_spans(spans, &die);
+            add_spans(index, functions->spans, &die);
         if (tag != DW_TAG_inlined_subroutine && tag != DW_TAG_enumeration_type)
-            add_functions(spans, &die, depth + 1);
+            add_functions(index, functions, &die, depth + 1);
     } while (dwarf_siblingof(&die, &die) == 0);
 }
 
@@ -115,8 +121,8 @@ static const struct functions *functions_of(struct source_index *index, Dwarf_Di
         return functions;
     if (is_skeleton(unit.cu) && !dwarf_file_join_split(index->file, index->holder, &unit))
         index->holder->lacks_split = true;
-    functions = NEW(struct functions, dwarf_cu_getdwarf(unit.cu), ARRAY_OF(struct span));
-    add_functions(functions->spans, &unit, 0);
+    functions = NEW(struct functions, dwarf_cu_getdwarf(unit.cu), ARRAY_OF(struct span), 0);
+    add_functions(index, functions, &unit, 0);
     g_array_sort(functions->spans, compare_starts);
     g_hash_table_insert(index->functions, key, functions);
     return functions;

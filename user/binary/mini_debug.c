@@ -4,7 +4,9 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#define MAX_UNPACKED_BYTES (256 << 20)
+#define MAX_UNPACKED_BYTES (64 << 20)
+#define MAX_COMPRESSION 20 /* symbols pack about six to one */
+#define DECODER_BYTES (128 << 20)
 
 struct binary *binary_open_mini_debug(const struct binary *binary)
 {
@@ -13,16 +15,15 @@ struct binary *binary_open_mini_debug(const struct binary *binary)
     if (!binary_section(binary, ".gnu_debugdata", &header) || header.sh_size > MAX_UNPACKED_BYTES)
         return NULL;
     g_autofree uint8_t *packed = g_malloc(header.sh_size);
-    /* Only what is written takes memory. */
-    g_autofree uint8_t *unpacked = g_try_malloc(MAX_UNPACKED_BYTES);
-    uint64_t decoder_limit = MAX_UNPACKED_BYTES;
+    size_t room = CLAMP(MAX_COMPRESSION * header.sh_size, 1 << 20, MAX_UNPACKED_BYTES);
+    g_autofree uint8_t *unpacked = g_malloc(room);
+    uint64_t decoder_limit = DECODER_BYTES;
     size_t used = 0, size = 0;
 
-    if (!unpacked ||
-        pread(binary->fd, packed, header.sh_size, (off_t)header.sh_offset) !=
+    if (pread(binary->fd, packed, header.sh_size, (off_t)header.sh_offset) !=
             (ssize_t)header.sh_size ||
         lzma_stream_buffer_decode(&decoder_limit, 0, NULL, packed, &used, header.sh_size, unpacked,
-                                  &size, MAX_UNPACKED_BYTES) != LZMA_OK)
+                                  &size, room) != LZMA_OK)
         return NULL;
     int fd = memfd_create("mini-debug", MFD_CLOEXEC);
 

@@ -27,7 +27,7 @@
 #define LET_GO_US 500000
 #define EXIT_GRACE_US 300000
 #define DOWNLOAD_STEP_US 200000
-#define DOWNLOAD_STEPS 150
+#define DOWNLOADS_US 30000000
 
 struct run {
     struct parts parts;
@@ -424,16 +424,22 @@ static void let_command_go(struct run *run, bool may_be_exiting)
 static void await_debug_files(struct run *run)
 {
     const struct parts *parts = &run->parts;
-    guint awaited = 0;
+    gint64 start = g_get_monotonic_time(), waited = 0;
+    bool has_said = false;
 
     if (!parts->late_names)
         return;
-    for (int step = 0; step < DOWNLOAD_STEPS && !run->was_terminated && !take_signals(run, 0) &&
-                       (awaited = late_names_take(parts->late_names, DOWNLOAD_STEP_US));
-         step++)
-        if (step == DOWNLOAD_STEPS / 30)
+    while (waited < DOWNLOADS_US && !run->was_terminated && !take_signals(run, 0)) {
+        guint awaited = late_names_take(parts->late_names, DOWNLOAD_STEP_US);
+
+        if (!awaited)
+            break;
+        waited = g_get_monotonic_time() - start;
+        if (waited > G_USEC_PER_SEC && !has_said)
             say("waiting for %u debug file(s) from DEBUGINFOD_URLS; Ctrl-C goes on without",
                 awaited);
+        has_said = waited > G_USEC_PER_SEC;
+    }
     late_names_give_up(parts->late_names);
     if (parts->request->view)
         findings_on_view(parts->profile, parts->request->view);
@@ -477,8 +483,6 @@ static bool finish(struct run *run, bool interrupted, struct outcome *outcome, G
         findings_on_view(parts->profile, parts->request->view);
     }
 
-    await_debug_files(run);
-
     int cause = command ? launch_failure(&run->launch) : 0;
 
     if (cause)
@@ -486,7 +490,10 @@ static bool finish(struct run *run, bool interrupted, struct outcome *outcome, G
                     g_strerror(cause));
     if (command && tracer_command_status(parts->tracer) < 0)
         say("%s (%d) is left running", command[0], run->launch.pid);
-    return check_probes(run, error);
+    if (!check_probes(run, error))
+        return false;
+    await_debug_files(run);
+    return true;
 }
 
 static bool profile_targets(struct run *run, struct outcome *outcome, GError **error)

@@ -49,8 +49,9 @@ enum poll_work pace_choose(struct pace *pace, const struct parts *parts, gint64 
     if (now < pace_due(pace, parts))
         return POLL_NOTHING;
     struct ledger_totals totals = ledger_totals(parts->ledger);
-    bool is_level =
-        now < pace->level_until && ABS(totals.live_bytes - pace->seen.live_bytes) < MOVED_BYTES;
+    int64_t moved = ABS(totals.live_bytes - pace->seen.live_bytes);
+    /* A slow leak needs its history, for --last. A whole machine is never quite still. */
+    bool is_level = now < pace->level_until && moved <= (is_left_on(parts) ? MOVED_BYTES : 0);
 
     pace->next_look = now + POLL_US;
     if (now < pace->next_poll || (is_level && is_left_on(parts)))

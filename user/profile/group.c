@@ -8,8 +8,7 @@
 
 struct grouping {
     const struct view *view;
-    GHashTable *traits;  /* function -> its enum trait bits; may be NULL */
-    GHashTable *sources; /* of the builds of each function, the first seen */
+    GHashTable *traits; /* function -> its enum trait bits; may be NULL */
 };
 
 enum trait {
@@ -169,40 +168,15 @@ guint sample_region(const struct sample *sample)
     return innermost_region(&(struct grouping){.view = &plain}, sample);
 }
 
-static guint hash_source(const void *function)
-{
-    return g_direct_hash(((const struct function *)function)->region);
-}
-
-static gboolean same_source(const void *a, const void *b)
-{
-    const struct function *x = a, *y = b;
-
-    return x->module == y->module && x->name == y->name && x->file == y->file &&
-           x->line == y->line && x->symbol == y->symbol;
-}
-
-/* The builds of a function share a row. */
-static const struct function *row_function(const struct grouping *grouping,
-                                           const struct function *function)
-{
-    const struct function *first = g_hash_table_lookup(grouping->sources, function);
-
-    if (!first)
-        g_hash_table_add(grouping->sources, (void *)function);
-    return first ? first : function;
-}
-
-static struct group_key key_for(const struct grouping *grouping, const struct sample *sample,
+static struct group_key key_for(const struct view *view, const struct sample *sample,
                                 const struct frame *frame)
 {
-    const struct view *view = grouping->view;
     struct group_key key = {0};
 
     if (!sample->process)
         return (struct group_key){.special = frame->function->name};
     if (view_has(view, KEY_REGION) || view_has(view, KEY_LINE))
-        key.function = row_function(grouping, frame->function);
+        key.function = row_function(frame->function);
     if (view_has(view, KEY_LINE)) {
         key.file = frame->file;
         key.line = frame->line;
@@ -232,8 +206,7 @@ void profile_visit(const struct profile *profile, const struct view *view, charg
                    void *data)
 {
     g_autoptr(GHashTable) traits = g_hash_table_new(NULL, NULL);
-    g_autoptr(GHashTable) sources = g_hash_table_new(hash_source, same_source);
-    struct grouping grouping = {view, traits, sources};
+    struct grouping grouping = {view, traits};
 
     FOR_EACH_POINTER (const struct sample, sample, profile->samples) {
         const struct stack *stack = sample->stack;
@@ -246,7 +219,7 @@ void profile_visit(const struct profile *profile, const struct view *view, charg
         guint region = region_index(&grouping, sample);
 
         for (guint at = region; at < (view->cumulative ? stack->depth : region + 1); at++) {
-            struct group_key key = key_for(&grouping, sample, stack->frames[at]);
+            struct group_key key = key_for(view, sample, stack->frames[at]);
 
             if (at == region || !is_wrapper(&grouping, stack->frames[at]->function))
                 visit(data, &key, sample, at);

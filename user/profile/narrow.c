@@ -13,17 +13,9 @@ static struct sample *add_copy(struct profile *narrowed, const struct sample *sa
 
 static void add_remainder(struct profile *narrowed, int64_t change)
 {
-    static const struct function function = {.name = "[other]", .region = "[other]"};
-    static const struct frame frame = {.function = &function};
-    static struct stack *stack;
-
-    if (!stack) {
-        stack = g_malloc0(sizeof(*stack) + sizeof(void *));
-        stack->frames[stack->depth++] = &frame;
-    }
     enum counter level = level_of(narrowed->measured);
 
-    add_copy(narrowed, &(struct sample){.stack = stack, .counters = {HAS(level), {0}}})
+    add_copy(narrowed, &(struct sample){.stack = other_stack(), .counters = {HAS(level), {0}}})
         ->counters.value[level] = change;
 }
 

@@ -13,21 +13,35 @@ const char *function_build(const struct function *function)
     return function->build_id ? function->build_id : function->path;
 }
 
-static guint hash_function(const void *key)
+const struct function *row_function(const struct function *function)
+{
+    return function->first_build ? function->first_build : function;
+}
+
+static guint hash_source(const void *key)
 {
     const struct function *f = key;
-    const void *words[] = {f->module,        f->name, f->file, f->symbol, GINT_TO_POINTER(f->line),
-                           function_build(f)};
+    const void *words[] = {f->module, f->name, f->file, f->symbol, GINT_TO_POINTER(f->line)};
 
     return hash_words(words, sizeof(words));
 }
 
-static gboolean same_function(const void *a, const void *b)
+static gboolean same_source(const void *a, const void *b)
 {
     const struct function *x = a, *y = b;
 
     return x->module == y->module && x->name == y->name && x->file == y->file &&
-           x->line == y->line && x->symbol == y->symbol && function_build(x) == function_build(y);
+           x->line == y->line && x->symbol == y->symbol;
+}
+
+static guint hash_function(const void *key)
+{
+    return hash_source(key) ^ g_direct_hash(function_build(key));
+}
+
+static gboolean same_function(const void *a, const void *b)
+{
+    return same_source(a, b) && function_build(a) == function_build(b);
 }
 
 static guint hash_frame(const void *key)
@@ -88,6 +102,7 @@ struct profile *profile_new(void)
     profile->checkpoints = g_ptr_array_new();
     profile->strings = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     profile->functions = g_hash_table_new_full(hash_function, same_function, g_free, NULL);
+    profile->first_builds = g_hash_table_new(hash_source, same_source);
     profile->frames = g_hash_table_new_full(hash_frame, same_frame, g_free, NULL);
     profile->stacks = g_hash_table_new_full(hash_stack, same_stack, g_free, NULL);
     return profile;
@@ -107,6 +122,7 @@ void profile_free(struct profile *profile)
     g_ptr_array_unref(profile->checkpoints);
     g_hash_table_unref(profile->strings);
     g_hash_table_unref(profile->functions);
+    g_hash_table_unref(profile->first_builds);
     g_hash_table_unref(profile->frames);
     g_hash_table_unref(profile->stacks);
     g_free(profile);
@@ -170,7 +186,13 @@ const struct function *profile_function(struct profile *profile, struct function
     function.path = profile_name(profile, function.path);
     function.build_id = profile_name(profile, function.build_id);
     function.region = profile_name(profile, region);
-    return intern(profile->functions, &function, sizeof(function));
+    function.first_build = g_hash_table_lookup(profile->first_builds, &function);
+
+    struct function *known = intern(profile->functions, &function, sizeof(function));
+
+    if (!function.first_build)
+        g_hash_table_add(profile->first_builds, known);
+    return known;
 }
 
 const struct frame *profile_frame_at(struct profile *profile, struct frame frame)
@@ -232,6 +254,19 @@ struct sample *profile_add_sample(struct profile *profile, struct profile_proces
                                   const GPtrArray *frames, bool truncated)
 {
     return profile_add_sample_at(profile, process, profile_stack(profile, frames, truncated));
+}
+
+struct stack *other_stack(void)
+{
+    static const struct function function = {.name = "[other]", .region = "[other]"};
+    static const struct frame frame = {.function = &function};
+    static struct stack *stack;
+
+    if (!stack) {
+        stack = g_malloc0(sizeof(*stack) + sizeof(void *));
+        stack->frames[stack->depth++] = &frame;
+    }
+    return stack;
 }
 
 struct sample *profile_special_sample(struct profile *profile, struct sample **slot,

@@ -23,6 +23,8 @@ struct function {
 
     /* Filled in by profile_function(). */
     const char *region;
+    const struct function
+        *first_build; /* of those that differ only in their ELF file; NULL if it is */
 };
 
 struct frame {
@@ -164,6 +166,7 @@ struct profile {
     uint64_t last_serial;
     GHashTable *strings; /* text -> enum text_lifetime */
     GHashTable *functions;
+    GHashTable *first_builds;
     GHashTable *frames;
     GHashTable *stacks;
     guint used_count; /* of strings, functions and frames, when the unused were last freed */
@@ -184,6 +187,8 @@ const char *profile_name(struct profile *profile, const char *text);
 const struct function *profile_function(struct profile *profile, struct function function);
 /* What tells two builds of its file apart: the build ID, or else the path; or NULL. */
 const char *function_build(const struct function *function);
+/* The one that stands for all its builds, which share a row. */
+const struct function *row_function(const struct function *function);
 const struct frame *profile_frame(struct profile *profile, const struct function *function,
                                   const char *file, int line);
 const struct frame *profile_frame_at(struct profile *profile, struct frame frame);
@@ -196,6 +201,8 @@ struct sample *profile_add_sample(struct profile *profile, struct profile_proces
                                   const GPtrArray *frames, bool truncated);
 struct sample *profile_add_sample_at(struct profile *profile, struct profile_process *process,
                                      struct stack *stack);
+/* The stack "[other]" for a view, which must add nothing to its profile. */
+struct stack *other_stack(void);
 /* The one sample named `name` and kept in `*slot`, made when first asked for. */
 struct sample *profile_special_sample(struct profile *profile, struct sample **slot,
                                       const char *name);

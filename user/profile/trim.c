@@ -185,7 +185,7 @@ static void drop_empty_processes(GPtrArray *processes)
 static void add_if_measured(int64_t *sum, int64_t more)
 {
     if (more != NOT_MEASURED)
-        *sum = MAX(*sum, 0) + more;
+        *sum = MAX(*sum, 0) + MIN(more, INT64_MAX - MAX(*sum, 0));
 }
 
 /* Python's rows count objects and Julia's do not, and each keeps to its own kind. */

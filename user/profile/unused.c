@@ -15,6 +15,7 @@ void use_function(InUse *in_use, const struct function *function)
 
     for (size_t i = 0; i < G_N_ELEMENTS(names); i++)
         use_name(in_use, names[i]);
+    use_function(in_use, function->first_build);
 }
 
 void use_frame(InUse *in_use, const struct frame *frame)
@@ -61,6 +62,7 @@ void profile_free_unused(struct profile *profile, InUse *in_use)
         use_name(in_use, process->pod_uid);
     }
     g_hash_table_foreach_remove(profile->frames, is_unused, in_use);
+    g_hash_table_foreach_remove(profile->first_builds, is_unused, in_use);
     g_hash_table_foreach_remove(profile->functions, is_unused, in_use);
     g_hash_table_foreach_remove(profile->strings, is_unused_name, in_use);
     profile->used_count = interned_count(profile);

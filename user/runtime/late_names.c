@@ -11,12 +11,13 @@
 
 #define KEEP_TABLES_US (10L * G_USEC_PER_SEC)
 #define KEEP_FILE_US (300L * G_USEC_PER_SEC)
+#define MAX_AWAITED 256
 #define QUIET_WAIT_US 500000
 
 struct build {
     struct binary *debug; /* or NULL */
     bool is_awaited;
-    gint64 last_used;
+    gint64 last_used; /* or when its download failed: once it is dropped, that is tried again */
 };
 
 struct late_names {
@@ -72,11 +73,12 @@ static bool is_build_id(const char *text)
     return !text[digits] && digits >= 4 && digits <= 128 && digits % 2 == 0;
 }
 
+/* NULL if it has to wait for a place among the downloads. */
 static struct build *build_of(struct late_names *late, const struct function *function)
 {
     struct build *build = g_hash_table_lookup(late->builds, function->build_id);
 
-    if (build)
+    if (build || (!late->looks_here && late->awaited >= MAX_AWAITED))
         return build;
     build = g_new0(struct build, 1);
     g_hash_table_insert(late->builds, g_strdup(function->build_id), build);
@@ -100,9 +102,9 @@ static const GPtrArray *replacement_of(struct late_names *late, const struct fra
     struct build *build = build_of(late, frame->function);
     GPtrArray *frames = g_hash_table_lookup(late->renamed, frame);
 
-    build->last_used = g_get_monotonic_time();
-    if (!build->debug || build->is_awaited)
+    if (!build || !build->debug || build->is_awaited)
         return NULL;
+    build->last_used = g_get_monotonic_time();
     if (!frames)
         g_hash_table_insert(late->renamed, (void *)frame,
                             frames = rename_native_frame(late->profile, build->debug, frame));
@@ -160,6 +162,7 @@ static bool accept_download(struct late_names *late, struct download *download)
                  g_strerror(download->cause));
     }
     build->is_awaited = false;
+    build->last_used = g_get_monotonic_time();
     late->awaited--;
     download_free(download);
     return build->debug != NULL;

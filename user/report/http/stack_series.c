@@ -43,7 +43,6 @@ struct stack_series {
     uint64_t last_number;
     struct checkpoint *last;
     GHashTable *by_digest;
-    struct stack *other;
 };
 
 struct scrape {
@@ -54,22 +53,15 @@ struct scrape {
 
 struct stack_series *stack_series_new(unsigned counters)
 {
-    static const struct function function = {.name = "[other]", .region = "[other]"};
-    static const struct frame frame = {.function = &function};
-    struct stack *other = g_malloc0(sizeof(*other) + sizeof(void *));
-
-    other->frames[other->depth++] = &frame;
     /* From the clock, so that no series of an earlier run has the same number. */
     return NEW(struct stack_series, .counters = counters, .last_number = g_get_real_time() * 1000,
-               .by_digest = g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, g_free),
-               .other = other);
+               .by_digest = g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, g_free));
 }
 
 void stack_series_free(struct stack_series *all)
 {
     checkpoint_free(all->last);
     g_hash_table_unref(all->by_digest);
-    g_free(all->other);
     g_free(all);
 }
 
@@ -222,7 +214,7 @@ static void move_activity(struct series *from, struct series *to)
 
 static void fold_smallest(const struct scrape *scrape)
 {
-    struct series *other = series_of(scrape, &(struct sample){.stack = scrape->all->other});
+    struct series *other = series_of(scrape, &(struct sample){.stack = other_stack()});
     g_autoptr(GPtrArray) active = g_ptr_array_new();
     g_autoptr(GHashTable) sent = g_hash_table_new(NULL, NULL);
     size_t bytes = 0;

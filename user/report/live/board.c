@@ -56,10 +56,11 @@ static bool caller_key(const GArray *path, const struct stack *stack, guint fram
     /* Of a row that is no function, such as a type, the first caller is the region. */
     frame += steps[0].key.function != NULL;
     for (guint i = 1; i < path->len; i++, frame++)
-        if (frame >= stack->depth || stack->frames[frame]->function != steps[i].key.function)
+        if (frame >= stack->depth ||
+            row_function(stack->frames[frame]->function) != steps[i].key.function)
             return false;
     if (frame < stack->depth)
-        *key = (struct group_key){.function = stack->frames[frame]->function};
+        *key = (struct group_key){.function = row_function(stack->frames[frame]->function)};
     else
         *key = (struct group_key){.special = stack->truncated ? "[truncated]" : "[no caller]"};
     return true;
