@@ -156,6 +156,7 @@ def test_growth_that_the_pages_show_is_not_unexplained(metric, is_said):
 def test_unexplained_growth_points_here():
     profile, _ = profile_attached(touches("large", 32))
     assert profile.warnings("--pages")
+    assert not profile.warnings("snapshot"), "the process has ended"
 
 
 def test_last_in_the_run_and_in_report():

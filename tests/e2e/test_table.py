@@ -36,7 +36,7 @@ def test_top_is_for_stdout_and_a_file_has_every_row():
     profile = large(500)
     rows = len({stack["frames"][0] for stack in profile["stacks"]})
     shown = report(save(profile), "-n", 3, "-o", "-", "-o", "all.txt")
-    assert shown.count("app:") == 3 and f"({rows - 3} more rows" in shown
+    assert shown.count("app:") == 3 and f"({rows - 3:,} more rows" in shown
     with open("all.txt") as file:
         assert file.read().count("app:") == rows
 

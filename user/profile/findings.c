@@ -68,14 +68,14 @@ static bool judge_memory(struct profile *profile, const struct profile_process *
         if (profile->metric == RESIDENT_BYTES)
             return false;
         g_autofree char *rows = format_bytes(held->live_bytes + held->unfollowed_bytes);
+        g_autofree char *where = g_strdup_printf(
+            "where its memory is with 'allocprof snapshot -p %d', and ", process->pid);
 
         diagnose(&profile->quality, DIAG_UNEXPLAINED_GROWTH, process->pid,
                  "%s (%d) grew by %s, and its rows explain at most %s, so they are not the cause: "
                  "it may be mmap, thread stacks, loaded code, older blocks or an allocator without "
-                 "symbols; "
-                 "see where its memory is with 'allocprof snapshot -p %d', and who touches it "
-                 "with %s",
-                 process->comm, process->pid, grown, rows, process->pid,
+                 "symbols; see %swho touches it with %s",
+                 process->comm, process->pid, grown, rows, process->ended ? "" : where,
                  profile->measured & HAS(RESIDENT_BYTES) ? "-m resident-bytes" : "--pages");
         return true;
     }

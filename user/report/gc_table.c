@@ -12,10 +12,11 @@ static void add_figure(struct column *column, int64_t value, char *(*format)(int
     column_add(column, value == NOT_MEASURED ? g_strdup("-") : format(value));
 }
 
-static bool says_nothing(const struct column *column)
+/* Whether each cell is "-" or `empty`. */
+static bool has_only(const struct column *column, const char *empty)
 {
     for (guint i = 1; i < column->cells->len; i++)
-        if (!g_str_equal(column->cells->pdata[i], "0") &&
+        if (!g_str_equal(column->cells->pdata[i], empty) &&
             !g_str_equal(column->cells->pdata[i], "-"))
             return false;
     return true;
@@ -54,6 +55,7 @@ static GPtrArray *make_lines(const struct profile *profile, bool by_process)
         add_measured(&line->sum.collected, gc->collected);
         add_measured(&line->sum.uncollectable, gc->uncollectable);
         add_measured(&line->sum.pause_ns, gc->pause_ns);
+        line->sum.longest_pause_ns = MAX(line->sum.longest_pause_ns, gc->longest_pause_ns);
         add_measured(&line->heap_bytes, heap_bytes);
     }
     return lines;
@@ -63,7 +65,7 @@ void write_gc(const struct terminal *terminal, const struct profile *profile, bo
 {
     static const char *const headings[] = {"pid",         "interpreter", "generation",
                                            "collections", "collected",   "uncollectable",
-                                           "pause",       "heap"};
+                                           "pause",       "longest",     "heap"};
     g_autoptr(GPtrArray) grid = grid_new(), lines = make_lines(profile, by_process);
 
     for (size_t i = 0; i < G_N_ELEMENTS(headings); i++)
@@ -80,12 +82,15 @@ void write_gc(const struct terminal *terminal, const struct profile *profile, bo
         for (size_t c = 0; c < G_N_ELEMENTS(counts); c++)
             add_figure(*column++, counts[c], format_count);
         add_figure(*column++, gc->pause_ns, format_time);
+        add_figure(*column++, gc->longest_pause_ns, format_time);
         add_figure(*column, line->heap_bytes, format_bytes);
     }
-    for (guint c = 0; c < grid->len; c++) {
+    for (guint c = grid->len; c-- > 0;) {
         struct column *column = grid->pdata[c];
 
-        column->optional = !g_str_equal(headings[c], "collections") && says_nothing(column);
+        column->optional = !g_str_equal(headings[c], "collections") && has_only(column, "0");
+        if (column->optional && has_only(column, "-"))
+            g_ptr_array_remove_index(grid, c);
     }
     grid_write(grid, terminal);
     fputc('\n', terminal->out);

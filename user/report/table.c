@@ -84,8 +84,9 @@ static int64_t whole_of(const struct profile *profile, const struct view *view,
 
 void write_more_rows(const struct terminal *terminal, guint count)
 {
+    g_autofree char *number = format_count(count);
     g_autofree char *more =
-        g_strdup_printf("(%u more row%s; -n 0 shows all)", count, count == 1 ? "" : "s");
+        g_strdup_printf("(%s more row%s; -n 0 shows all)", number, count == 1 ? "" : "s");
 
     if (count)
         write_styled_line(terminal, STYLE_FAINT, more);

@@ -28,9 +28,10 @@ char *compiler_advice(enum compiler compiler, pid_t pid)
     if (compiler == COMPILER_V8)
         return g_strdup("start node with --perf-basic-prof --interpreted-frames-native-stack");
     if (compiler == COMPILER_JVM)
-        return g_strdup_printf("start java with -XX:+PreserveFramePointer, and run 'jcmd %d "
-                               "Compiler.perfmap' before profiling ends",
-                               pid);
+        return g_strdup_printf(
+            "start java with -XX:+PreserveFramePointer, and run 'jcmd %d "
+            "Compiler.perfmap' before profiling ends, unless it writes its map at exit",
+            pid);
     return compiler == COMPILER_DOTNET ? g_strdup("start it with DOTNET_PerfMapEnabled=1") : NULL;
 }
 

@@ -244,8 +244,8 @@ static void warn_of_processes(const struct context *context)
                  "leak: small blocks reuse what other code has touched; %s",
                  pooled->comm, pooled->pid,
                  context->frees ? "rank by -m live-bytes"
-                                : "find a leak of those with '--sample 512K --inject -m "
-                                  "live-bytes', or with -m live-bytes and no --pages");
+                                : "find a leak of those with -m live-bytes and no --pages, or at "
+                                  "less cost with --sample 512K (and under -p, --inject)");
 }
 
 static void sweep_if_due(struct pages *pages, int64_t spans)
