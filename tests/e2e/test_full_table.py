@@ -101,7 +101,8 @@ def test_very_many_deep_stacks_are_kept_and_their_page_stays_small():
 
 def test_merged_rows_are_not_set_against_the_memory_of_their_process():
     def summary(*options):
-        return output_of([ALLOCPROF, *options, "--", fixture("many.c"), 8, 1], stdin=subprocess.DEVNULL)
+        return output_of([ALLOCPROF, *options, "--", fixture("many.c"), 8, 1],
+                         stdin=subprocess.DEVNULL)
 
     assert "and the rows hold" in summary()
     assert "Resident" in (merged := summary("--max-rows", 10)) and "the rows hold" not in merged

@@ -56,7 +56,8 @@ def test_python():
     assert {int(row["interpreter"]): int(row["longest_pause_ns"]) for row in rows
             if row["generation"] == "2"} == longest
     table = report(server.path)
-    assert re.search(r"PAUSE +LONGEST\n", table) and f"{max(longest.values()) / 1e6:.1f} ms\n" in table
+    assert re.search(r"PAUSE +LONGEST\n", table)
+    assert f"{max(longest.values()) / 1e6:.1f} ms\n" in table
 
 
 def test_julia():
