@@ -36,6 +36,8 @@ class Service:
 
 def judge(name, readings):
     """Caches fill and empty, so the end's median is held to the most of the first half."""
+    print(f"{name}: MB by the minute:",
+          *(f"{each['anonymous MB']:.1f}" for each in readings[3::READINGS // 10]))
     first, last = readings[:READINGS // 2], readings[READINGS * 3 // 4:]
     for key in readings[-1]:
         most = max(each.get(key, 0) for each in first)
