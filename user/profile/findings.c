@@ -50,6 +50,10 @@ static bool judge_memory(struct profile *profile, const struct profile_process *
     int64_t growth = process->memory.anon_end - process->memory.anon_start;
     int64_t explained = held->live_bytes + BLOCK_OVERHEAD * held->blocks + held->unfollowed_bytes +
                         lost->live_bytes + lost->unfollowed_bytes;
+
+    /* As most processes are. Under -a our own calls of malloc trap, so text is dear. */
+    if (growth <= NOTABLE_BYTES && held->live_bytes <= NOTABLE_BYTES)
+        return false;
     g_autofree char *grown = format_bytes(growth), *live = format_bytes(held->live_bytes);
 
     if (replaces_older(&process->memory, held)) {
