@@ -493,7 +493,9 @@ def test_processes_leave_the_chart_when_they_end(show):
     assert saved["history"][-1]["anon_growth"] > 20 << 20
     page = show(saved)
     page.hover(page.one("svg text[text-anchor=end]:last-of-type"))
-    assert set(page.each("#legend .figure")) == {"0 B"}
+    # The last reading may be from just before the shell and its sleep ended.
+    units = {figure.split()[1] for figure in page.each("#legend .figure")}
+    assert units and units <= {"B", "KiB"}
     assert not page.one("#timeline-note").is_displayed()
 
 
