@@ -35,7 +35,7 @@ enum origin {
     X(chunks)        \
     X(blocks)        \
     X(more_blocks)   \
-    X(modules) X(table_sizes) X(table_pages) X(layouts) X(meters) X(slices) X(inner_calls)
+    X(modules) X(table_sizes) X(table_pages) X(meters) X(slices) X(inner_calls)
 /* Those, and the maps that come with take_stack.h. */
 #define STACK_MAPS(X) \
     CORE_MAPS(X)      \

@@ -96,6 +96,20 @@ struct vm_area_struct {
     struct mm_struct *vm_mm;
 };
 
+struct maple_range_64 {
+    unsigned long pivot[15];
+    void *slot[16];
+};
+
+struct maple_arange_64 {
+    unsigned long pivot[9];
+    void *slot[10];
+};
+
+struct maple_tree {
+    void *ma_root;
+};
+
 struct ma_state {
     unsigned long index, last;
 };
@@ -113,6 +127,7 @@ struct percpu_counter {
 };
 
 struct mm_struct {
+    struct maple_tree mm_mt;
     struct percpu_counter rss_stat[4];
     unsigned long exec_vm;
     unsigned long start_brk, brk, start_stack;

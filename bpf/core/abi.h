@@ -149,9 +149,9 @@ enum frame_kind {
 #define POSITION_BITS 18
 #define NO_POSITION ((1 << POSITION_BITS) - 1)
 
-/* A piece of a module's unwind table or an image's layout. */
-struct piece_key {
-    __u32 owner;
+/* A page of a module's unwind table. */
+struct unwind_page_key {
+    __u32 module;
     __u32 index;
 };
 
@@ -215,18 +215,6 @@ struct code_mapping {
     struct module_key key;
     __u32 module;     /* 0 if the file has no number yet */
     __u32 code_pages; /* of the whole process */
-};
-
-/* An image's code as user space last saw it, for when the kernel's own list is locked. */
-#define LAYOUT_RANGES 80
-
-struct layout_page {
-    struct {
-        __u64 start;
-        __u32 length;
-        __u32 offset;
-        __u32 module;
-    } ranges[LAYOUT_RANGES];
 };
 
 /* ---- Processes ---- */
@@ -453,11 +441,10 @@ ASSERT_SIZE(union cookie, 8);
 ASSERT_SIZE(struct row, 144);
 ASSERT_SIZE(struct block_key, 16);
 ASSERT_SIZE(struct block, 16);
-ASSERT_SIZE(struct piece_key, 8);
+ASSERT_SIZE(struct unwind_page_key, 8);
 ASSERT_SIZE(struct chunk, 384);
 ASSERT_SIZE(struct unwind_page, 1984);
 ASSERT_SIZE(struct module_key, 32);
-ASSERT_SIZE(struct layout_page, 1920);
 ASSERT_SIZE(struct code_mapping, 64);
 ASSERT_SIZE(struct process, 456);
 ASSERT_SIZE(struct config, 24);

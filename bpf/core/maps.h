@@ -59,7 +59,7 @@ struct walk {
     __u32 depth;
     __u32 end;
     __u16 window_length;
-    bool is_guess; /* the frame may be out of date, so must not be cached */
+    bool is_guess; /* its mapping may have been half changed, so it must not be cached */
     __u64 window_start;
     struct kept_stack kept;
     __u64 frames[MAX_FRAMES];
@@ -123,8 +123,7 @@ HASH_MAP(blocks, struct block_key, struct block, 1);
 HASH_MAP(more_blocks, struct block_key, struct block, 1);
 HASH_MAP(modules, struct module_key, __u32, 1 << 14);
 HASH_MAP(table_sizes, __u32, __u32, 1 << 14);
-HASH_MAP(table_pages, struct piece_key, struct unwind_page, 1 << 16);
-HASH_MAP(layouts, struct piece_key, struct layout_page, 1 << 14);
+HASH_MAP(table_pages, struct unwind_page_key, struct unwind_page, 1 << 16);
 HASH_MAP(meters, __u32, struct meter, 1 << 12);
 /* Native frame -> enum inner_call. */
 HASH_MAP(inner_calls, __u64, __u8, 1 << 14);

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "core/events.h"
+#include "core/mappings.h"
 
 struct mapping {
     __u64 start;
@@ -20,63 +21,30 @@ static __always_inline __u64 modified_time(struct inode *inode)
     struct inode___until_6_10 *old = (void *)inode;
 
     if (bpf_core_field_exists(inode->i_mtime_sec))
-        return inode->i_mtime_sec << 30 | inode->i_mtime_nsec;
+        return BPF_CORE_READ(inode, i_mtime_sec) << 30 | BPF_CORE_READ(inode, i_mtime_nsec);
     if (bpf_core_field_exists(old->__i_mtime))
-        return old->__i_mtime.tv_sec << 30 | old->__i_mtime.tv_nsec;
-    return oldest->i_mtime.tv_sec << 30 | oldest->i_mtime.tv_nsec;
+        return BPF_CORE_READ(old, __i_mtime.tv_sec) << 30 | BPF_CORE_READ(old, __i_mtime.tv_nsec);
+    return BPF_CORE_READ(oldest, i_mtime.tv_sec) << 30 | BPF_CORE_READ(oldest, i_mtime.tv_nsec);
 }
 
-static long copy_mapping(struct task_struct *task, struct vm_area_struct *vma, struct mapping *to)
+static long copy_mapping(struct task_struct *task, struct vm_area_struct *vma, void *mapping)
 {
-    struct inode *inode = vma->vm_file->f_inode;
+    struct mapping *to = mapping;
+    struct file *file = BPF_CORE_READ(vma, vm_file);
 
-    to->start = vma->vm_start;
-    to->end = vma->vm_end;
-    to->offset = vma->vm_pgoff << 12;
-    to->file = BPF_CORE_READ(vma, vm_file);
-    to->key.inode = (__u64)BPF_CORE_READ(vma, vm_file, f_inode);
-    to->key.number = inode->i_ino;
-    to->key.size = inode->i_size;
+    to->start = BPF_CORE_READ(vma, vm_start);
+    to->end = BPF_CORE_READ(vma, vm_end);
+    to->offset = BPF_CORE_READ(vma, vm_pgoff) << 12;
+    to->file = file;
+    if (!file)
+        return 0;
+    struct inode *inode = BPF_CORE_READ(file, f_inode);
+
+    to->key.inode = (__u64)inode;
+    to->key.number = BPF_CORE_READ(inode, i_ino);
+    to->key.size = BPF_CORE_READ(inode, i_size);
     to->key.modified = modified_time(inode);
     return 0;
-}
-
-/* -EBUSY while another thread is changing the address space. */
-static __always_inline long find_mapping(__u64 address, struct mapping *mapping)
-{
-    return bpf_find_vma(bpf_get_current_task_btf(), address, copy_mapping, mapping, 0);
-}
-
-struct layout_search {
-    __u64 address;
-    __u64 frame;
-    __u32 image;
-};
-
-static long search_layout(__u64 step, struct layout_search *search)
-{
-    struct piece_key key = {search->image, step / LAYOUT_RANGES};
-    struct layout_page *page = bpf_map_lookup_elem(&layouts, &key);
-    __u64 index = step % LAYOUT_RANGES;
-
-    barrier_var(index);
-    if (!page || index >= LAYOUT_RANGES)
-        return 1;
-    __u64 into = search->address - page->ranges[index].start;
-
-    if (into >= page->ranges[index].length)
-        return 0;
-    search->frame = NATIVE_FRAME(page->ranges[index].module, page->ranges[index].offset + into);
-    return 1;
-}
-
-/* 0 if user space knows of no file there. */
-static __always_inline __u64 frame_by_layout(__u32 image, __u64 address)
-{
-    struct layout_search search = {address, 0, image};
-
-    bpf_loop(1 << 16, search_layout, &search, 0);
-    return search.frame;
 }
 
 /* 0 if there is no room. Sets `*is_new` for the one caller that numbered it. */

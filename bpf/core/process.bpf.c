@@ -261,7 +261,7 @@ static __always_inline __u32 identify(struct control *c, __u64 address)
     struct mapping mapping = {};
     bool is_new;
 
-    if (find_mapping(address, &mapping) || !mapping.file)
+    if (read_mapping(address, copy_mapping, &mapping) < 0 || !mapping.file)
         return 0;
     c->identified = mapping.key;
     return module_number(c, &mapping.key, &is_new);

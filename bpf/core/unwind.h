@@ -4,7 +4,7 @@
 #include "arch.h"
 #include "core/modules.h"
 
-#define MAPPING_TRIES 4
+#define MAPPING_TRIES 3
 #define MAX_PENDING_RETURNS 16
 #define PLAIN_FRAMES_AT_A_TIME 24
 #define LINKED_FRAMES_AT_A_TIME 32
@@ -21,7 +21,7 @@ struct table_search {
 static long bisect_table(__u64 step, struct table_search *search)
 {
     __u32 middle = (search->low + search->high) / 2;
-    struct piece_key key = {search->module, middle / PAGE_ROWS};
+    struct unwind_page_key key = {search->module, middle / PAGE_ROWS};
     struct unwind_page *page = bpf_map_lookup_elem(&table_pages, &key);
     __u64 index = middle % PAGE_ROWS;
 
@@ -42,18 +42,16 @@ static __always_inline __u64 frame_at(struct control *c, struct thread *t, __u64
 {
     struct mapping mapping = {};
     bool is_new = false;
-    long error = find_mapping(address, &mapping);
-    __u64 frame = error == -EBUSY ? frame_by_layout(t->image, address) : 0;
+    long result = -EBUSY;
 
-    t->walk.is_guess = frame != 0;
-    if (frame)
-        return frame;
-    for (int i = 0; i < MAPPING_TRIES && error == -EBUSY; i++) {
+    for (int i = 0; i < MAPPING_TRIES && result == -EBUSY; i++) {
         /* A fault on the null page waits for the lock that bpf_find_vma only tries. */
-        read_word(8);
-        error = find_mapping(address, &mapping);
+        if (i)
+            read_word(8);
+        result = read_mapping(address, copy_mapping, &mapping);
     }
-    if (error)
+    t->walk.is_guess = result == READ_WITHOUT_LOCK;
+    if (result < 0)
         return 0;
     if (!mapping.file)
         return FRAME(FRAME_ANONYMOUS, FRAME_VALUE(address));

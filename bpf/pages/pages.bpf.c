@@ -125,10 +125,12 @@ struct backing {
     bool has_file, is_shared, is_in_memory;
 };
 
-static long read_backing(struct task_struct *task, struct vm_area_struct *vma, struct backing *to)
+static long read_backing(struct task_struct *task, struct vm_area_struct *vma, void *backing)
 {
+    struct backing *to = backing;
+
     to->has_file = BPF_CORE_READ(vma, vm_file) != NULL;
-    to->is_shared = vma->vm_flags & VM_SHARED;
+    to->is_shared = BPF_CORE_READ(vma, vm_flags) & VM_SHARED;
     to->is_in_memory = BPF_CORE_READ(vma, vm_file, f_inode, i_sb, s_magic) == TMPFS_MAGIC;
     return 0;
 }
@@ -138,10 +140,8 @@ __noinline int type_of_page(__u64 address, __u64 error, __u64 order)
 {
     struct backing backing = {};
 
-    /* While another thread changes the mappings, it passes for anonymous memory. */
-    if (bpf_find_vma(bpf_get_current_task_btf(), address, read_backing, &backing, 0) &&
-        !(error & FAULT_WRITE))
-        return PAGE_NONE;
+    /* A mapping that cannot be found passes for anonymous memory. */
+    read_mapping(address, read_backing, &backing);
     if (backing.is_shared)
         return backing.is_in_memory ? PAGE_SHARED : PAGE_NONE;
     if (!(error & FAULT_WRITE))

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from support.build import FIXTURES, fixture
+from support.mappings import MODES, check_stacks_under_lock
 from support.processes import output_of
 from support.profiling import (Profiler, finish, profile_attached, profile_command, start_gated)
 
@@ -174,3 +175,9 @@ def test_rust_names(level):
     output_of(["rustc", "-g", f"-Copt-level={level}", "-o", "names", FIXTURES / "names.rs"])
     profile, _ = profile_command(["./names"])
     assert profile.row(bytes=12345)["region"] == "names:names::shop::reserve"
+
+
+@pytest.mark.parametrize("mode, counter, truth", MODES)
+def test_jit_frames_while_the_mappings_are_locked(mode, counter, truth):
+    profile, _ = profile_attached([fixture("locked_mappings.c")], mode)
+    check_stacks_under_lock(profile, counter, truth)

@@ -13,7 +13,7 @@ from support.processes import wait_until
 from support.profiling import assert_matches, finish, ledgers, start_gated
 from support.runtimes import unavailable
 
-PER_IMAGE_MAPS = ("processes", "rows", "chunks", "blocks", "more_blocks", "layouts")
+PER_IMAGE_MAPS = ("processes", "rows", "chunks", "blocks", "more_blocks")
 
 
 @pytest.fixture

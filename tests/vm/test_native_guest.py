@@ -4,6 +4,7 @@ import pytest
 from support.build import REPOSITORY
 from support.capabilities import LOADING, OURS, as_user
 from support.lifecycles import check_forks
+from support.mappings import MODES, check_stacks_under_lock
 from support.profiling import assert_matches, cases, ledgers
 from support.snapshots import check_lost, kinds
 
@@ -131,3 +132,9 @@ def test_a_snapshot_leaves_pages_in_swap(guest):
     assert swapped > 4 << 20 and kinds(profile) == {"swapped-out"}
     assert profile.row(size=2048)["live"] == pytest.approx(10_000 - swapped / 2016, rel=0.02)
     assert profile["totals"]["leaked"] == 0
+
+
+@pytest.mark.parametrize("mode, counter, truth", MODES)
+def test_jit_frames_while_the_mappings_are_locked(guest, mode, counter, truth):
+    profile, _ = guest.profile_command("locked_mappings", f"{mode} {SMALL}")
+    check_stacks_under_lock(profile, counter, truth)

@@ -1,6 +1,5 @@
 #include "collect/parts.h"
 
-#include "probe/unwinder.h"
 #include "runtime/perf_map.h"
 
 #define BLOCKS_PER_SPAN 24 /* so that --max-blocks sets the room for pages too */
@@ -96,7 +95,6 @@ guint parts_release_images(const struct parts *parts, enum image_state from_stat
             continue;
         sources_release_image(parts->sources, image);
         g_clear_pointer(&image->perf_map, perf_map_free);
-        unwinder_set_layout(parts->kernel, image, 0);
         processes_remove(parts->processes, image);
         released++;
     }

@@ -7,7 +7,6 @@
 #include "collect/hazards.h"
 #include "collect/resident.h"
 #include "probe/code_list.h"
-#include "probe/unwinder.h"
 #include "runtime/perf_map.h"
 #include "target/procfs.h"
 
@@ -97,7 +96,6 @@ static bool read_mappings(const struct parts *parts, struct image *image)
     attachments_drop_unmapped(parts->attachments, image, mappings,
                               tracer_is_holding(parts->tracer));
     image_set_mappings(image, g_steal_pointer(&mappings));
-    unwinder_set_layout(parts->kernel, image, image->mappings->len);
     return true;
 }
 

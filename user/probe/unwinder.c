@@ -15,7 +15,7 @@ uint32_t unwinder_identify(struct kernel *kernel, int fd, struct module_key *key
 
     if (page == MAP_FAILED)
         return 0;
-    /* It fails while one of our other threads maps or unmaps something. */
+    /* It may fail while one of our other threads maps or unmaps something. */
     for (int i = 0; i < IDENTIFY_TRIES && !module; i++) {
         module = kernel_command(kernel, COMMAND_IDENTIFY, (uintptr_t)page, 0);
         if (!module)
@@ -35,7 +35,7 @@ bool unwinder_add_table(const struct kernel *kernel, struct module *module)
     uint32_t count = table ? table->len : 1, size = count;
 
     for (uint32_t first = 0; first < size; first += PAGE_ROWS) {
-        struct piece_key key = {module->id, first / PAGE_ROWS};
+        struct unwind_page_key key = {module->id, first / PAGE_ROWS};
         struct unwind_page page = {0};
 
         memcpy(page.rows, rows + first, MIN(PAGE_ROWS, size - first) * sizeof(*rows));
@@ -64,7 +64,7 @@ static bool is_in_module(void *id, const void *frame)
 
 void unwinder_drop_module(const struct kernel *kernel, const struct module *module)
 {
-    struct piece_key page = {module->id, 0};
+    struct unwind_page_key page = {module->id, 0};
 
     map_delete(MAP(kernel, process, modules), &module->key);
     map_delete(MAP(kernel, process, table_sizes), &module->id);
@@ -96,25 +96,4 @@ void unwinder_drop_strays(const struct kernel *kernel, const struct cache *cache
     map_read(MAP(kernel, process, modules), note_stray, &(struct strays){cache, before, keys});
     FOR_EACH (const struct module_key, key, keys)
         map_delete(MAP(kernel, process, modules), key);
-}
-
-void unwinder_set_layout(const struct kernel *kernel, const struct image *image, guint count)
-{
-    struct piece_key key = {image->id, 0};
-
-    for (guint first = 0; first < count; first += LAYOUT_RANGES, key.index++) {
-        struct layout_page page = {0};
-
-        for (guint i = 0; i < LAYOUT_RANGES && first + i < count; i++) {
-            const struct mapping *mapping = image_mapping(image, first + i);
-
-            page.ranges[i].start = mapping->range.start;
-            page.ranges[i].length = (uint32_t)(mapping->range.end - mapping->range.start);
-            page.ranges[i].offset = (uint32_t)mapping->offset;
-            page.ranges[i].module = mapping->module->id;
-        }
-        map_update(MAP(kernel, process, layouts), &key, &page);
-    }
-    while (map_delete(MAP(kernel, process, layouts), &key))
-        key.index++;
 }

@@ -1,8 +1,8 @@
-/* What the unwinder in bpf/core needs from user space: module ids, unwind tables and layouts. */
+/* What the unwinder in bpf/core needs from user space: module ids and unwind tables. */
 #pragma once
 
+#include "binary/cache.h"
 #include "probe/kernel.h"
-#include "target/image.h"
 
 /* The id of the module that the probes know the file as, or 0. */
 uint32_t unwinder_identify(struct kernel *kernel, int fd, struct module_key *key);
@@ -12,8 +12,5 @@ bool unwinder_add_table(const struct kernel *kernel, struct module *module);
 bool unwinder_mark_inner_call(const struct kernel *kernel, const struct module *module,
                               uint64_t address, enum inner_call kind);
 void unwinder_drop_module(const struct kernel *kernel, const struct module *module);
-
-/* Hands over the image's first `count` mappings, for when the kernel's own list is locked. */
-void unwinder_set_layout(const struct kernel *kernel, const struct image *image, guint count);
 /* Drops the files that the kernel numbered `before` this one and that we never came to open. */
 void unwinder_drop_strays(const struct kernel *kernel, const struct cache *cache, uint32_t before);
