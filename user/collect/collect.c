@@ -255,7 +255,7 @@ static gint64 poll_counters(struct run *run, bool last)
     /* Read once: the targets run on, and a report's counts of what was lost must agree. */
     struct ledger_totals totals = ledger_totals(parts->ledger);
 
-    run->pace.seen = totals;
+    run->pace.live_bytes = totals.live_bytes;
     samples_set_totals(run->samples, &totals, last);
     sources_after_poll(parts->sources, last);
     once_us += release_final_images(parts, last);

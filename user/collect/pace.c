@@ -2,7 +2,7 @@
 
 #define POLL_US 250000
 #define MOVED_BYTES (2 << 20)
-#define LEAST_PAUSE_FACTOR 5
+#define MOST_SHARE 0.2 /* of a core, even with a backlog */
 #define MANY_ENDED 128
 /* A poll that takes less than this is never put off, unless it is left on. */
 #define CHEAP_POLL_US 15000
@@ -19,7 +19,7 @@ static bool is_left_on(const struct parts *parts)
 
 static struct shares shares_of(const struct parts *parts)
 {
-    return is_left_on(parts) ? (struct shares){0.004, 0.05} : (struct shares){0.01, 0.2};
+    return is_left_on(parts) ? (struct shares){0.004, 0.05} : (struct shares){0.01, MOST_SHARE};
 }
 
 void pace_start(struct pace *pace)
@@ -49,7 +49,7 @@ enum poll_work pace_choose(struct pace *pace, const struct parts *parts, gint64 
     if (now < pace_due(pace, parts))
         return POLL_NOTHING;
     struct ledger_totals totals = ledger_totals(parts->ledger);
-    int64_t moved = ABS(totals.live_bytes - pace->seen.live_bytes);
+    int64_t moved = ABS(totals.live_bytes - pace->live_bytes);
     /* A slow leak needs its history, for --last. A whole machine is never quite still. */
     bool is_level = now < pace->level_until && moved <= (is_left_on(parts) ? MOVED_BYTES : 0);
 
@@ -68,7 +68,7 @@ void pace_plan(struct pace *pace, const struct parts *parts, enum poll_work done
     double share = MIN(policy_poll_share(parts->policy), shares.moving);
 
     pace->next_poll = start + MAX(POLL_US, (gint64)((double)repeated_us / share));
-    pace->next_look = MIN(pace->next_poll, start + MAX(POLL_US, LEAST_PAUSE_FACTOR * repeated_us));
+    pace->next_look = start + MAX(POLL_US, (gint64)((double)repeated_us / MOST_SHARE));
     if (done == POLL_ALL)
         pace->level_until = is_left_on(parts) || repeated_us > CHEAP_POLL_US
                                 ? start + (gint64)((double)repeated_us / shares.level)

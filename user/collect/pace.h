@@ -6,8 +6,8 @@
 struct pace {
     gint64 next_look; /* at whether there is a backlog, or a poll is due */
     gint64 next_poll;
-    gint64 level_until; /* rows are not read till then, unless the ledger moves from `seen` */
-    struct ledger_totals seen;
+    gint64 level_until; /* rows are not read till then, unless the live bytes move */
+    int64_t live_bytes; /* at the last poll */
 };
 
 enum poll_work {

@@ -21,6 +21,11 @@ struct reading {
     guint ended_levels;
 };
 
+static inline guint running_levels(const struct reading *reading)
+{
+    return reading->levels->len - reading->ended_levels;
+}
+
 struct reading *history_add(struct profile *profile, int64_t time_ns);
 void reading_free(void *reading);
 /* Adds the profile as of its duration_ns. */

@@ -221,6 +221,16 @@ struct profile_process *profile_add_process(struct profile *profile, int pid, ui
     return process;
 }
 
+GHashTable *profile_process_names(const struct profile *profile)
+{
+    GHashTable *names = g_hash_table_new(NULL, NULL);
+
+    FOR_EACH_POINTER (const struct profile_process, process, profile->processes)
+        if (process->pid)
+            g_hash_table_insert(names, GINT_TO_POINTER(process->pid), (char *)process->comm);
+    return names;
+}
+
 struct stack *profile_stack(struct profile *profile, const GPtrArray *frames, bool truncated)
 {
     size_t size = sizeof(struct stack) + frames->len * sizeof(void *);

@@ -197,6 +197,8 @@ const struct frame *profile_placeholder(struct profile *profile, const char *nam
 struct stack *profile_stack(struct profile *profile, const GPtrArray *frames, bool truncated);
 
 struct profile_process *profile_add_process(struct profile *profile, int pid, uint32_t image);
+/* PID -> the name of its latest image. */
+GHashTable *profile_process_names(const struct profile *profile);
 struct sample *profile_add_sample(struct profile *profile, struct profile_process *process,
                                   const GPtrArray *frames, bool truncated);
 struct sample *profile_add_sample_at(struct profile *profile, struct profile_process *process,

@@ -29,15 +29,12 @@ static void add_measured(int64_t *sum, int64_t more)
 
 static GPtrArray *make_lines(const struct profile *profile, bool by_process)
 {
-    g_autoptr(GHashTable) names = g_hash_table_new(NULL, NULL);
+    g_autoptr(GHashTable) names = profile_process_names(profile);
     g_autoptr(GHashTable) shared = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     GPtrArray *lines = g_ptr_array_new_with_free_func(g_free);
 
-    FOR_EACH_POINTER (const struct profile_process, process, profile->processes)
-        if (!by_process)
-            g_hash_table_insert(names, GINT_TO_POINTER(process->pid), (char *)process->comm);
     FOR_EACH_POINTER (const struct gc_figures, gc, profile->gc) {
-        const char *name = g_hash_table_lookup(names, GINT_TO_POINTER(gc->pid));
+        const char *name = by_process ? NULL : g_hash_table_lookup(names, GINT_TO_POINTER(gc->pid));
         const GArray *heap = gc->heap_bytes;
         int64_t heap_bytes = heap->len ? g_array_index(heap, int64_t, heap->len - 1) : NOT_MEASURED;
         g_autofree char *key = g_strdup_printf("%" G_GINT64_FORMAT " %d %s", gc->interpreter,

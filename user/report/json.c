@@ -180,12 +180,9 @@ static json_t *encode_gc(struct writer *writer G_GNUC_UNUSED, const void *item)
 
 json_t *json_of_latest_gc(const struct profile *profile)
 {
-    g_autoptr(GHashTable) names = g_hash_table_new(NULL, NULL);
+    g_autoptr(GHashTable) names = profile_process_names(profile);
     json_t *list = json_array();
 
-    FOR_EACH_POINTER (const struct profile_process, process, profile->processes)
-        if (process->pid)
-            g_hash_table_insert(names, GINT_TO_POINTER(process->pid), (char *)process->comm);
     FOR_EACH_POINTER (const struct gc_figures, gc, profile->gc) {
         json_t *object = json_of_gc(gc, MAX(gc->heap_bytes->len, 1) - 1);
 
@@ -259,7 +256,7 @@ static json_t *encode_reading(struct writer *writer, const void *item)
     FOR_EACH (const struct level, level, reading->levels) {
         void *position = g_hash_table_lookup(writer->positions, GSIZE_TO_POINTER(level->sample));
 
-        ended += position && INDEX_OF(level) >= reading->levels->len - reading->ended_levels;
+        ended += position && INDEX_OF(level) >= running_levels(reading);
         if (position)
             json_array_append_new(levels,
                                   json_pack("[II]", (json_int_t)GPOINTER_TO_UINT(position) - 1,

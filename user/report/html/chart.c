@@ -54,7 +54,7 @@ static json_t *encode_curves(const struct profile *profile, const struct view *v
             char *region = g_hash_table_lookup(regions, GSIZE_TO_POINTER(level->sample));
             struct curve *curve = g_hash_table_lookup(curves, region);
 
-            if (!region || INDEX_OF(level) >= readings[i]->levels->len - readings[i]->ended_levels)
+            if (!region || INDEX_OF(level) >= running_levels(readings[i]))
                 continue;
             if (!curve)
                 g_hash_table_insert(curves, region,
