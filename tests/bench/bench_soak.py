@@ -14,15 +14,20 @@ from support.pythons import copy_python
 SECONDS = int(os.environ.get("ALLOCPROF_SOAK_SECONDS", 600))
 READINGS, IDLE_SECONDS = 40, 30
 # Fewer rows than the default, so that they fill within the first half.
-SERVICES = {"exact": "-a --max-rows 5000", "unit": "-a --max-overhead 1 --pages --max-rows 5000"}
+COMMON = "-a --listen 7117 --max-rows 5000"
+# Its own options, and the profiles that are fetched at each reading.
+SERVICES = {"exact": ("", ["heap?types=go"]),
+            "unit": ("--max-overhead 1 --pages", ["allocs?types=go", "resident?types=go"])}
 
 
 class Service:
-    def __init__(self, name, options):
+    def __init__(self, name, options, profiles):
         self.box = namespace_box(new_root(name))
         self.box.root.install(churn.template(), "/tmp/template")
         command = copy_python(self.box.root, "3.11", churn.SCRIPT.name, "/tmp/template", 0, 0.1)
-        self.profiler = self.box.start_profiler(options)
+        self.routes = ["metrics", *(f"debug/pprof/{profile}" for profile in profiles)]
+        self.box.sh("ip link set lo up")
+        self.profiler = self.box.start_profiler(f"{COMMON} {options}")
         self.pid = inspection.outer_pid(self.box.process.pid, self.profiler.pid)
         self.driver = self.box.sh(f"{command} & echo $!").strip()
         self.readings = []
@@ -32,6 +37,8 @@ class Service:
         self.readings.append({
             "anonymous MB": inspection.status_bytes(self.pid, "RssAnon") / 1e6,
             "descriptors": len(inspection.descriptors(self.pid)), **entries})
+        for route in self.routes:
+            self.box.sh(f"wget -q -O /dev/null 'http://127.0.0.1:7117/{route}'")
 
 
 def judge(name, readings):
@@ -46,7 +53,7 @@ def judge(name, readings):
 
 
 def soak():
-    services = {name: Service(name, options) for name, options in SERVICES.items()}
+    services = {name: Service(name, *service) for name, service in SERVICES.items()}
     start = time.monotonic()
     for reading in range(1, READINGS + 1):
         time.sleep(max(0, start + reading * SECONDS / READINGS - time.monotonic()))
