@@ -87,7 +87,8 @@ def test_probes_go_out_and_come_back():
 def test_short_processes_stand_for_those_that_no_burst_met(box):
     box.root.install(phases()[0])
     box.start_gated("/bin/phases 0 0 0")
-    profiler = box.start_profiler("-a --max-overhead 10 --by region")
+    # Where traps are cheap, a budget of 10% pays for half of these events.
+    profiler = box.start_profiler("-a --max-overhead 5 --by region")
     box.sh("for i in $(seq 600); do /bin/phases 1 100 2000 >/dev/null; done")
     profile = profiler.stop()
     assert profile["quality"]["method"] == "bursts"

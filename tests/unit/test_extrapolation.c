@@ -165,7 +165,39 @@ static void no_interval_from_a_few_bursts(void **state G_GNUC_UNUSED)
     extrapolation_free(run.extrapolation);
 }
 
+/* A burst meets one process in ten. All have ended many bursts before a poll concludes them. */
+static void short_processes_that_are_concluded_late(void **state G_GNUC_UNUSED)
+{
+    const uint32_t processes = 500, events_each = 100;
+    const struct split life = {.cpu_ns = BURST, .work_ns = {BURST, BURST, BURST}};
+    struct extrapolation *extrapolation = extrapolation_new();
+    double total = 0;
+
+    for (int is_poll = 0; is_poll < 2; is_poll++) {
+        for (uint32_t image = 0; image < processes; image++) {
+            bool is_met = image % 10 == 0;
+            struct counters row = {HAS(ALLOCS), {[ALLOCS] = is_met ? events_each : 0}};
+
+            if (is_poll) {
+                extrapolation_conclude(extrapolation, image);
+                extrapolate_row(extrapolation, image, 0, &row);
+                total += (double)row.value[ALLOCS];
+                continue;
+            }
+            extrapolation_add_usage(extrapolation, image, is_met, &life);
+            if (!is_met)
+                continue;
+            extrapolation_add_burst(extrapolation, image, &life, 9 * BURST);
+            extrapolation_weigh_burst(extrapolation);
+            extrapolate_row(extrapolation, image, 0, &row);
+            extrapolation_end_burst(extrapolation);
+        }
+    }
+    assert_close(total, processes * events_each, 0.03);
+    extrapolation_free(extrapolation);
+}
+
 RUN_TESTS(TEST(long_phases), TEST(phases_as_long_as_a_pause),
           TEST(phases_much_shorter_than_a_burst), TEST(rare_rushes),
           TEST(traps_dearer_or_cheaper_than_in_the_trial), TEST(ticks_correct_a_wrong_guess),
-          TEST(no_interval_from_a_few_bursts))
+          TEST(no_interval_from_a_few_bursts), TEST(short_processes_that_are_concluded_late))

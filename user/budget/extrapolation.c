@@ -23,6 +23,7 @@ struct row_sums {
 struct image_sums {
     GHashTable *rows; /* key -> struct row_sums */
     guint bursts_before;
+    guint bursts_lived; /* up to its last use of the CPU: it may be concluded long after its end */
     bool concluded;
     bool has_known_work;
     double counted_work_ns[TRAP_GUESSES];
@@ -91,6 +92,7 @@ void extrapolation_add_usage(struct extrapolation *extrapolation, uint32_t id, b
 {
     struct image_sums *image = get_image(extrapolation, id);
 
+    image->bursts_lived = extrapolation->bursts - image->bursts_before;
     for (int guess = 0; counted && guess < TRAP_GUESSES; guess++)
         image->counted_work_ns[guess] += split->work_ns[guess];
     if (counted)
@@ -99,11 +101,10 @@ void extrapolation_add_usage(struct extrapolation *extrapolation, uint32_t id, b
     image->ticks.between_bursts += split->ticks;
 }
 
-static bool is_scaled(const struct extrapolation *extrapolation, const struct image_sums *image)
+static bool is_scaled(const struct image_sums *image)
 {
     /* An image present from the start could not have been missed, so it represents no others. */
-    return image->bursts_before == 0 || image->has_known_work ||
-           extrapolation->bursts - image->bursts_before >= MIN_BURSTS;
+    return image->bursts_before == 0 || image->has_known_work || image->bursts_lived >= MIN_BURSTS;
 }
 
 void extrapolation_add_burst(struct extrapolation *extrapolation, uint32_t id,
@@ -125,7 +126,7 @@ void extrapolation_weigh_burst(struct extrapolation *extrapolation)
     double pool_ns = 0, pool_work_ns[TRAP_GUESSES] = {0};
 
     FOR_EACH_POINTER (const struct image_sums, image, images) {
-        if (is_scaled(extrapolation, image))
+        if (is_scaled(image))
             continue;
         pool_ns += image->stands_for_ns;
         for (int guess = 0; guess < TRAP_GUESSES; guess++)
@@ -135,7 +136,7 @@ void extrapolation_weigh_burst(struct extrapolation *extrapolation)
         struct image_sums *image = images->pdata[i];
 
         for (int guess = 0; guess < TRAP_GUESSES; guess++)
-            image->weight[guess] = is_scaled(extrapolation, image)
+            image->weight[guess] = is_scaled(image)
                                        ? image->stands_for_ns / image->burst.work_ns[guess]
                                        : pool_ns / pool_work_ns[guess];
         if (image->weight[LIKELY_TRAPS] <= 0)
@@ -180,12 +181,12 @@ void extrapolation_end_burst(struct extrapolation *extrapolation)
 }
 
 /* `weighed` is the weighted sum over bursts. The image may have done no work in any burst. */
-static double unseen_of(const struct extrapolation *extrapolation, const struct image_sums *image,
-                        enum trap_guess guess, double weighed, double seen)
+static double unseen_of(const struct image_sums *image, enum trap_guess guess, double weighed,
+                        double seen)
 {
     double counted = image->counted_work_ns[guess];
 
-    if (!is_scaled(extrapolation, image))
+    if (!is_scaled(image))
         return weighed;
     if (image->x > 0)
         return weighed * image->correction.factor * image->uncounted_work_ns / image->x;
@@ -213,8 +214,8 @@ void extrapolate_row(struct extrapolation *extrapolation, uint32_t image_id, uin
         image->seen[i] += more;
         image->in_burst[i] += image->weight[LIKELY_TRAPS] > 0 ? more : 0;
 
-        int64_t estimate = row->seen[i] + rounded(unseen_of(extrapolation, image, LIKELY_TRAPS,
-                                                            row->unseen[i], (double)row->seen[i]));
+        int64_t estimate = row->seen[i] + rounded(unseen_of(image, LIKELY_TRAPS, row->unseen[i],
+                                                            (double)row->seen[i]));
 
         /* Never decrease before the end: a metrics scraper would read that as a restart. */
         if (image->concluded)
@@ -236,14 +237,12 @@ static double relative_variance(const struct image_sums *image, enum counter cou
            2 * (b * c * image->ticks.xt - a * b * image->xy[counter] - a * c * image->ty[counter]);
 }
 
-static void add_image(const struct extrapolation *extrapolation, const struct image_sums *image,
-                      struct totals *totals)
+static void add_image(const struct image_sums *image, struct totals *totals)
 {
-    bool scaled = is_scaled(extrapolation, image) && image->x > 0;
+    bool scaled = is_scaled(image) && image->x > 0;
 
     for (int i = 0; i < COUNTER_COUNT; i++) {
-        double likely = unseen_of(extrapolation, image, LIKELY_TRAPS, image->y[LIKELY_TRAPS][i],
-                                  image->seen[i]);
+        double likely = unseen_of(image, LIKELY_TRAPS, image->y[LIKELY_TRAPS][i], image->seen[i]);
 
         totals->seen[i] += image->seen[i];
         if (likely <= 0)
@@ -251,8 +250,7 @@ static void add_image(const struct extrapolation *extrapolation, const struct im
         totals->variance[i] +=
             scaled ? likely * likely * MAX(relative_variance(image, i), 0) : image->yy[i];
         for (int guess = 0; guess < TRAP_GUESSES; guess++) {
-            double unseen =
-                unseen_of(extrapolation, image, guess, image->y[guess][i], image->seen[i]);
+            double unseen = unseen_of(image, guess, image->y[guess][i], image->seen[i]);
 
             totals->unseen[guess][i] +=
                 likely * pow(unseen / likely, scaled ? 1 - image->correction.trust : 1);
@@ -265,7 +263,7 @@ static struct totals sum_up(const struct extrapolation *extrapolation)
     struct totals totals = extrapolation->forgotten;
 
     FOR_EACH_VALUE (const struct image_sums, image, extrapolation->images)
-        add_image(extrapolation, image, &totals);
+        add_image(image, &totals);
     return totals;
 }
 
@@ -297,7 +295,7 @@ void extrapolation_forget(struct extrapolation *extrapolation, image_test *is_go
          g_hash_table_iter_next(&each, &id, &image);) {
         if (!is_gone(data, GPOINTER_TO_UINT(id)))
             continue;
-        add_image(extrapolation, image, &extrapolation->forgotten);
+        add_image(image, &extrapolation->forgotten);
         g_hash_table_iter_remove(&each);
     }
 }
