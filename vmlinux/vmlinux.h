@@ -195,6 +195,7 @@ struct task_io_accounting {
 };
 
 #define TASK_INTERRUPTIBLE 1
+#define TASK_DEAD 0x80
 
 struct task_struct {
     unsigned int __state;

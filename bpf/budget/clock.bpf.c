@@ -33,8 +33,10 @@ PROBE(time_trap)
 static __always_inline void begin_slice(struct task_struct *task, __u32 state)
 {
     struct control *c = get_control();
-    bool is_idle = state & TASK_INTERRUPTIBLE;
-    struct slice *slice = c ? charge_slice(c, bpf_get_smp_processor_id(), is_idle) : NULL;
+    enum slice_end end = state & TASK_INTERRUPTIBLE ? SLEEPS
+                         : state & TASK_DEAD        ? EXITS
+                                                    : IS_HELD_UP;
+    struct slice *slice = c ? charge_slice(c, bpf_get_smp_processor_id(), end) : NULL;
 
     if (!slice)
         return;
@@ -67,7 +69,7 @@ static long charge_cpu(__u32 cpu, void *unused)
 {
     struct control *c = get_control();
 
-    return !c || !charge_slice(c, cpu, false);
+    return !c || !charge_slice(c, cpu, RUNS_ON);
 }
 
 /* Brings the meters up to date, then sets control.enabled. Arguments: CPUs, enabled. */

@@ -256,6 +256,7 @@ struct process {
     __s64 older_frees;          /* of blocks that are not on the ledger */
     __s64 period_ns; /* its CPU time since a thread slept; negative if a burst was in it */
     __s64 last_period_ns;
+    __u64 is_held_up; /* the thread that ran last is waiting for a CPU, a lock or a disk */
     __s64 last_pages[PAGE_KINDS]; /* when it was sent SIGKILL, or began to shut down; else 0 */
 };
 
@@ -446,7 +447,7 @@ ASSERT_SIZE(struct chunk, 384);
 ASSERT_SIZE(struct unwind_page, 1984);
 ASSERT_SIZE(struct module_key, 32);
 ASSERT_SIZE(struct code_mapping, 64);
-ASSERT_SIZE(struct process, 456);
+ASSERT_SIZE(struct process, 464);
 ASSERT_SIZE(struct config, 24);
 ASSERT_SIZE(struct control, 98688);
 ASSERT_SIZE(struct meter, 256);

@@ -48,7 +48,7 @@ static __always_inline __u32 end_image(struct control *c, struct process *p,
     if (exiting)
         __builtin_memcpy(ending.pages, p->last_pages, sizeof(ending.pages));
     if (config.metered)
-        charge_slice(c, bpf_get_smp_processor_id(), true);
+        charge_slice(c, bpf_get_smp_processor_id(), SLEEPS);
     if (bpf_map_delete_elem(&processes, &pid))
         return 0;
     __sync_fetch_and_add(&c->live_bytes, -live_bytes);

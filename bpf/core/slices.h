@@ -7,6 +7,14 @@
 #define TOUCHED_PERIOD (-(1LL << 62))
 #define LEAST_CALL_NS 50
 
+/* What the thread does after a slice. Only a sleep ends its process's busy period. */
+enum slice_end {
+    RUNS_ON,
+    IS_HELD_UP,
+    SLEEPS,
+    EXITS,
+};
+
 static __always_inline __u64 io_calls_of(__u64 address)
 {
     struct task_struct *task = (struct task_struct *)address;
@@ -32,7 +40,7 @@ static __always_inline void end_period(struct process *p, struct cpu_usage *usag
 }
 
 /* Adds the slice so far to its process. The exchanges keep two CPUs from both adding it. */
-static __always_inline struct slice *charge_slice(struct control *c, __u32 cpu, bool goes_to_sleep)
+static __always_inline struct slice *charge_slice(struct control *c, __u32 cpu, enum slice_end end)
 {
     struct slice *slice = bpf_map_lookup_elem(&slices, &cpu);
 
@@ -56,7 +64,8 @@ static __always_inline struct slice *charge_slice(struct control *c, __u32 cpu, 
     p->period_ns = enabled ? TOUCHED_PERIOD : p->period_ns + elapsed;
     if (enabled)
         __sync_fetch_and_add(&c->burst_cpu_ns, elapsed);
-    if (!goes_to_sleep)
+    p->is_held_up = end == IS_HELD_UP;
+    if (end != SLEEPS)
         return slice;
     end_period(p, usage);
     if (enabled && c->whole_period_ns && c->burst_cpu_ns >= c->whole_period_ns) {

@@ -1,4 +1,5 @@
 """--max-overhead: what is estimated, and how well. What it costs is for `make bench` to say."""
+import os
 import re
 import statistics
 
@@ -6,7 +7,7 @@ import pytest
 
 from support import inspection
 from support.build import ALLOCPROF, fixture, fixture_on
-from support.processes import output_of, read_line, run, wait_until
+from support.processes import output_of, read_line, run, start, wait_until
 from support.profiling import (Profiler, cases, finish, ledgers, open_gate, profile_attached,
                                profile_command, start_gated)
 from support.pythons import SCRIPTS, python
@@ -55,8 +56,15 @@ def test_a_target_too_dense_to_time_gets_a_warning(arguments, warned):
     assert bool(profile.warnings("too fast for bursts")) == warned
 
 
-def test_work_just_after_a_wake_up_is_not_favoured():
-    target = start_gated([python("3.11"), SCRIPTS / "waking.py"])
+@pytest.mark.parametrize("shares_its_cpu", [False, True])
+def test_work_just_after_a_wake_up_gets_its_share(shares_its_cpu):
+    """Waiting for a CPU must not pass for the sleep before a busy period."""
+    command = [python("3.11"), SCRIPTS / "waking.py"]
+    if shares_its_cpu:
+        pinned = ["taskset", "-c", min(os.sched_getaffinity(0))]
+        start([*pinned, "sh", "-c", "while :; do :; done"])
+        command = [*pinned, *command, "yield"]
+    target = start_gated(command)
 
     def profile_of(units, *arguments):
         profiler = Profiler("-p", target.pid, *arguments)

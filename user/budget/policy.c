@@ -325,6 +325,19 @@ static void note_own_cost(struct policy *policy)
     policy->own_cpu = now;
 }
 
+/* A whole period must begin in a sleep, so for one a target that is only held up is busy too. */
+static bool is_busy(struct policy *policy, double whole_period, enum look look)
+{
+    struct kernel *kernel = policy->run.kernel;
+
+    if (!whole_period)
+        return meters_find_running(kernel, look) > 0;
+    const struct image *image = processes_find(policy->run.processes, policy->schedule.image);
+
+    return meters_find_running(kernel, LOOKS) > 0 ||
+           (image && meters_is_held_up(kernel, image->pid));
+}
+
 static void begin_burst(struct policy *policy, double whole_period)
 {
     struct kernel *kernel = policy->run.kernel;
@@ -333,7 +346,7 @@ static void begin_burst(struct policy *policy, double whole_period)
     policy->patching = attach_and_charge(policy, HOT_SITES);
     note_own_cost(policy);
 
-    bool is_running = meters_find_running(kernel, whole_period ? LOOKS : AFTER_ATTACHING) > 0;
+    bool is_running = is_busy(policy, whole_period, AFTER_ATTACHING);
 
     /* Attaching may outlast a short process. If all sleep by now, wait for those of before. */
     policy->look = is_running ? AFTER_ATTACHING : BEFORE_ATTACHING;
@@ -352,8 +365,7 @@ static void begin_burst(struct policy *policy, double whole_period)
 static void look_at_targets(struct policy *policy)
 {
     double period = policy->schedule.whole_period;
-    bool is_running =
-        meters_find_running(policy->run.kernel, period ? LOOKS : BEFORE_ATTACHING) > 0;
+    bool is_running = is_busy(policy, period, BEFORE_ATTACHING);
 
     policy->stands_for = schedule_note_look(&policy->schedule, is_running);
     if (period ? !is_running : is_running || has_been_quiet(policy))

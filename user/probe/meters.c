@@ -91,6 +91,13 @@ int meters_find_running(struct kernel *kernel, enum look look)
     return (int)kernel_run(kernel, PROGRAM(clock, find_running), arguments, sizeof(arguments));
 }
 
+bool meters_is_held_up(const struct kernel *kernel, pid_t pid)
+{
+    struct process process;
+
+    return map_lookup(MAP(kernel, process, processes), &pid, &process) && process.is_held_up;
+}
+
 void meters_begin_burst(struct kernel *kernel, double whole_period_ns)
 {
     kernel_control(kernel)->burst_cpu_ns = 0;

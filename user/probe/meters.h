@@ -20,6 +20,8 @@ bool meters_start(struct kernel *kernel, const double trap_ns[2], GError **error
 void meters_switch(struct kernel *kernel, bool counting);
 /* How many threads of targets are running now. The next counted usage has that too. */
 int meters_find_running(struct kernel *kernel, enum look look);
+/* Whether it is in the middle of a busy period although it does not run. */
+bool meters_is_held_up(const struct kernel *kernel, pid_t pid);
 /*
  * Starts counting. If `whole_period_ns` is not 0, the first sleep after so much CPU time ends that,
  * and spends the allowance.
