@@ -46,7 +46,7 @@ static int polls(const struct mode *mode, double share, int64_t leaked, guint en
         if (work != POLL_NOTHING)
             pace_plan(&pace, &parts, work, now, work == POLL_ALL ? DEAR_POLL_US : 100);
         if (work == POLL_ALL) {
-            pace.seen = totals;
+            pace.live_bytes = totals.live_bytes;
             counts.ended = 0;
             count++;
         }
