@@ -36,11 +36,11 @@ def test_a_steady_trickle_never_runs_out_of_credit():
 
 
 def test_phases_that_probes_slow_unequally():
-    """Scaling by time would find under half of the dense phase."""
-    profiles = [profile_attached(phases(5, 12000, 1000), *BUDGET)[0] for _ in range(8)]
+    """Scaling by time would find under half of the dense phase. One run varies by a fifth."""
+    profiles = [profile_attached(phases(5, 12000, 1000), *BUDGET)[0] for _ in range(12)]
     for name, truth in (("dense", 600000), ("sparse", 60000)):
-        estimate = statistics.mean(profile.row(name)["allocs"] for profile in profiles)
-        assert estimate == pytest.approx(truth, rel=0.25)
+        estimates = [profile.row(name)["allocs"] for profile in profiles]
+        assert statistics.mean(estimates) == pytest.approx(truth, rel=0.25), estimates
     intervals = [profile["quality"]["intervals"]["allocs"] for profile in profiles]
     assert any(low <= 660000 <= high for low, high in intervals)
     for profile in profiles:
