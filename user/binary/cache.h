@@ -1,7 +1,7 @@
 /* The files that targets run. One that nobody maps is kept a while, as it often runs again. */
 #pragma once
 
-#include "binary/binary.h"
+#include "binary/runtimes.h"
 #include "registry.h"
 
 /* One version of one file, however many processes map it and under whatever paths. */
@@ -13,7 +13,7 @@ struct module {
     const char *build_id;  /* likewise; or NULL */
     struct binary *binary; /* NULL if it could not be opened or is no ELF file */
     bool opened;
-    bool is_go;
+    const struct collected_heap *heap; /* whose collector it has; or NULL */
     bool blocks_unmount; /* it is open on a file system that someone may want to unmount */
     int users;           /* mappings */
     gint64 last_used;

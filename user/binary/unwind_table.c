@@ -5,6 +5,7 @@
 #include "binary/cfi.h"
 #include "binary/frame_size.h"
 #include "binary/go_table.h"
+#include "binary/runtimes.h"
 #include "binary/symbols.h"
 
 #define MAX_DECODED_BYTES (1 << 20)
@@ -54,11 +55,6 @@ static void mark_program_start(struct binary *binary, struct range *gap, GArray 
     gap->start = end;
 }
 
-static bool has_v8(struct binary *binary)
-{
-    return binary_function(binary, "_ZN2v82V810GetVersionEv") != 0;
-}
-
 /* Code that .eh_frame does not cover: most of musl, for one. Go and V8 keep frame pointers. */
 static void fill_gaps(struct binary *binary, GArray *rules)
 {
@@ -82,7 +78,7 @@ static void fill_gaps(struct binary *binary, GArray *rules)
         /* Anything shorter is padding. */
         if (gap.end <= gap.start || gap.end - gap.start < 16)
             continue;
-        if (is_go || (gap.end - gap.start > budget && has_v8(binary))) {
+        if (is_go || (gap.end - gap.start > budget && binary_has_v8(binary))) {
             add_rule(rules, gap.start, RULE_FRAME_POINTER);
             add_rule(rules, gap.end, RULE_NONE);
         } else if (gap.end - gap.start <= budget) {

@@ -65,7 +65,7 @@ static void load(const struct parts *parts, struct module *module, int fd, int r
 
         module->build_id = profile_name(parts->profile, build_id);
         binary_find_debug_files(module->binary, root, path);
-        module->is_go = binary_is_go(module->binary);
+        module->heap = binary_collected_heap(module->binary, module->name);
     }
     if (!unwinder_add_table(parts->kernel, module))
         diagnose(&parts->profile->quality, DIAG_TOO_MANY_FILES, 0,

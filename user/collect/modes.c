@@ -11,7 +11,7 @@ static const char *why_no_allocator(const struct image *image)
     bool covered = image->coverage == COVERAGE_SOME;
 
     FOR_EACH (const struct mapping, mapping, image->mappings)
-        if (mapping->module->is_go)
+        if (mapping->module->heap == &go_heap)
             return covered ? "a Go program: only its C allocations are seen; use Go's pprof for "
                              "the rest"
                            : "a Go program, which manages its own heap; use --pages, or Go's pprof";

@@ -96,6 +96,8 @@ static bool read_mappings(const struct parts *parts, struct image *image)
     attachments_drop_unmapped(parts->attachments, image, mappings,
                               tracer_is_holding(parts->tracer));
     image_set_mappings(image, g_steal_pointer(&mappings));
+    FOR_EACH (const struct mapping, mapping, image->mappings)
+        image->record->heap = image->record->heap ? image->record->heap : mapping->module->heap;
     return true;
 }
 

@@ -5,8 +5,9 @@
 #include "profile/hash.h"
 #include "profile/history.h"
 
-const char *const area_names[AREA_COUNT] = {"python",    "python-free", "malloc", "malloc-free",
-                                            "anonymous", "stack",       "shared", "file"};
+const char *const area_names[AREA_COUNT] = {
+    "python", "python-free", "malloc", "malloc-free", "anonymous", "stack",    "shared",
+    "file",   "go",          "julia",  "java",        "v8",        "lazy-free"};
 
 const char *function_build(const struct function *function)
 {

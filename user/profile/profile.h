@@ -51,6 +51,11 @@ enum area {
     AREA_STACK,
     AREA_SHARED,
     AREA_FILE,
+    AREA_GO,
+    AREA_JULIA,
+    AREA_JAVA,
+    AREA_V8,
+    AREA_LAZY_FREE, /* given back with MADV_FREE, for the kernel to take when it is short */
     AREA_COUNT
 };
 
@@ -73,9 +78,10 @@ struct profile_process {
     uint32_t image;
     const char *comm;
     const char *container;
-    const char *pod_uid;     /* of that container's Kubernetes pod, or NULL */
-    const char *not_covered; /* why we could not see into it, or NULL */
-    bool late;               /* it ran for a moment without its probes */
+    const char *pod_uid;               /* of that container's Kubernetes pod, or NULL */
+    const char *not_covered;           /* why we could not see into it, or NULL */
+    const struct collected_heap *heap; /* or NULL */
+    bool late;                         /* it ran for a moment without its probes */
     bool ended;
     bool was_killed;
     bool is_spared;     /* by trimming, as one of the latest that ran out of memory */

@@ -3,6 +3,7 @@
 
 #include "error.h"
 #include "profile/calls.h"
+#include "profile/collected_heap.h"
 #include "profile/history.h"
 #include "profile/holdings.h"
 #include "report/diff.h"
@@ -202,6 +203,7 @@ static json_t *encode_process(struct writer *writer, const void *item)
     json_decref(position_in(&writer->processes, process));
     set_text(object, "pod_uid", process->pod_uid);
     set_text(object, "not_covered", process->not_covered);
+    set_text(object, "heap", process->heap ? area_names[process->heap->area] : NULL);
     set_flag(object, "late", process->late);
     set_flag(object, "ended", process->ended);
     return object;

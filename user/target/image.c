@@ -69,7 +69,7 @@ bool image_announces_spawns(const struct image *image)
 
     FOR_EACH (const struct mapping, mapping, image->mappings) {
         /* It makes its own system calls. */
-        if (mapping->module->is_go)
+        if (mapping->module->heap == &go_heap)
             return false;
         announces |= mapping->module->announces_spawns;
     }

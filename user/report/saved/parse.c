@@ -1,6 +1,7 @@
 /* The inverse of report/json.c. Keys that it does not know are passed over. */
 #include "error.h"
 #include "profile/calls.h"
+#include "profile/collected_heap.h"
 #include "profile/history.h"
 #include "profile/holdings.h"
 #include "report/json.h"
@@ -211,6 +212,7 @@ static void decode_process(struct reader *reader, json_t *object)
     process->container = as_text(reader, member(object, "container"), "container");
     process->pod_uid = get_text(reader, object, "pod_uid");
     process->not_covered = get_text(reader, object, "not_covered");
+    process->heap = collected_heap_named(get_text(reader, object, "heap"));
     process->late = get_flag(reader, object, "late");
     process->ended = get_flag(reader, object, "ended");
 }
