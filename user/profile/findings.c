@@ -4,6 +4,7 @@
 #include "profile/narrow.h"
 
 #define NOTABLE_BYTES (16 << 20)
+#define NOTABLE_POOLS (1 << 20)
 #define BLOCK_OVERHEAD 16   /* what an allocator adds to a block, roughly */
 #define SMALL_BLOCK 65536   /* a larger one may well be left untouched */
 #define BURSTS_UNDERCOUNT 4 /* their totals may be so many times too low */
@@ -95,6 +96,40 @@ static bool judge_memory(struct profile *profile, const struct profile_process *
     return true;
 }
 
+static void judge_pages(struct profile *profile)
+{
+    const struct profile_process *pooled = NULL;
+    int64_t pooled_bytes = 0, total = profile_totals(profile).value[RESIDENT_BYTES];
+    int named = 0;
+
+    FOR_EACH_POINTER (const struct profile_process, process, profile->processes) {
+        int64_t growth = process->memory.anon_end - process->memory.anon_start;
+
+        pooled_bytes += process->pooled_bytes;
+        if (!pooled || process->pooled_bytes > pooled->pooled_bytes)
+            pooled = process;
+        if (process->unattributed_bytes <= MAX(NOTABLE_BYTES, growth / 2) ||
+            named++ >= NAMED_PROCESSES)
+            continue;
+        g_autofree char *amount = format_bytes(process->unattributed_bytes);
+
+        diagnose(&profile->quality, DIAG_UNEXPLAINED_GROWTH, process->pid,
+                 "%s of the growth of %s (%d) came with no page fault, as with mlock, direct I/O "
+                 "or pages merged into huge ones; see where its memory is with 'allocprof "
+                 "snapshot -p %d'",
+                 amount, process->comm, process->pid, process->pid);
+    }
+    if (pooled && pooled_bytes > MAX(NOTABLE_POOLS, total / 5))
+        diagnose(&profile->quality, DIAG_FIRST_TOUCH, pooled->pid,
+                 "many pages of %s (%d) are its allocator's, so their first touch need not be the "
+                 "leak: small blocks reuse what other code has touched; %s",
+                 pooled->comm, pooled->pid,
+                 profile->measured & HAS(LIVE_BYTES)
+                     ? "rank by -m live-bytes"
+                     : "find a leak of those with -m live-bytes and no --pages, or at "
+                       "less cost with --sample 512K (and under -p, --inject)");
+}
+
 void findings_on_memory(struct profile *profile)
 {
     static const struct held nothing;
@@ -118,6 +153,8 @@ void findings_on_memory(struct profile *profile)
             named++;
         }
     }
+    if (profile->measured & HAS(RESIDENT_BYTES))
+        judge_pages(profile);
 }
 
 static void find_uncollected(struct profile *profile, const struct view *view)

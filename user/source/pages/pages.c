@@ -2,7 +2,6 @@
 #include "binary/symbols.h"
 #include "pages/abi.h"
 #include "pages/pages.skel.h"
-#include "profile/amounts.h"
 #include "profile/group.h"
 #include "source/pages/spans.h"
 
@@ -215,39 +214,6 @@ static bool falls_out_of_step(const struct image *image)
     return has_risen;
 }
 
-static void warn_of_processes(const struct context *context)
-{
-    const struct profile_process *pooled = NULL;
-    int64_t pooled_bytes = 0, total = profile_totals(context->profile).value[RESIDENT_BYTES];
-    int named = 0;
-
-    FOR_EACH_POINTER (const struct profile_process, process, context->profile->processes) {
-        int64_t growth = process->memory.anon_end - process->memory.anon_start;
-
-        pooled_bytes += process->pooled_bytes;
-        if (!pooled || process->pooled_bytes > pooled->pooled_bytes)
-            pooled = process;
-        if (process->unattributed_bytes <= MAX(NOTABLE_GROWTH, growth / 2) ||
-            named++ >= NAMED_PROCESSES)
-            continue;
-        g_autofree char *amount = format_bytes(process->unattributed_bytes);
-
-        diagnose(&context->profile->quality, DIAG_UNEXPLAINED_GROWTH, process->pid,
-                 "%s of the growth of %s (%d) came with no page fault, as with mlock, direct I/O "
-                 "or pages merged into huge ones; see where its memory is with 'allocprof "
-                 "snapshot -p %d'",
-                 amount, process->comm, process->pid, process->pid);
-    }
-    if (pooled && pooled_bytes > MAX(NOTABLE_BYTES, total / 5))
-        diagnose(&context->profile->quality, DIAG_FIRST_TOUCH, pooled->pid,
-                 "many pages of %s (%d) are its allocator's, so their first touch need not be the "
-                 "leak: small blocks reuse what other code has touched; %s",
-                 pooled->comm, pooled->pid,
-                 context->frees ? "rank by -m live-bytes"
-                                : "find a leak of those with -m live-bytes and no --pages, or at "
-                                  "less cost with --sample 512K (and under -p, --inject)");
-}
-
 static void sweep_if_due(struct pages *pages, int64_t spans)
 {
     gint64 start = g_get_monotonic_time();
@@ -276,7 +242,6 @@ static void after_poll(void *state, bool last)
         pages->is_out_of_step |= falls_out_of_step(image);
         pages->has_dead_spans |= image_has_ended(image);
     }
-    warn_of_processes(context);
     if (!map_lookup(MAP(context->kernel, pages, page_totals), &(uint32_t){0}, &totals))
         return;
     if (totals.most_doubling)
