@@ -57,7 +57,7 @@ ssize_t __wrap_pread(int fd, void *to, size_t size, off_t offset)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     g_autoptr(GArray) pids = ARRAY_OF(pid_t);
-    struct snapshot_request request = {pids, false, size % 8 != 1};
+    struct snapshot_request request = {pids, false};
 
     g_array_append_vals(pids, &(pid_t){atoi(getenv("FUZZ_TARGET"))}, 1);
     faults = (const struct fault *)data;

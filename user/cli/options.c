@@ -311,7 +311,6 @@ static bool settle_snapshot(struct options *options, GError **error)
     if (view_has(view, KEY_THREAD) || view_has(view, KEY_LINE) || view_has(view, KEY_MODULE))
         return fail_usage(
             error, "a snapshot does not know who made a block; use --by type, holder or size");
-    options->request.finds_holders = asks_for_holders(options);
     return limits_fit(options->limits, false, error) && options_settle_outputs(options, error);
 }
 

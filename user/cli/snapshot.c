@@ -3,15 +3,6 @@
 #include "cli/commands.h"
 #include "cli/output.h"
 
-/* Any format but a table of rows can be regrouped, or shows the paths. */
-static bool shows_holders(const struct options *options)
-{
-    FOR_EACH (const struct output, output, options->outputs)
-        if (output->format != &table_format && output->format != &csv_format)
-            return true;
-    return options->request.finds_holders || view_has(&options->view, KEY_REGION);
-}
-
 static bool has_objects(const struct profile *profile)
 {
     FOR_EACH_POINTER (const struct sample, sample, profile->samples)
@@ -22,8 +13,7 @@ static bool has_objects(const struct profile *profile)
 
 static int snapshot(struct options *options, GError **error)
 {
-    struct snapshot_request request = {options->request.pids, options->request.children,
-                                       shows_holders(options)};
+    struct snapshot_request request = {options->request.pids, options->request.children};
     struct view *view = &options->view;
     struct profile *profile = outputs_check(options, error) ? snapshot_take(&request, error) : NULL;
 

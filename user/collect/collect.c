@@ -133,16 +133,6 @@ static gint64 read_rows(struct run *run, bool only_touched)
     return g_get_monotonic_time() - start;
 }
 
-/* While its thread is held at the end of the program, or of its runtime. */
-static void find_holders(struct run *run, struct image *image, pid_t thread)
-{
-    if (!run->holders || image->record->is_scanned)
-        return;
-    read_rows(run, false);
-    image->thread = thread;
-    holders_scan_ending(run->holders, image);
-}
-
 static struct image *image_of_thread(const struct parts *parts, pid_t tid)
 {
     struct image *image = processes_find_running(parts->processes, tid);
@@ -160,8 +150,11 @@ static void on_new_code(struct run *run, const struct stop *stop)
     struct image *image = image_of_thread(&run->parts, stop->tid);
     const struct request *request = run->parts.request;
 
-    if (image && image->is_shutting_down)
-        find_holders(run, image, stop->tid);
+    if (image && holders_await_shutdown(run->holders, image)) {
+        read_rows(run, false);
+        image->thread = stop->tid;
+        holders_scan_shutdown(run->holders, image);
+    }
     tracer_follow_threads(run->parts.tracer, stop, !image || !image_announces_spawns(image));
     if (run->covers_something)
         start_profiling(run);
@@ -182,8 +175,10 @@ static void on_exiting(struct run *run, const struct stop *stop)
         image->thread = stop->tid;
         resident_read(parts, image);
         sources_poll(parts->sources, image, true);
-        if (!image->is_shutting_down)
-            find_holders(run, image, stop->tid);
+        if (run->holders) {
+            read_rows(run, false);
+            holders_scan_ending(run->holders, image);
+        }
     }
 }
 
@@ -258,6 +253,7 @@ static gint64 poll_counters(struct run *run, bool last)
     run->pace.live_bytes = totals.live_bytes;
     samples_set_totals(run->samples, &totals, last);
     sources_after_poll(parts->sources, last);
+    holders_release_final(run->holders);
     once_us += release_final_images(parts, last);
     if (!last)
         once_us += release_unused(parts);

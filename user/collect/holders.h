@@ -7,8 +7,13 @@
 struct holders *holders_new(const struct parts *parts, const struct samples *samples);
 void holders_free(struct holders *holders);
 
-/* For an image that is held at its end, and whose rows have been read since. */
+/* Whether a runtime of the image has begun to shut down, and has not been scanned for that. */
+bool holders_await_shutdown(const struct holders *holders, const struct image *image);
+/* For an image that is held there or at its end, and whose rows have been read since. */
+void holders_scan_shutdown(struct holders *holders, struct image *image);
 void holders_scan_ending(struct holders *holders, struct image *image);
+/* Before final images are released: says which of them were not scanned. */
+void holders_release_final(struct holders *holders);
 /* Just before counting stops. From then on, blocks that are freed still leave the ledger. */
 void holders_prepare(struct holders *holders);
 /* After the last poll, with the probes still attached: scans the images that run on. */

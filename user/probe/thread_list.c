@@ -5,6 +5,7 @@
 
 #include "probe/kernel_types.h"
 #include "probe/support.h"
+#include "target/procfs.h"
 #include "threads/threads.skel.h"
 
 struct thread_lister {
@@ -37,6 +38,23 @@ void thread_lister_free(struct thread_lister *lister)
     g_free(lister);
 }
 
+/* For a thread that waits, /proc has the arguments of its call, its stack pointer and its place. */
+static void add_from_proc(GArray *threads, pid_t tid)
+{
+    g_autofree char *line = proc_read(tid, "syscall"), *comm = proc_comm(tid);
+    g_auto(GStrv) words = g_strsplit(line ? line : "", " ", 0);
+    guint count = g_strv_length(words);
+    struct thread_state thread = {0};
+
+    if (count < 3 || count - 3 > G_N_ELEMENTS(thread.scratch))
+        return;
+    thread.stack_pointer = g_ascii_strtoull(words[count - 2], NULL, 16);
+    for (guint i = 0; i < count - 3; i++)
+        thread.scratch[i] = g_ascii_strtoull(words[1 + i], NULL, 16);
+    g_strlcpy(thread.comm, comm ? comm : "?", sizeof(thread.comm));
+    g_array_append_val(threads, thread);
+}
+
 GArray *thread_list(const struct thread_lister *lister, pid_t pid)
 {
     GArray *threads = ARRAY_OF(struct thread_state);
@@ -46,8 +64,13 @@ GArray *thread_list(const struct thread_lister *lister, pid_t pid)
                                         BPF_TRACE_ITER, &options)
                       : -1;
 
-    if (link < 0)
+    if (link < 0) {
+        g_autoptr(GArray) tids = proc_threads(pid);
+
+        FOR_EACH (const pid_t, tid, tids)
+            add_from_proc(threads, *tid);
         return threads;
+    }
     int list = bpf_iter_create(link);
 
     for (struct thread_state thread; read(list, &thread, sizeof(thread)) == sizeof(thread);)

@@ -9,5 +9,5 @@
 /* NULL if we may not load BPF programs. */
 struct thread_lister *thread_lister_new(void);
 void thread_lister_free(struct thread_lister *lister);
-/* struct thread_state; empty if `lister` is NULL. */
+/* struct thread_state; without a `lister`, only the few registers that /proc has. */
 GArray *thread_list(const struct thread_lister *lister, pid_t pid);

@@ -5,6 +5,14 @@
 
 #define HOLDING_COUNTERS (HAS(LIVE) | HAS(LIVE_BYTES) | counters_with(NEEDS_SCAN))
 
+#define HOLDER_UNREACHABLE "[unreachable]"
+#define HOLDER_GARBAGE "[garbage]"
+#define HOLDER_UNSETTLED "[unsettled]"
+#define HOLDER_UNKNOWN "[unknown]"
+#define HOLDER_OLDER "[older heap]"
+#define HOLDER_ANONYMOUS "[anonymous]"
+#define HOLDER_INTERPRETER "[interpreter]"
+
 struct holding {
     const char *holder;
     struct counters counters;

@@ -5,6 +5,7 @@
 
 #include "error.h"
 #include "profile/amounts.h"
+#include "profile/blind_spots.h"
 
 #define WHOLE_TEXT (G_REGEX_RAW | G_REGEX_DOTALL | G_REGEX_DOLLAR_ENDONLY)
 
@@ -178,12 +179,20 @@ static const char *measure(const struct limit *limit, const struct profile *prof
         return "it was not measured";
     if (profile->quality.method || quality_count(&profile->quality, DIAG_SAMPLED_PAGES))
         return "the figures are estimates; make an exact profile";
-    if (counter_is(counter, NEEDS_SCAN) && (quality_count(&profile->quality, DIAG_NOT_SCANNED) ||
-                                            quality_count(&profile->quality, DIAG_SWAPPED_OUT)))
-        return "some memory could not be scanned";
     return (limit->region || counter_is(counter, NEEDS_SCAN)) && profile->quality.lost
                ? "some events are in [lost]"
                : NULL;
+}
+
+/* A new string, or NULL. What may be too low can still exceed a limit. */
+static char *why_blind(const struct limit *limit, const struct profile *profile, bool would_pass)
+{
+    bool is_scanned = counter_is(limit->counter, NEEDS_SCAN);
+    char *cause = is_scanned || profile->is_snapshot ? why_not_scanned_whole(profile) : NULL;
+
+    return cause || !would_pass || (limit->region && !is_scanned)
+               ? cause
+               : why_too_low(profile, limit->counter);
 }
 
 static int check_sum(const struct limit *limit, const struct profile *old,
@@ -197,15 +206,22 @@ static int check_sum(const struct limit *limit, const struct profile *old,
 
     if (old && !obstacle)
         obstacle = measure(limit, old, view, &before, &matches);
-    if (obstacle || !matches) {
-        say("cannot check the limit on %s of %s: %s", counter, subject,
-            obstacle ? obstacle : "no row's region matches that; see the rows with -n 0");
-        return STATUS_FAILURE;
-    }
+
     int64_t allowed = limit->is_relative
                           ? (int64_t)MIN((__int128)ABS(before) * limit->most / 100000, INT64_MAX)
                           : limit->most;
+    bool would_pass = obstacle || value - before <= allowed;
+    g_autofree char *blind = why_blind(limit, profile, would_pass);
 
+    if (old && !blind)
+        blind = why_blind(limit, old, would_pass);
+    if (blind || obstacle || !matches) {
+        say("cannot check the limit on %s of %s: %s", counter, subject,
+            blind      ? blind
+            : obstacle ? obstacle
+                       : "no row's region matches that; see the rows with -n 0");
+        return STATUS_FAILURE;
+    }
     if (value - before <= allowed)
         return STATUS_OK;
     g_autofree char *found = format_count(value - before), *most = format_count(allowed);

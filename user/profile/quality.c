@@ -79,6 +79,9 @@ static const struct {
     [DIAG_SAMPLED_PAGES] = {"sampled-pages", PER_POLL | ESTIMATE, "raise --max-blocks"},
     [DIAG_MISSING_JIT_NAMES] = {"missing-jit-names", URGENT, NULL},
     [DIAG_NOT_DOWNLOADED] = {"not-downloaded", URGENT, NULL},
+    [DIAG_LEAKED] = {"leaked", 0, NULL},
+    [DIAG_LAZY_FREE] = {"lazy-free", 0, NULL},
+    [DIAG_COLLECTED_HEAP] = {"collected-heap", PER_POLL, NULL},
 };
 
 void quality_set_method(struct quality *quality, const char *method)
@@ -141,6 +144,14 @@ int quality_count(const struct quality *quality, enum diagnostic_kind kind)
     FOR_EACH_POINTER (const struct diagnostic, each, quality->diagnostics)
         count += is_of(each, kind);
     return count;
+}
+
+const struct diagnostic *quality_first(const struct quality *quality, enum diagnostic_kind kind)
+{
+    FOR_EACH_POINTER (const struct diagnostic, each, quality->diagnostics)
+        if (is_of(each, kind))
+            return each;
+    return NULL;
 }
 
 void quality_drop(struct quality *quality, enum diagnostic_kind kind, int pid)

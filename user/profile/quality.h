@@ -59,6 +59,9 @@ enum diagnostic_kind {
     DIAG_SAMPLED_PAGES,
     DIAG_MISSING_JIT_NAMES,
     DIAG_NOT_DOWNLOADED,
+    DIAG_LEAKED,
+    DIAG_LAZY_FREE,
+    DIAG_COLLECTED_HEAP,
 };
 
 struct diagnostic {
@@ -94,6 +97,8 @@ struct diagnostic *quality_add(struct quality *quality, const char *kind, int pi
 /* Drops the diagnostics that each poll raises anew for as long as they are true. */
 void quality_begin_poll(struct quality *quality);
 int quality_count(const struct quality *quality, enum diagnostic_kind kind);
+/* NULL if there is none. */
+const struct diagnostic *quality_first(const struct quality *quality, enum diagnostic_kind kind);
 void quality_drop(struct quality *quality, enum diagnostic_kind kind, int pid);
 
 enum urgency {

@@ -103,3 +103,16 @@ char *areas_note(const struct profile *profile)
         areas[largest] = 0;
     }
 }
+
+char *coverage_note(const struct profile *profile)
+{
+    struct memory memory = resident_sum(profile).memory;
+    int64_t listed = memory.areas[AREA_PYTHON] + memory.areas[AREA_MALLOC];
+
+    /* Where no heap could be walked, the rows may still have the objects that were reached. */
+    listed = listed ? listed : MIN(profile_totals(profile).value[LIVE_BYTES], memory.rss_end);
+    return profile->is_snapshot && listed < memory.rss_end / 2
+               ? g_strdup_printf("The rows and their shares cover only %.0f%% of that",
+                                 100 * (double)listed / (double)memory.rss_end)
+               : NULL;
+}

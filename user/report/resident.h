@@ -17,3 +17,5 @@ struct resident_sum resident_sum(const struct profile *profile);
 char *resident_note(const struct profile *profile);
 /* Of a snapshot: a new line with the parts of resident memory, the largest first. */
 char *areas_note(const struct profile *profile);
+/* For a snapshot whose rows are the smaller part of resident memory; or NULL. */
+char *coverage_note(const struct profile *profile);

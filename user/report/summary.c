@@ -218,6 +218,7 @@ GArray *profile_summary(const struct profile *profile)
     add_note(notes, STYLE_HEADING, ended_note(profile));
     add_note(notes, STYLE_HEADING, excused_note(profile));
     add_note(notes, STYLE_HEADING, (profile->is_snapshot ? areas_note : resident_note)(profile));
+    add_note(notes, STYLE_HEADING, coverage_note(profile));
     add_note(notes, STYLE_WARNING, estimate_note(quality));
     add_note(notes, STYLE_FAINT, scan_note(profile));
     if (!profile->is_snapshot)

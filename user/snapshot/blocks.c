@@ -1,10 +1,14 @@
 #include "snapshot/blocks.h"
 
-#include "snapshot/glibc.h"
+#include "snapshot/areas.h"
+#include "snapshot/collected.h"
+#include "snapshot/glibc/heap.h"
 #include "snapshot/jemalloc.h"
+#include "snapshot/python/arenas.h"
 #include "snapshot/python/pools.h"
 #include "snapshot/ranges.h"
-#include "snapshot/roots.h"
+
+#define MAX_SLACK 48 /* between the size that was asked for and its chunk's */
 
 static void add_chunk(void *data, struct range block)
 {
@@ -34,33 +38,6 @@ static void add_listed(struct scan *scan)
     }
 }
 
-static void count_stack(void *data, struct range range)
-{
-    struct scan *scan = data;
-
-    scan->areas[AREA_STACK] += space_resident_in(scan->space, range);
-}
-
-/* The kernel's figures are the whole. Ours may exceed them by zero pages, or by what changed. */
-static void account(struct scan *scan)
-{
-    static const enum area parts[] = {AREA_PYTHON, AREA_PYTHON_FREE, AREA_STACK, AREA_MALLOC_FREE,
-                                      AREA_MALLOC};
-    int64_t *areas = scan->areas;
-
-    FOR_EACH (const struct vma, mapping, space_mappings(scan->space)) {
-        areas[mapping->is_shared      ? AREA_SHARED
-              : mapping->is_anonymous ? AREA_ANONYMOUS
-                                      : AREA_FILE] += mapping->resident;
-        if (mapping->is_stack)
-            ranges_visit_gaps(scan->covered, mapping->range, count_stack, scan);
-    }
-    for (size_t i = 0; i < G_N_ELEMENTS(parts); i++) {
-        areas[parts[i]] = MIN(areas[parts[i]], areas[AREA_ANONYMOUS]);
-        areas[AREA_ANONYMOUS] -= areas[parts[i]];
-    }
-}
-
 void blocks_list(struct scan *scan)
 {
     const struct scan_request *request = scan->request;
@@ -76,10 +53,14 @@ void blocks_list(struct scan *scan)
     struct glibc_heap heap = glibc_walk(scan->space, scan->files, scan->covered, add_chunk, scan);
 
     scan->has_glibc_heap = heap.is_found;
-    scan->torn_bytes += heap.skipped;
+    scan->torn_bytes += heap.missing;
+    scan->trimmable_bytes = heap.trimmable;
     scan->areas[AREA_MALLOC] = heap.resident_in_use;
     scan->areas[AREA_MALLOC_FREE] = heap.resident_free;
-    account(scan);
+    if (scan->python_file && !scan->python_problem)
+        scan->torn_bytes += python_arenas_missing(scan);
+    collected_find(scan);
+    areas_complete(scan);
     graph_sort(scan->graph);
 }
 
@@ -92,28 +73,36 @@ void blocks_cover(struct scan *scan)
             ranges_add(more, (struct range){series->start, block_in(series, series->count).start});
     if (g_strcmp0(scan->other_allocator, "jemalloc") == 0)
         jemalloc_cover_records(scan->space, more);
+    /* The sampler keeps the address of each block that it picked. */
+    FOR_EACH (const struct loaded_file, file, scan->files)
+        if (file->is_ours)
+            ranges_add(more, file->data);
     g_array_append_vals(scan->covered, more->data, more->len);
     ranges_sort(scan->covered);
 }
 
 struct newer {
-    struct scan *scan;
-    uint32_t label;
+    struct graph *graph;
+    GArray *blocks;
 };
 
-static void claim_if_newer(void *data, struct range block)
+static void note_if_newer(void *data, struct range block)
 {
     const struct newer *newer = data;
     struct range known;
 
-    if (graph_find(newer->scan->graph, block.start, &known) == NO_NODE ||
-        known.start != block.start)
-        roots_claim_range(newer->scan, block, newer->label);
+    if (graph_find(newer->graph, block.start, &known) == NO_NODE || known.start != block.start ||
+        known.end + MAX_SLACK < block.end)
+        g_array_append_val(newer->blocks, block);
 }
 
-void blocks_claim_from_newer(struct scan *scan, uint32_t label)
+GArray *blocks_list_newer(struct scan *scan)
 {
     g_autoptr(GArray) covered = ARRAY_OF(struct range);
+    struct newer newer = {scan->graph, ARRAY_OF(struct range)};
 
-    glibc_walk(scan->space, scan->files, covered, claim_if_newer, &(struct newer){scan, label});
+    glibc_walk(scan->space, scan->files, covered, note_if_newer, &newer);
+    g_array_append_vals(scan->covered, covered->data, covered->len);
+    ranges_sort(scan->covered);
+    return newer.blocks;
 }

@@ -7,5 +7,5 @@
 void blocks_list(struct scan *scan);
 /* Adds to `covered` the blocks outside the heaps that were walked. */
 void blocks_cover(struct scan *scan);
-/* Claims what glibc's blocks point to that were made after blocks_list(). */
-void blocks_claim_from_newer(struct scan *scan, uint32_t label);
+/* A new array of the ranges of glibc's blocks that were made since. Adds its heap to `covered`. */
+GArray *blocks_list_newer(struct scan *scan);

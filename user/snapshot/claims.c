@@ -1,6 +1,10 @@
 #include "snapshot/claims.h"
 
+#include "snapshot/blocks.h"
+#include "snapshot/cycles.h"
 #include "snapshot/roots.h"
+
+#define WORTH_REREADING (1 << 20)
 
 static void claim_flagged(struct scan *scan, uint16_t flag, uint32_t label)
 {
@@ -35,15 +39,14 @@ static void doubt_age(struct scan *scan)
 }
 
 /* The surer a root is, the earlier it comes. */
-void claims_reachable(struct scan *scan, struct python_heap *python)
+void claims_named(struct scan *scan, struct python_heap *python)
 {
     struct trace *trace = &scan->trace;
     bool has_older = scan->request->has_older_blocks;
-    uint32_t older = graph_label(scan->graph, HOLDER_OLDER, STYLE_NATIVE_ROOT, false);
 
     if (python) {
         python_claim(python);
-        trace_cycles(trace, scan_verdict_label(scan, HOLDER_GARBAGE), true);
+        cycles_claim(trace, scan_verdict_label(scan, HOLDER_GARBAGE), true);
         claim_flagged(scan, NODE_SPARE,
                       graph_label(scan->graph, HOLDER_INTERPRETER, STYLE_MODULE, false));
         trace_handles(trace);
@@ -60,15 +63,53 @@ void claims_reachable(struct scan *scan, struct python_heap *python)
     trace_resume(trace);
     trace_spread(trace, REACH_ALL);
     trace->skips_older = false;
+}
+
+static int64_t unclaimed_bytes(const struct scan *scan)
+{
+    int64_t bytes = 0;
+
+    FOR_EACH (const struct series, series, scan->graph->series)
+        for (uint32_t i = 0; i < series->count; i++)
+            bytes +=
+                is_unclaimed(graph_node(scan->graph, series->first + i)) ? MAX(series->size, 1) : 0;
+    return bytes;
+}
+
+/* Blocks that were made meanwhile are no nodes, and would pass for anonymous memory. */
+static void claim_anonymous_and_newer(struct scan *scan, uint32_t label)
+{
+    g_autoptr(GArray) newer = scan->has_run && scan->has_glibc_heap && space_refresh(scan->space)
+                                  ? blocks_list_newer(scan)
+                                  : ARRAY_OF(struct range);
+
+    roots_claim_anonymous(scan, label);
+    trace_spread(&scan->trace, REACH_ALL);
+    FOR_EACH (const struct range, block, newer)
+        roots_claim_range(scan, *block, scan_verdict_label(scan, HOLDER_UNSETTLED));
+    trace_spread(&scan->trace, REACH_ALL);
+}
+
+void claims_unnamed(struct scan *scan, struct python_heap *python)
+{
+    struct trace *trace = &scan->trace;
+    bool has_older = scan->request->has_older_blocks;
+    uint32_t older = graph_label(scan->graph, HOLDER_OLDER, STYLE_NATIVE_ROOT, false);
+
+    if (scan->has_run && scan->has_glibc_heap && !has_older &&
+        unclaimed_bytes(scan) > WORTH_REREADING) {
+        roots_claim_moved(scan);
+        trace_spread(trace, REACH_ALL);
+    }
     claim_flagged(scan, NODE_OLDER, older);
     trace_spread(trace, REACH_ALL);
-    roots_claim_anonymous(
-        scan, has_older && (scan->other_allocator || !scan->has_glibc_heap)
-                  ? older
-                  : graph_label(scan->graph, HOLDER_ANONYMOUS, STYLE_NATIVE_ROOT, false));
-    trace_spread(trace, REACH_ALL);
+    if (unclaimed_bytes(scan))
+        claim_anonymous_and_newer(
+            scan, has_older && (scan->other_allocator || !scan->has_glibc_heap)
+                      ? older
+                      : graph_label(scan->graph, HOLDER_ANONYMOUS, STYLE_NATIVE_ROOT, false));
     if (python)
-        trace_cycles(trace, scan_verdict_label(scan, HOLDER_GARBAGE), false);
+        cycles_claim(trace, scan_verdict_label(scan, HOLDER_GARBAGE), false);
     trace_garbage_parts(trace);
 }
 
@@ -95,6 +136,8 @@ void claims_name_holders(struct scan *scan)
 
             path->bytes += (int64_t)series->size;
             path->objects += node->flags & NODE_OBJECT && node->kind == path->kind;
+            scan->live_bytes += (int64_t)series->size;
+            scan->leaked_bytes += path->root_label == scan->unreachable ? (int64_t)series->size : 0;
             scan->unsettled_bytes += path->root_label == unsettled ? (int64_t)series->size : 0;
         }
     }

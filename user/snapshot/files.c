@@ -6,10 +6,12 @@
 #include "binary/debug_file.h"
 #include "binary/demangle.h"
 #include "binary/symbols.h"
+#include "lib/sampler/sites.h"
 #include "target/procfs.h"
 
 #define MAX_SEGMENTS 64
 #define MAX_INNER_SYMBOLS 16
+#define SMALL_LIBRARY (1 << 20)
 #define DELETED " (deleted)"
 
 static void release_file(void *data)
@@ -58,6 +60,18 @@ static bool runs_code_of(const GArray *mappings, guint first)
     return false;
 }
 
+/* It may be a copy under any name. Its table of picked blocks makes its data unusually large. */
+static bool is_sampler(const struct space *space, pid_t thread, struct loaded_file *file)
+{
+    struct binary *binary = file->data.end - file->data.start > SMALL_LIBRARY &&
+                                    file->data.start - file->code < SMALL_LIBRARY
+                                ? file_binary(space, thread, file)
+                                : NULL;
+
+    return binary ? binary_function(binary, G_STRINGIFY(SAMPLER_PICKED)) != 0
+                  : strstr(file->name, "liballocprof-") != NULL;
+}
+
 GArray *files_list(struct space *space, pid_t thread)
 {
     const GArray *mappings = space_mappings(space);
@@ -81,7 +95,8 @@ GArray *files_list(struct space *space, pid_t thread)
             file.path[strlen(file.path) - strlen(DELETED)] = '\0';
         file.name = g_path_get_basename(file.path);
         file.is_libc =
-            g_str_has_prefix(file.name, "libc.so") || g_str_has_prefix(file.name, "libc-");
+            g_regex_match_simple("^libc(\\.so|-|_malloc_debug)", file.name, G_REGEX_RAW, 0);
+        file.is_ours = is_sampler(space, thread, &file);
         end = file.data.end;
         g_array_append_val(files, file);
     }
@@ -166,8 +181,6 @@ const char *files_other_allocator(const struct space *space, pid_t thread, const
         /* CPython brings a mimalloc along that it does not use. */
         if (binary && binary_function(binary, "Py_GetVersion"))
             binary = NULL;
-        if (binary && binary_is_go(binary))
-            return "Go's own allocator";
         for (size_t i = 0; i < G_N_ELEMENTS(allocators); i++) {
             bool is_used =
                 !file->is_program && g_pattern_match_simple(allocators[i].library, file->path);

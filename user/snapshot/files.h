@@ -10,6 +10,7 @@ struct loaded_file {
     uint64_t code; /* an address in one of its mappings */
     bool is_program, is_libc;
     bool is_allocator; /* and nothing else */
+    bool is_ours;      /* the sampler */
     bool is_tried;
     struct binary *binary;
 };

@@ -2,12 +2,10 @@
 
 #include "profile/amounts.h"
 
-#define USUAL_TORN_BYTES (1 << 20) /* in a process that runs */
-
 static bool has_unwalked_heap(const struct scan *scan)
 {
     FOR_EACH (const struct vma, mapping, space_mappings(scan->space))
-        if (mapping->has_heap_name && mapping->resident > 16 * (int64_t)PAGE_BYTES)
+        if (g_str_equal(mapping->path, "[heap]") && mapping->resident > 16 * (int64_t)PAGE_BYTES)
             return !scan->has_glibc_heap;
     return false;
 }
@@ -65,7 +63,7 @@ void gaps_report(const struct scan *scan, struct quality *quality)
                  "%s (%d) moved its pointers so fast that any leaks are among " HOLDER_UNSETTLED
                  "; look again when it is less busy",
                  comm, pid);
-    if (scan->threads && scan->threads->len == 0)
+    if (!scan->request->lister && scan->leaked_bytes)
         diagnose(quality, DIAG_NO_REGISTERS, pid,
                  "the registers of %s (%d) could not be read, so a block that only a register "
                  "holds is in " HOLDER_UNREACHABLE,

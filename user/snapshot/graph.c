@@ -2,22 +2,26 @@
 
 #define MAX_NODES (1U << 30)
 #define MAX_EDGE_WORDS (1U << 31)
+#define ADDRESS_BITS 47
+#define MAX_OBJECT_HEADER 39 /* with a tag in the low bits */
 #define HINTS (1 << 16)
 #define HINT_BYTES 16384
 
 struct graph *graph_new(void)
 {
-    struct graph *graph =
-        NEW(struct graph, .nodes = ARRAY_OF(struct node), .series = ARRAY_OF(struct series),
-            .edges = ARRAY_OF(uint32_t), .kinds = ARRAY_OF(struct kind),
-            .labels = ARRAY_OF(struct label), .hints = g_new0(uint32_t, HINTS),
-            .kind_numbers = g_hash_table_new(NULL, NULL),
-            .label_numbers = g_hash_table_new(NULL, NULL), .strings = g_string_chunk_new(65536));
-    const struct kind kinds[] = {[KIND_NATIVE] = {NULL, false},
-                                 [KIND_BUFFER] = {"[buffer]", false},
-                                 [KIND_SPARE] = {"[free list]", false},
-                                 [KIND_UNKNOWN] = {"[unknown]", false}};
-    const struct label labels[] = {[LABEL_CONTENT] = {"", STYLE_REMARK, false}, [LABEL_PEER] = {0}};
+    struct graph *graph = NEW(
+        struct graph, .nodes = ARRAY_OF(struct node), .series = ARRAY_OF(struct series),
+        .edges = ARRAY_OF(uint32_t), .kinds = ARRAY_OF(struct kind),
+        .labels = ARRAY_OF(struct label), .hints = g_new0(uint32_t, HINTS),
+        .kind_numbers = g_hash_table_new(NULL, NULL), .label_numbers = g_hash_table_new(NULL, NULL),
+        .attributes = g_hash_table_new(g_str_hash, g_str_equal),
+        .strings = g_string_chunk_new(65536));
+    const struct kind kinds[] = {[KIND_NATIVE] = {0},
+                                 [KIND_BUFFER] = {.name = "[buffer]"},
+                                 [KIND_SPARE] = {.name = "[free list]"},
+                                 [KIND_UNKNOWN] = {.name = "[unknown]"}};
+    const struct label labels[] = {
+        [LABEL_CONTENT] = {.text = "", STYLE_REMARK}, [LABEL_PEER] = {0}};
 
     g_array_append_vals(graph->kinds, kinds, G_N_ELEMENTS(kinds));
     g_array_append_vals(graph->labels, labels, G_N_ELEMENTS(labels));
@@ -34,6 +38,7 @@ void graph_free(struct graph *graph)
     g_array_unref(graph->labels);
     g_hash_table_unref(graph->kind_numbers);
     g_hash_table_unref(graph->label_numbers);
+    g_hash_table_unref(graph->attributes);
     g_string_chunk_free(graph->strings);
     g_free(graph->hints);
     g_free(graph);
@@ -104,7 +109,7 @@ static const struct series *series_near(struct graph *graph, uint64_t address)
 
 uint32_t graph_find(struct graph *graph, uint64_t address, struct range *block)
 {
-    const struct series *series = address >> 47 ? NULL : series_near(graph, address);
+    const struct series *series = address >> ADDRESS_BITS ? NULL : series_near(graph, address);
 
     if (!series)
         return NO_NODE;
@@ -119,6 +124,19 @@ uint32_t graph_find(struct graph *graph, uint64_t address, struct range *block)
     return address < block->end || address == block->start ? series->first + index : NO_NODE;
 }
 
+uint32_t graph_find_tagged(struct graph *graph, uint64_t *word, struct range *block)
+{
+    uint64_t address = *word & ((1ULL << ADDRESS_BITS) - 1);
+    uint32_t node = graph_find(graph, address, block);
+
+    /* Text and numbers have any top bits, so only the address of a block or its object counts. */
+    if (node != NO_NODE && address != *word &&
+        (address - block->start > MAX_OBJECT_HEADER || address % 16 >= 8))
+        return NO_NODE;
+    *word = address;
+    return node;
+}
+
 uint16_t graph_kind(struct graph *graph, const char *name, bool is_own)
 {
     char *text = g_string_chunk_insert_const(graph->strings, name);
@@ -127,7 +145,8 @@ uint16_t graph_kind(struct graph *graph, const char *name, bool is_own)
     if (number || graph->kinds->len > UINT16_MAX)
         return number ? number : KIND_UNKNOWN;
     g_hash_table_insert(graph->kind_numbers, text, GUINT_TO_POINTER(graph->kinds->len));
-    return g_array_append_vals(graph->kinds, &(struct kind){text, is_own}, 1)->len - 1;
+    return g_array_append_vals(graph->kinds, &(struct kind){text, is_own, HIDES_NOTHING}, 1)->len -
+           1;
 }
 
 uint32_t graph_label(struct graph *graph, const char *text, enum label_style style, bool is_own)
@@ -139,7 +158,21 @@ uint32_t graph_label(struct graph *graph, const char *text, enum label_style sty
     if (number)
         return number;
     g_hash_table_insert(graph->label_numbers, key, GUINT_TO_POINTER(graph->labels->len));
-    return g_array_append_vals(graph->labels, &(struct label){kept, style, is_own}, 1)->len - 1;
+    if (style == STYLE_ATTRIBUTE)
+        g_hash_table_insert(graph->attributes, (char *)kept, GUINT_TO_POINTER(graph->labels->len));
+    g_array_append_vals(graph->labels,
+                        &(struct label){kept, style, is_own, style == STYLE_ATTRIBUTE}, 1);
+    return graph->labels->len - 1;
+}
+
+void graph_confirm_label(struct graph *graph, uint32_t label)
+{
+    g_array_index(graph->labels, struct label, label).may_be_data = false;
+}
+
+void graph_confirm_name(struct graph *graph, const char *name)
+{
+    graph_confirm_label(graph, GPOINTER_TO_UINT(g_hash_table_lookup(graph->attributes, name)));
 }
 
 uint32_t graph_begin_edges(const struct graph *graph)
@@ -169,5 +202,6 @@ uint32_t label_of_pointer(uint64_t word, struct range block)
 
     if (into == 8)
         return LABEL_PAST_LENGTH;
-    return into % 16 ? LABEL_INTERIOR : MIN(LABEL_POINTER + into / 16, LABEL_INTERIOR);
+    /* The low bits of an aligned address are free for a tag. */
+    return into % 16 >= 8 ? LABEL_INTERIOR : MIN(LABEL_POINTER + into / 16, LABEL_INTERIOR);
 }

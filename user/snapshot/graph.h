@@ -19,8 +19,7 @@ enum node_flag {
     NODE_CLAIMED = 1 << 8,
     NODE_PART = 1 << 9, /* its bytes count for an object, whose kind it has taken */
     NODE_SHARED = 1 << 10,
-    NODE_MARKED = 1 << 11,
-    NODE_FOLLOWS = 1 << 12, /* a root, by links between peers */
+    NODE_FOLLOWS = 1 << 11, /* a root, by links between peers */
 };
 
 struct node {
@@ -44,10 +43,18 @@ struct series {
     bool is_pool;
 };
 
+/* Which of an object's references its runtime's collector cannot see. */
+enum opacity {
+    HIDES_NOTHING,
+    HIDES_ITEMS,
+    HIDES_ALL
+};
+
 /* What a row's type is. */
 struct kind {
     const char *name; /* NULL for a block of malloc's */
     bool is_own;      /* a class of the program's, not of an installed package */
+    enum opacity opacity;
 };
 
 enum {
@@ -73,6 +80,7 @@ struct label {
     const char *text;
     enum label_style style;
     bool is_own;
+    bool may_be_data; /* an attribute that the program's code is not known to name */
 };
 
 enum {
@@ -102,6 +110,7 @@ struct graph {
     guint sorted; /* so many of the series are in order */
     uint32_t *hints;
     GHashTable *kind_numbers, *label_numbers;
+    GHashTable *attributes; /* their labels, by name */
     GStringChunk *strings;
 };
 
@@ -142,9 +151,14 @@ uint32_t graph_add(struct graph *graph, struct series blocks, uint16_t kind, uin
 void graph_sort(struct graph *graph);
 /* The node that holds `address`, or NO_NODE. */
 uint32_t graph_find(struct graph *graph, uint64_t address, struct range *block);
+/* Likewise for a word that may have a tag in its top bits, which is then taken off. */
+uint32_t graph_find_tagged(struct graph *graph, uint64_t *word, struct range *block);
 
 uint16_t graph_kind(struct graph *graph, const char *name, bool is_own);
 uint32_t graph_label(struct graph *graph, const char *text, enum label_style style, bool is_own);
+/* Each says that an attribute's name occurs in the program's code. */
+void graph_confirm_label(struct graph *graph, uint32_t label);
+void graph_confirm_name(struct graph *graph, const char *name);
 
 /* The edges that are added between these two are the node's. */
 uint32_t graph_begin_edges(const struct graph *graph);

@@ -24,7 +24,7 @@ void visit_pointer(struct scan *scan, uint64_t word, uint64_t address, pointer_v
         if (may_be_side_table && word >> 44 == 0)
             visit_pointer(scan, word << SWIFT_SIDE_TABLE_SHIFT, address, visit, data);
     }
-    uint32_t node = graph_find(scan->graph, word, &block);
+    uint32_t node = graph_find_tagged(scan->graph, &word, &block);
 
     if (node != NO_NODE)
         visit(data, &(struct pointer){address, word, node, label_of_pointer(word, block), block});

@@ -1,7 +1,10 @@
 #include "snapshot/roots.h"
 
+#include "profile/collected_heap.h"
+#include "snapshot/moved.h"
 #include "snapshot/pointers.h"
 #include "snapshot/ranges.h"
+#include "snapshot/stacks.h"
 
 #define RED_ZONE 128 /* below the stack pointer, which a function may use */
 /* Thread-local variables lie below the thread pointer, and the C library's record above it. */
@@ -10,7 +13,6 @@
 #define MAX_ARRAY_GAP 4096
 #define LEAST_ARRAY 16
 #define MAX_EARLY_ROOTS (1 << 20)
-#define SAMPLER_LIBRARY "liballocprof-sample"
 
 struct early_root {
     uint64_t address, word, origin;
@@ -51,32 +53,29 @@ static void visit_written(const struct space *space, struct range range, range_v
 }
 
 /* The part that is in use. Empty if the thread runs on a stack that the program made for itself. */
-static struct range stack_of(const struct space *space, const struct thread_state *thread)
+static struct range stack_of(const GArray *stacks, const struct thread_state *thread)
 {
-    uint64_t pointer = thread->stack_pointer, record = thread->thread_pointer;
-    const struct vma *mapping = space_mapping_at(space, pointer);
+    uint64_t pointer = thread->stack_pointer;
+    const struct thread_stack *stack = stack_at(stacks, pointer);
 
-    if (!mapping)
+    if (!stack)
         return (struct range){0};
-    bool has_record = pointer < record && record < mapping->range.end;
-    uint64_t start = thread->is_running && mapping->is_stack ? 0
-                     : thread->has_called_exit               ? pointer
-                                                             : pointer - RED_ZONE;
+    uint64_t start = thread->is_running        ? 0
+                     : thread->has_called_exit ? pointer
+                                               : pointer - RED_ZONE;
 
-    return (struct range){MAX(start, mapping->range.start),
-                          has_record ? MIN(record + THREAD_RECORD_BYTES, mapping->range.end)
-                          : mapping->is_stack ? mapping->range.end
-                                              : 0};
+    return (struct range){MAX(start, stack->range.start), stack->range.end};
 }
 
-static struct range locals_of(const struct space *space, const struct thread_state *thread)
+static struct range locals_of(const struct space *space, const GArray *stacks,
+                              const struct thread_state *thread)
 {
     uint64_t record = thread->thread_pointer;
     const struct vma *mapping = space_mapping_at(space, record);
-    uint64_t stack = thread->stack_pointer;
 
     /* Those of a thread that was created lie at the top of its stack. */
-    if (!mapping || (mapping->range.start <= stack && stack < record))
+    if (!mapping || (stack_at(stacks, record) &&
+                     stack_at(stacks, record) == stack_at(stacks, thread->stack_pointer)))
         return (struct range){0};
     return (struct range){record - MIN(THREAD_LOCAL_BYTES, record - mapping->range.start),
                           MIN(record + THREAD_RECORD_BYTES, mapping->range.end)};
@@ -128,13 +127,15 @@ GArray *roots_record(const struct scan_request *request)
         return NULL;
     g_autoptr(GArray) files = files_list(space, request->thread);
     g_autoptr(GArray) threads = thread_list(request->lister, request->pid);
+    g_autoptr(GArray) stacks = stacks_list(space, request->thread, files, threads);
     struct recording recording = {request, space, ARRAY_OF(struct early_root)};
 
     FOR_EACH (const struct loaded_file, file, files)
-        visit_written(space, file->data, record_range, &recording);
+        if (!file->is_ours)
+            visit_written(space, file->data, record_range, &recording);
     FOR_EACH (const struct thread_state, thread, threads) {
-        visit_written(space, stack_of(space, thread), record_range, &recording);
-        visit_written(space, locals_of(space, thread), record_range, &recording);
+        visit_written(space, stack_of(stacks, thread), record_range, &recording);
+        visit_written(space, locals_of(space, stacks, thread), record_range, &recording);
     }
     space_free(space);
     g_array_sort(recording.roots, compare_starts);
@@ -227,21 +228,78 @@ void roots_claim_range(struct scan *scan, struct range range, uint32_t label)
     visit_pointers(scan, range, claim_pointee, &(struct claiming){scan, .label = label});
 }
 
+/* A variable that points to a table that has moved gets what the new copy points to. */
+struct rereading {
+    struct claiming claiming;
+    uint64_t address;
+};
+
+static void claim_from_table(void *data, struct range table)
+{
+    struct rereading *rereading = data;
+    struct claiming *claiming = &rereading->claiming;
+
+    roots_claim_range(claiming->scan, table,
+                      claiming->file ? name_variable(claiming, rereading->address)
+                                     : claiming->label);
+}
+
+static void reread_words(void *data, uint64_t address, const uint64_t *words, size_t count)
+{
+    struct rereading *rereading = data;
+    struct scan *scan = rereading->claiming.scan;
+
+    for (size_t i = 0; i < count; i++) {
+        rereading->address = address + 8 * i;
+        if (words[i] % 16 == 0 && may_be_on_heap(scan->space, words[i]))
+            moved_visit_tables(scan, rereading->address, claim_from_table, rereading);
+    }
+}
+
+static void reread_range(void *rereading, struct range range)
+{
+    space_visit(((struct rereading *)rereading)->claiming.scan->space, range, reread_words,
+                rereading);
+}
+
+static struct claiming claiming_for_file(struct scan *scan, struct loaded_file *file)
+{
+    /* Its variables mean nothing to those who write Python. */
+    bool is_interpreter = file->name == scan->python_file &&
+                          g_regex_match_simple("^(lib)?python", file->name, G_REGEX_RAW, 0);
+
+    return (struct claiming){scan,
+                             graph_label(scan->graph, HOLDER_INTERPRETER, STYLE_MODULE, false),
+                             is_interpreter ? NULL : file, .is_named = true};
+}
+
+static struct claiming claiming_for_thread(struct scan *scan, const struct thread_state *thread)
+{
+    /* A runtime passes on whatever the program calls a thread, and that may be the program's data.
+     */
+    const char *comm = scan->python_file || scan->collected ? scan->request->comm : thread->comm;
+    g_autofree char *name = g_strdup_printf("[thread %.*s]", COMM_LENGTH, comm);
+
+    return (struct claiming){scan, graph_label(scan->graph, name, STYLE_NATIVE_ROOT, false),
+                             .is_named = true};
+}
+
+void roots_claim_moved(struct scan *scan)
+{
+    FOR_EACH (struct loaded_file, file, scan->files)
+        if (!file->is_ours && !file->is_allocator && !file->is_libc)
+            visit_written(scan->space, file->data, reread_range,
+                          &(struct rereading){claiming_for_file(scan, file), 0});
+    FOR_EACH (const struct thread_state, thread, scan->threads)
+        visit_written(scan->space, stack_of(scan->stacks, thread), reread_range,
+                      &(struct rereading){claiming_for_thread(scan, thread), 0});
+}
+
 void roots_claim_static(struct scan *scan)
 {
-    uint32_t interpreter = graph_label(scan->graph, HOLDER_INTERPRETER, STYLE_MODULE, false);
-
-    FOR_EACH (struct loaded_file, file, scan->files) {
-        /* Its variables mean nothing to those who write Python. */
-        bool is_interpreter = file->name == scan->python_file &&
-                              g_regex_match_simple("^(lib)?python", file->name, G_REGEX_RAW, 0);
-
-        /* The sampler keeps the address of each block that it picked. */
-        if (!g_str_has_prefix(file->name, SAMPLER_LIBRARY) && !file->is_allocator)
-            claim_from((struct claiming){scan, interpreter, is_interpreter ? NULL : file,
-                                         .is_named = true},
-                       file->data);
-    }
+    FOR_EACH (struct loaded_file, file, scan->files)
+        if (!file->is_allocator)
+            claim_from(claiming_for_file(scan, file), file->data);
     /* An allocator's variables point to free memory, so they wait for the anonymous roots. */
     FOR_EACH (const struct loaded_file, file, scan->files)
         if (!file->is_allocator)
@@ -254,31 +312,48 @@ void roots_claim_threads(struct scan *scan)
     g_autoptr(GArray) done = ARRAY_OF(struct range);
 
     FOR_EACH (const struct thread_state, thread, scan->threads) {
-        g_autofree char *name = g_strdup_printf("[thread %.*s]", COMM_LENGTH, thread->comm);
-        struct claiming claiming = {scan, graph_label(scan->graph, name, STYLE_NATIVE_ROOT, false),
-                                    .is_named = true};
-        struct range stack = stack_of(scan->space, thread);
-        const struct vma *mapping = space_mapping_at(scan->space, thread->stack_pointer);
+        struct claiming claiming = claiming_for_thread(scan, thread);
+        const struct thread_stack *stack = stack_at(scan->stacks, thread->stack_pointer);
 
-        claim_from(claiming, stack);
-        claim_from(claiming, locals_of(scan->space, thread));
+        claim_from(claiming, stack_of(scan->stacks, thread));
+        claim_from(claiming, locals_of(scan->space, scan->stacks, thread));
         visit_pointer(scan, thread->stack_pointer, 0, claim_pointee, &claiming);
         for (size_t i = 0; i < G_N_ELEMENTS(thread->preserved); i++)
             visit_pointer(scan, thread->preserved[i], 0, claim_pointee, &claiming);
         for (size_t i = 0; i < G_N_ELEMENTS(thread->scratch) && !thread->has_called_exit; i++)
             visit_pointer(scan, thread->scratch[i], 0, claim_pointee, &claiming);
-        if (mapping && mapping->is_stack)
-            ranges_add(done, (struct range){mapping->range.start, stack.end});
+        if (stack)
+            ranges_add(done, stack->range);
     }
+    /* The C library keeps the stack of a thread that has ended for the next. */
+    FOR_EACH (const struct thread_stack, stack, scan->stacks)
+        if (stack->has_ended)
+            ranges_add(done, (struct range){stack->range.start, stack->record});
     g_array_append_vals(scan->covered, done->data, done->len);
+    ranges_sort(scan->covered);
+}
+
+static void claim_and_cover(struct scan *scan, const GArray *ranges, const char *holder)
+{
+    uint32_t label = graph_label(scan->graph, holder, STYLE_NATIVE_ROOT, false);
+
+    FOR_EACH (const struct range, range, ranges)
+        claim_from((struct claiming){scan, .label = label}, *range);
+    g_array_append_vals(scan->covered, ranges->data, ranges->len);
     ranges_sort(scan->covered);
 }
 
 void roots_claim_anonymous(struct scan *scan, uint32_t label)
 {
-    uint32_t stack = graph_label(scan->graph, "[thread ?]", STYLE_NATIVE_ROOT, false);
+    g_autoptr(GArray) stacks = ARRAY_OF(struct range);
 
-    FOR_EACH (const struct vma, mapping, space_mappings(scan->space))
-        claim_from((struct claiming){scan, .label = mapping->is_stack ? stack : label},
-                   mapping->range);
+    if (scan->collected) {
+        g_autofree char *holder = g_strdup_printf("[%s heap]", area_names[scan->collected->area]);
+
+        claim_and_cover(scan, scan->collected_ranges, holder);
+    }
+    FOR_EACH (const struct thread_stack, stack, scan->stacks)
+        ranges_add(stacks, stack->range);
+    claim_and_cover(scan, stacks, "[thread ?]");
+    claim_from((struct claiming){scan, .label = label}, (struct range){0, UINT64_MAX});
 }

@@ -6,11 +6,13 @@
 #include "snapshot/claims.h"
 #include "snapshot/pointers.h"
 #include "snapshot/roots.h"
+#include "snapshot/stacks.h"
 #include "snapshot/suspects.h"
 #include "target/procfs.h"
 
 #define PAUSE_US 20000 /* between two looks, so that short-lived blocks are gone */
 #define MAX_LOOKS 16
+#define LOOKS_FOR_WHOLE_HEAP 5
 #define MAX_LOOKING_US (20 * G_USEC_PER_SEC)
 
 static int64_t cpu_time(pid_t pid)
@@ -32,29 +34,23 @@ static void note_if_it_ran(struct scan *scan)
                                            proc_any_thread_runs(request->pid));
 }
 
-static bool has_unclaimed(const struct scan *scan)
+static void list_threads(struct scan *scan)
 {
-    FOR_EACH (const struct node, node, scan->graph->nodes)
-        if (is_unclaimed(node))
-            return true;
-    return false;
+    const struct scan_request *request = scan->request;
+
+    g_clear_pointer(&scan->threads, g_array_unref);
+    g_clear_pointer(&scan->stacks, g_array_unref);
+    scan->threads = thread_list(request->lister, request->pid);
+    scan->stacks = stacks_list(scan->space, request->thread, scan->files, scan->threads);
 }
 
-static void find_holders(struct scan *scan, struct python_heap *python)
+static void catch_up(struct scan *scan)
 {
-    pointers_link_blocks(scan);
-    blocks_cover(scan);
     note_if_it_ran(scan);
     if (scan->has_run)
         space_refresh(scan->space);
-    scan->threads = thread_list(scan->request->lister, scan->request->pid);
-    claims_reachable(scan, python);
-    note_if_it_ran(scan);
-    if (scan->has_run && scan->has_glibc_heap && has_unclaimed(scan) &&
-        space_refresh(scan->space)) {
-        blocks_claim_from_newer(scan, scan_verdict_label(scan, HOLDER_UNSETTLED));
-        trace_spread(&scan->trace, REACH_ALL);
-    }
+    if (scan->has_run || !scan->threads)
+        list_threads(scan);
 }
 
 static bool look(struct scan *scan, GError **error)
@@ -65,13 +61,17 @@ static bool look(struct scan *scan, GError **error)
     scan->other_allocator = files_other_allocator(scan->space, request->thread, scan->files);
     FOR_EACH (const struct loaded_file, file, scan->files)
         scan->has_swift |= g_str_has_prefix(file->name, "libswiftCore");
+    catch_up(scan);
     blocks_list(scan);
     if (python)
         python_read_objects(python);
-    if (request->finds_holders)
-        find_holders(scan, python);
-    else
-        note_if_it_ran(scan);
+    pointers_link_blocks(scan);
+    blocks_cover(scan);
+    catch_up(scan);
+    claims_named(scan, python);
+    note_if_it_ran(scan);
+    claims_unnamed(scan, python);
+    note_if_it_ran(scan);
     python_free(python);
     return space_is_current(scan->space) ||
            fail(error, "%s (%d) ended, or ran another program, while its memory was read",
@@ -85,12 +85,13 @@ static struct scan *scan_once(const struct scan_request *request, GError **error
     if (!space)
         return NULL;
     struct scan *scan = NEW(struct scan, request, space, files_list(space, request->thread),
-                            .covered = ARRAY_OF(struct range), .graph = graph_new());
+                            .covered = ARRAY_OF(struct range),
+                            .collected_ranges = ARRAY_OF(struct range), .graph = graph_new());
 
     scan->trace = trace_new(scan->graph);
     if (request->early_roots)
         scan->early_roots = g_array_ref(request->early_roots);
-    else if (request->finds_holders && !request->list_blocks)
+    else if (!request->list_blocks)
         scan->early_roots = roots_record(request);
     scan->unreachable = scan_verdict_label(scan, HOLDER_UNREACHABLE);
     if (!look(scan, error))
@@ -117,8 +118,9 @@ static struct scan *look_until_sure(struct scan *scan, GError **error)
     gint64 deadline = g_get_monotonic_time() + MAX_LOOKING_US;
     struct suspects suspects = {0};
 
-    for (int looks = 1; suspects_update(&suspects, scan) && looks < MAX_LOOKS &&
-                        (looks == 1 || g_get_monotonic_time() < deadline);
+    for (int looks = 1; (suspects_update(&suspects, scan) ||
+                         (scan->torn_bytes > USUAL_TORN_BYTES && looks < LOOKS_FOR_WHOLE_HEAP)) &&
+                        looks < MAX_LOOKS && (looks == 1 || g_get_monotonic_time() < deadline);
          looks++) {
         scan_free(scan);
         g_usleep(PAUSE_US);
@@ -135,7 +137,7 @@ struct scan *scan_process(const struct scan_request *request, GError **error)
 {
     struct scan *scan = scan_once(request, error);
 
-    if (scan && scan->has_run && request->finds_holders)
+    if (scan && scan->has_run)
         scan = look_until_sure(scan, error);
     if (!scan)
         return NULL;
@@ -145,9 +147,7 @@ struct scan *scan_process(const struct scan_request *request, GError **error)
     bool is_partial = scan->swapped_bytes || space_is_exhausted(scan->space);
 
     /* What we could not read may hold them. */
-    claims_rest(scan, request->finds_holders && !is_partial
-                          ? scan->unreachable
-                          : scan_verdict_label(scan, HOLDER_UNKNOWN));
+    claims_rest(scan, is_partial ? scan_verdict_label(scan, HOLDER_UNKNOWN) : scan->unreachable);
     claims_name_holders(scan);
     return scan;
 }
@@ -158,7 +158,9 @@ void scan_free(struct scan *scan)
     graph_free(scan->graph);
     g_array_unref(scan->files);
     g_array_unref(scan->covered);
+    g_array_unref(scan->collected_ranges);
     g_clear_pointer(&scan->threads, g_array_unref);
+    g_clear_pointer(&scan->stacks, g_array_unref);
     g_clear_pointer(&scan->early_roots, g_array_unref);
     g_clear_pointer(&scan->listed, g_array_unref);
     space_free(scan->space);
@@ -172,7 +174,7 @@ unsigned scan_counters(const struct scan *scan)
         scan->listed || has_objects || (scan->has_glibc_heap && !scan->other_allocator);
     unsigned counters = HAS(LIVE) | HAS(LIVE_BYTES);
 
-    if (!scan->request->finds_holders || !knows_blocks)
+    if (!knows_blocks)
         return counters;
     /* Among native blocks, one stale pointer would make a whole structure look shared. */
     return counters | HAS(LEAKED) | HAS(LEAKED_BYTES) | (has_objects ? HAS(RETAINED_BYTES) : 0);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "probe/thread_list.h"
-#include "profile/profile.h"
+#include "profile/holdings.h"
 #include "snapshot/files.h"
 #include "snapshot/trace.h"
 
@@ -11,7 +11,6 @@ struct scan_request {
     const char *comm;
     const struct thread_lister *lister; /* may be NULL */
     bool is_held;                       /* at its end, so it does not run meanwhile */
-    bool finds_holders; /* if not, it only tells objects and their parts from other blocks */
 
     /* Of a profile. Returns a new array of its live blocks: elements that begin with a range. */
     GArray *(*list_blocks)(void *data);
@@ -30,6 +29,7 @@ struct scan {
     struct space *space;
     GArray *files;       /* struct loaded_file */
     GArray *threads;     /* struct thread_state */
+    GArray *stacks;      /* struct thread_stack */
     GArray *covered;     /* ranges that hold no root: heaps, and the dead ends of stacks */
     GArray *early_roots; /* may be NULL */
     GArray *listed;      /* from list_blocks(), by address; or NULL */
@@ -38,6 +38,9 @@ struct scan {
     uint32_t unreachable; /* its label */
 
     int64_t areas[AREA_COUNT];
+    int64_t trimmable_bytes;                /* of AREA_MALLOC_FREE, by malloc_trim() */
+    const struct collected_heap *collected; /* or NULL */
+    GArray *collected_ranges;
     bool has_glibc_heap, has_swift;
     const char *other_allocator;
     const char *python_file; /* the name of the interpreter's; or NULL */
@@ -45,7 +48,7 @@ struct scan {
     bool has_run;       /* the process, meanwhile */
     bool is_restless;   /* it moved its pointers too fast for any block to be called lost */
     int64_t torn_bytes; /* that made no sense: they were damaged, or changing */
-    int64_t unsettled_bytes, swapped_bytes;
+    int64_t live_bytes, leaked_bytes, unsettled_bytes, swapped_bytes;
 };
 
 struct verdict {
@@ -54,13 +57,7 @@ struct verdict {
     bool is_retained; /* by that holder alone */
 };
 
-#define HOLDER_UNREACHABLE "[unreachable]"
-#define HOLDER_GARBAGE "[garbage]"
-#define HOLDER_UNSETTLED "[unsettled]"
-#define HOLDER_UNKNOWN "[unknown]"
-#define HOLDER_OLDER "[older heap]"
-#define HOLDER_ANONYMOUS "[anonymous]"
-#define HOLDER_INTERPRETER "[interpreter]"
+#define USUAL_TORN_BYTES (1 << 20) /* in a process that runs */
 
 static inline uint32_t scan_verdict_label(struct scan *scan, const char *holder)
 {

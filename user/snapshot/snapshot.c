@@ -1,15 +1,14 @@
 #include "snapshot/snapshot.h"
 
-#include "profile/amounts.h"
 #include "profile/group.h"
 #include "profile/hash.h"
 #include "snapshot/gaps.h"
+#include "snapshot/notable.h"
 #include "target/container.h"
 #include "target/family.h"
 #include "target/procfs.h"
 
 #define RECENT_SAMPLES 256
-#define NOTABLE_BYTES (16 << 20)
 
 /* It has no padding, so that it compares as bytes. */
 struct sample_key {
@@ -131,19 +130,6 @@ static struct memory memory_of(const struct scan *scan)
     return memory;
 }
 
-static void find_fragmentation(struct profile *profile, const struct profile_process *process)
-{
-    const struct memory *memory = &process->memory;
-    int64_t unused = memory->areas[AREA_MALLOC_FREE] + memory->areas[AREA_PYTHON_FREE];
-    g_autofree char *amount = format_bytes(unused);
-
-    if (unused > NOTABLE_BYTES && unused > memory->rss_end / 2)
-        diagnose(&profile->quality, DIAG_FRAGMENTATION, process->pid,
-                 "%s of %s (%d) was freed, but its allocator has not given it back, so the rows "
-                 "are not why it is large",
-                 amount, process->comm, process->pid);
-}
-
 static bool add_process(struct profile *profile, struct scan_request request, GError **error)
 {
     g_autofree char *comm = proc_comm(request.pid);
@@ -165,11 +151,12 @@ static bool add_process(struct profile *profile, struct scan_request request, GE
         process->comm = request.comm;
         process->container = profile_string(profile, container);
         process->pod_uid = profile_string(profile, pod);
+        process->heap = scan->collected;
         process->memory = memory_of(scan);
         profile->measured |= scan_counters(scan);
         add_blocks(scan, profile, process);
         gaps_report(scan, &profile->quality);
-        find_fragmentation(profile, process);
+        notable_report(scan, process, &profile->quality);
         scan_free(scan);
     }
     scan_request_release(&request);
@@ -204,8 +191,8 @@ struct profile *snapshot_take(const struct snapshot_request *request, GError **e
         return NULL;
     gint64 start = g_get_monotonic_time();
     g_autoptr(GHashTable) done = g_hash_table_new(NULL, NULL);
-    struct thread_lister *lister = request->finds_holders ? thread_lister_new() : NULL;
-    struct scan_request each = {.lister = lister, .finds_holders = request->finds_holders};
+    struct thread_lister *lister = thread_lister_new();
+    struct scan_request each = {.lister = lister};
     struct profile *profile = profile_new();
     bool is_whole = true;
 

@@ -7,7 +7,6 @@
 struct snapshot_request {
     const GArray *pids;
     bool children;
-    bool finds_holders;
 };
 
 /* NULL on failure. */

@@ -5,6 +5,8 @@
 #include <unistd.h>
 
 #include "binary/debug_file.h"
+#include "snapshot/pagemap.h"
+#include "snapshot/ranges.h"
 #include "target/procfs.h"
 
 #define CACHED_PAGES 2048
@@ -14,16 +16,11 @@
 #define CACHE_LIFE_US 10000
 #define READS_PER_CLOCK 1024
 #define VISIT_BYTES 65536
-#define MAX_GUARD_BYTES 65536
-#define FD_UNOPENED (-2)
 
 #define BUDGET_FACTOR 32
+#define ZEROS_FACTOR 4
 #define LEAST_BUDGET (256LL << 20)
 #define COST_OF_A_READ 16
-
-#define PAGE_IS_PRESENT (1ULL << 63)
-#define PAGE_IS_SWAPPED (1ULL << 62)
-#define PAGE_IS_FILE (1ULL << 61)
 
 enum page_state {
     PAGE_ABSENT,
@@ -46,6 +43,7 @@ struct space {
     pid_t thread;
     int memory, pagemap;
     GArray *mappings;
+    GHashTable *occupied; /* a mapping -> pagemap_occupied() */
     GStringChunk *paths;
     int64_t budget;
 
@@ -59,65 +57,6 @@ struct space {
 
 /* ---- Mappings ---- */
 
-static void close_mapping(void *mapping)
-{
-    if (((struct vma *)mapping)->fd >= 0)
-        close(((struct vma *)mapping)->fd);
-}
-
-static const char *next_field(const char *text)
-{
-    text += strcspn(text, " ");
-    return text + strspn(text, " ");
-}
-
-static void add_mapping(struct space *space, const char *line)
-{
-    const char *modes = next_field(line), *offset = next_field(modes);
-    const char *inode = next_field(next_field(offset)), *path = next_field(inode);
-    const struct vma *below = last_starting_by(space->mappings, UINT64_MAX);
-    struct vma mapping = {.offset = g_ascii_strtoull(offset, NULL, 16),
-                          .path = g_string_chunk_insert_const(space->paths, path),
-                          .is_readable = modes[0] == 'r',
-                          .is_writable = modes[1] == 'w',
-                          .is_executable = modes[2] == 'x',
-                          .is_shared = modes[3] == 's',
-                          .has_heap_name = g_str_equal(path, "[heap]"),
-                          .fd = FD_UNOPENED};
-    char *end;
-
-    mapping.range.start = g_ascii_strtoull(line, &end, 16);
-    mapping.range.end = g_ascii_strtoull(end + 1, NULL, 16);
-    mapping.is_anonymous = !mapping.is_shared && *inode == '0' && !g_str_has_prefix(path, "[v");
-    mapping.is_stack =
-        g_str_equal(path, "[stack]") ||
-        (mapping.is_anonymous && mapping.is_writable && below && below->is_anonymous &&
-         !below->is_readable && below->range.end == mapping.range.start &&
-         below->range.end - below->range.start <= MAX_GUARD_BYTES);
-    /* The list may repeat itself where it changed meanwhile. */
-    mapping.range.start = MAX(mapping.range.start, below ? below->range.end : 0);
-    mapping.range.end = MAX(mapping.range.end, mapping.range.start);
-    g_array_append_val(space->mappings, mapping);
-}
-
-static void read_line(struct space *space, const char *line)
-{
-    if (!g_ascii_isupper(*line)) {
-        add_mapping(space, line);
-        return;
-    }
-    struct vma *mapping = &g_array_index(space->mappings, struct vma, space->mappings->len - 1);
-
-    if (g_str_has_prefix(line, "Rss:"))
-        mapping->resident = 1024 * g_ascii_strtoll(next_field(line), NULL, 10);
-    else if (g_str_has_prefix(line, "Anonymous:"))
-        mapping->written = 1024 * g_ascii_strtoll(next_field(line), NULL, 10);
-    else if (g_str_has_prefix(line, "Swap:"))
-        mapping->swapped = 1024 * g_ascii_strtoll(next_field(line), NULL, 10);
-    else if (g_str_has_prefix(line, "VmFlags:"))
-        mapping->is_device = strstr(line, " io") || strstr(line, " pf") || strstr(line, " mm");
-}
-
 bool space_is_current(const struct space *space)
 {
     uint64_t entry;
@@ -128,13 +67,13 @@ bool space_is_current(const struct space *space)
 
 bool space_refresh(struct space *space)
 {
-    g_autofree char *text = proc_read(space->thread, "smaps");
+    g_autoptr(GArray) mappings = mappings_read(space->thread, space->paths);
 
-    if (!text || !*text || !space_is_current(space))
+    if (!mappings || !space_is_current(space))
         return false;
-    g_array_set_size(space->mappings, 0);
-    for (char *rest = text, *line; (line = strsep(&rest, "\n")) && *line;)
-        read_line(space, line);
+    g_hash_table_remove_all(space->occupied);
+    g_array_unref(space->mappings);
+    space->mappings = g_steal_pointer(&mappings);
     space_drop_cache(space);
     return true;
 }
@@ -145,7 +84,7 @@ struct space *space_open(pid_t thread, GError **error)
 
     space->thread = thread;
     space->mappings = ARRAY_OF(struct vma);
-    g_array_set_clear_func(space->mappings, close_mapping);
+    space->occupied = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_array_unref);
     space->paths = g_string_chunk_new(4096);
     /* Not process_vm_readv(), which pins pages, and so copies those that a fork shares. */
     space->memory = proc_open(thread, "mem", O_RDONLY);
@@ -163,7 +102,9 @@ struct space *space_open(pid_t thread, GError **error)
         space_free(space);
         return NULL;
     }
-    space->budget = LEAST_BUDGET;
+    /* Pages of zeros are not resident, but have their place in the page tables. */
+    space->budget = LEAST_BUDGET + ZEROS_FACTOR * 1024 * MAX(proc_status(thread, "VmPTE"), 0) *
+                                       (int64_t)STRETCH_PAGES;
     FOR_EACH (const struct vma, mapping, space->mappings)
         space->budget += BUDGET_FACTOR * mapping->resident;
     return space;
@@ -178,6 +119,7 @@ void space_free(struct space *space)
     if (space->pagemap >= 0)
         close(space->pagemap);
     g_array_unref(space->mappings);
+    g_hash_table_unref(space->occupied);
     g_string_chunk_free(space->paths);
     g_free(space);
 }
@@ -248,9 +190,8 @@ static const struct stretch *stretch_at(struct space *space, uint64_t address)
     address -= address % STRETCH_BYTES;
     if (stretch->address == address && stretch->generation == space->generation)
         return stretch;
-    uint64_t entries[STRETCH_PAGES] = {0};
-    bool is_read = pread(space->pagemap, entries, sizeof(entries),
-                         (off_t)(address / PAGE_BYTES * sizeof(*entries))) > 0;
+    uint64_t entries[STRETCH_PAGES];
+    bool is_read = pagemap_read(space->pagemap, address, entries, STRETCH_PAGES);
 
     *stretch = (struct stretch){address, space->generation, true, {0}};
     for (int i = 0; i < STRETCH_PAGES; i++) {
@@ -271,6 +212,37 @@ static uint64_t next_multiple(uint64_t address, uint64_t unit)
     return address - address % unit + unit;
 }
 
+/* Of the first element that starts after `address`. */
+static uint64_t next_start(const GArray *array, uint64_t address)
+{
+    size_t size = g_array_get_element_size((GArray *)array);
+    const char *last = last_starting_by(array, address), *next = last ? last + size : array->data;
+
+    return array->len && next < array->data + size * array->len ? *(const uint64_t *)next
+                                                                : UINT64_MAX;
+}
+
+/* Returns an address of the range, before which nothing is resident; or its end. */
+static uint64_t skip_reserved(struct space *space, struct range range)
+{
+    uint64_t next = range.start;
+
+    if (range.start >= range.end || pagemap_seek(space->pagemap, range, &next))
+        return next;
+    const struct vma *mapping = space_mapping_at(space, range.start);
+
+    if (!mapping)
+        return MIN(next_start(space->mappings, range.start), range.end);
+    GArray *occupied = g_hash_table_lookup(space->occupied, mapping);
+
+    if (!occupied)
+        g_hash_table_insert(space->occupied, (void *)mapping,
+                            occupied = pagemap_occupied(space->pagemap, mapping));
+    if (ranges_contain(occupied, range.start))
+        return range.start;
+    return MIN(MIN(next_start(occupied, range.start), mapping->range.end), range.end);
+}
+
 uint64_t space_next_resident(struct space *space, struct range range)
 {
     for (uint64_t at = range.start; at < range.end && at >= range.start;) {
@@ -278,9 +250,12 @@ uint64_t space_next_resident(struct space *space, struct range range)
 
         if (stretch->states[at / PAGE_BYTES % STRETCH_PAGES] == PAGE_RESIDENT)
             return at;
-        if (!spend(space, stretch->is_empty ? STRETCH_PAGES : 0))
+        if (!stretch->is_empty)
+            at = next_multiple(at, PAGE_BYTES);
+        else if (spend(space, STRETCH_PAGES))
+            at = skip_reserved(space, (struct range){next_multiple(at, STRETCH_BYTES), range.end});
+        else
             break;
-        at = next_multiple(at, stretch->is_empty ? STRETCH_BYTES : PAGE_BYTES);
     }
     return range.end;
 }

@@ -4,26 +4,8 @@
  */
 #pragma once
 
-#include <sys/types.h>
-
-#include "binary/binary.h"
 #include "error.h"
-
-#define PAGE_BYTES 4096ULL
-
-/* One line of /proc/PID/maps. */
-struct vma {
-    struct range range;
-    uint64_t offset;
-    const char *path; /* may be empty */
-    int64_t resident, swapped;
-    int64_t written; /* resident, and no longer as a file has it */
-    bool is_readable, is_writable, is_executable, is_shared, is_device;
-    bool is_anonymous; /* and private */
-    bool is_stack;     /* the main thread's, or it has a guard page as a thread's does */
-    bool has_heap_name;
-    int fd;
-};
+#include "snapshot/mappings.h"
 
 /* Gets the words at `address`. */
 typedef void word_visitor(void *data, uint64_t address, const uint64_t *words, size_t count);

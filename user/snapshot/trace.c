@@ -36,14 +36,6 @@ static bool is_object(const struct node *node)
     return node->flags & NODE_OBJECT;
 }
 
-static uint32_t pop(GArray *stack)
-{
-    uint32_t last = g_array_index(stack, uint32_t, stack->len - 1);
-
-    g_array_set_size(stack, stack->len - 1);
-    return last;
-}
-
 static void claim(struct trace *trace, uint32_t index, uint32_t path)
 {
     struct node *node = graph_node(trace->graph, index);
@@ -99,7 +91,10 @@ static void follow(struct trace *trace, const struct node *from, const struct ed
         claim(trace, edge->to, from->path);
     } else if (!trace->skips_older || !(to->flags & NODE_OLDER) ||
                path_root_label(trace->paths, from->path)->style != STYLE_NATIVE_ROOT) {
-        claim(trace, edge->to, paths_extend(trace->paths, from->path, edge->label, to->kind));
+        uint32_t label =
+            graph_label_at(trace->graph, edge->label)->may_be_data ? LABEL_ITEM : edge->label;
+
+        claim(trace, edge->to, paths_extend(trace->paths, from->path, label, to->kind));
     }
 }
 
@@ -126,7 +121,7 @@ static bool spread_from(struct trace *trace, uint32_t index, enum reach reach)
         else
             follow(trace, node, &edge);
         if (edge.is_peer && trace->queue->len > waiting)
-            g_array_append_vals(trace->peers, &(uint32_t){pop(trace->queue)}, 1);
+            g_array_append_vals(trace->peers, &(uint32_t){pop_node(trace->queue)}, 1);
     }
     return is_done;
 }
@@ -139,7 +134,7 @@ void trace_offer_root(struct trace *trace, uint32_t node, uint32_t label)
 static void mark_followers(struct trace *trace, uint32_t head)
 {
     for (g_array_append_val(trace->peers, head); trace->peers->len;) {
-        uint32_t from = pop(trace->peers);
+        uint32_t from = pop_node(trace->peers);
 
         FOR_EACH_EDGE (edge, trace->graph, from) {
             struct node *to = graph_node(trace->graph, edge.to);
@@ -174,7 +169,7 @@ void trace_spread(struct trace *trace, enum reach reach)
         trace_spread(trace, REACH_STARTS);
     for (guint i = 0; i < trace->queue->len || trace->peers->len;) {
         uint32_t node =
-            trace->peers->len ? pop(trace->peers) : g_array_index(trace->queue, uint32_t, i++);
+            trace->peers->len ? pop_node(trace->peers) : g_array_index(trace->queue, uint32_t, i++);
 
         if (!spread_from(trace, node, reach))
             g_array_append_val(unfinished, node);
@@ -194,7 +189,7 @@ void trace_handles(struct trace *trace)
         if (nearest[start])
             g_array_append_val(trace->peers, start);
         while (trace->peers->len) {
-            uint32_t from = pop(trace->peers);
+            uint32_t from = pop_node(trace->peers);
 
             FOR_EACH_EDGE (edge, trace->graph, from) {
                 if (nearest[edge.to] != nearest[from] ||
@@ -207,56 +202,9 @@ void trace_handles(struct trace *trace)
     }
 }
 
-/* ---- Cycles ---- */
+/* ---- Garbage ---- */
 
-static bool is_unclaimed_object(const struct node *node)
-{
-    return is_unclaimed(node) && is_object(node);
-}
-
-static void count_references(struct graph *graph, const GArray *objects, int change)
-{
-    FOR_EACH (const uint32_t, node, objects) {
-        if (graph_node(graph, *node)->flags & NODE_NAMESPACE)
-            continue;
-        FOR_EACH_EDGE (edge, graph, *node)
-            if (is_unclaimed_object(graph_node(graph, edge.to)))
-                graph_node(graph, edge.to)->references += change;
-    }
-}
-
-typedef bool node_test(const struct trace *trace, const struct node *node);
-
-/* Sets `flag` on the node and on all that it leads to, as far as they pass the test. */
-static void flood(const struct trace *trace, uint32_t start, uint16_t flag, node_test *passes,
-                  GArray *stack)
-{
-    struct node *node = graph_node(trace->graph, start);
-
-    if (node->flags & flag || !passes(trace, node))
-        return;
-    node->flags |= flag;
-    for (g_array_append_val(stack, start); stack->len;) {
-        uint32_t from = pop(stack);
-
-        FOR_EACH_EDGE (edge, trace->graph, from) {
-            node = graph_node(trace->graph, edge.to);
-            if (node->flags & flag || !passes(trace, node))
-                continue;
-            node->flags |= flag;
-            if (node->edges)
-                g_array_append_val(stack, edge.to);
-        }
-    }
-}
-
-static bool may_be_garbage(const struct trace *trace G_GNUC_UNUSED, const struct node *node)
-{
-    return is_unclaimed_object(node);
-}
-
-/* Garbage has its own parts, but no claim on the objects that something else holds. */
-static void claim_garbage(struct trace *trace, uint32_t index, uint32_t label)
+void trace_garbage(struct trace *trace, uint32_t index, uint32_t label)
 {
     struct graph *graph = trace->graph;
     guint waiting = trace->queue->len;
@@ -268,7 +216,7 @@ static void claim_garbage(struct trace *trace, uint32_t index, uint32_t label)
             follow(trace, graph_node(graph, index), &edge);
     /* Nor do stale pointers in those get a turn before the roots have had theirs. */
     while (trace->queue->len > waiting)
-        g_array_append_vals(trace->last, &(uint32_t){pop(trace->queue)}, 1);
+        g_array_append_vals(trace->last, &(uint32_t){pop_node(trace->queue)}, 1);
 }
 
 void trace_garbage_parts(struct trace *trace)
@@ -276,30 +224,6 @@ void trace_garbage_parts(struct trace *trace)
     g_array_append_vals(trace->queue, trace->last->data, trace->last->len);
     g_array_set_size(trace->last, 0);
     trace_spread(trace, REACH_ALL);
-}
-
-void trace_cycles(struct trace *trace, uint32_t label, bool is_strict)
-{
-    struct graph *graph = trace->graph;
-    g_autoptr(GArray) objects = ARRAY_OF(uint32_t);
-    g_autoptr(GArray) stack = ARRAY_OF(uint32_t);
-
-    for (uint32_t node = 0; node < graph->nodes->len; node++)
-        if (is_unclaimed_object(graph_node(graph, node)))
-            g_array_append_vals(objects, &(uint32_t){node}, 1);
-    count_references(graph, objects, -1);
-    FOR_EACH (const uint32_t, node, objects) {
-        int32_t from_elsewhere = graph_node(graph, *node)->references;
-
-        if (is_strict ? from_elsewhere != 0 : from_elsewhere > 0)
-            flood(trace, *node, NODE_MARKED, may_be_garbage, stack);
-    }
-    count_references(graph, objects, 1);
-    FOR_EACH (const uint32_t, node, objects) {
-        if (!(graph_node(graph, *node)->flags & NODE_MARKED))
-            claim_garbage(trace, *node, label);
-        graph_node(graph, *node)->flags &= ~NODE_MARKED;
-    }
 }
 
 /* ---- Sharing ---- */
@@ -311,6 +235,28 @@ static bool may_be_shared(const struct trace *trace, const struct node *node)
 
     return node->flags & (NODE_OBJECT | NODE_PART) && !path->is_holder &&
            (!path->is_named || path->is_recursive);
+}
+
+/* Marks the node and all that it leads to, as far as they may be shared. */
+static void share(const struct trace *trace, uint32_t start, GArray *stack)
+{
+    struct node *node = graph_node(trace->graph, start);
+
+    if (node->flags & NODE_SHARED || !may_be_shared(trace, node))
+        return;
+    node->flags |= NODE_SHARED;
+    for (g_array_append_val(stack, start); stack->len;) {
+        uint32_t from = pop_node(stack);
+
+        FOR_EACH_EDGE (edge, trace->graph, from) {
+            node = graph_node(trace->graph, edge.to);
+            if (node->flags & NODE_SHARED || !may_be_shared(trace, node))
+                continue;
+            node->flags |= NODE_SHARED;
+            if (node->edges)
+                g_array_append_val(stack, edge.to);
+        }
+    }
 }
 
 void trace_sharing(struct trace *trace)
@@ -328,7 +274,7 @@ void trace_sharing(struct trace *trace)
             const struct node *to = graph_node(graph, edge.to);
 
             if (to->path != node->path && paths_get(trace->paths, to->path)->holder != holder)
-                flood(trace, edge.to, NODE_SHARED, may_be_shared, stack);
+                share(trace, edge.to, stack);
         }
     }
 }

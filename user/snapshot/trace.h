@@ -36,6 +36,14 @@ static inline bool is_unclaimed(const struct node *node)
     return !(node->flags & (NODE_FREE | NODE_CLAIMED));
 }
 
+static inline uint32_t pop_node(GArray *stack)
+{
+    uint32_t last = g_array_index(stack, uint32_t, stack->len - 1);
+
+    g_array_set_size(stack, stack->len - 1);
+    return last;
+}
+
 /* These do nothing to a node that is claimed already. In the first, the label is the node's. */
 void trace_named_root(struct trace *trace, uint32_t node, uint32_t label);
 void trace_root(struct trace *trace, uint32_t node, uint32_t label);
@@ -51,11 +59,8 @@ void trace_spread(struct trace *trace, enum reach reach);
  */
 void trace_handles(struct trace *trace);
 
-/*
- * Claims the unclaimed objects whose references all come from each other, as a collector would
- * find them. If `is_strict`, an object with more edges than references is not taken for one.
- */
-void trace_cycles(struct trace *trace, uint32_t label, bool is_strict);
+/* Garbage has its own parts, but no claim on the objects that something else holds. */
+void trace_garbage(struct trace *trace, uint32_t node, uint32_t label);
 /* Claims what is left of the blocks that the parts of garbage lead to. */
 void trace_garbage_parts(struct trace *trace);
 /* Once holders have names: sets NODE_SHARED on the objects that another holder reaches too. */

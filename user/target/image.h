@@ -73,6 +73,7 @@ struct image {
     gint64 memory_read_at;
     bool has_changed_rows;     /* since then */
     struct perf_map *perf_map; /* NULL until a stack has code that no file backs */
+    guint shutdowns;           /* of a runtime, which a program that embeds one may repeat */
     bool is_shutting_down;     /* its runtime's frees count no longer */
     bool memory_is_final;      /* so nor does what they give back */
     uint64_t injected_for;     /* a fingerprint of its files when --inject last tried */

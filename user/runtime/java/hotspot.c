@@ -1,6 +1,7 @@
 #include "runtime/java/hotspot.h"
 
 #include "binary/symbols.h"
+#include "target/procfs.h"
 
 #define MAX_TABLE_ENTRIES 8192
 #define MAX_ENTRY_BYTES 128
@@ -14,6 +15,8 @@ static const struct wanted {
     size_t member;
 } wanted[] = {
     {"AbstractInterpreter", "_code", AT(interpreter_code)},
+    {"Universe", "_collectedHeap", AT(heap)},
+    {"CollectedHeap", "_reserved", AT(heap_reserved)},
     {"StubQueue", "_stub_buffer", AT(queue_buffer)},
     {"StubQueue", "_buffer_limit", AT(queue_limit)},
     {"Method", "_constMethod", AT(method_constant)},
@@ -24,11 +27,6 @@ static const struct wanted {
     {"Klass", "_name", AT(class_name)},
     {"Symbol", "_length", AT(symbol_length)},
     {"Symbol", "_body", AT(symbol_body)},
-};
-
-struct library {
-    const struct image *image;
-    const struct mapping *mapping;
 };
 
 /* 0 if it cannot be read. */
@@ -44,22 +42,28 @@ static uint64_t word_at(const struct image *image, uint64_t address)
     return number_at(image, address, sizeof(uint64_t));
 }
 
+static uint64_t library_word(struct hotspot_library library, uint64_t address)
+{
+    uint64_t word = 0;
+
+    return proc_read_memory(library.thread, address, &word, sizeof(word)) ? word : 0;
+}
+
 /* The value of gHotSpotVM + `table` + `suffix`. */
-static uint64_t exported(struct library library, const char *table, const char *suffix)
+static uint64_t exported(struct hotspot_library library, const char *table, const char *suffix)
 {
     g_autofree char *name = g_strconcat("gHotSpotVM", table, suffix, NULL);
-    const struct symbol *symbol = binary_symbol(library.mapping->module->binary, name);
+    const struct symbol *symbol = binary_symbol(library.binary, name);
 
-    return symbol ? word_at(library.image, library.mapping->bias + symbol->address) : 0;
+    return symbol ? library_word(library, library.bias + symbol->address) : 0;
 }
 
 /* From the file, so as not to make the target's copy resident. */
-static bool is_text(struct library library, uint64_t address, const char *text)
+static bool is_text(struct hotspot_library library, uint64_t address, const char *text)
 {
     char found[32];
 
-    return binary_read(library.mapping->module->binary, address - library.mapping->bias, found,
-                       strlen(text) + 1) &&
+    return binary_read(library.binary, address - library.bias, found, strlen(text) + 1) &&
            memcmp(found, text, strlen(text) + 1) == 0;
 }
 
@@ -72,7 +76,8 @@ static uint64_t column(const uint8_t entry[MAX_ENTRY_BYTES], uint64_t offset)
 }
 
 /* `table` is "Struct", which lists fields, or "Type". Returns a bit for each wanted one found. */
-static unsigned read_table(struct library library, const char *table, struct hotspot *layout)
+static unsigned read_table(struct hotspot_library library, const char *table,
+                           struct hotspot *layout)
 {
     bool has_fields = g_str_equal(table, "Struct");
     uint64_t start = exported(library, table, "s");
@@ -86,7 +91,7 @@ static unsigned read_table(struct library library, const char *table, struct hot
 
     for (uint64_t i = 0;
          stride && i < MAX_TABLE_ENTRIES &&
-         image_read(library.image, start + i * stride, entry, stride) && column(entry, type);
+         proc_read_memory(library.thread, start + i * stride, entry, stride) && column(entry, type);
          i++) {
         for (size_t w = 0; w < G_N_ELEMENTS(wanted); w++) {
             if (has_fields != (wanted[w].field != NULL) || found >> w & 1 ||
@@ -94,7 +99,7 @@ static unsigned read_table(struct library library, const char *table, struct hot
                 (has_fields && !is_text(library, column(entry, field), wanted[w].field)))
                 continue;
             G_STRUCT_MEMBER(uint64_t, layout, wanted[w].member) =
-                column(entry, wanted[w].member == AT(interpreter_code) ? address : value);
+                column(entry, wanted[w].member <= AT(heap) ? address : value);
             found |= 1U << w;
         }
     }
@@ -104,11 +109,24 @@ static unsigned read_table(struct library library, const char *table, struct hot
 bool hotspot_read_layout(const struct image *image, const struct mapping *mapping,
                          struct hotspot *layout)
 {
-    struct library library = {image, mapping};
+    struct hotspot_library library = {image->thread, mapping->module->binary, mapping->bias};
 
     return (read_table(library, "Struct", layout) | read_table(library, "Type", layout)) ==
                (1U << G_N_ELEMENTS(wanted)) - 1 &&
            layout->pool_size && layout->interpreter_code;
+}
+
+struct range hotspot_heap(struct hotspot_library library)
+{
+    struct hotspot layout = {0};
+
+    read_table(library, "Struct", &layout);
+
+    /* An address, and a size in words. */
+    uint64_t reserved = library_word(library, layout.heap) + layout.heap_reserved;
+    uint64_t start = layout.heap_reserved ? library_word(library, reserved) : 0;
+
+    return (struct range){start, start ? start + 8 * library_word(library, reserved + 8) : 0};
 }
 
 struct range hotspot_interpreter(const struct image *image, const struct hotspot *layout)

@@ -4,7 +4,8 @@
 #include "target/image.h"
 
 struct hotspot {
-    uint64_t interpreter_code; /* the address of a static field; the others are offsets */
+    uint64_t interpreter_code, heap; /* the addresses of static fields; the others are offsets */
+    uint64_t heap_reserved;
     uint64_t queue_buffer, queue_limit;
     uint64_t method_constant, constant_pool, constant_name;
     uint64_t pool_holder, pool_size;
@@ -12,6 +13,14 @@ struct hotspot {
     uint64_t symbol_length, symbol_body;
 };
 
+struct hotspot_library {
+    pid_t thread;
+    struct binary *binary;
+    uint64_t bias;
+};
+
+/* The address space that the JVM has reserved for objects; empty if that is not known. */
+struct range hotspot_heap(struct hotspot_library library);
 /* False until the library has run its constructors, and for one that lacks a field. */
 bool hotspot_read_layout(const struct image *image, const struct mapping *library,
                          struct hotspot *layout);

@@ -207,6 +207,7 @@ static bool on_event(void *state, struct image *image, const struct event *event
             take_last_look(python, image);
         }
         process->shut_down = image->is_shutting_down = true;
+        image->shutdowns++;
     } else {
         names_learn(python->names, notice, size);
         make_room_for_names(python);

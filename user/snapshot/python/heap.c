@@ -5,6 +5,7 @@
 #include "snapshot/python/nodes.h"
 #include "snapshot/python/objects.h"
 #include "snapshot/python/values.h"
+#include "snapshot/python/vocabulary.h"
 
 #define OLDEST_MINOR 11
 #define MAX_INTERPRETERS 1024
@@ -60,6 +61,7 @@ static struct python_heap *heap_new(struct scan *scan, const struct python_build
     heap->types = g_hash_table_new_full(NULL, NULL, NULL, type_free);
     heap->attribute_labels = g_hash_table_new(NULL, NULL);
     heap->codes = g_hash_table_new_full(NULL, NULL, NULL, code_free);
+    heap->codes_read = g_hash_table_new(NULL, NULL);
     heap->found = g_hash_table_new(NULL, NULL);
     heap->pending = ARRAY_OF(struct pending_object);
     heap->dict_kind = graph_kind(heap->graph, "dict", false);
@@ -97,6 +99,7 @@ void python_free(struct python_heap *heap)
     g_hash_table_unref(heap->types);
     g_hash_table_unref(heap->attribute_labels);
     g_hash_table_unref(heap->codes);
+    g_hash_table_unref(heap->codes_read);
     g_hash_table_unref(heap->found);
     g_array_unref(heap->pending);
     g_free(heap);
@@ -115,7 +118,8 @@ static void add_module(void *data, uint64_t key G_GNUC_UNUSED, uint64_t address)
     struct function code = {.module = "", .file = file, .interpreted = true};
     bool is_own = file ? !is_installed(&code) : g_strcmp0(name, "__main__") == 0;
     struct python_module module = {
-        address, graph_label(heap->graph, name ? name : "[module]", STYLE_MODULE, is_own), NO_NODE};
+        address, globals, graph_label(heap->graph, name ? name : "[module]", STYLE_MODULE, is_own),
+        NO_NODE};
 
     g_hash_table_insert(heap->module_of_globals, GSIZE_TO_POINTER(globals),
                         GUINT_TO_POINTER(module.label));
@@ -149,8 +153,6 @@ void python_read_objects(struct python_heap *heap)
     g_autoptr(GArray) interpreters = list_interpreters(heap);
     struct scan *scan = heap->scan;
 
-    heap->skips_items = !scan->request->finds_holders && scan->areas[AREA_PYTHON] &&
-                        scan->has_glibc_heap && !scan->other_allocator && !scan->torn_bytes;
     FOR_EACH (const uint64_t, each, interpreters)
         read_dict(heap, word_at(heap, *each + heap->layout.interp_modules), MAX_MODULES, add_module,
                   heap);
@@ -160,6 +162,7 @@ void python_read_objects(struct python_heap *heap)
     FOR_EACH (const uint64_t, each, interpreters)
         visit_running_frames(heap, *each, add_local, heap);
     objects_read_pending(heap);
+    vocabulary_add_sources(heap);
     /* Most of its objects were in no block that we could list. */
     if (g_hash_table_size(heap->found) > heap->graph->nodes->len / 2 && !scan->other_allocator)
         scan->other_allocator = "mimalloc, or another allocator in place of Python's own";

@@ -113,7 +113,7 @@ uint32_t node_of_object(struct python_heap *heap, uint64_t address)
 uint32_t node_of_word(struct python_heap *heap, uint64_t word, uint32_t *label)
 {
     struct range block;
-    uint32_t node = graph_find(heap->graph, word, &block);
+    uint32_t node = graph_find_tagged(heap->graph, &word, &block);
 
     if (node == NO_NODE)
         return find_object(heap, word);

@@ -3,6 +3,7 @@
 #include "snapshot/python/frames.h"
 #include "snapshot/python/nodes.h"
 #include "snapshot/python/values.h"
+#include "snapshot/python/vocabulary.h"
 
 #define WORDS_AT_A_TIME 2048
 #define MAX_ITEMS (1ULL << 36)
@@ -31,7 +32,7 @@ static uint64_t field(const struct object *object, int64_t offset)
 
 static void refer(struct object *object, uint64_t address, uint32_t label)
 {
-    if (address && !object->heap->skips_items)
+    if (address)
         graph_add_edge(object->heap->graph, node_of_object(object->heap, address), label);
 }
 
@@ -55,8 +56,6 @@ static void refer_to_items(struct object *object, uint64_t address, uint64_t cou
     uint64_t words[WORDS_AT_A_TIME];
 
     object->is_torn |= count > MAX_ITEMS;
-    if (object->heap->skips_items)
-        return;
     for (uint64_t done = 0, part; done < count * stride && !object->is_torn; done += part) {
         part = MIN(count * stride - done, WORDS_AT_A_TIME);
         object->is_torn = !space_read(object->heap->space, address + 8 * done, words, 8 * part);
@@ -161,7 +160,6 @@ static void add_dict(struct object *object)
     if (values)
         share_keys(object, table, keys.size);
     object->is_torn =
-        !object->heap->skips_items &&
         !read_entries(object->heap, &keys, values, values ? add_value : add_entry, object);
 }
 
@@ -248,12 +246,19 @@ static void add_closure(struct object *object)
     uint64_t cells = field(object, FUNCTION_CLOSURE);
     uint64_t count = cells ? word_at(heap, cells + OBJECT_LENGTH) : 0;
 
+    /* The code of a module that is frozen into the interpreter may be in no block. */
+    vocabulary_add_code(heap, field(object, FUNCTION_CODE));
     for (uint64_t i = 0; i < count && count <= MAX_CELLS; i++)
         refer(object, word_at(heap, cells + heap->layout.tuple_items + 8 * i),
               closure_label(heap, field(object, FUNCTION_CODE), i, count));
     if (count && count <= MAX_CELLS)
         mark_namespace(object, cells);
     refer(object, cells, LABEL_INNER);
+}
+
+static void add_code(struct object *object)
+{
+    vocabulary_add_code(object->heap, object->address);
 }
 
 static void add_variable(void *object, uint64_t value, uint32_t label, bool is_sure)
@@ -290,7 +295,7 @@ static void add_attribute(void *data, uint64_t key, uint64_t value)
 
 static void add_namespace(struct object *object, uint64_t dict)
 {
-    if (!dict || object->heap->skips_items)
+    if (!dict)
         return;
     if (has_shape(object->heap, dict, SHAPE_DICT) &&
         read_dict(object->heap, dict, MAX_ATTRIBUTES, add_attribute, object))
@@ -318,7 +323,7 @@ static void add_managed_dict(struct object *object)
     }
     if (minor < 13)
         own_table(object, values, 8 * count);
-    for (uint64_t i = 0; values && !object->heap->skips_items && i < count; i++)
+    for (uint64_t i = 0; values && i < count; i++)
         refer(object,
               minor < 13 ? word_at(object->heap, values + 8 * i)
                          : field(object, (int64_t)(values - object->address + 8 * i)),
@@ -387,7 +392,7 @@ void add_references(struct object *object)
         [SHAPE_ARRAY] = add_array,         [SHAPE_WEAK_REFERENCE] = add_weak_reference,
         [SHAPE_CELL] = add_cell,           [SHAPE_FUNCTION] = add_closure,
         [SHAPE_GENERATOR] = add_generator, [SHAPE_FRAME] = add_frame_object,
-        [SHAPE_TYPE] = add_class,
+        [SHAPE_TYPE] = add_class,          [SHAPE_CODE] = add_code,
     };
     struct python_type *type = object->type;
 

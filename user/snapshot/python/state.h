@@ -19,7 +19,7 @@ struct heap_layout {
 };
 
 struct python_module {
-    uint64_t address;
+    uint64_t address, globals;
     uint32_t label, node;
 };
 
@@ -31,7 +31,6 @@ struct python_heap {
     struct heap_layout layout;
     uint64_t runtime;
     uint16_t dict_kind;
-    bool skips_items; /* only types are wanted, and the allocators list every block */
 
     GArray *modules;               /* struct python_module, each before those that import it */
     GHashTable *module_of_globals; /* a dict's address -> a module's label */
@@ -45,6 +44,7 @@ struct python_heap {
     } recent_types[RECENT_TYPES];
     GHashTable *attribute_labels; /* by a string's address */
     GHashTable *codes;            /* address -> struct python_code */
+    GHashTable *codes_read;       /* the addresses of those whose names are in the vocabulary */
 
     GHashTable *found; /* address -> node, for blocks that no allocator listed */
     GArray *pending;   /* struct pending_object */

@@ -144,8 +144,15 @@ static void learn_members(struct python_heap *heap, uint64_t members, struct pyt
 
         g_autofree char *name = read_c_name(heap, member.name);
 
-        if (name && member.offset < type->basic_size)
-            labels[member.offset / 8] = graph_label(heap->graph, name, STYLE_ATTRIBUTE, false);
+        if (!name || member.offset >= type->basic_size)
+            continue;
+        labels[member.offset / 8] = graph_label(heap->graph, name, STYLE_ATTRIBUTE, false);
+
+        const struct vma *home = space_mapping_at(heap->space, member.name);
+
+        /* A name from C code is in a file. Those of __slots__ are on the heap. */
+        if (home && !home->is_anonymous)
+            graph_confirm_label(heap->graph, labels[member.offset / 8]);
     }
 }
 
@@ -178,6 +185,18 @@ static void learn_fields(struct python_heap *heap, const struct type_object *rea
             g_array_append_vals(type->fields, &(struct field){at, labels[at / 8]}, 1);
 }
 
+static void learn_opacity(struct python_heap *heap, const struct python_type *type)
+{
+    struct kind *kind = &g_array_index(heap->graph->kinds, struct kind, type->kind);
+    /* Its cache shows the collector what each of these holds. */
+    bool is_seen = type->flags & HAS_GC || g_str_equal(kind->name, "functools._lru_list_elem");
+
+    if (type->kind != KIND_UNKNOWN)
+        kind->opacity = !is_seen                     ? HIDES_ALL
+                        : type->shape == SHAPE_ARRAY ? HIDES_ITEMS
+                                                     : HIDES_NOTHING;
+}
+
 struct learning {
     struct python_heap *heap;
     GArray *labels;
@@ -205,6 +224,7 @@ static struct python_type *learn_type(struct python_heap *heap, uint64_t address
 
     learn_name(heap, &read, type);
     learn_fields(heap, &read, type);
+    learn_opacity(heap, type);
     type->has_free_list =
         !(read.flags & IS_HEAP_TYPE) && (read.flags & HAS_GC || type->shape == SHAPE_LEAF);
     /* The keys that its objects share follow its qualified name. */

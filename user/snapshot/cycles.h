@@ -1,0 +1,11 @@
+/* Cycles of objects, found as a collector of reference counts would find them. */
+#pragma once
+
+#include "snapshot/trace.h"
+
+/*
+ * Claims the unclaimed objects whose references all come from each other, unless the collector
+ * cannot see the cycle that keeps them. Until the roots have had their turn, ask for `is_strict`:
+ * then an object with more edges than references is left alone, and no buffer's words count.
+ */
+void cycles_claim(struct trace *trace, uint32_t label, bool is_strict);

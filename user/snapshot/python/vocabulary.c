@@ -1,0 +1,129 @@
+#include "snapshot/python/vocabulary.h"
+
+#include <unistd.h>
+
+#include "binary/debug_file.h"
+#include "snapshot/python/types.h"
+#include "snapshot/python/values.h"
+#include "target/procfs.h"
+
+#define CODE_NAMES 32
+#define CODE_NAME 120
+#define MAX_CODE_NAMES 65536
+#define MAX_FILE_BYTES (16 << 20)
+#define MAX_SOURCE_BYTES (256 << 20)
+#define MAX_VARIABLES (1 << 20)
+#define STRING_INTERNING(state) ((state)&3)
+#define INTERNED_FOR_GOOD 2
+
+static void add_string(struct python_heap *heap, uint64_t string)
+{
+    graph_confirm_label(heap->graph, attribute_label(heap, string));
+}
+
+void vocabulary_add_code(struct python_heap *heap, uint64_t code)
+{
+    if (!g_hash_table_add(heap->codes_read, GSIZE_TO_POINTER(code)) ||
+        !has_shape(heap, code, SHAPE_CODE))
+        return;
+    uint64_t names = word_at(heap, code + CODE_NAMES);
+    uint64_t count = has_shape(heap, names, SHAPE_TUPLE) ? word_at(heap, names + OBJECT_LENGTH) : 0;
+
+    add_string(heap, word_at(heap, code + CODE_NAME));
+    for (uint64_t i = 0; i < MIN(count, MAX_CODE_NAMES); i++)
+        add_string(heap, word_at(heap, names + heap->layout.tuple_items + 8 * i));
+}
+
+/* ---- Source files, as the body of a module or a class is freed once it has run ---- */
+
+static bool is_in_name(char byte)
+{
+    return g_ascii_isalnum(byte) || byte == '_' || byte & 0x80;
+}
+
+static char *skip_string(char *at)
+{
+    const char quotes[] = {*at, *at, *at, '\0'};
+    size_t length = g_str_has_prefix(at, quotes) ? 3 : 1;
+
+    for (at += length; *at && strncmp(at, quotes, length) != 0; at++)
+        at += *at == '\\' && at[1];
+    return *at ? at + length : at;
+}
+
+static void add_text(struct python_heap *heap, char *at)
+{
+    while (*at) {
+        char *start = at;
+
+        while (is_in_name(*at))
+            at++;
+        if (at > start) {
+            char after = *at;
+
+            *at = '\0';
+            graph_confirm_name(heap->graph, start);
+            *at = after;
+        } else {
+            at = *at == '#'                  ? at + strcspn(at, "\n")
+                 : *at == '"' || *at == '\'' ? skip_string(at)
+                                             : at + 1;
+        }
+    }
+}
+
+/* Returns how many bytes it read. */
+static size_t add_file(struct python_heap *heap, int root, const char *path)
+{
+    int fd = g_str_has_suffix(path, ".pyc") || g_str_has_suffix(path, ".so")
+                 ? -1
+                 : open_regular_in(root, path);
+
+    if (fd < 0)
+        return 0;
+    size_t size = CLAMP(lseek(fd, 0, SEEK_END), 0, MAX_FILE_BYTES);
+    g_autofree char *text = g_malloc0(size + 1);
+
+    if (pread(fd, text, size, 0) > 0)
+        add_text(heap, text);
+    close(fd);
+    return size;
+}
+
+/* The compiler interns the names that it sees; from 3.13 nothing else does so for good. */
+static void add_if_compiled(void *data, uint64_t key, uint64_t value G_GNUC_UNUSED)
+{
+    struct python_heap *heap = data;
+
+    if (STRING_INTERNING(word_at(heap, key + STRING_STATE)) >=
+        (heap->common.minor >= 13 ? INTERNED_FOR_GOOD : 1))
+        add_string(heap, key);
+}
+
+static bool is_interactive(struct python_heap *heap)
+{
+    FOR_EACH (const struct python_module, module, heap->modules)
+        if (g_str_equal(graph_label_at(heap->graph, module->label)->text, "sys"))
+            return dict_lookup(heap, module->globals, "ps1");
+    return false;
+}
+
+void vocabulary_add_sources(struct python_heap *heap)
+{
+    int root = proc_open_root(heap->scan->request->thread);
+    size_t total = 0;
+
+    FOR_EACH (const struct python_module, module, heap->modules) {
+        if (!graph_label_at(heap->graph, module->label)->is_own)
+            continue;
+        g_autofree char *path = read_name(heap, dict_lookup(heap, module->globals, "__file__"));
+
+        if (path && root >= 0 && total < MAX_SOURCE_BYTES)
+            total += add_file(heap, root, path);
+        /* What was typed at a prompt or in a notebook is in no file. */
+        else if (!path && is_interactive(heap))
+            read_dict(heap, module->globals, MAX_VARIABLES, add_if_compiled, heap);
+    }
+    if (root >= 0)
+        close(root);
+}
