@@ -5,7 +5,8 @@
 enum state {
     OUTSIDE,
     GARBAGE, /* so far */
-    KEPT
+    KEPT,
+    UNCOLLECTABLE
 };
 
 struct cycles {
@@ -59,18 +60,18 @@ static void count_references(const struct cycles *cycles, int change)
     }
 }
 
-static void keep(struct cycles *cycles, uint32_t start)
+static void keep(struct cycles *cycles, uint32_t start, enum state state)
 {
     if (cycles->states[start] != GARBAGE)
         return;
-    cycles->states[start] = KEPT;
+    cycles->states[start] = state;
     for (g_array_append_val(cycles->stack, start); cycles->stack->len;) {
         uint32_t from = pop_node(cycles->stack);
 
         FOR_EACH_EDGE (edge, cycles->graph, from) {
             if (cycles->states[edge.to] != GARBAGE)
                 continue;
-            cycles->states[edge.to] = KEPT;
+            cycles->states[edge.to] = state;
             g_array_append_val(cycles->stack, edge.to);
         }
     }
@@ -155,7 +156,7 @@ static void keep_uncollectable(struct cycles *cycles)
                 continue;
             find_components(cycles, &found, *node);
             if (numbers[*node] == numbers[edge.to])
-                keep(cycles, *node);
+                keep(cycles, *node, UNCOLLECTABLE);
         }
     }
 }
@@ -178,11 +179,17 @@ void cycles_claim(struct trace *trace, uint32_t label, bool is_strict)
         int32_t from_elsewhere = is_object(graph, *node) ? graph_node(graph, *node)->references : 0;
 
         if (is_strict ? from_elsewhere != 0 : from_elsewhere > 0)
-            keep(&cycles, *node);
+            keep(&cycles, *node, KEPT);
     }
     count_references(&cycles, 1);
     keep_uncollectable(&cycles);
-    FOR_EACH (const uint32_t, node, members)
-        if (states[*node] == GARBAGE && is_object(graph, *node))
+    FOR_EACH (const uint32_t, node, members) {
+        struct node *member = graph_node(graph, *node);
+
+        member->flags &= ~NODE_SEALED;
+        if (states[*node] == UNCOLLECTABLE && is_strict)
+            member->flags |= NODE_SEALED;
+        else if (states[*node] == GARBAGE && is_object(graph, *node))
             trace_garbage(trace, *node, label);
+    }
 }

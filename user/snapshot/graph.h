@@ -20,6 +20,7 @@ enum node_flag {
     NODE_PART = 1 << 9, /* its bytes count for an object, whose kind it has taken */
     NODE_SHARED = 1 << 10,
     NODE_FOLLOWS = 1 << 11, /* a root, by links between peers */
+    NODE_SEALED = 1 << 12,  /* its counts prove that no root holds it, so any pointer is stale */
 };
 
 struct node {

@@ -40,6 +40,8 @@ static void claim(struct trace *trace, uint32_t index, uint32_t path)
 {
     struct node *node = graph_node(trace->graph, index);
 
+    if (node->flags & NODE_SEALED)
+        return;
     if (node->flags & NODE_UNLISTED) {
         g_array_append_vals(trace->postponed, &(struct claim){index, path}, 1);
         return;
