@@ -6,6 +6,8 @@
 #define MAX_CURVES 5
 /* More than a run keeps; a saved profile could have any number. */
 #define MAX_POINTS 1024
+/* The rows and the total are read a moment apart, so a small excess means nothing. */
+#define CLEAR_EXCESS 1.25
 
 struct curve {
     const char *region;
@@ -37,18 +39,24 @@ static int compare_curves(const void *a, const void *b)
                                     : strcmp(x->region, y->region);
 }
 
-static json_t *encode_curves(const struct profile *profile, const struct view *view,
-                             enum counter level_counter, guint count)
+/* A sample's serial -> its region. */
+static GHashTable *find_regions(const struct profile *profile, const struct view *view,
+                                enum counter level)
 {
-    g_autoptr(GHashTable) regions = g_hash_table_new(NULL, NULL);
-    g_autoptr(GHashTable) curves = g_hash_table_new_full(NULL, NULL, NULL, g_free);
-    struct reading *const *readings = (struct reading *const *)profile->history->pdata;
+    struct regions regions = {level, g_hash_table_new(NULL, NULL)};
     struct view plain = *view;
-    json_t *list = json_array();
 
     plain.cumulative = false;
-    profile_visit(profile_whole(profile), &plain, note_region,
-                  &(struct regions){level_counter, regions});
+    profile_visit(profile_whole(profile), &plain, note_region, &regions);
+    return regions.by_serial;
+}
+
+static json_t *encode_curves(const struct profile *profile, GHashTable *regions, guint count)
+{
+    g_autoptr(GHashTable) curves = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+    struct reading *const *readings = (struct reading *const *)profile->history->pdata;
+    json_t *list = json_array();
+
     for (guint i = 0; i < count; i++) {
         FOR_EACH (const struct level, level, readings[i]->levels) {
             char *region = g_hash_table_lookup(regions, GSIZE_TO_POINTER(level->sample));
@@ -77,6 +85,45 @@ static json_t *encode_curves(const struct profile *profile, const struct view *v
     return list;
 }
 
+static bool regions_exceed_total(const struct profile *profile, GHashTable *regions,
+                                 const struct reading *reading)
+{
+    double sum = 0, total = 0;
+
+    FOR_EACH (const struct moment, moment, profile->timeline)
+        if (moment->time_ns <= reading->time_ns)
+            total = (double)moment->live_bytes;
+    FOR_EACH (const struct level, level, reading->levels)
+        if (g_hash_table_contains(regions, GSIZE_TO_POINTER(level->sample)))
+            sum += (double)level->live_bytes;
+    return sum > CLEAR_EXCESS * total;
+}
+
+/*
+ * Earlier releases did not save which part of a reading was that of ended processes. Today's
+ * readings have no such part either, if the processes ended after the last one.
+ */
+static bool includes_ended(const struct profile *profile, GHashTable *regions)
+{
+    const struct reading *last = NULL;
+    bool has_ended = false;
+    int64_t ended_growth = 0;
+
+    FOR_EACH_POINTER (const struct reading, reading, profile->history) {
+        if (reading->ended_anon_growth || reading->ended_levels)
+            return false;
+        last = reading;
+    }
+    FOR_EACH_POINTER (const struct profile_process, process, profile->processes) {
+        has_ended |= process->ended;
+        ended_growth += process->ended ? process->memory.anon_end - process->memory.anon_start : 0;
+    }
+    if (!last || last->is_excerpt || !has_ended)
+        return false;
+    return (ended_growth && last->time_ns >= profile->duration_ns) ||
+           regions_exceed_total(profile, regions, last);
+}
+
 static json_t *encode_point(int64_t time_ns, int64_t bytes)
 {
     return json_pack("[II]", (json_int_t)time_ns, (json_int_t)bytes);
@@ -87,12 +134,11 @@ json_t *encode_chart(const struct profile *profile, const struct view *view)
     enum counter level = level_of(profile_totals(profile).measured);
     guint count = MIN(profile->history->len, MAX_POINTS);
     json_t *total = json_array(), *times = json_array(), *resident = json_array();
-    bool has_memory = false, includes_ended = false;
+    g_autoptr(GHashTable) regions = find_regions(profile, view, level);
+    bool has_memory = false;
 
-    FOR_EACH_POINTER (const struct profile_process, process, profile->processes) {
+    FOR_EACH_POINTER (const struct profile_process, process, profile->processes)
         has_memory |= process->memory.is_known;
-        includes_ended |= process->memory.is_known && process->ended;
-    }
     FOR_EACH (const struct moment, moment, profile->timeline)
         if (json_array_size(total) < MAX_POINTS)
             json_array_append_new(total, encode_point(moment->time_ns, moment->live_bytes));
@@ -100,8 +146,6 @@ json_t *encode_chart(const struct profile *profile, const struct view *view)
         const struct reading *reading = profile->history->pdata[i];
 
         json_array_append_new(times, json_integer(reading->time_ns));
-        /* Earlier releases did not save which part was that of ended processes. */
-        includes_ended &= !reading->ended_anon_growth && !reading->ended_levels;
         if (has_memory && !reading->is_excerpt)
             json_array_append_new(
                 resident,
@@ -109,5 +153,6 @@ json_t *encode_chart(const struct profile *profile, const struct view *view)
     }
     return json_pack("{ss so so so so sb}", "level", counter_name(level), "total", total,
                      "resident", resident, "times", times, "regions",
-                     encode_curves(profile, view, level, count), "includesEnded", includes_ended);
+                     encode_curves(profile, regions, count), "includesEnded",
+                     includes_ended(profile, regions));
 }

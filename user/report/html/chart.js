@@ -2,6 +2,8 @@
 // Memory over time: the largest regions, stacked, under the total and beside resident memory.
 
 const REGION_HUES = [28, 140, 280, 50, 185];
+// In pixels: a pointer so near to a point of the total means that point.
+const POINTER_REACH = 10;
 
 /**
  * @typedef {object} Series
@@ -20,6 +22,8 @@ const nearest = (points, time) =>
   points.reduce((best, point) => Math.abs(point[0] - time) < Math.abs(best[0] - time) ? point : best);
 
 const chartPeak = highest(chart.total);
+/** The times at which some figure is known. */
+const chartStops = [...new Set([...chart.total.map(([time]) => time), ...chart.times])].sort((a, b) => a - b);
 
 /** @type {Series[]} */
 const chartSeries = [
@@ -33,15 +37,29 @@ const chartSeries = [
 const formatLevel = ({kind}, bytes) => kind === "resident" ? formatBytes(bytes) : formatAmount({isBytes: true}, bytes);
 
 /**
+ * Only the total is known between two readings of the history.
+ * @param {Series} series
+ * @param {number} time
+ */
+function figureAt(series, time) {
+  const [when, bytes] = nearest(series.points, time);
+  return when === time || series.kind === "total" ? formatLevel(series, bytes) : "-";
+}
+
+/**
  * The legend, with each series' figure at a time.
  * @param {number} time
  */
 function drawLegend(time) {
-  byId("moment").textContent = `at ${formatTime(time)}`;
+  const moment = `at ${formatTime(time)}${chartPeak[1] && time === chartPeak[0] ? ", the peak" : ""}`;
+  const isPartial = chartSeries.length > 1 && !chart.times.includes(time);
+  const known = chartSeries.map(series => [figureAt(series, time), series.name]).filter(([figure]) => figure !== "-");
+  byId("moment").textContent = moment + (isPartial ? ", when only the total was read" : "");
+  byId("timeline").ariaValueNow = `${chartStops.indexOf(time)}`;
+  byId("timeline").ariaValueText = [moment, ...known.map(words => words.join(" "))].join("; ");
   byId("legend").replaceChildren(...chartSeries.map(series => {
     const entry = element("li", "", series.kind);
-    entry.append(element("span", formatLevel(series, nearest(series.points, time)[1]), "figure"),
-                 element("span", series.name, "label"));
+    entry.append(element("span", figureAt(series, time), "figure"), element("span", series.name, "label"));
     entry.title = series.name;
     entry.style.setProperty("--hue", `${series.hue ?? 0}`);
     return entry;
@@ -56,6 +74,31 @@ function stackRegions() {
     floor = points.map(([time, bytes], i) => [time, lower[i][1] + bytes]);
     return {hue, lower, upper: floor};
   });
+}
+
+/** Where the cursor is. */
+let chartTime = chartPeak[1] ? chartPeak[0] : chartStops.at(-1) ?? 0;
+
+/**
+ * The peak or another point of the total, if the pointer is on one. Elsewhere the readings come
+ * first, as they have every figure.
+ * @param {number} time  under the pointer
+ * @param {(point: Point) => number} distance  from the pointer, in pixels
+ */
+function stopMeant(time, distance) {
+  const peaks = chartPeak[1] ? [chartPeak] : [];
+  const touched = [...peaks, ...[...chart.total].sort((a, b) => distance(a) - distance(b))]
+    .find(point => distance(point) <= POINTER_REACH);
+  const readings = chart.times.map(each => /** @type {Point} */ ([each, 0]));
+  return (touched ?? nearest(readings.length ? [...peaks, ...readings] : chart.total, time))[0];
+}
+
+/** @param {string} key */
+function stopAfterKey(key) {
+  const at = chartStops.indexOf(chartTime), last = chartStops.length - 1, leap = Math.ceil(last / 10);
+  /** @type {Record<string, number>} */
+  const moves = {ArrowLeft: at - 1, ArrowRight: at + 1, PageDown: at - leap, PageUp: at + leap, Home: 0, End: last};
+  return key in moves ? chartStops[Math.max(0, Math.min(moves[key], last))] : undefined;
 }
 
 function drawChart() {
@@ -92,22 +135,30 @@ function drawChart() {
   const cursor = add("line", {class: "cursor", y1: top, y2: bottom});
   /** @param {number} time */
   const pointAt = time => {
+    chartTime = time;
     for (const name of ["x1", "x2"]) cursor.setAttribute(name, `${x(time)}`);
     drawLegend(time);
   };
-  // The total also has peaks between two readings, at which the other figures are not known.
-  const stops = chart.times.length
-    ? chart.times.map(time => /** @type {Point} */ ([time, nearest(fromZero(chart.total), time)[1]])) : chart.total;
-  svg.onpointermove = svg.onpointerdown = ({clientX}) =>
-    pointAt(nearest(stops, end * (clientX - svg.getBoundingClientRect().left - left) / (right - left))[0]);
-  pointAt(highest(stops)[0] || end);
+  svg.onpointermove = svg.onpointerdown = ({clientX, clientY}) => {
+    const box = svg.getBoundingClientRect(), across = clientX - box.left, down = clientY - box.top;
+    pointAt(stopMeant(end * (across - left) / (right - left),
+                      ([time, bytes]) => Math.hypot(x(time) - across, y(bytes) - down)));
+  };
+  svg.onkeydown = event => {
+    const stop = isShortcut(event) ? undefined : stopAfterKey(event.key);
+    if (stop === undefined) return;
+    pointAt(stop);
+    event.preventDefault();
+  };
+  pointAt(chartTime);
 }
 
 /** @param {() => void} showPeak */
 function startChart(showPeak) {
   if (!chartSeries.length) return;
   byId("timeline-section").hidden = false;
-  byId("timeline-note").hidden = !chart.includesEnded || !chart.times.length;
+  byId("timeline-note").hidden = !chart.includesEnded;
+  byId("timeline").ariaValueMax = `${chartStops.length - 1}`;
   byId("peak").hidden = !peakMetric?.total;
   byId("peak").textContent = `Graph of the peak (${formatAmount({isBytes: true}, peakMetric?.total ?? 0)})`;
   byId("peak").onclick = showPeak;
