@@ -33,6 +33,12 @@
  * @property {[string, number[]][]} regions  each with its bytes at those times
  * @property {boolean} includesEnded
  *
+ * @typedef {object} Area  of a snapshot's resident memory
+ * @property {string} name
+ * @property {number} bytes
+ * @property {string} meaning
+ * @property {boolean} isInGraph
+ *
  * @typedef {object} Func
  * @property {string} label
  * @property {string} region
@@ -53,6 +59,7 @@
 
 /**
  * @type {{overview: Overview, chart: Chart, omitted: {rows: number, stacks: number},
+ *   resident: {processes: number, areas: Area[]},
  *   texts: string[], rows: [number, number, number[], (number | null)[]][], functions: number[][],
  *   frames: number[][], nodes: number[], tags: number[][], samples: number[][]}}
  */

@@ -1,4 +1,5 @@
 /* One page that needs nothing else. Names reach it only as JSON, and its script as text nodes. */
+#include "report/html/areas.h"
 #include "report/html/chart.h"
 #include "report/html/overview.h"
 #include "report/html/stacks.h"
@@ -15,7 +16,7 @@ EMBED_TEXT(page_style, PART("page.css"));
 /* clang-format off */
 EMBED_TEXT(page_script, PART("data.js") PART("text.js") PART("address.js") PART("search.js")
                         PART("graph.js") PART("layout.js") PART("flame.js") PART("table.js")
-                        PART("chart.js") PART("page.js"));
+                        PART("chart.js") PART("areas.js") PART("page.js"));
 /* clang-format on */
 
 /* With the overview and the chart, which have bounds of their own, a page stays under 10 MB. */
@@ -45,6 +46,8 @@ static void write_data(FILE *out, const struct profile *profile, const struct vi
     write_embedded(out, encode_overview(profile, view));
     fputs(",\n\"chart\":", out);
     write_embedded(out, encode_chart(profile, view));
+    fputs(",\n\"resident\":", out);
+    write_embedded(out, encode_resident(profile));
     page_data_init(&data, profile);
     write_rows(out, &rows, &data, profile, view, MAX_ROWS_BYTES);
 

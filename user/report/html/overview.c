@@ -1,6 +1,8 @@
 #include "report/html/overview.h"
 
+#include "report/html/areas.h"
 #include "report/html/page_data.h"
+#include "report/resident.h"
 #include "report/summary.h"
 #include "report/table.h"
 
@@ -20,10 +22,13 @@ static json_t *encode_notes(const struct profile *profile)
     static const char *const classes[] = {
         [STYLE_HEADING] = "heading", [STYLE_WARNING] = "warning", [STYLE_FAINT] = "faint"};
     g_autoptr(GArray) notes = profile_summary(profile);
+    g_autofree char *drawn = has_areas(profile) ? areas_note(profile) : NULL;
     json_t *list = json_array();
     size_t size = 0;
 
     FOR_EACH (const struct note, note, notes) {
+        if (g_strcmp0(note->text, drawn) == 0)
+            continue;
         size += strlen(note->text);
         json_array_append_new(
             list, json_pack("[so]", classes[note->style],

@@ -212,6 +212,7 @@ function drawHeader() {
 
 function start() {
   drawHeader();
+  drawAreas();
   byId("details").textContent = overview.details;
   byId("details-section").hidden = !overview.details;
   if (!metrics.length) return;
