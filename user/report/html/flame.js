@@ -28,7 +28,7 @@ class Flame {
     this.area = byId("flame");
     /** @type {Map<EventTarget | null, Box>} */
     this.boxes = new Map();
-    /** @type {{view: View, whole: number} | undefined} */
+    /** @type {{view: View, graph: Graph} | undefined} */
     this.shown = undefined;
     this.area.onclick = event => this.open(this.boxes.get(event.target));
     this.area.onmouseover = event => this.describe(event.target);
@@ -70,13 +70,14 @@ class Flame {
 
   /**
    * @param {View} view
+   * @param {Graph} graph
    * @param {Branch} zoomed
    */
-  draw(view, zoomed) {
-    const {area} = this, pixels = Math.max(area.clientWidth, 1), whole = zoomed.lineage[0].weight;
+  draw(view, graph, zoomed) {
+    const {area} = this, pixels = Math.max(area.clientWidth, 1);
     const hadFocus = area.contains(document.activeElement);
-    const boxes = whole > 0 ? layOut(zoomed, view.span, NARROWEST_FRAME / pixels) : [];
-    this.shown = {view, whole};
+    const boxes = graph.root.weight > 0 ? layOut(zoomed, view.span, NARROWEST_FRAME / pixels) : [];
+    this.shown = {view, graph};
     this.boxes.clear();
     const frames = boxes.map(box => this.frameOf(box, pixels));
     const nothing = `No stack ${view.row ? "of this row " : ""}has any ${spaced(view.metric.name)}.`;
@@ -115,8 +116,8 @@ class Flame {
       const list = listPlaces(steps.map(weigh).map(([node, weight]) => [frameAt(node).place, weight]), shorten);
       return list ? [`${words} ${list}`] : [];
     };
-    const isInverted = this.shown?.view.row !== undefined;
-    const isOfTouches = isOfPages || this.shown?.view.metric.name === "resident_bytes";
+    const isInverted = this.shown?.graph.shape !== "down";
+    const isOfTouches = isOfPages || this.shown?.graph.metric.name === "resident_bytes";
     const phrases = [
       ...isInverted
         ? phrase(parent?.steps.length ? "calls the frame above at" : "calls at", s => [s.node, s.weight - s.own])
@@ -132,12 +133,12 @@ class Flame {
     let what = "Click a frame to zoom, or a row for its own graph.";
     let where = "Arrows and Enter work too, and Escape goes back.";
     if (box && this.shown) {
-      const {view, whole} = this.shown, {branch, span, weight} = box;
-      const share = formatShare(weight, whole) + (view.row ? " of the row" : "");
-      what = `${formatAmount(view.metric, weight)} (${share}) ` +
+      const {view, graph} = this.shown, {branch, span, weight} = box;
+      const share = formatShare(weight, graph.root.weight) + (view.row ? " of the row" : "");
+      what = `${formatAmount(graph.metric, weight)} (${share}) ` +
         (span ? `${smallLabel(span)} under ${branch.func.label}` : branch.func.region);
       const own = !span && branch.own > 0 && branch.own < weight
-        ? `${formatAmount(view.metric, branch.own)} of it is its own` : "";
+        ? `${formatAmount(graph.metric, branch.own)} of it is its own` : "";
       /** @type {(shorten: (place: string) => string) => string} */
       const details = shorten =>
         span ? "Click to open them" : [this.placesOf(branch, shorten), own].filter(Boolean).join("; ");

@@ -1,5 +1,5 @@
 
-// The two graphs: all stacks from their outermost caller down, and one row's from its region up.
+// The two graphs: stacks from their outermost caller down, and one row's from its region up.
 // A branch finds its children when they are first asked for, as most are too small to be drawn.
 
 const MAX_MATCHES = 1000;
@@ -14,6 +14,9 @@ const MAX_MATCHES = 1000;
  *
  * @typedef {object} Graph
  * @property {Branch} root
+ * @property {Counter} metric
+ * @property {"down" | "callers" | "regions"} shape  stacks from their start; or upside down, with a
+ *   function's callers under the root, or with a row's regions there
  * @property {Sample[]} samples
  * @property {number} shrunk  what it leaves out, as a change below zero cannot be drawn
  */
@@ -105,13 +108,15 @@ for (let node = nodeCount - 1; node > 0; node--) {
 }
 
 /**
+ * @param {Func} top
+ * @param {Sample[]} members
  * @param {Counter} metric
  * @param {Search} search
  * @returns {Graph}
  */
-function graphOfAll(metric, search) {
+function graphDown(top, members, metric, search) {
   const [weights, hits, found, own] = [0, 0, 0, 0].map(() => new Float64Array(nodeCount));
-  for (const sample of samples) {
+  for (const sample of members) {
     const weight = Math.max(sample.values[metric.index], 0);
     weights[sample.node] += weight;
     own[sample.region] += weight;
@@ -125,14 +130,14 @@ function graphOfAll(metric, search) {
   }
   /** @type {(node: number) => Step} */
   const stepAt = node => ({node, weight: weights[node], hit: hits[node], found: found[node], own: own[node]});
-  const root = new Branch(frameAt(0).func, undefined, ({node}) => {
+  const root = new Branch(top, undefined, ({node}) => {
     const steps = [];
     for (let child = firstChild[node]; child; child = nextSibling[child])
       if (weights[child] > 0) steps.push(stepAt(child));
     return steps;
   });
   root.add(stepAt(0));
-  return {root, samples, shrunk: shrinkage(samples, metric)};
+  return {root, metric, shape: "down", samples: members, shrunk: shrinkage(members, metric)};
 }
 
 /**
@@ -149,28 +154,23 @@ function nodeInRow(sample, row) {
 }
 
 /**
+ * @param {Func} top
  * @param {Row} row
+ * @param {Sample[]} members
  * @param {Counter} metric
  * @param {Search} search
  * @returns {Graph}
  */
-function graphOfRow(row, metric, search) {
+function graphUp(top, row, members, metric, search) {
   /** @type {(node: number, weight: number, own?: number, isHit?: boolean) => Step} */
   const stepAt = (node, weight, own = 0, isHit = false) => ({
     node, weight, own,
     hit: isHit || search.atNode[node] ? weight : 0,
     found: isHit || search.atOrAbove[node] ? weight : 0,
   });
-  const label = row.labels.join(", ");
-  const root = new Branch({label, region: label, module: "", place: "", isHeading: true}, undefined,
-    ({node, weight}) => parents[node] ? [stepAt(parents[node], weight)] : []);
-  const members = [];
-  let missing = row.values[metric.index] ?? 0;
-  for (const sample of samples) {
+  const root = new Branch(top, undefined, ({node, weight}) => parents[node] ? [stepAt(parents[node], weight)] : []);
+  for (const sample of members) {
     const node = nodeInRow(sample, row), weight = sample.values[metric.index];
-    if (!node) continue;
-    members.push(sample);
-    missing -= weight;
     if (weight > 0)
       root.add(stepAt(node, weight, node === sample.region ? weight : 0, search.findsItself(sample)));
   }
@@ -182,13 +182,45 @@ function graphOfRow(row, metric, search) {
     root.steps = [];
     root.hit = root.own = 0;
   }
+  return {root, metric, shape: isFunction ? "callers" : "regions", samples: members,
+          shrunk: shrinkage(members, metric)};
+}
+
+/**
+ * @param {Row} row
+ * @param {Counter} metric
+ * @param {Search} search
+ * @returns {Graph}
+ */
+function graphOfRow(row, metric, search) {
+  const label = row.labels.join(", "), top = {label, region: label, module: "", place: "", isHeading: true};
+  const members = samples.filter(sample => nodeInRow(sample, row));
+  // Upside down, a holder would be below what it holds as well as on top.
+  const graph = overview.snapshot && overview.keys.includes("holder")
+    ? graphDown(top, members, metric, search) : graphUp(top, row, members, metric, search);
+  const {root} = graph;
+  const missing = members.reduce((rest, {values}) => rest - values[metric.index], row.values[metric.index] ?? 0);
   if (missing > 0) {
     const rest = new Branch(OMITTED, root, root.follow);
     rest.weight = missing;
     root.weight += missing;
     root.known = [...root.children, rest].sort(heaviestFirst);
   }
-  return {root, samples: members, shrunk: shrinkage(members, metric) - Math.min(missing, 0)};
+  graph.shrunk -= Math.min(missing, 0);
+  return graph;
+}
+
+/**
+ * A row that has nothing to draw in the view's metric is drawn in another, in the same unit if it can be.
+ * @param {View} view
+ * @param {Search} search
+ */
+function graphOf({row, metric}, search) {
+  if (!row) return graphDown(frameAt(0).func, samples, metric, search);
+  const graph = graphOfRow(row, metric, search);
+  const others = metrics.filter(({index}) => (row.values[index] ?? 0) > 0);
+  if (graph.root.weight > 0 || !others.length) return graph;
+  return graphOfRow(row, others.find(({isBytes}) => isBytes === metric.isBytes) ?? others[0], search);
 }
 
 /**

@@ -2,6 +2,7 @@
 
 #include "report/html/areas.h"
 #include "report/html/page_data.h"
+#include "report/html/tables.h"
 #include "report/resident.h"
 #include "report/summary.h"
 #include "report/table.h"
@@ -89,7 +90,8 @@ static json_t *encode_subject(const struct profile *profile, const struct view *
 
 static json_t *encode_counters(const struct profile *profile)
 {
-    struct counters totals = profile_totals(profile);
+    struct figures figures = total_figures(profile);
+    struct counters totals = figures.counters;
     json_t *list = json_array();
 
     for (enum counter counter = 0; counter < COUNTER_COUNT; counter++) {
@@ -104,6 +106,11 @@ static json_t *encode_counters(const struct profile *profile)
                                             counter_is_weight(counter), "isChange", is_change,
                                             "total", (json_int_t)totals.value[counter]));
     }
+    if (has_tables(profile))
+        json_array_append_new(list, json_pack("{ss ss sb sb sb sb sI}", "name", TABLES_NAME,
+                                              "meaning", TABLES_MEANING, "isBound", false,
+                                              "isBytes", false, "isWeight", true, "isChange", false,
+                                              "total", (json_int_t)figures.tables));
     return list;
 }
 

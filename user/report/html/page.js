@@ -4,19 +4,39 @@
 /** @type {Partial<View>} */
 const UNZOOMED = {zoom: [], span: undefined};
 
+const SHAPES = overview.snapshot ? {
+  down: "Holders are above what they hold.",
+  callers: "Below each frame is what holds it.",
+  regions: "Under the row are the places of its blocks, and below each of those is what holds it.",
+} : {
+  down: "Callers are above their callees.",
+  callers: "Below each frame are its callers.",
+  regions: "Under the row are its regions, and below each of those are its callers.",
+};
+
 /**
  * @param {View} view
  * @param {Graph} graph
  */
-function captionOf({row, metric}, {shrunk}) {
-  const name = spaced(metric.name);
-  const left = shrunk > 0 ? ` Stacks that shrank, by ${formatAmount(metric, shrunk)} in all, are not drawn.` : "";
-  const order = overview.snapshot ? "Holders are above what they hold." : "Callers are above their callees.";
-  if (!row) return order + left;
-  const value = row.values[metric.index];
-  return `${formatAmount(metric, value)} (${formatShare(value, wholeOf(metric))} of all ${name}) is in this row` +
-    (overview.cumulative ? ", with its callees" : "") +
-    (overview.snapshot ? ". Below each frame is what holds it." : ". Below each frame are its callers.") + left;
+function captionOf({row}, {metric, shape, shrunk}) {
+  const value = row?.values[metric.index] ?? null;
+  const omitsTables = counterNamed(counters, "tables") && ["live", "leaked"].includes(metric.name);
+  return [
+    row && `${formatAmount(metric, value)} (${formatShare(value, wholeOf(metric))} of all ${spaced(metric.name)}) ` +
+      `is in this row${overview.cumulative ? ", with its callees" : ""}.`,
+    SHAPES[shape],
+    omitsTables && "An object counts once; its tables, such as a list's items, have a metric of their own.",
+    shrunk > 0 && `Stacks that shrank, by ${formatAmount(metric, shrunk)} in all, are not drawn.`,
+  ].filter(Boolean).join(" ");
+}
+
+/**
+ * @param {Counter} wanted
+ * @param {Counter} drawn
+ */
+function otherMetricText(wanted, drawn) {
+  const lack = `${wanted.isChange ? "growth in " : ""}"${spaced(wanted.name)}"`;
+  return wanted === drawn ? "" : `This row has no ${lack}, so its graph shows "${spaced(drawn.name)}".`;
 }
 
 /**
@@ -24,7 +44,8 @@ function captionOf({row, metric}, {shrunk}) {
  * @param {Graph} graph
  * @param {Search} search
  */
-function matchedText({row, metric}, graph, search) {
+function matchedText({row}, graph, search) {
+  const {metric} = graph;
   const {all, own} = search.measure(graph.samples, metric);
   const share = row ? `${formatShare(all, row.values[metric.index] ?? 0)} of the row`
     : formatShare(all, wholeOf(metric));
@@ -46,15 +67,10 @@ class Page {
     this.gesture = undefined;
     this.view = readAddress();
     this.search = new Search(this.view.search);
-    this.graph = this.makeGraph();
+    this.graph = graphOf(this.view, this.search);
     this.matches = findMatches(this.graph.root);
     this.zoomed = this.graph.root;
     this.listen();
-  }
-
-  makeGraph() {
-    const {row, metric} = this.view;
-    return row ? graphOfRow(row, metric, this.search) : graphOfAll(metric, this.search);
   }
 
   /**
@@ -68,7 +84,7 @@ class Page {
     this.view = view;
     if (changed("search")) this.search = new Search(view.search);
     if (changed("search", "metric", "row")) {
-      this.graph = this.makeGraph();
+      this.graph = graphOf(view, this.search);
       this.matches = findMatches(this.graph.root);
     }
     this.drawGraph();
@@ -85,12 +101,13 @@ class Page {
     this.metricBox.value = view.metric.name;
     byId("reset").toggleAttribute("disabled", zoomed === graph.root && !view.span);
     byId("all").hidden = !view.row;
+    byId("other-metric").textContent = otherMetricText(view.metric, graph.metric);
     byId("caption").textContent = captionOf(view, graph);
     byId("matched").textContent = search.text && matchedText(view, graph, search);
     byId("steps").hidden = !matches.length;
     byId("position").textContent =
       at < 0 ? `${count} ${matches.length === 1 ? "match" : "matches"}` : `${at + 1} of ${count}`;
-    this.flame.draw(view, zoomed);
+    this.flame.draw(view, graph, zoomed);
     document.body.style.setProperty("--bar-height", `${byId("bar").offsetHeight}px`);
   }
 

@@ -2,11 +2,14 @@
 
 #include <math.h>
 
+#include "report/html/tables.h"
+
 #define MAX_TEXT_CHARACTERS 2000
 
 void page_data_init(struct page_data *data, const struct profile *profile)
 {
     *data = (struct page_data){.measured = profile_totals(profile).measured,
+                               .has_tables = has_tables(profile),
                                .text_positions =
                                    g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL)};
     FOR_EACH_POINTER (const struct sample, sample, profile->samples)

@@ -17,6 +17,7 @@ struct list {
 struct page_data {
     size_t size;
     unsigned measured;
+    bool has_tables;            /* rows and samples then end with their number */
     double sums[COUNTER_COUNT]; /* of the samples' values, without their signs */
     struct list texts;
     GHashTable *text_positions;

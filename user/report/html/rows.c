@@ -1,5 +1,6 @@
 #include "report/html/rows.h"
 
+#include "report/html/tables.h"
 #include "report/labels.h"
 
 struct listing {
@@ -10,7 +11,7 @@ struct listing {
     GHashTable *positions; /* key -> position + 1 */
     GHashTable *parts;     /* a site or a scope, as a key -> its number + 1 */
     const struct sample *last_visited;
-    struct counters rest;
+    struct figures rest;
 };
 
 static int number_of_part(struct listing *listing, const struct group_key *part)
@@ -42,8 +43,9 @@ static int scope_of(struct listing *listing, struct group_key key)
 }
 
 static int add_row(struct listing *listing, const struct group_key *key,
-                   const struct counters *counters, GHashTable *namesakes)
+                   const struct figures *figures, GHashTable *namesakes)
 {
+    const struct counters *counters = &figures->counters;
     json_t *labels = json_array(), *values = json_array();
 
     for (int k = 0; k < listing->view->key_count; k++) {
@@ -56,6 +58,8 @@ static int add_row(struct listing *listing, const struct group_key *key,
             json_array_append_new(values, counters->measured & HAS(counter)
                                               ? json_integer(counters->value[counter])
                                               : json_null());
+    if (listing->data->has_tables)
+        json_array_append_new(values, json_integer(figures->tables));
     return list_add(
         listing->data, &listing->list,
         json_pack("[iioo]", scope_of(listing, *key), site_of(listing, key), labels, values));
@@ -72,8 +76,11 @@ static void note_charge(void *data, const struct group_key *key, const struct sa
         int row = GPOINTER_TO_INT(g_hash_table_lookup(listing->positions, key)) - 1;
 
         if (row == NO_POSITION) {
+            struct figures figures = sample_figures(sample);
+
             row = listing->list.count;
-            counters_add(&listing->rest, &sample->counters);
+            counters_add(&listing->rest.counters, &figures.counters);
+            listing->rest.tables += figures.tables;
         }
         g_hash_table_insert(listing->rows->charges, (void *)sample, NEW(struct charge, row, frame));
     } else if (!g_hash_table_contains(listing->rows->caller_sites, caller)) {
@@ -100,22 +107,29 @@ void write_rows(FILE *out, struct page_rows *rows, struct page_data *data,
     g_autoptr(GHashTable) positions = g_hash_table_new(group_key_hash, group_key_equal);
     g_autoptr(GHashTable) parts =
         g_hash_table_new_full(group_key_hash, group_key_equal, g_free, NULL);
+    g_autoptr(GPtrArray) table_groups = group_tables(profile, view);
+    g_autoptr(GHashTable) tables = g_hash_table_new(group_key_hash, group_key_equal);
     struct listing listing = {rows, data, view, .positions = positions, .parts = parts};
 
     *rows = (struct page_rows){.charges = g_hash_table_new_full(NULL, NULL, NULL, g_free),
                                .caller_sites = g_hash_table_new(NULL, NULL)};
+    FOR_EACH_POINTER (struct group, group, table_groups)
+        g_hash_table_insert(tables, &group->key, &group->counters);
     g_ptr_array_sort_with_data(groups, compare_shares, data);
     FOR_EACH_POINTER (struct group, group, groups) {
         if (data->size >= max_size)
             break;
-        int position = add_row(&listing, &group->key, &group->counters, namesakes);
+        struct figures figures =
+            figures_of(&group->counters, g_hash_table_lookup(tables, &group->key));
+        int position = add_row(&listing, &group->key, &figures, namesakes);
 
         g_hash_table_insert(positions, &group->key, GINT_TO_POINTER(position + 1));
     }
     profile_visit(profile, view, note_charge, &listing);
     rows->omitted = groups->len - (guint)listing.list.count;
-    listing.rest.value[PEAK_BYTES] = MIN(listing.rest.value[PEAK_BYTES], profile->peak_bytes);
-    if (listing.rest.measured)
+    listing.rest.counters.value[PEAK_BYTES] =
+        MIN(listing.rest.counters.value[PEAK_BYTES], profile->peak_bytes);
+    if (listing.rest.counters.measured)
         add_row(&listing, &(struct group_key){.special = OMITTED}, &listing.rest, NULL);
     list_write(out, "rows", &listing.list);
 }

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "profile/hash.h"
+#include "report/html/tables.h"
 #include "report/labels.h"
 
 /* Beyond this, a browser takes too long. */
@@ -35,7 +36,7 @@ struct heading {
 /* The samples that the page cannot tell apart. */
 struct entry {
     int node, wrappers, row, tags;
-    int64_t values[COUNTER_COUNT];
+    int64_t values[COUNTER_COUNT], tables;
     size_t size;
 };
 
@@ -203,18 +204,21 @@ static bool place_stack(struct stacks *stacks, const struct sample *sample, guin
     return is_whole;
 }
 
-static void format_entry(GString *json, const struct entry *entry, unsigned measured)
+static void format_entry(GString *json, const struct entry *entry, const struct page_data *data)
 {
     g_string_printf(json, "[%d,%d,%d,%d", entry->node, entry->wrappers, entry->row, entry->tags);
     for (enum counter counter = 0; counter < COUNTER_COUNT; counter++)
-        if (measured & HAS(counter))
+        if (data->measured & HAS(counter))
             g_string_append_printf(json, ",%" PRId64, entry->values[counter]);
+    if (data->has_tables)
+        g_string_append_printf(json, ",%" PRId64, entry->tables);
     g_string_append_c(json, ']');
 }
 
 static void add_to_entry(struct stacks *stacks, const struct entry *wanted,
-                         const struct counters *counters)
+                         const struct sample *sample)
 {
+    struct figures figures = sample_figures(sample);
     struct entry *entry = g_hash_table_lookup(stacks->known_entries, wanted);
     g_autoptr(GString) json = g_string_new(NULL);
 
@@ -224,8 +228,9 @@ static void add_to_entry(struct stacks *stacks, const struct entry *wanted,
         g_ptr_array_add(stacks->entries, entry);
     }
     for (enum counter counter = 0; counter < COUNTER_COUNT; counter++)
-        entry->values[counter] += counter_is_weight(counter) ? counters->value[counter] : 0;
-    format_entry(json, entry, stacks->data->measured);
+        entry->values[counter] += counter_is_weight(counter) ? figures.counters.value[counter] : 0;
+    entry->tables += figures.tables;
+    format_entry(json, entry, stacks->data);
     stacks->data->size = stacks->data->size - entry->size + json->len + 1;
     entry->size = json->len + 1;
 }
@@ -245,7 +250,7 @@ static bool add_sample(struct stacks *stacks, const struct sample *sample)
         entry.tags = tags_position(stacks, sample);
         is_whole = place_stack(stacks, sample, charge.region, &entry);
     }
-    add_to_entry(stacks, &entry, &sample->counters);
+    add_to_entry(stacks, &entry, sample);
     return is_whole;
 }
 
@@ -255,7 +260,7 @@ static void write_entries(FILE *out, const struct stacks *stacks)
 
     fputs(",\n\"samples\":[", out);
     for (guint i = 0; i < stacks->entries->len; i++) {
-        format_entry(json, stacks->entries->pdata[i], stacks->data->measured);
+        format_entry(json, stacks->entries->pdata[i], stacks->data);
         fprintf(out, "%s%s", i ? "," : "", json->str);
     }
     fputc(']', out);
