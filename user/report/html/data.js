@@ -13,7 +13,7 @@
  * @property {number} index  in the values of a row or a sample
  *
  * @typedef {object} Overview
- * @property {{names: string[], count: number}} programs  the heaviest, and how many there are
+ * @property {{names: string[], count: number}} programs  the heaviest and the first, and how many there are
  * @property {[string, string][]} notes  class and text
  * @property {string[]} keys  of --by
  * @property {Omit<Counter, "index">[]} counters

@@ -2,6 +2,18 @@
 // The flame graph: its frames, what is said of one, and its mouse and keys.
 
 const ROW_HEIGHT = 20, NARROWEST_LABEL = 36, NAMED_LINES = 3;
+// In pixels, of a wide letter in the bar.
+const LETTER_WIDTH = 9;
+
+/**
+ * Without its middle, as a name may end with a line number.
+ * @param {string} text
+ * @param {number} length
+ */
+function shortened(text, length) {
+  const letters = [...text], half = Math.max(Math.floor(length / 2), 1);
+  return letters.length <= length ? text : `${letters.slice(0, half).join("")}\u2026${letters.slice(-half).join("")}`;
+}
 
 /** @type {(span: Span) => string} */
 const smallLabel = ([from, to]) => counted(to - from, "small frame");
@@ -100,7 +112,8 @@ class Flame {
 
   /** Scrolls to the current frame, unless it is in sight with some room for what is below it. */
   reveal() {
-    const top = byId("bar").offsetHeight, room = innerHeight - top;
+    const top = byId("readout").getBoundingClientRect().bottom - byId("bar").getBoundingClientRect().top;
+    const room = innerHeight - top;
     const at = this.current.getBoundingClientRect().top;
     const start = byId("flame-section").getBoundingClientRect().top;
     if (at < top || at > top + 0.8 * room) scrollBy(0, Math.max(start - top, at - top - room / 2));
@@ -145,7 +158,7 @@ class Flame {
       where = details(withoutFolder);
       /** @type {HTMLElement} */ (frame).title = `${what}\n${details(place => place)}`.trim();
     }
-    byId("pointed").textContent = what;
+    byId("pointed").textContent = shortened(what, 2 * innerWidth / LETTER_WIDTH);
     byId("place").textContent = where;
   }
 
@@ -155,6 +168,15 @@ class Flame {
     this.navigate({zoom: box.branch.path, span: box.span});
     this.focus();
     this.reveal();
+  }
+
+  /**
+   * Clear of the frame's own description, which may hang below the bar.
+   * @param {HTMLElement} frame
+   */
+  moveTo(frame) {
+    frame.focus();
+    scrollBy(0, Math.min(frame.getBoundingClientRect().top - byId("readout").getBoundingClientRect().bottom, 0));
   }
 
   /** @param {KeyboardEvent} event */
@@ -167,7 +189,7 @@ class Flame {
                    ArrowUp: box.parent, ArrowDown: all.find(each => each.parent === box)};
     if (event.key === "Enter" || event.key === " ") this.open(box);
     else if (event.key in moves)
-      /** @type {HTMLElement} */ (this.area.children[all.indexOf(moves[event.key] ?? box)]).focus();
+      this.moveTo(/** @type {HTMLElement} */ (this.area.children[all.indexOf(moves[event.key] ?? box)]));
     else return;
     event.preventDefault();
   }

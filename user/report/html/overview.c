@@ -14,7 +14,7 @@
 
 struct program {
     const char *name;
-    int64_t weight;
+    double weight;
     guint order;
 };
 
@@ -59,8 +59,28 @@ static int compare_programs(const void *a, const void *b)
                                   : (x->order > y->order) - (x->order < y->order);
 }
 
-/* The heaviest programs first; those without weight only if none has any. */
-static json_t *encode_subject(const struct profile *profile, const struct view *view)
+/* A program's shares of all counters, added up: one that the metric misses may be the main one. */
+static void weigh_programs(const struct profile *profile, GHashTable *programs)
+{
+    struct page_data data;
+
+    page_data_init(&data, profile);
+    FOR_EACH_POINTER (const struct sample, sample, profile->samples) {
+        struct program *program =
+            sample->process ? g_hash_table_lookup(programs, sample->process->comm) : NULL;
+
+        for (enum counter counter = 0; program && counter < COUNTER_COUNT; counter++)
+            if (counter_is_weight(counter) && sample->counters.value[counter] > 0)
+                program->weight += (double)sample->counters.value[counter] / data.sums[counter];
+    }
+    page_data_release(&data);
+}
+
+/*
+ * The heaviest programs, and always the first, which is the command. Other programs without weight
+ * count only if none has any.
+ */
+static json_t *encode_subject(const struct profile *profile)
 {
     g_autoptr(GHashTable) programs = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, g_free);
     json_t *names = json_array();
@@ -70,19 +90,17 @@ static json_t *encode_subject(const struct profile *profile, const struct view *
         if (!g_hash_table_contains(programs, process->comm))
             g_hash_table_insert(programs, (char *)process->comm,
                                 NEW(struct program, process->comm, 0, g_hash_table_size(programs)));
-    FOR_EACH_POINTER (const struct sample, sample, profile->samples) {
-        struct program *program =
-            sample->process ? g_hash_table_lookup(programs, sample->process->comm) : NULL;
+    weigh_programs(profile, programs);
 
-        if (program)
-            program->weight += MAX(sample->counters.value[view->metric], 0);
-    }
     g_autoptr(GList) sorted = g_list_sort(g_hash_table_get_values(programs), compare_programs);
 
     for (GList *node = sorted; node; node = node->next) {
         const struct program *program = node->data, *heaviest = sorted->data;
+        bool is_first = program->order == 0;
 
-        if ((program->weight || !heaviest->weight) && count++ < NAMED_PROGRAMS)
+        if (!is_first && program->weight == 0 && heaviest->weight > 0)
+            continue;
+        if (count++ < NAMED_PROGRAMS || is_first)
             json_array_append_new(names, encode_text(program->name));
     }
     return json_pack("{so si}", "names", names, "count", count);
@@ -120,9 +138,9 @@ json_t *encode_overview(const struct profile *profile, const struct view *view)
 
     for (int k = 0; k < view->key_count; k++)
         json_array_append_new(keys, json_string(key_word(view->keys[k])));
-    return json_pack("{so so so so so ss sb sb sb}", "programs", encode_subject(profile, view),
-                     "notes", encode_notes(profile), "keys", keys, "counters",
-                     encode_counters(profile), "details", encode_details(profile, view), "metric",
-                     counter_name(view->metric), "estimated", profile->quality.method != NULL,
-                     "cumulative", view->cumulative, "snapshot", profile->is_snapshot);
+    return json_pack("{so so so so so ss sb sb sb}", "programs", encode_subject(profile), "notes",
+                     encode_notes(profile), "keys", keys, "counters", encode_counters(profile),
+                     "details", encode_details(profile, view), "metric", counter_name(view->metric),
+                     "estimated", profile->quality.method != NULL, "cumulative", view->cumulative,
+                     "snapshot", profile->is_snapshot);
 }

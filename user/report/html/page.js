@@ -144,8 +144,8 @@ class Page {
     const next = matches.at(at < 0 ? Math.min(direction, 0) : (at + direction) % matches.length);
     if (!next) return;
     this.navigate({zoom: next.path, span: undefined}, "step");
-    this.flame.reveal();
     this.flame.describe(this.flame.current);
+    this.flame.reveal();
   }
 
   /**
@@ -180,8 +180,10 @@ class Page {
   listen() {
     this.metricBox.onchange = () => {
       const wasAtGraph = byId("flame").getBoundingClientRect().bottom > innerHeight / 2;
-      this.navigate(this.weighedBy(metrics[this.metricBox.selectedIndex]));
-      if (wasAtGraph) this.flame.reveal();
+      const change = () => this.navigate(this.weighedBy(metrics[this.metricBox.selectedIndex]));
+      if (!wasAtGraph) return keepInPlace(byId("table-frame"), change);
+      change();
+      this.flame.reveal();
     };
     this.searchBox.oninput = () => this.navigate({search: this.searchBox.value}, "type");
     byId("previous").onclick = () => this.step(-1);
@@ -212,6 +214,24 @@ class Page {
   }
 }
 
+/** A click may redraw or scroll the page. The rest of a double click must not hit what came under the pointer. */
+function ignoreStrayClicks() {
+  /** @type {HTMLElement | undefined} */
+  let first;
+  /** @param {MouseEvent} event */
+  const judge = event => {
+    const target = /** @type {HTMLElement} */ (event.target);
+    if (event.detail <= 1) first = target;
+    // A heading's button is made anew by each sort, and keeps its id.
+    else if (target !== first && !(target.id && target.id === first?.id)) {
+      event.preventDefault();
+      event.stopPropagation();
+    }
+  };
+  addEventListener("mousedown", judge, true);
+  addEventListener("click", judge, true);
+}
+
 function drawHeader() {
   const {names, count} = overview.programs, {omitted} = data;
   const subject = names.join(", ") + (count > names.length ? ` and ${formatCount(count - names.length)} more` : "");
@@ -236,6 +256,7 @@ function start() {
   byId("bar").hidden = byId("flame-section").hidden = byId("table-section").hidden = false;
   const page = new Page();
   page.drawAll();
+  ignoreStrayClicks();
   startChart(() => page.showGraph({...page.weighedBy(peakMetric ?? firstMetric), row: undefined, ...UNZOOMED}));
   history.replaceState({}, "");
   if (page.view.zoom.length || page.view.row) page.flame.reveal();

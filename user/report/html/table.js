@@ -41,13 +41,15 @@ class Table {
     this.limit = ROWS_AT_FIRST;
     /** @type {Row[]} */
     this.listed = [];
+    /** @type {Row[]} */
+    this.drawn = [];
     /** @type {{view: View, search: Search} | undefined} */
     this.shown = undefined;
     this.body.onclick = ({target}) => {
       // The end of a drag over a name that is to be copied is no click on its row.
       const isDrag = !getSelection()?.isCollapsed && this.body.contains(getSelection()?.anchorNode ?? null);
       const line = /** @type {HTMLElement} */ (target).closest("tr");
-      if (line && !isDrag) select(this.listed[line.sectionRowIndex]);
+      if (line && !isDrag) select(this.drawn[line.sectionRowIndex]);
     };
     this.body.onkeydown = event => this.press(event);
     this.body.addEventListener("focusin", ({target}) => setTabStop(this.body, /** @type {HTMLElement} */ (target)));
@@ -64,7 +66,7 @@ class Table {
       return Object.assign(heading, {textContent: name, title: `Of all ${spaced(view.metric.name)}`});
     const button = heading.appendChild(element("button", spaced(name) + (counter?.isBound ? "\n(at most)" : "")));
     if (key !== undefined) {
-      const lengths = this.listed.slice(0, this.limit).map(({labels}) => labels[key].length).sort((a, b) => a - b);
+      const lengths = this.drawn.map(({labels}) => labels[key].length).sort((a, b) => a - b);
       heading.style.setProperty("--usual-length", `${lengths[Math.floor(UNWRAPPED_SHARE * lengths.length)] ?? 0}ch`);
     }
     button.id = `sort-${name}`;
@@ -73,7 +75,8 @@ class Table {
     // The graph follows the table's metric. Rows do not share out a peak, but did hold something at it.
     const metric = (counter?.isBound ? peakMetric : counter?.isWeight && counter) || view.metric;
     button.onclick = () => {
-      this.navigate({metric, sort: name, reversed: name === view.sort && !view.reversed, span: undefined});
+      const reversed = name === view.sort && !view.reversed;
+      keepInPlace(byId("table-frame"), () => this.navigate({metric, sort: name, reversed, span: undefined}));
       byId(button.id).focus({preventScroll: true});
       byId(button.id).scrollIntoView({block: "nearest", inline: "nearest"});
     };
@@ -86,7 +89,7 @@ class Table {
    */
   fill(order, view) {
     const whole = wholeOf(view.metric), lines = document.createDocumentFragment();
-    for (const row of this.listed.slice(0, this.limit)) {
+    for (const row of this.drawn) {
       const line = lines.appendChild(element("tr")), weight = row.values[view.metric.index];
       for (const {key, counter} of order) {
         if (counter) line.append(element("td", formatAmount(counter, row.values[counter.index])));
@@ -96,6 +99,7 @@ class Table {
       }
       line.tabIndex = -1;
       if (row === view.row) line.setAttribute("aria-current", "true");
+      if (row !== this.listed[lines.childElementCount - 1]) line.className = "after-gap";
     }
     byId("headings").replaceChildren(...order.map(column => this.headingOf(column, view)));
     this.body.replaceChildren(lines);
@@ -108,15 +112,17 @@ class Table {
   draw(view, search) {
     const sorted = columns.find(({name}) => name === view.sort) ?? SHARE, frame = byId("table-frame");
     const focused = this.body.contains(document.activeElement)
-      ? this.listed[/** @type {HTMLTableRowElement} */ (document.activeElement).sectionRowIndex] : undefined;
+      ? this.drawn[/** @type {HTMLTableRowElement} */ (document.activeElement).sectionRowIndex] : undefined;
     if (search.text !== this.shown?.search.text) this.limit = ROWS_AT_FIRST;
     this.shown = {view, search};
     this.listed = sortRows(search.findRows(), sorted, view.reversed);
+    // The open row is shown however far down it is, without the thousands that may come before it.
+    this.drawn = this.listed.filter((row, position) => position < this.limit || row === view.row);
     this.fill(columns, view);
     // Where not every column fits, the one that matters comes first.
     if (frame.scrollWidth > frame.clientWidth) this.fill([sorted, ...columns.filter(each => each !== sorted)], view);
     frame.scrollLeft = 0;
-    const stop = this.lineOf(focused ?? view.row) ?? this.lineAt(0), hidden = this.listed.length - this.limit;
+    const stop = this.lineOf(focused ?? view.row) ?? this.lineAt(0), hidden = this.listed.length - this.drawn.length;
     if (stop) setTabStop(this.body, stop);
     if (focused) stop?.focus({preventScroll: true});
     byId("table-title").textContent = `By ${overview.keys.join(", ")}${overview.cumulative ? ", with callees" : ""}`;
@@ -133,7 +139,7 @@ class Table {
 
   /** @param {Row | undefined} row */
   lineOf(row) {
-    return row && this.lineAt(this.listed.indexOf(row));
+    return row && this.lineAt(this.drawn.indexOf(row));
   }
 
   showMore() {
@@ -149,7 +155,7 @@ class Table {
     const at = /** @type {HTMLTableRowElement} */ (event.target).sectionRowIndex;
     /** @type {Record<string, number>} */
     const moves = {ArrowUp: at - 1, ArrowDown: at + 1, Home: 0, End: this.body.children.length - 1};
-    if (event.key === "Enter" || event.key === " ") this.select(this.listed[at]);
+    if (event.key === "Enter" || event.key === " ") this.select(this.drawn[at]);
     else if (event.key in moves) this.lineAt(moves[event.key])?.focus();
     else return;
     event.preventDefault();

@@ -75,5 +75,16 @@ function setTabStop(group, item) {
   item.tabIndex = 0;
 }
 
+/**
+ * Scrolls so that a change above `anchor` does not move it on the screen.
+ * @param {HTMLElement} anchor
+ * @param {() => void} change
+ */
+function keepInPlace(anchor, change) {
+  const before = anchor.getBoundingClientRect().top;
+  change();
+  scrollBy(0, anchor.getBoundingClientRect().top - before);
+}
+
 /** @type {(event: KeyboardEvent) => boolean} */
 const isShortcut = event => event.altKey || event.ctrlKey || event.metaKey;
