@@ -6,7 +6,7 @@ const SMALL_COVERAGE = 0.5;
 const NOTABLE_EXCESS = 1.1;
 // In pixels: on a phone the list of areas would fill the screen, so it starts folded.
 const WIDEST_PHONE = 600;
-const AREA_HUES = [200, 150, 265, 325, 175, 230, 100, 295];
+const AREA_HUES = [200, 150, 265, 325, 175, 230, 100, 295, 75, 250, 350];
 
 /** @type {(areas: Area[]) => number} */
 const bytesIn = areas => areas.reduce((sum, {bytes}) => sum + bytes, 0);
@@ -63,6 +63,7 @@ function drawAreas() {
   byId("resident-section").hidden = false;
   byId("area-details").toggleAttribute("open", innerWidth > WIDEST_PHONE);
   byId("area-covered").style.width = `${100 * bytesIn(inside) / whole}%`;
+  byId("area-covered").hidden = !inside.length;
   drawCoverage(inside, outside);
   drawAreaGroup("In the graph", inside, whole);
   drawAreaGroup("Not in the graph", outside, whole);

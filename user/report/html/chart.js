@@ -4,6 +4,7 @@
 const REGION_HUES = [28, 140, 280, 50, 185];
 // In pixels: a pointer so near to a point of the total means that point.
 const POINTER_REACH = 10;
+const NEAR_PEAK = 0.9;
 
 /**
  * @typedef {object} Series
@@ -76,8 +77,15 @@ function stackRegions() {
   });
 }
 
+/** The peak; or a reading that is almost as high, as that has every figure. */
+function firstStop() {
+  if (!chartPeak[1]) return chartStops.at(-1) ?? 0;
+  const [time, bytes] = highest(chart.total.filter(([each]) => chart.times.includes(each)));
+  return bytes >= NEAR_PEAK * chartPeak[1] ? time : chartPeak[0];
+}
+
 /** Where the cursor is. */
-let chartTime = chartPeak[1] ? chartPeak[0] : chartStops.at(-1) ?? 0;
+let chartTime = firstStop();
 
 /**
  * The peak or another point of the total, if the pointer is on one. Elsewhere the readings come

@@ -22,6 +22,7 @@ struct charge {
 
 /*
  * Writes "rows": each is [scope, site, [a text for each key], [a number or null for each counter]].
+ * The number of tables (tables.h) comes as one more counter, here and in the samples.
  * Once the data has `max_size` bytes, the smallest rows become one.
  */
 void write_rows(FILE *out, struct page_rows *rows, struct page_data *data,

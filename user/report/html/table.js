@@ -43,6 +43,8 @@ class Table {
     this.listed = [];
     /** @type {Row[]} */
     this.drawn = [];
+    /** @type {Row | undefined} */
+    this.opened = undefined;
     /** @type {{view: View, search: Search} | undefined} */
     this.shown = undefined;
     this.body.onclick = ({target}) => {
@@ -114,10 +116,13 @@ class Table {
     const focused = this.body.contains(document.activeElement)
       ? this.drawn[/** @type {HTMLTableRowElement} */ (document.activeElement).sectionRowIndex] : undefined;
     if (search.text !== this.shown?.search.text) this.limit = ROWS_AT_FIRST;
+    // Escape returns to the row that was open, so that row stays until the order changes.
+    const isSameOrder = view.sort === this.shown?.view.sort && view.reversed === this.shown.view.reversed;
+    this.opened = view.row ?? (isSameOrder ? this.opened : undefined);
     this.shown = {view, search};
     this.listed = sortRows(search.findRows(), sorted, view.reversed);
     // The open row is shown however far down it is, without the thousands that may come before it.
-    this.drawn = this.listed.filter((row, position) => position < this.limit || row === view.row);
+    this.drawn = this.listed.filter((row, position) => position < this.limit || row === this.opened);
     this.fill(columns, view);
     // Where not every column fits, the one that matters comes first.
     if (frame.scrollWidth > frame.clientWidth) this.fill([sorted, ...columns.filter(each => each !== sorted)], view);
