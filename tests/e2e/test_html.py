@@ -9,11 +9,13 @@ from selenium.webdriver import Keys
 from selenium.webdriver.support.select import Select
 from selenium.webdriver.support.wait import WebDriverWait
 
-from support.browser import browser
 from support.build import ALLOCPROF, FIXTURES, fixture
+from support.html_page import click_row, column, drawn, graphs_of_rows, regions, search, zoomed
 from support.processes import TIMEOUT, output_of
 from support.profiling import profile_command
 from support.saved import FORMAT_1, estimated, large, made_up, report, save
+
+pytest_plugins = ["support.html_page"]
 
 SHOP = made_up({"main;serve;parse": {"allocs": 10, "bytes": 6144},
                 "main;serve;reply": {"allocs": 30, "bytes": 2048},
@@ -29,81 +31,9 @@ DEEP = made_up({";".join(f"level_{n}" for n in range(120)): {"bytes": 1000},
 MAX_PAGE_BYTES = 10_000_000
 
 
-@pytest.fixture(scope="module")
-def chromium():
-    with browser() as opened:
-        yield opened
-
-
-@pytest.fixture
-def show(chromium):
-    def opened(profile, *options, width=1200):
-        report(save(profile) if isinstance(profile, dict) else profile, "-o", "page.html", *options)
-        chromium.resize(width, 800)
-        chromium.open("page.html")
-        return chromium
-    yield opened
-    assert chromium.complaints() == []
-
-
 def share(page, name):
     return pytest.approx(page.frame(name).rect["width"] / page.one("#flame").rect["width"],
                          abs=0.005)
-
-
-def regions(page):
-    return page.each("td.name")
-
-
-def column(page, name):
-    position = page.each("th").index(name) + 1
-    return page.each(f"td:nth-child({position})")
-
-
-def click_row(page, label):
-    cell = page.each("td.name", "e")[regions(page).index(label)]
-    page.execute_script("arguments[0].scrollIntoView({block: 'center'})", cell)
-    cell.click()
-
-
-def search(page, text):
-    page.one("#search").send_keys(Keys.CONTROL, "a", Keys.NULL, text)
-    return page.one("#matched").text
-
-
-def zoomed(page):
-    return page.one(".frame:not(.above)").get_attribute("aria-label")
-
-
-# The graph as it is drawn: the figure that pointing at a frame gives, by the frame's path.
-DRAWN = """() => {
-    const figures = {}, seen = [];
-    for (const frame of document.querySelectorAll(".frame")) {
-        const {left, right, top} = frame.getBoundingClientRect(), middle = (left + right) / 2;
-        const above = seen.find(e => Math.abs(top - e.top - 20) < 1 && e.left <= middle
-                                     && middle <= e.right);
-        const path = (above ? `${above.path};` : "") + frame.ariaLabel;
-        seen.push({left, right, top, path});
-        frame.dispatchEvent(new MouseEvent("mouseover", {bubbles: true}));
-        figures[path] = document.getElementById("pointed").textContent.split(" (")[0];
-    }
-    return figures;
-}"""
-
-
-def drawn(page):
-    return page.execute_script(f"return ({DRAWN})()")
-
-
-def graphs_of_rows(page, count=50):
-    """Clicks the first rows, and gives each one's labels and graph."""
-    return page.execute_script(f"""
-        return [...document.querySelectorAll("#rows tr")].slice(0, {count}).map((_, i) => {{
-            const line = document.querySelectorAll("#rows tr")[i];
-            const labels = [...line.querySelectorAll(".name")].map(e => e.textContent).join(", ");
-            line.click();
-            return [labels, ({DRAWN})()];
-        }})""")
 
 
 def number(figure):
@@ -481,7 +411,7 @@ def test_resident_memory_beside_live_bytes_by_region(show):
         [0, 600, 1000], [0, 500, 400], [0, 150, 400], [0, 500, 400]]
     assert page.each("#legend .label")[2:] == ["app:cache", "app:parse"]
     assert page.each("#moment, #legend .figure") == [
-        "at 500 ms", "600 B", "500 B", "150 B", "350 B"]
+        "at 500 ms, the peak", "600 B", "500 B", "150 B", "350 B"]
     page.hover(page.one("svg text[text-anchor=end]:last-of-type"))
     assert page.each("#moment, #legend .figure") == ["at 1 s", "1000 B", "400 B", "400 B", "0 B"]
 
@@ -504,7 +434,7 @@ def test_live_bytes_over_time_and_the_rest_of_a_profile(show):
     [total] = heights(page, ".total")
     assert [y / max(total) for y in total] == pytest.approx([0, 2000 / 9000, 1, 4496 / 9000],
                                                             abs=0.01)
-    assert page.each("#moment, #legend .figure") == ["at 1 s", "8.8 KiB"]
+    assert page.each("#moment, #legend .figure") == ["at 1 s, the peak", "8.8 KiB"]
     assert page.title == "Allocations of shop, python3"
     assert column(page, "bytes")[0] == report(FORMAT_1).splitlines()[1][:7] == "6.2 KiB"
     assert "request: 10 calls" in page.one("#details").text

@@ -30,8 +30,12 @@ class Browser(webdriver.Chrome):
         else:
             actions.send_keys(*keys).perform()
 
-    def hover(self, element):
-        ActionChains(self, duration=0).move_to_element(element).perform()
+    def hover(self, element, right=0, down=0):
+        """So many pixels from the element's middle."""
+        ActionChains(self, duration=0).move_to_element_with_offset(element, right, down).perform()
+
+    def double_click(self, element):
+        ActionChains(self, duration=0).double_click(element).perform()
 
     def focused(self):
         return self.switch_to.active_element
