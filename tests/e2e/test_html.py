@@ -13,7 +13,7 @@ from support.build import ALLOCPROF, FIXTURES, fixture
 from support.html_page import click_row, column, drawn, graphs_of_rows, regions, search, zoomed
 from support.processes import TIMEOUT, output_of
 from support.profiling import profile_command
-from support.saved import FORMAT_1, estimated, large, made_up, report, save
+from support.saved import FORMAT_1, estimated, large, made_up, report
 
 pytest_plugins = ["support.html_page"]
 

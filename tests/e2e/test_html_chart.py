@@ -58,6 +58,12 @@ def test_the_chart_opens_at_a_reading_that_is_almost_the_peak(show):
     assert point_at(page, 1) == AT_THE_PEAK
 
 
+def test_a_run_that_ended_before_its_first_reading_has_only_the_total(show):
+    profile = run_of([(20, 1000), (70, 0)], [(70, 700, 300)], ended=True)
+    profile["history"][0].update(ended_anon_growth=700, ended_samples=1)
+    assert legend(show(profile)) == ["at 20 ms, the peak", "1000 B"]
+
+
 def test_the_keyboard_reads_the_chart(show):
     page = show(SPIKES)
     page.one("#peak").send_keys(Keys.TAB)

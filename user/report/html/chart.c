@@ -146,6 +146,10 @@ json_t *encode_chart(const struct profile *profile, const struct view *view)
         const struct reading *reading = profile->history->pdata[i];
 
         json_array_append_new(times, json_integer(reading->time_ns));
+        /* One reading after the end would draw a flat line for memory that did grow. */
+        if (count == 1 && reading->ended_anon_growth &&
+            reading->ended_anon_growth == reading->anon_growth)
+            break;
         if (has_memory && !reading->is_excerpt)
             json_array_append_new(
                 resident,

@@ -60,8 +60,9 @@ static int add_row(struct listing *listing, const struct group_key *key,
                                               : json_null());
     /* By type, all tables are in one row: a 0 would say that lists have none. */
     if (listing->data->has_tables)
-        json_array_append_new(
-            values, key->type && !figures->tables ? json_null() : json_integer(figures->tables));
+        json_array_append_new(values, view_has(listing->view, KEY_TYPE) && !figures->tables
+                                          ? json_null()
+                                          : json_integer(figures->tables));
     return list_add(
         listing->data, &listing->list,
         json_pack("[iioo]", scope_of(listing, *key), site_of(listing, key), labels, values));
