@@ -13,7 +13,7 @@
  * @property {number} index  in the values of a row or a sample
  *
  * @typedef {object} Overview
- * @property {{names: string[], count: number}} programs  the heaviest, and how many there are
+ * @property {{names: string[], count: number}} programs  the heaviest and the first, and how many there are
  * @property {[string, string][]} notes  class and text
  * @property {string[]} keys  of --by
  * @property {Omit<Counter, "index">[]} counters
@@ -32,6 +32,12 @@
  * @property {number[]} times
  * @property {[string, number[]][]} regions  each with its bytes at those times
  * @property {boolean} includesEnded
+ *
+ * @typedef {object} Area  of a snapshot's resident memory
+ * @property {string} name
+ * @property {number} bytes
+ * @property {string} meaning
+ * @property {boolean} isInGraph
  *
  * @typedef {object} Func
  * @property {string} label
@@ -53,6 +59,7 @@
 
 /**
  * @type {{overview: Overview, chart: Chart, omitted: {rows: number, stacks: number},
+ *   resident: {processes: number, areas: Area[]},
  *   texts: string[], rows: [number, number, number[], (number | null)[]][], functions: number[][],
  *   frames: number[][], nodes: number[], tags: number[][], samples: number[][]}}
  */

@@ -2,6 +2,18 @@
 // The flame graph: its frames, what is said of one, and its mouse and keys.
 
 const ROW_HEIGHT = 20, NARROWEST_LABEL = 36, NAMED_LINES = 3;
+// In pixels, of a wide letter in the bar.
+const LETTER_WIDTH = 9;
+
+/**
+ * Without its middle, as a name may end with a line number.
+ * @param {string} text
+ * @param {number} length
+ */
+function shortened(text, length) {
+  const letters = [...text], half = Math.max(Math.floor(length / 2), 1);
+  return letters.length <= length ? text : `${letters.slice(0, half).join("")}\u2026${letters.slice(-half).join("")}`;
+}
 
 /** @type {(span: Span) => string} */
 const smallLabel = ([from, to]) => counted(to - from, "small frame");
@@ -28,7 +40,7 @@ class Flame {
     this.area = byId("flame");
     /** @type {Map<EventTarget | null, Box>} */
     this.boxes = new Map();
-    /** @type {{view: View, whole: number} | undefined} */
+    /** @type {{view: View, graph: Graph} | undefined} */
     this.shown = undefined;
     this.area.onclick = event => this.open(this.boxes.get(event.target));
     this.area.onmouseover = event => this.describe(event.target);
@@ -70,13 +82,14 @@ class Flame {
 
   /**
    * @param {View} view
+   * @param {Graph} graph
    * @param {Branch} zoomed
    */
-  draw(view, zoomed) {
-    const {area} = this, pixels = Math.max(area.clientWidth, 1), whole = zoomed.lineage[0].weight;
+  draw(view, graph, zoomed) {
+    const {area} = this, pixels = Math.max(area.clientWidth, 1);
     const hadFocus = area.contains(document.activeElement);
-    const boxes = whole > 0 ? layOut(zoomed, view.span, NARROWEST_FRAME / pixels) : [];
-    this.shown = {view, whole};
+    const boxes = graph.root.weight > 0 ? layOut(zoomed, view.span, NARROWEST_FRAME / pixels) : [];
+    this.shown = {view, graph};
     this.boxes.clear();
     const frames = boxes.map(box => this.frameOf(box, pixels));
     const nothing = `No stack ${view.row ? "of this row " : ""}has any ${spaced(view.metric.name)}.`;
@@ -99,7 +112,8 @@ class Flame {
 
   /** Scrolls to the current frame, unless it is in sight with some room for what is below it. */
   reveal() {
-    const top = byId("bar").offsetHeight, room = innerHeight - top;
+    const top = byId("readout").getBoundingClientRect().bottom - byId("bar").getBoundingClientRect().top;
+    const room = innerHeight - top;
     const at = this.current.getBoundingClientRect().top;
     const start = byId("flame-section").getBoundingClientRect().top;
     if (at < top || at > top + 0.8 * room) scrollBy(0, Math.max(start - top, at - top - room / 2));
@@ -115,8 +129,8 @@ class Flame {
       const list = listPlaces(steps.map(weigh).map(([node, weight]) => [frameAt(node).place, weight]), shorten);
       return list ? [`${words} ${list}`] : [];
     };
-    const isInverted = this.shown?.view.row !== undefined;
-    const isOfTouches = isOfPages || this.shown?.view.metric.name === "resident_bytes";
+    const isInverted = this.shown?.graph.shape !== "down";
+    const isOfTouches = isOfPages || this.shown?.graph.metric.name === "resident_bytes";
     const phrases = [
       ...isInverted
         ? phrase(parent?.steps.length ? "calls the frame above at" : "calls at", s => [s.node, s.weight - s.own])
@@ -132,19 +146,19 @@ class Flame {
     let what = "Click a frame to zoom, or a row for its own graph.";
     let where = "Arrows and Enter work too, and Escape goes back.";
     if (box && this.shown) {
-      const {view, whole} = this.shown, {branch, span, weight} = box;
-      const share = formatShare(weight, whole) + (view.row ? " of the row" : "");
-      what = `${formatAmount(view.metric, weight)} (${share}) ` +
+      const {view, graph} = this.shown, {branch, span, weight} = box;
+      const share = formatShare(weight, graph.root.weight) + (view.row ? " of the row" : "");
+      what = `${formatAmount(graph.metric, weight)} (${share}) ` +
         (span ? `${smallLabel(span)} under ${branch.func.label}` : branch.func.region);
       const own = !span && branch.own > 0 && branch.own < weight
-        ? `${formatAmount(view.metric, branch.own)} of it is its own` : "";
+        ? `${formatAmount(graph.metric, branch.own)} of it is its own` : "";
       /** @type {(shorten: (place: string) => string) => string} */
       const details = shorten =>
         span ? "Click to open them" : [this.placesOf(branch, shorten), own].filter(Boolean).join("; ");
       where = details(withoutFolder);
       /** @type {HTMLElement} */ (frame).title = `${what}\n${details(place => place)}`.trim();
     }
-    byId("pointed").textContent = what;
+    byId("pointed").textContent = shortened(what, 2 * innerWidth / LETTER_WIDTH);
     byId("place").textContent = where;
   }
 
@@ -154,6 +168,15 @@ class Flame {
     this.navigate({zoom: box.branch.path, span: box.span});
     this.focus();
     this.reveal();
+  }
+
+  /**
+   * Clear of the frame's own description, which may hang below the bar.
+   * @param {HTMLElement} frame
+   */
+  moveTo(frame) {
+    frame.focus();
+    scrollBy(0, Math.min(frame.getBoundingClientRect().top - byId("readout").getBoundingClientRect().bottom, 0));
   }
 
   /** @param {KeyboardEvent} event */
@@ -166,7 +189,7 @@ class Flame {
                    ArrowUp: box.parent, ArrowDown: all.find(each => each.parent === box)};
     if (event.key === "Enter" || event.key === " ") this.open(box);
     else if (event.key in moves)
-      /** @type {HTMLElement} */ (this.area.children[all.indexOf(moves[event.key] ?? box)]).focus();
+      this.moveTo(/** @type {HTMLElement} */ (this.area.children[all.indexOf(moves[event.key] ?? box)]));
     else return;
     event.preventDefault();
   }
