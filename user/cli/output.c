@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "cli/overwrites.h"
 #include "profile/narrow.h"
 #include "report/gzip.h"
 #include "report/summary.h"
@@ -19,6 +20,22 @@ struct draft {
     char *path;
     int fd;
 };
+
+/* What is being written, for when memory runs out. */
+static struct {
+    const char *draft; /* or NULL */
+    int log;           /* or -1 */
+    off_t log_end;
+} unfinished = {.log = -1};
+
+static void discard_unfinished(void)
+{
+    if (unfinished.draft)
+        unlink(unfinished.draft);
+    if (unfinished.log >= 0) {
+        G_GNUC_UNUSED int result = ftruncate(unfinished.log, unfinished.log_end);
+    }
+}
 
 static bool fail_to_write(const char *path, int cause, GError **error)
 {
@@ -63,7 +80,7 @@ static bool draft_open(struct draft *draft, const char *path)
         return false;
     g_autofree char *directory = g_path_get_dirname(draft->destination);
 
-    draft->path = g_build_filename(directory, ".allocprof-XXXXXX", NULL);
+    unfinished.draft = draft->path = g_build_filename(directory, ".allocprof-XXXXXX", NULL);
     draft->fd = g_mkstemp_full(draft->path, O_WRONLY | O_CLOEXEC, 0666);
     if (draft->fd >= 0)
         give_permissions(draft->fd, path);
@@ -76,6 +93,7 @@ static void draft_release(struct draft *draft)
         unlink(draft->path);
         close(draft->fd);
     }
+    unfinished.draft = NULL;
     g_free(draft->path);
     g_free(draft->destination);
 }
@@ -96,6 +114,9 @@ static bool output_check(const struct output *output, GError **error)
 
 bool outputs_check(const struct options *options, GError **error)
 {
+    at_quick_exit(discard_unfinished);
+    if (!overwrites_check(options, error))
+        return false;
     FOR_EACH (const struct output, output, options->outputs)
         if (!output_check(output, error))
             return false;
@@ -176,11 +197,14 @@ int output_open_log(struct output *output)
 /* Closes `fd`. A line that did not fit is taken back, or it would spoil the next as well. */
 static bool append_line(int fd, const struct output *output, const struct subject *subject)
 {
-    off_t end = lseek(fd, 0, SEEK_END);
+    unfinished.log_end = lseek(fd, 0, SEEK_END);
+    unfinished.log = fd;
+
     bool written = render(fdopen(dup(fd), "a"), output, subject);
     int cause = errno;
 
-    if (!written && ftruncate(fd, end))
+    unfinished.log = -1;
+    if (!written && ftruncate(fd, unfinished.log_end))
         say("warning: %s may end in half a line", output->path);
     close(fd);
     errno = cause;
@@ -249,9 +273,15 @@ bool outputs_write(const struct options *options, const struct profile *profile,
 char *save_to_new_file(const struct profile *profile, const struct view *view)
 {
     g_autoptr(GDateTime) now = g_date_time_new_now_local();
-    g_autofree char *path = g_date_time_format(now, "allocprof-%Y%m%d-%H%M%S.json");
+    g_autofree char *stem = g_date_time_format(now, "allocprof-%Y%m%d-%H%M%S");
+    g_autofree char *path = g_strconcat(stem, ".json", NULL);
     g_autoptr(GError) error = NULL;
 
+    /* This run, or another, may have saved in the same second. */
+    for (int number = 2; g_file_test(path, G_FILE_TEST_EXISTS); number++) {
+        g_free(path);
+        path = g_strdup_printf("%s-%d.json", stem, number);
+    }
     return output_write(&(struct output){.path = path, .format = &json_format},
                         &(struct subject){.profile = profile, .view = view}, &error)
                ? g_strconcat("saved ", path, NULL)

@@ -10,6 +10,7 @@ struct subject {
     bool is_hurried; /* we were told to end, so no reader is waited for long */
 };
 
+/* Before any work: whether each can be written, and destroys nothing. */
 bool outputs_check(const struct options *options, GError **error);
 /* A log's file gets one more line, once it is begun. */
 bool output_write(struct output *output, const struct subject *subject, GError **error);

@@ -3,6 +3,7 @@
 #include "binary/debug_dirs.h"
 #include "cli/commands.h"
 #include "cli/output.h"
+#include "cli/overwrites.h"
 #include "profile/findings.h"
 #include "profile/holdings.h"
 #include "profile/renaming.h"
@@ -73,6 +74,18 @@ static bool check_comparable(const struct options *options, GError **error)
     return true;
 }
 
+static bool check_rewritable(const struct options *options, const struct saved *saved,
+                             GError **error)
+{
+    FOR_EACH (const struct output, output, options->outputs)
+        if (saved->unknown_key && output_overwrites(output, options->files->pdata[0]))
+            return fail_usage(error,
+                              "%s has the key %s, which this allocprof does not know and would "
+                              "drop; choose another place with -o",
+                              saved->name, saved->unknown_key);
+    return true;
+}
+
 static bool load(struct saved *saved, const char *path, GError **error)
 {
     if (saved_load(saved, path, error))
@@ -102,7 +115,8 @@ static bool show(struct options *options, struct saved *files, guint count, GErr
         if (!check_recorded(&options->view, &files[i], options->has_metric || is_diff, error))
             return false;
     if (!options_settle_outputs(options, error) || (is_diff && !check_comparable(options, error)) ||
-        !limits_fit(options->limits, is_diff, error) || !outputs_check(options, error))
+        !limits_fit(options->limits, is_diff, error) || !outputs_check(options, error) ||
+        !check_rewritable(options, &files[0], error))
         return false;
     for (guint i = 0; i < count; i++) {
         name_saved_frames(files[i].profile);

@@ -387,6 +387,17 @@ json_t *json_of_quality(const struct profile *profile)
     return object;
 }
 
+/* --last leaves out the interval of live bytes, which the file needs to be looked at in full. */
+static json_t *encode_quality(const struct profile *profile)
+{
+    const struct quality *whole = &profile_whole(profile)->quality;
+    json_t *object = json_of_quality(profile);
+
+    if (whole->has_interval != profile->quality.has_interval)
+        json_object_set_new(object, "whole_intervals", encode_intervals(whole));
+    return object;
+}
+
 static json_t *encode_run(const struct profile *profile)
 {
     json_t *object =
@@ -492,7 +503,7 @@ static void write_json(FILE *out, const struct profile *profile, const struct vi
 
     fprintf(out, "{\"version\": %d", SAVED_FORMAT_VERSION);
     write_member(out, "totals", with_counters(json_object(), &totals));
-    write_member(out, "quality", json_of_quality(profile));
+    write_member(out, "quality", encode_quality(profile));
     write_member(out, "run", encode_run(profile));
     write_member(out, "view", encode_view(view));
     write_list(out, &writer, "rows", groups, encode_row);

@@ -8,6 +8,7 @@
 #include "report/saved/reader.h"
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
+#define MAX_QUOTED 80
 #define MAX_SIZE (1LL << 60)
 #define LAST_START_MS (INT64_MAX / 2000000)
 
@@ -55,6 +56,8 @@ static void decode_quality(struct reader *reader, json_t *object)
     struct quality *quality = &reader->profile->quality;
     json_t *warnings = get_list(reader, object, "warnings");
     json_t *diagnostics = get_list(reader, object, "diagnostics");
+    json_t *whole = member(object, "whole_intervals");
+    json_t *intervals = whole ? whole : member(object, "intervals");
 
     quality->lost = get_number(reader, object, "lost", 0);
     quality->estimated = get_flag(reader, object, "estimated");
@@ -68,7 +71,7 @@ static void decode_quality(struct reader *reader, json_t *object)
         quality_add(quality, kind ? kind : "unknown", get_int(reader, typed, "pid"), message);
     }
     for (enum counter counter = 0; counter < COUNTER_COUNT; counter++) {
-        const json_t *interval = member(member(object, "intervals"), counter_name(counter));
+        const json_t *interval = member(intervals, counter_name(counter));
         int64_t pair[2];
 
         if (!interval)
@@ -435,10 +438,16 @@ static void find_parts(struct reader *reader, struct span found[G_N_ELEMENTS(par
              name);
         return;
     }
-    while (outline_next(&outline, &key, &value))
-        for (size_t i = 0; i < G_N_ELEMENTS(parts); i++)
-            if (is_key(key, parts[i].key))
-                found[i] = value;
+    while (outline_next(&outline, &key, &value)) {
+        size_t i = 0;
+
+        while (i < G_N_ELEMENTS(parts) && !is_key(key, parts[i].key))
+            i++;
+        if (i < G_N_ELEMENTS(parts))
+            found[i] = value;
+        else if (!is_key(key, "rows") && !reader->saved->unknown_key)
+            reader->saved->unknown_key = g_strndup(key.start, MIN(key.end - key.start, MAX_QUOTED));
+    }
     reader->at = outline.rest.start;
     if (outline.fault == OUTLINE_CUT_OFF)
         fail(&reader->error, "%s is cut off: its JSON ends early; copy it again", name);
@@ -481,9 +490,9 @@ bool saved_parse(struct saved *saved, const char *name, const char *text, size_t
     bool has_mark = size >= mark && memcmp(text, BYTE_ORDER_MARK, mark) == 0;
 
     *saved =
-        (struct saved){name,
-                       profile_new(),
-                       {.metric = BYTES, .skip = g_ptr_array_new(), .excuses = g_ptr_array_new()}};
+        (struct saved){.name = name,
+                       .profile = profile_new(),
+                       .view = {.metric = BYTES, .skip = g_ptr_array_new(), .excuses = g_ptr_array_new()}};
 
     struct reader reader = {.saved = saved,
                             .profile = saved->profile,
@@ -503,6 +512,7 @@ bool saved_parse(struct saved *saved, const char *name, const char *text, size_t
 void saved_release(struct saved *saved)
 {
     profile_free(saved->profile);
+    g_clear_pointer(&saved->unknown_key, g_free);
     g_clear_pointer(&saved->view.skip, g_ptr_array_unref);
     g_clear_pointer(&saved->view.excuses, g_ptr_array_unref);
 }
