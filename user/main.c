@@ -1,4 +1,5 @@
 #include "cli/commands.h"
+#include "out_of_memory.h"
 #include "probe/links.h"
 
 static const struct {
@@ -21,6 +22,8 @@ static int dispatch(int argc, char **argv, GError **error)
 
 int main(int argc, char **argv)
 {
+    out_of_memory_init();
+
     g_autoptr(GError) error = NULL;
     int status = dispatch(argc, argv, &error);
 

@@ -8,7 +8,7 @@ from support.processes import output_of
 
 # Each may use those after it.
 LAYERS = ["main.c", "cli", "collect", "snapshot", "budget", "runtime", "source", "probe",
-          "target", "binary", "report", "profile", "own_files.c", "error.c"]
+          "target", "binary", "report", "profile", "own_files.c", "out_of_memory.c", "error.c"]
 # In these folders each file is a part; each of the others is one part.
 COLLECTOR = {"collect", "budget", "probe", "target"}
 

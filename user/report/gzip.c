@@ -53,9 +53,7 @@ FILE *gzip_open(FILE *out, bool closes_out)
 
     compressor->out = out;
     compressor->closes_out = closes_out;
-    /* As with any other allocation of ours. */
-    if (!stream || deflateInit2(&compressor->stream, Z_DEFAULT_COMPRESSION, Z_DEFLATED,
-                                MAX_WBITS + GZIP_HEADER, MEMORY_LEVEL, Z_DEFAULT_STRATEGY) != Z_OK)
-        g_error("out of memory");
+    deflateInit2(&compressor->stream, Z_DEFAULT_COMPRESSION, Z_DEFLATED, MAX_WBITS + GZIP_HEADER,
+                 MEMORY_LEVEL, Z_DEFAULT_STRATEGY);
     return stream;
 }

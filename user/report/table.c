@@ -160,8 +160,6 @@ char *details_text(const struct profile *profile, const struct view *view, int w
     size_t size;
     struct terminal terminal = {open_memstream(&text, &size), width, false};
 
-    if (!terminal.out)
-        return g_strdup("");
     write_details(&terminal, profile, view);
     if (with_summary)
         write_summary(&terminal, profile);

@@ -84,6 +84,11 @@ static void close_terminal(struct live *live)
     delscreen(g_steal_pointer(&live->terminal));
 }
 
+static void restore_terminal(void)
+{
+    endwin();
+}
+
 bool live_start(struct live *live, int epoll)
 {
     /* Names are UTF-8, here as in the table, whatever sudo left of the locale. */
@@ -96,6 +101,7 @@ bool live_start(struct live *live, int epoll)
             getenv("TERM") ? getenv("TERM") : "");
         return false;
     }
+    at_quick_exit(restore_terminal);
     cbreak();
     noecho();
     keypad(stdscr, TRUE);
