@@ -1,8 +1,9 @@
-# make               builds build/allocprof, and installs nothing
-# sudo make demo     installs missing packages, builds, and profiles the example
-# sudo make test     installs missing packages and test runtimes, builds, and runs every test
-# sudo make bench    measures cost beside a floor and beside peers
+# make          builds build/allocprof, and installs nothing
+# make demo     installs missing packages, builds, and profiles the example
+# make test     installs missing packages and test runtimes, builds, and runs every test
+# make bench    measures cost beside a floor and beside peers
 # make lint | format | install | uninstall | deb | dist | clean
+# demo, test, bench and lint call sudo where they need root.
 
 BUILD ?= build
 PREFIX ?= /usr/local
@@ -43,7 +44,9 @@ BPF_FLAGS = -target bpf -mcpu=v3 -O2 -g $(WARNINGS) -Wno-unused-parameter -Ivmli
 	$(SHARED_HEADERS) $(call library_flags,libbpf) -idirafter /usr/include/$(shell $(CC) -dumpmachine)
 SANITIZE := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all
 
-SOURCES := $(filter-out user/lib/% user/package/%,$(shell find user -name '*.c'))
+# It defines malloc, so test programs, which have a sanitizer's, are linked without it.
+OUT_OF_MEMORY := user/out_of_memory.c
+SOURCES := $(filter-out user/lib/% user/package/% $(OUT_OF_MEMORY),$(shell find user -name '*.c'))
 OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)
 BPF_SOURCES := $(wildcard bpf/*/*.bpf.c)
 SKELETONS := $(patsubst %.bpf.c,$(GENERATED)/%.skel.h,$(BPF_SOURCES:bpf/%=%))
@@ -66,6 +69,28 @@ INSTALLED_FOLDERS =
 # Each of these adds its own products, and what they need, to all, install and the lists above.
 include $(wildcard user/*/*.mk tests/*/*.mk)
 
+# ---- Root ----
+
+IS_ROOT := $(filter 0,$(shell id -u))
+comma := ,
+space := $(subst ,, )
+KEPT_VARIABLES = MAKEFLAGS CI $(sort $(filter ALLOCPROF_%,$(.VARIABLES)))
+
+# $(call as_root,WHAT FOR) COMMAND
+as_root = $(if $(IS_ROOT),, \
+	command -v sudo >/dev/null || { \
+		echo "root is needed to" $(1) "but there is no sudo; run make as root" >&2; exit 1; }; \
+	sudo --preserve-env=$(subst $(space),$(comma),$(KEPT_VARIABLES)))
+
+# sudo has a PATH of its own. The user's micromamba is found after all that is on it.
+ifneq ($(MICROMAMBA_DIR),)
+export PATH := $(PATH):$(MICROMAMBA_DIR)
+endif
+
+# What sudo built should not stand in the way of a later plain make, however the line ends.
+giving_back = $(if $(and $(IS_ROOT),$(SUDO_UID)), \
+	trap 'chown -fR "$(SUDO_UID):$(SUDO_GID)" $(BUILD)' EXIT; trap 'exit 1' HUP INT TERM;)
+
 # ---- Packages ----
 
 missing = $$(for p in $(1); do \
@@ -75,13 +100,9 @@ missing = $$(for p in $(1); do \
 define install_packages
 	@missing=$(call missing,$(1)); \
 	[ -z "$$missing" ] || ! command -v apt-get >/dev/null || { \
-		[ $$(id -u) = 0 ] || { echo "missing packages; run: sudo apt-get install" $$missing; exit 1; }; \
-		apt-get update && DEBIAN_FRONTEND=noninteractive \
-			apt-get install -y --no-install-recommends $$missing; }
+		$(call as_root,install $$missing) sh -c 'apt-get update && DEBIAN_FRONTEND=noninteractive \
+			apt-get install -y --no-install-recommends "$$@"' sh $$missing; }
 endef
-
-# What sudo built should not stand in the way of a later plain make.
-give_back = [ -z "$$SUDO_UID" ] || chown -R "$$SUDO_UID:$$SUDO_GID" $(BUILD)
 
 # The tools say what is there, however it was installed. dpkg only helps with the advice.
 check-requirements:
@@ -122,7 +143,7 @@ $(BUILD)/%.o: %.c | $(BUILD)/.gitignore $(SKELETONS)
 
 $(BUILD)/user/probe/kernel_types.o: vmlinux/vmlinux.h
 
-$(BUILD)/allocprof: $(OBJECTS)
+$(BUILD)/allocprof: $(OBJECTS) $(OUT_OF_MEMORY:%.c=$(BUILD)/%.o)
 	@echo "  LINK  $@"
 	@$(CC) $(CFLAGS) $^ $(USER_LIBS) -o $@
 
@@ -145,8 +166,8 @@ $(BUILD)/examples/%: examples/%.c | $(BUILD)/.gitignore
 
 demo:
 	$(call install_packages,$(BUILD_PACKAGES))
-	@$(MAKE) -j$(JOBS) all $(BUILD)/examples/leaky-server; status=$$?; $(give_back); exit $$status
-	@examples/demo.sh $(BUILD)
+	@$(giving_back) $(MAKE) -j$(JOBS) all $(BUILD)/examples/leaky-server
+	@$(call as_root,attach probes) examples/demo.sh $(BUILD)
 
 # ---- Tests ----
 
@@ -168,21 +189,27 @@ test-unit: sanitized
 
 test-e2e: all sanitized
 	tests/runtimes.sh
-	$(PYTEST) -n $(WORKERS) tests/e2e
+	$(giving_back) $(PYTEST) -n $(WORKERS) tests/e2e
 
 test-vm: all
 	tests/runtimes.sh kernel-6.1 kernel-6.12
-	$(PYTEST) -n $(WORKERS) tests/vm
+	$(giving_back) $(PYTEST) -n $(WORKERS) tests/vm
 
+ifeq ($(IS_ROOT),)
+# One sudo for the whole run: a second would ask for the password again when nobody is watching.
+test bench:
+	@$(call as_root,attach probes) $(MAKE) $@ \
+		MICROMAMBA_DIR="$$(command -v micromamba | sed 's|/[^/]*$$||')"
+else
 test:
 	$(call install_packages,$(BUILD_PACKAGES) $(TEST_PACKAGES))
-	@$(MAKE) -j$(JOBS) all && $(MAKE) test-unit test-e2e test-fuzz test-vm; status=$$?; $(give_back); exit $$status
+	@$(giving_back) $(MAKE) -j$(JOBS) all && $(MAKE) test-unit test-e2e test-fuzz test-vm
 
 bench:
 	$(call install_packages,$(BUILD_PACKAGES) $(TEST_PACKAGES) $(BENCH_PACKAGES))
-	@$(MAKE) -j$(JOBS) all; status=$$?; $(give_back); exit $$status
-	tests/runtimes.sh
-	ALLOCPROF_BUILD=$(abspath $(BUILD)) PYTHONPATH=tests $(PYTHON) -B -m bench $(ONLY)
+	@$(giving_back) $(MAKE) -j$(JOBS) all && tests/runtimes.sh && \
+		ALLOCPROF_BUILD=$(abspath $(BUILD)) PYTHONPATH=tests $(PYTHON) -B -m bench $(ONLY)
+endif
 
 # ---- Lint ----
 
@@ -200,7 +227,7 @@ lint: lint-packages
 	@clang-format --style=file:.ci/clang-format --dry-run -Werror $(C_FILES)
 	$(PYTHON) -m flake8 --max-line-length 100 user tests examples
 	shellcheck .ci/run $(shell find user tests examples -name '*.sh' -o -name '*.bash.in')
-	@$(MAKE) -j$(JOBS) $(SKELETONS) $(GENERATED)/pprof.pb-c.h; status=$$?; $(give_back); exit $$status
+	@$(giving_back) $(MAKE) -j$(JOBS) $(SKELETONS) $(GENERATED)/pprof.pb-c.h
 	@find bpf -name '*.c' | $(TIDY) -- $(BPF_FLAGS)
 	@find user examples tests/unit -name '*.c' | $(TIDY) -- $(USER_FLAGS) -Iuser/lib
 

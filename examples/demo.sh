@@ -10,7 +10,7 @@ read -r greeting <&3
 echo "leaky-server: $greeting"
 
 command=("$build/allocprof" -p "$server" -d 3 -m live-bytes)
-echo "\$ sudo ${command[*]}"
+echo "\$ ${SUDO_UID:+sudo }${command[*]}"
 "${command[@]}"
 echo
 echo "open_session is the leak: its blocks stay live. render_reply is the churn."

@@ -47,8 +47,7 @@ deb: all
 	@rm -rf $(BUILD)/deb
 	@umask 022 && $(MAKE) -s install PREFIX=/usr DESTDIR=$(DEB_ROOT) \
 		PYTHONDIR=/usr/lib/python3/dist-packages
-	@user/package/deb.sh $(DEB_ROOT) $(VERSION) $(abspath $(BUILD)); status=$$?; \
-	$(give_back); exit $$status
+	@$(giving_back) user/package/deb.sh $(DEB_ROOT) $(VERSION) $(abspath $(BUILD))
 
 # Not -static-pie, which crashes if LDFLAGS has an -rpath.
 $(BUILD)/launcher: user/package/launcher.c | $(BUILD)/.gitignore
@@ -61,6 +60,6 @@ dist: all $(BUILD)/launcher
 	@umask 022 && $(MAKE) -s install PREFIX=/opt/allocprof DESTDIR=$(abspath $(BUILD))/dist \
 		PYTHONDIR=/opt/allocprof/lib/python
 	@mv $(BUILD)/dist/opt/allocprof $(DIST_ROOT)
-	@user/package/dist.sh $(DIST_ROOT) $(BUILD)/launcher $(BUILD)/$(DIST_NAME).tar.gz \
-		$(OPENED_LIBRARIES); status=$$?; $(give_back); exit $$status
+	@$(giving_back) user/package/dist.sh $(DIST_ROOT) $(BUILD)/launcher \
+		$(BUILD)/$(DIST_NAME).tar.gz $(OPENED_LIBRARIES)
 	@echo "  PACK  $(BUILD)/$(DIST_NAME).tar.gz"
