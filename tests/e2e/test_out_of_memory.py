@@ -9,6 +9,7 @@ from support.build import ALLOCPROF, LIBRARIES, fixture
 from support.processes import output_of, read_line, run, start
 from support.profiling import Profile, finish, start_gated
 from support.saved import FORMAT_1, large, made_up, report, save
+from support.terminal import terminal
 
 ERROR = "allocprof: out of memory; free some, or raise allocprof's memory limit"
 
@@ -70,6 +71,17 @@ def test_a_log_ends_with_a_whole_line():
     profiler.send_signal(signal.SIGUSR1)
     assert read_line(profiler.stderr) == ERROR + "\n" and profiler.wait() == 1
     assert "totals" in json.loads(Path("log.jsonl").read_text())
+
+
+def test_the_live_view_gives_the_terminal_back():
+    target = start_gated([fixture("pairs.c")])
+    with terminal(100) as term:
+        term.enter("env", *(f"{name}={value}" for name, value in scarce(-1).items()),
+                   "SCARCE_AFTER_DUMP=1", ALLOCPROF, "-p", target.pid, then="; echo status $?")
+        term.wait_for("q quit")
+        term.press("w")
+        assert ERROR in term.wait_for("status 1") and term.state("alternate_on") == "0"
+    assert not list(Path().iterdir())
 
 
 def test_an_allocator_that_is_preloaded_for_the_command_serves_allocprof_too():

@@ -63,7 +63,8 @@ bool output_overwrites(const struct output *output, const char *path)
 static bool spares(const struct output *output, const char *path, const char *role, GError **error)
 {
     return !path || !output_overwrites(output, path) ||
-           fail_usage(error, "%s is %s, which the report would destroy; choose another place with -o",
+           fail_usage(error,
+                      "%s is %s, which the report would destroy; choose another place with -o",
                       name_of(output), role);
 }
 

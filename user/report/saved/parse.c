@@ -489,10 +489,10 @@ bool saved_parse(struct saved *saved, const char *name, const char *text, size_t
     size_t mark = strlen(BYTE_ORDER_MARK);
     bool has_mark = size >= mark && memcmp(text, BYTE_ORDER_MARK, mark) == 0;
 
-    *saved =
-        (struct saved){.name = name,
-                       .profile = profile_new(),
-                       .view = {.metric = BYTES, .skip = g_ptr_array_new(), .excuses = g_ptr_array_new()}};
+    *saved = (struct saved){
+        .name = name,
+        .profile = profile_new(),
+        .view = {.metric = BYTES, .skip = g_ptr_array_new(), .excuses = g_ptr_array_new()}};
 
     struct reader reader = {.saved = saved,
                             .profile = saved->profile,

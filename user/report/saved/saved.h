@@ -10,7 +10,7 @@
 struct saved {
     const char *name; /* for messages */
     struct profile *profile;
-    struct view view; /* that of the run */
+    struct view view;  /* that of the run */
     char *unknown_key; /* in its quotes: the first at the top that was passed over; or NULL */
 };
 
