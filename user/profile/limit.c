@@ -5,6 +5,7 @@
 
 #include "error.h"
 #include "profile/amounts.h"
+#include "profile/culprit.h"
 
 #define WHOLE_TEXT (G_REGEX_RAW | G_REGEX_DOTALL | G_REGEX_DOLLAR_ENDONLY)
 
@@ -117,7 +118,16 @@ static int worse(int a, int b)
     return a == STATUS_FAILURE || b == STATUS_OK ? a : b;
 }
 
-static int check_calls(const struct limit *limit, const struct profile *profile)
+/* Takes over `culprit`, which may be NULL. */
+static void say_culprit(char *culprit)
+{
+    if (culprit)
+        say("  %s", culprit);
+    g_free(culprit);
+}
+
+static int check_calls(const struct limit *limit, const struct profile *profile,
+                       const struct view *view)
 {
     int status = STATUS_OK;
     bool entered = false;
@@ -125,7 +135,11 @@ static int check_calls(const struct limit *limit, const struct profile *profile)
     for (int as_glob = 0; as_glob < 2 && !entered; as_glob++) {
         FOR_EACH_POINTER (const struct calls, calls, profile->calls) {
             if (applies(limit, calls, as_glob)) {
-                status = worse(status, check_percentile(limit, calls));
+                int verdict = check_percentile(limit, calls);
+
+                if (verdict == STATUS_LIMIT)
+                    say_culprit(culprit_of_calls(profile, calls, view, limit->counter));
+                status = worse(status, verdict);
                 entered = true;
             }
         }
@@ -141,6 +155,7 @@ struct sum {
     const char *glob;
     struct counters counters;
     const struct sample *last_added; /* NULL if nothing matched */
+    GPtrArray *samples;              /* gets those that match, unless it is NULL */
 };
 
 static void add_if_matching(void *data, const struct group_key *key, const struct sample *sample,
@@ -155,6 +170,8 @@ static void add_if_matching(void *data, const struct group_key *key, const struc
          (sample->holder && key->type && name_matches(sum->glob, key->type)))) {
         counters_add(&sum->counters, &sample->counters);
         sum->last_added = sample;
+        if (sum->samples)
+            g_ptr_array_add(sum->samples, (void *)sample);
     }
 }
 
@@ -186,6 +203,18 @@ static const char *measure(const struct limit *limit, const struct profile *prof
                : NULL;
 }
 
+static char *culprit_of_sum(const struct limit *limit, const struct profile *profile,
+                            const struct view *view)
+{
+    g_autoptr(GPtrArray) matching = g_ptr_array_new();
+
+    if (limit->region)
+        profile_visit(profile, view, add_if_matching,
+                      &(struct sum){.glob = limit->region, .samples = matching});
+    return culprit_among(profile, limit->region ? matching : profile->samples, view,
+                         limit->counter);
+}
+
 static int check_sum(const struct limit *limit, const struct profile *old,
                      const struct profile *profile, const struct view *view)
 {
@@ -213,6 +242,8 @@ static int check_sum(const struct limit *limit, const struct profile *old,
     say(old ? "limit exceeded: %s grew in %s by %s, over %s"
             : "limit exceeded: %s has %s = %s, over %s",
         subject, counter, found, most);
+    if (!old)
+        say_culprit(culprit_of_sum(limit, profile, view));
     return STATUS_LIMIT;
 }
 
@@ -224,6 +255,6 @@ int limits_check(const GArray *limits, const struct profile *old, const struct p
     FOR_EACH (const struct limit, limit, limits)
         status = worse(status, limit->millipercent == NO_PERCENTILE
                                    ? check_sum(limit, old, profile, view)
-                                   : check_calls(limit, profile));
+                                   : check_calls(limit, profile, view));
     return status;
 }

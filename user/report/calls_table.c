@@ -17,22 +17,33 @@ static void write_heading(const struct terminal *terminal, const struct calls *c
     write_styled_line(terminal, STYLE_HEADING, line->str);
 }
 
+/* As with a single call. */
+static bool are_alike(const struct calls *calls)
+{
+    for (enum counter counter = 0; counter < COUNTER_COUNT; counter++)
+        if (calls->measured & HAS(counter) &&
+            calls_percentile(calls, counter, 0) != calls_percentile(calls, counter, 100 * 1000))
+            return false;
+    return true;
+}
+
 void write_calls(const struct terminal *terminal, const struct calls *calls)
 {
     g_autoptr(GPtrArray) grid = grid_new();
     struct column *names = grid_add_column(grid, "per call", true);
+    int columns = are_alike(calls) ? 1 : USUAL_PERCENTILE_COUNT;
 
     write_heading(terminal, calls);
-    for (int p = 0; p < USUAL_PERCENTILE_COUNT; p++) {
+    for (int p = 0; p < columns; p++) {
         g_autofree char *heading = g_strdup_printf("p%d", usual_percentiles[p]);
 
-        grid_add_column(grid, heading, false);
+        grid_add_column(grid, columns == 1 ? "amount" : heading, false);
     }
     for (enum counter counter = 0; counter < COUNTER_COUNT; counter++) {
         if (!(calls->measured & HAS(counter)))
             continue;
         column_add(names, g_strdup(counter_name(counter)));
-        for (int p = 0; p < USUAL_PERCENTILE_COUNT; p++)
+        for (int p = 0; p < columns; p++)
             column_add(grid->pdata[1 + p],
                        (counter_is(counter, IN_BYTES) ? format_bytes : format_count)(
                            calls_percentile(calls, counter, 1000 * usual_percentiles[p])));
