@@ -12,6 +12,8 @@
 #define LIBRARY "liballocprof-sample.so"
 #define INJECTED_LIBRARY "liballocprof-inject.so"
 #define SMALL_BLOCK 16
+#define MOST_VARIANCE 0.65
+#define USEFUL_FACTOR 10
 
 DEFINE_BPF_CODE(sampler, STACK_MAPS);
 
@@ -175,28 +177,52 @@ static struct row_meaning describe(void *state, struct image *image G_GNUC_UNUSE
     return (struct row_meaning){NULL, sampler_counters(state)};
 }
 
-/* The score interval of a Poisson count, each unit of which weighs `unit`. */
-static void set_interval(struct quality *quality, const struct counters *totals,
-                         enum counter counter, double unit)
+/* `uncertain` of `value` is a Poisson count of things that weigh `unit`: its score interval. */
+static struct interval interval_around(int64_t value, double uncertain, double unit)
 {
     const double z = 1.96;
-    double value = (double)MAX(totals->value[counter], 0), middle = value + z * z * unit / 2;
-    double half = z * sqrt(unit * value + z * z * unit * unit / 4);
+    double middle = (double)MAX(value, 0) + z * z * unit / 2;
+    double half = z * sqrt(unit * uncertain + z * z * unit * unit / 4);
 
-    if (!(totals->measured & HAS(counter)))
+    return (struct interval){llround(middle - half), llround(middle + half)};
+}
+
+/*
+ * A block of x means adds a variance of x^2 / (e^x - 1) square means. That is less than x, as for
+ * many tiny blocks, and however large the block is, less than MOST_VARIANCE.
+ */
+static void set_bytes_interval(struct profile *profile, const struct counters *totals,
+                               enum counter bytes, enum counter blocks, double mean)
+{
+    double uncertain = 0;
+
+    if (!(totals->measured & HAS(bytes)))
         return;
-    quality->interval[counter] = (struct interval){llround(middle - half), llround(middle + half)};
-    quality->has_interval |= HAS(counter);
+    FOR_EACH_POINTER (const struct sample, sample, profile->samples) {
+        const int64_t *value = sample->counters.value;
+
+        uncertain +=
+            MAX(MIN((double)value[bytes], MOST_VARIANCE * mean * (double)value[blocks]), 0);
+    }
+    profile->quality.interval[bytes] = interval_around(totals->value[bytes], uncertain, mean);
+    profile->quality.has_interval |= HAS(bytes);
 }
 
 static void set_count_interval(struct quality *quality, const struct counters *totals,
                                enum counter counter, double variance, uint64_t mean)
 {
-    int64_t value = totals->value[counter], *high = &quality->interval[counter].high;
-
-    set_interval(quality, totals, counter, MAX(variance, 0) / (double)MAX(value, 1));
+    int64_t value = MAX(totals->value[counter], 0);
+    struct interval seen =
+        interval_around(value, (double)value, MAX(variance, 0) / (double)MAX(value, 1));
     /* Three means' worth of small blocks go without a single pick one time in twenty. */
-    *high = MAX(*high, value + (int64_t)(3 * mean / SMALL_BLOCK));
+    int64_t unseen = (int64_t)(3 * mean / SMALL_BLOCK);
+
+    /* Picks of large blocks alone do not bound a count to within any useful factor. */
+    if (!(totals->measured & HAS(counter)) ||
+        (totals->value[ALLOCS] && unseen / USEFUL_FACTOR > seen.high))
+        return;
+    quality->interval[counter] = (struct interval){seen.low, MAX(seen.high, value + unseen)};
+    quality->has_interval |= HAS(counter);
 }
 
 static void after_poll(void *state, bool last G_GNUC_UNUSED)
@@ -209,9 +235,8 @@ static void after_poll(void *state, bool last G_GNUC_UNUSED)
     struct counters totals = profile_totals(context->profile);
 
     quality->has_interval = 0;
-    /* No block adds more variance than if it were many tiny ones. */
-    set_interval(quality, &totals, BYTES, (double)context->sample_bytes);
-    set_interval(quality, &totals, LIVE_BYTES, (double)context->sample_bytes);
+    set_bytes_interval(context->profile, &totals, BYTES, ALLOCS, (double)context->sample_bytes);
+    set_bytes_interval(context->profile, &totals, LIVE_BYTES, LIVE, (double)context->sample_bytes);
     set_count_interval(quality, &totals, ALLOCS, allocs, context->sample_bytes);
     set_count_interval(quality, &totals, FREES, frees, context->sample_bytes);
     set_count_interval(quality, &totals, LIVE, allocs - frees, context->sample_bytes);
