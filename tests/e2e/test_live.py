@@ -16,8 +16,6 @@ from support.serving import get
 from support.shop import one_round, start_shop
 from support.terminal import PROMPT, terminal
 
-FIRST_ROW = 6
-
 
 @pytest.fixture
 def term():
@@ -43,7 +41,8 @@ def assert_given_back(term):
 
 
 def names(screen):
-    return [line.split()[-1] for line in screen.splitlines()[FIRST_ROW:-1] if line]
+    below_heading = re.split(r"^[A-Z/ ]+  [A-Z]+$", screen, 1, re.M)[-1]
+    return [line.split()[-1] for line in below_heading.splitlines()[:-1] if line]
 
 
 def profiler_in(term):
@@ -109,6 +108,13 @@ def test_a_rate_is_what_came_in_the_last_interval(term, shop):
     rate = re.search(r"([\d,]+) allocs/s", term.wait_for(r"PAUSED.*\n.* 5.3 MiB allocated"))
     most = time.monotonic() - began + 3
     assert 10400 / most <= int(rate[1].replace(",", "")) <= 10400 / least + 1
+
+
+def test_the_resident_line_is_whole_at_80_columns(term, shop):
+    watch(term, shop)
+    one_round(shop)
+    words = " ".join(term.wait_for("shop:keep").split())
+    assert re.search(r"Resident: .* and the rows hold [\d.]+ .?i?B", words)
 
 
 def test_it_resizes_and_outlasts_a_suspension(term, shop):

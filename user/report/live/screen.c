@@ -11,12 +11,21 @@
 enum {
     TITLE_LINE,
     TOTALS_LINE,
-    RESIDENT_LINE,
-    TRUST_LINE,
+    NOTES_LINE,
+};
+
+/* Below the notes. */
+enum {
     STATE_LINE,
     HEADING_LINE,
     FIRST_ROW_LINE,
 };
+
+/* On resident memory, and on trust. */
+#define NOTE_COUNT 2
+/* A lower terminal keeps its lines for rows. */
+#define LINES_TO_WRAP 16
+#define MAX_LINES_OF_NOTE 3
 
 /* So that columns stay in place while their figures change. */
 #define FIGURE_WIDTH 9
@@ -112,6 +121,37 @@ static void put(int line, attr_t attributes, const char *text)
     mvchgat(line, 0, -1, attributes, 0, NULL);
 }
 
+/* Returns the line after the note. */
+static int put_note(int line, attr_t attributes, const char *note)
+{
+    g_autofree char *text = NULL;
+    size_t size;
+    struct terminal wrapper = {open_memstream(&text, &size), LINES < LINES_TO_WRAP ? 0 : COLS,
+                               false};
+
+    write_styled_line(&wrapper, STYLE_FAINT, note);
+    fclose(wrapper.out);
+
+    g_auto(GStrv) lines = g_strsplit(g_strchomp(text), "\n", -1);
+    int count = 0;
+
+    for (; lines[count] && count < MAX_LINES_OF_NOTE; count++)
+        put(line + count, attributes, lines[count]);
+    return line + count;
+}
+
+/* The notes keep the room that they once needed, so that rows do not jump as figures change. */
+static void draw_notes(struct screen *screen)
+{
+    int line = put_note(NOTES_LINE, A_NORMAL, screen->resident ? screen->resident : "");
+
+    line = put_note(line, screen->is_doubtful ? A_BOLD : A_DIM, screen->trust);
+    if (screen->columns != COLS || LINES < LINES_TO_WRAP)
+        screen->body_line = 0;
+    screen->columns = COLS;
+    screen->body_line = MAX(screen->body_line, MAX(line, NOTES_LINE + NOTE_COUNT));
+}
+
 static char *figure_name(struct figure figure)
 {
     return g_strdelimit(g_strconcat(counter_name(figure.counter), figure.is_rate ? "/s" : "", NULL),
@@ -174,7 +214,7 @@ static void append_path(GString *line, const GArray *path)
     g_string_append(line, fitted);
 }
 
-static void draw_state(const struct board *board)
+static void draw_state(const struct board *board, int body_line)
 {
     const struct view *view = board->view;
     g_autofree char *order = figure_name((struct figure){view->metric, board->by_rate});
@@ -193,7 +233,7 @@ static void draw_state(const struct board *board)
         g_string_append_printf(line, "%s, sorted by %s", view->cumulative ? " with callees" : "",
                                order);
     }
-    put(STATE_LINE, A_NORMAL, line->str);
+    put(body_line + STATE_LINE, A_NORMAL, line->str);
 }
 
 /* Returns the column that the rows are sorted by, or NULL. */
@@ -237,18 +277,18 @@ static void draw_rows(struct screen *screen)
     int total = (int)board->rows->len, selected = (int)board->selected;
     g_autoptr(GPtrArray) grid = grid_new();
 
-    screen->height = MAX(LINES - 1 - FIRST_ROW_LINE, 1);
+    screen->height = MAX(LINES - 1 - screen->body_line - FIRST_ROW_LINE, 1);
     screen->first = MAX(MIN(screen->first, total - screen->height), 0);
     screen->first = CLAMP(screen->first, selected - screen->height + 1, selected);
 
     int count = MIN(screen->height, total - screen->first);
     const struct column *sorted = fill_grid(grid, board, screen->first, count);
 
-    draw_state(board);
+    draw_state(board, screen->body_line);
     for (int row = 0; row <= count; row++) {
         g_autofree char *text = grid_line(grid, row);
 
-        put(HEADING_LINE + row,
+        put(screen->body_line + HEADING_LINE + row,
             row == 0                              ? A_BOLD
             : screen->first + row - 1 == selected ? A_REVERSE
                                                   : A_NORMAL,
@@ -258,11 +298,13 @@ static void draw_rows(struct screen *screen)
         const struct column *column = grid->pdata[i];
 
         if (column == sorted)
-            mvchgat(HEADING_LINE, x, column->width, A_BOLD | A_UNDERLINE, 0, NULL);
+            mvchgat(screen->body_line + HEADING_LINE, x, column->width, A_BOLD | A_UNDERLINE, 0,
+                    NULL);
         x += column->width + COLUMN_GAP;
     }
     if (total == 0)
-        put(FIRST_ROW_LINE, A_DIM, board->filter->len ? "No row matches." : "Nothing yet.");
+        put(screen->body_line + FIRST_ROW_LINE, A_DIM,
+            board->filter->len ? "No row matches." : "Nothing yet.");
 }
 
 static void draw_text(struct screen *screen, const char *text)
@@ -270,10 +312,10 @@ static void draw_text(struct screen *screen, const char *text)
     g_auto(GStrv) lines = g_strsplit(text, "\n", -1);
     int total = (int)g_strv_length(lines);
 
-    screen->height = MAX(LINES - 1 - HEADING_LINE, 1);
+    screen->height = MAX(LINES - 1 - screen->body_line - HEADING_LINE, 1);
     screen->first = MAX(MIN(screen->first, total - screen->height), 0);
     for (int i = 0; i < screen->height && screen->first + i < total; i++)
-        put(HEADING_LINE + i, A_NORMAL, lines[screen->first + i]);
+        put(screen->body_line + HEADING_LINE + i, A_NORMAL, lines[screen->first + i]);
 }
 
 static void draw_keys(const struct screen *screen, bool has_rows)
@@ -306,8 +348,7 @@ void screen_draw(struct screen *screen)
     erase();
     draw_title(screen);
     draw_totals(&screen->board);
-    put(RESIDENT_LINE, A_NORMAL, screen->resident ? screen->resident : "");
-    put(TRUST_LINE, screen->is_doubtful ? A_BOLD : A_DIM, screen->trust);
+    draw_notes(screen);
     if (screen_shows_rows(screen))
         draw_rows(screen);
     else

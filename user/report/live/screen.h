@@ -15,9 +15,11 @@ struct screen {
     bool paused;
     bool typing; /* a filter */
     bool must_save;
-    char *saved; /* what became of that, until the next key */
-    int first;   /* the row or line at the top */
-    int height;  /* how many of them there was room for */
+    char *saved;   /* what became of that, until the next key */
+    int first;     /* the row or line at the top */
+    int height;    /* how many of them there was room for */
+    int body_line; /* the first below the notes */
+    int columns;   /* of the terminal, when that was worked out */
 
     /* As of the board's last checkpoint. */
     char *subject;
