@@ -10,7 +10,7 @@ import pytest
 
 from support import inspection
 from support.build import ALLOCPROF, fixture
-from support.processes import read_line, start, wait_until
+from support.processes import output_of, read_line, start, wait_until
 from support.profiling import Profiler, open_gate, start_gated
 
 
@@ -60,10 +60,12 @@ def test_a_stop_with_the_probes_in_is_reported():
     assert [each["kind"] for each in profiler.stop().diagnostics][0] == "profiler-stopped"
 
 
-def test_the_page_that_stops_criu_is_reported():
+def test_the_page_that_stops_criu_is_left_to_the_doctor():
     target = start_gated([fixture("pairs.c"), 10])
     profiler = Profiler("-p", target.pid, env={"ALLOCPROF_RETURN_PROBES": "1"})
     open_gate(target)
     read_line(target.stdout)
     profiler.stop()
-    assert "[uprobes]" in Path(f"/proc/{target.pid}/maps").read_text() and "CRIU" in profiler.stderr
+    assert "[uprobes]" in Path(f"/proc/{target.pid}/maps").read_text()
+    assert "CRIU" not in profiler.stderr
+    assert "CRIU" in output_of([ALLOCPROF, "doctor", "-p", target.pid])

@@ -170,7 +170,9 @@ static void describe_file(const struct module *module)
                 "%s has little or no .eh_frame, so stacks may end in it; build it with "
                 "-fasynchronous-unwind-tables",
                 module->name);
-    if (!has_section(module->binary, ".debug_line"))
+    /* Most libraries are in no row, and a profile names the one whose lack of names matters. */
+    if (!strstr(module->name, ".so") && !module->skips_dwarf &&
+        !has_section(module->binary, ".debug_line"))
         finding("note", "%s has %s; install its debug symbols", module->name,
                 has_section(module->binary, ".symtab") ? "no line numbers"
                                                        : "names only for exported functions");
@@ -187,15 +189,17 @@ static bool check_process(GArray *pids)
                               .only_inspect = describe_file};
     struct outcome outcome = {0};
     g_autoptr(GError) error = NULL;
-    bool healthy = collect(&request, &outcome, &error);
 
-    if (healthy)
-        FOR_EACH_POINTER (const struct diagnostic, each, outcome.profile->quality.diagnostics)
-            finding("note", "%s", each->message);
-    profile_free(outcome.profile);
-    if (!healthy)
+    if (!collect(&request, &outcome, &error)) {
         finding("FAIL", "%s", error->message);
-    return healthy;
+        return false;
+    }
+    FOR_EACH_POINTER (const struct diagnostic, each, outcome.profile->quality.diagnostics)
+        finding("note", "%s", each->message);
+    finding("note", "probes can leave a page named [uprobes] until the process execs; CRIU cannot "
+                    "checkpoint a process that has one");
+    profile_free(outcome.profile);
+    return true;
 }
 
 int run_doctor(int argc, char **argv, GError **error)

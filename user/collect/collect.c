@@ -235,8 +235,6 @@ static void poll_images(const struct run *run, bool last)
         samples_learn_jit_names(run->samples, image);
         scan_again_if_partial(parts, image);
         resident_poll(parts, image, last);
-        if (last)
-            hazards_say_leftovers(parts, image);
     }
 }
 

@@ -92,17 +92,6 @@ void hazards_watch_for_debugger(const struct parts *parts, struct image *image)
                  name ? name : "a debugger", tracer, image->comm, image->pid);
 }
 
-void hazards_say_leftovers(const struct parts *parts, const struct image *image)
-{
-    g_autofree char *maps = image->is_requested && !image_has_ended(image) && !parts->request->all
-                                ? proc_read(image->thread, "maps")
-                                : NULL;
-
-    if (maps && strstr(maps, " [uprobes]\n"))
-        say("%s (%d) keeps a page named [uprobes] until it execs; CRIU cannot checkpoint it",
-            image->comm, image->pid);
-}
-
 void hazards_after_suspension(const struct parts *parts, gint64 late_us)
 {
     const char *effect = policy_needs_steps(parts->policy)

@@ -7,7 +7,5 @@
 void hazards_assess(const struct parts *parts, struct image *image);
 /* Says so if a debugger has come. Its breakpoints and our probes are the same instruction. */
 void hazards_watch_for_debugger(const struct parts *parts, struct image *image);
-/* Once the probes are out: says what is left in the image, if it runs on. */
-void hazards_say_leftovers(const struct parts *parts, const struct image *image);
 /* We have been continued, and are `late_us` behind. */
 void hazards_after_suspension(const struct parts *parts, gint64 late_us);

@@ -1,5 +1,7 @@
 #include "report/gc_table.h"
 
+#define NOTABLE_PAUSE_SHARE 0.05
+
 struct line {
     const char *name; /* of its processes, or NULL */
     struct gc_figures sum;
@@ -56,6 +58,23 @@ static GPtrArray *make_lines(const struct profile *profile, bool by_process)
         add_measured(&line->heap_bytes, heap_bytes);
     }
     return lines;
+}
+
+bool gc_is_notable(const struct profile *profile)
+{
+    g_autoptr(GHashTable) pauses = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+
+    FOR_EACH_POINTER (const struct gc_figures, gc, profile->gc) {
+        double *paused_ns = g_hash_table_lookup(pauses, GINT_TO_POINTER(gc->pid));
+
+        if (!paused_ns)
+            g_hash_table_insert(pauses, GINT_TO_POINTER(gc->pid), paused_ns = g_new0(double, 1));
+        *paused_ns += (double)MAX(gc->pause_ns, 0);
+        if (gc->heap_bytes->len || gc->uncollectable > 0 ||
+            *paused_ns > NOTABLE_PAUSE_SHARE * (double)profile->duration_ns)
+            return true;
+    }
+    return false;
 }
 
 void write_gc(const struct terminal *terminal, const struct profile *profile, bool by_process)

@@ -93,10 +93,46 @@ void write_more_rows(const struct terminal *terminal, guint count)
     fputc('\n', terminal->out);
 }
 
+/* A row that was not scanned stays, as it may have leaks. */
+static void drop_rows_without(GPtrArray *groups, enum counter metric)
+{
+    for (guint i = groups->len; i-- > 0;) {
+        const struct counters *counters = &((struct group *)groups->pdata[i])->counters;
+
+        if (counters->measured & HAS(metric) && counters->value[metric] == 0)
+            g_ptr_array_remove_index(groups, i);
+    }
+}
+
+static const char *no_leaks_note(const struct profile *profile)
+{
+    const struct quality *quality = &profile->quality;
+    bool has_gaps = quality->lost;
+
+    FOR_EACH_POINTER (const struct profile_process, process, profile->processes)
+        has_gaps |= process->not_covered != NULL;
+    if (has_gaps || quality_count(quality, DIAG_NOT_SCANNED) ||
+        quality_count(quality, DIAG_SWAPPED_OUT))
+        return "No leak was found, but not all memory could be checked.";
+    if (quality->method)
+        return "No sampled block leaked.";
+    return profile->excused_bytes ? "Nothing leaked but what --excuse leaves out."
+                                  : "Nothing leaked.";
+}
+
 static void write_rows(const struct terminal *terminal, const struct profile *profile,
                        const struct view *view, const struct counters *totals)
 {
     g_autoptr(GPtrArray) all = profile_group(profile, view);
+
+    if ((view->metric == LEAKED || view->metric == LEAKED_BYTES) &&
+        totals->measured & HAS(view->metric)) {
+        drop_rows_without(all, view->metric);
+        if (all->len == 0) {
+            fprintf(terminal->out, "%s\n\n", no_leaks_note(profile));
+            return;
+        }
+    }
     int64_t total = whole_of(profile, view, all, totals);
     guint ancestors = view->cumulative && view->top && total > 0 &&
                               counter_is_weight(view->metric) &&
@@ -137,11 +173,11 @@ static void write_rows(const struct terminal *terminal, const struct profile *pr
 }
 
 static void write_details(const struct terminal *terminal, const struct profile *profile,
-                          const struct view *view)
+                          const struct view *view, bool with_gc)
 {
     for (guint i = 0; i < profile->calls->len; i++)
         write_calls(terminal, profile->calls->pdata[i]);
-    if (profile->gc->len)
+    if (with_gc && profile->gc->len)
         write_gc(terminal, profile, view_has(view, KEY_PROCESS));
 }
 
@@ -160,7 +196,7 @@ char *details_text(const struct profile *profile, const struct view *view, int w
     size_t size;
     struct terminal terminal = {open_memstream(&text, &size), width, false};
 
-    write_details(&terminal, profile, view);
+    write_details(&terminal, profile, view, true);
     if (with_summary)
         write_summary(&terminal, profile);
     fclose(terminal.out);
@@ -174,7 +210,8 @@ static void write_table(FILE *out, const struct profile *profile, const struct v
 
     if (totals.measured && (profile->samples->len || !profile->is_snapshot))
         write_rows(&terminal, profile, view, &totals);
-    write_details(&terminal, profile, view);
+    write_details(&terminal, profile, view,
+                  profile->is_gc_only || !totals.measured || gc_is_notable(profile));
     write_summary(&terminal, profile);
 }
 

@@ -30,6 +30,12 @@ static void destroy(void *state)
     g_free(python);
 }
 
+/* Or else a program that has one linked in. */
+static bool is_interpreter(const struct module *module)
+{
+    return g_regex_match_simple("^(lib)?python", module->name, 0, 0);
+}
+
 static void plan(void *state, struct module *module, GArray *probes)
 {
     struct python *python = state;
@@ -40,8 +46,7 @@ static void plan(void *state, struct module *module, GArray *probes)
     if (!build.problem)
         plan_interpreter(python->context, module, &build, python->recipes, probes);
     /* Its frames hardly ever show, and the lines of an optimised build take 100 MB. */
-    module->skips_dwarf =
-        !build.problem && g_regex_match_simple("^(lib)?python", module->name, 0, 0);
+    module->skips_dwarf = !build.problem && is_interpreter(module);
     module->source_data[ORIGIN_PYTHON] = g_memdup2(&build, sizeof(build));
 }
 
@@ -49,7 +54,8 @@ static void warn_of_limits(const struct context *context, const struct module *m
                            const struct build *build)
 {
     if (build->problem) {
-        warn(context, DIAG_UNSUPPORTED_RUNTIME, "Python in %s gets %s: %s%s", module->name,
+        warn(context, DIAG_UNSUPPORTED_RUNTIME, "%s%s gets %s: %s%s",
+             is_interpreter(module) ? "" : "the Python in ", module->name,
              context->objects        ? "native profiling only, which misses most objects"
              : context->only_frames  ? "no Python frames"
              : context->sample_bytes ? "no Python frames or types"
