@@ -46,10 +46,12 @@ void out_of_memory_init(void)
 #ifndef __SANITIZE_ADDRESS__
 
 /* The definition that ours hides: libc's, or that of an allocator in LD_PRELOAD. */
-#define NEXT(name)                                      \
-    ({                                                  \
-        static _Atomic(__typeof__(&name)) next;         \
-        next ? next : (next = dlsym(RTLD_NEXT, #name)); \
+#define NEXT(name)                          \
+    ({                                      \
+        static void *_Atomic next;          \
+        if (!next)                          \
+            next = dlsym(RTLD_NEXT, #name); \
+        (__typeof__(&name))next;            \
     })
 
 /* A larger size may come from a target's damaged file, whose reader expects the refusal. */
