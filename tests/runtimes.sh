@@ -6,7 +6,7 @@ set -u
 cache=${ALLOCPROF_TEST_CACHE:-/var/cache/allocprof-tests}
 all=(kernel-6.1 kernel-6.12 python-3.10 python-3.12 python-3.13 python-3.14 python-3.15
 	python-3.13.0 python-free-threaded memray julia-1.10 julia-1.12 debian-13 prometheus mimalloc
-	mimalloc-3 pandas servers django node java)
+	mimalloc-3 pandas servers django node java glibc-newest)
 
 conda() {
 	local prefix=$1
@@ -40,16 +40,27 @@ debian_mirror() {
 	apt-get indextargets --format '$(REPO_URI)' 'Origin: Debian' 'Label: Debian' | grep -m 1 .
 }
 
-# Debian has no static library of it, so its source is compiled. apt's own lists are left alone.
+# Runs apt-get in the current folder on one more source, and leaves apt's own lists alone.
+apt_from() {
+	local kind=$1 suite=$2 mirror apt
+	shift 2
+	mirror=$(debian_mirror) && mkdir -p lists/partial || return 1
+	echo "$kind $mirror $suite main" >sources.list
+	apt=(apt-get -o "Dir::Etc::SourceList=$PWD/sources.list" -o Dir::Etc::SourceParts=-
+		-o "Dir::State::Lists=$PWD/lists" -o Dir::Cache::pkgcache= -o Dir::Cache::srcpkgcache=)
+	"${apt[@]}" update && "${apt[@]}" "$@" && rm -r lists
+}
+
+# Debian has no static library of it, so its source is compiled.
 mimalloc() {
-	local dir=$1 mirror apt
-	mirror=$(debian_mirror) && mkdir -p "$dir/lists/partial" && cd "$dir" || return 1
-	echo "deb-src $mirror bookworm main" >sources.list
-	apt=(apt-get -o "Dir::Etc::SourceList=$dir/sources.list" -o Dir::Etc::SourceParts=-
-		-o "Dir::State::Lists=$dir/lists" -o Dir::Cache::pkgcache= -o Dir::Cache::srcpkgcache=)
-	"${apt[@]}" update && "${apt[@]}" source --download-only mimalloc &&
-		tar -xf mimalloc_*.orig.tar.* --strip-components=1 && rm -r lists &&
+	mkdir -p "$1" && cd "$1" && apt_from deb-src bookworm source --download-only mimalloc &&
+		tar -xf mimalloc_*.orig.tar.* --strip-components=1 &&
 		gcc -O2 -DNDEBUG -DMI_MALLOC_OVERRIDE -fno-builtin-malloc -Iinclude -c src/static.c
+}
+
+newest_glibc() {
+	mkdir -p "$1" && cd "$1" && apt_from deb sid download libc6 &&
+		dpkg-deb -x ./*.deb . && rm ./*.deb
 }
 
 debian_13() {
@@ -82,6 +93,7 @@ fetch() {
 	debian-13) debian_13 "$dir" ;;
 	prometheus) prometheus "$dir" ;;
 	mimalloc) mimalloc "$dir" ;;
+	glibc-newest) newest_glibc "$dir" ;;
 	*)
 		echo "no such runtime"
 		return 1

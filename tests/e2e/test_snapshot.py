@@ -6,13 +6,12 @@ from pathlib import Path
 
 import pytest
 
-from support.build import ALLOCPROF, LIBRARIES, SANITIZED, fixture, fixture_on, go_fixture
+from support.build import ALLOCPROF, SANITIZED, fixture, fixture_on
 from support.processes import output_of, run, start, wait_until
 from support.profiling import finish, start_gated
 from support.pythons import is_asleep
-from support.runtimes import runtime
 from support.services import load_redis, start_redis
-from support.snapshots import MIB, areas, kinds, snapshot, summed
+from support.snapshots import MIB, areas, kinds, loader_of, snapshot, summed
 
 THREADS = 4
 
@@ -40,12 +39,10 @@ def test_fragmentation_shows_as_free_memory():
                      output_of([ALLOCPROF, "snapshot", "-p", target.pid]))
 
 
-@pytest.mark.parametrize("build", ["dynamic", "static", "stripped", "debian-13"])
+@pytest.mark.parametrize("build", ["host", "static", "stripped", "debian-13", "glibc-newest"])
 def test_arenas_caches_and_mappings(build):
     flags = {"static": ["-static"], "stripped": ["-static", "-s"]}.get(build, [])
-    system = build == "debian-13" and runtime("debian-13") / LIBRARIES.relative_to("/")
-    loader = [system / "ld-linux-x86-64.so.2", "--library-path", system] if system else []
-    target = shaped("mixed", *flags, loader=loader)
+    target = shaped("mixed", *flags, loader=loader_of("host" if flags else build))
     profile = snapshot(target.pid, "--by", "size,holder", program=SANITIZED)
     held = [row for row in profile["rows"] if row["holder"].startswith("heap_shapes:")
             and (build == "stripped" or row["holder"].endswith(":kept"))]
@@ -119,12 +116,11 @@ def test_another_allocator_is_named(allocator):
     assert profile.warnings(allocator.split("-")[0]) and kinds(profile) == {"unwalked-allocator"}
     assert areas(profile)["anonymous"] > 10_000 * 2000
     result = run([ALLOCPROF, "snapshot", "-p", target.pid, "--limit", "leaked-bytes=0"])
-    assert result.returncode == 1 and "not measured" in result.stderr
+    assert result.returncode == 1 and f"({target.pid}) uses" in result.stderr
+    assert run([ALLOCPROF, "snapshot", "-p", target.pid, "--limit", "live=5000"]).returncode == 1
 
 
-def test_go_and_redis():
-    target = start_gated([go_fixture(cgo=False)])
-    assert snapshot(target.pid).warnings("Go's own allocator")
+def test_redis():
     server, port = start_redis()
     load_redis(port, 20000)
     profile = snapshot(server.pid)
@@ -141,7 +137,12 @@ def test_it_needs_no_root_for_a_process_of_ones_own():
         tool = shutil.copy(ALLOCPROF, folder)
         own = start_gated([program, "plain"], cwd="/", **nobody)
         table = output_of([tool, "snapshot", "-p", own.pid, "--by", "holder"], cwd="/", **nobody)
-        assert re.search(r"10,000 +heap_shapes:kept", table) and "registers" in table
+        assert re.search(r"10,000 +heap_shapes:kept", table) and "Warning" not in table
+        leaky = shutil.copy(fixture("tuned_heap.c"), folder)
+        own = start_gated([leaky, "stacks"], cwd="/", **nobody)
+        wait_until(lambda: is_asleep(own.pid))
+        table = output_of([tool, "snapshot", "-p", own.pid, "-m", "leaked"], cwd="/", **nobody)
+        assert re.search(r"^ *300 .* 16.0 KiB", table, re.M) and "registers" in table, table
         refused = run([tool, "snapshot", "-p", shaped("plain").pid], cwd="/", **nobody)
         assert refused.returncode == 1 and "with sudo" in refused.stderr
     finally:

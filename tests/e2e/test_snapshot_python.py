@@ -51,7 +51,6 @@ def test_an_idle_process(version):
     assert (own["retained_bytes"], shared["retained_bytes"]) == (own["live_bytes"], 0)
     assert profile.row(type="__main__.AlsoWeakly")["retained_bytes"] > 0
 
-    # A table by type follows no references, and must agree.
     rows = output_of([ALLOCPROF, "snapshot", "-p", target.pid, "-f", "csv"]).splitlines()
     sizes = summed(profile["rows"], "type", "live_bytes")
     for type in ("dict", "list", "str", *(f"__main__.{name}" for name in HOLDERS)):

@@ -5,10 +5,11 @@ import json
 from collections import Counter
 from pathlib import Path
 
-from support.build import ALLOCPROF
+from support.build import ALLOCPROF, LIBRARIES
 from support.processes import output_of, read_line, start, wait_until
 from support.profiling import Profile
 from support.pythons import SCRIPTS, STEADY, is_asleep
+from support.runtimes import runtime
 
 MIB = 1 << 20
 COUNT = 2000
@@ -91,3 +92,22 @@ def check_lost(profile):
     """Takes a profile of lost.c with --skip chain."""
     assert summed(profile["rows"], "region", "leaked_bytes") == {
         f"lost:{name}": size for name, size in LOST.items()}
+
+
+def check_tuned_heap(profile):
+    """Takes a snapshot of tuned_heap.c with --by holder,size."""
+    kept, lost = (summed([row for row in profile["rows"] if row["holder"] == holder], "size", "live")
+                  for holder in ("tuned_heap:kept", "[unreachable]"))
+    assert kept == {2048: 12_000}
+    # A stale address, in a register or a frame, may keep the last few.
+    assert 11_995 <= lost.pop(512) <= 12_000
+    assert profile.row(holder="tuned_heap:large")["live"] == 2
+    assert profile.row(holder="tuned_heap:large")["live_bytes"] >= 6 * MIB
+    assert kinds(profile) == {"leaked"} and profile["memory"][0]["unsettled_bytes"] == 0
+    return lost
+
+
+def loader_of(glibc):
+    """The start of a command that runs a program on the C library of that test runtime."""
+    system = glibc != "host" and runtime(glibc) / LIBRARIES.relative_to("/")
+    return [system / "ld-linux-x86-64.so.2", "--library-path", system] if system else []

@@ -138,3 +138,23 @@ def test_a_snapshot_leaves_pages_in_swap(guest):
 def test_jit_frames_while_the_mappings_are_locked(guest, mode, counter, truth):
     profile, _ = guest.profile_command("locked_mappings", f"{mode} {SMALL}")
     check_stacks_under_lock(profile, counter, truth)
+
+
+def test_a_snapshot_of_a_heap_in_huge_pages(guest):
+    guest.sh("echo 40 >/proc/sys/vm/nr_hugepages")
+    pid, open_gate, _ = guest.start_gated("GLIBC_TUNABLES=glibc.malloc.hugetlb=2 tuned_heap plain")
+    status = guest.sh(f"cat /proc/{pid}/status")
+    guest.sh(f"allocprof snapshot -p {pid} --by holder,size -o /tmp/huge.json")
+    open_gate()
+    guest.sh(f"wait {pid}; echo 0 >/proc/sys/vm/nr_hugepages")
+    profile = guest.read_profile("/tmp/huge.json")
+    resident, huge = (1024 * int(re.search(rf"{name}:\s*(\d+)", status)[1])
+                      for name in ("VmRSS", "HugetlbPages"))
+    assert huge > 30 << 20 and not check_tuned_heap(profile)
+    assert profile["memory"][0]["rss_end"] == pytest.approx(resident + huge, rel=0.02)
+
+
+def test_a_leak_check_past_reserved_address_space(guest):
+    """Linux 6.1 cannot skip it in one call."""
+    profile, _ = guest.profile_command("odd_memory reserved 16", f"{SMALL} -m leaked-bytes")
+    assert profile["totals"]["leaked_bytes"] == 100_000 and not profile.diagnostics

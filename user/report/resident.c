@@ -112,7 +112,8 @@ char *coverage_note(const struct profile *profile)
     /* Where no heap could be walked, the rows may still have the objects that were reached. */
     listed = listed ? listed : MIN(profile_totals(profile).value[LIVE_BYTES], memory.rss_end);
     return profile->is_snapshot && listed < memory.rss_end / 2
-               ? g_strdup_printf("The rows and their shares cover only %.0f%% of that",
-                                 100 * (double)listed / (double)memory.rss_end)
+               ? g_strdup_printf("The rows and their shares cover %s %.0f%% of that",
+                                 listed < memory.rss_end / 100 ? "under" : "only",
+                                 MAX(100 * (double)listed / (double)memory.rss_end, 1))
                : NULL;
 }

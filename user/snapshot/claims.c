@@ -141,7 +141,7 @@ void claims_name_holders(struct scan *scan)
             scan->unsettled_bytes += path->root_label == unsettled ? (int64_t)series->size : 0;
         }
     }
-    scan->unsettled_bytes += scan->has_run ? scan->torn_bytes : 0;
+    scan->unsettled_bytes += scan->has_run ? scan->torn_bytes + scan->moved_bytes : 0;
     paths_name_holders(paths);
     if (scan_counters(scan) & HAS(RETAINED_BYTES))
         trace_sharing(&scan->trace);

@@ -83,6 +83,16 @@ static void find_v8(struct scan *scan)
             ranges_visit_gaps(scan->covered, mapping->range, find_v8_pages, scan);
 }
 
+/* ZGC reserves nothing up front, and maps a file in memory. */
+static void find_java(struct scan *scan, const struct loaded_file *library)
+{
+    add_uncovered(scan, hotspot_heap((struct hotspot_library){scan->request->thread,
+                                                              library->binary, library->bias}));
+    FOR_EACH (const struct vma, mapping, space_mappings(scan->space))
+        if (g_str_has_prefix(mapping->path, "/memfd:java_heap"))
+            add_uncovered(scan, mapping->range);
+}
+
 static bool may_have_collector(const struct loaded_file *file)
 {
     return file->is_program ||
@@ -101,7 +111,7 @@ void collected_find(struct scan *scan)
         if (!binary || !(scan->collected = binary_collected_heap(binary, file->name)))
             continue;
         if (scan->collected == &java_heap)
-            add_uncovered(scan, hotspot_heap((struct hotspot_library){thread, binary, file->bias}));
+            find_java(scan, file);
         else
             (scan->collected == &go_heap      ? find_go
              : scan->collected == &julia_heap ? find_julia

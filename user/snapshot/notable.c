@@ -60,8 +60,8 @@ static void report_collected(const struct profile_process *process, struct quali
               : g_strdup("some of the anonymous memory");
 
     diagnose(quality, DIAG_COLLECTED_HEAP, process->pid,
-             "%s of %s (%d) is %s, which is in no row; list it with %s", share, process->comm,
-             process->pid, process->heap->title, lister);
+             "%s of %s (%d) is %s, whose objects are in no row; list it with %s", share,
+             process->comm, process->pid, process->heap->title, lister);
 }
 
 static void report_leaked(const struct scan *scan, const struct profile_process *process,

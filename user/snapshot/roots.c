@@ -238,7 +238,11 @@ static void claim_from_table(void *data, struct range table)
 {
     struct rereading *rereading = data;
     struct claiming *claiming = &rereading->claiming;
+    struct range known;
 
+    if (graph_find(claiming->scan->graph, table.start, &known) == NO_NODE)
+        claiming->scan->moved_bytes =
+            MAX(claiming->scan->moved_bytes, (int64_t)(table.end - table.start));
     roots_claim_range(claiming->scan, table,
                       claiming->file ? name_variable(claiming, rereading->address)
                                      : claiming->label);

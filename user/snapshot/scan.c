@@ -119,7 +119,8 @@ static struct scan *look_until_sure(struct scan *scan, GError **error)
     struct suspects suspects = {0};
 
     for (int looks = 1; (suspects_update(&suspects, scan) ||
-                         (scan->torn_bytes > USUAL_TORN_BYTES && looks < LOOKS_FOR_WHOLE_HEAP)) &&
+                         (scan->torn_bytes + scan->moved_bytes > USUAL_TORN_BYTES &&
+                          looks < LOOKS_FOR_WHOLE_HEAP)) &&
                         looks < MAX_LOOKS && (looks == 1 || g_get_monotonic_time() < deadline);
          looks++) {
         scan_free(scan);

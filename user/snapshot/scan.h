@@ -45,9 +45,10 @@ struct scan {
     const char *other_allocator;
     const char *python_file; /* the name of the interpreter's; or NULL */
     const char *python_problem;
-    bool has_run;       /* the process, meanwhile */
-    bool is_restless;   /* it moved its pointers too fast for any block to be called lost */
-    int64_t torn_bytes; /* that made no sense: they were damaged, or changing */
+    bool has_run;        /* the process, meanwhile */
+    bool is_restless;    /* it moved its pointers too fast for any block to be called lost */
+    int64_t torn_bytes;  /* that made no sense: they were damaged, or changing */
+    int64_t moved_bytes; /* of the largest table that is in no row, as it moved meanwhile */
     int64_t live_bytes, leaked_bytes, unsettled_bytes, swapped_bytes;
 };
 

@@ -135,6 +135,21 @@ static void add_free(struct walk *walk, struct range chunk)
                                     chunk.end & ~(PAGE_BYTES - 1)});
 }
 
+/* The block that has taken the top chunk's place, if the heap has grown for it; or else empty. */
+static struct range block_past_end(const struct walk *walk, const struct segment *segment)
+{
+    struct range block = glibc_block_at(walk->space, segment->chunks.start + HEADER);
+    uint64_t arena = segment->arena == ANY_MAIN_ARENA
+                         ? g_array_index(walk->mains, struct main_arena, 0).address
+                         : segment->arena;
+
+    return segment->is_end_known && block.end + HEADER > segment->chunks.end &&
+                   block.end - CHUNK_OVERHEAD <= arena_top(walk, arena) &&
+                   !(space_word(walk->space, segment->chunks.start + 8) & IS_MAPPED)
+               ? block
+               : (struct range){0};
+}
+
 uint64_t chunks_walk(struct walk *walk, struct segment segment)
 {
     struct range *rest = &segment.chunks;
@@ -142,6 +157,7 @@ uint64_t chunks_walk(struct walk *walk, struct segment segment)
 
     for (int failures = 0; !end && rest->start + HEADER < rest->end;) {
         struct chunk chunk;
+        struct range grown;
         bool is_free = false;
         uint64_t at = rest->start, size = step(walk, &segment, &chunk, &is_free, &end);
 
@@ -157,6 +173,9 @@ uint64_t chunks_walk(struct walk *walk, struct segment segment)
             /* malloc_trim() leaves the top chunks of other arenas alone. */
             if (is_top(walk, ANY_MAIN_ARENA, at))
                 add_free(walk, (struct range){at, end});
+        } else if ((grown = block_past_end(walk, &segment)).end) {
+            chunks_add_block(walk, grown);
+            end = grown.end - CHUNK_OVERHEAD;
         } else if (++failures < TRIES) {
             space_drop_cache(walk->space);
         } else {
