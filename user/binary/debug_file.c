@@ -2,10 +2,7 @@
 
 #include <elfutils/libdwelf.h>
 #include <fcntl.h>
-#include <linux/openat2.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 #include <zlib.h>
 
@@ -26,43 +23,6 @@ enum {
     WORTH_SYMBOLS,
     WORTH_DWARF
 };
-
-/* Opening a FIFO would block, and opening a device may do anything, so look before opening. */
-static int reopen_if_regular(int handle)
-{
-    g_autofree char *path = g_strdup_printf("/proc/self/fd/%d", handle);
-    struct stat status;
-    int fd = -1;
-
-    if (handle < 0)
-        return -1;
-    if (fstat(handle, &status) == 0 && S_ISREG(status.st_mode))
-        fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    close(handle);
-    return fd;
-}
-
-int open_regular(const char *path)
-{
-    return reopen_if_regular(open(path, O_PATH | O_CLOEXEC));
-}
-
-static int open_resolving(int root, const char *path, uint64_t resolve)
-{
-    struct open_how how = {.flags = O_PATH | O_CLOEXEC, .resolve = resolve};
-
-    return reopen_if_regular((int)syscall(SYS_openat2, root, path, &how, sizeof(how)));
-}
-
-int open_regular_in(int root, const char *path)
-{
-    return open_resolving(root, path, RESOLVE_IN_ROOT);
-}
-
-int open_plain_in(int root, const char *path)
-{
-    return open_resolving(root, path, RESOLVE_IN_ROOT | RESOLVE_NO_SYMLINKS);
-}
 
 static GElf_Word checksum_of(const struct binary *binary)
 {

@@ -2,13 +2,7 @@
 #pragma once
 
 #include "binary/binary.h"
-
-/* Opens a regular file, and nothing else, with `root` as its root directory. -1 on failure. */
-int open_regular_in(int root, const char *path);
-/* As above, following no link at all. */
-int open_plain_in(int root, const char *path);
-/* Without a root, following the magic links of /proc. */
-int open_regular(const char *path);
+#include "binary/regular_file.h"
 
 /*
  * Sets binary->debug and ->supplement. Paths that the file names are followed only under the

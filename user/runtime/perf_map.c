@@ -1,10 +1,12 @@
 #include "runtime/perf_map.h"
 
+#include <errno.h>
 #include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "binary/debug_file.h"
+#include "binary/regular_file.h"
+#include "error.h"
 #include "runtime/jit_names.h"
 #include "target/procfs.h"
 
@@ -34,6 +36,7 @@ struct perf_map {
         last_line; /* or the part of one that ended there: the JVM writes its file anew each time */
     bool is_behind; /* so an entry may have been replaced further on */
     struct stat seen;
+    int refusal; /* the errno of the last try to open the file, unless there was no file */
     bool has_advised;
 };
 
@@ -164,6 +167,7 @@ bool perf_map_update(struct perf_map *map)
     int fd = map->root >= 0 ? open_plain_in(map->root, map->path) : -1;
     struct stat now;
 
+    map->refusal = fd < 0 && map->root >= 0 && errno != ENOENT ? errno : 0;
     if (fd < 0)
         return false;
     bool is_new = fstat(fd, &now) == 0 && is_the_targets(map, &now) &&
@@ -219,8 +223,19 @@ void perf_map_advise(struct perf_map *map, const struct image *image, struct qua
     g_autofree char *advice = compiler_advice(map->compiler, image->pid);
 
     map->has_advised = true;
-    if (advice && quality_count(quality, DIAG_MISSING_JIT_NAMES) < NAMED_PROCESSES)
+    if (quality_count(quality, DIAG_MISSING_JIT_NAMES) >= NAMED_PROCESSES)
+        return;
+    if (map->refusal) {
+        g_autofree char *why = map->refusal == ELOOP || map->refusal == EINVAL
+                                   ? g_strdup("it must be a regular file, behind no link")
+                                   : explain_errno(map->refusal);
+
+        diagnose(quality, DIAG_MISSING_JIT_NAMES, image->pid,
+                 "the compiled code of %s (%d) is [jit], as its %s cannot be opened: %s",
+                 image->comm, image->pid, map->path, why);
+    } else if (advice) {
         diagnose(quality, DIAG_MISSING_JIT_NAMES, image->pid,
                  "the compiled code of %s (%d) is [jit], as it has no %s; %s", image->comm,
                  image->pid, map->path, advice);
+    }
 }
