@@ -39,6 +39,11 @@ class Root:
         target.unlink(missing_ok=True)
         shutil.copy(source, target)
 
+    def write(self, name, text):
+        target = self.path / name.lstrip("/")
+        target.parent.mkdir(parents=True, exist_ok=True)
+        target.write_text(text)
+
     def copy_libraries_of(self, program):
         if MUSL_LOADER.encode() in Path(program).read_bytes()[:4096]:
             return self.copy(MUSL_LOADER)
@@ -52,7 +57,7 @@ class Root:
 
 
 class Box:
-    """A shell that is PID 1 in a Root."""
+    """A shell in a Root."""
 
     def __init__(self, root, process, timeout=TIMEOUT):
         self.root, self.process, self.timeout = root, process, timeout
@@ -129,12 +134,17 @@ def namespace_box(root):
                             "chroot", root.path, "/bin/sh", "-c", setup], stderr=subprocess.STDOUT))
 
 
-def guest_box(root, kernel, disk_mib=0):
-    """Boots `root` as an initial RAM disk, by software emulation and with no network."""
+def guest_box(root, kernel, disk_mib=0, manager=None):
+    """
+    Boots `root` as an initial RAM disk, by software emulation and with no network. `manager` is a
+    command that becomes PID 1 beside the shell.
+    """
+    shell = ("{ stty raw -echo; echo booted; dd bs=512 | env -i PATH=/bin sh; } "
+             "</dev/ttyS1 >/dev/ttyS1 2>&1")
     init = root.path / "init"
     init.write_text("#!/bin/sh\nmount -t proc proc /proc\nmount -t sysfs sysfs /sys\n"
-                    "mount -t devtmpfs dev /dev\nexec </dev/ttyS1 >/dev/ttyS1 2>&1\n"
-                    "stty raw -echo\necho booted\ndd bs=512 | env -i PATH=/bin sh\n")
+                    "mount -t devtmpfs dev /dev\n" +
+                    (f"{shell} &\nexec {manager}\n" if manager else f"{shell}\n"))
     init.chmod(0o755)
     image, console = root.path.with_suffix(".cpio"), root.path.with_suffix(".console")
     output_of(["sh", "-c", f"find . | cpio -o -H newc --quiet >{image}"], cwd=root.path)
