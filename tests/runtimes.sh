@@ -6,7 +6,7 @@ set -u
 cache=${ALLOCPROF_TEST_CACHE:-/var/cache/allocprof-tests}
 all=(kernel-6.1 kernel-6.12 python-3.10 python-3.12 python-3.13 python-3.14 python-3.15
 	python-3.13.0 python-free-threaded memray julia-1.10 julia-1.12 debian-13 prometheus mimalloc
-	mimalloc-3 pandas servers django node java)
+	mimalloc-3 pandas servers django node java go-debian go-1.25 go-newest)
 
 conda() {
 	local prefix=$1
@@ -64,6 +64,19 @@ debian_13() {
 		chroot "$root" apt-get clean
 }
 
+# Compiles what the Go fixtures import, which takes longer than all of their tests.
+go_libraries() {
+	local dir=$1 mode
+	for mode in exe pie; do
+		GOCACHE=$dir/cache CGO_ENABLED=1 CC=gcc "$dir/bin/go" build -buildmode=$mode \
+			runtime/cgo syscall || return 1
+	done
+}
+
+debian_go() {
+	mkdir -p "$1/bin" && ln -s /usr/bin/go "$1/bin/go"
+}
+
 fetch() {
 	local name=$1 dir=$2
 	case $name in
@@ -76,6 +89,9 @@ fetch() {
 	django) conda "$dir" python=3.13 django gunicorn ;;
 	node) conda "$dir" nodejs ;;
 	java) conda "$dir" openjdk ;;
+	go-debian) debian_go "$dir" && go_libraries "$dir" ;;
+	go-1.25) conda "$dir" go-nocgo=1.25 && go_libraries "$dir" ;;
+	go-newest) conda "$dir" go-nocgo && go_libraries "$dir" ;;
 	mimalloc-3) conda "$dir" mimalloc=3 ;;
 	python-*) conda "$dir" "python=${name#python-}" ;;
 	julia-*) conda "$dir" "julia=${name#julia-}" ;;

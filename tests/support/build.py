@@ -67,11 +67,14 @@ def fixture_on(allocator, source):
     return program, {"LD_PRELOAD": str(LIBRARIES / preload)} if preload else {}
 
 
-def go_program(name, sources, *flags, cgo=False):
+def go_program(name, sources, *flags, cgo=False, release=None, compiler="gcc"):
+    """`release` names a runtime, whose cache has the standard library compiled."""
     program = Path(name).resolve()
-    output_of(["go", "build", "-buildvcs=false", *flags, "-o", program,
+    go, cache = ((runtime(release) / "bin/go", runtime(release) / "cache") if release
+                 else ("go", BUILD / "fixtures/go-cache"))
+    output_of([go, "build", "-buildvcs=false", *flags, "-o", program,
                *(FIXTURES / "go" / source for source in sources)],
-              env={"CGO_ENABLED": str(int(cgo)), "GOCACHE": str(BUILD / "fixtures/go-cache")})
+              env={"CGO_ENABLED": str(int(cgo)), "CC": compiler, "GOCACHE": str(cache)})
     return program
 
 

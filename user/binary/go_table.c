@@ -1,5 +1,7 @@
 #include "binary/go_table.h"
 
+#include "binary/go_module.h"
+
 #define MAGIC_1_18 0xfffffff0
 #define MAGIC_1_20 0xfffffff1
 #define FLAG_TOP_FRAME 1
@@ -107,25 +109,24 @@ static void visit_functions(struct table *table, const struct header *header, go
 
 bool go_table_visit(const struct binary *binary, go_visitor *visit, void *data)
 {
-    GElf_Shdr section, text;
+    struct go_module module;
     struct header header;
 
-    if ((!binary_section(binary, ".gopclntab", &section) &&
-         !binary_section(binary, ".data.rel.ro.gopclntab", &section)) ||
-        section.sh_size > MIN(binary->size, MAX_GO_TABLE_BYTES) ||
-        !binary_section(binary, ".text", &text))
+    if (!go_module_find(binary, &module))
         return false;
-    g_autofree uint8_t *bytes = g_malloc(section.sh_size);
-    struct table table = {bytes, section.sh_size, MAX_DEPTHS,
-                          MIN(section.sh_size, MAX_GO_TABLE_BYTES / 4)};
+    uint64_t size = module.table.end - module.table.start;
 
-    if (!binary_read(binary, section.sh_addr, bytes, section.sh_size) ||
+    if (size > MIN(binary->size, MAX_GO_TABLE_BYTES))
+        return false;
+    g_autofree uint8_t *bytes = g_malloc(size);
+    struct table table = {bytes, size, MAX_DEPTHS, MIN(size, MAX_GO_TABLE_BYTES / 4)};
+
+    if (!binary_read(binary, module.table.start, bytes, size) ||
         !copy_from(&table, 0, &header, sizeof(header)) ||
         (header.magic != MAGIC_1_18 && header.magic != MAGIC_1_20))
         return false;
-    /* It is left for the loader to fill in, or from 1.26 left out. */
-    if (!header.text)
-        header.text = text.sh_addr;
+    /* The header's own is left for the loader to fill in, or from 1.26 left out. */
+    header.text = module.text;
     visit_functions(&table, &header, visit, data);
     return true;
 }

@@ -89,6 +89,15 @@ static void add_go_function(void *data, const struct go_function *function)
         g_array_append_val(symbols->sorted, symbol);
 }
 
+/* A symbol table may have only the C code that Go's was linked with. */
+static bool has_go_symbols(const struct symbols *symbols)
+{
+    FOR_EACH (const struct symbol, symbol, symbols->sorted)
+        if (g_str_equal(symbol->name, "runtime.text"))
+            return true;
+    return false;
+}
+
 static void index_names(struct symbols *symbols)
 {
     FOR_EACH (struct symbol, symbol, symbols->sorted) {
@@ -114,7 +123,7 @@ static struct symbols *symbols_of(struct binary *binary)
     symbols->elf = add_tables(symbols, binary);
     if (binary->debug)
         symbols->debug_elf = add_tables(symbols, binary->debug);
-    if (!binary->debug && !binary_section(binary, ".symtab", NULL))
+    if (!has_go_symbols(symbols))
         go_table_visit(binary, add_go_function, symbols);
     g_array_sort(symbols->sorted, compare_symbols);
     index_names(symbols);

@@ -12,6 +12,11 @@
 #define ENTRY_CODE_BYTES 128
 #define FUNCTION_ALIGNMENT 16
 
+struct known {
+    GArray *rules;     /* struct cfi_rule */
+    GArray *functions; /* struct range: the code that a table covers */
+};
+
 static int compare_rules(const void *a, const void *b)
 {
     const struct cfi_rule *x = a, *y = b;
@@ -55,10 +60,9 @@ static void mark_program_start(struct binary *binary, struct range *gap, GArray 
     gap->start = end;
 }
 
-/* Code that .eh_frame does not cover: most of musl, for one. Go and V8 keep frame pointers. */
-static void fill_gaps(struct binary *binary, GArray *rules)
+/* Code that no table covers: most of musl, for one. Go and V8 keep frame pointers. */
+static void fill_gaps(struct binary *binary, const GArray *functions, bool is_old_go, GArray *rules)
 {
-    bool is_go = binary_is_go(binary);
     uint64_t budget = MAX_DECODED_BYTES;
     GElf_Shdr text;
 
@@ -66,10 +70,9 @@ static void fill_gaps(struct binary *binary, GArray *rules)
         return;
     uint64_t covered = text.sh_addr, end = text.sh_addr + text.sh_size;
 
-    for (guint i = 0; i <= binary->functions->len; i++) {
-        struct range next = i < binary->functions->len
-                                ? g_array_index(binary->functions, struct range, i)
-                                : (struct range){end, end};
+    for (guint i = 0; i <= functions->len; i++) {
+        struct range next = i < functions->len ? g_array_index(functions, struct range, i)
+                                               : (struct range){end, end};
         struct range gap = {covered, MIN(next.start, end)};
 
         covered = MAX(covered, next.end);
@@ -78,7 +81,7 @@ static void fill_gaps(struct binary *binary, GArray *rules)
         /* Anything shorter is padding. */
         if (gap.end <= gap.start || gap.end - gap.start < 16)
             continue;
-        if (is_go || (gap.end - gap.start > budget && binary_has_v8(binary))) {
+        if (is_old_go || (gap.end - gap.start > budget && binary_has_v8(binary))) {
             add_rule(rules, gap.start, RULE_FRAME_POINTER);
             add_rule(rules, gap.end, RULE_NONE);
         } else if (gap.end - gap.start <= budget) {
@@ -89,8 +92,15 @@ static void fill_gaps(struct binary *binary, GArray *rules)
 }
 
 /* Its assembly functions, memmove among them, keep no frame pointer. */
-static void add_go_rules(void *rules, const struct go_function *function)
+static void add_go_rules(void *data, const struct go_function *function)
 {
+    const struct known *known = data;
+    GArray *rules = known->rules;
+
+    /* Go's own linker lists C functions too, but says nothing of their frames. */
+    if (!function->depths->len && !function->is_outermost)
+        return;
+    g_array_append_val(known->functions, function->range);
     if (function->is_outermost)
         add_rule(rules, function->range.start, RULE_OUTERMOST);
     FOR_EACH (const struct go_depth, depth, function->depths)
@@ -109,8 +119,13 @@ GArray *unwind_table_build(struct binary *binary)
     g_array_set_size(binary->functions, 0);
     cfi_read(binary, rules, binary->functions);
     g_array_sort(binary->functions, compare_starts);
-    if (!go_table_visit(binary, add_go_rules, rules))
-        fill_gaps(binary, rules);
+
+    g_autoptr(GArray) functions = g_array_copy(binary->functions);
+    bool has_go_table = go_table_visit(binary, add_go_rules, &(struct known){rules, functions});
+
+    if (has_go_table)
+        g_array_sort(functions, compare_starts);
+    fill_gaps(binary, functions, !has_go_table && binary_is_go(binary), rules);
     g_array_sort(rules, compare_rules);
 
     for (guint i = 0; i < rules->len; i++) {
