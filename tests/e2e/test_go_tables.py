@@ -3,7 +3,7 @@ from collections import Counter
 
 import pytest
 
-from support.build import go_program
+from support.build import ALLOCPROF, go_program
 from support.pages import MIB, about
 from support.processes import output_of
 from support.profiling import profile_attached
@@ -64,3 +64,10 @@ def test_a_symbol_table_with_only_the_c_code():
     program = build("go-newest", "exe", "-linkmode=external -w", cgo=True)
     output_of(["strip", "--keep-symbol=c_inner", "--keep-symbol=c_outer", program])
     check(program, cgo=True, has_c_symbols=True)
+
+
+def test_it_is_known_as_go_without_a_section_of_that_name():
+    """As a plugin is, which would take much longer to build."""
+    program = build("go-debian", "pie", "-linkmode=external -s -w", cgo=False)
+    output_of(["objcopy", "--rename-section", ".go.buildinfo=.other", program])
+    assert "a Go program" in output_of([ALLOCPROF, "--", program])

@@ -219,8 +219,9 @@ Elf_Scn *binary_section(const struct binary *binary, const char *name, GElf_Shdr
 
 bool binary_is_go(const struct binary *binary)
 {
+    /* A plugin of Go 1.19 has only the last, which holds the runtime's own variables. */
     return binary_section(binary, ".go.buildinfo", NULL) ||
-           binary_section(binary, ".gopclntab", NULL);
+           binary_section(binary, ".gopclntab", NULL) || binary_section(binary, ".noptrdata", NULL);
 }
 
 const struct range *binary_function_at(const struct binary *binary, uint64_t address)
