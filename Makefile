@@ -192,7 +192,7 @@ test-e2e: all sanitized
 	$(giving_back) $(PYTEST) -n $(WORKERS) tests/e2e
 
 test-vm: all
-	tests/runtimes.sh kernel-6.1 kernel-6.12
+	tests/runtimes.sh kernel-6.1 kernel-6.12 node
 	$(giving_back) $(PYTEST) -n $(WORKERS) tests/vm
 
 ifeq ($(IS_ROOT),)
