@@ -69,7 +69,8 @@ def test_a_cycle_is_leaked_if_the_collector_leaves_it(numpy):
     assert {name: holders_of(profile, name)["[unreachable]"] for name in left} == left
     assert all(holders_of(profile, name)["[garbage]"] >= 190 for name in left if not left[name])
     assert holders_of(profile, "InArray") == {"[garbage]": 200}
-    assert profile.row(holder="[unreachable]", type="bytes")["leaked_bytes"] >= 200 * 10_000
+    assert profile.row(holder="[unreachable]", type="bytes")["leaked_bytes"] == \
+        pytest.approx(200 * 10_000, rel=0.03)
 
 
 def test_reserved_address_space_hides_no_leak():

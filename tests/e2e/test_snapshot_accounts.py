@@ -68,7 +68,8 @@ def test_a_table_that_keeps_moving_keeps_its_blocks():
     for _ in range(3):
         profile = snapshot(target.pid, "--by", "holder")
         held = summed(profile["rows"], "holder", "live_bytes")
-        assert held["changing_heap:table"] >= 400_000 * 24 and not held["[anonymous]"]
+        # free() overwrites the first entries of an old copy.
+        assert held["changing_heap:table"] >= 399_990 * 24 and not held["[anonymous]"]
         assert held["changing_heap:table"] + profile["memory"][0]["unsettled_bytes"] >= 400_000 * 32
         assert profile["totals"]["leaked"] == 0
 

@@ -54,7 +54,7 @@ def test_an_idle_process(version):
     rows = output_of([ALLOCPROF, "snapshot", "-p", target.pid, "-f", "csv"]).splitlines()
     sizes = summed(profile["rows"], "type", "live_bytes")
     for type in ("dict", "list", "str", *(f"__main__.{name}" for name in HOLDERS)):
-        assert f'"{type}",{by_type[type]},{sizes[type]}' in rows
+        assert any(row.startswith(f'"{type}",{by_type[type]},{sizes[type]},') for row in rows)
 
 
 @pytest.mark.parametrize("version", VERSIONS)

@@ -101,8 +101,8 @@ def check_tuned_heap(profile):
     assert kept == {2048: 12_000}
     # A stale address, in a register or a frame, may keep the last few.
     assert 11_995 <= lost.pop(512) <= 12_000
-    assert profile.row(holder="tuned_heap:large")["live"] == 2
-    assert profile.row(holder="tuned_heap:large")["live_bytes"] >= 6 * MIB
+    assert summed(profile["rows"], "holder", "live")["tuned_heap:large"] == 2
+    assert summed(profile["rows"], "holder", "live_bytes")["tuned_heap:large"] >= 6 * MIB
     assert kinds(profile) == {"leaked"} and profile["memory"][0]["unsettled_bytes"] == 0
     return lost
 

@@ -1,4 +1,6 @@
 """The guest set: a few of the end-to-end tests, on the kernels that Debian 12's users run."""
+import re
+
 import pytest
 
 from support.build import REPOSITORY
@@ -6,7 +8,7 @@ from support.capabilities import LOADING, OURS, as_user
 from support.lifecycles import check_forks
 from support.mappings import MODES, check_stacks_under_lock
 from support.profiling import assert_matches, cases, ledgers
-from support.snapshots import check_lost, kinds
+from support.snapshots import check_lost, check_tuned_heap, kinds
 
 SMALL = "--max-blocks 65536 --max-stacks 4096"
 
@@ -143,14 +145,14 @@ def test_jit_frames_while_the_mappings_are_locked(guest, mode, counter, truth):
 def test_a_snapshot_of_a_heap_in_huge_pages(guest):
     guest.sh("echo 40 >/proc/sys/vm/nr_hugepages")
     pid, open_gate, _ = guest.start_gated("GLIBC_TUNABLES=glibc.malloc.hugetlb=2 tuned_heap plain")
-    status = guest.sh(f"cat /proc/{pid}/status")
+    status = guest.sh(f"cat /proc/{pid}/smaps_rollup /proc/meminfo")
     guest.sh(f"allocprof snapshot -p {pid} --by holder,size -o /tmp/huge.json")
     open_gate()
     guest.sh(f"wait {pid}; echo 0 >/proc/sys/vm/nr_hugepages")
     profile = guest.read_profile("/tmp/huge.json")
     resident, huge = (1024 * int(re.search(rf"{name}:\s*(\d+)", status)[1])
-                      for name in ("VmRSS", "HugetlbPages"))
-    assert huge > 30 << 20 and not check_tuned_heap(profile)
+                      for name in ("Rss", "Private_Hugetlb"))
+    assert huge > 30 << 20 and not check_tuned_heap(profile), status
     assert profile["memory"][0]["rss_end"] == pytest.approx(resident + huge, rel=0.02)
 
 

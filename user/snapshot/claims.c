@@ -38,6 +38,27 @@ static void doubt_age(struct scan *scan)
     }
 }
 
+static int64_t unclaimed_bytes(const struct scan *scan)
+{
+    int64_t bytes = 0;
+
+    FOR_EACH (const struct series, series, scan->graph->series)
+        for (uint32_t i = 0; i < series->count; i++)
+            bytes +=
+                is_unclaimed(graph_node(scan->graph, series->first + i)) ? MAX(series->size, 1) : 0;
+    return bytes;
+}
+
+static void reread_if_worth_it(struct scan *scan, void (*reread)(struct scan *))
+{
+    /* In a profile, the blocks that are older or newer than it would all look moved. */
+    if (!scan->has_run || !scan->has_glibc_heap || scan->request->has_older_blocks ||
+        unclaimed_bytes(scan) < WORTH_REREADING)
+        return;
+    reread(scan);
+    trace_spread(&scan->trace, REACH_ALL);
+}
+
 /* The surer a root is, the earlier it comes. */
 void claims_named(struct scan *scan, struct python_heap *python)
 {
@@ -58,22 +79,13 @@ void claims_named(struct scan *scan, struct python_heap *python)
     trace->skips_older = has_older;
     roots_claim_static(scan);
     trace_spread(trace, REACH_ALL);
+    reread_if_worth_it(scan, roots_reread_static);
     roots_claim_threads(scan);
     trace_spread(trace, REACH_ALL);
+    reread_if_worth_it(scan, roots_reread_threads);
     trace_resume(trace);
     trace_spread(trace, REACH_ALL);
     trace->skips_older = false;
-}
-
-static int64_t unclaimed_bytes(const struct scan *scan)
-{
-    int64_t bytes = 0;
-
-    FOR_EACH (const struct series, series, scan->graph->series)
-        for (uint32_t i = 0; i < series->count; i++)
-            bytes +=
-                is_unclaimed(graph_node(scan->graph, series->first + i)) ? MAX(series->size, 1) : 0;
-    return bytes;
 }
 
 /* Blocks that were made meanwhile are no nodes, and would pass for anonymous memory. */
@@ -96,11 +108,6 @@ void claims_unnamed(struct scan *scan, struct python_heap *python)
     bool has_older = scan->request->has_older_blocks;
     uint32_t older = graph_label(scan->graph, HOLDER_OLDER, STYLE_NATIVE_ROOT, false);
 
-    if (scan->has_run && scan->has_glibc_heap && !has_older &&
-        unclaimed_bytes(scan) > WORTH_REREADING) {
-        roots_claim_moved(scan);
-        trace_spread(trace, REACH_ALL);
-    }
     claim_flagged(scan, NODE_OLDER, older);
     trace_spread(trace, REACH_ALL);
     if (unclaimed_bytes(scan))

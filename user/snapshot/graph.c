@@ -137,16 +137,18 @@ uint32_t graph_find_tagged(struct graph *graph, uint64_t *word, struct range *bl
     return node;
 }
 
-uint16_t graph_kind(struct graph *graph, const char *name, bool is_own)
+/* Types of one name, such as a class and the C type that replaces it, may differ in opacity. */
+uint16_t graph_kind(struct graph *graph, struct kind kind)
 {
-    char *text = g_string_chunk_insert_const(graph->strings, name);
-    guint number = GPOINTER_TO_UINT(g_hash_table_lookup(graph->kind_numbers, text));
+    kind.name = g_string_chunk_insert_const(graph->strings, kind.name);
+
+    void *key = GSIZE_TO_POINTER(GPOINTER_TO_SIZE(kind.name) << 2 | kind.opacity);
+    guint number = GPOINTER_TO_UINT(g_hash_table_lookup(graph->kind_numbers, key));
 
     if (number || graph->kinds->len > UINT16_MAX)
         return number ? number : KIND_UNKNOWN;
-    g_hash_table_insert(graph->kind_numbers, text, GUINT_TO_POINTER(graph->kinds->len));
-    return g_array_append_vals(graph->kinds, &(struct kind){text, is_own, HIDES_NOTHING}, 1)->len -
-           1;
+    g_hash_table_insert(graph->kind_numbers, key, GUINT_TO_POINTER(graph->kinds->len));
+    return g_array_append_val(graph->kinds, kind)->len - 1;
 }
 
 uint32_t graph_label(struct graph *graph, const char *text, enum label_style style, bool is_own)

@@ -155,7 +155,7 @@ uint32_t graph_find(struct graph *graph, uint64_t address, struct range *block);
 /* Likewise for a word that may have a tag in its top bits, which is then taken off. */
 uint32_t graph_find_tagged(struct graph *graph, uint64_t *word, struct range *block);
 
-uint16_t graph_kind(struct graph *graph, const char *name, bool is_own);
+uint16_t graph_kind(struct graph *graph, struct kind kind);
 uint32_t graph_label(struct graph *graph, const char *text, enum label_style style, bool is_own);
 /* Each says that an attribute's name occurs in the program's code. */
 void graph_confirm_label(struct graph *graph, uint32_t label);

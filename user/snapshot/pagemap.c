@@ -48,7 +48,7 @@ bool pagemap_seek(int pagemap, struct range range, uint64_t *address)
 }
 
 /* Returns the bytes that surely count as resident; the page of zeros is present, and does not. */
-static int64_t note_batch(int pagemap, struct range batch, GArray *occupied)
+static int64_t note_batch(int pagemap, struct range batch, bool is_anonymous, GArray *occupied)
 {
     uint64_t entries[BATCH_PAGES];
     size_t count = (batch.end - batch.start) / PAGE_BYTES;
@@ -61,7 +61,7 @@ static int64_t note_batch(int pagemap, struct range batch, GArray *occupied)
         if (!(entries[i] & PAGE_IS_PRESENT))
             continue;
         ranges_add(occupied, (struct range){page, page + PAGE_BYTES});
-        resident += entries[i] & (PAGE_IS_EXCLUSIVE | PAGE_IS_FILE) ? (int64_t)PAGE_BYTES : 0;
+        resident += entries[i] & PAGE_IS_EXCLUSIVE || !is_anonymous ? (int64_t)PAGE_BYTES : 0;
     }
     return resident;
 }
@@ -77,7 +77,8 @@ GArray *pagemap_occupied(int pagemap, const struct vma *mapping)
         struct range low = {rest.start, MIN(rest.start + BATCH_BYTES, rest.end)};
         struct range high = {rest.end - MIN(BATCH_BYTES, rest.end - low.end), rest.end};
 
-        gained = note_batch(pagemap, low, occupied) + note_batch(pagemap, high, occupied);
+        gained = note_batch(pagemap, low, mapping->is_anonymous, occupied) +
+                 note_batch(pagemap, high, mapping->is_anonymous, occupied);
         rest = (struct range){low.end, high.start};
     }
     ranges_sort(occupied);

@@ -238,12 +238,13 @@ static void claim_from_table(void *data, struct range table)
 {
     struct rereading *rereading = data;
     struct claiming *claiming = &rereading->claiming;
+    struct scan *scan = claiming->scan;
     struct range known;
+    uint32_t node = graph_find(scan->graph, table.start, &known);
 
-    if (graph_find(claiming->scan->graph, table.start, &known) == NO_NODE)
-        claiming->scan->moved_bytes =
-            MAX(claiming->scan->moved_bytes, (int64_t)(table.end - table.start));
-    roots_claim_range(claiming->scan, table,
+    if (node == NO_NODE || known.start != table.start)
+        scan->moved_bytes = MAX(scan->moved_bytes, (int64_t)(table.end - table.start));
+    roots_claim_range(scan, table,
                       claiming->file ? name_variable(claiming, rereading->address)
                                      : claiming->label);
 }
@@ -288,12 +289,16 @@ static struct claiming claiming_for_thread(struct scan *scan, const struct threa
                              .is_named = true};
 }
 
-void roots_claim_moved(struct scan *scan)
+void roots_reread_static(struct scan *scan)
 {
     FOR_EACH (struct loaded_file, file, scan->files)
         if (!file->is_ours && !file->is_allocator && !file->is_libc)
             visit_written(scan->space, file->data, reread_range,
                           &(struct rereading){claiming_for_file(scan, file), 0});
+}
+
+void roots_reread_threads(struct scan *scan)
+{
     FOR_EACH (const struct thread_state, thread, scan->threads)
         visit_written(scan->space, stack_of(scan->stacks, thread), reread_range,
                       &(struct rereading){claiming_for_thread(scan, thread), 0});

@@ -11,8 +11,9 @@ GArray *roots_record(const struct scan_request *request);
 
 void roots_claim_static(struct scan *scan);
 void roots_claim_threads(struct scan *scan);
-/* For a process that ran: claims what the tables of static data and stacks hold by now. */
-void roots_claim_moved(struct scan *scan);
+/* For a process that ran: each claims what the tables that those roots point to hold by now. */
+void roots_reread_static(struct scan *scan);
+void roots_reread_threads(struct scan *scan);
 /* Those in the memory that is left, which may be the program's own or an unknown allocator's. */
 void roots_claim_anonymous(struct scan *scan, uint32_t label);
 void roots_claim_range(struct scan *scan, struct range range, uint32_t label);

@@ -105,6 +105,11 @@ bool arenas_count_mapped(const struct walk *walk, struct mapped_total *total)
     return true;
 }
 
+bool arenas_count_bytes_exactly(const struct walk *walk)
+{
+    return walk->top_offset > FAST_BINS;
+}
+
 /* ---- Caches ---- */
 
 /* From 2.32, the links of singly linked lists are mixed with their own address. */

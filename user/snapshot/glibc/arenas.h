@@ -17,5 +17,7 @@ uint64_t arena_end(const struct walk *walk, uint64_t arena);
 bool arena_is_contiguous(const struct walk *walk, uint64_t arena);
 /* Of the chunks that have a mapping of their own. False if the accounts were not found. */
 bool arenas_count_mapped(const struct walk *walk, struct mapped_total *total);
+/* glibc 2.43 adds a header to those bytes at each mremap(). */
+bool arenas_count_bytes_exactly(const struct walk *walk);
 /* Whether the chunk is free in a fast bin or a thread's cache. */
 bool arenas_have_cached(const struct walk *walk, uint64_t address, const struct chunk *chunk);

@@ -129,32 +129,38 @@ struct search {
     struct walk *walk;
     int64_t main_bytes; /* that are still to be found */
     struct mapped_total found;
-    int64_t mapped_chunks; /* that there are; or -1 */
 };
 
-/* memalign() moves the header, and leaves the first behind to go stale. Returns the one in force.
- */
-static uint64_t find_mapped_header(struct space *space, struct range rest, struct chunk *chunk)
+/* Whether a chunk that begins at `start` has its block at `block`. */
+static bool read_moved_header(struct space *space, uint64_t start, uint64_t block,
+                              struct chunk *chunk)
 {
     struct chunk moved;
 
-    for (uint64_t alignment = 32; alignment <= MAX_ALIGNMENT; alignment *= 2) {
-        uint64_t at = align_up(rest.start + HEADER, alignment) - HEADER;
+    if (block - start >= (chunk->head & ~SIZE_FLAGS) ||
+        !space_read(space, block - HEADER, &moved, sizeof(moved)) ||
+        (moved.previous_size & ~1ULL) != block - HEADER - start ||
+        (moved.head & SIZE_FLAGS) != IS_MAPPED)
+        return false;
+    *chunk = moved;
+    return true;
+}
 
-        /* Before 2.43, it leaves room for a chunk in front. */
-        at += at - rest.start < MIN_CHUNK && space_word(space, at) >> 1 != (at - rest.start) >> 1
-                  ? alignment
-                  : 0;
-        if (at >= rest.end || at - rest.start >= (chunk->head & ~SIZE_FLAGS))
-            break;
-        if (at > rest.start && space_read(space, at, &moved, sizeof(moved)) &&
-            moved.previous_size >> 1 == (at - rest.start) >> 1 &&
-            (moved.head & SIZE_FLAGS) == IS_MAPPED) {
-            *chunk = moved;
-            return at;
-        }
+/* memalign() moves the header, and leaves the first to go stale. Returns the one in force. */
+static uint64_t find_mapped_header(struct space *space, struct range rest, struct chunk *chunk)
+{
+    for (uint64_t alignment = 32; alignment <= MAX_ALIGNMENT; alignment *= 2) {
+        uint64_t block = align_up(rest.start + MIN_CHUNK, alignment);
+
+        if (read_moved_header(space, rest.start, block, chunk))
+            return block - HEADER;
     }
-    return rest.start;
+    /* mremap() keeps no alignment beyond a page's, but the pages in front stay untouched. */
+    uint64_t first_page_end = rest.start + PAGE_BYTES;
+    uint64_t block =
+        space_next_resident(space, (struct range){first_page_end, rest.end}) + PAGE_BYTES;
+
+    return read_moved_header(space, rest.start, block, chunk) ? block - HEADER : rest.start;
 }
 
 /* Returns its end, or 0 if no such chunk begins at `rest.start`. */
@@ -182,12 +188,6 @@ static uint64_t add_main_segment(struct search *search, struct range rest)
 
     search->main_bytes -= end ? (int64_t)(end - rest.start) : 0;
     return end;
-}
-
-static bool is_found(const struct search *search)
-{
-    return search->main_bytes <= 0 && search->found.chunks >= search->mapped_chunks &&
-           search->mapped_chunks >= 0;
 }
 
 static void search_range(void *data, struct range rest)
@@ -230,25 +230,25 @@ static void search_mappings(struct search *search)
 /* `main_bytes` is what the main arenas have outside the heap of brk(). */
 static void walk_mappings(struct walk *walk, int64_t main_bytes)
 {
-    struct search search = {walk, main_bytes, {0}, -1};
-    struct mapped_total before = {0}, after = {0};
-    bool has_accounts = arenas_count_mapped(walk, &before);
+    struct search search = {walk, main_bytes, {0}};
+    struct mapped_total least, now;
+    bool has_accounts = arenas_count_mapped(walk, &least);
 
-    search.mapped_chunks = has_accounts ? before.chunks : -1;
-    for (int i = 0; i < TRIES && !is_found(&search); i++) {
-        if (i && !((has_accounts || search.main_bytes > 0) && space_refresh(walk->space)))
+    for (int i = 0; i < TRIES; i++) {
+        /* Without accounts, there may be chunks all the same. */
+        if (search.main_bytes <= 0 && (has_accounts ? search.found.chunks >= least.chunks : i > 0))
+            break;
+        if (i && !space_refresh(walk->space))
             break;
         search_mappings(&search);
         space_drop_cache(walk->space);
-        if (has_accounts && arenas_count_mapped(walk, &after) &&
-            after.chunks < search.mapped_chunks) {
-            search.mapped_chunks = after.chunks;
-            before = after;
-        }
+        if (has_accounts && arenas_count_mapped(walk, &now))
+            least =
+                (struct mapped_total){MIN(least.chunks, now.chunks), MIN(least.bytes, now.bytes)};
     }
     walk->heap.missing += MAX(search.main_bytes, 0);
-    if (search.found.chunks < search.mapped_chunks)
-        walk->heap.missing += MAX(before.bytes - search.found.bytes, 0);
+    if (has_accounts && (search.found.chunks < least.chunks || arenas_count_bytes_exactly(walk)))
+        walk->heap.missing += MAX(least.bytes - search.found.bytes, 0);
 }
 
 /* Returns the bytes of the main arenas that lie elsewhere. */

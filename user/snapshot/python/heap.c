@@ -64,7 +64,7 @@ static struct python_heap *heap_new(struct scan *scan, const struct python_build
     heap->codes_read = g_hash_table_new(NULL, NULL);
     heap->found = g_hash_table_new(NULL, NULL);
     heap->pending = ARRAY_OF(struct pending_object);
-    heap->dict_kind = graph_kind(heap->graph, "dict", false);
+    heap->dict_kind = graph_kind(heap->graph, (struct kind){.name = "dict"});
     heap->may_revive = MAX_REVIVED;
     FOR_EACH (const struct vma, mapping, space_mappings(scan->space))
         heap->may_find += mapping->resident / SMALLEST_OBJECT;

@@ -100,9 +100,12 @@ static void learn_name(struct python_heap *heap, const struct type_object *read,
                                 : read_c_name(heap, read->name);
 
     type->is_local = qualname && strstr(qualname, "<locals>");
-    type->kind = name ? graph_kind(heap->graph, name,
-                                   module && g_hash_table_contains(heap->own_modules, module))
-                      : KIND_UNKNOWN;
+    type->kind =
+        name ? graph_kind(heap->graph,
+                          (struct kind){name,
+                                        module && g_hash_table_contains(heap->own_modules, module),
+                                        HIDES_NOTHING})
+             : KIND_UNKNOWN;
 }
 
 /* Returns where the words begin that the shape does not explain, or 0 if it has none of these. */
@@ -185,16 +188,15 @@ static void learn_fields(struct python_heap *heap, const struct type_object *rea
             g_array_append_vals(type->fields, &(struct field){at, labels[at / 8]}, 1);
 }
 
-static void learn_opacity(struct python_heap *heap, const struct python_type *type)
+static void learn_opacity(struct python_heap *heap, struct python_type *type)
 {
-    struct kind *kind = &g_array_index(heap->graph->kinds, struct kind, type->kind);
+    struct kind kind = *graph_kind_at(heap->graph, type->kind);
     /* Its cache shows the collector what each of these holds. */
-    bool is_seen = type->flags & HAS_GC || g_str_equal(kind->name, "functools._lru_list_elem");
+    bool is_seen = type->flags & HAS_GC || g_str_equal(kind.name, "functools._lru_list_elem");
 
+    kind.opacity = !is_seen ? HIDES_ALL : type->shape == SHAPE_ARRAY ? HIDES_ITEMS : HIDES_NOTHING;
     if (type->kind != KIND_UNKNOWN)
-        kind->opacity = !is_seen                     ? HIDES_ALL
-                        : type->shape == SHAPE_ARRAY ? HIDES_ITEMS
-                                                     : HIDES_NOTHING;
+        type->kind = graph_kind(heap->graph, kind);
 }
 
 struct learning {
