@@ -14,6 +14,7 @@ struct module {
     struct binary *binary; /* NULL if it could not be opened or is no ELF file */
     bool opened;
     const struct collected_heap *heap; /* whose collector it has; or NULL */
+    unsigned traits;                   /* that it gives a process */
     bool blocks_unmount; /* it is open on a file system that someone may want to unmount */
     int users;           /* mappings */
     gint64 last_used;

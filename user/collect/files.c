@@ -66,6 +66,7 @@ static void load(const struct parts *parts, struct module *module, int fd, int r
         module->build_id = profile_name(parts->profile, build_id);
         binary_find_debug_files(module->binary, root, path);
         module->heap = binary_collected_heap(module->binary, module->name);
+        module->traits = binary_traits(module->binary);
     }
     if (!unwinder_add_table(parts->kernel, module))
         diagnose(&parts->profile->quality, DIAG_TOO_MANY_FILES, 0,

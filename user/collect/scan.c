@@ -74,6 +74,18 @@ static int read_list(const struct parts *parts, struct image *image, int list, G
     return code.end ? missed : -1;
 }
 
+static void note_traits(const struct image *image)
+{
+    struct profile_process *record = image->record;
+
+    FOR_EACH (const struct mapping, mapping, image->mappings) {
+        record->heap = record->heap ? record->heap : mapping->module->heap;
+        record->traits |= mapping->module->traits;
+    }
+    if (image->mappings->len == 0 && image->has_foreign_code)
+        record->traits |= TRAIT_FOREIGN;
+}
+
 static bool read_mappings(const struct parts *parts, struct image *image)
 {
     int list = code_list_open(parts->kernel, image->thread);
@@ -96,8 +108,7 @@ static bool read_mappings(const struct parts *parts, struct image *image)
     attachments_drop_unmapped(parts->attachments, image, mappings,
                               tracer_is_holding(parts->tracer));
     image_set_mappings(image, g_steal_pointer(&mappings));
-    FOR_EACH (const struct mapping, mapping, image->mappings)
-        image->record->heap = image->record->heap ? image->record->heap : mapping->module->heap;
+    note_traits(image);
     return true;
 }
 
@@ -111,6 +122,7 @@ static void probe_image(const struct parts *parts, struct image *image)
         if (!read_mappings(parts, image))
             return;
         hazards_assess(parts, image);
+        image->record->traits |= image->has_shadow_stack ? TRAIT_REFUSES_SAMPLER : 0;
         if (!request->all && image->state == IMAGE_NEW)
             hazards_watch_for_debugger(parts, image);
         processes_advance(image, IMAGE_RUNNING);

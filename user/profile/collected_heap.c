@@ -17,6 +17,8 @@ const struct collected_heap *collected_heap_named(const char *name)
 
 char *collected_heap_lister(const struct collected_heap *heap, int pid)
 {
+    if (heap == &java_heap && !pid)
+        return g_strdup("jcmd's GC.class_histogram while it runs");
     if (heap == &java_heap)
         return g_strdup_printf("'jcmd %d GC.class_histogram', which pauses the JVM", pid);
     return g_strdup(heap == &go_heap      ? "Go's own heap profile (runtime/pprof)"

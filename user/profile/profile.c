@@ -9,6 +9,10 @@ const char *const area_names[AREA_COUNT] = {
     "python", "python-free", "malloc", "malloc-free", "anonymous", "stack",    "shared",
     "file",   "go",          "julia",  "java",        "v8",        "lazy-free"};
 
+const char *const trait_names[TRAIT_COUNT] = {"dynamic",         "malloc", "linked-malloc",
+                                              "other-malloc",    "glibc",  "python",
+                                              "refuses-sampler", "foreign"};
+
 const char *function_build(const struct function *function)
 {
     return function->build_id ? function->build_id : function->path;

@@ -73,6 +73,22 @@ struct memory {
     int64_t unsettled;                   /* what a scan caught mid-change */
 };
 
+/* What the files of a process show of the ways to look into it. */
+enum process_trait {
+    TRAIT_DYNAMIC = 1 << 0,
+    TRAIT_MALLOC = 1 << 1,        /* it has one with a symbol */
+    TRAIT_LINKED_MALLOC = 1 << 2, /* in a dynamic program itself */
+    TRAIT_OTHER_MALLOC = 1 << 3,  /* jemalloc, tcmalloc or mimalloc */
+    TRAIT_GLIBC = 1 << 4,
+    TRAIT_PYTHON = 1 << 5,
+    TRAIT_REFUSES_SAMPLER = 1 << 6,
+    TRAIT_FOREIGN = 1 << 7, /* it has no x86-64 code */
+};
+
+#define TRAIT_COUNT 8
+
+extern const char *const trait_names[TRAIT_COUNT];
+
 struct profile_process {
     int pid; /* 0 if it stands for several ended ones of one name */
     uint32_t image;
@@ -81,6 +97,7 @@ struct profile_process {
     const char *pod_uid;               /* of that container's Kubernetes pod, or NULL */
     const char *not_covered;           /* why we could not see into it, or NULL */
     const struct collected_heap *heap; /* or NULL */
+    unsigned traits;                   /* enum process_trait */
     bool late;                         /* it ran for a moment without its probes */
     bool ended;
     bool was_killed;

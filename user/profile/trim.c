@@ -78,6 +78,7 @@ static void move_to_program(struct trimming *trimming, struct sample *sample)
         program->comm = sample->process->comm;
         program->container = sample->process->container;
         program->pod_uid = sample->process->pod_uid;
+        program->traits = sample->process->traits;
         program->ended = true;
         g_hash_table_add(trimming->programs, program);
     }

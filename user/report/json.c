@@ -193,6 +193,16 @@ json_t *json_of_latest_gc(const struct profile *profile)
     return list;
 }
 
+static json_t *encode_traits(unsigned traits)
+{
+    json_t *names = json_array();
+
+    for (int bit = 0; bit < TRAIT_COUNT; bit++)
+        if (traits >> bit & 1)
+            json_array_append_new(names, json_string(trait_names[bit]));
+    return names;
+}
+
 static json_t *encode_process(struct writer *writer, const void *item)
 {
     const struct profile_process *process = item;
@@ -204,6 +214,8 @@ static json_t *encode_process(struct writer *writer, const void *item)
     set_text(object, "pod_uid", process->pod_uid);
     set_text(object, "not_covered", process->not_covered);
     set_text(object, "heap", process->heap ? area_names[process->heap->area] : NULL);
+    if (process->traits)
+        json_object_set_new(object, "traits", encode_traits(process->traits));
     set_flag(object, "late", process->late);
     set_flag(object, "ended", process->ended);
     return object;

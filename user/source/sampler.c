@@ -117,16 +117,7 @@ static bool plan_mean(struct module *module, uint64_t mean, GArray *probes)
 /* The program's own definitions come before those of any library. */
 bool has_linked_allocator(struct module *module)
 {
-    static const char *const names[] = {"malloc", "je_malloc", "_rjem_malloc", "tc_malloc",
-                                        "mi_malloc"};
-
-    if (!binary_segment(module->binary, PT_INTERP) ||
-        binary_function(module->binary, "gnu_get_libc_version"))
-        return false;
-    for (size_t i = 0; i < G_N_ELEMENTS(names); i++)
-        if (binary_function(module->binary, names[i]))
-            return true;
-    return false;
+    return module->traits & TRAIT_LINKED_MALLOC;
 }
 
 static void plan(void *state, struct module *module, GArray *probes)

@@ -126,6 +126,8 @@ struct image *processes_begin(struct processes *table, uint32_t id, pid_t pid, c
     if (from && (start == START_FORK || start == START_VFORK)) {
         image->parent = from->pid;
         image_set_mappings(image, g_array_ref(from->mappings));
+        image->record->heap = from->record->heap;
+        image->record->traits = from->record->traits;
     } else if (from && from != image) {
         image->parent = from->parent;
         image->is_requested = from->is_requested;

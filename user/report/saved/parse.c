@@ -202,6 +202,17 @@ static int compare_moments(const void *a, const void *b)
     return (x->time_ns > y->time_ns) - (x->time_ns < y->time_ns);
 }
 
+static unsigned decode_traits(const json_t *names)
+{
+    unsigned traits = 0;
+
+    for (size_t i = 0; i < json_array_size(names); i++)
+        for (int bit = 0; bit < TRAIT_COUNT; bit++)
+            if (g_strcmp0(json_string_value(json_array_get(names, i)), trait_names[bit]) == 0)
+                traits |= 1U << bit;
+    return traits;
+}
+
 static void decode_process(struct reader *reader, json_t *object)
 {
     struct profile_process *process = profile_add_process(reader->profile, 0, 0);
@@ -213,6 +224,7 @@ static void decode_process(struct reader *reader, json_t *object)
     process->pod_uid = get_text(reader, object, "pod_uid");
     process->not_covered = get_text(reader, object, "not_covered");
     process->heap = collected_heap_named(get_text(reader, object, "heap"));
+    process->traits = decode_traits(get_list(reader, object, "traits"));
     process->late = get_flag(reader, object, "late");
     process->ended = get_flag(reader, object, "ended");
 }
