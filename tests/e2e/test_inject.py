@@ -254,7 +254,8 @@ def refusal(target):
     maps = Path(f"/proc/{target.pid}/maps")
     before = maps.read_text()
     result = run([ALLOCPROF, *INJECT, "-d", "1", "-p", target.pid])
-    assert result.returncode == 1 and "or use --max-overhead" in result.stderr, result
+    assert result.returncode == 1, result
+    assert f"'allocprof --max-overhead 5 -p {target.pid}'" in result.stderr
     assert maps.read_text() == before
     return result.stderr
 

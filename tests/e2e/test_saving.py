@@ -68,13 +68,15 @@ def test_options_as_people_type_them(target):
 
 
 @pytest.mark.parametrize("metric, advice", [
-    ("bytes", "--max-overhead 1 or --sample 512K"), ("live-bytes", "--sample 512K"),
+    ("bytes", "'allocprof --max-overhead 5 -p PID' or 'allocprof --sample 512K --inject -p PID'"),
+    ("live-bytes", "'allocprof --sample 512K --inject -m live-bytes -p PID'"),
     ("temporary", None)])
 def test_the_cheaper_mode_can_answer_the_question(metric, advice):
     target = start_gated([fixture("pairs.c"), 10**9])
     open_gate(target)
     table = output_of([ALLOCPROF, "-p", target.pid, "-d", "0.5", "-m", metric])
-    assert [line.partition("try ")[2] for line in table.splitlines()
+    assert [line.partition("try ")[2].replace(f"-p {target.pid}", "-p PID")
+            for line in table.splitlines()
             if line.startswith("Estimates cost")] == [advice] * bool(advice)
 
 

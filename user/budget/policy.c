@@ -8,6 +8,7 @@
 #include "budget/hot_sites.h"
 #include "budget/schedule.h"
 #include "probe/meters.h"
+#include "profile/advice.h"
 
 #define LEAST_COST_NS 0.7e6 /* in a shorter burst, warming up outweighs the work */
 #define MOST_COST_NS 50e6
@@ -587,14 +588,19 @@ void policy_assess(const struct policy *policy, const struct profile *profile)
         return;
     quality_set_method(quality, "bursts");
     extrapolation_intervals(policy->estimator, profile_totals(profile), quality);
+
+    g_autofree char *longer = advice_on_bursts(profile, false);
+    g_autofree char *otherwise = advice_on_bursts(profile, true);
+
     if (!quality->has_interval)
-        diagnose(quality, DIAG_FEW_BURSTS, 0, "too few bursts to say how good the estimates are");
+        diagnose_with(quality, DIAG_FEW_BURSTS, 0, longer,
+                      "too few bursts to say how good the estimates are");
     else if (extrapolation_is_too_dense(policy->estimator))
-        diagnose(quality, DIAG_DENSE_EVENTS, 0,
-                 "events come too fast for bursts to time, so totals are rough, and the densest "
-                 "code may get too small a "
-                 "share");
+        diagnose_with(
+            quality, DIAG_DENSE_EVENTS, 0, otherwise,
+            "events come too fast for bursts to time, so totals are rough, and the densest "
+            "code may get too small a share");
     else if (is_wide(quality->interval[ALLOCS]) || is_wide(quality->interval[BYTES]))
-        diagnose(quality, DIAG_FEW_BURSTS, 0,
-                 "the bursts differ so much that every figure is rough");
+        diagnose_with(quality, DIAG_FEW_BURSTS, 0, longer,
+                      "the bursts differ so much that every figure is rough");
 }

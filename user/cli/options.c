@@ -6,9 +6,11 @@
 #include "binary/debug_dirs.h"
 #include "cli/option_table.h"
 #include "cli/output.h"
+#include "profile/advice.h"
 #include "profile/holdings.h"
 
 #define FIRST_LONG_ONLY 256
+#define FOR_EXACT " for an exact profile, which " EXACT_COST
 
 struct invocation {
     enum subcommand which;
@@ -77,12 +79,12 @@ static bool check_counters(const struct options *options, GError **error)
         return fail_usage(error, "%s is measured by --pages; add that", needy);
     if (request->mode == &pages_mode && (needy = what_needs(options, ~of_pages)))
         return fail_usage(error,
-                          "%s needs allocations, and --pages alone sees only pages; use "
-                          "-m resident-bytes, or add --sample 512K",
-                          needy);
+                          "%s needs allocations, and --pages alone sees only pages; add "
+                          "--sample 512K%s",
+                          needy, request->pids->len ? " --inject" : "");
     if (!request->frees && (needy = what_needs(options, counters_with(NEEDS_FREES) & ~of_pages)))
         return fail_usage(error, "%s needs frees; leave out %s", needy,
-                          request->max_overhead ? request->mode->option : "--no-frees");
+                          request->max_overhead ? "--max-overhead" FOR_EXACT : "--no-frees");
     return true;
 }
 
@@ -116,14 +118,15 @@ static bool settle_mode(struct options *options, GError **error)
     if (request->mode == &pages_mode && request->by_size)
         return fail_usage(error, "pages have one size; leave size out of --by");
     if (mode && (request->regions->len || (options->limits->len && request->mode != &pages_mode)))
-        return fail_usage(error, "--region and --limit need every event; leave out %s", mode);
+        return fail_usage(error, "--region and --limit need every event; leave out %s" FOR_EXACT,
+                          mode);
     if (request->sample_bytes && !(request->runtimes & 1U << ORIGIN_NATIVE))
         return fail_usage(error, "--sample needs the native runtime; add it to --runtime");
     if (request->inject && (!request->sample_bytes || !request->pids->len))
         return fail_usage(error, "--inject loads the sampler into a running process; use it as in "
                                  "'--sample 512K --inject -p PID'");
     if (request->sample_bytes && metric == TEMPORARY)
-        return fail_usage(error, "temporary needs every allocation; leave out --sample");
+        return fail_usage(error, "temporary needs every allocation; leave out --sample" FOR_EXACT);
     request->frees &= !request->max_overhead && request->mode != &pages_mode;
     return check_counters(options, error);
 }

@@ -40,15 +40,19 @@ static void assess_processes(const struct parts *parts)
     struct process_counts counts = processes_counts(parts->processes);
     struct quality *quality = &parts->profile->quality;
     g_autoptr(GString) late = g_string_new(NULL);
+    const char *if_late = parts->request->command ? NULL : "start the program with -- COMMAND";
     int named_late = 0, uncovered = 0;
 
     FOR_EACH_POINTER (const struct profile_process, process, parts->profile->processes) {
         if (process->late && named_late++ < NAMED_PROCESSES)
             g_string_append_printf(late, "%s%s (%d)", late->len ? ", " : "", process->comm,
                                    process->pid);
-        if (process->not_covered && uncovered++ < NAMED_PROCESSES)
-            diagnose(quality, DIAG_NOT_COVERED, process->pid, "not covered: %s (%d) is %s",
-                     process->comm, process->pid, process->not_covered);
+        if (!process->not_covered || uncovered++ >= NAMED_PROCESSES)
+            continue;
+        g_autofree char *advice = mode_advice(parts->request, process);
+
+        diagnose(quality, DIAG_NOT_COVERED, process->pid, "not covered: %s (%d) is %s%s",
+                 process->comm, process->pid, process->not_covered, advice);
     }
     if (uncovered > NAMED_PROCESSES)
         diagnose(quality, DIAG_NOT_COVERED, 0,
@@ -56,15 +60,15 @@ static void assess_processes(const struct parts *parts)
                  uncovered - NAMED_PROCESSES);
     /* In other modes such an image was held, or counts as late. */
     if (counts.unscanned && parts->request->all)
-        diagnose(quality, DIAG_LATE_PROBES, 0,
-                 "%" PRId64 " process(es) ended too soon to be looked at, with no event; "
-                 "any whose allocator was in a file without probes is missing",
-                 counts.unscanned);
+        diagnose_with(quality, DIAG_LATE_PROBES, 0, if_late,
+                      "%" PRId64 " process(es) ended too soon to be looked at, with no event; "
+                      "any whose allocator was in a file without probes is missing",
+                      counts.unscanned);
     if (counts.late)
-        diagnose(quality, DIAG_LATE_PROBES, 0,
-                 "%" PRId64 " process image(s) ran for a moment before their probes were in, "
-                 "so early events may be missing: %s%s",
-                 counts.late, late->str, counts.late > NAMED_PROCESSES ? ", ..." : "");
+        diagnose_with(quality, DIAG_LATE_PROBES, 0, if_late,
+                      "%" PRId64 " process image(s) ran for a moment before their probes were in, "
+                      "so early events may be missing: %s%s",
+                      counts.late, late->str, counts.late > NAMED_PROCESSES ? ", ..." : "");
 }
 
 void accuracy_assess(const struct parts *parts, const struct ledger_totals *totals)
@@ -80,8 +84,7 @@ void accuracy_assess(const struct parts *parts, const struct ledger_totals *tota
     if (!sources_follow_frees(parts->sources) &&
         parts->request->mode->languages == OBJECTS_AND_COLLECTORS)
         diagnose(&profile->quality, DIAG_NO_FREES, 0,
-                 "without frees, allocs and bytes count requests, failed ones too; an exact "
-                 "profile with frees leaves those out");
+                 "without frees, allocs and bytes count requests, failed ones too");
     policy_assess(parts->policy, profile);
     if (profile->is_trimmed)
         diagnose(&profile->quality, DIAG_FOLDED_ROWS, 0,

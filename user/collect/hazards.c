@@ -20,11 +20,11 @@ static bool may_have_shadow_stack(const struct image *image)
 static const char *why_no_returns(const struct parts *parts, const struct image *image)
 {
     if (image->has_shadow_stack)
-        return "some kernels break a shadow stack with one; turn that off, or use --no-frees";
+        return "some kernels break a shadow stack with one; turn that off, or add --no-frees";
     FOR_EACH (const struct mapping, mapping, image->mappings)
         if (mapping->module->forbids_returns && !parts->request->force_frees)
-            return "that would cut the backtraces that the process takes; use --no-frees, or "
-                   "--force-frees";
+            return "that would cut the backtraces that the process takes; add --no-frees, or "
+                   "add --force-frees";
     return NULL;
 }
 

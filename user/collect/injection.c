@@ -2,15 +2,12 @@
 
 #include "binary/symbols.h"
 #include "lib/sampler/injected/errand.h"
+#include "profile/advice.h"
 #include "source/sampler.h"
 #include "target/inject.h"
 
 /* A new program is left alone for this long: most have ended by then. */
 #define GRACE_US G_USEC_PER_SEC
-
-#define ADVICE                                                                                   \
-    "leave out --sample and --inject for an exact profile, or use --max-overhead, which cannot " \
-    "tell what is live"
 
 static bool has_preloaded_sampler(const struct image *image)
 {
@@ -54,18 +51,31 @@ static bool load_or_hook(const struct parts *parts, struct image *image, GError 
     return done;
 }
 
-static void warn_of_refusal(const struct parts *parts, struct image *image, const GError *cause)
+/* Notes the refusal, so that no later advice of this run leads back to the sampler. */
+static char *advice_after_refusal(const struct parts *parts, const struct image *image)
 {
-    if (image->coverage != COVERAGE_SOME)
-        diagnose(&parts->profile->quality, DIAG_NOT_INJECTED, 0,
-                 "cannot load the sampler into some %s processes, as %s; " ADVICE, image->comm,
-                 cause->message);
+    image->record->traits |= TRAIT_REFUSES_SAMPLER;
+    return advice_on_view(image->record, parts->request->view);
 }
 
-static bool refuse(const struct image *image, const GError *cause, GError **error)
+static void warn_of_refusal(const struct parts *parts, struct image *image, const GError *cause)
 {
-    return fail(error, "cannot load the sampler into %s (%d), as %s; " ADVICE, image->comm,
-                image->pid, cause->message);
+    if (image->coverage == COVERAGE_SOME)
+        return;
+    g_autofree char *advice = advice_after_refusal(parts, image);
+
+    diagnose_with(&parts->profile->quality, DIAG_NOT_INJECTED, image->pid, advice,
+                  "cannot load the sampler into some %s processes, as %s", image->comm,
+                  cause->message);
+}
+
+static bool refuse(const struct parts *parts, const struct image *image, const GError *cause,
+                   GError **error)
+{
+    g_autofree char *advice = advice_after_refusal(parts, image);
+
+    return fail(error, "cannot load the sampler into %s (%d), as %s; %s", image->comm, image->pid,
+                cause->message, advice);
 }
 
 bool injection_start(const struct parts *parts, GError **error)
@@ -77,7 +87,7 @@ bool injection_start(const struct parts *parts, GError **error)
         return false;
     FOR_EACH_POINTER (const struct image, image, images)
         if (image->is_requested && image->coverage == COVERAGE_NONE && !check(image, &cause))
-            return refuse(image, cause, error);
+            return refuse(parts, image, cause, error);
     /* Those that were named go first, so that a refusal leaves their children untouched. */
     for (int requested = 1; requested >= 0; requested--) {
         FOR_EACH_POINTER (struct image, image, images) {
@@ -85,7 +95,7 @@ bool injection_start(const struct parts *parts, GError **error)
                 image->start != START_ADOPTED || load_or_hook(parts, image, &cause))
                 continue;
             if (requested && image->coverage != COVERAGE_SOME)
-                return refuse(image, cause, error);
+                return refuse(parts, image, cause, error);
             warn_of_refusal(parts, image, cause);
             g_clear_error(&cause);
         }

@@ -1,4 +1,5 @@
 #include "collect/request.h"
+#include "profile/advice.h"
 #include "source/sampler.h"
 
 static const char *why_no_pages(const struct image *image)
@@ -10,34 +11,85 @@ static const char *why_no_allocator(const struct image *image)
 {
     bool covered = image->coverage == COVERAGE_SOME;
 
-    FOR_EACH (const struct mapping, mapping, image->mappings)
-        if (mapping->module->heap == &go_heap)
-            return covered ? "a Go program: only its C allocations are seen; use Go's pprof for "
-                             "the rest"
-                           : "a Go program, which manages its own heap; use --pages, or Go's pprof";
+    if (image->record->heap == &go_heap)
+        return covered ? "a Go program: only its C allocations are seen"
+                       : "a Go program, which manages its own heap";
     if (image->mappings->len == 0)
         return why_no_pages(image);
     if (!covered && !image_is_dynamic(image))
-        return "a static program without a malloc symbol; use --pages or a build that is not "
-               "stripped, or install its debug symbols";
+        return "a static program without a malloc symbol";
     if (!covered && image->start == START_ADOPTED)
-        return "a program with no allocator that --runtime allows; check 'allocprof doctor -p PID'";
+        return "a program with no allocator that --runtime allows";
     return NULL;
 }
 
 static const char *why_no_sampler(const struct image *image)
 {
-    bool is_dynamic = image_is_dynamic(image);
-
-    if (image->coverage == COVERAGE_SOME)
+    if (image->coverage == COVERAGE_SOME || image->mappings->len == 0)
         return why_no_allocator(image);
+    if (!image_is_dynamic(image))
+        return "a static program, which cannot load the sampling library";
     /* A program that has just started may yet load the library. */
-    return is_dynamic && image->start != START_ADOPTED ? NULL : sampler_absence(is_dynamic);
+    return image->start == START_ADOPTED ? "a program without the sampling library" : NULL;
 }
 
-#define PROBES_ALLOCATORS                                                    \
-    .languages = OBJECTS_AND_COLLECTORS, .uses_uprobes = true,               \
-    .why_not_covered = why_no_allocator, .failure = "no allocator found in", \
+static char *advice_for_go(const struct profile_process *process)
+{
+    g_autofree char *heap = advice_on_live(process), *pages = advice_on_pages(process, NULL);
+
+    return g_strconcat(heap, ", or ", pages, NULL);
+}
+
+static char *instead_of_probes(const struct request *request G_GNUC_UNUSED,
+                               const struct profile_process *process)
+{
+    if (advice_can_probe(process))
+        return process->ended ? NULL
+                              : g_strdup_printf("check 'allocprof doctor -p %d'", process->pid);
+    g_autofree char *pages = advice_on_pages(process, NULL);
+
+    return g_strconcat(pages, "; for its blocks, " ADVICE_ON_SYMBOLS, NULL);
+}
+
+static char *instead_of_sampler(const struct request *request,
+                                const struct profile_process *process)
+{
+    struct profile_process target = *process;
+    const char *library = sampler_library(NULL);
+
+    /* It was started with the library, then, and did not load it. */
+    if (request->command)
+        target.traits |= TRAIT_REFUSES_SAMPLER;
+
+    g_autofree char *advice = advice_on_view(&target, request->view);
+
+    return advice_can_sample(&target) && library && !target.ended && !target.heap
+               ? g_strconcat(advice, ", or start it with LD_PRELOAD=", library, NULL)
+               : g_steal_pointer(&advice);
+}
+
+static char *instead_of_collectors(const struct request *request,
+                                   const struct profile_process *process)
+{
+    return process->heap ? advice_on_live(process) : advice_on_view(process, request->view);
+}
+
+char *mode_advice(const struct request *request, const struct profile_process *process)
+{
+    const struct mode *mode = request->mode;
+    /* Nothing is known of a process that was gone before its scan. */
+    bool is_known = process->traits || process->heap || process->not_covered || !process->ended;
+    g_autofree char *advice = !mode->instead || !is_known || process->traits & TRAIT_FOREIGN ? NULL
+                              : process->heap == &go_heap ? advice_for_go(process)
+                                                          : mode->instead(request, process);
+
+    return advice ? g_strconcat("; ", advice, NULL) : g_strdup("");
+}
+
+#define PROBES_ALLOCATORS                                              \
+    .languages = OBJECTS_AND_COLLECTORS, .uses_uprobes = true,         \
+    .why_not_covered = why_no_allocator, .instead = instead_of_probes, \
+    .failure = "no allocator found in",                                \
     .failure_ending = ": it is gone, or has no allocator that --runtime allows"
 
 const struct mode exact_mode = {NULL, {&heap_source, &regions_source}, PROBES_ALLOCATORS};
@@ -50,16 +102,18 @@ const struct mode sample_mode = {
     .uses_uprobes = true,
     .preload = sampler_library,
     .why_not_covered = why_no_sampler,
+    .instead = instead_of_sampler,
     .failure = "cannot sample",
-    .failure_ending = ": it is gone, or ignores LD_PRELOAD; leave out --sample",
+    .failure_ending = ": it is gone, or ignores LD_PRELOAD",
 };
 
 const struct mode gc_mode = {
     .option = "--gc-only",
     .languages = ONLY_COLLECTORS,
     .uses_uprobes = true,
+    .instead = instead_of_collectors,
     .failure = "no garbage collector that allocprof knows in",
-    .failure_ending = "; leave out --gc-only",
+    .failure_ending = "",
 };
 
 const struct mode pages_mode = {

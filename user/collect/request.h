@@ -4,6 +4,8 @@
 #include "profile/group.h"
 #include "source/source.h"
 
+struct request;
+
 /* How allocations are measured. A run has one mode, chosen from the options. */
 struct mode {
     const char *option;                             /* that chooses it; NULL for the exact one */
@@ -19,6 +21,8 @@ struct mode {
     const char *(*preload)(GError **error);
     /* What the image is, if this mode cannot see all of it; else NULL. May be NULL. */
     const char *(*why_not_covered)(const struct image *image);
+    /* A new clause on what to run on such a process; or NULL. May be NULL. */
+    char *(*instead)(const struct request *request, const struct profile_process *process);
     /* The error when no target is covered: before its name, and after it if no gap is known. */
     const char *failure, *failure_ending;
 };
@@ -26,6 +30,9 @@ struct mode {
 extern const struct mode exact_mode, burst_mode, sample_mode, gc_mode, pages_mode;
 /* Ends with NULL. */
 extern const struct mode *const modes[];
+
+/* A new string: "; " and what to run on a process that the run's mode does not cover, or "". */
+char *mode_advice(const struct request *request, const struct profile_process *process);
 
 struct run;
 

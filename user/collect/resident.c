@@ -3,6 +3,7 @@
 #include <signal.h>
 #include <unistd.h>
 
+#include "profile/advice.h"
 #include "profile/excerpt.h"
 #include "target/procfs.h"
 
@@ -20,6 +21,7 @@ static void note(struct image *image, int64_t rss, int64_t anonymous, int64_t pe
     }
     memory->rss_end = rss;
     memory->anon_end = anonymous;
+    memory->anon_least = MIN(memory->anon_least ? memory->anon_least : anonymous, anonymous);
     /* The kernel's peak may be from before the profile. */
     memory->rss_peak = MAX(MAX(memory->rss_peak, rss), peak > image->lifetime_peak ? peak : 0);
 }
@@ -42,6 +44,8 @@ void resident_read(const struct parts *parts, struct image *image)
     note(image, now.rss, now.anonymous, now.peak);
     memory->shared_start = shared_start;
     memory->shared_growth = now.shared - shared_start;
+    memory->data_start = memory->data_start ? memory->data_start : now.data;
+    memory->data_growth = now.data - memory->data_start;
     memory->older_frees = MAX(memory->older_frees, older_frees);
     image->record->is_notable |= image->is_requested;
 }
@@ -86,6 +90,19 @@ static bool is_worth_saying(const struct parts *parts, const struct image *image
            (signal == SIGKILL || signal == SIGSEGV || signal == SIGBUS || signal == SIGABRT);
 }
 
+static const char *advice_on_ending(const struct parts *parts)
+{
+    const struct request *request = parts->request;
+
+    if (request->view && (request->view->last_us || view_has(request->view, KEY_HOLDER)))
+        return "";
+    if (request->pages)
+        return "; " ADVICE_LAST_PAGES;
+    return sources_follow_frees(parts->sources)
+               ? "; " ADVICE_LAST_BLOCKS
+               : "; see what grows at the end with 'allocprof --pages --last 1s -- COMMAND'";
+}
+
 static void report_signal(const struct parts *parts, const struct image *image,
                           const struct ending_event *ending)
 {
@@ -98,12 +115,9 @@ static void report_signal(const struct parts *parts, const struct image *image,
         ending->was_out_of_memory)
         diagnose(quality, DIAG_KILLED, image->pid,
                  "%s (%d) was ended by %s, %s the kernel's "
-                 "out-of-memory killer; %s",
+                 "out-of-memory killer%s",
                  image->comm, image->pid, signal, ending->was_out_of_memory ? "from" : "not from",
-                 parts->request->pages ? "see what grew at the end with --last 1s"
-                 : sources_follow_frees(parts->sources)
-                     ? "see what grew at the end with -m live-bytes --last 1s"
-                     : "profile with frees or --pages to see what grew at the end");
+                 advice_on_ending(parts));
 }
 
 /* Older victims are trimmed like any ended process, and their warnings go. */

@@ -124,14 +124,20 @@ bool targets_fail_uncovered(const struct parts *parts, const struct launch *laun
 {
     const struct request *request = parts->request;
     const GPtrArray *processes = parts->profile->processes;
-    struct profile_process blamed = {.pid = launch->pid,
-                                     .comm = request->command ? request->command[0] : NULL};
+    struct profile_process blamed = {
+        .pid = launch->pid, .ended = true, .comm = request->command ? request->command[0] : NULL};
 
     /* The first PID; or the first of the command's processes with a known gap, else the command. */
+    FOR_EACH_POINTER (const struct profile_process, process, processes)
+        if (process->pid == launch->pid)
+            blamed = *process;
     for (guint i = processes->len; i-- > 0;)
         if (!request->command || ((struct profile_process *)processes->pdata[i])->not_covered)
             blamed = *(struct profile_process *)processes->pdata[i];
-    return fail(error, "%s %s (%d)%s%s", request->mode->failure, blamed.comm, blamed.pid,
+
+    g_autofree char *advice = mode_advice(request, &blamed);
+
+    return fail(error, "%s %s (%d)%s%s%s", request->mode->failure, blamed.comm, blamed.pid,
                 blamed.not_covered ? ": it is " : "",
-                blamed.not_covered ? blamed.not_covered : request->mode->failure_ending);
+                blamed.not_covered ? blamed.not_covered : request->mode->failure_ending, advice);
 }

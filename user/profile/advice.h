@@ -8,7 +8,20 @@
 #include "profile/group.h"
 
 #define EXACT_COST "slows a busy program several times over"
+#define ADVICE_ON_SYMBOLS "use a build that is not stripped, or install its debug symbols"
 
+/* Changes to the run's own options. A warning that ends in one loses it where it does not apply. */
+#define ADVICE_RANK_BY_LIVE "rank by -m live-bytes"
+#define ADVICE_RANK_BY_PAGES "rank by -m resident-bytes to see which code touches new memory"
+#define ADVICE_RANK_BY_PEAK "rank by -m peak-bytes to see what made the peak"
+#define ADVICE_LAST_BLOCKS "add -m live-bytes --last 1s to see what grew at the end"
+#define ADVICE_LAST_PAGES "add --last 1s to see what grew at the end"
+#define ADVICE_LONGER "profile for longer, and add --last 10s to see what still grows"
+#define ADVICE_CALLERS "add --cumulative to see the callers"
+#define ADVICE_NO_FREES "add --no-frees to count them all"
+
+/* Whether an exact profile, or one in bursts, sees what the process allocates. */
+bool advice_can_probe(const struct profile_process *process);
 /* Whether the sampler can get into the process, and sees what its runtime allocates. */
 bool advice_can_sample(const struct profile_process *process);
 
@@ -24,12 +37,18 @@ char *advice_on_allocations(const struct profile_process *process);
 char *advice_on_live(const struct profile_process *process);
 /* The same, and what keeps each block. */
 char *advice_on_holders(const struct profile_process *process);
-/* Which code touches new memory; `with_sampler` if the sampler's rows should stay beside those. */
-char *advice_on_pages(const struct profile_process *process, bool with_sampler);
+/* Which code touches new memory. `after` is a profile whose blocks fell short of it, or NULL. */
+char *advice_on_pages(const struct profile_process *process, const struct profile *after);
 /* What is there already; NULL if nothing can list that. */
 char *advice_on_contents(const struct profile_process *process);
 /* Whichever of the first three `view` asks; it may be NULL. */
 char *advice_on_view(const struct profile_process *process, const struct view *view);
 
-/* The process that advice on a whole profile is for: the one with most rows. NULL if none has. */
-const struct profile_process *advice_subject(const struct profile *profile);
+/* For rough estimates from bursts; `are_dense` if more of them would not help. May be NULL. */
+char *advice_on_bursts(const struct profile *profile, bool are_dense);
+/* The modes that rank the same for less than this exact profile cost; or NULL. */
+char *advice_on_cost(const struct profile *profile);
+
+/* These two keep the warnings of a profile right, as its processes end and as its view changes. */
+void advice_forget_ended(struct profile *profile);
+void advice_fit_view(struct profile *profile, const struct view *view);

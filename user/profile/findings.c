@@ -1,160 +1,17 @@
 #include "profile/findings.h"
 
+#include "profile/advice.h"
 #include "profile/amounts.h"
+#include "profile/collected_heap.h"
+#include "profile/growth.h"
 #include "profile/narrow.h"
 
-#define NOTABLE_BYTES (16 << 20)
-#define NOTABLE_POOLS (1 << 20)
-#define BLOCK_OVERHEAD 16   /* what an allocator adds to a block, roughly */
-#define SMALL_BLOCK 65536   /* a larger one may well be left untouched */
-#define BURSTS_UNDERCOUNT 4 /* their totals may be so many times too low */
 #define FULL_GENERATION 2
-
-struct held {
-    int64_t blocks, live_bytes, at_peak_bytes;
-    int64_t unfollowed_bytes; /* allocated, where frees are not seen */
-};
-
-static GHashTable *held_by_process(const struct profile *profile)
-{
-    GHashTable *holdings = g_hash_table_new_full(NULL, NULL, NULL, g_free);
-
-    FOR_EACH_POINTER (const struct sample, sample, profile->samples) {
-        struct held *holding = g_hash_table_lookup(holdings, sample->process);
-        const int64_t *value = sample->counters.value;
-
-        if (!holding)
-            g_hash_table_insert(holdings, sample->process, holding = g_new0(struct held, 1));
-        holding->blocks += value[LIVE];
-        holding->live_bytes += value[LIVE_BYTES];
-        holding->at_peak_bytes +=
-            sample->counters.measured & HAS(LIVE_BYTES) ? value[AT_PEAK_BYTES] : 0;
-        if (!(sample->counters.measured & HAS(LIVE_BYTES)))
-            holding->unfollowed_bytes += value[BYTES] + BLOCK_OVERHEAD * value[ALLOCS];
-    }
-    return holdings;
-}
-
-static bool replaces_older(const struct memory *memory, const struct held *held)
-{
-    return held->live_bytes > NOTABLE_BYTES && !memory->is_stale &&
-           memory->anon_start > held->live_bytes / 2 &&
-           memory->anon_end - memory->anon_start < held->live_bytes / 4 && memory->older_frees &&
-           (4 * memory->older_frees >= held->blocks ||
-            held->live_bytes < SMALL_BLOCK * held->blocks);
-}
-
-/* `lost` may be any process's. Returns whether it found something. */
-static bool judge_memory(struct profile *profile, const struct profile_process *process,
-                         const struct held *held, const struct held *lost)
-{
-    int64_t growth = process->memory.anon_end - process->memory.anon_start;
-    int64_t explained = held->live_bytes + BLOCK_OVERHEAD * held->blocks + held->unfollowed_bytes +
-                        lost->live_bytes + lost->unfollowed_bytes;
-
-    /* As most processes are. Under -a our own calls of malloc trap, so text is dear. */
-    if (growth <= NOTABLE_BYTES && held->live_bytes <= NOTABLE_BYTES)
-        return false;
-    g_autofree char *grown = format_bytes(growth), *live = format_bytes(held->live_bytes);
-
-    if (replaces_older(&process->memory, held)) {
-        diagnose(&profile->quality, DIAG_REPLACED_OLDER, process->pid,
-                 "the %s that is live in %s (%d) mostly replaced older blocks, as in a full "
-                 "cache, and is no sign of a leak: its anonymous memory changed by only %s",
-                 live, process->comm, process->pid, grown);
-        return true;
-    }
-    if (g_strcmp0(profile->quality.method, "bursts") == 0)
-        explained *= BURSTS_UNDERCOUNT;
-    if (growth <= NOTABLE_BYTES || explained >= growth / 2)
-        return false;
-    if (process->most_live_bytes < growth / 2) {
-        /* Then the rows shown are those of pages, which have a warning of their own. */
-        if (profile->metric == RESIDENT_BYTES)
-            return false;
-        g_autofree char *rows = format_bytes(held->live_bytes + held->unfollowed_bytes);
-        g_autofree char *where = g_strdup_printf(
-            "where its memory is with 'allocprof snapshot -p %d', and ", process->pid);
-
-        diagnose(&profile->quality, DIAG_UNEXPLAINED_GROWTH, process->pid,
-                 "%s (%d) grew by %s, and its rows explain at most %s, so they are not the cause: "
-                 "it may be mmap, thread stacks, loaded code, older blocks or an allocator without "
-                 "symbols; see %swho touches it with %s",
-                 process->comm, process->pid, grown, rows, process->ended ? "" : where,
-                 profile->measured & HAS(RESIDENT_BYTES) ? "-m resident-bytes" : "--pages");
-        return true;
-    }
-    /* A program that tidies up before it exits has no use for the memory back. */
-    if (process->ended && !process->was_killed)
-        return false;
-    g_autofree char *peak = format_bytes(process->most_live_bytes);
-
-    diagnose(&profile->quality, DIAG_FRAGMENTATION, process->pid,
-             "%s (%d) grew by %s, but only %s is live: it held %s at its peak, and its allocator "
-             "has not given the freed memory back",
-             process->comm, process->pid, grown, live, peak);
-    return true;
-}
-
-static void judge_pages(struct profile *profile)
-{
-    const struct profile_process *pooled = NULL;
-    int64_t pooled_bytes = 0, total = profile_totals(profile).value[RESIDENT_BYTES];
-    int named = 0;
-
-    FOR_EACH_POINTER (const struct profile_process, process, profile->processes) {
-        int64_t growth = process->memory.anon_end - process->memory.anon_start;
-
-        pooled_bytes += process->pooled_bytes;
-        if (!pooled || process->pooled_bytes > pooled->pooled_bytes)
-            pooled = process;
-        if (process->unattributed_bytes <= MAX(NOTABLE_BYTES, growth / 2) ||
-            named++ >= NAMED_PROCESSES)
-            continue;
-        g_autofree char *amount = format_bytes(process->unattributed_bytes);
-
-        diagnose(&profile->quality, DIAG_UNEXPLAINED_GROWTH, process->pid,
-                 "%s of the growth of %s (%d) came with no page fault, as with mlock, direct I/O "
-                 "or pages merged into huge ones; see where its memory is with 'allocprof "
-                 "snapshot -p %d'",
-                 amount, process->comm, process->pid, process->pid);
-    }
-    if (pooled && pooled_bytes > MAX(NOTABLE_POOLS, total / 5))
-        diagnose(&profile->quality, DIAG_FIRST_TOUCH, pooled->pid,
-                 "many pages of %s (%d) are its allocator's, so their first touch need not be the "
-                 "leak: small blocks reuse what other code has touched; %s",
-                 pooled->comm, pooled->pid,
-                 profile->measured & HAS(LIVE_BYTES)
-                     ? "rank by -m live-bytes"
-                     : "find a leak of those with -m live-bytes and no --pages, or at "
-                       "less cost with --sample 512K (and under -p, --inject)");
-}
 
 void findings_on_memory(struct profile *profile)
 {
-    static const struct held nothing;
-    g_autoptr(GHashTable) holdings = held_by_process(profile);
-    const struct held *lost = g_hash_table_lookup(holdings, NULL);
-    int named = 0;
-
-    FOR_EACH_POINTER (struct profile_process, process, profile->processes) {
-        const struct held *held = g_hash_table_lookup(holdings, process);
-
-        held = held ? held : &nothing;
-        process->most_live_bytes =
-            MAX(process->most_live_bytes, MAX(held->live_bytes, held->at_peak_bytes));
-        /* Trimming takes samples away from ended processes. */
-        if (!process->memory.is_known || process->not_covered ||
-            !(profile->measured & HAS(BYTES)) || (process->ended && profile->is_trimmed) ||
-            named == NAMED_PROCESSES)
-            continue;
-        if (judge_memory(profile, process, held, lost && profile->lost ? lost : &nothing)) {
-            process->is_notable = true;
-            named++;
-        }
-    }
-    if (profile->measured & HAS(RESIDENT_BYTES))
-        judge_pages(profile);
+    growth_judge(profile);
+    advice_forget_ended(profile);
 }
 
 static void find_uncollected(struct profile *profile, const struct view *view)
@@ -183,18 +40,63 @@ static void find_uncollected(struct profile *profile, const struct view *view)
 static void find_reused(struct profile *profile, const struct view *view)
 {
     static const char *const types[] = {"dict", "list", "tuple", "float", NULL};
+    const struct sample *largest = NULL;
     int64_t total = 0, reused = 0;
 
     FOR_EACH_POINTER (const struct sample, sample, profile->samples) {
         int64_t live = view_shows(view, sample) ? sample->counters.value[LIVE_BYTES] : 0;
 
         total += live;
-        reused += sample->type && g_strv_contains(types, sample->type) ? live : 0;
+        if (!sample->type || !sample->process || !g_strv_contains(types, sample->type))
+            continue;
+        reused += live;
+        largest = !largest || live > largest->counters.value[LIVE_BYTES] ? sample : largest;
     }
-    if (reused > total / 20)
-        diagnose(&profile->quality, DIAG_FREE_LISTS, 0,
-                 "Python reuses dicts, lists, tuples and floats unseen by --sample, so a live one "
-                 "may be charged to the code that made an earlier one in its place");
+    if (!largest || reused <= total / 20)
+        return;
+    g_autofree char *contents = advice_on_contents(largest->process);
+    g_autofree char *holders = advice_on_holders(largest->process);
+
+    diagnose(&profile->quality, DIAG_FREE_LISTS, 0,
+             "Python reuses dicts, lists, tuples and floats unseen by the sampler, so a live one "
+             "may be charged to the code that made an earlier one in its place; %s",
+             contents ? contents : holders);
+}
+
+/* " (3 MiB of its 80 MiB of anonymous memory)", if that is known. */
+static char *native_part(const struct profile *profile, const struct profile_process *process)
+{
+    int64_t live = 0;
+
+    if (!(profile->measured & HAS(LIVE_BYTES)) || !process->memory.is_known)
+        return g_strdup("");
+    FOR_EACH_POINTER (const struct sample, sample, profile->samples)
+        live += sample->process == process ? sample->counters.value[LIVE_BYTES] : 0;
+
+    g_autofree char *part = format_bytes(live), *whole = format_bytes(process->memory.anon_end);
+
+    return g_strdup_printf(", which hold %s beside its %s of anonymous memory", part, whole);
+}
+
+static void find_collected_heaps(struct profile *profile, const struct view *view)
+{
+    /* Probes see Julia allocate, though never free. */
+    bool sees_julia = !profile_is_sampled(profile) && !counter_is(view->metric, NEEDS_FREES);
+    int named = 0;
+
+    if (!(profile->measured & HAS(BYTES)) || view->metric == RESIDENT_BYTES)
+        return;
+    FOR_EACH_POINTER (const struct profile_process, process, profile->processes) {
+        if (!process->heap || process->not_covered ||
+            (process->heap == &julia_heap && sees_julia) || (view->running && process->ended) ||
+            (!process->samples && profile->processes->len > 1) || named++ >= NAMED_PROCESSES)
+            continue;
+        g_autofree char *part = native_part(profile, process), *advice = advice_on_live(process);
+
+        diagnose(&profile->quality, DIAG_COLLECTED_HEAP, process->pid,
+                 "only the native blocks of %s (%d) are ranked%s; %s", process->comm, process->pid,
+                 part, advice);
+    }
 }
 
 struct namelessness {
@@ -253,12 +155,20 @@ void findings_on_view(struct profile *profile, const struct view *view)
     quality_drop(&profile->quality, DIAG_NO_FULL_COLLECTION, ANY_PID);
     quality_drop(&profile->quality, DIAG_MISSING_SYMBOLS, ANY_PID);
     quality_drop(&profile->quality, DIAG_FREE_LISTS, ANY_PID);
+    quality_drop(&profile->quality, DIAG_UNALLOCATED_GROWTH, ANY_PID);
+    if (view->last_us && view->metric == LIVE_BYTES)
+        growth_judge_window(profile, view);
+    if (!profile->is_snapshot) {
+        quality_drop(&profile->quality, DIAG_COLLECTED_HEAP, ANY_PID);
+        find_collected_heaps(profile, view);
+    }
     /* A scan tells garbage from the rest, and who holds what. */
     if ((view->metric == LIVE || view->metric == LIVE_BYTES) && !view_has(view, KEY_HOLDER)) {
         find_uncollected(profile, view);
-        if (g_strcmp0(profile->quality.method, "sampling") == 0)
+        if (profile_is_sampled(profile))
             find_reused(profile, view);
     }
     if (!view_has(view, KEY_HOLDER) || view_has(view, KEY_REGION) || view_has(view, KEY_LINE))
         find_unnamed(profile, view);
+    advice_fit_view(profile, view);
 }

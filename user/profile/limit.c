@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "error.h"
+#include "profile/advice.h"
 #include "profile/amounts.h"
 
 #define WHOLE_TEXT (G_REGEX_RAW | G_REGEX_DOTALL | G_REGEX_DOLLAR_ENDONLY)
@@ -177,7 +178,7 @@ static const char *measure(const struct limit *limit, const struct profile *prof
     if (!((sum.last_added ? sum.counters : totals).measured & HAS(counter)))
         return "it was not measured";
     if (profile->quality.method || quality_count(&profile->quality, DIAG_SAMPLED_PAGES))
-        return "the figures are estimates; make an exact profile";
+        return "the figures are estimates; make an exact profile, which " EXACT_COST;
     if (counter_is(counter, NEEDS_SCAN) && (quality_count(&profile->quality, DIAG_NOT_SCANNED) ||
                                             quality_count(&profile->quality, DIAG_SWAPPED_OUT)))
         return "some memory could not be scanned";

@@ -325,6 +325,11 @@ void sample_set_stack(struct profile *profile, struct sample *sample, const GPtr
     profile_release_stack(profile, old);
 }
 
+bool profile_is_sampled(const struct profile *profile)
+{
+    return g_strcmp0(profile->quality.method, "sampling") == 0;
+}
+
 bool sample_has_ended(const struct sample *sample)
 {
     return sample->process ? sample->process->ended : sample->has_ended;

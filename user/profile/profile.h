@@ -68,6 +68,8 @@ struct memory {
     int64_t rss_start, rss_end, rss_peak;
     int64_t anon_start, anon_end;
     int64_t shared_start, shared_growth; /* not saved */
+    int64_t anon_least;                  /* that any poll has seen; not saved */
+    int64_t data_start, data_growth;     /* of private writable address space; not saved */
     int64_t older_frees;                 /* of blocks older than the profile */
     int64_t areas[AREA_COUNT];           /* in a snapshot */
     int64_t unsettled;                   /* what a scan caught mid-change */
@@ -248,6 +250,7 @@ void profile_release_stack(struct profile *profile, struct stack *stack);
 void sample_set_stack(struct profile *profile, struct sample *sample, const GPtrArray *frames,
                       bool truncated);
 
+bool profile_is_sampled(const struct profile *profile);
 bool sample_has_ended(const struct sample *sample);
 /* Its counters, without what an ended process left live. */
 struct counters sample_now(const struct sample *sample);

@@ -1,6 +1,7 @@
 #include "profile/quality.h"
 
 #include "error.h"
+#include "profile/advice.h"
 
 #define MAX_OF_A_KIND 1000 /* a service meets ever more processes and files */
 
@@ -21,20 +22,18 @@ static const struct {
     [DIAG_LOST_BLOCKS] = {"lost-blocks", PER_POLL | ESTIMATE, "raise --max-blocks"},
     [DIAG_LOST_PROCESSES] = {"lost-processes", PER_POLL, "raise --max-processes"},
     [DIAG_LOST_EVENTS] = {"lost-events", PER_POLL, "profile fewer processes at once"},
-    [DIAG_LOST_CALLS] = {"lost-calls", PER_POLL, "--no-frees counts them all"},
+    [DIAG_LOST_CALLS] = {"lost-calls", PER_POLL, ADVICE_NO_FREES},
     [DIAG_IMPOSSIBLE_SIZES] = {"impossible-sizes", PER_POLL, "look for a negative size"},
     [DIAG_FOLDED_ROWS] = {"folded-rows", PER_POLL, "raise --max-rows"},
     [DIAG_NOT_COVERED] = {"not-covered", PER_POLL, NULL},
-    [DIAG_LATE_PROBES] = {"late-probes", PER_POLL, "start the program with -- COMMAND"},
-    [DIAG_FEW_BURSTS] = {"few-bursts", PER_POLL,
-                         "profile for longer, raise --max-overhead, or use --sample"},
-    [DIAG_DENSE_EVENTS] = {"dense-events", PER_POLL,
-                           "use --sample, or check with a short exact profile (--no-frees -d 1)"},
+    [DIAG_LATE_PROBES] = {"late-probes", PER_POLL, NULL},
+    [DIAG_FEW_BURSTS] = {"few-bursts", PER_POLL, NULL},
+    [DIAG_DENSE_EVENTS] = {"dense-events", PER_POLL, NULL},
     [DIAG_NOTHING_SAMPLED] = {"nothing-sampled", PER_POLL, NULL},
-    [DIAG_SLOW_DETACH] = {"slow-detach", URGENT, "upgrade the kernel, or use --sample"},
-    [DIAG_PROBES_REFUSED] = {"probes-refused", URGENT, "check 'allocprof doctor -p PID'"},
+    [DIAG_SLOW_DETACH] = {"slow-detach", URGENT, "upgrade the kernel"},
+    [DIAG_PROBES_REFUSED] = {"probes-refused", URGENT, "check 'allocprof doctor'"},
     [DIAG_TOO_MANY_FILES] = {"too-many-files", URGENT, "profile fewer programs at once"},
-    [DIAG_LINKED_ALLOCATOR] = {"linked-allocator", URGENT, "leave out --sample"},
+    [DIAG_LINKED_ALLOCATOR] = {"linked-allocator", URGENT, NULL},
     [DIAG_UNSAFE_RETURN_PROBES] = {"unsafe-return-probes", URGENT, NULL},
     [DIAG_DEBUGGER] = {"debugger", URGENT, "detach it before allocprof starts or ends"},
     [DIAG_STOPPED] = {"profiler-stopped", URGENT, "end allocprof rather than stop it"},
@@ -43,7 +42,7 @@ static const struct {
     [DIAG_UNKNOWN_NAMES] = {"unknown-names", URGENT, NULL},
     [DIAG_UNSUPPORTED_RUNTIME] = {"unsupported-runtime", URGENT, NULL},
     [DIAG_INEXACT_RUNTIME] = {"inexact-runtime", URGENT | ESTIMATE, NULL},
-    [DIAG_APPROXIMATE_PEAK] = {"approximate-peak", 0, "rank by live-bytes"},
+    [DIAG_APPROXIMATE_PEAK] = {"approximate-peak", 0, ADVICE_RANK_BY_LIVE},
     [DIAG_APPROXIMATE_LIVE] =
         {"approximate-live", ESTIMATE,
          "start the program with -- COMMAND, or stop profiling while it is idle"},
@@ -54,17 +53,18 @@ static const struct {
                                 "check that each begin has its end"},
     [DIAG_REGION_OVERFLOW] = {"region-overflow", PER_POLL | URGENT, "measure fewer regions"},
     [DIAG_UNEXPLAINED_GROWTH] = {"unexplained-growth", PER_POLL, NULL},
-    [DIAG_FRAGMENTATION] = {"fragmentation", PER_POLL, "see what made the peak with -m peak-bytes"},
-    [DIAG_REPLACED_OLDER] = {"replaced-older", PER_POLL,
-                             "profile for longer, and look at the end with --last"},
+    [DIAG_FRAGMENTATION] = {"fragmentation", PER_POLL, NULL},
+    [DIAG_REPLACED_OLDER] = {"replaced-older", PER_POLL, ADVICE_LONGER},
+    [DIAG_RESIZED_BLOCKS] = {"resized-blocks", PER_POLL, NULL},
+    [DIAG_UNALLOCATED_GROWTH] = {"unallocated-growth", PER_POLL, NULL},
+    [DIAG_COLLECTED_HEAP] = {"collected-heap", PER_POLL, NULL},
     [DIAG_EXISTING_CHILDREN] = {"existing-children", URGENT, "add --children"},
     [DIAG_NO_FULL_COLLECTION] = {"no-full-collection", PER_POLL,
                                  "profile for longer, or have it call gc.collect()"},
     [DIAG_KILLED] = {"killed", URGENT, NULL},
-    [DIAG_MISSING_SYMBOLS] =
-        {"missing-symbols", PER_POLL,
-         "install its debug symbols, name them with --debug-dir or DEBUGINFOD_URLS, or see "
-         "the callers with --cumulative"},
+    [DIAG_MISSING_SYMBOLS] = {"missing-symbols", PER_POLL,
+                              "install its debug symbols, or name them with --debug-dir DIR or "
+                              "DEBUGINFOD_URLS; " ADVICE_CALLERS},
     [DIAG_UNWALKED_ALLOCATOR] = {"unwalked-allocator", 0, NULL},
     [DIAG_DAMAGED_HEAP] = {"damaged-heap", ESTIMATE,
                            "look again; if it stays, check for writes past the end of a block"},
@@ -73,7 +73,7 @@ static const struct {
                            "run allocprof with sudo, or CAP_BPF and CAP_PERFMON"},
     [DIAG_NOT_SCANNED] = {"not-scanned", 0, NULL},
     [DIAG_SAMPLER_BYPASSED] = {"sampler-bypassed", URGENT, NULL},
-    [DIAG_FREE_LISTS] = {"free-lists", PER_POLL, "see what keeps them with --by holder"},
+    [DIAG_FREE_LISTS] = {"free-lists", PER_POLL, NULL},
     [DIAG_NOT_INJECTED] = {"not-injected", URGENT, NULL},
     [DIAG_FIRST_TOUCH] = {"first-touch", PER_POLL, NULL},
     [DIAG_SAMPLED_PAGES] = {"sampled-pages", PER_POLL | ESTIMATE, "raise --max-blocks"},
@@ -112,26 +112,76 @@ static void drop_oldest(struct quality *quality, enum diagnostic_kind kind)
     g_ptr_array_remove_index(quality->diagnostics, i);
 }
 
+/* `advice` may be NULL. */
+static void add_new(struct quality *quality, enum diagnostic_kind kind, int pid,
+                    const char *finding, const char *advice)
+{
+    g_autofree char *whole = g_strjoin("; ", finding, advice, NULL);
+    g_autofree char *message = printable(whole);
+
+    if (quality_count(quality, kind) >= MAX_OF_A_KIND)
+        drop_oldest(quality, kind);
+
+    struct diagnostic *added = quality_add(quality, kinds[kind].name, pid, message);
+
+    added->traits = kinds[kind].traits;
+    added->names_pid = pid && (strstr(message, "'allocprof ") || strstr(message, "'jcmd "));
+}
+
+/* Whatever advice follows it, as a view may have taken that away. */
+static struct diagnostic *find(const struct quality *quality, const char *finding)
+{
+    size_t length = strlen(finding);
+
+    FOR_EACH_POINTER (struct diagnostic, known, quality->diagnostics)
+        if (strncmp(known->message, finding, length) == 0 &&
+            (!known->message[length] || known->message[length] == ';'))
+            return known;
+    return NULL;
+}
+
+static G_GNUC_PRINTF(5, 0) void add_unless_known(struct quality *quality, enum diagnostic_kind kind,
+                                                 int pid, const char *advice, const char *format,
+                                                 va_list arguments)
+{
+    g_autofree char *text = g_strdup_vprintf(format, arguments);
+    g_autofree char *finding = printable(text);
+    struct diagnostic *known = find(quality, finding);
+
+    quality->estimated |= (kinds[kind].traits & ESTIMATE) != 0;
+    if (!known)
+        add_new(quality, kind, pid, finding, advice);
+    else if (known->pid != pid && !known->names_pid)
+        known->pid = 0;
+}
+
 void diagnose(struct quality *quality, enum diagnostic_kind kind, int pid, const char *format, ...)
 {
     va_list arguments;
 
     va_start(arguments, format);
-    g_autofree char *finding = g_strdup_vprintf(format, arguments);
-    g_autofree char *whole = g_strjoin("; ", finding, kinds[kind].advice, NULL);
-    g_autofree char *message = printable(whole);
+    add_unless_known(quality, kind, pid, kinds[kind].advice, format, arguments);
     va_end(arguments);
+}
 
-    quality->estimated |= (kinds[kind].traits & ESTIMATE) != 0;
-    FOR_EACH_POINTER (struct diagnostic, known, quality->diagnostics) {
-        if (g_str_equal(known->message, message)) {
-            known->pid = known->pid == pid ? pid : 0;
-            return;
-        }
-    }
-    if (quality_count(quality, kind) >= MAX_OF_A_KIND)
-        drop_oldest(quality, kind);
-    quality_add(quality, kinds[kind].name, pid, message)->traits = kinds[kind].traits;
+void diagnose_with(struct quality *quality, enum diagnostic_kind kind, int pid, const char *advice,
+                   const char *format, ...)
+{
+    va_list arguments;
+
+    va_start(arguments, format);
+    add_unless_known(quality, kind, pid, advice, format, arguments);
+    va_end(arguments);
+}
+
+void quality_reword(struct quality *quality, guint index, const char *message)
+{
+    struct diagnostic *reworded =
+        g_realloc(quality->diagnostics->pdata[index], sizeof(*reworded) + strlen(message) + 1);
+
+    g_stpcpy(reworded->message, message);
+    reworded->names_pid = false;
+    quality->diagnostics->pdata[index] = reworded;
 }
 
 int quality_count(const struct quality *quality, enum diagnostic_kind kind)

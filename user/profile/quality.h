@@ -43,6 +43,9 @@ enum diagnostic_kind {
     DIAG_UNEXPLAINED_GROWTH,
     DIAG_FRAGMENTATION,
     DIAG_REPLACED_OLDER,
+    DIAG_RESIZED_BLOCKS,
+    DIAG_UNALLOCATED_GROWTH,
+    DIAG_COLLECTED_HEAP,
     DIAG_EXISTING_CHILDREN,
     DIAG_NO_FULL_COLLECTION,
     DIAG_KILLED,
@@ -66,6 +69,7 @@ struct diagnostic {
     int pid;          /* 0 unless it is about one process */
     unsigned traits;
     bool is_said;   /* it is on stderr already */
+    bool names_pid; /* in a command, which is void once the process has ended */
     char message[]; /* printable; ends with the next thing to try */
 };
 
@@ -85,9 +89,15 @@ struct quality {
 
 /* From now on every figure is an estimate. */
 void quality_set_method(struct quality *quality, const char *method);
-/* Adds a diagnostic, unless one has that message already. */
+/* Adds a diagnostic, unless one has that finding already. */
 void diagnose(struct quality *quality, enum diagnostic_kind kind, int pid, const char *format, ...)
     G_GNUC_PRINTF(4, 5);
+/* The same with `advice`, which may be NULL, in place of the kind's. It is no part of the finding.
+ */
+void diagnose_with(struct quality *quality, enum diagnostic_kind kind, int pid, const char *advice,
+                   const char *format, ...) G_GNUC_PRINTF(5, 6);
+/* Gives the one at `index` a message that names no PID in a command. */
+void quality_reword(struct quality *quality, guint index, const char *message);
 /* Adds one as a saved profile has it. `kind` must last as long as the profile. */
 struct diagnostic *quality_add(struct quality *quality, const char *kind, int pid,
                                const char *message);

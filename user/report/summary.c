@@ -1,9 +1,12 @@
 #include "report/summary.h"
 
+#include "profile/advice.h"
 #include "report/labels.h"
 #include "report/resident.h"
 
 #define HIGH_LOAD_PERCENT 10
+#define NOTABLE_BYTES (16 << 20)
+#define SMALL_PART 4 /* one in so many, or less */
 
 const char *total_name(enum counter counter)
 {
@@ -97,36 +100,44 @@ static char *scan_note(const struct profile *profile)
     return unsettled ? g_strdup_printf("The scan for holders caught %s mid-change", amount) : NULL;
 }
 
-static bool has_python_frame(const struct stack *stack)
-{
-    for (guint i = 0; i < stack->depth; i++) {
-        const struct function *function = stack->frames[i]->function;
-
-        if (function->interpreted && function->file && g_str_has_suffix(function->file, ".py"))
-            return true;
-    }
-    return false;
-}
-
-/* Only a mode that can answer the same question. */
 static char *cheaper_mode(const struct profile *profile)
 {
-    bool has_objects = false, is_python = false;
-
     if (profile->quality.method || probe_load(profile) <= HIGH_LOAD_PERCENT ||
-        profile->measured & HAS(RESIDENT_BYTES) || profile->calls->len ||
-        profile->metric == TEMPORARY || profile->metric == BALANCE)
+        profile->measured & HAS(RESIDENT_BYTES) || profile->calls->len)
         return NULL;
-    FOR_EACH_POINTER (const struct sample, sample, profile->samples) {
-        has_objects |= sample->type != NULL;
-        is_python = is_python || (sample->type && has_python_frame(sample->stack));
-    }
-    /* The sampler sees no other runtime's objects. */
-    has_objects &= !is_python;
-    if (!counter_is(profile->metric, NEEDS_FREES))
-        return g_strconcat("Estimates cost far less: try --max-overhead 1",
-                           has_objects ? "" : " or --sample 512K", NULL);
-    return has_objects ? NULL : g_strdup("Estimates cost far less: try --sample 512K");
+    g_autofree char *modes = advice_on_cost(profile_whole(profile));
+
+    return modes ? g_strconcat("Estimates cost far less: try ", modes, NULL) : NULL;
+}
+
+/* What the shares are parts of: under --last, all that grew. */
+static int64_t shared_bytes(const struct profile *profile)
+{
+    int64_t sum = 0;
+
+    FOR_EACH_POINTER (const struct sample, sample, profile->samples)
+        sum += MAX(sample->counters.value[profile->metric], 0);
+    return sum;
+}
+
+/* A row may have most of what is ranked, and yet next to none of the process. */
+static char *small_part_note(const struct profile *profile)
+{
+    enum counter metric = profile->metric;
+    struct resident_sum resident = resident_sum(profile);
+    int64_t whole = resident.memory.anon_end, part = shared_bytes(profile);
+
+    if (profile->is_snapshot || !counter_is(metric, IN_BYTES) || metric == BYTES ||
+        whole < NOTABLE_BYTES || part <= 0 || part > whole / SMALL_PART)
+        return NULL;
+    double percent = 100 * (double)part / (double)whole;
+    g_autofree char *amount = amount_label(metric, part, profile->quality.method);
+    g_autofree char *anonymous = format_bytes(whole);
+    g_autofree char *share =
+        percent < 0.1 ? g_strdup("under 0.1") : g_strdup_printf("%.1f", percent);
+
+    return g_strdup_printf("Shares are of %s, which is %s%% of the %s of anonymous memory", amount,
+                           share, anonymous);
 }
 
 static char *totals_note(const struct profile *profile)
@@ -218,6 +229,7 @@ GArray *profile_summary(const struct profile *profile)
     add_note(notes, STYLE_HEADING, ended_note(profile));
     add_note(notes, STYLE_HEADING, excused_note(profile));
     add_note(notes, STYLE_HEADING, (profile->is_snapshot ? areas_note : resident_note)(profile));
+    add_note(notes, STYLE_HEADING, small_part_note(profile));
     add_note(notes, STYLE_WARNING, estimate_note(quality));
     add_note(notes, STYLE_FAINT, scan_note(profile));
     if (!profile->is_snapshot)

@@ -27,11 +27,14 @@ char *compiler_advice(enum compiler compiler, pid_t pid)
 {
     if (compiler == COMPILER_V8)
         return g_strdup("start node with --perf-basic-prof --interpreted-frames-native-stack");
-    if (compiler == COMPILER_JVM)
+    if (compiler == COMPILER_JVM) {
+        g_autofree char *number = pid ? g_strdup_printf("%d", pid) : g_strdup("PID");
+
         return g_strdup_printf(
-            "start java with -XX:+PreserveFramePointer, and run 'jcmd %d "
+            "start java with -XX:+PreserveFramePointer, and run 'jcmd %s "
             "Compiler.perfmap' before profiling ends, unless it writes its map at exit",
-            pid);
+            number);
+    }
     return compiler == COMPILER_DOTNET ? g_strdup("start it with DOTNET_PerfMapEnabled=1") : NULL;
 }
 

@@ -12,7 +12,7 @@ enum compiler {
 };
 
 enum compiler compiler_of(const struct image *image);
-/* A new text on how to have it write a map; or NULL. */
+/* A new text on how to have it write a map; or NULL. `pid` is 0 if the process has ended. */
 char *compiler_advice(enum compiler compiler, pid_t pid);
 /* With NULL, that of a method that the interpreter runs and we cannot name. */
 const struct frame *java_frame(struct profile *profile, const char *class, const char *method);

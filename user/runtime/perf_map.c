@@ -216,7 +216,8 @@ void perf_map_advise(struct perf_map *map, const struct image *image, struct qua
 {
     if (map->has_advised || perf_map_has_names(map))
         return;
-    g_autofree char *advice = compiler_advice(map->compiler, image->pid);
+    g_autofree char *advice =
+        compiler_advice(map->compiler, image_has_ended(image) ? 0 : image->pid);
 
     map->has_advised = true;
     if (advice && quality_count(quality, DIAG_MISSING_JIT_NAMES) < NAMED_PROCESSES)

@@ -5,6 +5,7 @@
 #include "binary/symbols.h"
 #include "lib/sampler/sites.h"
 #include "own_files.h"
+#include "profile/advice.h"
 #include "sampler/abi.h"
 #include "sampler/sampler.skel.h"
 #include "source/sampler_bypass.h"
@@ -48,19 +49,6 @@ const char *sampler_library(GError **error)
          "colons or dollar signs",
          path);
     return NULL;
-}
-
-const char *sampler_absence(bool is_dynamic)
-{
-    const char *path = find_library(LIBRARY, NULL);
-    g_autofree char *advice = g_strdup_printf(
-        "a program without the sampling library; load that with --inject -p, start it with "
-        "LD_PRELOAD=%s, or leave out --sample",
-        path ? path : LIBRARY);
-
-    return is_dynamic ? g_intern_string(advice)
-                      : "a static program, which cannot load the sampling library; leave out "
-                        "--sample. --max-overhead is cheap too, but cannot tell what is live";
 }
 
 unsigned sampler_counters(const struct context *context)
@@ -125,9 +113,6 @@ static void plan(void *state, struct module *module, GArray *probes)
     const struct context *context = state;
     guint before = probes->len;
 
-    if (has_linked_allocator(module))
-        warn(context, DIAG_LINKED_ALLOCATOR,
-             "%s has an allocator linked in, which --sample cannot see", module->name);
     bypass_study(module);
     module->is_hidden =
         plan_event(module, G_STRINGIFY(SAMPLER_PICKED), PROGRAM(sampler, sampler_picked),
@@ -145,6 +130,12 @@ static void plan(void *state, struct module *module, GArray *probes)
                    PROGRAM(sampler, sampler_python_picked), context->frees, probes))
         plan_event(module, G_STRINGIFY(SAMPLER_PYTHON_FILLED),
                    PROGRAM(sampler, sampler_python_filled), context->frees, probes);
+}
+
+static bool prepare(void *state, struct image *image)
+{
+    bypass_find_linked(state, image);
+    return false;
 }
 
 static void poll_image(void *state, struct image *image, bool last)
@@ -190,6 +181,21 @@ static void set_count_interval(struct quality *quality, const struct counters *t
     *high = MAX(*high, value + (int64_t)(3 * mean / SMALL_BLOCK));
 }
 
+/* NULL where the cause is another, which has its own warning. */
+static const char *advice_without_picks(const struct context *context)
+{
+    const struct profile *profile = context->profile;
+    bool could_pick = false;
+
+    FOR_EACH_POINTER (const struct profile_process, process, profile->processes)
+        could_pick |= advice_can_sample(process) && !process->not_covered;
+    if (!could_pick)
+        return NULL;
+    return context->injects ? "lower --sample"
+                            : "lower --sample, and see that the library comes before any allocator "
+                              "in LD_PRELOAD";
+}
+
 static void after_poll(void *state, bool last G_GNUC_UNUSED)
 {
     const struct context *context = state;
@@ -207,9 +213,8 @@ static void after_poll(void *state, bool last G_GNUC_UNUSED)
     set_count_interval(quality, &totals, FREES, frees, context->sample_bytes);
     set_count_interval(quality, &totals, LIVE, allocs - frees, context->sample_bytes);
     if (!totals.value[ALLOCS])
-        warn(context, DIAG_NOTHING_SAMPLED,
-             "no block was picked: lower --sample, and see that the library "
-             "comes before any allocator in LD_PRELOAD");
+        diagnose_with(quality, DIAG_NOTHING_SAMPLED, 0, advice_without_picks(context),
+                      "no block was picked");
 }
 
 const struct source sampler_source = {
@@ -217,6 +222,7 @@ const struct source sampler_source = {
     .code = &sampler_code,
     .create = create,
     .plan = plan,
+    .prepare = prepare,
     .poll = poll_image,
     .release_image = release_image,
     .after_poll = after_poll,

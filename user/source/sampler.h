@@ -11,5 +11,3 @@ unsigned sampler_counters(const struct context *context);
 const char *sampler_library(GError **error);
 /* The path of the build for --inject; NULL on failure. */
 const char *sampler_injected_library(GError **error);
-/* What a process without the library is, and what to do about it. */
-const char *sampler_absence(bool is_dynamic);

@@ -3,6 +3,7 @@
 #include "binary/symbols.h"
 #include "lib/sampler/injected/errand.h"
 #include "lib/sampler/sites.h"
+#include "profile/advice.h"
 #include "source/sampler.h"
 #include "target/procfs.h"
 
@@ -77,12 +78,34 @@ static bool has_unhooked_python(const struct image *image)
     return has_python && is_unhooked && !(allocator && g_str_has_prefix(allocator, "malloc"));
 }
 
-static const char *advice(const struct context *context, const struct image *image)
+static char *advice_for(const struct context *context, const struct image *image)
 {
+    g_autofree char *exact =
+        advice_exact(image->record, context->frees ? "-m live-bytes" : "--no-frees");
+
     FOR_EACH (const struct mapping, mapping, image->mappings)
-        if (facts_of(mapping)->is_injected && !context->injects)
-            return "add --inject, which hooks it, or leave out --sample";
-    return "leave out --sample";
+        if (facts_of(mapping)->is_injected && !context->injects && !context->system_wide)
+            return g_strconcat("add --inject, which hooks it, or see every block with ", exact,
+                               NULL);
+    return g_strconcat("see every block with ", exact, NULL);
+}
+
+void bypass_find_linked(const struct context *context, const struct image *image)
+{
+    bool has_sampler = false;
+
+    FOR_EACH (const struct mapping, mapping, image->mappings)
+        has_sampler |= facts_of(mapping)->is_sampler;
+    /* Without the sampler, the process is not covered at all. */
+    FOR_EACH (const struct mapping, mapping, image->mappings) {
+        if (!has_sampler || image->is_ignored || !has_linked_allocator(mapping->module))
+            continue;
+        g_autofree char *advice = advice_for(context, image);
+
+        diagnose_with(&context->profile->quality, DIAG_LINKED_ALLOCATOR, image->pid, advice,
+                      "%s has an allocator linked in, which the sampler cannot see",
+                      mapping->module->name);
+    }
 }
 
 void bypass_look(const struct context *context, struct image *image, bool last)
@@ -96,18 +119,23 @@ void bypass_look(const struct context *context, struct image *image, bool last)
     if (now < *due && !last)
         return;
     *due = now + LOOK_US;
+
+    g_autofree char *advice = advice_for(context, image);
+
     FOR_EACH (const struct mapping, mapping, image->mappings)
         if (calls_allocator_directly(image, mapping))
-            diagnose(&context->profile->quality, DIAG_SAMPLER_BYPASSED, image->pid,
-                     "%s calls an allocator past the sampler, so its blocks are missing: it was "
-                     "loaded late, or with dlmopen or RTLD_DEEPBIND; %s",
-                     mapping->module->name, advice(context, image));
+            diagnose_with(
+                &context->profile->quality, DIAG_SAMPLER_BYPASSED, image->pid, advice,
+                "%s calls an allocator past the sampler, so its blocks are missing: it was "
+                "loaded late, or with dlmopen or RTLD_DEEPBIND",
+                mapping->module->name);
     if (has_unhooked_python(image))
-        diagnose(&context->profile->quality, DIAG_SAMPLER_BYPASSED, image->pid,
-                 "the sampler has no hook in the Python of %s, so small objects are missing: it "
-                 "was loaded late, is free-threaded, or has other hooks (tracemalloc, "
-                 "PYTHONMALLOC, -X dev); %s",
-                 image->comm, advice(context, image));
+        diagnose_with(
+            &context->profile->quality, DIAG_SAMPLER_BYPASSED, image->pid, advice,
+            "the sampler has no hook in the Python of %s, so small objects are missing: it "
+            "was loaded late, is free-threaded, or has other hooks (tracemalloc, "
+            "PYTHONMALLOC, -X dev)",
+            image->comm);
 }
 
 void bypass_forget(struct image *image)

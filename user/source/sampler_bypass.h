@@ -7,4 +7,6 @@
 void bypass_study(struct module *module);
 /* At each poll. It looks only now and then, unless this is the `last`. */
 void bypass_look(const struct context *context, struct image *image, bool last);
+/* Warns of an allocator that is linked into the program, whenever the mappings have changed. */
+void bypass_find_linked(const struct context *context, const struct image *image);
 void bypass_forget(struct image *image);

@@ -226,7 +226,7 @@ bool proc_resident(pid_t pid, struct resident *resident)
         return false;
     *resident = (struct resident){bytes_in(status, "\nVmRSS:"), bytes_in(status, "\nVmHWM:"),
                                   bytes_in(status, "\nRssAnon:") + bytes_in(status, "\nVmSwap:"),
-                                  bytes_in(status, "\nRssShmem:")};
+                                  bytes_in(status, "\nRssShmem:"), bytes_in(status, "\nVmData:")};
     return true;
 }
 

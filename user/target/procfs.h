@@ -40,6 +40,7 @@ struct resident {
     int64_t rss, peak;
     int64_t anonymous; /* resident or swapped */
     int64_t shared;
+    int64_t data; /* private writable address space, touched or not */
 };
 
 bool proc_resident(pid_t pid, struct resident *resident);
