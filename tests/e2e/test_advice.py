@@ -16,9 +16,9 @@ from support.suggestions import messages_of, suggestions_in
 
 GROWING = FIXTURES / "growing"
 # --sample comes before --inject, which leaves the sampler in the process.
-MODES = ["snapshot", "--sample 512K", "--gc-only", "--pages", "--max-overhead 5", "-m live-bytes",
+MODES = ["--sample 512K", "--gc-only", "--pages", "snapshot", "--max-overhead 5", "-m live-bytes",
          "--by holder", "--sample 512K --inject -m live-bytes"]
-CHEAP = {"snapshot", "doctor", "--sample", "--max-overhead", "--pages"}
+CHEAP = {"snapshot", "--sample", "--max-overhead", "--pages"}
 HEAPS = {"go": "Go's heap", "julia": "Julia's heap", "java": "the JVM's heap", "node": "V8's heap"}
 
 
@@ -191,6 +191,16 @@ def test_no_advice_to_rank_by_the_metric():
     table = report("step.json", "-m", "live-bytes")
     assert "first touch" in table and "rank by" not in table
     assert not profile_a_step(target, [*both, "-m", "live-bytes"])[1].warnings("rank by")
+
+
+@pytest.mark.parametrize("source, scene", [("resizing.c", "caches"), ("growth.c", "fragments")])
+def test_a_change_of_view_is_suggested_only_where_it_applies(source, scene):
+    target = start_gated([fixture(source), scene])
+    result, _ = profile_a_step(target, ["-m", "live-bytes", "-p", target.pid])
+    change, = [each.text for message in messages_of(result) for each in suggestions_in(message)
+               if each.form == "add"]
+    changed = report("step.json", *change.split())
+    assert f"{Path(source).stem}:" in changed and "Warning:" in changed and change not in changed
 
 
 @pytest.mark.parametrize("name, mode", [

@@ -42,7 +42,9 @@ def test_top_is_for_stdout_and_a_file_has_every_row():
 
 
 def test_a_high_cost_points_to_the_cheaper_modes():
-    profile, advice = made_up({"f": {"bytes": 8}}), "--max-overhead 1 or --sample 512K"
+    profile = made_up({"f": {"bytes": 8, "frees": 1}})
+    profile["processes"][0]["traits"] = ["dynamic"]
+    advice = "'allocprof --max-overhead 5 -p 1' or 'allocprof --sample 512K --inject -p 1'"
     assert advice not in report(save(profile))
     profile["run"]["probe_cost_ns"] = profile["run"]["duration_ns"] // 4
     assert advice in report(save(profile)) and "25.0% of a core" in report(save(profile))

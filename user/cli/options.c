@@ -109,7 +109,8 @@ static bool settle_mode(struct options *options, GError **error)
                     : request->pages        ? &pages_mode
                                             : &exact_mode;
 
-    const char *mode = request->mode->option;
+    const char *mode =
+        request->inject && request->sample_bytes ? "--sample and --inject" : request->mode->option;
 
     if ((request->max_overhead > 0) + (request->sample_bytes > 0) + options->gc_only > 1)
         return fail_usage(error, "choose one of --max-overhead, --sample and --gc-only");
@@ -126,7 +127,7 @@ static bool settle_mode(struct options *options, GError **error)
         return fail_usage(error, "--inject loads the sampler into a running process; use it as in "
                                  "'--sample 512K --inject -p PID'");
     if (request->sample_bytes && metric == TEMPORARY)
-        return fail_usage(error, "temporary needs every allocation; leave out --sample" FOR_EXACT);
+        return fail_usage(error, "temporary needs every allocation; leave out %s" FOR_EXACT, mode);
     request->frees &= !request->max_overhead && request->mode != &pages_mode;
     return check_counters(options, error);
 }

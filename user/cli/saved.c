@@ -106,6 +106,7 @@ static bool show(struct options *options, struct saved *files, guint count, GErr
         return false;
     for (guint i = 0; i < count; i++) {
         name_saved_frames(files[i].profile);
+        files[i].profile->metric = options->view.metric;
         if (files[i].profile->knows_endings)
             findings_on_view(files[i].profile, &options->view);
     }
