@@ -1,5 +1,7 @@
 #include "snapshot/gaps.h"
 
+#include "binary/runtimes.h"
+#include "profile/advice.h"
 #include "profile/amounts.h"
 
 #define USUAL_TORN_BYTES (1 << 20) /* in a process that runs */
@@ -10,6 +12,24 @@ static bool has_unwalked_heap(const struct scan *scan)
         if (mapping->has_heap_name && mapping->resident > 16 * (int64_t)PAGE_BYTES)
             return !scan->has_glibc_heap;
     return false;
+}
+
+static void report_unlisted(const struct scan *scan, struct quality *quality, const char *allocator)
+{
+    const struct scan_request *request = scan->request;
+    struct profile_process process = {.pid = request->pid};
+
+    FOR_EACH (struct loaded_file, file, scan->files) {
+        if (!file->is_program || !file_binary(scan->space, request->thread, file))
+            continue;
+        process.heap = binary_collected_heap(file->binary, file->name);
+        process.traits = binary_traits(file->binary);
+    }
+    g_autofree char *advice = advice_on_holders(&process);
+
+    diagnose(quality, DIAG_UNWALKED_ALLOCATOR, request->pid,
+             "%s (%d) uses %s, whose blocks cannot be listed, so its heap counts as anonymous; %s",
+             request->comm, request->pid, allocator, advice);
 }
 
 static void report_allocator(const struct scan *scan, struct quality *quality)
@@ -26,10 +46,7 @@ static void report_allocator(const struct scan *scan, struct quality *quality)
                  request->comm, request->pid, name,
                  request->has_older_blocks ? HOLDER_OLDER : HOLDER_ANONYMOUS);
     else if (name)
-        diagnose(quality, DIAG_UNWALKED_ALLOCATOR, request->pid,
-                 "%s (%d) uses %s, whose blocks cannot be listed, so its heap counts as anonymous; "
-                 "see what it allocates from now on with 'allocprof -p %d --by region,holder'",
-                 request->comm, request->pid, name, request->pid);
+        report_unlisted(scan, quality, name);
 }
 
 void gaps_report(const struct scan *scan, struct quality *quality)
