@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "error.h"
+#include "profile/advice.h"
 #include "profile/amounts.h"
 #include "profile/blind_spots.h"
 #include "profile/culprit.h"
@@ -195,7 +196,7 @@ static const char *measure(const struct limit *limit, const struct profile *prof
     if (!((sum.last_added ? sum.counters : totals).measured & HAS(counter)))
         return "it was not measured";
     if (profile->quality.method || quality_count(&profile->quality, DIAG_SAMPLED_PAGES))
-        return "the figures are estimates; make an exact profile";
+        return "the figures are estimates; make an exact profile, which " EXACT_COST;
     return (limit->region || counter_is(counter, NEEDS_SCAN)) && profile->quality.lost
                ? "some events are in [lost]"
                : NULL;

@@ -9,6 +9,10 @@ const char *const area_names[AREA_COUNT] = {
     "python", "python-free", "malloc", "malloc-free", "anonymous", "stack",    "shared",
     "file",   "go",          "julia",  "java",        "v8",        "lazy-free"};
 
+const char *const trait_names[TRAIT_COUNT] = {"dynamic",         "malloc", "linked-malloc",
+                                              "other-malloc",    "glibc",  "python",
+                                              "refuses-sampler", "foreign"};
+
 const char *function_build(const struct function *function)
 {
     return function->build_id ? function->build_id : function->path;
@@ -319,6 +323,11 @@ void sample_set_stack(struct profile *profile, struct sample *sample, const GPtr
     sample->stack = profile_stack(profile, frames, truncated);
     sample->stack->users++;
     profile_release_stack(profile, old);
+}
+
+bool profile_is_sampled(const struct profile *profile)
+{
+    return g_strcmp0(profile->quality.method, "sampling") == 0;
 }
 
 bool sample_has_ended(const struct sample *sample)

@@ -68,10 +68,28 @@ struct memory {
     int64_t rss_start, rss_end, rss_peak;
     int64_t anon_start, anon_end;
     int64_t shared_start, shared_growth; /* not saved */
+    int64_t anon_least;                  /* that any poll has seen; not saved */
+    int64_t data_start, data_growth;     /* of private writable address space; not saved */
     int64_t older_frees;                 /* of blocks older than the profile */
     int64_t areas[AREA_COUNT];           /* in a snapshot */
     int64_t unsettled;                   /* what a scan caught mid-change */
 };
+
+/* What the files of a process show of the ways to look into it. */
+enum process_trait {
+    TRAIT_DYNAMIC = 1 << 0,
+    TRAIT_MALLOC = 1 << 1,        /* it has one with a symbol */
+    TRAIT_LINKED_MALLOC = 1 << 2, /* in a dynamic program itself */
+    TRAIT_OTHER_MALLOC = 1 << 3,  /* jemalloc, tcmalloc or mimalloc */
+    TRAIT_GLIBC = 1 << 4,
+    TRAIT_PYTHON = 1 << 5,
+    TRAIT_REFUSES_SAMPLER = 1 << 6,
+    TRAIT_FOREIGN = 1 << 7, /* it has no x86-64 code */
+};
+
+#define TRAIT_COUNT 8
+
+extern const char *const trait_names[TRAIT_COUNT];
 
 struct profile_process {
     int pid; /* 0 if it stands for several ended ones of one name */
@@ -81,6 +99,7 @@ struct profile_process {
     const char *pod_uid;               /* of that container's Kubernetes pod, or NULL */
     const char *not_covered;           /* why we could not see into it, or NULL */
     const struct collected_heap *heap; /* or NULL */
+    unsigned traits;                   /* enum process_trait */
     bool late;                         /* it ran for a moment without its probes */
     bool ended;
     bool was_killed;
@@ -231,6 +250,7 @@ void profile_release_stack(struct profile *profile, struct stack *stack);
 void sample_set_stack(struct profile *profile, struct sample *sample, const GPtrArray *frames,
                       bool truncated);
 
+bool profile_is_sampled(const struct profile *profile);
 bool sample_has_ended(const struct sample *sample);
 /* Its counters, without what an ended process left live. */
 struct counters sample_now(const struct sample *sample);

@@ -1,5 +1,6 @@
 #include "snapshot/notable.h"
 
+#include "profile/advice.h"
 #include "profile/amounts.h"
 #include "profile/collected_heap.h"
 
@@ -68,13 +69,16 @@ static void report_leaked(const struct scan *scan, const struct profile_process 
                           struct quality *quality)
 {
     g_autofree char *amount = format_bytes(scan->leaked_bytes);
+    g_autofree char *advice =
+        process->heap || !advice_can_probe(process) ? NULL : advice_on_holders(process);
 
     if (scan_counters(scan) & HAS(LEAKED) && scan->leaked_bytes > NOTABLE_LEAK &&
         scan->leaked_bytes > scan->live_bytes / 20)
-        diagnose(quality, DIAG_LEAKED, process->pid,
-                 "%s of %s (%d), or %.0f%% of its live bytes, is leaked: nothing points to it",
-                 amount, process->comm, process->pid,
-                 100 * (double)scan->leaked_bytes / (double)scan->live_bytes);
+        diagnose_with(
+            quality, DIAG_LEAKED, process->pid, advice,
+            "%s of %s (%d), or %.0f%% of its live bytes, is leaked: nothing reachable points to it",
+            amount, process->comm, process->pid,
+            100 * (double)scan->leaked_bytes / (double)scan->live_bytes);
 }
 
 void notable_report(const struct scan *scan, const struct profile_process *process,

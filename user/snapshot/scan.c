@@ -2,6 +2,7 @@
 
 #include <time.h>
 
+#include "binary/runtimes.h"
 #include "snapshot/blocks.h"
 #include "snapshot/claims.h"
 #include "snapshot/pointers.h"
@@ -166,6 +167,18 @@ void scan_free(struct scan *scan)
     g_clear_pointer(&scan->listed, g_array_unref);
     space_free(scan->space);
     g_free(scan);
+}
+
+unsigned scan_traits(const struct scan *scan)
+{
+    unsigned traits =
+        (scan->python_file ? TRAIT_PYTHON : 0) | (scan->other_allocator ? TRAIT_OTHER_MALLOC : 0);
+
+    FOR_EACH (struct loaded_file, file, scan->files)
+        if ((file->is_program || file->is_libc) &&
+            file_binary(scan->space, scan->request->thread, file))
+            traits |= binary_traits(file->binary);
+    return traits;
 }
 
 unsigned scan_counters(const struct scan *scan)

@@ -72,6 +72,8 @@ void scan_request_release(struct scan_request *request);
 struct scan *scan_process(const struct scan_request *request, GError **error);
 void scan_free(struct scan *scan);
 
+/* The enum process_trait bits that its program and its C library give. */
+unsigned scan_traits(const struct scan *scan);
 /* Those that it has measured. */
 unsigned scan_counters(const struct scan *scan);
 struct verdict scan_verdict(const struct scan *scan, uint32_t node);

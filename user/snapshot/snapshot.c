@@ -152,6 +152,7 @@ static bool add_process(struct profile *profile, struct scan_request request, GE
         process->container = profile_string(profile, container);
         process->pod_uid = profile_string(profile, pod);
         process->heap = scan->collected;
+        process->traits = scan_traits(scan);
         process->memory = memory_of(scan);
         profile->measured |= scan_counters(scan);
         add_blocks(scan, profile, process);
