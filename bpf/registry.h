@@ -19,7 +19,7 @@ enum origin {
 
 /* Where each one's part of process.setting begins. */
 #define SETTING_PAGES SETTING_FIRST_LANGUAGE
-#define SETTING_PYTHON (SETTING_PAGES + 1)
+#define SETTING_PYTHON (SETTING_PAGES + 14)
 #define SETTING_JULIA (SETTING_PYTHON + 6)
 #define SETTING_JAVA (SETTING_JULIA + 5)
 

@@ -84,8 +84,18 @@ struct file {
     struct inode *f_inode;
 };
 
+struct fdtable {
+    unsigned int max_fds;
+    struct file **fd;
+};
+
+struct files_struct {
+    struct fdtable *fdt;
+};
+
 #define VM_EXEC 4
 #define VM_SHARED 8
+#define VM_MAYSHARE 0x80
 
 struct vm_area_struct {
     unsigned long vm_start;
@@ -111,6 +121,7 @@ struct maple_tree {
 };
 
 struct ma_state {
+    struct maple_tree *tree;
     unsigned long index, last;
 };
 
@@ -126,11 +137,17 @@ struct percpu_counter {
     long long count;
 };
 
+typedef struct {
+    int counter;
+} atomic_t;
+
 struct mm_struct {
     struct maple_tree mm_mt;
+    void *pgd;
+    atomic_t mm_users;
     struct percpu_counter rss_stat[4];
     unsigned long exec_vm;
-    unsigned long start_brk, brk, start_stack;
+    unsigned long start_code, start_brk, brk, start_stack;
     struct uprobes_state uprobes_state;
 };
 
@@ -155,10 +172,6 @@ struct return_instance {
 struct uprobe_task {
     struct return_instance *return_instances;
 };
-
-typedef struct {
-    int counter;
-} atomic_t;
 
 typedef struct {
     unsigned long sig[1];
@@ -205,7 +218,8 @@ struct task_struct {
     sigset_t blocked;
     struct mm_struct *mm;
     struct fs_struct *fs;
-    struct task_struct *group_leader;
+    struct files_struct *files;
+    struct task_struct *group_leader, *parent, *real_parent;
     struct pid *thread_pid;
     struct signal_struct *signal;
     struct sighand_struct *sighand;

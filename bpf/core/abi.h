@@ -226,7 +226,7 @@ enum setting {
     SETTING_LINK_THREAD,    /* the thread that the probes are attached through */
     SETTING_LOADS_SCANNED,  /* how many of process.loads user space has acted on */
     SETTING_FIRST_LANGUAGE, /* a forked child inherits the settings from here on */
-    SETTING_COUNT = SETTING_FIRST_LANGUAGE + 14 /* registry.h shares these out */
+    SETTING_COUNT = SETTING_FIRST_LANGUAGE + 27 /* registry.h shares these out */
 };
 
 /* In the kernel's order. */
@@ -447,7 +447,7 @@ ASSERT_SIZE(struct chunk, 384);
 ASSERT_SIZE(struct unwind_page, 1984);
 ASSERT_SIZE(struct module_key, 32);
 ASSERT_SIZE(struct code_mapping, 64);
-ASSERT_SIZE(struct process, 464);
+ASSERT_SIZE(struct process, 568);
 ASSERT_SIZE(struct config, 24);
 ASSERT_SIZE(struct control, 98688);
 ASSERT_SIZE(struct meter, 256);

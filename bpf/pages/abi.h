@@ -4,9 +4,19 @@
 #include "registry.h"
 
 #define PAGE_BITS 12
+#define PLAIN_MAPPINGS 4
+#define OUR_LIBRARIES "liballocprof-" /* how their names begin */
 
-#define PAGES_HEAP_END SETTING_PAGES /* of the owned pages that brk() gave */
-_Static_assert(PAGES_HEAP_END < SETTING_PYTHON, "make room in registry.h");
+enum page_setting {
+    PAGES_HEAP_END = SETTING_PAGES, /* of the owned pages that brk() gave */
+    PAGES_MEMORY,                   /* the kernel's address of the address space that has them */
+    PAGES_FINAL_IMAGE,              /* the image, once it has had its last review */
+    PAGES_MAPS_FILLED_FILES,
+    PAGES_OURS_FIRST, /* the pages of our own library */
+    PAGES_OURS_END,
+    PAGES_PLAIN, /* the first page and the end of some mappings that are no pools */
+};
+_Static_assert(PAGES_PLAIN + 2 * PLAIN_MAPPINGS <= SETTING_PYTHON, "make room in registry.h");
 
 /* A row's type. */
 enum page_type {
@@ -15,10 +25,25 @@ enum page_type {
     PAGE_HEAP, /* anonymous, from brk() */
     PAGE_SHARED,
     PAGE_COPIED, /* on a write, from a file's page or one that a fork shares */
+    PAGE_LAZY,   /* given back with MADV_FREE */
     PAGE_TYPES
 };
 
-#define SPAN_PAGES 48 /* fits a 512-byte hash element */
+/* Some pages are also summed for their whole image. */
+enum page_tag {
+    TAG_NONE,
+    TAG_APART_ANONYMOUS, /* plainly in no allocator's pool */
+    TAG_APART_HEAP,
+    TAG_OURS, /* in no row */
+    PAGE_TAGS
+};
+
+struct tagged_bytes {
+    __s64 of[PAGE_TAGS];
+};
+
+#define SPAN_PAGES 48          /* fits a 512-byte hash element */
+#define SPAN_COUNTS_PER_SPAN 4 /* the room in the map span_counts */
 
 struct span_key {
     __u64 index; /* its first page over SPAN_PAGES */
@@ -26,19 +51,32 @@ struct span_key {
     __u32 pid;
 };
 
+/* A row's key is odd. A page that is freed lazily keeps the key, less 1, until it is written. */
+#define IS_LAZY(owner) ((owner) && !((owner)&1))
+
+#define MARK(tag, doubling) ((tag) << 4 | (doubling))
+#define MARK_TAG(mark) ((mark) >> 4 & 3)
+#define MARK_DOUBLING(mark) ((mark)&15) /* the page stands for 2 to this power */
+
 /* The owners of consecutive pages. */
 struct span {
     __u64 changed_at;
-    __u64 row[SPAN_PAGES];     /* or 0 */
-    __u8 doubling[SPAN_PAGES]; /* the page stands for 2 to this power */
+    __u64 row[SPAN_PAGES]; /* or 0 */
+    __u8 mark[SPAN_PAGES];
 };
 
 struct page_totals {
     __s64 spans;
     __u64 most_doubling;
-    __u64 dropped; /* pages whose span or row found no room */
+    __u64 dropped;      /* pages whose span or row found no room */
+    __u64 search_steps; /* that releases and moves took to find their spans */
+    /* Read at every fault, so kept off the cache line above. */
+    __u64 padding[4];
+    __u64 memory_base; /* where the kernel maps physical memory; 0 if page tables cannot be read */
+    __u64 has_filled_files;
 };
 
+ASSERT_SIZE(struct tagged_bytes, 32);
 ASSERT_SIZE(struct span_key, 16);
 ASSERT_SIZE(struct span, 440);
-ASSERT_SIZE(struct page_totals, 24);
+ASSERT_SIZE(struct page_totals, 80);

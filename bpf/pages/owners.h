@@ -2,18 +2,15 @@
 #pragma once
 
 #include "core/ledger.h"
-#include "pages/abi.h"
+#include "pages/spans.h"
 
-#define MOST_MOVED_SPANS (1 << 20)
+#define NO_ROW 3 /* the owner of our own pages */
 
-HASH_MAP(spans, struct span_key, struct span, 1);
-ARRAY_MAP(page_totals, struct page_totals, 1);
+HASH_MAP(tagged, __u32, struct tagged_bytes, 1 << 16); /* by image */
 
-static __always_inline struct page_totals *get_page_totals(void)
+static __always_inline __u64 name_of(const struct process *p)
 {
-    __u32 zero = 0;
-
-    return bpf_map_lookup_elem(&page_totals, &zero);
+    return (__u64)p->image << 32 | p->pid;
 }
 
 /* Every page is followed until a quarter of the spans are in use; then half as many at each 16th.
@@ -30,172 +27,237 @@ static __always_inline bool is_picked(__u32 image, __u64 index, __u32 doubling)
     return !(mix(mix(image, index), 0) >> 32 & ((1 << doubling) - 1));
 }
 
-/* Where blocks are followed too, the peak is theirs. */
-__noinline int add_to_row(__u32 pid, __u64 key, __s64 bytes)
+/* The key of the one row for all that an image has freed lazily. */
+static __always_inline __u64 lazy_row(__u32 image)
 {
-    struct row *row = bpf_map_lookup_elem(&rows, &key);
-    struct process *p = bpf_map_lookup_elem(&processes, &pid);
+    return mix(mix(0, image), PAGE_LAZY) | 1;
+}
+
+static __always_inline __s64 bytes_of(__u64 mark)
+{
+    return 1LL << (PAGE_BITS + MARK_DOUBLING(mark));
+}
+
+static __always_inline void add_to_tag(__u32 image, __u64 tag, __s64 bytes)
+{
+    static const struct tagged_bytes blank;
+    struct tagged_bytes *sums = bpf_map_lookup_elem(&tagged, &image);
+
+    if (!sums) {
+        bpf_map_update_elem(&tagged, &image, &blank, BPF_NOEXIST);
+        sums = bpf_map_lookup_elem(&tagged, &image);
+    }
+    barrier_var(tag);
+    if (sums && tag < PAGE_TAGS)
+        __sync_fetch_and_add(&sums->of[tag], bytes);
+}
+
+/* Where blocks are followed too, the peak is theirs. */
+__noinline int add_to_owner(__u32 pid, __u64 owner, __u64 mark, __s64 bytes)
+{
+    struct process *p = owner ? bpf_map_lookup_elem(&processes, &pid) : NULL;
     struct control *c = get_control();
 
-    if (!row || !p || !c)
+    if (!p || !c)
         return 0;
-    if (config.frees)
+    if (IS_LAZY(owner))
+        owner = lazy_row(p->image);
+    else if (MARK_TAG(mark))
+        add_to_tag(p->image, MARK_TAG(mark), bytes);
+
+    struct row *row = bpf_map_lookup_elem(&rows, &owner);
+
+    if (row && config.frees)
         __sync_fetch_and_add(&row->tally[TALLY_LIVE_BYTES], bytes);
-    else
+    else if (row)
         add_to_level(c, p, row->tally, bytes);
     return 0;
 }
 
-/* A change of owner for a range. */
-struct change {
-    __u64 first, end;
-    __u64 row;  /* 0 releases the pages */
-    __u64 mask; /* of the pages in each span that it is for */
-    __u32 image, pid;
-    __u32 doubling;
-    __u32 keeps_owners;
-    __s64 gained;
-    /* Neighbours mostly have one owner, whose loss is summed here. */
-    __u64 loser;
-    __s64 lost;
+enum action {
+    OWN,
+    OWN_IF_FREE,
+    RELEASE,
+    FREE_LAZILY,
+    TAKE_BACK, /* what was freed lazily */
+    TAG,       /* the pages of one row */
 };
 
-static __always_inline void settle_loss(struct change *change)
+struct change {
+    struct search search;
+    __u64 row;
+    /* Neighbours mostly go from one owner to one other, and are counted together. */
+    __u64 from, to;
+    __u32 count;
+    __u8 from_mark, to_mark;
+    __u8 action, mark;
+};
+
+/* The loss comes first, or the total would pass through a false peak. */
+static __always_inline void settle(struct change *change)
 {
-    if (change->lost)
-        add_to_row(change->pid, change->loser, -change->lost);
-    change->lost = 0;
+    __u32 pid = change->search.pid;
+
+    if (!change->count)
+        return;
+    add_to_owner(pid, change->from, change->from_mark,
+                 -bytes_of(change->from_mark) * change->count);
+    add_to_owner(pid, change->to, change->to_mark, bytes_of(change->to_mark) * change->count);
+    change->count = 0;
 }
 
-static __always_inline struct span *create_span(struct span_key *key)
+static __always_inline __u64 next_owner(const struct change *change, __u64 old)
 {
-    static const struct span blank; /* too large for the stack */
-    struct page_totals *totals = get_page_totals();
-    struct span *span = bpf_map_lookup_elem(&spans, key);
-
-    if (span || !totals)
-        return span;
-    if (bpf_map_update_elem(&spans, key, &blank, BPF_NOEXIST) == 0)
-        __sync_fetch_and_add(&totals->spans, 1);
-    span = bpf_map_lookup_elem(&spans, key);
-    if (!span)
-        __sync_fetch_and_add(&totals->dropped, 1);
-    return span;
+    switch (change->action) {
+    case OWN:
+        return change->row;
+    case OWN_IF_FREE:
+        return old ? old : change->row;
+    case RELEASE:
+        return 0;
+    case FREE_LAZILY:
+        return old & ~1ULL;
+    case TAKE_BACK:
+        return old ? old | 1 : 0;
+    default:
+        return old;
+    }
 }
 
-static __always_inline void delete_span(const struct span_key *key)
-{
-    struct page_totals *totals = get_page_totals();
-
-    if (totals && bpf_map_delete_elem(&spans, key) == 0)
-        __sync_fetch_and_add(&totals->spans, -1);
-}
-
-__noinline int change_page(struct change *change, struct span *span, __u64 slot)
+__noinline int change_page(struct change *change, struct span *span, __u64 slot, __u64 mask)
 {
     barrier_var(slot);
-    if (!change || !span || slot >= SPAN_PAGES || !(change->mask >> slot & 1) ||
-        (change->keeps_owners && span->row[slot]))
+    if (!change || !span || slot >= SPAN_PAGES || !(mask >> slot & 1))
         return 0;
-    __u64 old_bytes = 1ULL << (PAGE_BITS + (span->doubling[slot] & 15));
-    __u64 old = __sync_lock_test_and_set(&span->row[slot], change->row);
+    __u64 from = span->row[slot], to = next_owner(change, from);
+    __u8 from_mark = span->mark[slot], to_mark = from_mark;
 
-    span->doubling[slot] = change->doubling;
-    change->gained += 1ULL << (PAGE_BITS + (change->doubling & 15));
-    if (!old)
+    if (change->action == OWN || (to && !from))
+        to_mark = change->mark;
+    else if (change->action == TAG && from == change->row)
+        to_mark = change->mark | MARK_DOUBLING(from_mark);
+    if ((to == from && to_mark == from_mark) ||
+        __sync_val_compare_and_swap(&span->row[slot], from, to) != from)
         return 0;
-    if (old != change->loser)
-        settle_loss(change);
-    change->loser = old;
-    change->lost += old_bytes;
+    span->mark[slot] = to_mark;
+    from_mark = from ? from_mark : 0;
+    if ((from ^ change->from) | (to ^ change->to) | (from_mark ^ change->from_mark) |
+        (to_mark ^ change->to_mark))
+        settle(change);
+    change->from = from;
+    change->to = to;
+    change->from_mark = from_mark;
+    change->to_mark = to_mark;
+    change->count++;
     return 0;
 }
 
-__noinline int change_span(struct change *change, __u64 index)
+/* `mask` has a bit for each page to change. */
+__noinline int change_span(struct change *change, __u64 index, __u64 mask)
 {
-    if (!change || (change->row && !is_picked(change->image, index, change->doubling)))
+    if (!change || !mask)
         return 0;
-    struct span_key key = {index, change->image, change->pid};
-    struct span *span = change->row ? create_span(&key) : bpf_map_lookup_elem(&spans, &key);
-    __u64 base = index * SPAN_PAGES, first = change->first > base ? change->first - base : 0;
+    struct span_key key = {index, change->search.image, change->search.pid};
+    struct span *span =
+        change->action <= OWN_IF_FREE ? create_span(&key) : bpf_map_lookup_elem(&spans, &key);
 
     if (!span)
         return 0;
-    if (change->row)
+    if (change->action <= OWN_IF_FREE || change->action == FREE_LAZILY)
         span->changed_at = bpf_ktime_get_ns();
-    for (__u64 i = 0; i < SPAN_PAGES && first + i < SPAN_PAGES && base + first + i < change->end;
-         i++)
-        change_page(change, span, first + i);
+    /* A fault changes one page. */
+    if (!(mask & (mask - 1)))
+        return change_page(change, span, __builtin_popcountll(mask - 1), mask);
+    for (__u64 slot = 0; slot < SPAN_PAGES; slot++)
+        change_page(change, span, slot, mask);
     /* Another thread may be about to write to a span that reaches outside the range. */
-    if (!change->row && change->mask == ~0ULL && !first && base + SPAN_PAGES <= change->end)
+    if (change->action == RELEASE && mask == WHOLE_SPAN)
         delete_span(&key);
     return 0;
 }
 
-static long change_nth_span(__u64 step, struct change *change)
+static long own_next_span(__u64 step, struct change *change)
 {
-    change_span(change, change->first / SPAN_PAGES + step);
+    if (search_is_over(&change->search))
+        return 1;
+    __u64 index = change->search.next++;
+
+    if (is_picked(change->search.image, index, MARK_DOUBLING(change->mark)))
+        change_span(change, index, pages_in_range(&change->search, index));
     return 0;
 }
 
-static long change_listed_span(void *map, struct span_key *key, struct span *span,
-                               struct change *change)
-{
-    if (key->image == change->image && key->index >= change->first / SPAN_PAGES &&
-        key->index * SPAN_PAGES < change->end)
-        change_span(change, key->index);
-    return 0;
-}
+/* Pages for a row. */
+struct grant {
+    __u64 first;
+    __u64 row;
+    __u32 count;
+    __u8 action; /* OWN or OWN_IF_FREE */
+    __u8 tag;
+};
 
-static __always_inline __u64 spans_between(__u64 first, __u64 end)
-{
-    return first < end ? (end - 1) / SPAN_PAGES - first / SPAN_PAGES + 1 : 0;
-}
-
-/* Gives pages to `row`. A process is named by its image and PID, as one word. */
-__noinline int own_pages(__u64 process, __u64 first, __u32 count, __u64 row, __u32 keeps_owners)
+__noinline int own_pages(__u64 process, const struct grant *grant)
 {
     struct page_totals *totals = get_page_totals();
 
-    if (!totals)
+    if (!totals || !grant)
         return 0;
-    struct change change = {.first = first,
-                            .end = first + count,
-                            .row = row,
-                            .mask = ~0ULL,
-                            .image = process >> 32,
-                            .pid = process,
-                            .doubling = current_doubling(totals),
-                            .keeps_owners = keeps_owners};
+    __u32 doubling = current_doubling(totals);
+    struct change change = {begin_search(process, grant->first, grant->first + grant->count),
+                            grant->row, .action = grant->action,
+                            .mark = MARK(grant->tag, doubling)};
 
-    if (change.doubling > totals->most_doubling)
-        totals->most_doubling = change.doubling;
-    bpf_loop(spans_between(change.first, change.end), change_nth_span, &change, 0);
-    settle_loss(&change);
-    add_to_row(change.pid, row, change.gained);
+    if (doubling > totals->most_doubling)
+        totals->most_doubling = doubling;
+    bpf_loop(MOST_STEPS, own_next_span, &change, 0);
+    settle(&change);
     return 0;
 }
 
-__noinline int release_pages(__u64 process, __u64 first, __u64 end, __u64 mask)
+static long change_next_span(__u64 step, struct change *change)
 {
-    struct change change = {
-        .first = first, .end = end, .mask = mask, .image = process >> 32, .pid = process};
-    __u64 count = spans_between(first, end);
+    if (search_is_over(&change->search))
+        return 1;
+    __u64 index = search_on(&change->search);
 
-    /* A reservation may span terabytes. */
-    if (count > config.max_spans)
-        bpf_for_each_map_elem(&spans, change_listed_span, &change, 0);
-    else
-        bpf_loop(count, change_nth_span, &change, 0);
-    settle_loss(&change);
+    if (index != NO_SPAN)
+        change_span(change, index, pages_in_range(&change->search, index));
+    return 0;
+}
+
+/* Changes those that have an owner. Returns how many steps that took. */
+__noinline long change_pages(__u64 process, __u64 first, __u64 end, __u32 action)
+{
+    struct change change = {begin_search(process, first, end), .action = action};
+    long steps = bpf_loop(MOST_STEPS, change_next_span, &change, 0);
+
+    settle(&change);
+    return steps;
+}
+
+__noinline int release_in_span(__u64 process, __u64 index, __u64 mask)
+{
+    struct change change = {begin_search(process, 0, 0), .action = RELEASE};
+
+    change_span(&change, index, mask);
+    settle(&change);
+    return 0;
+}
+
+__noinline int tag_pages(__u64 process, __u64 first, __u64 end, __u64 row, __u32 tag)
+{
+    struct change change = {begin_search(process, first, end), row, .action = TAG,
+                            .mark = MARK(tag, 0)};
+
+    bpf_loop(MOST_STEPS, change_next_span, &change, 0);
+    settle(&change);
     return 0;
 }
 
 struct move {
-    __u64 first, end;
+    struct search search;
     __u64 distance;
     __u64 now;
-    __u32 image, pid;
 };
 
 __noinline int move_page(struct move *move, struct span *from, __u64 page)
@@ -203,48 +265,49 @@ __noinline int move_page(struct move *move, struct span *from, __u64 page)
     __u64 slot = page % SPAN_PAGES;
 
     barrier_var(slot);
-    if (!move || !from || slot >= SPAN_PAGES || page < move->first || page >= move->end)
+    if (!move || !from || slot >= SPAN_PAGES || page < move->search.first ||
+        page >= move->search.end)
         return 0;
-    __u64 row = __sync_lock_test_and_set(&from->row[slot], 0), doubling = from->doubling[slot];
-    struct span_key key = {(page + move->distance) / SPAN_PAGES, move->image, move->pid};
+    __u64 row = __sync_lock_test_and_set(&from->row[slot], 0), mark = from->mark[slot];
+    struct span_key key = {(page + move->distance) / SPAN_PAGES, move->search.image,
+                           move->search.pid};
     struct span *to = row ? create_span(&key) : NULL;
 
     slot = (page + move->distance) % SPAN_PAGES;
     barrier_var(slot);
     if (to && slot < SPAN_PAGES) {
-        __u64 old_doubling = to->doubling[slot];
+        __u64 old_mark = to->mark[slot];
 
         to->changed_at = move->now;
-        to->doubling[slot] = doubling;
+        to->mark[slot] = mark;
         row = __sync_lock_test_and_set(&to->row[slot], row);
-        doubling = old_doubling;
+        mark = old_mark;
     }
     if (row)
-        add_to_row(move->pid, row, -(1LL << (PAGE_BITS + (doubling & 15))));
+        add_to_owner(move->search.pid, row, mark, -bytes_of(mark));
     return 0;
 }
 
-static long move_nth_span(__u64 step, struct move *move)
+static long move_next_span(__u64 step, struct move *move)
 {
-    struct span_key key = {move->first / SPAN_PAGES + step, move->image, move->pid};
-    struct span *from = bpf_map_lookup_elem(&spans, &key);
-    __u64 base = key.index * SPAN_PAGES;
+    if (search_is_over(&move->search))
+        return 1;
+    struct span_key key = {search_on(&move->search), move->search.image, move->search.pid};
+    struct span *from = key.index != NO_SPAN ? bpf_map_lookup_elem(&spans, &key) : NULL;
 
     if (!from)
         return 0;
     for (__u64 i = 0; i < SPAN_PAGES; i++)
-        move_page(move, from, base + i);
-    if (base >= move->first && base + SPAN_PAGES <= move->end)
+        move_page(move, from, key.index * SPAN_PAGES + i);
+    if (pages_in_range(&move->search, key.index) == WHOLE_SPAN)
         delete_span(&key);
     return 0;
 }
 
-__noinline int move_pages(__u64 process, __u64 first, __u64 end, __u64 to)
+/* Returns how many steps it took. */
+__noinline long move_pages(__u64 process, __u64 first, __u64 end, __u64 to)
 {
-    struct move move = {first, end, to - first, bpf_ktime_get_ns(), process >> 32, process};
-    __u64 count = spans_between(first, end);
+    struct move move = {begin_search(process, first, end), to - first, bpf_ktime_get_ns()};
 
-    if (count <= MOST_MOVED_SPANS)
-        bpf_loop(count, move_nth_span, &move, 0);
-    return 0;
+    return bpf_loop(MOST_STEPS, move_next_span, &move, 0);
 }

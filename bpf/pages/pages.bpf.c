@@ -2,198 +2,58 @@
  * Resident pages, by the stack that first touched them. No one tracepoint tells enough: a fault has
  * the address, and the page allocator's has the size and shows that a page was really taken. The
  * others fire inside system calls that unmap or move pages, whose registers give the range, so
- * that no other system call pays. User space checks for what these miss.
+ * that no other system call pays. User space checks for what these miss, as does a last review.
  */
 #define CANNOT_SLEEP
 
-#include "arch_memory.h"
-#include "pages/owners.h"
+#include "pages/charges.h"
+#include "pages/filled_files.h"
+#include "pages/review.h"
 #include "python/process.h"
-#include "take_stack.h"
 
 #define MIGRATE_MOVABLE 1
 #define GFP_ZERO 0x100
-#define TMPFS_MAGIC 0x01021994
+#define SIGKILL 9
+#define SIGNAL_DELIVERED 0
 
-#define PROT_EXEC 4
-#define MAP_SHARED 1
-#define MAP_FIXED 0x10
-#define MAP_ANONYMOUS 0x20
 #define MREMAP_FIXED 2
 #define MADV_DONTNEED 4
+#define MADV_FREE 8
 #define MADV_REMOVE 9
 #define MADV_DONTNEED_LOCKED 24
 
-#define TOUCH_SLOTS (1 << 13)
-#define RELEASE_PAUSE_NS 2000 /* for each span: some fifty times what walking it takes */
-
-/* Where the next page that a thread takes will go. It fills two cache lines. */
-struct touch {
-    __s64 thread;
-    __u64 address; /* of its last fault, or 0 once that has taken its page */
-    __u64 error;
-    __u64 pc, call;  /* its registers then: with others, that fault is over */
-    __u64 next, end; /* the part of its last mmap() that the kernel has yet to fill */
-    __u64 chosen;    /* the address that the kernel last found for a mapping of its */
-    __u64 released, released_until; /* a hash of the last range, and how long that is enough */
-    __u64 padding[6];
-};
-
-/* By the low bits of a thread's id. Noting every fault is cheaper than asking whose it is. */
-ARRAY_MAP(touches, struct touch, TOUCH_SLOTS);
-
-static __always_inline struct pt_regs *registers_of(struct task_struct *task)
-{
-    return (struct pt_regs *)bpf_task_pt_regs(task);
-}
-
-static __always_inline __u64 pages_up_to(__u64 address)
-{
-    return (address + (1 << PAGE_BITS) - 1) >> PAGE_BITS;
-}
-
-static __always_inline __u64 name_of(const struct process *p)
-{
-    return (__u64)p->image << 32 | p->pid;
-}
-
-static __always_inline struct touch *touch_slot(const struct task_struct *task)
-{
-    __u32 slot = (__u32)task->pid % TOUCH_SLOTS;
-
-    return bpf_map_lookup_elem(&touches, &slot);
-}
-
-static __always_inline struct touch *claim_touch(const struct task_struct *task)
-{
-    struct touch *touch = touch_slot(task);
-
-    if (touch && touch->thread != task->pid)
-        *touch = (struct touch){.thread = task->pid};
-    return touch;
-}
-
-/* False in a bystander. Leaves hit->thread unset. */
-static __always_inline bool find_target(struct hit *hit, struct task_struct *task)
-{
-    struct control *c = hit->control = get_control();
-
-    if (!c || !c->is_profiling)
-        return false;
-    __u32 pid = c->namespace_level ? process_id(c, task) : task->tgid;
-
-    hit->process = bpf_map_lookup_elem(&processes, &pid);
-    if (!hit->process || hit->process->setting[SETTING_IGNORED])
-        return false;
-    hit->regs = registers_of(task);
-    return RUNS_NATIVE_CODE(hit->regs);
-}
+#define RELEASE_PAUSE_NS 2000 /* for each step of a search: some fifty times what that takes */
 
 /* ---- Pages that come ---- */
 
-static __always_inline void note_fault(__u64 address, __u64 error)
+/* For faults of user space and of the kernel. Arguments: the address, -, the error code. */
+SEC("raw_tp")
+int on_fault(struct bpf_raw_tracepoint_args *context)
 {
-    struct task_struct *task = bpf_get_current_task_btf();
-    struct touch *touch = claim_touch(task);
-    struct pt_regs *regs = registers_of(task);
+    __u64 address = context->args[0], error = context->args[2];
 
-    if (!touch)
-        return;
+    /* The kernel's reads may be those of our own programs, which are using the thread's walk. */
+    if (!(error & (FAULT_USER | FAULT_WRITE)))
+        return 0;
+    struct task_struct *task = bpf_get_current_task_btf();
+    struct page_totals *totals = get_page_totals();
+    struct touch *touch = claim_touch(task);
+    struct hit hit = {.regs = registers_of(task)};
+    struct grant grant = {.action = OWN_IF_FREE};
+
+    if (!touch || !totals)
+        return 0;
     touch->address = address;
     touch->error = error;
-    touch->pc = REGS_PC(regs);
-    touch->call = REGS_CALL(regs);
-}
-
-SEC("raw_tp/page_fault_user")
-int on_user_fault(struct bpf_raw_tracepoint_args *context)
-{
-    note_fault(context->args[0], context->args[2]);
+    touch->pc = REGS_PC(hit.regs);
+    touch->call = REGS_CALL(hit.regs);
+    if (totals->has_filled_files && !(error & FAULT_PRESENT) && find_target(&hit, task) &&
+        hit.process->setting[PAGES_MAPS_FILLED_FILES] &&
+        claim_at_fault(hit.process->image, address, error, &grant)) {
+        charge(&hit, touch, &grant, PAGE_SHARED);
+        touch->released = touch->replaced = 0;
+    }
     return 0;
-}
-
-/* Reads are left out: they may be those of our own programs, which are using the thread's walk. */
-SEC("raw_tp/page_fault_kernel")
-int on_kernel_fault(struct bpf_raw_tracepoint_args *context)
-{
-    if (context->args[2] & FAULT_WRITE)
-        note_fault(context->args[0], context->args[2]);
-    return 0;
-}
-
-struct backing {
-    bool has_file, is_shared, is_in_memory;
-};
-
-static long read_backing(struct task_struct *task, struct vm_area_struct *vma, void *backing)
-{
-    struct backing *to = backing;
-
-    to->has_file = BPF_CORE_READ(vma, vm_file) != NULL;
-    to->is_shared = BPF_CORE_READ(vma, vm_flags) & VM_SHARED;
-    to->is_in_memory = BPF_CORE_READ(vma, vm_file, f_inode, i_sb, s_magic) == TMPFS_MAGIC;
-    return 0;
-}
-
-/* For a page that is not asked for as zeros. It may be the page cache's, or come back from swap. */
-__noinline int type_of_page(__u64 address, __u64 error, __u64 order)
-{
-    struct backing backing = {};
-
-    /* A mapping that cannot be found passes for anonymous memory. */
-    read_mapping(address, read_backing, &backing);
-    if (backing.is_shared)
-        return backing.is_in_memory ? PAGE_SHARED : PAGE_NONE;
-    if (!(error & FAULT_WRITE))
-        return PAGE_NONE;
-    if (order && !backing.has_file)
-        return PAGE_ANONYMOUS;
-    return backing.has_file || error & FAULT_PRESENT ? PAGE_COPIED : PAGE_NONE;
-}
-
-/* Returns the type, having noted where the heap ends. */
-static __always_inline __u64 mark_heap(struct process *p, __u64 address, __u64 end, __u64 type)
-{
-    struct mm_struct *mm = bpf_get_current_task_btf()->mm;
-
-    if (address < mm->start_brk || address >> PAGE_BITS >= pages_up_to(mm->brk))
-        return type;
-    if (end > p->setting[PAGES_HEAP_END])
-        p->setting[PAGES_HEAP_END] = end;
-    return type == PAGE_ANONYMOUS ? PAGE_HEAP : type;
-}
-
-/* Returns the key of the row for the thread's stack. */
-static __always_inline __u64 row_for_stack(const struct hit *hit, __u64 type)
-{
-    take_stack(hit, frame_here(hit, false));
-    return find_or_create_account(hit, ORIGIN_PAGES, type, 1 << PAGE_BITS).key;
-}
-
-static __always_inline void charge(struct hit hit, __u64 address, __u64 order, __u64 type)
-{
-    struct page_totals *totals = get_page_totals();
-    __u64 first = address >> PAGE_BITS >> order << order;
-
-    if (!totals ||
-        (!order && !is_picked(hit.process->image, first / SPAN_PAGES, current_doubling(totals))) ||
-        !find_thread(&hit, NULL))
-        return;
-    __u64 started = ++hit.thread->hits % TIMED_HIT_INTERVAL == 0 ? bpf_ktime_get_ns() : 0;
-
-    type = mark_heap(hit.process, address, first + (1 << order), type);
-
-    __u64 row = row_for_stack(&hit, type);
-
-    /* The copy of a page that has an owner is that owner's. */
-    if (row != ROW_LOST)
-        own_pages(name_of(hit.process), first, 1 << order, row, type == PAGE_COPIED);
-    else
-        __sync_fetch_and_add(&totals->dropped, 1 << order);
-    __sync_fetch_and_add(&hit.control->page_hits, 1);
-    if (started)
-        __sync_fetch_and_add(&hit.control->page_ns,
-                             TIMED_HIT_INTERVAL * (bpf_ktime_get_ns() - started));
 }
 
 /* Arguments: the page, its order, the flags that it was asked for with, and how it can be moved. */
@@ -207,54 +67,93 @@ int on_page_taken(struct bpf_raw_tracepoint_args *context)
     __u64 order = context->args[1] & 15;
     struct hit hit;
 
-    if (!touch || touch->thread != task->pid || !find_target(&hit, task))
+    if (!touch || !find_target(&hit, task))
         return 0;
     struct pt_regs *regs = hit.regs;
+    __u64 call = REGS_CALL(regs);
+    bool is_mine = touch->thread == task->pid;
 
-    if (REGS_CALL(regs) == CALL_MMAP && touch->next < touch->end) {
+    if (is_mine && call == CALL_MMAP && touch->next < touch->end) {
         touch->address = touch->next;
         touch->error = FAULT_WRITE;
         touch->next += 1 << PAGE_BITS << order;
-    } else if (!touch->address || touch->pc != REGS_PC(regs) || touch->call != REGS_CALL(regs)) {
+    } else if (!is_mine || !touch->address || touch->pc != REGS_PC(regs) || touch->call != call) {
+        if (fills_file(call))
+            note_filling(hit.process, CALL_ARGUMENT_1(regs), 1 << order, call != CALL_FALLOCATE);
         return 0;
     }
     __u64 type = context->args[2] & GFP_ZERO ? PAGE_ANONYMOUS
                                              : type_of_page(touch->address, touch->error, order);
+    struct grant grant = {touch->address >> PAGE_BITS >> order << order, .count = 1 << order};
 
+    /* The copy of a page that has an owner is that owner's. */
+    if (type == PAGE_COPIED)
+        grant = (struct grant){touch->address >> PAGE_BITS, .count = 1, .action = OWN_IF_FREE};
     if (type != PAGE_NONE)
-        charge(hit, touch->address, type == PAGE_COPIED ? 0 : order, type);
-    touch->address = touch->released = 0;
+        charge(&hit, touch, &grant, type);
+    touch->address = touch->released = touch->replaced = 0;
     return 0;
 }
 
 /* ---- Pages that go or move ---- */
 
-/* One system call may report the same range thousands of times. */
-static __always_inline void release(const struct hit *hit, struct touch *touch, __u64 first,
-                                    __u64 end)
+static __always_inline void add_search(struct control *c, __u64 started, __u64 steps)
 {
-    __u64 range = mix(mix(0, first), end), now = bpf_ktime_get_ns();
+    struct page_totals *totals = get_page_totals();
+
+    if (totals)
+        __sync_fetch_and_add(&totals->search_steps, steps);
+    add_cost(c, bpf_ktime_get_ns() - started);
+}
+
+/* What Python gives back as it shuts down stays in its rows. */
+static __always_inline bool is_shutting_down(const struct hit *hit)
+{
+    struct python_thread *py = python_thread(hit);
+
+    if (!py || !begins_shutdown(hit, py))
+        return false;
+    /* By the time that user space can look, this range is gone. */
+    count_pages(bpf_get_current_task_btf(), hit->process->last_pages);
+    return true;
+}
+
+/* One system call may report the same range thousands of times. */
+static __always_inline void give_back(const struct hit *hit, struct touch *touch, __u64 first,
+                                      __u64 end, enum action action)
+{
+    __u64 range = mix(mix(action, first), end), now = bpf_ktime_get_ns();
 
     if (!touch || (touch->released == range && now < touch->released_until))
         return;
-    struct python_thread *py = python_thread(hit);
-    __u64 count = spans_between(first, end);
-
-    /* By the time that user space can look, this range is gone. */
-    if (py && begins_shutdown(hit, py)) {
-        count_pages(bpf_get_current_task_btf(), hit->process->last_pages);
+    if (is_shutting_down(hit)) {
+        review_at_end(hit->process, first, end);
         return;
     }
+    __u64 steps = change_pages(name_of(hit->process), first, end, action);
+
     touch->released = range;
-    touch->released_until =
-        now + RELEASE_PAUSE_NS * (count < config.max_spans ? count : config.max_spans);
-    release_pages(name_of(hit->process), first, end, ~0ULL);
+    touch->released_until = now + RELEASE_PAUSE_NS * steps;
+    add_search(hit->control, now, steps);
 }
 
-/* Pages that are only paged out, or lazily freed, still count as the process's in /proc. */
+/* Pages that are only paged out still count as the process's in /proc. */
 static __always_inline bool discards(__u32 advice)
 {
     return advice == MADV_DONTNEED || advice == MADV_REMOVE || advice == MADV_DONTNEED_LOCKED;
+}
+
+/*
+ * At an exec, and before Linux 6.16 at an exit, this is the first sign that the memory goes. The
+ * kernel goes upwards, and has been through one table: at the latest, the program's first.
+ */
+static __always_inline void on_foreign_count(struct task_struct *task, struct mm_struct *mm)
+{
+    struct hit hit;
+
+    if (BPF_CORE_READ(mm, mm_users.counter) == 0 && find_process(&hit, task) &&
+        hit.process->setting[PAGES_MEMORY] == (__u64)mm)
+        review_at_end(hit.process, 0, BPF_CORE_READ(mm, start_code) >> PAGE_BITS);
 }
 
 /* Arguments: an address space, and which of its counts of pages changed. */
@@ -262,6 +161,11 @@ SEC("raw_tp/rss_stat")
 int on_count_changed(struct bpf_raw_tracepoint_args *context)
 {
     struct task_struct *task = bpf_get_current_task_btf();
+
+    if (context->args[0] != (__u64)task->mm) {
+        on_foreign_count(task, (void *)context->args[0]);
+        return 0;
+    }
     struct pt_regs *regs = registers_of(task);
     __u64 call = REGS_CALL(regs), start = CALL_ARGUMENT_1(regs), length = CALL_ARGUMENT_2(regs);
     __u64 kept = call == CALL_MREMAP ? CALL_ARGUMENT_3(regs) : 0;
@@ -271,11 +175,47 @@ int on_count_changed(struct bpf_raw_tracepoint_args *context)
         return 0;
     struct hit hit;
 
-    if ((__u32)context->args[1] != PAGES_FILE && find_target(&hit, task) &&
-        context->args[0] == (__u64)BPF_CORE_READ(task, mm) && find_thread(&hit, NULL))
-        release(&hit, claim_touch(task), pages_up_to(start + kept),
-                call == CALL_BRK ? hit.process->setting[PAGES_HEAP_END]
-                                 : pages_up_to(start + length));
+    if ((__u32)context->args[1] == PAGES_FILE || !find_process(&hit, task))
+        return 0;
+    __u64 first = pages_up_to(start + kept);
+    __u64 end =
+        call == CALL_BRK ? hit.process->setting[PAGES_HEAP_END] : pages_up_to(start + length);
+
+    /* Another mode's probe may have been the first to see a shutdown. */
+    if (hit.process->setting[SETTING_IGNORED])
+        review_at_end(hit.process, first, end);
+    else if (find_thread(&hit, NULL))
+        give_back(&hit, claim_touch(task), first, end, RELEASE);
+    return 0;
+}
+
+/* The row has no stack; user space names it. */
+static __always_inline bool make_lazy_row(const struct hit *hit)
+{
+    struct row_kind kind = {PAGE_LAZY, ORIGIN_PAGES, 0};
+    __u64 key = lazy_row(hit->process->image);
+
+    hit->thread->walk.kept.depth = 0;
+    hit->thread->walk.kept.end = STACK_WHOLE;
+    return bpf_map_lookup_elem(&rows, &key) || insert_row(hit->control, hit->thread, &kind, key);
+}
+
+/* MADV_FREE changes no count, and only this shows that it worked. Arguments: the reason. */
+SEC("raw_tp/tlb_flush")
+int on_tables_changed(struct bpf_raw_tracepoint_args *context)
+{
+    if (!IS_OWN_FLUSH((__u32)context->args[0]))
+        return 0;
+    struct task_struct *task = bpf_get_current_task_btf();
+    struct page_totals *totals = get_page_totals();
+    struct hit hit = {.regs = registers_of(task)};
+    __u64 start = CALL_ARGUMENT_1(hit.regs), end = start + CALL_ARGUMENT_2(hit.regs);
+
+    /* Without the page tables, a page that is written again could never be taken back. */
+    if (REGS_CALL(hit.regs) == CALL_MADVISE && (__u32)CALL_ARGUMENT_3(hit.regs) == MADV_FREE &&
+        totals && totals->memory_base && find_target(&hit, task) && find_thread(&hit, NULL) &&
+        make_lazy_row(&hit))
+        give_back(&hit, claim_touch(task), pages_up_to(start), pages_up_to(end), FREE_LAZILY);
     return 0;
 }
 
@@ -291,7 +231,7 @@ static __noinline void announce_code(const struct hit *hit)
 }
 
 /* The mapping from `start` to `last` holds the new one, and any that it was merged with. */
-static __always_inline void on_mmap(const struct hit *hit, struct touch *touch,
+static __always_inline void on_mmap(struct hit *hit, struct touch *touch,
                                     struct vm_area_struct *vma, __u64 start, __u64 last)
 {
     __u64 asked = CALL_ARGUMENT_1(hit->regs), flags = CALL_ARGUMENT_4(hit->regs);
@@ -302,13 +242,26 @@ static __always_inline void on_mmap(const struct hit *hit, struct touch *touch,
         start = touch->chosen;
     touch->next = start;
     touch->end = start + CALL_ARGUMENT_2(hit->regs);
+    touch->replaced = 0;
+
+    struct grant grant = {start >> PAGE_BITS, .action = OWN_IF_FREE};
+    __u64 end = pages_up_to(touch->end);
+
     if (flags & MAP_FIXED)
-        release(hit, touch, start >> PAGE_BITS, pages_up_to(touch->end));
-    if (!(flags & (MAP_ANONYMOUS | MAP_SHARED)))
+        give_back(hit, touch, grant.first, end, RELEASE);
+    note_mapping(hit->process, grant.first, end, maps_plainly(hit));
+    if (flags & MAP_ANONYMOUS)
+        return;
+    if (!(flags & (MAP_SHARED | MAP_FIXED)))
+        note_library(hit->process, (__u64)vma, grant.first, end);
+    if (!(flags & MAP_SHARED))
         touch->end = 0;
-    if (config.only_pages && CALL_ARGUMENT_3(hit->regs) & PROT_EXEC && !(flags & MAP_ANONYMOUS) &&
+    if (config.only_pages && CALL_ARGUMENT_3(hit->regs) & PROT_EXEC &&
         BPF_CORE_READ(vma, vm_flags) & VM_EXEC)
         announce_code(hit);
+    grant.count = claim_at_mmap(hit->process, (__u64)vma, end - grant.first, flags & MAP_POPULATE);
+    if (grant.count)
+        charge(hit, touch, &grant, PAGE_SHARED);
 }
 
 /* A mapping that is made clear of the old one is where that goes. Later calls find nothing left. */
@@ -316,15 +269,26 @@ static __always_inline void on_mremap(const struct hit *hit, struct touch *touch
                                       __u64 last)
 {
     __u64 old = CALL_ARGUMENT_1(hit->regs), length = CALL_ARGUMENT_2(hit->regs);
-    __u64 new_length = CALL_ARGUMENT_3(hit->regs);
+    __u64 new_length = CALL_ARGUMENT_3(hit->regs), now = bpf_ktime_get_ns(), steps = 0;
+    __u64 process = name_of(hit->process);
 
-    if (CALL_ARGUMENT_4(hit->regs) & MREMAP_FIXED)
+    if (CALL_ARGUMENT_4(hit->regs) & MREMAP_FIXED) {
         start = CALL_ARGUMENT_5(hit->regs);
-    else if (new_length < length || (start < old + length && last >= old))
+
+        __u64 call = mix(mix(mix(0, old), start), new_length);
+
+        if (touch->replaced != call)
+            steps =
+                change_pages(process, start >> PAGE_BITS, pages_up_to(start + new_length), RELEASE);
+        touch->replaced = call;
+    } else if (new_length < length || (start < old + length && last >= old)) {
         return;
+    }
     touch->released = 0;
-    move_pages(name_of(hit->process), old >> PAGE_BITS,
-               pages_up_to(old + (length < new_length ? length : new_length)), start >> PAGE_BITS);
+    steps += move_pages(process, old >> PAGE_BITS,
+                        pages_up_to(old + (length < new_length ? length : new_length)),
+                        start >> PAGE_BITS);
+    add_search(hit->control, now, steps);
 }
 
 SEC("raw_tp/vm_unmapped_area")
@@ -347,25 +311,82 @@ int on_mapping_stored(struct bpf_raw_tracepoint_args *context)
     struct hit hit = {.regs = registers_of(task)};
     __u64 call = REGS_CALL(hit.regs);
 
-    if ((call != CALL_MMAP && call != CALL_MREMAP) || !vma || !find_target(&hit, task))
+    if ((vma ? call != CALL_MMAP && call != CALL_MREMAP : call != CALL_SHMDT) ||
+        !find_target(&hit, task))
         return 0;
     struct touch *touch = claim_touch(task);
     __u64 start = BPF_CORE_READ(state, index), last = BPF_CORE_READ(state, last);
+    __u64 mappings =
+        (__u64)BPF_CORE_READ(task, mm) + bpf_core_field_offset(struct mm_struct, mm_mt);
 
-    if (!touch || BPF_CORE_READ(vma, vm_mm) != BPF_CORE_READ(task, mm) || !find_thread(&hit, NULL))
+    if (!touch || (__u64)BPF_CORE_READ(state, tree) != mappings || !find_thread(&hit, NULL))
         return 0;
     if (call == CALL_MMAP)
         on_mmap(&hit, touch, vma, start, last);
-    else
+    else if (call == CALL_MREMAP)
         on_mremap(&hit, touch, start, last);
+    else
+        give_back(&hit, touch, start >> PAGE_BITS, (last >> PAGE_BITS) + 1, RELEASE);
+    return 0;
+}
+
+/* ---- The end of an image ---- */
+
+static __always_inline void review_process(struct task_struct *task)
+{
+    struct control *c = get_control();
+    __u32 pid = c && c->is_profiling ? process_id(c, task) : 0;
+    struct process *p = bpf_map_lookup_elem(&processes, &pid);
+
+    if (p && p->setting[PAGES_MEMORY] == (__u64)BPF_CORE_READ(task, mm))
+        review_at_end(p, 0, 0);
+}
+
+/* It is attached before the core's on_exit(), which ends the image. */
+SEC("raw_tp/sched_process_exit")
+int on_thread_exit(struct bpf_raw_tracepoint_args *context)
+{
+    struct task_struct *task = (void *)bpf_get_current_task();
+
+    if (BPF_CORE_READ(task, signal, live.counter) == 0)
+        review_process(task);
+    return 0;
+}
+
+/* Another process may take the memory of one that it has killed. */
+SEC("raw_tp/signal_generate")
+int on_kill_sent(struct bpf_raw_tracepoint_args *context)
+{
+    if ((__u32)context->args[0] == SIGKILL && (__u32)context->args[4] == SIGNAL_DELIVERED)
+        review_process((void *)context->args[2]);
+    return 0;
+}
+
+/* An exit ends the other threads this way. Any of them may be the one to take the memory apart. */
+SEC("raw_tp/signal_deliver")
+int on_kill_taken(struct bpf_raw_tracepoint_args *context)
+{
+    if ((__u32)context->args[0] == SIGKILL)
+        review_process((void *)bpf_get_current_task());
     return 0;
 }
 
 /* ---- Run by user space ---- */
 
-/* Arguments: a span's key as two words, its changed_at, and a mask of its pages that are gone. */
+/* Arguments: those of find_memory_base(). */
 SEC("raw_tp")
-int drop_pages(struct bpf_raw_tracepoint_args *context)
+int find_page_tables(struct bpf_raw_tracepoint_args *context)
+{
+    find_memory_base(context->args[0], context->args[1], context->args[2]);
+    return 0;
+}
+
+/*
+ * Arguments: a span's key as two words, its changed_at, a mask of its pages that are gone, and
+ * whether it has any that were freed lazily.
+ */
+SEC("raw_tp")
+int mend_span(struct bpf_raw_tracepoint_args *context)
 {
     struct span_key key = {context->args[0], context->args[1], context->args[1] >> 32};
     __u32 pid = key.pid;
@@ -373,10 +394,13 @@ int drop_pages(struct bpf_raw_tracepoint_args *context)
     struct process *p = bpf_map_lookup_elem(&processes, &pid);
 
     /* The kernel takes a killed process's memory while it is still there to be asked. */
-    if (span && span->changed_at == context->args[2] && p && p->image == key.image &&
-        !p->setting[SETTING_IGNORED] && !p->last_pages[PAGES_ANONYMOUS])
-        release_pages(name_of(p), key.index * SPAN_PAGES, (key.index + 1) * SPAN_PAGES,
-                      context->args[3]);
+    if (!span || span->changed_at != context->args[2] || !p || p->image != key.image ||
+        p->setting[SETTING_IGNORED] || p->last_pages[PAGES_ANONYMOUS] ||
+        p->setting[PAGES_FINAL_IMAGE] == p->image)
+        return 0;
+    release_in_span(name_of(p), key.index, context->args[3] & WHOLE_SPAN);
+    if (context->args[4])
+        review_pages(p, key.index * SPAN_PAGES, (key.index + 1) * SPAN_PAGES, TAKE_BACK);
     return 0;
 }
 

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "core/process.skel.h"
+#include "pages/abi.h"
 #include "probe/capabilities.h"
 #include "probe/kernel_types.h"
 #include "probe/support.h"
@@ -78,10 +79,11 @@ static bool prepare(const struct kernel *kernel, const struct object *object)
     /* The same code, loaded for the other kind of link, has all of its maps already. */
     const struct object *twin = find_object(kernel, object->code, !object->for_multi_link);
     bool ready = true;
-    struct bpf_map *spans = bpf_object__find_map_by_name(*skeleton->obj, "spans");
 
-    if (spans)
-        bpf_map__set_max_entries(spans, kernel->config.max_spans);
+    if (bpf_object__find_map_by_name(*skeleton->obj, "spans")) {
+        set_size(*skeleton->obj, "spans", kernel->config.max_spans);
+        set_size(*skeleton->obj, "span_counts", SPAN_COUNTS_PER_SPAN * kernel->config.max_spans);
+    }
     if (kernel->objects->len == 0)
         set_sizes(*skeleton->obj, kernel->capacity);
     for (int i = 0; twin && i < skeleton->map_cnt; i++)
@@ -219,17 +221,25 @@ int kernel_program(struct kernel *kernel, struct program program, bool for_multi
     return loaded ? bpf_program__fd(loaded) : -1;
 }
 
-bool kernel_trace(struct kernel *kernel, struct program program, GError **error)
+bool kernel_trace_at(struct kernel *kernel, struct program program, const char *tracepoint,
+                     GError **error)
 {
     const struct bpf_program *loaded = load_program(kernel, program, kernel->multi_links, error);
-    struct bpf_link *link = loaded ? bpf_program__attach(loaded) : NULL;
+    struct bpf_link *link = !loaded      ? NULL
+                            : tracepoint ? bpf_program__attach_raw_tracepoint(loaded, tracepoint)
+                                         : bpf_program__attach(loaded);
 
     if (link)
         g_ptr_array_add(kernel->tracepoints, link);
     else if (loaded)
         fail(error, "cannot attach to %s: %s; use a kernel built with CONFIG_BPF_EVENTS",
-             bpf_program__section_name(loaded), g_strerror(errno));
+             tracepoint ? tracepoint : bpf_program__section_name(loaded), g_strerror(errno));
     return link != NULL;
+}
+
+bool kernel_trace(struct kernel *kernel, struct program program, GError **error)
+{
+    return kernel_trace_at(kernel, program, NULL, error);
 }
 
 int64_t kernel_run(struct kernel *kernel, struct program program, const void *context, size_t size)

@@ -81,6 +81,9 @@ int kernel_program(struct kernel *kernel, struct program program, bool for_multi
                    GError **error);
 /* Attaches it to the tracepoint that its section names, until kernel_free(). */
 bool kernel_trace(struct kernel *kernel, struct program program, GError **error);
+/* The same, for a program that serves several. */
+bool kernel_trace_at(struct kernel *kernel, struct program program, const char *tracepoint,
+                     GError **error);
 /* Runs it once, on `context`. Returns its result, or -1. */
 int64_t kernel_run(struct kernel *kernel, struct program program, const void *context, size_t size);
 

@@ -46,6 +46,18 @@ static bool has_merged_rows(const struct profile *profile)
     return false;
 }
 
+static int64_t lazy_bytes(const struct profile *profile, bool have_ended)
+{
+    enum counter level = level_of(profile->measured);
+    int64_t bytes = 0;
+
+    FOR_EACH_POINTER (const struct sample, sample, profile_whole(profile)->samples)
+        if (sample->process && sample->process->ended == have_ended &&
+            g_strcmp0(sample->type, LAZY_PAGE_TYPE) == 0)
+            bytes += sample->counters.value[level];
+    return bytes;
+}
+
 char *resident_note(const struct profile *profile)
 {
     struct resident_sum sum = resident_sum(profile);
@@ -55,6 +67,8 @@ char *resident_note(const struct profile *profile)
     g_autofree char *change = format_bytes(ABS(growth)), *peak = format_bytes(sum.memory.rss_peak);
     g_autofree char *live = amount_label(LIVE_BYTES, sum.live_bytes, profile->quality.method);
     g_autofree char *copied = format_bytes(sum.copied_bytes);
+    int64_t given_back = lazy_bytes(profile, sum.have_ended);
+    g_autofree char *lazy = format_bytes(given_back);
 
     if (!sum.processes)
         return NULL;
@@ -77,6 +91,10 @@ char *resident_note(const struct profile *profile)
         g_string_append_printf(
             line, ", of which %s is shared pages that were copied on a write (see --by type)",
             copied);
+    if (given_back > 1 << 20)
+        g_string_append_printf(
+            line, "; %s of that was given back with MADV_FREE, and stays until the kernel needs it",
+            lazy);
     return g_string_free(line, FALSE);
 }
 

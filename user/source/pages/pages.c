@@ -17,7 +17,8 @@ DEFINE_BPF_CODE(pages, STACK_MAPS);
 static const char *const type_names[PAGE_TYPES] = {[PAGE_ANONYMOUS] = "[anonymous]",
                                                    [PAGE_HEAP] = "[heap]",
                                                    [PAGE_SHARED] = SHARED_PAGE_TYPE,
-                                                   [PAGE_COPIED] = COPIED_PAGE_TYPE};
+                                                   [PAGE_COPIED] = COPIED_PAGE_TYPE,
+                                                   [PAGE_LAZY] = LAZY_PAGE_TYPE};
 
 struct pages {
     const struct context *context;
@@ -30,12 +31,17 @@ struct pages {
 };
 
 struct paged_image {
-    bool has_pools; /* its allocator takes them with mmap() */
+    bool has_pools; /* its allocator or collector takes them with mmap() */
     struct sample *unattributed;
     int64_t last_missing;
     int64_t least_surplus; /* of its rows over its resident size, since that last led to a check */
     /* In this poll. */
-    int64_t private_bytes, shared_bytes, pooled_bytes;
+    struct page_sums {
+        int64_t of_type[PAGE_TYPES];
+        int64_t inside_allocator[PAGE_TYPES]; /* of those, the ones that it touched itself */
+        int64_t private_bytes, shared_bytes;
+        struct tagged_bytes tagged;
+    } sums;
 };
 
 static unsigned counters_of(const struct context *context)
@@ -64,12 +70,19 @@ static bool attach(void *state, GError **error)
 {
     struct kernel *kernel = ((struct pages *)state)->context->kernel;
 
-    return kernel_trace(kernel, PROGRAM(pages, on_address_chosen), error) &&
+    if (!kernel_load(kernel, &pages_code, error))
+        return false;
+    spans_find_page_tables(kernel);
+    return kernel_trace(kernel, PROGRAM(pages, on_thread_exit), error) &&
+           kernel_trace(kernel, PROGRAM(pages, on_kill_sent), error) &&
+           kernel_trace(kernel, PROGRAM(pages, on_kill_taken), error) &&
+           kernel_trace(kernel, PROGRAM(pages, on_tables_changed), error) &&
+           kernel_trace(kernel, PROGRAM(pages, on_address_chosen), error) &&
            kernel_trace(kernel, PROGRAM(pages, on_count_changed), error) &&
            kernel_trace(kernel, PROGRAM(pages, on_mapping_stored), error) &&
            kernel_trace(kernel, PROGRAM(pages, on_page_taken), error) &&
-           kernel_trace(kernel, PROGRAM(pages, on_kernel_fault), error) &&
-           kernel_trace(kernel, PROGRAM(pages, on_user_fault), error);
+           kernel_trace_at(kernel, PROGRAM(pages, on_fault), "page_fault_kernel", error) &&
+           kernel_trace_at(kernel, PROGRAM(pages, on_fault), "page_fault_user", error);
 }
 
 static void plan(void *state G_GNUC_UNUSED, struct module *module, GArray *probes G_GNUC_UNUSED)
@@ -90,12 +103,29 @@ static struct paged_image *paged(struct pages *pages, struct image *image)
     return image->source_data[ORIGIN_PAGES];
 }
 
+/* The programs notice only a library that is loaded while they run. */
+static void mark_as_ours(struct kernel *kernel, const struct image *image,
+                         const struct mapping *mapping)
+{
+    uint64_t end = 0;
+
+    FOR_EACH (const GElf_Phdr, segment, mapping->module->binary->segments)
+        end = segment->p_type == PT_LOAD ? MAX(end, segment->p_vaddr + segment->p_memsz) : end;
+    kernel_set(kernel, image->pid, image->id, PAGES_OURS_FIRST, mapping->bias >> PAGE_BITS);
+    kernel_set(kernel, image->pid, image->id, PAGES_OURS_END,
+               ((mapping->bias + end - 1) >> PAGE_BITS) + 1);
+}
+
 static bool prepare(void *state, struct image *image)
 {
-    struct paged_image *data = paged(state, image);
+    struct pages *pages = state;
+    struct paged_image *data = paged(pages, image);
 
-    FOR_EACH (const struct mapping, mapping, image->mappings)
-        data->has_pools |= mapping->module->has_pools;
+    FOR_EACH (const struct mapping, mapping, image->mappings) {
+        data->has_pools |= mapping->module->has_pools || mapping->module->heap;
+        if (strstr(mapping->module->name, OUR_LIBRARIES))
+            mark_as_ours(pages->context->kernel, image, mapping);
+    }
     return image->mappings->len > 0;
 }
 
@@ -107,7 +137,8 @@ static void poll_image(void *state, struct image *image, bool last)
 
     /* It is held meanwhile, so the many small processes of a build are spared this. */
     if (last && data && image->state == IMAGE_EXITING &&
-        (image->is_requested || data->private_bytes + data->shared_bytes > NOTABLE_GROWTH)) {
+        (image->is_requested ||
+         data->sums.private_bytes + data->sums.shared_bytes > NOTABLE_GROWTH)) {
         g_autoptr(GHashTable) one = g_hash_table_new(NULL, NULL);
 
         g_hash_table_insert(one, GUINT_TO_POINTER(image->id), image);
@@ -148,31 +179,62 @@ static bool is_inside_allocator(const struct stack *stack)
     return false;
 }
 
+/* The row comes without a stack: no code holds its pages. */
+static void name_lazy_row(struct profile *profile, struct sample *sample)
+{
+    g_autoptr(GPtrArray) frames = g_ptr_array_new();
+
+    g_ptr_array_add(frames, (void *)profile_placeholder(profile, LAZY_PAGE_TYPE));
+    if (sample->stack->frames[0] != frames->pdata[0])
+        sample_set_stack(profile, sample, frames, false);
+}
+
+static enum page_type type_of(const struct pages *pages, const struct sample *sample)
+{
+    enum page_type type = PAGE_TYPES - 1;
+
+    while (type != PAGE_NONE && sample->type != pages->types[type])
+        type--;
+    return type;
+}
+
 static void sum_rows(const struct pages *pages)
 {
     FOR_EACH_VALUE (const struct image, image, pages->images) {
-        struct paged_image *data = image->source_data[ORIGIN_PAGES];
+        struct page_sums *sums = &((struct paged_image *)image->source_data[ORIGIN_PAGES])->sums;
 
-        data->private_bytes = data->shared_bytes = data->pooled_bytes = 0;
+        *sums = (struct page_sums){0};
+        if (map_lookup(MAP(pages->context->kernel, pages, tagged), &image->id, &sums->tagged))
+            sums->private_bytes = sums->tagged.of[TAG_OURS];
     }
-    FOR_EACH_POINTER (const struct sample, sample, pages->context->profile->samples) {
+    FOR_EACH_POINTER (struct sample, sample, pages->context->profile->samples) {
         int64_t bytes = sample->counters.value[RESIDENT_BYTES];
         const struct image *image =
             bytes && sample->type && sample->process
                 ? g_hash_table_lookup(pages->images, GUINT_TO_POINTER(sample->process->image))
                 : NULL;
 
+        if (sample->type == pages->types[PAGE_LAZY])
+            name_lazy_row(pages->context->profile, sample);
         if (!image)
             continue;
-        struct paged_image *data = image->source_data[ORIGIN_PAGES];
+        struct page_sums *sums = &((struct paged_image *)image->source_data[ORIGIN_PAGES])->sums;
+        enum page_type type = type_of(pages, sample);
 
-        *(sample->type == pages->types[PAGE_SHARED] ? &data->shared_bytes : &data->private_bytes) +=
-            bytes;
-        if (sample->type == pages->types[PAGE_HEAP] ||
-            (sample->type == pages->types[PAGE_ANONYMOUS] &&
-             (data->has_pools || is_inside_allocator(sample->stack))))
-            data->pooled_bytes += bytes;
+        *(type == PAGE_SHARED ? &sums->shared_bytes : &sums->private_bytes) += bytes;
+        sums->of_type[type] += bytes;
+        sums->inside_allocator[type] += is_inside_allocator(sample->stack) ? bytes : 0;
     }
+}
+
+static int64_t pooled_bytes(const struct paged_image *data)
+{
+    const struct page_sums *sums = &data->sums;
+    int64_t heap = sums->of_type[PAGE_HEAP] - sums->tagged.of[TAG_APART_HEAP];
+    int64_t mapped = sums->of_type[PAGE_ANONYMOUS] - sums->tagged.of[TAG_APART_ANONYMOUS];
+
+    return MAX(heap, sums->inside_allocator[PAGE_HEAP]) +
+           MAX(data->has_pools ? mapped : 0, sums->inside_allocator[PAGE_ANONYMOUS]);
 }
 
 /* What /proc shows beyond the rows. The two are read at different moments, so it has to last. */
@@ -180,7 +242,8 @@ static void update_unattributed(struct profile *profile, struct image *image, bo
 {
     struct paged_image *data = image->source_data[ORIGIN_PAGES];
     const struct memory *memory = &image->record->memory;
-    int64_t growth = memory->anon_end - memory->anon_start, missing = growth - data->private_bytes;
+    int64_t growth = memory->anon_end - memory->anon_start,
+            missing = growth - data->sums.private_bytes;
     int64_t lasting = last || image_has_ended(image) ? missing : MIN(missing, data->last_missing);
 
     if (!memory->is_known || memory->is_stale || image->is_ignored)
@@ -198,20 +261,20 @@ static void update_unattributed(struct profile *profile, struct image *image, bo
         data->unattributed->counters =
             (struct counters){HAS(RESIDENT_BYTES), {[RESIDENT_BYTES] = lasting}};
     image->record->unattributed_bytes = lasting;
-    image->record->pooled_bytes = data->pooled_bytes;
 }
 
-/* Whether its rows may hold pages that are gone. */
+/* Whether its rows may hold pages that are gone, or lack lazily freed ones that are in use again.
+ */
 static bool falls_out_of_step(const struct image *image)
 {
     struct paged_image *data = image->source_data[ORIGIN_PAGES];
     const struct memory *memory = &image->record->memory;
-    int64_t held = data->private_bytes + data->shared_bytes;
+    int64_t held = data->sums.private_bytes + data->sums.shared_bytes;
     int64_t surplus = held - (memory->anon_end - memory->anon_start) - memory->shared_growth;
     bool has_risen = surplus - data->least_surplus > MAX(NOTABLE_BYTES, held / 50);
 
     data->least_surplus = has_risen ? surplus : MIN(data->least_surplus, surplus);
-    return has_risen;
+    return has_risen || data->sums.of_type[PAGE_LAZY] > 0;
 }
 
 static void sweep_if_due(struct pages *pages, int64_t spans)
@@ -239,6 +302,7 @@ static void after_poll(void *state, bool last)
     sum_rows(pages);
     FOR_EACH_VALUE (struct image, image, pages->images) {
         update_unattributed(context->profile, image, last);
+        image->record->pooled_bytes = pooled_bytes(image->source_data[ORIGIN_PAGES]);
         pages->is_out_of_step |= falls_out_of_step(image);
         pages->has_dead_spans |= image_has_ended(image);
     }
@@ -260,7 +324,10 @@ static void after_poll(void *state, bool last)
 
 static void release_image(void *state, struct image *image)
 {
-    g_hash_table_remove(((struct pages *)state)->images, GUINT_TO_POINTER(image->id));
+    struct pages *pages = state;
+
+    map_delete(MAP(pages->context->kernel, pages, tagged), &image->id);
+    g_hash_table_remove(pages->images, GUINT_TO_POINTER(image->id));
     g_clear_pointer(&image->source_data[ORIGIN_PAGES], g_free);
 }
 

@@ -1,6 +1,7 @@
 #include "source/pages/spans.h"
 
 #include <fcntl.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include "pages/abi.h"
@@ -10,6 +11,7 @@
 #define PRESENT_OR_SWAPPED (3ULL << 62)
 /* A page has its owner a moment before it is mapped. */
 #define SETTLING_NS 200000000
+#define MOST_PHYSICAL_GAPS (2ULL << 40)
 
 extern const struct bpf_code pages_code;
 
@@ -17,6 +19,7 @@ struct listed_span {
     struct span_key key;
     uint64_t changed_at;
     uint64_t owned; /* a bit for each page */
+    bool has_lazy_pages;
 };
 
 struct listing {
@@ -25,17 +28,36 @@ struct listing {
     uint64_t latest;
 };
 
+void spans_find_page_tables(struct kernel *kernel)
+{
+    /* Shared, so that it is no part of a huge page. */
+    uint64_t *proof =
+        mmap(NULL, sizeof(*proof), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    uint64_t memory = (uint64_t)sysconf(_SC_PHYS_PAGES) << PAGE_BITS;
+
+    if (proof == MAP_FAILED)
+        return;
+    *proof = (uint64_t)g_get_real_time();
+
+    const uint64_t arguments[] = {2 * memory + MOST_PHYSICAL_GAPS, (uintptr_t)proof, *proof};
+
+    kernel_run(kernel, PROGRAM(pages, find_page_tables), arguments, sizeof(arguments));
+    munmap(proof, sizeof(*proof));
+}
+
 static void list_span(void *data, const void *key, const void *value)
 {
     const struct span *span = value;
     struct listing *listing = data;
-    struct listed_span listed = {*(const struct span_key *)key, span->changed_at, 0};
+    struct listed_span listed = {*(const struct span_key *)key, span->changed_at, 0, false};
 
     if (span->changed_at > listing->latest ||
         !g_hash_table_contains(listing->images, GUINT_TO_POINTER(listed.key.image)))
         return;
-    for (int i = 0; i < SPAN_PAGES; i++)
+    for (int i = 0; i < SPAN_PAGES; i++) {
         listed.owned |= (uint64_t)(span->row[i] != 0) << i;
+        listed.has_lazy_pages |= IS_LAZY(span->row[i]);
+    }
     g_array_append_val(listing->spans, listed);
 }
 
@@ -56,13 +78,14 @@ static void check_span(struct kernel *kernel, int pagemap, const struct listed_s
         return;
     for (int i = 0; i < SPAN_PAGES; i++)
         gone |= (uint64_t) !(entries[i] & PRESENT_OR_SWAPPED) << i;
-    if (span->owned && !(span->owned & gone))
+    if (span->owned && !(span->owned & gone) && !span->has_lazy_pages)
         return;
     /* A full mask drops the span too. */
     const uint64_t arguments[] = {span->key.index, (uint64_t)span->key.pid << 32 | span->key.image,
-                                  span->changed_at, span->owned & ~gone ? gone : ~0ULL};
+                                  span->changed_at, span->owned & ~gone ? gone : ~0ULL,
+                                  span->has_lazy_pages};
 
-    kernel_run(kernel, PROGRAM(pages, drop_pages), arguments, sizeof(arguments));
+    kernel_run(kernel, PROGRAM(pages, mend_span), arguments, sizeof(arguments));
 }
 
 void spans_check(struct kernel *kernel, GHashTable *images, bool is_last)

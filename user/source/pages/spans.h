@@ -3,9 +3,12 @@
 
 #include "source/source.h"
 
+/* Has the programs find out how to read page tables. They do without if they cannot. */
+void spans_find_page_tables(struct kernel *kernel);
 /*
- * Asks /proc which owned pages are gone, and takes them off their rows. `images` is id -> struct
- * image. Unless it `is_last`, spans that changed just now are left for the next time.
+ * Asks /proc which owned pages are gone, and takes them off their rows. Those that were written
+ * after MADV_FREE go back to theirs. `images` is id -> struct image. Unless it `is_last`, spans
+ * that changed just now are left for the next time.
  */
 void spans_check(struct kernel *kernel, GHashTable *images, bool is_last);
 /* Drops those of images that have ended. */

@@ -1,0 +1,45 @@
+/* The pages that our sampler and its loading add to a target. */
+#pragma once
+
+#include "pages/touches.h"
+
+static __always_inline bool is_our_name(const char *name)
+{
+    static const char ours[] = OUR_LIBRARIES;
+
+    return bpf_strncmp(name, sizeof(ours) - 1, ours) == 0;
+}
+
+/* The loader's first mapping of a library covers all of it. User space finds the older ones. */
+__noinline int note_library(struct process *p, __u64 mapping, __u64 first, __u64 end)
+{
+    struct vm_area_struct *vma = (void *)mapping;
+    char name[sizeof("memfd:" OUR_LIBRARIES)] = {};
+
+    bpf_probe_read_kernel_str(name, sizeof(name),
+                              BPF_CORE_READ(vma, vm_file, f_path.dentry, d_name.name));
+    if (p && (is_our_name(name) || is_our_name(name + sizeof("memfd:") - 1))) {
+        p->setting[PAGES_OURS_FIRST] = first;
+        p->setting[PAGES_OURS_END] = end;
+    }
+    return 0;
+}
+
+/* Whether --inject has the thread. A child of ours that is a target may trace others by itself. */
+static __always_inline bool is_borrowed(struct task_struct *task)
+{
+    struct control *c = get_control();
+
+    if (!task->ptrace || !c ||
+        process_id(c, BPF_CORE_READ(task, parent, real_parent)) != config.self)
+        return false;
+    __u32 tracer = process_id(c, BPF_CORE_READ(task, parent));
+
+    return !bpf_map_lookup_elem(&processes, &tracer);
+}
+
+__noinline int is_our_page(const struct process *p, __u64 page)
+{
+    return p && ((page >= p->setting[PAGES_OURS_FIRST] && page < p->setting[PAGES_OURS_END]) ||
+                 is_borrowed(bpf_get_current_task_btf()));
+}

@@ -1,0 +1,95 @@
+/*
+ * Which pages are plainly in no pool of an allocator or a collector, so that their first touch is
+ * their user's: those of a plain mapping, and those of one large buffer.
+ */
+#pragma once
+
+#include "pages/owners.h"
+#include "pages/touches.h"
+
+#define PYTHON_ARENA_BYTES (1 << 20)
+#define OLD_PYTHON_ARENA_BYTES (256 << 10)
+
+/* An allocator touches pages of its own more often than this, as it hands out smaller blocks. */
+#define LARGE_SWEEP_PAGES (8 << (20 - PAGE_BITS))
+#define LARGE_SWEEP_FAULTS 16
+#define SWEEP_GAP_PAGES 8 /* memcpy works on several pages at once */
+
+/* Pools are reserved, and then committed bit by bit. Only Python maps its own as a program would.
+ */
+static __always_inline bool maps_plainly(const struct hit *hit)
+{
+    __u64 length = CALL_ARGUMENT_2(hit->regs);
+
+    return CALL_ARGUMENT_3(hit->regs) & PROT_WRITE &&
+           (CALL_ARGUMENT_4(hit->regs) & (MAP_ANONYMOUS | MAP_FIXED | MAP_NORESERVE)) ==
+               MAP_ANONYMOUS &&
+           !(hit->process->setting[SETTING_PYTHON] &&
+             (length == PYTHON_ARENA_BYTES || length == OLD_PYTHON_ARENA_BYTES));
+}
+
+/* Keeps the newest plain mapping, which is about to be touched, and the largest others. */
+__noinline int note_mapping(struct process *p, __u64 first, __u64 end, __u32 is_plain)
+{
+    if (!p)
+        return 0;
+    __u64 *smallest = &p->setting[PAGES_PLAIN];
+
+    for (int i = 0; i < PLAIN_MAPPINGS; i++) {
+        __u64 *range = &p->setting[PAGES_PLAIN + 2 * i];
+
+        if (is_plain && first <= range[1] && range[0] <= end) {
+            range[0] = range[0] < first ? range[0] : first;
+            range[1] = range[1] > end ? range[1] : end;
+            return 0;
+        }
+        if (first < range[1] && range[0] < end)
+            range[0] = range[1] = 0;
+        if (range[1] - range[0] < smallest[1] - smallest[0])
+            smallest = range;
+    }
+    if (is_plain) {
+        smallest[0] = first;
+        smallest[1] = end;
+    }
+    return 0;
+}
+
+__noinline int is_in_plain_mapping(const struct process *p, __u64 page)
+{
+    for (int i = 0; p && i < PLAIN_MAPPINGS; i++)
+        if (page >= p->setting[PAGES_PLAIN + 2 * i] && page < p->setting[PAGES_PLAIN + 2 * i + 1])
+            return true;
+    return false;
+}
+
+__noinline int extend_sweep(struct sweep *sweep, __u64 row, __u64 first, __u64 end)
+{
+    if (!sweep)
+        return 0;
+    if (row != sweep->row || first > sweep->end + SWEEP_GAP_PAGES ||
+        end + SWEEP_GAP_PAGES < sweep->first)
+        *sweep = (struct sweep){row, first, end, 0, false};
+    sweep->first = first < sweep->first ? first : sweep->first;
+    sweep->end = end > sweep->end ? end : sweep->end;
+    sweep->faults++;
+    return 0;
+}
+
+/* The tag of pages that a row is about to get. A sweep that has become large gets it throughout. */
+__noinline int tag_for(const struct process *p, struct sweep *sweep, const struct grant *grant,
+                       __u32 type)
+{
+    if (!p || !sweep || !grant || (type != PAGE_ANONYMOUS && type != PAGE_HEAP))
+        return TAG_NONE;
+    __u32 tag = type == PAGE_HEAP ? TAG_APART_HEAP : TAG_APART_ANONYMOUS;
+
+    extend_sweep(sweep, grant->row, grant->first, grant->first + grant->count);
+    if (sweep->is_large || is_in_plain_mapping(p, grant->first))
+        return tag;
+    if (sweep->faults < LARGE_SWEEP_FAULTS || sweep->end - sweep->first < LARGE_SWEEP_PAGES)
+        return TAG_NONE;
+    sweep->is_large = true;
+    tag_pages(name_of(p), sweep->first, sweep->end, grant->row, tag);
+    return tag;
+}
