@@ -145,7 +145,7 @@ static __always_inline bool discards(__u32 advice)
 
 /*
  * At an exec, and before Linux 6.16 at an exit, this is the first sign that the memory goes. The
- * kernel goes upwards, and has been through one table: at the latest, the program's first.
+ * kernel goes upwards, so it has got no further than the program's own code.
  */
 static __always_inline void on_foreign_count(struct task_struct *task, struct mm_struct *mm)
 {

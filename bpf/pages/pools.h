@@ -15,13 +15,12 @@
 #define LARGE_SWEEP_FAULTS 16
 #define SWEEP_GAP_PAGES 8 /* memcpy works on several pages at once */
 
-/* Pools are reserved, and then committed bit by bit. Only Python maps its own as a program would.
- */
+/* Pools are reserved first, or put at chosen addresses. Only Python's are told by their size. */
 static __always_inline bool maps_plainly(const struct hit *hit)
 {
     __u64 length = CALL_ARGUMENT_2(hit->regs);
 
-    return CALL_ARGUMENT_3(hit->regs) & PROT_WRITE &&
+    return !CALL_ARGUMENT_1(hit->regs) && CALL_ARGUMENT_3(hit->regs) & PROT_WRITE &&
            (CALL_ARGUMENT_4(hit->regs) & (MAP_ANONYMOUS | MAP_FIXED | MAP_NORESERVE)) ==
                MAP_ANONYMOUS &&
            !(hit->process->setting[SETTING_PYTHON] &&

@@ -101,9 +101,41 @@ __noinline int review_pages(const struct process *p, __u64 first, __u64 end, __u
     return 0;
 }
 
+__noinline int owns(const struct span *span, __u64 slot, __u64 mask)
+{
+    barrier_var(slot);
+    return span && slot < SPAN_PAGES && mask >> slot & 1 && span->row[slot];
+}
+
+static long end_at_first_table(__u64 step, struct search *search)
+{
+    if (search_is_over(search))
+        return 1;
+    struct span_key key = {search_on(search), search->image, search->pid};
+    const struct span *span = key.index != NO_SPAN ? bpf_map_lookup_elem(&spans, &key) : NULL;
+    __u64 mask = pages_in_range(search, key.index);
+
+    for (__u64 slot = 0; span && slot < SPAN_PAGES; slot++) {
+        if (owns(span, slot, mask)) {
+            search->end = (((key.index * SPAN_PAGES + slot) >> TABLE_BITS) + 1) << TABLE_BITS;
+            return 1;
+        }
+    }
+    return 0;
+}
+
+/* The end of the first table that has owned pages of a range, or else of the range. */
+__noinline __u64 end_of_first_table(__u64 process, __u64 first, __u64 end)
+{
+    struct search search = begin_search(process, first, end);
+
+    bpf_loop(MOST_STEPS, end_at_first_table, &search, 0);
+    return search.end < end ? search.end : end;
+}
+
 /*
- * Once for each image, before the kernel takes its memory apart. The kernel may have begun to, with
- * the pages from `first` up to `end`.
+ * Once for each image, before the kernel takes its memory apart. The kernel may have begun on the
+ * range from `first` to `end`, and tells of that as soon as it has been through one table.
  */
 static __always_inline void review_at_end(struct process *p, __u64 first, __u64 end)
 {
@@ -113,7 +145,7 @@ static __always_inline void review_at_end(struct process *p, __u64 first, __u64 
         __sync_lock_test_and_set(&p->setting[PAGES_FINAL_IMAGE], p->image) == p->image)
         return;
     review_pages(p, 0, first, RELEASE);
-    review_pages(p, end, END_OF_PAGES, RELEASE);
+    review_pages(p, end_of_first_table(name_of(p), first, end), END_OF_PAGES, RELEASE);
     review_pages(p, 0, END_OF_PAGES, TAKE_BACK);
 }
 

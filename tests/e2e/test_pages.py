@@ -61,9 +61,7 @@ def test_every_way_in_a_command(allocator):
 
 def test_a_process_that_exits_unheld_has_its_unmapped_pages_off():
     profile, output = profile_attached(touches(), "--pages")
-    account, = ledgers(output)
-    del account["truncated"]  # only /proc shows that
-    check_rows(profile, account)
+    check_account(profile, *ledgers(output))
 
 
 def test_pages_that_go_unseen_are_taken_off_while_it_runs():

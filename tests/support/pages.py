@@ -1,7 +1,7 @@
 """Checks of --pages that run on this machine and in guests."""
 import pytest
 
-from support.profiling import cases
+from support.profiling import cases, ledgers
 
 MIB = 1 << 20
 
@@ -28,3 +28,12 @@ def check_forks(profile, accounts):
     check_rows(profile, child, pid=child["pid"])
     check_rows(profile, parent, pid=parent["pid"])
     assert sum(row["resident_bytes"] for row in profile.rows("parent_writes")) < MIB / 8
+
+
+def check_ends(profile, output):
+    """Against what page_ends.c printed."""
+    account, smaps = ledgers(output)
+    check_account(profile, account)
+    # Each CPU holds back a few pages before it counts them as freed.
+    assert profile.row(region="[lazy-free]")["resident_bytes"] == about(smaps["lazy"], 0.03)
+    assert profile["totals"]["peak_bytes"] == about(64 * MIB)

@@ -16,7 +16,8 @@ def guest(request, tmp_path_factory):
     kernel = runtime(f"kernel-{request.param}") / "vmlinuz"
     root = new_root(tmp_path_factory.mktemp("guest") / "root")
     for program in (lifecycle(), fixture("heap.c"), fixture("pairs.c"), fixture("lost.c"),
-                    fixture("heap_shapes.c"), fixture("touches.c"), fixture("locked_mappings.c")):
+                    fixture("heap_shapes.c"), fixture("touches.c"), fixture("locked_mappings.c"),
+                    fixture("page_ends.c")):
         root.install(program)
     root.install(fixture_on("jemalloc", "unusual_exits.cc")[0])
     root.copy(SAMPLER, f"/bin/{SAMPLER.name}")

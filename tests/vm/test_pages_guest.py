@@ -1,7 +1,9 @@
 """--pages on other kernels, and what only a guest may have: swap, and out-of-memory kills."""
 import json
 
-from support.pages import MIB, about, check_account, check_forks
+import pytest
+
+from support.pages import MIB, about, check_account, check_ends, check_forks
 from support.profiling import ledgers
 
 SMALL = "--max-stacks 4096"
@@ -14,6 +16,11 @@ def test_every_way(guest):
     account, = ledgers(output)
     assert account["huge"] == 15 * MIB
     check_account(profile, account)
+
+
+@pytest.mark.parametrize("ending", ["exit", "threads"])
+def test_an_end_that_is_not_held(guest, ending):
+    check_ends(*guest.profile_command(f"page_ends {ending}", f"--pages {SMALL} --no-follow"))
 
 
 def test_copy_on_write(guest):
