@@ -73,7 +73,8 @@ struct page_totals {
     /* Read at every fault, so kept off the cache line above. */
     __u64 padding[4];
     __u64 memory_base; /* where the kernel maps physical memory; 0 if page tables cannot be read */
-    __u64 has_filled_files;
+    __u32 has_filled_files;
+    __s32 profiler; /* allocprof's PID outside any namespace */
 };
 
 ASSERT_SIZE(struct tagged_bytes, 32);

@@ -1,6 +1,7 @@
 /* The pages that our sampler and its loading add to a target. */
 #pragma once
 
+#include "pages/spans.h"
 #include "pages/touches.h"
 
 static __always_inline bool is_our_name(const char *name)
@@ -29,9 +30,9 @@ __noinline int note_library(struct process *p, __u64 mapping, __u64 first, __u64
 static __always_inline bool is_borrowed(struct task_struct *task)
 {
     struct control *c = get_control();
+    struct page_totals *totals = get_page_totals();
 
-    if (!task->ptrace || !c ||
-        process_id(c, BPF_CORE_READ(task, parent, real_parent)) != config.self)
+    if (!task->ptrace || !c || !totals || task->parent->real_parent->tgid != totals->profiler)
         return false;
     __u32 tracer = process_id(c, BPF_CORE_READ(task, parent));
 

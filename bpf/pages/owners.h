@@ -55,7 +55,7 @@ static __always_inline void add_to_tag(__u32 image, __u64 tag, __s64 bytes)
 /* Where blocks are followed too, the peak is theirs. */
 __noinline int add_to_owner(__u32 pid, __u64 owner, __u64 mark, __s64 bytes)
 {
-    struct process *p = owner ? bpf_map_lookup_elem(&processes, &pid) : NULL;
+    struct process *p = bpf_map_lookup_elem(&processes, &pid);
     struct control *c = get_control();
 
     if (!p || !c)
@@ -100,9 +100,11 @@ static __always_inline void settle(struct change *change)
 
     if (!change->count)
         return;
-    add_to_owner(pid, change->from, change->from_mark,
-                 -bytes_of(change->from_mark) * change->count);
-    add_to_owner(pid, change->to, change->to_mark, bytes_of(change->to_mark) * change->count);
+    if (change->from)
+        add_to_owner(pid, change->from, change->from_mark,
+                     -bytes_of(change->from_mark) * change->count);
+    if (change->to)
+        add_to_owner(pid, change->to, change->to_mark, bytes_of(change->to_mark) * change->count);
     change->count = 0;
 }
 
@@ -209,7 +211,11 @@ __noinline int own_pages(__u64 process, const struct grant *grant)
 
     if (doubling > totals->most_doubling)
         totals->most_doubling = doubling;
-    bpf_loop(MOST_STEPS, own_next_span, &change, 0);
+    /* The caller has seen that a single page is picked. */
+    if (grant->count == 1)
+        change_span(&change, change.search.next, 1ULL << grant->first % SPAN_PAGES);
+    else
+        bpf_loop(MOST_STEPS, own_next_span, &change, 0);
     settle(&change);
     return 0;
 }

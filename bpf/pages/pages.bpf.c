@@ -375,8 +375,12 @@ int on_kill_taken(struct bpf_raw_tracepoint_args *context)
 
 /* Arguments: those of find_memory_base(). */
 SEC("raw_tp")
-int find_page_tables(struct bpf_raw_tracepoint_args *context)
+int set_up(struct bpf_raw_tracepoint_args *context)
 {
+    struct page_totals *totals = get_page_totals();
+
+    if (totals)
+        totals->profiler = bpf_get_current_task_btf()->tgid;
     find_memory_base(context->args[0], context->args[1], context->args[2]);
     return 0;
 }

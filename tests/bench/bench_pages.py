@@ -1,6 +1,7 @@
 """What --pages costs steady programs, a loop of faults and a bystander, and its own size."""
 import statistics
 import time
+from pathlib import Path
 
 from bench.figures import show
 from bench.workloads import Python, Redis, Sqlite
@@ -13,6 +14,7 @@ from support.profiling import Profiler, finish, ledgers, open_gate, start_gated
 TURNS, TURN_SECONDS = 15, 0.4
 PROCESSES, IDLE_SECONDS = 500, 30
 LARGE_MIB = 8192
+SPARSE_CALLS = 200
 
 
 def ratio(measure, pid):
@@ -47,6 +49,28 @@ def only_faults(idle):
     show("a fault, unprofiled", min(measure() for _ in range(5)) / (256 << 8), "ns")
     show("a loop of faults", ratio(measure, target.pid), "x", 1.5)
     show("a loop of faults, as a bystander", ratio(measure, idle.pid), "x")
+
+
+def vast_ranges():
+    """Unmaps, discards and moves of 8 GiB with one page each."""
+    def measure(profiled):
+        target = start_gated([fixture("page_ends.c"), "sparse"])
+        profiler = Profiler("--pages", "-p", target.pid) if profiled else None
+        before = cpu_ns(target.pid)
+        open_gate(target)
+        while read_line(target.stdout) != "ready\n":
+            pass
+        took = cpu_ns(target.pid) - before
+        if profiler:
+            profiler.stop()
+        finish(target)
+        return took
+    added = min(measure(True) for _ in range(5)) - min(measure(False) for _ in range(5))
+    show("added to a release of 8 GiB with one page", added / SPARSE_CALLS, "ns", 20000)
+
+
+def cpu_ns(pid):
+    return int(Path(f"/proc/{pid}/schedstat").read_text().split()[0])
 
 
 def show_own_cost(label, pid):
@@ -85,5 +109,6 @@ def run():
     idle = start_gated([fixture("touches.c")])
     steady_programs(idle)
     only_faults(idle)
+    vast_ranges()
     whole_system()
     large_target()

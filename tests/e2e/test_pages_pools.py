@@ -53,10 +53,10 @@ def heap_command(language):
         return [runtime("node") / "bin/node", FIXTURES / "jit/objects.js"]
     tools = runtime("java") / "bin"
     output_of([tools / "javac", "-d", ".", FIXTURES / "jit/Objects.java"])
-    return [tools / "java", "-cp", ".", "Objects"]
+    return [tools / "java", f"-XX:+Use{language.partition('-')[2]}GC", "-cp", ".", "Objects"]
 
 
-@pytest.mark.parametrize("language", ["go", "node", "java"])
+@pytest.mark.parametrize("language", ["go", "node", "java-G1", "java-Z"])
 def test_a_collectors_heap(language):
     profile, _ = profile_between_gates(start_gated(heap_command(language)))
     assert is_cautioned(profile)
@@ -75,6 +75,12 @@ def assert_only_ours_grew(profile, output):
 def test_the_samplers_tables_are_in_no_row():
     target = start_gated([fixture("page_pools.c"), "sampled"])
     assert_only_ours_grew(*profile_between_gates(target, "--sample", "1K", "--inject"))
+
+
+def test_nor_in_a_later_profile_of_pages_alone():
+    target = start_gated([fixture("page_pools.c"), "sampled"])
+    Profiler("-p", target.pid, "--sample", "1K", "--inject").stop()
+    assert_only_ours_grew(*profile_between_gates(target))
 
 
 def test_nor_are_those_of_a_preloaded_sampler():

@@ -72,7 +72,7 @@ static bool attach(void *state, GError **error)
 
     if (!kernel_load(kernel, &pages_code, error))
         return false;
-    spans_find_page_tables(kernel);
+    spans_set_up(kernel);
     return kernel_trace(kernel, PROGRAM(pages, on_thread_exit), error) &&
            kernel_trace(kernel, PROGRAM(pages, on_kill_sent), error) &&
            kernel_trace(kernel, PROGRAM(pages, on_kill_taken), error) &&
@@ -227,13 +227,16 @@ static void sum_rows(const struct pages *pages)
     }
 }
 
-static int64_t pooled_bytes(const struct paged_image *data)
+static int64_t pooled_bytes(const struct image *image)
 {
+    const struct paged_image *data = image->source_data[ORIGIN_PAGES];
     const struct page_sums *sums = &data->sums;
     int64_t heap = sums->of_type[PAGE_HEAP] - sums->tagged.of[TAG_APART_HEAP];
     int64_t mapped = sums->of_type[PAGE_ANONYMOUS] - sums->tagged.of[TAG_APART_ANONYMOUS];
+    /* ZGC keeps its heap in shared memory. */
+    int64_t shared = image->record->heap == &java_heap ? sums->shared_bytes : 0;
 
-    return MAX(heap, sums->inside_allocator[PAGE_HEAP]) +
+    return shared + MAX(heap, sums->inside_allocator[PAGE_HEAP]) +
            MAX(data->has_pools ? mapped : 0, sums->inside_allocator[PAGE_ANONYMOUS]);
 }
 
@@ -302,7 +305,7 @@ static void after_poll(void *state, bool last)
     sum_rows(pages);
     FOR_EACH_VALUE (struct image, image, pages->images) {
         update_unattributed(context->profile, image, last);
-        image->record->pooled_bytes = pooled_bytes(image->source_data[ORIGIN_PAGES]);
+        image->record->pooled_bytes = pooled_bytes(image);
         pages->is_out_of_step |= falls_out_of_step(image);
         pages->has_dead_spans |= image_has_ended(image);
     }

@@ -28,7 +28,7 @@ struct listing {
     uint64_t latest;
 };
 
-void spans_find_page_tables(struct kernel *kernel)
+void spans_set_up(struct kernel *kernel)
 {
     /* Shared, so that it is no part of a huge page. */
     uint64_t *proof =
@@ -41,7 +41,7 @@ void spans_find_page_tables(struct kernel *kernel)
 
     const uint64_t arguments[] = {2 * memory + MOST_PHYSICAL_GAPS, (uintptr_t)proof, *proof};
 
-    kernel_run(kernel, PROGRAM(pages, find_page_tables), arguments, sizeof(arguments));
+    kernel_run(kernel, PROGRAM(pages, set_up), arguments, sizeof(arguments));
     munmap(proof, sizeof(*proof));
 }
 

@@ -3,8 +3,8 @@
 
 #include "source/source.h"
 
-/* Has the programs find out how to read page tables. They do without if they cannot. */
-void spans_find_page_tables(struct kernel *kernel);
+/* Has the programs find allocprof, and a way to read page tables if there is one. */
+void spans_set_up(struct kernel *kernel);
 /*
  * Asks /proc which owned pages are gone, and takes them off their rows. Those that were written
  * after MADV_FREE go back to theirs. `images` is id -> struct image. Unless it `is_last`, spans
