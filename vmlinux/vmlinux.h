@@ -79,8 +79,27 @@ struct inode___until_6_10 {
     struct timespec64 __i_mtime;
 };
 
+struct xa_node {
+    unsigned char shift;
+    void *slots[64];
+};
+
+struct xarray {
+    void *xa_head;
+};
+
+struct address_space {
+    struct xarray i_pages;
+};
+
+/* user/probe/kernel_types.c names the enums. */
+enum pageflags {
+    PG_uptodate
+};
+
 struct file {
     struct path f_path;
+    struct address_space *f_mapping;
     struct inode *f_inode;
 };
 

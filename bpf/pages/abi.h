@@ -11,7 +11,7 @@ enum page_setting {
     PAGES_HEAP_END = SETTING_PAGES, /* of the owned pages that brk() gave */
     PAGES_MEMORY,                   /* the kernel's address of the address space that has them */
     PAGES_FINAL_IMAGE,              /* the image, once it has had its last review */
-    PAGES_MAPS_FILLED_FILES,
+    PAGES_MAPS_SHARED_FILES,
     PAGES_OURS_FIRST, /* the pages of our own library */
     PAGES_OURS_END,
     PAGES_PLAIN, /* the first page and the end of some mappings that are no pools */
@@ -73,8 +73,8 @@ struct page_totals {
     /* Read at every fault, so kept off the cache line above. */
     __u64 padding[4];
     __u64 memory_base; /* where the kernel maps physical memory; 0 if page tables cannot be read */
-    __u32 has_filled_files;
-    __s32 profiler; /* allocprof's PID outside any namespace */
+    __u32 watches_faults; /* of any process */
+    __s32 profiler;       /* allocprof's PID outside any namespace */
 };
 
 ASSERT_SIZE(struct tagged_bytes, 32);

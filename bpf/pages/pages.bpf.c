@@ -47,8 +47,8 @@ int on_fault(struct bpf_raw_tracepoint_args *context)
     touch->error = error;
     touch->pc = REGS_PC(hit.regs);
     touch->call = REGS_CALL(hit.regs);
-    if (totals->has_filled_files && !(error & FAULT_PRESENT) && find_target(&hit, task) &&
-        hit.process->setting[PAGES_MAPS_FILLED_FILES] &&
+    if (totals->watches_faults && !(error & FAULT_PRESENT) && find_target(&hit, task) &&
+        hit.process->setting[PAGES_MAPS_SHARED_FILES] &&
         claim_at_fault(hit.process->image, address, error, &grant)) {
         charge(&hit, touch, &grant, PAGE_SHARED);
         touch->released = touch->replaced = 0;
@@ -79,7 +79,7 @@ int on_page_taken(struct bpf_raw_tracepoint_args *context)
         touch->next += 1 << PAGE_BITS << order;
     } else if (!is_mine || !touch->address || touch->pc != REGS_PC(regs) || touch->call != call) {
         if (fills_file(call))
-            note_filling(hit.process, CALL_ARGUMENT_1(regs), 1 << order, call != CALL_FALLOCATE);
+            note_filling(CALL_ARGUMENT_1(regs), 1 << order);
         return 0;
     }
     __u64 type = context->args[2] & GFP_ZERO ? PAGE_ANONYMOUS
@@ -382,6 +382,18 @@ int set_up(struct bpf_raw_tracepoint_args *context)
     if (totals)
         totals->profiler = bpf_get_current_task_btf()->tgid;
     find_memory_base(context->args[0], context->args[1], context->args[2]);
+    return 0;
+}
+
+/* Arguments: the PID of a process that mapped shared memory before the profile. */
+SEC("raw_tp")
+int watch_process(struct bpf_raw_tracepoint_args *context)
+{
+    __u32 pid = context->args[0];
+    struct process *p = bpf_map_lookup_elem(&processes, &pid);
+
+    if (p)
+        watch_faults(p);
     return 0;
 }
 

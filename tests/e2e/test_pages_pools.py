@@ -77,10 +77,11 @@ def test_the_samplers_tables_are_in_no_row():
     assert_only_ours_grew(*profile_between_gates(target, "--sample", "1K", "--inject"))
 
 
-def test_nor_in_a_later_profile_of_pages_alone():
+def test_nor_in_another_profile_of_pages_alone():
     target = start_gated([fixture("page_pools.c"), "sampled"])
-    Profiler("-p", target.pid, "--sample", "1K", "--inject").stop()
+    sampling = Profiler("-p", target.pid, "--sample", "1K", "--inject")
     assert_only_ours_grew(*profile_between_gates(target))
+    sampling.stop()
 
 
 def test_nor_are_those_of_a_preloaded_sampler():

@@ -1,8 +1,6 @@
 """--pages on other kernels, and what only a guest may have: swap, and out-of-memory kills."""
 import json
 
-import pytest
-
 from support.pages import MIB, about, check_account, check_ends, check_forks
 from support.profiling import ledgers
 
@@ -18,9 +16,15 @@ def test_every_way(guest):
     check_account(profile, account)
 
 
-@pytest.mark.parametrize("ending", ["exit", "threads"])
-def test_an_end_that_is_not_held(guest, ending):
-    check_ends(*guest.profile_command(f"page_ends {ending}", f"--pages {SMALL} --no-follow"))
+def test_an_exit_with_threads_that_is_not_held(guest):
+    check_ends(*guest.profile_command("page_ends threads", f"--pages {SMALL} --no-follow"))
+
+
+def test_an_exit_of_a_process_that_was_running(guest):
+    pid, open_gate, log = guest.start_gated("page_ends exit")
+    profiler = guest.start_profiler(f"--pages {SMALL} -p {pid}")
+    open_gate()
+    check_ends(profiler.wait(), guest.sh(f"cat {log}"))
 
 
 def test_copy_on_write(guest):

@@ -6,6 +6,8 @@
 
 #include "containers.h"
 
+#define KERNEL_ENUMS "pageflags"
+
 struct selection {
     GArray *old_ids;  /* in the order of the new ones, which start at 1 */
     uint32_t *new_id; /* by old id; 0 if it is not selected */
@@ -22,7 +24,7 @@ static uint32_t select_type(struct selection *selection, uint32_t id)
 
 static void select_named_types(struct selection *selection, const struct btf *all)
 {
-    g_auto(GStrv) names = g_strsplit(KERNEL_TYPES, " ", -1);
+    g_auto(GStrv) names = g_strsplit(KERNEL_TYPES " " KERNEL_ENUMS, " ", -1);
     g_autoptr(GHashTable) wanted = g_hash_table_new(g_str_hash, g_str_equal);
 
     for (char **name = names; *name; name++)
@@ -30,7 +32,7 @@ static void select_named_types(struct selection *selection, const struct btf *al
     for (uint32_t id = 1; id < btf__type_cnt(all); id++) {
         const struct btf_type *type = btf__type_by_id(all, id);
 
-        if ((btf_is_struct(type) || btf_is_typedef(type)) &&
+        if ((btf_is_struct(type) || btf_is_typedef(type) || btf_is_enum(type)) &&
             g_hash_table_contains(wanted, btf__name_by_offset(all, type->name_off)))
             select_type(selection, id);
     }

@@ -21,8 +21,7 @@ enum key {
 /* Under --pages: no part of anonymous memory, and after a fork no growth of it. */
 #define SHARED_PAGE_TYPE "[shared]"
 #define COPIED_PAGE_TYPE "[copied]"
-/* Under --pages: given back with MADV_FREE, and not yet taken by the kernel. Also its row's name.
- */
+/* Under --pages: given back with MADV_FREE, but still resident. Also its row's name. */
 #define LAZY_PAGE_TYPE "[lazy-free]"
 /* In a snapshot: blocks whose bytes count for the objects that own them. */
 #define TABLE_TYPE "[table]"

@@ -4,6 +4,7 @@
 #include "pages/pages.skel.h"
 #include "profile/group.h"
 #include "source/pages/spans.h"
+#include "target/procfs.h"
 
 DEFINE_BPF_CODE(pages, STACK_MAPS);
 
@@ -31,6 +32,7 @@ struct pages {
 };
 
 struct paged_image {
+    bool is_prepared;
     bool has_pools; /* its allocator or collector takes them with mmap() */
     struct sample *unattributed;
     int64_t last_missing;
@@ -116,11 +118,24 @@ static void mark_as_ours(struct kernel *kernel, const struct image *image,
                ((mapping->bias + end - 1) >> PAGE_BITS) + 1);
 }
 
+/* The programs see only the mappings that are made while they run. */
+static void watch_if_sharing(struct kernel *kernel, const struct image *image)
+{
+    g_autofree char *maps = proc_read(image->thread, "maps");
+
+    if (maps && (strstr(maps, "w-s ") || strstr(maps, "wxs ")))
+        kernel_run(kernel, PROGRAM(pages, watch_process), &(uint64_t){image->pid},
+                   sizeof(uint64_t));
+}
+
 static bool prepare(void *state, struct image *image)
 {
     struct pages *pages = state;
     struct paged_image *data = paged(pages, image);
 
+    if (image->start == START_ADOPTED && !data->is_prepared)
+        watch_if_sharing(pages->context->kernel, image);
+    data->is_prepared = true;
     FOR_EACH (const struct mapping, mapping, image->mappings) {
         data->has_pools |= mapping->module->has_pools || mapping->module->heap;
         if (strstr(mapping->module->name, OUR_LIBRARIES))
@@ -266,8 +281,7 @@ static void update_unattributed(struct profile *profile, struct image *image, bo
     image->record->unattributed_bytes = lasting;
 }
 
-/* Whether its rows may hold pages that are gone, or lack lazily freed ones that are in use again.
- */
+/* Whether its rows may hold pages that are gone, or lack some that were written again. */
 static bool falls_out_of_step(const struct image *image)
 {
     struct paged_image *data = image->source_data[ORIGIN_PAGES];
