@@ -294,6 +294,15 @@ static bool falls_out_of_step(const struct image *image)
     return has_risen || data->sums.of_type[PAGE_LAZY] > 0;
 }
 
+static struct page_totals read_totals(const struct pages *pages)
+{
+    struct page_totals totals;
+
+    return map_lookup(MAP(pages->context->kernel, pages, page_totals), &(uint32_t){0}, &totals)
+               ? totals
+               : (struct page_totals){0};
+}
+
 static void sweep_if_due(struct pages *pages, int64_t spans)
 {
     gint64 start = g_get_monotonic_time();
@@ -306,7 +315,8 @@ static void sweep_if_due(struct pages *pages, int64_t spans)
         return;
     spans_sweep(pages->context->kernel);
     pages->has_dead_spans = false;
-    pages->spans_at_sweep = spans;
+    /* What is left: by the next poll, as many may have died again as were swept. */
+    pages->spans_at_sweep = read_totals(pages).spans;
     pages->next_sweep = start + PAUSE_FACTOR * (g_get_monotonic_time() - start);
 }
 
@@ -314,7 +324,7 @@ static void after_poll(void *state, bool last)
 {
     struct pages *pages = state;
     const struct context *context = pages->context;
-    struct page_totals totals = {0};
+    struct page_totals totals = read_totals(pages);
 
     sum_rows(pages);
     FOR_EACH_VALUE (struct image, image, pages->images) {
@@ -323,8 +333,6 @@ static void after_poll(void *state, bool last)
         pages->is_out_of_step |= falls_out_of_step(image);
         pages->has_dead_spans |= image_has_ended(image);
     }
-    if (!map_lookup(MAP(context->kernel, pages, page_totals), &(uint32_t){0}, &totals))
-        return;
     if (totals.most_doubling)
         warn(context, DIAG_SAMPLED_PAGES,
              "there are too many pages to follow each, so resident_bytes is estimated from as few "
