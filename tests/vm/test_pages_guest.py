@@ -1,7 +1,7 @@
 """--pages on other kernels, and what only a guest may have: swap, and out-of-memory kills."""
 import json
 
-from support.pages import MIB, about, check_account, check_forks
+from support.pages import MIB, about, check_account, check_ends, check_forks
 from support.profiling import ledgers
 
 SMALL = "--max-stacks 4096"
@@ -14,6 +14,17 @@ def test_every_way(guest):
     account, = ledgers(output)
     assert account["huge"] == 15 * MIB
     check_account(profile, account)
+
+
+def test_an_exit_with_threads_that_is_not_held(guest):
+    check_ends(*guest.profile_command("page_ends threads", f"--pages {SMALL} --no-follow"))
+
+
+def test_an_exit_of_a_process_that_was_running(guest):
+    pid, open_gate, log = guest.start_gated("page_ends exit")
+    profiler = guest.start_profiler(f"--pages {SMALL} -p {pid}")
+    open_gate()
+    check_ends(profiler.wait(), guest.sh(f"cat {log}"))
 
 
 def test_copy_on_write(guest):
