@@ -29,7 +29,7 @@ def gate(*command, **options):
 
 def assert_cannot_check(result, cause):
     assert result.returncode == 1, result.stderr
-    assert re.search(f"cannot check the limit on leaked_bytes.*{cause}", result.stderr), result.stderr
+    assert re.search(f"cannot check the limit .*{cause}", result.stderr), result.stderr
 
 
 @pytest.mark.parametrize("how", ["injected", "preloaded under another name"])

@@ -16,8 +16,9 @@ from support.snapshots import (MIB, areas, check_tuned_heap, is_at_gate, kinds, 
 
 GLIBCS = ["host", "debian-13", "glibc-newest"]
 TUNINGS = {"blocked": "", "sbrk": "", "huge-pages": "hugetlb=2", "transparent": "hugetlb=1",
-           "large-cache": "tcache_max=4194304:glibc.malloc.tcache_count=100", "perturb": "perturb=9",
-           "no-mappings": "mmap_max=0", "one-arena": "arena_max=1:glibc.malloc.top_pad=0"}
+           "large-cache": "tcache_max=4194304:glibc.malloc.tcache_count=100",
+           "perturb": "perturb=9", "no-mappings": "mmap_max=0",
+           "one-arena": "arena_max=1:glibc.malloc.top_pad=0"}
 
 
 def asleep(command, **options):
@@ -115,8 +116,7 @@ def hoarder(name):
     if name == "go":
         return start([go_program("hoarder", ["../hoarders/hoarder.go"])])
     if name == "julia":
-        return start([julias.home("1.12") / "bin/julia", "--startup-file=no", folder / "hoarder.jl"],
-                     env=julias.ENV)
+        return start(julias.command(julias.home("1.12"), folder / "hoarder.jl"), env=julias.ENV)
     if name == "v8":
         return start([runtime("node") / "bin/node", folder / "hoarder.js"])
     return start([runtime("java") / "bin/java", "-Xmx256m", folder / "Hoarder.java"])

@@ -96,7 +96,7 @@ def check_lost(profile):
 
 def check_tuned_heap(profile):
     """Takes a snapshot of tuned_heap.c with --by holder,size."""
-    kept, lost = (summed([row for row in profile["rows"] if row["holder"] == holder], "size", "live")
+    kept, lost = (summed(profile.rows(holder=holder), "size", "live")
                   for holder in ("tuned_heap:kept", "[unreachable]"))
     assert kept == {2048: 12_000}
     # A stale address, in a register or a frame, may keep the last few.

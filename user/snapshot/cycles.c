@@ -144,7 +144,7 @@ static void find_components(const struct cycles *cycles, struct components *foun
 /* A hidden reference looks to the collector like one from outside, so its cycle stays for ever. */
 static void keep_uncollectable(struct cycles *cycles)
 {
-    g_autofree uint32_t *numbers = g_new0(uint32_t, cycles->graph->nodes->len);
+    uint32_t *numbers = g_new0(uint32_t, cycles->graph->nodes->len);
     g_autoptr(GArray) visits = ARRAY_OF(struct visit), open = ARRAY_OF(uint32_t);
     struct components found = {numbers, 0, UINT32_MAX, visits, open};
 
@@ -159,13 +159,14 @@ static void keep_uncollectable(struct cycles *cycles)
                 keep(cycles, *node, UNCOLLECTABLE);
         }
     }
+    g_free(numbers);
 }
 
 void cycles_claim(struct trace *trace, uint32_t label, bool is_strict)
 {
     struct graph *graph = trace->graph;
     g_autoptr(GArray) members = ARRAY_OF(uint32_t), stack = ARRAY_OF(uint32_t);
-    g_autofree uint8_t *states = g_new0(uint8_t, graph->nodes->len);
+    uint8_t *states = g_new0(uint8_t, graph->nodes->len);
     struct cycles cycles = {graph, members, states, stack};
 
     for (uint32_t node = 0; node < graph->nodes->len; node++)
@@ -192,4 +193,5 @@ void cycles_claim(struct trace *trace, uint32_t label, bool is_strict)
         else if (states[*node] == GARBAGE && is_object(graph, *node))
             trace_garbage(trace, *node, label);
     }
+    g_free(states);
 }

@@ -1,22 +1,13 @@
 #include "snapshot/roots.h"
 
 #include "profile/collected_heap.h"
+#include "snapshot/early_roots.h"
 #include "snapshot/moved.h"
-#include "snapshot/pointers.h"
-#include "snapshot/ranges.h"
+#include "snapshot/root_places.h"
 #include "snapshot/stacks.h"
 
-#define RED_ZONE 128 /* below the stack pointer, which a function may use */
-/* Thread-local variables lie below the thread pointer, and the C library's record above it. */
-#define THREAD_LOCAL_BYTES 65536
-#define THREAD_RECORD_BYTES 4096
 #define MAX_ARRAY_GAP 4096
 #define LEAST_ARRAY 16
-#define MAX_EARLY_ROOTS (1 << 20)
-
-struct early_root {
-    uint64_t address, word, origin;
-};
 
 struct claiming {
     struct scan *scan;
@@ -26,123 +17,6 @@ struct claiming {
     struct range row;         /* of pointers close together, as in an array */
     int row_length;
 };
-
-/* ---- Where they are ---- */
-
-/* It may have been made read-only since. In a file's code, only our own probes are written. */
-static bool may_hold_pointers(const struct vma *mapping)
-{
-    if (mapping->is_shared)
-        return mapping->is_writable && mapping->resident;
-    return mapping->written &&
-           (mapping->is_anonymous || mapping->is_writable || !mapping->is_executable);
-}
-
-static void visit_written(const struct space *space, struct range range, range_visitor *visit,
-                          void *data)
-{
-    const GArray *mappings = space_mappings(space);
-    const struct vma *all = (const struct vma *)mappings->data;
-    const struct vma *first = last_starting_by(mappings, range.start);
-
-    for (guint i = first ? first - all : 0; i < mappings->len && all[i].range.start < range.end;
-         i++)
-        if (may_hold_pointers(&all[i]) && all[i].range.end > range.start)
-            visit(data, (struct range){MAX(range.start, all[i].range.start),
-                                       MIN(range.end, all[i].range.end)});
-}
-
-/* The part that is in use. Empty if the thread runs on a stack that the program made for itself. */
-static struct range stack_of(const GArray *stacks, const struct thread_state *thread)
-{
-    uint64_t pointer = thread->stack_pointer;
-    const struct thread_stack *stack = stack_at(stacks, pointer);
-
-    if (!stack)
-        return (struct range){0};
-    uint64_t start = thread->is_running        ? 0
-                     : thread->has_called_exit ? pointer
-                                               : pointer - RED_ZONE;
-
-    return (struct range){MAX(start, stack->range.start), stack->range.end};
-}
-
-static struct range locals_of(const struct space *space, const GArray *stacks,
-                              const struct thread_state *thread)
-{
-    uint64_t record = thread->thread_pointer;
-    const struct vma *mapping = space_mapping_at(space, record);
-
-    /* Those of a thread that was created lie at the top of its stack. */
-    if (!mapping || (stack_at(stacks, record) &&
-                     stack_at(stacks, record) == stack_at(stacks, thread->stack_pointer)))
-        return (struct range){0};
-    return (struct range){record - MIN(THREAD_LOCAL_BYTES, record - mapping->range.start),
-                          MIN(record + THREAD_RECORD_BYTES, mapping->range.end)};
-}
-
-/* ---- Recording them early ---- */
-
-struct recording {
-    const struct scan_request *request;
-    struct space *space;
-    GArray *roots;
-};
-
-/* The heap may have grown since its mappings were listed. */
-static bool may_be_on_heap(const struct space *space, uint64_t word)
-{
-    const struct vma *below = last_starting_by(space_mappings(space), word);
-    const struct vma *mapping = space_mapping_at(space, word);
-
-    return mapping ? mapping->is_anonymous : below && word >> 47 == 0 && word % 8 == 0;
-}
-
-static void record_words(void *data, uint64_t address, const uint64_t *words, size_t count)
-{
-    struct recording *recording = data;
-    const struct scan_request *request = recording->request;
-
-    for (size_t i = 0; i < count && recording->roots->len < MAX_EARLY_ROOTS; i++) {
-        if (!may_be_on_heap(recording->space, words[i]))
-            continue;
-        struct early_root root = {address + 8 * i, words[i],
-                                  request->origin_at ? request->origin_at(request->data, words[i])
-                                                     : 0};
-
-        g_array_append_val(recording->roots, root);
-    }
-}
-
-static void record_range(void *recording, struct range range)
-{
-    space_visit(((struct recording *)recording)->space, range, record_words, recording);
-}
-
-GArray *roots_record(const struct scan_request *request)
-{
-    struct space *space = space_open(request->thread, NULL);
-
-    if (!space)
-        return NULL;
-    g_autoptr(GArray) files = files_list(space, request->thread);
-    g_autoptr(GArray) threads = thread_list(request->lister, request->pid);
-    g_autoptr(GArray) stacks = stacks_list(space, request->thread, files, threads);
-    struct recording recording = {request, space, ARRAY_OF(struct early_root)};
-
-    FOR_EACH (const struct loaded_file, file, files)
-        if (!file->is_ours)
-            visit_written(space, file->data, record_range, &recording);
-    FOR_EACH (const struct thread_state, thread, threads) {
-        visit_written(space, stack_of(stacks, thread), record_range, &recording);
-        visit_written(space, locals_of(space, stacks, thread), record_range, &recording);
-    }
-    space_free(space);
-    g_array_sort(recording.roots, compare_starts);
-    return recording.roots;
-}
-
-/* ---- Claiming what they point to ---- */
 
 static uint32_t name_variable(struct claiming *claiming, uint64_t address)
 {
@@ -180,36 +54,12 @@ static void claim_pointee(void *data, const struct pointer *pointer)
             claiming->file ? name_variable(claiming, pointer->address) : claiming->label);
 }
 
-/* Its block may have been freed since, and another be in its place. */
-static bool still_counts(struct scan *scan, const struct early_root *root)
-{
-    const struct range *listed = scan->listed ? last_starting_by(scan->listed, root->word) : NULL;
-    uint64_t now = space_word(scan->space, root->address);
-    struct range block;
-
-    if (!scan->listed)
-        return graph_find(scan->graph, now, &block) == NO_NODE;
-    /* A listed block may have been made between the record and the end of counting. */
-    return listed && root->word < listed->end &&
-           (now == root->word ||
-            ((root->origin || root->word % 8 == 0) &&
-             scan->request->origin_at(scan->request->data, root->word) == root->origin));
-}
-
 static void claim_gap(void *data, struct range range)
 {
     struct scan *scan = ((struct claiming *)data)->scan;
-    const GArray *early = scan->early_roots;
 
     visit_pointers(scan, range, claim_pointee, data);
-    if (!early || !scan->has_run)
-        return;
-    const struct early_root *all = (const struct early_root *)early->data;
-    const struct early_root *first = last_starting_by(early, range.start);
-
-    for (guint i = first ? first - all : 0; i < early->len && all[i].address < range.end; i++)
-        if (all[i].address >= range.start && still_counts(scan, &all[i]))
-            visit_pointer(scan, all[i].word, all[i].address, claim_pointee, data);
+    early_roots_visit(scan, range, claim_pointee, data);
 }
 
 static void claim_uncovered(void *claiming, struct range range)

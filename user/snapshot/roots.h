@@ -3,12 +3,6 @@
 
 #include "snapshot/scan.h"
 
-/*
- * Copies the pointers in static data and stacks, for scan.early_roots. By the time that a
- * scan reads them, they may lead to blocks that are newer than any that it knows. NULL on failure.
- */
-GArray *roots_record(const struct scan_request *request);
-
 void roots_claim_static(struct scan *scan);
 void roots_claim_threads(struct scan *scan);
 /* For a process that ran: each claims what the tables that those roots point to hold by now. */

@@ -5,8 +5,8 @@
 #include "binary/runtimes.h"
 #include "snapshot/blocks.h"
 #include "snapshot/claims.h"
+#include "snapshot/early_roots.h"
 #include "snapshot/pointers.h"
-#include "snapshot/roots.h"
 #include "snapshot/stacks.h"
 #include "snapshot/suspects.h"
 #include "target/procfs.h"
@@ -93,7 +93,7 @@ static struct scan *scan_once(const struct scan_request *request, GError **error
     if (request->early_roots)
         scan->early_roots = g_array_ref(request->early_roots);
     else if (!request->list_blocks)
-        scan->early_roots = roots_record(request);
+        scan->early_roots = early_roots_record(request);
     scan->unreachable = scan_verdict_label(scan, HOLDER_UNREACHABLE);
     if (!look(scan, error))
         g_clear_pointer(&scan, scan_free);
@@ -104,7 +104,7 @@ void scan_prepare(struct scan_request *request)
 {
     request->cpu_time_before = cpu_time(request->pid);
     if (request->list_blocks && !request->is_held)
-        request->early_roots = roots_record(request);
+        request->early_roots = early_roots_record(request);
 }
 
 void scan_request_release(struct scan_request *request)

@@ -1,0 +1,67 @@
+#include "snapshot/root_places.h"
+
+#include "snapshot/stacks.h"
+
+#define RED_ZONE 128 /* below the stack pointer, which a function may use */
+/* Thread-local variables lie below the thread pointer, and the C library's record above it. */
+#define THREAD_LOCAL_BYTES 65536
+#define THREAD_RECORD_BYTES 4096
+
+/* It may have been made read-only since. In a file's code, only our own probes are written. */
+static bool may_hold_pointers(const struct vma *mapping)
+{
+    if (mapping->is_shared)
+        return mapping->is_writable && mapping->resident;
+    return mapping->written &&
+           (mapping->is_anonymous || mapping->is_writable || !mapping->is_executable);
+}
+
+void visit_written(const struct space *space, struct range range, range_visitor *visit, void *data)
+{
+    const GArray *mappings = space_mappings(space);
+    const struct vma *all = (const struct vma *)mappings->data;
+    const struct vma *first = last_starting_by(mappings, range.start);
+
+    for (guint i = first ? first - all : 0; i < mappings->len && all[i].range.start < range.end;
+         i++)
+        if (may_hold_pointers(&all[i]) && all[i].range.end > range.start)
+            visit(data, (struct range){MAX(range.start, all[i].range.start),
+                                       MIN(range.end, all[i].range.end)});
+}
+
+struct range stack_of(const GArray *stacks, const struct thread_state *thread)
+{
+    uint64_t pointer = thread->stack_pointer;
+    const struct thread_stack *stack = stack_at(stacks, pointer);
+
+    if (!stack)
+        return (struct range){0};
+    uint64_t start = thread->is_running        ? 0
+                     : thread->has_called_exit ? pointer
+                                               : pointer - RED_ZONE;
+
+    return (struct range){MAX(start, stack->range.start), stack->range.end};
+}
+
+struct range locals_of(const struct space *space, const GArray *stacks,
+                       const struct thread_state *thread)
+{
+    uint64_t record = thread->thread_pointer;
+    const struct vma *mapping = space_mapping_at(space, record);
+
+    /* Those of a thread that was created lie at the top of its stack. */
+    if (!mapping || (stack_at(stacks, record) &&
+                     stack_at(stacks, record) == stack_at(stacks, thread->stack_pointer)))
+        return (struct range){0};
+    return (struct range){record - MIN(THREAD_LOCAL_BYTES, record - mapping->range.start),
+                          MIN(record + THREAD_RECORD_BYTES, mapping->range.end)};
+}
+
+/* The heap may have grown since its mappings were listed. */
+bool may_be_on_heap(const struct space *space, uint64_t word)
+{
+    const struct vma *below = last_starting_by(space_mappings(space), word);
+    const struct vma *mapping = space_mapping_at(space, word);
+
+    return mapping ? mapping->is_anonymous : below && word >> 47 == 0 && word % 8 == 0;
+}
