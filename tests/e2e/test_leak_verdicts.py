@@ -58,6 +58,29 @@ def test_ordinary_scripts_pass(version):
     assert result.returncode == 0 and "Nothing leaked." in result.stdout, result.stdout
 
 
+@pytest.mark.parametrize("version", VERSIONS)
+def test_a_lost_reference_is_leaked_and_what_garbage_holds_is_not(version):
+    result = run([ALLOCPROF, "-m", "leaked", "--by", "type", "-f", "json", "--", python(version), "-c",
+                  """if True:
+        import ctypes, gc, io, sqlite3
+        gc.disable()
+        def drop(held):
+            cycle = [held]
+            cycle.append(cycle)
+        text = io.StringIO()
+        text.write("x" * len(dir()) * 100)
+        for held in memoryview(bytes(9000)), sqlite3.connect(":memory:"), text, type(str(text), (), {}):
+            drop(held)
+        del held, text
+        class Lost:
+            pass
+        def lose():
+            ctypes.pythonapi.Py_IncRef(ctypes.py_object(Lost()))
+        lose()"""], env=STEADY)
+    assert summed(json.loads(result.stdout)["rows"], "type", "leaked").keys() - {"[buffer]"} == {
+        "__main__.Lost"}
+
+
 @pytest.mark.parametrize("numpy", [1, 2])
 def test_a_cycle_is_leaked_if_the_collector_leaves_it(numpy):
     interpreter = python("3.11") if numpy == 1 else runtime("pandas") / "bin/python"

@@ -7,7 +7,7 @@ import pytest
 from support import julias
 from support.build import ALLOCPROF, FIXTURES, LIBRARIES, SANITIZED, fixture, go_program
 from support.inspection import status_bytes
-from support.processes import output_of, read_line, start, wait_until
+from support.processes import output_of, read_line, run, start, wait_until
 from support.profiling import open_gate, start_gated
 from support.pythons import is_asleep, python
 from support.runtimes import runtime
@@ -134,6 +134,13 @@ def test_a_collected_heap_is_an_area(name, tool):
     assert kinds(profile) == {"collected-heap"} and profile.warnings(tool)
     assert "The rows and their shares cover" in Path("table.txt").read_text()
     assert output_of([ALLOCPROF, "report", profile.path, "-n", 0]) == Path("table.txt").read_text()
+
+
+def test_a_leak_check_of_go_names_its_heap():
+    target = hoarder("go")
+    read_line(target.stdout)
+    result = run([ALLOCPROF, "snapshot", "-p", target.pid, "--limit", "leaked-bytes=0"])
+    assert result.returncode == 1 and f"({target.pid}) is Go's heap" in result.stderr
 
 
 def test_a_table_by_type_says_what_is_leaked():

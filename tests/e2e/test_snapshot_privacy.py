@@ -22,7 +22,7 @@ def test_keys_that_came_as_data_are_not_named(version):
                                             env={**STEADY, "PRIVATE_WORDS": " ".join(words)}))
     assert not [word for word in words if word in saved]
     assert holders >= {
-        *(f"__main__.{name}" for name in "UPDATED SET UNPICKLED SPACE OPTIONS SLOTTED".split()),
+        *(f"__main__.{name}" for name in "UPDATED SET UNPICKLED SPACE SLOTTED FIELDS".split()),
         "__main__.NAMED.sessions", "private_settings.UNUSED_TABLE",
         "private_settings.Limits.by_country"}
 

@@ -204,7 +204,8 @@ char *advice_on_cost(const struct profile *profile)
     /* A short run without frees is what a user checks estimates with. */
     bool is_check = !(profile->measured & HAS(FREES)) && profile->duration_ns < CHECK_NS;
 
-    if (!subject || is_check || profile->metric == TEMPORARY || profile->metric == BALANCE)
+    if (!subject || is_check || profile->metric == TEMPORARY || profile->metric == BALANCE ||
+        counter_is(profile->metric, NEEDS_SCAN))
         return NULL;
     g_autofree char *name = g_strdelimit(g_strdup(counter_name(profile->metric)), "_", '-');
     g_autofree char *metric =
@@ -259,7 +260,7 @@ void advice_fit_view(struct profile *profile, const struct view *view)
         const char *ending;
         bool is_idle; /* the view has that option, or would refuse it */
     } changes[] = {
-        {"; " ADVICE_RANK_BY_LIVE, is_live},
+        {"; " ADVICE_RANK_BY_LIVE, is_live || counter_is(view->metric, NEEDS_SCAN)},
         {"; " ADVICE_RANK_BY_PAGES, view->metric == RESIDENT_BYTES || by_holder},
         {"; " ADVICE_RANK_BY_PEAK,
          view->asks_for_peak || view->metric == AT_PEAK_BYTES || by_holder},

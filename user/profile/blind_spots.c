@@ -47,5 +47,5 @@ char *why_too_low(const struct profile *profile, enum counter counter)
     if (!profile->is_snapshot && !(is_leak && has_doubtful_holder(profile_whole(profile))))
         return NULL;
     /* A collector frees what nothing points to, so its heap has no leak to hide. */
-    return first_finding(profile, kinds, is_leak ? 1 : 2);
+    return first_finding(profile, kinds, is_leak && profile->measured & HAS(counter) ? 1 : 2);
 }

@@ -188,7 +188,7 @@ void cycles_claim(struct trace *trace, uint32_t label, bool is_strict)
         struct node *member = graph_node(graph, *node);
 
         member->flags &= ~NODE_SEALED;
-        if (states[*node] == UNCOLLECTABLE && is_strict)
+        if (states[*node] == UNCOLLECTABLE)
             member->flags |= NODE_SEALED;
         else if (states[*node] == GARBAGE && is_object(graph, *node))
             trace_garbage(trace, *node, label);

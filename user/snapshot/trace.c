@@ -212,11 +212,11 @@ void trace_garbage(struct trace *trace, uint32_t index, uint32_t label)
     guint waiting = trace->queue->len;
 
     trace_root(trace, index, label);
-    g_array_set_size(trace->queue, waiting);
     FOR_EACH_EDGE (edge, graph, index)
         if (is_unclaimed(graph_node(graph, edge.to)) && !is_object(graph_node(graph, edge.to)))
             follow(trace, graph_node(graph, index), &edge);
-    /* Nor do stale pointers in those get a turn before the roots have had theirs. */
+    /* Its other references, and stale pointers in its parts, wait until the roots have had a turn.
+     */
     while (trace->queue->len > waiting)
         g_array_append_vals(trace->last, &(uint32_t){pop_node(trace->queue)}, 1);
 }
@@ -226,6 +226,8 @@ void trace_garbage_parts(struct trace *trace)
     g_array_append_vals(trace->queue, trace->last->data, trace->last->len);
     g_array_set_size(trace->last, 0);
     trace_spread(trace, REACH_ALL);
+    FOR_EACH (struct node, node, trace->graph->nodes)
+        node->flags &= ~NODE_SEALED;
 }
 
 /* ---- Sharing ---- */

@@ -22,7 +22,7 @@ struct trace {
     struct paths *paths;
     GArray *queue;     /* claimed nodes whose edges are still to be followed */
     GArray *peers;     /* likewise, but at once */
-    GArray *last;      /* likewise, but after all others: the parts of garbage */
+    GArray *last;      /* likewise, but after all others: garbage and its parts */
     GArray *offers;    /* struct offer */
     GArray *postponed; /* struct claim, of unlisted blocks */
     bool skips_older;  /* an older block is left unclaimed, unless an object leads to it */
@@ -61,7 +61,7 @@ void trace_handles(struct trace *trace);
 
 /* Garbage has its own parts, but no claim on the objects that something else holds. */
 void trace_garbage(struct trace *trace, uint32_t node, uint32_t label);
-/* Claims what is left of the blocks that the parts of garbage lead to. */
+/* Claims what is left of the blocks that garbage leads to, and then opens the sealed ones. */
 void trace_garbage_parts(struct trace *trace);
 /* Once holders have names: sets NODE_SHARED on the objects that another holder reaches too. */
 void trace_sharing(struct trace *trace);

@@ -2,19 +2,23 @@
 
 #include "snapshot/python/types.h"
 #include "snapshot/python/values.h"
+#include "snapshot/ranges.h"
 
 #define CODE_FLAGS 48
 #define IS_ASYNC 0x280 /* a coroutine or an asynchronous generator */
 #define CODE_SLOT_NAMES 96
-#define CODE_QUALNAME 128
 #define FRAME_STACK_TOP 64
 #define FRAME_LOCALS_AFTER_GLOBALS 16
 #define FIRST_SHIM_OWNER 3
 #define STATE_NEXT 8
+#define STATE_WORDS 48
+#define CHUNK_SIZE 8 /* after the address of the one before */
+#define LEAST_CHUNK 16384
 #define TAG_BITS 3 /* from 3.14; with both set, the rest is an integer */
 
 #define MAX_SLOTS 4096
 #define MAX_FRAMES_READ (1 << 20)
+#define MAX_CHUNKS 4096
 #define MAX_THREADS (1 << 16)
 
 struct python_code {
@@ -140,6 +144,26 @@ void visit_frame(struct python_heap *heap, uint64_t frame, variable_visitor *vis
         visit(data, others[i], code->local_labels[code->slot_count], false);
 }
 
+/* A thread's frames lie in chunks, whose unused parts keep the addresses of earlier values. */
+static void cover_chunks(struct python_heap *heap, uint64_t state)
+{
+    uint64_t words[STATE_WORDS];
+
+    space_read(heap->space, state, words, sizeof(words));
+    /* Somewhere the state has the latest chunk, the top in it, and its end. */
+    for (size_t i = 0; i + 2 < STATE_WORDS; i++) {
+        uint64_t chunk = words[i], size = words[i + 2] - chunk;
+
+        if (!chunk || words[i + 1] - chunk > size || size < LEAST_CHUNK || size & (size - 1) ||
+            word_at(heap, chunk + CHUNK_SIZE) != size)
+            continue;
+        for (int k = 0; chunk && k < MAX_CHUNKS; k++, chunk = word_at(heap, chunk))
+            ranges_add(heap->scan->covered,
+                       (struct range){chunk, chunk + (uint32_t)word_at(heap, chunk + CHUNK_SIZE)});
+        return;
+    }
+}
+
 void visit_running_frames(struct python_heap *heap, uint64_t interpreter, variable_visitor *visit,
                           void *data)
 {
@@ -150,6 +174,7 @@ void visit_running_frames(struct python_heap *heap, uint64_t interpreter, variab
     for (int i = 0; state && i < MAX_THREADS; i++, state = word_at(heap, state + STATE_NEXT)) {
         uint64_t frame = word_at(heap, state + heap->layout.state_frame);
 
+        cover_chunks(heap, state);
         if (heap->common.minor < 13)
             frame = word_at(heap, frame + heap->common.cframe_frame);
         for (; frame && g_hash_table_size(seen) < MAX_FRAMES_READ &&

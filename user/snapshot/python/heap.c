@@ -6,6 +6,7 @@
 #include "snapshot/python/objects.h"
 #include "snapshot/python/values.h"
 #include "snapshot/python/vocabulary.h"
+#include "snapshot/ranges.h"
 
 #define OLDEST_MINOR 11
 #define MAX_INTERPRETERS 1024
@@ -161,6 +162,7 @@ void python_read_objects(struct python_heap *heap)
         module->node = node_of_object(heap, module->address);
     FOR_EACH (const uint64_t, each, interpreters)
         visit_running_frames(heap, *each, add_local, heap);
+    ranges_sort(scan->covered);
     objects_read_pending(heap);
     vocabulary_add_sources(heap);
     /* Most of its objects were in no block that we could list. */

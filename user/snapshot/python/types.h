@@ -7,6 +7,7 @@
 #define HAS_MANAGED_DICT (1 << 4)
 #define IS_HEAP_TYPE (1 << 9)
 #define HAS_GC (1 << 14)
+#define CODE_QUALNAME 128
 #define FUNCTION_CLOSURE 72
 
 /* The built-in type whose layout its objects begin with. */

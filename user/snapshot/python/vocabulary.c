@@ -8,6 +8,7 @@
 #include "target/procfs.h"
 
 #define CODE_NAMES 32
+#define CODE_FILE 112
 #define CODE_NAME 120
 #define MAX_CODE_NAMES 65536
 #define MAX_FILE_BYTES (16 << 20)
@@ -21,10 +22,20 @@ static void add_string(struct python_heap *heap, uint64_t string)
     graph_confirm_label(heap->graph, attribute_label(heap, string));
 }
 
+/* dataclasses and attrs compile methods for whatever fields they are given. */
+static bool is_generated(const struct python_heap *heap, uint64_t code)
+{
+    g_autofree char *file = read_name(heap, word_at(heap, code + CODE_FILE));
+    g_autofree char *name =
+        file && *file == '<' ? read_name(heap, word_at(heap, code + CODE_QUALNAME)) : NULL;
+
+    return name && (g_str_has_prefix(name, "__create_fn__") || g_str_has_prefix(file, "<attrs "));
+}
+
 void vocabulary_add_code(struct python_heap *heap, uint64_t code)
 {
     if (!g_hash_table_add(heap->codes_read, GSIZE_TO_POINTER(code)) ||
-        !has_shape(heap, code, SHAPE_CODE))
+        !has_shape(heap, code, SHAPE_CODE) || is_generated(heap, code))
         return;
     uint64_t names = word_at(heap, code + CODE_NAMES);
     uint64_t count = has_shape(heap, names, SHAPE_TUPLE) ? word_at(heap, names + OBJECT_LENGTH) : 0;
