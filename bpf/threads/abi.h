@@ -9,9 +9,10 @@ struct thread_state {
     __u64 thread_pointer;
     __u64 preserved[8];
     __u64 scratch[12];
-    __u32 is_running;      /* so these may be out of date */
+    __u64 remapped_start, remapped_bytes; /* if it has yet to return from a successful mremap() */
+    __u32 is_running;                     /* so these may be out of date */
     __u32 has_called_exit; /* so its scratch registers, and its stack below the pointer, are dead */
     char comm[COMM_LENGTH];
 };
 
-ASSERT_SIZE(struct thread_state, 200);
+ASSERT_SIZE(struct thread_state, 216);

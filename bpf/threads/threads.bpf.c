@@ -20,6 +20,7 @@ int list_threads(struct bpf_iter__task *context)
                                   THREAD_POINTER_OF(task),
                                   {PRESERVED_REGISTERS(regs)},
                                   {SCRATCH_REGISTERS(regs)},
+                                  REMAPPED(regs),
                                   task->__state == 0,
                                   IS_IN_EXIT_CALL(regs),
                                   {0}};

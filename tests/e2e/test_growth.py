@@ -70,6 +70,11 @@ def test_a_leak_after_a_free_of_as_much_is_not_level():
     assert NO_LEAK not in message and mib_in(message, "rose by SIZE") == pytest.approx(38.5, abs=2)
 
 
+def test_a_leak_into_free_space_beside_a_cache_is_not_level():
+    message = verdicts(begin("caches_and_leaks_into_holes")[0].stop())["replaced-older"]
+    assert NO_LEAK not in message and "1,000 more blocks" in message
+
+
 def test_a_leak_into_free_space_replaces_nothing():
     profile = begin("leaks_into_free_space")[0].stop()
     assert profile["totals"]["live"] == 40000 and verdicts(profile) == {}

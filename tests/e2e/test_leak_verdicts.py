@@ -48,7 +48,7 @@ def test_the_sampler_holds_nothing(how):
     assert not [row for row in later["rows"] if re.search("allocprof|libcopy", row["holder"])]
 
 
-def test_a_tag_in_the_top_bits_keeps_a_block():
+def test_a_tagged_pointer_keeps_its_block():
     assert gate(fixture("odd_memory.c"), "tagged").returncode == 0
 
 
@@ -94,6 +94,46 @@ def test_a_cycle_is_leaked_if_the_collector_leaves_it(numpy):
     assert holders_of(profile, "InArray") == {"[garbage]": 200}
     assert profile.row(holder="[unreachable]", type="bytes")["leaked_bytes"] == \
         pytest.approx(200 * 10_000, rel=0.03)
+
+
+def test_dead_frames_of_threads_that_the_exit_kills_hide_no_leak():
+    result = gate(fixture("odd_memory.c"), "idle-threads")
+    assert result.returncode == 3 and "leaked_bytes = 20,000, over 0" in result.stderr
+
+
+def test_a_block_that_realloc_is_moving_at_the_exit_is_no_leak():
+    results = [gate(fixture("odd_memory.c"), "resizing-threads") for _ in range(5)]
+    assert [result.returncode for result in results] == [0] * 5, results
+
+
+def test_memory_beside_a_stack_holds_its_blocks():
+    assert gate(fixture("odd_memory.c"), "own-stack").returncode == 0
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+def test_a_frozen_cycle_is_leaked_and_a_dead_method_is_not(version):
+    target = start_gated([python(version), "-c", """if True:
+        import gc, os
+        gc.disable()
+        class Frozen:
+            def __init__(self):
+                self.link = self
+        class Later(Frozen):
+            @classmethod
+            def make(cls):
+                cls()
+        gc.collect()
+        for _ in range(100):
+            Frozen()
+        gc.freeze()
+        for _ in range(100):
+            (Later.make,)[0]()
+        os.write(1, b"ready\\n"), os.read(0, 1)"""], env=STEADY)
+    wait_until(lambda: is_at_gate(target.pid))
+    profile = snapshot(target.pid, "--by", "holder,type")
+    assert summed(profile["rows"], "type", "leaked").keys() <= {"__main__.Frozen", "[table]"}
+    assert holders_of(profile, "Frozen") == {"[unreachable]": 100}
+    assert holders_of(profile, "Later") == {"[garbage]": 100}
 
 
 def test_reserved_address_space_hides_no_leak():

@@ -75,6 +75,12 @@ def test_a_table_that_keeps_moving_keeps_its_blocks():
         assert profile["totals"]["leaked"] == 0
 
 
+@pytest.mark.parametrize("glibc", GLIBCS)
+def test_a_mapped_block_that_glibc_counts_and_we_cannot_find_is_missed(glibc):
+    profile = snapshot(asleep([*loader_of(glibc), fixture("odd_memory.c"), "bad-header"]).pid)
+    assert kinds(profile) == {"damaged-heap"} and profile.warnings("8.0 MiB of the heap")
+
+
 def test_a_pool_that_python_counts_and_we_cannot_read_is_missed():
     target = start_gated([python("3.13"), "-c", """if True:
         import ctypes, os

@@ -155,7 +155,9 @@ static void on_new_code(struct run *run, const struct stop *stop)
         image->thread = stop->tid;
         holders_scan_shutdown(run->holders, image);
     }
-    tracer_follow_threads(run->parts.tracer, stop, !image || !image_announces_spawns(image));
+    /* A scan at the exit needs the registers of every thread, so each must be held there. */
+    tracer_follow_threads(run->parts.tracer, stop,
+                          !image || !image_announces_spawns(image) || request->finds_holders);
     if (run->covers_something)
         start_profiling(run);
     if (!request->follow && !request->finds_holders && run->command_is_loaded)

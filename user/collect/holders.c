@@ -4,6 +4,8 @@
 #include "snapshot/gaps.h"
 #include "target/procfs.h"
 
+#define STOPPING_US (2L * G_USEC_PER_SEC) /* for the threads that an exit has killed */
+
 struct live_block {
     struct range range;
     uint64_t row;
@@ -257,8 +259,14 @@ void holders_scan_shutdown(struct holders *holders, struct image *image)
 
 void holders_scan_ending(struct holders *holders, struct image *image)
 {
-    if (can_scan(holders, image, image->shutdowns))
-        scan_held(holders, image);
+    gint64 deadline = g_get_monotonic_time() + STOPPING_US;
+
+    if (!can_scan(holders, image, image->shutdowns))
+        return;
+    while (image->record->samples && proc_any_thread_runs(image->pid) &&
+           g_get_monotonic_time() < deadline)
+        g_usleep(200);
+    scan_held(holders, image);
 }
 
 static bool needs_scan(const struct holders *holders, const struct image *image)

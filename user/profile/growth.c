@@ -9,6 +9,7 @@
 #define NOTABLE_POOLS (1 << 20)
 #define NOTABLE_IN_WINDOW (2 << 20)
 #define LEVEL_BYTES (512 << 10) /* a rise of less is an allocator's padding */
+#define LEVEL_BLOCKS 100        /* that come and go with requests */
 #define BLOCK_OVERHEAD 16       /* what an allocator adds to a block, roughly */
 #define LARGE_BLOCK 65536       /* such a one may well be left untouched */
 #define LEAST_RESIZE 16         /* a container grows by more than one part in so many */
@@ -91,8 +92,14 @@ static void warn_of_replacing(struct profile *profile, const struct profile_proc
     g_autofree char *live = format_bytes(held->live_bytes), *risen = format_bytes(rise);
     g_autofree char *grown = format_bytes(growth_of(process));
     /* Memory stays level too while a leak fills free space, in malloc's heap or a collected one. */
-    bool is_level = rise <= LEVEL_BYTES && !process->heap &&
-                    process->memory.older_frees >= held->blocks - held->blocks / 10;
+    int64_t more_blocks = held->blocks - process->memory.older_frees;
+    bool has_more = more_blocks > MAX(MIN(LEVEL_BLOCKS, held->blocks / 100), held->blocks / 1000);
+    bool is_level = rise <= LEVEL_BYTES && !process->heap && !has_more;
+    g_autofree char *count = format_count(more_blocks);
+    g_autofree char *sign = has_more ? g_strdup_printf("it has %s more blocks than before", count)
+                            : rise > LEVEL_BYTES || !process->heap
+                                ? g_strconcat("its memory rose by ", risen, NULL)
+                                : g_strconcat("the rows do not show ", process->heap->title, NULL);
 
     if (is_level)
         diagnose(&profile->quality, DIAG_REPLACED_OLDER, process->pid,
@@ -102,8 +109,8 @@ static void warn_of_replacing(struct profile *profile, const struct profile_proc
     else
         diagnose(&profile->quality, DIAG_REPLACED_OLDER, process->pid,
                  "much of the %s that is live in %s (%d) replaced older blocks, as in a full "
-                 "cache, but a leak may be among the rest: its memory rose by %s",
-                 live, process->comm, process->pid, risen);
+                 "cache, but a leak may be among the rest: %s",
+                 live, process->comm, process->pid, sign);
 }
 
 /*

@@ -67,7 +67,8 @@ static const struct {
                               "DEBUGINFOD_URLS; " ADVICE_CALLERS},
     [DIAG_UNWALKED_ALLOCATOR] = {"unwalked-allocator", 0, NULL},
     [DIAG_DAMAGED_HEAP] = {"damaged-heap", ESTIMATE,
-                           "look again; if it stays, check for writes past the end of a block"},
+                           "look again; if it stays while the process is idle, check for writes "
+                           "past the end of a block"},
     [DIAG_SWAPPED_OUT] = {"swapped-out", ESTIMATE, "look at a process that is all in memory"},
     [DIAG_NO_REGISTERS] = {"no-registers", 0,
                            "run allocprof with sudo, or CAP_BPF and CAP_PERFMON"},

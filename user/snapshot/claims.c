@@ -131,6 +131,7 @@ void claims_rest(struct scan *scan, uint32_t label)
 void claims_name_holders(struct scan *scan)
 {
     uint32_t unsettled = scan_verdict_label(scan, HOLDER_UNSETTLED);
+    uint32_t anonymous = graph_label(scan->graph, HOLDER_ANONYMOUS, STYLE_NATIVE_ROOT, false);
     struct paths *paths = scan->trace.paths;
 
     FOR_EACH (const struct series, series, scan->graph->series) {
@@ -144,6 +145,7 @@ void claims_name_holders(struct scan *scan)
             path->bytes += (int64_t)series->size;
             path->objects += node->flags & NODE_OBJECT && node->kind == path->kind;
             scan->live_bytes += (int64_t)series->size;
+            scan->anonymous_bytes += path->root_label == anonymous ? (int64_t)series->size : 0;
             scan->leaked_bytes += path->root_label == scan->unreachable ? (int64_t)series->size : 0;
             scan->unsettled_bytes += path->root_label == unsettled ? (int64_t)series->size : 0;
         }

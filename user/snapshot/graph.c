@@ -127,7 +127,8 @@ uint32_t graph_find(struct graph *graph, uint64_t address, struct range *block)
 uint32_t graph_find_tagged(struct graph *graph, uint64_t *word, struct range *block)
 {
     uint64_t address = *word & ((1ULL << ADDRESS_BITS) - 1);
-    uint32_t node = graph_find(graph, address, block);
+    /* A tag in the low bits may lead past the end of a tiny block. */
+    uint32_t node = graph_find(graph, address & ~7ULL, block);
 
     /* Text and numbers have any top bits, so only the address of a block or its object counts. */
     if (node != NO_NODE && address != *word &&

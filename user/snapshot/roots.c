@@ -181,6 +181,11 @@ void roots_claim_threads(struct scan *scan)
             visit_pointer(scan, thread->preserved[i], 0, claim_pointee, &claiming);
         for (size_t i = 0; i < G_N_ELEMENTS(thread->scratch) && !thread->has_called_exit; i++)
             visit_pointer(scan, thread->scratch[i], 0, claim_pointee, &claiming);
+        /* Inside realloc, a block that has moved is in no list, and its header is out of date. */
+        roots_claim_range(
+            scan,
+            (struct range){thread->remapped_start, thread->remapped_start + thread->remapped_bytes},
+            claiming.label);
         if (stack)
             ranges_add(done, stack->range);
     }

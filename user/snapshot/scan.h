@@ -49,7 +49,7 @@ struct scan {
     bool is_restless;    /* it moved its pointers too fast for any block to be called lost */
     int64_t torn_bytes;  /* that made no sense: they were damaged, or changing */
     int64_t moved_bytes; /* of the largest table that is in no row, as it moved meanwhile */
-    int64_t live_bytes, leaked_bytes, unsettled_bytes, swapped_bytes;
+    int64_t live_bytes, leaked_bytes, anonymous_bytes, unsettled_bytes, swapped_bytes;
 };
 
 struct verdict {

@@ -94,6 +94,16 @@ static void mark_ended(struct space *space, uint32_t offset, const GArray *threa
     }
 }
 
+/* For threads and fibers that the C library did not make. */
+static bool looks_like_stack(const GArray *known, const struct vma *mapping)
+{
+    const struct thread_stack *last = last_starting_by(known, mapping->range.end - 1);
+
+    return mapping->is_anonymous && mapping->is_writable && mapping->has_guard &&
+           mapping->range.end - mapping->range.start >= LEAST_STACK &&
+           (!last || last->range.end <= mapping->range.start);
+}
+
 GArray *stacks_list(struct space *space, pid_t thread, const GArray *files, const GArray *threads)
 {
     GArray *stacks = ARRAY_OF(struct thread_stack);
@@ -112,9 +122,7 @@ GArray *stacks_list(struct space *space, pid_t thread, const GArray *files, cons
     if (stacks->len)
         mark_ended(space, offset_of_state(space, thread, files), threads, stacks);
     FOR_EACH (const struct vma, mapping, space_mappings(space))
-        if (g_str_equal(mapping->path, "[stack]") ||
-            (mapping->is_anonymous && mapping->is_writable && mapping->has_guard &&
-             !stack_at(stacks, mapping->range.start)))
+        if (g_str_equal(mapping->path, "[stack]") || looks_like_stack(stacks, mapping))
             g_array_append_vals(guessed, &(struct thread_stack){.range = mapping->range}, 1);
     g_array_append_vals(stacks, guessed->data, guessed->len);
     sort_without_overlaps(stacks);

@@ -58,7 +58,7 @@ void tracer_take(struct tracer *tracer, pid_t tid)
 
 void tracer_follow_threads(const struct tracer *tracer, const struct stop *stop, bool follow)
 {
-    if (tracer->options & PTRACE_O_TRACEFORK)
+    if (tracer->options & PTRACE_O_TRACEEXIT)
         ptrace(PTRACE_SETOPTIONS, stop->tid, 0,
                tracer->options | (follow ? PTRACE_O_TRACECLONE : 0));
 }

@@ -12,8 +12,8 @@
 #define MAX_ARENAS 8192
 #define MAX_KEYS 65536
 #define MAX_CACHED_CHUNK (8 << 20) /* glibc.malloc.tcache_max allows 4 MiB from 2.42 */
-#define MAX_CACHE_BINS 76
-#define ACCOUNTS_DISTANCE 16384 /* from the main arena, which the same source file defines */
+#define SMALL_CACHE_BINS 64        /* one for each 16 bytes */
+#define ACCOUNTS_DISTANCE 16384    /* from the main arena, which the same source file defines */
 
 /* The end of struct malloc_par. */
 struct mapped_accounts {
@@ -66,7 +66,8 @@ static bool read_accounts(struct space *space, uint64_t address, struct mapped_a
     if (!space_read(space, address, read, sizeof(*read)) || read->has_fixed_threshold > 1 ||
         read->chunks < 0 || read->chunks > read->most_chunks + MAX_ARENAS ||
         (read->bytes | read->most_bytes) >> 47 || !read->cache_bins ||
-        read->cache_bins > MAX_CACHE_BINS || read->cache_bytes > MAX_CACHED_CHUNK ||
+        read->cache_bytes > MAX_CACHED_CHUNK ||
+        read->cache_bins - MIN(read->cache_bytes / 16, SMALL_CACHE_BINS) + 1 > 2 ||
         read->cache_count > UINT16_MAX || !read->chunks != (read->bytes < PAGE_BYTES))
         return false;
     const struct vma *heap = space_mapping_at(space, read->first_heap);

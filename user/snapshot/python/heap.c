@@ -169,6 +169,8 @@ void python_read_objects(struct python_heap *heap)
     if (g_hash_table_size(heap->found) > heap->graph->nodes->len / 2 && !scan->other_allocator)
         scan->other_allocator = "mimalloc, or another allocator in place of Python's own";
     graph_sort(heap->graph);
+    FOR_EACH (const uint64_t, each, interpreters)
+        objects_mark_frozen(heap, *each);
 }
 
 enum runner {

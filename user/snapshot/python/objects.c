@@ -8,6 +8,8 @@
 #define MAX_HEADER 32
 #define COPIED_BYTES 256
 #define DEBUG_GUARD 0xfdfdfdfdfdfdfdULL /* what debug hooks put just before a block */
+#define GENERATION_BYTES 24             /* the permanent one comes just before the statistics */
+#define LINK_FLAGS 3ULL
 #define TRIES 3
 
 struct copy {
@@ -62,6 +64,9 @@ static int32_t recognise(const struct copy *copy, bool is_pool, struct object *o
                                        : NULL;
 
         if (!type || type->header != at - padding || is_lookalike(object->heap, copy, at, type))
+            continue;
+        /* A dead object's fields may point to a type too. */
+        if (!references && object->type && object->type->has_free_list)
             continue;
         *object = (struct object){object->heap,
                                   type,
@@ -166,5 +171,30 @@ void objects_read_pending(struct python_heap *heap)
             space_drop_cache(heap->space);
         if (!(flags & NODE_OBJECT))
             read_alone(heap, next.node, next.block);
+    }
+}
+
+void objects_mark_frozen(struct python_heap *heap, uint64_t interpreter)
+{
+    uint64_t head = interpreter + heap->common.interp_gc_stats - GENERATION_BYTES;
+    uint64_t last = head, link = word_at(heap, head) & ~LINK_FLAGS;
+    uint16_t last_kind = KIND_NATIVE, frozen_kind = KIND_NATIVE;
+    struct range block;
+
+    /* Each link must point back, so the walk cannot go in a circle. */
+    for (; link != head && (word_at(heap, link + 8) & ~LINK_FLAGS) == last;
+         last = link, link = word_at(heap, link) & ~LINK_FLAGS) {
+        uint32_t index = graph_find(heap->graph, link, &block);
+        struct node *node = index == NO_NODE ? NULL : graph_node(heap->graph, index);
+
+        if (!node || !(node->flags & NODE_OBJECT) || node->kind == KIND_UNKNOWN)
+            continue;
+        if (node->kind != last_kind) {
+            struct kind kind = *graph_kind_at(heap->graph, last_kind = node->kind);
+
+            kind.opacity = HIDES_ALL;
+            frozen_kind = graph_kind(heap->graph, kind);
+        }
+        node->kind = frozen_kind;
     }
 }
