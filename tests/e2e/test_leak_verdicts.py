@@ -60,8 +60,8 @@ def test_ordinary_scripts_pass(version):
 
 @pytest.mark.parametrize("version", VERSIONS)
 def test_a_lost_reference_is_leaked_and_what_garbage_holds_is_not(version):
-    result = run([ALLOCPROF, "-m", "leaked", "--by", "type", "-f", "json", "--", python(version), "-c",
-                  """if True:
+    result = run([ALLOCPROF, "-m", "leaked", "--by", "type", "-f", "json", "--", python(version),
+                  "-c", """if True:
         import ctypes, gc, io, sqlite3
         gc.disable()
         def drop(held):
@@ -69,7 +69,8 @@ def test_a_lost_reference_is_leaked_and_what_garbage_holds_is_not(version):
             cycle.append(cycle)
         text = io.StringIO()
         text.write("x" * len(dir()) * 100)
-        for held in memoryview(bytes(9000)), sqlite3.connect(":memory:"), text, type(str(text), (), {}):
+        for held in (memoryview(bytes(9000)), sqlite3.connect(":memory:"), text,
+                     type(str(text), (), {})):
             drop(held)
         del held, text
         class Lost:
