@@ -79,8 +79,10 @@ def test_pages(box):
 
 
 def test_a_snapshot(box):
-    pid, _, _ = box.start_gated(f"{as_user(OTHER)} /bin/many 2 5")
-    for capabilities, warned in ((READING, {"no-registers"}), (READING + LOADING, set())):
+    box.root.install(fixture("tuned_heap.c"))
+    pid, _, _ = box.start_gated(f"{as_user(OTHER)} /bin/tuned_heap plain")
+    for capabilities, warned in ((READING, {"leaked", "no-registers"}),
+                                 (READING + LOADING, {"leaked"})):
         box.sh(f"{as_user(OURS, capabilities)} /bin/allocprof snapshot -p {pid} --by holder "
                "-o /tmp/snapshot.json")
         assert kinds(box.read_profile("/tmp/snapshot.json")) == warned

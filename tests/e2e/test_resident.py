@@ -228,5 +228,9 @@ def app(environ, start_response):
     assert profile["rows"][0]["region"].startswith("json.encoder:")
     saved, = Path().glob("profile-*.json")
     assert report(saved, "--own-code").splitlines()[1].endswith(" shop:app")
+    # The table of collections is shown only where it matters.
+    with_garbage = json.loads(saved.read_text())
+    with_garbage["gc"][0]["uncollectable"] = 1
+    saved.write_text(json.dumps(with_garbage))
     assert "3 x gunicorn" in report(saved).replace("4 x", "3 x")
     assert " x gunicorn" not in report(saved, "--by", "process")

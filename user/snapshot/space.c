@@ -358,6 +358,9 @@ void space_visit(struct space *space, struct range range, word_visitor *visit, v
 {
     uint64_t words[VISIT_BYTES / 8];
 
+    /* Rounding such a start up would wrap it round. */
+    if (range.start > INT64_MAX)
+        return;
     range = (struct range){(range.start + 7) & ~7ULL, range.end & ~7ULL};
     while ((range.start = space_next_resident(space, range)) < range.end &&
            !space_is_exhausted(space)) {

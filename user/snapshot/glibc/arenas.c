@@ -65,14 +65,17 @@ static bool read_accounts(struct space *space, uint64_t address, struct mapped_a
 {
     if (!space_read(space, address, read, sizeof(*read)) || read->has_fixed_threshold > 1 ||
         read->chunks < 0 || read->chunks > read->most_chunks + MAX_ARENAS ||
-        (read->bytes | read->most_bytes) >> 47 || !read->cache_bins ||
+        (read->bytes | read->most_bytes) >> 47 || !read->cache_bins || !read->cache_bins ||
         read->cache_bytes > MAX_CACHED_CHUNK ||
         read->cache_bins - MIN(read->cache_bytes / 16, SMALL_CACHE_BINS) + 1 > 2 ||
         read->cache_count > UINT16_MAX || !read->chunks != (read->bytes < PAGE_BYTES))
         return false;
     const struct vma *heap = space_mapping_at(space, read->first_heap);
 
-    return heap && heap->is_anonymous && heap->is_writable;
+    /* From 2.43, a process may have mapped chunks and no heap yet. */
+    return read->first_heap
+               ? heap && heap->is_anonymous && heap->is_writable
+               : read->chunks && read->bytes <= read->most_bytes && read->cache_bins > 1;
 }
 
 /* 0 unless exactly one place has their shape. */
