@@ -53,7 +53,9 @@ int on_switch(struct bpf_raw_tracepoint_args *context)
 {
     bool preempted = context->args[0];
 
-    begin_slice((void *)context->args[2], preempted ? 0 : context->args[3]);
+    /* One that is preempted on its way to sleep may not run again before its timer ends. */
+    begin_slice((void *)context->args[2],
+                context->args[3] & (preempted ? TASK_INTERRUPTIBLE : ~0U));
     return 0;
 }
 

@@ -113,6 +113,9 @@ void extrapolation_add_burst(struct extrapolation *extrapolation, uint32_t id,
     struct image_sums *image = get_image(extrapolation, id);
 
     image->has_known_work |= split->is_work_known && stands_for_ns > 0;
+    /* Or a lucky early look at a process that mostly sleeps would outweigh its whole periods. */
+    if (!split->is_work_known && image->bursts_before == 0)
+        stands_for_ns = MIN(stands_for_ns, image->uncounted_work_ns);
     image->stands_for_ns = stands_for_ns * (split->is_work_known ? KNOWN_WORK_WEIGHT : 1);
     image->burst = *split;
     if (split->work_ns[LIKELY_TRAPS] > 0)

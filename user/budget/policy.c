@@ -25,6 +25,7 @@
 #define DEMOTED_SHARE 0.1
 #define LONGEST_PERIOD_NS 500e6 /* of a burst that waits for a whole busy period */
 #define DEAREST_PERIOD_NS 10e9  /* it may cost the budget of this long */
+#define SOON_AGAIN 4 /* the look after a missed sleep comes within this part of a pause */
 #define LONGEST_OWN_PAUSE_NS 1e9
 #define WIDEST_INTERVAL 2
 #define POLL_SHARE 0.2 /* of the budget for our own CPU time */
@@ -218,6 +219,7 @@ static void read_meter(void *data, const void *key, const void *value)
     struct policy *policy = data;
     const struct meter *meter = value;
     uint32_t image = *(const uint32_t *)key;
+    double work_between = 0;
 
     for (int counted = 0; counted < 2; counted++) {
         struct split split = split_usage(&meter->while_enabled[counted], &policy->run.trial);
@@ -230,6 +232,7 @@ static void read_meter(void *data, const void *key, const void *value)
         double work = split.work_ns[LIKELY_TRAPS], cost = split.cost_ns;
 
         budget_charge(policy->budget, image, work, cost);
+        work_between = counted ? work_between : work;
         policy->counted_cost += counted ? cost : 0;
         policy->counted_work += counted ? work : 0;
         /* Before the first pause, uncounted time is that before profiling began. */
@@ -237,7 +240,7 @@ static void read_meter(void *data, const void *key, const void *value)
             !processes_has_removed(policy->run.processes, image))
             add_to_estimate(policy, image, &meter->while_enabled[counted], counted, split);
     }
-    schedule_note_usage(&policy->schedule, image, &meter->while_enabled[false]);
+    schedule_note_usage(&policy->schedule, image, &meter->while_enabled[false], work_between);
 }
 
 static void read_meters(struct policy *policy)
@@ -349,6 +352,12 @@ static void begin_burst(struct policy *policy, double whole_period)
 
     bool is_running = is_busy(policy, whole_period, AFTER_ATTACHING);
 
+    /* The start of this period is lost, and the rest would pass for a sample of all of it. */
+    if (whole_period && is_running && !policy->slow_links) {
+        detach_hot_sites(policy);
+        enter(policy, STAGE_PAUSE, policy->schedule.mean_gap * g_random_double() / SOON_AGAIN);
+        return;
+    }
     /* Attaching may outlast a short process. If all sleep by now, wait for those of before. */
     policy->look = is_running ? AFTER_ATTACHING : BEFORE_ATTACHING;
     /* If it has woken meanwhile, the start of this period is lost. */

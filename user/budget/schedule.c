@@ -28,10 +28,12 @@
 
 #define MOST_LOAD 0.4
 #define LEAST_REGULAR_SHARE 0.6
+#define LEAST_WORK_SHARE 0.5
 #define LEAST_PERIODS 8
 #define LEAST_TIME_NS 400e6
 /* Probes make work this much slower at most; an ordinary burst spans many shorter periods. */
 #define MOST_SLOWDOWN 80
+#define SPANNED_PERIODS 4 /* by an ordinary burst, for whole periods to be given up again */
 
 /* On a busy machine a short slice gets us a CPU sooner, and no more of it (Linux 6.12). */
 void schedule_ask_for_punctuality(void)
@@ -74,7 +76,7 @@ static double whole_period(const struct schedule *schedule, double burst_cost)
     if (schedule->has_dear_periods || schedule->load > MOST_LOAD ||
         schedule->others_cpu > schedule->cpu / 20 || schedule->regular_count < LEAST_PERIODS ||
         schedule->time < LEAST_TIME_NS || schedule->regular < least_share * schedule->periods ||
-        MOST_SLOWDOWN * length < burst_cost)
+        MOST_SLOWDOWN * length * (schedule->whole_period ? SPANNED_PERIODS : 1) < burst_cost)
         return 0;
     return schedule->whole_period ? schedule->whole_period : length;
 }
@@ -96,7 +98,8 @@ double schedule_steady_work(const struct schedule *schedule, uint32_t image,
 {
     if (!schedule->whole_period || image != schedule->image || !usage->regular_ns)
         return work;
-    return work * schedule->whole_period * (double)usage->regular_count / (double)usage->regular_ns;
+    return schedule->whole_period * (double)usage->period_ns * (double)usage->regular_count /
+           (double)usage->regular_ns;
 }
 
 double schedule_note_look(struct schedule *schedule, bool is_running)
@@ -105,7 +108,8 @@ double schedule_note_look(struct schedule *schedule, bool is_running)
     return schedule->mean_gap;
 }
 
-void schedule_note_usage(struct schedule *schedule, uint32_t image, const struct cpu_usage *usage)
+void schedule_note_usage(struct schedule *schedule, uint32_t image, const struct cpu_usage *usage,
+                         double work)
 {
     if (image != schedule->image && (double)usage->cpu_ns <= schedule->cpu) {
         schedule->others_cpu += (double)usage->cpu_ns;
@@ -118,10 +122,16 @@ void schedule_note_usage(struct schedule *schedule, uint32_t image, const struct
         schedule->image = image;
     }
     schedule->cpu += (double)usage->cpu_ns;
-    schedule->periods += (double)usage->period_ns;
-    schedule->regular += (double)usage->regular_ns;
-    schedule->regular_count += (double)usage->regular_count;
     schedule->ticks += (double)usage->ticks;
+
+    double work_share = work / MAX((double)usage->cpu_ns, 1);
+
+    /* Periods that probes have slowed much say little about the length of the others. */
+    if (work_share < LEAST_WORK_SHARE)
+        return;
+    schedule->periods += work_share * (double)usage->period_ns;
+    schedule->regular += work_share * (double)usage->regular_ns;
+    schedule->regular_count += (double)usage->regular_count;
 }
 
 void schedule_note_burst(struct schedule *schedule, double work, double cost)

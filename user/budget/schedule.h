@@ -41,8 +41,10 @@ double schedule_steady_work(const struct schedule *schedule, uint32_t image,
 /* Returns the time that this look stands for. */
 double schedule_note_look(struct schedule *schedule, bool is_running);
 
-/* What an image did outside bursts. It is gathered until schedule_close_round(). */
-void schedule_note_usage(struct schedule *schedule, uint32_t image, const struct cpu_usage *usage);
+/* What an image did outside bursts, of which `work` was its own. It is gathered until
+ * schedule_close_round(). */
+void schedule_note_usage(struct schedule *schedule, uint32_t image, const struct cpu_usage *usage,
+                         double work);
 void schedule_note_burst(struct schedule *schedule, double work, double cost);
 void schedule_close_round(struct schedule *schedule, double now);
 /* The time from one burst to the next, if the budget allows, once they have gone on for `age`. */
