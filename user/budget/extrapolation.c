@@ -114,7 +114,7 @@ void extrapolation_add_burst(struct extrapolation *extrapolation, uint32_t id,
 
     image->has_known_work |= split->is_work_known && stands_for_ns > 0;
     /* Or a lucky early look at a process that mostly sleeps would outweigh its whole periods. */
-    if (!split->is_work_known && image->bursts_before == 0)
+    if (!split->is_work_known && image->bursts_before == 0 && image->uncounted_work_ns > 0)
         stands_for_ns = MIN(stands_for_ns, image->uncounted_work_ns);
     image->stands_for_ns = stands_for_ns * (split->is_work_known ? KNOWN_WORK_WEIGHT : 1);
     image->burst = *split;
