@@ -65,7 +65,7 @@ static bool read_accounts(struct space *space, uint64_t address, struct mapped_a
 {
     if (!space_read(space, address, read, sizeof(*read)) || read->has_fixed_threshold > 1 ||
         read->chunks < 0 || read->chunks > read->most_chunks + MAX_ARENAS ||
-        (read->bytes | read->most_bytes) >> 47 || !read->cache_bins || !read->cache_bins ||
+        (read->bytes | read->most_bytes) >> 47 || !read->cache_bins ||
         read->cache_bytes > MAX_CACHED_CHUNK ||
         read->cache_bins - MIN(read->cache_bytes / 16, SMALL_CACHE_BINS) + 1 > 2 ||
         read->cache_count > UINT16_MAX || !read->chunks != (read->bytes < PAGE_BYTES))
