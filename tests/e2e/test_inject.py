@@ -204,7 +204,8 @@ def test_children_old_new_and_with_a_new_program():
         open_gate(target)
         assert read_line(target.stdout) == "ready\n"
         newest = int(children.read_text().split()[-1])
-        wait_until(lambda: has_sampler(newest) and inspection.patched_bytes(newest) > 3)
+        wait_until(lambda: has_sampler(newest) and
+                   inspection.patched_bytes(newest) == inspection.patched_bytes(target.pid))
     finish(target)
     # A thread notices allocprof within 16 KiB.
     counts = [row["live"] for row in profiler.wait().rows("leaks")]
