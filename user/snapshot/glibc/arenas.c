@@ -64,7 +64,7 @@ bool arena_is_contiguous(const struct walk *walk, uint64_t arena)
 static bool read_accounts(struct space *space, uint64_t address, struct mapped_accounts *read)
 {
     if (!space_read(space, address, read, sizeof(*read)) || read->has_fixed_threshold > 1 ||
-        read->chunks < 0 || read->chunks > read->most_chunks + MAX_ARENAS ||
+        read->chunks < 0 || read->chunks - MAX_ARENAS > read->most_chunks ||
         (read->bytes | read->most_bytes) >> 47 || !read->cache_bins ||
         read->cache_bytes > MAX_CACHED_CHUNK ||
         read->cache_bins - MIN(read->cache_bytes / 16, SMALL_CACHE_BINS) + 1 > 2 ||
