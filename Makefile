@@ -7,7 +7,7 @@
 
 BUILD ?= build
 PREFIX ?= /usr/local
-ARCH := x86_64
+ARCH ?= x86_64
 CLANG ?= clang
 # Debian keeps it off an ordinary user's PATH.
 BPFTOOL ?= PATH="$$PATH:/usr/sbin" bpftool
@@ -32,7 +32,7 @@ LIBRARIES := libbpf libelf libdw jansson glib-2.0 zlib
 HEADERS := Zydis/Zydis.h libiberty/demangle.h
 WARNINGS = -Wall -Wextra $(FATAL_WARNINGS)
 GENERATED := $(BUILD)/generated
-SHARED_HEADERS := -Ibpf -Ibpf/arch/$(ARCH)
+SHARED_HEADERS := -Ibpf -Ibpf/arch/$(ARCH) -Iuser/arch/$(ARCH)
 KERNEL_TYPES := $(shell sed -n 's/^struct \(\w*\) {$$/\1/p; s/^} \(\w*\);$$/\1/p' vmlinux/vmlinux.h)
 library_flags = $(CPPFLAGS) $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $(1)))
 USER_FLAGS = -std=gnu11 -D_GNU_SOURCE $(WARNINGS) -Iuser $(SHARED_HEADERS) -isystem $(GENERATED) \
@@ -46,7 +46,9 @@ SANITIZE := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all
 
 # It defines malloc, so test programs, which have a sanitizer's, are linked without it.
 OUT_OF_MEMORY := user/out_of_memory.c
-SOURCES := $(filter-out user/lib/% user/package/% $(OUT_OF_MEMORY),$(shell find user -name '*.c'))
+SOURCES := $(filter-out user/lib/% user/package/% user/arch/% $(OUT_OF_MEMORY), \
+	$(shell find user -name '*.c')) \
+	$(filter-out user/arch/$(ARCH)/lib/%,$(shell find user/arch/$(ARCH) -name '*.c'))
 OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)
 BPF_SOURCES := $(wildcard bpf/*/*.bpf.c)
 SKELETONS := $(patsubst %.bpf.c,$(GENERATED)/%.skel.h,$(BPF_SOURCES:bpf/%=%))

@@ -3,6 +3,8 @@
 
 #include <linux/types.h>
 
+#include "processor.h"
+
 /* Two compilers lay out each shared type. Both must arrive at this size. */
 #define ASSERT_SIZE(type, bytes) _Static_assert(sizeof(type) == (bytes), #type " has changed size")
 
@@ -11,7 +13,7 @@
 /* ---- Probe sites ---- */
 
 /* A value's place at a probe site: a register number, or STACK_SLOT(n) for the word at sp + 8n. */
-#define PLACE_STACK 16
+#define PLACE_STACK REGISTER_COUNT
 #define PLACE_NONE 255
 #define STACK_SLOT(n) (PLACE_STACK + (n))
 

@@ -3,8 +3,9 @@
 
 #include "core/probe.h"
 #include "core/rows.h"
+#include "processor.h"
 
-#define MAX_BLOCK_SIZE (1ULL << 47) /* all of user space */
+#define MAX_BLOCK_SIZE (1ULL << ADDRESS_BITS) /* all of user space */
 #define PEAK_TRIES 4
 
 __noinline __u64 create_row(struct row_kind *kind, __u64 size)

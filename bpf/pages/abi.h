@@ -1,9 +1,9 @@
 /* What the programs behind --pages and user/source/pages share. */
 #pragma once
 
+#include "processor.h"
 #include "registry.h"
 
-#define PAGE_BITS 12
 #define PLAIN_MAPPINGS 4
 #define OUR_LIBRARIES "liballocprof-" /* how their names begin */
 

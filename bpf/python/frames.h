@@ -6,6 +6,7 @@
 #pragma once
 
 #include "core/unwind.h"
+#include "processor.h"
 #include "python/names.h"
 
 #define FIRST_SHIM_OWNER 3
@@ -13,7 +14,6 @@
 #define FRAME_WORDS 10
 #define FRAMES_AT_A_TIME 16
 #define MAX_WALK_STEPS (4 * MAX_FRAMES)
-#define PAGE_BYTES 4096
 
 struct python_walk {
     struct python_thread *py;

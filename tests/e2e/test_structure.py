@@ -2,6 +2,7 @@
 import graphlib
 import re
 from collections import defaultdict
+from pathlib import Path
 
 from support.build import BUILD, REPOSITORY
 from support.processes import output_of
@@ -18,9 +19,13 @@ def calls():
     defined, used = {}, []
     for source in REPOSITORY.glob("user/**/*.c"):
         path = source.relative_to(REPOSITORY / "user")
+        built = BUILD / "user" / path.with_suffix(".o")
+        # A processor's folder mirrors user/, and each file belongs to the layer that it mirrors.
+        if path.parts[0] == "arch":
+            path = Path(*path.parts[2:])
         if path.parts[0] in ("lib", "package"):
             continue
-        for line in output_of(["nm", "-gP", BUILD / "user" / path.with_suffix(".o")]).splitlines():
+        for line in output_of(["nm", "-gP", built]).splitlines():
             name, kind = line.split()[:2]
             if kind == "U":
                 used.append((path, name))
@@ -64,4 +69,4 @@ def test_generic_code_includes_no_file_named_for_a_processor():
 
 def test_the_bpf_core_includes_no_source_or_language():
     assert {name for _, name in includes("bpf/core/*") if not name.startswith("core/")} == {
-        "vmlinux.h", "arch.h", "arch_unwind.h"}
+        "vmlinux.h", "arch.h", "arch_unwind.h", "processor.h"}

@@ -234,7 +234,7 @@ def swift_demangle(root):
 @pytest.fixture(scope="module")
 def swift_names(tmp_path_factory):
     program = tmp_path_factory.mktemp("swift") / "swift_names"
-    sources = [REPO / "tests/fixtures/swift_names.c", *REPO.glob("user/binary/swift/*.c")]
+    sources = [REPO / "tests/fixtures/swift_names.c", *REPO.glob("user/binary/demangle/swift/*.c")]
     glib = shlex.split(run(["pkg-config", "--cflags", "--libs", "glib-2.0"]))
     run(["cc", "-std=gnu11", "-O1", "-I", REPO / "user", "-o", program, *sources, *glib])
     return program

@@ -2,7 +2,7 @@
 TEST_PACKAGES += libclang-rt-dev
 
 FUZZ_FLAGS := -O1 -gline-tables-only -fsanitize=address,undefined -fno-sanitize-recover=all
-FUZZED := $(filter user/binary/% user/profile/% user/report/% user/cli/options.c user/cli/values.c \
+FUZZED := $(filter user/binary/% user/arch/$(ARCH)/binary/% user/profile/% user/report/% user/cli/options.c user/cli/values.c \
 	user/snapshot/% user/error.c,$(filter-out user/report/live/%,$(SOURCES)))
 FUZZERS := $(patsubst tests/fuzz/%.c,$(BUILD)/fuzz/%,$(wildcard tests/fuzz/fuzz_*.c))
 

@@ -2,7 +2,7 @@
 #include <glib.h>
 #include <stdint.h>
 
-#include "binary/swift/demangle.h"
+#include "binary/demangle/swift/demangle.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

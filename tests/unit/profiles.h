@@ -17,7 +17,7 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(profile_t, profile_free)
 
 static inline struct profile_process *add_process(struct profile *profile, const char *comm)
 {
-    guint number = profile->processes->len;
+    guint number = profile->data.processes->len;
     struct profile_process *process = profile_add_process(profile, 100 + (int)number, number);
 
     process->comm = profile_string(profile, comm);

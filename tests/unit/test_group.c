@@ -25,8 +25,8 @@ static struct profile *example(void)
 
     add_sample(profile, add_process(profile, "a"), "xmalloc parse parse main", 1, 100);
     add_sample(profile, add_process(profile, "a"), "parse main", 2, 20)->type = "Token";
-    add_sample(profile, profile->processes->pdata[0], "print main", 50, 3);
-    add_sample(profile, profile->processes->pdata[0], "idle main", 0, 0);
+    add_sample(profile, profile->data.processes->pdata[0], "print main", 50, 3);
+    add_sample(profile, profile->data.processes->pdata[0], "idle main", 0, 0);
     return profile;
 }
 
@@ -81,8 +81,8 @@ static void test_a_merged_peak_is_at_most_the_total_peak(void **state G_GNUC_UNU
     struct view *view = BY(KEY_REGION);
 
     for (int i = 0; i < 3; i++)
-        ((struct sample *)profile->samples->pdata[i])->counters.value[PEAK_BYTES] = 10;
-    profile->peak_bytes = 15;
+        ((struct sample *)profile->data.samples->pdata[i])->counters.value[PEAK_BYTES] = 10;
+    profile->data.peak_bytes = 15;
     view->metric = PEAK_BYTES;
     assert_text(rows_of(profile, view), "app:parse=15 app:print=10");
 }

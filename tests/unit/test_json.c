@@ -10,7 +10,7 @@ static GString *example(void)
 
     add_sample(profile, process, "xmalloc f main", 1, (1LL << 53) + 1)->type = "é";
     add_sample(profile, process, "g main", 2, 7)->stack->truncated = true;
-    profile_special_sample(profile, &profile->lost, "[lost]")->counters =
+    profile_special_sample(profile, &profile->data.lost, "[lost]")->counters =
         (struct counters){ALLOCATION_COUNTERS, {1, 2}};
     profile_add_gc(profile, 100, 0, 2)->collections = 4;
     diagnose(&profile->quality, DIAG_NOT_COVERED, 7, "a warning");

@@ -198,7 +198,7 @@ static void begin(double max_overhead)
 static void stop(void)
 {
     step(ON_STOP);
-    profile_special_sample(profile, &profile->lost, "row")->counters = shown;
+    profile_special_sample(profile, &profile->data.lost, "row")->counters = shown;
     policy_assess(policy, profile);
     assert_int_equal(policy_deadline(policy), G_MAXINT64);
 }

@@ -8,9 +8,9 @@
 
 #include <fcntl.h>
 
-#include "binary/symbols.h"
-#include "binary/unwind_table.h"
-#include "runtime/python/arguments_x86_64.h"
+#include "arch/x86_64/runtime/python/arguments.h"
+#include "binary/elf/symbols.h"
+#include "binary/unwind/unwind_table.h"
 #include "runtime/python/build.h"
 
 #define FUNCTION(name, code)                                                                  \

@@ -7,7 +7,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "binary/regular_file.h"
+#include "binary/elf/regular_file.h"
 #include "unit.h"
 
 /* Every name is also outside the root, for a walk that leaves it to find. */

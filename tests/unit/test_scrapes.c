@@ -14,7 +14,7 @@ struct said {
 static struct said scrape_one(struct stack_series *all, const struct profile *profile)
 {
     struct profile *scrape = stack_series_scrape(all, profile);
-    const struct sample *sample = scrape->samples->pdata[0];
+    const struct sample *sample = scrape->data.samples->pdata[0];
     struct said said = {sample->serial, sample->counters.value[BYTES]};
 
     change_free(scrape);

@@ -6,7 +6,7 @@
 
 #include <cmocka.h>
 
-#include "binary/swift/demangle.h"
+#include "binary/demangle/swift/demangle.h"
 
 #include <glib.h>
 #include <string.h>

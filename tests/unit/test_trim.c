@@ -23,7 +23,7 @@ static struct profile *example(void)
 
 static int64_t *bytes_of(const struct profile *profile, guint sample)
 {
-    return &((struct sample *)profile->samples->pdata[sample])->counters.value[BYTES];
+    return &((struct sample *)profile->data.samples->pdata[sample])->counters.value[BYTES];
 }
 
 static void test_only_the_smallest_of_ended_processes_go(void **state G_GNUC_UNUSED)
@@ -31,14 +31,14 @@ static void test_only_the_smallest_of_ended_processes_go(void **state G_GNUC_UNU
     g_autoptr(profile_t) profile = example();
 
     profile_trim(profile, 3);
-    assert_int_equal(profile->samples->len, 4);
+    assert_int_equal(profile->data.samples->len, 4);
     profile_trim(profile, 2);
-    assert_null(profile->other);
-    assert_int_equal(profile->samples->len, 3);
+    assert_null(profile->data.other);
+    assert_int_equal(profile->data.samples->len, 3);
     profile_trim(profile, 1);
-    assert_int_equal(profile->other->counters.value[BYTES], 10);
+    assert_int_equal(profile->data.other->counters.value[BYTES], 10);
     assert_int_equal(profile_totals(profile).value[BYTES], 1111);
-    assert_int_equal(profile->processes->len, 2);
+    assert_int_equal(profile->data.processes->len, 2);
     /* Those of "work" and of [other]. */
     assert_int_equal(g_hash_table_size(profile->stacks), 2);
 }
@@ -58,10 +58,10 @@ static void test_callers_go_before_the_function(void **state G_GNUC_UNUSED)
         profile_add_sample(profile, process, frames, false)->counters.value[BYTES] = i;
     }
     profile_trim(profile, 4);
-    assert_null(profile->other);
-    assert_int_equal(profile->samples->len, 4);
+    assert_null(profile->data.other);
+    assert_int_equal(profile->data.samples->len, 4);
     assert_int_equal(profile_totals(profile).value[BYTES], 39 * 40 / 2);
-    FOR_EACH_POINTER (const struct sample, sample, profile->samples)
+    FOR_EACH_POINTER (const struct sample, sample, profile->data.samples)
         assert_int_equal(sample->stack->depth == 2, sample->counters.value[BYTES] / 2 == 19);
 }
 
@@ -77,7 +77,7 @@ static void test_trimming_is_not_taken_for_growth(void **state G_GNUC_UNUSED)
 
         struct profile *change = change_since(checkpoint, profile);
 
-        assert_int_equal(change->samples->len, 2);
+        assert_int_equal(change->data.samples->len, 2);
         assert_int_equal(profile_totals(change).value[BYTES], 7);
         change_free(change);
     }
@@ -152,17 +152,17 @@ static void test_ended_processes_do_not_hide_a_change(void **state G_GNUC_UNUSED
     ended->ended = true;
     for (int i = 0; i < 2000; i++)
         add_pages(profile, ended, 1000);
-    profile->measured = HAS(RESIDENT_BYTES);
+    profile->data.measured = HAS(RESIDENT_BYTES);
     history_record(profile);
     growing->counters.value[RESIDENT_BYTES] += 7;
-    profile->duration_ns = 5000;
+    profile->run.duration_ns = 5000;
 
     struct profile *excerpt = profile_excerpt(profile, victim);
     struct profile *both[] = {profile_narrow(profile, &view), profile_narrow(excerpt, &view)};
 
     for (int i = 0; i < 2; i++) {
         assert_int_equal(
-            ((struct sample *)both[i]->samples->pdata[0])->counters.value[RESIDENT_BYTES], 7);
+            ((struct sample *)both[i]->data.samples->pdata[0])->counters.value[RESIDENT_BYTES], 7);
         assert_int_equal(profile_totals(both[i]).value[RESIDENT_BYTES], 7);
         narrowed_free(both[i]);
     }

@@ -4,7 +4,7 @@
 #include <elfutils/libdw.h>
 #include <fcntl.h>
 
-#include "binary/unwind_table.h"
+#include "binary/unwind/unwind_table.h"
 #include "unit.h"
 
 enum {

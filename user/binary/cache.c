@@ -1,7 +1,7 @@
 #include "binary/cache.h"
 
-#include "binary/lines.h"
-#include "binary/symbols.h"
+#include "binary/debug/lines.h"
+#include "binary/elf/symbols.h"
 
 #define KEEP_FACTOR 10
 #define MAX_IDLE_MODULES 64

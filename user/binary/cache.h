@@ -1,7 +1,7 @@
 /* The files that targets run. One that nobody maps is kept a while, as it often runs again. */
 #pragma once
 
-#include "binary/runtimes.h"
+#include "binary/elf/runtimes.h"
 #include "registry.h"
 
 /* One version of one file, however many processes map it and under whatever paths. */

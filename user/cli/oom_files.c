@@ -46,7 +46,7 @@ static void delete_oldest(const char *folder, const char *newest, guint others_k
 
 void oom_files_save(const struct options *options, const struct profile *victim)
 {
-    const struct profile_process *process = victim->processes->pdata[0];
+    const struct profile_process *process = victim->data.processes->pdata[0];
     g_autoptr(GDateTime) now = g_date_time_new_now_utc();
     g_autofree char *time = g_date_time_format(now, "%Y%m%dT%H%M%S.%fZ");
     g_autofree char *name = g_strdup_printf("allocprof-oom-%s-%d.json", time, process->pid);
@@ -56,7 +56,7 @@ void oom_files_save(const struct options *options, const struct profile *victim)
 
     view.running = false;
     if (view.asks_for_peak || view.metric == AT_PEAK_BYTES)
-        view_set_metric(&view, level_of(victim->measured));
+        view_set_metric(&view, level_of(victim->data.measured));
     if (!output_write(&(struct output){.path = path, .format = &json_format},
                       &(struct subject){.profile = victim, .view = &view}, &error)) {
         say("%s", error->message);

@@ -3,7 +3,7 @@
 #include <getopt.h>
 #include <unistd.h>
 
-#include "binary/debug_dirs.h"
+#include "binary/debug/debug_dirs.h"
 #include "cli/option_table.h"
 #include "cli/output.h"
 #include "profile/advice.h"

@@ -1,6 +1,6 @@
 /* allocprof report and allocprof diff: the commands that read saved profiles. */
 #include "report/saved/saved.h"
-#include "binary/debug_dirs.h"
+#include "binary/debug/debug_dirs.h"
 #include "cli/commands.h"
 #include "cli/output.h"
 #include "cli/overwrites.h"
@@ -39,21 +39,21 @@ static bool check_recorded(const struct view *view, const struct saved *saved, b
                            GError **error)
 {
     const struct profile *profile = saved->profile;
-    bool has_holders = profile->is_snapshot || profile_totals(profile).measured & HAS(LEAKED) ||
+    bool has_holders = profile->run.is_snapshot || profile_totals(profile).measured & HAS(LEAKED) ||
                        quality_count(&profile->quality, DIAG_NOT_SCANNED);
-    const char *key = view_has(view, KEY_HOLDER) && !has_holders            ? "holder"
-                      : view_has(view, KEY_THREAD) && !profile->has_threads ? "thread"
-                      : view_has(view, KEY_SIZE) && !profile->has_sizes     ? "size"
-                                                                            : NULL;
+    const char *key = view_has(view, KEY_HOLDER) && !has_holders                ? "holder"
+                      : view_has(view, KEY_THREAD) && !profile->run.has_threads ? "thread"
+                      : view_has(view, KEY_SIZE) && !profile->run.has_sizes     ? "size"
+                                                                                : NULL;
 
     if (key)
         return fail_usage(error, "%s was not recorded in %s; profile again with --by %s", key,
                           saved->name, key);
-    if (view->last_us && !profile->history->len)
+    if (view->last_us && !profile->data.history->len)
         return fail_usage(error,
                           "%s has no history of live bytes for --last; profile again, with frees",
                           saved->name);
-    if (view->running && !profile->knows_endings)
+    if (view->running && !profile->run.knows_endings)
         return fail_usage(error,
                           "%s does not say which processes ended; profile again for --running",
                           saved->name);
@@ -106,7 +106,7 @@ static bool show(struct options *options, struct saved *files, guint count, GErr
     for (guint i = 0; i < count; i++)
         if (!load(&files[i], options->files->pdata[i], error))
             return false;
-    complete_view(options, &last->view, last->profile->measured);
+    complete_view(options, &last->view, last->profile->data.measured);
     /* Earlier releases saved only each stack's own peak. */
     for (guint i = 0; i < count && options->view.asks_for_peak; i++)
         if (!(profile_totals(files[i].profile).measured & HAS(AT_PEAK_BYTES)))
@@ -120,8 +120,8 @@ static bool show(struct options *options, struct saved *files, guint count, GErr
         return false;
     for (guint i = 0; i < count; i++) {
         name_saved_frames(files[i].profile);
-        files[i].profile->metric = options->view.metric;
-        if (files[i].profile->knows_endings)
+        files[i].profile->run.metric = options->view.metric;
+        if (files[i].profile->run.knows_endings)
             findings_on_view(files[i].profile, &options->view);
     }
     if (is_diff)

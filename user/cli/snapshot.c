@@ -5,7 +5,7 @@
 
 static bool has_objects(const struct profile *profile)
 {
-    FOR_EACH_POINTER (const struct sample, sample, profile->samples)
+    FOR_EACH_POINTER (const struct sample, sample, profile->data.samples)
         if (sample->type)
             return true;
     return false;
@@ -20,7 +20,7 @@ static int snapshot(struct options *options, GError **error)
     if (!profile)
         return STATUS_FAILURE;
     if (view->key_count == 0) {
-        if (profile->processes->len > 1)
+        if (profile->data.processes->len > 1)
             view_add(view, KEY_PROCESS);
         view_add(view, KEY_TYPE);
         /* Without types there would be one row. */

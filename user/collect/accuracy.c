@@ -43,7 +43,7 @@ static void assess_processes(const struct parts *parts)
     const char *if_late = parts->request->command ? NULL : "start the program with -- COMMAND";
     int named_late = 0, uncovered = 0;
 
-    FOR_EACH_POINTER (const struct profile_process, process, parts->profile->processes) {
+    FOR_EACH_POINTER (const struct profile_process, process, parts->profile->data.processes) {
         if (process->late && named_late++ < NAMED_PROCESSES)
             g_string_append_printf(late, "%s%s (%d)", late->len ? ", " : "", process->comm,
                                    process->pid);
@@ -76,9 +76,9 @@ void accuracy_assess(const struct parts *parts, const struct ledger_totals *tota
     struct profile *profile = parts->profile;
     struct cost cost = meters_total_cost(parts->kernel);
 
-    profile->probe_hits = (int64_t)cost.hits + totals->page_hits;
-    profile->probe_cost_ns = (int64_t)probe_cost_ns(&cost, &parts->trial) + totals->page_ns +
-                             UNTIMED_PAGE_NS * totals->page_hits;
+    profile->run.probe_hits = (int64_t)cost.hits + totals->page_hits;
+    profile->run.probe_cost_ns = (int64_t)probe_cost_ns(&cost, &parts->trial) + totals->page_ns +
+                                 UNTIMED_PAGE_NS * totals->page_hits;
     assess_losses(&profile->quality, totals);
     assess_processes(parts);
     if (!sources_follow_frees(parts->sources) &&
@@ -86,8 +86,8 @@ void accuracy_assess(const struct parts *parts, const struct ledger_totals *tota
         diagnose(&profile->quality, DIAG_NO_FREES, 0,
                  "without frees, allocs and bytes count requests, failed ones too");
     policy_assess(parts->policy, profile);
-    if (profile->is_trimmed)
+    if (profile->run.is_trimmed)
         diagnose(&profile->quality, DIAG_FOLDED_ROWS, 0,
                  "small rows of ended processes are merged by program name%s",
-                 profile->other ? ", and the smallest are in [other]" : "");
+                 profile->data.other ? ", and the smallest are in [other]" : "");
 }

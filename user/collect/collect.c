@@ -264,8 +264,8 @@ static gint64 poll_counters(struct run *run, bool last)
     once_us += g_get_monotonic_time() - naming_start;
     accuracy_assess(parts, &totals);
     quality_say(&parts->profile->quality, SAY_URGENT);
-    parts->profile->duration_ns = 1000 * (g_get_monotonic_time() - run->started_at);
-    parts->profile->own_cpu_ns = own_cpu_ns() - run->own_cpu_at_start;
+    parts->profile->run.duration_ns = 1000 * (g_get_monotonic_time() - run->started_at);
+    parts->profile->run.own_cpu_ns = own_cpu_ns() - run->own_cpu_at_start;
     findings_on_memory(parts->profile);
     if (parts->request->view)
         findings_on_view(parts->profile, parts->request->view);
@@ -526,9 +526,9 @@ bool collect(const struct request *request, struct outcome *outcome, GError **er
 {
     struct run run = {.parts = {.request = request, .profile = profile_new()}, .observer_fd = -1};
 
-    run.parts.profile->knows_endings = true;
+    run.parts.profile->run.knows_endings = true;
     if (request->view)
-        run.parts.profile->metric = request->view->metric;
+        run.parts.profile->run.metric = request->view->metric;
     run.samples = samples_new(&run.parts);
     run.signals = take_over_signals(&run.inheritance);
 

@@ -8,7 +8,7 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
-#include "binary/debug_file.h"
+#include "binary/debug/debug_file.h"
 #include "probe/unwinder.h"
 #include "target/procfs.h"
 

@@ -2,9 +2,9 @@
 
 #include <unistd.h>
 
+#include "processor.h"
 #include "target/procfs.h"
 
-#define TRAP_INSTRUCTION 0xcc
 #define NOTABLE_DELAY_US 100000
 
 /* glibc turns it on after its libraries are loaded, and only if a tunable asks for it. */
@@ -59,10 +59,11 @@ static char *taken_site(const struct image *image)
     FOR_EACH (const struct mapping, mapping, image->mappings) {
         FOR_EACH (const struct probe, probe, mapping->module->probes) {
             uint64_t address = mapping->range.start + probe->offset - mapping->offset;
-            uint8_t byte;
+            char code[sizeof(TRAP_INSTRUCTION) - 1];
 
             if (address >= mapping->range.start && address < mapping->range.end &&
-                image_read(image, address, &byte, 1) && byte == TRAP_INSTRUCTION)
+                image_read(image, address, code, sizeof(code)) &&
+                memcmp(code, TRAP_INSTRUCTION, sizeof(code)) == 0)
                 return g_strdup_printf("%s+0x%x", mapping->module->name,
                                        (unsigned)(address - mapping->bias));
         }

@@ -161,7 +161,7 @@ static struct job *job_new(const struct holders *holders, struct image *image, b
 
 static void total_holdings(struct profile *profile, const struct image *image, unsigned measured)
 {
-    FOR_EACH_POINTER (struct sample, sample, profile->samples)
+    FOR_EACH_POINTER (struct sample, sample, profile->data.samples)
         if (sample->process == image->record && sample->counters.measured & HAS(LIVE))
             sample_total_holdings(sample, measured);
 }
@@ -291,7 +291,7 @@ void holders_prepare(struct holders *holders)
 
 static bool has_live_blocks(const struct profile *profile, const struct profile_process *process)
 {
-    FOR_EACH_POINTER (const struct sample, sample, profile->samples)
+    FOR_EACH_POINTER (const struct sample, sample, profile->data.samples)
         if (sample->process == process && sample->counters.value[LIVE] > 0)
             return true;
     return false;
@@ -350,5 +350,5 @@ void holders_finish(struct holders *holders)
         report_if_unscanned(profile, image->record);
     if (profile_totals(profile).measured & HAS(LEAKED) ||
         !quality_count(&profile->quality, DIAG_NOT_SCANNED))
-        profile->measured |= HAS(LEAKED) | HAS(LEAKED_BYTES);
+        profile->data.measured |= HAS(LEAKED) | HAS(LEAKED_BYTES);
 }

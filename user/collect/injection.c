@@ -1,6 +1,6 @@
 #include "collect/injection.h"
 
-#include "binary/symbols.h"
+#include "binary/elf/symbols.h"
 #include "lib/sampler/injected/errand.h"
 #include "profile/advice.h"
 #include "source/sampler.h"

@@ -1,10 +1,13 @@
 #include "collect/request.h"
+#include "processor.h"
 #include "profile/advice.h"
 #include "source/sampler.h"
 
 static const char *why_no_pages(const struct image *image)
 {
-    return image->mappings->len == 0 && image->has_foreign_code ? "not an x86-64 program" : NULL;
+    return image->mappings->len == 0 && image->has_foreign_code ? "not an " PROCESSOR_NAME
+                                                                  " program"
+                                                                : NULL;
 }
 
 static const char *why_no_allocator(const struct image *image)

@@ -1,6 +1,6 @@
 #include "collect/new_code.h"
 
-#include "binary/symbols.h"
+#include "binary/elf/symbols.h"
 #include "core/process.skel.h"
 #include "source/source.h"
 

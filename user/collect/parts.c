@@ -61,9 +61,9 @@ bool parts_create(struct parts *parts, GError **error)
     if (!parts->kernel || (!config.only_pages && !run_trial(parts->kernel, request->command != NULL,
                                                             &parts->trial, error)))
         return false;
-    parts->profile->has_threads = request->by_thread;
-    parts->profile->has_sizes = request->by_size;
-    parts->profile->is_gc_only = request->mode == &gc_mode;
+    parts->profile->run.has_threads = request->by_thread;
+    parts->profile->run.has_sizes = request->by_size;
+    parts->profile->run.is_gc_only = request->mode == &gc_mode;
     parts->ledger = ledger_new(parts->kernel);
     parts->cache = cache_new();
     parts->late_names = late_names_new(parts->profile);

@@ -125,8 +125,8 @@ static void spare_victim(struct profile *profile, struct profile_process *victim
 {
     int spared = 0;
 
-    for (guint i = profile->processes->len; i-- > 0;) {
-        struct profile_process *process = profile->processes->pdata[i];
+    for (guint i = profile->data.processes->len; i-- > 0;) {
+        struct profile_process *process = profile->data.processes->pdata[i];
 
         if (process->is_spared && ++spared >= MAX_KILLED && !process->awaits_saving) {
             process->is_spared = false;
@@ -140,7 +140,7 @@ void resident_save_victims(const struct parts *parts)
 {
     const struct request *request = parts->request;
 
-    FOR_EACH_POINTER (struct profile_process, process, parts->profile->processes) {
+    FOR_EACH_POINTER (struct profile_process, process, parts->profile->data.processes) {
         /* Its rows are final once its image has been removed. */
         if (!process->awaits_saving || processes_find(parts->processes, process->image))
             continue;

@@ -133,7 +133,7 @@ static struct sample *make_sample(struct samples *samples, const struct keyed_ro
 
     ledger_take_stack(parts->ledger, keyed->key, row, stack);
     if (image->is_ignored) {
-        if (profile->measured & HAS(PEAK_BYTES))
+        if (profile->data.measured & HAS(PEAK_BYTES))
             diagnose(&profile->quality, DIAG_FILTERED_PEAK, 0,
                      "the total peak_bytes may include the first moments of processes that --comm "
                      "or --cgroup left out");
@@ -149,7 +149,7 @@ static struct sample *make_sample(struct samples *samples, const struct keyed_ro
     sample->tid = (int)row->tid;
     sample->thread = row->tid ? profile_name(profile, thread) : NULL;
     sample->size = row->size_class ? 1ULL << MIN(row->size_class - 1, 62) : 0;
-    profile->measured |= meaning.measured;
+    profile->data.measured |= meaning.measured;
     update_sample(parts, image, sample, keyed);
     if (!is_named) {
         keep_nameless(samples, keyed, sample, stack);
@@ -237,25 +237,25 @@ struct sample *samples_find(const struct samples *samples, uint64_t row)
 void samples_set_totals(struct samples *samples, const struct ledger_totals *totals, bool last)
 {
     struct profile *profile = samples->parts->profile;
-    struct counters lost = {.measured = profile->measured & ~HAS(RESIDENT_BYTES)};
+    struct counters lost = {.measured = profile->data.measured & ~HAS(RESIDENT_BYTES)};
 
     tallies_to_counters(totals->lost, &lost);
     profile->quality.lost = counters_events(&lost) + (int64_t)totals->losses[LOSS_THREADS];
     policy_scale_lost(samples->parts->policy, &lost);
     if (!counters_are_zero(&lost)) {
-        profile_special_sample(profile, &profile->lost, "[lost]")->counters = lost;
-        set_mark(profile->lost, totals->lost_mark);
+        profile_special_sample(profile, &profile->data.lost, "[lost]")->counters = lost;
+        set_mark(profile->data.lost, totals->lost_mark);
     }
     int64_t held = 0;
 
-    FOR_EACH_POINTER (struct sample, sample, profile->samples) {
+    FOR_EACH_POINTER (struct sample, sample, profile->data.samples) {
         bring_to_peak(sample, totals->peak_bytes);
         held += sample->counters.value[AT_PEAK_BYTES];
     }
     const struct request *request = samples->parts->request;
     bool has_every_row =
-        !request->comm && !request->cgroup && !profile->lost && !totals->losses[LOSS_EVENTS];
+        !request->comm && !request->cgroup && !profile->data.lost && !totals->losses[LOSS_EVENTS];
 
     /* They differ by the calls that other threads had under way, which may count either way. */
-    profile->peak_bytes = last && has_every_row ? held : totals->peak_bytes;
+    profile->data.peak_bytes = last && has_every_row ? held : totals->peak_bytes;
 }

@@ -123,7 +123,7 @@ void targets_announce(const struct request *request, const struct launch *launch
 bool targets_fail_uncovered(const struct parts *parts, const struct launch *launch, GError **error)
 {
     const struct request *request = parts->request;
-    const GPtrArray *processes = parts->profile->processes;
+    const GPtrArray *processes = parts->profile->data.processes;
     struct profile_process blamed = {
         .pid = launch->pid, .ended = true, .comm = request->command ? request->command[0] : NULL};
 

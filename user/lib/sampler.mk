@@ -2,22 +2,23 @@
 
 SAMPLER := $(BUILD)/liballocprof-sample.so
 INJECTED_SAMPLER := $(BUILD)/liballocprof-inject.so
+SAMPLER_FOLDERS := user/lib/sampler user/arch/$(ARCH)/lib/sampler
 
 all: $(SAMPLER) $(INJECTED_SAMPLER)
 
 # They go into other people's programs, on glibc or musl, so they take neither the user's flags nor any
 # versioned symbol. Their tail calls are part of their design.
-BUILD_SAMPLER = $(CC) -std=gnu11 -D_GNU_SOURCE $(WARNINGS) -O2 -g -fPIC -fno-plt -fno-builtin \
+BUILD_SAMPLER = $(CC) -std=gnu11 -D_GNU_SOURCE $(WARNINGS) -Iuser -O2 -g -fPIC -fno-plt -fno-builtin \
 	-fvisibility=hidden -fno-stack-protector -fcf-protection=none -U_FORTIFY_SOURCE \
 	-mgeneral-regs-only -shared -nostdlib -Wl,-z,now,-z,nodelete $(filter %.c,$^) -lgcc -o $@
 
 # libdl has dlsym before glibc 2.34.
-$(SAMPLER): $(wildcard user/lib/sampler/*.[ch]) | $(BUILD)/.gitignore
+$(SAMPLER): $(wildcard $(SAMPLER_FOLDERS:=/*.[ch])) | $(BUILD)/.gitignore
 	@echo "  CC    $@"
 	@$(BUILD_SAMPLER) -ftls-model=initial-exec -Wl,--no-as-needed -l:libdl.so.2
 
 # musl gives no static thread-local storage to a library that is loaded late.
-$(INJECTED_SAMPLER): $(wildcard user/lib/sampler/*.[ch] user/lib/sampler/injected/*) \
+$(INJECTED_SAMPLER): $(wildcard $(SAMPLER_FOLDERS:=/*.[ch]) $(SAMPLER_FOLDERS:=/injected/*)) \
 		| $(BUILD)/.gitignore
 	@echo "  CC    $@"
 	@$(BUILD_SAMPLER) -DINJECTED -mtls-dialect=gnu2

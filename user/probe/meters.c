@@ -2,7 +2,7 @@
 
 #include <bpf/bpf.h>
 
-#include "binary/sites.h"
+#include "binary/code/sites.h"
 #include "budget/abi.h"
 #include "budget/clock.skel.h"
 #include "core/process.skel.h"

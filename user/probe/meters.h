@@ -1,7 +1,7 @@
 /* The other side of bpf/core/meter.h: each process's CPU time, and what the probes cost it. */
 #pragma once
 
-#include "binary/binary.h"
+#include "binary/elf/binary.h"
 #include "probe/links.h"
 
 extern const struct bpf_code clock_code;

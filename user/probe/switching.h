@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "binary/binary.h"
+#include "binary/elf/binary.h"
 #include "probe/links.h"
 
 struct hot_sites {

@@ -3,7 +3,7 @@
 #include <sys/mman.h>
 
 #include "arch_unwind.h"
-#include "binary/unwind_table.h"
+#include "binary/unwind/unwind_table.h"
 #include "core/process.skel.h"
 
 #define IDENTIFY_TRIES 100

@@ -79,7 +79,8 @@ static char *pages_command(const struct profile_process *process, const struct p
 {
     if (after && advice_can_sample(process) && profile_is_sampled(after))
         return advice_sampled(process, "--pages");
-    if (after && !advice_can_sample(process) && !process->heap && after->measured & HAS(LIVE_BYTES))
+    if (after && !advice_can_sample(process) && !process->heap &&
+        after->data.measured & HAS(LIVE_BYTES))
         return advice_command(process, BURSTS " --pages");
     return advice_command(process, "--pages");
 }
@@ -148,7 +149,7 @@ static const struct profile_process *subject_of(const struct profile *profile)
 {
     const struct profile_process *subject = NULL;
 
-    FOR_EACH_POINTER (const struct profile_process, process, profile->processes)
+    FOR_EACH_POINTER (const struct profile_process, process, profile->data.processes)
         if (process->samples > (subject ? subject->samples : 0))
             subject = process;
     return subject;
@@ -171,9 +172,9 @@ static bool sampler_sees_rows(const struct profile *profile, const struct profil
     bool has_objects = false;
 
     if (!advice_can_sample(subject) ||
-        HAS(profile->metric) & (HAS(TASKS) | HAS(RETAINS) | HAS(RELEASES)))
+        HAS(profile->run.metric) & (HAS(TASKS) | HAS(RETAINS) | HAS(RELEASES)))
         return false;
-    FOR_EACH_POINTER (const struct sample, sample, profile->samples) {
+    FOR_EACH_POINTER (const struct sample, sample, profile->data.samples) {
         if (sample->type && has_python_frame(sample->stack))
             return true;
         has_objects |= sample->type && sample->counters.measured & HAS(BYTES);
@@ -200,16 +201,16 @@ char *advice_on_bursts(const struct profile *profile, bool are_dense)
 char *advice_on_cost(const struct profile *profile)
 {
     const struct profile_process *subject = subject_of(profile);
-    bool needs_frees = counter_is(profile->metric, NEEDS_FREES);
+    bool needs_frees = counter_is(profile->run.metric, NEEDS_FREES);
     /* A short run without frees is what a user checks estimates with. */
-    bool is_check = !(profile->measured & HAS(FREES)) && profile->duration_ns < CHECK_NS;
+    bool is_check = !(profile->data.measured & HAS(FREES)) && profile->run.duration_ns < CHECK_NS;
 
-    if (!subject || is_check || profile->metric == TEMPORARY || profile->metric == BALANCE ||
-        counter_is(profile->metric, NEEDS_SCAN))
+    if (!subject || is_check || profile->run.metric == TEMPORARY ||
+        profile->run.metric == BALANCE || counter_is(profile->run.metric, NEEDS_SCAN))
         return NULL;
-    g_autofree char *name = g_strdelimit(g_strdup(counter_name(profile->metric)), "_", '-');
+    g_autofree char *name = g_strdelimit(g_strdup(counter_name(profile->run.metric)), "_", '-');
     g_autofree char *metric =
-        profile->metric == BYTES ? g_strdup("") : g_strconcat("-m ", name, NULL);
+        profile->run.metric == BYTES ? g_strdup("") : g_strconcat("-m ", name, NULL);
     g_autofree char *in_bursts = join_words(BURSTS, metric);
     g_autofree char *bursts = needs_frees ? NULL : advice_command(subject, in_bursts);
     g_autofree char *sampled =
@@ -238,7 +239,7 @@ void advice_forget_ended(struct profile *profile)
 {
     g_autoptr(GHashTable) running = g_hash_table_new(NULL, NULL);
 
-    FOR_EACH_POINTER (const struct profile_process, process, profile->processes)
+    FOR_EACH_POINTER (const struct profile_process, process, profile->data.processes)
         if (runs(process))
             g_hash_table_add(running, GINT_TO_POINTER(process->pid));
     for (guint i = 0; i < profile->quality.diagnostics->len; i++) {

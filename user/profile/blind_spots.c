@@ -28,7 +28,7 @@ char *why_not_scanned_whole(const struct profile *profile)
 /* Only stale pointers in an allocator's free memory may keep such blocks. */
 static bool has_doubtful_holder(const struct profile *profile)
 {
-    FOR_EACH_POINTER (const struct sample, sample, profile->samples) {
+    FOR_EACH_POINTER (const struct sample, sample, profile->data.samples) {
         for (guint i = 0; sample->holdings && i < sample->holdings->len; i++) {
             const char *holder = g_array_index(sample->holdings, struct holding, i).holder;
 
@@ -44,8 +44,8 @@ char *why_too_low(const struct profile *profile, enum counter counter)
     static const enum diagnostic_kind kinds[] = {DIAG_UNWALKED_ALLOCATOR, DIAG_COLLECTED_HEAP};
     bool is_leak = counter == LEAKED || counter == LEAKED_BYTES;
 
-    if (!profile->is_snapshot && !(is_leak && has_doubtful_holder(profile_whole(profile))))
+    if (!profile->run.is_snapshot && !(is_leak && has_doubtful_holder(profile_whole(profile))))
         return NULL;
     /* A collector frees what nothing points to, so its heap has no leak to hide. */
-    return first_finding(profile, kinds, is_leak && profile->measured & HAS(counter) ? 1 : 2);
+    return first_finding(profile, kinds, is_leak && profile->data.measured & HAS(counter) ? 1 : 2);
 }

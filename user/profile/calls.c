@@ -11,7 +11,7 @@ struct calls *profile_add_calls(struct profile *profile, const char *region, boo
 
     for (int i = 0; i < COUNTER_COUNT; i++)
         calls->histogram[i] = ARRAY_OF(struct bucket);
-    g_ptr_array_add(profile->calls, calls);
+    g_ptr_array_add(profile->data.calls, calls);
     return calls;
 }
 

@@ -15,9 +15,9 @@ static void note(struct checkpoint *checkpoint, const struct sample *sample,
 
 struct checkpoint *checkpoint_take(const struct profile *profile)
 {
-    const GPtrArray *samples = profile->samples;
+    const GPtrArray *samples = profile->data.samples;
     struct checkpoint *checkpoint = NEW(
-        struct checkpoint, .time_ns = profile->duration_ns, .totals = profile_totals(profile),
+        struct checkpoint, .time_ns = profile->run.duration_ns, .totals = profile_totals(profile),
         .counters = g_array_sized_new(FALSE, FALSE, sizeof(struct counters), samples->len),
         .positions = g_hash_table_new(NULL, NULL), .in_use = g_ptr_array_ref(profile->checkpoints));
 
@@ -82,27 +82,27 @@ struct profile *change_since(struct checkpoint *checkpoint, const struct profile
 {
     struct profile *change = g_memdup2(profile, sizeof(*profile));
 
-    change->samples = g_ptr_array_new_with_free_func(g_free);
-    change->measured = profile_totals(profile).measured;
+    change->data.samples = g_ptr_array_new_with_free_func(g_free);
+    change->data.measured = profile_totals(profile).measured;
     if (checkpoint) {
-        change->start_ms += checkpoint->time_ns / 1000000;
-        change->duration_ns -= checkpoint->time_ns;
+        change->run.start_ms += checkpoint->time_ns / 1000000;
+        change->run.duration_ns -= checkpoint->time_ns;
         /* They are those of the whole run. */
         change->quality.has_interval = 0;
     }
-    FOR_EACH_POINTER (struct sample, each, profile->samples) {
+    FOR_EACH_POINTER (struct sample, each, profile->data.samples) {
         struct sample sample = *each;
 
         sample.counters =
             counters_since(sample_now(each), checkpoint_counters(checkpoint, &sample));
         if (!counters_are_zero(&sample.counters))
-            g_ptr_array_add(change->samples, g_memdup2(&sample, sizeof(sample)));
+            g_ptr_array_add(change->data.samples, g_memdup2(&sample, sizeof(sample)));
     }
     return change;
 }
 
 void change_free(struct profile *change)
 {
-    g_ptr_array_unref(change->samples);
+    g_ptr_array_unref(change->data.samples);
     g_free(change);
 }

@@ -1,8 +1,8 @@
 #include "profile/counters.h"
+#include "processor.h"
 
 #include <glib.h>
 
-#define PAGE_BYTES 4096
 #define FROM_SCAN (NEEDS_FREES | NEEDS_SCAN | IS_LEVEL | IS_LATER)
 
 /* Name, traits, the live view's rate and sum columns, then names in summaries, Go, Prometheus. */
@@ -119,5 +119,5 @@ int64_t counters_events(const struct counters *counters)
     const int64_t *value = counters->value;
 
     return MAX(value[ALLOCS], value[TASKS]) + value[RETAINS] + value[RELEASES] +
-           MAX(value[RESIDENT_BYTES], 0) / PAGE_BYTES;
+           MAX(value[RESIDENT_BYTES], 0) / (int64_t)PAGE_BYTES;
 }

@@ -29,13 +29,13 @@ static char *name_top_line(const struct profile *profile, GPtrArray *samples,
                            .skip = view->skip};
     struct profile part = *profile;
 
-    part.samples = samples;
+    part.data.samples = samples;
 
     g_autoptr(GPtrArray) lines = profile_group(&part, &by_line);
     const struct group *top = lines->len ? lines->pdata[0] : NULL;
 
     /* A snapshot does not know who made a block. */
-    if (profile->is_snapshot || !top || !top->key.function || top->own_weight <= 0)
+    if (profile->run.is_snapshot || !top || !top->key.function || top->own_weight <= 0)
         return NULL;
     g_autofree char *place = top->key.file
                                  ? g_strdup_printf(" (%s:%d)", top->key.file, (int)top->key.line)
@@ -62,7 +62,7 @@ static GPtrArray *samples_under(const struct profile *profile, const struct call
 {
     GPtrArray *samples = g_ptr_array_new();
 
-    FOR_EACH_POINTER (struct sample, sample, profile->samples) {
+    FOR_EACH_POINTER (struct sample, sample, profile->data.samples) {
         guint at = 0;
 
         while (at < sample->stack->depth &&
@@ -77,14 +77,14 @@ static GPtrArray *samples_under(const struct profile *profile, const struct call
 static bool is_most_of_run(const struct profile *profile, const struct calls *calls,
                            enum counter counter)
 {
-    enum counter in_rows = counter_in_rows(profile->samples, counter);
+    enum counter in_rows = counter_in_rows(profile->data.samples, counter);
     double own = 0;
 
     if (!(calls->measured & HAS(in_rows)))
         in_rows = BYTES;
     FOR_EACH (const struct bucket, bucket, calls->histogram[in_rows])
         own += (double)bucket->value * (double)bucket->count;
-    return 2 * own >= (double)sum_of(profile->samples, in_rows);
+    return 2 * own >= (double)sum_of(profile->data.samples, in_rows);
 }
 
 /* A stack does not show markers, so a function of the marker's name, or the whole run, stands in.
@@ -98,7 +98,7 @@ char *culprit_of_calls(const struct profile *profile, const struct calls *calls,
     if (samples->len || !calls->marked)
         return name_top_line(profile, samples, view, counter, scope);
     if (is_most_of_run(profile, calls, counter))
-        return name_top_line(profile, profile->samples, view, counter, " of the whole run");
+        return name_top_line(profile, profile->data.samples, view, counter, " of the whole run");
     return g_strdup_printf("to see the lines behind %s, name that marker after its function, or "
                            "add --by line",
                            calls->region);

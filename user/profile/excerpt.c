@@ -9,7 +9,7 @@ static void copy_history(struct profile *excerpt, const GPtrArray *history)
 {
     g_autoptr(GHashTable) serials = g_hash_table_new(NULL, NULL);
 
-    FOR_EACH_POINTER (const struct sample, sample, excerpt->samples)
+    FOR_EACH_POINTER (const struct sample, sample, excerpt->data.samples)
         g_hash_table_add(serials, GSIZE_TO_POINTER(sample->serial));
     FOR_EACH_POINTER (const struct reading, reading, history) {
         struct reading *copy = history_add(excerpt, reading->time_ns);
@@ -26,43 +26,44 @@ struct profile *profile_excerpt(const struct profile *whole, struct profile_proc
 {
     struct profile *excerpt = g_memdup2(whole, sizeof(*whole));
 
-    excerpt->processes = g_ptr_array_new();
-    excerpt->samples = g_ptr_array_new_with_free_func(g_free);
-    excerpt->gc = g_ptr_array_new();
-    excerpt->calls = g_ptr_array_new();
-    excerpt->timeline = ARRAY_OF(struct moment);
-    excerpt->history = g_ptr_array_new_with_free_func(reading_free);
+    excerpt->data.processes = g_ptr_array_new();
+    excerpt->data.samples = g_ptr_array_new_with_free_func(g_free);
+    excerpt->data.gc = g_ptr_array_new();
+    excerpt->data.calls = g_ptr_array_new();
+    excerpt->data.timeline = ARRAY_OF(struct moment);
+    excerpt->data.history = g_ptr_array_new_with_free_func(reading_free);
     excerpt->quality.diagnostics = g_ptr_array_new();
-    excerpt->lost = excerpt->other = NULL;
-    excerpt->measured &= ~PEAK_COUNTERS;
+    excerpt->data.lost = excerpt->data.other = NULL;
+    excerpt->data.measured &= ~PEAK_COUNTERS;
     excerpt->quality.has_interval = 0;
 
-    g_ptr_array_add(excerpt->processes, process);
-    FOR_EACH_POINTER (const struct sample, sample, whole->samples) {
+    g_ptr_array_add(excerpt->data.processes, process);
+    FOR_EACH_POINTER (const struct sample, sample, whole->data.samples) {
         if (sample->process != process)
             continue;
         struct sample *copy = g_memdup2(sample, sizeof(*sample));
 
         copy->counters.measured &= ~PEAK_COUNTERS;
-        g_ptr_array_add(excerpt->samples, copy);
+        g_ptr_array_add(excerpt->data.samples, copy);
     }
-    FOR_EACH_POINTER (struct gc_figures, gc, whole->gc)
+    FOR_EACH_POINTER (struct gc_figures, gc, whole->data.gc)
         if (gc->pid == process->pid)
-            g_ptr_array_add(excerpt->gc, gc);
+            g_ptr_array_add(excerpt->data.gc, gc);
     FOR_EACH_POINTER (struct diagnostic, diagnostic, whole->quality.diagnostics)
         if (!diagnostic->pid || diagnostic->pid == process->pid)
             g_ptr_array_add(excerpt->quality.diagnostics, diagnostic);
-    copy_history(excerpt, whole->history);
+    copy_history(excerpt, whole->data.history);
     return excerpt;
 }
 
 void excerpt_free(struct profile *excerpt)
 {
-    GPtrArray *lists[] = {excerpt->processes, excerpt->samples, excerpt->gc,
-                          excerpt->calls,     excerpt->history, excerpt->quality.diagnostics};
+    GPtrArray *lists[] = {excerpt->data.processes, excerpt->data.samples,
+                          excerpt->data.gc,        excerpt->data.calls,
+                          excerpt->data.history,   excerpt->quality.diagnostics};
 
     for (size_t i = 0; i < G_N_ELEMENTS(lists); i++)
         g_ptr_array_unref(lists[i]);
-    g_array_unref(excerpt->timeline);
+    g_array_unref(excerpt->data.timeline);
     g_free(excerpt);
 }

@@ -18,10 +18,10 @@ static void find_uncollected(struct profile *profile, const struct view *view)
 {
     g_autoptr(GHashTable) uncollected = g_hash_table_new(NULL, NULL);
 
-    FOR_EACH_POINTER (const struct gc_figures, gc, profile->gc)
+    FOR_EACH_POINTER (const struct gc_figures, gc, profile->data.gc)
         if (gc->generation == FULL_GENERATION && gc->collections == 0 && gc->interpreter == 0)
             g_hash_table_add(uncollected, GINT_TO_POINTER(gc->pid));
-    FOR_EACH_POINTER (const struct sample, sample, profile->samples) {
+    FOR_EACH_POINTER (const struct sample, sample, profile->data.samples) {
         const struct profile_process *process = sample->process;
 
         if (!process || !sample->type || sample->counters.value[LIVE] <= 0 ||
@@ -43,7 +43,7 @@ static void find_reused(struct profile *profile, const struct view *view)
     const struct sample *largest = NULL;
     int64_t total = 0, reused = 0;
 
-    FOR_EACH_POINTER (const struct sample, sample, profile->samples) {
+    FOR_EACH_POINTER (const struct sample, sample, profile->data.samples) {
         int64_t live = view_shows(view, sample) ? sample->counters.value[LIVE_BYTES] : 0;
 
         total += live;
@@ -68,9 +68,9 @@ static char *native_part(const struct profile *profile, const struct profile_pro
 {
     int64_t live = 0;
 
-    if (!(profile->measured & HAS(LIVE_BYTES)) || !process->memory.is_known)
+    if (!(profile->data.measured & HAS(LIVE_BYTES)) || !process->memory.is_known)
         return g_strdup("");
-    FOR_EACH_POINTER (const struct sample, sample, profile->samples)
+    FOR_EACH_POINTER (const struct sample, sample, profile->data.samples)
         live += sample->process == process ? sample->counters.value[LIVE_BYTES] : 0;
 
     g_autofree char *part = format_bytes(live), *whole = format_bytes(process->memory.anon_end);
@@ -84,12 +84,12 @@ static void find_collected_heaps(struct profile *profile, const struct view *vie
     bool sees_julia = !profile_is_sampled(profile) && !counter_is(view->metric, NEEDS_FREES);
     int named = 0;
 
-    if (!(profile->measured & HAS(BYTES)) || view->metric == RESIDENT_BYTES)
+    if (!(profile->data.measured & HAS(BYTES)) || view->metric == RESIDENT_BYTES)
         return;
-    FOR_EACH_POINTER (const struct profile_process, process, profile->processes) {
+    FOR_EACH_POINTER (const struct profile_process, process, profile->data.processes) {
         if (!process->heap || process->not_covered ||
             (process->heap == &julia_heap && sees_julia) || (view->running && process->ended) ||
-            (!process->samples && profile->processes->len > 1) || named++ >= NAMED_PROCESSES)
+            (!process->samples && profile->data.processes->len > 1) || named++ >= NAMED_PROCESSES)
             continue;
         g_autofree char *part = native_part(profile, process), *advice = advice_on_live(process);
 
@@ -151,14 +151,14 @@ static void find_unnamed(struct profile *profile, const struct view *view)
 
 void findings_on_view(struct profile *profile, const struct view *view)
 {
-    profile->metric = view->metric;
+    profile->run.metric = view->metric;
     quality_drop(&profile->quality, DIAG_NO_FULL_COLLECTION, ANY_PID);
     quality_drop(&profile->quality, DIAG_MISSING_SYMBOLS, ANY_PID);
     quality_drop(&profile->quality, DIAG_FREE_LISTS, ANY_PID);
     quality_drop(&profile->quality, DIAG_UNALLOCATED_GROWTH, ANY_PID);
     if (view->last_us && view->metric == LIVE_BYTES)
         growth_judge_window(profile, view);
-    if (!profile->is_snapshot) {
+    if (!profile->run.is_snapshot) {
         quality_drop(&profile->quality, DIAG_COLLECTED_HEAP, ANY_PID);
         find_collected_heaps(profile, view);
     }

@@ -208,7 +208,7 @@ void profile_visit(const struct profile *profile, const struct view *view, charg
     g_autoptr(GHashTable) traits = g_hash_table_new(NULL, NULL);
     struct grouping grouping = {view, traits};
 
-    FOR_EACH_POINTER (const struct sample, sample, profile->samples) {
+    FOR_EACH_POINTER (const struct sample, sample, profile->data.samples) {
         const struct stack *stack = sample->stack;
 
         if (counters_are_zero(&sample->counters) || !view_shows(view, sample))
@@ -309,7 +309,7 @@ GPtrArray *profile_group(const struct profile *profile, const struct view *view)
     FOR_EACH_POINTER (struct group, group, groups) {
         int64_t *peak = &group->counters.value[PEAK_BYTES];
 
-        *peak = MIN(*peak, profile->peak_bytes);
+        *peak = MIN(*peak, profile->data.peak_bytes);
     }
     g_ptr_array_sort_with_data(groups, compare_groups, (void *)&view->metric);
     return groups;

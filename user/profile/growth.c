@@ -33,7 +33,7 @@ static GHashTable *held_by_process(const struct profile *profile)
 {
     GHashTable *holdings = g_hash_table_new_full(NULL, NULL, NULL, g_free);
 
-    FOR_EACH_POINTER (const struct sample, sample, profile->samples) {
+    FOR_EACH_POINTER (const struct sample, sample, profile->data.samples) {
         struct held *holding = g_hash_table_lookup(holdings, sample->process);
         const int64_t *value = sample->counters.value;
 
@@ -65,8 +65,8 @@ static int64_t growth_of(const struct profile_process *process)
 
 static char *advice_on_touches(const struct profile *profile, const struct profile_process *process)
 {
-    return profile->measured & HAS(RESIDENT_BYTES) ? g_strdup(ADVICE_RANK_BY_PAGES)
-                                                   : advice_on_pages(process, profile);
+    return profile->data.measured & HAS(RESIDENT_BYTES) ? g_strdup(ADVICE_RANK_BY_PAGES)
+                                                        : advice_on_pages(process, profile);
 }
 
 /* ---- Blocks that took the place of older ones, whose sizes no probe has seen ---- */
@@ -174,7 +174,8 @@ static bool judge_surplus(struct profile *profile, const struct profile_process 
 
     /* Rows of pages have a warning of their own, and a program that tidies up before it exits
      * has no use for the memory back. */
-    if (was_allocated ? process->ended && !process->was_killed : profile->metric == RESIDENT_BYTES)
+    if (was_allocated ? process->ended && !process->was_killed
+                      : profile->run.metric == RESIDENT_BYTES)
         return false;
     g_autofree char *grown = format_bytes(growth_of(process));
 
@@ -220,12 +221,12 @@ static char *advice_beyond_pages(const struct profile *profile,
 {
     if (process->heap)
         return advice_on_live(process);
-    if (profile->measured & HAS(LIVE_BYTES))
+    if (profile->data.measured & HAS(LIVE_BYTES))
         return outgrew_rows(profile, process, held, lost) ? advice_on_contents(process)
                                                           : g_strdup(ADVICE_RANK_BY_LIVE);
     if (!advice_can_probe(process))
         return g_strdup("for its blocks, " ADVICE_ON_SYMBOLS);
-    return advice_can_sample(process) || !(profile->measured & HAS(BYTES))
+    return advice_can_sample(process) || !(profile->data.measured & HAS(BYTES))
                ? advice_on_live(process)
                : advice_on_contents(process);
 }
@@ -236,7 +237,7 @@ static void judge_pages(struct profile *profile, GHashTable *holdings, const str
     int64_t pooled_bytes = 0, total = profile_totals(profile).value[RESIDENT_BYTES];
     int named = 0;
 
-    FOR_EACH_POINTER (const struct profile_process, process, profile->processes) {
+    FOR_EACH_POINTER (const struct profile_process, process, profile->data.processes) {
         pooled_bytes += process->pooled_bytes;
         if (!pooled || process->pooled_bytes > pooled->pooled_bytes)
             pooled = process;
@@ -259,17 +260,17 @@ static void judge_pages(struct profile *profile, GHashTable *holdings, const str
 void growth_judge(struct profile *profile)
 {
     g_autoptr(GHashTable) holdings = held_by_process(profile);
-    const struct held *lost = profile->lost ? held_by(holdings, NULL) : &(struct held){0};
+    const struct held *lost = profile->data.lost ? held_by(holdings, NULL) : &(struct held){0};
     int named = 0;
 
-    FOR_EACH_POINTER (struct profile_process, process, profile->processes) {
+    FOR_EACH_POINTER (struct profile_process, process, profile->data.processes) {
         const struct held *held = held_by(holdings, process);
 
         process->most_live_bytes =
             MAX(process->most_live_bytes, MAX(held->live_bytes, held->at_peak_bytes));
         /* Trimming takes samples away from ended processes. */
         if (!process->memory.is_known || process->not_covered ||
-            !(profile->measured & HAS(BYTES)) || (process->ended && profile->is_trimmed) ||
+            !(profile->data.measured & HAS(BYTES)) || (process->ended && profile->run.is_trimmed) ||
             named == NAMED_PROCESSES)
             continue;
         if (judge_older(profile, process, held) ||
@@ -278,7 +279,7 @@ void growth_judge(struct profile *profile)
             named++;
         }
     }
-    if (profile->measured & HAS(RESIDENT_BYTES))
+    if (profile->data.measured & HAS(RESIDENT_BYTES))
         judge_pages(profile, holdings, lost);
 }
 
@@ -303,7 +304,7 @@ static const struct sample *find_unfilled(const struct profile *profile,
     const struct sample *largest = NULL;
     int64_t live = 0;
 
-    FOR_EACH_POINTER (const struct sample, sample, profile->samples) {
+    FOR_EACH_POINTER (const struct sample, sample, profile->data.samples) {
         int64_t bytes = sample->process == process ? sample->counters.value[LIVE_BYTES] : 0;
 
         live += bytes;
@@ -317,7 +318,7 @@ static const struct profile_process *most_grown(const struct profile *profile)
 {
     const struct profile_process *most = NULL;
 
-    FOR_EACH_POINTER (const struct profile_process, process, profile->processes)
+    FOR_EACH_POINTER (const struct profile_process, process, profile->data.processes)
         if (!most || growth_of(process) > growth_of(most))
             most = process;
     return most;
@@ -347,14 +348,14 @@ void growth_judge_window(struct profile *profile, const struct view *view)
     int error = profile_is_sampled(profile) ? SAMPLING_ERROR : 1;
     double explained = 0;
 
-    FOR_EACH_POINTER (const struct sample, change, window->samples)
+    FOR_EACH_POINTER (const struct sample, change, window->data.samples)
         explained += window_share(change);
 
     int64_t surplus = explained < (double)growth ? growth - (int64_t)explained : 0;
 
     if (!process || window->window_lacks_anon || process->not_covered ||
         surplus <= error * MAX(NOTABLE_IN_WINDOW, growth / 4) ||
-        (process->ended && profile->is_trimmed) ||
+        (process->ended && profile->run.is_trimmed) ||
         quality_count(&profile->quality, DIAG_FRAGMENTATION))
         return;
     g_autofree char *amount = format_bytes(surplus), *length = format_time(window->window_ns);

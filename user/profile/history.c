@@ -10,7 +10,7 @@ struct reading *history_add(struct profile *profile, int64_t time_ns)
     struct reading *reading =
         NEW(struct reading, .time_ns = time_ns, .levels = ARRAY_OF(struct level));
 
-    g_ptr_array_add(profile->history, reading);
+    g_ptr_array_add(profile->data.history, reading);
     return reading;
 }
 
@@ -55,7 +55,7 @@ static GArray *levels_of(const struct profile *profile, bool have_ended)
 {
     GArray *all = ARRAY_OF(struct level);
 
-    FOR_EACH_POINTER (const struct sample, sample, profile->samples) {
+    FOR_EACH_POINTER (const struct sample, sample, profile->data.samples) {
         struct level level = {sample->serial, counters_held_bytes(&sample->counters)};
 
         if (level.live_bytes > 0 && sample_has_ended(sample) == have_ended)
@@ -78,10 +78,10 @@ static void list_largest(struct reading *reading, const GArray *all, guint room)
 
 void history_record(struct profile *profile)
 {
-    GPtrArray *history = profile->history;
-    int64_t now = profile->duration_ns;
+    GPtrArray *history = profile->data.history;
+    int64_t now = profile->run.duration_ns;
 
-    if (!(profile->measured & HAS(level_of(profile->measured))) ||
+    if (!(profile->data.measured & HAS(level_of(profile->data.measured))) ||
         (history->len && now - time_at(history, history->len - 1) < LEAST_GAP_NS))
         return;
     if (history->len >= MAX_READINGS)
@@ -96,16 +96,16 @@ void history_record(struct profile *profile)
     reading->ended_levels = MIN(ended->len, MAX_LEVELS - reading->levels->len);
     list_largest(reading, ended, reading->ended_levels);
     reading->anon_growth = profile_anon_growth(profile);
-    FOR_EACH_POINTER (const struct profile_process, process, profile->processes)
+    FOR_EACH_POINTER (const struct profile_process, process, profile->data.processes)
         if (process->ended)
             reading->ended_anon_growth += process->memory.anon_end - process->memory.anon_start;
 }
 
 const struct reading *history_find(const struct profile *profile, int64_t time_ns)
 {
-    for (guint i = profile->history->len; i-- > 0;)
-        if (time_at(profile->history, i) <= time_ns)
-            return profile->history->pdata[i];
+    for (guint i = profile->data.history->len; i-- > 0;)
+        if (time_at(profile->data.history, i) <= time_ns)
+            return profile->data.history->pdata[i];
     return NULL;
 }
 
@@ -113,7 +113,7 @@ int64_t profile_anon_growth(const struct profile *profile)
 {
     int64_t growth = 0;
 
-    FOR_EACH_POINTER (const struct profile_process, process, profile->processes)
+    FOR_EACH_POINTER (const struct profile_process, process, profile->data.processes)
         growth += process->memory.anon_end - process->memory.anon_start;
     return growth;
 }

@@ -135,7 +135,7 @@ static int check_calls(const struct limit *limit, const struct profile *profile,
     bool entered = false;
 
     for (int as_glob = 0; as_glob < 2 && !entered; as_glob++) {
-        FOR_EACH_POINTER (const struct calls, calls, profile->calls) {
+        FOR_EACH_POINTER (const struct calls, calls, profile->data.calls) {
             if (applies(limit, calls, as_glob)) {
                 int verdict = check_percentile(limit, calls);
 
@@ -206,7 +206,7 @@ static const char *measure(const struct limit *limit, const struct profile *prof
 static char *why_blind(const struct limit *limit, const struct profile *profile, bool would_pass)
 {
     bool is_scanned = counter_is(limit->counter, NEEDS_SCAN);
-    char *cause = is_scanned || profile->is_snapshot ? why_not_scanned_whole(profile) : NULL;
+    char *cause = is_scanned || profile->run.is_snapshot ? why_not_scanned_whole(profile) : NULL;
 
     return cause || !would_pass || (limit->region && !is_scanned)
                ? cause
@@ -221,7 +221,7 @@ static char *culprit_of_sum(const struct limit *limit, const struct profile *pro
     if (limit->region)
         profile_visit(profile, view, add_if_matching,
                       &(struct sum){.glob = limit->region, .samples = matching});
-    return culprit_among(profile, limit->region ? matching : profile->samples, view,
+    return culprit_among(profile, limit->region ? matching : profile->data.samples, view,
                          limit->counter);
 }
 

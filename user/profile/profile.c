@@ -95,13 +95,13 @@ static void free_sample(void *sample)
 
 struct profile *profile_new(void)
 {
-    struct profile *profile = NEW(struct profile, .start_ms = g_get_real_time() / 1000,
-                                  .processes = g_ptr_array_new_with_free_func(g_free),
-                                  .samples = g_ptr_array_new_with_free_func(free_sample),
-                                  .gc = g_ptr_array_new_with_free_func(free_gc),
-                                  .calls = g_ptr_array_new_with_free_func(calls_free),
-                                  .timeline = ARRAY_OF(struct moment),
-                                  .history = g_ptr_array_new_with_free_func(reading_free));
+    struct profile *profile = NEW(struct profile, .run.start_ms = g_get_real_time() / 1000,
+                                  .data.processes = g_ptr_array_new_with_free_func(g_free),
+                                  .data.samples = g_ptr_array_new_with_free_func(free_sample),
+                                  .data.gc = g_ptr_array_new_with_free_func(free_gc),
+                                  .data.calls = g_ptr_array_new_with_free_func(calls_free),
+                                  .data.timeline = ARRAY_OF(struct moment),
+                                  .data.history = g_ptr_array_new_with_free_func(reading_free));
 
     profile->quality.diagnostics = g_ptr_array_new_with_free_func(g_free);
     profile->checkpoints = g_ptr_array_new();
@@ -117,12 +117,12 @@ void profile_free(struct profile *profile)
 {
     if (!profile)
         return;
-    g_ptr_array_unref(profile->processes);
-    g_ptr_array_unref(profile->samples);
-    g_ptr_array_unref(profile->gc);
-    g_ptr_array_unref(profile->calls);
-    g_array_unref(profile->timeline);
-    g_ptr_array_unref(profile->history);
+    g_ptr_array_unref(profile->data.processes);
+    g_ptr_array_unref(profile->data.samples);
+    g_ptr_array_unref(profile->data.gc);
+    g_ptr_array_unref(profile->data.calls);
+    g_array_unref(profile->data.timeline);
+    g_ptr_array_unref(profile->data.history);
     g_ptr_array_unref(profile->quality.diagnostics);
     g_ptr_array_unref(profile->checkpoints);
     g_hash_table_unref(profile->strings);
@@ -222,7 +222,7 @@ struct profile_process *profile_add_process(struct profile *profile, int pid, ui
 {
     struct profile_process *process = NEW(struct profile_process, .pid = pid, .image = image);
 
-    g_ptr_array_add(profile->processes, process);
+    g_ptr_array_add(profile->data.processes, process);
     return process;
 }
 
@@ -230,7 +230,7 @@ GHashTable *profile_process_names(const struct profile *profile)
 {
     GHashTable *names = g_hash_table_new(NULL, NULL);
 
-    FOR_EACH_POINTER (const struct profile_process, process, profile->processes)
+    FOR_EACH_POINTER (const struct profile_process, process, profile->data.processes)
         if (process->pid)
             g_hash_table_insert(names, GINT_TO_POINTER(process->pid), (char *)process->comm);
     return names;
@@ -261,7 +261,7 @@ struct sample *profile_add_sample_at(struct profile *profile, struct profile_pro
     sample->process = process;
     if (process)
         process->samples++;
-    g_ptr_array_add(profile->samples, sample);
+    g_ptr_array_add(profile->data.samples, sample);
     return sample;
 }
 
@@ -305,7 +305,7 @@ struct gc_figures *profile_add_gc(struct profile *profile, int pid, int64_t inte
     figures->collections = figures->collected = NOT_MEASURED;
     figures->uncollectable = figures->pause_ns = figures->longest_pause_ns = NOT_MEASURED;
     figures->heap_bytes = ARRAY_OF(int64_t);
-    g_ptr_array_add(profile->gc, figures);
+    g_ptr_array_add(profile->data.gc, figures);
     return figures;
 }
 
@@ -351,11 +351,11 @@ const struct profile *profile_whole(const struct profile *profile)
 
 struct counters profile_totals(const struct profile *profile)
 {
-    struct counters totals = {.measured = profile->measured};
+    struct counters totals = {.measured = profile->data.measured};
 
-    FOR_EACH_POINTER (struct sample, sample, profile->samples)
+    FOR_EACH_POINTER (struct sample, sample, profile->data.samples)
         counters_add(&totals, &sample->counters);
-    totals.value[PEAK_BYTES] = MIN(totals.value[PEAK_BYTES], profile->peak_bytes);
+    totals.value[PEAK_BYTES] = MIN(totals.value[PEAK_BYTES], profile->data.peak_bytes);
     return totals;
 }
 
@@ -363,7 +363,7 @@ int64_t profile_truncated(const struct profile *profile)
 {
     int64_t events = 0;
 
-    FOR_EACH_POINTER (const struct sample, sample, profile->samples)
+    FOR_EACH_POINTER (const struct sample, sample, profile->data.samples)
         if (sample->stack->truncated)
             events += counters_events(&sample->counters);
     return events;

@@ -154,18 +154,8 @@ struct moment {
     int64_t live_bytes;
 };
 
-struct profile {
-    GPtrArray *processes;
-    GPtrArray *samples;
-    GPtrArray *gc;
-    GPtrArray *calls;
-    GArray *timeline;   /* struct moment */
-    GPtrArray *history; /* struct reading, oldest first */
-    struct sample *lost;
-    struct sample *other;
-    struct quality quality;
-    unsigned measured; /* the counters that the totals have even if no sample does */
-    int64_t peak_bytes;
+/* What was true of the run as a whole. */
+struct run_facts {
     int64_t start_ms; /* since 1970 */
     int64_t duration_ns;
     int64_t probe_hits;
@@ -178,6 +168,25 @@ struct profile {
     bool is_snapshot;    /* its stacks are paths of references */
     bool knows_endings;  /* of processes, which earlier releases did not save */
     enum counter metric; /* that the findings and advice are about */
+};
+
+struct measurements {
+    GPtrArray *processes;
+    GPtrArray *samples;
+    GPtrArray *gc;
+    GPtrArray *calls;
+    GArray *timeline;   /* struct moment */
+    GPtrArray *history; /* struct reading, oldest first */
+    struct sample *lost;
+    struct sample *other;
+    unsigned measured; /* the counters that the totals have even if no sample does */
+    int64_t peak_bytes;
+};
+
+struct profile {
+    struct run_facts run;
+    struct measurements data;
+    struct quality quality;
 
     /* In a profile that profile_narrow() made. */
     const struct profile *whole;

@@ -77,7 +77,7 @@ static void rename_module(struct profile *profile, const char *from, const char 
         function->module = profile_string(profile, to);
         function->region = profile_string(profile, region);
     }
-    FOR_EACH_POINTER (struct profile_process, process, profile->processes)
+    FOR_EACH_POINTER (struct profile_process, process, profile->data.processes)
         if (g_str_equal(process->comm, old_comm))
             process->comm = profile_string(profile, new_comm);
     say("%s is taken for an older %s", from, to);

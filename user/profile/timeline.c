@@ -29,10 +29,10 @@ static void append(GArray *timeline, struct moment moment)
 void profile_add_moment(struct profile *profile, int64_t live_bytes, int64_t peak_time_ns,
                         bool last)
 {
-    GArray *timeline = profile->timeline;
-    int64_t now = profile->duration_ns, peak = profile->peak_bytes, highest = 0;
+    GArray *timeline = profile->data.timeline;
+    int64_t now = profile->run.duration_ns, peak = profile->data.peak_bytes, highest = 0;
 
-    if (!(profile->measured & HAS(level_of(profile->measured))) ||
+    if (!(profile->data.measured & HAS(level_of(profile->data.measured))) ||
         (!last && now - last_time(timeline) < now / MAX_MOMENTS))
         return;
     FOR_EACH (struct moment, moment, timeline) {

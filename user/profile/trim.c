@@ -108,7 +108,7 @@ static struct sample *blur(struct trimming *trimming, struct sample *sample,
     if (g_hash_table_lookup(trimming->merged, sample) == sample)
         g_hash_table_remove(trimming->merged, sample);
     if (loss == LOSE_EVERYTHING) {
-        struct sample *other = profile_special_sample(profile, &profile->other, "[other]");
+        struct sample *other = profile_special_sample(profile, &profile->data.other, "[other]");
 
         other->has_ended = true;
         other->marked_peak = sample->marked_peak;
@@ -128,7 +128,7 @@ static struct sample *blur(struct trimming *trimming, struct sample *sample,
 static void merge_smallest(struct trimming *trimming, enum loss_of_detail loss, guint goal)
 {
     struct profile *profile = trimming->profile;
-    GPtrArray *samples = profile->samples;
+    GPtrArray *samples = profile->data.samples;
 
     g_ptr_array_sort(samples, compare_for_keeping);
     for (guint i = samples->len; i-- > 0 && trimming->ended > goal;) {
@@ -155,7 +155,7 @@ static void merge_to_fit(struct profile *profile, guint ended, guint limit)
     struct trimming trimming = {profile, programs, merged, ended};
     guint goal = limit - limit / 8;
 
-    FOR_EACH_POINTER (struct sample, sample, profile->samples) {
+    FOR_EACH_POINTER (struct sample, sample, profile->data.samples) {
         if (has_ended(sample) && sample->process->pid == 0) {
             g_hash_table_add(programs, sample->process);
             g_hash_table_add(merged, sample);
@@ -163,7 +163,7 @@ static void merge_to_fit(struct profile *profile, guint ended, guint limit)
     }
     for (enum loss_of_detail loss = LOSE_PID; trimming.ended > goal; loss++)
         merge_smallest(&trimming, loss, loss == LOSE_PID ? limit / 2 : goal);
-    profile->is_trimmed = true;
+    profile->run.is_trimmed = true;
 }
 
 static void drop_empty_processes(GPtrArray *processes)
@@ -192,7 +192,7 @@ static void add_if_measured(int64_t *sum, int64_t more)
 /* Python's rows count objects and Julia's do not, and each keeps to its own kind. */
 static struct gc_figures *sum_row_for(struct profile *profile, const struct gc_figures *row)
 {
-    FOR_EACH_POINTER (struct gc_figures, sum, profile->gc)
+    FOR_EACH_POINTER (struct gc_figures, sum, profile->data.gc)
         if (sum->pid == 0 && sum->generation == row->generation &&
             (sum->collected == NOT_MEASURED) == (row->collected == NOT_MEASURED))
             return sum;
@@ -203,10 +203,10 @@ static void merge_oldest_gc(struct profile *profile, guint limit)
 {
     guint ended = 0;
 
-    FOR_EACH_POINTER (const struct gc_figures, row, profile->gc)
+    FOR_EACH_POINTER (const struct gc_figures, row, profile->data.gc)
         ended += row->has_ended;
     for (guint i = 0; ended > limit;) {
-        const struct gc_figures *row = profile->gc->pdata[i];
+        const struct gc_figures *row = profile->data.gc->pdata[i];
 
         if (!row->has_ended) {
             i++;
@@ -219,7 +219,7 @@ static void merge_oldest_gc(struct profile *profile, guint limit)
         add_if_measured(&sum->uncollectable, row->uncollectable);
         add_if_measured(&sum->pause_ns, row->pause_ns);
         sum->longest_pause_ns = MAX(sum->longest_pause_ns, row->longest_pause_ns);
-        g_ptr_array_remove_index(profile->gc, i);
+        g_ptr_array_remove_index(profile->data.gc, i);
         ended--;
     }
 }
@@ -228,10 +228,10 @@ void profile_trim(struct profile *profile, guint limit)
 {
     guint ended = 0;
 
-    for (guint i = 0; i < profile->samples->len; i++)
-        ended += has_ended(profile->samples->pdata[i]);
+    for (guint i = 0; i < profile->data.samples->len; i++)
+        ended += has_ended(profile->data.samples->pdata[i]);
     if (ended > limit)
         merge_to_fit(profile, ended, limit);
-    drop_empty_processes(profile->processes);
+    drop_empty_processes(profile->data.processes);
     merge_oldest_gc(profile, MIN(limit, MAX_ENDED_GC_ROWS));
 }

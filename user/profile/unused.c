@@ -52,11 +52,11 @@ void profile_free_unused(struct profile *profile, InUse *in_use)
     FOR_EACH_VALUE (const struct stack, stack, profile->stacks)
         for (guint i = 0; i < stack->depth; i++)
             use_frame(in_use, stack->frames[i]);
-    FOR_EACH_POINTER (const struct sample, sample, profile->samples) {
+    FOR_EACH_POINTER (const struct sample, sample, profile->data.samples) {
         use_name(in_use, sample->type);
         use_name(in_use, sample->thread);
     }
-    FOR_EACH_POINTER (const struct profile_process, process, profile->processes) {
+    FOR_EACH_POINTER (const struct profile_process, process, profile->data.processes) {
         use_name(in_use, process->comm);
         use_name(in_use, process->container);
         use_name(in_use, process->pod_uid);

@@ -33,7 +33,7 @@ static GPtrArray *choose_columns(const struct profile *profile, const struct vie
     for (enum counter counter = 0; counter < COUNTER_COUNT; counter++)
         if (measured & HAS(counter))
             add_column(columns, counter_name(counter));
-    FOR_EACH_POINTER (const struct profile_process, process, profile->processes)
+    FOR_EACH_POINTER (const struct profile_process, process, profile->data.processes)
         if (process->pod_uid && view_has(view, KEY_CONTAINER))
             add_column(columns, "pod_uid");
     return columns;
@@ -106,7 +106,7 @@ static void write_groups(FILE *out, const struct profile *profile, const struct 
 
 static void write_csv(FILE *out, const struct profile *profile, const struct view *view)
 {
-    if (profile->is_gc_only)
+    if (profile->run.is_gc_only)
         write_collectors(out, profile);
     else
         write_groups(out, profile, view);

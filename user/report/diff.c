@@ -95,7 +95,7 @@ static void match_rows(struct comparison *comparison)
                 g_ptr_array_add(comparison->changes, change);
             }
             add_within(&change->counters[side], &group->counters,
-                       comparison->profiles[side]->peak_bytes);
+                       comparison->profiles[side]->data.peak_bytes);
         }
         g_ptr_array_unref(groups[side]);
     }

@@ -95,9 +95,9 @@ static void write_totals(const struct terminal *terminal, const struct compariso
 static void write_caveats(const struct terminal *terminal, const char *name,
                           const struct profile *profile)
 {
-    g_autofree char *duration = format_time(profile->duration_ns);
+    g_autofree char *duration = format_time(profile->run.duration_ns);
     g_autofree char *areas = areas_note(profile);
-    g_autofree char *length = profile->is_snapshot
+    g_autofree char *length = profile->run.is_snapshot
                                   ? g_strdup_printf("%s: %s", name, areas)
                                   : g_strdup_printf("%s: profiled for %s", name, duration);
     g_autoptr(GArray) notes = profile_summary(profile);

@@ -72,7 +72,7 @@ static void write_columns(FILE *out, const struct profile *const *profiles, int 
     bool estimated = profiles[0]->quality.method || profiles[count - 1]->quality.method;
 
     for (int column = 0; column < count; column++) {
-        FOR_EACH_POINTER (const struct sample, sample, profiles[column]->samples) {
+        FOR_EACH_POINTER (const struct sample, sample, profiles[column]->data.samples) {
             int64_t weight = sample->counters.value[metric];
 
             /* What shrank under --last cannot be drawn. */

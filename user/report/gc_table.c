@@ -35,7 +35,7 @@ static GPtrArray *make_lines(const struct profile *profile, bool by_process)
     g_autoptr(GHashTable) shared = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     GPtrArray *lines = g_ptr_array_new_with_free_func(g_free);
 
-    FOR_EACH_POINTER (const struct gc_figures, gc, profile->gc) {
+    FOR_EACH_POINTER (const struct gc_figures, gc, profile->data.gc) {
         const char *name = by_process ? NULL : g_hash_table_lookup(names, GINT_TO_POINTER(gc->pid));
         const GArray *heap = gc->heap_bytes;
         int64_t heap_bytes = heap->len ? g_array_index(heap, int64_t, heap->len - 1) : NOT_MEASURED;
@@ -64,14 +64,14 @@ bool gc_is_notable(const struct profile *profile)
 {
     g_autoptr(GHashTable) pauses = g_hash_table_new_full(NULL, NULL, NULL, g_free);
 
-    FOR_EACH_POINTER (const struct gc_figures, gc, profile->gc) {
+    FOR_EACH_POINTER (const struct gc_figures, gc, profile->data.gc) {
         double *paused_ns = g_hash_table_lookup(pauses, GINT_TO_POINTER(gc->pid));
 
         if (!paused_ns)
             g_hash_table_insert(pauses, GINT_TO_POINTER(gc->pid), paused_ns = g_new0(double, 1));
         *paused_ns += (double)MAX(gc->pause_ns, 0);
         if (gc->heap_bytes->len || gc->uncollectable > 0 ||
-            *paused_ns > NOTABLE_PAUSE_SHARE * (double)profile->duration_ns)
+            *paused_ns > NOTABLE_PAUSE_SHARE * (double)profile->run.duration_ns)
             return true;
     }
     return false;

@@ -184,7 +184,7 @@ json_t *json_of_latest_gc(const struct profile *profile)
     g_autoptr(GHashTable) names = profile_process_names(profile);
     json_t *list = json_array();
 
-    FOR_EACH_POINTER (const struct gc_figures, gc, profile->gc) {
+    FOR_EACH_POINTER (const struct gc_figures, gc, profile->data.gc) {
         json_t *object = json_of_gc(gc, MAX(gc->heap_bytes->len, 1) - 1);
 
         set_text(object, "process", g_hash_table_lookup(names, GINT_TO_POINTER(gc->pid)));
@@ -412,17 +412,17 @@ static json_t *encode_quality(const struct profile *profile)
 
 static json_t *encode_run(const struct profile *profile)
 {
-    json_t *object =
-        json_pack("{sI sI sI sI sI sb sb}", "peak_bytes", (json_int_t)profile->peak_bytes,
-                  "start_ms", (json_int_t)profile->start_ms, "duration_ns",
-                  (json_int_t)profile->duration_ns, "probe_hits", (json_int_t)profile->probe_hits,
-                  "probe_cost_ns", (json_int_t)profile->probe_cost_ns, "threads",
-                  profile->has_threads, "sizes", profile->has_sizes);
+    json_t *object = json_pack(
+        "{sI sI sI sI sI sb sb}", "peak_bytes", (json_int_t)profile->data.peak_bytes, "start_ms",
+        (json_int_t)profile->run.start_ms, "duration_ns", (json_int_t)profile->run.duration_ns,
+        "probe_hits", (json_int_t)profile->run.probe_hits, "probe_cost_ns",
+        (json_int_t)profile->run.probe_cost_ns, "threads", profile->run.has_threads, "sizes",
+        profile->run.has_sizes);
 
-    if (profile->own_cpu_ns)
-        set_number(object, "own_cpu_ns", profile->own_cpu_ns);
-    set_flag(object, "snapshot", profile->is_snapshot);
-    set_flag(object, "gc_only", profile->is_gc_only);
+    if (profile->run.own_cpu_ns)
+        set_number(object, "own_cpu_ns", profile->run.own_cpu_ns);
+    set_flag(object, "snapshot", profile->run.is_snapshot);
+    set_flag(object, "gc_only", profile->run.is_gc_only);
     return object;
 }
 
@@ -502,7 +502,7 @@ static void write_json(FILE *out, const struct profile *profile, const struct vi
 {
     g_autoptr(GHashTable) positions = g_hash_table_new(NULL, NULL);
     struct writer writer = {
-        .view = view, .is_snapshot = profile->is_snapshot, .positions = positions};
+        .view = view, .is_snapshot = profile->run.is_snapshot, .positions = positions};
     /* Only the totals and the rows are narrowed: the file can be looked at again in full. */
     const struct profile *whole = profile_whole(profile);
     struct numbering *lists[] = {&writer.processes, &writer.functions, &writer.frames,
@@ -519,16 +519,16 @@ static void write_json(FILE *out, const struct profile *profile, const struct vi
     write_member(out, "run", encode_run(profile));
     write_member(out, "view", encode_view(view));
     write_list(out, &writer, "rows", groups, encode_row);
-    write_list(out, &writer, "calls", profile->calls, encode_calls);
-    write_list(out, &writer, "gc", profile->gc, encode_gc);
-    write_member(out, "timeline", json_of_timeline(profile->timeline));
+    write_list(out, &writer, "calls", profile->data.calls, encode_calls);
+    write_list(out, &writer, "gc", profile->data.gc, encode_gc);
+    write_member(out, "timeline", json_of_timeline(profile->data.timeline));
     /* Each of these lists is filled by the one before it. */
-    write_list(out, &writer, "processes", profile->processes, encode_process);
-    if (profile->knows_endings)
-        write_list(out, &writer, "memory", profile->processes, encode_memory);
-    write_list(out, &writer, "samples", whole->samples, encode_sample);
-    if (profile->history->len)
-        write_list(out, &writer, "history", profile->history, encode_reading);
+    write_list(out, &writer, "processes", profile->data.processes, encode_process);
+    if (profile->run.knows_endings)
+        write_list(out, &writer, "memory", profile->data.processes, encode_memory);
+    write_list(out, &writer, "samples", whole->data.samples, encode_sample);
+    if (profile->data.history->len)
+        write_list(out, &writer, "history", profile->data.history, encode_reading);
     write_list(out, &writer, "stacks", writer.stacks.items, encode_stack);
     write_list(out, &writer, "frames", writer.frames.items, encode_frame);
     write_list(out, &writer, "functions", writer.functions.items, encode_function);

@@ -19,7 +19,7 @@ static json_t *encode_memory(const struct profile *profile)
     bool have_ended = resident_sum(profile).have_ended;
     json_t *list = json_array();
 
-    FOR_EACH_POINTER (const struct profile_process, process, profile->processes)
+    FOR_EACH_POINTER (const struct profile_process, process, profile->data.processes)
         if (process->memory.is_known && process->ended == have_ended)
             json_array_append_new(
                 list, with_memory(json_pack("{si ss ss ss* sb}", "pid", process->pid, "process",
@@ -32,12 +32,12 @@ static json_t *encode_memory(const struct profile *profile)
 static void write_jsonl(FILE *out, const struct profile *profile, const struct view *view)
 {
     struct counters totals = profile_totals(profile);
-    json_t *line =
-        json_pack("{si sI sI so so so so so}", "version", SAVED_FORMAT_VERSION, "time_ms",
-                  (json_int_t)profile->start_ms + profile->duration_ns / 1000000, "duration_ns",
-                  (json_int_t)profile->duration_ns, "totals", with_counters(json_object(), &totals),
-                  "rows", encode_top_rows(profile, view), "gc", json_of_latest_gc(profile),
-                  "memory", encode_memory(profile), "quality", json_of_quality(profile));
+    json_t *line = json_pack(
+        "{si sI sI so so so so so}", "version", SAVED_FORMAT_VERSION, "time_ms",
+        (json_int_t)profile->run.start_ms + profile->run.duration_ns / 1000000, "duration_ns",
+        (json_int_t)profile->run.duration_ns, "totals", with_counters(json_object(), &totals),
+        "rows", encode_top_rows(profile, view), "gc", json_of_latest_gc(profile), "memory",
+        encode_memory(profile), "quality", json_of_quality(profile));
 
     json_dumpf(line, out, JSON_COMPACT);
     fputc('\n', out);

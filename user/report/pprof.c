@@ -266,7 +266,7 @@ void pprof_write(FILE *out, const struct profile *profile, const struct pprof_op
     numbering_init(&writer.functions);
     choose_types(&writer);
     write_header(&writer);
-    FOR_EACH_POINTER (struct sample, sample, profile->samples)
+    FOR_EACH_POINTER (struct sample, sample, profile->data.samples)
         if (has_values(&writer, sample))
             write_sample(&writer, sample);
     for (guint i = 0; i < writer.frames.items->len; i++)
@@ -284,8 +284,8 @@ static void write_pprof(FILE *out, const struct profile *profile, const struct v
     pprof_write(out, profile,
                 &(struct pprof_options){.metric = view->metric,
                                         .counters = ~0U,
-                                        .time_ns = profile->start_ms * 1000000,
-                                        .duration_ns = profile->duration_ns});
+                                        .time_ns = profile->run.start_ms * 1000000,
+                                        .duration_ns = profile->run.duration_ns});
 }
 
 const struct format pprof_format = {

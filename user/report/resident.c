@@ -18,13 +18,13 @@ static void add_memory(struct resident_sum *sum, const struct memory *memory)
 
 struct resident_sum resident_sum(const struct profile *profile)
 {
-    enum counter level = level_of(profile->measured);
+    enum counter level = level_of(profile->data.measured);
     struct resident_sum sums[2] = {{.have_ended = false}, {.have_ended = true}};
 
-    FOR_EACH_POINTER (const struct profile_process, process, profile->processes)
+    FOR_EACH_POINTER (const struct profile_process, process, profile->data.processes)
         if (process->memory.is_known)
             add_memory(&sums[process->ended], &process->memory);
-    FOR_EACH_POINTER (const struct sample, sample, profile_whole(profile)->samples) {
+    FOR_EACH_POINTER (const struct sample, sample, profile_whole(profile)->data.samples) {
         if (!sample->process || !sample->process->memory.is_known ||
             g_strcmp0(sample->type, SHARED_PAGE_TYPE) == 0)
             continue;
@@ -40,18 +40,19 @@ struct resident_sum resident_sum(const struct profile *profile)
 /* Then the rows of an ended process cannot be told from those of others. */
 static bool has_merged_rows(const struct profile *profile)
 {
-    FOR_EACH_POINTER (const struct sample, sample, profile_whole(profile)->samples)
-        if (sample->process ? sample->process->pid == 0 : sample == profile_whole(profile)->other)
+    FOR_EACH_POINTER (const struct sample, sample, profile_whole(profile)->data.samples)
+        if (sample->process ? sample->process->pid == 0
+                            : sample == profile_whole(profile)->data.other)
             return true;
     return false;
 }
 
 static int64_t lazy_bytes(const struct profile *profile, bool have_ended)
 {
-    enum counter level = level_of(profile->measured);
+    enum counter level = level_of(profile->data.measured);
     int64_t bytes = 0;
 
-    FOR_EACH_POINTER (const struct sample, sample, profile_whole(profile)->samples)
+    FOR_EACH_POINTER (const struct sample, sample, profile_whole(profile)->data.samples)
         if (sample->process && sample->process->ended == have_ended &&
             g_strcmp0(sample->type, LAZY_PAGE_TYPE) == 0)
             bytes += sample->counters.value[level];
@@ -81,7 +82,7 @@ char *resident_note(const struct profile *profile)
         g_string_append_printf(line, ", %s at most", peak);
     g_string_append_printf(line, "; anonymous memory %s by %s", growth < 0 ? "shrank" : "grew",
                            change);
-    if (!(profile->measured & HAS(level_of(profile->measured))) ||
+    if (!(profile->data.measured & HAS(level_of(profile->data.measured))) ||
         (sum.have_ended && has_merged_rows(profile)))
         return g_string_free(line, FALSE);
     g_string_append_printf(line, ", and the rows hold %s", live);
@@ -129,7 +130,7 @@ char *coverage_note(const struct profile *profile)
 
     /* Where no heap could be walked, the rows may still have the objects that were reached. */
     listed = listed ? listed : MIN(profile_totals(profile).value[LIVE_BYTES], memory.rss_end);
-    return profile->is_snapshot && listed < memory.rss_end / 2
+    return profile->run.is_snapshot && listed < memory.rss_end / 2
                ? g_strdup_printf("The rows and their shares cover %s %.0f%% of that",
                                  listed < memory.rss_end / 100 ? "under" : "only",
                                  MAX(100 * (double)listed / (double)memory.rss_end, 1))

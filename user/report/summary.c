@@ -17,7 +17,7 @@ const char *total_name(enum counter counter)
 
 double probe_load(const struct profile *profile)
 {
-    return 100.0 * (double)profile->probe_cost_ns / (double)MAX(profile->duration_ns, 1);
+    return 100.0 * (double)profile->run.probe_cost_ns / (double)MAX(profile->run.duration_ns, 1);
 }
 
 /* What ended processes left, where another has rows too; else 0. */
@@ -27,7 +27,7 @@ static int64_t left_behind(const struct profile *profile, enum counter level)
     bool are_several = false;
     int64_t left = 0;
 
-    FOR_EACH_POINTER (const struct sample, sample, profile->samples) {
+    FOR_EACH_POINTER (const struct sample, sample, profile->data.samples) {
         left += sample->counters.value[level] - sample_now(sample).value[level];
         first = first ? first : sample->process;
         are_several |= sample->process && (sample->process != first || !first->pid);
@@ -45,7 +45,7 @@ static char *name_in_totals(const struct profile *profile, enum counter counter)
 
 static char *ended_note(const struct profile *profile)
 {
-    enum counter level = level_of(profile->measured);
+    enum counter level = level_of(profile->data.measured);
     int64_t left = left_behind(profile, level);
     g_autofree char *ended = format_bytes(left);
     g_autofree char *now = format_bytes(profile_totals(profile).value[level] - left);
@@ -64,8 +64,8 @@ static char *window_note(const struct profile *profile)
 
     if (!profile->window_ns)
         return NULL;
-    GString *line = g_string_new(!(profile->measured & HAS(RESIDENT_BYTES)) ? "Live"
-                                 : profile->measured & HAS(LIVE_BYTES)      ? "Live and resident"
+    GString *line = g_string_new(!(profile->data.measured & HAS(RESIDENT_BYTES)) ? "Live"
+                                 : profile->data.measured & HAS(LIVE_BYTES) ? "Live and resident"
                                                                             : "Resident");
 
     g_string_append_printf(line, " bytes are their change over the last %s", length);
@@ -89,12 +89,13 @@ static char *scan_note(const struct profile *profile)
 {
     int64_t unsettled = 0;
 
-    FOR_EACH_POINTER (const struct profile_process, process, profile->processes)
+    FOR_EACH_POINTER (const struct profile_process, process, profile->data.processes)
         unsettled += process->memory.unsettled;
 
-    g_autofree char *amount = format_bytes(unsettled), *time = format_time(profile->duration_ns);
+    g_autofree char *amount = format_bytes(unsettled),
+                    *time = format_time(profile->run.duration_ns);
 
-    if (profile->is_snapshot)
+    if (profile->run.is_snapshot)
         return g_strdup_printf("Read in %s without stopping the target; %s was caught mid-change",
                                time, amount);
     return unsettled ? g_strdup_printf("The scan for holders caught %s mid-change", amount) : NULL;
@@ -103,7 +104,7 @@ static char *scan_note(const struct profile *profile)
 static char *cheaper_mode(const struct profile *profile)
 {
     if (profile->quality.method || probe_load(profile) <= HIGH_LOAD_PERCENT ||
-        profile->measured & HAS(RESIDENT_BYTES) || profile->calls->len)
+        profile->data.measured & HAS(RESIDENT_BYTES) || profile->data.calls->len)
         return NULL;
     g_autofree char *modes = advice_on_cost(profile_whole(profile));
 
@@ -115,19 +116,19 @@ static int64_t shared_bytes(const struct profile *profile)
 {
     int64_t sum = 0;
 
-    FOR_EACH_POINTER (const struct sample, sample, profile->samples)
-        sum += MAX(sample->counters.value[profile->metric], 0);
+    FOR_EACH_POINTER (const struct sample, sample, profile->data.samples)
+        sum += MAX(sample->counters.value[profile->run.metric], 0);
     return sum;
 }
 
 /* A row may have most of what is ranked, and yet next to none of the process. */
 static char *small_part_note(const struct profile *profile)
 {
-    enum counter metric = profile->metric;
+    enum counter metric = profile->run.metric;
     struct resident_sum resident = resident_sum(profile);
     int64_t whole = resident.memory.anon_end, part = shared_bytes(profile);
 
-    if (profile->is_snapshot || !counter_is(metric, IN_BYTES) || metric == BYTES ||
+    if (profile->run.is_snapshot || !counter_is(metric, IN_BYTES) || metric == BYTES ||
         whole < NOTABLE_BYTES || part <= 0 || part > whole / SMALL_PART)
         return NULL;
     double percent = 100 * (double)part / (double)whole;
@@ -143,11 +144,11 @@ static char *small_part_note(const struct profile *profile)
 static char *totals_note(const struct profile *profile)
 {
     struct counters totals = profile_totals(profile);
-    g_autofree char *duration = format_time(profile->duration_ns);
+    g_autofree char *duration = format_time(profile->run.duration_ns);
     GString *line = g_string_new(NULL);
     char separator = ':';
 
-    g_string_printf(line, profile->is_snapshot ? "Total" : "Total in %s", duration);
+    g_string_printf(line, profile->run.is_snapshot ? "Total" : "Total in %s", duration);
     for (enum counter counter = 0; counter < COUNTER_COUNT; counter++) {
         g_autofree char *value = counter_label(&totals, counter, profile->quality.method);
         g_autofree char *name = name_in_totals(profile, counter);
@@ -200,9 +201,9 @@ static void add_probe_notes(GArray *notes, const struct profile *profile)
     const struct quality *quality = &profile->quality;
     int64_t truncated = profile_truncated(profile);
     g_autofree char *lost = format_count(quality->lost), *cut = format_count(truncated);
-    g_autofree char *hits = format_count(profile->probe_hits);
-    g_autofree char *cost = format_time(profile->probe_cost_ns);
-    g_autofree char *own = format_time(profile->own_cpu_ns);
+    g_autofree char *hits = format_count(profile->run.probe_hits);
+    g_autofree char *cost = format_time(profile->run.probe_cost_ns);
+    g_autofree char *own = format_time(profile->run.own_cpu_ns);
 
     add_note(notes, quality->lost || truncated ? STYLE_WARNING : STYLE_FAINT,
              g_strdup_printf("%s event%s lost, %s with a cut stack", lost,
@@ -210,11 +211,11 @@ static void add_probe_notes(GArray *notes, const struct profile *profile)
     add_note(notes, STYLE_FAINT,
              g_strdup_printf("%s probe hits cost the target about %s of CPU (%.1f%% of a core)",
                              hits, cost, probe_load(profile)));
-    if (quality->method && profile->own_cpu_ns)
+    if (quality->method && profile->run.own_cpu_ns)
         add_note(notes, STYLE_FAINT,
                  g_strdup_printf("allocprof itself took %s of CPU (%.1f%% of a core)", own,
-                                 100.0 * (double)profile->own_cpu_ns /
-                                     (double)MAX(profile->duration_ns, 1)));
+                                 100.0 * (double)profile->run.own_cpu_ns /
+                                     (double)MAX(profile->run.duration_ns, 1)));
     add_note(notes, STYLE_FAINT, cheaper_mode(profile));
 }
 
@@ -228,12 +229,13 @@ GArray *profile_summary(const struct profile *profile)
     add_note(notes, STYLE_HEADING, window_note(profile));
     add_note(notes, STYLE_HEADING, ended_note(profile));
     add_note(notes, STYLE_HEADING, excused_note(profile));
-    add_note(notes, STYLE_HEADING, (profile->is_snapshot ? areas_note : resident_note)(profile));
     add_note(notes, STYLE_HEADING,
-             (profile->is_snapshot ? coverage_note : small_part_note)(profile));
+             (profile->run.is_snapshot ? areas_note : resident_note)(profile));
+    add_note(notes, STYLE_HEADING,
+             (profile->run.is_snapshot ? coverage_note : small_part_note)(profile));
     add_note(notes, STYLE_WARNING, estimate_note(quality));
     add_note(notes, STYLE_FAINT, scan_note(profile));
-    if (!profile->is_snapshot)
+    if (!profile->run.is_snapshot)
         add_probe_notes(notes, profile);
     FOR_EACH_POINTER (const struct diagnostic, diagnostic, quality->diagnostics)
         add_note(notes, STYLE_WARNING, g_strconcat("Warning: ", diagnostic->message, NULL));

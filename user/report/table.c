@@ -174,9 +174,9 @@ static void write_rows(const struct terminal *terminal, const struct profile *pr
 static void write_details(const struct terminal *terminal, const struct profile *profile,
                           const struct view *view, bool with_gc)
 {
-    for (guint i = 0; i < profile->calls->len; i++)
-        write_calls(terminal, profile->calls->pdata[i]);
-    if (with_gc && profile->gc->len)
+    for (guint i = 0; i < profile->data.calls->len; i++)
+        write_calls(terminal, profile->data.calls->pdata[i]);
+    if (with_gc && profile->data.gc->len)
         write_gc(terminal, profile, view_has(view, KEY_PROCESS));
 }
 
@@ -207,10 +207,10 @@ static void write_table(FILE *out, const struct profile *profile, const struct v
     struct terminal terminal = terminal_of(out);
     struct counters totals = profile_totals(profile);
 
-    if (totals.measured && (profile->samples->len || !profile->is_snapshot))
+    if (totals.measured && (profile->data.samples->len || !profile->run.is_snapshot))
         write_rows(&terminal, profile, view, &totals);
     write_details(&terminal, profile, view,
-                  profile->is_gc_only || !totals.measured || gc_is_notable(profile));
+                  profile->run.is_gc_only || !totals.measured || gc_is_notable(profile));
     write_summary(&terminal, profile);
 }
 

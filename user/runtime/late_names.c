@@ -2,10 +2,10 @@
 
 #include <errno.h>
 
-#include "binary/debug_file.h"
-#include "binary/debuginfod.h"
-#include "binary/lines.h"
-#include "binary/symbols.h"
+#include "binary/debug/debug_file.h"
+#include "binary/debug/debuginfod.h"
+#include "binary/debug/lines.h"
+#include "binary/elf/symbols.h"
 #include "profile/unused.h"
 #include "runtime/native_frames.h"
 
@@ -138,7 +138,7 @@ static void rename_samples(struct late_names *late)
 {
     g_autoptr(GPtrArray) frames = g_ptr_array_new();
 
-    FOR_EACH_POINTER (struct sample, sample, late->profile->samples) {
+    FOR_EACH_POINTER (struct sample, sample, late->profile->data.samples) {
         const struct stack *stack = sample->stack;
 
         g_ptr_array_set_size(frames, (gint)stack->depth);

@@ -2,10 +2,10 @@
 
 #include <inttypes.h>
 
-#include "binary/demangle.h"
-#include "binary/lines.h"
-#include "binary/swift/demangle.h"
-#include "binary/symbols.h"
+#include "binary/debug/lines.h"
+#include "binary/demangle/demangle.h"
+#include "binary/demangle/swift/demangle.h"
+#include "binary/elf/symbols.h"
 #include "runtime/wrappers.h"
 
 /* A thunk has the name of the function that it leads to, but no place in the source. */

@@ -5,7 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "binary/regular_file.h"
+#include "binary/elf/regular_file.h"
 #include "error.h"
 #include "runtime/jit_names.h"
 #include "target/procfs.h"

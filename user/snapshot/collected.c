@@ -1,6 +1,6 @@
 #include "snapshot/collected.h"
 
-#include "binary/runtimes.h"
+#include "binary/elf/runtimes.h"
 #include "runtime/java/hotspot.h"
 #include "snapshot/ranges.h"
 

@@ -3,9 +3,9 @@
 #include <inttypes.h>
 #include <unistd.h>
 
-#include "binary/debug_file.h"
-#include "binary/demangle.h"
-#include "binary/symbols.h"
+#include "binary/debug/debug_file.h"
+#include "binary/demangle/demangle.h"
+#include "binary/elf/symbols.h"
 #include "lib/sampler/sites.h"
 #include "target/procfs.h"
 

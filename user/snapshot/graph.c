@@ -1,8 +1,8 @@
 #include "snapshot/graph.h"
+#include "processor.h"
 
 #define MAX_NODES (1U << 30)
 #define MAX_EDGE_WORDS (1U << 31)
-#define ADDRESS_BITS 47
 #define MAX_OBJECT_HEADER 39 /* with a tag in the low bits */
 #define HINTS (1 << 16)
 #define HINT_BYTES 16384

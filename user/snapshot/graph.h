@@ -1,7 +1,7 @@
 /* The blocks of a heap and the references between them, in about 16 bytes a block. */
 #pragma once
 
-#include "binary/binary.h"
+#include "binary/elf/binary.h"
 
 #define NO_NODE UINT32_MAX
 

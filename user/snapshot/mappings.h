@@ -3,9 +3,8 @@
 
 #include <sys/types.h>
 
-#include "binary/binary.h"
-
-#define PAGE_BYTES 4096ULL
+#include "binary/elf/binary.h"
+#include "processor.h"
 
 struct vma {
     struct range range;

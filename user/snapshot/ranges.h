@@ -1,7 +1,7 @@
 /* A set of addresses, as an array of struct range. */
 #pragma once
 
-#include "binary/binary.h"
+#include "binary/elf/binary.h"
 
 typedef void range_visitor(void *data, struct range range);
 

@@ -1,8 +1,8 @@
 #include "snapshot/root_places.h"
 
+#include "processor.h"
 #include "snapshot/stacks.h"
 
-#define RED_ZONE 128 /* below the stack pointer, which a function may use */
 /* Thread-local variables lie below the thread pointer, and the C library's record above it. */
 #define THREAD_LOCAL_BYTES 65536
 #define THREAD_RECORD_BYTES 4096
@@ -63,5 +63,5 @@ bool may_be_on_heap(const struct space *space, uint64_t word)
     const struct vma *below = last_starting_by(space_mappings(space), word);
     const struct vma *mapping = space_mapping_at(space, word);
 
-    return mapping ? mapping->is_anonymous : below && word >> 47 == 0 && word % 8 == 0;
+    return mapping ? mapping->is_anonymous : below && word >> ADDRESS_BITS == 0 && word % 8 == 0;
 }

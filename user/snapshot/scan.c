@@ -2,7 +2,7 @@
 
 #include <time.h>
 
-#include "binary/runtimes.h"
+#include "binary/elf/runtimes.h"
 #include "snapshot/blocks.h"
 #include "snapshot/claims.h"
 #include "snapshot/early_roots.h"

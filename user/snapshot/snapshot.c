@@ -146,7 +146,7 @@ static bool add_process(struct profile *profile, struct scan_request request, GE
 
     if (scan) {
         struct profile_process *process =
-            profile_add_process(profile, request.pid, profile->processes->len + 1);
+            profile_add_process(profile, request.pid, profile->data.processes->len + 1);
 
         process->comm = request.comm;
         process->container = profile_string(profile, container);
@@ -154,7 +154,7 @@ static bool add_process(struct profile *profile, struct scan_request request, GE
         process->heap = scan->collected;
         process->traits = scan_traits(scan);
         process->memory = memory_of(scan);
-        profile->measured |= scan_counters(scan);
+        profile->data.measured |= scan_counters(scan);
         add_blocks(scan, profile, process);
         gaps_report(scan, &profile->quality);
         notable_report(scan, process, &profile->quality);
@@ -197,7 +197,7 @@ struct profile *snapshot_take(const struct snapshot_request *request, GError **e
     struct profile *profile = profile_new();
     bool is_whole = true;
 
-    profile->is_snapshot = profile->knows_endings = profile->has_sizes = true;
+    profile->run.is_snapshot = profile->run.knows_endings = profile->run.has_sizes = true;
     FOR_EACH (const pid_t, pid, request->pids) {
         each.pid = *pid;
         if (is_whole && g_hash_table_add(done, GINT_TO_POINTER(*pid)))
@@ -209,7 +209,7 @@ struct profile *snapshot_take(const struct snapshot_request *request, GError **e
             add_descendants(profile, request, each, done);
     }
     thread_lister_free(lister);
-    profile->duration_ns = 1000 * (g_get_monotonic_time() - start);
+    profile->run.duration_ns = 1000 * (g_get_monotonic_time() - start);
     if (!is_whole)
         g_clear_pointer(&profile, profile_free);
     return profile;

@@ -4,7 +4,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include "binary/debug_file.h"
+#include "binary/debug/debug_file.h"
 #include "snapshot/pagemap.h"
 #include "snapshot/ranges.h"
 #include "target/procfs.h"

@@ -1,6 +1,6 @@
 #include "snapshot/stacks.h"
 
-#include "binary/symbols.h"
+#include "binary/elf/symbols.h"
 #include "probe/thread_list.h"
 
 #define RECORD_WORDS 320

@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "binary/symbols.h"
+#include "binary/elf/symbols.h"
 #include "lib/sampler/sites.h"
 #include "own_files.h"
 #include "profile/advice.h"
@@ -60,7 +60,7 @@ unsigned sampler_counters(const struct context *context)
 
 static void *create(const struct context *context)
 {
-    context->profile->measured |= sampler_counters(context);
+    context->profile->data.measured |= sampler_counters(context);
     quality_set_method(&context->profile->quality, "sampling");
     return (void *)context;
 }
@@ -180,7 +180,7 @@ static void set_bytes_interval(struct profile *profile, const struct counters *t
 
     if (!(totals->measured & HAS(bytes)))
         return;
-    FOR_EACH_POINTER (const struct sample, sample, profile->samples) {
+    FOR_EACH_POINTER (const struct sample, sample, profile->data.samples) {
         const int64_t *value = sample->counters.value;
 
         uncertain +=
@@ -213,7 +213,7 @@ static const char *advice_without_picks(const struct context *context)
     const struct profile *profile = context->profile;
     bool could_pick = false;
 
-    FOR_EACH_POINTER (const struct profile_process, process, profile->processes)
+    FOR_EACH_POINTER (const struct profile_process, process, profile->data.processes)
         could_pick |= advice_can_sample(process) && !process->not_covered;
     if (!could_pick)
         return NULL;

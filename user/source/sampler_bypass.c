@@ -1,6 +1,6 @@
 #include "source/sampler_bypass.h"
 
-#include "binary/symbols.h"
+#include "binary/elf/symbols.h"
 #include "lib/sampler/injected/errand.h"
 #include "lib/sampler/sites.h"
 #include "profile/advice.h"

@@ -1,7 +1,7 @@
 /* A source of events: it adds to rows in the kernel, and says what they mean. */
 #pragma once
 
-#include "binary/sites.h"
+#include "binary/code/sites.h"
 #include "probe/ledger.h"
 #include "probe/links.h"
 #include "profile/profile.h"

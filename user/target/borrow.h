@@ -9,7 +9,7 @@
 
 #include <sys/types.h>
 
-#include "binary/binary.h"
+#include "binary/elf/binary.h"
 
 /* What a stopped thread was doing. */
 struct activity {

@@ -8,7 +8,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "binary/symbols.h"
+#include "binary/elf/symbols.h"
 #include "target/errand.h"
 #include "target/procfs.h"
 #include "target/safe_point.h"

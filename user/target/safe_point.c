@@ -8,7 +8,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "binary/symbols.h"
+#include "binary/elf/symbols.h"
 #include "target/procfs.h"
 
 #define SAMPLE_NS 50000

@@ -3,6 +3,7 @@
 
 #include "arch_registers.h"
 #include "core/maps.h"
+#include "processor.h"
 
 #define REGS_PC(regs) ((regs)->ip)
 #define REGS_SP(regs) ((regs)->sp)
@@ -53,5 +54,5 @@ static __always_inline __u64 return_trampoline(void)
 /* A pointer as glibc keeps it in a jmp_buf: XORed with a key of the thread's, then rotated. */
 static __always_inline __u64 unmangle_pointer(__u64 mangled)
 {
-    return (mangled >> 17 | mangled << 47) ^ read_word(thread_pointer() + 0x30);
+    return (mangled >> 17 | mangled << ADDRESS_BITS) ^ read_word(thread_pointer() + 0x30);
 }

@@ -25,7 +25,7 @@ static int pid_with_most(const struct profile *profile, enum area area)
     int64_t most = 0;
     int pid = 0;
 
-    FOR_EACH_POINTER (const struct profile_process, process, profile->processes) {
+    FOR_EACH_POINTER (const struct profile_process, process, profile->data.processes) {
         if (process->memory.areas[area] > most) {
             most = process->memory.areas[area];
             pid = process->pid;
@@ -54,7 +54,7 @@ bool has_areas(const struct profile *profile)
 
     for (enum area area = 0; area < AREA_COUNT; area++)
         if (sum.memory.areas[area] > 0)
-            return profile->is_snapshot;
+            return profile->run.is_snapshot;
     return false;
 }
 
@@ -64,7 +64,7 @@ json_t *encode_resident(const struct profile *profile)
     json_t *areas = json_array();
 
     for (enum area area = 0; area < AREA_COUNT; area++) {
-        if (!profile->is_snapshot || sum.memory.areas[area] <= 0)
+        if (!profile->run.is_snapshot || sum.memory.areas[area] <= 0)
             continue;
         g_autofree char *meaning = meaning_of(profile, &sum.memory, area);
 

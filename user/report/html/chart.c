@@ -54,7 +54,7 @@ static GHashTable *find_regions(const struct profile *profile, const struct view
 static json_t *encode_curves(const struct profile *profile, GHashTable *regions, guint count)
 {
     g_autoptr(GHashTable) curves = g_hash_table_new_full(NULL, NULL, NULL, g_free);
-    struct reading *const *readings = (struct reading *const *)profile->history->pdata;
+    struct reading *const *readings = (struct reading *const *)profile->data.history->pdata;
     json_t *list = json_array();
 
     for (guint i = 0; i < count; i++) {
@@ -90,7 +90,7 @@ static bool regions_exceed_total(const struct profile *profile, GHashTable *regi
 {
     double sum = 0, total = 0;
 
-    FOR_EACH (const struct moment, moment, profile->timeline)
+    FOR_EACH (const struct moment, moment, profile->data.timeline)
         if (moment->time_ns <= reading->time_ns)
             total = (double)moment->live_bytes;
     FOR_EACH (const struct level, level, reading->levels)
@@ -109,18 +109,18 @@ static bool includes_ended(const struct profile *profile, GHashTable *regions)
     bool has_ended = false;
     int64_t ended_growth = 0;
 
-    FOR_EACH_POINTER (const struct reading, reading, profile->history) {
+    FOR_EACH_POINTER (const struct reading, reading, profile->data.history) {
         if (reading->ended_anon_growth || reading->ended_levels)
             return false;
         last = reading;
     }
-    FOR_EACH_POINTER (const struct profile_process, process, profile->processes) {
+    FOR_EACH_POINTER (const struct profile_process, process, profile->data.processes) {
         has_ended |= process->ended;
         ended_growth += process->ended ? process->memory.anon_end - process->memory.anon_start : 0;
     }
     if (!last || last->is_excerpt || !has_ended)
         return false;
-    return (ended_growth && last->time_ns >= profile->duration_ns) ||
+    return (ended_growth && last->time_ns >= profile->run.duration_ns) ||
            regions_exceed_total(profile, regions, last);
 }
 
@@ -132,18 +132,18 @@ static json_t *encode_point(int64_t time_ns, int64_t bytes)
 json_t *encode_chart(const struct profile *profile, const struct view *view)
 {
     enum counter level = level_of(profile_totals(profile).measured);
-    guint count = MIN(profile->history->len, MAX_POINTS);
+    guint count = MIN(profile->data.history->len, MAX_POINTS);
     json_t *total = json_array(), *times = json_array(), *resident = json_array();
     g_autoptr(GHashTable) regions = find_regions(profile, view, level);
     bool has_memory = false;
 
-    FOR_EACH_POINTER (const struct profile_process, process, profile->processes)
+    FOR_EACH_POINTER (const struct profile_process, process, profile->data.processes)
         has_memory |= process->memory.is_known;
-    FOR_EACH (const struct moment, moment, profile->timeline)
+    FOR_EACH (const struct moment, moment, profile->data.timeline)
         if (json_array_size(total) < MAX_POINTS)
             json_array_append_new(total, encode_point(moment->time_ns, moment->live_bytes));
     for (guint i = 0; i < count; i++) {
-        const struct reading *reading = profile->history->pdata[i];
+        const struct reading *reading = profile->data.history->pdata[i];
 
         json_array_append_new(times, json_integer(reading->time_ns));
         /* One reading after the end would draw a flat line for memory that did grow. */

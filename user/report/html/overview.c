@@ -65,7 +65,7 @@ static void weigh_programs(const struct profile *profile, GHashTable *programs)
     struct page_data data;
 
     page_data_init(&data, profile);
-    FOR_EACH_POINTER (const struct sample, sample, profile->samples) {
+    FOR_EACH_POINTER (const struct sample, sample, profile->data.samples) {
         struct program *program =
             sample->process ? g_hash_table_lookup(programs, sample->process->comm) : NULL;
 
@@ -86,7 +86,7 @@ static json_t *encode_subject(const struct profile *profile)
     json_t *names = json_array();
     int count = 0;
 
-    FOR_EACH_POINTER (const struct profile_process, process, profile->processes)
+    FOR_EACH_POINTER (const struct profile_process, process, profile->data.processes)
         if (!g_hash_table_contains(programs, process->comm))
             g_hash_table_insert(programs, (char *)process->comm,
                                 NEW(struct program, process->comm, 0, g_hash_table_size(programs)));
@@ -142,5 +142,5 @@ json_t *encode_overview(const struct profile *profile, const struct view *view)
                      encode_notes(profile), "keys", keys, "counters", encode_counters(profile),
                      "details", encode_details(profile, view), "metric", counter_name(view->metric),
                      "estimated", profile->quality.method != NULL, "cumulative", view->cumulative,
-                     "snapshot", profile->is_snapshot);
+                     "snapshot", profile->run.is_snapshot);
 }

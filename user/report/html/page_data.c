@@ -12,7 +12,7 @@ void page_data_init(struct page_data *data, const struct profile *profile)
                                .has_tables = has_tables(profile),
                                .text_positions =
                                    g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL)};
-    FOR_EACH_POINTER (const struct sample, sample, profile->samples)
+    FOR_EACH_POINTER (const struct sample, sample, profile->data.samples)
         for (enum counter counter = 0; counter < COUNTER_COUNT; counter++)
             data->sums[counter] += fabs((double)sample->counters.value[counter]);
 }

@@ -131,7 +131,7 @@ void write_rows(FILE *out, struct page_rows *rows, struct page_data *data,
     profile_visit(profile, view, note_charge, &listing);
     rows->omitted = groups->len - (guint)listing.list.count;
     listing.rest.counters.value[PEAK_BYTES] =
-        MIN(listing.rest.counters.value[PEAK_BYTES], profile->peak_bytes);
+        MIN(listing.rest.counters.value[PEAK_BYTES], profile->data.peak_bytes);
     if (listing.rest.counters.measured)
         add_row(&listing, &(struct group_key){.special = OMITTED}, &listing.rest, NULL);
     list_write(out, "rows", &listing.list);

@@ -291,7 +291,7 @@ guint write_stacks(FILE *out, struct page_data *data, const struct profile *prof
     guint shortened = 0;
 
     add_node(&stacks, ROOT, heading(&stacks, "all"));
-    g_ptr_array_extend(samples, profile->samples, NULL, NULL);
+    g_ptr_array_extend(samples, profile->data.samples, NULL, NULL);
     g_ptr_array_sort_with_data(samples, compare_shares, data);
     FOR_EACH_POINTER (const struct sample, sample, samples)
         if (!counters_are_zero(&sample->counters))

@@ -7,7 +7,7 @@ static bool is_table(const struct sample *sample)
 
 bool has_tables(const struct profile *profile)
 {
-    FOR_EACH_POINTER (const struct sample, sample, profile->samples)
+    FOR_EACH_POINTER (const struct sample, sample, profile->data.samples)
         if (is_table(sample))
             return true;
     return false;
@@ -31,7 +31,7 @@ struct figures total_figures(const struct profile *profile)
 {
     struct counters totals = profile_totals(profile), tables = {0};
 
-    FOR_EACH_POINTER (const struct sample, sample, profile->samples)
+    FOR_EACH_POINTER (const struct sample, sample, profile->data.samples)
         if (is_table(sample))
             counters_add(&tables, &sample->counters);
     return figures_of(&totals, &tables);
@@ -42,9 +42,9 @@ GPtrArray *group_tables(const struct profile *profile, const struct view *view)
     g_autoptr(GPtrArray) tables = g_ptr_array_new();
     struct profile part = *profile;
 
-    FOR_EACH_POINTER (struct sample, sample, profile->samples)
+    FOR_EACH_POINTER (struct sample, sample, profile->data.samples)
         if (is_table(sample))
             g_ptr_array_add(tables, sample);
-    part.samples = tables;
+    part.data.samples = tables;
     return profile_group(&part, view);
 }

@@ -47,7 +47,7 @@ static int64_t total_of(const struct profile *profile, const struct family *fami
 {
     int64_t total = NOT_MEASURED;
 
-    FOR_EACH_POINTER (const struct gc_figures, gc, profile->gc) {
+    FOR_EACH_POINTER (const struct gc_figures, gc, profile->data.gc) {
         int64_t value = G_STRUCT_MEMBER(int64_t, gc, family->field);
 
         /* The figures come from the targets' memory, so a sum may be of any size. */
@@ -86,12 +86,12 @@ static void write_heap(FILE *out, const struct profile *profile)
     int64_t total = 0;
     bool is_known = false;
 
-    FOR_EACH_POINTER (const struct profile_process, process, profile->processes)
+    FOR_EACH_POINTER (const struct profile_process, process, profile->data.processes)
         if (!process->ended)
             g_hash_table_add(running, GINT_TO_POINTER(process->pid));
     /* Backwards, as the earlier rows of a PID are those of programs that have ended. */
-    for (guint i = profile->gc->len; i-- > 0;) {
-        const struct gc_figures *gc = profile->gc->pdata[i];
+    for (guint i = profile->data.gc->len; i-- > 0;) {
+        const struct gc_figures *gc = profile->data.gc->pdata[i];
         const GArray *sizes = gc->heap_bytes;
 
         is_known |= sizes->len > 0;

@@ -193,7 +193,7 @@ static void write_quality(FILE *out, const struct profile *profile)
 
     write_single(out, "warnings", "Warnings that the report holds now", quality->diagnostics->len);
     write_family(out, "probe_cpu_seconds", "An estimate of what the probes have cost the targets");
-    fprintf(out, "allocprof_probe_cpu_seconds %.6f\n", (double)profile->probe_cost_ns / 1e9);
+    fprintf(out, "allocprof_probe_cpu_seconds %.6f\n", (double)profile->run.probe_cost_ns / 1e9);
     write_family(out, "estimated", "1 if figures are estimates");
     fprintf(out, "allocprof_estimated{method=\"%s\"} %d\n", method ? method : "none", !!method);
     if (quality->has_interval)

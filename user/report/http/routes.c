@@ -148,7 +148,7 @@ static struct answer answer_pprof(struct site *site, struct MHD_Connection *conn
     if (types)
         options.counters = is_pages ? HAS(RESIDENT_BYTES) : GO_COUNTERS;
     /* Parca takes a profile with a duration for a change, and Pyroscope refuses an old one. */
-    options.duration_ns = seconds ? shown->duration_ns : 0;
+    options.duration_ns = seconds ? shown->run.duration_ns : 0;
     options.time_ns = 1000 * g_get_real_time() - options.duration_ns;
     pprof_write(body_open(&body), shown, &options);
     change_free(shown);

@@ -113,7 +113,7 @@ static struct sample *show(const struct scrape *scrape, const struct sample *lik
         shown->program.pid = 0;
         shown->sample.process = &shown->program;
     }
-    g_ptr_array_add(scrape->result->samples, shown);
+    g_ptr_array_add(scrape->result->data.samples, shown);
     return &shown->sample;
 }
 
@@ -253,9 +253,9 @@ struct profile *stack_series_scrape(struct stack_series *all, const struct profi
     g_autoptr(GHashTable) digests = g_hash_table_new(NULL, NULL);
     struct scrape scrape = {all, g_memdup2(profile, sizeof(*profile)), digests};
 
-    scrape.result->samples = g_ptr_array_new_with_free_func(g_free);
-    scrape.result->measured = profile_totals(profile).measured;
-    FOR_EACH_POINTER (const struct sample, sample, profile->samples)
+    scrape.result->data.samples = g_ptr_array_new_with_free_func(g_free);
+    scrape.result->data.measured = profile_totals(profile).measured;
+    FOR_EACH_POINTER (const struct sample, sample, profile->data.samples)
         add_sample(&scrape, sample);
     fold_smallest(&scrape);
     g_hash_table_foreach_remove(all->by_digest, settle, NULL);

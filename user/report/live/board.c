@@ -241,7 +241,7 @@ void board_sort_by_next(struct board *board, int direction)
 
 static bool is_recorded(const struct profile *profile, enum key key)
 {
-    return key == KEY_THREAD ? profile->has_threads : key != KEY_SIZE || profile->has_sizes;
+    return key == KEY_THREAD ? profile->run.has_threads : key != KEY_SIZE || profile->run.has_sizes;
 }
 
 void board_group_by_next(struct board *board, int direction)

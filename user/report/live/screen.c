@@ -64,8 +64,8 @@ static char *subject_of(const struct profile *profile)
     const struct profile_process *first = NULL;
     guint running = 0;
 
-    for (guint i = profile->processes->len; i-- > 0;) {
-        const struct profile_process *process = profile->processes->pdata[i];
+    for (guint i = profile->data.processes->len; i-- > 0;) {
+        const struct profile_process *process = profile->data.processes->pdata[i];
 
         running += !process->ended;
         first = process->ended ? first : process;

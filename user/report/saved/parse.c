@@ -47,8 +47,8 @@ static void decode_totals(struct reader *reader, json_t *object)
 {
     struct counters totals = get_counters(reader, object);
 
-    reader->profile->measured = totals.measured;
-    reader->profile->peak_bytes = totals.value[PEAK_BYTES];
+    reader->profile->data.measured = totals.measured;
+    reader->profile->data.peak_bytes = totals.value[PEAK_BYTES];
 }
 
 static void decode_quality(struct reader *reader, json_t *object)
@@ -87,16 +87,16 @@ static void decode_run(struct reader *reader, json_t *object)
     struct profile *profile = reader->profile;
     const json_t *start = member(object, "start_ms");
 
-    profile->start_ms = start ? as_number(reader, start, "start_ms", 0, LAST_START_MS) : 0;
-    profile->peak_bytes = get_number(reader, object, "peak_bytes", profile->peak_bytes);
-    profile->duration_ns = get_size(reader, object, "duration_ns");
-    profile->probe_hits = get_number(reader, object, "probe_hits", 0);
-    profile->probe_cost_ns = get_number(reader, object, "probe_cost_ns", 0);
-    profile->own_cpu_ns = get_number(reader, object, "own_cpu_ns", 0);
-    profile->has_threads = get_flag(reader, object, "threads");
-    profile->has_sizes = get_flag(reader, object, "sizes");
-    profile->is_snapshot = get_flag(reader, object, "snapshot");
-    profile->is_gc_only = get_flag(reader, object, "gc_only");
+    profile->run.start_ms = start ? as_number(reader, start, "start_ms", 0, LAST_START_MS) : 0;
+    profile->data.peak_bytes = get_number(reader, object, "peak_bytes", profile->data.peak_bytes);
+    profile->run.duration_ns = get_size(reader, object, "duration_ns");
+    profile->run.probe_hits = get_number(reader, object, "probe_hits", 0);
+    profile->run.probe_cost_ns = get_number(reader, object, "probe_cost_ns", 0);
+    profile->run.own_cpu_ns = get_number(reader, object, "own_cpu_ns", 0);
+    profile->run.has_threads = get_flag(reader, object, "threads");
+    profile->run.has_sizes = get_flag(reader, object, "sizes");
+    profile->run.is_snapshot = get_flag(reader, object, "snapshot");
+    profile->run.is_gc_only = get_flag(reader, object, "gc_only");
 }
 
 static void get_globs(struct reader *reader, const json_t *object, const char *key,
@@ -195,7 +195,7 @@ static void decode_moment(struct reader *reader, json_t *value)
     int64_t pair[2];
 
     as_pair(reader, value, "timeline", pair);
-    g_array_append_vals(reader->profile->timeline, &(struct moment){pair[0], pair[1]}, 1);
+    g_array_append_vals(reader->profile->data.timeline, &(struct moment){pair[0], pair[1]}, 1);
 }
 
 static int compare_moments(const void *a, const void *b)
@@ -248,7 +248,7 @@ static int64_t get_bytes(struct reader *reader, const json_t *value, const char 
 static void decode_memory(struct reader *reader, json_t *object)
 {
     struct profile_process *process =
-        as_reference(reader, member(object, "process"), "process", reader->profile->processes);
+        as_reference(reader, member(object, "process"), "process", reader->profile->data.processes);
 
     json_t *areas = get_list(reader, object, "areas");
 
@@ -294,8 +294,8 @@ static void decode_reading(struct reader *reader, json_t *object)
         reading->most_unlisted_running = reading->most_unlisted;
     for (size_t i = 0; i < json_array_size(levels) && !reader->error; i++) {
         const json_t *pair = json_array_get(levels, i);
-        const struct sample *sample =
-            as_reference(reader, json_array_get(pair, 0), "live_bytes", reader->profile->samples);
+        const struct sample *sample = as_reference(reader, json_array_get(pair, 0), "live_bytes",
+                                                   reader->profile->data.samples);
         int64_t bytes = get_bytes(reader, json_array_get(pair, 1), "live_bytes");
 
         if (!reader->error)
@@ -384,7 +384,7 @@ static void decode_sample(struct reader *reader, json_t *object)
     struct stack *stack = as_reference(reader, member(object, "stack"), "stack", reader->stacks);
     const json_t *owner = member(object, "process"), *size = member(object, "size");
     struct profile_process *process =
-        owner ? as_reference(reader, owner, "process", profile->processes) : NULL;
+        owner ? as_reference(reader, owner, "process", profile->data.processes) : NULL;
 
     if (reader->error)
         return;
@@ -397,7 +397,7 @@ static void decode_sample(struct reader *reader, json_t *object)
     sample->counters = get_counters(reader, object);
     sample->has_ended = !process && g_str_equal(stack->frames[0]->function->name, "[other]");
     check_sums(reader, &sample->counters);
-    if (profile->is_snapshot)
+    if (profile->run.is_snapshot)
         sample->holder = as_text(reader, member(object, "holder"), "holder");
     decode_holdings(reader, get_list(reader, object, "holders"), sample);
 }
@@ -486,10 +486,10 @@ static void read_parts(struct reader *reader)
                  reader->saved->name, parts[i].key);
     for (size_t i = 1; i < G_N_ELEMENTS(parts); i++) {
         (parts[i].is_list ? decode_items : decode_value)(reader, found[i], parts[i].decode);
-        reader->profile->knows_endings |= parts[i].decode == decode_memory && found[i].start;
+        reader->profile->run.knows_endings |= parts[i].decode == decode_memory && found[i].start;
     }
     /* Earlier releases could save the first moments out of order. */
-    g_array_sort(reader->profile->timeline, compare_moments);
+    g_array_sort(reader->profile->data.timeline, compare_moments);
 }
 
 bool saved_parse(struct saved *saved, const char *name, const char *text, size_t size,

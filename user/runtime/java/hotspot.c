@@ -1,6 +1,6 @@
 #include "runtime/java/hotspot.h"
 
-#include "binary/symbols.h"
+#include "binary/elf/symbols.h"
 #include "target/procfs.h"
 
 #define MAX_TABLE_ENTRIES 8192

@@ -1,5 +1,5 @@
 /* Names the frames of HotSpot's interpreter, which a perf map calls all alike. It has no probes. */
-#include "binary/symbols.h"
+#include "binary/elf/symbols.h"
 #include "java/abi.h"
 #include "runtime/java/hotspot.h"
 #include "runtime/jit_names.h"

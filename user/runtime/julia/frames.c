@@ -1,5 +1,5 @@
 /* Names the frames of a Julia process, and separates Julia code from runtime internals. */
-#include "binary/lines.h"
+#include "binary/debug/lines.h"
 #include "runtime/julia/jit_object.h"
 #include "runtime/julia/julia.h"
 

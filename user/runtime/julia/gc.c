@@ -1,5 +1,5 @@
 /* The collector's own counters, minus their values when profiling began. */
-#include "binary/symbols.h"
+#include "binary/elf/symbols.h"
 #include "runtime/julia/julia.h"
 
 #define SIZE_IN_1_10 176

@@ -1,4 +1,5 @@
 #include "runtime/julia/jit_object.h"
+#include "processor.h"
 
 #include <sys/mman.h>
 #include <unistd.h>
@@ -50,7 +51,7 @@ static void relocate(const struct object_file *file, Elf_Scn *section, const GEl
         return;
     for (int i = 0; gelf_getrela(relocations, i, &relocation); i++) {
         uint64_t type = GELF_R_TYPE(relocation.r_info);
-        size_t width = type == R_X86_64_64 ? 8 : type == R_X86_64_32 ? 4 : 0;
+        size_t width = type == RELOCATION_64 ? 8 : type == RELOCATION_32 ? 4 : 0;
 
         if (relocation.r_offset > target.sh_size || width > target.sh_size - relocation.r_offset ||
             !gelf_getsym(symbols, (int)GELF_R_SYM(relocation.r_info), &symbol))

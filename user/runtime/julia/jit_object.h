@@ -1,7 +1,7 @@
 /* The relocatable object file that Julia keeps, for its own backtraces, of all that it compiles. */
 #pragma once
 
-#include "binary/binary.h"
+#include "binary/elf/binary.h"
 
 /* Where the code lies in the binary's debug data. Its symbols count from 0. */
 #define JIT_CODE_BASE 0x1000

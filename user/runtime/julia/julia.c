@@ -1,7 +1,7 @@
 /* The struct language for Julia. */
 #include "runtime/julia/julia.h"
 
-#include "binary/symbols.h"
+#include "binary/elf/symbols.h"
 
 DEFINE_BPF_CODE(julia, STACK_MAPS);
 
@@ -80,9 +80,9 @@ static void set_up_runtime(struct julia_process *process, const struct mapping *
     if (data->sees_collections)
         kernel_set(context->kernel, process->image->pid, process->image->id, JULIA_SWEEP, 1);
     if (data->counts_objects)
-        context->profile->measured |= ALLOCATION_COUNTERS;
+        context->profile->data.measured |= ALLOCATION_COUNTERS;
     if (data->counts_tasks)
-        context->profile->measured |= HAS(TASKS);
+        context->profile->data.measured |= HAS(TASKS);
 }
 
 static bool prepare(void *state, struct image *image)

@@ -1,6 +1,6 @@
+#include "processor.h"
 #include "runtime/julia/julia.h"
 
-#define PAGE_BYTES 4096
 #define SYMBOL_TEXT 3 /* in words */
 #define MAX_MODULE_NESTING 16
 #define MAX_CODE_LINKS 3 /* CodeInstance, MethodInstance, Method */

@@ -1,4 +1,4 @@
-#include "binary/symbols.h"
+#include "binary/elf/symbols.h"
 #include "runtime/julia/julia.h"
 
 #define ON_1_10 1

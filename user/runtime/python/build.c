@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "binary/symbols.h"
+#include "binary/elf/symbols.h"
 
 #define OLDEST_MINOR 11
 #define FIRST_WITH_EVERY_FREE 0x030d0400

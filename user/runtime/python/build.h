@@ -1,7 +1,7 @@
 /* Identifies a CPython binary and finds where it can be probed. Nothing here needs a process. */
 #pragma once
 
-#include "binary/sites.h"
+#include "binary/code/sites.h"
 #include "python/abi.h"
 
 /* How code reaches a global: directly, or at `offset` from an address that `base` gives. */

@@ -1,8 +1,8 @@
 /* Where a collection begins and ends. It runs finalizers, so it gets no return probe. */
 #include <string.h>
 
-#include "binary/static_probes.h"
-#include "binary/symbols.h"
+#include "binary/elf/static_probes.h"
+#include "binary/elf/symbols.h"
 #include "runtime/python/build.h"
 
 /* The collector's entry in most versions, then that of the incremental collector. */

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "binary/symbols.h"
+#include "binary/elf/symbols.h"
 
 /* With more than one site in this many unresolved, the counts would mislead. */
 #define TOLERATED_MISSES 20

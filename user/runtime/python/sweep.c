@@ -5,9 +5,8 @@
  */
 #include <string.h>
 
+#include "processor.h"
 #include "runtime/python/process.h"
-
-#define PAGE_BYTES 4096
 
 struct object {
     uint64_t address;

@@ -1,7 +1,7 @@
 #include "runtime/swift/plan.h"
 
-#include "binary/call_sites.h"
-#include "binary/symbols.h"
+#include "binary/code/call_sites.h"
+#include "binary/elf/symbols.h"
 #include "swift/abi.h"
 
 struct swift_function {

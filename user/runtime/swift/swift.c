@@ -38,7 +38,7 @@ static void plan(void *state, struct module *module, GArray *probes)
 
     plan_swift(module, context->frees, probes);
     if (probes->len > before)
-        context->profile->measured |= measured(context);
+        context->profile->data.measured |= measured(context);
 }
 
 static bool find_node(void *data, uint64_t address, struct type_node *node)

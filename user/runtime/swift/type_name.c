@@ -3,7 +3,7 @@
 #include <glib.h>
 #include <string.h>
 
-#include "binary/swift/demangle.h"
+#include "binary/demangle/swift/demangle.h"
 
 #define MAX_STEPS 512
 #define TASK_NAME "Swift.Task"

@@ -1,4 +1,5 @@
 #include "snapshot/glibc/arenas.h"
+#include "processor.h"
 
 /* In struct malloc_state. The offsets of the second group are from the end of the bins. */
 #define FAST_BINS 16
@@ -46,7 +47,7 @@ int64_t arena_size(const struct walk *walk, uint64_t arena)
 {
     uint64_t size = space_word(walk->space, bins_end(walk, arena) + SYSTEM_MEMORY);
 
-    return size >> 47 ? 0 : (int64_t)size;
+    return size >> ADDRESS_BITS ? 0 : (int64_t)size;
 }
 
 uint64_t arena_end(const struct walk *walk, uint64_t arena)
@@ -65,7 +66,7 @@ static bool read_accounts(struct space *space, uint64_t address, struct mapped_a
 {
     if (!space_read(space, address, read, sizeof(*read)) || read->has_fixed_threshold > 1 ||
         read->chunks < 0 || read->chunks - MAX_ARENAS > read->most_chunks ||
-        (read->bytes | read->most_bytes) >> 47 || !read->cache_bins ||
+        (read->bytes | read->most_bytes) >> ADDRESS_BITS || !read->cache_bins ||
         read->cache_bytes > MAX_CACHED_CHUNK ||
         read->cache_bins - MIN(read->cache_bytes / 16, SMALL_CACHE_BINS) + 1 > 2 ||
         read->cache_count > UINT16_MAX || !read->chunks != (read->bytes < PAGE_BYTES))

@@ -1,5 +1,6 @@
 #include "snapshot/glibc/chunks.h"
 
+#include "processor.h"
 #include "snapshot/glibc/arenas.h"
 #include "snapshot/ranges.h"
 
@@ -27,7 +28,7 @@ static uint64_t read_chunk(struct space *space, struct range rest, struct chunk 
 
 struct range glibc_block_at(struct space *space, uint64_t address)
 {
-    struct range rest = {address - HEADER, 1ULL << 47};
+    struct range rest = {address - HEADER, 1ULL << ADDRESS_BITS};
     struct chunk chunk;
     bool is_free = true;
 

@@ -1,6 +1,7 @@
 /* Finds all the memory that glibc's accounts say it has. */
 #include "snapshot/glibc/heap.h"
 
+#include "processor.h"
 #include "snapshot/glibc/arenas.h"
 #include "snapshot/glibc/chunks.h"
 #include "snapshot/ranges.h"
@@ -88,7 +89,7 @@ static struct range find_contiguous_heap(struct walk *walk, uint64_t arena)
         heap.end = top + (space_word(walk->space, top + 8) & ~SIZE_FLAGS);
         heap.start = heap.end - arena_size(walk, arena);
         if (heap.start == before && heap.end % PAGE_BYTES == 0 && heap.start < heap.end &&
-            heap.end < 1ULL << 47 && space_mapping_at(walk->space, heap.start))
+            heap.end < 1ULL << ADDRESS_BITS && space_mapping_at(walk->space, heap.start))
             return heap;
         space_drop_cache(walk->space);
     }

@@ -1,5 +1,6 @@
 #include "snapshot/python/nodes.h"
 
+#include "processor.h"
 #include "snapshot/python/values.h"
 
 #define MOST_REFERENCES (INT32_MAX / 2)
@@ -44,7 +45,8 @@ static bool is_on_heap(const struct python_heap *heap, uint64_t address)
 {
     const struct vma *mapping;
 
-    if (address < PAGE_BYTES || address >> 47 || file_with_data_at(heap->scan->files, address))
+    if (address < PAGE_BYTES || address >> ADDRESS_BITS ||
+        file_with_data_at(heap->scan->files, address))
         return false;
     /* It may have been mapped since we looked. */
     mapping = space_mapping_at(heap->space, address);

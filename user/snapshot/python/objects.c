@@ -1,5 +1,6 @@
 #include "snapshot/python/objects.h"
 
+#include "processor.h"
 #include "snapshot/python/nodes.h"
 #include "snapshot/python/pools.h"
 #include "snapshot/python/references.h"
@@ -29,7 +30,7 @@ static uint64_t copied_word(const struct copy *copy, uint64_t offset)
 
 static bool may_be_link(uint64_t word)
 {
-    return word >> 47 == 0 && (word < 16 || word >= PAGE_BYTES);
+    return word >> ADDRESS_BITS == 0 && (word < 16 || word >= PAGE_BYTES);
 }
 
 /*

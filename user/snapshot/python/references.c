@@ -1,5 +1,6 @@
 #include "snapshot/python/references.h"
 
+#include "processor.h"
 #include "snapshot/python/frames.h"
 #include "snapshot/python/nodes.h"
 #include "snapshot/python/values.h"
@@ -204,7 +205,7 @@ static void guess_at_each_byte(struct object *object, uint64_t address, uint64_t
             return;
         for (size_t at = 0; at + sizeof(word) <= part; at++) {
             memcpy(&word, bytes + at, sizeof(word));
-            if (word % 16 == 0 && word >> 47 == 0)
+            if (word % 16 == 0 && word >> ADDRESS_BITS == 0)
                 guess(object, word, LABEL_ITEM);
         }
     }

@@ -1,5 +1,6 @@
 #include "snapshot/python/types.h"
 
+#include "processor.h"
 #include "snapshot/python/values.h"
 
 #define HAS_PREHEADER (3 << 3)
@@ -240,7 +241,7 @@ static struct python_type *learn_type(struct python_heap *heap, uint64_t address
 
 struct python_type *type_at(struct python_heap *heap, uint64_t address)
 {
-    if (address % 8 || address < PAGE_BYTES || address >> 47)
+    if (address % 8 || address < PAGE_BYTES || address >> ADDRESS_BITS)
         return NULL;
     typeof(heap->recent_types[0]) *recent = &heap->recent_types[address / 32 % RECENT_TYPES];
     struct range block;

@@ -2,7 +2,7 @@
 
 #include <unistd.h>
 
-#include "binary/regular_file.h"
+#include "binary/elf/regular_file.h"
 #include "snapshot/python/types.h"
 #include "snapshot/python/values.h"
 #include "target/procfs.h"

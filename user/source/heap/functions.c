@@ -1,6 +1,6 @@
 #include "source/heap/functions.h"
 
-#include "binary/symbols.h"
+#include "binary/elf/symbols.h"
 
 #define MAX_PREFIXES 16
 #define THROWS true

@@ -1,7 +1,7 @@
 /* The allocator functions that a file defines. */
 #pragma once
 
-#include "binary/sites.h"
+#include "binary/code/sites.h"
 #include "heap/abi.h"
 
 struct heap_function {

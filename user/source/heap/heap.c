@@ -1,5 +1,5 @@
 /* Native allocators: the probes for each of their functions. */
-#include "binary/call_sites.h"
+#include "binary/code/call_sites.h"
 #include "heap/heap.skel.h"
 #include "source/heap/functions.h"
 #include "source/sampler.h"
@@ -16,7 +16,7 @@ struct planner {
 
 static void *create(const struct context *context)
 {
-    context->profile->measured |= ALLOCATION_COUNTERS | (context->frees ? FREE_COUNTERS : 0);
+    context->profile->data.measured |= ALLOCATION_COUNTERS | (context->frees ? FREE_COUNTERS : 0);
     return (void *)context;
 }
 

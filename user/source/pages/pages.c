@@ -1,5 +1,5 @@
 /* --pages: resident memory by the stack that first touched it. docs/pages.md tells how. */
-#include "binary/symbols.h"
+#include "binary/elf/symbols.h"
 #include "pages/abi.h"
 #include "pages/pages.skel.h"
 #include "profile/group.h"
@@ -58,7 +58,7 @@ static void *create(const struct context *context)
 
     for (int type = 0; type < PAGE_TYPES; type++)
         pages->types[type] = profile_string(context->profile, type_names[type]);
-    context->profile->measured |= counters_of(context);
+    context->profile->data.measured |= counters_of(context);
     return pages;
 }
 
@@ -222,7 +222,7 @@ static void sum_rows(const struct pages *pages)
         if (map_lookup(MAP(pages->context->kernel, pages, tagged), &image->id, &sums->tagged))
             sums->private_bytes = sums->tagged.of[TAG_OURS];
     }
-    FOR_EACH_POINTER (struct sample, sample, pages->context->profile->samples) {
+    FOR_EACH_POINTER (struct sample, sample, pages->context->profile->data.samples) {
         int64_t bytes = sample->counters.value[RESIDENT_BYTES];
         const struct image *image =
             bytes && sample->type && sample->process

@@ -1,7 +1,7 @@
 #include "source/regions/functions.h"
 
-#include "binary/demangle.h"
-#include "binary/symbols.h"
+#include "binary/demangle/demangle.h"
+#include "binary/elf/symbols.h"
 #include "profile/calls.h"
 
 struct search {

@@ -55,14 +55,14 @@ void read_histograms(const struct context *context, const GPtrArray *functions)
     struct profile *profile = context->profile;
     struct histograms histograms = {profile, by_key};
 
-    g_ptr_array_set_size(profile->calls, 0);
+    g_ptr_array_set_size(profile->data.calls, 0);
     for (guint i = 0; i < functions->len; i++)
         g_hash_table_insert(by_key, GSIZE_TO_POINTER(i + 1),
                             profile_add_calls(profile, functions->pdata[i], false));
     map_read(MAP(context->kernel, regions, regions), read_region, &histograms);
-    if (profile->calls->len)
+    if (profile->data.calls->len)
         map_read(MAP(context->kernel, regions, call_buckets), read_bucket, &histograms);
-    FOR_EACH_POINTER (struct calls, calls, profile->calls)
-        calls_complete(calls, calls->measured & profile->measured & ~HAS(AT_PEAK_BYTES));
-    g_ptr_array_sort(profile->calls, compare_calls);
+    FOR_EACH_POINTER (struct calls, calls, profile->data.calls)
+        calls_complete(calls, calls->measured & profile->data.measured & ~HAS(AT_PEAK_BYTES));
+    g_ptr_array_sort(profile->data.calls, compare_calls);
 }

@@ -96,7 +96,7 @@ static void sweep(struct regions *regions)
     const struct context *context = regions->context;
     int64_t open = 0;
 
-    FOR_EACH_POINTER (const struct calls, calls, context->profile->calls)
+    FOR_EACH_POINTER (const struct calls, calls, context->profile->data.calls)
         open += calls->left_open + calls->lost;
     if (open < regions->open_at_sweep + SWEEP_AFTER)
         return;
@@ -112,7 +112,7 @@ static void warn_of_gaps(const struct context *context, bool last)
     uint64_t refused = 0;
     int named = 0;
 
-    FOR_EACH_POINTER (const struct calls, calls, context->profile->calls) {
+    FOR_EACH_POINTER (const struct calls, calls, context->profile->data.calls) {
         if (((last && calls->left_open) || calls->unmatched_ends) && named++ < NAMED_REGIONS)
             warn(context, DIAG_REGION_UNBALANCED,
                  "region %s: %" PRId64 " left open and %" PRId64
@@ -139,7 +139,7 @@ static void after_poll(void *state, bool last)
     const struct context *context = regions->context;
 
     read_histograms(context, regions->functions.names);
-    if (last || context->profile->duration_ns > LOADING_NS) {
+    if (last || context->profile->run.duration_ns > LOADING_NS) {
         region_functions_report_missing(&regions->functions, !last && !regions->said_missing);
         regions->said_missing = true;
     }

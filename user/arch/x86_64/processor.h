@@ -1,0 +1,26 @@
+/* What generic code must know of x86-64. Only macros, as BPF programs include this file too. */
+#pragma once
+
+#define PROCESSOR_NAME "x86-64"
+
+/* ---- Memory ---- */
+
+#define PAGE_BITS 12
+#define PAGE_BYTES (1ULL << PAGE_BITS)
+#define ADDRESS_BITS 47 /* of an address in user space */
+#define RED_ZONE 128    /* the bytes below the stack pointer that a function may use */
+
+/* ---- Registers and instructions ---- */
+
+#define REGISTER_COUNT 16
+#define TRAP_INSTRUCTION "\xcc"
+
+/* ---- ELF ---- */
+
+#define ELF_MACHINE EM_X86_64
+#define RELOCATION_64 R_X86_64_64
+#define RELOCATION_32 R_X86_64_32
+#define RELOCATION_RELATIVE R_X86_64_RELATIVE
+#define RELOCATION_IRELATIVE R_X86_64_IRELATIVE
+#define RELOCATION_JUMP_SLOT R_X86_64_JUMP_SLOT
+#define RELOCATION_GLOB_DAT R_X86_64_GLOB_DAT

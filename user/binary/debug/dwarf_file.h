@@ -1,0 +1,22 @@
+/* Opening a file's DWARF so that libdw can be trusted with it, and opens no file by itself. */
+#pragma once
+
+#include <elfutils/libdw.h>
+
+#include "binary/elf/binary.h"
+
+struct dwarf_file {
+    Dwarf *dwarf;
+    GPtrArray *buffers; /* of the sections that we unpacked */
+    uint64_t size;
+};
+
+/* NULL if it has no DWARF that can be read. */
+struct dwarf_file *dwarf_file_open(struct binary *binary);
+void dwarf_file_free(struct dwarf_file *file);
+
+/*
+ * Turns a skeleton unit of `holder`, whose DWARF is `file`, into the unit in its .dwo file. False
+ * if that is not found. Call it once for a unit.
+ */
+bool dwarf_file_join_split(struct dwarf_file *file, const struct binary *holder, Dwarf_Die *unit);

@@ -1,0 +1,231 @@
+#include "binary/debug/lines.h"
+
+#include <dwarf.h>
+
+#include "binary/debug/dwarf_file.h"
+
+#define MAX_NESTING 64
+#define MAX_RANGES (1 << 24) /* of a file: any number of functions may name one long list */
+
+struct span {
+    struct range range;
+    Dwarf_Off die;
+};
+
+/* Our own index, since clang writes no .debug_aranges and libdw's scope search is linear. */
+struct source_index {
+    struct binary *holder;
+    struct dwarf_file *file, *supplement;
+    GArray *units;         /* struct span */
+    GHashTable *functions; /* a unit's offset -> struct functions */
+    size_t ranges;
+};
+
+struct functions {
+    Dwarf *dwarf; /* for a skeleton unit, that of its .dwo file */
+    GArray *spans;
+    Dwarf_Off last_seen;
+};
+
+static void free_functions(void *functions)
+{
+    g_array_unref(((struct functions *)functions)->spans);
+    g_free(functions);
+}
+
+static void add_spans(struct source_index *index, GArray *spans, Dwarf_Die *die)
+{
+    struct span span = {.die = dwarf_dieoffset(die)};
+    Dwarf_Addr base;
+
+    for (ptrdiff_t at = 0;
+         index->ranges++ < MAX_RANGES &&
+         (at = dwarf_ranges(die, at, &base, &span.range.start, &span.range.end)) > 0;)
+        if (span.range.start && span.range.start < span.range.end)
+            g_array_append_val(spans, span);
+}
+
+static bool find_die(Dwarf *dwarf, const GArray *spans, uint64_t address, Dwarf_Die *die)
+{
+    const struct span *span = last_starting_by(spans, address);
+
+    return span && address < span->range.end && dwarf_offdie(dwarf, span->die, die);
+}
+
+static struct source_index *index_of(struct binary *binary)
+{
+    if (binary->source)
+        return binary->source;
+    struct source_index *index = binary->source = g_new0(struct source_index, 1);
+    struct binary *holder = index->holder = binary->debug ? binary->debug : binary;
+    Dwarf_Off next;
+    Dwarf_Die unit;
+    size_t header;
+
+    index->units = ARRAY_OF(struct span);
+    index->functions = g_hash_table_new_full(NULL, NULL, NULL, free_functions);
+    if (holder->supplement)
+        index->supplement = dwarf_file_open(holder->supplement);
+    index->file = dwarf_file_open(holder);
+    if (!index->file)
+        return index;
+    Dwarf *dwarf = index->file->dwarf;
+
+    if (index->supplement)
+        dwarf_setalt(dwarf, index->supplement->dwarf);
+    for (Dwarf_Off at = 0;
+         dwarf_nextcu(dwarf, at, &next, &header, NULL, NULL, NULL) == 0 && next > at; at = next)
+        if (dwarf_offdie(dwarf, at + header, &unit) &&
+            (dwarf_tag(&unit) == DW_TAG_compile_unit || dwarf_tag(&unit) == DW_TAG_skeleton_unit))
+            add_spans(index, index->units, &unit);
+    g_array_sort(index->units, compare_starts);
+    return index;
+}
+
+/* Descends into everything: lambdas and local classes are defined inside other functions. */
+static void add_functions(struct source_index *index, struct functions *functions,
+                          Dwarf_Die *parent, int depth)
+{
+    Dwarf_Die die;
+
+    if (depth > MAX_NESTING || dwarf_child(parent, &die))
+        return;
+    do {
+        int tag = dwarf_tag(&die);
+
+        /* A sibling link may lead back into what we have seen. */
+        if (dwarf_dieoffset(&die) <= functions->last_seen)
+            return;
+        functions->last_seen = dwarf_dieoffset(&die);
+        if (tag == DW_TAG_subprogram)
+            add_spans(index, functions->spans, &die);
+        if (tag != DW_TAG_inlined_subroutine && tag != DW_TAG_enumeration_type)
+            add_functions(index, functions, &die, depth + 1);
+    } while (dwarf_siblingof(&die, &die) == 0);
+}
+
+static bool is_skeleton(Dwarf_CU *unit)
+{
+    uint8_t type = 0;
+
+    dwarf_cu_info(unit, NULL, &type, NULL, NULL, NULL, NULL, NULL);
+    return type == DW_UT_skeleton;
+}
+
+static const struct functions *functions_of(struct source_index *index, Dwarf_Die unit)
+{
+    void *key = GSIZE_TO_POINTER(dwarf_dieoffset(&unit));
+    struct functions *functions = g_hash_table_lookup(index->functions, key);
+
+    if (functions)
+        return functions;
+    if (is_skeleton(unit.cu) && !dwarf_file_join_split(index->file, index->holder, &unit))
+        index->holder->lacks_split = true;
+    functions = NEW(struct functions, dwarf_cu_getdwarf(unit.cu), ARRAY_OF(struct span), 0);
+    add_functions(index, functions, &unit, 0);
+    g_array_sort(functions->spans, compare_starts);
+    g_hash_table_insert(index->functions, key, functions);
+    return functions;
+}
+
+static bool enter_scope(Dwarf_Die *scope, uint64_t address)
+{
+    Dwarf_Die die;
+
+    if (dwarf_child(scope, &die))
+        return false;
+    do {
+        int tag = dwarf_tag(&die);
+
+        if ((tag == DW_TAG_inlined_subroutine || tag == DW_TAG_lexical_block) &&
+            dwarf_haspc(&die, address) == 1) {
+            *scope = die;
+            return true;
+        }
+    } while (dwarf_siblingof(&die, &die) == 0);
+    return false;
+}
+
+static int number_of(Dwarf_Die *die, unsigned name)
+{
+    Dwarf_Attribute attribute;
+    Dwarf_Word value = 0;
+
+    dwarf_formudata(dwarf_attr_integrate(die, name, &attribute), &value);
+    return (int)value;
+}
+
+/*
+ * The index is into the files of the unit that holds the attribute, which may be another's. Those
+ * of a split unit are its skeleton's.
+ */
+static const char *file_of(Dwarf_Die *die, unsigned name, const Dwarf_Die *outer_unit)
+{
+    Dwarf_Attribute attribute;
+    Dwarf_Files *files;
+    Dwarf_Word number;
+    Dwarf_Die unit;
+
+    if (dwarf_formudata(dwarf_attr_integrate(die, name, &attribute), &number) ||
+        !dwarf_cu_die(attribute.cu, &unit, NULL, NULL, NULL, NULL, NULL, NULL))
+        return NULL;
+    if (is_skeleton(outer_unit->cu))
+        unit = *outer_unit;
+    return dwarf_getsrcfiles(&unit, &files, NULL) ? NULL : dwarf_filesrc(files, number, NULL, NULL);
+}
+
+static const char *string_of(Dwarf_Die *die, unsigned name)
+{
+    Dwarf_Attribute attribute;
+
+    return dwarf_formstring(dwarf_attr_integrate(die, name, &attribute));
+}
+
+int binary_source_at(struct binary *binary, uint64_t address,
+                     struct source_frame frames[MAX_INLINE_DEPTH])
+{
+    struct source_index *index = index_of(binary);
+    Dwarf_Die unit, scope, chain[MAX_INLINE_DEPTH];
+    int depth = 0, line = 0;
+
+    if (!index->file || !find_die(index->file->dwarf, index->units, address, &unit))
+        return 0;
+    Dwarf_Line *row = dwarf_getsrc_die(&unit, address);
+    const char *file = dwarf_linesrc(row, NULL, NULL);
+    const struct functions *functions = functions_of(index, unit);
+
+    dwarf_lineno(row, &line);
+    if (!find_die(functions->dwarf, functions->spans, address, &scope)) {
+        frames[0] = (struct source_frame){.file = file, .line = line};
+        return 1;
+    }
+    chain[depth++] = scope;
+    for (int i = 0; i < 4 * MAX_INLINE_DEPTH && enter_scope(&scope, address); i++)
+        if (dwarf_tag(&scope) == DW_TAG_inlined_subroutine && depth < MAX_INLINE_DEPTH)
+            chain[depth++] = scope;
+
+    for (int i = 0; i < depth; i++) {
+        Dwarf_Die *die = &chain[depth - 1 - i];
+
+        frames[i] = (struct source_frame){string_of(die, DW_AT_linkage_name),
+                                          string_of(die, DW_AT_name),
+                                          file_of(die, DW_AT_decl_file, &unit),
+                                          number_of(die, DW_AT_decl_line),
+                                          file,
+                                          line};
+        file = file_of(die, DW_AT_call_file, &unit);
+        line = number_of(die, DW_AT_call_line);
+    }
+    return depth;
+}
+
+void source_index_free(struct source_index *index)
+{
+    if (!index)
+        return;
+    dwarf_file_free(index->file);
+    dwarf_file_free(index->supplement);
+    g_array_unref(index->units);
+    g_hash_table_unref(index->functions);
+    g_free(index);
+}

@@ -1,8 +1,0 @@
-/* A file's .eh_frame, reduced to the rules that bpf/unwind_x86_64.h follows. */
-#pragma once
-
-#include "binary/binary.h"
-#include "core/abi.h"
-
-/* Returns struct unwind_row by file offset, and fills in binary->functions. */
-GArray *unwind_table_build(struct binary *binary);
