@@ -227,6 +227,7 @@ static void a_quiet_target_is_counted_exactly(void **state)
     run(SPARSE, 5e9);
     stop();
     assert_int_equal(shown.value[ALLOCS], llround(world.truth));
+    assert_false(policy_has_paused(policy));
     assert_false(profile->quality.estimated);
 }
 
@@ -237,7 +238,7 @@ static void a_busy_target_stays_within_its_budget(void **state)
     stop();
     assert_true(world.is_hot);
     assert_in_range(1e4 * world.cost / world.work, 300, 500);
-    assert_string_equal(profile->quality.method, "bursts");
+    assert_true(policy_has_paused(policy));
     assert_true(world.seen < world.truth / 5);
     assert_close((double)shown.value[ALLOCS], world.truth, 0.05);
     assert_in_range(world.truth, profile->quality.interval[ALLOCS].low,

@@ -484,6 +484,11 @@ bool policy_is_in_burst(const struct policy *policy)
     return policy->stage == STAGE_BURST;
 }
 
+bool policy_has_paused(const struct policy *policy)
+{
+    return policy->budget && kernel_pauses(policy->run.kernel);
+}
+
 gint64 policy_deadline(const struct policy *policy)
 {
     /* The event that would wake the loop may have been drained already. */
@@ -593,9 +598,8 @@ void policy_assess(const struct policy *policy, const struct profile *profile)
 {
     struct quality *quality = policy->run.quality;
 
-    if (!policy->estimator || !kernel_pauses(policy->run.kernel))
+    if (!policy_has_paused(policy))
         return;
-    quality_set_method(quality, "bursts");
     extrapolation_intervals(policy->estimator, profile_totals(profile), quality);
 
     g_autofree char *longer = advice_on_bursts(profile, false);

@@ -40,6 +40,8 @@ void policy_start(struct policy *policy);
 bool policy_needs_steps(const struct policy *policy);
 /* A poll would cut it short. */
 bool policy_is_in_burst(const struct policy *policy);
+/* Until the first pause, counts are exact. */
+bool policy_has_paused(const struct policy *policy);
 /* When the next step is due, in g_get_monotonic_time(). */
 gint64 policy_deadline(const struct policy *policy);
 /* Unless it returns READ_NO_ROWS, read those rows and call policy_rows_were_read(). */
