@@ -34,7 +34,9 @@ const char *runtime_words(int index)
 {
     if (index < 2)
         return index ? "native" : "auto";
-    return languages[index - 2] ? languages[index - 2]->name : NULL;
+    const struct language *language = measuring_language(index - 2);
+
+    return language ? language->name : NULL;
 }
 
 char *join_words(word_list *words, const char *separator, const char *last)
@@ -244,18 +246,17 @@ PARSER(parse_runtimes)
     g_auto(GStrv) words = split_list(text);
     unsigned *allowed = field;
     bool valid = *words != NULL;
+    const struct language *language;
 
     *allowed = ~(1U << ORIGIN_NATIVE);
-    for (const struct language *const *language = languages; *language && (*language)->name;
-         language++)
-        *allowed &= ~(1U << (*language)->source.origin);
+    for (int i = 0; (language = measuring_language(i)); i++)
+        *allowed &= ~(1U << language->source.origin);
     for (char **word = words; *word && valid; word++) {
         unsigned named =
             g_str_equal(*word, "auto") ? ~0U : g_str_equal(*word, "native") << ORIGIN_NATIVE;
 
-        for (const struct language *const *language = languages; *language && (*language)->name;
-             language++)
-            named |= g_str_equal(*word, (*language)->name) << (*language)->source.origin;
+        for (int i = 0; (language = measuring_language(i)); i++)
+            named |= g_str_equal(*word, language->name) << language->source.origin;
         valid = named != 0;
         *allowed |= named;
     }

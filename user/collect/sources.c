@@ -32,8 +32,8 @@ static void add(struct sources *sources, const struct source *source,
 
 static bool mode_uses(const struct mode *mode, const struct language *language)
 {
-    return mode->languages == ONLY_SAMPLED      ? language->is_sampled
-           : mode->languages == ONLY_COLLECTORS ? language->has_collector
+    return mode->languages == ONLY_SAMPLED      ? language->supplies & SUPPLIES_PICK_NAMES
+           : mode->languages == ONLY_COLLECTORS ? language->supplies & SUPPLIES_COLLECTIONS
                                                 : mode->languages != ONLY_FRAMES;
 }
 
@@ -70,7 +70,7 @@ struct sources *sources_new(const struct request *request, struct context contex
     for (const struct language *const *language = languages; *language; language++) {
         if (mode_uses(mode, *language))
             add(sources, &(*language)->source, *language, &sources->context);
-        else if (request->pages && (*language)->name_frame)
+        else if (request->pages && (*language)->supplies & SUPPLIES_FRAMES)
             add(sources, &(*language)->source, *language, &sources->frames_context);
     }
     return sources;

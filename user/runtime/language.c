@@ -4,3 +4,11 @@ extern const struct language python_language, swift_language, julia_language, ja
 
 const struct language *const languages[] = {&python_language, &swift_language, &julia_language,
                                             &java_language, NULL};
+
+const struct language *measuring_language(int index)
+{
+    for (const struct language *const *language = languages; *language; language++)
+        if ((*language)->supplies & (SUPPLIES_OBJECTS | SUPPLIES_COLLECTIONS) && index-- == 0)
+            return *language;
+    return NULL;
+}

@@ -4,13 +4,20 @@
 #include "profile/unused.h"
 #include "source/source.h"
 
+/* What a language can give to a profile. */
+enum supply {
+    SUPPLIES_OBJECTS = 1,     /* rows for its objects and tasks */
+    SUPPLIES_COLLECTIONS = 2, /* the figures of its garbage collector */
+    SUPPLIES_FRAMES = 4,      /* its frames, in the stacks of other sources */
+    SUPPLIES_PICK_NAMES = 8,  /* the frames and types of what the sampler picks */
+};
+
 /* Any function may be NULL. `state` is what source.create() returned. */
 struct language {
-    const char *name; /* as --runtime takes it; NULL if it only names frames, and is listed last */
+    const char *name;
+    unsigned supplies;    /* enum supply */
     struct source source; /* its objects, tasks and collections */
     const char *command;  /* how the name of its interpreter begins; or NULL */
-    bool has_collector;
-    bool is_sampled; /* it is needed to name what the sampler picks */
 
     /* Whether return probes harm a process that maps this file. Asked whatever --runtime says. */
     bool (*forbids_returns)(struct binary *binary);
@@ -26,3 +33,9 @@ struct language {
 
 /* Ends with NULL. */
 extern const struct language *const languages[];
+
+/*
+ * The languages that --runtime chooses among, by index; NULL past the last. A language that
+ * measures nothing by itself is no choice: its frames are always named.
+ */
+const struct language *measuring_language(int index);

@@ -111,6 +111,8 @@ static void release(void *state G_GNUC_UNUSED, struct image *image)
 }
 
 const struct language java_language = {
+    .name = "java",
+    .supplies = SUPPLIES_FRAMES | SUPPLIES_PICK_NAMES,
     .source = {.origin = ORIGIN_JAVA,
                .create = create,
                .plan = plan,
@@ -118,7 +120,6 @@ const struct language java_language = {
                .on_event = on_event,
                .poll = find_interpreter,
                .release_image = release},
-    .is_sampled = true,
     .name_frame = name_frame,
     .list_in_use = list_in_use,
 };

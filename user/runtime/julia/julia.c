@@ -199,6 +199,7 @@ static struct row_meaning describe(void *state, struct image *image, const struc
 
 const struct language julia_language = {
     .name = "julia",
+    .supplies = SUPPLIES_OBJECTS | SUPPLIES_COLLECTIONS | SUPPLIES_FRAMES,
     .source = {.origin = ORIGIN_JULIA,
                .code = &julia_code,
                .create = create,
@@ -209,7 +210,6 @@ const struct language julia_language = {
                .poll = poll,
                .release_image = release,
                .describe = describe},
-    .has_collector = true,
     .forbids_returns = julia_is_loader,
     .name_frame = name_frame,
     .edit_stack = edit_stack,

@@ -307,6 +307,7 @@ static struct row_meaning describe(void *state, struct image *image, const struc
 
 const struct language python_language = {
     .name = "python",
+    .supplies = SUPPLIES_OBJECTS | SUPPLIES_COLLECTIONS | SUPPLIES_FRAMES | SUPPLIES_PICK_NAMES,
     .source = {.origin = ORIGIN_PYTHON,
                .code = &python_code,
                .create = create,
@@ -320,8 +321,6 @@ const struct language python_language = {
                .describe = describe,
                .release_module = release_module},
     .command = "python",
-    .has_collector = true,
-    .is_sampled = true,
     .name_frame = name_frame,
     .edit_stack = edit_stack,
     .drop_unused = drop_unused,

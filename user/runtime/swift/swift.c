@@ -98,6 +98,7 @@ static void after_poll(void *state, bool last)
 
 const struct language swift_language = {
     .name = "swift",
+    .supplies = SUPPLIES_OBJECTS,
     .source = {.origin = ORIGIN_SWIFT,
                .code = &swift_code,
                .create = create,
