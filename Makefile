@@ -16,7 +16,8 @@ PYTHON ?= /usr/bin/python3
 CFLAGS ?= -O2 -g
 MAKEFLAGS += --no-print-directory
 JOBS := $(shell nproc)
-WORKERS ?= $(shell echo $$(($(JOBS) < 4 ? $(JOBS) : 4)))
+# One more than the cores, as tests often wait.
+WORKERS ?= $(shell echo $$(($(JOBS) < 4 ? $(JOBS) + 1 : 4)))
 
 BUILD_PACKAGES := gcc libc6-dev clang bpftool pkgconf libbpf-dev libelf-dev libdw-dev libzydis-dev \
 	libiberty-dev libjansson-dev libglib2.0-dev zlib1g-dev
@@ -54,15 +55,15 @@ BPF_SOURCES := $(wildcard bpf/*/*.bpf.c)
 SKELETONS := $(patsubst %.bpf.c,$(GENERATED)/%.skel.h,$(BPF_SOURCES:bpf/%=%))
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c))
 
-.PHONY: all demo test test-unit test-e2e test-vm bench lint format install uninstall clean
-.PHONY: check-requirements lint-packages sanitized unit-programs
+.PHONY: all demo test test-unit test-e2e test-vm test-programs bench lint format install uninstall clean
+.PHONY: check-requirements lint-packages sanitized unit-programs switchable
 .SECONDARY:
 .DELETE_ON_ERROR:
 
 all: $(BUILD)/allocprof
 
 # A newer compiler's warning should stop our checks, and nobody else's build.
-lint test test-unit test-e2e test-fuzz test-vm: export FATAL_WARNINGS := -Werror
+lint test test-unit test-e2e test-fuzz test-vm test-programs: export FATAL_WARNINGS := -Werror
 
 # The files that install makes, and the folders that only they use, innermost first.
 INSTALLED = $(PREFIX)/bin/allocprof
@@ -174,7 +175,7 @@ demo:
 # ---- Tests ----
 
 PYTEST = ALLOCPROF_BUILD=$(abspath $(BUILD)) PYTHONDONTWRITEBYTECODE=1 $(PYTHON) -m pytest \
-	-c tests/pytest.ini
+	-c tests/pytest.ini -n $(WORKERS) --dist loadgroup
 
 # A test's FAKE(NAME) takes the place of that function, for callers in other files.
 $(BUILD)/tests/unit/%: $(BUILD)/tests/unit/%.o $(filter-out %/main.o,$(OBJECTS))
@@ -191,11 +192,21 @@ test-unit: sanitized
 
 test-e2e: all sanitized
 	tests/runtimes.sh
-	$(giving_back) $(PYTEST) -n $(WORKERS) tests/e2e
+	$(giving_back) $(PYTEST) tests/e2e
 
 test-vm: all
 	tests/runtimes.sh kernel-6.1 kernel-6.12 node
-	$(giving_back) $(PYTEST) -n $(WORKERS) tests/vm
+	$(giving_back) $(PYTEST) tests/vm
+
+# test-vm, test-fuzz and test-e2e in one run, with the longest first, so that no core waits.
+test-programs: all sanitized
+	@$(MAKE) -j$(JOBS) fuzzers
+	tests/runtimes.sh
+	$(giving_back) $(PYTEST) tests/vm tests/fuzz tests/e2e
+
+# Only this copy obeys the variables that falsify figures, which give the benchmarks their floors.
+switchable: | $(BUILD)/.gitignore
+	@$(MAKE) -j$(JOBS) BUILD=$(BUILD)/bench CFLAGS='$(CFLAGS) -DBENCHMARK_SWITCHES' all
 
 ifeq ($(IS_ROOT),)
 # One sudo for the whole run: a second would ask for the password again when nobody is watching.
@@ -205,11 +216,11 @@ test bench:
 else
 test:
 	$(call install_packages,$(BUILD_PACKAGES) $(TEST_PACKAGES))
-	@$(giving_back) $(MAKE) -j$(JOBS) all && $(MAKE) test-unit test-e2e test-fuzz test-vm
+	@$(giving_back) $(MAKE) -j$(JOBS) all && $(MAKE) test-unit test-programs
 
 bench:
 	$(call install_packages,$(BUILD_PACKAGES) $(TEST_PACKAGES) $(BENCH_PACKAGES))
-	@$(giving_back) $(MAKE) -j$(JOBS) all && tests/runtimes.sh && \
+	@$(giving_back) $(MAKE) -j$(JOBS) all && $(MAKE) switchable && tests/runtimes.sh && \
 		ALLOCPROF_BUILD=$(abspath $(BUILD)) PYTHONPATH=tests $(PYTHON) -B -m bench $(ONLY)
 endif
 

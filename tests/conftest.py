@@ -4,8 +4,15 @@ import pytest
 
 pytest.register_assert_rewrite("support")
 
-from support import processes  # noqa: E402
+from support import forms, processes  # noqa: E402
 from support.box import namespace_box, new_root  # noqa: E402
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_pycollect_makeitem():
+    outcome = yield
+    if isinstance(cases := outcome.get_result(), list) and cases:
+        outcome.force_result(forms.cases_to_run(cases))
 
 
 @pytest.fixture(autouse=True)

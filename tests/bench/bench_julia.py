@@ -1,7 +1,7 @@
 """One small Julia object under 16 frames, in CPU time; then start-up and memory."""
 import time
 
-from bench.figures import EMPTY_PROBES, best_round, best_round_profiled, show
+from bench.figures import best_round, best_round_profiled, floor_of, show
 from support import inspection
 from support.julias import VERSIONS, home, start_julia
 from support.profiling import Profiler, finish
@@ -15,7 +15,7 @@ def cost_of_an_object(label, target, prefix):
     floors, costs = [], []
     # They take turns, so that a noisy spell cannot fall on only one.
     for _ in range(3):
-        floors.append(best_round_profiled(target, env=EMPTY_PROBES)[0])
+        floors.append(floor_of(target))
         cost, profile = best_round_profiled(target, "--by", "type")
         assert profile.row(type="Main.Point")["allocs"] == OBJECTS
         assert not profile["quality"]["truncated_stacks"]

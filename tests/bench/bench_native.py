@@ -5,7 +5,7 @@ import time
 from pathlib import Path
 
 from bench import peers
-from bench.figures import EMPTY_PROBES, best_round, best_round_profiled, show
+from bench.figures import best_round, best_round_profiled, best_round_switched, floor_of, show
 from support import inspection
 from support.build import fixture, fixture_on
 from support.processes import read_line, start, wait_until
@@ -17,7 +17,7 @@ def against_floor(label, target, *arguments, goal=True):
     """Floor and profiler take turns, so that a noisy spell cannot fall on only one."""
     floors, costs = [], []
     for _ in range(3):
-        floors.append(best_round_profiled(target, *arguments, env=EMPTY_PROBES)[0])
+        floors.append(floor_of(target, *arguments))
         cost, profile = best_round_profiled(target, *arguments)
         assert profile["totals"]["allocs"] > 0 and not profile["quality"]["truncated_stacks"]
         costs.append(cost)
@@ -31,10 +31,9 @@ def against_floor(label, target, *arguments, goal=True):
 def against_three_traps(allocator):
     """The floor has an empty probe on the entry and the return of glibc's malloc, and on free."""
     target, plain = (start_gated([fixture_on(name, "pairs.c")[0]]) for name in (allocator, "glibc"))
-    three = {**EMPTY_PROBES, "ALLOCPROF_RETURN_PROBES": "1"}
     floors, costs = [], []
     for _ in range(5):
-        floors.append(best_round_profiled(plain, env=three)[0])
+        floors.append(floor_of(plain, ALLOCPROF_RETURN_PROBES="1"))
         cost, profile = best_round_profiled(target)
         costs.append(cost)
     show(f"{allocator}: traps for a malloc and a free",
@@ -46,7 +45,7 @@ def cost_of_peaks():
     """The median of many close pairs, as the difference is smaller than the machine's drift."""
     target = start_gated([fixture("pairs.c")])
     ratios = [best_round_profiled(target)[0] /
-              best_round_profiled(target, env={"ALLOCPROF_ONLY_COUNTS": "1"})[0] for _ in range(21)]
+              best_round_switched(target, ALLOCPROF_ONLY_COUNTS="1") for _ in range(21)]
     show("with peaks by row and region / without", statistics.median(ratios), "x", at_most=1.05)
 
 

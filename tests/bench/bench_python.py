@@ -1,7 +1,7 @@
 """An object under 16 Python frames; a workload beside memray; start-up, and speed afterwards."""
 import time
 
-from bench.figures import EMPTY_PROBES, best_round, best_round_profiled, show
+from bench.figures import best_round, best_round_profiled, floor_of, show
 from support import inspection
 from support.profiling import Profiler, start_gated
 from support.pythons import SCRIPTS, STEADY, VERSIONS, python
@@ -18,7 +18,7 @@ def event(version, kind, *arguments):
     label = " ".join([f"{version}, {kind}", *arguments])
     floors, costs = [], []
     for _ in range(3):
-        floors.append(best_round_profiled(target, *arguments, env=EMPTY_PROBES)[0])
+        floors.append(floor_of(target, *arguments))
         cost, profile = best_round_profiled(target, *arguments)
         assert profile.row(kind)["allocs"] > 0 and not profile["quality"]["truncated_stacks"]
         costs.append(cost)

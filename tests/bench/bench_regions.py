@@ -1,5 +1,5 @@
 """A marker with and without a profiler, a call under --region, and a Swift retain."""
-from bench.figures import EMPTY_PROBES, best_round, best_round_profiled, missed, show
+from bench.figures import best_round, best_round_profiled, floor_of, missed, show
 from support.calls import marked_fixture
 from support.profiling import start_gated
 from support.runtimes import has_runtime
@@ -10,7 +10,7 @@ def against_floor(label, target, *arguments, at_most=None):
     """Floor and profiler take turns, so that a noisy spell cannot fall on only one."""
     floors, costs = [], []
     for _ in range(3):
-        floors.append(best_round_profiled(target, *arguments, env=EMPTY_PROBES)[0])
+        floors.append(floor_of(target, *arguments))
         cost, profile = best_round_profiled(target, *arguments)
         costs.append(cost)
     show(f"{label}: empty probes (the floor)", min(floors), "ns")

@@ -1,8 +1,8 @@
 """Printing measurements, and timing a target under several profilers in turn."""
+from support.build import SWITCHABLE
 from support.processes import read_line
 from support.profiling import Profiler, open_gate
 
-EMPTY_PROBES = {"ALLOCPROF_EMPTY_PROBES": "1"}
 missed = []
 
 
@@ -27,8 +27,18 @@ def best_round(target, rounds=7):
     return min(one() for _ in range(rounds))
 
 
-def best_round_profiled(target, *arguments, env=None):
-    """Returns the time and the profile. With env=EMPTY_PROBES, the time is the floor."""
-    profiler = Profiler("-p", target.pid, *arguments, env=env)
+def best_round_profiled(target, *arguments, **options):
+    """Returns the time and the profile."""
+    profiler = Profiler("-p", target.pid, *arguments, **options)
     time = best_round(target)
     return time, profiler.stop()
+
+
+def best_round_switched(target, *arguments, **switches):
+    """Returns the time under the benchmarks' own build, with these variables set."""
+    return best_round_profiled(target, *arguments, program=SWITCHABLE, env=switches)[0]
+
+
+def floor_of(target, *arguments, **switches):
+    """The time of a round under probes that do nothing."""
+    return best_round_switched(target, *arguments, ALLOCPROF_EMPTY_PROBES="1", **switches)

@@ -7,6 +7,7 @@ import pytest
 
 from support import inspection
 from support.build import ALLOCPROF, fixture, fixture_on
+from support.forms import long_form_only
 from support.processes import output_of, read_line, run, start, wait_until
 from support.profiling import (Profiler, cases, finish, ledgers, open_gate, profile_attached,
                                profile_command, start_gated)
@@ -35,18 +36,31 @@ def test_a_steady_trickle_never_runs_out_of_credit():
     assert profile.row("dense")["allocs"] == 16000 and not profile["quality"]["estimated"]
 
 
+def profile_unequal_phases():
+    profile, _ = profile_attached(phases(5, 12000, 1000), *BUDGET)
+    assert profile["quality"]["estimated"] and profile["quality"]["method"] == "bursts"
+    assert profile["run"]["probe_hits"] < 660000 / 3
+    assert sum(row["allocs"] for row in profile["rows"]) == profile["totals"]["allocs"]
+    return profile
+
+
+def test_a_busy_target_is_estimated_from_a_part_of_its_events():
+    profile = profile_unequal_phases()
+    low, high = profile["quality"]["intervals"]["allocs"]
+    assert profile["run"]["probe_hits"] < profile["totals"]["allocs"]
+    assert low < profile["totals"]["allocs"] < high
+
+
+@long_form_only
 def test_phases_that_probes_slow_unequally():
     """Scaling by time would find under half of the dense phase. One run varies by a fifth."""
-    profiles = [profile_attached(phases(5, 12000, 1000), *BUDGET)[0] for _ in range(12)]
+    profiles = [profile_unequal_phases() for _ in range(40)]
     for name, truth in (("dense", 600000), ("sparse", 60000)):
-        estimates = [profile.row(name)["allocs"] for profile in profiles]
+        estimates = [sum(row["allocs"] for row in profile.rows(name)) for profile in profiles]
         assert statistics.mean(estimates) == pytest.approx(truth, rel=0.25), estimates
     intervals = [profile["quality"]["intervals"]["allocs"] for profile in profiles]
-    assert any(low <= 660000 <= high for low, high in intervals)
-    for profile in profiles:
-        assert profile["quality"]["estimated"] and profile["quality"]["method"] == "bursts"
-        assert profile["run"]["probe_hits"] < 660000 / 3
-        assert sum(row["allocs"] for row in profile["rows"]) == profile["totals"]["allocs"]
+    # At 95%, fewer than this come once in 50,000 tries.
+    assert sum(low <= 660000 <= high for low, high in intervals) >= 31, intervals
 
 
 @pytest.mark.parametrize("arguments, warned", [((2400, 20000, 0), True), ((4, 2000, 10000), False)])
@@ -56,6 +70,7 @@ def test_a_target_too_dense_to_time_gets_a_warning(arguments, warned):
     assert bool(profile.warnings("too fast for bursts")) == warned
 
 
+@long_form_only
 @pytest.mark.parametrize("shares_its_cpu", [False, True])
 def test_work_just_after_a_wake_up_gets_its_share(shares_its_cpu):
     """Waiting for a CPU must not pass for the sleep before a busy period."""
@@ -92,6 +107,7 @@ def test_probes_go_out_and_come_back():
     assert inspection.patched_bytes(target.pid) == 0
 
 
+@long_form_only
 def test_short_processes_stand_for_those_that_no_burst_met(box):
     box.root.install(phases()[0])
     box.start_gated("/bin/phases 0 0 0")

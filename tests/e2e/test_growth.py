@@ -1,14 +1,13 @@
 """Growth that looks like a full cache, or that no row shows."""
 import json
 import re
-import signal
 import time
 
 import pytest
 
 from support import inspection
 from support.build import fixture
-from support.processes import read_line, wait_until
+from support.processes import read_line
 from support.profiling import Profile, Profiler, open_gate, start_gated
 from support.saved import report
 
@@ -26,11 +25,6 @@ def begin(scene, *options):
     profiler = Profiler("-p", target.pid, "-m", "live-bytes", *options)
     step(target)
     return profiler, target
-
-
-def poll_now(profiler):
-    profiler.process.send_signal(signal.SIGUSR1)
-    wait_until(profiler.path.exists)
 
 
 def verdicts(profile):
@@ -64,7 +58,7 @@ def test_a_container_that_fills_beside_a_cache_is_not_level():
 
 def test_a_leak_after_a_free_of_as_much_is_not_level():
     profiler, target = begin("frees_then_leaks")
-    poll_now(profiler)
+    profiler.catch_up()
     step(target)
     message = verdicts(profiler.stop())["replaced-older"]
     assert NO_LEAK not in message and mib_in(message, "rose by SIZE") == pytest.approx(38.5, abs=2)
@@ -84,7 +78,7 @@ def second_step_alone(scene):
     """The profile under a --last that covers the scene's second step, and not its first."""
     profiler, target = begin(scene)
     time.sleep(0.2)  # moments of the history are at least 0.1 s apart
-    poll_now(profiler)
+    profiler.catch_up()
     first_ns = Profile.read(profiler.path)["run"]["duration_ns"]
     step(target)
     whole = profiler.stop()

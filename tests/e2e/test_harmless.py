@@ -8,6 +8,7 @@ import pytest
 
 from support import inspection
 from support.build import ALLOCPROF, SAMPLER, fixture, fixture_on
+from support.forms import sized
 from support.processes import TIMEOUT, output_of, read_line, run, start, wait_until
 from support.profiling import (Profiler, assert_matches, finish, ledgers, profile_attached,
                                profile_command, start_gated)
@@ -15,6 +16,8 @@ from support.profiling import (Profiler, assert_matches, finish, ledgers, profil
 SMALL = ["--max-blocks", "4096"]
 # Low enough that the fixtures here run into it, and often enough that they are picked from.
 MODES = {"exact": [], "bursts": ["--max-overhead", "1"], "sampling": ["--sample", "4K"]}
+# When allocprof is killed, in twentieths of a span that covers its start-up.
+STEPS = range(0, 25, sized(4, 1))
 
 
 @pytest.fixture(params=MODES)
@@ -59,9 +62,9 @@ def test_a_failed_new_that_aborts_by_itself(mode):
     assert output == alone.stdout
 
 
-def test_a_hundred_attaches_under_load(mode):
+def test_many_attaches_under_load(mode):
     target = start_in(mode, fixture("load.c"))
-    for _ in range(100):
+    for _ in range(sized(5, 100)):
         assert " allocs" in output_of([ALLOCPROF, "-p", target.pid, "-d", "20ms", *SMALL, *mode])
     assert inspection.patched_bytes(target.pid) == 0
     assert finish(target) == "intact\n"
@@ -78,7 +81,7 @@ def start_up_time(*arguments):
 def test_sigkill_at_any_stage_of_attaching(mode):
     target = start_in(mode, fixture("load.c"))
     span = 1.5 * start_up_time("-p", target.pid, *mode)
-    for step in range(25):
+    for step in STEPS:
         profiler = start([ALLOCPROF, "-p", target.pid, "-d", "50ms", *SMALL, *mode])
         time.sleep(span * step / 20)
         profiler.kill()
@@ -89,12 +92,14 @@ def test_sigkill_at_any_stage_of_attaching(mode):
 
 def test_sigkill_at_any_stage_of_a_started_command(mode):
     script = f"for i in 1 2 3; do /bin/true; done; {fixture('load.c')}; echo status $?"
-    span = 2 * start_up_time("-p", start_in(mode, fixture("load.c")).pid, *mode)
+    target = start_in(mode, fixture("load.c"))
+    span = 2 * start_up_time("-p", target.pid, *mode)
+    finish(target)
     outputs = set()
-    for step in range(25):
+    for step in STEPS:
         profiler = start([ALLOCPROF, *SMALL, *mode, "--", "sh", "-c", script])
         time.sleep(span * step / 20)
-        if step == 24:
+        if step == STEPS[-1]:
             wait_until(lambda: "profiling" in read_line(profiler.stderr))
         profiler.kill()
         outputs.add(profiler.communicate(b"\n", timeout=TIMEOUT)[0].decode())
@@ -103,16 +108,17 @@ def test_sigkill_at_any_stage_of_a_started_command(mode):
 
 
 def test_a_bystander_on_the_same_libc_has_no_probes(mode):
-    target, bystander = (start_in(mode, fixture("lifecycle.c"), "waits") for _ in range(2))
+    command = [fixture("lifecycle.c"), "waits", 10000]
+    target, bystander = start_in(mode, *command), start_in(mode, *command)
     profiler = Profiler("-p", target.pid, "--by", "process", *mode)
-    newcomer = start_in(mode, fixture("lifecycle.c"), "waits")
+    newcomer = start_in(mode, *command)
     assert inspection.patched_bytes(target.pid) > 0
     assert inspection.patched_bytes(bystander.pid) == inspection.patched_bytes(newcomer.pid) == 0
     for process in (bystander, newcomer, target):
         finish(process)
-    rows = profiler.wait()["rows"]
-    assert {row["pid"] for row in rows} <= {target.pid}
-    assert mode or rows[0]["allocs"] == 100
+    row, = profiler.wait()["rows"]
+    assert row["pid"] == target.pid and row["allocs"] > 0
+    assert mode or row["allocs"] == 10000
 
 
 def test_a_command_inherits_what_it_would_have(mode):
@@ -127,8 +133,8 @@ def test_a_command_inherits_what_it_would_have(mode):
 @pytest.mark.parametrize("script, status",
                          [("exit 42", 42), ("kill -SEGV $$", 128 + signal.SIGSEGV)])
 def test_a_failed_command_passes_its_status_on_after_the_report(mode, script, status):
-    profile, _ = profile_command(["sh", "-c", script], *mode, status=status)
-    assert "--sample" in mode or profile["totals"]["allocs"] > 0
+    profile, _ = profile_command(["sh", "-c", f"text=$(seq 50000); {script}"], *mode, status=status)
+    assert profile["totals"]["allocs"] > 0
 
 
 def test_job_control_and_signals_reach_a_started_command(mode):

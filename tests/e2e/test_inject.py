@@ -1,22 +1,23 @@
 """--inject: what it covers, what it refuses, and that the target notices nothing."""
 import os
 import signal
-import time
 from pathlib import Path
 
 import pytest
 
 from support import inspection
 from support.build import ALLOCPROF, INJECTED_SAMPLER, SAMPLER, fixture, fixture_on
+from support.forms import sized
 from support.injecting import INJECT, ROLES, has_sampler, is_traced, trial
 from support.processes import read_line, run, start, wait_until
 from support.profiling import (Profiler, assert_matches, cases, finish, ledgers, open_gate,
                                profile_attached, profile_command, start_gated)
+from support.pythons import is_asleep
 from support.services import load_redis, start_redis
 
 EVERY_BLOCK = ("--sample", "1", "--inject")
 COUNT = 2000  # of guarded.c
-MEMFD_CREATE, MPROTECT, REBOOT, RESTART_SYSCALL = 319, 10, 169, 219
+MEMFD_CREATE, MPROTECT, POLL, REBOOT, RESTART_SYSCALL = 319, 10, 7, 169, 219
 
 
 def guarded(*arguments, allocator="glibc"):
@@ -59,7 +60,7 @@ def test_a_leak_of_one_percent_is_the_top_row(command):
     assert abs(profile["rows"][0]["live_bytes"] - truth) < high - low < truth / 2
 
 
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", range(sized(10, 20)))
 def test_a_busy_target_notices_nothing(seed):
     trial(seed)
 
@@ -78,19 +79,24 @@ def test_a_thread_finds_its_way_back_if_the_helper_dies(role):
     assert finish(target) == "intact\n"
 
 
-def test_a_wait_keeps_the_time_that_it_has_left():
-    target = start_gated(guarded("timed"))
-    time.sleep(0.7)
+def system_call_of(pid):
+    """The number of the call that the process sleeps in, once it does."""
+    def asleep_in():
+        text = Path(f"/proc/{pid}/syscall").read_text()
+        return text[0].isdigit() and is_asleep(pid) and text
+    return int(wait_until(asleep_in).split()[0])
+
+
+@pytest.mark.parametrize("forbidden, call", [([], RESTART_SYSCALL), ([RESTART_SYSCALL], POLL)],
+                         ids=["resumed", "begun again"])
+def test_a_wait_keeps_the_time_that_it_has_left_if_it_may(forbidden, call):
+    """Through restart_syscall, the kernel waits only until the first call's deadline."""
+    target = start_gated(guarded("timed", *forbidden))
+    wait_until(lambda: system_call_of(target.pid) == POLL)
     for _ in range(2):
         Profiler(*INJECT, "-p", target.pid).stop()
-    # Had it begun again, it would be over 700 ms late.
-    assert 0 <= int(finish(target)) < 600
-
-
-def test_a_wait_that_may_not_be_resumed_begins_again():
-    target = start_gated(guarded("timed", RESTART_SYSCALL))
-    Profiler(*INJECT, "-p", target.pid).stop()
-    assert int(finish(target)) >= 0
+        assert has_sampler(target.pid) and system_call_of(target.pid) == call
+    finish(target)
 
 
 def test_a_program_that_execs_meanwhile_is_left_alone():
@@ -204,6 +210,8 @@ def test_children_old_new_and_with_a_new_program():
         open_gate(target)
         assert read_line(target.stdout) == "ready\n"
         newest = int(children.read_text().split()[-1])
+        # A forked child inherits the traps, so they do not show that its own probes are in.
+        profiler.catch_up()
         wait_until(lambda: has_sampler(newest) and
                    inspection.patched_bytes(newest) == inspection.patched_bytes(target.pid))
     finish(target)

@@ -4,7 +4,7 @@ import struct
 
 import pytest
 
-from support.build import ALLOCPROF, SANITIZED
+from support.build import SANITIZED
 from support.julias import VERSIONS, altered, profile_window, start_julia, unreadable_types
 from support.processes import output_of
 
@@ -15,7 +15,7 @@ REGISTRY = "_ZL13DebugRegistry"
 
 def survey(prefix):
     return profile_window(start_julia(prefix, "survey.jl"), "--runtime", "julia", "--by",
-                          "region,type", program=SANITIZED if SANITIZED.exists() else ALLOCPROF)
+                          "region,type", program=SANITIZED)
 
 
 def assert_gc(profile, truth):

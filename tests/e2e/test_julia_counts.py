@@ -4,7 +4,7 @@ from collections import Counter
 
 import pytest
 
-from support.build import ALLOCPROF, SANITIZED
+from support.build import SANITIZED
 from support.julias import (ENV, VERSIONS, command, home, profile_window, start_julia,
                             unreadable_types)
 from support.processes import read_line
@@ -59,7 +59,7 @@ def test_every_path_equals_gc_num(version, threads):
 def test_types_agree_with_julias_profiler_while_it_compiles(version):
     target = start_julia(home(version), "types.jl")
     profile, theirs = profile_window(target, "--runtime", "julia", "--by", "type",
-                                     program=SANITIZED if SANITIZED.exists() else ALLOCPROF)
+                                     program=SANITIZED)
     ours = Counter({row["type"]: row["allocs"] for row in profile["rows"]})
     unknown = sum(theirs.pop(f"Profile.Allocs.{name}Type", 0) for name in ("Unknown", "Corrupt"))
     theirs["[buffer]"] = theirs.pop("Profile.Allocs.BufferType", 0)

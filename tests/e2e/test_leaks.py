@@ -1,10 +1,9 @@
 """--by holder and leaked_bytes at the end of a profile."""
-import os
-
 import pytest
 
 from support import swift
 from support.build import ALLOCPROF, SAMPLER, SANITIZED, fixture, fixture_on
+from support.forms import sized
 from support.processes import output_of, read_line, run, wait_until
 from support.profiling import Profile, Profiler, finish, open_gate, profile_command, start_gated
 from support.pythons import SCRIPTS, STEADY, VERSIONS, python
@@ -12,7 +11,6 @@ from support.snapshots import LOST, check_holders, check_lost, is_at_gate, kinds
 from support.valgrind import valgrind_lost
 
 BOTH = ("--by", "region,holder", "--skip", "chain")
-RUNS = int(os.environ.get("LEAK_RUNS", 2))
 PERL = ["perl", "-e", "my %table = map { $_ => [$_] } 1 .. 5000"]
 
 
@@ -72,18 +70,14 @@ def test_as_much_is_lost_as_valgrind_finds(name):
     env = {"PERL_HASH_SEED": "0"}
     profile, _ = profile_command(command, "-m", "leaked-bytes", env=env)
     truth = valgrind_lost(command, env=env)
-    # Valgrind's heap is at low addresses, so now and then a mere number hides a lost block from it.
-    if truth < 0.99 * profile["totals"]["leaked_bytes"]:
-        truth = max(truth, valgrind_lost(command, env=env))
     assert truth > 0 and profile["totals"]["leaked_bytes"] == pytest.approx(truth, rel=0.01)
 
 
 @pytest.mark.parametrize("allocator", ["glibc", "jemalloc", "tcmalloc"])
 def test_a_busy_service_has_its_leak_told_from_its_cache(allocator):
-    """LEAK_RUNS=20 tries harder."""
     program, env = fixture_on(allocator, "audit.cc")
     target = start_gated([program], env=env)
-    for _ in range(RUNS):
+    for _ in range(sized(1, 10)):
         profile = Profiler("-p", target.pid, "-d", 1, "--by", "region,holder").wait()
         lost, listed = holders(profile, "audit"), holders(profile, "note")
         assert lost["[unreachable]"] >= 0.9 * sum(lost.values()) > 90

@@ -49,13 +49,11 @@ def test_a_parallel_build_agrees_with_valgrind():
 
 def test_attached_children_are_followed_and_called_late():
     target = start_gated([lifecycle(), "forks", "gated"])
-    profiler = Profiler("-p", target.pid, "-i", "50ms", *BY_PROCESS)
+    profiler = Profiler("-p", target.pid, *BY_PROCESS)
     open_gate(target)
     assert read_line(target.stdout) == "ready\n"
     child = int(Path(f"/proc/{target.pid}/task/{target.pid}/children").read_text())
-    # The second table from now is drawn after the fork has been acted on.
-    while "before_fork" not in read_line(profiler.process.stdout):
-        pass
+    profiler.catch_up()
     wait_for_probes(child)
     output = finish(target)
     profile = profiler.wait()

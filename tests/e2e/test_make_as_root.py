@@ -66,7 +66,7 @@ def test_root_needs_no_sudo_and_gives_the_build_back_to_its_caller(home, target)
 
 
 @pytest.mark.parametrize("target, step", [
-    ("demo", "demo.sh as 0"), ("test", "inner-make as 0: test-unit test-e2e"),
+    ("demo", "demo.sh as 0"), ("test", "inner-make as 0: test-unit test-programs"),
     ("lint", f"python as {NOBODY}: -m flake8"), ("bench", "python as 0: -B -m bench start")])
 def test_a_user_becomes_root_where_that_is_needed(home, target, step):
     add_script(home, "bin/sudo", SUDO)

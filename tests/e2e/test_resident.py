@@ -134,12 +134,14 @@ def test_missing_symbols_follow_the_metric():
     (["jq", "-n", "[range(100000) | {id: ., name: tostring}] | length"], {"missing-symbols"})],
     ids=["sqlite3", "jq"])
 def test_no_false_alarm_for_a_command(command, true_of_it):
-    assert kinds(profile_command(command, "-m", "peak-bytes")[0]) <= true_of_it
+    profile, _ = profile_command(command, "-m", "peak-bytes")
+    assert profile["totals"]["peak_bytes"] > MIB and kinds(profile) <= true_of_it
 
 
 def test_no_false_alarm_for_the_example():
     server = start([fixture(REPOSITORY / "examples/leaky-server.c")])
-    assert kinds(Profiler("-p", server.pid, "-d", 2, "-m", "live-bytes").wait()) == set()
+    profile = Profiler("-p", server.pid, "-d", 2, "-m", "live-bytes").wait()
+    assert profile["totals"]["live_bytes"] > 0 and kinds(profile) == set()
 
 
 def test_redis_while_it_fills_and_once_it_is_full():

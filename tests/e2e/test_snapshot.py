@@ -94,9 +94,13 @@ def test_children_are_named_or_included():
 @pytest.mark.parametrize("how", ["shuffle", "replace"])
 def test_pointers_that_move_do_not_make_leaks(how):
     target = start_gated([fixture("restless.cc"), how])
-    profile = snapshot(target.pid, "--by", "size")
+    profile = snapshot(target.pid, "--by", "holder,size")
+    verdict = "[unsettled]" if "not-scanned" in kinds(profile) else "[unreachable]"
+    assert 98 <= profile.row(holder=verdict, size=4096)["live"] <= 100
+    assert summed(profile["rows"], "size", "live")[128] > 15_000, "the table's strings"
     leaked = summed(profile["rows"], "size", "leaked")
-    assert leaked.pop(4096, 0) >= 98 or "not-scanned" in kinds(profile)
+    lost = leaked.pop(4096, 0)
+    assert lost >= 98 if verdict == "[unreachable]" else lost == 0
     # Two looks alone would leave thousands. Chance may still leave one.
     assert sum(leaked.values()) <= 2
 

@@ -22,4 +22,4 @@ fuzzers: $(FUZZERS)
 
 test-fuzz:
 	@$(MAKE) -j$(JOBS) fuzzers
-	$(PYTEST) -n $(WORKERS) tests/fuzz
+	$(PYTEST) tests/fuzz

@@ -12,6 +12,7 @@ FIXTURES = REPOSITORY / "tests/fixtures"
 BUILD = Path(os.environ.get("ALLOCPROF_BUILD", REPOSITORY / "build"))
 ALLOCPROF = BUILD / "allocprof"
 SANITIZED = BUILD / "sanitized/allocprof"
+SWITCHABLE = BUILD / "bench/allocprof"
 SAMPLER = BUILD / "liballocprof-sample.so"
 INJECTED_SAMPLER = BUILD / "liballocprof-inject.so"
 LIBRARIES = Path("/usr/lib/x86_64-linux-gnu")

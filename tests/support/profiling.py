@@ -93,6 +93,13 @@ class Profiler:
             assert line, f"allocprof did not start: {self.stderr}"
             self.stderr += line
 
+    def catch_up(self):
+        """Returns once allocprof has acted on every event so far, as it does before it saves."""
+        self.process.send_signal(signal.SIGUSR1)
+        while not (line := read_line(self.process.stderr)).startswith("allocprof: saved"):
+            assert line, f"allocprof has ended: {self.stderr}"
+            self.stderr += line
+
     def wait(self, status=0):
         out, err = self.process.communicate(timeout=TIMEOUT)
         self.stdout = out.decode()

@@ -20,7 +20,9 @@ def valgrind_allocs(command, **options):
 def valgrind_lost(command, **options):
     """The bytes that are definitely or indirectly lost."""
     with tempfile.NamedTemporaryFile("r") as log:
-        output_of(["valgrind", "--leak-check=summary", "--undef-value-errors=no",
+        # In a heap below 4 GiB, any 32-bit number could pass for a pointer and hide a lost block.
+        output_of(["valgrind", "--aspace-minaddr=0x200000000",
+                   "--leak-check=summary", "--undef-value-errors=no",
                    "--run-libc-freeres=no", "--run-cxx-freeres=no", f"--log-file={log.name}",
                    *command], timeout=600, **options)
         amounts = re.findall(r"(?:definitely|indirectly) lost: ([\d,]+) bytes", log.read())
