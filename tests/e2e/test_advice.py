@@ -8,6 +8,7 @@ import pytest
 
 from support import julias
 from support.build import ALLOCPROF, FIXTURES, fixture, fixture_on, go_program
+from support.forms import short_form
 from support.processes import TIMEOUT, output_of, read_line, run, start
 from support.profiling import Profile, open_gate, profile_command, start_gated
 from support.runtimes import runtime
@@ -150,6 +151,7 @@ class Follower:
         self.restart(words, self.command, {"LD_PRELOAD": library[0]})
 
 
+@short_form("dynamic", "static-stripped", "jemalloc-linked", "go", "node")
 @pytest.mark.parametrize("name", TARGETS)
 def test_every_suggestion_works_on_its_target(name):
     user = Follower(TARGETS[name]())

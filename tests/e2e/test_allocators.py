@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 from support.build import ALLOCPROF, FIXTURES, LIBRARIES, fixture, fixture_on
+from support.forms import short_form
 from support.lifecycles import plugin
 from support.processes import output_of, read_line, run
 from support.profiling import (Profiler, assert_matches, cases, ledgers, open_gate,
@@ -46,6 +47,7 @@ def test_rust_on_mimalloc_without_malloc():
     assert totals == [2000, 1000 * 72]
 
 
+@short_form("mimalloc")
 @pytest.mark.parametrize("pool", ["mimalloc", "jemalloc"])
 def test_the_pools_that_pyarrow_bundles(pool):
     Path("job.py").write_text(f"""

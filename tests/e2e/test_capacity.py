@@ -3,6 +3,7 @@ import pytest
 
 from support import inspection
 from support.build import fixture
+from support.forms import short_form
 from support.processes import read_line
 from support.profiling import (Profiler, assert_matches, ledgers, open_gate, profile_attached,
                                start_gated)
@@ -38,11 +39,13 @@ def test_attributed_plus_lost_is_the_truth(option, room, then):
     assert profile.warnings(f"raise {option}")
 
 
-def test_counts_pass_24_bits_and_bytes_32():
-    count = (1 << 24) + 5
-    target = start_gated([fixture("pairs.c", "-DSIZE=1000"), count])
+@short_form("bytes")
+@pytest.mark.parametrize("count, size", [(50000, 100000), ((1 << 24) + 5, 1000)],
+                         ids=["bytes", "counts"])
+def test_counts_pass_24_bits_and_bytes_32(count, size):
+    target = start_gated([fixture("pairs.c", f"-DSIZE={size}"), count])
     profiler = Profiler("-p", target.pid, "--no-frees")
     open_gate(target)
     read_line(target.stdout, timeout=600)
     row = profiler.stop().row("pairs")
-    assert (row["allocs"], row["bytes"]) == (count, count * 1000)
+    assert (row["allocs"], row["bytes"]) == (count, count * size)

@@ -6,6 +6,7 @@ import signal
 import pytest
 
 from support.build import fixture
+from support.forms import short_form
 from support.lifecycles import plugin
 from support.processes import read_line, start, wait_until
 from support.profiling import Profiler, open_gate, start_gated
@@ -37,6 +38,10 @@ def serve(target):
     assert read_line(target.stdout) == "done\n", target.wait()
 
 
+@short_form("gdb comes, allocprof comes, gdb goes, allocprof goes-break malloc",
+            "gdb comes, allocprof comes, allocprof goes, gdb goes-plain",
+            "allocprof comes, gdb comes, gdb goes, allocprof goes-plain",
+            "allocprof comes, gdb comes, allocprof goes, gdb goes-break malloc")
 @pytest.mark.parametrize("breaks", [False, True], ids=["plain", "break malloc"])
 @pytest.mark.parametrize("order", ORDERS, ids=", ".join)
 def test_the_target_survives_and_counts_are_exact(order, breaks):

@@ -8,6 +8,7 @@ import pytest
 
 from support import inspection
 from support.build import ALLOCPROF, fixture
+from support.forms import short_form
 from support.processes import output_of, start
 from support.profiling import (Profile, assert_matches, ledgers, profile_attached,
                                profile_command)
@@ -49,6 +50,7 @@ def profile_with_peak(command, env=None):
     return Profile.read("out.json"), peak
 
 
+@short_form("imports")
 @pytest.mark.parametrize("job", ["imports", "pandas", "spawn", "forkserver", "pytest"])
 def test_ordinary_python_loses_nothing(job):
     command = [runtime("pandas") / "bin/python", CROWDED, job]

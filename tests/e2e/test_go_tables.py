@@ -4,6 +4,7 @@ from collections import Counter
 import pytest
 
 from support.build import ALLOCPROF, go_program
+from support.forms import short_form
 from support.pages import MIB, about
 from support.processes import output_of
 from support.profiling import profile_attached
@@ -39,6 +40,8 @@ def check(program, cgo, has_c_symbols):
             assert name == truth or (name.startswith("0x") and not has_c_symbols)
 
 
+@short_form("go-debian-internal-exe-pure", "go-debian-external-pie-cgo", "go-1.25-internal-pie-cgo",
+            "go-newest-external-exe-pure")
 @pytest.mark.parametrize("cgo", [False, True], ids=["pure", "cgo"])
 @pytest.mark.parametrize("mode", ["exe", "pie"])
 @pytest.mark.parametrize("linking", ["internal", "external"])
@@ -49,6 +52,7 @@ def test_with_and_without_symbols(release, linking, mode, cgo):
         check(program, cgo, has_c_symbols=not stripping)
 
 
+@short_form("go-newest")
 @pytest.mark.parametrize("release", RELEASES)
 def test_lld_leaves_pointers_to_the_loader(release):
     check(build(release, "pie", "-linkmode=external -s -w -extldflags=-fuse-ld=lld", cgo=True),

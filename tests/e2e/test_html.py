@@ -16,6 +16,7 @@ from support.profiling import profile_command
 from support.saved import FORMAT_1, estimated, large, made_up, report
 
 pytest_plugins = ["support.html_page"]
+pytestmark = pytest.mark.xdist_group("browser")
 
 SHOP = made_up({"main;serve;parse": {"allocs": 10, "bytes": 6144},
                 "main;serve;reply": {"allocs": 30, "bytes": 2048},

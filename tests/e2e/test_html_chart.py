@@ -5,6 +5,7 @@ from selenium.webdriver import Keys
 from support.saved import made_up
 
 pytest_plugins = ["support.html_page"]
+pytestmark = pytest.mark.xdist_group("browser")
 
 MS = 10**6
 

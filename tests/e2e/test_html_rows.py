@@ -10,6 +10,7 @@ from support.profiling import profile_command
 from support.saved import made_up
 
 pytest_plugins = ["support.html_page"]
+pytestmark = pytest.mark.xdist_group("browser")
 
 # Its graph has 3 levels by bytes, and 103 by allocs.
 TWO_DEPTHS = made_up({**{f"f{n}": {"allocs": 0, "bytes": 100 - n} for n in range(60)},

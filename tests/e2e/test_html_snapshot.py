@@ -13,6 +13,7 @@ from support.saved import made_up
 from support.snapshots import MIB, is_at_gate, snapshot, without_huge_pages
 
 pytest_plugins = ["support.html_page"]
+pytestmark = pytest.mark.xdist_group("browser")
 
 AREAS = re.findall(r'"(.+?)"', re.search(
     r"area_names\[AREA_COUNT\] = {(.*?)}", (REPOSITORY / "user/profile/profile.c").read_text(),

@@ -5,6 +5,7 @@ import struct
 import pytest
 
 from support.build import SANITIZED
+from support.forms import short_form
 from support.julias import VERSIONS, altered, profile_window, start_julia, unreadable_types
 from support.processes import output_of
 
@@ -34,6 +35,7 @@ def renumbered(version):
     return prefix, library
 
 
+@short_form("1.12")
 def test_an_unknown_version_gets_tasks_frames_and_collections(version):
     profile, truth = survey(renumbered(version)[0])
     assert profile.warnings("the allocators of Julia 1.99 are not known")
@@ -42,6 +44,7 @@ def test_an_unknown_version_gets_tasks_frames_and_collections(version):
     assert_gc(profile, truth)
 
 
+@short_form("1.10")
 def test_an_unknown_version_with_counters_of_another_size_gets_no_gc_figures(version):
     prefix, library = renumbered(version)
     symbol = re.search(r"^(\w+) (\w+) . gc_num$", output_of(["nm", "-S", library]), re.M)
@@ -52,6 +55,7 @@ def test_an_unknown_version_with_counters_of_another_size_gets_no_gc_figures(ver
     assert profile.warnings("GC counters in an unknown layout") and not profile["gc"]
 
 
+@short_form("1.12")
 def test_a_stripped_build_names_what_it_lacks(version):
     prefix, *libraries = altered(version, "julia", RUNTIME, COMPILER)
     output_of(["strip", *libraries])
@@ -66,6 +70,7 @@ def test_a_stripped_build_names_what_it_lacks(version):
     assert profile["totals"]["allocs"] <= truth["allocs"]
 
 
+@short_form("1.10")
 def test_other_layouts_are_not_trusted(version):
     prefix, runtime, compiler = altered(version, "julia", RUNTIME, COMPILER)
     # Each name now stands for other data, as if its layout had changed.

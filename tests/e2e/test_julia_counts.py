@@ -5,6 +5,7 @@ from collections import Counter
 import pytest
 
 from support.build import SANITIZED
+from support.forms import short_form
 from support.julias import (ENV, VERSIONS, command, home, profile_window, start_julia,
                             unreadable_types)
 from support.processes import read_line
@@ -14,6 +15,7 @@ pytestmark = pytest.mark.parametrize("version", VERSIONS)
 N = 300  # as in paths.jl
 
 
+@short_form("1-1.10", "4-1.12")
 @pytest.mark.parametrize("threads", [1, 4])
 def test_every_path_equals_gc_num(version, threads):
     target = start_julia(home(version), "paths.jl", threads=threads)
@@ -56,6 +58,7 @@ def test_every_path_equals_gc_num(version, threads):
         (truth["total"]["collections"], truth["total"]["pause_ns"])
 
 
+@short_form("1.10")
 def test_types_agree_with_julias_profiler_while_it_compiles(version):
     target = start_julia(home(version), "types.jl")
     profile, theirs = profile_window(target, "--runtime", "julia", "--by", "type",
@@ -74,6 +77,7 @@ def test_types_agree_with_julias_profiler_while_it_compiles(version):
         assert ours[f"Main.Outer.Inner.Cell{{{parameters}}}"] == 1
 
 
+@short_form("1.12")
 def test_a_type_at_the_address_of_a_freed_one_has_its_own_name(version):
     target = start_julia(home(version), "reuse.jl")
     profiler = Profiler("-p", target.pid, "--runtime", "julia", "--by", "type")
@@ -83,6 +87,7 @@ def test_a_type_at_the_address_of_a_freed_one_has_its_own_name(version):
     assert found == {f"Main.M{i}.T{i}": i for i in range(1, 121)}
 
 
+@short_form("1.12")
 def test_a_command_equals_gc_num_from_its_start(version):
     profile, output = profile_command(command(home(version), "whole.jl"), "--runtime", "julia",
                                       env=ENV)
@@ -92,6 +97,7 @@ def test_a_command_equals_gc_num_from_its_start(version):
     assert min(frame.get("line", 0) for frame in profile["frames"]) == 0
 
 
+@short_form("1.12")
 def test_bursts_name_types_and_code_that_came_between_them(version):
     target = start_julia(home(version), "bursts.jl")
     profile, truth = profile_window(target, "--max-overhead", 20, "--by", "region,type")
@@ -105,6 +111,7 @@ def test_bursts_name_types_and_code_that_came_between_them(version):
     assert (gc["collections"], gc["pause_ns"]) == (truth["collections"], truth["pause_ns"])
 
 
+@short_form("1.10")
 def test_gc_only(version):
     target = start_julia(home(version), "collector.jl")
     profile, truth = profile_window(target, "--gc-only")
@@ -121,6 +128,7 @@ def test_gc_only(version):
     assert profile["totals"] == {} and profile["rows"] == []
 
 
+@short_form("1.10")
 def test_the_last_object_of_a_killed_process_is_counted(version):
     target = start_julia(home(version), "loop.jl")
     profiler = Profiler("-p", target.pid, "--runtime", "julia", "-i", "100ms")

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from support.forms import short_form
 from support.julias import (ENV, SCRIPTS, VERSIONS, command, copy_into, frames_of, home,
                             start_julia, unreadable_types)
 from support.profiling import Profiler, finish, profile_command
@@ -71,6 +72,7 @@ def test_names_outlive_the_process(version):
     assert named_share(profile) >= 0.98
 
 
+@short_form("1.10")
 def test_a_command_from_its_first_object_to_its_last(version):
     code = "f(n) = [Ref(i) for i in 1:n]; f(23); run(`true`); exit(7)"
     profile, _ = profile_command([home(version) / "bin/julia", "--startup-file=no", "-e", code],
@@ -84,6 +86,7 @@ def test_a_command_from_its_first_object_to_its_last(version):
     assert len(profile["gc"]) == 1
 
 
+@short_form("1.12")
 def test_every_process(version, box):
     copy_into(box.root, version)
     julia = " ".join(map(str, command(home(version), "loop.jl")))

@@ -2,6 +2,7 @@
 import pytest
 
 from support.build import fixture
+from support.forms import short_form
 from support.julias import ENV, VERSIONS, command, home, start_julia, unreadable_types
 from support.processes import read_line
 from support.profiling import Profiler, finish, open_gate, profile_command
@@ -17,6 +18,7 @@ def one_round(target, midway=lambda: None):
     return "".join(lines)
 
 
+@short_form("1.12")
 @pytest.mark.parametrize("version", VERSIONS)
 def test_output_and_backtraces_are_unchanged(version):
     target = start_julia(home(version), "busy.jl", threads=4)
@@ -41,6 +43,7 @@ def witness():
     return fixture("julia/witness.c", "-shared", "-fPIC", name="libwitness.so")
 
 
+@short_form("1.10-arguments0", "1.12-arguments3")
 @pytest.mark.parametrize("version, arguments", [
     ("1.10", []), ("1.12", []), ("1.12", ["--runtime", "native"]), ("1.12", ["--force-frees"])])
 def test_malloc_has_its_frees_and_no_return_probe(version, arguments):

@@ -6,6 +6,7 @@ import shutil
 import pytest
 
 from support.build import ALLOCPROF, SAMPLER, fixture, fixture_on
+from support.forms import short_form
 from support.processes import read_line, run, wait_until
 from support.profiling import Profiler, finish, open_gate, start_gated
 from support.pythons import SCRIPTS, STEADY, VERSIONS, embedding, home, python
@@ -52,12 +53,14 @@ def test_a_tagged_pointer_keeps_its_block():
     assert gate(fixture("odd_memory.c"), "tagged").returncode == 0
 
 
+@short_form("3.13")
 @pytest.mark.parametrize("version", VERSIONS)
 def test_ordinary_scripts_pass(version):
     result = gate(python(version), "-c", ORDINARY, env=STEADY)
     assert result.returncode == 0 and "Nothing leaked." in result.stdout, result.stdout
 
 
+@short_form("3.11", "3.15")
 @pytest.mark.parametrize("version", VERSIONS)
 def test_a_lost_reference_is_leaked_and_what_garbage_holds_is_not(version):
     result = run([ALLOCPROF, "-m", "leaked", "--by", "type", "-f", "json", "--", python(version),

@@ -3,7 +3,7 @@ import pytest
 
 from support import swift
 from support.build import ALLOCPROF, SAMPLER, SANITIZED, fixture, fixture_on
-from support.forms import sized
+from support.forms import short_form, sized
 from support.processes import output_of, read_line, run, wait_until
 from support.profiling import Profile, Profiler, finish, open_gate, profile_command, start_gated
 from support.pythons import SCRIPTS, STEADY, VERSIONS, python
@@ -73,6 +73,7 @@ def test_as_much_is_lost_as_valgrind_finds(name):
     assert truth > 0 and profile["totals"]["leaked_bytes"] == pytest.approx(truth, rel=0.01)
 
 
+@short_form("glibc", "jemalloc")
 @pytest.mark.parametrize("allocator", ["glibc", "jemalloc", "tcmalloc"])
 def test_a_busy_service_has_its_leak_told_from_its_cache(allocator):
     program, env = fixture_on(allocator, "audit.cc")
@@ -129,6 +130,7 @@ def test_a_process_that_ends_unseen_is_not_called_clean():
     assert "leaked_bytes" not in profile["totals"] and "not-scanned" in kinds(profile)
 
 
+@short_form("3.11", "3.14")
 @pytest.mark.parametrize("version", VERSIONS)
 def test_who_made_and_who_holds_python_objects(version):
     target = start_gated([python(version), "-c", "import asyncio, json, sys; input('ready\\n'); "
@@ -153,6 +155,7 @@ def test_python_is_scanned_before_it_shuts_down():
     assert data["live_bytes"] == pytest.approx(10 * 500 * 250 * 8, rel=0.01)
 
 
+@short_form("3.12", "3.15")
 @pytest.mark.parametrize("version", VERSIONS)
 def test_python_itself_leaks_nothing(version):
     """Among its buffers are some that look like objects, which nothing would point to."""

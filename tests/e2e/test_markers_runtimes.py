@@ -6,6 +6,7 @@ import pytest
 from support import julias, pythons
 from support.build import BUILD, FIXTURES
 from support.calls import assert_samples, calls_of, gaps, values_of
+from support.forms import short_form
 from support.processes import output_of, run
 from support.profiling import profile_attached
 
@@ -13,6 +14,7 @@ PYTHON = {**pythons.STEADY, "PYTHONPATH": str(BUILD / "python")}
 SCRIPTS = FIXTURES / "markers"
 
 
+@short_form("3.11", "3.15")
 @pytest.mark.parametrize("version", pythons.VERSIONS)
 def test_python(version):
     profile, output = profile_attached([pythons.python(version), SCRIPTS / "regions.py"],
@@ -42,6 +44,7 @@ def test_python_refuses_what_it_cannot_measure(mistake, message):
     assert f"TypeError: {message}" in result.stderr
 
 
+@short_form("1.12")
 @pytest.mark.parametrize("version", julias.VERSIONS)
 def test_julia(version):
     profile, output = profile_attached(julias.command(julias.home(version), SCRIPTS / "regions.jl"),

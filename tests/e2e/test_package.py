@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from support.build import ALLOCPROF, BUILD, REPOSITORY, fixture
+from support.forms import short_form, sized
 from support.making import BUILD_TIMEOUT, CLEAN, make
 from support.processes import output_of, run
 from support.profiling import Profile, assert_matches, ledgers
@@ -29,7 +30,7 @@ def assert_profiled(output):
 
 @pytest.fixture
 def many():
-    return f"-o many.json -- {shutil.copy(fixture('many.c'), Path.cwd())} 2 5 </dev/null"
+    return f"-o many.json -- {shutil.copy(fixture('many.c'), '.')} 2 5 </dev/null"
 
 
 def test_the_debian_package(many):
@@ -62,21 +63,34 @@ def test_the_debian_package(many):
     assert_profiled(output)
 
 
-def test_make_install_from_a_fresh_clone(many):
+def on_this_system(script):
+    """Runs it where the checkout is hidden."""
+    return privately(f"mount -t tmpfs none {REPOSITORY}; {script}")
+
+
+def on_debian_13(script):
+    root = runtime("debian-13")
+    return privately(f"""
+        mount --bind . {root}/tmp
+        for d in proc sys dev; do mount --rbind /$d {root}/$d; done
+        chroot {root} env -i -C /tmp PATH=/usr/bin:/usr/sbin sh -c {shlex.quote(script)}""")
+
+
+@short_form("on_debian_13")
+@pytest.mark.parametrize("shell", [on_this_system, on_debian_13])
+def test_make_install_from_a_fresh_clone(many, shell):
     if not (REPOSITORY / ".git").exists():
         unavailable("this is no git checkout")
     # Under sudo, the checkout is someone else's.
     Path("gitconfig").write_text("[safe]\ndirectory = *\n")
     output_of(["git", "clone", "-q", REPOSITORY, "clone"],
               env={"GIT_CONFIG_GLOBAL": str(Path("gitconfig").resolve())})
-    prefix = Path("prefix").resolve()
-    output_of(["make", "-C", "clone", "-j2", "install", f"PREFIX={prefix}"], timeout=BUILD_TIMEOUT,
-              env=CLEAN)
+    shell(f"make -C clone -j2 install PREFIX=$PWD/prefix {sized('CFLAGS=-O0', '')}")
     assert output_of(["git", "-C", "clone", "status", "--porcelain"]) == ""
     shutil.rmtree("clone")
-    assert_profiled(privately(f"mount -t tmpfs none {REPOSITORY}; {prefix}/bin/allocprof {many}"))
-    unit = prefix / "lib/systemd/system/allocprof.service"
-    assert f"ExecStart={prefix}/bin/allocprof -a" in unit.read_text()
+    assert_profiled(shell(f"prefix/bin/allocprof {many}"))
+    unit = Path("prefix/lib/systemd/system/allocprof.service")
+    assert f"ExecStart={shell('pwd').strip()}/prefix/bin/allocprof -a" in unit.read_text()
 
 
 def test_lint_installs_libraries_before_it_asks_for_their_flags(tmp_path):
@@ -88,17 +102,6 @@ def test_lint_installs_libraries_before_it_asks_for_their_flags(tmp_path):
     calls = (tmp_path / "calls").read_text().splitlines()
     about_glib = [call.split()[0] for call in calls if "glib" in call and "dpkg-query" not in call]
     assert about_glib[0] == "apt-get" and "pkg-config" in about_glib
-
-
-def test_it_builds_and_profiles_on_debian_13(many):
-    root = runtime("debian-13")
-    shutil.copytree(REPOSITORY, "source", ignore=shutil.ignore_patterns("build", ".git"))
-    inside = ("cd /tmp && make -C source -j2 && "
-              f"source/build/allocprof {many.replace(str(Path.cwd()), '.')}")
-    assert_profiled(privately(f"""
-        mount --bind . {root}/tmp
-        for d in proc sys dev; do mount --rbind /$d {root}/$d; done
-        chroot {root} env -i PATH=/usr/bin:/usr/sbin sh -c {shlex.quote(inside)}"""))
 
 
 def completions(line):

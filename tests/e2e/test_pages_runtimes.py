@@ -6,6 +6,7 @@ import pytest
 
 from support import julias
 from support.build import FIXTURES, SANITIZED, fixture, go_program
+from support.forms import short_form
 from support.pages import MIB, about
 from support.processes import output_of, read_line
 from support.profiling import (Profiler, finish, open_gate, profile_attached, profile_command,
@@ -39,6 +40,7 @@ def assert_explained(profile):
     assert growth > 32 * MIB and named > 0.9 * growth
 
 
+@short_form("3.11", "3.12", "3.15")
 @pytest.mark.parametrize("version", VERSIONS)
 def test_python_with_and_without_the_gil_and_before_it_shuts_down(version):
     profile, _ = profile_attached([python(version), SCRIPTS / "touching.py"], "--pages")
@@ -53,6 +55,7 @@ def test_python_as_a_command():
     assert_explained(profile)
 
 
+@short_form("1.10")
 @pytest.mark.parametrize("version", julias.VERSIONS)
 def test_julia(version):
     target = julias.start_julia(julias.home(version), "touching.jl")

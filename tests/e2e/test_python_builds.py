@@ -7,6 +7,7 @@ import pytest
 
 from support import inspection
 from support.build import ALLOCPROF, SANITIZED
+from support.forms import short_form
 from support.processes import output_of, run
 from support.profiling import Profiler, finish, profile_command, start_gated
 from support.pythons import (BY_TYPE, SCRIPTS, STEADY, check_kinds, compiled_for,
@@ -26,6 +27,7 @@ def test_virtual_environment():
     check_kinds(profile_script("venv/bin/python", *kinds("keep"))[0], live=True)
 
 
+@short_form("3.12")
 @pytest.mark.parametrize("version", ["3.11", "3.12", "3.14"])
 def test_shared_library(version):
     script, *arguments = kinds("keep")

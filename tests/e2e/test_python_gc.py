@@ -6,6 +6,7 @@ import subprocess
 import pytest
 
 from support.build import ALLOCPROF
+from support.forms import short_form
 from support.processes import read_line, start
 from support.profiling import profile_attached, profile_command, start_gated
 from support.pythons import (SCRIPTS, STEADY, VERSIONS, home, profile_script, python, run_to_gate,
@@ -50,6 +51,7 @@ def test_gc_only(version):
     assert not profile["quality"]["estimated"] and not profile["quality"]["warnings"]
 
 
+@short_form("3.14")
 @pytest.mark.parametrize("version", ["3.11", "3.14"])
 def test_beside_objects_and_to_the_last_moment(version):
     profile, output = profile_attached([python(version), SCRIPTS / "cycles.py"], env=STEADY)

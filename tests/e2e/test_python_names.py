@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from support.build import fixture
+from support.forms import short_form
 from support.profiling import profile_command
 from support.pythons import (SCRIPTS, VERSIONS, embedding, home, profile_script, python,
                              stacks_of)
@@ -45,6 +46,7 @@ def test_each_function_is_one_row(version):
     assert not profile["quality"]["estimated"]
 
 
+@short_form("3.11", "3.13", "3.15")
 @pytest.mark.parametrize("version", VERSIONS)
 def test_lines(version):
     profile = profile_names(version, "region,line,type")
@@ -53,6 +55,7 @@ def test_lines(version):
     assert profile.row("long", type=THING)["line"] == 3002
 
 
+@short_form("3.11", "3.12", "3.14")
 @pytest.mark.parametrize("version", VERSIONS)
 def test_python_and_native_frames_interleave(version):
     library = fixture("python/callbacks.c", "-shared", "-fPIC")
@@ -102,6 +105,7 @@ def test_numpy_data_is_charged_to_the_function():
     assert 7 * 800000 <= live < 7 * 801000
 
 
+@short_form("3.11", "3.12", "3.14")
 @pytest.mark.parametrize("version", VERSIONS)
 def test_tasks_are_charged_to_the_caller_of_asyncio(version):
     profile, _ = profile_script(python(version), "tasks.py", options=[])

@@ -4,6 +4,7 @@ import subprocess
 
 import pytest
 
+from support.forms import short_form
 from support.processes import output_of
 from support.profiling import profile_attached, profile_command
 from support.pythons import (BY_TYPE, COUNT, KINDS, SCRIPTS, STEADY, THREADS, VERSIONS, check_kinds,
@@ -19,6 +20,7 @@ def check_large_bytes_count_once(profile):
     assert (row["allocs"], row["bytes"]) == (N, N * bytes(900).__sizeof__())
 
 
+@short_form("3.11-drop", "3.12-drop", "3.13-keep", "3.14-keep", "3.15-drop")
 @pytest.mark.parametrize("fate", ["keep", "drop"])
 @pytest.mark.parametrize("version", VERSIONS)
 def test_each_kind_when_attached(version, fate):
@@ -33,6 +35,7 @@ def test_each_kind_when_attached(version, fate):
     assert bool(profile.warnings("temporary and peak_bytes")) == (version in FREE_LIST_VERSIONS)
 
 
+@short_form("3.11-keep", "3.12-drop", "3.15-keep")
 @pytest.mark.parametrize("version, fate", [(version, "keep") for version in VERSIONS]
                          + [(version, "drop") for version in FREE_LIST_VERSIONS])
 def test_live_is_taken_as_shutdown_begins(version, fate):
@@ -64,6 +67,7 @@ def test_other_allocators(version, allocator):
     assert bool(profile.warnings("mimalloc")) == (allocator == "mimalloc")
 
 
+@short_form("3.11-options0-None", "3.14-options1-True")
 @pytest.mark.parametrize("options, live", [(["--no-frees"], None), (["--runtime", "python"], True)])
 @pytest.mark.parametrize("version", ["3.11", "3.14"])
 def test_with_fewer_probes(version, options, live):
@@ -74,6 +78,7 @@ def test_with_fewer_probes(version, options, live):
     assert profile.row("a_string")["allocs"] == N
 
 
+@short_form("3.12", "3.14")
 @pytest.mark.parametrize("version", VERSIONS)
 def test_creations_of_a_real_workload(version):
     counter = compiled_for(version, "counter.c", "-shared", "-fPIC")
@@ -90,6 +95,7 @@ def test_creations_of_a_real_workload(version):
         assert not profile["quality"]["estimated"]
 
 
+@short_form("3.11", "3.13", "3.15")
 @pytest.mark.parametrize("version", VERSIONS)
 def test_what_keeps_nothing_shows_no_leak(version):
     rounds = 30
@@ -99,6 +105,7 @@ def test_what_keeps_nothing_shows_no_leak(version):
     assert not profile["quality"]["estimated"] and not profile.rows(type="[unknown]")
 
 
+@short_form("3.11", "3.13")
 @pytest.mark.parametrize("version", VERSIONS)
 def test_leaked_bytes_are_those_of_tracemalloc(version):
     told = output_of([python(version), "-X", "tracemalloc", SCRIPTS / "leaks.py"],
@@ -112,6 +119,7 @@ def test_leaked_bytes_are_those_of_tracemalloc(version):
     assert profile.row("leaks_over_many_arenas")["live"] >= 2 * 8000
 
 
+@short_form("3.11---max-stacks", "3.14---max-blocks")
 @pytest.mark.parametrize("option", ["--max-stacks", "--max-blocks"])
 @pytest.mark.parametrize("version", ["3.11", "3.14"])
 def test_what_finds_no_room_is_lost_but_counted_once(version, option):

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from support.forms import long_form_only
 from support.processes import output_of
 from support.profiling import Profiler, profile_command
 from support.services import SQL, load_redis, start_redis
@@ -44,6 +45,7 @@ def test_redis_rows_are_its_real_callers_and_draw_as_a_flame_graph():
     assert "<svg" in picture and "aeMain" in picture and "zmalloc" in picture
 
 
+@long_form_only
 def test_parallel_build_matches_valgrind():
     for name in "abc":
         Path(f"{name}.c").write_text(f"int {name}(int x) {{ return x * {ord(name)}; }}\n")

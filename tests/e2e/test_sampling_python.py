@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from support.build import SAMPLER
+from support.forms import short_form
 from support.processes import output_of, read_line
 from support.profiling import Profiler, finish, open_gate, profile_command, start_gated
 from support.pythons import (BY_TYPE, COUNT, KINDS, SCRIPTS, STEADY, THREADS, VERSIONS, kinds,
@@ -28,6 +29,8 @@ def test_types_are_found_across_threads(version):
     assert not profile.warnings("sampler")
 
 
+@short_form("3.11-command-env0", "3.14-command-env3", "3.15-injected-env6", "3.13-preloaded-env7",
+            "3.12-injected-env8")
 @pytest.mark.parametrize("version, how, env", [
     *((version, "command", {}) for version in VERSIONS),
     ("3.11", "injected", {}), ("3.15", "injected", {}), ("3.13", "preloaded", {}),
@@ -48,6 +51,7 @@ def test_each_byte_counts_once(version, how, env):
     assert not profile.warnings("sampler")
 
 
+@short_form("3.14")
 @pytest.mark.parametrize("version", ["3.11", "3.14"])
 def test_a_leak_of_one_percent_is_the_top_line(version):
     profile, (truth,) = profile_script(python(version), "slow_leak.py", 120000, options=(
@@ -59,6 +63,7 @@ def test_a_leak_of_one_percent_is_the_top_line(version):
     assert abs(top["live_bytes"] - truth["live_bytes"]) < high - low < truth["live_bytes"] / 2
 
 
+@short_form("3.15")
 @pytest.mark.parametrize("version", ["3.11", "3.15"])
 def test_code_and_types_at_reused_addresses_keep_their_names(version):
     Path("reloaded.py").write_text("def make(): pass\n")

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from support.build import ALLOCPROF, LIBRARIES, SANITIZED
+from support.forms import short_form
 from support.inspection import status_bytes
 from support.processes import output_of, run, wait_until
 from support.profiling import Profile, start_gated
@@ -57,6 +58,7 @@ def test_an_idle_process(version):
         assert any(row.startswith(f'"{type}",{by_type[type]},{sizes[type]},') for row in rows)
 
 
+@short_form("3.11", "3.14")
 @pytest.mark.parametrize("version", VERSIONS)
 def test_a_busy_process(version):
     target, _ = start_holders(python(version), "busy")

@@ -7,6 +7,7 @@ import pytest
 
 from support.build import ALLOCPROF, REPOSITORY, SANITIZED
 from support.calls import assert_distribution, calls_of, gaps, region_options, values_of
+from support.forms import short_form
 from support.processes import output_of, run
 from support.profiling import assert_matches, profile_attached, profile_command
 from support.swift import LEAKS, check_leaks, in_root, objects, swift_fixture, total
@@ -19,6 +20,7 @@ SCENES = {"group 100": 100, "group 789": 789, "group 5000": 5000, "failing group
           "weak": 0, "unowned": 0, "promoted": 0, "throwing initialisers": 0, "x": 0}
 
 
+@short_form("-O")
 @each_build
 def test_code_that_leaks_nothing_balances(flags):
     profile, _ = profile_command([swift_fixture("references.swift", *flags)])
@@ -42,6 +44,7 @@ def test_every_type_balances_by_itself():
     assert_matches(profile.row(type="Swift.Task"), {"balance": 1, "live": 1})  # main's own
 
 
+@short_form("-O", "-O-static-stdlib")
 @each_build
 def test_leaks_have_their_type_and_their_maker(flags):
     profile, _ = profile_attached(objects(*flags), "--by", "region,type")
@@ -76,6 +79,7 @@ def test_types_are_named_as_the_runtime_names_them_even_without_symbols():
     assert profile.row(type="Swift._ContiguousArrayStorage<Shop.Wide>")["bytes"] == 32 + 2 * 32
 
 
+@short_form("-O", "-Onone")
 @pytest.mark.parametrize("flags", [["-O"], ["-Onone"], ["-O", "-gnone"]], ids="".join)
 def test_functions_are_named_without_a_toolchain(flags):
     profile, _ = profile_command(objects(*flags), "--by", "region,type", env={"PATH": "/nowhere"})
@@ -95,6 +99,7 @@ def test_functions_are_named_without_a_toolchain(flags):
     assert not [row for row in profile["rows"] if re.search(r"\$s|objectdestroy", row["region"])]
 
 
+@short_form("-O", "-Onone")
 @each_build
 def test_swift_functions_as_regions(flags):
     names = ["Cart.add", "Shop.countReferences(_:times:)", "objects:Shop.generic", "inParts"]

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from support.forms import short_form
 from support.runtimes import runtime
 
 REPO = Path(__file__).resolve().parents[2]
@@ -240,6 +241,7 @@ def swift_names(tmp_path_factory):
     return program
 
 
+@short_form("stdlib")
 @pytest.mark.parametrize("pattern", ["lib*Foundation*", "libswift*"], ids=["Foundation", "stdlib"])
 def test_names_agree_with_swift_demangle(root, swift_demangle, swift_names, pattern):
     # The shared libraries are stripped; closures and specialisations are in the archives.

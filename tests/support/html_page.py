@@ -6,7 +6,7 @@ from support.browser import browser
 from support.saved import report, save
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def chromium():
     with browser() as opened:
         yield opened

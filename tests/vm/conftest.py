@@ -10,6 +10,15 @@ from support.lifecycles import lifecycle
 from support.runtimes import runtime
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """The tests that share a guest go to one worker, in their order."""
+    for item in items:
+        if "guest" in item.fixturenames:
+            kernel = item.callspec.params["guest"] if hasattr(item, "callspec") else ""
+            item.add_marker(pytest.mark.xdist_group(f"{item.path.stem}-{kernel}"))
+
+
 @pytest.fixture(scope="module", params=["6.1", "6.12"])
 def guest(request, tmp_path_factory):
     """One boot for all of a file's tests."""

@@ -5,6 +5,7 @@ import pytest
 
 from support.build import REPOSITORY
 from support.capabilities import LOADING, OURS, as_user
+from support.forms import short_form
 from support.lifecycles import check_forks
 from support.mappings import MODES, check_stacks_under_lock
 from support.profiling import assert_matches, cases, ledgers
@@ -36,6 +37,7 @@ def test_every_program_loads(guest):
         assert f"the {name} programs load" in report
 
 
+@short_form("6.1")
 def test_malloc_family(guest):
     check_ledger(*attached(guest, "heap"))
 
@@ -49,24 +51,29 @@ def test_probes_need_cap_sys_admin_only_without_multi_links(guest):
     check_ledger(*guest.profile_command("/bin/heap", SMALL, as_user(OURS, capabilities)))
 
 
+@short_form("6.12")
 def test_exceptions_out_of_new(guest):
     profile, output = guest.profile_command("unusual_exits; [ $? = 7 ]", SMALL)
     assert output.count("bad_alloc") == 4
     assert_matches(profile.row("afterwards"), ledgers(output)[0]["afterwards"], but=["peak_bytes"])
 
 
+@short_form("6.1")
 def test_fork_and_exec(guest):
     check_forks(*guest.profile_command("/bin/lifecycle forks", f"{SMALL} --by process,region"))
 
 
+@short_form("6.12")
 def test_the_main_thread_has_exited(guest):
     check_ledger(*attached(guest, "lifecycle main-exits"))
 
 
+@short_form("6.12")
 def test_a_seccomp_allow_list(guest):
     check_ledger(*attached(guest, "lifecycle sandboxed"))
 
 
+@short_form("6.1")
 def test_the_whole_system(guest):
     guest.start_gated("lifecycle waits")
     profiler = guest.start_profiler(f"-a {SMALL}")
@@ -74,12 +81,14 @@ def test_the_whole_system(guest):
     assert sum(row["allocs"] for row in profiler.stop().rows("briefly")) == 300
 
 
+@short_form("6.1")
 def test_sampling(guest):
     profile, output = guest.profile_command("heap", f"{SMALL} --sample 1")
     for name in ("leaks", "callocs", "failed_realloc", "produces"):
         assert_matches(profile.row(name), ledgers(output)[0][name], but=["peak_bytes", "temporary"])
 
 
+@short_form("6.1-musl-epolls-KILL", "6.12-glibc-computes-TERM")
 @pytest.mark.parametrize("allocator, role, signal", [
     ("glibc", "computes", "TERM"), ("musl", "epolls", "KILL"), ("jemalloc", "sleeps", "KILL")])
 def test_injection_is_harmless(guest, allocator, role, signal):
@@ -91,6 +100,7 @@ def test_injection_is_harmless(guest, allocator, role, signal):
     assert guest.sh(f"wait {pid} && cat {log}") == "ready\nintact\n"
 
 
+@short_form("6.1")
 def test_an_overhead_budget(guest):
     """Emulation makes traps too dear and uneven to judge the estimate by."""
     profile, _ = attached(guest, "phases 20 5000 300", "--max-overhead 5")
@@ -99,6 +109,7 @@ def test_an_overhead_budget(guest):
     assert bool(profile.warnings("holds only on average")) == ("6.1." in guest.sh("uname -r"))
 
 
+@short_form("6.1")
 def test_the_emulator_follows_code_that_is_patched_as_it_runs(guest):
     """Probes rely on that. The switch rewrites the scheduler, which the pipe keeps busy."""
     switch = "/proc/sys/kernel/sched_schedstats"
@@ -107,6 +118,7 @@ def test_the_emulator_follows_code_that_is_patched_as_it_runs(guest):
         cat {switch}; echo 0 >{switch}; kill $reader""") == "1\n"
 
 
+@short_form("6.1")
 def test_leaks_at_exit_and_a_block_in_a_register(guest):
     options = f"{SMALL} --by region,holder --skip chain"
     check_lost(guest.profile_command("lost", options)[0])
@@ -120,6 +132,7 @@ def test_leaks_at_exit_and_a_block_in_a_register(guest):
     open_gate()
 
 
+@short_form("6.1")
 def test_a_snapshot_leaves_pages_in_swap(guest):
     guest.sh("mkswap /dev/nvme0n1 && swapon /dev/nvme0n1")
     pid, open_gate, _ = guest.start_gated("heap_shapes swapped")
@@ -142,6 +155,7 @@ def test_jit_frames_while_the_mappings_are_locked(guest, mode, counter, truth):
     check_stacks_under_lock(profile, counter, truth)
 
 
+@short_form("6.1")
 def test_a_snapshot_of_a_heap_in_huge_pages(guest):
     guest.sh("echo 40 >/proc/sys/vm/nr_hugepages")
     pid, open_gate, _ = guest.start_gated("GLIBC_TUNABLES=glibc.malloc.hugetlb=2 tuned_heap plain")
@@ -156,6 +170,7 @@ def test_a_snapshot_of_a_heap_in_huge_pages(guest):
     assert profile["memory"][0]["rss_end"] == pytest.approx(resident + huge, rel=0.02)
 
 
+@short_form("6.1")
 def test_a_leak_check_past_reserved_address_space(guest):
     """Linux 6.1 cannot skip it in one call."""
     profile, _ = guest.profile_command("odd_memory reserved 16", f"{SMALL} -m leaked-bytes")

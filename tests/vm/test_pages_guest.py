@@ -1,9 +1,11 @@
 """--pages on other kernels, and what only a guest may have: swap, and out-of-memory kills."""
 import json
 
+from support.forms import short_form
 from support.pages import MIB, about, check_account, check_ends, check_forks
 from support.profiling import ledgers
 
+pytestmark = short_form("6.1")
 SMALL = "--max-stacks 4096"
 LIMITED = "sh -c 'echo $$ >/sys/fs/cgroup/small/cgroup.procs; exec touches runaway'"
 

@@ -3,12 +3,14 @@ import pytest
 
 from support.box import guest_box, new_root
 from support.build import INJECTED_SAMPLER
+from support.forms import short_form
 from support.pythons import KINDS, THREADS, check_kinds, copy_python, kinds
 from support.runtimes import runtime
 
 COUNT = 20
 
 
+@short_form("6.1-3.11")
 @pytest.mark.parametrize("kernel, version", [("6.1", "3.11"), ("6.12", "3.14")])
 def test_objects_are_counted_and_sampled(tmp_path, kernel, version):
     root = new_root(tmp_path / "root")

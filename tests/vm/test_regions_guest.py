@@ -5,6 +5,7 @@ from support.box import guest_box, new_root
 from support.build import fixture
 from support.calls import (FUNCTIONS, THROWING, assert_samples, calls_of, check_every_ending,
                            gaps, marked_fixture, region_options)
+from support.forms import short_form
 from support.runtimes import runtime
 from support.swift import LEAKS, check_leaks, copy_into, objects
 
@@ -15,6 +16,7 @@ def boot(root, kernel):
     return guest_box(root, runtime(f"kernel-{kernel}") / "vmlinuz")
 
 
+@short_form("6.1")
 @pytest.mark.parametrize("kernel", ["6.1", "6.12"])
 def test_regions(tmp_path, kernel):
     root = new_root(tmp_path / "root")
@@ -30,6 +32,7 @@ def test_regions(tmp_path, kernel):
     assert assert_samples(profile, output) == set(THROWING) and not gaps(profile)
 
 
+@short_form("6.12")
 @pytest.mark.parametrize("kernel", ["6.1", "6.12"])
 def test_swift(tmp_path, kernel):
     root = new_root(tmp_path / "root")
