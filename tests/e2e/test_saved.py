@@ -11,7 +11,7 @@ import pytest
 from support.build import ALLOCPROF, SANITIZED, fixture
 from support.processes import output_of, run
 from support.profiling import profile_command
-from support.saved import ENDINGS, FORMAT_1, large, outputs, report, save
+from support.saved import ENDINGS, FORMAT_1, estimated, large, outputs, report, save
 
 SAMPLE = FORMAT_1.read_bytes()
 NOBODY = 65534
@@ -23,6 +23,15 @@ def contents(stem):
 
 def rows(*arguments):
     return json.loads(report(*arguments, "-f", "json"))["rows"]
+
+
+def holds(now, then):
+    """Whether `now` has every key and figure of `then`."""
+    if isinstance(then, dict):
+        return all(key in now and holds(now[key], then[key]) for key in then)
+    if isinstance(then, list):
+        return len(now) == len(then) and all(map(holds, now, then))
+    return now == then
 
 
 @pytest.mark.parametrize("options", [
@@ -51,14 +60,44 @@ def test_format_1_opens_for_ever():
         ("[lost]", None, 16)]
     assert [row["thread"] for row in rows(FORMAT_1, "--by", "thread")][:2] == ["worker", "shop"]
     assert "shop;main;parse;strdup 6400\n" in report(FORMAT_1, "-f", "folded")
-
-    def holds(now, then):
-        if isinstance(then, dict):
-            return all(key in now and holds(now[key], then[key]) for key in then)
-        if isinstance(then, list):
-            return len(now) == len(then) and all(map(holds, now, then))
-        return now == then
     assert holds(json.loads(report(FORMAT_1, "-f", "json")), json.loads(SAMPLE))
+
+
+# Never change these files either. Their program keeps 64 KiB in `prices`, loses 30 blocks, and
+# touches 3 MiB in fill_shelf(); glibc adds 8 bytes to a block's size in a snapshot.
+RELEASED = {
+    "e0d337f-snapshot.json": ("shop:prices", "live_bytes", 65536 + 8),
+    "e0d337f-holders.json": ("load_prices", "live_bytes", 65536),
+    "e0d337f-pages.json": ("fill_shelf", "resident_bytes", 3 << 20),
+}
+
+
+@pytest.mark.parametrize("name", RELEASED)
+def test_a_profile_of_a_release_opens_whole(name):
+    path, (leader, counter, size) = FORMAT_1.with_name(name), RELEASED[name]
+    output_of([SANITIZED, "report", path, *outputs("again"), "-o", "again.jsonl"])
+    again = json.loads(Path("again.json").read_text())
+    assert holds(again, json.loads(path.read_text()))
+    assert again["rows"][0][counter] == size
+    shown = contents("again") | {"jsonl": Path("again.jsonl").read_bytes()}
+    shown["pb.gz"] = gzip.decompress(shown["pb.gz"])
+    assert [ending for ending, text in shown.items() if leader.encode() not in text] == []
+
+
+def test_advice_in_an_earlier_wording_goes_where_the_view_follows_it():
+    def warnings(metric):
+        return json.loads(report("saved.json", "-m", metric, "-f", "json"))["quality"]["warnings"]
+
+    live, peak = "a; rank by live-bytes", "b; see what made the peak with -m peak-bytes"
+    profile = json.loads(FORMAT_1.with_name("e0d337f-holders.json").read_text())
+    save({**profile, "quality": {"warnings": [live, peak]}})
+    assert warnings("live-bytes") == ["a", peak] and warnings("peak-bytes") == [live, "b"]
+
+
+def test_a_method_of_a_later_release_is_an_estimate_by_that_name():
+    save(estimated(json.loads(SAMPLE), "guessing"))
+    assert "Every figure is estimated from guessing" in report("saved.json")
+    assert json.loads(report("saved.json", "-f", "json"))["quality"]["method"] == "guessing"
 
 
 def test_it_needs_no_root_and_none_of_the_profiled_files():

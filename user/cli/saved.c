@@ -53,7 +53,7 @@ static bool check_recorded(const struct view *view, const struct saved *saved, b
         return fail_usage(error,
                           "%s has no history of live bytes for --last; profile again, with frees",
                           saved->name);
-    if (view->running && !profile->run.knows_endings)
+    if (view->running && profile->run.lacks_endings)
         return fail_usage(error,
                           "%s does not say which processes ended; profile again for --running",
                           saved->name);
@@ -107,10 +107,8 @@ static bool show(struct options *options, struct saved *files, guint count, GErr
         if (!load(&files[i], options->files->pdata[i], error))
             return false;
     complete_view(options, &last->view, last->profile->data.measured);
-    /* Earlier releases saved only each stack's own peak. */
-    for (guint i = 0; i < count && options->view.asks_for_peak; i++)
-        if (!(profile_totals(files[i].profile).measured & HAS(AT_PEAK_BYTES)))
-            options->view.metric = PEAK_BYTES;
+    for (guint i = 0; i < count; i++)
+        saved_upgrade_for(&files[i], &options->view);
     for (guint i = 0; i < count; i++)
         if (!check_recorded(&options->view, &files[i], options->has_metric || is_diff, error))
             return false;
@@ -120,9 +118,7 @@ static bool show(struct options *options, struct saved *files, guint count, GErr
         return false;
     for (guint i = 0; i < count; i++) {
         name_saved_frames(files[i].profile);
-        files[i].profile->run.metric = options->view.metric;
-        if (files[i].profile->run.knows_endings)
-            findings_on_view(files[i].profile, &options->view);
+        findings_on_view(files[i].profile, &options->view);
     }
     if (is_diff)
         rename_like(files[0].profile, last->profile);

@@ -526,7 +526,6 @@ bool collect(const struct request *request, struct outcome *outcome, GError **er
 {
     struct run run = {.parts = {.request = request, .profile = profile_new()}, .observer_fd = -1};
 
-    run.parts.profile->run.knows_endings = true;
     if (request->view)
         run.parts.profile->run.metric = request->view->metric;
     run.samples = samples_new(&run.parts);

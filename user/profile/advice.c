@@ -258,25 +258,20 @@ void advice_fit_view(struct profile *profile, const struct view *view)
     bool by_holder = view_has(view, KEY_HOLDER), has_window = view->last_us || by_holder;
     bool is_live = view->metric == LIVE_BYTES;
     const struct {
-        const char *ending;
+        const char *advice;
         bool is_idle; /* the view has that option, or would refuse it */
     } changes[] = {
-        {"; " ADVICE_RANK_BY_LIVE, is_live || counter_is(view->metric, NEEDS_SCAN)},
-        {"; " ADVICE_RANK_BY_PAGES, view->metric == RESIDENT_BYTES || by_holder},
-        {"; " ADVICE_RANK_BY_PEAK,
-         view->asks_for_peak || view->metric == AT_PEAK_BYTES || by_holder},
-        {"; " ADVICE_LAST_BLOCKS, has_window},
-        {"; " ADVICE_LAST_PAGES, has_window},
-        {"; " ADVICE_LONGER, has_window},
-        {"; " ADVICE_CALLERS, view->cumulative},
-        {"; " ADVICE_NO_FREES, has_window || counter_is(view->metric, NEEDS_FREES)},
-        /* As earlier releases saved them. */
-        {"; rank by live-bytes", is_live},
-        {"; see what made the peak with -m peak-bytes", view->asks_for_peak},
+        {ADVICE_RANK_BY_LIVE, is_live || counter_is(view->metric, NEEDS_SCAN)},
+        {ADVICE_RANK_BY_PAGES, view->metric == RESIDENT_BYTES || by_holder},
+        {ADVICE_RANK_BY_PEAK, view->asks_for_peak || view->metric == AT_PEAK_BYTES || by_holder},
+        {ADVICE_LAST_BLOCKS, has_window},
+        {ADVICE_LAST_PAGES, has_window},
+        {ADVICE_LONGER, has_window},
+        {ADVICE_CALLERS, view->cumulative},
+        {ADVICE_NO_FREES, has_window || counter_is(view->metric, NEEDS_FREES)},
     };
 
-    FOR_EACH_POINTER (struct diagnostic, each, profile->quality.diagnostics)
-        for (size_t i = 0; i < G_N_ELEMENTS(changes); i++)
-            if (changes[i].is_idle && g_str_has_suffix(each->message, changes[i].ending))
-                each->message[strlen(each->message) - strlen(changes[i].ending)] = '\0';
+    for (size_t i = 0; i < G_N_ELEMENTS(changes); i++)
+        if (changes[i].is_idle)
+            quality_drop_advice(&profile->quality, changes[i].advice);
 }

@@ -39,8 +39,11 @@ enum counter_trait {
     COLUMN_NEVER = 1 << 5,
     COLUMN_IF_WIDE = 1 << 6,
     COLUMN_IF_NONZERO = 1 << 7,
-    /* CSV has it last and pprof only as the metric, as their readers count columns. */
-    IS_LATER = 1 << 8,
+    /*
+     * pprof always has a basic counter, and any other only as the metric. CSV has the basic ones
+     * first. Readers of both count columns, so the set is fixed.
+     */
+    IS_BASIC = 1 << 8,
     NEEDS_SCAN = 1 << 9, /* of the target's memory */
 };
 

@@ -152,6 +152,9 @@ static void find_unnamed(struct profile *profile, const struct view *view)
 void findings_on_view(struct profile *profile, const struct view *view)
 {
     profile->run.metric = view->metric;
+    /* Each of these warnings, or its advice, depends on which processes still run. */
+    if (profile->run.lacks_endings)
+        return;
     quality_drop(&profile->quality, DIAG_NO_FULL_COLLECTION, ANY_PID);
     quality_drop(&profile->quality, DIAG_MISSING_SYMBOLS, ANY_PID);
     quality_drop(&profile->quality, DIAG_FREE_LISTS, ANY_PID);

@@ -166,7 +166,7 @@ struct run_facts {
     bool is_trimmed;
     bool is_gc_only;
     bool is_snapshot;    /* its stacks are paths of references */
-    bool knows_endings;  /* of processes, which earlier releases did not save */
+    bool lacks_endings;  /* which processes ended, and their memory, were not recorded */
     enum counter metric; /* that the findings and advice are about */
 };
 
@@ -177,6 +177,8 @@ struct measurements {
     GPtrArray *calls;
     GArray *timeline;   /* struct moment */
     GPtrArray *history; /* struct reading, oldest first */
+    /* The readings count ended processes as running: in their anon_growth, in their levels. */
+    bool growth_includes_ended, levels_include_ended;
     struct sample *lost;
     struct sample *other;
     unsigned measured; /* the counters that the totals have even if no sample does */

@@ -214,6 +214,15 @@ void quality_drop(struct quality *quality, enum diagnostic_kind kind, int pid)
     }
 }
 
+void quality_drop_advice(struct quality *quality, const char *advice)
+{
+    g_autofree char *ending = g_strconcat("; ", advice, NULL);
+
+    FOR_EACH_POINTER (struct diagnostic, each, quality->diagnostics)
+        if (g_str_has_suffix(each->message, ending))
+            each->message[strlen(each->message) - strlen(ending)] = '\0';
+}
+
 void quality_begin_poll(struct quality *quality)
 {
     for (guint i = quality->diagnostics->len; i-- > 0;)

@@ -109,6 +109,8 @@ int quality_count(const struct quality *quality, enum diagnostic_kind kind);
 /* NULL if there is none. */
 const struct diagnostic *quality_first(const struct quality *quality, enum diagnostic_kind kind);
 void quality_drop(struct quality *quality, enum diagnostic_kind kind, int pid);
+/* From the end of each message that ends in `advice`. */
+void quality_drop_advice(struct quality *quality, const char *advice);
 
 enum urgency {
     SAY_URGENT,     /* what the user should hear at once */

@@ -26,7 +26,7 @@ static GPtrArray *choose_columns(const struct profile *profile, const struct vie
         add_column(columns, key_word(view->keys[k]));
     }
     for (enum counter counter = 0; counter < COUNTER_COUNT; counter++)
-        if (measured & HAS(counter) && !counter_is(counter, IS_LATER))
+        if (measured & HAS(counter) && counter_is(counter, IS_BASIC))
             add_column(columns, counter_name(counter));
     if (estimate_label(&profile->quality))
         add_column(columns, "estimated");

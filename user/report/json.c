@@ -524,7 +524,7 @@ static void write_json(FILE *out, const struct profile *profile, const struct vi
     write_member(out, "timeline", json_of_timeline(profile->data.timeline));
     /* Each of these lists is filled by the one before it. */
     write_list(out, &writer, "processes", profile->data.processes, encode_process);
-    if (profile->run.knows_endings)
+    if (!profile->run.lacks_endings)
         write_list(out, &writer, "memory", profile->data.processes, encode_memory);
     write_list(out, &writer, "samples", whole->data.samples, encode_sample);
     if (profile->data.history->len)

@@ -64,7 +64,7 @@ static void choose_types(struct writer *writer)
 
     /* Readers want a sample type even where there are no samples. */
     measured = measured ? measured : ALLOCATION_COUNTERS;
-    measured &= ~counters_with(IS_LATER) | HAS(writer->options->metric);
+    measured &= counters_with(IS_BASIC) | HAS(writer->options->metric);
     for (int in_go = 1; in_go >= 0; in_go--)
         for (enum counter counter = 0; counter < COUNTER_COUNT; counter++)
             if (measured & HAS(counter) && !counter_is(counter, IS_MAXIMUM) &&

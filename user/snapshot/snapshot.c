@@ -197,7 +197,7 @@ struct profile *snapshot_take(const struct snapshot_request *request, GError **e
     struct profile *profile = profile_new();
     bool is_whole = true;
 
-    profile->run.is_snapshot = profile->run.knows_endings = profile->run.has_sizes = true;
+    profile->run.is_snapshot = profile->run.has_sizes = true;
     FOR_EACH (const pid_t, pid, request->pids) {
         each.pid = *pid;
         if (is_whole && g_hash_table_add(done, GINT_TO_POINTER(*pid)))

@@ -6,8 +6,6 @@
 #define MAX_CURVES 5
 /* More than a run keeps; a saved profile could have any number. */
 #define MAX_POINTS 1024
-/* The rows and the total are read a moment apart, so a small excess means nothing. */
-#define CLEAR_EXCESS 1.25
 
 struct curve {
     const char *region;
@@ -85,45 +83,6 @@ static json_t *encode_curves(const struct profile *profile, GHashTable *regions,
     return list;
 }
 
-static bool regions_exceed_total(const struct profile *profile, GHashTable *regions,
-                                 const struct reading *reading)
-{
-    double sum = 0, total = 0;
-
-    FOR_EACH (const struct moment, moment, profile->data.timeline)
-        if (moment->time_ns <= reading->time_ns)
-            total = (double)moment->live_bytes;
-    FOR_EACH (const struct level, level, reading->levels)
-        if (g_hash_table_contains(regions, GSIZE_TO_POINTER(level->sample)))
-            sum += (double)level->live_bytes;
-    return sum > CLEAR_EXCESS * total;
-}
-
-/*
- * Earlier releases did not save which part of a reading was that of ended processes. Today's
- * readings have no such part either, if the processes ended after the last one.
- */
-static bool includes_ended(const struct profile *profile, GHashTable *regions)
-{
-    const struct reading *last = NULL;
-    bool has_ended = false;
-    int64_t ended_growth = 0;
-
-    FOR_EACH_POINTER (const struct reading, reading, profile->data.history) {
-        if (reading->ended_anon_growth || reading->ended_levels)
-            return false;
-        last = reading;
-    }
-    FOR_EACH_POINTER (const struct profile_process, process, profile->data.processes) {
-        has_ended |= process->ended;
-        ended_growth += process->ended ? process->memory.anon_end - process->memory.anon_start : 0;
-    }
-    if (!last || last->is_excerpt || !has_ended)
-        return false;
-    return (ended_growth && last->time_ns >= profile->run.duration_ns) ||
-           regions_exceed_total(profile, regions, last);
-}
-
 static json_t *encode_point(int64_t time_ns, int64_t bytes)
 {
     return json_pack("[II]", (json_int_t)time_ns, (json_int_t)bytes);
@@ -135,6 +94,8 @@ json_t *encode_chart(const struct profile *profile, const struct view *view)
     guint count = MIN(profile->data.history->len, MAX_POINTS);
     json_t *total = json_array(), *times = json_array(), *resident = json_array();
     g_autoptr(GHashTable) regions = find_regions(profile, view, level);
+    bool includes_ended = profile->data.growth_includes_ended ||
+                          (profile->data.levels_include_ended && !view->running);
     bool has_memory = false;
 
     FOR_EACH_POINTER (const struct profile_process, process, profile->data.processes)
@@ -157,6 +118,5 @@ json_t *encode_chart(const struct profile *profile, const struct view *view)
     }
     return json_pack("{ss so so so so sb}", "level", counter_name(level), "total", total,
                      "resident", resident, "times", times, "regions",
-                     encode_curves(profile, regions, count), "includesEnded",
-                     includes_ended(profile, regions));
+                     encode_curves(profile, regions, count), "includesEnded", includes_ended);
 }

@@ -2,13 +2,13 @@
 
 #include "report/saved/saved.h"
 
-static void skip_space(struct span *text)
+static void skip_space(struct json_text *text)
 {
     while (text->start < text->end && g_ascii_isspace(*text->start))
         text->start++;
 }
 
-bool span_is_blank(struct span text)
+bool json_text_is_blank(struct json_text text)
 {
     skip_space(&text);
     return text.start == text.end;
@@ -32,13 +32,13 @@ static bool stop(struct outline *outline, enum outline_fault fault)
 static bool expect(struct outline *outline, char wanted)
 {
     return accept(outline, wanted) ||
-           stop(outline, span_is_blank(outline->rest) ? OUTLINE_CUT_OFF : OUTLINE_MALFORMED);
+           stop(outline, json_text_is_blank(outline->rest) ? OUTLINE_CUT_OFF : OUTLINE_MALFORMED);
 }
 
 /* Only quotes and brackets matter here: whoever parses the value checks the rest. */
-static bool take_value(struct outline *outline, struct span *value)
+static bool take_value(struct outline *outline, struct json_text *value)
 {
-    struct span *rest = &outline->rest;
+    struct json_text *rest = &outline->rest;
     bool in_string = false, escaped = false;
     int depth = 0;
 
@@ -46,7 +46,7 @@ static bool take_value(struct outline *outline, struct span *value)
     for (value->start = rest->start; rest->start < rest->end; rest->start++) {
         char c = *rest->start;
 
-        if (in_string && c == '\n' && !span_is_blank(*rest))
+        if (in_string && c == '\n' && !json_text_is_blank(*rest))
             return stop(outline, OUTLINE_MALFORMED);
         if (in_string && c == '\n')
             break;
@@ -68,13 +68,13 @@ static bool take_value(struct outline *outline, struct span *value)
     return stop(outline, OUTLINE_CUT_OFF);
 }
 
-bool outline_open(struct outline *outline, struct span text, char opener)
+bool outline_open(struct outline *outline, struct json_text text, char opener)
 {
     *outline = (struct outline){.rest = text, .closer = opener == '{' ? '}' : ']'};
     return accept(outline, opener);
 }
 
-bool outline_next(struct outline *outline, struct span *key, struct span *value)
+bool outline_next(struct outline *outline, struct json_text *key, struct json_text *value)
 {
     if (accept(outline, outline->closer) || (outline->has_begun && !expect(outline, ',')))
         return false;

@@ -6,7 +6,8 @@
 
 #include "containers.h"
 
-struct span {
+/* A stretch of the file, not parsed yet. */
+struct json_text {
     const char *start;
     const char *end;
 };
@@ -20,15 +21,15 @@ enum outline_fault {
 
 /* A walk through one object or list. After a fault, `rest.start` is where it lies. */
 struct outline {
-    struct span rest;
+    struct json_text rest;
     char closer;
     bool has_begun;
     enum outline_fault fault;
 };
 
 /* False unless `text` starts with `opener`, which is '{' or '['. */
-bool outline_open(struct outline *outline, struct span text, char opener);
+bool outline_open(struct outline *outline, struct json_text text, char opener);
 /* False at the end and after a fault. `key` keeps its quotes, and is NULL for a list. */
-bool outline_next(struct outline *outline, struct span *key, struct span *value);
+bool outline_next(struct outline *outline, struct json_text *key, struct json_text *value);
 
-bool span_is_blank(struct span text);
+bool json_text_is_blank(struct json_text text);

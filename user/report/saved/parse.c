@@ -5,7 +5,7 @@
 #include "profile/history.h"
 #include "profile/holdings.h"
 #include "report/json.h"
-#include "report/saved/reader.h"
+#include "report/saved/upgrade.h"
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define MAX_QUOTED 80
@@ -45,10 +45,8 @@ static int64_t get_size(struct reader *reader, const json_t *object, const char 
 
 static void decode_totals(struct reader *reader, json_t *object)
 {
-    struct counters totals = get_counters(reader, object);
-
-    reader->profile->data.measured = totals.measured;
-    reader->profile->data.peak_bytes = totals.value[PEAK_BYTES];
+    reader->totals = get_counters(reader, object);
+    reader->profile->data.measured = reader->totals.measured;
 }
 
 static void decode_quality(struct reader *reader, json_t *object)
@@ -62,13 +60,12 @@ static void decode_quality(struct reader *reader, json_t *object)
     quality->lost = get_number(reader, object, "lost", 0);
     quality->estimated = get_flag(reader, object, "estimated");
     quality->method = get_text(reader, object, "method");
-    /* Earlier releases saved the messages alone. */
     for (size_t i = 0; i < json_array_size(warnings); i++) {
         const char *message = as_text(reader, json_array_get(warnings, i), "warnings");
         json_t *typed = json_array_get(diagnostics, i);
         const char *kind = get_text(reader, typed, "kind");
 
-        quality_add(quality, kind ? kind : "unknown", get_int(reader, typed, "pid"), message);
+        quality_add(quality, kind, get_int(reader, typed, "pid"), message);
     }
     for (enum counter counter = 0; counter < COUNTER_COUNT; counter++) {
         const json_t *interval = member(intervals, counter_name(counter));
@@ -88,7 +85,7 @@ static void decode_run(struct reader *reader, json_t *object)
     const json_t *start = member(object, "start_ms");
 
     profile->run.start_ms = start ? as_number(reader, start, "start_ms", 0, LAST_START_MS) : 0;
-    profile->data.peak_bytes = get_number(reader, object, "peak_bytes", profile->data.peak_bytes);
+    profile->data.peak_bytes = get_number(reader, object, "peak_bytes", NOT_SAVED);
     profile->run.duration_ns = get_size(reader, object, "duration_ns");
     profile->run.probe_hits = get_number(reader, object, "probe_hits", 0);
     profile->run.probe_cost_ns = get_number(reader, object, "probe_cost_ns", 0);
@@ -198,13 +195,6 @@ static void decode_moment(struct reader *reader, json_t *value)
     g_array_append_vals(reader->profile->data.timeline, &(struct moment){pair[0], pair[1]}, 1);
 }
 
-static int compare_moments(const void *a, const void *b)
-{
-    const struct moment *x = a, *y = b;
-
-    return (x->time_ns > y->time_ns) - (x->time_ns < y->time_ns);
-}
-
 static unsigned decode_traits(const json_t *names)
 {
     unsigned traits = 0;
@@ -291,7 +281,7 @@ static void decode_reading(struct reader *reader, json_t *object)
                                 GET_BYTES(ended_anon_growth),
                                 .levels = reading->levels};
     if (!json_object_get(object, "most_unlisted_running"))
-        reading->most_unlisted_running = reading->most_unlisted;
+        reading->most_unlisted_running = NOT_SAVED;
     for (size_t i = 0; i < json_array_size(levels) && !reader->error; i++) {
         const json_t *pair = json_array_get(levels, i);
         const struct sample *sample = as_reference(reader, json_array_get(pair, 0), "live_bytes",
@@ -426,7 +416,7 @@ static const struct part {
     {"history", decode_reading, true, false},
 };
 
-static bool is_key(struct span quoted, const char *key)
+static bool is_key(struct json_text quoted, const char *key)
 {
     size_t length = strlen(key);
 
@@ -434,13 +424,13 @@ static bool is_key(struct span quoted, const char *key)
            memcmp(quoted.start + 1, key, length) == 0;
 }
 
-static void find_parts(struct reader *reader, struct span found[G_N_ELEMENTS(parts)])
+static void find_parts(struct reader *reader, struct json_text found[G_N_ELEMENTS(parts)])
 {
     const char *name = reader->saved->name;
     struct outline outline;
-    struct span key, value;
+    struct json_text key, value;
 
-    if (span_is_blank(reader->text)) {
+    if (json_text_is_blank(reader->text)) {
         fail(&reader->error, "%s is empty", name);
         return;
     }
@@ -468,13 +458,13 @@ static void find_parts(struct reader *reader, struct span found[G_N_ELEMENTS(par
              MAX_SAVED_NESTING);
     else if (outline.fault)
         damaged(reader, "this is not JSON");
-    else if (!span_is_blank(outline.rest))
+    else if (!json_text_is_blank(outline.rest))
         damaged(reader, "more text follows the end of the profile");
 }
 
 static void read_parts(struct reader *reader)
 {
-    struct span found[G_N_ELEMENTS(parts)] = {0};
+    struct json_text found[G_N_ELEMENTS(parts)] = {0};
 
     find_parts(reader, found);
     /* Other programs' files have a "version" too, so that alone does not make one ours. */
@@ -486,10 +476,8 @@ static void read_parts(struct reader *reader)
                  reader->saved->name, parts[i].key);
     for (size_t i = 1; i < G_N_ELEMENTS(parts); i++) {
         (parts[i].is_list ? decode_items : decode_value)(reader, found[i], parts[i].decode);
-        reader->profile->run.knows_endings |= parts[i].decode == decode_memory && found[i].start;
+        reader->has_memory |= parts[i].decode == decode_memory && found[i].start;
     }
-    /* Earlier releases could save the first moments out of order. */
-    g_array_sort(reader->profile->data.timeline, compare_moments);
 }
 
 bool saved_parse(struct saved *saved, const char *name, const char *text, size_t size,
@@ -518,6 +506,8 @@ bool saved_parse(struct saved *saved, const char *name, const char *text, size_t
         view_add(&saved->view, KEY_REGION);
     if (reader.error)
         g_propagate_error(error, reader.error);
+    else
+        upgrade_profile(&reader);
     return !reader.error;
 }
 

@@ -20,7 +20,7 @@ void damaged(struct reader *reader, const char *format, ...)
     fail(&reader->error, "%s is damaged at line %zu: %s", reader->saved->name, line, cause);
 }
 
-void decode_value(struct reader *reader, struct span text, decoder *decode)
+void decode_value(struct reader *reader, struct json_text text, decoder *decode)
 {
     json_error_t error;
 
@@ -42,10 +42,10 @@ void decode_value(struct reader *reader, struct span text, decoder *decode)
     json_decref(value);
 }
 
-void decode_items(struct reader *reader, struct span text, decoder *decode)
+void decode_items(struct reader *reader, struct json_text text, decoder *decode)
 {
     struct outline list;
-    struct span item;
+    struct json_text item;
 
     if (!text.start)
         return;
@@ -54,7 +54,7 @@ void decode_items(struct reader *reader, struct span text, decoder *decode)
     while (is_list && !reader->error && outline_next(&list, NULL, &item))
         decode_value(reader, item, decode);
     reader->at = list.rest.start;
-    if (!is_list || list.fault || !span_is_blank(list.rest))
+    if (!is_list || list.fault || !json_text_is_blank(list.rest))
         damaged(reader, "a JSON list should be here");
 }
 

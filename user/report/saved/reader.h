@@ -9,9 +9,13 @@
 struct reader {
     struct saved *saved;
     struct profile *profile;
-    struct span text;
+    struct json_text text;
     const char *at; /* the start of the item being read */
     GError *error;
+
+    /* For the upgrade step. */
+    struct counters totals;
+    bool has_memory;
 
     /* What later items refer to by position. */
     GPtrArray *functions, *frames, *stacks;
@@ -23,8 +27,8 @@ typedef void decoder(struct reader *reader, json_t *value);
 
 void damaged(struct reader *reader, const char *format, ...) G_GNUC_PRINTF(2, 3);
 /* These do nothing if `text` is absent. */
-void decode_value(struct reader *reader, struct span text, decoder *decode);
-void decode_items(struct reader *reader, struct span text, decoder *decode);
+void decode_value(struct reader *reader, struct json_text text, decoder *decode);
+void decode_items(struct reader *reader, struct json_text text, decoder *decode);
 
 /* `what` names the value in a message. */
 int64_t as_number(struct reader *reader, const json_t *value, const char *what, int64_t least,

@@ -18,4 +18,7 @@ struct saved {
 bool saved_load(struct saved *saved, const char *path, GError **error);
 bool saved_parse(struct saved *saved, const char *name, const char *text, size_t size,
                  GError **error);
+/* Once the view is known, ends the upgrade of an earlier release's profile. May change the metric.
+ */
+void saved_upgrade_for(struct saved *saved, struct view *view);
 void saved_release(struct saved *saved);
