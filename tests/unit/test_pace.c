@@ -20,12 +20,12 @@ struct process_counts FAKE(processes_counts)(const struct processes *table G_GNU
     return counts;
 }
 
-double FAKE(policy_poll_share)(const struct policy *policy G_GNUC_UNUSED)
+double FAKE(throttle_poll_share)(const struct throttle *throttle G_GNUC_UNUSED)
 {
     return budget_share;
 }
 
-bool FAKE(policy_is_in_burst)(const struct policy *policy G_GNUC_UNUSED)
+bool FAKE(throttle_is_in_burst)(const struct throttle *throttle G_GNUC_UNUSED)
 {
     return false;
 }

@@ -1,13 +1,7 @@
 #include "budget/schedule.h"
 
-#include <glib.h>
 #include <math.h>
-#include <sched.h>
-#include <sys/prctl.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
-#define SLICE_NS 200000
 #define SMOOTHING 32
 #define MOST_IDLE_SHARE 0.9 /* or looking at an idle target would keep us busy */
 #define MEMORY_NS 3e9
@@ -35,36 +29,17 @@
 #define MOST_SLOWDOWN 80
 #define SPANNED_PERIODS 4 /* by an ordinary burst, for whole periods to be given up again */
 
-/* On a busy machine a short slice gets us a CPU sooner, and no more of it (Linux 6.12). */
-void schedule_ask_for_punctuality(void)
-{
-    struct {
-        uint32_t size, policy;
-        uint64_t flags;
-        int32_t nice;
-        uint32_t priority;
-        uint64_t runtime, deadline, period;
-    } attributes;
-
-    if (syscall(SYS_sched_getattr, 0, &attributes, sizeof(attributes), 0) == 0 &&
-        attributes.policy == SCHED_OTHER) {
-        attributes.runtime = SLICE_NS;
-        syscall(SYS_sched_setattr, 0, &attributes, 0);
-    }
-    /* Or the kernel would wake us together with a target whose timer is near ours. */
-    prctl(PR_SET_TIMERSLACK, 1);
-}
-
 /* Exponential with mean 1; each run of STRATA has one from every part of the range. */
 static double draw(struct schedule *schedule)
 {
     if (schedule->strata_left == 0)
         for (; schedule->strata_left < STRATA; schedule->strata_left++)
             schedule->strata[schedule->strata_left] = schedule->strata_left;
-    int *drawn = &schedule->strata[g_random_int_range(0, schedule->strata_left)], stratum = *drawn;
+    int *drawn = &schedule->strata[g_rand_int_range(schedule->random, 0, schedule->strata_left)];
+    int stratum = *drawn;
 
     *drawn = schedule->strata[--schedule->strata_left];
-    return -log1p(-(stratum + g_random_double()) / STRATA);
+    return -log1p(-(stratum + g_rand_double(schedule->random)) / STRATA);
 }
 
 static double whole_period(const struct schedule *schedule, double burst_cost)
@@ -90,7 +65,8 @@ double schedule_next_look(struct schedule *schedule, double mean_pause, double b
 
     schedule->mean_gap = mean_pause * (1 - (wants_sleep ? schedule->load : idle_share));
     /* Whole periods are few, and alike whenever they are taken. */
-    return schedule->mean_gap * (wants_sleep ? g_random_double_range(0.5, 1.5) : draw(schedule));
+    return schedule->mean_gap *
+           (wants_sleep ? g_rand_double_range(schedule->random, 0.5, 1.5) : draw(schedule));
 }
 
 double schedule_steady_work(const struct schedule *schedule, uint32_t image,

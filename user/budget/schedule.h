@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include <glib.h>
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -12,12 +13,12 @@
 
 #define STRATA 8
 
-/* It starts as zeros. */
+/* All but `random` start as zeros. */
 struct schedule {
-    double mean_gap; /* of the look that is due */
-    double
-        whole_period;  /* the CPU time of a busy period, if it looks for a sleep before one; or 0 */
-    double idle_share; /* of recent looks */
+    GRand *random;
+    double mean_gap;     /* of the look that is due */
+    double whole_period; /* a busy period's CPU time, if that look is for a sleep; or 0 */
+    double idle_share;   /* of recent looks */
     int strata[STRATA];
     int strata_left;
 
@@ -30,19 +31,15 @@ struct schedule {
     bool has_dear_periods;
 };
 
-/* For the calling thread. */
-void schedule_ask_for_punctuality(void);
 /* The time until the next look, for a burst after `mean_pause` on average. */
 double schedule_next_look(struct schedule *schedule, double mean_pause, double burst_cost);
-/* `work` as if each period took `whole_period`, so that a processor's changing speed is no error.
- */
+/* `work` as if each period took `whole_period`, so that a changing clock speed is no error. */
 double schedule_steady_work(const struct schedule *schedule, uint32_t image,
                             const struct cpu_usage *usage, double work);
 /* Returns the time that this look stands for. */
 double schedule_note_look(struct schedule *schedule, bool is_running);
 
-/* What an image did outside bursts, of which `work` was its own. It is gathered until
- * schedule_close_round(). */
+/* What an image did outside bursts, gathered until schedule_close_round(). `work` was its own. */
 void schedule_note_usage(struct schedule *schedule, uint32_t image, const struct cpu_usage *usage,
                          double work);
 void schedule_note_burst(struct schedule *schedule, double work, double cost);

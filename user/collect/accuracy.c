@@ -85,9 +85,9 @@ void accuracy_assess(const struct parts *parts, const struct ledger_totals *tota
         parts->request->mode->languages == OBJECTS_AND_COLLECTORS)
         diagnose(&profile->quality, DIAG_NO_FREES, 0,
                  "without frees, allocs and bytes count requests, failed ones too");
-    if (policy_has_paused(parts->policy))
+    if (throttle_has_paused(parts->throttle))
         quality_set_method(&profile->quality, "bursts");
-    policy_assess(parts->policy, profile);
+    throttle_assess(parts->throttle, profile);
     if (profile->run.is_trimmed)
         diagnose(&profile->quality, DIAG_FOLDED_ROWS, 0,
                  "small rows of ended processes are merged by program name%s",

@@ -97,7 +97,7 @@ static void start_profiling(struct run *run)
 
     if (run->started || attachments_failure(parts->attachments))
         return;
-    policy_start(parts->policy);
+    throttle_start(parts->throttle);
     if (attachments_failure(parts->attachments))
         return;
     attachments_start(parts->attachments);
@@ -201,13 +201,13 @@ static void serve_held_threads(struct run *run)
 
 /* ---- Reading the counters ---- */
 
-static void step_policy(struct run *run, enum occasion occasion)
+static void step_throttle(struct run *run, enum occasion occasion)
 {
-    enum rows_to_read rows = policy_step(run->parts.policy, occasion);
+    enum rows_to_read rows = throttle_step(run->parts.throttle, occasion);
 
     if (rows != READ_NO_ROWS) {
         read_rows(run, rows == READ_TOUCHED_ROWS);
-        policy_rows_were_read(run->parts.policy);
+        throttle_rows_were_read(run->parts.throttle);
     }
 }
 
@@ -220,7 +220,7 @@ static void poll_images(const struct run *run, bool last)
         if (image_has_ended(image))
             processes_advance(image, IMAGE_FINAL);
         if (image_has_ended(image) || last)
-            policy_conclude_image(parts->policy, image->id);
+            throttle_conclude_image(parts->throttle, image->id);
         if (parts->request->inject && !last)
             injection_poll(parts, image);
         if (!image->is_ignored)
@@ -241,7 +241,7 @@ static gint64 poll_counters(struct run *run, bool last)
     const struct parts *parts = &run->parts;
     gint64 start = g_get_monotonic_time(), once_us = 0;
 
-    step_policy(run, last ? ON_STOP : ON_POLL);
+    step_throttle(run, last ? ON_STOP : ON_POLL);
     events_drain(run->events);
     quality_begin_poll(&parts->profile->quality);
     poll_images(run, last);
@@ -295,7 +295,7 @@ static bool take_signals(struct run *run, gint64 wait_us)
 
     while (read(run->signals, &signal, sizeof(signal)) == sizeof(signal)) {
         if (signal.ssi_signo == SIGTSTP) {
-            step_policy(run, ON_SUSPEND);
+            step_throttle(run, ON_SUSPEND);
             links_wait_until_closed();
             suspend_self();
         } else if (signal.ssi_signo == SIGCONT) {
@@ -322,7 +322,7 @@ static bool wait_and_react(struct run *run, gint64 until)
                               {run->signals, POLLIN, 0},
                               {events_fd(run->events), POLLIN, 0},
                               {attachments_watch_fd(parts->attachments), POLLIN, 0}};
-    gint64 left_us = MIN(until, policy_deadline(parts->policy)) - g_get_monotonic_time();
+    gint64 left_us = MIN(until, throttle_deadline(parts->throttle)) - g_get_monotonic_time();
     gint64 wait_us = processes_queue_length(parts->processes) ? 0 : MAX(left_us, 0);
 
     ppoll(waited, G_N_ELEMENTS(waited),
@@ -330,7 +330,7 @@ static bool wait_and_react(struct run *run, gint64 until)
 
     bool stop = take_signals(run, wait_us);
 
-    step_policy(run, ON_WAKE);
+    step_throttle(run, ON_WAKE);
     attachments_drop_changed_files(parts->attachments);
     serve_held_threads(run);
     catch_up(run);
@@ -362,7 +362,7 @@ static void poll_as_due(struct run *run, gint64 now, bool will_be_shown)
     if (work == POLL_ALL) {
         pace_plan(&run->pace, &run->parts, work, now, poll_counters(run, false));
     } else if (work == POLL_IMAGES) {
-        step_policy(run, ON_POLL);
+        step_throttle(run, ON_POLL);
         poll_images(run, false);
         pace_plan(&run->pace, &run->parts, work, now, g_get_monotonic_time() - now);
     }
@@ -456,7 +456,7 @@ static bool finish(struct run *run, bool interrupted, struct outcome *outcome, G
     const struct parts *parts = &run->parts;
     char *const *command = parts->request->command;
 
-    step_policy(run, ON_STOP);
+    step_throttle(run, ON_STOP);
     holders_prepare(run->holders);
     sources_before_stop(parts->sources);
     if (parts->request->pages)

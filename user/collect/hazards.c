@@ -95,7 +95,7 @@ void hazards_watch_for_debugger(const struct parts *parts, struct image *image)
 
 void hazards_after_suspension(const struct parts *parts, gint64 late_us)
 {
-    const char *effect = policy_needs_steps(parts->policy)
+    const char *effect = throttle_needs_steps(parts->throttle)
                              ? "the probes stayed attached, beyond --max-overhead"
                          : tracer_is_holding(parts->tracer)
                              ? "the command had to wait at any fork, exec, dlopen or signal"

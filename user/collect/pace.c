@@ -29,7 +29,7 @@ void pace_start(struct pace *pace)
 
 gint64 pace_due(const struct pace *pace, const struct parts *parts)
 {
-    return policy_is_in_burst(parts->policy) ? G_MAXINT64 : pace->next_look;
+    return throttle_is_in_burst(parts->throttle) ? G_MAXINT64 : pace->next_look;
 }
 
 /*
@@ -65,7 +65,7 @@ void pace_plan(struct pace *pace, const struct parts *parts, enum poll_work done
                gint64 repeated_us)
 {
     struct shares shares = shares_of(parts);
-    double share = MIN(policy_poll_share(parts->policy), shares.moving);
+    double share = MIN(throttle_poll_share(parts->throttle), shares.moving);
 
     pace->next_poll = start + MAX(POLL_US, (gint64)((double)repeated_us / share));
     pace->next_look = start + MAX(POLL_US, (gint64)((double)repeated_us / MOST_SHARE));

@@ -72,17 +72,17 @@ bool parts_create(struct parts *parts, GError **error)
     parts->attachments =
         attachments_new(parts->kernel, parts->processes, quality, request->all, config.metered);
 
-    struct policy_setup setup = {.max_overhead = request->max_overhead,
-                                 .is_command = request->command != NULL,
-                                 .trial = parts->trial,
-                                 .kernel = parts->kernel,
-                                 .ledger = parts->ledger,
-                                 .attachments = parts->attachments,
-                                 .processes = parts->processes,
-                                 .quality = quality};
+    struct throttle_setup setup = {.max_overhead = request->max_overhead,
+                                   .is_command = request->command != NULL,
+                                   .trial = parts->trial,
+                                   .kernel = parts->kernel,
+                                   .ledger = parts->ledger,
+                                   .attachments = parts->attachments,
+                                   .processes = parts->processes,
+                                   .quality = quality};
 
     return create_sources(parts, error) && kernel_watch_processes(parts->kernel, error) &&
-           (parts->policy = policy_new(&setup, error));
+           (parts->throttle = throttle_new(&setup, error));
 }
 
 guint parts_release_images(const struct parts *parts, enum image_state from_state)
@@ -106,7 +106,7 @@ void parts_release(struct parts *parts)
     g_clear_pointer(&parts->attachments, attachments_free);
     if (parts->processes)
         parts_release_images(parts, IMAGE_NEW);
-    g_clear_pointer(&parts->policy, policy_free);
+    g_clear_pointer(&parts->throttle, throttle_free);
     g_clear_pointer(&parts->sources, sources_free);
     g_clear_pointer(&parts->tracer, tracer_free);
     g_clear_pointer(&parts->processes, processes_free);

@@ -1,7 +1,7 @@
 /* The parts of a run, for the steps in this folder. Each keeps its state behind its own header. */
 #pragma once
 
-#include "budget/policy.h"
+#include "budget/throttle.h"
 #include "collect/sources.h"
 #include "runtime/late_names.h"
 #include "target/tracer.h"
@@ -17,7 +17,7 @@ struct parts {
     struct tracer *tracer;
     struct attachments *attachments;
     struct sources *sources;
-    struct policy *policy;
+    struct throttle *throttle;
     struct late_names *late_names; /* or NULL */
 };
 

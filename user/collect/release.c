@@ -14,7 +14,7 @@ gint64 release_final_images(const struct parts *parts, bool last)
     gint64 start = g_get_monotonic_time();
     guint released = parts_release_images(parts, IMAGE_FINAL);
 
-    policy_release_images(parts->policy);
+    throttle_release_images(parts->throttle);
     if (released)
         profile_trim(parts->profile, parts->request->max_rows);
     /* Otherwise glibc keeps, for good, what the largest rush of processes took. */

@@ -62,7 +62,7 @@ static void update_sample(const struct parts *parts, struct image *image, struct
         image->has_changed_rows = true;
     /* Pages are followed between bursts too. */
     if (keyed->row.origin != ORIGIN_PAGES)
-        policy_scale_row(parts->policy, keyed->row.image, keyed->key, &sample->counters);
+        throttle_scale_row(parts->throttle, keyed->row.image, keyed->key, &sample->counters);
     set_mark(sample, keyed->row.mark);
     sample->has_ended = false;
     if (image && image_has_ended(image)) {
@@ -220,7 +220,7 @@ void samples_add_new(struct samples *samples)
     FOR_EACH (const struct keyed_row, keyed, new_rows) {
         g_hash_table_insert(samples->by_row, GSIZE_TO_POINTER(keyed->key),
                             make_sample(samples, keyed));
-        policy_watch(samples->parts->policy);
+        throttle_watch(samples->parts->throttle);
     }
     FOR_EACH (const uint64_t, key, final_rows) {
         ledger_remove_row(samples->parts->ledger, *key);
@@ -241,7 +241,7 @@ void samples_set_totals(struct samples *samples, const struct ledger_totals *tot
 
     tallies_to_counters(totals->lost, &lost);
     profile->quality.lost = counters_events(&lost) + (int64_t)totals->losses[LOSS_THREADS];
-    policy_scale_lost(samples->parts->policy, &lost);
+    throttle_scale_lost(samples->parts->throttle, &lost);
     if (!counters_are_zero(&lost)) {
         profile_special_sample(profile, &profile->data.lost, "[lost]")->counters = lost;
         set_mark(profile->data.lost, totals->lost_mark);
