@@ -8,8 +8,9 @@ from support.build import BUILD, REPOSITORY
 from support.processes import output_of
 
 # Each may use those after it.
-LAYERS = ["main.c", "cli", "collect", "snapshot", "budget", "runtime", "source", "probe",
-          "target", "binary", "report", "profile", "own_files.c", "out_of_memory.c", "error.c"]
+LAYERS = ["main.c", "cli", "collect", "snapshot", "budget", "runtime", "source", "allocator",
+          "graph", "probe", "target", "binary", "report", "profile", "own_files.c",
+          "out_of_memory.c", "error.c"]
 # In these folders each file is a part; each of the others is one part.
 COLLECTOR = {"collect", "budget", "probe", "target"}
 

@@ -8,6 +8,7 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
+#include "allocator/allocator.h"
 #include "binary/debug/debug_file.h"
 #include "probe/unwinder.h"
 #include "target/procfs.h"
@@ -66,7 +67,7 @@ static void load(const struct parts *parts, struct module *module, int fd, int r
         module->build_id = profile_name(parts->profile, build_id);
         binary_find_debug_files(module->binary, root, path);
         module->heap = binary_collected_heap(module->binary, module->name);
-        module->traits = binary_traits(module->binary);
+        module->traits = binary_traits(module->binary) | allocator_traits(module->binary);
     }
     if (!unwinder_add_table(parts->kernel, module))
         diagnose(&parts->profile->quality, DIAG_TOO_MANY_FILES, 0,

@@ -1,5 +1,6 @@
 #include "collect/injection.h"
 
+#include "allocator/allocator.h"
 #include "binary/elf/symbols.h"
 #include "lib/sampler/injected/errand.h"
 #include "profile/advice.h"
@@ -44,7 +45,8 @@ static bool load_or_hook(const struct parts *parts, struct image *image, GError 
         return true;
     show_progress(parts->request, "loading the sampler into", image->comm);
 
-    bool done = check(image, error) && inject(image, sampler_injected_library(NULL), error);
+    bool done = check(image, error) &&
+                inject(image, sampler_injected_library(NULL), is_allocator_thread, error);
 
     show_progress(parts->request, NULL, NULL);
     processes_queue_whole_scan(parts->processes, image);

@@ -1,21 +1,15 @@
 #include "runtime/wrappers.h"
 
-#include <glib.h>
+#include "allocator/allocator.h"
 
-static const char *const modules[] = {"libjemalloc*",          "libtcmalloc*",
-                                      "libmimalloc*",          "libswiftCore*",
-                                      "libswift_Concurrency*", "liballocprof-sample*"};
+static const char *const modules[] = {"libswiftCore*", "libswift_Concurrency*",
+                                      "liballocprof-sample*"};
 
 /* Each alternative must match a whole name. */
 static const char names[] =
     "^(?:"
-    /* The C library, and allocators that are linked in. */
-    "(?:_*(?:GI_|libc_|je_(?:[a-z]+_)?|rjem_|tc_))*_*"
-    "(?:[mcv]alloc|pvalloc|realloc(?:array)?|(?:posix_)?memalign|aligned_alloc|[mrx]allocx"
-    "|strn?dup|wcsdup|v?asprintf(?:_chk|_internal)?)"
-    "|\\w+_[mrx]allocx|_?mi_\\w*(?:alloc|new|dup)\\w*"
     /* C++ and Rust: a container is never the code to change. */
-    "|operator new.*|tc_new\\w*|(?:std|__gnu_cxx)::.*"
+    "operator new.*|(?:std|__gnu_cxx)::.*"
     "|<?(?:&(?:mut )?)?(?:core|alloc|std|hashbrown)::.*|<[^:]* as (?:core|std)::.*|<.* as alloc::.*"
     "|(?:__rustc::)?__(?:rust|rdl|rg)_(?:re)?alloc\\w*|<.* as core::alloc::.*"
     /* Swift's runtime, linked in. */
@@ -55,5 +49,6 @@ bool is_allocator_wrapper(const char *module, const char *name, const char *file
             return true;
     if (!pattern)
         pattern = g_regex_new(names, G_REGEX_RAW, 0, NULL);
-    return g_regex_match(pattern, name, 0, NULL) || is_standard_file(file);
+    return is_allocator_frame(module, name) || g_regex_match(pattern, name, 0, NULL) ||
+           is_standard_file(file);
 }

@@ -5,8 +5,8 @@
 #include <unistd.h>
 
 #include "profile/collected_heap.h"
-#include "snapshot/ranges.h"
 #include "snapshot/stacks.h"
+#include "target/memory/ranges.h"
 
 static void count_stack(void *data, struct range range)
 {

@@ -2,15 +2,14 @@
 
 #include "snapshot/areas.h"
 #include "snapshot/collected.h"
-#include "snapshot/glibc/heap.h"
-#include "snapshot/jemalloc.h"
 #include "snapshot/python/arenas.h"
 #include "snapshot/python/pools.h"
-#include "snapshot/ranges.h"
+#include "snapshot/root_places.h"
+#include "target/memory/ranges.h"
 
-#define MAX_SLACK 48 /* between the size that was asked for and its chunk's */
+#define MAX_SLACK 48 /* between the size that was asked for and its block's */
 
-static void add_chunk(void *data, struct range block)
+static void add_walked(void *data, struct range block, uint16_t gap)
 {
     struct scan *scan = data;
     const struct range *listed =
@@ -18,8 +17,7 @@ static void add_chunk(void *data, struct range block)
 
     /* The profile knows the size that was asked for. */
     if (!listed || listed->start < block.start)
-        graph_add(scan->graph,
-                  (struct series){block.start, block.end - block.start, 1, .gap = CHUNK_OVERHEAD},
+        graph_add(scan->graph, (struct series){block.start, block.end - block.start, 1, .gap = gap},
                   KIND_NATIVE, scan->request->has_older_blocks ? NODE_OLDER : 0);
 }
 
@@ -38,6 +36,18 @@ static void add_listed(struct scan *scan)
     }
 }
 
+static void walk_heaps(struct scan *scan)
+{
+    struct heap_sink sink = {scan->space, scan->covered, add_walked, .data = scan};
+
+    scan->heaps = heaps_walk(scan->files, &sink);
+    scan->unwalked_allocator = heaps_unwalked(scan->heaps);
+    scan->native = sink.usage;
+    scan->torn_bytes += sink.usage.missing;
+    scan->areas[AREA_MALLOC] = sink.usage.resident_in_use;
+    scan->areas[AREA_MALLOC_FREE] = sink.usage.resident_free;
+}
+
 void blocks_list(struct scan *scan)
 {
     const struct scan_request *request = scan->request;
@@ -49,14 +59,7 @@ void blocks_list(struct scan *scan)
     ranges_sort(scan->covered);
     if (scan->listed)
         add_listed(scan);
-
-    struct glibc_heap heap = glibc_walk(scan->space, scan->files, scan->covered, add_chunk, scan);
-
-    scan->has_glibc_heap = heap.is_found;
-    scan->torn_bytes += heap.missing;
-    scan->trimmable_bytes = heap.trimmable;
-    scan->areas[AREA_MALLOC] = heap.resident_in_use;
-    scan->areas[AREA_MALLOC_FREE] = heap.resident_free;
+    walk_heaps(scan);
     if (scan->python_file && !scan->python_problem)
         scan->torn_bytes += python_arenas_missing(scan);
     collected_find(scan);
@@ -71,11 +74,9 @@ void blocks_cover(struct scan *scan)
     FOR_EACH (const struct series, series, scan->graph->series)
         if (!ranges_contain(scan->covered, series->start))
             ranges_add(more, (struct range){series->start, block_in(series, series->count).start});
-    if (g_strcmp0(scan->other_allocator, "jemalloc") == 0)
-        jemalloc_cover_records(scan->space, more);
-    /* The sampler keeps the address of each block that it picked. */
-    FOR_EACH (const struct loaded_file, file, scan->files)
-        if (file->is_ours)
+    heaps_cover_records(scan->heaps, more);
+    FOR_EACH (struct loaded_file, file, scan->files)
+        if (file_is_sampler(scan->space, file))
             ranges_add(more, file->data);
     g_array_append_vals(scan->covered, more->data, more->len);
     ranges_sort(scan->covered);
@@ -86,7 +87,7 @@ struct newer {
     GArray *blocks;
 };
 
-static void note_if_newer(void *data, struct range block)
+static void note_if_newer(void *data, struct range block, uint16_t gap G_GNUC_UNUSED)
 {
     const struct newer *newer = data;
     struct range known;
@@ -100,8 +101,9 @@ GArray *blocks_list_newer(struct scan *scan)
 {
     g_autoptr(GArray) covered = ARRAY_OF(struct range);
     struct newer newer = {scan->graph, ARRAY_OF(struct range)};
+    struct heap_sink sink = {scan->space, covered, note_if_newer, .data = &newer};
 
-    glibc_walk(scan->space, scan->files, covered, note_if_newer, &newer);
+    heaps_free(heaps_walk(scan->files, &sink));
     g_array_append_vals(scan->covered, covered->data, covered->len);
     ranges_sort(scan->covered);
     return newer.blocks;

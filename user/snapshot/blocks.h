@@ -7,5 +7,5 @@
 void blocks_list(struct scan *scan);
 /* Adds to `covered` the blocks outside the heaps that were walked. */
 void blocks_cover(struct scan *scan);
-/* A new array of the ranges of glibc's blocks that were made since. Adds its heap to `covered`. */
+/* A new array of the native blocks made since, as ranges. Adds their heaps to `covered`. */
 GArray *blocks_list_newer(struct scan *scan);

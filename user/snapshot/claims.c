@@ -1,7 +1,7 @@
 #include "snapshot/claims.h"
 
+#include "graph/cycles.h"
 #include "snapshot/blocks.h"
-#include "snapshot/cycles.h"
 #include "snapshot/roots.h"
 
 #define WORTH_REREADING (1 << 20)
@@ -52,7 +52,7 @@ static int64_t unclaimed_bytes(const struct scan *scan)
 static void reread_if_worth_it(struct scan *scan, void (*reread)(struct scan *))
 {
     /* In a profile, the blocks that are older or newer than it would all look moved. */
-    if (!scan->has_run || !scan->has_glibc_heap || scan->request->has_older_blocks ||
+    if (!scan->has_run || !heaps_any_walked(scan->heaps) || scan->request->has_older_blocks ||
         unclaimed_bytes(scan) < WORTH_REREADING)
         return;
     reread(scan);
@@ -91,9 +91,10 @@ void claims_named(struct scan *scan, struct python_heap *python)
 /* Blocks that were made meanwhile are no nodes, and would pass for anonymous memory. */
 static void claim_anonymous_and_newer(struct scan *scan, uint32_t label)
 {
-    g_autoptr(GArray) newer = scan->has_run && scan->has_glibc_heap && space_refresh(scan->space)
-                                  ? blocks_list_newer(scan)
-                                  : ARRAY_OF(struct range);
+    g_autoptr(GArray) newer =
+        scan->has_run && heaps_any_walked(scan->heaps) && space_refresh(scan->space)
+            ? blocks_list_newer(scan)
+            : ARRAY_OF(struct range);
 
     roots_claim_anonymous(scan, label);
     trace_spread(&scan->trace, REACH_ALL);
@@ -112,7 +113,7 @@ void claims_unnamed(struct scan *scan, struct python_heap *python)
     trace_spread(trace, REACH_ALL);
     if (unclaimed_bytes(scan))
         claim_anonymous_and_newer(
-            scan, has_older && (scan->other_allocator || !scan->has_glibc_heap)
+            scan, has_older && (scan->unwalked_allocator || !heaps_any_walked(scan->heaps))
                       ? older
                       : graph_label(scan->graph, HOLDER_ANONYMOUS, STYLE_NATIVE_ROOT, false));
     if (python)

@@ -2,7 +2,7 @@
 
 #include "binary/elf/runtimes.h"
 #include "runtime/java/hotspot.h"
-#include "snapshot/ranges.h"
+#include "target/memory/ranges.h"
 
 #define GO_ARENA_BYTES (64ULL << 20)
 #define JULIA_BLOCK_BYTES (64ULL << 20)
@@ -39,7 +39,7 @@ static void find_julia(struct scan *scan)
     FOR_EACH (const struct vma, mapping, space_mappings(scan->space))
         if (mapping->is_anonymous && mapping->is_writable && mapping->is_unreserved &&
             mapping->range.end - mapping->range.start >= JULIA_BLOCK_BYTES &&
-            !scan->other_allocator)
+            !scan->unwalked_allocator)
             add_uncovered(scan, mapping->range);
 }
 
@@ -101,12 +101,9 @@ static bool may_have_collector(const struct loaded_file *file)
 
 void collected_find(struct scan *scan)
 {
-    pid_t thread = scan->request->thread;
-
     FOR_EACH (struct loaded_file, file, scan->files) {
-        struct binary *binary = !scan->collected && may_have_collector(file)
-                                    ? file_binary(scan->space, thread, file)
-                                    : NULL;
+        struct binary *binary =
+            !scan->collected && may_have_collector(file) ? file_binary(scan->space, file) : NULL;
 
         if (!binary || !(scan->collected = binary_collected_heap(binary, file->name)))
             continue;

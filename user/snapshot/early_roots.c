@@ -42,13 +42,13 @@ GArray *early_roots_record(const struct scan_request *request)
 
     if (!space)
         return NULL;
-    g_autoptr(GArray) files = files_list(space, request->thread);
+    g_autoptr(GArray) files = files_list(space);
     g_autoptr(GArray) threads = thread_list(request->lister, request->pid);
-    g_autoptr(GArray) stacks = stacks_list(space, request->thread, files, threads);
+    g_autoptr(GArray) stacks = stacks_list(space, files, threads);
     struct recording recording = {request, space, ARRAY_OF(struct early_root)};
 
-    FOR_EACH (const struct loaded_file, file, files)
-        if (!file->is_ours)
+    FOR_EACH (struct loaded_file, file, files)
+        if (!file_is_sampler(space, file))
             visit_written(space, file->data, record_range, &recording);
     FOR_EACH (const struct thread_state, thread, threads) {
         visit_written(space, stack_of(stacks, thread), record_range, &recording);

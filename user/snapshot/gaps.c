@@ -7,7 +7,7 @@ static bool has_unwalked_heap(const struct scan *scan)
 {
     FOR_EACH (const struct vma, mapping, space_mappings(scan->space))
         if (g_str_equal(mapping->path, "[heap]") && mapping->resident > 16 * (int64_t)PAGE_BYTES)
-            return !scan->has_glibc_heap;
+            return !heaps_any_walked(scan->heaps);
     return false;
 }
 
@@ -26,16 +26,17 @@ static void report_unlisted(const struct scan *scan, struct quality *quality, co
 static void report_allocator(const struct scan *scan, struct quality *quality)
 {
     const struct scan_request *request = scan->request;
-    const char *name = scan->other_allocator     ? scan->other_allocator
+    const char *name = scan->unwalked_allocator  ? scan->unwalked_allocator
                        : has_unwalked_heap(scan) ? "an unknown allocator"
                                                  : NULL;
 
     if (name && request->list_blocks)
         diagnose(quality, DIAG_UNWALKED_ALLOCATOR, request->pid,
                  "%s (%d) uses %s, whose free memory cannot be told from the program's, so "
-                 "blocks in %s may be leaks too; for a strict check, run it on glibc's malloc",
+                 "blocks in %s may be leaks too; for a strict check, run it on %s",
                  request->comm, request->pid, name,
-                 request->has_older_blocks ? HOLDER_OLDER : HOLDER_ANONYMOUS);
+                 request->has_older_blocks ? HOLDER_OLDER : HOLDER_ANONYMOUS,
+                 default_allocator()->name);
     else if (name)
         report_unlisted(scan, quality, name);
 }

@@ -1,7 +1,5 @@
 #include "snapshot/moved.h"
 
-#include "snapshot/glibc/heap.h"
-
 #define LEAST_TABLE 16384
 #define MAX_OWNER 1024 /* an object between the root and its table */
 #define TRIES 8
@@ -26,7 +24,7 @@ static void follow(struct scan *scan, uint64_t address, bool is_root, table_visi
     uint64_t word = space_word(scan->space, address), visited = 0;
 
     for (int i = 0; i < TRIES && word >= PAGE_BYTES && word % 16 == 0; i++) {
-        struct range block = glibc_block_at(scan->space, word);
+        struct range block = heaps_block_at(scan->heaps, word);
 
         if (size_of(block) >= LEAST_TABLE) {
             visit(data, block);

@@ -5,5 +5,5 @@
 
 typedef void table_visitor(void *data, struct range table);
 
-/* Visits the large blocks of glibc's that the word at `address` leads to right now. */
+/* Visits the large native blocks that the word at `address` leads to right now. */
 void moved_visit_tables(struct scan *scan, uint64_t address, table_visitor *visit, void *data);

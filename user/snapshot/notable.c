@@ -22,12 +22,12 @@ static void report_free(const struct scan *scan, const struct profile_process *p
 {
     const struct memory *memory = &process->memory;
     int64_t unused = memory->areas[AREA_MALLOC_FREE] + memory->areas[AREA_PYTHON_FREE];
-    int64_t trimmable = MIN(scan->trimmable_bytes, memory->areas[AREA_MALLOC_FREE]);
+    int64_t trimmable = MIN(scan->native.trimmable, memory->areas[AREA_MALLOC_FREE]);
     g_autofree char *amount = format_bytes(unused), *returned = format_bytes(trimmable);
     g_autofree char *remedy =
         trimmable > unused / 4
-            ? g_strdup_printf("a call of malloc_trim(0) in the program would give back %s",
-                              returned)
+            ? g_strdup_printf("a call of %s in the program would give back %s",
+                              scan->native.trim_call, returned)
             : g_strdup("few whole pages of it can be given back, but new blocks will reuse it");
 
     if (is_notable(memory, unused, 2))

@@ -2,8 +2,10 @@
 
 #include "processor.h"
 #include "snapshot/stacks.h"
+#include "source/sampler.h"
 
 /* Thread-local variables lie below the thread pointer, and the C library's record above it. */
+#define SMALL_LIBRARY (1 << 20)
 #define THREAD_LOCAL_BYTES 65536
 #define THREAD_RECORD_BYTES 4096
 
@@ -64,4 +66,14 @@ bool may_be_on_heap(const struct space *space, uint64_t word)
     const struct vma *mapping = space_mapping_at(space, word);
 
     return mapping ? mapping->is_anonymous : below && word >> ADDRESS_BITS == 0 && word % 8 == 0;
+}
+
+/* The sampler may be a copy under any name. Its table of picks makes its data unusually large. */
+bool file_is_sampler(const struct space *space, struct loaded_file *file)
+{
+    bool is_worth_opening = file->data.end - file->data.start > SMALL_LIBRARY &&
+                            file->data.start - file->code < SMALL_LIBRARY;
+    struct binary *binary = is_worth_opening ? file_binary(space, file) : NULL;
+
+    return binary ? is_sampler(binary) : strstr(file->name, "liballocprof-") != NULL;
 }

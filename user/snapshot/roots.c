@@ -27,7 +27,7 @@ static uint32_t name_variable(struct claiming *claiming, uint64_t address)
         claiming->row_length = 0;
     }
     claiming->row.end = address;
-    file_binary(scan->space, scan->request->thread, claiming->file);
+    file_binary(scan->space, claiming->file);
 
     /* Without symbols, each element of an array would be a holder. */
     g_autofree char *name =
@@ -139,10 +139,15 @@ static struct claiming claiming_for_thread(struct scan *scan, const struct threa
                              .is_named = true};
 }
 
+static bool is_only_allocator(const struct loaded_file *file)
+{
+    return !file->is_program && is_allocator_library(file->name);
+}
+
 void roots_reread_static(struct scan *scan)
 {
     FOR_EACH (struct loaded_file, file, scan->files)
-        if (!file->is_ours && !file->is_allocator && !file->is_libc)
+        if (!file_is_sampler(scan->space, file) && !is_only_allocator(file) && !file->is_libc)
             visit_written(scan->space, file->data, reread_range,
                           &(struct rereading){claiming_for_file(scan, file), 0});
 }
@@ -157,11 +162,11 @@ void roots_reread_threads(struct scan *scan)
 void roots_claim_static(struct scan *scan)
 {
     FOR_EACH (struct loaded_file, file, scan->files)
-        if (!file->is_allocator)
+        if (!is_only_allocator(file))
             claim_from(claiming_for_file(scan, file), file->data);
     /* An allocator's variables point to free memory, so they wait for the anonymous roots. */
     FOR_EACH (const struct loaded_file, file, scan->files)
-        if (!file->is_allocator)
+        if (!is_only_allocator(file))
             ranges_add(scan->covered, file->data);
     ranges_sort(scan->covered);
 }

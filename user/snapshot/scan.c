@@ -42,7 +42,7 @@ static void list_threads(struct scan *scan)
     g_clear_pointer(&scan->threads, g_array_unref);
     g_clear_pointer(&scan->stacks, g_array_unref);
     scan->threads = thread_list(request->lister, request->pid);
-    scan->stacks = stacks_list(scan->space, request->thread, scan->files, scan->threads);
+    scan->stacks = stacks_list(scan->space, scan->files, scan->threads);
 }
 
 static void catch_up(struct scan *scan)
@@ -59,7 +59,6 @@ static bool look(struct scan *scan, GError **error)
     const struct scan_request *request = scan->request;
     struct python_heap *python = python_find(scan);
 
-    scan->other_allocator = files_other_allocator(scan->space, request->thread, scan->files);
     FOR_EACH (const struct loaded_file, file, scan->files)
         scan->has_swift |= g_str_has_prefix(file->name, "libswiftCore");
     catch_up(scan);
@@ -85,9 +84,9 @@ static struct scan *scan_once(const struct scan_request *request, GError **error
 
     if (!space)
         return NULL;
-    struct scan *scan = NEW(struct scan, request, space, files_list(space, request->thread),
-                            .covered = ARRAY_OF(struct range),
-                            .collected_ranges = ARRAY_OF(struct range), .graph = graph_new());
+    struct scan *scan =
+        NEW(struct scan, request, space, files_list(space), .covered = ARRAY_OF(struct range),
+            .collected_ranges = ARRAY_OF(struct range), .graph = graph_new());
 
     scan->trace = trace_new(scan->graph);
     if (request->early_roots)
@@ -158,6 +157,7 @@ void scan_free(struct scan *scan)
 {
     trace_release(&scan->trace);
     graph_free(scan->graph);
+    heaps_free(scan->heaps);
     g_array_unref(scan->files);
     g_array_unref(scan->covered);
     g_array_unref(scan->collected_ranges);
@@ -171,13 +171,12 @@ void scan_free(struct scan *scan)
 
 unsigned scan_traits(const struct scan *scan)
 {
-    unsigned traits =
-        (scan->python_file ? TRAIT_PYTHON : 0) | (scan->other_allocator ? TRAIT_OTHER_MALLOC : 0);
+    unsigned traits = (scan->python_file ? TRAIT_PYTHON : 0) |
+                      (scan->unwalked_allocator ? TRAIT_OTHER_MALLOC : 0);
 
     FOR_EACH (struct loaded_file, file, scan->files)
-        if ((file->is_program || file->is_libc) &&
-            file_binary(scan->space, scan->request->thread, file))
-            traits |= binary_traits(file->binary);
+        if ((file->is_program || file->is_libc) && file_binary(scan->space, file))
+            traits |= binary_traits(file->binary) | allocator_traits(file->binary);
     return traits;
 }
 
@@ -185,7 +184,7 @@ unsigned scan_counters(const struct scan *scan)
 {
     bool has_objects = scan->python_file && !scan->python_problem;
     bool knows_blocks =
-        scan->listed || has_objects || (scan->has_glibc_heap && !scan->other_allocator);
+        scan->listed || has_objects || (heaps_any_walked(scan->heaps) && !scan->unwalked_allocator);
     unsigned counters = HAS(LIVE) | HAS(LIVE_BYTES);
 
     if (!knows_blocks)

@@ -1,10 +1,10 @@
 /* One look at a process's heap: its blocks, and what holds each. docs/holders.md has the rules. */
 #pragma once
 
+#include "allocator/heaps.h"
+#include "graph/trace.h"
 #include "probe/thread_list.h"
 #include "profile/holdings.h"
-#include "snapshot/files.h"
-#include "snapshot/trace.h"
 
 struct scan_request {
     pid_t pid, thread;
@@ -38,12 +38,13 @@ struct scan {
     uint32_t unreachable; /* its label */
 
     int64_t areas[AREA_COUNT];
-    int64_t trimmable_bytes;                /* of AREA_MALLOC_FREE, by malloc_trim() */
+    struct heaps *heaps;
+    struct heap_usage native;               /* of the heaps that were walked */
     const struct collected_heap *collected; /* or NULL */
     GArray *collected_ranges;
-    bool has_glibc_heap, has_swift;
-    const char *other_allocator;
-    const char *python_file; /* the name of the interpreter's; or NULL */
+    bool has_swift;
+    const char *unwalked_allocator; /* the name of one that the process uses; or NULL */
+    const char *python_file;        /* the name of the interpreter's; or NULL */
     const char *python_problem;
     bool has_run;        /* the process, meanwhile */
     bool is_restless;    /* it moved its pointers too fast for any block to be called lost */

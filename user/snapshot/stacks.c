@@ -64,10 +64,10 @@ static void sort_without_overlaps(GArray *stacks)
 }
 
 /* glibc exports the layout of its records for debuggers. 0 if it is not known. */
-static uint32_t offset_of_state(struct space *space, pid_t thread, const GArray *files)
+static uint32_t offset_of_state(struct space *space, const GArray *files)
 {
     FOR_EACH (struct loaded_file, file, files) {
-        struct binary *binary = file->is_libc ? file_binary(space, thread, file) : NULL;
+        struct binary *binary = file->is_libc ? file_binary(space, file) : NULL;
         const struct symbol *symbol =
             binary ? binary_symbol(binary, "_thread_db_pthread_cancelhandling") : NULL;
         struct {
@@ -104,7 +104,7 @@ static bool looks_like_stack(const GArray *known, const struct vma *mapping)
            (!last || last->range.end <= mapping->range.start);
 }
 
-GArray *stacks_list(struct space *space, pid_t thread, const GArray *files, const GArray *threads)
+GArray *stacks_list(struct space *space, const GArray *files, const GArray *threads)
 {
     GArray *stacks = ARRAY_OF(struct thread_stack);
     g_autoptr(GArray) guessed = ARRAY_OF(struct thread_stack);
@@ -120,7 +120,7 @@ GArray *stacks_list(struct space *space, pid_t thread, const GArray *files, cons
             add_stacks_in(space, mapping, stacks);
     sort_without_overlaps(stacks);
     if (stacks->len)
-        mark_ended(space, offset_of_state(space, thread, files), threads, stacks);
+        mark_ended(space, offset_of_state(space, files), threads, stacks);
     FOR_EACH (const struct vma, mapping, space_mappings(space))
         if (g_str_equal(mapping->path, "[stack]") || looks_like_stack(stacks, mapping))
             g_array_append_vals(guessed, &(struct thread_stack){.range = mapping->range}, 1);

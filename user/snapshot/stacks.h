@@ -1,7 +1,7 @@
 /* Where threads have their stacks. One mapping may hold several, and their guards too. */
 #pragma once
 
-#include "snapshot/files.h"
+#include "target/memory/files.h"
 
 struct thread_stack {
     struct range range;
@@ -10,5 +10,5 @@ struct thread_stack {
 };
 
 /* A new array, by address. `threads` has a struct thread_state for each that is known to live. */
-GArray *stacks_list(struct space *space, pid_t thread, const GArray *files, const GArray *threads);
+GArray *stacks_list(struct space *space, const GArray *files, const GArray *threads);
 const struct thread_stack *stack_at(const GArray *stacks, uint64_t address);

@@ -38,6 +38,7 @@ struct report {
 struct job {
     struct lender lender;
     struct safe_places places;
+    bool (*holds_lock)(const char *thread);
     struct cargo cargo;
     struct report *report;
 };
@@ -220,8 +221,7 @@ static bool try_threads(const struct image *image, struct job *job, GError **err
         FOR_EACH (const pid_t, tid, threads) {
             g_autofree char *name = proc_comm(*tid);
 
-            /* Those wait with a lock of the allocator's. */
-            if (g_strcmp0(name, "jemalloc_bg_thd") == 0)
+            if (job->holds_lock(name))
                 continue;
             job->places.may_prolong = g_get_monotonic_time() - start > G_USEC_PER_SEC;
 
@@ -286,9 +286,11 @@ static bool run_job(const struct image *image, const char *library, struct job *
            try_threads(image, job, error) && explain(job->report, error);
 }
 
-bool inject(const struct image *image, const char *library, GError **error)
+bool inject(const struct image *image, const char *library, bool (*holds_lock)(const char *thread),
+            GError **error)
 {
-    struct job job = {.cargo = {.entry = find_entry(library), .is_musl = image_uses_musl(image)}};
+    struct job job = {.cargo = {.entry = find_entry(library), .is_musl = image_uses_musl(image)},
+                      .holds_lock = holds_lock};
     g_autofree char *file = NULL;
 
     if (!job.cargo.entry || !g_file_get_contents(library, &file, &job.cargo.file_size, NULL))

@@ -6,5 +6,9 @@
 
 /* What can be known without stopping the process. */
 bool inject_is_possible(const struct image *image, GError **error);
-/* Call that first. A process that has the library already only hooks the files loaded since. */
-bool inject(const struct image *image, const char *library, GError **error);
+/*
+ * Call inject_is_possible() first. A process that has the library already only hooks the files
+ * loaded since. No thread is borrowed for whose name `holds_lock` is true.
+ */
+bool inject(const struct image *image, const char *library, bool (*holds_lock)(const char *thread),
+            GError **error);

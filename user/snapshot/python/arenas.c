@@ -1,7 +1,7 @@
 #include "snapshot/python/arenas.h"
 
 #include "snapshot/python/pools.h"
-#include "snapshot/ranges.h"
+#include "target/memory/ranges.h"
 
 #define LEAST_ARENAS 16 /* the table doubles from there */
 #define MAX_ARENA_POOLS 128
@@ -13,16 +13,12 @@ struct arena_object {
     uint64_t free_list, next, previous;
 };
 
-static uint64_t first_pool(const struct arena_object *arena)
-{
-    return (arena->address + POOL_BYTES - 1) / POOL_BYTES * POOL_BYTES;
-}
-
 static bool is_arena(const struct arena_object *arena)
 {
     return arena->address && arena->pools && arena->pools <= MAX_ARENA_POOLS &&
            arena->free_pools <= arena->pools && arena->uncarved % POOL_BYTES == 0 &&
-           arena->uncarved - first_pool(arena) <= (uint64_t)arena->pools * POOL_BYTES;
+           arena->uncarved - align_up(arena->address, POOL_BYTES) <=
+               (uint64_t)arena->pools * POOL_BYTES;
 }
 
 static int64_t missing_in_table(struct scan *scan, uint64_t table, uint64_t count)
@@ -39,7 +35,8 @@ static int64_t missing_in_table(struct scan *scan, uint64_t table, uint64_t coun
             return 0;
         int64_t unlisted = 0;
 
-        for (uint64_t pool = first_pool(&arena); pool < arena.uncarved; pool += POOL_BYTES) {
+        for (uint64_t pool = align_up(arena.address, POOL_BYTES); pool < arena.uncarved;
+             pool += POOL_BYTES) {
             if (!ranges_contain(scan->covered, pool))
                 unlisted++;
             else

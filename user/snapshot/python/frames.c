@@ -2,7 +2,7 @@
 
 #include "snapshot/python/types.h"
 #include "snapshot/python/values.h"
-#include "snapshot/ranges.h"
+#include "target/memory/ranges.h"
 
 #define CODE_FLAGS 48
 #define IS_ASYNC 0x280 /* a coroutine or an asynchronous generator */

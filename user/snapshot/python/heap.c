@@ -6,7 +6,7 @@
 #include "snapshot/python/objects.h"
 #include "snapshot/python/values.h"
 #include "snapshot/python/vocabulary.h"
-#include "snapshot/ranges.h"
+#include "target/memory/ranges.h"
 
 #define OLDEST_MINOR 11
 #define MAX_INTERPRETERS 1024
@@ -76,7 +76,7 @@ struct python_heap *python_find(struct scan *scan)
 {
     FOR_EACH (struct loaded_file, file, scan->files) {
         struct binary *binary = file->is_program || g_str_has_prefix(file->name, "libpython")
-                                    ? file_binary(scan->space, scan->request->thread, file)
+                                    ? file_binary(scan->space, file)
                                     : NULL;
         struct build build;
 
@@ -166,8 +166,8 @@ void python_read_objects(struct python_heap *heap)
     objects_read_pending(heap);
     vocabulary_add_sources(heap);
     /* Most of its objects were in no block that we could list. */
-    if (g_hash_table_size(heap->found) > heap->graph->nodes->len / 2 && !scan->other_allocator)
-        scan->other_allocator = "mimalloc, or another allocator in place of Python's own";
+    if (g_hash_table_size(heap->found) > heap->graph->nodes->len / 2 && !scan->unwalked_allocator)
+        scan->unwalked_allocator = "mimalloc, or another allocator in place of Python's own";
     graph_sort(heap->graph);
     FOR_EACH (const uint64_t, each, interpreters)
         objects_mark_frozen(heap, *each);

@@ -1,6 +1,6 @@
 #include "snapshot/python/pools.h"
 
-#include "snapshot/ranges.h"
+#include "target/memory/ranges.h"
 
 #define SIZE_CLASSES 32
 #define TRIES 3

@@ -1,7 +1,7 @@
 /* Native allocators: the probes for each of their functions. */
+#include "allocator/functions.h"
 #include "binary/code/call_sites.h"
 #include "heap/heap.skel.h"
-#include "source/heap/functions.h"
 #include "source/sampler.h"
 
 DEFINE_BPF_CODE(heap, STACK_MAPS);
@@ -10,7 +10,7 @@ struct planner {
     const struct context *context;
     struct module *module;
     GArray *probes;
-    struct allocator allocator;
+    struct heap_functions functions;
     GHashTable *may_throw; /* the escapes that a C++ exception may pass */
 };
 
@@ -46,7 +46,7 @@ static void plan_entry(const struct planner *planner, uint64_t address,
                        const struct heap_function *function)
 {
     struct binary *binary = planner->module->binary;
-    g_autoptr(Body) body = body_explore(binary, address, planner->allocator.functions);
+    g_autoptr(Body) body = body_explore(binary, address, planner->functions.by_address);
     bool is_free = function->op == HEAP_FREE;
     struct site site = is_free ? entry_site_past_null_test(binary, body)
                                : entry_site(binary, body, function->arguments);
@@ -86,9 +86,9 @@ static void plan_exits(const struct planner *planner, uint64_t address,
         .needs_start = function->op != HEAP_MALLOC,
         .needs_failures = HEAP_HAS_OLD_BLOCK(function->op),
         .stores_result = function->op == HEAP_POSIX_MEMALIGN,
-        .others = planner->allocator.functions,
+        .others = planner->functions.by_address,
         .is_other = is_allocator_import,
-        .is_interposer = planner->allocator.is_interposer,
+        .is_interposer = planner->functions.is_interposer,
         /* For testing the fallback, and for the floor of three traps in benchmarks. */
         .is_opaque = getenv("ALLOCPROF_RETURN_PROBES") != NULL,
     };
@@ -117,7 +117,7 @@ static bool only_forwards(const struct planner *planner, uint64_t address,
                           const struct heap_function *function)
 {
     struct binary *binary = planner->module->binary;
-    GHashTable *all = planner->allocator.functions;
+    GHashTable *all = planner->functions.by_address;
 
     if ((function->may_throw && function->op == HEAP_MALLOC) || function->op == HEAP_FREE)
         return always_calls(binary, address, all);
@@ -129,7 +129,7 @@ static void plan_functions(const struct planner *planner, bool that_may_throw)
     GHashTableIter each;
     void *key, *value;
 
-    g_hash_table_iter_init(&each, planner->allocator.functions);
+    g_hash_table_iter_init(&each, planner->functions.by_address);
     while (g_hash_table_iter_next(&each, &key, &value)) {
         const struct heap_function *function = value;
         bool is_free = function->op == HEAP_FREE, frees = planner->context->frees;
@@ -156,11 +156,10 @@ static void plan(void *state, struct module *module, GArray *probes)
     struct planner planner = {state, module, probes, find_heap_functions(module->binary),
                               may_throw};
 
-    /* It may be taking backtraces for a profile of its own. */
-    module->forbids_returns |= planner.allocator.is_jemalloc;
+    module->forbids_returns |= planner.functions.takes_backtraces;
     plan_functions(&planner, true);
     plan_functions(&planner, false);
-    g_hash_table_unref(planner.allocator.functions);
+    g_hash_table_unref(planner.functions.by_address);
 }
 
 static struct row_meaning describe(void *state, struct image *image G_GNUC_UNUSED,

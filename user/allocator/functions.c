@@ -1,0 +1,139 @@
+#include "allocator/functions.h"
+
+#include "allocator/finder.h"
+#include "binary/elf/symbols.h"
+
+#define MAX_PREFIXES 16
+
+const struct heap_function standard_functions[] = {
+    {HEAP_MALLOC, {{1}}, .name = "malloc"},
+    {HEAP_CALLOC, {{2, 1}}, .name = "calloc"},
+    {HEAP_REALLOC, {{2, 1}}, .name = "realloc"},
+    {HEAP_REALLOC, {{3, 1, 2}}, .name = "reallocarray"},
+    {HEAP_REALLOCF, {{2, 1}}, .name = "reallocf"},
+    {HEAP_POSIX_MEMALIGN, {{3, 1}}, .name = "posix_memalign"},
+    {HEAP_MALLOC, {{2}}, .name = "memalign"},
+    {HEAP_MALLOC, {{2}}, .name = "aligned_alloc"},
+    {HEAP_MALLOC, {{1}}, .name = "valloc"},
+    {HEAP_MALLOC, {{1}}, .name = "pvalloc"},
+    {HEAP_FREE, {{1}}, .name = "free"},
+    {HEAP_FREE, {{1}}, .name = "free_sized"},
+    {HEAP_FREE, {{1}}, .name = "free_aligned_sized"},
+
+    /* These began with jemalloc, and other allocators offer them too. */
+    {HEAP_MALLOC, {{1}}, .name = "mallocx"},
+    {HEAP_REALLOC, {{2, 1}}, .name = "rallocx"},
+    {HEAP_RESIZE, {{2, 1}}, .name = "xallocx"},
+    {HEAP_FREE, {{1}}, .name = "dallocx"},
+    {HEAP_FREE, {{1}}, .name = "sdallocx"},
+    {0},
+};
+
+static const struct heap_function operators[] = {
+    {HEAP_MALLOC, {{1}}, THROWS, "_Znwm"},
+    {HEAP_MALLOC, {{1}}, THROWS, "_Znam"},
+    {HEAP_MALLOC, {{1}}, THROWS, "_ZnwmRKSt9nothrow_t"},
+    {HEAP_MALLOC, {{1}}, THROWS, "_ZnamRKSt9nothrow_t"},
+    {HEAP_MALLOC, {{1}}, THROWS, "_ZnwmSt11align_val_t"},
+    {HEAP_MALLOC, {{1}}, THROWS, "_ZnamSt11align_val_t"},
+    {HEAP_MALLOC, {{1}}, THROWS, "_ZnwmSt11align_val_tRKSt9nothrow_t"},
+    {HEAP_MALLOC, {{1}}, THROWS, "_ZnamSt11align_val_tRKSt9nothrow_t"},
+    {HEAP_FREE, {{1}}, .name = "_ZdlPv"},
+    {HEAP_FREE, {{1}}, .name = "_ZdaPv"},
+    {HEAP_FREE, {{1}}, .name = "_ZdlPvm"},
+    {HEAP_FREE, {{1}}, .name = "_ZdaPvm"},
+    {HEAP_FREE, {{1}}, .name = "_ZdlPvRKSt9nothrow_t"},
+    {HEAP_FREE, {{1}}, .name = "_ZdaPvRKSt9nothrow_t"},
+    {HEAP_FREE, {{1}}, .name = "_ZdlPvSt11align_val_t"},
+    {HEAP_FREE, {{1}}, .name = "_ZdaPvSt11align_val_t"},
+    {HEAP_FREE, {{1}}, .name = "_ZdlPvmSt11align_val_t"},
+    {HEAP_FREE, {{1}}, .name = "_ZdaPvmSt11align_val_t"},
+    {HEAP_FREE, {{1}}, .name = "_ZdlPvSt11align_val_tRKSt9nothrow_t"},
+    {HEAP_FREE, {{1}}, .name = "_ZdaPvSt11align_val_tRKSt9nothrow_t"},
+    {0},
+};
+
+void finder_add(const struct function_finder *finder, const struct heap_function *table,
+                const char *prefix, const char *suffix, int skipped)
+{
+    for (; table->name; table++) {
+        char name[256];
+
+        g_snprintf(name, sizeof(name), "%s%s%s", prefix, table->name, suffix);
+        const struct symbol *symbol = binary_symbol(finder->binary, name);
+        void *address = symbol && symbol->type == STT_FUNC ? GSIZE_TO_POINTER(symbol->address) : 0;
+        struct heap_function *function = g_hash_table_lookup(finder->found.by_address, address);
+
+        if (!address)
+            continue;
+        if (!function) {
+            function = g_memdup2(table, sizeof(*table));
+            function->name = symbol->name;
+            for (int i = 0; i < 3 && function->arguments.position[i]; i++)
+                function->arguments.position[i] += skipped;
+            g_hash_table_insert(finder->found.by_address, address, function);
+        }
+        function->may_throw |= table->may_throw;
+    }
+}
+
+void find_under_usual_prefixes(const struct allocator *allocator, struct function_finder *finder)
+{
+    for (const char *const *prefix = allocator->prefixes; *prefix; prefix++)
+        finder_add(finder, standard_functions, *prefix, "", 0);
+}
+
+GPtrArray *finder_prefixes(const struct function_finder *finder, const char *ending)
+{
+    GPtrArray *prefixes = g_ptr_array_new_with_free_func(g_free);
+
+    FOR_EACH (const struct symbol, symbol, binary_symbols(finder->binary))
+        if (symbol->type == STT_FUNC && prefixes->len < MAX_PREFIXES &&
+            g_str_has_suffix(symbol->name, ending))
+            g_ptr_array_add(prefixes,
+                            g_strndup(symbol->name, strlen(symbol->name) - strlen(ending)));
+    return prefixes;
+}
+
+static bool allocates(GHashTable *functions)
+{
+    FOR_EACH_VALUE (const struct heap_function, function, functions)
+        if (function->op != HEAP_FREE)
+            return true;
+    return false;
+}
+
+struct heap_functions find_heap_functions(struct binary *binary)
+{
+    GHashTable *all = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+    struct function_finder finder = {.binary = binary,
+                                     .replaces_malloc = binary_function(binary, "malloc") ||
+                                                        binary_function(binary, "free"),
+                                     .found.by_address = all};
+
+    if (finder.replaces_malloc) {
+        finder_add(&finder, standard_functions, "", "", 0);
+        finder_add(&finder, operators, "", "", 0);
+    }
+    guint unprefixed = g_hash_table_size(all);
+
+    FOR_EACH_ALLOCATOR (allocator)
+        if (allocator->find_functions)
+            allocator->find_functions(allocator, &finder);
+    if (!allocates(all))
+        g_hash_table_remove_all(all);
+    finder.found.is_interposer = unprefixed && unprefixed == g_hash_table_size(all) &&
+                                 !finder.has_own_heap && binary_imports(binary, "dlsym");
+    return finder.found;
+}
+
+bool is_allocator_import(const char *name)
+{
+    FOR_EACH_ALLOCATOR (allocator)
+        for (const char *const *prefix = allocator->prefixes; *prefix; prefix++)
+            name += g_str_has_prefix(name, *prefix) ? strlen(*prefix) : 0;
+    for (const struct heap_function *function = standard_functions; function->name; function++)
+        if (g_str_has_prefix(name, function->name))
+            return true;
+    return false;
+}

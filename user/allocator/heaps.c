@@ -1,0 +1,106 @@
+#include "allocator/heaps.h"
+
+#include "binary/elf/symbols.h"
+
+struct walked_heap {
+    const struct heap_walker *walker;
+    void *state;
+};
+
+struct heaps {
+    struct space *space;
+    GArray *walked;      /* struct walked_heap */
+    GPtrArray *unwalked; /* struct allocator, in the order of the files that have them */
+};
+
+static bool is_library_of(const struct allocator *allocator, const struct loaded_file *file)
+{
+    for (const char *const *host = allocator->hosts; *host; host++)
+        if (g_pattern_match_simple(*host, file->path))
+            return true;
+    return allocator->library && g_str_has_prefix(file->name, allocator->library);
+}
+
+static bool is_used_in(const struct allocator *allocator, const struct space *space,
+                       struct loaded_file *file)
+{
+    if (!file->is_program)
+        return is_library_of(allocator, file);
+    struct binary *binary = file_binary(space, file);
+
+    /* CPython brings a mimalloc along that it does not use. */
+    return binary && !binary_function(binary, "Py_GetVersion") &&
+           allocator_is_in(allocator, binary);
+}
+
+static GPtrArray *recognise(const struct space *space, const GArray *files)
+{
+    GPtrArray *used = g_ptr_array_new();
+
+    FOR_EACH (struct loaded_file, file, files)
+        FOR_EACH_ALLOCATOR (allocator)
+            if (!allocator->is_default && is_used_in(allocator, space, file) &&
+                !g_ptr_array_find(used, allocator, NULL))
+                g_ptr_array_add(used, (void *)allocator);
+    return used;
+}
+
+struct heaps *heaps_walk(const GArray *files, struct heap_sink *sink)
+{
+    struct heaps *heaps =
+        NEW(struct heaps, sink->space, ARRAY_OF(struct walked_heap), recognise(sink->space, files));
+
+    FOR_EACH_ALLOCATOR (allocator) {
+        const struct heap_walker *walker = allocator->walker;
+        struct walked_heap heap = {walker, walker && walker->find ? walker->find(sink->space, files)
+                                                                  : NULL};
+
+        if (!heap.state)
+            continue;
+        walker->walk(heap.state, sink);
+        ranges_sort(sink->covered);
+        g_array_append_val(heaps->walked, heap);
+        g_ptr_array_remove(heaps->unwalked, (void *)allocator);
+    }
+    sink->usage.resident_free = MAX(sink->usage.resident_free, 0);
+    return heaps;
+}
+
+void heaps_free(struct heaps *heaps)
+{
+    FOR_EACH (const struct walked_heap, heap, heaps->walked)
+        heap->walker->release(heap->state);
+    g_array_unref(heaps->walked);
+    g_ptr_array_unref(heaps->unwalked);
+    g_free(heaps);
+}
+
+bool heaps_any_walked(const struct heaps *heaps)
+{
+    return heaps->walked->len > 0;
+}
+
+const char *heaps_unwalked(const struct heaps *heaps)
+{
+    const struct allocator *first = heaps->unwalked->len ? heaps->unwalked->pdata[0] : NULL;
+
+    return first ? first->name : NULL;
+}
+
+void heaps_cover_records(const struct heaps *heaps, GArray *covered)
+{
+    FOR_EACH_POINTER (const struct allocator, allocator, heaps->unwalked)
+        if (allocator->walker && allocator->walker->cover_records)
+            allocator->walker->cover_records(heaps->space, covered);
+}
+
+struct range heaps_block_at(const struct heaps *heaps, uint64_t address)
+{
+    FOR_EACH (const struct walked_heap, heap, heaps->walked) {
+        struct range block = heap->walker->block_at(heap->state, address);
+
+        if (block.end)
+            return block;
+    }
+    return (struct range){0};
+}

@@ -1,0 +1,17 @@
+/* The native heaps of one process, whichever allocators they belong to. */
+#pragma once
+
+#include "allocator/allocator.h"
+#include "allocator/walker.h"
+
+/* Gives the sink the blocks in use of every heap that a walker finds. May refresh the space. */
+struct heaps *heaps_walk(const GArray *files, struct heap_sink *sink);
+void heaps_free(struct heaps *heaps);
+
+bool heaps_any_walked(const struct heaps *heaps);
+/* The name of an allocator that the process uses and whose heap was not walked, or NULL. */
+const char *heaps_unwalked(const struct heaps *heaps);
+/* Adds to `covered`, a set of ranges, the records that such allocators keep of their blocks. */
+void heaps_cover_records(const struct heaps *heaps, GArray *covered);
+/* The block in use that seems to start at `address` right now; empty if there is none. */
+struct range heaps_block_at(const struct heaps *heaps, uint64_t address);

@@ -1,0 +1,14 @@
+/* gperftools' tcmalloc, and Google's later one. */
+#include "allocator/finder.h"
+#include "profile/profile.h"
+
+const struct allocator tcmalloc_allocator = {
+    .name = "tcmalloc",
+    .marks = {"tc_malloc", "TCMallocInternalMalloc"},
+    .library = "libtcmalloc",
+    .trait = TRAIT_OTHER_MALLOC,
+    .prefixes = {"tc_"},
+    .find_functions = find_under_usual_prefixes,
+    .wrapper_prefix = "tc_",
+    .wrappers = "tc_new\\w*",
+};

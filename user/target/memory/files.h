@@ -1,0 +1,22 @@
+/* The program and the libraries that a process has loaded. */
+#pragma once
+
+#include "target/memory/space.h"
+
+struct loaded_file {
+    struct range data; /* its static variables */
+    uint64_t bias;
+    char *name, *path;
+    uint64_t code; /* an address in one of its mappings */
+    bool is_program, is_libc;
+    bool is_tried; /* file_binary() has tried to open it */
+    struct binary *binary;
+};
+
+/* struct loaded_file, by address. */
+GArray *files_list(struct space *space);
+/* Opens the file when first needed. NULL if that fails. */
+struct binary *file_binary(const struct space *space, struct loaded_file *file);
+struct loaded_file *file_with_data_at(const GArray *files, uint64_t address);
+/* A new string: "module:symbol", or without one "module:0x4a10" for the address `fallback`. */
+char *file_name_variable(const struct loaded_file *file, uint64_t address, uint64_t fallback);
