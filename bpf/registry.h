@@ -17,13 +17,9 @@ enum origin {
 
 #define FRAME_PYTHON FRAME_FIRST_INTERPRETED
 
-/* Where each one's part of process.setting begins. */
-#define SETTING_PAGES SETTING_FIRST_LANGUAGE
-#define SETTING_PYTHON (SETTING_PAGES + 14)
-#define SETTING_JULIA (SETTING_PYTHON + 6)
-#define SETTING_JAVA (SETTING_JULIA + 5)
-
-/* The maps that all objects share: those of core/maps.h. */
+/* The maps of budget/maps.h. */
+#define BUDGET_MAPS(X) X(burst_control) X(meters) X(slices)
+/* The maps that all objects share: those of core/maps.h, and those that come with hooks.h. */
 #define CORE_MAPS(X) \
     X(control)       \
     X(costs)         \
@@ -35,8 +31,8 @@ enum origin {
     X(chunks)        \
     X(blocks)        \
     X(more_blocks)   \
-    X(modules) X(table_sizes) X(table_pages) X(meters) X(slices) X(inner_calls)
-/* Those, and the maps that come with take_stack.h. */
+    X(modules) X(table_sizes) X(table_pages) X(inner_calls) BUDGET_MAPS(X)
+/* CORE_MAPS, and the maps that come with take_stack.h. */
 #define STACK_MAPS(X) \
     CORE_MAPS(X)      \
     X(python_threads) X(python_builds) X(python_cache) X(python_names) X(python_notices)

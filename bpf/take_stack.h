@@ -9,11 +9,12 @@
 /* After begin_walk() or begin_walk_at_exit(). */
 static __always_inline void finish_stack(const struct hit *hit)
 {
+    const struct inherited_parts *settings = &hit->process->inherited;
+
     walk_native_frames(hit->thread);
-    if (hit->process->setting[JAVA_INTERPRETER])
-        find_java_methods(hit->thread, hit->process->setting[JAVA_INTERPRETER],
-                          hit->process->setting[JAVA_INTERPRETER_BYTES]);
-    if (hit->process->setting[SETTING_PYTHON])
+    if (settings->java.interpreter)
+        find_java_methods(hit->thread, settings->java.interpreter, settings->java.interpreter_bytes);
+    if (settings->python.module)
         add_python_frames(hit);
 }
 

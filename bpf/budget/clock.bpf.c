@@ -2,9 +2,8 @@
  * The CPU time of each process, to the microsecond. The kernel's own figure for a thread that is
  * running may be a whole tick old, which is longer than a burst.
  */
-#include "budget/abi.h"
+#include "budget/slices.h"
 #include "core/probe.h"
-#include "core/slices.h"
 
 /* A gap that is this many times the usual had an interrupt in it. */
 #define OUTLIER_FACTOR 4
@@ -13,13 +12,14 @@
 /* A few instructions after another probe, so the time since that one is all trap. */
 PROBE(time_trap)
 {
+    const struct burst_control *burst = get_burst_control();
     struct thread *t = hit->thread;
-    __u64 gap = hit->started - t->metered.ended;
+    __u64 gap = hit->started - t->parts.last_metered.ended;
     union timing_cookie site = (union timing_cookie)hit->site;
     bool stepped = site.site_is_stepped;
 
-    if (t->metered.pc + site.distance != REGS_PC(hit->regs) ||
-        gap > OUTLIER_FACTOR * (stepped ? hit->control->trap_ns[1] : hit->control->trap_ns[0]))
+    if (!burst || t->parts.last_metered.pc + site.distance != REGS_PC(hit->regs) ||
+        gap > OUTLIER_FACTOR * (stepped ? burst->trap_ns[1] : burst->trap_ns[0]))
         return;
     struct cpu_usage *usage = usage_of(t->image, true);
 

@@ -3,6 +3,8 @@
 
 #include <linux/types.h>
 
+#include "core/cost.h"
+#include "parts.h"
 #include "processor.h"
 
 /* Two compilers lay out each shared type. Both must arrive at this size. */
@@ -34,8 +36,8 @@ union cookie {
     } exit;
 };
 
-#define SITE_STEPPED 0x80 /* the kernel single-steps it */
-#define SITE_HOT 0x40
+#define SITE_STEPPED 0x80   /* the kernel single-steps it */
+#define SITE_FOR_HOOKS 0x40 /* its meaning is up to hooks.h */
 #define CONDITION_ALWAYS 16
 
 /* For a site that needs other fields, which must fill six bytes. A cast gives this view of it. */
@@ -106,10 +108,10 @@ struct row {
     __u32 pid;
     __u32 tid;
     __u8 depth;
-    __u8 end;         /* enum stack_end */
-    __u8 origin;      /* the source that made it: enum origin */
-    __u8 size_class;  /* 1 + ceil(log2(size)), or 0 */
-    __u32 generation; /* the last one in which it was put on control.touched */
+    __u8 end;        /* enum stack_end */
+    __u8 origin;     /* the source that made it: enum origin */
+    __u8 size_class; /* 1 + ceil(log2(size)), or 0 */
+    struct row_parts parts;
     char comm[COMM_LENGTH];
 };
 
@@ -225,19 +227,22 @@ struct code_mapping {
 enum setting {
     SETTING_IGNORED,
     SETTING_EPOCH,
-    SETTING_LINK_THREAD,    /* the thread that the probes are attached through */
-    SETTING_LOADS_SCANNED,  /* how many of process.loads user space has acted on */
-    SETTING_FIRST_LANGUAGE, /* a forked child inherits the settings from here on */
-    SETTING_COUNT = SETTING_FIRST_LANGUAGE + 27 /* registry.h shares these out */
+    SETTING_LINK_THREAD,   /* the thread that the probes are attached through */
+    SETTING_LOADS_SCANNED, /* how many of process.loads user space has acted on */
+    SETTING_COUNT
 };
 
-/* In the kernel's order. */
-enum page_kind {
-    PAGES_FILE,
-    PAGES_ANONYMOUS,
-    PAGES_SWAPPED,
-    PAGES_SHARED,
-    PAGE_KINDS
+/* The number that COMMAND_SET takes for a field of process.inherited, such as python.bias. */
+#define SETTING(field) (SETTING_COUNT + __builtin_offsetof(struct inherited_parts, field) / 8)
+#define END_OF_SETTINGS (SETTING_COUNT + sizeof(struct inherited_parts) / 8)
+
+/* The parts of a process's resident size, which the kernel counts in pages and in this order. */
+enum rss_kind {
+    RSS_FILE,
+    RSS_ANONYMOUS,
+    RSS_SWAPPED,
+    RSS_SHARED,
+    RSS_KINDS
 };
 
 struct process {
@@ -247,6 +252,7 @@ struct process {
     __u64 loads;      /* how often the dynamic loader has changed them */
     __u64 stalled_at; /* 1 + SETTING_LOADS_SCANNED when a wait for that last ran out */
     __u64 setting[SETTING_COUNT];
+    struct inherited_parts inherited; /* set through `setting`, which it must follow */
     __s64 live_bytes;
     __s64 untracked; /* blocks that did not fit in the map */
     __s64 untracked_bytes;
@@ -256,10 +262,8 @@ struct process {
     __s64 thread_regions;       /* not 0 once a region has covered one thread */
     __s64 allocs_elsewhere;     /* from then on, by threads that have begun no such region */
     __s64 older_frees;          /* of blocks that are not on the ledger */
-    __s64 period_ns; /* its CPU time since a thread slept; negative if a burst was in it */
-    __s64 last_period_ns;
-    __u64 is_held_up; /* the thread that ran last is waiting for a CPU, a lock or a disk */
-    __s64 last_pages[PAGE_KINDS]; /* when it was sent SIGKILL, or began to shut down; else 0 */
+    __s64 final_rss[RSS_KINDS]; /* when it was sent SIGKILL, or began to shut down; else 0 */
+    struct image_parts parts;
 };
 
 enum loss {
@@ -274,30 +278,11 @@ enum loss {
     LOSS_COUNT
 };
 
-/* Of the estimates of a source that samples. */
-enum variance {
-    ALLOCS_VARIANCE,
-    FREES_VARIANCE,
-    VARIANCE_COUNT
-};
-
-/* Under --max-overhead, only hot sites are detached between bursts. */
-enum site_group {
-    COLD_SITES,
-    HOT_SITES,
-    SITE_GROUPS
-};
-
-#define SITE_SLOTS 4096 /* sites are told apart by their offset in a page */
-#define MAX_TOUCHED_ROWS 4096
-
 /* Fixed for a run. Each program has it as a constant, so the verifier drops what is not needed. */
 struct config {
     __u32 self;       /* allocprof's PID */
     __u32 max_stacks; /* there is room for as many again, shortened */
-    __u32 max_spans;  /* of pages */
     __u8 all;
-    __u8 only_pages; /* so there are no uprobes */
     __u8 follow;
     __u8 by_thread;
     __u8 by_size;
@@ -305,26 +290,23 @@ struct config {
     __u8 loads_all;    /* even the programs that these settings leave unused */
     __u8 awaits_scans; /* a thread that loads code, and cannot be held, waits a moment for us */
     __u8 only_counts;  /* no peaks by row or region: what benchmarks measure their cost against */
-    __u8 metered;      /* each process's CPU time and probe cost are measured */
+    struct config_parts parts;
 };
 
 /* What changes during a run. It is mapped into user space, where only user/probe touches it. */
 struct control {
     __u32 enabled;
-    __u32 hold;                    /* our tracees stop when they need attention */
-    __u32 pauses;                  /* changes whenever the probes were detached for a while */
-    __u32 generation[SITE_GROUPS]; /* added to epochs, so that links being closed do not count */
-    __u32 trap_ns[2];              /* what a hit costs beyond its handler: emulated, stepped */
+    __u32 hold;   /* our tracees stop when they need attention */
+    __u32 pauses; /* changes whenever the probes were detached for a while */
     __u32 namespace_level;
     __u32 namespace_inode;
     __u32 forgets;      /* while not enabled, frees still take their blocks off the ledger */
-    __u32 is_profiling; /* as `enabled`, but also between bursts */
+    __u32 is_profiling; /* as `enabled`, but also while the uprobes pause */
 
     /* Written by probes, so kept off the cache line above. */
     __s64 live_bytes __attribute__((aligned(64)));
     __s64 peak_bytes;
     __u64 peak_time;
-    __u64 page_hits, page_ns; /* how often a page was charged, and what that took */
     __u32 last_image;
     __u32 last_module;
     __s64 row_count;
@@ -333,51 +315,6 @@ struct control {
     __s64 lost[TALLY_COUNT];
     struct peak_mark lost_mark; /* as in a row */
     struct module_key identified;
-    __s64 allowance_ns; /* each metered hit takes its cost off; EVENT_ALLOWANCE_SPENT comes at 0 */
-    __u64 variance[VARIANCE_COUNT];
-    __u64 switching_ns;    /* the cost of hits on hot sites that were being attached or detached */
-    __u64 burst_cpu_ns;    /* of all targets while enabled */
-    __u64 whole_period_ns; /* if not 0, a sleep after so much of that ends the burst */
-    __u64 site_ns[SITE_GROUPS][SITE_SLOTS];
-    __u32 touched_count;
-    __u64 touched[MAX_TOUCHED_ROWS]; /* keys of the rows that this generation has added to */
-};
-
-/* One for each CPU. */
-struct cost {
-    __u64 hits;
-    __u64 timed_hits;
-    __u64 timed_ns;
-    __u64 stepped_hits;
-};
-
-/* When the threads that are running are counted. */
-enum look {
-    BEFORE_ATTACHING,
-    AFTER_ATTACHING,
-    LOOKS /* only count them */
-};
-
-struct cpu_usage {
-    __u64 cpu_ns;
-    /* Reads, writes and hits on cold sites: marks of progress that are seen with or without bursts.
-     */
-    __u64 ticks;
-    __u64 other_ticks;          /* of those, the ones of threads other than `found_task` */
-    __u64 found_task;           /* one that was running as the burst began */
-    __u32 found_running[LOOKS]; /* how many were */
-    /* Busy periods, from a wake-up to a sleep, that no burst touched. */
-    __u64 period_ns;
-    __u64 regular_ns, regular_count; /* those that were about as long as the one before */
-    struct cost cost;
-    /* Traps timed by a second probe just after an emulated or a stepped site. */
-    __u64 timed_traps[2];
-    __u64 trap_time_ns[2];
-};
-
-/* One for each image that ran since user space last took them out. */
-struct meter {
-    struct cpu_usage while_enabled[2];
 };
 
 enum command {
@@ -401,8 +338,8 @@ enum event_kind {
     EVENT_UNTRACED, /* the thread waits to be traced, so that it can be held */
     EVENT_LOADER,   /* the dynamic loader changed the mappings; value: process.loads */
     EVENT_MODULE,   /* struct module_event */
-    EVENT_ALLOWANCE_SPENT,
-    EVENT_SOURCE, /* for the source `origin`, which may append its own data */
+    EVENT_WAKE_UP,  /* only wakes the loop */
+    EVENT_SOURCE,   /* for the source `origin`, which may append its own data */
 };
 
 struct event {
@@ -422,8 +359,8 @@ struct ending_event {
     struct event event; /* value: the total's peak so far */
     __s64 older_frees;
     /* These are set only at an exit. */
-    __u64 most_pages;
-    __s64 pages[PAGE_KINDS]; /* all 0 if the kernel had let go of the memory already */
+    __u64 peak_rss;
+    __s64 rss[RSS_KINDS]; /* all 0 if the kernel had let go of the memory already */
     __u32 signal;
     __u32 was_out_of_memory;
 };
@@ -449,10 +386,9 @@ ASSERT_SIZE(struct chunk, 384);
 ASSERT_SIZE(struct unwind_page, 1984);
 ASSERT_SIZE(struct module_key, 32);
 ASSERT_SIZE(struct code_mapping, 64);
-ASSERT_SIZE(struct process, 568);
-ASSERT_SIZE(struct config, 24);
-ASSERT_SIZE(struct control, 98688);
-ASSERT_SIZE(struct meter, 256);
+ASSERT_SIZE(struct process, 328 + sizeof(struct inherited_parts) + sizeof(struct image_parts));
+ASSERT_SIZE(struct config, 16 + sizeof(struct config_parts));
+ASSERT_SIZE(struct control, 320);
 ASSERT_SIZE(struct event, 40);
 ASSERT_SIZE(struct ending_event, 96);
 ASSERT_SIZE(struct module_event, 2136);

@@ -34,22 +34,6 @@ static __always_inline struct account find_account(const struct hit *hit, __u64 
     return row ? (struct account){row->tally, key} : lost_account(hit);
 }
 
-/* Spares user space a walk of the whole map after each burst. */
-static __always_inline void list_touched_row(struct control *c, struct account account)
-{
-    struct row *row = (struct row *)account.tally;
-
-    if (account.key == ROW_LOST || row->generation == c->generation[HOT_SITES])
-        return;
-    row->generation = c->generation[HOT_SITES];
-
-    __u64 index = __sync_fetch_and_add(&c->touched_count, 1);
-
-    barrier_var(index);
-    if (index < MAX_TOUCHED_ROWS)
-        c->touched[index] = account.key;
-}
-
 /* `account` is what find_account() gave for the stack just taken. */
 static __always_inline struct account
 complete_account(const struct hit *hit, struct account account, struct row_kind *kind, __u64 size)
@@ -59,8 +43,8 @@ complete_account(const struct hit *hit, struct account account, struct row_kind 
         if (account.key == ROW_LOST)
             count_loss(hit->control, LOSS_ROWS);
     }
-    if (config.metered)
-        list_touched_row(hit->control, account);
+    if (account.key != ROW_LOST)
+        hook_row_used((struct row *)account.tally, account.key);
     return account;
 }
 

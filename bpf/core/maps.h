@@ -80,9 +80,7 @@ struct thread {
     __u64 claimed_size; /* the next native block of this size is an object that a runtime counted */
     __u32 next_type;    /* the next native block is an object of this type, yet to be counted */
     __u32 next_origin;
-    struct {
-        __u64 pc, ended;
-    } metered; /* the last such hit */
+    struct thread_parts parts;
     struct {
         __u64 stack, site, size;
     } request;                 /* the last one, when frees are not followed */
@@ -124,7 +122,6 @@ HASH_MAP(more_blocks, struct block_key, struct block, 1);
 HASH_MAP(modules, struct module_key, __u32, 1 << 14);
 HASH_MAP(table_sizes, __u32, __u32, 1 << 14);
 HASH_MAP(table_pages, struct unwind_page_key, struct unwind_page, 1 << 16);
-HASH_MAP(meters, __u32, struct meter, 1 << 12);
 /* Native frame -> enum inner_call. */
 HASH_MAP(inner_calls, __u64, __u8, 1 << 14);
 

@@ -1,33 +1,13 @@
-/* What every uprobe program does first: find its thread and process, and meter itself. */
+/* What every uprobe program does first: find its thread and process, and time itself. */
 #pragma once
 
-#include "arch.h"
-#include "core/meter.h"
+#include "core/events.h"
+#include "core/hit.h"
 #include "core/tasks.h"
+#include "hooks.h"
 
 #define TIMED_HIT_INTERVAL 61  /* prime, so that it does not fall in step with the target */
 #define USUAL_HANDLER_NS 20000 /* a longer one may have slept or been preempted */
-
-struct hit {
-    struct pt_regs *regs;
-    struct control *control;
-    struct process *process;
-    struct thread *thread;
-    union cookie site;
-    __u64 started; /* 0 unless this hit is timed */
-};
-
-static __always_inline __u64 operand(const struct hit *hit, int index)
-{
-    if (hit->site.place[index] == PLACE_FIRST_ARGUMENT)
-        return REGS_FIRST_ARGUMENT(hit->regs);
-    return value_at(hit->regs, hit->site.place[index]);
-}
-
-static __always_inline __u32 generation(const struct control *c, const struct hit *hit)
-{
-    return c->generation[hit->site.flags / SITE_HOT & 1];
-}
 
 /* Sets hit->thread, which is `known` unless that is NULL, for the image of hit->process. */
 static __always_inline bool find_thread(struct hit *hit, struct thread *known)
@@ -49,7 +29,7 @@ static __always_inline bool find_thread(struct hit *hit, struct thread *known)
     return true;
 }
 
-/* False if the hit is not to be counted. A `permanent` probe stays attached between bursts. */
+/* False if the hit is not to be counted. A `permanent` probe is never detached for a pause. */
 static __always_inline bool hit_begin_as(struct hit *hit, struct pt_regs *regs, bool permanent)
 {
     struct task_struct *task = bpf_get_current_task_btf();
@@ -65,12 +45,10 @@ static __always_inline bool hit_begin_as(struct hit *hit, struct pt_regs *regs, 
     p = bpf_map_lookup_elem(&processes, &pid);
     hit->site.bits = bpf_get_attach_cookie(regs);
     if (!p ||
-        hit->site.epoch != (__u8)(p->setting[SETTING_EPOCH] + (permanent ? 0 : generation(c, hit))))
+        hit->site.epoch != (__u8)(p->setting[SETTING_EPOCH] + (permanent ? 0 : hook_epoch_offset(hit))))
         return false;
     if (p->setting[SETTING_IGNORED]) {
-        /* It is not reported, but it pays for the trap. */
-        if (config.metered)
-            meter_hit(p->image, false, hit->site.flags, 0, REGS_PC(regs));
+        hook_ignored_hit(p, hit->site, regs);
         return false;
     }
     hit->regs = regs;
@@ -89,7 +67,7 @@ static __always_inline __u64 start_timing(const struct hit *hit)
 {
     bool timed = ++hit->thread->hits % TIMED_HIT_INTERVAL == 0;
 
-    return timed || config.metered ? bpf_ktime_get_ns() : 0;
+    return timed || hook_times_every_hit() ? bpf_ktime_get_ns() : 0;
 }
 
 static __always_inline void hit_end(const struct hit *hit, bool enabled)
@@ -100,17 +78,13 @@ static __always_inline void hit_end(const struct hit *hit, bool enabled)
 
     if (!cost)
         return;
-    if (elapsed > USUAL_HANDLER_NS && !kept_cpu_since(hit->started))
+    if (elapsed > USUAL_HANDLER_NS && !hook_kept_cpu_since(hit->started))
         elapsed = 0;
     cost->hits++;
     cost->stepped_hits += hit->site.flags / SITE_STEPPED;
     cost->timed_hits += elapsed != 0;
     cost->timed_ns += elapsed;
-    if (!config.metered)
-        return;
-    hit->thread->metered.pc = REGS_PC(hit->regs);
-    hit->thread->metered.ended = ended;
-    meter_hit(hit->thread->image, enabled, hit->site.flags, elapsed, REGS_PC(hit->regs));
+    hook_hit_ended(hit, enabled, ended, elapsed);
 }
 
 /*

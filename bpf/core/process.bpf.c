@@ -1,7 +1,6 @@
 /* The life of processes: which ones are profiled, and when an image begins and ends. */
 #include "core/modules.h"
 #include "core/probe.h"
-#include "core/slices.h"
 
 #define SCAN_WAIT_NS 250000000
 #define SIGKILL 9
@@ -29,11 +28,11 @@ static __always_inline void describe_exit(struct ending_event *ending, struct ta
 {
     struct signal_struct *signal = BPF_CORE_READ(task, signal);
 
-    ending->most_pages = BPF_CORE_READ(signal, maxrss);
+    ending->peak_rss = BPF_CORE_READ(signal, maxrss);
     ending->signal = BPF_CORE_READ(signal, group_exit_code) & 0x7f;
     ending->was_out_of_memory = BPF_CORE_READ(signal, oom_mm) != NULL;
-    if (!ending->pages[PAGES_ANONYMOUS])
-        count_pages(task, ending->pages);
+    if (!ending->rss[RSS_ANONYMOUS])
+        read_rss(task, ending->rss);
 }
 
 /* Two threads that exit at once may both come here; one gets the image, the other 0. */
@@ -46,9 +45,8 @@ static __always_inline __u32 end_image(struct control *c, struct process *p,
     __s64 live_bytes = p->live_bytes;
 
     if (exiting)
-        __builtin_memcpy(ending.pages, p->last_pages, sizeof(ending.pages));
-    if (config.metered)
-        charge_slice(c, bpf_get_smp_processor_id(), SLEEPS);
+        __builtin_memcpy(ending.rss, p->final_rss, sizeof(ending.rss));
+    hook_image_ends(c);
     if (bpf_map_delete_elem(&processes, &pid))
         return 0;
     __sync_fetch_and_add(&c->live_bytes, -live_bytes);
@@ -87,8 +85,7 @@ int on_fork(struct bpf_raw_tracepoint_args *context)
     if (parent) {
         p->salt = parent->salt;
         p->setting[SETTING_IGNORED] = parent->setting[SETTING_IGNORED];
-        for (int i = SETTING_FIRST_LANGUAGE; i < SETTING_COUNT; i++)
-            p->setting[i] = parent->setting[i];
+        bpf_probe_read_kernel(&p->inherited, sizeof(p->inherited), &parent->inherited);
     }
     bool borrows_memory = BPF_CORE_READ(task, mm) == BPF_CORE_READ(parent_task, mm);
 
@@ -160,8 +157,8 @@ int on_signal(struct bpf_raw_tracepoint_args *context)
     __u32 pid = process_id(c, task);
     struct process *p = bpf_map_lookup_elem(&processes, &pid);
 
-    if (p && !p->last_pages[PAGES_ANONYMOUS])
-        count_pages(task, p->last_pages);
+    if (p && !p->final_rss[RSS_ANONYMOUS])
+        read_rss(task, p->final_rss);
     return 0;
 }
 
@@ -301,8 +298,8 @@ int run_command(struct bpf_raw_tracepoint_args *context)
         return p && p->image == image ? end_image(c, p, NULL) : 0;
     case COMMAND_SET:
         barrier_var(setting);
-        if (p && p->image == image && setting < SETTING_COUNT)
-            p->setting[setting] = value;
+        if (p && p->image == image && setting < END_OF_SETTINGS)
+            ((__u64 *)((char *)p + __builtin_offsetof(struct process, setting)))[setting] = value;
         return 0;
     case COMMAND_IDENTIFY:
         return identify(c, argument);

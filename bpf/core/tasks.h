@@ -26,17 +26,17 @@ static __always_inline __u32 process_id(struct control *c, struct task_struct *t
     return thread_id(c, BPF_CORE_READ(task, group_leader));
 }
 
-#define PAGES_OF(mm, kind)                          \
+#define RSS_OF(mm, kind)                          \
     (bpf_core_field_exists((mm)->rss_stat[0].count) \
          ? BPF_CORE_READ(mm, rss_stat[kind].count)  \
          : BPF_CORE_READ((struct mm_struct___until_6_1 *)(mm), rss_stat.count[kind].counter))
 
-static __always_inline void count_pages(struct task_struct *task, __s64 pages[PAGE_KINDS])
+static __always_inline void read_rss(struct task_struct *task, __s64 rss[RSS_KINDS])
 {
     struct mm_struct *mm = BPF_CORE_READ(task, mm);
 
-    pages[PAGES_FILE] = PAGES_OF(mm, PAGES_FILE);
-    pages[PAGES_ANONYMOUS] = PAGES_OF(mm, PAGES_ANONYMOUS);
-    pages[PAGES_SWAPPED] = PAGES_OF(mm, PAGES_SWAPPED);
-    pages[PAGES_SHARED] = PAGES_OF(mm, PAGES_SHARED);
+    rss[RSS_FILE] = RSS_OF(mm, RSS_FILE);
+    rss[RSS_ANONYMOUS] = RSS_OF(mm, RSS_ANONYMOUS);
+    rss[RSS_SWAPPED] = RSS_OF(mm, RSS_SWAPPED);
+    rss[RSS_SHARED] = RSS_OF(mm, RSS_SHARED);
 }

@@ -3,16 +3,6 @@
 
 #include "registry.h"
 
-/* All but the last are addresses in the process, or 0. */
-enum julia_setting {
-    JULIA_SMALL_TYPES = SETTING_JULIA,
-    JULIA_REGISTRY, /* of the pointer to the compiler's registry of code */
-    JULIA_GC_COUNTERS,
-    JULIA_HEAP_SIZE,
-    JULIA_SWEEP, /* changes with each collection; 0 if no probe sees them */
-};
-_Static_assert((int)JULIA_SWEEP < SETTING_JAVA, "make room in registry.h");
-
 /* ---- Probe sites ---- */
 
 /* At a function's entry. Operands, in order, are in the comments. */

@@ -242,8 +242,8 @@ __noinline int copy_names(struct thread *t, __u64 type)
     if (!p)
         return 0;
     copier->image = t->image;
-    copier->small_types = p->setting[JULIA_SMALL_TYPES];
-    copier->registry = p->setting[JULIA_REGISTRY];
+    copier->small_types = p->inherited.julia.small_types;
+    copier->registry = p->inherited.julia.registry;
     copy_root(t->image, JULIA_ROOT_TYPE, type);
     bpf_loop(MAX_FRAMES, copy_stack_step, &t, 0);
     return 0;

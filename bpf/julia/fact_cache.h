@@ -12,7 +12,7 @@ static __u64 fact_cache[1 << FACT_CACHE_BITS];
 /* Changes at each collection and each pause. 0 if no probe sees collections: nothing is cached. */
 static __always_inline __u64 gc_cycle(const struct hit *hit)
 {
-    __u64 sweep = hit->process->setting[JULIA_SWEEP];
+    __u64 sweep = hit->process->inherited.julia.sweep;
 
     return sweep ? mix(sweep, (__u64)hit->thread->image << 32 | hit->control->pauses) : 0;
 }

@@ -175,7 +175,7 @@ PROBE(julia_request)
         return;
     r.type = type_id(gc_cycle(hit), r.type);
     /* The first task is allocated before any type exists. */
-    if (!r.type && !read_word(hit->process->setting[JULIA_SMALL_TYPES] + JULIA_TAG_DATA_TYPE))
+    if (!r.type && !read_word(hit->process->inherited.julia.small_types + JULIA_TAG_DATA_TYPE))
         r.type = JULIA_TYPE_FIRST_TASK;
     if (verdict == ASKS_MALLOC && hit->site.flags & JULIA_ANSWERED)
         hold_request(hit, &r);
@@ -248,11 +248,11 @@ PROBE(julia_collected)
 
     if (!condition_holds(hit->regs, hit->site.exit.condition))
         return;
-    hit->process->setting[JULIA_SWEEP] = bpf_ktime_get_ns();
-    if (!read_user(&e.counters, sizeof(e.counters), hit->process->setting[JULIA_GC_COUNTERS]))
+    hit->process->inherited.julia.sweep = bpf_ktime_get_ns();
+    if (!read_user(&e.counters, sizeof(e.counters), hit->process->inherited.julia.gc_counters))
         return;
     describe_thread(&e.event, hit->thread, EVENT_SOURCE);
     e.event.origin = ORIGIN_JULIA;
-    e.event.value = read_word(hit->process->setting[JULIA_HEAP_SIZE]);
+    e.event.value = read_word(hit->process->inherited.julia.heap_size);
     send_event(hit->control, &e, sizeof(e));
 }

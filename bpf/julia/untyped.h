@@ -49,7 +49,7 @@ static __always_inline bool is_unused(const __s64 *tally)
 
 static __always_inline __s32 collections_so_far(const struct process *p)
 {
-    return (__s32)read_word(p->setting[JULIA_GC_COUNTERS] +
+    return (__s32)read_word(p->inherited.julia.gc_counters +
                             __builtin_offsetof(struct julia_gc_counters, collections));
 }
 
@@ -96,8 +96,7 @@ static __always_inline bool count_waiting(struct waiting *w, __u32 place, __u64 
         __sync_fetch_and_add(&c->lost[TALLY_BYTES], w->untyped.size);
         return false;
     }
-    if (config.metered)
-        list_touched_row(c, (struct account){row->tally, key});
+    hook_row_used(row, key);
     __sync_fetch_and_add(&row->tally[TALLY_BYTES], w->untyped.size);
     return __sync_fetch_and_add(&row->tally[TALLY_ALLOCS], 1) == 0;
 }

@@ -4,19 +4,7 @@
 #include "processor.h"
 #include "registry.h"
 
-#define PLAIN_MAPPINGS 4
 #define OUR_LIBRARIES "liballocprof-" /* how their names begin */
-
-enum page_setting {
-    PAGES_HEAP_END = SETTING_PAGES, /* of the owned pages that brk() gave */
-    PAGES_MEMORY,                   /* the kernel's address of the address space that has them */
-    PAGES_FINAL_IMAGE,              /* the image, once it has had its last review */
-    PAGES_MAPS_SHARED_FILES,
-    PAGES_OURS_FIRST, /* the pages of our own library */
-    PAGES_OURS_END,
-    PAGES_PLAIN, /* the first page and the end of some mappings that are no pools */
-};
-_Static_assert(PAGES_PLAIN + 2 * PLAIN_MAPPINGS <= SETTING_PYTHON, "make room in registry.h");
 
 /* A row's type. */
 enum page_type {
@@ -70,8 +58,9 @@ struct page_totals {
     __u64 most_doubling;
     __u64 dropped;      /* pages whose span or row found no room */
     __u64 search_steps; /* that releases and moves took to find their spans */
+    __u64 hits, ns; /* how often pages were charged or released, and what that took */
     /* Read at every fault, so kept off the cache line above. */
-    __u64 padding[4];
+    __u64 padding[2];
     __u64 memory_base; /* where the kernel maps physical memory; 0 if page tables cannot be read */
     __u32 watches_faults; /* of any process */
     __s32 profiler;       /* allocprof's PID outside any namespace */

@@ -42,16 +42,16 @@ static __always_inline __u64 mark_heap(struct process *p, __u64 address, __u64 e
 
     if (address < mm->start_brk || address >> PAGE_BITS >= pages_up_to(mm->brk))
         return type;
-    if (end > p->setting[PAGES_HEAP_END])
-        p->setting[PAGES_HEAP_END] = end;
+    if (end > p->inherited.pages.heap_end)
+        p->inherited.pages.heap_end = end;
     return type == PAGE_ANONYMOUS ? PAGE_HEAP : type;
 }
 
-static __always_inline void add_cost(struct control *c, __u64 ns)
+static __always_inline void add_cost(struct page_totals *totals, __u64 ns)
 {
-    __sync_fetch_and_add(&c->page_hits, 1);
+    __sync_fetch_and_add(&totals->hits, 1);
     if (ns)
-        __sync_fetch_and_add(&c->page_ns, ns);
+        __sync_fetch_and_add(&totals->ns, ns);
 }
 
 /* `grant` has its range and action. */
@@ -72,7 +72,7 @@ static __always_inline void charge(struct hit *hit, struct touch *touch, struct 
         return;
     __u64 started = ++hit->thread->hits % TIMED_HIT_INTERVAL == 0 ? bpf_ktime_get_ns() : 0;
 
-    p->setting[PAGES_MEMORY] = (__u64)bpf_get_current_task_btf()->mm;
+    p->inherited.pages.memory = (__u64)bpf_get_current_task_btf()->mm;
     type = mark_heap(p, grant->first << PAGE_BITS, grant->first + grant->count, type);
     if (is_our_page(p, grant->first)) {
         grant->row = NO_ROW;
@@ -86,5 +86,5 @@ static __always_inline void charge(struct hit *hit, struct touch *touch, struct 
         own_pages(name_of(p), grant);
     else
         __sync_fetch_and_add(&totals->dropped, grant->count);
-    add_cost(hit->control, started ? TIMED_HIT_INTERVAL * (bpf_ktime_get_ns() - started) : 0);
+    add_cost(totals, started ? TIMED_HIT_INTERVAL * (bpf_ktime_get_ns() - started) : 0);
 }

@@ -47,7 +47,7 @@ static __always_inline void watch_faults(struct process *p)
 {
     struct page_totals *totals = get_page_totals();
 
-    p->setting[PAGES_MAPS_SHARED_FILES] = true;
+    p->inherited.pages.maps_shared_files = true;
     if (totals && !totals->watches_faults)
         totals->watches_faults = true;
 }

@@ -20,8 +20,8 @@ __noinline int note_library(struct process *p, __u64 mapping, __u64 first, __u64
     bpf_probe_read_kernel_str(name, sizeof(name),
                               BPF_CORE_READ(vma, vm_file, f_path.dentry, d_name.name));
     if (p && (is_our_name(name) || is_our_name(name + sizeof("memfd:") - 1))) {
-        p->setting[PAGES_OURS_FIRST] = first;
-        p->setting[PAGES_OURS_END] = end;
+        p->inherited.pages.ours.first = first;
+        p->inherited.pages.ours.end = end;
     }
     return 0;
 }
@@ -41,6 +41,6 @@ static __always_inline bool is_borrowed(struct task_struct *task)
 
 __noinline int is_our_page(const struct process *p, __u64 page)
 {
-    return p && ((page >= p->setting[PAGES_OURS_FIRST] && page < p->setting[PAGES_OURS_END]) ||
+    return p && ((page >= p->inherited.pages.ours.first && page < p->inherited.pages.ours.end) ||
                  is_borrowed(bpf_get_current_task_btf()));
 }

@@ -17,7 +17,7 @@ static __always_inline __u64 name_of(const struct process *p)
  */
 static __always_inline __u32 current_doubling(const struct page_totals *totals)
 {
-    __s64 sixteenths = 16 * (__u64)totals->spans / config.max_spans;
+    __s64 sixteenths = 16 * (__u64)totals->spans / config.parts.pages.max_spans;
 
     return sixteenths < 4 ? 0 : (sixteenths - 3) & 15;
 }

@@ -48,7 +48,7 @@ int on_fault(struct bpf_raw_tracepoint_args *context)
     touch->pc = REGS_PC(hit.regs);
     touch->call = REGS_CALL(hit.regs);
     if (totals->watches_faults && !(error & FAULT_PRESENT) && find_target(&hit, task) &&
-        hit.process->setting[PAGES_MAPS_SHARED_FILES] &&
+        hit.process->inherited.pages.maps_shared_files &&
         claim_at_fault(hit.process->image, address, error, &grant)) {
         charge(&hit, touch, &grant, PAGE_SHARED);
         touch->released = touch->replaced = 0;
@@ -97,13 +97,14 @@ int on_page_taken(struct bpf_raw_tracepoint_args *context)
 
 /* ---- Pages that go or move ---- */
 
-static __always_inline void add_search(struct control *c, __u64 started, __u64 steps)
+static __always_inline void add_search(__u64 started, __u64 steps)
 {
     struct page_totals *totals = get_page_totals();
 
-    if (totals)
-        __sync_fetch_and_add(&totals->search_steps, steps);
-    add_cost(c, bpf_ktime_get_ns() - started);
+    if (!totals)
+        return;
+    __sync_fetch_and_add(&totals->search_steps, steps);
+    add_cost(totals, bpf_ktime_get_ns() - started);
 }
 
 /* What Python gives back as it shuts down stays in its rows. */
@@ -114,7 +115,7 @@ static __always_inline bool is_shutting_down(const struct hit *hit)
     if (!py || !begins_shutdown(hit, py))
         return false;
     /* By the time that user space can look, this range is gone. */
-    count_pages(bpf_get_current_task_btf(), hit->process->last_pages);
+    read_rss(bpf_get_current_task_btf(), hit->process->final_rss);
     return true;
 }
 
@@ -134,7 +135,7 @@ static __always_inline void give_back(const struct hit *hit, struct touch *touch
 
     touch->released = range;
     touch->released_until = now + RELEASE_PAUSE_NS * steps;
-    add_search(hit->control, now, steps);
+    add_search(now, steps);
 }
 
 /* Pages that are only paged out still count as the process's in /proc. */
@@ -152,7 +153,7 @@ static __always_inline void on_foreign_count(struct task_struct *task, struct mm
     struct hit hit;
 
     if (BPF_CORE_READ(mm, mm_users.counter) == 0 && find_process(&hit, task) &&
-        hit.process->setting[PAGES_MEMORY] == (__u64)mm)
+        hit.process->inherited.pages.memory == (__u64)mm)
         review_at_end(hit.process, 0, BPF_CORE_READ(mm, start_code) >> PAGE_BITS);
 }
 
@@ -175,11 +176,11 @@ int on_count_changed(struct bpf_raw_tracepoint_args *context)
         return 0;
     struct hit hit;
 
-    if ((__u32)context->args[1] == PAGES_FILE || !find_process(&hit, task))
+    if ((__u32)context->args[1] == RSS_FILE || !find_process(&hit, task))
         return 0;
     __u64 first = pages_up_to(start + kept);
     __u64 end =
-        call == CALL_BRK ? hit.process->setting[PAGES_HEAP_END] : pages_up_to(start + length);
+        call == CALL_BRK ? hit.process->inherited.pages.heap_end : pages_up_to(start + length);
 
     /* Another mode's probe may have been the first to see a shutdown. */
     if (hit.process->setting[SETTING_IGNORED])
@@ -256,7 +257,7 @@ static __always_inline void on_mmap(struct hit *hit, struct touch *touch,
         note_library(hit->process, (__u64)vma, grant.first, end);
     if (!(flags & MAP_SHARED))
         touch->end = 0;
-    if (config.only_pages && CALL_ARGUMENT_3(hit->regs) & PROT_EXEC &&
+    if (config.parts.pages.announces_code && CALL_ARGUMENT_3(hit->regs) & PROT_EXEC &&
         BPF_CORE_READ(vma, vm_flags) & VM_EXEC)
         announce_code(hit);
     grant.count = claim_at_mmap(hit->process, (__u64)vma, end - grant.first, flags & MAP_POPULATE);
@@ -288,7 +289,7 @@ static __always_inline void on_mremap(const struct hit *hit, struct touch *touch
     steps += move_pages(process, old >> PAGE_BITS,
                         pages_up_to(old + (length < new_length ? length : new_length)),
                         start >> PAGE_BITS);
-    add_search(hit->control, now, steps);
+    add_search(now, steps);
 }
 
 SEC("raw_tp/vm_unmapped_area")
@@ -338,7 +339,7 @@ static __always_inline void review_process(struct task_struct *task)
     __u32 pid = c && c->is_profiling ? process_id(c, task) : 0;
     struct process *p = bpf_map_lookup_elem(&processes, &pid);
 
-    if (p && p->setting[PAGES_MEMORY] == (__u64)BPF_CORE_READ(task, mm))
+    if (p && p->inherited.pages.memory == (__u64)BPF_CORE_READ(task, mm))
         review_at_end(p, 0, 0);
 }
 
@@ -411,8 +412,8 @@ int mend_span(struct bpf_raw_tracepoint_args *context)
 
     /* The kernel takes a killed process's memory while it is still there to be asked. */
     if (!span || span->changed_at != context->args[2] || !p || p->image != key.image ||
-        p->setting[SETTING_IGNORED] || p->last_pages[PAGES_ANONYMOUS] ||
-        p->setting[PAGES_FINAL_IMAGE] == p->image)
+        p->setting[SETTING_IGNORED] || p->final_rss[RSS_ANONYMOUS] ||
+        p->inherited.pages.final_image == p->image)
         return 0;
     release_in_span(name_of(p), key.index, context->args[3] & WHOLE_SPAN);
     if (context->args[4])

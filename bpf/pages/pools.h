@@ -23,7 +23,7 @@ static __always_inline bool maps_plainly(const struct hit *hit)
     return !CALL_ARGUMENT_1(hit->regs) && CALL_ARGUMENT_3(hit->regs) & PROT_WRITE &&
            (CALL_ARGUMENT_4(hit->regs) & (MAP_ANONYMOUS | MAP_FIXED | MAP_NORESERVE)) ==
                MAP_ANONYMOUS &&
-           !(hit->process->setting[SETTING_PYTHON] &&
+           !(hit->process->inherited.python.module &&
              (length == PYTHON_ARENA_BYTES || length == OLD_PYTHON_ARENA_BYTES));
 }
 
@@ -32,24 +32,24 @@ __noinline int note_mapping(struct process *p, __u64 first, __u64 end, __u32 is_
 {
     if (!p)
         return 0;
-    __u64 *smallest = &p->setting[PAGES_PLAIN];
+    struct page_range *smallest = p->inherited.pages.plain;
 
     for (int i = 0; i < PLAIN_MAPPINGS; i++) {
-        __u64 *range = &p->setting[PAGES_PLAIN + 2 * i];
+        struct page_range *range = &p->inherited.pages.plain[i];
 
-        if (is_plain && first <= range[1] && range[0] <= end) {
-            range[0] = range[0] < first ? range[0] : first;
-            range[1] = range[1] > end ? range[1] : end;
+        if (is_plain && first <= range->end && range->first <= end) {
+            range->first = range->first < first ? range->first : first;
+            range->end = range->end > end ? range->end : end;
             return 0;
         }
-        if (first < range[1] && range[0] < end)
-            range[0] = range[1] = 0;
-        if (range[1] - range[0] < smallest[1] - smallest[0])
+        if (first < range->end && range->first < end)
+            range->first = range->end = 0;
+        if (range->end - range->first < smallest->end - smallest->first)
             smallest = range;
     }
     if (is_plain) {
-        smallest[0] = first;
-        smallest[1] = end;
+        smallest->first = first;
+        smallest->end = end;
     }
     return 0;
 }
@@ -57,7 +57,7 @@ __noinline int note_mapping(struct process *p, __u64 first, __u64 end, __u32 is_
 __noinline int is_in_plain_mapping(const struct process *p, __u64 page)
 {
     for (int i = 0; p && i < PLAIN_MAPPINGS; i++)
-        if (page >= p->setting[PAGES_PLAIN + 2 * i] && page < p->setting[PAGES_PLAIN + 2 * i + 1])
+        if (page >= p->inherited.pages.plain[i].first && page < p->inherited.pages.plain[i].end)
             return true;
     return false;
 }

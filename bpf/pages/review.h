@@ -88,10 +88,10 @@ __noinline int review_pages(const struct process *p, __u64 first, __u64 end, __u
 {
     struct page_totals *totals = get_page_totals();
 
-    if (!p || !totals || !totals->memory_base || !p->setting[PAGES_MEMORY] ||
+    if (!p || !totals || !totals->memory_base || !p->inherited.pages.memory ||
         (action == TAKE_BACK && !has_lazy_pages(p->image)))
         return 0;
-    struct mm_struct *mm = (void *)p->setting[PAGES_MEMORY];
+    struct mm_struct *mm = (void *)p->inherited.pages.memory;
     struct review review = {{begin_search(name_of(p), first, end), .action = action},
                             .base = totals->memory_base,
                             .root = (__u64)BPF_CORE_READ(mm, pgd)};
@@ -142,7 +142,7 @@ static __always_inline void review_at_end(struct process *p, __u64 first, __u64 
     struct page_totals *totals = get_page_totals();
 
     if (!totals || !totals->memory_base ||
-        __sync_lock_test_and_set(&p->setting[PAGES_FINAL_IMAGE], p->image) == p->image)
+        __sync_lock_test_and_set(&p->inherited.pages.final_image, p->image) == p->image)
         return;
     review_pages(p, 0, first, RELEASE);
     review_pages(p, end_of_first_table(name_of(p), first, end), END_OF_PAGES, RELEASE);

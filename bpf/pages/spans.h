@@ -33,7 +33,7 @@ static __always_inline __u32 *count_of_group(__u32 image, __u64 level, __u64 ind
     __u64 group = index >> GROUP_BITS * level;
     __u32 slot =
         ((mix(mix(level << 32 | image, 0), group >> GROUP_BITS) >> 32) + group % GROUP_SIZE) %
-        (SPAN_COUNTS_PER_SPAN * config.max_spans);
+        (SPAN_COUNTS_PER_SPAN * config.parts.pages.max_spans);
 
     return bpf_map_lookup_elem(&span_counts, &slot);
 }

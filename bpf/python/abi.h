@@ -5,14 +5,6 @@
 
 #include "registry.h"
 
-#define PYTHON_MODULE SETTING_PYTHON /* the interpreter's file, and the key of its build */
-#define PYTHON_BIAS (SETTING_PYTHON + 1)
-#define PYTHON_DTV_STRIDE (SETTING_PYTHON + 2) /* of the C library's table of TLS blocks */
-#define PYTHON_SHUTDOWN (SETTING_PYTHON + 3)
-#define PYTHON_PADDING (SETTING_PYTHON + 4)  /* what debug hooks put in front of each block */
-#define PYTHON_FINDINGS (SETTING_PYTHON + 5) /* a bit for each notice that is sent only once */
-_Static_assert(PYTHON_FINDINGS < SETTING_JULIA, "make room in registry.h");
-
 #define DEBUG_PADDING 16
 #define MAX_SMALL_SIZE 512 /* pymalloc leaves larger blocks to malloc, and no free list has any */
 

@@ -298,7 +298,7 @@ __noinline int merge_python_frames(struct python_thread *py, struct walk *walk, 
     return 0;
 }
 
-/* Called after the native walk, in a process whose SETTING_PYTHON is not 0. */
+/* Called after the native walk, in a process that has an interpreter. */
 static __always_inline void add_python_frames(const struct hit *hit)
 {
     struct python_thread *py = python_thread(hit);

@@ -22,7 +22,7 @@ static __noinline void notify(const struct hit *hit, enum python_notice notice)
 
 static __always_inline void notify_once(const struct hit *hit, enum python_notice notice)
 {
-    __u64 *findings = &hit->process->setting[PYTHON_FINDINGS];
+    __u64 *findings = &hit->process->inherited.python.findings;
 
     if (*findings >> notice & 1)
         return;
@@ -36,16 +36,16 @@ static __always_inline void notify_once(const struct hit *hit, enum python_notic
  */
 static __always_inline bool begins_shutdown(const struct hit *hit, const struct python_thread *py)
 {
-    __u64 *setting = hit->process->setting;
+    struct python_settings *settings = &hit->process->inherited.python;
 
     if (!read_word(py->bias + py->build.runtime + py->build.layout.runtime_finalizing)) {
-        if (setting[PYTHON_SHUTDOWN])
-            setting[PYTHON_SHUTDOWN] = SHUTDOWN_NOT_BEGUN;
+        if (settings->shutdown)
+            settings->shutdown = SHUTDOWN_NOT_BEGUN;
         return false;
     }
-    if (setting[PYTHON_SHUTDOWN] == SHUTDOWN_NOT_BEGUN && py->build.stops_at_shutdown) {
-        setting[PYTHON_SHUTDOWN] = SHUTDOWN_RUNNING;
-        setting[SETTING_IGNORED] = true;
+    if (settings->shutdown == SHUTDOWN_NOT_BEGUN && py->build.stops_at_shutdown) {
+        settings->shutdown = SHUTDOWN_RUNNING;
+        hit->process->setting[SETTING_IGNORED] = true;
         notify(hit, NOTICE_SHUTDOWN);
     }
     return true;

@@ -152,7 +152,7 @@ PROBE(python_allocate)
 /* Debug hooks pad a block once, or twice if pymalloc passes the request to malloc. */
 static __always_inline __u64 block_of(const struct hit *hit, __u64 object, union shape shape)
 {
-    __u64 padding = hit->process->setting[PYTHON_PADDING], start = object - shape.header - padding;
+    __u64 padding = hit->process->inherited.python.padding, start = object - shape.header - padding;
 
     return padding && !pool_block_size(start) ? start - padding : start;
 }
@@ -161,7 +161,7 @@ static __always_inline __u64 block_of(const struct hit *hit, __u64 object, union
 static __always_inline __u64 block_start(const struct hit *hit, const struct python_thread *py,
                                          __u64 object, union shape shape)
 {
-    __u64 *padding = &hit->process->setting[PYTHON_PADDING], start = object - shape.header;
+    __u64 *padding = &hit->process->inherited.python.padding, start = object - shape.header;
 
     if (!*padding && follows(hit, &py->request) && py->request.size > 2 * DEBUG_PADDING &&
         start == py->request.address + DEBUG_PADDING) {
@@ -300,9 +300,9 @@ int python_shutdown_end(struct pt_regs *regs)
     __u32 pid = c ? process_id(c, bpf_get_current_task_btf()) : 0;
     struct process *p = bpf_map_lookup_elem(&processes, &pid);
 
-    if (p && p->setting[PYTHON_SHUTDOWN] == SHUTDOWN_RUNNING &&
+    if (p && p->inherited.python.shutdown == SHUTDOWN_RUNNING &&
         condition_holds(regs, site.exit.condition)) {
-        p->setting[PYTHON_SHUTDOWN] = SHUTDOWN_DONE;
+        p->inherited.python.shutdown = SHUTDOWN_DONE;
         p->setting[SETTING_IGNORED] = false;
     }
     return 0;

@@ -99,8 +99,8 @@ HASH_MAP(python_builds, __u32, struct python_build, 1 << 10);
 
 static __always_inline struct python_thread *python_thread(const struct hit *hit)
 {
-    const __u64 *setting = hit->process->setting;
-    __u32 module = setting[PYTHON_MODULE];
+    const struct python_settings *settings = &hit->process->inherited.python;
+    __u32 module = settings->module;
     struct python_thread *py = module ? THREAD_VALUE(python_threads) : NULL;
 
     if (!py) {
@@ -110,7 +110,7 @@ static __always_inline struct python_thread *python_thread(const struct hit *hit
     }
     /* While a process had no probes, any address may have been reused. */
     __u64 name_space =
-        mix(mix(setting[SETTING_EPOCH], (__u64)hit->thread->image << 32), hit->control->pauses);
+        mix(mix(hit->process->setting[SETTING_EPOCH], (__u64)hit->thread->image << 32), hit->control->pauses);
 
     if (py->name_space == name_space)
         return py;
@@ -119,8 +119,8 @@ static __always_inline struct python_thread *python_thread(const struct hit *hit
     if (!build)
         return NULL;
     py->build = *build;
-    py->bias = setting[PYTHON_BIAS];
-    py->dtv_stride = setting[PYTHON_DTV_STRIDE];
+    py->bias = settings->bias;
+    py->dtv_stride = settings->dtv_stride;
     py->name_space = name_space;
     py->image = hit->thread->image;
     py->module = module;

@@ -14,9 +14,15 @@ struct pick {
     struct block count;
 };
 
-static __always_inline void add_variance(const struct hit *hit, int which, __s64 count, __s64 sign)
+ARRAY_MAP(pick_variance, struct pick_variance, 1);
+
+static __always_inline void add_variance(bool is_free, __s64 count, __s64 sign)
 {
-    __sync_fetch_and_add(&hit->control->variance[which], sign * count * (count - 1));
+    __u32 zero = 0;
+    struct pick_variance *sum = bpf_map_lookup_elem(&pick_variance, &zero);
+
+    if (sum)
+        __sync_fetch_and_add(is_free ? &sum->frees : &sum->allocs, sign * count * (count - 1));
 }
 
 static __always_inline void count_frees(const struct hit *hit, const struct pick *pick, __s64 sign)
@@ -25,7 +31,7 @@ static __always_inline void count_frees(const struct hit *hit, const struct pick
 
     add(hit, account, TALLY_FREES, sign * (__s64)pick->count.size);
     add_live_bytes(hit, account, -sign * (__s64)pick->weight.size);
-    add_variance(hit, FREES_VARIANCE, pick->count.size, sign);
+    add_variance(true, pick->count.size, sign);
 }
 
 static __always_inline bool take_pick(const struct hit *hit, __u64 address, struct pick *pick)
@@ -86,6 +92,6 @@ static __always_inline struct counted count_pick(const struct hit *hit, __u8 ori
         account = follow(hit, account, count, bytes);
     add(hit, account, TALLY_ALLOCS, count);
     add(hit, account, TALLY_BYTES, bytes);
-    add_variance(hit, ALLOCS_VARIANCE, count, 1);
+    add_variance(false, count, 1);
     return (struct counted){account.key, count, bytes, peak_before};
 }

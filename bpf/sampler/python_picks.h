@@ -35,7 +35,7 @@ static __always_inline struct unfilled_pick *unfilled_pick_of(__u32 image)
 /* After the stack was taken. Not inlined, to leave the unwinder BPF stack. */
 static __noinline int count_python_pick(const struct hit *hit)
 {
-    bool is_known = hit->process->setting[PYTHON_MODULE];
+    bool is_known = hit->process->inherited.python.module;
     struct counted counted = count_pick(hit, is_known ? ORIGIN_PYTHON : ORIGIN_NATIVE);
     struct unfilled_pick *pick = is_known ? unfilled_pick_of(hit->thread->image) : NULL;
     const struct walk *walk = &hit->thread->walk;

@@ -70,4 +70,4 @@ def test_generic_code_includes_no_file_named_for_a_processor():
 
 def test_the_bpf_core_includes_no_source_or_language():
     assert {name for _, name in includes("bpf/core/*") if not name.startswith("core/")} == {
-        "vmlinux.h", "arch.h", "arch_unwind.h", "processor.h"}
+        "vmlinux.h", "arch.h", "arch_unwind.h", "processor.h", "parts.h", "hooks.h"}

@@ -95,14 +95,13 @@ static bool check_probes(void)
 {
     g_autoptr(GError) error = NULL;
     /* With every setting on, the verifier has to check all of each program. */
-    struct config config = {.max_spans = 1,
-                            .all = true,
-                            .only_pages = true,
-                            .follow = true,
-                            .by_thread = true,
-                            .by_size = true,
-                            .loads_all = true,
-                            .metered = true};
+    struct config config = {
+        .all = true,
+        .follow = true,
+        .by_thread = true,
+        .by_size = true,
+        .loads_all = true,
+        .parts = {.pages = {.max_spans = 1, .announces_code = true}, .budget.is_metered = true}};
     struct kernel *kernel = kernel_open((struct capacity){1, 1, 1}, config, NULL, &error);
     struct trial trial;
 

@@ -5,8 +5,6 @@
 #include "budget/cpu_split.h"
 #include "probe/meters.h"
 
-#define UNTIMED_PAGE_NS 500 /* entering the three tracepoints of a fault */
-
 static void assess_losses(struct quality *quality, const struct ledger_totals *totals)
 {
     static const struct {
@@ -76,9 +74,9 @@ void accuracy_assess(const struct parts *parts, const struct ledger_totals *tota
     struct profile *profile = parts->profile;
     struct cost cost = meters_total_cost(parts->kernel);
 
-    profile->run.probe_hits = (int64_t)cost.hits + totals->page_hits;
-    profile->run.probe_cost_ns = (int64_t)probe_cost_ns(&cost, &parts->trial) + totals->page_ns +
-                                 UNTIMED_PAGE_NS * totals->page_hits;
+    profile->run.probe_hits = (int64_t)cost.hits;
+    profile->run.probe_cost_ns = (int64_t)probe_cost_ns(&cost, &parts->trial);
+    sources_add_cost(parts->sources, &profile->run.probe_hits, &profile->run.probe_cost_ns);
     assess_losses(&profile->quality, totals);
     assess_processes(parts);
     if (!sources_follow_frees(parts->sources) &&

@@ -42,24 +42,26 @@ bool parts_create(struct parts *parts, GError **error)
     struct quality *quality = &parts->profile->quality;
     struct capacity capacity = request->capacity;
     const struct bpf_code *ahead[ORIGIN_COUNT + 1] = {0};
-    struct config config = {.max_spans = MAX(capacity.blocks / BLOCKS_PER_SPAN, LEAST_SPANS),
-                            .all = request->all,
-                            .only_pages = !request->mode->uses_uprobes,
-                            .follow = request->follow,
-                            .by_thread = request->by_thread,
-                            .by_size = request->by_size,
-                            .frees = request->frees,
-                            .awaits_scans = request->mode == &exact_mode && request->pids->len,
-                            .only_counts = getenv("ALLOCPROF_ONLY_COUNTS") != NULL,
-                            .metered = request->max_overhead > 0};
+    struct page_config pages = {.max_spans = MAX(capacity.blocks / BLOCKS_PER_SPAN, LEAST_SPANS),
+                                .announces_code = !request->mode->uses_uprobes};
+    struct config config = {
+        .all = request->all,
+        .follow = request->follow,
+        .by_thread = request->by_thread,
+        .by_size = request->by_size,
+        .frees = request->frees,
+        .awaits_scans = request->mode == &exact_mode && request->pids->len,
+        .only_counts = getenv("ALLOCPROF_ONLY_COUNTS") != NULL,
+        .parts = {.pages = pages, .budget.is_metered = request->max_overhead > 0}};
 
     /* Even when empty, the block maps are half of our memory. */
     if (!request->frees)
         capacity.blocks = 1;
     sources_foresee_code(request, ahead);
     parts->kernel = kernel_open(capacity, config, ahead, error);
-    if (!parts->kernel || (!config.only_pages && !run_trial(parts->kernel, request->command != NULL,
-                                                            &parts->trial, error)))
+    if (!parts->kernel ||
+        (request->mode->uses_uprobes &&
+         !run_trial(parts->kernel, request->command != NULL, &parts->trial, error)))
         return false;
     parts->profile->run.has_threads = request->by_thread;
     parts->profile->run.has_sizes = request->by_size;
@@ -69,8 +71,8 @@ bool parts_create(struct parts *parts, GError **error)
     parts->late_names = late_names_new(parts->profile);
     parts->processes = processes_new(parts->profile, request->comm, request->cgroup);
     parts->tracer = tracer_new();
-    parts->attachments =
-        attachments_new(parts->kernel, parts->processes, quality, request->all, config.metered);
+    parts->attachments = attachments_new(parts->kernel, parts->processes, quality, request->all,
+                                         config.parts.budget.is_metered);
 
     struct throttle_setup setup = {.max_overhead = request->max_overhead,
                                    .is_command = request->command != NULL,

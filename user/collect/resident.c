@@ -158,10 +158,10 @@ void resident_on_ending(const struct parts *parts, struct image *image,
                         const struct ending_event *ending)
 {
     struct memory *memory = &image->record->memory;
-    const __s64 *pages = ending->pages;
+    const __s64 *pages = ending->rss;
     int64_t size = getpagesize();
     /* The kernel's figure outlasts an exec. */
-    int64_t peak = image->start == START_EXEC ? 0 : size * (int64_t)ending->most_pages;
+    int64_t peak = image->start == START_EXEC ? 0 : size * (int64_t)ending->peak_rss;
     bool is_from_shutdown = image->is_shutting_down && !parts->request->mode->uses_uprobes;
 
     image->peak_at_end = (int64_t)ending->event.value;
@@ -171,12 +171,12 @@ void resident_on_ending(const struct parts *parts, struct image *image,
     /* A process that was held at its exit has been read exactly. */
     if (memory->is_known &&
         ((image->state != IMAGE_EXITING && !image->memory_is_final) || is_from_shutdown)) {
-        memory->is_stale = pages[PAGES_ANONYMOUS] <= 0;
+        memory->is_stale = pages[RSS_ANONYMOUS] <= 0;
         if (memory->is_stale)
             note(image, memory->rss_end, memory->anon_end, peak);
         else
-            note(image, size * (pages[PAGES_FILE] + pages[PAGES_ANONYMOUS] + pages[PAGES_SHARED]),
-                 size * (pages[PAGES_ANONYMOUS] + pages[PAGES_SWAPPED]), peak);
+            note(image, size * (pages[RSS_FILE] + pages[RSS_ANONYMOUS] + pages[RSS_SHARED]),
+                 size * (pages[RSS_ANONYMOUS] + pages[RSS_SWAPPED]), peak);
     }
     image->record->was_killed = ending->signal != 0;
     if (ending->was_out_of_memory)

@@ -198,6 +198,12 @@ void sources_after_poll(struct sources *sources, bool last)
         it->source->after_poll(it->state, last);
 }
 
+void sources_add_cost(struct sources *sources, int64_t *hits, int64_t *ns)
+{
+    FOR_EACH_ACTIVE (it, source, add_cost)
+        it->source->add_cost(it->state, hits, ns);
+}
+
 void sources_before_stop(struct sources *sources)
 {
     FOR_EACH_ACTIVE (it, source, before_stop)

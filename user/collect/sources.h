@@ -26,6 +26,7 @@ bool sources_name_frame(struct sources *sources, struct image *image, uint64_t r
 void sources_edit_stack(struct sources *sources, struct image *image, GPtrArray *frames);
 struct row_meaning sources_describe(struct sources *sources, struct image *image,
                                     const struct row *row);
+void sources_add_cost(struct sources *sources, int64_t *hits, int64_t *ns);
 void sources_before_stop(struct sources *sources);
 void sources_after_poll(struct sources *sources, bool last);
 void sources_release_image(struct sources *sources, struct image *image);

@@ -5,8 +5,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "budget/abi.h"
 #include "core/process.skel.h"
-#include "pages/abi.h"
 #include "probe/capabilities.h"
 #include "probe/kernel_types.h"
 #include "probe/support.h"
@@ -22,6 +22,7 @@ struct object {
 
 struct kernel {
     struct control *control;
+    struct burst_control *burst_control; /* NULL unless the run is metered */
     struct capacity capacity;
     struct config config;
     bool multi_links;
@@ -64,12 +65,19 @@ static void set_sizes(struct bpf_object *object, struct capacity capacity)
     set_size(object, "rows", 2 * capacity.stacks);
     set_size(object, "chunks", WHOLE_CHUNKS(capacity.stacks) / 3 * 4);
     set_size(object, "processes", capacity.processes);
-    set_size(object, "slices", MAX(libbpf_num_possible_cpus(), 1));
+}
+
+/* Every object names the budget's maps, but only a metered run creates them. */
+static void set_up_budget_maps(struct bpf_map *const shared[], struct budget_config budget)
+{
+#define CREATE_IF_METERED(map) bpf_map__set_autocreate(shared[SHARED_##map], budget.is_metered);
+    BUDGET_MAPS(CREATE_IF_METERED)
+    bpf_map__set_max_entries(shared[SHARED_slices], MAX(libbpf_num_possible_cpus(), 1));
 }
 
 static bool reuse(struct bpf_map *map, const struct bpf_map *loaded)
 {
-    return !map || !loaded || bpf_map__is_internal(map) ||
+    return !map || !loaded || bpf_map__is_internal(map) || !bpf_map__autocreate(map) ||
            bpf_map__reuse_fd(map, bpf_map__fd(loaded)) == 0;
 }
 
@@ -80,10 +88,7 @@ static bool prepare(const struct kernel *kernel, const struct object *object)
     const struct object *twin = find_object(kernel, object->code, !object->for_multi_link);
     bool ready = true;
 
-    if (bpf_object__find_map_by_name(*skeleton->obj, "spans")) {
-        set_size(*skeleton->obj, "spans", kernel->config.max_spans);
-        set_size(*skeleton->obj, "span_counts", SPAN_COUNTS_PER_SPAN * kernel->config.max_spans);
-    }
+    set_up_budget_maps(object->opened.shared, kernel->config.parts.budget);
     if (kernel->objects->len == 0)
         set_sizes(*skeleton->obj, kernel->capacity);
     for (int i = 0; twin && i < skeleton->map_cnt; i++)
@@ -251,6 +256,27 @@ int64_t kernel_run(struct kernel *kernel, struct program program, const void *co
     return run.retval;
 }
 
+/* The only value of an array, in our memory; NULL on failure. */
+static void *map_value(const struct bpf_map *map, GError **error)
+{
+    void *value = mmap(NULL, bpf_map__value_size(map), PROT_READ | PROT_WRITE, MAP_SHARED,
+                       bpf_map__fd(map), 0);
+
+    if (value != MAP_FAILED)
+        return value;
+    fail(error, "cannot map the BPF control block: %s", g_strerror(errno));
+    return NULL;
+}
+
+static bool map_controls(struct kernel *kernel, GError **error)
+{
+    kernel->control = map_value(kernel->shared[SHARED_control], error);
+    if (!kernel->control || !kernel->config.parts.budget.is_metered)
+        return kernel->control != NULL;
+    kernel->burst_control = map_value(kernel->shared[SHARED_burst_control], error);
+    return kernel->burst_control != NULL;
+}
+
 struct kernel *kernel_open(struct capacity capacity, struct config config,
                            const struct bpf_code *const *ahead, GError **error)
 {
@@ -278,16 +304,10 @@ struct kernel *kernel_open(struct capacity capacity, struct config config,
         .objects = g_ptr_array_new_with_free_func(close_object),
         .tracepoints = g_ptr_array_new(),
     };
-    if (load_ahead(kernel, ahead, error) && kernel_load(kernel, &process_code, error)) {
-        void *control = mmap(NULL, sizeof(struct control), PROT_READ | PROT_WRITE, MAP_SHARED,
-                             bpf_map__fd(MAP(kernel, process, control)), 0);
-
-        if (control != MAP_FAILED) {
-            kernel->control = control;
-            kernel_command(kernel, COMMAND_LOCATE, 0, 0);
-            return kernel;
-        }
-        fail(error, "cannot map the BPF control block: %s", g_strerror(errno));
+    if (load_ahead(kernel, ahead, error) && kernel_load(kernel, &process_code, error) &&
+        map_controls(kernel, error)) {
+        kernel_command(kernel, COMMAND_LOCATE, 0, 0);
+        return kernel;
     }
     kernel_free(kernel);
     return NULL;
@@ -301,6 +321,8 @@ void kernel_free(struct kernel *kernel)
         bpf_link__destroy(kernel->tracepoints->pdata[i]);
     if (kernel->control)
         munmap(kernel->control, sizeof(struct control));
+    if (kernel->burst_control)
+        munmap(kernel->burst_control, sizeof(struct burst_control));
     g_ptr_array_unref(kernel->tracepoints);
     g_ptr_array_unref(kernel->objects);
     close(kernel->types);
@@ -381,4 +403,9 @@ uint32_t kernel_pauses(const struct kernel *kernel)
 struct control *kernel_control(const struct kernel *kernel)
 {
     return kernel->control;
+}
+
+struct burst_control *kernel_burst_control(const struct kernel *kernel)
+{
+    return kernel->burst_control;
 }

@@ -30,7 +30,9 @@ struct bpf_code {
 };
 
 /* Defines NAME_code, after NAME.skel.h. `SHARED` is CORE_MAPS or STACK_MAPS. */
-#define DEFINE_BPF_CODE(name, SHARED)                                                   \
+#define DEFINE_BPF_CODE(name, SHARED) DEFINE_BPF_CODE_WITH(name, SHARED, (void)0)
+/* `set_up` can size the maps of `object`, which is not yet loaded, by `config`. */
+#define DEFINE_BPF_CODE_WITH(name, SHARED, set_up)                                             \
     static struct opened_object open_##name(const struct config *config,                \
                                             const struct bpf_object_open_opts *options) \
     {                                                                                   \
@@ -39,6 +41,7 @@ struct bpf_code {
         if (!object)                                                                    \
             return (struct opened_object){0};                                           \
         object->rodata->config = *config;                                               \
+        set_up; \
         return (struct opened_object){object, object->skeleton, {SHARED(SHARED_MAP)}};  \
     }                                                                                   \
     const struct bpf_code name##_code = {#name, open_##name}
@@ -94,6 +97,7 @@ GHashTable *kernel_list_images(const struct kernel *kernel);
 bool kernel_follows(const struct kernel *kernel, uint32_t pid);
 uint32_t kernel_command(struct kernel *kernel, enum command command, uint64_t argument,
                         uint32_t image);
+/* `setting` is an enum setting, or what SETTING() gives. */
 void kernel_set(struct kernel *kernel, uint32_t pid, uint32_t image, unsigned setting,
                 uint64_t value);
 
@@ -104,5 +108,6 @@ void kernel_set_forgetting(struct kernel *kernel, bool forgets);
 void kernel_set_holding(struct kernel *kernel, bool hold);
 /* How often the probes have been detached for a while. */
 uint32_t kernel_pauses(const struct kernel *kernel);
-/* For this folder alone. */
+/* For this folder alone. Only a metered run has the second. */
 struct control *kernel_control(const struct kernel *kernel);
+struct burst_control *kernel_burst_control(const struct kernel *kernel);

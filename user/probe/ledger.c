@@ -1,5 +1,6 @@
 #include "probe/ledger.h"
 
+#include "budget/abi.h"
 #include "core/process.skel.h"
 
 /* Sweeping walks the whole block map, so it gets at most this share of our time. */
@@ -34,14 +35,11 @@ struct ledger_totals ledger_totals(const struct ledger *ledger)
     struct ledger_totals now = {.live_bytes = control->live_bytes,
                                 .peak_bytes = control->peak_bytes,
                                 .peak_time_ns = (int64_t)control->peak_time,
-                                .page_hits = (int64_t)control->page_hits,
-                                .page_ns = (int64_t)control->page_ns,
                                 .unread_chunks = control->unread_chunks,
                                 .lost_mark = control->lost_mark};
 
     memcpy(now.lost, control->lost, sizeof(now.lost));
     memcpy(now.losses, control->losses, sizeof(now.losses));
-    memcpy(now.variance, control->variance, sizeof(now.variance));
     return now;
 }
 
@@ -59,7 +57,8 @@ void tallies_to_counters(const __s64 tally[TALLY_COUNT], struct counters *counte
 void ledger_read_rows(const struct ledger *ledger, bool only_touched, entry_visitor *visit,
                       void *data)
 {
-    uint32_t count = ledger->control->touched_count;
+    const struct burst_control *burst = kernel_burst_control(ledger->kernel);
+    uint64_t count = only_touched ? burst->touched_count : 0;
     struct row row;
 
     if (!only_touched || count > MAX_TOUCHED_ROWS) {
@@ -68,8 +67,8 @@ void ledger_read_rows(const struct ledger *ledger, bool only_touched, entry_visi
     }
     g_autoptr(GHashTable) listed = g_hash_table_new(NULL, NULL);
 
-    for (uint32_t i = 0; i < count; i++) {
-        uint64_t key = ledger->control->touched[i];
+    for (uint64_t i = 0; i < count; i++) {
+        uint64_t key = burst->touched[i];
 
         /* Two threads may each have listed it. */
         if (g_hash_table_add(listed, GSIZE_TO_POINTER(key)) && map_lookup(ledger->rows, &key, &row))
@@ -79,7 +78,7 @@ void ledger_read_rows(const struct ledger *ledger, bool only_touched, entry_visi
 
 void ledger_reset_touched(struct ledger *ledger)
 {
-    ledger->control->touched_count = 0;
+    kernel_burst_control(ledger->kernel)->touched_count = 0;
 }
 
 void ledger_take_stack(struct ledger *ledger, uint64_t key, const struct row *row,

@@ -12,12 +12,10 @@ struct ledger_totals {
     int64_t live_bytes;
     int64_t peak_bytes;
     int64_t peak_time_ns; /* by the monotonic clock */
-    int64_t page_hits, page_ns;
     int64_t unread_chunks; /* of new stacks */
     __s64 lost[TALLY_COUNT];
     struct peak_mark lost_mark;
     __u64 losses[LOSS_COUNT];
-    __u64 variance[VARIANCE_COUNT];
 };
 
 struct ledger *ledger_new(struct kernel *kernel);

@@ -3,7 +3,6 @@
 #include <bpf/bpf.h>
 
 #include "binary/code/sites.h"
-#include "budget/abi.h"
 #include "budget/clock.skel.h"
 #include "core/process.skel.h"
 
@@ -62,7 +61,7 @@ struct cost meters_total_cost(const struct kernel *kernel)
 bool meters_start(struct kernel *kernel, const double trap_ns[2], GError **error)
 {
     for (int stepped = 0; stepped < 2; stepped++)
-        kernel_control(kernel)->trap_ns[stepped] = (uint32_t)trap_ns[stepped];
+        kernel_burst_control(kernel)->trap_ns[stepped] = (uint32_t)trap_ns[stepped];
     if (!kernel_trace(kernel, PROGRAM(clock, on_switch), error))
         return false;
     int first_slice =
@@ -95,24 +94,24 @@ bool meters_is_held_up(const struct kernel *kernel, pid_t pid)
 {
     struct process process;
 
-    return map_lookup(MAP(kernel, process, processes), &pid, &process) && process.is_held_up;
+    return map_lookup(MAP(kernel, process, processes), &pid, &process) && process.parts.busy_period.is_held_up;
 }
 
 void meters_begin_burst(struct kernel *kernel, double whole_period_ns)
 {
-    kernel_control(kernel)->burst_cpu_ns = 0;
-    kernel_control(kernel)->whole_period_ns = (uint64_t)whole_period_ns;
+    kernel_burst_control(kernel)->cpu_ns = 0;
+    kernel_burst_control(kernel)->whole_period_ns = (uint64_t)whole_period_ns;
     meters_switch(kernel, true);
 }
 
 double meters_burst_cpu(const struct kernel *kernel)
 {
-    return (double)kernel_control(kernel)->burst_cpu_ns;
+    return (double)kernel_burst_control(kernel)->cpu_ns;
 }
 
 bool meters_take_whole_period(struct kernel *kernel)
 {
-    return !__sync_lock_test_and_set(&kernel_control(kernel)->whole_period_ns, 0);
+    return !__sync_lock_test_and_set(&kernel_burst_control(kernel)->whole_period_ns, 0);
 }
 
 void meters_drain(struct kernel *kernel, entry_visitor *visit, void *data)
@@ -127,26 +126,26 @@ void meters_note_pause(struct kernel *kernel)
 
 uint32_t meters_next_generation(struct kernel *kernel, enum site_group group)
 {
-    return ++kernel_control(kernel)->generation[group];
+    return ++kernel_burst_control(kernel)->generation[group];
 }
 
 void meters_set_allowance(struct kernel *kernel, double ns)
 {
-    kernel_control(kernel)->allowance_ns = (int64_t)ns;
+    kernel_burst_control(kernel)->allowance_ns = (int64_t)ns;
 }
 
 double meters_allowance(const struct kernel *kernel)
 {
-    return (double)kernel_control(kernel)->allowance_ns;
+    return (double)kernel_burst_control(kernel)->allowance_ns;
 }
 
 double meters_take_switching_cost(struct kernel *kernel)
 {
-    return (double)__sync_lock_test_and_set(&kernel_control(kernel)->switching_ns, 0);
+    return (double)__sync_lock_test_and_set(&kernel_burst_control(kernel)->switching_ns, 0);
 }
 
 void meters_take_site_costs(struct kernel *kernel, enum site_group group, __u64 ns[SITE_SLOTS])
 {
-    memcpy(ns, kernel_control(kernel)->site_ns[group], SITE_SLOTS * sizeof(*ns));
-    memset(kernel_control(kernel)->site_ns[group], 0, SITE_SLOTS * sizeof(*ns));
+    memcpy(ns, kernel_burst_control(kernel)->site_ns[group], SITE_SLOTS * sizeof(*ns));
+    memset(kernel_burst_control(kernel)->site_ns[group], 0, SITE_SLOTS * sizeof(*ns));
 }

@@ -1,7 +1,8 @@
-/* The other side of bpf/core/meter.h: each process's CPU time, and what the probes cost it. */
+/* The other side of bpf/budget: each process's CPU time, and what the probes cost it. */
 #pragma once
 
 #include "binary/elf/binary.h"
+#include "budget/abi.h"
 #include "probe/links.h"
 
 extern const struct bpf_code clock_code;
@@ -11,7 +12,7 @@ void meters_add_timing_probes(struct binary *binary, GArray *probes);
 /* If so, sets the offset of the site that it times. */
 bool is_timing_probe(const struct probe *probe, uint64_t *site);
 
-/* The cost of all hits so far. Unlike the rest, it needs no config.metered. */
+/* The cost of all hits so far. Unlike the rest, it needs no metered run. */
 struct cost meters_total_cost(const struct kernel *kernel);
 
 /* Takes what an emulated and a stepped trap are expected to cost. */

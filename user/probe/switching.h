@@ -5,6 +5,7 @@
 #pragma once
 
 #include "binary/elf/binary.h"
+#include "budget/abi.h"
 #include "probe/links.h"
 
 struct hot_sites {

@@ -222,12 +222,20 @@ static const char *advice_without_picks(const struct context *context)
                               "in LD_PRELOAD";
 }
 
+static struct pick_variance read_variance(const struct context *context)
+{
+    struct pick_variance variance;
+
+    return map_lookup(MAP(context->kernel, sampler, pick_variance), &(uint32_t){0}, &variance)
+               ? variance
+               : (struct pick_variance){0};
+}
+
 static void after_poll(void *state, bool last G_GNUC_UNUSED)
 {
     const struct context *context = state;
-    struct ledger_totals now = ledger_totals(context->ledger);
-    double allocs = (double)now.variance[ALLOCS_VARIANCE],
-           frees = (double)now.variance[FREES_VARIANCE];
+    struct pick_variance variance = read_variance(context);
+    double allocs = (double)variance.allocs, frees = (double)variance.frees;
     struct quality *quality = &context->profile->quality;
     struct counters totals = profile_totals(context->profile);
 

@@ -53,6 +53,8 @@ struct source {
     struct row_meaning (*describe)(void *state, struct image *image, const struct row *row);
     /* Once for each poll, after rows are read. `last` if profiling has stopped. */
     void (*after_poll)(void *state, bool last);
+    /* For events that are no uprobes: adds how many there have been, and what they cost. */
+    void (*add_cost)(void *state, int64_t *hits, int64_t *ns);
     /* Just before counting stops for good. */
     void (*before_stop)(void *state);
     /* These release what it keeps for an image, for a file, and for the run. */

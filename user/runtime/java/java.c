@@ -41,9 +41,9 @@ static void find_interpreter(void *state, struct image *image, bool last G_GNUC_
     if (code.start == code.end)
         return;
     process->tries_left = 0;
-    kernel_set(context->kernel, image->pid, image->id, JAVA_INTERPRETER_BYTES,
+    kernel_set(context->kernel, image->pid, image->id, SETTING(java.interpreter_bytes),
                code.end - code.start);
-    kernel_set(context->kernel, image->pid, image->id, JAVA_INTERPRETER, code.start);
+    kernel_set(context->kernel, image->pid, image->id, SETTING(java.interpreter), code.start);
 }
 
 static bool prepare(void *state, struct image *image)

@@ -55,7 +55,7 @@ static const struct mapping *find_role(const struct image *image, enum julia_rol
 
 /* Returns the address of the variable `name`, or 0, and stores it in `setting` for the probes. */
 static uint64_t locate(const struct julia_process *process, const struct mapping *mapping,
-                       const char *name, enum julia_setting setting)
+                       const char *name, unsigned setting)
 {
     const struct symbol *symbol = mapping ? binary_symbol(mapping->module->binary, name) : NULL;
 
@@ -78,7 +78,7 @@ static void set_up_runtime(struct julia_process *process, const struct mapping *
     if (!context->objects)
         return;
     if (data->sees_collections)
-        kernel_set(context->kernel, process->image->pid, process->image->id, JULIA_SWEEP, 1);
+        kernel_set(context->kernel, process->image->pid, process->image->id, SETTING(julia.sweep), 1);
     if (data->counts_objects)
         context->profile->data.measured |= ALLOCATION_COUNTERS;
     if (data->counts_tasks)
@@ -100,8 +100,8 @@ static bool prepare(void *state, struct image *image)
     if (!context->objects && !context->only_frames)
         return process->gc != NULL;
     process->small_types =
-        locate(process, find_role(image, ROLE_LOADER), "jl_small_typeof", JULIA_SMALL_TYPES);
-    process->registry = locate(process, compiler, "_ZL13DebugRegistry", JULIA_REGISTRY);
+        locate(process, find_role(image, ROLE_LOADER), "jl_small_typeof", SETTING(julia.small_types));
+    process->registry = locate(process, compiler, "_ZL13DebugRegistry", SETTING(julia.registry));
     if (compiler && !process->registry)
         warn(context, DIAG_UNKNOWN_NAMES,
              "%s lacks the symbol DebugRegistry, so JIT frames have no names; use Julia 1.10 "

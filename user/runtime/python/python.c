@@ -104,11 +104,11 @@ static void adopt(struct python *python, struct image *image, const struct mappi
     image->source_data[ORIGIN_PYTHON] = process;
     if (!build_sees_every_free(&process->build))
         note_hidden_frees(python->context, process);
-    kernel_set(kernel, image->pid, image->id, PYTHON_BIAS, mapping->bias);
-    kernel_set(kernel, image->pid, image->id, PYTHON_DTV_STRIDE,
+    kernel_set(kernel, image->pid, image->id, SETTING(python.bias), mapping->bias);
+    kernel_set(kernel, image->pid, image->id, SETTING(python.dtv_stride),
                image_uses_musl(image) ? MUSL_DTV_STRIDE : GLIBC_DTV_STRIDE);
     /* Set this last, as it enables the probes. */
-    kernel_set(kernel, image->pid, image->id, PYTHON_MODULE, mapping->module->id);
+    kernel_set(kernel, image->pid, image->id, SETTING(python.module), mapping->module->id);
     if (!python->context->only_frames)
         gc_begin(python->context, image, process, image->start == START_ADOPTED || image->parent);
 }

@@ -6,7 +6,13 @@
 #include "source/pages/spans.h"
 #include "target/procfs.h"
 
-DEFINE_BPF_CODE(pages, STACK_MAPS);
+static void size_maps(struct pages_bpf *object, struct page_config config)
+{
+    bpf_map__set_max_entries(object->maps.spans, config.max_spans);
+    bpf_map__set_max_entries(object->maps.span_counts, SPAN_COUNTS_PER_SPAN * config.max_spans);
+}
+
+DEFINE_BPF_CODE_WITH(pages, STACK_MAPS, size_maps(object, config->parts.pages));
 
 /* Checks and sweeps go through every span, so each gets one part in so many of our time. */
 #define PAUSE_FACTOR 500
@@ -14,6 +20,7 @@ DEFINE_BPF_CODE(pages, STACK_MAPS);
 #define NOTABLE_BYTES (1 << 20)
 #define NOTABLE_GROWTH (16 << 20)
 #define ALLOCATOR_FRAMES 6
+#define UNTIMED_HIT_NS 500 /* entering the three tracepoints of a fault */
 
 static const char *const type_names[PAGE_TYPES] = {[PAGE_ANONYMOUS] = "[anonymous]",
                                                    [PAGE_HEAP] = "[heap]",
@@ -113,8 +120,8 @@ static void mark_as_ours(struct kernel *kernel, const struct image *image,
 
     FOR_EACH (const GElf_Phdr, segment, mapping->module->binary->segments)
         end = segment->p_type == PT_LOAD ? MAX(end, segment->p_vaddr + segment->p_memsz) : end;
-    kernel_set(kernel, image->pid, image->id, PAGES_OURS_FIRST, mapping->bias >> PAGE_BITS);
-    kernel_set(kernel, image->pid, image->id, PAGES_OURS_END,
+    kernel_set(kernel, image->pid, image->id, SETTING(pages.ours.first), mapping->bias >> PAGE_BITS);
+    kernel_set(kernel, image->pid, image->id, SETTING(pages.ours.end),
                ((mapping->bias + end - 1) >> PAGE_BITS) + 1);
 }
 
@@ -347,6 +354,14 @@ static void after_poll(void *state, bool last)
         sweep_if_due(pages, totals.spans);
 }
 
+static void add_cost(void *state, int64_t *hits, int64_t *ns)
+{
+    struct page_totals totals = read_totals(state);
+
+    *hits += (int64_t)totals.hits;
+    *ns += (int64_t)(totals.ns + UNTIMED_HIT_NS * totals.hits);
+}
+
 static void release_image(void *state, struct image *image)
 {
     struct pages *pages = state;
@@ -367,6 +382,7 @@ const struct source pages_source = {
     .before_stop = before_stop,
     .describe = describe,
     .after_poll = after_poll,
+    .add_cost = add_cost,
     .release_image = release_image,
     .destroy = destroy,
 };

@@ -1,7 +1,7 @@
 /* Charging the time on a CPU to the process that had it. */
 #pragma once
 
-#include "core/meter.h"
+#include "budget/meter.h"
 
 #define REGULAR_FACTOR 4 /* a period is regular if it differs by less than one part in so many */
 #define TOUCHED_PERIOD (-(1LL << 62))
@@ -24,14 +24,23 @@ static __always_inline __u64 io_calls_of(__u64 address)
     return BPF_CORE_READ(task, ioac.syscr) + BPF_CORE_READ(task, ioac.syscw);
 }
 
-static __always_inline void end_period(struct process *p, struct cpu_usage *usage)
+/* False also if that is not known. */
+static __always_inline bool kept_cpu_since(__u64 time)
 {
-    __s64 length = p->period_ns, change = length - p->last_period_ns;
+    __u32 cpu = bpf_get_smp_processor_id();
+    const struct slice *slice = bpf_map_lookup_elem(&slices, &cpu);
 
-    p->period_ns = 0;
+    return slice && slice->since < time;
+}
+
+static __always_inline void end_period(struct busy_period *period, struct cpu_usage *usage)
+{
+    __s64 length = period->ns, change = length - period->last_ns;
+
+    period->ns = 0;
     if (length < 0)
         return;
-    p->last_period_ns = length;
+    period->last_ns = length;
     usage->period_ns += length;
     if (REGULAR_FACTOR * change > length || REGULAR_FACTOR * change < -length)
         return;
@@ -43,8 +52,9 @@ static __always_inline void end_period(struct process *p, struct cpu_usage *usag
 static __always_inline struct slice *charge_slice(struct control *c, __u32 cpu, enum slice_end end)
 {
     struct slice *slice = bpf_map_lookup_elem(&slices, &cpu);
+    struct burst_control *burst = get_burst_control();
 
-    if (!slice)
+    if (!slice || !burst)
         return NULL;
     __u32 pid = *(volatile __u64 *)&slice->runner.pid, enabled = c->enabled;
     __u64 now = bpf_ktime_get_ns(), task = slice->runner.task;
@@ -54,6 +64,7 @@ static __always_inline struct slice *charge_slice(struct control *c, __u32 cpu, 
 
     if (!p || !usage)
         return slice;
+    struct busy_period *period = &p->parts.busy_period;
     __u64 io_calls = io_calls_of(task);
 
     io_calls -= __sync_lock_test_and_set(&slice->io_calls, io_calls);
@@ -61,15 +72,15 @@ static __always_inline struct slice *charge_slice(struct control *c, __u32 cpu, 
     if (io_calls < (__u64)elapsed / LEAST_CALL_NS)
         add_ticks(usage, task, io_calls);
     __sync_fetch_and_add(&usage->cpu_ns, elapsed);
-    p->period_ns = enabled ? TOUCHED_PERIOD : p->period_ns + elapsed;
+    period->ns = enabled ? TOUCHED_PERIOD : period->ns + elapsed;
     if (enabled)
-        __sync_fetch_and_add(&c->burst_cpu_ns, elapsed);
-    p->is_held_up = end == IS_HELD_UP;
+        __sync_fetch_and_add(&burst->cpu_ns, elapsed);
+    period->is_held_up = end == IS_HELD_UP;
     if (end != SLEEPS)
         return slice;
-    end_period(p, usage);
-    if (enabled && c->whole_period_ns && c->burst_cpu_ns >= c->whole_period_ns) {
-        c->enabled = c->allowance_ns = c->whole_period_ns = 0;
+    end_period(period, usage);
+    if (enabled && burst->whole_period_ns && burst->cpu_ns >= burst->whole_period_ns) {
+        c->enabled = burst->allowance_ns = burst->whole_period_ns = 0;
         announce_spent_allowance(c);
     }
     return slice;

@@ -1,7 +1,16 @@
 /* Each process's CPU time and probe cost, for keeping to an overhead budget. */
 #pragma once
 
+#include "budget/maps.h"
 #include "core/events.h"
+#include "core/hit.h"
+
+static __always_inline __u32 generation_of(union cookie site)
+{
+    const struct burst_control *burst = get_burst_control();
+
+    return burst ? burst->generation[site.flags / SITE_HOT & 1] : 0;
+}
 
 static __always_inline struct cpu_usage *usage_of(__u32 image, bool enabled)
 {
@@ -27,44 +36,23 @@ static __always_inline void add_ticks(struct cpu_usage *usage, __u64 task, __u64
 
 static __always_inline void announce_spent_allowance(struct control *c)
 {
-    struct event event = {.kind = EVENT_ALLOWANCE_SPENT};
+    struct event event = {.kind = EVENT_WAKE_UP};
 
     send_event(c, &event, sizeof(event));
-}
-
-struct runner {
-    __u64 task;
-    __u64 pid;
-};
-
-/* The time slice that a CPU is in: who runs, and since when. It fills a cache line. */
-struct slice {
-    __u64 since;
-    __u64 io_calls; /* the thread's count then */
-    struct runner runner;
-    struct runner preempted; /* by this one; or zeros */
-    __u64 padding[2];
-};
-
-ARRAY_MAP(slices, struct slice, 1);
-
-/* False also if that is not known. */
-static __always_inline bool kept_cpu_since(__u64 time)
-{
-    __u32 cpu = bpf_get_smp_processor_id();
-    const struct slice *slice = bpf_map_lookup_elem(&slices, &cpu);
-
-    return config.metered && slice && slice->since < time;
 }
 
 /* `elapsed` is 0 if the handler was not timed. */
 __noinline int meter_hit(__u32 image, __u32 enabled, __u32 flags, __u64 elapsed, __u64 pc)
 {
+    /* Before Linux 6.8, a global function is verified even if nothing calls it. */
+    if (!IS_METERED)
+        return 0;
     struct cpu_usage *usage = usage_of(image, enabled);
+    struct burst_control *burst = get_burst_control();
     struct control *c = get_control();
     bool stepped = flags & SITE_STEPPED;
 
-    if (!c)
+    if (!c || !burst)
         return 0;
     if (usage) {
         __sync_fetch_and_add(&usage->cost.hits, 1);
@@ -77,15 +65,15 @@ __noinline int meter_hit(__u32 image, __u32 enabled, __u32 flags, __u64 elapsed,
             __sync_fetch_and_add(&usage->cost.timed_ns, elapsed);
         }
     }
-    __s64 cost = elapsed + (stepped ? c->trap_ns[1] : c->trap_ns[0]);
-    __s64 before = __sync_fetch_and_add(&c->allowance_ns, -cost);
+    __s64 cost = elapsed + (stepped ? burst->trap_ns[1] : burst->trap_ns[0]);
+    __s64 before = __sync_fetch_and_add(&burst->allowance_ns, -cost);
 
     if (!(flags & SITE_HOT))
-        c->site_ns[COLD_SITES][pc % SITE_SLOTS] += cost;
+        burst->site_ns[COLD_SITES][pc % SITE_SLOTS] += cost;
     else if (enabled)
-        c->site_ns[HOT_SITES][pc % SITE_SLOTS] += cost;
+        burst->site_ns[HOT_SITES][pc % SITE_SLOTS] += cost;
     else
-        c->switching_ns += cost;
+        burst->switching_ns += cost;
     if (before > 0 && before <= cost)
         announce_spent_allowance(c);
     return 0;

@@ -1,0 +1,11 @@
+/* What the uprobes' hits have cost. The map `costs` has one for each CPU. */
+#pragma once
+
+#include <linux/types.h>
+
+struct cost {
+    __u64 hits;
+    __u64 timed_hits;
+    __u64 timed_ns;
+    __u64 stepped_hits;
+};
