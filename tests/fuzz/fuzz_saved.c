@@ -8,13 +8,13 @@ static char *write_to_memory(const struct format *format, const struct saved *ol
 {
     char *text;
     FILE *out = open_memstream(&text, size);
-    g_autoptr(Narrowed) shown = profile_narrow(saved->profile, &saved->view);
-    g_autoptr(Narrowed) before = old ? profile_narrow(old->profile, &saved->view) : NULL;
+    g_auto(Selection) shown = profile_narrow(saved->profile, &saved->view);
+    g_auto(Selection) before = old ? profile_narrow(old->profile, &saved->view) : (Selection){0};
 
     if (old)
-        format->write_diff(out, before, shown, &saved->view);
+        format->write_diff(out, &before, &shown, &saved->view);
     else
-        format->write(out, shown, &saved->view);
+        format->write(out, &shown, &saved->view);
     fclose(out);
     return text;
 }

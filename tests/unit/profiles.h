@@ -51,7 +51,7 @@ static inline GString *render(const struct format *format, const struct profile 
     size_t size;
     FILE *out = open_memstream(&text, &size);
 
-    format->write(out, profile, view);
+    format->write(out, ALL_OF(profile), view);
     assert_int_equal(fclose(out), 0);
     return g_string_new_len(text, (gssize)size);
 }

@@ -6,7 +6,7 @@
 
 static char *rows_of(const struct profile *profile, const struct view *view)
 {
-    g_autoptr(GPtrArray) groups = profile_group(profile, view);
+    g_autoptr(GPtrArray) groups = selection_group(ALL_OF(profile), view);
     GString *text = g_string_new(NULL);
 
     for (guint i = 0; i < groups->len; i++) {

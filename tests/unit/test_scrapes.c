@@ -2,6 +2,7 @@
 #include "profiles.h"
 
 #include "profile/checkpoint.h"
+#include "profile/trim.h"
 #include "report/http/metrics.h"
 #include "report/http/stack_series.h"
 #include "report/pprof.h"
@@ -13,12 +14,10 @@ struct said {
 
 static struct said scrape_one(struct stack_series *all, const struct profile *profile)
 {
-    struct profile *scrape = stack_series_scrape(all, profile);
-    const struct sample *sample = scrape->data.samples->pdata[0];
-    struct said said = {sample->serial, sample->counters.value[BYTES]};
+    g_auto(Selection) scrape = stack_series_scrape(all, profile);
+    const struct sample *sample = scrape.samples->pdata[0];
 
-    change_free(scrape);
-    return said;
+    return (struct said){sample->serial, sample->counters.value[BYTES]};
 }
 
 static void test_a_series_waits_for_an_estimate_that_fell(void **state G_GNUC_UNUSED)

@@ -5,6 +5,7 @@
 #include "profile/excerpt.h"
 #include "profile/history.h"
 #include "profile/narrow.h"
+#include "profile/trim.h"
 #include "report/http/metrics.h"
 
 /* One running process with 1 byte, and three ended ones with 10, 100 and 1000. */
@@ -40,7 +41,7 @@ static void test_only_the_smallest_of_ended_processes_go(void **state G_GNUC_UNU
     assert_int_equal(profile_totals(profile).value[BYTES], 1111);
     assert_int_equal(profile->data.processes->len, 2);
     /* Those of "work" and of [other]. */
-    assert_int_equal(g_hash_table_size(profile->stacks), 2);
+    assert_int_equal(g_hash_table_size(profile->names.stacks), 2);
 }
 
 static void test_callers_go_before_the_function(void **state G_GNUC_UNUSED)
@@ -75,11 +76,10 @@ static void test_trimming_is_not_taken_for_growth(void **state G_GNUC_UNUSED)
     for (int limit = 2; limit >= 0; limit--) {
         profile_trim(profile, limit);
 
-        struct profile *change = change_since(checkpoint, profile);
+        g_auto(Selection) change = change_since(checkpoint, profile);
 
-        assert_int_equal(change->data.samples->len, 2);
-        assert_int_equal(profile_totals(change).value[BYTES], 7);
-        change_free(change);
+        assert_int_equal(change.samples->len, 2);
+        assert_int_equal(selection_totals(&change).value[BYTES], 7);
     }
     checkpoint_free(checkpoint);
 }
@@ -158,15 +158,15 @@ static void test_ended_processes_do_not_hide_a_change(void **state G_GNUC_UNUSED
     profile->run.duration_ns = 5000;
 
     struct profile *excerpt = profile_excerpt(profile, victim);
-    struct profile *both[] = {profile_narrow(profile, &view), profile_narrow(excerpt, &view)};
+    struct selection both[] = {profile_narrow(profile, &view), profile_narrow(excerpt, &view)};
 
     for (int i = 0; i < 2; i++) {
         assert_int_equal(
-            ((struct sample *)both[i]->data.samples->pdata[0])->counters.value[RESIDENT_BYTES], 7);
-        assert_int_equal(profile_totals(both[i]).value[RESIDENT_BYTES], 7);
-        narrowed_free(both[i]);
+            ((struct sample *)both[i].samples->pdata[0])->counters.value[RESIDENT_BYTES], 7);
+        assert_int_equal(selection_totals(&both[i]).value[RESIDENT_BYTES], 7);
+        selection_release(&both[i]);
     }
-    excerpt_free(excerpt);
+    profile_free(excerpt);
 }
 
 RUN_TESTS(TEST(test_ended_processes_do_not_hide_a_change),

@@ -1,6 +1,7 @@
 /* Freeing the names that a profile no longer uses, and bounding its warnings. */
 #include "profiles.h"
 
+#include "profile/trim.h"
 #include "profile/unused.h"
 
 static void free_unused(struct profile *profile, const struct frame *kept)
@@ -25,8 +26,9 @@ static void test_ever_new_functions_of_ended_processes_level_off(void **state G_
         profile_trim(profile, 10);
         if (profile_may_have_unused(profile, 10))
             free_unused(profile, NULL);
-        most = MAX(most, g_hash_table_size(profile->strings) + g_hash_table_size(profile->frames) +
-                             g_hash_table_size(profile->functions));
+        most = MAX(most, g_hash_table_size(profile->names.strings) +
+                             g_hash_table_size(profile->names.frames) +
+                             g_hash_table_size(profile->names.functions));
     }
     /* Ten samples of two frames, each with a function, a name and a region; and some slack. */
     assert_in_range(most, 10, 2 * 10 * 2 * 4);
@@ -45,7 +47,7 @@ static void test_what_is_listed_or_lasting_stays(void **state G_GNUC_UNUSED)
     free_unused(profile, listed);
     assert_string_equal(listed->function->name, "listed");
     assert_string_equal(lasting, "lasting");
-    assert_int_equal(g_hash_table_size(profile->strings), 2);
+    assert_int_equal(g_hash_table_size(profile->names.strings), 2);
 }
 
 static void test_builds_keep_their_row_while_one_is_in_use(void **state G_GNUC_UNUSED)

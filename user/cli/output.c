@@ -142,13 +142,15 @@ static bool render(FILE *out, const struct output *output, const struct subject 
         view.top = 0;
         view.whole_names = true;
     }
-    g_autoptr(Narrowed) shown = profile_narrow(subject->profile, &view);
-    g_autoptr(Narrowed) old = subject->old ? profile_narrow(subject->old, &view) : NULL;
+    g_auto(Selection) shown = profile_narrow(subject->profile, &view);
 
-    if (old)
-        format->write_diff(out, old, shown, &view);
-    else
-        format->write(out, shown, &view);
+    if (subject->old) {
+        g_auto(Selection) old = profile_narrow(subject->old, &view);
+
+        format->write_diff(out, &old, &shown, &view);
+    } else {
+        format->write(out, &shown, &view);
+    }
 
     bool written = fflush(out) == 0 && !ferror(out);
 
@@ -291,10 +293,10 @@ char *save_to_new_file(const struct profile *profile, const struct view *view)
 int check_limits(const struct options *options, const struct profile *old,
                  const struct profile *profile)
 {
-    g_autoptr(Narrowed) shown = profile_narrow(profile, &options->view);
-    g_autoptr(Narrowed) before = old ? profile_narrow(old, &options->view) : NULL;
+    g_auto(Selection) shown = profile_narrow(profile, &options->view);
+    g_auto(Selection) before = old ? profile_narrow(old, &options->view) : (Selection){0};
 
-    return limits_check(options->limits, before, shown, &options->view);
+    return limits_check(options->limits, old ? &before : NULL, &shown, &options->view);
 }
 
 const struct format *format_on_stdout(const struct options *options)
@@ -307,7 +309,7 @@ const struct format *format_on_stdout(const struct options *options)
 
 void say_warnings(const struct options *options, const struct profile *profile)
 {
-    g_autofree char *estimate = estimate_note(&profile->quality);
+    g_autofree char *estimate = estimate_note(ALL_OF(profile));
 
     if (format_on_stdout(options) == &table_format)
         return;

@@ -53,7 +53,7 @@ static void save_victim(const struct profile *victim, void *data)
 }
 
 static void print_log_line(const struct intervals *intervals, struct output *output,
-                           const struct profile *shown)
+                           const struct selection *shown)
 {
     int fd = output_open_log(output);
 
@@ -77,14 +77,14 @@ static void print_interval(const struct profile *profile, void *data)
         intervals->skipped++;
         return;
     }
-    g_autoptr(Narrowed) shown = profile_narrow(profile, view);
+    g_auto(Selection) shown = profile_narrow(profile, view);
 
     FOR_EACH (struct output, output, intervals->options->outputs)
         if (output->format->is_log && output_is_stream(output))
-            print_log_line(intervals, output, shown);
+            print_log_line(intervals, output, &shown);
     if (!intervals->prints_tables)
         return;
-    table_format.write(intervals->out, shown, view);
+    table_format.write(intervals->out, &shown, view);
     fputc('\n', intervals->out);
     fflush(intervals->out);
 }

@@ -3,6 +3,7 @@
 #include <malloc.h>
 
 #include "collect/files.h"
+#include "profile/trim.h"
 #include "runtime/perf_map.h"
 
 /* Fewer images than this leave too little free memory to be worth a walk of the heap. */

@@ -150,7 +150,7 @@ void resident_save_victims(const struct parts *parts)
         struct profile *victim = profile_excerpt(parts->profile, process);
 
         request->on_out_of_memory(victim, request->data);
-        excerpt_free(victim);
+        profile_free(victim);
     }
 }
 

@@ -39,13 +39,14 @@ static bool has_doubtful_holder(const struct profile *profile)
     return false;
 }
 
-char *why_too_low(const struct profile *profile, enum counter counter)
+char *why_too_low(const struct selection *shown, enum counter counter)
 {
     static const enum diagnostic_kind kinds[] = {DIAG_UNWALKED_ALLOCATOR, DIAG_COLLECTED_HEAP};
+    const struct profile *profile = shown->profile;
     bool is_leak = counter == LEAKED || counter == LEAKED_BYTES;
 
-    if (!profile->run.is_snapshot && !(is_leak && has_doubtful_holder(profile_whole(profile))))
+    if (!profile->run.is_snapshot && !(is_leak && has_doubtful_holder(profile)))
         return NULL;
     /* A collector frees what nothing points to, so its heap has no leak to hide. */
-    return first_finding(profile, kinds, is_leak && profile->data.measured & HAS(counter) ? 1 : 2);
+    return first_finding(profile, kinds, is_leak && shown->measured & HAS(counter) ? 1 : 2);
 }

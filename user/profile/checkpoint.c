@@ -78,31 +78,19 @@ struct counters counters_since(struct counters now, struct counters before)
     return now;
 }
 
-struct profile *change_since(struct checkpoint *checkpoint, const struct profile *profile)
+struct selection change_since(const struct checkpoint *checkpoint, const struct profile *profile)
 {
-    struct profile *change = g_memdup2(profile, sizeof(*profile));
+    struct selection change = select_none(profile);
 
-    change->data.samples = g_ptr_array_new_with_free_func(g_free);
-    change->data.measured = profile_totals(profile).measured;
-    if (checkpoint) {
-        change->run.start_ms += checkpoint->time_ns / 1000000;
-        change->run.duration_ns -= checkpoint->time_ns;
-        /* They are those of the whole run. */
-        change->quality.has_interval = 0;
-    }
-    FOR_EACH_POINTER (struct sample, each, profile->data.samples) {
-        struct sample sample = *each;
+    /* The intervals are those of the whole run. */
+    if (checkpoint)
+        change.has_interval = 0;
+    FOR_EACH_POINTER (const struct sample, sample, profile->data.samples) {
+        struct counters gain =
+            counters_since(sample_now(sample), checkpoint_counters(checkpoint, sample));
 
-        sample.counters =
-            counters_since(sample_now(each), checkpoint_counters(checkpoint, &sample));
-        if (!counters_are_zero(&sample.counters))
-            g_ptr_array_add(change->data.samples, g_memdup2(&sample, sizeof(sample)));
+        if (!counters_are_zero(&gain))
+            selection_add_copy(&change, sample)->counters = gain;
     }
     return change;
-}
-
-void change_free(struct profile *change)
-{
-    g_ptr_array_unref(change->data.samples);
-    g_free(change);
 }

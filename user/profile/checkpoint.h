@@ -2,7 +2,7 @@
  * What ended processes left is not live here. */
 #pragma once
 
-#include "profile/profile.h"
+#include "profile/selection.h"
 
 struct checkpoint {
     int64_t time_ns; /* into the profile */
@@ -25,7 +25,5 @@ struct counters checkpoint_counters(const struct checkpoint *checkpoint,
 /* `now` less `before`. A count of events stays at 0 where its estimate was revised downwards. */
 struct counters counters_since(struct counters now, struct counters before);
 
-/* What `profile` has gained; with NULL, since its start. It borrows from `profile`, and lasts only
- * until that changes. */
-struct profile *change_since(struct checkpoint *checkpoint, const struct profile *profile);
-void change_free(struct profile *change);
+/* What `profile` has gained; with NULL, since its start. To be released. */
+struct selection change_since(const struct checkpoint *checkpoint, const struct profile *profile);

@@ -19,7 +19,7 @@ static enum counter counter_in_rows(const GPtrArray *samples, enum counter count
     return counter_is(counter, IN_BYTES) ? BYTES : ALLOCS;
 }
 
-static char *name_top_line(const struct profile *profile, GPtrArray *samples,
+static char *name_top_line(const struct selection *shown, GPtrArray *samples,
                            const struct view *view, enum counter counter, const char *scope)
 {
     struct view by_line = {.keys = {KEY_LINE},
@@ -27,15 +27,12 @@ static char *name_top_line(const struct profile *profile, GPtrArray *samples,
                            .metric = counter_in_rows(samples, counter),
                            .own_code = view->own_code,
                            .skip = view->skip};
-    struct profile part = *profile;
-
-    part.data.samples = samples;
-
-    g_autoptr(GPtrArray) lines = profile_group(&part, &by_line);
+    struct selection part = select_part(shown, samples);
+    g_autoptr(GPtrArray) lines = selection_group(&part, &by_line);
     const struct group *top = lines->len ? lines->pdata[0] : NULL;
 
     /* A snapshot does not know who made a block. */
-    if (profile->run.is_snapshot || !top || !top->key.function || top->own_weight <= 0)
+    if (shown->profile->run.is_snapshot || !top || !top->key.function || top->own_weight <= 0)
         return NULL;
     g_autofree char *place = top->key.file
                                  ? g_strdup_printf(" (%s:%d)", top->key.file, (int)top->key.line)
@@ -46,10 +43,10 @@ static char *name_top_line(const struct profile *profile, GPtrArray *samples,
                            counter_name(by_line.metric), scope, top->key.function->region, place);
 }
 
-char *culprit_among(const struct profile *profile, GPtrArray *samples, const struct view *view,
+char *culprit_among(const struct selection *shown, GPtrArray *samples, const struct view *view,
                     enum counter counter)
 {
-    return name_top_line(profile, samples, view, counter, "");
+    return name_top_line(shown, samples, view, counter, "");
 }
 
 static bool is_named_like(const struct function *function, const struct calls *calls)
@@ -58,11 +55,11 @@ static bool is_named_like(const struct function *function, const struct calls *c
                          : g_str_equal(calls->region, function->region);
 }
 
-static GPtrArray *samples_under(const struct profile *profile, const struct calls *calls)
+static GPtrArray *samples_under(const struct selection *shown, const struct calls *calls)
 {
     GPtrArray *samples = g_ptr_array_new();
 
-    FOR_EACH_POINTER (struct sample, sample, profile->data.samples) {
+    FOR_EACH_POINTER (struct sample, sample, shown->samples) {
         guint at = 0;
 
         while (at < sample->stack->depth &&
@@ -74,31 +71,31 @@ static GPtrArray *samples_under(const struct profile *profile, const struct call
     return samples;
 }
 
-static bool is_most_of_run(const struct profile *profile, const struct calls *calls,
+static bool is_most_of_run(const struct selection *shown, const struct calls *calls,
                            enum counter counter)
 {
-    enum counter in_rows = counter_in_rows(profile->data.samples, counter);
+    enum counter in_rows = counter_in_rows(shown->samples, counter);
     double own = 0;
 
     if (!(calls->measured & HAS(in_rows)))
         in_rows = BYTES;
     FOR_EACH (const struct bucket, bucket, calls->histogram[in_rows])
         own += (double)bucket->value * (double)bucket->count;
-    return 2 * own >= (double)sum_of(profile->data.samples, in_rows);
+    return 2 * own >= (double)sum_of(shown->samples, in_rows);
 }
 
 /* A stack does not show markers, so a function of the marker's name, or the whole run, stands in.
  */
-char *culprit_of_calls(const struct profile *profile, const struct calls *calls,
+char *culprit_of_calls(const struct selection *shown, const struct calls *calls,
                        const struct view *view, enum counter counter)
 {
-    g_autoptr(GPtrArray) samples = samples_under(profile, calls);
+    g_autoptr(GPtrArray) samples = samples_under(shown, calls);
     g_autofree char *scope = g_strconcat(" under the function ", calls->region, NULL);
 
     if (samples->len || !calls->marked)
-        return name_top_line(profile, samples, view, counter, scope);
-    if (is_most_of_run(profile, calls, counter))
-        return name_top_line(profile, profile->data.samples, view, counter, " of the whole run");
+        return name_top_line(shown, samples, view, counter, scope);
+    if (is_most_of_run(shown, calls, counter))
+        return name_top_line(shown, shown->samples, view, counter, " of the whole run");
     return g_strdup_printf("to see the lines behind %s, name that marker after its function, or "
                            "add --by line",
                            calls->region);

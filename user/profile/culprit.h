@@ -7,7 +7,7 @@
 /* Each returns a new sentence, or NULL if the profile has nothing to point to. */
 
 /* `samples` is the part of the profile that the limit is on. */
-char *culprit_among(const struct profile *profile, GPtrArray *samples, const struct view *view,
+char *culprit_among(const struct selection *shown, GPtrArray *samples, const struct view *view,
                     enum counter counter);
-char *culprit_of_calls(const struct profile *profile, const struct calls *calls,
+char *culprit_of_calls(const struct selection *shown, const struct calls *calls,
                        const struct view *view, enum counter counter);

@@ -2,7 +2,7 @@
 
 #include "profile/history.h"
 
-/* They are about the moment when all processes together held the most. */
+/* These are about the moment when all processes together held the most. */
 #define PEAK_COUNTERS (HAS(PEAK_BYTES) | HAS(AT_PEAK_BYTES))
 
 static void copy_history(struct profile *excerpt, const GPtrArray *history)
@@ -22,48 +22,49 @@ static void copy_history(struct profile *excerpt, const GPtrArray *history)
     }
 }
 
-struct profile *profile_excerpt(const struct profile *whole, struct profile_process *process)
+static void copy_sample(struct profile *excerpt, const struct sample *sample)
 {
-    struct profile *excerpt = g_memdup2(whole, sizeof(*whole));
+    struct sample *copy = g_memdup2(sample, sizeof(*sample));
 
-    excerpt->data.processes = g_ptr_array_new();
-    excerpt->data.samples = g_ptr_array_new_with_free_func(g_free);
-    excerpt->data.gc = g_ptr_array_new();
-    excerpt->data.calls = g_ptr_array_new();
-    excerpt->data.timeline = ARRAY_OF(struct moment);
-    excerpt->data.history = g_ptr_array_new_with_free_func(reading_free);
-    excerpt->quality.diagnostics = g_ptr_array_new();
-    excerpt->data.lost = excerpt->data.other = NULL;
-    excerpt->data.measured &= ~PEAK_COUNTERS;
-    excerpt->quality.has_interval = 0;
-
-    g_ptr_array_add(excerpt->data.processes, process);
-    FOR_EACH_POINTER (const struct sample, sample, whole->data.samples) {
-        if (sample->process != process)
-            continue;
-        struct sample *copy = g_memdup2(sample, sizeof(*sample));
-
-        copy->counters.measured &= ~PEAK_COUNTERS;
-        g_ptr_array_add(excerpt->data.samples, copy);
-    }
-    FOR_EACH_POINTER (struct gc_figures, gc, whole->data.gc)
-        if (gc->pid == process->pid)
-            g_ptr_array_add(excerpt->data.gc, gc);
-    FOR_EACH_POINTER (struct diagnostic, diagnostic, whole->quality.diagnostics)
-        if (!diagnostic->pid || diagnostic->pid == process->pid)
-            g_ptr_array_add(excerpt->quality.diagnostics, diagnostic);
-    copy_history(excerpt, whole->data.history);
-    return excerpt;
+    copy->process = excerpt->data.processes->pdata[0];
+    copy->counters.measured &= ~PEAK_COUNTERS;
+    if (copy->holdings)
+        g_array_ref(copy->holdings);
+    g_ptr_array_add(excerpt->data.samples, copy);
 }
 
-void excerpt_free(struct profile *excerpt)
+static void copy_gc(struct profile *excerpt, const struct gc_figures *gc)
 {
-    GPtrArray *lists[] = {excerpt->data.processes, excerpt->data.samples,
-                          excerpt->data.gc,        excerpt->data.calls,
-                          excerpt->data.history,   excerpt->quality.diagnostics};
+    g_array_ref(gc->heap_bytes);
+    g_ptr_array_add(excerpt->data.gc, g_memdup2(gc, sizeof(*gc)));
+}
 
-    for (size_t i = 0; i < G_N_ELEMENTS(lists); i++)
-        g_ptr_array_unref(lists[i]);
-    g_array_unref(excerpt->data.timeline);
-    g_free(excerpt);
+/* The intervals are left out, as they are those of all processes together. */
+static void copy_quality(struct quality *copy, const struct quality *whole, int pid)
+{
+    copy->lost = whole->lost;
+    copy->estimated = whole->estimated;
+    copy->method = whole->method;
+    FOR_EACH_POINTER (const struct diagnostic, diagnostic, whole->diagnostics)
+        if (!diagnostic->pid || diagnostic->pid == pid)
+            quality_add(copy, diagnostic->kind, diagnostic->pid, diagnostic->message);
+}
+
+struct profile *profile_excerpt(const struct profile *whole, const struct profile_process *process)
+{
+    struct profile *excerpt = profile_new();
+
+    excerpt->run = whole->run;
+    excerpt->data.measured = whole->data.measured & ~PEAK_COUNTERS;
+    excerpt->data.peak_bytes = whole->data.peak_bytes;
+    *profile_add_process(excerpt, process->pid, process->image) = *process;
+    FOR_EACH_POINTER (const struct sample, sample, whole->data.samples)
+        if (sample->process == process)
+            copy_sample(excerpt, sample);
+    FOR_EACH_POINTER (const struct gc_figures, gc, whole->data.gc)
+        if (gc->pid == process->pid)
+            copy_gc(excerpt, gc);
+    copy_quality(&excerpt->quality, &whole->quality, process->pid);
+    copy_history(excerpt, whole->data.history);
+    return excerpt;
 }

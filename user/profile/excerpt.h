@@ -1,7 +1,7 @@
-/* One process of a profile, as a profile of its own. It borrows from the whole one. */
+/* One process of a profile, as a profile of its own that can be narrowed and saved. */
 #pragma once
 
 #include "profile/profile.h"
 
-struct profile *profile_excerpt(const struct profile *whole, struct profile_process *process);
-void excerpt_free(struct profile *excerpt);
+/* The excerpt uses the names of `whole`: call profile_free() on it before `whole` changes. */
+struct profile *profile_excerpt(const struct profile *whole, const struct profile_process *process);

@@ -126,7 +126,7 @@ static void weigh_region(void *data, const struct group_key *key G_GNUC_UNUSED,
 static void find_unnamed(struct profile *profile, const struct view *view)
 {
     g_autoptr(GHashTable) by_module = g_hash_table_new_full(NULL, NULL, NULL, g_free);
-    g_autoptr(Narrowed) shown = profile_narrow(profile, view);
+    g_auto(Selection) shown = profile_narrow(profile, view);
     struct namelessness count = {view->metric, 0, 0, by_module};
     struct view plain = *view;
     const char *worst = NULL;
@@ -135,7 +135,7 @@ static void find_unnamed(struct profile *profile, const struct view *view)
     void *module, *sum;
 
     plain.cumulative = false;
-    profile_visit(shown, &plain, weigh_region, &count);
+    selection_visit(&shown, &plain, weigh_region, &count);
     for (g_hash_table_iter_init(&each, by_module); g_hash_table_iter_next(&each, &module, &sum);) {
         if (*(int64_t *)sum > most || (*(int64_t *)sum == most && g_strcmp0(module, worst) < 0)) {
             most = *(int64_t *)sum;

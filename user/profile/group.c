@@ -202,13 +202,13 @@ static struct group_key key_for(const struct view *view, const struct sample *sa
     return key;
 }
 
-void profile_visit(const struct profile *profile, const struct view *view, charge_visitor *visit,
-                   void *data)
+void selection_visit(const struct selection *shown, const struct view *view, charge_visitor *visit,
+                     void *data)
 {
     g_autoptr(GHashTable) traits = g_hash_table_new(NULL, NULL);
     struct grouping grouping = {view, traits};
 
-    FOR_EACH_POINTER (const struct sample, sample, profile->data.samples) {
+    FOR_EACH_POINTER (const struct sample, sample, shown->samples) {
         const struct stack *stack = sample->stack;
 
         if (counters_are_zero(&sample->counters) || !view_shows(view, sample))
@@ -299,17 +299,17 @@ static int compare_groups(const void *a, const void *b, void *metric)
     return compare_keys(&x->key, &y->key);
 }
 
-GPtrArray *profile_group(const struct profile *profile, const struct view *view)
+GPtrArray *selection_group(const struct selection *shown, const struct view *view)
 {
     g_autoptr(GHashTable) by_key = g_hash_table_new(group_key_hash, group_key_equal);
     GPtrArray *groups = g_ptr_array_new_with_free_func(g_free);
 
-    profile_visit(profile, view, charge, &(struct rows){by_key, groups, view->metric, NULL});
+    selection_visit(shown, view, charge, &(struct rows){by_key, groups, view->metric, NULL});
     /* Stacks need not peak together, so their sum is a bound; the total's peak is another. */
     FOR_EACH_POINTER (struct group, group, groups) {
         int64_t *peak = &group->counters.value[PEAK_BYTES];
 
-        *peak = MIN(*peak, profile->data.peak_bytes);
+        *peak = MIN(*peak, shown->profile->data.peak_bytes);
     }
     g_ptr_array_sort_with_data(groups, compare_groups, (void *)&view->metric);
     return groups;

@@ -1,7 +1,7 @@
 /* From samples to the rows that a user asked for. */
 #pragma once
 
-#include "profile/profile.h"
+#include "profile/selection.h"
 
 enum key {
     KEY_REGION,
@@ -94,8 +94,8 @@ guint sample_region(const struct sample *sample);
 /* Gets each row that a sample counts in, with the position of the frame that puts it there. */
 typedef void charge_visitor(void *data, const struct group_key *key, const struct sample *sample,
                             guint frame);
-void profile_visit(const struct profile *profile, const struct view *view, charge_visitor *visit,
-                   void *data);
+void selection_visit(const struct selection *shown, const struct view *view, charge_visitor *visit,
+                     void *data);
 
 /* struct group, the largest by the view's metric first. */
-GPtrArray *profile_group(const struct profile *profile, const struct view *view);
+GPtrArray *selection_group(const struct selection *shown, const struct view *view);

@@ -342,23 +342,23 @@ static char *cause_in_window(const struct profile *profile, const struct profile
 void growth_judge_window(struct profile *profile, const struct view *view)
 {
     /* The history has the anonymous memory of all processes together. */
-    g_autoptr(Narrowed) window = profile_narrow(profile, &(struct view){.last_us = view->last_us});
+    g_auto(Selection) window = profile_narrow(profile, &(struct view){.last_us = view->last_us});
     const struct profile_process *process = most_grown(profile);
-    int64_t growth = window->window_anon_growth;
+    int64_t growth = window.window_anon_growth;
     int error = profile_is_sampled(profile) ? SAMPLING_ERROR : 1;
     double explained = 0;
 
-    FOR_EACH_POINTER (const struct sample, change, window->data.samples)
+    FOR_EACH_POINTER (const struct sample, change, window.samples)
         explained += window_share(change);
 
     int64_t surplus = explained < (double)growth ? growth - (int64_t)explained : 0;
 
-    if (!process || window->window_lacks_anon || process->not_covered ||
+    if (!process || window.window_lacks_anon || process->not_covered ||
         surplus <= error * MAX(NOTABLE_IN_WINDOW, growth / 4) ||
         (process->ended && profile->run.is_trimmed) ||
         quality_count(&profile->quality, DIAG_FRAGMENTATION))
         return;
-    g_autofree char *amount = format_bytes(surplus), *length = format_time(window->window_ns);
+    g_autofree char *amount = format_bytes(surplus), *length = format_time(window.window_ns);
     g_autofree char *cause = cause_in_window(profile, process, surplus);
     g_autofree char *advice = advice_on_touches(profile, process);
 

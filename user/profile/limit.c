@@ -128,19 +128,19 @@ static void say_culprit(char *culprit)
     g_free(culprit);
 }
 
-static int check_calls(const struct limit *limit, const struct profile *profile,
+static int check_calls(const struct limit *limit, const struct selection *shown,
                        const struct view *view)
 {
     int status = STATUS_OK;
     bool entered = false;
 
     for (int as_glob = 0; as_glob < 2 && !entered; as_glob++) {
-        FOR_EACH_POINTER (const struct calls, calls, profile->data.calls) {
+        FOR_EACH_POINTER (const struct calls, calls, shown->profile->data.calls) {
             if (applies(limit, calls, as_glob)) {
                 int verdict = check_percentile(limit, calls);
 
                 if (verdict == STATUS_LIMIT)
-                    say_culprit(culprit_of_calls(profile, calls, view, limit->counter));
+                    say_culprit(culprit_of_calls(shown, calls, view, limit->counter));
                 status = worse(status, verdict);
                 entered = true;
             }
@@ -178,15 +178,16 @@ static void add_if_matching(void *data, const struct group_key *key, const struc
 }
 
 /* Returns why it cannot be told, or NULL. */
-static const char *measure(const struct limit *limit, const struct profile *profile,
+static const char *measure(const struct limit *limit, const struct selection *shown,
                            const struct view *view, int64_t *value, bool *matches)
 {
-    struct counters totals = profile_totals(profile);
+    const struct profile *profile = shown->profile;
+    struct counters totals = selection_totals(shown);
     struct sum sum = {.glob = limit->region};
     enum counter counter = limit->counter;
 
     if (limit->region) {
-        profile_visit(profile, view, add_if_matching, &sum);
+        selection_visit(shown, view, add_if_matching, &sum);
         /* As with -m. */
         if (counter == PEAK_BYTES && totals.measured & HAS(AT_PEAK_BYTES))
             counter = AT_PEAK_BYTES;
@@ -203,36 +204,36 @@ static const char *measure(const struct limit *limit, const struct profile *prof
 }
 
 /* A new string, or NULL. What may be too low can still exceed a limit. */
-static char *why_blind(const struct limit *limit, const struct profile *profile, bool would_pass)
+static char *why_blind(const struct limit *limit, const struct selection *shown, bool would_pass)
 {
+    const struct profile *profile = shown->profile;
     bool is_scanned = counter_is(limit->counter, NEEDS_SCAN);
     char *cause = is_scanned || profile->run.is_snapshot ? why_not_scanned_whole(profile) : NULL;
 
     return cause || !would_pass || (limit->region && !is_scanned)
                ? cause
-               : why_too_low(profile, limit->counter);
+               : why_too_low(shown, limit->counter);
 }
 
-static char *culprit_of_sum(const struct limit *limit, const struct profile *profile,
+static char *culprit_of_sum(const struct limit *limit, const struct selection *shown,
                             const struct view *view)
 {
     g_autoptr(GPtrArray) matching = g_ptr_array_new();
 
     if (limit->region)
-        profile_visit(profile, view, add_if_matching,
-                      &(struct sum){.glob = limit->region, .samples = matching});
-    return culprit_among(profile, limit->region ? matching : profile->data.samples, view,
-                         limit->counter);
+        selection_visit(shown, view, add_if_matching,
+                        &(struct sum){.glob = limit->region, .samples = matching});
+    return culprit_among(shown, limit->region ? matching : shown->samples, view, limit->counter);
 }
 
-static int check_sum(const struct limit *limit, const struct profile *old,
-                     const struct profile *profile, const struct view *view)
+static int check_sum(const struct limit *limit, const struct selection *old,
+                     const struct selection *shown, const struct view *view)
 {
     const char *subject = limit->region ? limit->region : "the total";
     const char *counter = counter_name(limit->counter);
     int64_t before = 0, value = 0;
     bool matches = false;
-    const char *obstacle = measure(limit, profile, view, &value, &matches);
+    const char *obstacle = measure(limit, shown, view, &value, &matches);
 
     if (old && !obstacle)
         obstacle = measure(limit, old, view, &before, &matches);
@@ -241,7 +242,7 @@ static int check_sum(const struct limit *limit, const struct profile *old,
                           ? (int64_t)MIN((__int128)ABS(before) * limit->most / 100000, INT64_MAX)
                           : limit->most;
     bool would_pass = obstacle || value - before <= allowed;
-    g_autofree char *blind = why_blind(limit, profile, would_pass);
+    g_autofree char *blind = why_blind(limit, shown, would_pass);
 
     if (old && !blind)
         blind = why_blind(limit, old, would_pass);
@@ -260,18 +261,18 @@ static int check_sum(const struct limit *limit, const struct profile *old,
             : "limit exceeded: %s has %s = %s, over %s",
         subject, counter, found, most);
     if (!old)
-        say_culprit(culprit_of_sum(limit, profile, view));
+        say_culprit(culprit_of_sum(limit, shown, view));
     return STATUS_LIMIT;
 }
 
-int limits_check(const GArray *limits, const struct profile *old, const struct profile *profile,
+int limits_check(const GArray *limits, const struct selection *old, const struct selection *shown,
                  const struct view *view)
 {
     int status = STATUS_OK;
 
     FOR_EACH (const struct limit, limit, limits)
-        status = worse(status, limit->millipercent == NO_PERCENTILE
-                                   ? check_sum(limit, old, profile, view)
-                                   : check_calls(limit, profile, view));
+        status =
+            worse(status, limit->millipercent == NO_PERCENTILE ? check_sum(limit, old, shown, view)
+                                                               : check_calls(limit, shown, view));
     return status;
 }

@@ -23,5 +23,5 @@ bool limits_fit(const GArray *limits, bool for_diff, GError **error);
  * Says a line for each struct limit that is exceeded or cannot be checked. Returns the status.
  * `old` is NULL except in a comparison.
  */
-int limits_check(const GArray *limits, const struct profile *old, const struct profile *profile,
+int limits_check(const GArray *limits, const struct selection *old, const struct selection *shown,
                  const struct view *view);

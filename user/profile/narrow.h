@@ -1,11 +1,7 @@
-/* A profile as --running and --last show it. */
+/* A profile as --running, --last, --by holder and --excuse show it. */
 #pragma once
 
 #include "profile/group.h"
 
-/* It borrows from `profile`, and lasts only until that changes. */
-struct profile *profile_narrow(const struct profile *profile, const struct view *view);
-void narrowed_free(struct profile *narrowed);
-
-typedef struct profile Narrowed;
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(Narrowed, narrowed_free)
+/* To be released. */
+struct selection profile_narrow(const struct profile *profile, const struct view *view);

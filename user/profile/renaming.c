@@ -11,7 +11,7 @@ static GHashTable *list_modules(const struct profile *profile)
     GHashTable *modules =
         g_hash_table_new_full(g_str_hash, g_str_equal, NULL, (GDestroyNotify)g_hash_table_unref);
 
-    FOR_EACH_VALUE (const struct function, function, profile->functions) {
+    FOR_EACH_VALUE (const struct function, function, profile->names.functions) {
         if (!function->module || function->interpreted)
             continue;
         GHashTable *names = g_hash_table_lookup(modules, function->module);
@@ -69,7 +69,7 @@ static void rename_module(struct profile *profile, const char *from, const char 
     g_autofree char *new_comm =
         g_utf8_substring(to, 0, MIN(g_utf8_strlen(to, -1), COMM_CHARACTERS));
 
-    FOR_EACH_VALUE (struct function, function, profile->functions) {
+    FOR_EACH_VALUE (struct function, function, profile->names.functions) {
         if (function->module != from)
             continue;
         g_autofree char *region = g_strconcat(to, ":", function->name, NULL);

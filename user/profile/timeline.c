@@ -1,4 +1,5 @@
-/* Live bytes over time, thinned so that a run of any length takes the same room. */
+#include "profile/timeline.h"
+
 #include "profile/profile.h"
 
 #define MAX_MOMENTS 1024

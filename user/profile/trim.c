@@ -1,4 +1,5 @@
-/* Keeps a profile's size bounded while processes come and go. */
+#include "profile/trim.h"
+
 #include "profile/checkpoint.h"
 #include "profile/group.h"
 #include "profile/hash.h"

@@ -28,8 +28,8 @@ void use_frame(InUse *in_use, const struct frame *frame)
 
 static guint interned_count(const struct profile *profile)
 {
-    return g_hash_table_size(profile->frames) + g_hash_table_size(profile->functions) +
-           g_hash_table_size(profile->strings);
+    return g_hash_table_size(profile->names.frames) + g_hash_table_size(profile->names.functions) +
+           g_hash_table_size(profile->names.strings);
 }
 
 bool profile_may_have_unused(const struct profile *profile, guint least)
@@ -49,7 +49,7 @@ static gboolean is_unused_name(void *name, void *lifetime, void *in_use)
 
 void profile_free_unused(struct profile *profile, InUse *in_use)
 {
-    FOR_EACH_VALUE (const struct stack, stack, profile->stacks)
+    FOR_EACH_VALUE (const struct stack, stack, profile->names.stacks)
         for (guint i = 0; i < stack->depth; i++)
             use_frame(in_use, stack->frames[i]);
     FOR_EACH_POINTER (const struct sample, sample, profile->data.samples) {
@@ -61,9 +61,9 @@ void profile_free_unused(struct profile *profile, InUse *in_use)
         use_name(in_use, process->container);
         use_name(in_use, process->pod_uid);
     }
-    g_hash_table_foreach_remove(profile->frames, is_unused, in_use);
-    g_hash_table_foreach_remove(profile->first_builds, is_unused, in_use);
-    g_hash_table_foreach_remove(profile->functions, is_unused, in_use);
-    g_hash_table_foreach_remove(profile->strings, is_unused_name, in_use);
+    g_hash_table_foreach_remove(profile->names.frames, is_unused, in_use);
+    g_hash_table_foreach_remove(profile->names.first_builds, is_unused, in_use);
+    g_hash_table_foreach_remove(profile->names.functions, is_unused, in_use);
+    g_hash_table_foreach_remove(profile->names.strings, is_unused_name, in_use);
     profile->used_count = interned_count(profile);
 }

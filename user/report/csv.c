@@ -9,7 +9,7 @@ static void add_column(GPtrArray *columns, const char *name)
         g_ptr_array_add(columns, (char *)name);
 }
 
-static GPtrArray *choose_columns(const struct profile *profile, const struct view *view)
+static GPtrArray *choose_columns(const struct selection *shown, const struct view *view)
 {
     static const char *const of_key[KEY_COUNT][4] = {
         [KEY_REGION] = {"region", "file", "line"},
@@ -17,7 +17,7 @@ static GPtrArray *choose_columns(const struct profile *profile, const struct vie
         [KEY_THREAD] = {"thread", "tid"},
         [KEY_PROCESS] = {"process", "pid"},
     };
-    unsigned measured = profile_totals(profile).measured;
+    unsigned measured = selection_totals(shown).measured;
     GPtrArray *columns = g_ptr_array_new();
 
     for (int k = 0; k < view->key_count; k++) {
@@ -28,12 +28,12 @@ static GPtrArray *choose_columns(const struct profile *profile, const struct vie
     for (enum counter counter = 0; counter < COUNTER_COUNT; counter++)
         if (measured & HAS(counter) && counter_is(counter, IS_BASIC))
             add_column(columns, counter_name(counter));
-    if (estimate_label(&profile->quality))
+    if (estimate_label(&shown->profile->quality))
         add_column(columns, "estimated");
     for (enum counter counter = 0; counter < COUNTER_COUNT; counter++)
         if (measured & HAS(counter))
             add_column(columns, counter_name(counter));
-    FOR_EACH_POINTER (const struct profile_process, process, profile->data.processes)
+    FOR_EACH_POINTER (const struct profile_process, process, shown->profile->data.processes)
         if (process->pod_uid && view_has(view, KEY_CONTAINER))
             add_column(columns, "pod_uid");
     return columns;
@@ -87,11 +87,11 @@ static void write_collectors(FILE *out, const struct profile *profile)
     json_decref(rows);
 }
 
-static void write_groups(FILE *out, const struct profile *profile, const struct view *view)
+static void write_groups(FILE *out, const struct selection *shown, const struct view *view)
 {
-    g_autoptr(GPtrArray) columns = choose_columns(profile, view);
-    g_autoptr(GPtrArray) groups = profile_group(profile, view);
-    const char *estimated = estimate_label(&profile->quality);
+    g_autoptr(GPtrArray) columns = choose_columns(shown, view);
+    g_autoptr(GPtrArray) groups = selection_group(shown, view);
+    const char *estimated = estimate_label(&shown->profile->quality);
 
     write_heading(out, (const char **)columns->pdata, columns->len);
     FOR_EACH_POINTER (const struct group, group, groups) {
@@ -104,12 +104,12 @@ static void write_groups(FILE *out, const struct profile *profile, const struct 
     }
 }
 
-static void write_csv(FILE *out, const struct profile *profile, const struct view *view)
+static void write_csv(FILE *out, const struct selection *shown, const struct view *view)
 {
-    if (profile->run.is_gc_only)
-        write_collectors(out, profile);
+    if (shown->profile->run.is_gc_only)
+        write_collectors(out, shown->profile);
     else
-        write_groups(out, profile, view);
+        write_groups(out, shown, view);
 }
 
 const struct format csv_format = {.name = "csv", .ending = ".csv", .write = write_csv};

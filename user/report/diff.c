@@ -81,7 +81,7 @@ static void match_rows(struct comparison *comparison)
     GPtrArray *groups[SIDES];
 
     for (enum side side = OLD; side < SIDES; side++) {
-        groups[side] = profile_group(comparison->profiles[side], comparison->view);
+        groups[side] = selection_group(comparison->sides[side], comparison->view);
         note_namesakes(comparison->namesakes, groups[side]);
     }
     for (enum side side = OLD; side < SIDES; side++) {
@@ -95,7 +95,7 @@ static void match_rows(struct comparison *comparison)
                 g_ptr_array_add(comparison->changes, change);
             }
             add_within(&change->counters[side], &group->counters,
-                       comparison->profiles[side]->data.peak_bytes);
+                       comparison->sides[side]->profile->data.peak_bytes);
         }
         g_ptr_array_unref(groups[side]);
     }
@@ -103,12 +103,12 @@ static void match_rows(struct comparison *comparison)
                                (void *)&comparison->view->metric);
 }
 
-struct comparison compare_profiles(const struct profile *old, const struct profile *new,
+struct comparison compare_profiles(const struct selection *old, const struct selection *new,
                                    const struct view *view)
 {
     struct comparison comparison = {{old, new},
                                     view,
-                                    old->quality.method || new->quality.method,
+                                    old->profile->quality.method || new->profile->quality.method,
                                     g_hash_table_new(g_str_hash, g_str_equal),
                                     g_ptr_array_new_with_free_func(free_change)};
 

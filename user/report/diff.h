@@ -17,7 +17,7 @@ struct change {
 };
 
 struct comparison {
-    const struct profile *profiles[SIDES];
+    const struct selection *sides[SIDES];
     const struct view *view;
     bool estimated;
     GHashTable *namesakes; /* regions that more than one file of a profile defines */
@@ -25,12 +25,12 @@ struct comparison {
 };
 
 /* Its changes come the largest first. */
-struct comparison compare_profiles(const struct profile *old, const struct profile *new,
+struct comparison compare_profiles(const struct selection *old, const struct selection *new,
                                    const struct view *view);
 void comparison_release(struct comparison *comparison);
 int64_t growth(const struct counters counters[SIDES], enum counter counter);
 
-void write_diff_table(FILE *out, const struct profile *old, const struct profile *new,
+void write_diff_table(FILE *out, const struct selection *old, const struct selection *new,
                       const struct view *view);
-void write_diff_json(FILE *out, const struct profile *old, const struct profile *new,
+void write_diff_json(FILE *out, const struct selection *old, const struct selection *new,
                      const struct view *view);

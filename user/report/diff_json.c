@@ -14,11 +14,11 @@ static json_t *with_sides(json_t *object, const struct counters *counters, unsig
     return object;
 }
 
-void write_diff_json(FILE *out, const struct profile *old, const struct profile *new,
+void write_diff_json(FILE *out, const struct selection *old, const struct selection *new,
                      const struct view *view)
 {
     struct comparison comparison = compare_profiles(old, new, view);
-    const struct counters totals[SIDES] = {profile_totals(old), profile_totals(new)};
+    const struct counters totals[SIDES] = {selection_totals(old), selection_totals(new)};
     unsigned measured = totals[OLD].measured & totals[NEW].measured;
     json_t *rows = json_array();
 

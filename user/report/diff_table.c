@@ -46,7 +46,7 @@ static struct column **add_figures(GPtrArray *grid, const struct comparison *com
     column_add(*column++, percent_label(counters, counter));
     for (enum side side = OLD; side < SIDES; side++)
         column_add(*column++, amount_label(counter, counters[side].value[counter],
-                                           comparison->profiles[side]->quality.method));
+                                           comparison->sides[side]->profile->quality.method));
     return column;
 }
 
@@ -78,8 +78,8 @@ static void write_changes(const struct terminal *terminal, const struct comparis
 
 static void write_totals(const struct terminal *terminal, const struct comparison *comparison)
 {
-    const struct counters totals[SIDES] = {profile_totals(comparison->profiles[OLD]),
-                                           profile_totals(comparison->profiles[NEW])};
+    const struct counters totals[SIDES] = {selection_totals(comparison->sides[OLD]),
+                                           selection_totals(comparison->sides[NEW])};
     g_autoptr(GPtrArray) grid = new_grid("change");
 
     grid_add_column(grid, "total", true);
@@ -93,14 +93,15 @@ static void write_totals(const struct terminal *terminal, const struct compariso
 }
 
 static void write_caveats(const struct terminal *terminal, const char *name,
-                          const struct profile *profile)
+                          const struct selection *shown)
 {
+    const struct profile *profile = shown->profile;
     g_autofree char *duration = format_time(profile->run.duration_ns);
     g_autofree char *areas = areas_note(profile);
     g_autofree char *length = profile->run.is_snapshot
                                   ? g_strdup_printf("%s: %s", name, areas)
                                   : g_strdup_printf("%s: profiled for %s", name, duration);
-    g_autoptr(GArray) notes = profile_summary(profile);
+    g_autoptr(GArray) notes = selection_summary(shown);
 
     write_styled_line(terminal, STYLE_FAINT, length);
     FOR_EACH (const struct note, note, notes) {
@@ -111,7 +112,7 @@ static void write_caveats(const struct terminal *terminal, const char *name,
     }
 }
 
-void write_diff_table(FILE *out, const struct profile *old, const struct profile *new,
+void write_diff_table(FILE *out, const struct selection *old, const struct selection *new,
                       const struct view *view)
 {
     struct terminal terminal = terminal_of(out);

@@ -64,15 +64,15 @@ static void write_sorted(FILE *out, struct line *lines, guint count, int columns
     }
 }
 
-static void write_columns(FILE *out, const struct profile *const *profiles, int count,
+static void write_columns(FILE *out, const struct selection *const *sides, int count,
                           enum counter metric)
 {
     g_autoptr(GArray) lines = ARRAY_OF(struct line);
     /* Stacks must stay alike across the columns, so one estimate marks them all. */
-    bool estimated = profiles[0]->quality.method || profiles[count - 1]->quality.method;
+    bool estimated = sides[0]->profile->quality.method || sides[count - 1]->profile->quality.method;
 
     for (int column = 0; column < count; column++) {
-        FOR_EACH_POINTER (const struct sample, sample, profiles[column]->data.samples) {
+        FOR_EACH_POINTER (const struct sample, sample, sides[column]->samples) {
             int64_t weight = sample->counters.value[metric];
 
             /* What shrank under --last cannot be drawn. */
@@ -85,15 +85,15 @@ static void write_columns(FILE *out, const struct profile *const *profiles, int 
     write_sorted(out, (struct line *)lines->data, lines->len, count);
 }
 
-static void write_folded(FILE *out, const struct profile *profile, const struct view *view)
+static void write_folded(FILE *out, const struct selection *shown, const struct view *view)
 {
-    write_columns(out, &profile, 1, view->metric);
+    write_columns(out, &shown, 1, view->metric);
 }
 
-static void write_diff(FILE *out, const struct profile *old, const struct profile *new,
+static void write_diff(FILE *out, const struct selection *old, const struct selection *new,
                        const struct view *view)
 {
-    write_columns(out, (const struct profile *[]){old, new}, MAX_COLUMNS, view->metric);
+    write_columns(out, (const struct selection *[]){old, new}, MAX_COLUMNS, view->metric);
 }
 
 const struct format folded_format = {

@@ -367,20 +367,21 @@ static json_t *encode_function(struct writer *writer G_GNUC_UNUSED, const void *
     return object;
 }
 
-static json_t *encode_intervals(const struct quality *quality)
+static json_t *encode_intervals(const struct quality *quality, unsigned counters)
 {
     json_t *object = json_object();
 
     for (enum counter counter = 0; counter < COUNTER_COUNT; counter++)
-        if (quality->has_interval & HAS(counter))
+        if (counters & HAS(counter))
             json_object_set_new(object, counter_name(counter),
                                 json_pack("[II]", (json_int_t)quality->interval[counter].low,
                                           (json_int_t)quality->interval[counter].high));
     return object;
 }
 
-json_t *json_of_quality(const struct profile *profile)
+json_t *json_of_quality(const struct selection *shown)
 {
+    const struct profile *profile = shown->profile;
     json_t *warnings = json_array(), *diagnostics = json_array();
 
     FOR_EACH_POINTER (const struct diagnostic, each, profile->quality.diagnostics) {
@@ -389,24 +390,26 @@ json_t *json_of_quality(const struct profile *profile)
                                                      each->pid, "message", each->message));
     }
     json_t *object = json_pack("{sI sI sb so so}", "lost", (json_int_t)profile->quality.lost,
-                               "truncated_stacks", (json_int_t)profile_truncated(profile),
+                               "truncated_stacks", (json_int_t)selection_truncated(shown),
                                "estimated", profile->quality.estimated || profile->quality.method,
                                "warnings", warnings, "diagnostics", diagnostics);
 
     set_text(object, "method", profile->quality.method);
-    if (profile->quality.has_interval)
-        json_object_set_new(object, "intervals", encode_intervals(&profile->quality));
+    if (shown->has_interval)
+        json_object_set_new(object, "intervals",
+                            encode_intervals(&profile->quality, shown->has_interval));
     return object;
 }
 
 /* --last leaves out the interval of live bytes, which the file needs to be looked at in full. */
-static json_t *encode_quality(const struct profile *profile)
+static json_t *encode_quality(const struct selection *shown)
 {
-    const struct quality *whole = &profile_whole(profile)->quality;
-    json_t *object = json_of_quality(profile);
+    const struct quality *whole = &shown->profile->quality;
+    json_t *object = json_of_quality(shown);
 
-    if (whole->has_interval != profile->quality.has_interval)
-        json_object_set_new(object, "whole_intervals", encode_intervals(whole));
+    if (whole->has_interval != shown->has_interval)
+        json_object_set_new(object, "whole_intervals",
+                            encode_intervals(whole, whole->has_interval));
     return object;
 }
 
@@ -498,24 +501,23 @@ static void write_list(FILE *out, struct writer *writer, const char *name, const
     fputs("]", out);
 }
 
-static void write_json(FILE *out, const struct profile *profile, const struct view *view)
+static void write_json(FILE *out, const struct selection *shown, const struct view *view)
 {
+    const struct profile *profile = shown->profile;
     g_autoptr(GHashTable) positions = g_hash_table_new(NULL, NULL);
     struct writer writer = {
         .view = view, .is_snapshot = profile->run.is_snapshot, .positions = positions};
-    /* Only the totals and the rows are narrowed: the file can be looked at again in full. */
-    const struct profile *whole = profile_whole(profile);
     struct numbering *lists[] = {&writer.processes, &writer.functions, &writer.frames,
                                  &writer.stacks};
-    g_autoptr(GPtrArray) groups = profile_group(profile, view);
-    struct counters totals = profile_totals(profile);
+    g_autoptr(GPtrArray) groups = selection_group(shown, view);
+    struct counters totals = selection_totals(shown);
 
     for (size_t i = 0; i < G_N_ELEMENTS(lists); i++)
         numbering_init(lists[i]);
 
     fprintf(out, "{\"version\": %d", SAVED_FORMAT_VERSION);
     write_member(out, "totals", with_counters(json_object(), &totals));
-    write_member(out, "quality", encode_quality(profile));
+    write_member(out, "quality", encode_quality(shown));
     write_member(out, "run", encode_run(profile));
     write_member(out, "view", encode_view(view));
     write_list(out, &writer, "rows", groups, encode_row);
@@ -526,7 +528,8 @@ static void write_json(FILE *out, const struct profile *profile, const struct vi
     write_list(out, &writer, "processes", profile->data.processes, encode_process);
     if (!profile->run.lacks_endings)
         write_list(out, &writer, "memory", profile->data.processes, encode_memory);
-    write_list(out, &writer, "samples", whole->data.samples, encode_sample);
+    /* Only the totals and the rows are narrowed: the file can be looked at again in full. */
+    write_list(out, &writer, "samples", profile->data.samples, encode_sample);
     if (profile->data.history->len)
         write_list(out, &writer, "history", profile->data.history, encode_reading);
     write_list(out, &writer, "stacks", writer.stacks.items, encode_stack);

@@ -9,7 +9,7 @@
 
 json_t *json_of_row(const struct view *view, const struct group *group);
 json_t *json_of_timeline(const GArray *timeline);
-json_t *json_of_quality(const struct profile *profile);
+json_t *json_of_quality(const struct selection *shown);
 /* "gc", with only the latest of "heap_bytes", and with "process" where its name is still known. */
 json_t *json_of_latest_gc(const struct profile *profile);
 /* Adds the resident sizes to `object`, and returns it. */

@@ -3,9 +3,9 @@
 #include "report/report.h"
 #include "report/resident.h"
 
-static json_t *encode_top_rows(const struct profile *profile, const struct view *view)
+static json_t *encode_top_rows(const struct selection *shown, const struct view *view)
 {
-    g_autoptr(GPtrArray) groups = profile_group(profile, view);
+    g_autoptr(GPtrArray) groups = selection_group(shown, view);
     json_t *rows = json_array();
 
     for (guint i = 0; i < groups->len && (!view->top || i < view->top); i++)
@@ -29,15 +29,16 @@ static json_t *encode_memory(const struct profile *profile)
     return list;
 }
 
-static void write_jsonl(FILE *out, const struct profile *profile, const struct view *view)
+static void write_jsonl(FILE *out, const struct selection *shown, const struct view *view)
 {
-    struct counters totals = profile_totals(profile);
+    const struct profile *profile = shown->profile;
+    struct counters totals = selection_totals(shown);
     json_t *line = json_pack(
         "{si sI sI so so so so so}", "version", SAVED_FORMAT_VERSION, "time_ms",
         (json_int_t)profile->run.start_ms + profile->run.duration_ns / 1000000, "duration_ns",
         (json_int_t)profile->run.duration_ns, "totals", with_counters(json_object(), &totals),
-        "rows", encode_top_rows(profile, view), "gc", json_of_latest_gc(profile), "memory",
-        encode_memory(profile), "quality", json_of_quality(profile));
+        "rows", encode_top_rows(shown, view), "gc", json_of_latest_gc(profile), "memory",
+        encode_memory(profile), "quality", json_of_quality(shown));
 
     json_dumpf(line, out, JSON_COMPACT);
     fputc('\n', out);

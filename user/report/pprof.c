@@ -14,7 +14,7 @@
 
 struct writer {
     FILE *out;
-    const struct profile *profile;
+    const struct selection *shown;
     const struct pprof_options *options;
     enum counter types[COUNTER_COUNT];
     int type_count;
@@ -60,7 +60,7 @@ static void write_comment(struct writer *writer, const char *text)
 /* Go's four come first. Peaks do not add up over stacks, so they are left out. */
 static void choose_types(struct writer *writer)
 {
-    unsigned measured = profile_totals(writer->profile).measured & writer->options->counters;
+    unsigned measured = selection_totals(writer->shown).measured & writer->options->counters;
 
     /* Readers want a sample type even where there are no samples. */
     measured = measured ? measured : ALLOCATION_COUNTERS;
@@ -75,7 +75,7 @@ static void choose_types(struct writer *writer)
 static void write_header(struct writer *writer)
 {
     const struct pprof_options *options = writer->options;
-    g_autoptr(GArray) notes = profile_summary(writer->profile);
+    g_autoptr(GArray) notes = selection_summary(writer->shown);
     Pprof__ValueType type = PPROF__VALUE_TYPE__INIT, *types = &type;
     int64_t first_shown = 0;
 
@@ -161,7 +161,7 @@ static void label_sample(struct writer *writer, struct labels *labels, const str
     add_text(writer, labels, "thread", sample->thread);
     add_number(writer, labels, "tid", sample->thread ? sample->tid : 0, NULL);
     add_number(writer, labels, "size", (int64_t)sample->size, "bytes");
-    add_text(writer, labels, "estimated", estimate_label(&writer->profile->quality));
+    add_text(writer, labels, "estimated", estimate_label(&writer->shown->profile->quality));
     if (writer->options->labels_series)
         add_number(writer, labels, "series", (int64_t)sample->serial, NULL);
 }
@@ -252,12 +252,12 @@ static void write_function(struct writer *writer, guint position)
     emit(writer, &(Pprof__Profile){.n_function = 1, .function = &messages});
 }
 
-void pprof_write(FILE *out, const struct profile *profile, const struct pprof_options *options)
+void pprof_write(FILE *out, const struct selection *shown, const struct pprof_options *options)
 {
     g_autoptr(GHashTable) strings = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     g_autoptr(GHashTable) mappings = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     struct writer writer = {.out = gzip_open(out, false),
-                            .profile = profile,
+                            .shown = shown,
                             .options = options,
                             .strings = strings,
                             .mappings = mappings};
@@ -266,7 +266,7 @@ void pprof_write(FILE *out, const struct profile *profile, const struct pprof_op
     numbering_init(&writer.functions);
     choose_types(&writer);
     write_header(&writer);
-    FOR_EACH_POINTER (struct sample, sample, profile->data.samples)
+    FOR_EACH_POINTER (struct sample, sample, shown->samples)
         if (has_values(&writer, sample))
             write_sample(&writer, sample);
     for (guint i = 0; i < writer.frames.items->len; i++)
@@ -279,13 +279,13 @@ void pprof_write(FILE *out, const struct profile *profile, const struct pprof_op
     fclose(writer.out);
 }
 
-static void write_pprof(FILE *out, const struct profile *profile, const struct view *view)
+static void write_pprof(FILE *out, const struct selection *shown, const struct view *view)
 {
-    pprof_write(out, profile,
+    pprof_write(out, shown,
                 &(struct pprof_options){.metric = view->metric,
                                         .counters = ~0U,
-                                        .time_ns = profile->run.start_ms * 1000000,
-                                        .duration_ns = profile->run.duration_ns});
+                                        .time_ns = shown->profile->run.start_ms * 1000000,
+                                        .duration_ns = shown->profile->run.duration_ns});
 }
 
 const struct format pprof_format = {

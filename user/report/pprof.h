@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "profile/profile.h"
+#include "profile/selection.h"
 
 #define GO_COUNTERS (ALLOCATION_COUNTERS | HAS(LIVE) | HAS(LIVE_BYTES))
 /* Pyroscope refuses a profile with a longer one. */
@@ -17,4 +17,4 @@ struct pprof_options {
     bool labels_series;  /* a sample's serial is its label "series" */
 };
 
-void pprof_write(FILE *out, const struct profile *profile, const struct pprof_options *options);
+void pprof_write(FILE *out, const struct selection *shown, const struct pprof_options *options);

@@ -10,9 +10,9 @@ struct format {
     const char *ending;
     bool is_gzip;
     bool is_log; /* each -i adds to what it has written, and -n holds in a file too */
-    void (*write)(FILE *out, const struct profile *profile, const struct view *view);
+    void (*write)(FILE *out, const struct selection *shown, const struct view *view);
     /* NULL if it cannot show a comparison. */
-    void (*write_diff)(FILE *out, const struct profile *old, const struct profile *new,
+    void (*write_diff)(FILE *out, const struct selection *old, const struct selection *new,
                        const struct view *view);
 };
 

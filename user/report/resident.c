@@ -24,7 +24,7 @@ struct resident_sum resident_sum(const struct profile *profile)
     FOR_EACH_POINTER (const struct profile_process, process, profile->data.processes)
         if (process->memory.is_known)
             add_memory(&sums[process->ended], &process->memory);
-    FOR_EACH_POINTER (const struct sample, sample, profile_whole(profile)->data.samples) {
+    FOR_EACH_POINTER (const struct sample, sample, profile->data.samples) {
         if (!sample->process || !sample->process->memory.is_known ||
             g_strcmp0(sample->type, SHARED_PAGE_TYPE) == 0)
             continue;
@@ -40,9 +40,8 @@ struct resident_sum resident_sum(const struct profile *profile)
 /* Then the rows of an ended process cannot be told from those of others. */
 static bool has_merged_rows(const struct profile *profile)
 {
-    FOR_EACH_POINTER (const struct sample, sample, profile_whole(profile)->data.samples)
-        if (sample->process ? sample->process->pid == 0
-                            : sample == profile_whole(profile)->data.other)
+    FOR_EACH_POINTER (const struct sample, sample, profile->data.samples)
+        if (sample->process ? sample->process->pid == 0 : sample == profile->data.other)
             return true;
     return false;
 }
@@ -52,7 +51,7 @@ static int64_t lazy_bytes(const struct profile *profile, bool have_ended)
     enum counter level = level_of(profile->data.measured);
     int64_t bytes = 0;
 
-    FOR_EACH_POINTER (const struct sample, sample, profile_whole(profile)->data.samples)
+    FOR_EACH_POINTER (const struct sample, sample, profile->data.samples)
         if (sample->process && sample->process->ended == have_ended &&
             g_strcmp0(sample->type, LAZY_PAGE_TYPE) == 0)
             bytes += sample->counters.value[level];
@@ -123,14 +122,14 @@ char *areas_note(const struct profile *profile)
     }
 }
 
-char *coverage_note(const struct profile *profile)
+char *coverage_note(const struct selection *shown)
 {
-    struct memory memory = resident_sum(profile).memory;
+    struct memory memory = resident_sum(shown->profile).memory;
     int64_t listed = memory.areas[AREA_PYTHON] + memory.areas[AREA_MALLOC];
 
     /* Where no heap could be walked, the rows may still have the objects that were reached. */
-    listed = listed ? listed : MIN(profile_totals(profile).value[LIVE_BYTES], memory.rss_end);
-    return profile->run.is_snapshot && listed < memory.rss_end / 2
+    listed = listed ? listed : MIN(selection_totals(shown).value[LIVE_BYTES], memory.rss_end);
+    return shown->profile->run.is_snapshot && listed < memory.rss_end / 2
                ? g_strdup_printf("The rows and their shares cover %s %.0f%% of that",
                                  listed < memory.rss_end / 100 ? "under" : "only",
                                  MAX(100 * (double)listed / (double)memory.rss_end, 1))

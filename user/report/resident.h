@@ -1,7 +1,7 @@
 /* The targets' resident memory, beside what their rows hold. */
 #pragma once
 
-#include "profile/profile.h"
+#include "profile/selection.h"
 
 struct resident_sum {
     int processes;
@@ -18,4 +18,4 @@ char *resident_note(const struct profile *profile);
 /* Of a snapshot: a new line with the parts of resident memory, the largest first. */
 char *areas_note(const struct profile *profile);
 /* For a snapshot whose rows are the smaller part of resident memory; or NULL. */
-char *coverage_note(const struct profile *profile);
+char *coverage_note(const struct selection *shown);

@@ -21,34 +21,34 @@ double probe_load(const struct profile *profile)
 }
 
 /* What ended processes left, where another has rows too; else 0. */
-static int64_t left_behind(const struct profile *profile, enum counter level)
+static int64_t left_behind(const struct selection *shown, enum counter level)
 {
     const struct profile_process *first = NULL;
     bool are_several = false;
     int64_t left = 0;
 
-    FOR_EACH_POINTER (const struct sample, sample, profile->data.samples) {
+    FOR_EACH_POINTER (const struct sample, sample, shown->samples) {
         left += sample->counters.value[level] - sample_now(sample).value[level];
         first = first ? first : sample->process;
         are_several |= sample->process && (sample->process != first || !first->pid);
     }
-    return are_several && !profile->window_ns ? left : 0;
+    return are_several && !shown->window_ns ? left : 0;
 }
 
-static char *name_in_totals(const struct profile *profile, enum counter counter)
+static char *name_in_totals(const struct selection *shown, enum counter counter)
 {
     bool is_level = counter == LIVE_BYTES || counter == RESIDENT_BYTES;
 
-    return g_strconcat(is_level && profile->window_ns ? "more " : "", total_name(counter),
-                       is_level && left_behind(profile, counter) ? " or left at exit" : "", NULL);
+    return g_strconcat(is_level && shown->window_ns ? "more " : "", total_name(counter),
+                       is_level && left_behind(shown, counter) ? " or left at exit" : "", NULL);
 }
 
-static char *ended_note(const struct profile *profile)
+static char *ended_note(const struct selection *shown)
 {
-    enum counter level = level_of(profile->data.measured);
-    int64_t left = left_behind(profile, level);
+    enum counter level = level_of(shown->measured);
+    int64_t left = left_behind(shown, level);
     g_autofree char *ended = format_bytes(left);
-    g_autofree char *now = format_bytes(profile_totals(profile).value[level] - left);
+    g_autofree char *now = format_bytes(selection_totals(shown).value[level] - left);
 
     return left ? g_strdup_printf(
                       "%s is %s now; ended processes left %s, which --running leaves out", now,
@@ -56,33 +56,32 @@ static char *ended_note(const struct profile *profile)
                 : NULL;
 }
 
-static char *window_note(const struct profile *profile)
+static char *window_note(const struct selection *shown)
 {
-    g_autofree char *length = format_time(profile->window_ns);
-    g_autofree char *anonymous = format_bytes(profile->window_anon_growth);
-    g_autofree char *error = format_bytes(profile->window_error);
+    g_autofree char *length = format_time(shown->window_ns);
+    g_autofree char *anonymous = format_bytes(shown->window_anon_growth);
+    g_autofree char *error = format_bytes(shown->window_error);
 
-    if (!profile->window_ns)
+    if (!shown->window_ns)
         return NULL;
-    GString *line = g_string_new(!(profile->data.measured & HAS(RESIDENT_BYTES)) ? "Live"
-                                 : profile->data.measured & HAS(LIVE_BYTES) ? "Live and resident"
-                                                                            : "Resident");
+    GString *line = g_string_new(!(shown->measured & HAS(RESIDENT_BYTES)) ? "Live"
+                                 : shown->measured & HAS(LIVE_BYTES)      ? "Live and resident"
+                                                                          : "Resident");
 
     g_string_append_printf(line, " bytes are their change over the last %s", length);
-    if (profile->window_error)
+    if (shown->window_error)
         g_string_append_printf(line, ", for each stack to within %s", error);
-    if (!profile->window_lacks_anon)
+    if (!shown->window_lacks_anon)
         g_string_append_printf(line, "; anonymous memory changed by %s in that time", anonymous);
     return g_string_free(line, FALSE);
 }
 
-static char *excused_note(const struct profile *profile)
+static char *excused_note(const struct selection *shown)
 {
     g_autofree char *amount =
-        amount_label(LEAKED_BYTES, profile->excused_bytes, profile->quality.method);
+        amount_label(LEAKED_BYTES, shown->excused_bytes, shown->profile->quality.method);
 
-    return profile->excused_bytes ? g_strdup_printf("--excuse leaves out %s of leaks", amount)
-                                  : NULL;
+    return shown->excused_bytes ? g_strdup_printf("--excuse leaves out %s of leaks", amount) : NULL;
 }
 
 static char *scan_note(const struct profile *profile)
@@ -106,27 +105,28 @@ static char *cheaper_mode(const struct profile *profile)
     if (profile->quality.method || probe_load(profile) <= HIGH_LOAD_PERCENT ||
         profile->data.measured & HAS(RESIDENT_BYTES) || profile->data.calls->len)
         return NULL;
-    g_autofree char *modes = advice_on_cost(profile_whole(profile));
+    g_autofree char *modes = advice_on_cost(profile);
 
     return modes ? g_strconcat("Estimates cost far less: try ", modes, NULL) : NULL;
 }
 
 /* What the shares are parts of: under --last, all that grew. */
-static int64_t shared_bytes(const struct profile *profile)
+static int64_t shared_bytes(const struct selection *shown)
 {
     int64_t sum = 0;
 
-    FOR_EACH_POINTER (const struct sample, sample, profile->data.samples)
-        sum += MAX(sample->counters.value[profile->run.metric], 0);
+    FOR_EACH_POINTER (const struct sample, sample, shown->samples)
+        sum += MAX(sample->counters.value[shown->profile->run.metric], 0);
     return sum;
 }
 
 /* A row may have most of what is ranked, and yet next to none of the process. */
-static char *small_part_note(const struct profile *profile)
+static char *small_part_note(const struct selection *shown)
 {
+    const struct profile *profile = shown->profile;
     enum counter metric = profile->run.metric;
     struct resident_sum resident = resident_sum(profile);
-    int64_t whole = resident.memory.anon_end, part = shared_bytes(profile);
+    int64_t whole = resident.memory.anon_end, part = shared_bytes(shown);
 
     if (profile->run.is_snapshot || !counter_is(metric, IN_BYTES) || metric == BYTES ||
         whole < NOTABLE_BYTES || part <= 0 || part > whole / SMALL_PART)
@@ -141,9 +141,10 @@ static char *small_part_note(const struct profile *profile)
                            share, anonymous);
 }
 
-static char *totals_note(const struct profile *profile)
+static char *totals_note(const struct selection *shown)
 {
-    struct counters totals = profile_totals(profile);
+    const struct profile *profile = shown->profile;
+    struct counters totals = selection_totals(shown);
     g_autofree char *duration = format_time(profile->run.duration_ns);
     GString *line = g_string_new(NULL);
     char separator = ':';
@@ -151,7 +152,7 @@ static char *totals_note(const struct profile *profile)
     g_string_printf(line, profile->run.is_snapshot ? "Total" : "Total in %s", duration);
     for (enum counter counter = 0; counter < COUNTER_COUNT; counter++) {
         g_autofree char *value = counter_label(&totals, counter, profile->quality.method);
-        g_autofree char *name = name_in_totals(profile, counter);
+        g_autofree char *name = name_in_totals(shown, counter);
 
         if (totals.measured & HAS(counter) && counter != AT_PEAK_BYTES &&
             counter != RETAINED_BYTES && (counter != TASKS || totals.value[TASKS])) {
@@ -162,8 +163,9 @@ static char *totals_note(const struct profile *profile)
     return g_string_free(line, FALSE);
 }
 
-char *estimate_note(const struct quality *quality)
+char *estimate_note(const struct selection *shown)
 {
+    const struct quality *quality = &shown->profile->quality;
     const char *separator = "; 95% intervals of the totals: ";
 
     if (!quality->method)
@@ -175,7 +177,7 @@ char *estimate_note(const struct quality *quality)
         g_autofree char *low = amount_label(counter, quality->interval[counter].low, false);
         g_autofree char *high = amount_label(counter, quality->interval[counter].high, false);
 
-        if (quality->has_interval & HAS(counter)) {
+        if (shown->has_interval & HAS(counter)) {
             g_string_append_printf(line, "%s%s to %s %s", separator, low, high,
                                    total_name(counter));
             separator = ", ";
@@ -196,10 +198,11 @@ static void release_note(void *note)
     g_free(((struct note *)note)->text);
 }
 
-static void add_probe_notes(GArray *notes, const struct profile *profile)
+static void add_probe_notes(GArray *notes, const struct selection *shown)
 {
+    const struct profile *profile = shown->profile;
     const struct quality *quality = &profile->quality;
-    int64_t truncated = profile_truncated(profile);
+    int64_t truncated = selection_truncated(shown);
     g_autofree char *lost = format_count(quality->lost), *cut = format_count(truncated);
     g_autofree char *hits = format_count(profile->run.probe_hits);
     g_autofree char *cost = format_time(profile->run.probe_cost_ns);
@@ -219,24 +222,25 @@ static void add_probe_notes(GArray *notes, const struct profile *profile)
     add_note(notes, STYLE_FAINT, cheaper_mode(profile));
 }
 
-GArray *profile_summary(const struct profile *profile)
+GArray *selection_summary(const struct selection *shown)
 {
+    const struct profile *profile = shown->profile;
     const struct quality *quality = &profile->quality;
     GArray *notes = ARRAY_OF(struct note);
 
     g_array_set_clear_func(notes, release_note);
-    add_note(notes, STYLE_HEADING, totals_note(profile));
-    add_note(notes, STYLE_HEADING, window_note(profile));
-    add_note(notes, STYLE_HEADING, ended_note(profile));
-    add_note(notes, STYLE_HEADING, excused_note(profile));
+    add_note(notes, STYLE_HEADING, totals_note(shown));
+    add_note(notes, STYLE_HEADING, window_note(shown));
+    add_note(notes, STYLE_HEADING, ended_note(shown));
+    add_note(notes, STYLE_HEADING, excused_note(shown));
     add_note(notes, STYLE_HEADING,
              (profile->run.is_snapshot ? areas_note : resident_note)(profile));
     add_note(notes, STYLE_HEADING,
-             (profile->run.is_snapshot ? coverage_note : small_part_note)(profile));
-    add_note(notes, STYLE_WARNING, estimate_note(quality));
+             (profile->run.is_snapshot ? coverage_note : small_part_note)(shown));
+    add_note(notes, STYLE_WARNING, estimate_note(shown));
     add_note(notes, STYLE_FAINT, scan_note(profile));
     if (!profile->run.is_snapshot)
-        add_probe_notes(notes, profile);
+        add_probe_notes(notes, shown);
     FOR_EACH_POINTER (const struct diagnostic, diagnostic, quality->diagnostics)
         add_note(notes, STYLE_WARNING, g_strconcat("Warning: ", diagnostic->message, NULL));
     return notes;

@@ -71,12 +71,12 @@ static guint drop_mere_ancestors(GPtrArray *all, enum counter metric, int64_t to
 }
 
 /* Under --last, shares are of what grew. */
-static int64_t whole_of(const struct profile *profile, const struct view *view,
+static int64_t whole_of(const struct selection *shown, const struct view *view,
                         const GPtrArray *groups, const struct counters *totals)
 {
     int64_t grown = 0;
 
-    if (!profile->window_ns || (view->metric != LIVE_BYTES && view->metric != RESIDENT_BYTES))
+    if (!shown->window_ns || (view->metric != LIVE_BYTES && view->metric != RESIDENT_BYTES))
         return totals->value[view->metric];
     FOR_EACH_POINTER (const struct group, group, groups)
         grown += MAX(group->own_weight, 0);
@@ -105,34 +105,35 @@ static void drop_rows_without(GPtrArray *groups, enum counter metric)
     }
 }
 
-static const char *no_leaks_note(const struct profile *profile)
+static const char *no_leaks_note(const struct selection *shown)
 {
+    const struct profile *profile = shown->profile;
     const struct quality *quality = &profile->quality;
     g_autofree char *unscanned = why_not_scanned_whole(profile);
-    g_autofree char *doubt = why_too_low(profile, LEAKED);
+    g_autofree char *doubt = why_too_low(shown, LEAKED);
 
     if (quality->lost || unscanned || doubt)
         return "No leak was found, but not all memory could be checked.";
     if (quality->method)
         return "No sampled block leaked.";
-    return profile->excused_bytes ? "Nothing leaked but what --excuse leaves out."
-                                  : "Nothing leaked.";
+    return shown->excused_bytes ? "Nothing leaked but what --excuse leaves out."
+                                : "Nothing leaked.";
 }
 
-static void write_rows(const struct terminal *terminal, const struct profile *profile,
+static void write_rows(const struct terminal *terminal, const struct selection *shown,
                        const struct view *view, const struct counters *totals)
 {
-    g_autoptr(GPtrArray) all = profile_group(profile, view);
+    g_autoptr(GPtrArray) all = selection_group(shown, view);
 
     if ((view->metric == LEAKED || view->metric == LEAKED_BYTES) &&
         totals->measured & HAS(view->metric)) {
         drop_rows_without(all, view->metric);
         if (all->len == 0) {
-            fprintf(terminal->out, "%s\n\n", no_leaks_note(profile));
+            fprintf(terminal->out, "%s\n\n", no_leaks_note(shown));
             return;
         }
     }
-    int64_t total = whole_of(profile, view, all, totals);
+    int64_t total = whole_of(shown, view, all, totals);
     guint ancestors = view->cumulative && view->top && total > 0 &&
                               counter_is_weight(view->metric) &&
                               view_has(view, KEY_REGION) + view_has(view, KEY_LINE)
@@ -142,7 +143,7 @@ static void write_rows(const struct terminal *terminal, const struct profile *pr
     guint count = view->top ? MIN(view->top, all->len) : all->len;
     g_autoptr(GHashTable) namesakes = find_namesakes(groups, count);
     g_autoptr(GPtrArray) grid = grid_new();
-    bool estimated = profile->quality.method;
+    bool estimated = shown->profile->quality.method;
 
     add_counter(grid, groups, count, view->metric, estimated);
     if (counter_is_weight(view->metric)) {
@@ -180,38 +181,39 @@ static void write_details(const struct terminal *terminal, const struct profile 
         write_gc(terminal, profile, view_has(view, KEY_PROCESS));
 }
 
-static void write_summary(const struct terminal *terminal, const struct profile *profile)
+static void write_summary(const struct terminal *terminal, const struct selection *shown)
 {
-    g_autoptr(GArray) notes = profile_summary(profile);
+    g_autoptr(GArray) notes = selection_summary(shown);
 
     FOR_EACH (const struct note, note, notes)
         write_styled_line(terminal, note->style, note->text);
 }
 
-char *details_text(const struct profile *profile, const struct view *view, int width,
+char *details_text(const struct selection *shown, const struct view *view, int width,
                    bool with_summary)
 {
     char *text = NULL;
     size_t size;
     struct terminal terminal = {open_memstream(&text, &size), width, false};
 
-    write_details(&terminal, profile, view, true);
+    write_details(&terminal, shown->profile, view, true);
     if (with_summary)
-        write_summary(&terminal, profile);
+        write_summary(&terminal, shown);
     fclose(terminal.out);
     return g_strchomp(text);
 }
 
-static void write_table(FILE *out, const struct profile *profile, const struct view *view)
+static void write_table(FILE *out, const struct selection *shown, const struct view *view)
 {
+    const struct profile *profile = shown->profile;
     struct terminal terminal = terminal_of(out);
-    struct counters totals = profile_totals(profile);
+    struct counters totals = selection_totals(shown);
 
-    if (totals.measured && (profile->data.samples->len || !profile->run.is_snapshot))
-        write_rows(&terminal, profile, view, &totals);
+    if (totals.measured && (shown->samples->len || !profile->run.is_snapshot))
+        write_rows(&terminal, shown, view, &totals);
     write_details(&terminal, profile, view,
                   profile->run.is_gc_only || !totals.measured || gc_is_notable(profile));
-    write_summary(&terminal, profile);
+    write_summary(&terminal, shown);
 }
 
 const struct format table_format = {

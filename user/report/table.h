@@ -7,5 +7,5 @@
 /* Ends a list of rows, `count` of which were left out. */
 void write_more_rows(const struct terminal *terminal, guint count);
 /* The per-call and GC tables, and perhaps the summary, fitted to `width` unless that is 0. */
-char *details_text(const struct profile *profile, const struct view *view, int width,
+char *details_text(const struct selection *shown, const struct view *view, int width,
                    bool with_summary);

@@ -45,7 +45,7 @@ static GHashTable *find_regions(const struct profile *profile, const struct view
     struct view plain = *view;
 
     plain.cumulative = false;
-    profile_visit(profile_whole(profile), &plain, note_region, &regions);
+    selection_visit(ALL_OF(profile), &plain, note_region, &regions);
     return regions.by_serial;
 }
 
@@ -88,9 +88,10 @@ static json_t *encode_point(int64_t time_ns, int64_t bytes)
     return json_pack("[II]", (json_int_t)time_ns, (json_int_t)bytes);
 }
 
-json_t *encode_chart(const struct profile *profile, const struct view *view)
+json_t *encode_chart(const struct selection *shown, const struct view *view)
 {
-    enum counter level = level_of(profile_totals(profile).measured);
+    const struct profile *profile = shown->profile;
+    enum counter level = level_of(selection_totals(shown).measured);
     guint count = MIN(profile->data.history->len, MAX_POINTS);
     json_t *total = json_array(), *times = json_array(), *resident = json_array();
     g_autoptr(GHashTable) regions = find_regions(profile, view, level);

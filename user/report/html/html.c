@@ -37,21 +37,21 @@ static char *script_digest(void)
     return g_base64_encode(digest, size);
 }
 
-static void write_data(FILE *out, const struct profile *profile, const struct view *view)
+static void write_data(FILE *out, const struct selection *shown, const struct view *view)
 {
     struct page_data data;
     struct page_rows rows;
 
     fputs("{\"overview\":", out);
-    write_embedded(out, encode_overview(profile, view));
+    write_embedded(out, encode_overview(shown, view));
     fputs(",\n\"chart\":", out);
-    write_embedded(out, encode_chart(profile, view));
+    write_embedded(out, encode_chart(shown, view));
     fputs(",\n\"resident\":", out);
-    write_embedded(out, encode_resident(profile));
-    page_data_init(&data, profile);
-    write_rows(out, &rows, &data, profile, view, MAX_ROWS_BYTES);
+    write_embedded(out, encode_resident(shown->profile));
+    page_data_init(&data, shown);
+    write_rows(out, &rows, &data, shown, view, MAX_ROWS_BYTES);
 
-    guint shortened = write_stacks(out, &data, profile, &rows, MAX_DATA_BYTES);
+    guint shortened = write_stacks(out, &data, shown, &rows, MAX_DATA_BYTES);
 
     list_write(out, "texts", &data.texts);
     fprintf(out, ",\n\"omitted\":{\"rows\":%u,\"stacks\":%u}}", rows.omitted, shortened);
@@ -59,7 +59,7 @@ static void write_data(FILE *out, const struct profile *profile, const struct vi
     page_data_release(&data);
 }
 
-static void write_html(FILE *out, const struct profile *profile, const struct view *view)
+static void write_html(FILE *out, const struct selection *shown, const struct view *view)
 {
     g_autofree char *digest = script_digest();
 
@@ -69,7 +69,7 @@ static void write_html(FILE *out, const struct profile *profile, const struct vi
             "style-src 'unsafe-inline'; script-src 'sha256-%s'\">\n<style>\n%s</style>\n%s",
             digest, page_style, page_body);
     fputs("<script type=\"application/json\" id=\"data\">", out);
-    write_data(out, profile, view);
+    write_data(out, shown, view);
     fprintf(out, "</script>\n<script>%s</script>\n</html>\n", page_script);
 }
 

@@ -18,12 +18,12 @@ struct program {
     guint order;
 };
 
-static json_t *encode_notes(const struct profile *profile)
+static json_t *encode_notes(const struct selection *shown)
 {
     static const char *const classes[] = {
         [STYLE_HEADING] = "heading", [STYLE_WARNING] = "warning", [STYLE_FAINT] = "faint"};
-    g_autoptr(GArray) notes = profile_summary(profile);
-    g_autofree char *drawn = has_areas(profile) ? areas_note(profile) : NULL;
+    g_autoptr(GArray) notes = selection_summary(shown);
+    g_autofree char *drawn = has_areas(shown->profile) ? areas_note(shown->profile) : NULL;
     json_t *list = json_array();
     size_t size = 0;
 
@@ -40,9 +40,9 @@ static json_t *encode_notes(const struct profile *profile)
     return list;
 }
 
-static json_t *encode_details(const struct profile *profile, const struct view *view)
+static json_t *encode_details(const struct selection *shown, const struct view *view)
 {
-    g_autofree char *text = details_text(profile, view, 0, false);
+    g_autofree char *text = details_text(shown, view, 0, false);
 
     if (strlen(text) <= MAX_DETAILS_BYTES)
         return json_string(text);
@@ -60,12 +60,12 @@ static int compare_programs(const void *a, const void *b)
 }
 
 /* A program's shares of all counters, added up: one that the metric misses may be the main one. */
-static void weigh_programs(const struct profile *profile, GHashTable *programs)
+static void weigh_programs(const struct selection *shown, GHashTable *programs)
 {
     struct page_data data;
 
-    page_data_init(&data, profile);
-    FOR_EACH_POINTER (const struct sample, sample, profile->data.samples) {
+    page_data_init(&data, shown);
+    FOR_EACH_POINTER (const struct sample, sample, shown->samples) {
         struct program *program =
             sample->process ? g_hash_table_lookup(programs, sample->process->comm) : NULL;
 
@@ -80,17 +80,17 @@ static void weigh_programs(const struct profile *profile, GHashTable *programs)
  * The heaviest programs, and always the first, which is the command. Other programs without weight
  * count only if none has any.
  */
-static json_t *encode_subject(const struct profile *profile)
+static json_t *encode_subject(const struct selection *shown)
 {
     g_autoptr(GHashTable) programs = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, g_free);
     json_t *names = json_array();
     int count = 0;
 
-    FOR_EACH_POINTER (const struct profile_process, process, profile->data.processes)
+    FOR_EACH_POINTER (const struct profile_process, process, shown->profile->data.processes)
         if (!g_hash_table_contains(programs, process->comm))
             g_hash_table_insert(programs, (char *)process->comm,
                                 NEW(struct program, process->comm, 0, g_hash_table_size(programs)));
-    weigh_programs(profile, programs);
+    weigh_programs(shown, programs);
 
     g_autoptr(GList) sorted = g_list_sort(g_hash_table_get_values(programs), compare_programs);
 
@@ -106,14 +106,14 @@ static json_t *encode_subject(const struct profile *profile)
     return json_pack("{so si}", "names", names, "count", count);
 }
 
-static json_t *encode_counters(const struct profile *profile)
+static json_t *encode_counters(const struct selection *shown)
 {
-    struct figures figures = total_figures(profile);
+    struct figures figures = total_figures(shown);
     struct counters totals = figures.counters;
     json_t *list = json_array();
 
     for (enum counter counter = 0; counter < COUNTER_COUNT; counter++) {
-        bool is_change = profile->window_ns && (counter == LIVE_BYTES || counter == RESIDENT_BYTES);
+        bool is_change = shown->window_ns && (counter == LIVE_BYTES || counter == RESIDENT_BYTES);
 
         if (totals.measured & HAS(counter))
             json_array_append_new(list,
@@ -124,7 +124,7 @@ static json_t *encode_counters(const struct profile *profile)
                                             counter_is_weight(counter), "isChange", is_change,
                                             "total", (json_int_t)totals.value[counter]));
     }
-    if (has_tables(profile))
+    if (has_tables(shown))
         json_array_append_new(list, json_pack("{ss ss sb sb sb sb sI}", "name", TABLES_NAME,
                                               "meaning", TABLES_MEANING, "isBound", false,
                                               "isBytes", false, "isWeight", true, "isChange", false,
@@ -132,15 +132,15 @@ static json_t *encode_counters(const struct profile *profile)
     return list;
 }
 
-json_t *encode_overview(const struct profile *profile, const struct view *view)
+json_t *encode_overview(const struct selection *shown, const struct view *view)
 {
     json_t *keys = json_array();
 
     for (int k = 0; k < view->key_count; k++)
         json_array_append_new(keys, json_string(key_word(view->keys[k])));
-    return json_pack("{so so so so so ss sb sb sb}", "programs", encode_subject(profile), "notes",
-                     encode_notes(profile), "keys", keys, "counters", encode_counters(profile),
-                     "details", encode_details(profile, view), "metric", counter_name(view->metric),
-                     "estimated", profile->quality.method != NULL, "cumulative", view->cumulative,
-                     "snapshot", profile->run.is_snapshot);
+    return json_pack("{so so so so so ss sb sb sb}", "programs", encode_subject(shown), "notes",
+                     encode_notes(shown), "keys", keys, "counters", encode_counters(shown),
+                     "details", encode_details(shown, view), "metric", counter_name(view->metric),
+                     "estimated", shown->profile->quality.method != NULL, "cumulative",
+                     view->cumulative, "snapshot", shown->profile->run.is_snapshot);
 }

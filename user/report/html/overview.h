@@ -6,4 +6,4 @@
 #include "profile/group.h"
 
 /* Its members are those of Overview, in data.js. */
-json_t *encode_overview(const struct profile *profile, const struct view *view);
+json_t *encode_overview(const struct selection *shown, const struct view *view);

@@ -6,13 +6,13 @@
 
 #define MAX_TEXT_CHARACTERS 2000
 
-void page_data_init(struct page_data *data, const struct profile *profile)
+void page_data_init(struct page_data *data, const struct selection *shown)
 {
-    *data = (struct page_data){.measured = profile_totals(profile).measured,
-                               .has_tables = has_tables(profile),
+    *data = (struct page_data){.measured = selection_totals(shown).measured,
+                               .has_tables = has_tables(shown),
                                .text_positions =
                                    g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL)};
-    FOR_EACH_POINTER (const struct sample, sample, profile->data.samples)
+    FOR_EACH_POINTER (const struct sample, sample, shown->samples)
         for (enum counter counter = 0; counter < COUNTER_COUNT; counter++)
             data->sums[counter] += fabs((double)sample->counters.value[counter]);
 }

@@ -3,7 +3,7 @@
 
 #include <jansson.h>
 
-#include "profile/profile.h"
+#include "profile/selection.h"
 
 /* What stands for the rows, stacks and callers that found no room. */
 #define OMITTED "[omitted]"
@@ -23,7 +23,7 @@ struct page_data {
     GHashTable *text_positions;
 };
 
-void page_data_init(struct page_data *data, const struct profile *profile);
+void page_data_init(struct page_data *data, const struct selection *shown);
 void page_data_release(struct page_data *data);
 
 /* Takes over `value`, and returns its position. */

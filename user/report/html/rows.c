@@ -102,15 +102,15 @@ static int compare_shares(const void *a, const void *b, void *data)
 }
 
 void write_rows(FILE *out, struct page_rows *rows, struct page_data *data,
-                const struct profile *profile, const struct view *view, size_t max_size)
+                const struct selection *shown, const struct view *view, size_t max_size)
 {
-    g_autoptr(GPtrArray) groups = profile_group(profile, view);
+    g_autoptr(GPtrArray) groups = selection_group(shown, view);
     g_autoptr(GHashTable) namesakes =
         find_namesakes((struct group *const *)groups->pdata, groups->len);
     g_autoptr(GHashTable) positions = g_hash_table_new(group_key_hash, group_key_equal);
     g_autoptr(GHashTable) parts =
         g_hash_table_new_full(group_key_hash, group_key_equal, g_free, NULL);
-    g_autoptr(GPtrArray) table_groups = group_tables(profile, view);
+    g_autoptr(GPtrArray) table_groups = group_tables(shown, view);
     g_autoptr(GHashTable) tables = g_hash_table_new(group_key_hash, group_key_equal);
     struct listing listing = {rows, data, view, .positions = positions, .parts = parts};
 
@@ -128,10 +128,10 @@ void write_rows(FILE *out, struct page_rows *rows, struct page_data *data,
 
         g_hash_table_insert(positions, &group->key, GINT_TO_POINTER(position + 1));
     }
-    profile_visit(profile, view, note_charge, &listing);
+    selection_visit(shown, view, note_charge, &listing);
     rows->omitted = groups->len - (guint)listing.list.count;
     listing.rest.counters.value[PEAK_BYTES] =
-        MIN(listing.rest.counters.value[PEAK_BYTES], profile->data.peak_bytes);
+        MIN(listing.rest.counters.value[PEAK_BYTES], shown->profile->data.peak_bytes);
     if (listing.rest.counters.measured)
         add_row(&listing, &(struct group_key){.special = OMITTED}, &listing.rest, NULL);
     list_write(out, "rows", &listing.list);

@@ -26,7 +26,7 @@ struct charge {
  * Once the data has `max_size` bytes, the smallest rows become one.
  */
 void write_rows(FILE *out, struct page_rows *rows, struct page_data *data,
-                const struct profile *profile, const struct view *view, size_t max_size);
+                const struct selection *shown, const struct view *view, size_t max_size);
 void page_rows_release(struct page_rows *rows);
 
 struct charge charge_of(const struct page_rows *rows, const struct sample *sample);

@@ -274,7 +274,7 @@ static int compare_shares(const void *a, const void *b, void *data)
     return (x < y) - (x > y);
 }
 
-guint write_stacks(FILE *out, struct page_data *data, const struct profile *profile,
+guint write_stacks(FILE *out, struct page_data *data, const struct selection *shown,
                    const struct page_rows *rows, size_t max_size)
 {
     g_autoptr(GHashTable) functions = g_hash_table_new(NULL, NULL);
@@ -291,7 +291,7 @@ guint write_stacks(FILE *out, struct page_data *data, const struct profile *prof
     guint shortened = 0;
 
     add_node(&stacks, ROOT, heading(&stacks, "all"));
-    g_ptr_array_extend(samples, profile->data.samples, NULL, NULL);
+    g_ptr_array_extend(samples, shown->samples, NULL, NULL);
     g_ptr_array_sort_with_data(samples, compare_shares, data);
     FOR_EACH_POINTER (const struct sample, sample, samples)
         if (!counters_are_zero(&sample->counters))

@@ -16,5 +16,5 @@
  * As the data nears `max_size` bytes, the smallest samples lose callers to "[omitted]", and merge.
  * Returns how many did. Their counters are all kept.
  */
-guint write_stacks(FILE *out, struct page_data *data, const struct profile *profile,
+guint write_stacks(FILE *out, struct page_data *data, const struct selection *shown,
                    const struct page_rows *rows, size_t max_size);

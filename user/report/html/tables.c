@@ -5,9 +5,9 @@ static bool is_table(const struct sample *sample)
     return g_strcmp0(sample->type, TABLE_TYPE) == 0;
 }
 
-bool has_tables(const struct profile *profile)
+bool has_tables(const struct selection *shown)
 {
-    FOR_EACH_POINTER (const struct sample, sample, profile->data.samples)
+    FOR_EACH_POINTER (const struct sample, sample, shown->samples)
         if (is_table(sample))
             return true;
     return false;
@@ -27,24 +27,25 @@ struct figures sample_figures(const struct sample *sample)
     return figures_of(&sample->counters, is_table(sample) ? &sample->counters : NULL);
 }
 
-struct figures total_figures(const struct profile *profile)
+struct figures total_figures(const struct selection *shown)
 {
-    struct counters totals = profile_totals(profile), tables = {0};
+    struct counters totals = selection_totals(shown), tables = {0};
 
-    FOR_EACH_POINTER (const struct sample, sample, profile->data.samples)
+    FOR_EACH_POINTER (const struct sample, sample, shown->samples)
         if (is_table(sample))
             counters_add(&tables, &sample->counters);
     return figures_of(&totals, &tables);
 }
 
-GPtrArray *group_tables(const struct profile *profile, const struct view *view)
+GPtrArray *group_tables(const struct selection *shown, const struct view *view)
 {
     g_autoptr(GPtrArray) tables = g_ptr_array_new();
-    struct profile part = *profile;
 
-    FOR_EACH_POINTER (struct sample, sample, profile->data.samples)
+    FOR_EACH_POINTER (struct sample, sample, shown->samples)
         if (is_table(sample))
             g_ptr_array_add(tables, sample);
-    part.data.samples = tables;
-    return profile_group(&part, view);
+
+    struct selection part = select_part(shown, tables);
+
+    return selection_group(&part, view);
 }

@@ -14,10 +14,10 @@ struct figures {
     int64_t tables;
 };
 
-bool has_tables(const struct profile *profile);
+bool has_tables(const struct selection *shown);
 /* `tables` is their part of `all`, or NULL. */
 struct figures figures_of(const struct counters *all, const struct counters *tables);
 struct figures sample_figures(const struct sample *sample);
-struct figures total_figures(const struct profile *profile);
-/* As profile_group(), of the tables alone. */
-GPtrArray *group_tables(const struct profile *profile, const struct view *view);
+struct figures total_figures(const struct selection *shown);
+/* As selection_group(), of the tables alone. */
+GPtrArray *group_tables(const struct selection *shown, const struct view *view);

@@ -147,7 +147,7 @@ static GPtrArray *update(struct metrics *metrics, const struct profile *profile)
     GHashTableIter each;
     void *value;
 
-    profile_visit(profile, &metrics->view, charge, metrics);
+    selection_visit(ALL_OF(profile), &metrics->view, charge, metrics);
     g_hash_table_remove_all(metrics->by_key);
     checkpoint_free(metrics->last);
     metrics->last = checkpoint_take(profile);

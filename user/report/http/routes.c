@@ -139,7 +139,7 @@ static struct answer answer_pprof(struct site *site, struct MHD_Connection *conn
     bool is_pages = metric == RESIDENT_BYTES;
     struct pprof_options options = {
         .metric = metric, .counters = ~0U, .labels_series = types && !seconds};
-    struct profile *shown =
+    g_auto(Selection) shown =
         options.labels_series
             ? stack_series_scrape(is_pages ? site->pages : site->allocations, profile)
             : change_since(window->start, profile);
@@ -148,10 +148,9 @@ static struct answer answer_pprof(struct site *site, struct MHD_Connection *conn
     if (types)
         options.counters = is_pages ? HAS(RESIDENT_BYTES) : GO_COUNTERS;
     /* Parca takes a profile with a duration for a change, and Pyroscope refuses an old one. */
-    options.duration_ns = seconds ? shown->run.duration_ns : 0;
+    options.duration_ns = seconds ? profile->run.duration_ns - window->start->time_ns : 0;
     options.time_ns = 1000 * g_get_real_time() - options.duration_ns;
-    pprof_write(body_open(&body), shown, &options);
-    change_free(shown);
+    pprof_write(body_open(&body), &shown, &options);
     window_close(site, window);
     return answer_with(&body, MHD_HTTP_OK, "application/octet-stream");
 }

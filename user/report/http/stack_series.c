@@ -47,7 +47,7 @@ struct stack_series {
 
 struct scrape {
     struct stack_series *all;
-    struct profile *result;
+    struct selection result;
     GHashTable *digests; /* of frames and texts */
 };
 
@@ -85,7 +85,7 @@ static struct texts labels_of(const struct scrape *scrape, const struct sample *
 
     return (struct texts){{process->comm, process->container, process->pod_uid, sample->type,
                            sample->thread, sample->holder,
-                           estimate_label(&scrape->result->quality)}};
+                           estimate_label(&scrape->result.profile->quality)}};
 }
 
 static uint64_t sample_digest(const struct scrape *scrape, const struct sample *sample)
@@ -113,7 +113,7 @@ static struct sample *show(const struct scrape *scrape, const struct sample *lik
         shown->program.pid = 0;
         shown->sample.process = &shown->program;
     }
-    g_ptr_array_add(scrape->result->data.samples, shown);
+    g_ptr_array_add(scrape->result.samples, shown);
     return &shown->sample;
 }
 
@@ -248,13 +248,11 @@ static gboolean settle(void *digest G_GNUC_UNUSED, void *value, void *data G_GNU
     return !shown;
 }
 
-struct profile *stack_series_scrape(struct stack_series *all, const struct profile *profile)
+struct selection stack_series_scrape(struct stack_series *all, const struct profile *profile)
 {
     g_autoptr(GHashTable) digests = g_hash_table_new(NULL, NULL);
-    struct scrape scrape = {all, g_memdup2(profile, sizeof(*profile)), digests};
+    struct scrape scrape = {all, select_none(profile), digests};
 
-    scrape.result->data.samples = g_ptr_array_new_with_free_func(g_free);
-    scrape.result->data.measured = profile_totals(profile).measured;
     FOR_EACH_POINTER (const struct sample, sample, profile->data.samples)
         add_sample(&scrape, sample);
     fold_smallest(&scrape);

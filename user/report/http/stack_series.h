@@ -8,13 +8,12 @@
  */
 #pragma once
 
-#include "profile/profile.h"
+#include "profile/selection.h"
 
 struct stack_series;
 
 /* Of these counters, the only counts of events may be allocs and bytes. */
 struct stack_series *stack_series_new(unsigned counters);
 void stack_series_free(struct stack_series *all);
-/* A sample for each series, with its number as the serial. It borrows from both arguments, and
- * lasts only until one changes; change_free() frees it. */
-struct profile *stack_series_scrape(struct stack_series *all, const struct profile *profile);
+/* A sample for each series, with its number as the serial. To be released. */
+struct selection stack_series_scrape(struct stack_series *all, const struct profile *profile);

@@ -168,7 +168,8 @@ void board_arrange(struct board *board)
 
     g_ptr_array_set_size(board->rows, 0);
     board->selected = 0;
-    profile_visit(board->profile, board->view, charge, &(struct tally){board, by_key, NULL});
+    selection_visit(ALL_OF(board->profile), board->view, charge,
+                    &(struct tally){board, by_key, NULL});
 
     g_autofree void **rows = g_hash_table_get_keys_as_array(by_key, &count);
     g_autoptr(GHashTable) namesakes = find_namesakes((struct group *const *)rows, count);

@@ -96,7 +96,7 @@ static char *trust_in(const struct profile *profile)
 void screen_update(struct screen *screen, const struct profile *profile)
 {
     const struct quality *quality = &profile->quality;
-    g_autofree char *details = details_text(profile, screen->board.view, COLS, true);
+    g_autofree char *details = details_text(ALL_OF(profile), screen->board.view, COLS, true);
 
     board_update(&screen->board, profile);
     g_free(screen->subject);
