@@ -13,7 +13,8 @@ static __always_inline void finish_stack(const struct hit *hit)
 
     walk_native_frames(hit->thread);
     if (settings->java.interpreter)
-        find_java_methods(hit->thread, settings->java.interpreter, settings->java.interpreter_bytes);
+        find_java_methods(hit->thread, settings->java.interpreter,
+                          settings->java.interpreter_bytes);
     if (settings->python.module)
         add_python_frames(hit);
 }

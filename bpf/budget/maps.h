@@ -22,7 +22,7 @@ struct slice {
 
 DEFINE_MAP(burst_control, BPF_MAP_TYPE_ARRAY, BPF_F_MMAPABLE, __u32, struct burst_control, 1);
 HASH_MAP(meters, __u32, struct meter, 1 << 12); /* by image */
-ARRAY_MAP(slices, struct slice, 1); /* by CPU */
+ARRAY_MAP(slices, struct slice, 1);             /* by CPU */
 
 static __always_inline struct burst_control *get_burst_control(void)
 {

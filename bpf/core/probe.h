@@ -44,8 +44,8 @@ static __always_inline bool hit_begin_as(struct hit *hit, struct pt_regs *regs, 
     pid = t ? t->pid : process_id(c, task);
     p = bpf_map_lookup_elem(&processes, &pid);
     hit->site.bits = bpf_get_attach_cookie(regs);
-    if (!p ||
-        hit->site.epoch != (__u8)(p->setting[SETTING_EPOCH] + (permanent ? 0 : hook_epoch_offset(hit))))
+    if (!p || hit->site.epoch !=
+                  (__u8)(p->setting[SETTING_EPOCH] + (permanent ? 0 : hook_epoch_offset(hit))))
         return false;
     if (p->setting[SETTING_IGNORED]) {
         hook_ignored_hit(p, hit->site, regs);

@@ -26,7 +26,7 @@ static __always_inline __u32 process_id(struct control *c, struct task_struct *t
     return thread_id(c, BPF_CORE_READ(task, group_leader));
 }
 
-#define RSS_OF(mm, kind)                          \
+#define RSS_OF(mm, kind)                            \
     (bpf_core_field_exists((mm)->rss_stat[0].count) \
          ? BPF_CORE_READ(mm, rss_stat[kind].count)  \
          : BPF_CORE_READ((struct mm_struct___until_6_1 *)(mm), rss_stat.count[kind].counter))

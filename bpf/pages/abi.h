@@ -58,7 +58,7 @@ struct page_totals {
     __u64 most_doubling;
     __u64 dropped;      /* pages whose span or row found no room */
     __u64 search_steps; /* that releases and moves took to find their spans */
-    __u64 hits, ns; /* how often pages were charged or released, and what that took */
+    __u64 hits, ns;     /* how often pages were charged or released, and what that took */
     /* Read at every fault, so kept off the cache line above. */
     __u64 padding[2];
     __u64 memory_base; /* where the kernel maps physical memory; 0 if page tables cannot be read */

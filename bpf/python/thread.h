@@ -110,7 +110,8 @@ static __always_inline struct python_thread *python_thread(const struct hit *hit
     }
     /* While a process had no probes, any address may have been reused. */
     __u64 name_space =
-        mix(mix(hit->process->setting[SETTING_EPOCH], (__u64)hit->thread->image << 32), hit->control->pauses);
+        mix(mix(hit->process->setting[SETTING_EPOCH], (__u64)hit->thread->image << 32),
+            hit->control->pauses);
 
     if (py->name_space == name_space)
         return py;

@@ -8,8 +8,8 @@ from support.build import BUILD, REPOSITORY
 from support.processes import output_of
 
 # Each may use those after it.
-LAYERS = ["main.c", "cli", "collect", "snapshot", "budget", "runtime", "source", "allocator",
-          "graph", "probe", "target", "binary", "report", "profile", "own_files.c",
+LAYERS = ["main.c", "cli", "collect", "plan", "snapshot", "budget", "runtime", "source",
+          "allocator", "graph", "probe", "target", "binary", "report", "profile", "own_files.c",
           "out_of_memory.c", "error.c"]
 # In these folders each file is a part; each of the others is one part.
 COLLECTOR = {"collect", "budget", "probe", "target"}
@@ -44,7 +44,7 @@ def test_no_two_parts_call_each_other_in_a_circle():
         if part(caller) != part(callee):
             graph[str(part(caller))].add(str(part(callee)))
     order = list(graphlib.TopologicalSorter(graph).static_order())
-    assert order.index("probe/kernel.c") < order.index("collect/collect.c")
+    assert order.index("probe/kernel.c") < order.index("collect/loop/run.c")
 
 
 def test_folders_point_one_way():
@@ -53,8 +53,8 @@ def test_folders_point_one_way():
 
 
 def test_only_the_loop_drains_events():
-    assert {str(caller) for caller, _, name in calls() if name == "events_drain"} == {
-        "collect/collect.c"}
+    assert {str(caller.parent) for caller, _, name in calls() if name == "events_drain"} == {
+        "collect/loop"}
 
 
 def includes(pattern):

@@ -21,7 +21,7 @@ static void test_values(void **state G_GNUC_UNUSED)
     assert_int_equal(options.request.pids->len, 2);
     assert_int_equal(options.request.duration_us, 90000000);
     assert_int_equal(options.request.interval_us, 500000);
-    assert_int_equal(options.request.sample_bytes, 2097152);
+    assert_int_equal(options.request.plan.sample_bytes, 2097152);
     assert_int_equal(options.view.metric, LIVE_BYTES);
     assert_int_equal(options.view.keys[0], KEY_PROCESS);
     assert_ptr_equal(g_array_index(options.outputs, struct output, 0).format, &csv_format);
@@ -33,7 +33,7 @@ static void test_a_command_keeps_its_options(void **state G_GNUC_UNUSED)
     struct options options;
 
     assert_true(parse(&options, "--max-overhead 0.5% -- ls -a --help"));
-    assert_false(options.request.all || options.help || options.request.frees);
+    assert_false(options.request.all || options.help || options.request.plan.follows_frees);
     assert_string_equal(options.request.command[2], "--help");
     options_release(&options);
 }
@@ -82,12 +82,15 @@ static void test_what_is_refused(void **state G_GNUC_UNUSED)
     }
 }
 
-static void test_released_abbreviations_keep_their_meaning(void **state G_GNUC_UNUSED)
+static void test_an_abbreviation_must_be_of_one_option(void **state G_GNUC_UNUSED)
 {
     struct options options;
 
-    assert_true(parse(&options, "-a --o x.json --run python --i 1 --in 2"));
-    assert_int_equal(options.request.runtimes & 1U << ORIGIN_NATIVE, 0);
+    assert_true(parse(&options, "-a --runt python"));
+    assert_null(options.request.plan.instruments[ORIGIN_NATIVE].source);
+    assert_non_null(options.request.plan.instruments[ORIGIN_PYTHON].source);
+    options_release(&options);
+    assert_false(parse(&options, "-a --run python"));
     options_release(&options);
 }
 
@@ -107,5 +110,4 @@ static void test_when_the_live_view_is_wanted(void **state G_GNUC_UNUSED)
 
 RUN_TESTS(TEST(test_values), TEST(test_a_command_keeps_its_options),
           TEST(test_addresses_are_loopback_unless_told_otherwise), TEST(test_what_is_refused),
-          TEST(test_released_abbreviations_keep_their_meaning),
-          TEST(test_when_the_live_view_is_wanted))
+          TEST(test_an_abbreviation_must_be_of_one_option), TEST(test_when_the_live_view_is_wanted))

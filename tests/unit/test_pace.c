@@ -5,6 +5,8 @@
 
 #define SECOND ((gint64)G_USEC_PER_SEC)
 #define DEAR_POLL_US 50000
+#define PAGES ((struct wishes){.pages = true})
+#define BURSTS ((struct wishes){.max_overhead = 1})
 
 static struct ledger_totals totals;
 static struct process_counts counts;
@@ -31,10 +33,11 @@ bool FAKE(throttle_is_in_burst)(const struct throttle *throttle G_GNUC_UNUSED)
 }
 
 /* How often the rows are read in a minute, in which each second brings so much. */
-static int polls(const struct mode *mode, double share, int64_t leaked, guint ended)
+static int polls(struct wishes wishes, double share, int64_t leaked, guint ended)
 {
-    struct request request = {.all = true, .mode = mode, .capacity.stacks = 1 << 17};
-    struct parts parts = {.request = &request};
+    struct request request = {
+        .all = true, .plan = plan_resolve(&wishes), .capacity.stacks = 1 << 17};
+    struct parts parts = {.request = &request, .plan = &request.plan};
     struct pace pace = {0};
     int count = 0;
 
@@ -58,20 +61,20 @@ static int polls(const struct mode *mode, double share, int64_t leaked, guint en
 
 static void test_an_idle_target_costs_a_hundredth_of_a_core(void **state G_GNUC_UNUSED)
 {
-    assert_in_range(polls(&exact_mode, 1, 0, 0), 1, 60 * SECOND / 100 / DEAR_POLL_US);
+    assert_in_range(polls(DEFAULT_WISHES, 1, 0, 0), 1, 60 * SECOND / 100 / DEAR_POLL_US);
 }
 
 static void test_a_slow_leak_keeps_its_history(void **state G_GNUC_UNUSED)
 {
-    assert_in_range(polls(&exact_mode, 1, 100, 0), 2 * 60, 4 * 60);
-    assert_in_range(polls(&pages_mode, 1, 100, 0), 1, 5);
+    assert_in_range(polls(DEFAULT_WISHES, 1, 100, 0), 2 * 60, 4 * 60);
+    assert_in_range(polls(PAGES, 1, 100, 0), 1, 5);
 }
 
 static void test_ended_processes_do_not_wait_for_a_small_budget(void **state G_GNUC_UNUSED)
 {
-    assert_in_range(polls(&burst_mode, 0.002, 0, 0), 1, 3);
-    assert_in_range(polls(&burst_mode, 0.002, 0, 100), 30, 60);
-    assert_in_range(polls(&pages_mode, 1, 0, 100), 30, 60);
+    assert_in_range(polls(BURSTS, 0.002, 0, 0), 1, 3);
+    assert_in_range(polls(BURSTS, 0.002, 0, 100), 30, 60);
+    assert_in_range(polls(PAGES, 1, 0, 100), 30, 60);
 }
 
 RUN_TESTS(TEST(test_an_idle_target_costs_a_hundredth_of_a_core),

@@ -5,46 +5,108 @@
 #include "runtime/language.h"
 #include "unit.h"
 
-static int attach_calls;
+#pragma GCC diagnostic ignored "-Wunused-parameter"
+
+static int starts;
+static bool refuses_start;
+static const struct bpf_code faults_code = {.name = "faults"}, calls_code = {.name = "calls"};
+/* What the kernel has: the code on a tracepoint, and the code whose uprobes are left out. */
+static const struct bpf_code *traced;
+static GPtrArray *left_out;
+
+void FAKE(kernel_untrace)(struct kernel *kernel, const struct bpf_code *code)
+{
+    traced = traced == code ? NULL : traced;
+}
+
+void FAKE(attachments_leave_out)(struct attachments *all, GPtrArray *codes)
+{
+    g_clear_pointer(&left_out, g_ptr_array_unref);
+    left_out = g_ptr_array_ref(codes);
+}
 
 static void *create(const struct context *context)
 {
     return (void *)context;
 }
 
-static bool attach(void *state G_GNUC_UNUSED, GError **error G_GNUC_UNUSED)
+static bool start(void *state, GError **error)
 {
-    return ++attach_calls;
+    starts++;
+    traced = &faults_code;
+    return !refuses_start;
 }
 
-static bool prepare(void *state G_GNUC_UNUSED, struct image *image G_GNUC_UNUSED)
+static bool prepare(void *state, struct image *image)
 {
     return true;
 }
 
-static struct row_meaning describe(void *state G_GNUC_UNUSED, struct image *image G_GNUC_UNUSED,
-                                   const struct row *row G_GNUC_UNUSED)
+static struct row_meaning describe(void *state, struct image *image, const struct row *row)
 {
     return (struct row_meaning){"page", HAS(BYTES)};
 }
 
-static void a_source_need_not_be_a_uprobe(void **state G_GNUC_UNUSED)
+static const struct source faults = {ORIGIN_PAGES,   &faults_code,       .create = create,
+                                     .start = start, .prepare = prepare, .describe = describe};
+static const struct source calls = {ORIGIN_NATIVE, &calls_code, .create = create};
+static const struct request request = {
+    .plan.instruments = {[ORIGIN_NATIVE] = {&calls, .measures = true},
+                         [ORIGIN_PAGES] = {&faults, .measures = true}}};
+
+static bool is_probed(const struct bpf_code *code)
 {
-    const struct source faults = {.origin = ORIGIN_NATIVE,
-                                  .create = create,
-                                  .attach = attach,
-                                  .prepare = prepare,
-                                  .describe = describe};
-    const struct mode mode = {.sources = {&faults}};
-    const struct request request = {.mode = &mode, .runtimes = ~0U};
-    struct sources *sources = sources_new(&request, (struct context){0});
+    return !g_ptr_array_find(left_out, code, NULL);
+}
+
+static void an_instrument_stops_and_starts_again_while_another_runs(void **state)
+{
+    struct sources *sources = sources_new(&request, (struct context){0}, NULL);
+
+    starts = 0;
+    for (int round = 1; round <= 3; round++) {
+        assert_true(sources_start(sources, EVERY_ORIGIN, NULL));
+        assert_int_equal(starts, round);
+        assert_true(traced && is_probed(&calls_code));
+
+        sources_stop(sources, 1U << ORIGIN_NATIVE);
+        assert_true(traced && !is_probed(&calls_code));
+
+        /* The instrument that still runs is not started twice. */
+        assert_true(sources_start(sources, EVERY_ORIGIN, NULL));
+        assert_int_equal(starts, round);
+
+        sources_stop(sources, 1U << ORIGIN_PAGES);
+        assert_true(!traced && is_probed(&calls_code));
+    }
+    sources_free(sources);
+}
+
+static void a_start_that_fails_midway_leaves_nothing_attached(void **state)
+{
+    struct sources *sources = sources_new(&request, (struct context){0}, NULL);
+
+    refuses_start = true;
+    assert_false(sources_start(sources, 1U << ORIGIN_PAGES, NULL));
+    assert_null(traced);
+    refuses_start = false;
+    assert_true(sources_start(sources, 1U << ORIGIN_PAGES, NULL));
+    assert_non_null(traced);
+    sources_free(sources);
+}
+
+static void a_source_need_not_be_a_uprobe(void **state)
+{
+    struct sources *sources = sources_new(&request, (struct context){0}, NULL);
     struct image *image = image_new(1, 100, "server");
 
-    assert_true(sources_attach(sources, NULL));
-    assert_int_equal(attach_calls, 1);
+    starts = 0;
+    assert_true(sources_start(sources, EVERY_ORIGIN, NULL));
+    assert_int_equal(starts, 1);
     assert_true(sources_prepare(sources, image));
 
-    assert_string_equal(sources_describe(sources, image, &(struct row){0}).type, "page");
+    assert_string_equal(
+        sources_describe(sources, image, &(struct row){.origin = ORIGIN_PAGES}).type, "page");
     image_free(image);
     sources_free(sources);
 }
@@ -68,17 +130,15 @@ static void check_sharing(GHashTable *places, const struct bpf_code *code)
     free(object.typed);
 }
 
-static void a_map_that_two_objects_have_is_shared(void **state G_GNUC_UNUSED)
+static void a_map_that_two_objects_have_is_shared(void **state)
 {
     g_autoptr(GHashTable) places = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     g_autoptr(GHashTable) codes = g_hash_table_new(NULL, NULL);
 
     g_hash_table_add(codes, (void *)&process_code);
     g_hash_table_add(codes, (void *)&clock_code);
-    g_hash_table_add(codes, (void *)pages_source.code);
-    for (const struct mode *const *mode = modes; *mode; mode++)
-        for (const struct source *const *source = (*mode)->sources; *source; source++)
-            g_hash_table_add(codes, (void *)(*source)->code);
+    for (const struct source *const *source = all_sources; *source; source++)
+        g_hash_table_add(codes, (void *)(*source)->code);
     for (const struct language *const *language = languages; *language; language++)
         if ((*language)->source.code)
             g_hash_table_add(codes, (void *)(*language)->source.code);
@@ -87,4 +147,6 @@ static void a_map_that_two_objects_have_is_shared(void **state G_GNUC_UNUSED)
     assert_true(GPOINTER_TO_INT(g_hash_table_lookup(places, "rows")) > 0);
 }
 
-RUN_TESTS(TEST(a_source_need_not_be_a_uprobe), TEST(a_map_that_two_objects_have_is_shared))
+RUN_TESTS(TEST(an_instrument_stops_and_starts_again_while_another_runs),
+          TEST(a_start_that_fails_midway_leaves_nothing_attached),
+          TEST(a_source_need_not_be_a_uprobe), TEST(a_map_that_two_objects_have_is_shared))

@@ -77,15 +77,11 @@ static bool check_thread_lister(void)
 
 static bool check_programs(struct kernel *kernel)
 {
-    g_autoptr(GHashTable) checked = g_hash_table_new(NULL, NULL);
     bool healthy = check_code(kernel, &clock_code);
 
     healthy &= check_thread_lister();
-    healthy &= check_code(kernel, pages_source.code);
-    for (const struct mode *const *mode = modes; *mode; mode++)
-        for (const struct source *const *source = (*mode)->sources; *source; source++)
-            if (g_hash_table_add(checked, (void *)*source))
-                healthy &= check_code(kernel, (*source)->code);
+    for (const struct source *const *source = all_sources; *source; source++)
+        healthy &= check_code(kernel, (*source)->code);
     for (const struct language *const *language = languages; *language; language++)
         healthy &= !(*language)->source.code || check_code(kernel, (*language)->source.code);
     return healthy;
@@ -180,10 +176,8 @@ static void describe_file(const struct module *module)
 static bool check_process(GArray *pids)
 {
     struct request request = {.pids = pids,
-                              .mode = &exact_mode,
-                              .runtimes = ~0U,
+                              .plan = plan_resolve(&DEFAULT_WISHES),
                               .follow = true,
-                              .frees = true,
                               .capacity = {1, 1, DEFAULT_PROCESSES},
                               .only_inspect = describe_file};
     struct outcome outcome = {0};

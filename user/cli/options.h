@@ -21,6 +21,7 @@ struct output {
 
 struct options {
     struct request request;
+    struct wishes wishes; /* resolved into request.plan */
     struct view view;
     GArray *outputs;             /* struct output; at least one */
     GArray *limits;              /* struct limit */
@@ -31,7 +32,6 @@ struct options {
     const char *oom_dir;
     guint max_oom_files;
     bool wants_live; /* if there is a terminal */
-    bool gc_only;
     bool has_metric;
     bool help;
     bool version;

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "budget/cpu_split.h"
+#include "collect/targets.h"
 #include "probe/meters.h"
 
 static void assess_losses(struct quality *quality, const struct ledger_totals *totals)
@@ -47,7 +48,7 @@ static void assess_processes(const struct parts *parts)
                                    process->pid);
         if (!process->not_covered || uncovered++ >= NAMED_PROCESSES)
             continue;
-        g_autofree char *advice = mode_advice(parts->request, process);
+        g_autofree char *advice = targets_advise(parts->request, process);
 
         diagnose(quality, DIAG_NOT_COVERED, process->pid, "not covered: %s (%d) is %s%s",
                  process->comm, process->pid, process->not_covered, advice);
@@ -56,7 +57,7 @@ static void assess_processes(const struct parts *parts)
         diagnose(quality, DIAG_NOT_COVERED, 0,
                  "not covered: %d more, listed under \"processes\" in JSON",
                  uncovered - NAMED_PROCESSES);
-    /* In other modes such an image was held, or counts as late. */
+    /* Without -a such an image was held, or counts as late. */
     if (counts.unscanned && parts->request->all)
         diagnose_with(quality, DIAG_LATE_PROBES, 0, if_late,
                       "%" PRId64 " process(es) ended too soon to be looked at, with no event; "
@@ -79,8 +80,7 @@ void accuracy_assess(const struct parts *parts, const struct ledger_totals *tota
     sources_add_cost(parts->sources, &profile->run.probe_hits, &profile->run.probe_cost_ns);
     assess_losses(&profile->quality, totals);
     assess_processes(parts);
-    if (!sources_follow_frees(parts->sources) &&
-        parts->request->mode->languages == OBJECTS_AND_COLLECTORS)
+    if (parts->plan->counts_requests)
         diagnose(&profile->quality, DIAG_NO_FREES, 0,
                  "without frees, allocs and bytes count requests, failed ones too");
     if (throttle_has_paused(parts->throttle))

@@ -13,3 +13,6 @@ struct outcome {
 bool collect(const struct request *request, struct outcome *outcome, GError **error);
 /* For an observer: the profile as of now. It may change once on_wake() has returned. */
 const struct profile *collect_refresh(struct run *run);
+/* For an observer: these start and stop instruments of the plan, as in collect/sources.h. */
+bool collect_start(struct run *run, unsigned origins, GError **error);
+void collect_stop(struct run *run, unsigned origins);

@@ -2,8 +2,12 @@
 
 #include <errno.h>
 
+#include "collect/endings.h"
 #include "collect/files.h"
+#include "collect/holders.h"
+#include "collect/injection.h"
 #include "collect/resident.h"
+#include "collect/samples.h"
 #include "core/process.skel.h"
 #include "target/procfs.h"
 
@@ -29,8 +33,7 @@ static void on_fork(const struct parts *parts, const struct event *event)
     if (!parent)
         return;
     sources_fork(parts->sources, parent, child);
-    /* It has its parent's hooks, if it has the same files. */
-    child->injected_for = parent->coverage == COVERAGE_SOME ? parent->injected_for : 0;
+    injection_fork(parts->injection, parent, child);
     if (runs_unprobed(parts, event) && event->kind == EVENT_FORK)
         processes_mark_late(parts->processes, child);
 }
@@ -50,14 +53,37 @@ static void on_exec(const struct parts *parts, const struct event *event)
 
 static void on_process_exit(const struct parts *parts, struct image *image, const char *last_comm)
 {
-    if (image->peak_at_end < 0)
-        image->peak_at_end = ledger_totals(parts->ledger).peak_bytes;
+    samples_note_end(parts->samples, image, ledger_totals(parts->ledger).peak_bytes);
     if (!processes_exit(parts->processes, image, last_comm))
         return;
     if (parts->request->command && image->is_requested)
         attachments_drop_command(parts->attachments, image->pid);
     else
         attachments_drop_process(parts->attachments, image->pid);
+}
+
+static void on_ending(const struct parts *parts, const struct image *image,
+                      const struct ending_event *ending)
+{
+    samples_note_end(parts->samples, image, (int64_t)ending->event.value);
+    if (image->is_ignored)
+        return;
+    resident_on_ending(parts->resident, image, ending);
+    endings_note(parts, image, ending);
+}
+
+/* Returns whether the source planned more probes. */
+static bool on_source_event(const struct parts *parts, struct image *image,
+                            const struct event *event, size_t size)
+{
+    enum event_effect effect = sources_on_event(parts->sources, image, event, size);
+
+    if (effect == EFFECT_SHUTDOWN) {
+        sources_on_shutdown(parts->sources, image);
+        holders_on_shutdown(parts->holders, image);
+        resident_on_shutdown(parts->resident, image, event->signal != 0);
+    }
+    return effect == EFFECT_NEW_PROBES;
 }
 
 static void on_load(struct image *image, const struct event *event)
@@ -82,9 +108,9 @@ static int on_event(void *data, void *bytes, size_t size)
     else if (event->kind == EVENT_MODULE)
         files_open_announced(parts, bytes);
     else if (event->kind == EVENT_SOURCE)
-        needs_scan = sources_on_event(parts->sources, image, event, size);
+        needs_scan = on_source_event(parts, image, event, size);
     else if (image && event->kind == EVENT_ENDING)
-        resident_on_ending(parts, image, bytes);
+        on_ending(parts, image, bytes);
     else if (image && event->kind == EVENT_EXIT)
         on_process_exit(parts, image, event->comm);
     else if (image && event->kind == EVENT_LINK_THREAD_EXIT)
@@ -93,8 +119,6 @@ static int on_event(void *data, void *bytes, size_t size)
         on_load(image, event);
     else if (image && event->kind == EVENT_UNTRACED)
         tracer_take(parts->tracer, (pid_t)event->tid);
-    if (image && image->is_shutting_down && !image->memory_is_final)
-        resident_finish(parts, image, event->signal != 0);
     if (image && needs_scan)
         processes_queue_scan(parts->processes, image);
     return 0;

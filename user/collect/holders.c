@@ -1,36 +1,31 @@
 #include "collect/holders.h"
 
+#include "collect/samples.h"
 #include "profile/holdings.h"
 #include "snapshot/gaps.h"
+#include "target/image_table.h"
 #include "target/procfs.h"
 
 #define STOPPING_US (2L * G_USEC_PER_SEC) /* for the threads that an exit has killed */
-
-struct live_block {
-    struct range range;
-    uint64_t row;
-    int64_t count, bytes; /* that it stands for */
-};
 
 struct job {
     const struct parts *parts;
     struct image *image;
     struct scan_request request;
-    GArray *blocks;       /* while they are listed */
     const GArray *judged; /* to leave out; may be NULL */
 };
 
-/* A process goes on after its runtime's shutdown, for which it was scanned. */
-struct survivor {
-    GArray *judged; /* struct live_block, by address: those that were live then */
-    guint shutdowns;
+/* A program that embeds a runtime goes on after its shutdown, and may start it again. */
+struct shutdowns {
+    guint count;
+    guint scanned;  /* how many of them */
+    GArray *judged; /* struct live_block, by address: those that were live at the last scan */
 };
 
 struct holders {
     const struct parts *parts;
-    const struct samples *samples;
     struct thread_lister *lister;
-    GHashTable *jobs, *survivors; /* by image id */
+    GHashTable *jobs, *shutdowns; /* image tables */
 };
 
 static void job_free(void *job)
@@ -39,24 +34,25 @@ static void job_free(void *job)
     g_free(job);
 }
 
-static void survivor_free(void *survivor)
+static void shutdowns_free(void *shutdowns)
 {
-    g_array_unref(((struct survivor *)survivor)->judged);
-    g_free(survivor);
+    g_clear_pointer(&((struct shutdowns *)shutdowns)->judged, g_array_unref);
+    g_free(shutdowns);
 }
 
-static struct survivor *survivor_of(const struct holders *holders, const struct image *image)
+static struct shutdowns shutdowns_of(const struct holders *holders, const struct image *image)
 {
-    return g_hash_table_lookup(holders->survivors, GUINT_TO_POINTER(image->id));
+    const struct shutdowns *known = image_table_find(holders->shutdowns, image);
+
+    return known ? *known : (struct shutdowns){0};
 }
 
-struct holders *holders_new(const struct parts *parts, const struct samples *samples)
+struct holders *holders_new(const struct parts *parts)
 {
     if (!parts->request->finds_holders)
         return NULL;
-    return NEW(struct holders, parts, samples, thread_lister_new(),
-               g_hash_table_new_full(NULL, NULL, NULL, job_free),
-               g_hash_table_new_full(NULL, NULL, NULL, survivor_free));
+    return NEW(struct holders, parts, thread_lister_new(), image_table_new(job_free),
+               image_table_new(shutdowns_free));
 }
 
 void holders_free(struct holders *holders)
@@ -65,40 +61,8 @@ void holders_free(struct holders *holders)
         return;
     thread_lister_free(holders->lister);
     g_hash_table_unref(holders->jobs);
-    g_hash_table_unref(holders->survivors);
+    g_hash_table_unref(holders->shutdowns);
     g_free(holders);
-}
-
-static void note_block(void *data, const void *raw_key, const void *value)
-{
-    struct job *job = data;
-    const struct block_key *key = raw_key;
-    const struct block *block = value;
-    /* The sampler has the size of a pick there. */
-    uint64_t size = job->parts->request->sample_bytes ? block->owner : block->size;
-    struct live_block live = {{key->address, key->address + size}, block->row, 1, block->size};
-
-    if (key->image == job->image->id)
-        g_array_append_val(job->blocks, live);
-}
-
-/* A pick has two entries, as bpf/sampler/sampler.bpf.c says. */
-static void join_picks(GArray *blocks)
-{
-    struct live_block *all = (struct live_block *)blocks->data;
-    guint kept = 0;
-
-    g_array_sort(blocks, compare_starts);
-    for (guint i = 0; i + 1 < blocks->len; i++) {
-        const struct live_block *second = &all[i + 1];
-
-        if (all[i].range.start % 2 || second->range.start != all[i].range.start + 1)
-            continue;
-        all[i].range.end += (second->range.end - second->range.start) << 16;
-        all[i].count = second->bytes;
-        all[kept++] = all[i];
-    }
-    g_array_set_size(blocks, kept);
 }
 
 /* The runtime's frees were not counted, so many of the judged are gone and would look lost. */
@@ -117,15 +81,12 @@ static void drop_judged(GArray *blocks, const GArray *judged)
 
 static GArray *list_blocks(void *data)
 {
-    struct job *job = data;
+    const struct job *job = data;
+    GArray *blocks = sources_list_blocks(job->parts->sources, job->image);
 
-    job->blocks = ARRAY_OF(struct live_block);
-    ledger_read_blocks(job->parts->ledger, note_block, job);
-    if (job->parts->request->sample_bytes)
-        join_picks(job->blocks);
     if (job->judged)
-        drop_judged(job->blocks, job->judged);
-    return g_steal_pointer(&job->blocks);
+        drop_judged(blocks, job->judged);
+    return blocks;
 }
 
 static uint64_t origin_at(void *data, uint64_t address)
@@ -139,9 +100,8 @@ static uint64_t origin_at(void *data, uint64_t address)
 static struct job *job_new(const struct holders *holders, struct image *image, bool is_held)
 {
     const struct request *request = holders->parts->request;
-    const struct survivor *survivor = survivor_of(holders, image);
     struct job *job = NEW(struct job, .parts = holders->parts, .image = image,
-                          .judged = survivor ? survivor->judged : NULL);
+                          .judged = shutdowns_of(holders, image).judged);
     pid_t thread = is_held ? image->thread : proc_live_thread(image->pid, 0);
 
     job->request = (struct scan_request){.pid = image->pid,
@@ -153,7 +113,7 @@ static struct job *job_new(const struct holders *holders, struct image *image, b
                                          .origin_at = origin_at,
                                          .data = job,
                                          .has_older_blocks =
-                                             !request->sample_bytes &&
+                                             request->plan.sees_every_block &&
                                              (image->start != START_EXEC || !request->command)};
     scan_prepare(&job->request);
     return job;
@@ -175,7 +135,7 @@ static void add_holdings(const struct holders *holders, struct job *job, struct 
     struct range found;
 
     FOR_EACH (const struct live_block, block, blocks) {
-        struct sample *sample = samples_find(holders->samples, block->row);
+        struct sample *sample = samples_find(holders->parts->samples, block->row);
         uint32_t node = graph_find(scan->graph, block->range.start, &found);
         struct verdict verdict = scan_verdict(scan, node);
         struct holding holding = {g_hash_table_lookup(names, verdict.holder),
@@ -222,11 +182,11 @@ static void run_job(const struct holders *holders, struct job *job)
 }
 
 /* If a runtime shut down unscanned, its blocks cannot be told from leaks. */
-static bool can_scan(const struct holders *holders, const struct image *image, guint shutdowns)
+static bool can_scan(const struct holders *holders, const struct image *image, guint shutdowns_due)
 {
-    const struct survivor *survivor = survivor_of(holders, image);
+    struct shutdowns shutdowns = shutdowns_of(holders, image);
 
-    return !image->record->is_scanned && (survivor ? survivor->shutdowns : 0) == shutdowns;
+    return !image->record->is_scanned && shutdowns.scanned + shutdowns_due == shutdowns.count;
 }
 
 static void scan_held(const struct holders *holders, struct image *image)
@@ -238,30 +198,36 @@ static void scan_held(const struct holders *holders, struct image *image)
     job_free(job);
 }
 
+void holders_on_shutdown(struct holders *holders, const struct image *image)
+{
+    if (holders)
+        ((struct shutdowns *)image_table_get(holders->shutdowns, image, sizeof(struct shutdowns)))
+            ->count++;
+}
+
 bool holders_await_shutdown(const struct holders *holders, const struct image *image)
 {
-    return holders && image->shutdowns && can_scan(holders, image, image->shutdowns - 1);
+    return holders && can_scan(holders, image, 1);
 }
 
 void holders_scan_shutdown(struct holders *holders, struct image *image)
 {
     struct job all = {.parts = holders->parts, .image = image};
+    struct shutdowns *shutdowns = image_table_find(holders->shutdowns, image);
 
     scan_held(holders, image);
     image->record->is_scanned = false;
-
-    GArray *judged = list_blocks(&all);
-
-    g_array_sort(judged, compare_starts);
-    g_hash_table_insert(holders->survivors, GUINT_TO_POINTER(image->id),
-                        NEW(struct survivor, judged, image->shutdowns));
+    g_clear_pointer(&shutdowns->judged, g_array_unref);
+    shutdowns->judged = list_blocks(&all);
+    g_array_sort(shutdowns->judged, compare_starts);
+    shutdowns->scanned = shutdowns->count;
 }
 
 void holders_scan_ending(struct holders *holders, struct image *image)
 {
     gint64 deadline = g_get_monotonic_time() + STOPPING_US;
 
-    if (!can_scan(holders, image, image->shutdowns))
+    if (!can_scan(holders, image, 0))
         return;
     while (image->record->samples && proc_any_thread_runs(image->pid) &&
            g_get_monotonic_time() < deadline)
@@ -271,8 +237,7 @@ void holders_scan_ending(struct holders *holders, struct image *image)
 
 static bool needs_scan(const struct holders *holders, const struct image *image)
 {
-    return image->state == IMAGE_RUNNING && !image->is_ignored &&
-           can_scan(holders, image, image->shutdowns);
+    return image->state == IMAGE_RUNNING && !image->is_ignored && can_scan(holders, image, 0);
 }
 
 void holders_prepare(struct holders *holders)
@@ -284,8 +249,7 @@ void holders_prepare(struct holders *holders)
 
     FOR_EACH_POINTER (struct image, image, images)
         if (needs_scan(holders, image) && (image->record->samples || !parts->request->all))
-            g_hash_table_insert(holders->jobs, GUINT_TO_POINTER(image->id),
-                                job_new(holders, image, false));
+            image_table_put(holders->jobs, image, job_new(holders, image, false));
     kernel_set_forgetting(parts->kernel, true);
 }
 
@@ -324,8 +288,8 @@ void holders_release_final(struct holders *holders)
         if (image->state != IMAGE_FINAL)
             continue;
         report_if_unscanned(holders->parts->profile, image->record);
-        g_hash_table_remove(holders->jobs, GUINT_TO_POINTER(image->id));
-        g_hash_table_remove(holders->survivors, GUINT_TO_POINTER(image->id));
+        image_table_remove(holders->jobs, image);
+        image_table_remove(holders->shutdowns, image);
     }
 }
 
@@ -337,13 +301,12 @@ void holders_finish(struct holders *holders)
     struct profile *profile = holders->parts->profile;
 
     FOR_EACH_POINTER (struct image, image, images) {
-        struct job *job = g_hash_table_lookup(holders->jobs, GUINT_TO_POINTER(image->id));
+        struct job *job = image_table_find(holders->jobs, image);
 
         if (!needs_scan(holders, image) || !image->record->samples)
             continue;
         if (!job)
-            g_hash_table_insert(holders->jobs, GUINT_TO_POINTER(image->id),
-                                job = job_new(holders, image, false));
+            job = image_table_put(holders->jobs, image, job_new(holders, image, false));
         run_job(holders, job);
     }
     FOR_EACH_POINTER (const struct image, image, images)

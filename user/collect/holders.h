@@ -1,12 +1,13 @@
 /* What holds the live blocks of each sample, from a scan of its process. */
 #pragma once
 
-#include "collect/samples.h"
+#include "collect/parts.h"
 
 /* NULL unless the request asks for holders; then the others do nothing. */
-struct holders *holders_new(const struct parts *parts, const struct samples *samples);
+struct holders *holders_new(const struct parts *parts);
 void holders_free(struct holders *holders);
 
+void holders_on_shutdown(struct holders *holders, const struct image *image);
 /* Whether a runtime of the image has begun to shut down, and has not been scanned for that. */
 bool holders_await_shutdown(const struct holders *holders, const struct image *image);
 /* For an image that is held there or at its end, and whose rows have been read since. */

@@ -5,10 +5,53 @@
 #include "lib/sampler/injected/errand.h"
 #include "profile/advice.h"
 #include "source/sampler.h"
+#include "source/sampler_bypass.h"
+#include "target/image_table.h"
 #include "target/inject.h"
 
 /* A new program is left alone for this long: most have ended by then. */
 #define GRACE_US G_USEC_PER_SEC
+
+struct tries {
+    uint64_t fingerprint; /* of the image's files at the last try */
+    gint64 due;           /* or 0 */
+};
+
+struct injection {
+    const struct parts *parts;
+    GHashTable *images; /* image table of struct tries */
+};
+
+struct injection *injection_new(const struct parts *parts)
+{
+    return NEW(struct injection, parts, image_table_new(g_free));
+}
+
+void injection_free(struct injection *injection)
+{
+    g_hash_table_unref(injection->images);
+    g_free(injection);
+}
+
+void injection_release_image(struct injection *injection, const struct image *image)
+{
+    image_table_remove(injection->images, image);
+}
+
+static struct tries *tries_at(struct injection *injection, const struct image *image)
+{
+    return image_table_get(injection->images, image, sizeof(struct tries));
+}
+
+/* A child has its parent's hooks, for as long as it has the same files. */
+void injection_fork(struct injection *injection, const struct image *parent,
+                    const struct image *child)
+{
+    const struct tries *inherited = image_table_find(injection->images, parent);
+
+    if (inherited && parent->coverage == COVERAGE_SOME)
+        tries_at(injection, child)->fingerprint = inherited->fingerprint;
+}
 
 static bool has_preloaded_sampler(const struct image *image)
 {
@@ -37,10 +80,12 @@ static bool check(const struct image *image, GError **error)
     return inject_is_possible(image, error);
 }
 
-static bool load_or_hook(const struct parts *parts, struct image *image, GError **error)
+static bool load_or_hook(struct injection *injection, struct image *image, GError **error)
 {
-    image->injected_for = fingerprint(image);
-    image->injection_due = 0;
+    const struct parts *parts = injection->parts;
+
+    *tries_at(injection, image) = (struct tries){fingerprint(image), 0};
+    bypass_await_hooks(image, false);
     if (has_preloaded_sampler(image))
         return true;
     show_progress(parts->request, "loading the sampler into", image->comm);
@@ -80,11 +125,14 @@ static bool refuse(const struct parts *parts, const struct image *image, const G
                 cause->message, advice);
 }
 
-bool injection_start(const struct parts *parts, GError **error)
+bool injection_start(struct injection *injection, GError **error)
 {
+    const struct parts *parts = injection->parts;
     g_autoptr(GPtrArray) images = processes_list(parts->processes);
     g_autoptr(GError) cause = NULL;
 
+    if (!parts->plan->injects_sampler)
+        return true;
     if (!sampler_injected_library(error))
         return false;
     FOR_EACH_POINTER (const struct image, image, images)
@@ -94,7 +142,7 @@ bool injection_start(const struct parts *parts, GError **error)
     for (int requested = 1; requested >= 0; requested--) {
         FOR_EACH_POINTER (struct image, image, images) {
             if (image->is_requested != requested || image->state != IMAGE_RUNNING ||
-                image->start != START_ADOPTED || load_or_hook(parts, image, &cause))
+                image->start != START_ADOPTED || load_or_hook(injection, image, &cause))
                 continue;
             if (requested && image->coverage != COVERAGE_SOME)
                 return refuse(parts, image, cause, error);
@@ -105,16 +153,21 @@ bool injection_start(const struct parts *parts, GError **error)
     return true;
 }
 
-void injection_poll(const struct parts *parts, struct image *image)
+void injection_poll(struct injection *injection, struct image *image)
 {
+    if (!injection->parts->plan->injects_sampler || image->state != IMAGE_RUNNING ||
+        image->start == START_VFORK)
+        return;
+    struct tries *tries = tries_at(injection, image);
     g_autoptr(GError) cause = NULL;
     gint64 now = g_get_monotonic_time();
 
-    if (image->state != IMAGE_RUNNING || image->start == START_VFORK ||
-        image->injected_for == fingerprint(image))
+    if (tries->fingerprint == fingerprint(image))
         return;
-    if (!image->injection_due)
-        image->injection_due = now + (image->coverage == COVERAGE_SOME ? 0 : GRACE_US);
-    if (now >= image->injection_due && !load_or_hook(parts, image, &cause))
-        warn_of_refusal(parts, image, cause);
+    if (!tries->due) {
+        tries->due = now + (image->coverage == COVERAGE_SOME ? 0 : GRACE_US);
+        bypass_await_hooks(image, true);
+    }
+    if (now >= tries->due && !load_or_hook(injection, image, &cause))
+        warn_of_refusal(injection->parts, image, cause);
 }

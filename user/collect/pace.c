@@ -4,7 +4,7 @@
 #define MOVED_BYTES (2 << 20)
 #define MOST_SHARE 0.2 /* of a core, even with a backlog */
 #define MANY_ENDED 128
-/* A poll that takes less than this is never put off, unless it is left on. */
+/* A poll that takes less than this is never put off, unless the run polls sparingly. */
 #define CHEAP_POLL_US 15000
 
 /* Of a core: while the ledger stays level, and while it moves. */
@@ -12,14 +12,16 @@ struct shares {
     double level, moving;
 };
 
-static bool is_left_on(const struct parts *parts)
+/* The targets of such a run pay next to nothing, so our own polls are its main cost. */
+static bool polls_sparingly(const struct parts *parts)
 {
-    return parts->request->all && !parts->request->mode->uses_uprobes;
+    return parts->request->all && !parts->plan->places_probes;
 }
 
 static struct shares shares_of(const struct parts *parts)
 {
-    return is_left_on(parts) ? (struct shares){0.004, 0.05} : (struct shares){0.01, MOST_SHARE};
+    return polls_sparingly(parts) ? (struct shares){0.004, 0.05}
+                                  : (struct shares){0.01, MOST_SHARE};
 }
 
 void pace_start(struct pace *pace)
@@ -51,10 +53,10 @@ enum poll_work pace_choose(struct pace *pace, const struct parts *parts, gint64 
     struct ledger_totals totals = ledger_totals(parts->ledger);
     int64_t moved = ABS(totals.live_bytes - pace->live_bytes);
     /* A slow leak needs its history, for --last. A whole machine is never quite still. */
-    bool is_level = now < pace->level_until && moved <= (is_left_on(parts) ? MOVED_BYTES : 0);
+    bool is_level = now < pace->level_until && moved <= (polls_sparingly(parts) ? MOVED_BYTES : 0);
 
     pace->next_look = now + POLL_US;
-    if (now < pace->next_poll || (is_level && is_left_on(parts)))
+    if (now < pace->next_poll || (is_level && polls_sparingly(parts)))
         return has_backlog(parts, &totals) ? POLL_ALL : POLL_NOTHING;
     return is_level && !totals.unread_chunks && !processes_counts(parts->processes).ended
                ? POLL_IMAGES
@@ -70,7 +72,7 @@ void pace_plan(struct pace *pace, const struct parts *parts, enum poll_work done
     pace->next_poll = start + MAX(POLL_US, (gint64)((double)repeated_us / share));
     pace->next_look = start + MAX(POLL_US, (gint64)((double)repeated_us / MOST_SHARE));
     if (done == POLL_ALL)
-        pace->level_until = is_left_on(parts) || repeated_us > CHEAP_POLL_US
+        pace->level_until = polls_sparingly(parts) || repeated_us > CHEAP_POLL_US
                                 ? start + (gint64)((double)repeated_us / shares.level)
                                 : 0;
 }

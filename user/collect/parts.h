@@ -4,10 +4,12 @@
 #include "budget/throttle.h"
 #include "collect/sources.h"
 #include "runtime/late_names.h"
+#include "runtime/perf_map.h"
 #include "target/tracer.h"
 
 struct parts {
     const struct request *request;
+    const struct plan *plan; /* the request's */
     struct profile *profile;
     struct trial trial;
     struct kernel *kernel;
@@ -19,9 +21,14 @@ struct parts {
     struct sources *sources;
     struct throttle *throttle;
     struct late_names *late_names; /* or NULL */
+    PerfMaps *perf_maps;
+    struct samples *samples;
+    struct resident_watch *resident;
+    struct injection *injection;
+    struct holders *holders; /* or NULL */
 };
 
-/* Needs `request` and `profile`. Call parts_release() whatever it returns. */
+/* Needs `request`, `plan` and `profile`. Call parts_release() whatever it returns. */
 bool parts_create(struct parts *parts, GError **error);
 /* Has each part release the images that are in this state or a later one. Returns how many. */
 guint parts_release_images(const struct parts *parts, enum image_state from_state);

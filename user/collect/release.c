@@ -4,7 +4,6 @@
 
 #include "collect/files.h"
 #include "profile/trim.h"
-#include "runtime/perf_map.h"
 
 /* Fewer images than this leave too little free memory to be worth a walk of the heap. */
 #define MANY_IMAGES 64
@@ -21,7 +20,7 @@ gint64 release_final_images(const struct parts *parts, bool last)
     /* Otherwise glibc keeps, for good, what the largest rush of processes took. */
     if (released >= MANY_IMAGES)
         malloc_trim(0);
-    if (!last && sources_follow_frees(parts->sources))
+    if (!last && parts->plan->follows_frees)
         ledger_sweep(parts->ledger);
     return g_get_monotonic_time() - start;
 }
@@ -48,11 +47,10 @@ static void free_unused_names(const struct parts *parts)
     g_autoptr(GPtrArray) images = processes_list(parts->processes);
 
     list_modules(parts, in_use);
-    FOR_EACH_POINTER (const struct image, image, images) {
-        if (image->perf_map)
-            perf_map_forget_frames(image->perf_map);
+    FOR_EACH_VALUE (struct perf_map, map, parts->perf_maps)
+        perf_map_forget_frames(map);
+    FOR_EACH_POINTER (const struct image, image, images)
         sources_list_in_use(parts->sources, image, in_use);
-    }
     sources_drop_unused(parts->sources, in_use);
     profile_free_unused(parts->profile, in_use);
 }

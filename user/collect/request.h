@@ -1,38 +1,8 @@
 /* What a run is asked to do. */
 #pragma once
 
+#include "plan/plan.h"
 #include "profile/group.h"
-#include "source/source.h"
-
-struct request;
-
-/* How allocations are measured. A run has one mode, chosen from the options. */
-struct mode {
-    const char *option;                             /* that chooses it; NULL for the exact one */
-    const struct source *sources[ORIGIN_COUNT + 1]; /* besides the languages'; ends with NULL */
-    enum {
-        ONLY_FRAMES,
-        ONLY_SAMPLED, /* to name what the sampler picks */
-        ONLY_COLLECTORS,
-        OBJECTS_AND_COLLECTORS
-    } languages;
-    bool uses_uprobes;
-    /* The library that a command needs, or NULL on failure. May be NULL. */
-    const char *(*preload)(GError **error);
-    /* What the image is, if this mode cannot see all of it; else NULL. May be NULL. */
-    const char *(*why_not_covered)(const struct image *image);
-    /* A new clause on what to run on such a process; or NULL. May be NULL. */
-    char *(*instead)(const struct request *request, const struct profile_process *process);
-    /* The error when no target is covered: before its name, and after it if no gap is known. */
-    const char *failure, *failure_ending;
-};
-
-extern const struct mode exact_mode, burst_mode, sample_mode, gc_mode, pages_mode;
-/* Ends with NULL. */
-extern const struct mode *const modes[];
-
-/* A new string: "; " and what to run on a process that the run's mode does not cover, or "". */
-char *mode_advice(const struct request *request, const struct profile_process *process);
 
 struct run;
 
@@ -53,17 +23,13 @@ struct request {
     char **command;
     bool all;
 
-    const struct mode *mode;
-    unsigned runtimes; /* a bit for each enum origin, unless --runtime leaves it out */
+    struct plan plan;
     bool follow;
     bool children;
-    bool frees;
     bool force_frees;
     bool as_root;
     bool by_thread;
     bool by_size;
-    bool inject;
-    bool pages;         /* beside the mode's sources */
     bool finds_holders; /* and leaks, by a scan of each process at its end or ours */
     const char *comm;
     const char *cgroup;
@@ -71,9 +37,7 @@ struct request {
     gint64 interval_us;
     struct capacity capacity;
     guint max_rows;
-    GPtrArray *regions;   /* function names; may be NULL */
-    double max_overhead;  /* in percent; 0: no budget */
-    guint64 sample_bytes; /* 0: no sampling */
+    GPtrArray *regions; /* function names; may be NULL */
 
     struct observer observer;
     /* If set, nothing is attached or counted: it gets each file that the PIDs map. */

@@ -1,7 +1,8 @@
 #include "collect/samples.h"
 
+#include "collect/resident.h"
 #include "runtime/native_frames.h"
-#include "runtime/perf_map.h"
+#include "target/image_table.h"
 
 struct keyed_row {
     uint64_t key;
@@ -17,8 +18,9 @@ struct nameless {
 
 struct samples {
     const struct parts *parts;
-    GHashTable *by_row;   /* row key -> struct sample, or NULL if it is not reported */
-    GHashTable *nameless; /* row key -> struct nameless */
+    GHashTable *by_row;      /* row key -> struct sample, or NULL if it is not reported */
+    GHashTable *nameless;    /* row key -> struct nameless */
+    GHashTable *final_peaks; /* image table of int64_t: the total's peak as the image ended */
     /* From samples_read() to samples_add_new(). */
     GArray *new_rows;   /* struct keyed_row */
     GArray *final_rows; /* their keys */
@@ -27,14 +29,27 @@ struct samples {
 struct samples *samples_new(const struct parts *parts)
 {
     return NEW(struct samples, .parts = parts, .by_row = g_hash_table_new(NULL, NULL),
-               .nameless = g_hash_table_new_full(NULL, NULL, NULL, g_free));
+               .nameless = g_hash_table_new_full(NULL, NULL, NULL, g_free),
+               .final_peaks = image_table_new(g_free));
 }
 
 void samples_free(struct samples *samples)
 {
     g_hash_table_unref(samples->by_row);
     g_hash_table_unref(samples->nameless);
+    g_hash_table_unref(samples->final_peaks);
     g_free(samples);
+}
+
+void samples_note_end(struct samples *samples, const struct image *image, int64_t peak)
+{
+    if (!image_table_find(samples->final_peaks, image))
+        image_table_put(samples->final_peaks, image, NEW(int64_t, peak));
+}
+
+void samples_release_image(struct samples *samples, const struct image *image)
+{
+    image_table_remove(samples->final_peaks, image);
 }
 
 static void set_mark(struct sample *sample, struct peak_mark mark)
@@ -52,21 +67,25 @@ static void bring_to_peak(struct sample *sample, int64_t peak)
                              peak, sample->has_ended ? 0 : counters_held_bytes(&sample->counters)});
 }
 
-static void update_sample(const struct parts *parts, struct image *image, struct sample *sample,
+static void update_sample(const struct samples *samples, struct image *image, struct sample *sample,
                           const struct keyed_row *keyed)
 {
+    const struct parts *parts = samples->parts;
     int64_t before = sample->counters.value[RESIDENT_BYTES];
 
     tallies_to_counters(keyed->row.tally, &sample->counters);
     if (image && sample->counters.value[RESIDENT_BYTES] != before)
-        image->has_changed_rows = true;
+        resident_note_change(parts->resident, image);
     /* Pages are followed between bursts too. */
     if (keyed->row.origin != ORIGIN_PAGES)
         throttle_scale_row(parts->throttle, keyed->row.image, keyed->key, &sample->counters);
     set_mark(sample, keyed->row.mark);
     sample->has_ended = false;
     if (image && image_has_ended(image)) {
-        bring_to_peak(sample, image->peak_at_end);
+        const int64_t *peak = image_table_find(samples->final_peaks, image);
+
+        if (peak)
+            bring_to_peak(sample, *peak);
         sample->has_ended = true;
     }
 }
@@ -83,7 +102,8 @@ static bool name_frame(const struct parts *parts, struct image *image, uint64_t 
         module->last_used = now;
     if (sources_name_frame(parts->sources, image, raw, frames) ||
         (FRAME_KIND(raw) == FRAME_ANONYMOUS &&
-         perf_map_name_frame(perf_map_of(image), parts->profile, FRAME_VALUE(raw), frames)))
+         perf_map_name_frame(perf_map_of(parts->perf_maps, image), parts->profile, FRAME_VALUE(raw),
+                             frames)))
         return true;
     if (!module)
         g_ptr_array_add(frames, (void *)profile_placeholder(parts->profile, unnamed));
@@ -150,10 +170,10 @@ static struct sample *make_sample(struct samples *samples, const struct keyed_ro
     sample->thread = row->tid ? profile_name(profile, thread) : NULL;
     sample->size = row->size_class ? 1ULL << MIN(row->size_class - 1, 62) : 0;
     profile->data.measured |= meaning.measured;
-    update_sample(parts, image, sample, keyed);
+    update_sample(samples, image, sample, keyed);
     if (!is_named) {
         keep_nameless(samples, keyed, sample, stack);
-        perf_map_advise(image->perf_map, image, &profile->quality);
+        perf_map_advise(perf_map_of(parts->perf_maps, image), image, &profile->quality);
     }
     return sample;
 }
@@ -181,12 +201,14 @@ static gboolean name_again(void *key G_GNUC_UNUSED, void *value, void *data)
 
 void samples_learn_jit_names(struct samples *samples, struct image *image)
 {
-    if (!image->perf_map)
+    struct perf_map *map = perf_map_find(samples->parts->perf_maps, image);
+
+    if (!map)
         return;
-    if (perf_map_update(image->perf_map) && perf_map_has_names(image->perf_map))
+    if (perf_map_update(map) && perf_map_has_names(map))
         g_hash_table_foreach_remove(samples->nameless, name_again,
                                     &(struct renaming){samples->parts, image});
-    if (perf_map_has_names(image->perf_map))
+    if (perf_map_has_names(map))
         quality_drop(&samples->parts->profile->quality, DIAG_MISSING_JIT_NAMES, image->pid);
 }
 
@@ -200,7 +222,7 @@ static void read_row(void *data, const void *key, const void *value)
     if (!g_hash_table_lookup_extended(samples->by_row, GSIZE_TO_POINTER(keyed.key), NULL, &sample))
         g_array_append_val(samples->new_rows, keyed);
     else if (sample)
-        update_sample(samples->parts, image, sample, &keyed);
+        update_sample(samples, image, sample, &keyed);
     if (image && image->state == IMAGE_FINAL)
         g_array_append_val(samples->final_rows, keyed.key);
 }

@@ -6,9 +6,14 @@
 struct samples *samples_new(const struct parts *parts);
 void samples_free(struct samples *samples);
 
+/* `peak` is the total's as the image ended. The first call for an image counts. */
+void samples_note_end(struct samples *samples, const struct image *image, int64_t peak);
+void samples_release_image(struct samples *samples, const struct image *image);
+
 /* Copies the counters of the rows that have a sample, and sets the new rows aside. */
 void samples_read(struct samples *samples, bool only_touched);
-/* Names the stacks and types of those, and removes the rows of final images from the ledger. */
+/* Names the stacks and types of the new rows, and removes the rows of final images from the ledger.
+ */
 void samples_add_new(struct samples *samples);
 /* If the image's perf map has grown, names the stacks that were waiting for that. */
 void samples_learn_jit_names(struct samples *samples, struct image *image);

@@ -6,8 +6,8 @@
 #include "collect/files.h"
 #include "collect/hazards.h"
 #include "collect/resident.h"
+#include "plan/coverage.h"
 #include "probe/code_list.h"
-#include "runtime/perf_map.h"
 #include "target/procfs.h"
 
 #define MAX_ROUNDS 4
@@ -126,7 +126,7 @@ static void probe_image(const struct parts *parts, struct image *image)
         if (!request->all && image->state == IMAGE_NEW)
             hazards_watch_for_debugger(parts, image);
         processes_advance(image, IMAGE_RUNNING);
-        perf_map_prepare(image);
+        perf_map_prepare(parts->perf_maps, image);
 
         enum coverage found =
             sources_prepare(parts->sources, image) ? COVERAGE_SOME : COVERAGE_NONE;
@@ -136,8 +136,8 @@ static void probe_image(const struct parts *parts, struct image *image)
             is_held)
             break;
     }
-    if (!image->is_ignored && request->mode->why_not_covered)
-        image->record->not_covered = request->mode->why_not_covered(image);
+    if (!image->is_ignored && parts->plan->terms->why_not_covered)
+        image->record->not_covered = parts->plan->terms->why_not_covered(image);
 }
 
 void scan_image(const struct parts *parts, struct image *image)
@@ -153,8 +153,7 @@ void scan_image(const struct parts *parts, struct image *image)
 
     if (request->comm || request->cgroup)
         kernel_set(parts->kernel, image->pid, image->id, SETTING_IGNORED, image->is_ignored);
-    if (!image->memory_read_at)
-        resident_read(parts, image);
+    resident_meet(parts->resident, image);
     /* Its exit must be held, as the probes are attached through it. */
     tracer_take(parts->tracer, thread);
     /* Under --comm every process's files are probed: one that matches may be too brief to scan. */

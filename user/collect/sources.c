@@ -6,14 +6,16 @@
 struct active {
     const struct source *source;     /* NULL if the run has none of this origin */
     const struct language *language; /* or NULL */
+    bool measures;
+    bool is_started;
+    struct context context;
     void *state;
-    const struct context *context;
 };
 
 struct sources {
     const struct request *request;
     struct context context;
-    struct context frames_context; /* for languages that only name the frames of pages */
+    struct attachments *attachments;
     struct active active[ORIGIN_COUNT];
 };
 
@@ -22,56 +24,37 @@ struct sources {
     for (struct active *it = sources->active; it < sources->active + ORIGIN_COUNT; it++) \
         if (it->part && it->part->hook)
 
-static void add(struct sources *sources, const struct source *source,
-                const struct language *language, const struct context *context)
-{
-    if (sources->request->runtimes & 1U << source->origin)
-        sources->active[source->origin] =
-            (struct active){source, language, source->create(context), context};
-}
-
-static bool mode_uses(const struct mode *mode, const struct language *language)
-{
-    return mode->languages == ONLY_SAMPLED      ? language->supplies & SUPPLIES_PICK_NAMES
-           : mode->languages == ONLY_COLLECTORS ? language->supplies & SUPPLIES_COLLECTIONS
-                                                : mode->languages != ONLY_FRAMES;
-}
-
 void sources_foresee_code(const struct request *request, const struct bpf_code *codes[ORIGIN_COUNT])
 {
-    const struct source *first = request->mode->sources[0];
-
     if (!request->command)
         return;
     g_autofree char *name = g_path_get_basename(request->command[0]);
 
-    if (request->pages)
-        *codes++ = pages_source.code;
-    if (first && request->runtimes & 1U << first->origin)
-        *codes++ = first->code;
-    for (const struct language *const *it = languages; *it; it++)
-        if ((*it)->command && g_str_has_prefix(name, (*it)->command) &&
-            mode_uses(request->mode, *it) && request->runtimes & 1U << (*it)->source.origin)
-            *codes++ = (*it)->source.code;
+    for (int origin = 0; origin < ORIGIN_COUNT; origin++) {
+        const struct instrument *it = &request->plan.instruments[origin];
+
+        if (it->language ? it->supplies & PROBED_SUPPLIES && it->language->command &&
+                               g_str_has_prefix(name, it->language->command)
+                         : it->source && !it->source->is_rare)
+            *codes++ = it->source->code;
+    }
 }
 
-struct sources *sources_new(const struct request *request, struct context context)
+struct sources *sources_new(const struct request *request, struct context context,
+                            struct attachments *attachments)
 {
-    struct sources *sources = g_new(struct sources, 1);
-    const struct mode *mode = request->mode;
+    struct sources *sources = NEW(struct sources, request, context, attachments, {{0}});
 
-    *sources = (struct sources){.request = request, .context = context};
-    sources->frames_context = (struct context){context.kernel, context.ledger, context.profile,
-                                               .only_frames = true, .pages = true};
-    for (const struct source *const *source = mode->sources; *source; source++)
-        add(sources, *source, NULL, &sources->context);
-    if (request->pages)
-        add(sources, &pages_source, NULL, &sources->context);
-    for (const struct language *const *language = languages; *language; language++) {
-        if (mode_uses(mode, *language))
-            add(sources, &(*language)->source, *language, &sources->context);
-        else if (request->pages && (*language)->supplies & SUPPLIES_FRAMES)
-            add(sources, &(*language)->source, *language, &sources->frames_context);
+    for (int origin = 0; origin < ORIGIN_COUNT; origin++) {
+        const struct instrument *planned = &request->plan.instruments[origin];
+        struct active *it = &sources->active[origin];
+
+        if (!planned->source)
+            continue;
+        *it = (struct active){planned->source, planned->language, planned->measures,
+                              .context = context};
+        it->context.supplies = planned->supplies;
+        it->state = it->source->create(&it->context);
     }
     return sources;
 }
@@ -83,23 +66,47 @@ void sources_free(struct sources *sources)
     g_free(sources);
 }
 
-bool sources_follow_frees(const struct sources *sources)
+static bool is_among(const struct active *it, unsigned origins)
 {
-    return sources->context.frees;
+    return origins & 1U << it->source->origin;
 }
 
-bool sources_attach(struct sources *sources, GError **error)
+/* Attaches the uprobes of the started sources, and of no other. */
+static void choose_probes(struct sources *sources)
 {
-    FOR_EACH_ACTIVE (it, source, attach)
-        if (!it->source->attach(it->state, error))
-            return false;
-    return true;
+    g_autoptr(GPtrArray) stopped = g_ptr_array_new();
+
+    FOR_EACH_ACTIVE (it, source, code)
+        if (!it->is_started)
+            g_ptr_array_add(stopped, (void *)it->source->code);
+    attachments_leave_out(sources->attachments, stopped);
 }
 
-static bool measures(const struct sources *sources, const struct active *active)
+bool sources_start(struct sources *sources, unsigned origins, GError **error)
 {
-    return !active->language ||
-           (sources->request->mode->languages != ONLY_SAMPLED && !active->context->only_frames);
+    bool done = true;
+
+    FOR_EACH_ACTIVE (it, source, create) {
+        if (!done || it->is_started || !is_among(it, origins))
+            continue;
+        done = it->is_started = !it->source->start || it->source->start(it->state, error);
+        if (!done)
+            kernel_untrace(sources->context.kernel, it->source->code);
+    }
+    choose_probes(sources);
+    return done;
+}
+
+void sources_stop(struct sources *sources, unsigned origins)
+{
+    FOR_EACH_ACTIVE (it, source, create) {
+        if (!it->is_started || !is_among(it, origins))
+            continue;
+        it->is_started = false;
+        if (it->source->start)
+            kernel_untrace(sources->context.kernel, it->source->code);
+    }
+    choose_probes(sources);
 }
 
 void sources_plan(struct sources *sources, struct module *module)
@@ -115,9 +122,9 @@ void sources_plan(struct sources *sources, struct module *module)
 
         it->source->plan(it->state, module, module->probes);
         module->counts_events |=
-            module->probes->len > before && it->source->describe && measures(sources, it);
+            module->probes->len > before && it->source->describe && it->measures;
     }
-    bool may_probe = sources->request->mode->uses_uprobes;
+    bool may_probe = sources->request->plan.places_probes;
 
     if (may_probe)
         plan_loader_probes(module);
@@ -139,10 +146,9 @@ bool sources_prepare(struct sources *sources, struct image *image)
     /* An ignored process still hits the probes of -a, so sources get to judge their harm. */
     FOR_EACH_ACTIVE (it, source, prepare)
         if (!image->is_ignored || !it->language)
-            covered |= it->source->prepare(it->state, image) && measures(sources, it);
+            covered |= it->source->prepare(it->state, image) && it->measures;
     /* A collector's probes count only where its language found the figures to go with them. */
-    for (guint i = 0;
-         sources->request->mode->languages != ONLY_COLLECTORS && i < image->mappings->len; i++)
+    for (guint i = 0; !sources->request->plan.only_collectors && i < image->mappings->len; i++)
         covered |= image_mapping(image, i)->module->counts_events;
     return covered;
 }
@@ -153,13 +159,19 @@ void sources_fork(struct sources *sources, const struct image *parent, struct im
         it->source->fork(it->state, parent, child);
 }
 
-bool sources_on_event(struct sources *sources, struct image *image, const struct event *event,
-                      size_t size)
+enum event_effect sources_on_event(struct sources *sources, struct image *image,
+                                   const struct event *event, size_t size)
 {
     FOR_EACH_ACTIVE (it, source, on_event)
         if (it->source->origin == event->origin)
             return it->source->on_event(it->state, image, event, size);
-    return false;
+    return EFFECT_NONE;
+}
+
+void sources_on_shutdown(struct sources *sources, struct image *image)
+{
+    FOR_EACH_ACTIVE (it, source, on_shutdown)
+        it->source->on_shutdown(it->state, image);
 }
 
 void sources_poll(struct sources *sources, struct image *image, bool last)
@@ -202,6 +214,18 @@ void sources_add_cost(struct sources *sources, int64_t *hits, int64_t *ns)
 {
     FOR_EACH_ACTIVE (it, source, add_cost)
         it->source->add_cost(it->state, hits, ns);
+}
+
+GArray *sources_list_blocks(struct sources *sources, const struct image *image)
+{
+    GArray *blocks = ARRAY_OF(struct live_block);
+
+    FOR_EACH_ACTIVE (it, source, list_blocks) {
+        it->source->list_blocks(it->state, image, blocks);
+        return blocks;
+    }
+    list_plain_blocks(sources->context.ledger, image, blocks);
+    return blocks;
 }
 
 void sources_before_stop(struct sources *sources)

@@ -2,23 +2,35 @@
 #pragma once
 
 #include "collect/request.h"
+#include "probe/attachments.h"
 #include "profile/unused.h"
+
+#define EVERY_ORIGIN (~0U)
 
 /* Lists the code that a command will most likely need, and would otherwise wait for. */
 void sources_foresee_code(const struct request *request,
                           const struct bpf_code *codes[ORIGIN_COUNT]);
-struct sources *sources_new(const struct request *request, struct context context);
+/* Creates the instruments of the request's plan, none of them started. */
+struct sources *sources_new(const struct request *request, struct context context,
+                            struct attachments *attachments);
 void sources_free(struct sources *sources);
-bool sources_follow_frees(const struct sources *sources);
-bool sources_attach(struct sources *sources, GError **error);
+
+/*
+ * `origins` has a bit for each enum origin. These may alternate, and the other instruments run on
+ * without a gap, except under -a. A stopped instrument costs the targets nothing and keeps its
+ * rows. What happens meanwhile is in no row: a block that is freed then stays on the ledger.
+ */
+bool sources_start(struct sources *sources, unsigned origins, GError **error);
+void sources_stop(struct sources *sources, unsigned origins);
 
 /* Fills in module->probes, unless that was done before. */
 void sources_plan(struct sources *sources, struct module *module);
 /* Returns whether anything is measured in the image. */
 bool sources_prepare(struct sources *sources, struct image *image);
 void sources_fork(struct sources *sources, const struct image *parent, struct image *child);
-bool sources_on_event(struct sources *sources, struct image *image, const struct event *event,
-                      size_t size);
+enum event_effect sources_on_event(struct sources *sources, struct image *image,
+                                   const struct event *event, size_t size);
+void sources_on_shutdown(struct sources *sources, struct image *image);
 void sources_poll(struct sources *sources, struct image *image, bool last);
 bool sources_name_frame(struct sources *sources, struct image *image, uint64_t raw,
                         GPtrArray *frames);
@@ -27,6 +39,8 @@ void sources_edit_stack(struct sources *sources, struct image *image, GPtrArray 
 struct row_meaning sources_describe(struct sources *sources, struct image *image,
                                     const struct row *row);
 void sources_add_cost(struct sources *sources, int64_t *hits, int64_t *ns);
+/* A new array of struct live_block. */
+GArray *sources_list_blocks(struct sources *sources, const struct image *image);
 void sources_before_stop(struct sources *sources);
 void sources_after_poll(struct sources *sources, bool last);
 void sources_release_image(struct sources *sources, struct image *image);

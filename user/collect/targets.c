@@ -2,7 +2,9 @@
 
 #include <unistd.h>
 
+#include "plan/coverage.h"
 #include "probe/capabilities.h"
+#include "source/sampler.h"
 #include "target/family.h"
 #include "target/procfs.h"
 
@@ -23,7 +25,7 @@ static bool start_command(const struct parts *parts, struct launch *launch,
 {
     const struct request *request = parts->request;
 
-    if ((request->mode->preload && !(launch->preload = request->mode->preload(error))) ||
+    if ((parts->plan->preloads_sampler && !(launch->preload = sampler_library(error))) ||
         !launch_prepare(launch, request->command, request->as_root, inheritance, error) ||
         !tracer_start(parts->tracer, launch->pid, request->follow, request->finds_holders, error))
         return false;
@@ -33,7 +35,8 @@ static bool start_command(const struct parts *parts, struct launch *launch,
         return fail(error, "cannot follow %s; raise --max-processes", request->command[0]);
     processes_mark_requested(parts->processes, image);
     /* Until it execs, the pages that it touches are ours. */
-    kernel_set(parts->kernel, image->pid, image->id, SETTING_IGNORED, request->pages);
+    kernel_set(parts->kernel, image->pid, image->id, SETTING_IGNORED,
+               parts->plan->page_counters != 0);
     kernel_set_holding(parts->kernel, true);
     kernel_set_counting(parts->kernel, true);
     launch_release(launch);
@@ -103,10 +106,7 @@ void targets_announce(const struct request *request, const struct launch *launch
     g_autoptr(GString) text = g_string_new(NULL);
 
     if (request->all)
-        g_string_assign(text,
-                        !request->mode->uses_uprobes
-                            ? "the pages of every process"
-                            : "every process; each one pays for the probes while they are in");
+        g_string_assign(text, request->plan.terms->everyone);
     if (request->command)
         g_string_printf(text, "%s (%d)", request->command[0], launch->pid);
     for (guint i = 0; i < request->pids->len; i++) {
@@ -118,6 +118,12 @@ void targets_announce(const struct request *request, const struct launch *launch
     say("profiling %s%s%s", text->str,
         request->children && !request->all ? " with its children" : "",
         request->duration_us || request->command ? "" : "; Ctrl-C stops");
+}
+
+char *targets_advise(const struct request *request, const struct profile_process *process)
+{
+    return coverage_advice(request->plan.terms,
+                           &(struct uncovered){process, request->view, request->command != NULL});
 }
 
 bool targets_fail_uncovered(const struct parts *parts, const struct launch *launch, GError **error)
@@ -135,9 +141,10 @@ bool targets_fail_uncovered(const struct parts *parts, const struct launch *laun
         if (!request->command || ((struct profile_process *)processes->pdata[i])->not_covered)
             blamed = *(struct profile_process *)processes->pdata[i];
 
-    g_autofree char *advice = mode_advice(request, &blamed);
+    g_autofree char *advice = targets_advise(request, &blamed);
 
-    return fail(error, "%s %s (%d)%s%s%s", request->mode->failure, blamed.comm, blamed.pid,
+    return fail(error, "%s %s (%d)%s%s%s", parts->plan->terms->failure, blamed.comm, blamed.pid,
                 blamed.not_covered ? ": it is " : "",
-                blamed.not_covered ? blamed.not_covered : request->mode->failure_ending, advice);
+                blamed.not_covered ? blamed.not_covered : parts->plan->terms->failure_ending,
+                advice);
 }

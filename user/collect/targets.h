@@ -12,3 +12,5 @@ void targets_announce(const struct request *request, const struct launch *launch
 bool targets_fail_uncovered(const struct parts *parts, const struct launch *launch, GError **error);
 /* The command has ended: names its descendants that have not. */
 void targets_report_survivors(const struct parts *parts);
+/* A new string: "; " and what to run on a process that the run does not cover, or "". */
+char *targets_advise(const struct request *request, const struct profile_process *process);

@@ -22,6 +22,7 @@ struct attached_file {
 struct attachment {
     struct scope scope;
     bool lost_thread;
+    bool is_outdated; /* other code is left out than when its files were attached */
     bool without_returns;
     bool has_shadow_stack;
     GHashTable *files; /* inode -> struct attached_file */
@@ -32,7 +33,8 @@ struct attachments {
     struct quality *quality;
     bool system_wide, in_bursts, started;
     struct switch_state state;
-    GHashTable *by_pid; /* struct attachment */
+    GHashTable *by_pid;  /* struct attachment */
+    GPtrArray *left_out; /* struct bpf_code */
     int watcher;
     GError *refusal; /* the first */
     bool counts_something;
@@ -62,6 +64,7 @@ struct attachments *attachments_new(struct kernel *kernel, struct processes *pro
         NEW(struct attachments, processes, quality, system_wide, in_bursts, .state.kernel = kernel);
 
     all->by_pid = g_hash_table_new_full(NULL, NULL, NULL, free_attachment);
+    all->left_out = g_ptr_array_new();
     all->watcher = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
     return all;
 }
@@ -69,6 +72,7 @@ struct attachments *attachments_new(struct kernel *kernel, struct processes *pro
 void attachments_free(struct attachments *all)
 {
     g_hash_table_unref(all->by_pid);
+    g_ptr_array_unref(all->left_out);
     if (all->watcher >= 0)
         close(all->watcher);
     g_clear_error(&all->refusal);
@@ -90,10 +94,11 @@ static struct attachment *find(const struct attachments *all, pid_t pid)
     return g_hash_table_lookup(all->by_pid, GINT_TO_POINTER(pid));
 }
 
-static bool is_for(const struct probe *probe, const struct attachment *attachment,
-                   const struct attached_file *file)
+static bool is_for(const struct attachments *all, const struct probe *probe,
+                   const struct attachment *attachment, const struct attached_file *file)
 {
-    return !(probe->on_return && attachment->without_returns) &&
+    return !g_ptr_array_find(all->left_out, probe->program.code, NULL) &&
+           !(probe->on_return && attachment->without_returns) &&
            !(probe->on_call && attachment->has_shadow_stack) &&
            !(file->refused && g_slist_find(file->refused, probe->program.code));
 }
@@ -110,7 +115,7 @@ static const struct bpf_code *attach_new(struct attachments *all,
         const struct probe *probe = &g_array_index(module->probes, struct probe, file->count);
         bool is_switched = all->in_bursts && probe->program.code != &process_code;
 
-        if (is_for(probe, attachment, file))
+        if (is_for(all, probe, attachment, file))
             g_array_append_vals(is_switched ? switched : permanent, probe, 1);
     }
     const struct bpf_code *failed = links_attach_or_blame(
@@ -152,7 +157,7 @@ static void attach_file(struct attachments *all, const struct attachment *attach
     }
     FOR_EACH (const struct probe, probe, module->probes)
         all->counts_something |=
-            probe->program.code != &process_code && is_for(probe, attachment, file);
+            probe->program.code != &process_code && is_for(all, probe, attachment, file);
 }
 
 /* Returns whether the file is new to the attachment. */
@@ -211,7 +216,7 @@ static void attach_again(struct attachments *all, struct attachment *attachment,
     attachment->files = g_hash_table_new_full(NULL, NULL, NULL, free_file);
     attachment->scope.thread = image->thread;
     attachment->scope.epoch++;
-    attachment->lost_thread = false;
+    attachment->lost_thread = attachment->is_outdated = false;
     attachment->without_returns = image->without_returns;
     attachment->has_shadow_stack = image->has_shadow_stack;
     attach_missing(all, attachment, image, had_gap);
@@ -231,7 +236,7 @@ bool attachments_update(struct attachments *all, struct image *image, bool is_he
                          .files = g_hash_table_new_full(NULL, NULL, NULL, free_file));
         g_hash_table_insert(all->by_pid, GINT_TO_POINTER(pid), attachment);
     }
-    bool attached = attachment->lost_thread ||
+    bool attached = attachment->lost_thread || attachment->is_outdated ||
                     attachment->without_returns != image->without_returns ||
                     attachment->has_shadow_stack != image->has_shadow_stack;
 
@@ -246,6 +251,38 @@ bool attachments_update(struct attachments *all, struct image *image, bool is_he
     if (pid && attached && proc_status(attachment->scope.thread, "VmSize") < 0)
         attachments_thread_exited(all, image, attachment->scope.thread);
     return attached;
+}
+
+static bool is_same_set(GPtrArray *a, GPtrArray *b)
+{
+    FOR_EACH_POINTER (const void, member, a)
+        if (!g_ptr_array_find(b, member, NULL))
+            return false;
+    return a->len == b->len;
+}
+
+/* Probes on one instruction must be attached together to keep their order, so all are renewed. */
+void attachments_leave_out(struct attachments *all, GPtrArray *codes)
+{
+    if (is_same_set(all->left_out, codes))
+        return;
+    g_ptr_array_unref(all->left_out);
+    all->left_out = g_ptr_array_ref(codes);
+    if (g_hash_table_size(all->by_pid) == 0)
+        return;
+    g_autoptr(GPtrArray) images = processes_list(all->processes);
+
+    meters_note_pause(all->state.kernel);
+    FOR_EACH_VALUE (struct attachment, attachment, all->by_pid)
+        attachment->is_outdated = true;
+    /* Epochs are a process's own, so under -a the old probes must be out before the new count. */
+    if (all->system_wide) {
+        attachments_drop_all(all);
+        links_wait_until_closed();
+    }
+    FOR_EACH_POINTER (struct image, image, images)
+        if (image->state == IMAGE_RUNNING && (all->system_wide || find(all, image->pid)))
+            attachments_update(all, image, false);
 }
 
 guint attachments_switch(struct attachments *all, enum site_group group, bool attach,

@@ -15,6 +15,8 @@ const GError *attachments_failure(const struct attachments *all);
 
 /* Attaches the planned probes that the image lacks. Returns whether a file got its first. */
 bool attachments_update(struct attachments *all, struct image *image, bool is_held);
+/* From now on the probes of these struct bpf_code are not attached, and all others are. */
+void attachments_leave_out(struct attachments *all, GPtrArray *codes);
 /* Detaches one group of sites, and may attach it again. Returns how many links close slowly. */
 guint attachments_switch(struct attachments *all, enum site_group group, bool attach,
                          const struct hot_sites *sites);

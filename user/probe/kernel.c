@@ -20,6 +20,11 @@ struct object {
     GThread *loader; /* while it is loaded ahead; it returns an errno */
 };
 
+struct tracepoint {
+    const struct bpf_code *code;
+    struct bpf_link *link;
+};
+
 struct kernel {
     struct control *control;
     struct burst_control *burst_control; /* NULL unless the run is metered */
@@ -29,7 +34,7 @@ struct kernel {
     int types;
     GPtrArray *objects;                      /* struct object */
     struct bpf_map *shared[MAX_SHARED_MAPS]; /* each from the first object that had it */
-    GPtrArray *tracepoints;                  /* struct bpf_link */
+    GArray *tracepoints;                     /* struct tracepoint */
 };
 
 static void close_object(void *data)
@@ -235,7 +240,7 @@ bool kernel_trace_at(struct kernel *kernel, struct program program, const char *
                                          : bpf_program__attach(loaded);
 
     if (link)
-        g_ptr_array_add(kernel->tracepoints, link);
+        g_array_append_vals(kernel->tracepoints, &(struct tracepoint){program.code, link}, 1);
     else if (loaded)
         fail(error, "cannot attach to %s: %s; use a kernel built with CONFIG_BPF_EVENTS",
              tracepoint ? tracepoint : bpf_program__section_name(loaded), g_strerror(errno));
@@ -245,6 +250,19 @@ bool kernel_trace_at(struct kernel *kernel, struct program program, const char *
 bool kernel_trace(struct kernel *kernel, struct program program, GError **error)
 {
     return kernel_trace_at(kernel, program, NULL, error);
+}
+
+void kernel_untrace(struct kernel *kernel, const struct bpf_code *code)
+{
+    for (guint i = kernel->tracepoints->len; i-- > 0;) {
+        const struct tracepoint *tracepoint =
+            &g_array_index(kernel->tracepoints, struct tracepoint, i);
+
+        if (tracepoint->code != code)
+            continue;
+        bpf_link__destroy(tracepoint->link);
+        g_array_remove_index(kernel->tracepoints, i);
+    }
 }
 
 int64_t kernel_run(struct kernel *kernel, struct program program, const void *context, size_t size)
@@ -302,7 +320,7 @@ struct kernel *kernel_open(struct capacity capacity, struct config config,
         .multi_links = has_sound_multi_links(),
         .types = types,
         .objects = g_ptr_array_new_with_free_func(close_object),
-        .tracepoints = g_ptr_array_new(),
+        .tracepoints = ARRAY_OF(struct tracepoint),
     };
     if (load_ahead(kernel, ahead, error) && kernel_load(kernel, &process_code, error) &&
         map_controls(kernel, error)) {
@@ -317,13 +335,13 @@ void kernel_free(struct kernel *kernel)
 {
     if (!kernel)
         return;
-    for (guint i = 0; i < kernel->tracepoints->len; i++)
-        bpf_link__destroy(kernel->tracepoints->pdata[i]);
+    FOR_EACH (const struct tracepoint, tracepoint, kernel->tracepoints)
+        bpf_link__destroy(tracepoint->link);
     if (kernel->control)
         munmap(kernel->control, sizeof(struct control));
     if (kernel->burst_control)
         munmap(kernel->burst_control, sizeof(struct burst_control));
-    g_ptr_array_unref(kernel->tracepoints);
+    g_array_unref(kernel->tracepoints);
     g_ptr_array_unref(kernel->objects);
     close(kernel->types);
     g_free(kernel);

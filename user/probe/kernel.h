@@ -32,7 +32,7 @@ struct bpf_code {
 /* Defines NAME_code, after NAME.skel.h. `SHARED` is CORE_MAPS or STACK_MAPS. */
 #define DEFINE_BPF_CODE(name, SHARED) DEFINE_BPF_CODE_WITH(name, SHARED, (void)0)
 /* `set_up` can size the maps of `object`, which is not yet loaded, by `config`. */
-#define DEFINE_BPF_CODE_WITH(name, SHARED, set_up)                                             \
+#define DEFINE_BPF_CODE_WITH(name, SHARED, set_up)                                      \
     static struct opened_object open_##name(const struct config *config,                \
                                             const struct bpf_object_open_opts *options) \
     {                                                                                   \
@@ -41,7 +41,7 @@ struct bpf_code {
         if (!object)                                                                    \
             return (struct opened_object){0};                                           \
         object->rodata->config = *config;                                               \
-        set_up; \
+        set_up;                                                                         \
         return (struct opened_object){object, object->skeleton, {SHARED(SHARED_MAP)}};  \
     }                                                                                   \
     const struct bpf_code name##_code = {#name, open_##name}
@@ -82,11 +82,13 @@ const struct bpf_map *kernel_shared_map(const struct kernel *kernel, enum shared
 /* Its descriptor, or -1. A uprobe program is loaded for one kind of link. */
 int kernel_program(struct kernel *kernel, struct program program, bool for_multi_link,
                    GError **error);
-/* Attaches it to the tracepoint that its section names, until kernel_free(). */
+/* Attaches it to the tracepoint that its section names, until kernel_untrace(). */
 bool kernel_trace(struct kernel *kernel, struct program program, GError **error);
 /* The same, for a program that serves several. */
 bool kernel_trace_at(struct kernel *kernel, struct program program, const char *tracepoint,
                      GError **error);
+/* Detaches the code's programs from their tracepoints, the last first. */
+void kernel_untrace(struct kernel *kernel, const struct bpf_code *code);
 /* Runs it once, on `context`. Returns its result, or -1. */
 int64_t kernel_run(struct kernel *kernel, struct program program, const void *context, size_t size);
 

@@ -11,7 +11,7 @@ extern const enum counter tally_counters[TALLY_COUNT];
 struct ledger_totals {
     int64_t live_bytes;
     int64_t peak_bytes;
-    int64_t peak_time_ns; /* by the monotonic clock */
+    int64_t peak_time_ns;  /* by the monotonic clock */
     int64_t unread_chunks; /* of new stacks */
     __s64 lost[TALLY_COUNT];
     struct peak_mark lost_mark;

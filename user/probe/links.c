@@ -73,11 +73,13 @@ bool uses_multi_links(const struct kernel *kernel, struct scope scope)
     return kernel_has_multi_links(kernel) && scope.thread == scope.pid;
 }
 
-/* ALLOCPROF_EMPTY_PROBES gives the floor that benchmarks compare with: the traps alone. */
 static int program_of(struct kernel *kernel, const struct probe *probe, bool multi, GError **error)
 {
+#ifdef BENCHMARK_SWITCHES
+    /* The floor that benchmarks compare with: the traps alone. */
     if (probe->program.code != &process_code && getenv("ALLOCPROF_EMPTY_PROBES"))
         return kernel_program(kernel, PROGRAM(process, do_nothing), multi, error);
+#endif
     return kernel_program(kernel, probe->program, multi, error);
 }
 

@@ -94,7 +94,8 @@ bool meters_is_held_up(const struct kernel *kernel, pid_t pid)
 {
     struct process process;
 
-    return map_lookup(MAP(kernel, process, processes), &pid, &process) && process.parts.busy_period.is_held_up;
+    return map_lookup(MAP(kernel, process, processes), &pid, &process) &&
+           process.parts.busy_period.is_held_up;
 }
 
 void meters_begin_burst(struct kernel *kernel, double whole_period_ns)

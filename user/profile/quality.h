@@ -80,6 +80,12 @@ struct interval {
     int64_t high;
 };
 
+enum count_method {
+    METHOD_EXACT,
+    METHOD_BURSTS,
+    METHOD_SAMPLING
+};
+
 struct quality {
     int64_t lost;
     bool estimated;     /* some figure is */

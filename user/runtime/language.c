@@ -8,7 +8,7 @@ const struct language *const languages[] = {&python_language, &swift_language, &
 const struct language *measuring_language(int index)
 {
     for (const struct language *const *language = languages; *language; language++)
-        if ((*language)->supplies & (SUPPLIES_OBJECTS | SUPPLIES_COLLECTIONS) && index-- == 0)
+        if ((*language)->can_supply & (SUPPLY_OBJECTS | SUPPLY_GC_FIGURES) && index-- == 0)
             return *language;
     return NULL;
 }

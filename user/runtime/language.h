@@ -4,20 +4,12 @@
 #include "profile/unused.h"
 #include "source/source.h"
 
-/* What a language can give to a profile. */
-enum supply {
-    SUPPLIES_OBJECTS = 1,     /* rows for its objects and tasks */
-    SUPPLIES_COLLECTIONS = 2, /* the figures of its garbage collector */
-    SUPPLIES_FRAMES = 4,      /* its frames, in the stacks of other sources */
-    SUPPLIES_PICK_NAMES = 8,  /* the frames and types of what the sampler picks */
-};
-
 /* Any function may be NULL. `state` is what source.create() returned. */
 struct language {
     const char *name;
-    unsigned supplies;    /* enum supply */
     struct source source; /* its objects, tasks and collections */
     const char *command;  /* how the name of its interpreter begins; or NULL */
+    unsigned can_supply;  /* enum supply */
 
     /* Whether return probes harm a process that maps this file. Asked whatever --runtime says. */
     bool (*forbids_returns)(struct binary *binary);

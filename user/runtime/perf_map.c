@@ -8,6 +8,7 @@
 #include "binary/elf/regular_file.h"
 #include "error.h"
 #include "runtime/jit_names.h"
+#include "target/image_table.h"
 #include "target/procfs.h"
 
 #define MAX_KEPT_BYTES (128 << 20) /* of all maps together */
@@ -32,8 +33,8 @@ struct perf_map {
     enum compiler compiler;
     GTree *entries;
     off_t offset; /* read so far */
-    char *
-        last_line; /* or the part of one that ended there: the JVM writes its file anew each time */
+    /* The line, or part of one, that ended there: the JVM writes its file anew each time. */
+    char *last_line;
     bool is_behind; /* so an entry may have been replaced further on */
     struct stat seen;
     int refusal; /* the errno of the last try to open the file, unless there was no file */
@@ -64,33 +65,45 @@ static struct perf_map *perf_map_new(const struct image *image)
                .entries = g_tree_new_full(compare_entries, NULL, free_entry, NULL));
 }
 
-struct perf_map *perf_map_of(struct image *image)
+struct perf_map *perf_map_find(PerfMaps *maps, const struct image *image)
 {
-    if (!image->perf_map) {
-        image->perf_map = perf_map_new(image);
-        perf_map_update(image->perf_map);
-    }
-    return image->perf_map;
+    return image_table_find(maps, image);
 }
 
-void perf_map_prepare(struct image *image)
+struct perf_map *perf_map_of(PerfMaps *maps, const struct image *image)
+{
+    struct perf_map *map = perf_map_find(maps, image);
+
+    if (!map) {
+        map = image_table_put(maps, image, perf_map_new(image));
+        perf_map_update(map);
+    }
+    return map;
+}
+
+void perf_map_prepare(PerfMaps *maps, const struct image *image)
 {
     enum compiler compiler = compiler_of(image);
 
     if (compiler != COMPILER_OTHER)
-        perf_map_of(image)->compiler = compiler;
+        perf_map_of(maps, image)->compiler = compiler;
 }
 
-void perf_map_free(struct perf_map *map)
+static void perf_map_free(void *data)
 {
-    if (!map)
-        return;
+    struct perf_map *map = data;
+
     if (map->root >= 0)
         close(map->root);
     g_free(map->path);
     g_free(map->last_line);
     g_tree_unref(map->entries);
     g_free(map);
+}
+
+PerfMaps *perf_maps_new(void)
+{
+    return image_table_new(perf_map_free);
 }
 
 static int seek_overlap(const void *entry, const void *wanted)

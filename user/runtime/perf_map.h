@@ -4,11 +4,16 @@
 #include "profile/profile.h"
 #include "target/image.h"
 
-/* The image's, made if need be. The file may come later, even after the process has ended. */
-struct perf_map *perf_map_of(struct image *image);
-/* After a scan: if the image has a compiler that we know, makes it while the process is there. */
-void perf_map_prepare(struct image *image);
-void perf_map_free(struct perf_map *map);
+/* An image table (target/image_table.h) of struct perf_map. */
+typedef GHashTable PerfMaps;
+
+PerfMaps *perf_maps_new(void);
+/* NULL until a stack of the image has had code that no file backs. */
+struct perf_map *perf_map_find(PerfMaps *maps, const struct image *image);
+/* The image's map, made if need be. The file may come later, even after the process has ended. */
+struct perf_map *perf_map_of(PerfMaps *maps, const struct image *image);
+/* After a scan: if the image has a compiler that we know, makes the map while /proc has it. */
+void perf_map_prepare(PerfMaps *maps, const struct image *image);
 /* Reads what the file has gained, or a part if that is much. Returns whether it has caught up. */
 bool perf_map_update(struct perf_map *map);
 bool perf_map_has_names(const struct perf_map *map);

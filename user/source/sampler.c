@@ -53,15 +53,9 @@ const char *sampler_library(GError **error)
     return NULL;
 }
 
-unsigned sampler_counters(const struct context *context)
-{
-    return ALLOCATION_COUNTERS | (context->frees ? FREE_COUNTERS & ~HAS(TEMPORARY) : 0);
-}
-
 static void *create(const struct context *context)
 {
-    context->profile->data.measured |= sampler_counters(context);
-    quality_set_method(&context->profile->quality, "sampling");
+    context->profile->data.measured |= context->block_counters;
     return (void *)context;
 }
 
@@ -156,7 +150,47 @@ static void release_image(void *state, struct image *image)
 static struct row_meaning describe(void *state, struct image *image G_GNUC_UNUSED,
                                    const struct row *row G_GNUC_UNUSED)
 {
-    return (struct row_meaning){NULL, sampler_counters(state)};
+    const struct context *context = state;
+
+    return (struct row_meaning){NULL, context->block_counters};
+}
+
+struct listing {
+    uint32_t image;
+    GArray *halves;
+};
+
+/* The entry's `owner` has half of the pick's own size, and its `size` one of the two estimates. */
+static void list_half(void *data, const void *raw_key, const void *value)
+{
+    const struct listing *listing = data;
+    const struct block_key *key = raw_key;
+    const struct block *block = value;
+    struct live_block half = {
+        {key->address, key->address + block->owner}, block->row, 1, block->size};
+
+    if (key->image == listing->image)
+        g_array_append_val(listing->halves, half);
+}
+
+/* A pick has two entries, at its address and the next, as bpf/sampler/picks.h says. */
+static void list_blocks(void *state, const struct image *image, GArray *blocks)
+{
+    const struct context *context = state;
+    g_autoptr(GArray) halves = ARRAY_OF(struct live_block);
+
+    ledger_read_blocks(context->ledger, list_half, &(struct listing){image->id, halves});
+    g_array_sort(halves, compare_starts);
+    for (guint i = 0; i + 1 < halves->len; i++) {
+        struct live_block pick = g_array_index(halves, struct live_block, i);
+        const struct live_block *second = &g_array_index(halves, struct live_block, i + 1);
+
+        if (pick.range.start % 2 || second->range.start != pick.range.start + 1)
+            continue;
+        pick.range.end += (second->range.end - second->range.start) << 16;
+        pick.count = second->bytes;
+        g_array_append_val(blocks, pick);
+    }
 }
 
 /* `uncertain` of `value` is a Poisson count of things that weigh `unit`: its score interval. */
@@ -260,4 +294,5 @@ const struct source sampler_source = {
     .release_image = release_image,
     .after_poll = after_poll,
     .describe = describe,
+    .list_blocks = list_blocks,
 };

@@ -6,7 +6,6 @@
 bool is_sampler(struct binary *binary);
 /* Whether the file is a program whose calls of its allocator go through no slot. */
 bool has_linked_allocator(struct module *module);
-unsigned sampler_counters(const struct context *context);
 /* The library's path, as LD_PRELOAD takes it; NULL on failure. */
 const char *sampler_library(GError **error);
 /* The path of the build for --inject; NULL on failure. */

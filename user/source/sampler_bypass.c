@@ -108,17 +108,36 @@ void bypass_find_linked(const struct context *context, const struct image *image
     }
 }
 
+struct looks {
+    gint64 due; /* 0 before the first poll */
+    bool awaits_hooks;
+};
+
+static struct looks *looks_at(struct image *image)
+{
+    if (!image->source_data[ORIGIN_NATIVE])
+        image->source_data[ORIGIN_NATIVE] = g_new0(struct looks, 1);
+    return image->source_data[ORIGIN_NATIVE];
+}
+
+void bypass_await_hooks(struct image *image, bool awaits)
+{
+    looks_at(image)->awaits_hooks = awaits;
+}
+
 void bypass_look(const struct context *context, struct image *image, bool last)
 {
-    gint64 *due = image->source_data[ORIGIN_NATIVE], now = g_get_monotonic_time();
+    gint64 now = g_get_monotonic_time();
 
-    if (image->coverage != COVERAGE_SOME || image->injection_due || image->needs_scan)
+    if (image->coverage != COVERAGE_SOME || image->needs_scan)
         return;
-    if (!due)
-        due = image->source_data[ORIGIN_NATIVE] = NEW(gint64, now + LOOK_US);
-    if (now < *due && !last)
+    struct looks *looks = looks_at(image);
+
+    if (!looks->due)
+        looks->due = now + LOOK_US;
+    if (looks->awaits_hooks || (now < looks->due && !last))
         return;
-    *due = now + LOOK_US;
+    looks->due = now + LOOK_US;
 
     g_autofree char *advice = advice_for(context, image);
 

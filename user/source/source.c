@@ -2,6 +2,9 @@
 
 #include "probe/unwinder.h"
 
+const struct source *const all_sources[] = {&pages_source, &heap_source, &regions_source,
+                                            &sampler_source, NULL};
+
 void add_probe(GArray *probes, const struct module *module, struct probe probe, struct site site)
 {
     probe.cookie = site.cookie;
@@ -27,4 +30,26 @@ bool may_plan_return_probe(const struct context *context, const struct module *m
              "--force-frees uses one all the same",
              module->name, function, context->why_no_returns);
     return !context->why_no_returns;
+}
+
+struct listing {
+    uint32_t image;
+    GArray *blocks;
+};
+
+static void list_block(void *data, const void *raw_key, const void *value)
+{
+    const struct listing *listing = data;
+    const struct block_key *key = raw_key;
+    const struct block *block = value;
+    struct live_block live = {
+        {key->address, key->address + block->size}, block->row, 1, block->size};
+
+    if (key->image == listing->image)
+        g_array_append_val(listing->blocks, live);
+}
+
+void list_plain_blocks(const struct ledger *ledger, const struct image *image, GArray *blocks)
+{
+    ledger_read_blocks(ledger, list_block, &(struct listing){image->id, blocks});
 }

@@ -14,7 +14,7 @@ static GArray *no_mappings(void)
 
 struct image *image_new(uint32_t id, pid_t pid, const char *comm)
 {
-    struct image *image = NEW(struct image, .id = id, .peak_at_end = -1);
+    struct image *image = NEW(struct image, .id = id);
 
     image->pid = image->thread = pid;
     image->comm = g_strndup(comm, COMM_LENGTH);

@@ -61,24 +61,14 @@ struct image {
     GArray *mappings;    /* struct mapping */
     uint32_t code_pages; /* as the kernel counted them then; or 0 */
     bool is_partly_scanned;
-    bool has_foreign_code; /* in a file that is no x86-64 ELF file */
+    bool has_foreign_code; /* in a file that is no ELF file for our processor */
     uint64_t loads;        /* the last value of process.loads that was announced */
     enum coverage coverage;
     enum last_load last_load;
     bool without_returns; /* return probes would harm it */
     bool has_shadow_stack;
-    pid_t debugger;        /* the last that was seen to trace it */
-    int64_t peak_at_end;   /* the total's peak when it ended, or -1 */
-    int64_t lifetime_peak; /* its resident peak when we first looked */
-    gint64 memory_read_at;
-    bool has_changed_rows;     /* since then */
-    struct perf_map *perf_map; /* NULL until a stack has code that no file backs */
-    guint shutdowns;           /* of a runtime, which a program that embeds one may repeat */
-    bool is_shutting_down;     /* its runtime's frees count no longer */
-    bool memory_is_final;      /* so nor does what they give back */
-    uint64_t injected_for;     /* a fingerprint of its files when --inject last tried */
-    gint64 injection_due;      /* or 0 */
-    void *source_data[ORIGIN_COUNT];
+    pid_t debugger;                  /* the last that was seen to trace it */
+    void *source_data[ORIGIN_COUNT]; /* each known only to its source */
 };
 
 static inline const struct mapping *image_mapping(const struct image *image, guint index)

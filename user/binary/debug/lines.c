@@ -7,7 +7,7 @@
 #define MAX_NESTING 64
 #define MAX_RANGES (1 << 24) /* of a file: any number of functions may name one long list */
 
-struct span {
+struct die_range {
     struct range range;
     Dwarf_Off die;
 };
@@ -16,40 +16,40 @@ struct span {
 struct source_index {
     struct binary *holder;
     struct dwarf_file *file, *supplement;
-    GArray *units;         /* struct span */
+    GArray *units;         /* struct die_range */
     GHashTable *functions; /* a unit's offset -> struct functions */
     size_t ranges;
 };
 
 struct functions {
     Dwarf *dwarf; /* for a skeleton unit, that of its .dwo file */
-    GArray *spans;
+    GArray *ranges;
     Dwarf_Off last_seen;
 };
 
 static void free_functions(void *functions)
 {
-    g_array_unref(((struct functions *)functions)->spans);
+    g_array_unref(((struct functions *)functions)->ranges);
     g_free(functions);
 }
 
-static void add_spans(struct source_index *index, GArray *spans, Dwarf_Die *die)
+static void add_ranges(struct source_index *index, GArray *ranges, Dwarf_Die *die)
 {
-    struct span span = {.die = dwarf_dieoffset(die)};
+    struct die_range part = {.die = dwarf_dieoffset(die)};
     Dwarf_Addr base;
 
     for (ptrdiff_t at = 0;
          index->ranges++ < MAX_RANGES &&
-         (at = dwarf_ranges(die, at, &base, &span.range.start, &span.range.end)) > 0;)
-        if (span.range.start && span.range.start < span.range.end)
-            g_array_append_val(spans, span);
+         (at = dwarf_ranges(die, at, &base, &part.range.start, &part.range.end)) > 0;)
+        if (part.range.start && part.range.start < part.range.end)
+            g_array_append_val(ranges, part);
 }
 
-static bool find_die(Dwarf *dwarf, const GArray *spans, uint64_t address, Dwarf_Die *die)
+static bool find_die(Dwarf *dwarf, const GArray *ranges, uint64_t address, Dwarf_Die *die)
 {
-    const struct span *span = last_starting_by(spans, address);
+    const struct die_range *part = last_starting_by(ranges, address);
 
-    return span && address < span->range.end && dwarf_offdie(dwarf, span->die, die);
+    return part && address < part->range.end && dwarf_offdie(dwarf, part->die, die);
 }
 
 static struct source_index *index_of(struct binary *binary)
@@ -62,7 +62,7 @@ static struct source_index *index_of(struct binary *binary)
     Dwarf_Die unit;
     size_t header;
 
-    index->units = ARRAY_OF(struct span);
+    index->units = ARRAY_OF(struct die_range);
     index->functions = g_hash_table_new_full(NULL, NULL, NULL, free_functions);
     if (holder->supplement)
         index->supplement = dwarf_file_open(holder->supplement);
@@ -77,7 +77,7 @@ static struct source_index *index_of(struct binary *binary)
          dwarf_nextcu(dwarf, at, &next, &header, NULL, NULL, NULL) == 0 && next > at; at = next)
         if (dwarf_offdie(dwarf, at + header, &unit) &&
             (dwarf_tag(&unit) == DW_TAG_compile_unit || dwarf_tag(&unit) == DW_TAG_skeleton_unit))
-            add_spans(index, index->units, &unit);
+            add_ranges(index, index->units, &unit);
     g_array_sort(index->units, compare_starts);
     return index;
 }
@@ -98,7 +98,7 @@ static void add_functions(struct source_index *index, struct functions *function
             return;
         functions->last_seen = dwarf_dieoffset(&die);
         if (tag == DW_TAG_subprogram)
-            add_spans(index, functions->spans, &die);
+            add_ranges(index, functions->ranges, &die);
         if (tag != DW_TAG_inlined_subroutine && tag != DW_TAG_enumeration_type)
             add_functions(index, functions, &die, depth + 1);
     } while (dwarf_siblingof(&die, &die) == 0);
@@ -121,9 +121,9 @@ static const struct functions *functions_of(struct source_index *index, Dwarf_Di
         return functions;
     if (is_skeleton(unit.cu) && !dwarf_file_join_split(index->file, index->holder, &unit))
         index->holder->lacks_split = true;
-    functions = NEW(struct functions, dwarf_cu_getdwarf(unit.cu), ARRAY_OF(struct span), 0);
+    functions = NEW(struct functions, dwarf_cu_getdwarf(unit.cu), ARRAY_OF(struct die_range), 0);
     add_functions(index, functions, &unit, 0);
-    g_array_sort(functions->spans, compare_starts);
+    g_array_sort(functions->ranges, compare_starts);
     g_hash_table_insert(index->functions, key, functions);
     return functions;
 }
@@ -195,7 +195,7 @@ int binary_source_at(struct binary *binary, uint64_t address,
     const struct functions *functions = functions_of(index, unit);
 
     dwarf_lineno(row, &line);
-    if (!find_die(functions->dwarf, functions->spans, address, &scope)) {
+    if (!find_die(functions->dwarf, functions->ranges, address, &scope)) {
         frames[0] = (struct source_frame){.file = file, .line = line};
         return 1;
     }

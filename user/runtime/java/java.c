@@ -76,12 +76,12 @@ static const struct frame *frame_of(struct profile *profile, const struct image 
     return frame;
 }
 
-static bool on_event(void *state, struct image *image, const struct event *event,
-                     size_t size G_GNUC_UNUSED)
+static enum event_effect on_event(void *state, struct image *image, const struct event *event,
+                                  size_t size G_GNUC_UNUSED)
 {
     if (image)
         frame_of(((const struct context *)state)->profile, image, event->value);
-    return false;
+    return EFFECT_NONE;
 }
 
 static bool name_frame(void *state, struct image *image, uint64_t raw, GPtrArray *frames)
@@ -112,7 +112,6 @@ static void release(void *state G_GNUC_UNUSED, struct image *image)
 
 const struct language java_language = {
     .name = "java",
-    .supplies = SUPPLIES_FRAMES | SUPPLIES_PICK_NAMES,
     .source = {.origin = ORIGIN_JAVA,
                .create = create,
                .plan = plan,
@@ -120,6 +119,7 @@ const struct language java_language = {
                .on_event = on_event,
                .poll = find_interpreter,
                .release_image = release},
+    .can_supply = SUPPLY_FRAMES | SUPPLY_PICKS,
     .name_frame = name_frame,
     .list_in_use = list_in_use,
 };

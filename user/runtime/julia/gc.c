@@ -53,7 +53,8 @@ void julia_start_gc(struct julia_process *process, const struct mapping *runtime
     process->gc->collections = process->gc->pause_ns = process->gc->longest_pause_ns = 0;
     process->gc_last_listed = process->gc_start.collections;
     process->gc_listed_pause_ns = process->gc_start.pause_ns;
-    kernel_set(context->kernel, image->pid, image->id, SETTING(julia.gc_counters), process->gc_counters);
+    kernel_set(context->kernel, image->pid, image->id, SETTING(julia.gc_counters),
+               process->gc_counters);
     if (heap)
         kernel_set(context->kernel, image->pid, image->id, SETTING(julia.heap_size),
                    runtime->bias + heap->address);

@@ -73,12 +73,13 @@ static void set_up_runtime(struct julia_process *process, const struct mapping *
 
     process->minor = data->minor;
     process->runtime = *runtime;
-    if (!context->only_frames)
+    if (context->supplies & SUPPLY_GC_FIGURES)
         julia_start_gc(process, runtime);
-    if (!context->objects)
+    if (!(context->supplies & SUPPLY_OBJECTS))
         return;
     if (data->sees_collections)
-        kernel_set(context->kernel, process->image->pid, process->image->id, SETTING(julia.sweep), 1);
+        kernel_set(context->kernel, process->image->pid, process->image->id, SETTING(julia.sweep),
+                   1);
     if (data->counts_objects)
         context->profile->data.measured |= ALLOCATION_COUNTERS;
     if (data->counts_tasks)
@@ -97,10 +98,10 @@ static bool prepare(void *state, struct image *image)
 
     if (!process->runtime.module)
         set_up_runtime(process, runtime);
-    if (!context->objects && !context->only_frames)
+    if (!(context->supplies & SUPPLY_FRAMES))
         return process->gc != NULL;
-    process->small_types =
-        locate(process, find_role(image, ROLE_LOADER), "jl_small_typeof", SETTING(julia.small_types));
+    process->small_types = locate(process, find_role(image, ROLE_LOADER), "jl_small_typeof",
+                                  SETTING(julia.small_types));
     process->registry = locate(process, compiler, "_ZL13DebugRegistry", SETTING(julia.registry));
     if (compiler && !process->registry)
         warn(context, DIAG_UNKNOWN_NAMES,
@@ -112,20 +113,20 @@ static bool prepare(void *state, struct image *image)
     return false;
 }
 
-static bool on_event(void *state G_GNUC_UNUSED, struct image *image, const struct event *event,
-                     size_t size)
+static enum event_effect on_event(void *state G_GNUC_UNUSED, struct image *image,
+                                  const struct event *event, size_t size)
 {
     struct julia_process *process = process_of(image);
 
     if (!process)
-        return false;
+        return EFFECT_NONE;
     if (size == sizeof(struct julia_gc_event))
         julia_collected(process, (const struct julia_gc_event *)event);
     else if (event->value)
         jit_learn(process, event->value);
     else
         julia_learn_precompiled(process);
-    return false;
+    return EFFECT_NONE;
 }
 
 static void poll(void *state G_GNUC_UNUSED, struct image *image, bool last)
@@ -199,7 +200,6 @@ static struct row_meaning describe(void *state, struct image *image, const struc
 
 const struct language julia_language = {
     .name = "julia",
-    .supplies = SUPPLIES_OBJECTS | SUPPLIES_COLLECTIONS | SUPPLIES_FRAMES,
     .source = {.origin = ORIGIN_JULIA,
                .code = &julia_code,
                .create = create,
@@ -210,6 +210,7 @@ const struct language julia_language = {
                .poll = poll,
                .release_image = release,
                .describe = describe},
+    .can_supply = SUPPLY_FRAMES | SUPPLY_OBJECTS | SUPPLY_GC_FIGURES | SUPPLY_GC_PAUSES,
     .forbids_returns = julia_is_loader,
     .name_frame = name_frame,
     .edit_stack = edit_stack,

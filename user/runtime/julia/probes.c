@@ -208,7 +208,7 @@ static void plan_runtime(struct planner *planner, struct julia_module *runtime)
     runtime->sees_collections = planner->probes->len > before;
     warn_of_missing(planner, DIAG_UNSUPPORTED_RUNTIME,
                     "the heap's size and the last collections before an exit are missing");
-    if (!context->objects)
+    if (!(context->supplies & SUPPLY_OBJECTS))
         return;
 
     plan_entry(planner, need(planner, "ijl_new_task"), PROGRAM(julia, julia_task));
@@ -262,7 +262,7 @@ void julia_plan(const struct context *context, struct module *module, GArray *pr
 
         runtime->major = constant_of(binary, "ver_major");
         runtime->minor = minor;
-        if (!context->only_frames)
+        if (context->supplies & PROBED_SUPPLIES)
             plan_runtime(&(struct planner){context, module, binary, probes, found, missing},
                          runtime);
     } else if (binary_function(binary, "jl_init_codegen_impl")) {

@@ -98,7 +98,7 @@ static void plan_shutdown(const struct context *context, struct module *module, 
     exit_sites(module->binary, body, exits);
     FOR_EACH (const struct site, site, exits)
         add(probes, module, PROGRAM(python, python_shutdown_end), *site);
-    if (context->sample_bytes && collect)
+    if (context->supplies & SUPPLY_PICKS && collect)
         add(probes, module, PROGRAM(python, python_shutdown_begin), (struct site){collect, {0}});
 }
 
@@ -106,26 +106,26 @@ void plan_interpreter(const struct context *context, struct module *module, stru
                       GArray *recipes, GArray *probes)
 {
     guint others = probes->len;
+    bool has_probes = context->supplies & PROBED_SUPPLIES;
     g_autoptr(GError) error = NULL;
     g_autoptr(GArray) sites = ARRAY_OF(struct python_site);
 
     /* First, as the code may be loading meanwhile. */
-    if (context->objects)
+    if (context->supplies & SUPPLY_OBJECTS)
         build->problem = find_sites(module->binary, build, sites);
-    if (!context->only_frames && !kernel_load(context->kernel, &python_code, &error)) {
+    if (has_probes && !kernel_load(context->kernel, &python_code, &error)) {
         build->problem = profile_string(context->profile, error->message);
         build->is_our_problem = true;
         return;
     }
-    if (context->objects && !build->problem)
+    if (context->supplies & SUPPLY_OBJECTS && !build->problem)
         build->problem = plan_objects(context, module, build, sites, recipes, probes);
-    /* Timing each collection would cost more than the sampling does. */
-    if (!context->sample_bytes && !context->only_frames)
+    if (context->supplies & SUPPLY_GC_PAUSES)
         plan_collector(module, build, probes);
-    build->shared.stops_at_shutdown = context->frees || context->pages;
-    if (build->shared.stops_at_shutdown && !context->only_frames)
+    build->shared.stops_at_shutdown = !!(context->supplies & SUPPLY_SHUTDOWN);
+    if (build->shared.stops_at_shutdown && has_probes)
         plan_shutdown(context, module, probes);
-    build->shared.is_sampled = context->sample_bytes || context->only_frames;
+    build->shared.is_sampled = !(context->supplies & (SUPPLY_OBJECTS | SUPPLY_GC_PAUSES));
     build->shared.frees = context->frees;
     if (!build->problem && !map_update(kernel_shared_map(context->kernel, SHARED_python_builds),
                                        &module->id, &build->shared))

@@ -1,6 +1,5 @@
 /* CPython 3.11 to 3.15. docs/python.md tells how it works. */
 #include "runtime/python/plan.h"
-#include "source/sampler.h"
 #include "target/procfs.h"
 
 DEFINE_BPF_CODE(python, STACK_MAPS);
@@ -30,6 +29,11 @@ static void destroy(void *state)
     g_free(python);
 }
 
+static bool supplies(const struct python *python, enum supply supply)
+{
+    return python->context->supplies & supply;
+}
+
 /* Or else a program that has one linked in. */
 static bool is_interpreter(const struct module *module)
 {
@@ -50,16 +54,20 @@ static void plan(void *state, struct module *module, GArray *probes)
     module->source_data[ORIGIN_PYTHON] = g_memdup2(&build, sizeof(build));
 }
 
+static const char *what_is_lost(const struct context *context)
+{
+    return context->supplies & SUPPLY_OBJECTS  ? "native profiling only, which misses most objects"
+           : context->supplies & SUPPLY_PICKS  ? "no Python frames or types"
+           : context->supplies & SUPPLY_FRAMES ? "no Python frames"
+                                               : "no GC figures";
+}
+
 static void warn_of_limits(const struct context *context, const struct module *module,
                            const struct build *build)
 {
     if (build->problem) {
         warn(context, DIAG_UNSUPPORTED_RUNTIME, "%s%s gets %s: %s%s",
-             is_interpreter(module) ? "" : "the Python in ", module->name,
-             context->objects        ? "native profiling only, which misses most objects"
-             : context->only_frames  ? "no Python frames"
-             : context->sample_bytes ? "no Python frames or types"
-                                     : "no GC figures",
+             is_interpreter(module) ? "" : "the Python in ", module->name, what_is_lost(context),
              build->problem, build->is_our_problem ? "" : "; use a standard build of 3.11 to 3.15");
         return;
     }
@@ -76,7 +84,7 @@ static void note_hidden_frees(const struct context *context, struct python_proce
     uint32_t version = process->build.version;
 
     process->hides_frees = true;
-    if (context->frees && context->objects)
+    if (context->frees && context->supplies & SUPPLY_OBJECTS)
         warn(context, DIAG_APPROXIMATE_PEAK,
              "Python %u.%u.%u%s does not show when an object goes to a free list, so "
              "temporary and peak_bytes are approximate",
@@ -109,7 +117,7 @@ static void adopt(struct python *python, struct image *image, const struct mappi
                image_uses_musl(image) ? MUSL_DTV_STRIDE : GLIBC_DTV_STRIDE);
     /* Set this last, as it enables the probes. */
     kernel_set(kernel, image->pid, image->id, SETTING(python.module), mapping->module->id);
-    if (!python->context->only_frames)
+    if (supplies(python, SUPPLY_GC_FIGURES))
         gc_begin(python->context, image, process, image->start == START_ADOPTED || image->parent);
 }
 
@@ -142,7 +150,7 @@ static void on_fork(void *state, const struct image *parent, struct image *child
         .bias = original->bias, .padding = original->padding, .hides_frees = original->hides_frees);
 
     child->source_data[ORIGIN_PYTHON] = process;
-    if (!python->context->only_frames)
+    if (supplies(python, SUPPLY_GC_FIGURES))
         gc_begin(python->context, child, process, true);
 }
 
@@ -168,7 +176,7 @@ static void make_room_for_names(struct python *python)
 
 static bool needs_sweep(const struct python *python, const struct python_process *process)
 {
-    return python->context->frees && python->context->objects && !process->swept &&
+    return python->context->frees && supplies(python, SUPPLY_OBJECTS) && !process->swept &&
            process->hides_frees;
 }
 
@@ -193,14 +201,15 @@ static void take_last_look(struct python *python, struct image *image)
         warn_of_live(python, "a process's memory could not be read");
 }
 
-static bool on_event(void *state, struct image *image, const struct event *event, size_t size)
+static enum event_effect on_event(void *state, struct image *image, const struct event *event,
+                                  size_t size)
 {
     const struct python_event *notice = (const struct python_event *)event;
     struct python_process *process = image ? image->source_data[ORIGIN_PYTHON] : NULL;
     struct python *python = state;
 
     if (size < sizeof(*notice))
-        return false;
+        return EFFECT_NONE;
     if (notice->notice == NOTICE_PADDING && process) {
         process->padding = DEBUG_PADDING;
     } else if (notice->notice == NOTICE_UNSEEN_FREE && process) {
@@ -208,17 +217,17 @@ static bool on_event(void *state, struct image *image, const struct event *event
     } else if (notice->notice == NOTICE_UNSEEN_BLOCKS) {
         warn_of_allocator(python->context);
     } else if (notice->notice == NOTICE_SHUTDOWN && process) {
-        if (event->signal && !python->context->only_frames) {
+        if (event->signal && supplies(python, SUPPLY_GC_FIGURES)) {
             gc_poll(python->context, image, process, true);
             take_last_look(python, image);
         }
-        process->shut_down = image->is_shutting_down = true;
-        image->shutdowns++;
+        process->shut_down = true;
+        return EFFECT_SHUTDOWN;
     } else {
         names_learn(python->names, notice, size);
         make_room_for_names(python);
     }
-    return false;
+    return EFFECT_NONE;
 }
 
 static void poll_image(void *state, struct image *image, bool last)
@@ -226,7 +235,7 @@ static void poll_image(void *state, struct image *image, bool last)
     struct python_process *process = image->source_data[ORIGIN_PYTHON];
     struct python *python = state;
 
-    if (!process || python->context->only_frames)
+    if (!process || !supplies(python, SUPPLY_GC_FIGURES))
         return;
     gc_poll(python->context, image, process, false);
     if (!last || image_has_ended(image))
@@ -246,12 +255,12 @@ static void release(void *state, struct image *image)
     struct python *python = state;
 
     names_release_image(python->names, image->id);
-    if (!process || python->context->only_frames)
+    if (!process || !supplies(python, SUPPLY_GC_FIGURES))
         return;
     if (process->made_objects && needs_sweep(python, process))
         warn_of_live(python, "a process shut down before its free lists could be read");
     if (image_has_ended(image) && !process->build.has_gc_sites && !process->gc_is_final &&
-        !python->context->sample_bytes) {
+        supplies(python, SUPPLY_GC_PAUSES)) {
         warn(python->context, DIAG_INCOMPLETE_GC,
              "the GC figures of a Python process that ended lack its last moments, as its "
              "build has no symbols");
@@ -300,14 +309,11 @@ static struct row_meaning describe(void *state, struct image *image, const struc
         process->made_objects = true;
     return (struct row_meaning){
         type ? type->name : profile_string(python->context->profile, untyped),
-        python->context->sample_bytes
-            ? sampler_counters(python->context)
-            : ALLOCATION_COUNTERS | HAS(TASKS) | (python->context->frees ? FREE_COUNTERS : 0)};
+        python->context->block_counters | (supplies(python, SUPPLY_OBJECTS) ? HAS(TASKS) : 0)};
 }
 
 const struct language python_language = {
     .name = "python",
-    .supplies = SUPPLIES_OBJECTS | SUPPLIES_COLLECTIONS | SUPPLIES_FRAMES | SUPPLIES_PICK_NAMES,
     .source = {.origin = ORIGIN_PYTHON,
                .code = &python_code,
                .create = create,
@@ -321,6 +327,8 @@ const struct language python_language = {
                .describe = describe,
                .release_module = release_module},
     .command = "python",
+    .can_supply = SUPPLY_FRAMES | SUPPLY_OBJECTS | SUPPLY_PICKS | SUPPLY_GC_FIGURES |
+                  SUPPLY_GC_PAUSES | SUPPLY_SHUTDOWN,
     .name_frame = name_frame,
     .edit_stack = edit_stack,
     .drop_unused = drop_unused,

@@ -98,7 +98,6 @@ static void after_poll(void *state, bool last)
 
 const struct language swift_language = {
     .name = "swift",
-    .supplies = SUPPLIES_OBJECTS,
     .source = {.origin = ORIGIN_SWIFT,
                .code = &swift_code,
                .create = create,
@@ -107,4 +106,5 @@ const struct language swift_language = {
                .after_poll = after_poll,
                .release_image = release,
                .describe = describe},
+    .can_supply = SUPPLY_OBJECTS,
 };

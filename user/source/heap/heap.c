@@ -16,7 +16,7 @@ struct planner {
 
 static void *create(const struct context *context)
 {
-    context->profile->data.measured |= ALLOCATION_COUNTERS | (context->frees ? FREE_COUNTERS : 0);
+    context->profile->data.measured |= context->block_counters;
     return (void *)context;
 }
 
@@ -167,7 +167,7 @@ static struct row_meaning describe(void *state, struct image *image G_GNUC_UNUSE
 {
     const struct context *context = state;
 
-    return (struct row_meaning){NULL, ALLOCATION_COUNTERS | (context->frees ? FREE_COUNTERS : 0)};
+    return (struct row_meaning){NULL, context->block_counters};
 }
 
 const struct source heap_source = {

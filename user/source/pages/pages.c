@@ -30,7 +30,8 @@ static const char *const type_names[PAGE_TYPES] = {[PAGE_ANONYMOUS] = "[anonymou
 
 struct pages {
     const struct context *context;
-    GHashTable *images; /* id -> struct image */
+    GHashTable *images;    /* id -> struct image */
+    GHashTable *shut_down; /* ids: what a runtime gives back as it shuts down stays in its rows */
     const char *types[PAGE_TYPES];
     gint64 next_check, next_routine_check, next_sweep;
     bool is_out_of_step;
@@ -53,29 +54,26 @@ struct paged_image {
     } sums;
 };
 
-static unsigned counters_of(const struct context *context)
-{
-    return context->frees ? HAS(RESIDENT_BYTES) : PAGE_COUNTERS;
-}
-
 static void *create(const struct context *context)
 {
     struct pages *pages =
-        NEW(struct pages, .context = context, .images = g_hash_table_new(NULL, NULL));
+        NEW(struct pages, .context = context, .images = g_hash_table_new(NULL, NULL),
+            .shut_down = g_hash_table_new(NULL, NULL));
 
     for (int type = 0; type < PAGE_TYPES; type++)
         pages->types[type] = profile_string(context->profile, type_names[type]);
-    context->profile->data.measured |= counters_of(context);
+    context->profile->data.measured |= context->page_counters;
     return pages;
 }
 
 static void destroy(void *state)
 {
     g_hash_table_unref(((struct pages *)state)->images);
+    g_hash_table_unref(((struct pages *)state)->shut_down);
     g_free(state);
 }
 
-static bool attach(void *state, GError **error)
+static bool start(void *state, GError **error)
 {
     struct kernel *kernel = ((struct pages *)state)->context->kernel;
 
@@ -120,7 +118,8 @@ static void mark_as_ours(struct kernel *kernel, const struct image *image,
 
     FOR_EACH (const GElf_Phdr, segment, mapping->module->binary->segments)
         end = segment->p_type == PT_LOAD ? MAX(end, segment->p_vaddr + segment->p_memsz) : end;
-    kernel_set(kernel, image->pid, image->id, SETTING(pages.ours.first), mapping->bias >> PAGE_BITS);
+    kernel_set(kernel, image->pid, image->id, SETTING(pages.ours.first),
+               mapping->bias >> PAGE_BITS);
     kernel_set(kernel, image->pid, image->id, SETTING(pages.ours.end),
                ((mapping->bias + end - 1) >> PAGE_BITS) + 1);
 }
@@ -164,11 +163,11 @@ static void poll_image(void *state, struct image *image, bool last)
         g_autoptr(GHashTable) one = g_hash_table_new(NULL, NULL);
 
         g_hash_table_insert(one, GUINT_TO_POINTER(image->id), image);
-        spans_check(pages->context->kernel, one, true);
+        spans_check(pages->context->kernel, one, pages->shut_down, true);
     }
     if (last || start < (pages->is_out_of_step ? pages->next_check : pages->next_routine_check))
         return;
-    spans_check(pages->context->kernel, pages->images, false);
+    spans_check(pages->context->kernel, pages->images, pages->shut_down, false);
 
     gint64 took = g_get_monotonic_time() - start;
 
@@ -177,11 +176,16 @@ static void poll_image(void *state, struct image *image, bool last)
     pages->next_routine_check = start + ROUTINE_PAUSE_FACTOR * took;
 }
 
+static void on_shutdown(void *state, struct image *image)
+{
+    g_hash_table_add(((struct pages *)state)->shut_down, GUINT_TO_POINTER(image->id));
+}
+
 static void before_stop(void *state)
 {
     const struct pages *pages = state;
 
-    spans_check(pages->context->kernel, pages->images, true);
+    spans_check(pages->context->kernel, pages->images, pages->shut_down, true);
 }
 
 static struct row_meaning describe(void *state, struct image *image, const struct row *row)
@@ -189,7 +193,8 @@ static struct row_meaning describe(void *state, struct image *image, const struc
     struct pages *pages = state;
 
     paged(pages, image);
-    return (struct row_meaning){pages->types[row->type % PAGE_TYPES], counters_of(pages->context)};
+    return (struct row_meaning){pages->types[row->type % PAGE_TYPES],
+                                pages->context->page_counters};
 }
 
 static bool is_inside_allocator(const struct stack *stack)
@@ -368,6 +373,7 @@ static void release_image(void *state, struct image *image)
 
     map_delete(MAP(pages->context->kernel, pages, tagged), &image->id);
     g_hash_table_remove(pages->images, GUINT_TO_POINTER(image->id));
+    g_hash_table_remove(pages->shut_down, GUINT_TO_POINTER(image->id));
     g_clear_pointer(&image->source_data[ORIGIN_PAGES], g_free);
 }
 
@@ -375,9 +381,10 @@ const struct source pages_source = {
     .origin = ORIGIN_PAGES,
     .code = &pages_code,
     .create = create,
-    .attach = attach,
+    .start = start,
     .plan = plan,
     .prepare = prepare,
+    .on_shutdown = on_shutdown,
     .poll = poll_image,
     .before_stop = before_stop,
     .describe = describe,

@@ -88,7 +88,7 @@ static void check_span(struct kernel *kernel, int pagemap, const struct listed_s
     kernel_run(kernel, PROGRAM(pages, mend_span), arguments, sizeof(arguments));
 }
 
-void spans_check(struct kernel *kernel, GHashTable *images, bool is_last)
+void spans_check(struct kernel *kernel, GHashTable *images, GHashTable *spared, bool is_last)
 {
     g_autoptr(GArray) spans = ARRAY_OF(struct listed_span);
     struct listing listing = {images, spans,
@@ -101,8 +101,8 @@ void spans_check(struct kernel *kernel, GHashTable *images, bool is_last)
 
     while (span < end) {
         const struct image *image = g_hash_table_lookup(images, GUINT_TO_POINTER(span->key.image));
-        /* What a runtime gives back as it shuts down stays in its rows. */
-        bool is_final = image_has_ended(image) || image->is_shutting_down;
+        bool is_final =
+            image_has_ended(image) || g_hash_table_contains(spared, GUINT_TO_POINTER(image->id));
         int pagemap = is_final ? -1 : proc_open(image->thread, "pagemap", O_RDONLY);
 
         for (; span < end && span->key.image == image->id; span++)

@@ -7,9 +7,9 @@
 void spans_set_up(struct kernel *kernel);
 /*
  * Asks /proc which owned pages are gone, and takes them off their rows. Those that were written
- * after MADV_FREE go back to theirs. `images` is id -> struct image. Unless it `is_last`, spans
- * that changed just now are left for the next time.
+ * after MADV_FREE go back to theirs. `images` is id -> struct image, and `spared` the ids to pass
+ * over. Unless this check `is_last`, spans that changed just now are left for the next time.
  */
-void spans_check(struct kernel *kernel, GHashTable *images, bool is_last);
+void spans_check(struct kernel *kernel, GHashTable *images, GHashTable *spared, bool is_last);
 /* Drops those of images that have ended. */
 void spans_sweep(struct kernel *kernel);

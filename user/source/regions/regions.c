@@ -56,8 +56,8 @@ static enum return_state plan_return(struct image *image, uint64_t address)
 }
 
 /* The kernel asks for a probe at the return address of a call whose exit it may not see. */
-static bool on_event(void *state, struct image *image, const struct event *event,
-                     size_t size G_GNUC_UNUSED)
+static enum event_effect on_event(void *state, struct image *image, const struct event *event,
+                                  size_t size G_GNUC_UNUSED)
 {
     const struct bpf_map *map =
         MAP(((struct regions *)state)->context->kernel, regions, asked_returns);
@@ -65,7 +65,7 @@ static bool on_event(void *state, struct image *image, const struct event *event
     struct return_site site = {0};
 
     if (!image)
-        return false;
+        return EFFECT_NONE;
     bool is_new = !map_lookup(map, &key, &site) || site.state == RETURN_ASKED;
 
     if (is_new)
@@ -73,7 +73,7 @@ static bool on_event(void *state, struct image *image, const struct event *event
     else if (site.state == RETURN_PLANNED && !image->needs_scan)
         site.state = RETURN_PROBED;
     map_update(map, &key, &site);
-    return is_new && site.state == RETURN_PLANNED;
+    return is_new && site.state == RETURN_PLANNED ? EFFECT_NEW_PROBES : EFFECT_NONE;
 }
 
 /* `alive` caches whether each thread or process still exists. */
@@ -151,6 +151,7 @@ static void after_poll(void *state, bool last)
 const struct source regions_source = {
     .origin = ORIGIN_REGIONS,
     .code = &regions_code,
+    .is_rare = true,
     .create = create,
     .destroy = destroy,
     .plan = plan,

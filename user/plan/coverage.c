@@ -1,4 +1,5 @@
-#include "collect/request.h"
+#include "plan/coverage.h"
+
 #include "processor.h"
 #include "profile/advice.h"
 #include "source/sampler.h"
@@ -43,9 +44,10 @@ static char *advice_for_go(const struct profile_process *process)
     return g_strconcat(heap, ", or ", pages, NULL);
 }
 
-static char *instead_of_probes(const struct request *request G_GNUC_UNUSED,
-                               const struct profile_process *process)
+static char *instead_of_probes(const struct uncovered *target)
 {
+    const struct profile_process *process = target->process;
+
     if (advice_can_probe(process))
         return process->ended ? NULL
                               : g_strdup_printf("check 'allocprof doctor -p %d'", process->pid);
@@ -54,78 +56,68 @@ static char *instead_of_probes(const struct request *request G_GNUC_UNUSED,
     return g_strconcat(pages, "; for its blocks, " ADVICE_ON_SYMBOLS, NULL);
 }
 
-static char *instead_of_sampler(const struct request *request,
-                                const struct profile_process *process)
+static char *instead_of_sampler(const struct uncovered *target)
 {
-    struct profile_process target = *process;
+    struct profile_process process = *target->process;
     const char *library = sampler_library(NULL);
 
-    /* It was started with the library, then, and did not load it. */
-    if (request->command)
-        target.traits |= TRAIT_REFUSES_SAMPLER;
+    /* A command was given the library, and did not load it. */
+    if (target->was_started)
+        process.traits |= TRAIT_REFUSES_SAMPLER;
 
-    g_autofree char *advice = advice_on_view(&target, request->view);
+    g_autofree char *advice = advice_on_view(&process, target->view);
 
-    return advice_can_sample(&target) && library && !target.ended && !target.heap
+    return advice_can_sample(&process) && library && !process.ended && !process.heap
                ? g_strconcat(advice, ", or start it with LD_PRELOAD=", library, NULL)
                : g_steal_pointer(&advice);
 }
 
-static char *instead_of_collectors(const struct request *request,
-                                   const struct profile_process *process)
+static char *instead_of_collectors(const struct uncovered *target)
 {
-    return process->heap ? advice_on_live(process) : advice_on_view(process, request->view);
+    return target->process->heap ? advice_on_live(target->process)
+                                 : advice_on_view(target->process, target->view);
 }
 
-char *mode_advice(const struct request *request, const struct profile_process *process)
+char *coverage_advice(const struct coverage_terms *terms, const struct uncovered *target)
 {
-    const struct mode *mode = request->mode;
+    const struct profile_process *process = target->process;
     /* Nothing is known of a process that was gone before its scan. */
     bool is_known = process->traits || process->heap || process->not_covered || !process->ended;
-    g_autofree char *advice = !mode->instead || !is_known || process->traits & TRAIT_FOREIGN ? NULL
+    g_autofree char *advice = !terms->instead || !is_known || process->traits & TRAIT_FOREIGN ? NULL
                               : process->heap == &go_heap ? advice_for_go(process)
-                                                          : mode->instead(request, process);
+                                                          : terms->instead(target);
 
     return advice ? g_strconcat("; ", advice, NULL) : g_strdup("");
 }
 
-#define PROBES_ALLOCATORS                                              \
-    .languages = OBJECTS_AND_COLLECTORS, .uses_uprobes = true,         \
-    .why_not_covered = why_no_allocator, .instead = instead_of_probes, \
-    .failure = "no allocator found in",                                \
-    .failure_ending = ": it is gone, or has no allocator that --runtime allows"
+#define EVERYONE_PAYS "every process; each one pays for the probes while they are in"
 
-const struct mode exact_mode = {NULL, {&heap_source, &regions_source}, PROBES_ALLOCATORS};
-const struct mode burst_mode = {"--max-overhead", {&heap_source}, PROBES_ALLOCATORS};
+const struct coverage_terms terms_of_probes = {
+    .why_not_covered = why_no_allocator,
+    .instead = instead_of_probes,
+    .failure = "no allocator found in",
+    .failure_ending = ": it is gone, or has no allocator that --runtime allows",
+    .everyone = EVERYONE_PAYS,
+};
 
-const struct mode sample_mode = {
-    .option = "--sample",
-    .sources = {&sampler_source},
-    .languages = ONLY_SAMPLED,
-    .uses_uprobes = true,
-    .preload = sampler_library,
+const struct coverage_terms terms_of_sampler = {
     .why_not_covered = why_no_sampler,
     .instead = instead_of_sampler,
     .failure = "cannot sample",
     .failure_ending = ": it is gone, or ignores LD_PRELOAD",
+    .everyone = EVERYONE_PAYS,
 };
 
-const struct mode gc_mode = {
-    .option = "--gc-only",
-    .languages = ONLY_COLLECTORS,
-    .uses_uprobes = true,
+const struct coverage_terms terms_of_collectors = {
     .instead = instead_of_collectors,
     .failure = "no garbage collector that allocprof knows in",
     .failure_ending = "",
+    .everyone = EVERYONE_PAYS,
 };
 
-const struct mode pages_mode = {
-    .option = "--pages",
-    .languages = ONLY_FRAMES,
+const struct coverage_terms terms_of_pages = {
     .why_not_covered = why_no_pages,
     .failure = "cannot follow the pages of",
     .failure_ending = ": it is gone",
+    .everyone = "the pages of every process",
 };
-
-const struct mode *const modes[] = {&exact_mode, &burst_mode, &sample_mode,
-                                    &gc_mode,    &pages_mode, NULL};

@@ -1,0 +1,49 @@
+/*
+ * The options, resolved once into what a run measures and with which instruments. Other code asks
+ * the plan what it can do, and never which option was given.
+ */
+#pragma once
+
+#include "runtime/language.h"
+
+/* The options that choose how to measure, as they were given. */
+struct wishes {
+    unsigned runtimes; /* a bit for each enum origin, unless --runtime leaves it out */
+    bool frees;
+    bool pages;
+    bool gc_only;
+    bool inject;
+    double max_overhead;  /* in percent; 0: no budget */
+    guint64 sample_bytes; /* 0: no sampling */
+};
+
+#define DEFAULT_WISHES ((struct wishes){.runtimes = ~0U, .frees = true})
+
+struct instrument {
+    const struct source *source;     /* NULL if the run has none of this origin */
+    const struct language *language; /* whose source that is; or NULL */
+    unsigned supplies;               /* enum supply: what the run asks of the language */
+    bool measures;                   /* a process counts as covered where the source finds work */
+};
+
+struct plan {
+    struct instrument instruments[ORIGIN_COUNT];
+    const struct coverage_terms *terms;
+    enum count_method method;
+    double max_overhead;   /* the budget of METHOD_BURSTS, in percent */
+    uint64_t sample_bytes; /* the mean gap of METHOD_SAMPLING */
+
+    unsigned block_counters; /* what each row of allocations has; 0 if there are no such rows */
+    unsigned page_counters;  /* likewise for pages */
+    bool follows_frees;
+    bool counts_requests;      /* the failed ones too, as no probe sees a result */
+    bool sees_every_block;     /* so a block that is not on the ledger is older than the run */
+    bool only_collectors;      /* there are GC figures, and no rows */
+    bool places_probes;        /* otherwise no process is trapped, or held at a shutdown */
+    bool rows_track_residency; /* a process's memory moves only when its rows do */
+    bool preloads_sampler;     /* into a command */
+    bool injects_sampler;      /* into running processes */
+};
+
+/* The wishes need not fit together; plan_check() says whether they do. */
+struct plan plan_resolve(const struct wishes *wishes);
