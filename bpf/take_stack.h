@@ -25,8 +25,9 @@ static __always_inline void take_stack(const struct hit *hit, struct frame_regis
     finish_stack(hit);
 }
 
-/* Starts at the caller of a function whose return address is at `slot`; see struct call_exit. */
-static __always_inline void begin_walk_at_exit(const struct hit *hit, __u64 slot, bool has_returned)
+/* Starts at the caller of the function that was entered at `entry_sp`; see struct call_exit. */
+static __always_inline void begin_walk_at_exit(const struct hit *hit, __u64 entry_sp,
+                                               bool has_returned)
 {
     struct walk *walk = &hit->thread->walk;
     __u8 place = hit->site.place[2];
@@ -34,9 +35,8 @@ static __always_inline void begin_walk_at_exit(const struct hit *hit, __u64 slot
     if (has_returned)
         begin_walk(walk, frame_here(hit, true), hit->process->salt);
     else if (place < PLACE_STACK)
-        begin_walk(walk, (struct frame_registers){0, slot + 8, operand(hit, 2), 1},
-                   hit->process->salt);
+        begin_walk(walk, caller_frame(hit->regs, entry_sp, operand(hit, 2)), hit->process->salt);
     else
-        begin_walk_with_saved_fp(walk, slot, REGS_SP(hit->regs) + 8ULL * (place - PLACE_STACK),
+        begin_walk_with_saved_fp(walk, entry_sp, REGS_SP(hit->regs) + 8ULL * (place - PLACE_STACK),
                                  hit->process->salt);
 }

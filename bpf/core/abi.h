@@ -25,7 +25,7 @@ union cookie {
     struct {
         __u8 epoch;        /* the site is ignored unless this is the process's epoch */
         __u8 flags;        /* SITE_*; the lower bits are the source's own */
-        __u16 stack_depth; /* how far sp is below the function's return address */
+        __u16 stack_depth; /* how far sp is below where it was at the function's entry */
         __u8 place[3];     /* where the operands are */
         __u8 op;           /* which kind of function it is, in the source's own numbering */
     };

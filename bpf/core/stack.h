@@ -12,16 +12,15 @@ static __always_inline struct frame_registers frame_here(const struct hit *hit, 
                                     returning};
 }
 
-/* Where the probed function's return address is. */
-static __always_inline __u64 return_slot(const struct hit *hit)
+/* The stack pointer at the entry of the probed function, which tells its call from others. */
+static __always_inline __u64 entry_sp_of(const struct hit *hit)
 {
     return REGS_SP(hit->regs) + hit->site.stack_depth;
 }
 
-/* Its pc is left 0, for take_stack() to read along with the rest. */
 static __always_inline struct frame_registers frame_of_caller(const struct hit *hit)
 {
-    return (struct frame_registers){0, return_slot(hit) + 8, REGS_FP(hit->regs), 1};
+    return caller_frame(hit->regs, entry_sp_of(hit), REGS_FP(hit->regs));
 }
 
 /* Whether the stack just taken is that of a call whose allocation is counted elsewhere. */

@@ -181,14 +181,14 @@ static __always_inline bool read_stack(void *stack, __u64 address, __u64 *word)
     return true;
 }
 
-/* The return address that a pending return probe took from `slot`. */
-__noinline __u64 displaced_return(__u64 slot)
+/* The return address that a pending return probe took from the call at `entry_sp`. */
+__noinline __u64 displaced_return(__u64 entry_sp)
 {
     struct task_struct *task = bpf_get_current_task_btf();
     struct return_instance *pending = BPF_CORE_READ(task, utask, return_instances);
 
     for (int i = 0; i < MAX_PENDING_RETURNS && pending; i++) {
-        if (BPF_CORE_READ(pending, stack) == slot)
+        if (BPF_CORE_READ(pending, stack) == entry_sp)
             return BPF_CORE_READ(pending, orig_ret_vaddr);
         pending = BPF_CORE_READ(pending, next);
     }
@@ -226,12 +226,13 @@ static __always_inline void walk_linked_frames(struct walk *walk, struct frame_c
         __u64 frame = cached->frame;
 
         if (cached->check != cache_check(tag, frame, RULE_FRAME_POINTER) || fp < walk->at.sp ||
-            link >= walk->window_length || link + 8 >= walk->window_length || link % 8)
+            link >= walk->window_length || link + RECORD_RETURN_OFFSET >= walk->window_length ||
+            link % 8)
             break;
-        pc = window_word(walk, link + 8);
+        pc = window_word(walk, link + RECORD_RETURN_OFFSET);
         if (!pc || !push_frame(walk, frame))
             break;
-        walk->at.sp = fp + 16;
+        walk->at.sp = fp + RECORD_BYTES;
         walk->at.pc = pc--;
         walk->at.fp = fp = window_word(walk, link);
         walk->at.returning = 1;
@@ -261,8 +262,9 @@ __noinline int walk_plain_frames(struct walk *walk)
             push_frame(walk, frame);
             return true;
         }
-        __u64 cfa = plain_cfa(&walk->at, rule), top = cfa - 8 - walk->window_start;
-        __u64 fp_at = top + 8 - 8 * RULE_BP_SLOT(rule), pc = window_word(walk, top);
+        __u64 cfa = plain_cfa(&walk->at, rule), top = return_slot_below(cfa) - walk->window_start;
+        __u64 fp_at = cfa - walk->window_start - 8 * RULE_BP_SLOT(rule),
+              pc = window_word(walk, top);
 
         if (cfa <= walk->at.sp || top >= walk->window_length || (__s64)fp_at < 0 || top % 8 || !pc)
             break;
@@ -283,7 +285,7 @@ static long walk_frames(__u64 step, struct thread **context)
     struct walk *walk = &t->walk;
 
     if (walk->at.pc == return_trampoline())
-        walk->at.pc = displaced_return(walk->at.sp - 8);
+        walk->at.pc = displaced_return(sp_at_entry(walk->at.sp));
     walk->end = find_frame(t, walk->at.pc - walk->at.returning);
     if (!walk->frame || !push_frame(walk, walk->frame) || walk->end != UNWIND_CONTINUE)
         return 1;
@@ -298,29 +300,32 @@ __noinline int walk_remaining_frames(struct thread *t)
     return 0;
 }
 
-/* Starts at `from`. A pc of 0 stands for the return address just below its sp. */
+/* Starts at `from`. A pc of 0 stands for the return address that is kept below its sp. */
 static __always_inline void begin_walk(struct walk *walk, struct frame_registers from, __u64 salt)
 {
     walk->at = from;
     walk->salt = salt;
     walk->depth = 0;
     walk->hash = 0;
-    if (move_window(walk, from.sp - 8) && !from.pc)
+    if (move_window(walk, return_slot_below(from.sp)) && !from.pc)
         walk->at.pc = walk->window[0];
 }
 
 /* Likewise, where the caller's frame pointer is on the stack: one copy has both words. */
-__noinline int begin_walk_with_saved_fp(struct walk *walk, __u64 slot, __u64 fp_slot, __u64 salt)
+__noinline int begin_walk_with_saved_fp(struct walk *walk, __u64 entry_sp, __u64 fp_slot,
+                                        __u64 salt)
 {
     if (!walk)
         return 0;
-    walk->at = (struct frame_registers){0, slot + 8, 0, 1};
+    __u64 sp = sp_after_return(entry_sp);
+
+    walk->at = (struct frame_registers){0, sp, 0, 1};
     walk->salt = salt;
     walk->depth = 0;
     walk->hash = 0;
     if (move_window(walk, fp_slot))
         walk->at.fp = walk->window[0];
-    read_stack(walk, slot, &walk->at.pc);
+    read_stack(walk, return_slot_below(sp), &walk->at.pc);
     return 0;
 }
 

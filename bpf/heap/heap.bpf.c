@@ -116,15 +116,15 @@ PROBE_IF(heap_exit, config.frees)
 
     if (!holds && !(flags & HEAP_ELSE_FAILS))
         return;
-    __u64 slot = return_slot(hit) - (flags & HEAP_HAS_RETURNED ? 8 : 0);
-    struct call *call = close_call(hit, slot);
+    __u64 entry_sp = flags & HEAP_HAS_RETURNED ? sp_at_entry(entry_sp_of(hit)) : entry_sp_of(hit);
+    struct call *call = close_call(hit, entry_sp);
 
     if (!call && !(flags & HEAP_HAS_SIZE))
         return;
     struct walk *walk = &hit->thread->walk;
     __u64 result = holds ? operand(hit, 0) : 0, size = operand(hit, 1);
 
-    begin_walk_at_exit(hit, slot, flags & HEAP_HAS_RETURNED);
+    begin_walk_at_exit(hit, entry_sp, flags & HEAP_HAS_RETURNED);
     if (call && !(flags & HEAP_HAS_SIZE)) {
         if (call->caller != walk->at.pc && call->caller != return_trampoline())
             return;
@@ -150,13 +150,13 @@ PROBE_FREEING(heap_start, config.frees,
     if (!condition_holds(hit->regs, hit->site.flags & HEAP_CONDITION))
         return;
     __u64 size = requested_size(hit), pointer = operand(hit, 1);
-    struct call *call = open_call(hit, return_slot(hit));
+    struct call *call = open_call(hit, entry_sp_of(hit));
 
     if (!call)
         return;
     /* One realloc may pass the call on to another. */
     call->has_old = call->has_old && call->pointer == pointer;
-    call->caller = read_word(return_slot(hit));
+    call->caller = own_return_address(hit->regs, entry_sp_of(hit));
     call->op = hit->site.op;
     call->size = size;
     call->pointer = pointer;

@@ -7,8 +7,8 @@
 #define OPEN_CALLS 8
 
 struct call {
-    __u64 slot;   /* where its return address is; 0 if there is no call */
-    __u64 caller; /* that address, as a call that threw leaves its entry behind */
+    __u64 entry_sp; /* 0 if there is no call */
+    __u64 caller;   /* its return address, as a call that threw leaves its entry behind */
     __u64 size;
     __u64 pointer;
     __u64 serial;     /* thread.allocations when it started */
@@ -35,49 +35,49 @@ static __always_inline struct open_calls *get_open_calls(const struct hit *hit)
         open->image = hit->thread->image;
         hit->thread->open_calls = 0;
         for (int i = 0; i < OPEN_CALLS; i++)
-            open->calls[i].slot = 0;
+            open->calls[i].entry_sp = 0;
     }
     return open;
 }
 
 /* Global, so that the verifier explores its branches once. */
-__noinline __u64 index_of_call(struct open_calls *open, __u64 slot)
+__noinline __u64 index_of_call(struct open_calls *open, __u64 entry_sp)
 {
     for (int i = 0; open && i < OPEN_CALLS; i++)
-        if (open->calls[i].slot == slot)
+        if (open->calls[i].entry_sp == entry_sp)
             return i;
     return OPEN_CALLS;
 }
 
-static __always_inline struct call *call_at(struct open_calls *open, __u64 slot)
+static __always_inline struct call *call_at(struct open_calls *open, __u64 entry_sp)
 {
-    __u64 index = index_of_call(open, slot);
+    __u64 index = index_of_call(open, entry_sp);
 
     barrier_var(index);
     return index < OPEN_CALLS ? &open->calls[index] : NULL;
 }
 
-/* The call at `slot`, which is then no longer open; or NULL. */
-static __always_inline struct call *close_call(const struct hit *hit, __u64 slot)
+/* The call at `entry_sp`, which is then no longer open; or NULL. */
+static __always_inline struct call *close_call(const struct hit *hit, __u64 entry_sp)
 {
     struct open_calls *open = hit->thread->open_calls ? get_open_calls(hit) : NULL;
-    struct call *call = open ? call_at(open, slot) : NULL;
+    struct call *call = open ? call_at(open, entry_sp) : NULL;
 
     if (call) {
-        call->slot = 0;
+        call->entry_sp = 0;
         hit->thread->open_calls--;
     }
     return call;
 }
 
-/* The entry for a call at `slot`. It keeps what it had if one is open there already. */
-static __always_inline struct call *open_call(const struct hit *hit, __u64 slot)
+/* The entry for a call at `entry_sp`. It keeps what it had if one is open there already. */
+static __always_inline struct call *open_call(const struct hit *hit, __u64 entry_sp)
 {
     struct open_calls *open = get_open_calls(hit);
 
     if (!open)
         return NULL;
-    struct call *call = hit->thread->open_calls ? call_at(open, slot) : NULL;
+    struct call *call = hit->thread->open_calls ? call_at(open, entry_sp) : NULL;
 
     if (call)
         return call;
@@ -89,10 +89,10 @@ static __always_inline struct call *open_call(const struct hit *hit, __u64 slot)
 
         barrier_var(index);
         call = &open->calls[index % OPEN_CALLS];
-        if (read_word(call->slot) == call->caller)
+        if (kept_return_address(call->entry_sp) == call->caller)
             count_loss(hit->control, LOSS_CALLS);
     }
-    call->slot = slot;
+    call->entry_sp = entry_sp;
     call->has_old = false;
     return call;
 }

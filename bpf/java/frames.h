@@ -5,8 +5,8 @@
 #include "core/unwind.h"
 #include "java/abi.h"
 
-/* Below the stack pointer of the caller: its return address, its frame pointer, two more words. */
-#define METHOD_BELOW_CALLER 40
+/* The method is the third word below the frame pointer. */
+#define METHOD_BELOW_CALLER (RECORD_BYTES + 24)
 
 struct java_walk {
     struct thread *thread;

@@ -11,7 +11,7 @@
 
 /* A request that goes on to malloc, and may fail there. */
 struct request {
-    __u64 slot; /* where its return address is; 0 if there is no request */
+    __u64 entry_sp; /* 0 if there is no request */
     __u64 return_address;
     __u64 size;
     __u64 old_size;
@@ -40,7 +40,7 @@ static __always_inline struct julia_thread *julia_thread(const struct hit *hit)
         *j = (struct julia_thread){.places.image = hit->thread->image};
     /* Drop pending requests: they completed while the probes were detached. */
     if (j->pauses != hit->control->pauses)
-        j->outer.slot = j->inner.slot = 0;
+        j->outer.entry_sp = j->inner.entry_sp = 0;
     j->pauses = hit->control->pauses;
     return j;
 }
@@ -152,13 +152,14 @@ static __always_inline void hold_request(const struct hit *hit, struct request *
 
     if (!j)
         return;
-    r->slot = return_slot(hit);
-    r->return_address = read_word(r->slot);
-    if (r->slot < j->outer.slot && read_word(j->outer.slot) == j->outer.return_address) {
+    r->entry_sp = entry_sp_of(hit);
+    r->return_address = own_return_address(hit->regs, r->entry_sp);
+    if (r->entry_sp < j->outer.entry_sp &&
+        kept_return_address(j->outer.entry_sp) == j->outer.return_address) {
         j->inner = *r;
     } else {
         j->outer = *r;
-        j->inner.slot = 0;
+        j->inner.entry_sp = 0;
     }
     /* The string that is about to move may still be waiting for its type. */
     if (hit->site.op == JULIA_STRING_GROWTH)
@@ -200,10 +201,10 @@ PROBE(julia_answer)
 
     if (!j)
         return;
-    struct request *held = j->inner.slot > sp ? &j->inner : &j->outer, r = *held;
+    struct request *held = j->inner.entry_sp > sp ? &j->inner : &j->outer, r = *held;
 
-    held->slot = 0;
-    if (r.slot <= sp || (hit->site.op == JULIA_ANSWER_ERROR ? (int)result != 0 : result == 0))
+    held->entry_sp = 0;
+    if (r.entry_sp <= sp || (hit->site.op == JULIA_ANSWER_ERROR ? (int)result != 0 : result == 0))
         return;
     if (hit->site.op == JULIA_ANSWER_USABLE_SIZE)
         r.size = result;

@@ -47,7 +47,7 @@ struct span_key {
 #define MARK_DOUBLING(mark) ((mark)&15) /* the page stands for 2 to this power */
 
 /* The owners of consecutive pages. */
-struct span {
+struct page_span {
     __u64 changed_at;
     __u64 row[SPAN_PAGES]; /* or 0 */
     __u8 mark[SPAN_PAGES];
@@ -68,5 +68,5 @@ struct page_totals {
 
 ASSERT_SIZE(struct tagged_bytes, 32);
 ASSERT_SIZE(struct span_key, 16);
-ASSERT_SIZE(struct span, 440);
+ASSERT_SIZE(struct page_span, 440);
 ASSERT_SIZE(struct page_totals, 80);

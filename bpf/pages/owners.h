@@ -126,7 +126,7 @@ static __always_inline __u64 next_owner(const struct change *change, __u64 old)
     }
 }
 
-__noinline int change_page(struct change *change, struct span *span, __u64 slot, __u64 mask)
+__noinline int change_page(struct change *change, struct page_span *span, __u64 slot, __u64 mask)
 {
     barrier_var(slot);
     if (!change || !span || slot >= SPAN_PAGES || !(mask >> slot & 1))
@@ -160,7 +160,7 @@ __noinline int change_span(struct change *change, __u64 index, __u64 mask)
     if (!change || !mask)
         return 0;
     struct span_key key = {index, change->search.image, change->search.pid};
-    struct span *span =
+    struct page_span *span =
         change->action <= OWN_IF_FREE ? create_span(&key) : bpf_map_lookup_elem(&spans, &key);
 
     if (!span)
@@ -266,7 +266,7 @@ struct move {
     __u64 now;
 };
 
-__noinline int move_page(struct move *move, struct span *from, __u64 page)
+__noinline int move_page(struct move *move, struct page_span *from, __u64 page)
 {
     __u64 slot = page % SPAN_PAGES;
 
@@ -277,7 +277,7 @@ __noinline int move_page(struct move *move, struct span *from, __u64 page)
     __u64 row = __sync_lock_test_and_set(&from->row[slot], 0), mark = from->mark[slot];
     struct span_key key = {(page + move->distance) / SPAN_PAGES, move->search.image,
                            move->search.pid};
-    struct span *to = row ? create_span(&key) : NULL;
+    struct page_span *to = row ? create_span(&key) : NULL;
 
     slot = (page + move->distance) % SPAN_PAGES;
     barrier_var(slot);
@@ -299,7 +299,7 @@ static long move_next_span(__u64 step, struct move *move)
     if (search_is_over(&move->search))
         return 1;
     struct span_key key = {search_on(&move->search), move->search.image, move->search.pid};
-    struct span *from = key.index != NO_SPAN ? bpf_map_lookup_elem(&spans, &key) : NULL;
+    struct page_span *from = key.index != NO_SPAN ? bpf_map_lookup_elem(&spans, &key) : NULL;
 
     if (!from)
         return 0;

@@ -407,7 +407,7 @@ int mend_span(struct bpf_raw_tracepoint_args *context)
 {
     struct span_key key = {context->args[0], context->args[1], context->args[1] >> 32};
     __u32 pid = key.pid;
-    struct span *span = bpf_map_lookup_elem(&spans, &key);
+    struct page_span *span = bpf_map_lookup_elem(&spans, &key);
     struct process *p = bpf_map_lookup_elem(&processes, &pid);
 
     /* The kernel takes a killed process's memory while it is still there to be asked. */
@@ -421,7 +421,7 @@ int mend_span(struct bpf_raw_tracepoint_args *context)
     return 0;
 }
 
-static long drop_if_ended(void *map, struct span_key *key, struct span *span, void *context)
+static long drop_if_ended(void *map, struct span_key *key, struct page_span *span, void *context)
 {
     __u32 pid = key->pid;
     struct process *p = bpf_map_lookup_elem(&processes, &pid);

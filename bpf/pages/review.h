@@ -101,7 +101,7 @@ __noinline int review_pages(const struct process *p, __u64 first, __u64 end, __u
     return 0;
 }
 
-__noinline int owns(const struct span *span, __u64 slot, __u64 mask)
+__noinline int owns(const struct page_span *span, __u64 slot, __u64 mask)
 {
     barrier_var(slot);
     return span && slot < SPAN_PAGES && mask >> slot & 1 && span->row[slot];
@@ -112,7 +112,7 @@ static long end_at_first_table(__u64 step, struct search *search)
     if (search_is_over(search))
         return 1;
     struct span_key key = {search_on(search), search->image, search->pid};
-    const struct span *span = key.index != NO_SPAN ? bpf_map_lookup_elem(&spans, &key) : NULL;
+    const struct page_span *span = key.index != NO_SPAN ? bpf_map_lookup_elem(&spans, &key) : NULL;
     __u64 mask = pages_in_range(search, key.index);
 
     for (__u64 slot = 0; span && slot < SPAN_PAGES; slot++) {

@@ -12,7 +12,7 @@
 #define MOST_STEPS (1 << 23) /* of bpf_loop */
 #define NO_SPAN (~0ULL)
 
-HASH_MAP(spans, struct span_key, struct span, 1);
+HASH_MAP(spans, struct span_key, struct page_span, 1);
 /*
  * How many spans each group has, by a hash of the group. Groups that share a count only cost a
  * search some steps, and unlike the nodes of a tree, counts need no lock.
@@ -53,11 +53,11 @@ __noinline int count_span(__u32 image, __u64 index, __s32 change)
     return 0;
 }
 
-static __always_inline struct span *create_span(struct span_key *key)
+static __always_inline struct page_span *create_span(struct span_key *key)
 {
-    static const struct span blank; /* too large for the stack */
+    static const struct page_span blank; /* too large for the stack */
     struct page_totals *totals = get_page_totals();
-    struct span *span = bpf_map_lookup_elem(&spans, key);
+    struct page_span *span = bpf_map_lookup_elem(&spans, key);
 
     if (span || !totals)
         return span;

@@ -16,16 +16,17 @@ __noinline int recall_outer_frames(struct outer_frames *outer, struct walk *walk
     const __u64 *words = walk->window;
 
     /* The unwinder's window stays where it is, as the evaluator's record is read from it next. */
-    if (outer->boundary - 8 < start || outer->end - 8 - start >= walk->window_length) {
-        start = outer->boundary - 8;
+    if (return_slot_below(outer->boundary) < start ||
+        return_slot_below(outer->end) - start >= walk->window_length) {
+        start = return_slot_below(outer->boundary);
         words = outer->window;
         barrier_var(length);
         if (length > WINDOW_BYTES || !read_user(outer->window, length, start))
             return false;
     }
     for (__u32 i = 0; i < MAX_OUTER_FRAMES && i < outer->count; i++)
-        changed |=
-            words[(outer->frames[i].sp - 8 - start) % WINDOW_BYTES / 8] ^ outer->frames[i].pc;
+        changed |= words[(return_slot_below(outer->frames[i].sp) - start) % WINDOW_BYTES / 8] ^
+                   outer->frames[i].pc;
     if (changed)
         return false;
     walk->end = STACK_WHOLE;
@@ -59,7 +60,7 @@ static long keep_outer_frame(__u64 step, struct outer_keeping *keeping)
     __u64 sp = walk->frame_sp[index], frame = walk->frames[index];
 
     if (sp <= outer->limit || outer->end - sp >= WINDOW_BYTES - 8 ||
-        !read_stack(walk, sp - 8, &outer->frames[count].pc))
+        !read_stack(walk, return_slot_below(sp), &outer->frames[count].pc))
         return 1;
     outer->boundary = outer->frames[count].sp = sp;
     outer->count = count + 1;

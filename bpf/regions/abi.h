@@ -38,7 +38,7 @@ struct open_call {
     __s64 tally[TALLY_COUNT]; /* at its start; the peak is that of the call below, until then */
     __s64 allocs_elsewhere;   /* likewise */
     __u64 region;             /* 0 if the call gives no sample */
-    __u64 slot;               /* where a function's return address is */
+    __u64 entry_sp;           /* of a function */
     __u64 caller;             /* that address */
     __u64 site;               /* where it was entered */
     __u32 peak_slot;          /* its stack's; PEAK_SLOTS if it has none */

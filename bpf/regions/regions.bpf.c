@@ -6,8 +6,6 @@
 
 #define MAX_TAIL_CALLERS 4
 #define ASK_INTERVAL_NS 1000000
-#define DIRECT_CALL 0xe8
-#define DIRECT_CALL_LENGTH 5
 
 DEFINE_MAP(asked_returns, BPF_MAP_TYPE_LRU_HASH, 0, struct return_key, struct return_site, 1 << 12);
 
@@ -102,13 +100,13 @@ PROBE(marker)
 /* ---- Functions ---- */
 
 /*
- * Calls whose return address is at or below `slot` are over. Those that are ending now give a
+ * Calls that were entered at or below `entry_sp` are over. Those that are ending now give a
  * sample. The others ended unseen earlier, and are reported as left open.
  */
 struct ending {
     struct thread *thread;
-    __u64 slot;
-    __u64 caller;      /* if not 0, a call at `slot` that returns there is ending */
+    __u64 entry_sp;
+    __u64 caller;      /* if not 0, a call at `entry_sp` that returns there is ending */
     __u64 pc;          /* if not 0, also a deeper call that returns to just before pc */
     __u64 intact_from; /* if not 0, any call from there up whose return address is intact */
 };
@@ -118,20 +116,20 @@ static __always_inline struct stack_key function_stack(const struct thread *t)
     return (struct stack_key){.image = t->image, .pid = t->pid, .tid = t->tid};
 }
 
-static __always_inline __u64 return_address(__u64 slot)
+/* `address` is a call's return address, or what a return probe has put in its place. */
+static __always_inline __u64 true_return(__u64 address, __u64 entry_sp)
 {
-    __u64 word = read_word(slot);
-
-    return word == return_trampoline() ? displaced_return(slot) : word;
+    return address == return_trampoline() ? displaced_return(entry_sp) : address;
 }
 
 static __always_inline bool is_ending(const struct ending *ending, const struct open_call *call)
 {
-    if (call->may_be_stale && !(ending->pc && call->slot == ending->slot))
+    if (call->may_be_stale && !(ending->pc && call->entry_sp == ending->entry_sp))
         return false;
     if (ending->intact_from)
-        return call->slot >= ending->intact_from && return_address(call->slot) == call->caller;
-    if (call->slot == ending->slot)
+        return call->entry_sp >= ending->intact_from &&
+               true_return(kept_return_address(call->entry_sp), call->entry_sp) == call->caller;
+    if (call->entry_sp == ending->entry_sp)
         return call->caller == ending->caller;
     return ending->pc - call->caller < STRAIGHT_LINE_BYTES;
 }
@@ -148,7 +146,7 @@ static long end_top_call(__u64 step, struct ending *ending)
     struct stack_key key = function_stack(ending->thread);
     struct open_call *top = call_at(&key, 0);
 
-    if (!top || top->slot > ending->slot)
+    if (!top || top->entry_sp > ending->entry_sp)
         return 1;
     struct sums *sums = (struct sums *)ending->thread->tally;
 
@@ -195,20 +193,20 @@ static __noinline int ask_for_return_site(const struct hit *hit, __u64 caller)
 PROBE(call_exits)
 {
     struct stack_key key = function_stack(hit->thread);
-    __u64 slot = return_slot(hit), caller;
+    __u64 entry_sp = entry_sp_of(hit), caller;
 
     if (!condition_holds(hit->regs, hit->site.exit.condition))
         return;
     struct open_call *top = call_at(&key, 0);
 
-    if (!top || top->slot > slot)
+    if (!top || top->entry_sp > entry_sp)
         return;
-    caller = read_word(slot);
+    caller = own_return_address(hit->regs, entry_sp);
     /* An allocator's return probe has yet to run, so end the call in the caller instead. */
     if (caller == return_trampoline())
-        ask_for_return_site(hit, displaced_return(slot));
+        ask_for_return_site(hit, displaced_return(entry_sp));
     else
-        end_calls((struct ending){hit->thread, slot, caller, REGS_PC(hit->regs), 0});
+        end_calls((struct ending){hit->thread, entry_sp, caller, REGS_PC(hit->regs), 0});
 }
 
 /* In a caller, just after a call. */
@@ -216,7 +214,7 @@ PROBE(call_returned)
 {
     union return_cookie site = (union return_cookie)hit->site;
 
-    end_calls((struct ending){hit->thread, REGS_SP(hit->regs) - site.popped - 8,
+    end_calls((struct ending){hit->thread, sp_at_entry(REGS_SP(hit->regs) - site.popped),
                               REGS_PC(hit->regs) - site.distance, 0, 0});
 }
 
@@ -229,11 +227,11 @@ PROBE(call_is_unwound)
     if (sp && site.is_mangled)
         sp = unmangle_pointer(sp);
     if (sp)
-        end_calls((struct ending){hit->thread, sp - 8, 0, 0, REGS_SP(hit->regs)});
+        end_calls((struct ending){hit->thread, sp_at_entry(sp), 0, 0, REGS_SP(hit->regs)});
 }
 
 enum arrival {
-    ARRIVES_ANEW,      /* a new call: any earlier call at this slot is over */
+    ARRIVES_ANEW,      /* a new call: any earlier call entered at this sp is over */
     ARRIVES_BY_JUMP,   /* a tail call from another region's function, which stays open */
     ARRIVES_IN_ITSELF, /* this call is already open */
 };
@@ -242,11 +240,11 @@ static __always_inline enum arrival arrival_of(const struct hit *hit, __u64 call
 {
     struct stack_key key = function_stack(hit->thread);
     struct open_call *open = call_at(&key, 0);
-    __u64 slot = return_slot(hit), site = REGS_PC(hit->regs);
+    __u64 entry_sp = entry_sp_of(hit), site = REGS_PC(hit->regs);
 
-    if (!open || open->slot != slot || open->caller != caller || open->may_be_stale)
+    if (!open || open->entry_sp != entry_sp || open->caller != caller || open->may_be_stale)
         return ARRIVES_ANEW;
-    for (int i = 0; i < MAX_TAIL_CALLERS && open && open->slot == slot; i++) {
+    for (int i = 0; i < MAX_TAIL_CALLERS && open && open->entry_sp == entry_sp; i++) {
         if (open->region == ((union call_cookie)hit->site).region) {
             if (open->site == site && !(hit->site.flags & CALL_MAY_RESTART))
                 return ARRIVES_ANEW;
@@ -264,7 +262,7 @@ static __noinline int begin_call(const struct hit *hit, __u64 caller, bool may_b
     struct stack_key key = function_stack(hit->thread);
     struct open_call call = {.allocs_elsewhere = watch_other_threads(hit),
                              .region = ((union call_cookie)hit->site).region,
-                             .slot = return_slot(hit),
+                             .entry_sp = entry_sp_of(hit),
                              .caller = caller,
                              .site = REGS_PC(hit->regs),
                              .may_be_stale = may_be_stale};
@@ -290,15 +288,15 @@ static __noinline int begin_call(const struct hit *hit, __u64 caller, bool may_b
 
 PROBE(call_starts)
 {
-    __u64 caller = return_address(return_slot(hit));
+    __u64 caller = true_return(own_return_address(hit->regs, entry_sp_of(hit)), entry_sp_of(hit));
     enum arrival arrival = arrival_of(hit, caller);
 
     if (arrival == ARRIVES_IN_ITSELF)
         return;
     if (arrival == ARRIVES_ANEW)
-        end_calls((struct ending){hit->thread, return_slot(hit), 0, 0, 0});
+        end_calls((struct ending){hit->thread, entry_sp_of(hit), 0, 0, 0});
     /* A direct call cannot go stale: the next call from that site also comes here and ends it. */
     begin_call(hit, caller,
                hit->site.flags & CALL_MAY_LEAVE && !ask_for_return_site(hit, caller) &&
-                   (__u8)read_word(caller - DIRECT_CALL_LENGTH) != DIRECT_CALL);
+                   !follows_direct_call(caller));
 }

@@ -140,7 +140,7 @@ PROBE(swift_new)
     if (!(hit->site.flags & SWIFT_FOLLOWED)) {
         count_allocation(hit, account, size);
     } else if ((s = swift_thread(hit))) {
-        s->allocation.sp = return_slot(hit) + 8;
+        s->allocation.sp = sp_after_return(entry_sp_of(hit));
         s->allocation.row = account.key;
         s->allocation.size = size;
     }
@@ -151,7 +151,7 @@ PROBE(swift_allocated)
     struct swift_thread *s;
 
     if (!condition_holds(hit->regs, hit->site.exit.condition) || !(s = swift_thread(hit)) ||
-        s->allocation.sp != return_slot(hit) + 8)
+        s->allocation.sp != sp_after_return(entry_sp_of(hit)))
         return;
     hit->thread->claimed_size = 0;
     s->allocation.sp = 0;
@@ -176,7 +176,7 @@ PROBE(swift_loaded)
     struct swift_thread *s;
 
     if (!condition_holds(hit->regs, hit->site.exit.condition) || !(s = swift_thread(hit)) ||
-        s->caller.sp != return_slot(hit) + 8)
+        s->caller.sp != sp_after_return(entry_sp_of(hit)))
         return;
     change_count(hit, s->caller, operand(hit, 0), SWIFT_RETAIN, 1);
     s->caller.sp = 0;

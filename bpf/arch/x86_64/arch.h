@@ -1,4 +1,4 @@
-/* Registers and branch conditions of x86-64. */
+/* Registers, branch conditions and calls of x86-64. */
 #pragma once
 
 #include "arch_registers.h"
@@ -43,6 +43,33 @@ static __always_inline bool condition_holds(struct pt_regs *regs, __u8 condition
 static __always_inline __u64 thread_pointer(void)
 {
     return THREAD_POINTER_OF(bpf_get_current_task_btf());
+}
+
+/* Of the function that `regs` are in, near its entry or an exit. */
+static __always_inline __u64 own_return_address(struct pt_regs *regs, __u64 entry_sp)
+{
+    return read_word(entry_sp);
+}
+
+/* Of a call that was seen to begin earlier. Once that call is over, this may be anything. */
+static __always_inline __u64 kept_return_address(__u64 entry_sp)
+{
+    return read_word(entry_sp);
+}
+
+/* Where own_return_address() leads. The pc is left 0: begin_walk() reads it with the stack. */
+static __always_inline struct frame_registers caller_frame(struct pt_regs *regs, __u64 entry_sp,
+                                                           __u64 fp)
+{
+    return (struct frame_registers){0, sp_after_return(entry_sp), fp, 1};
+}
+
+#define DIRECT_CALL 0xe8
+#define DIRECT_CALL_LENGTH 5
+
+static __always_inline bool follows_direct_call(__u64 return_address)
+{
+    return (__u8)read_word(return_address - DIRECT_CALL_LENGTH) == DIRECT_CALL;
 }
 
 /* What a pending return probe has put in place of a return address. */

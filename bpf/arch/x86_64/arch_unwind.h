@@ -12,6 +12,31 @@ struct frame_registers {
     __u64 returning; /* 1 if pc is a return address, which lies after its call */
 };
 
+/*
+ * A call pushes its return address. Generic code knows a call by the stack pointer at the entry of
+ * its function, and leaves the place of that address to these functions and those of arch.h.
+ */
+static inline __u64 sp_after_return(__u64 entry_sp)
+{
+    return entry_sp + 8;
+}
+
+static inline __u64 sp_at_entry(__u64 caller_sp)
+{
+    return caller_sp - 8;
+}
+
+/* Where a function that has set up its frame keeps its return address. */
+static inline __u64 return_slot_below(__u64 caller_sp)
+{
+    return caller_sp - 8;
+}
+
+/* A frame pointer leads to a record, just below the caller's sp: its fp, then the return address.
+ */
+#define RECORD_RETURN_OFFSET 8
+#define RECORD_BYTES 16
+
 /* For code without a table that keeps frame pointers, as JIT compilers do. */
 #define RULE_FRAME_POINTER RULE(RULE_BP, 2, 2)
 #define UNWIND_CONTINUE STACK_END_COUNT
@@ -66,7 +91,8 @@ unwind_step(struct frame_registers *at, __u32 rule, stack_reader *read, void *st
         return STACK_BAD_FRAME;
     if (RULE_BP_SLOT(rule))
         fp_slot = cfa - 8ULL * RULE_BP_SLOT(rule);
-    if ((fp_slot && !read(stack, fp_slot, &at->fp)) || !read(stack, cfa - 8, &at->pc))
+    if ((fp_slot && !read(stack, fp_slot, &at->fp)) ||
+        !read(stack, return_slot_below(cfa), &at->pc))
         return STACK_UNREADABLE;
     at->sp = cfa;
     at->returning = 1;

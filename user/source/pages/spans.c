@@ -47,7 +47,7 @@ void spans_set_up(struct kernel *kernel)
 
 static void list_span(void *data, const void *key, const void *value)
 {
-    const struct span *span = value;
+    const struct page_span *span = value;
     struct listing *listing = data;
     struct listed_span listed = {*(const struct span_key *)key, span->changed_at, 0, false};
 
