@@ -76,7 +76,7 @@ static void a_call_is_found_behind_a_guess_at_its_target(void **state)
 /* Returns how many sites were missed. */
 static int search(struct binary *binary, const char *tracer, GArray *sites)
 {
-    struct build build = {.shared.layout.minor = 13,
+    struct build build = {.cpython = cpython_find(0x030d00f0),
                           .tracing.address = binary_symbol(binary, tracer)->address};
 
     for (size_t op = 0; op < G_N_ELEMENTS(build.allocator); op++)

@@ -2,9 +2,9 @@
 
 #include <sys/stat.h>
 
+#include "binary/elf/regular_file.h"
 #include "cli/output.h"
 
-#define MAX_LINKS 40 /* as in the kernel */
 #define STDIN_PATH "/proc/self/fd/0"
 #define STDOUT_PATH "/proc/self/fd/1"
 #define STDERR_PATH "/proc/self/fd/2"

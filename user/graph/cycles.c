@@ -33,7 +33,7 @@ static enum opacity opacity_of(const struct graph *graph, uint32_t node)
                                   : HIDES_NOTHING;
 }
 
-/* A type that tells the collector of its references may keep them in Python's own buffers. */
+/* A type that tells the collector of its references may keep them in its runtime's buffers. */
 static void join_buffers(struct cycles *cycles, uint32_t from, int depth)
 {
     FOR_EACH_EDGE (edge, cycles->graph, from) {

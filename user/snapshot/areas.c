@@ -63,18 +63,23 @@ static void add_mapping(struct scan *scan, const struct vma *mapping)
 }
 
 /* The kernel's figures are the whole. Ours may exceed them by zero pages, or by what changed. */
+static void take_from_anonymous(struct scan *scan, enum area part)
+{
+    scan->areas[part] = MIN(scan->areas[part], scan->areas[AREA_ANONYMOUS]);
+    scan->areas[AREA_ANONYMOUS] -= scan->areas[part];
+}
+
 void areas_complete(struct scan *scan)
 {
-    static const enum area parts[] = {AREA_PYTHON, AREA_PYTHON_FREE, AREA_STACK, AREA_MALLOC_FREE,
-                                      AREA_MALLOC};
-    int64_t *areas = scan->areas;
-
     FOR_EACH (const struct vma, mapping, space_mappings(scan->space))
         add_mapping(scan, mapping);
     FOR_EACH (const struct thread_stack, stack, scan->stacks)
         ranges_visit_gaps(scan->covered, stack->range, count_stack, scan);
-    for (size_t i = 0; i < G_N_ELEMENTS(parts); i++) {
-        areas[parts[i]] = MIN(areas[parts[i]], areas[AREA_ANONYMOUS]);
-        areas[AREA_ANONYMOUS] -= areas[parts[i]];
+    if (scan->runtime.reader) {
+        take_from_anonymous(scan, scan->runtime.reader->area);
+        take_from_anonymous(scan, scan->runtime.reader->free_area);
     }
+    take_from_anonymous(scan, AREA_STACK);
+    take_from_anonymous(scan, AREA_MALLOC_FREE);
+    take_from_anonymous(scan, AREA_MALLOC);
 }

@@ -1,9 +1,7 @@
 #include "snapshot/blocks.h"
 
+#include "runtime/collected.h"
 #include "snapshot/areas.h"
-#include "snapshot/collected.h"
-#include "snapshot/python/arenas.h"
-#include "snapshot/python/pools.h"
 #include "snapshot/root_places.h"
 #include "target/memory/ranges.h"
 
@@ -21,7 +19,7 @@ static void add_walked(void *data, struct range block, uint16_t gap)
                   KIND_NATIVE, scan->request->has_older_blocks ? NODE_OLDER : 0);
 }
 
-/* Those in Python's pools are nodes already. */
+/* The blocks of a runtime's own allocator are nodes already. */
 static void add_listed(struct scan *scan)
 {
     guint size = g_array_get_element_size(scan->listed);
@@ -36,6 +34,15 @@ static void add_listed(struct scan *scan)
     }
 }
 
+static void list_runtime_blocks(struct scan *scan, void *objects)
+{
+    const struct object_reader *reader = scan->runtime.reader;
+
+    reader->list_blocks(objects);
+    scan->areas[reader->area] = scan->runtime.resident_in_use;
+    scan->areas[reader->free_area] = scan->runtime.resident_free;
+}
+
 static void walk_heaps(struct scan *scan)
 {
     struct heap_sink sink = {scan->space, scan->covered, add_walked, .data = scan};
@@ -48,21 +55,23 @@ static void walk_heaps(struct scan *scan)
     scan->areas[AREA_MALLOC_FREE] = sink.usage.resident_free;
 }
 
-void blocks_list(struct scan *scan)
+void blocks_list(struct scan *scan, void *objects)
 {
     const struct scan_request *request = scan->request;
 
     if (request->list_blocks)
         g_array_sort(scan->listed = request->list_blocks(request->data), compare_starts);
-    if (scan->python_file && !scan->python_problem)
-        pools_list(scan);
+    if (objects)
+        list_runtime_blocks(scan, objects);
     ranges_sort(scan->covered);
     if (scan->listed)
         add_listed(scan);
     walk_heaps(scan);
-    if (scan->python_file && !scan->python_problem)
-        scan->torn_bytes += python_arenas_missing(scan);
-    collected_find(scan);
+    if (objects)
+        scan->runtime.reader->check_blocks(objects);
+    scan->collected = collected_find(
+        &(struct collected_search){scan->space, scan->files, scan->covered,
+                                   scan->unwalked_allocator != NULL, scan->collected_ranges});
     areas_complete(scan);
     graph_sort(scan->graph);
 }

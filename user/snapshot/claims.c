@@ -60,13 +60,13 @@ static void reread_if_worth_it(struct scan *scan, void (*reread)(struct scan *))
 }
 
 /* The surer a root is, the earlier it comes. */
-void claims_named(struct scan *scan, struct python_heap *python)
+void claims_named(struct scan *scan, void *objects)
 {
     struct trace *trace = &scan->trace;
     bool has_older = scan->request->has_older_blocks;
 
-    if (python) {
-        python_claim(python);
+    if (objects) {
+        scan->runtime.reader->claim(objects, trace);
         cycles_claim(trace, scan_verdict_label(scan, HOLDER_GARBAGE), true);
         claim_flagged(scan, NODE_SPARE,
                       graph_label(scan->graph, HOLDER_INTERPRETER, STYLE_MODULE, false));
@@ -103,7 +103,7 @@ static void claim_anonymous_and_newer(struct scan *scan, uint32_t label)
     trace_spread(&scan->trace, REACH_ALL);
 }
 
-void claims_unnamed(struct scan *scan, struct python_heap *python)
+void claims_unnamed(struct scan *scan)
 {
     struct trace *trace = &scan->trace;
     bool has_older = scan->request->has_older_blocks;
@@ -116,7 +116,7 @@ void claims_unnamed(struct scan *scan, struct python_heap *python)
             scan, has_older && (scan->unwalked_allocator || !heaps_any_walked(scan->heaps))
                       ? older
                       : graph_label(scan->graph, HOLDER_ANONYMOUS, STYLE_NATIVE_ROOT, false));
-    if (python)
+    if (scan_has_objects(scan))
         cycles_claim(trace, scan_verdict_label(scan, HOLDER_GARBAGE), false);
     trace_garbage_parts(trace);
 }

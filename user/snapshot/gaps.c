@@ -63,11 +63,10 @@ void gaps_report(const struct scan *scan, struct quality *quality)
     g_autofree char *swapped = format_bytes(scan->swapped_bytes);
 
     report_allocator(scan, quality);
-    if (scan->python_problem)
+    if (scan->runtime.problem)
         diagnose(quality, DIAG_UNSUPPORTED_RUNTIME, pid,
-                 "the objects of Python in %s cannot be listed: %s; use a standard build of 3.11 "
-                 "to 3.15",
-                 scan->python_file, scan->python_problem);
+                 "the objects of %s in %s cannot be listed: %s", scan->runtime.reader->title,
+                 scan->runtime.file->name, scan->runtime.problem);
     /* Pages in swap are gaps in the heap too. */
     if (!scan->swapped_bytes && misses_blocks(scan))
         diagnose(

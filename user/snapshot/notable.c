@@ -21,7 +21,9 @@ static void report_free(const struct scan *scan, const struct profile_process *p
                         struct quality *quality)
 {
     const struct memory *memory = &process->memory;
-    int64_t unused = memory->areas[AREA_MALLOC_FREE] + memory->areas[AREA_PYTHON_FREE];
+    const struct object_reader *reader = scan->runtime.reader;
+    int64_t unused =
+        memory->areas[AREA_MALLOC_FREE] + (reader ? memory->areas[reader->free_area] : 0);
     int64_t trimmable = MIN(scan->native.trimmable, memory->areas[AREA_MALLOC_FREE]);
     g_autofree char *amount = format_bytes(unused), *returned = format_bytes(trimmable);
     g_autofree char *remedy =

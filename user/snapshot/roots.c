@@ -119,9 +119,8 @@ static void reread_range(void *rereading, struct range range)
 
 static struct claiming claiming_for_file(struct scan *scan, struct loaded_file *file)
 {
-    /* Its variables mean nothing to those who write Python. */
-    bool is_interpreter = file->name == scan->python_file &&
-                          g_regex_match_simple("^(lib)?python", file->name, G_REGEX_RAW, 0);
+    /* An interpreter's variables mean nothing to those who write in its language. */
+    bool is_interpreter = file == scan->runtime.file && scan->runtime.is_only_runtime;
 
     return (struct claiming){scan,
                              graph_label(scan->graph, HOLDER_INTERPRETER, STYLE_MODULE, false),
@@ -130,9 +129,8 @@ static struct claiming claiming_for_file(struct scan *scan, struct loaded_file *
 
 static struct claiming claiming_for_thread(struct scan *scan, const struct thread_state *thread)
 {
-    /* A runtime passes on whatever the program calls a thread, and that may be the program's data.
-     */
-    const char *comm = scan->python_file || scan->collected ? scan->request->comm : thread->comm;
+    /* A runtime passes on the program's name for a thread, which may be the program's data. */
+    const char *comm = scan->runtime.reader || scan->collected ? scan->request->comm : thread->comm;
     g_autofree char *name = g_strdup_printf("[thread %.*s]", COMM_LENGTH, comm);
 
     return (struct claiming){scan, graph_label(scan->graph, name, STYLE_NATIVE_ROOT, false),

@@ -30,7 +30,7 @@ static void note_if_it_ran(struct scan *scan)
 {
     const struct scan_request *request = scan->request;
 
-    /* Its clock may lag by a tick while it runs. */
+    /* A process's clock may lag by a tick while it runs. */
     scan->has_run |= !request->is_held && (cpu_time(request->pid) != request->cpu_time_before ||
                                            proc_any_thread_runs(request->pid));
 }
@@ -54,25 +54,34 @@ static void catch_up(struct scan *scan)
         list_threads(scan);
 }
 
+static void read_objects(struct scan *scan, void *objects)
+{
+    scan->runtime.reader->read_objects(objects);
+    scan->torn_bytes += scan->runtime.torn_bytes;
+    if (!scan->unwalked_allocator)
+        scan->unwalked_allocator = scan->runtime.unwalked_allocator;
+}
+
 static bool look(struct scan *scan, GError **error)
 {
     const struct scan_request *request = scan->request;
-    struct python_heap *python = python_find(scan);
+    void *objects = object_reader_open(&scan->runtime);
 
     FOR_EACH (const struct loaded_file, file, scan->files)
         scan->has_swift |= g_str_has_prefix(file->name, "libswiftCore");
     catch_up(scan);
-    blocks_list(scan);
-    if (python)
-        python_read_objects(python);
+    blocks_list(scan, objects);
+    if (objects)
+        read_objects(scan, objects);
     pointers_link_blocks(scan);
     blocks_cover(scan);
     catch_up(scan);
-    claims_named(scan, python);
+    claims_named(scan, objects);
     note_if_it_ran(scan);
-    claims_unnamed(scan, python);
+    claims_unnamed(scan);
     note_if_it_ran(scan);
-    python_free(python);
+    if (objects)
+        scan->runtime.reader->close(objects);
     return space_is_current(scan->space) ||
            fail(error, "%s (%d) ended, or ran another program, while its memory was read",
                 request->comm, request->pid);
@@ -89,6 +98,8 @@ static struct scan *scan_once(const struct scan_request *request, GError **error
             .collected_ranges = ARRAY_OF(struct range), .graph = graph_new());
 
     scan->trace = trace_new(scan->graph);
+    scan->runtime =
+        (struct runtime_heap){space, scan->files, scan->graph, .covered = scan->covered};
     if (request->early_roots)
         scan->early_roots = g_array_ref(request->early_roots);
     else if (!request->list_blocks)
@@ -171,7 +182,7 @@ void scan_free(struct scan *scan)
 
 unsigned scan_traits(const struct scan *scan)
 {
-    unsigned traits = (scan->python_file ? TRAIT_PYTHON : 0) |
+    unsigned traits = (scan->runtime.reader ? scan->runtime.reader->trait : 0) |
                       (scan->unwalked_allocator ? TRAIT_OTHER_MALLOC : 0);
 
     FOR_EACH (struct loaded_file, file, scan->files)
@@ -182,7 +193,7 @@ unsigned scan_traits(const struct scan *scan)
 
 unsigned scan_counters(const struct scan *scan)
 {
-    bool has_objects = scan->python_file && !scan->python_problem;
+    bool has_objects = scan_has_objects(scan);
     bool knows_blocks =
         scan->listed || has_objects || (heaps_any_walked(scan->heaps) && !scan->unwalked_allocator);
     unsigned counters = HAS(LIVE) | HAS(LIVE_BYTES);

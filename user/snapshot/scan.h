@@ -2,9 +2,9 @@
 #pragma once
 
 #include "allocator/heaps.h"
-#include "graph/trace.h"
 #include "probe/thread_list.h"
 #include "profile/holdings.h"
+#include "runtime/object_reader.h"
 
 struct scan_request {
     pid_t pid, thread;
@@ -38,15 +38,14 @@ struct scan {
     uint32_t unreachable; /* its label */
 
     int64_t areas[AREA_COUNT];
+    struct runtime_heap runtime;
     struct heaps *heaps;
     struct heap_usage native;               /* of the heaps that were walked */
     const struct collected_heap *collected; /* or NULL */
     GArray *collected_ranges;
     bool has_swift;
     const char *unwalked_allocator; /* the name of one that the process uses; or NULL */
-    const char *python_file;        /* the name of the interpreter's; or NULL */
-    const char *python_problem;
-    bool has_run;        /* the process, meanwhile */
+    bool has_run;                   /* the process, meanwhile */
     bool is_restless;    /* it moved its pointers too fast for any block to be called lost */
     int64_t torn_bytes;  /* that made no sense: they were damaged, or changing */
     int64_t moved_bytes; /* of the largest table that is in no row, as it moved meanwhile */
@@ -61,21 +60,26 @@ struct verdict {
 
 #define USUAL_TORN_BYTES (1 << 20) /* in a process that runs */
 
+static inline bool scan_has_objects(const struct scan *scan)
+{
+    return scan->runtime.reader && !scan->runtime.problem;
+}
+
 static inline uint32_t scan_verdict_label(struct scan *scan, const char *holder)
 {
     return graph_label(scan->graph, holder, STYLE_VERDICT, false);
 }
 
-/* Call it while the blocks that the process makes still get into list_blocks(). */
+/* To be called while the blocks that the process makes still get into list_blocks(). */
 void scan_prepare(struct scan_request *request);
 void scan_request_release(struct scan_request *request);
 
 struct scan *scan_process(const struct scan_request *request, GError **error);
 void scan_free(struct scan *scan);
 
-/* The enum process_trait bits that its program and its C library give. */
+/* The enum process_trait bits that the process's program and C library give. */
 unsigned scan_traits(const struct scan *scan);
-/* Those that it has measured. */
+/* The counters that the scan has measured. */
 unsigned scan_counters(const struct scan *scan);
 struct verdict scan_verdict(const struct scan *scan, uint32_t node);
 /* Adds blocks that got this verdict to those of the counters that are measured. */

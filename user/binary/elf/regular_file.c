@@ -13,7 +13,6 @@
 
 #include "containers.h"
 
-#define MAX_LINKS 40  /* as in the kernel */
 #define MAX_NAMES 512 /* in a path and its links together */
 
 struct walk {

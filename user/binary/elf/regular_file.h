@@ -2,6 +2,8 @@
  */
 #pragma once
 
+#define MAX_LINKS 40 /* in one path, as in the kernel */
+
 /* With `root` as the root directory, which neither a link nor ".." can leave. */
 int open_regular_in(int root, const char *path);
 /* As above, following no link at all. */

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "binary/code/sites.h"
-#include "python/abi.h"
+#include "runtime/python/layouts.h"
 
 /* How code reaches a global: directly, or at `offset` from an address that `base` gives. */
 struct global {
@@ -12,10 +12,12 @@ struct global {
 };
 
 struct build {
+    const struct cpython *cpython; /* its row; may be NULL if there is a problem */
     struct python_build shared;
-    uint32_t version;    /* as PY_VERSION_HEX, or 0 if it is older than 3.11 */
-    const char *problem; /* why it gets native profiling only, or NULL */
-    bool is_our_problem; /* the kernel refused our programs, and `problem` has the advice */
+    uint16_t interp_modules; /* from the row, or as the build publishes it */
+    uint32_t version;        /* as PY_VERSION_HEX, or 0 if it is older than 3.11 */
+    const char *problem;     /* why it gets native profiling only, or NULL */
+    bool is_our_problem;     /* the kernel refused our programs, and `problem` has the advice */
     /* What each copy of _Py_NewReference tests: the reference tracer, or tracemalloc's flag. */
     struct global tracing;
     uint64_t allocator[PYTHON_FREE + 1]; /* pymalloc's functions, by enum python_op */
@@ -33,6 +35,11 @@ struct python_site {
     struct python_recipe recipe;
 };
 
+static inline bool build_has_tracer(const struct build *build)
+{
+    return build->cpython->sites.tracing == TRACING_TRACER;
+}
+
 /* build.c */
 /* False if the file is not CPython. */
 bool build_identify(struct binary *binary, struct build *build);
@@ -41,12 +48,12 @@ bool build_identify_layout(struct binary *binary, struct build *build);
 /* Whether every deallocation hits a site, even if the object goes to a free list. */
 bool build_sees_every_free(const struct build *build);
 
-/* globals_x86_64.c: each returns false if the code is not as expected. */
+/* The processor's globals.c: each returns false if the code is not as expected. */
 bool find_thread_state(struct binary *binary, struct build *build);
 bool find_tracing(struct binary *binary, struct build *build);
 bool find_allocator(struct binary *binary, struct build *build);
 
-/* sites_x86_64.c: appends struct python_site, and returns how many it could not resolve. */
+/* The processor's sites.c: appends struct python_site, and returns how many are unresolved. */
 int find_object_sites(struct binary *binary, const struct build *build, GArray *sites);
 
 /* gc_sites.c */

@@ -6,7 +6,6 @@
 #include "runtime/python/process.h"
 
 #define MAX_INTERPRETERS 1024
-#define FIRST_WITH_DURATIONS 15
 #define MAX_SECONDS 1e9
 
 /* What an interpreter has counted since it began. */
@@ -51,7 +50,7 @@ static int64_t pause_of(const struct gc_poll *poll, const struct collector *coll
     int64_t all = collector->figures[generation]->collections, timed = collector->timed[generation];
     bool in_bursts = kernel_pauses(poll->context->kernel) != 0;
 
-    if (build->shared.layout.minor >= FIRST_WITH_DURATIONS && !build->has_gc_sites)
+    if (build->cpython->has_gc_durations && !build->has_gc_sites)
         return (int64_t)(1e9 * (collector->latest.seconds[generation] -
                                 collector->baseline.seconds[generation]));
     if (!build->has_gc_sites || (all && !timed))

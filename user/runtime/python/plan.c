@@ -65,7 +65,7 @@ static const char *plan_objects(const struct context *context, struct module *mo
         else if (context->frees || (site->op != PYTHON_FREE && site->op != PYTHON_DESTROY))
             add(probes, module, program_for(site->op), (struct site){site->address, cookie.common});
     }
-    if (!counts[PYTHON_CREATE] || (build->shared.layout.minor >= 13 && !counts[PYTHON_DESTROY]) ||
+    if (!counts[PYTHON_CREATE] || (build_has_tracer(build) && !counts[PYTHON_DESTROY]) ||
         (guint)build->missed_sites > sites->len / TOLERATED_MISSES)
         return "the sites where it makes and frees objects cannot all be found";
     return NULL;

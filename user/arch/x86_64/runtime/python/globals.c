@@ -5,7 +5,6 @@
 
 #define MAX_STEPS 48
 #define MAX_GLOBALS 4
-#define STATE_IN_RUNTIME_3_11 576
 /* pymalloc's own structures are smaller than this, and the interpreter's state is larger. */
 #define LARGE_OFFSET 1024
 
@@ -95,7 +94,7 @@ bool find_tracing(struct binary *binary, struct build *build)
         uint64_t offset = globals[i].address - runtime->address;
 
         build->tracing = globals[i];
-        if (build->shared.layout.minor == 11)
+        if (build->cpython->sites.tracing == TRACING_OWN_FLAG)
             return true;
         /* One file may reach it both directly and through the address of _PyRuntime. */
         build->tracing.offset = (int64_t)offset;
@@ -105,7 +104,7 @@ bool find_tracing(struct binary *binary, struct build *build)
     return false;
 }
 
-/* On 3.11 the lists of pools are a static array, whose first head points just before itself. */
+/* The first head in the static array of lists points just before itself. */
 static bool find_static_pools(struct binary *binary, struct build *build)
 {
     struct python_build *shared = &build->shared;
@@ -136,7 +135,6 @@ static bool find_static_pools(struct binary *binary, struct build *build)
     return false;
 }
 
-/* From 3.13 the interpreter points at the lists. */
 static bool find_pools_pointer(struct binary *binary, struct build *build)
 {
     FOR_EACH_STEP (at, binary, build->allocator[PYTHON_MALLOC]) {
@@ -169,12 +167,13 @@ bool find_allocator(struct binary *binary, struct build *build)
 {
     struct global globals[MAX_GLOBALS];
     int count = globals_read(binary, binary_function(binary, "PyObject_Malloc"), globals);
-    int minor = build->shared.layout.minor;
+    enum pools_home home = build->cpython->sites.pools;
 
     for (int i = 0; i < count; i++)
         if (read_allocator(binary, globals[i].address, build))
-            return minor == 11 ? find_static_pools(binary, build)
-                               : minor == 12 || find_pools_pointer(binary, build);
+            return home == POOLS_STATIC
+                       ? find_static_pools(binary, build)
+                       : home == POOLS_IN_INTERPRETER || find_pools_pointer(binary, build);
     return false;
 }
 
@@ -184,9 +183,9 @@ bool find_thread_state(struct binary *binary, struct build *build)
     struct python_build *shared = &build->shared;
     bool is_called = false, uses_thread_pointer = false;
 
-    if (shared->layout.minor == 11) {
+    if (build->cpython->sites.runtime_state) {
         shared->state_home = STATE_GLOBAL;
-        shared->state_got = shared->runtime + STATE_IN_RUNTIME_3_11;
+        shared->state_got = shared->runtime + build->cpython->sites.runtime_state;
         return true;
     }
     FOR_EACH_STEP (at, binary, binary_function(binary, "_PyThreadState_GetCurrent")) {

@@ -33,7 +33,7 @@ enum {
 struct search {
     struct binary *binary;
     const struct build *build;
-    uint64_t tracemalloc_hook; /* before 3.13, what _Py_NewReference calls; 0 if that is inlined */
+    uint64_t tracemalloc_hook; /* with no tracer, what _Py_NewReference calls; 0 if inlined */
     GHashTable *branches;      /* branches already examined */
     GHashTable *guesses;       /* branches that only follow a site's branch; see next_call.guess */
     GArray *sites;
@@ -117,7 +117,7 @@ static void add_test(struct search *search, const struct instruction *at, int wh
     }
     if (!g_hash_table_add(search->branches, GSIZE_TO_POINTER(branch.address)))
         return;
-    if (what == HOLDS_TRACING && search->build->shared.layout.minor < 13) {
+    if (what == HOLDS_TRACING && !build_has_tracer(search->build)) {
         add_flag_test(search, &branch);
         return;
     }
@@ -360,7 +360,7 @@ int find_object_sites(struct binary *binary, const struct build *build, GArray *
                             .branches = branches,
                             .guesses = guesses,
                             .sites = sites};
-    int usual = build->shared.layout.minor < 13 ? MAX_OTHER_FLAG_TESTS : MAX_OTHER_TRACER_TESTS;
+    int usual = build_has_tracer(build) ? MAX_OTHER_TRACER_TESTS : MAX_OTHER_FLAG_TESTS;
     struct instruction at;
 
     FOR_EACH (const struct range, function, binary->functions) {

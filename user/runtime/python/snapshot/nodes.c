@@ -1,7 +1,7 @@
-#include "snapshot/python/nodes.h"
+#include "runtime/python/snapshot/nodes.h"
 
 #include "processor.h"
-#include "snapshot/python/values.h"
+#include "runtime/python/snapshot/values.h"
 
 #define MOST_REFERENCES (INT32_MAX / 2)
 #define INT_TAG_BITS 3
@@ -10,8 +10,8 @@
 
 int32_t reference_count(const struct python_heap *heap, uint64_t first_word)
 {
-    /* From 3.14 the top has flags, and a free list is linked through this word. */
-    if (heap->common.minor >= 14 ? (uint16_t)(first_word >> 32) : first_word >> 32)
+    /* A free list may be linked through this word. */
+    if (heap->layout.has_flags_in_count ? (uint16_t)(first_word >> 32) : first_word >> 32)
         return 0;
     return (int32_t)MIN((uint32_t)first_word, MOST_REFERENCES);
 }
@@ -29,10 +29,10 @@ uint64_t object_size(const struct python_heap *heap, const struct python_type *t
     uint64_t state = type->shape == SHAPE_STRING ? word_at(heap, address + STRING_STATE) : 0;
 
     if (type->flags & IS_INT)
-        length = heap->common.minor >= 12 ? length >> INT_TAG_BITS
-                 : length >> 63           ? -length
-                                          : length;
-    /* These have no length there. */
+        length = heap->layout.has_tagged_ints ? length >> INT_TAG_BITS
+                 : length >> 63               ? -length
+                                              : length;
+    /* Generators and frames have no length there. */
     if (type->shape == SHAPE_GENERATOR || type->shape == SHAPE_FRAME || length > MAX_OBJECT_BYTES)
         length = 0;
     if (!STRING_IS_COMPACT(state))
@@ -48,7 +48,7 @@ static bool is_on_heap(const struct python_heap *heap, uint64_t address)
     if (address < PAGE_BYTES || address >> ADDRESS_BITS ||
         file_with_data_at(heap->scan->files, address))
         return false;
-    /* It may have been mapped since we looked. */
+    /* The address may have been mapped since we looked. */
     mapping = space_mapping_at(heap->space, address);
     return !mapping || (mapping->is_anonymous && mapping->is_writable);
 }
@@ -106,7 +106,7 @@ uint32_t node_of_object(struct python_heap *heap, uint64_t address)
 
     if (node == NO_NODE)
         return find_object(heap, address);
-    /* It was made after we read its pool, and may be the only way to older ones. */
+    /* The object was made after we read its pool, and may be the only way to older ones. */
     if (graph_node(heap->graph, node)->flags & NODE_FREE && heap->may_revive-- > 0)
         g_array_append_vals(heap->pending, &(struct pending_object){block, node}, 1);
     return node;

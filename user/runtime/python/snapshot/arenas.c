@@ -1,7 +1,6 @@
-#include "snapshot/python/arenas.h"
+#include "runtime/python/snapshot/arenas.h"
 
-#include "snapshot/python/pools.h"
-#include "target/memory/ranges.h"
+#include "runtime/python/snapshot/pools.h"
 
 #define LEAST_ARENAS 16 /* the table doubles from there */
 #define MAX_ARENA_POOLS 128
@@ -21,7 +20,7 @@ static bool is_arena(const struct arena_object *arena)
                (uint64_t)arena->pools * POOL_BYTES;
 }
 
-static int64_t missing_in_table(struct scan *scan, uint64_t table, uint64_t count)
+static int64_t missing_in_table(struct runtime_heap *scan, uint64_t table, uint64_t count)
 {
     struct arena_object arena;
     int64_t missing = 0;
@@ -48,7 +47,7 @@ static int64_t missing_in_table(struct scan *scan, uint64_t table, uint64_t coun
 }
 
 /* Each interpreter with an allocator of its own has a table, which only its size gives away. */
-int64_t python_arenas_missing(struct scan *scan)
+int64_t python_arenas_missing(struct runtime_heap *scan)
 {
     int64_t missing = 0;
 

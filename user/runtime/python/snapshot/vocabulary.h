@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "snapshot/python/state.h"
+#include "runtime/python/snapshot/state.h"
 
 /* Each notes the names that a code object uses, or those in the files of the program's modules. */
 void vocabulary_add_code(struct python_heap *heap, uint64_t code);

@@ -1,10 +1,10 @@
-#include "snapshot/python/vocabulary.h"
+#include "runtime/python/snapshot/vocabulary.h"
 
 #include <unistd.h>
 
 #include "binary/elf/regular_file.h"
-#include "snapshot/python/types.h"
-#include "snapshot/python/values.h"
+#include "runtime/python/snapshot/types.h"
+#include "runtime/python/snapshot/values.h"
 #include "target/procfs.h"
 
 #define CODE_NAMES 32
@@ -15,7 +15,6 @@
 #define MAX_SOURCE_BYTES (256 << 20)
 #define MAX_VARIABLES (1 << 20)
 #define STRING_INTERNING(state) ((state)&3)
-#define INTERNED_FOR_GOOD 2
 
 static void add_string(struct python_heap *heap, uint64_t string)
 {
@@ -106,8 +105,7 @@ static void add_if_compiled(void *data, uint64_t key, uint64_t value G_GNUC_UNUS
 {
     struct python_heap *heap = data;
 
-    if (STRING_INTERNING(word_at(heap, key + STRING_STATE)) >=
-        (heap->common.minor >= 13 ? INTERNED_FOR_GOOD : 1))
+    if (STRING_INTERNING(word_at(heap, key + STRING_STATE)) >= heap->layout.compiled_interning)
         add_string(heap, key);
 }
 
@@ -121,7 +119,7 @@ static bool is_interactive(struct python_heap *heap)
 
 void vocabulary_add_sources(struct python_heap *heap)
 {
-    int root = proc_open_root(heap->scan->request->thread);
+    int root = proc_open_root(space_thread(heap->space));
     size_t total = 0;
 
     FOR_EACH (const struct python_module, module, heap->modules) {

@@ -1,6 +1,4 @@
-#include "snapshot/python/pools.h"
-
-#include "target/memory/ranges.h"
+#include "runtime/python/snapshot/pools.h"
 
 #define SIZE_CLASSES 32
 #define TRIES 3
@@ -30,15 +28,15 @@ static bool is_pool(const struct pool_header *header)
            header->in_use <= capacity(header);
 }
 
-static void add_pool(struct scan *scan, uint64_t address, const struct pool_header *header)
+static void add_pool(struct runtime_heap *scan, uint64_t address, const struct pool_header *header)
 {
     struct range whole = {address, address + POOL_BYTES};
     int64_t resident = space_resident_in(scan->space, whole);
     int64_t in_use = MIN((int64_t)header->in_use * block_size(header), resident);
 
     ranges_add(scan->covered, whole);
-    scan->areas[AREA_PYTHON] += in_use;
-    scan->areas[AREA_PYTHON_FREE] += resident - in_use;
+    scan->resident_in_use += in_use;
+    scan->resident_free += resident - in_use;
     if (header->in_use)
         graph_add(scan->graph,
                   (struct series){address + POOL_HEADER, block_size(header), capacity(header),
@@ -46,7 +44,7 @@ static void add_pool(struct scan *scan, uint64_t address, const struct pool_head
                   KIND_BUFFER, 0);
 }
 
-void pools_list(struct scan *scan)
+void pools_list(struct runtime_heap *scan)
 {
     FOR_EACH (const struct vma, mapping, space_mappings(scan->space)) {
         struct range rest = mapping->range;

@@ -1,14 +1,13 @@
-#include "snapshot/python/heap.h"
-
+/* The objects of CPython, read from outside. */
 #include "profile/installed.h"
-#include "snapshot/python/frames.h"
-#include "snapshot/python/nodes.h"
-#include "snapshot/python/objects.h"
-#include "snapshot/python/values.h"
-#include "snapshot/python/vocabulary.h"
-#include "target/memory/ranges.h"
+#include "runtime/python/snapshot/arenas.h"
+#include "runtime/python/snapshot/frames.h"
+#include "runtime/python/snapshot/nodes.h"
+#include "runtime/python/snapshot/objects.h"
+#include "runtime/python/snapshot/pools.h"
+#include "runtime/python/snapshot/values.h"
+#include "runtime/python/snapshot/vocabulary.h"
 
-#define OLDEST_MINOR 11
 #define MAX_INTERPRETERS 1024
 #define MAX_MODULES (1 << 20)
 #define MAX_REVIVED 100000
@@ -19,42 +18,17 @@ struct python_root {
     uint32_t node, label;
 };
 
-#define FRAMES_SINCE_3_12                                                                    \
-    .frame_code = 0, .frame_previous = 8, .frame_function = 16, .frame_globals = 24,         \
-    .frame_object = 48, .code_stack_size = 64, .code_slot_count = 72, .generator_state = 67, \
-    .generator_frame = 72
-
-/* From 3.13, the first is where _Py_DebugOffsets has the offset. */
-/* clang-format off */
-static const struct heap_layout layouts[] = {
-    {.interp_modules = 888, .state_frame = 56,
-     .frame_code = 32, .frame_previous = 48, .frame_function = 0, .frame_globals = 8,
-     .frame_object = 40, .code_stack_size = 68, .code_slot_count = 76, .generator_state = 75,
-     .generator_frame = 80, .frame_slots = 72, .cleared_state = 4, .tuple_items = 24},
-    {.interp_modules = 944, .state_frame = 56, FRAMES_SINCE_3_12,
-     .frame_slots = 72, .cleared_state = 4, .tuple_items = 24},
-    {.interp_modules = 88, .state_frame = 72, FRAMES_SINCE_3_12,
-     .frame_slots = 72, .cleared_state = 4, .tuple_items = 24},
-    {.interp_modules = 96, .state_frame = 72, FRAMES_SINCE_3_12,
-     .frame_slots = 80, .cleared_state = 4, .tuple_items = 32},
-    {.interp_modules = 96, .state_frame = 72, FRAMES_SINCE_3_12,
-     .frame_slots = 80, .cleared_state = 5, .tuple_items = 32},
-};
-/* clang-format on */
-
-static struct python_heap *heap_new(struct scan *scan, const struct python_build *build,
-                                    uint64_t bias)
+static struct python_heap *heap_new(struct runtime_heap *scan, const struct build *build)
 {
     struct python_heap *heap = g_new0(struct python_heap, 1);
 
     heap->scan = scan;
     heap->space = scan->space;
     heap->graph = scan->graph;
-    heap->common = build->layout;
-    heap->layout = layouts[build->layout.minor - OLDEST_MINOR];
-    heap->runtime = bias + build->runtime;
-    if (heap->common.minor >= 13)
-        heap->layout.interp_modules = word_at(heap, heap->runtime + heap->layout.interp_modules);
+    heap->common = build->shared.layout;
+    heap->layout = build->cpython->objects;
+    heap->layout.interp_modules = build->interp_modules;
+    heap->runtime = scan->file->bias + build->shared.runtime;
     heap->modules = ARRAY_OF(struct python_module);
     heap->module_of_globals = g_hash_table_new(NULL, NULL);
     heap->own_modules = g_hash_table_new(g_str_hash, g_str_equal);
@@ -72,7 +46,15 @@ static struct python_heap *heap_new(struct scan *scan, const struct python_build
     return heap;
 }
 
-struct python_heap *python_find(struct scan *scan)
+static const char *with_advice(const char *problem)
+{
+    g_autofree char *text =
+        g_strdup_printf("%s; use a standard build of %s", problem, cpython_versions());
+
+    return g_intern_string(text);
+}
+
+static void *open_heap(struct runtime_heap *scan)
 {
     FOR_EACH (struct loaded_file, file, scan->files) {
         struct binary *binary = file->is_program || g_str_has_prefix(file->name, "libpython")
@@ -82,17 +64,18 @@ struct python_heap *python_find(struct scan *scan)
 
         if (!binary || !build_identify_layout(binary, &build))
             continue;
-        scan->python_file = file->name;
-        scan->python_problem = build.problem;
-        return build.problem ? NULL : heap_new(scan, &build.shared, file->bias);
+        scan->file = file;
+        scan->is_only_runtime = g_regex_match_simple("^(lib)?python", file->name, G_REGEX_RAW, 0);
+        scan->problem = build.problem ? with_advice(build.problem) : NULL;
+        return build.problem ? NULL : heap_new(scan, &build);
     }
     return NULL;
 }
 
-void python_free(struct python_heap *heap)
+static void close_heap(void *state)
 {
-    if (!heap)
-        return;
+    struct python_heap *heap = state;
+
     g_array_unref(heap->modules);
     g_hash_table_unref(heap->module_of_globals);
     g_hash_table_unref(heap->own_modules);
@@ -104,6 +87,18 @@ void python_free(struct python_heap *heap)
     g_hash_table_unref(heap->found);
     g_array_unref(heap->pending);
     g_free(heap);
+}
+
+static void list_blocks(void *state)
+{
+    pools_list(((struct python_heap *)state)->scan);
+}
+
+static void check_blocks(void *state)
+{
+    struct runtime_heap *scan = ((struct python_heap *)state)->scan;
+
+    scan->torn_bytes += python_arenas_missing(scan);
 }
 
 static void add_module(void *data, uint64_t key G_GNUC_UNUSED, uint64_t address)
@@ -149,10 +144,11 @@ static GArray *list_interpreters(const struct python_heap *heap)
     return all;
 }
 
-void python_read_objects(struct python_heap *heap)
+static void read_objects(void *state)
 {
+    struct python_heap *heap = state;
     g_autoptr(GArray) interpreters = list_interpreters(heap);
-    struct scan *scan = heap->scan;
+    struct runtime_heap *scan = heap->scan;
 
     FOR_EACH (const uint64_t, each, interpreters)
         read_dict(heap, word_at(heap, *each + heap->layout.interp_modules), MAX_MODULES, add_module,
@@ -165,8 +161,7 @@ void python_read_objects(struct python_heap *heap)
     ranges_sort(scan->covered);
     objects_read_pending(heap);
     vocabulary_add_sources(heap);
-    /* Most of its objects were in no block that we could list. */
-    if (g_hash_table_size(heap->found) > heap->graph->nodes->len / 2 && !scan->unwalked_allocator)
+    if (g_hash_table_size(heap->found) > heap->graph->nodes->len / 2)
         scan->unwalked_allocator = "mimalloc, or another allocator in place of Python's own";
     graph_sort(heap->graph);
     FOR_EACH (const uint64_t, each, interpreters)
@@ -187,21 +182,21 @@ static enum runner runner_of(const struct label *local)
     return local->is_own ? RUNS_OWN_CODE : RUNS_INSTALLED_CODE;
 }
 
-static void claim_locals(struct python_heap *heap, enum runner runner)
+static void claim_locals(struct python_heap *heap, struct trace *trace, enum runner runner)
 {
     FOR_EACH (const struct python_root, root, heap->locals)
         if (runner_of(graph_label_at(heap->graph, root->label)) == runner &&
             graph_node(heap->graph, root->node)->flags & NODE_OBJECT)
-            trace_named_root(&heap->scan->trace, root->node, root->label);
+            trace_named_root(trace, root->node, root->label);
 }
 
 /*
  * sys.modules has each module after those that it imports, but for __main__. So in that order,
  * a variable goes by the name that it was defined under.
  */
-void python_claim(struct python_heap *heap)
+static void claim(void *state, struct trace *trace)
 {
-    struct trace *trace = &heap->scan->trace;
+    struct python_heap *heap = state;
     uint32_t main = graph_label(heap->graph, "__main__", STYLE_MODULE, true);
 
     for (int is_main = 0; is_main < 2; is_main++)
@@ -209,13 +204,26 @@ void python_claim(struct python_heap *heap)
             if (module->node != NO_NODE && (module->label == main) == is_main)
                 trace_named_root(trace, module->node, module->label);
     /* Or else any lock or task that refers to the event loop would get all that waits in it. */
-    claim_locals(heap, RUNS_LOOP);
+    claim_locals(heap, trace, RUNS_LOOP);
     trace_spread(trace, REACH_NAMES);
     trace_spread(trace, REACH_OWN_OBJECTS);
     for (enum runner runner = RUNS_OWN_CODE; runner <= RUNS_INSTALLED_CODE; runner++) {
-        claim_locals(heap, runner);
+        claim_locals(heap, trace, runner);
         trace_spread(trace, REACH_NAMES);
     }
     trace_spread(trace, REACH_OWN_OBJECTS);
     trace_spread(trace, REACH_OBJECTS);
 }
+
+const struct object_reader python_reader = {
+    .title = "Python",
+    .trait = TRAIT_PYTHON,
+    .area = AREA_PYTHON,
+    .free_area = AREA_PYTHON_FREE,
+    .open = open_heap,
+    .list_blocks = list_blocks,
+    .check_blocks = check_blocks,
+    .read_objects = read_objects,
+    .claim = claim,
+    .close = close_heap,
+};

@@ -1,7 +1,7 @@
 /* The variables of Python's frames and closures, by name. */
 #pragma once
 
-#include "snapshot/python/state.h"
+#include "runtime/python/snapshot/state.h"
 
 /* `value` may be stale if `is_sure` is not set. */
 typedef void variable_visitor(void *data, uint64_t value, uint32_t label, bool is_sure);
@@ -9,8 +9,7 @@ typedef void variable_visitor(void *data, uint64_t value, uint32_t label, bool i
 void visit_frame(struct python_heap *heap, uint64_t frame, variable_visitor *visit, void *data);
 /* For the cell at `index`, of the `count` that a function with this code has. */
 uint32_t closure_label(struct python_heap *heap, uint64_t code, uint64_t index, uint64_t count);
-/* Those of every thread, the outermost first. Adds their memory to the scan's `covered`, unsorted.
- */
+/* Every thread's frames, the outermost first. Adds their memory to `covered`, unsorted. */
 void visit_running_frames(struct python_heap *heap, uint64_t interpreter, variable_visitor *visit,
                           void *data);
 void code_free(void *code);

@@ -1,10 +1,10 @@
-#include "snapshot/python/references.h"
+#include "runtime/python/snapshot/references.h"
 
 #include "processor.h"
-#include "snapshot/python/frames.h"
-#include "snapshot/python/nodes.h"
-#include "snapshot/python/values.h"
-#include "snapshot/python/vocabulary.h"
+#include "runtime/python/snapshot/frames.h"
+#include "runtime/python/snapshot/nodes.h"
+#include "runtime/python/snapshot/values.h"
+#include "runtime/python/snapshot/vocabulary.h"
 
 #define WORDS_AT_A_TIME 2048
 #define MAX_ITEMS (1ULL << 36)
@@ -14,7 +14,7 @@
 #define TYPE_EDGES 64 /* a type with more objects is held by its module too, unless it is local */
 
 #define MANAGED_DICT (-24)
-#define MANAGED_VALUES (-32) /* in 3.11 */
+#define MANAGED_VALUES (-32) /* with VALUES_BESIDE_DICT */
 #define FUNCTION_CODE 48
 #define FRAME_OBJECT_FRAME 24
 #define WEAK_CALLBACK 24
@@ -113,11 +113,10 @@ static void add_value(void *object, uint64_t key G_GNUC_UNUSED, uint64_t value)
 
 static bool values_are_embedded(const struct python_heap *heap, uint64_t values)
 {
-    return heap->common.minor >= 13 && (uint8_t)(word_at(heap, values) >> 16);
+    return heap->layout.values == VALUES_INLINE && (uint8_t)(word_at(heap, values) >> 16);
 }
 
-/* With a class and with other dicts. They count for dicts, whichever of those reaches them first.
- */
+/* Keys that a class and its instances' dicts share count for dicts, whichever comes first. */
 static void share_keys(struct object *object, uint64_t table, uint64_t size)
 {
     struct python_heap *heap = object->heap;
@@ -269,13 +268,13 @@ static void add_variable(void *object, uint64_t value, uint32_t label, bool is_s
 
 static void add_generator(struct object *object)
 {
-    const struct heap_layout *layout = &object->heap->layout;
+    const struct object_layout *layout = &object->heap->layout;
 
     if ((uint8_t)field(object, layout->generator_state) != layout->cleared_state)
         visit_frame(object->heap, object->address + layout->generator_frame, add_variable, object);
 }
 
-/* It has the variables only once its function has returned. */
+/* A frame object has the variables only once its function has returned. */
 static void add_frame_object(struct object *object)
 {
     uint64_t frame = field(object, FRAME_OBJECT_FRAME);
@@ -309,25 +308,25 @@ static void add_managed_dict(struct object *object)
 {
     const struct python_type *type = object->type;
     uint64_t dict = field(object, MANAGED_DICT), values = 0, count = type->value_labels->len;
-    int minor = object->heap->common.minor;
+    enum values_home home = object->heap->layout.values;
 
-    if (minor == 11) {
+    if (home == VALUES_BESIDE_DICT) {
         values = field(object, MANAGED_VALUES);
-    } else if (minor == 12 && dict % 2) {
+    } else if (home == VALUES_IN_PLACE_OF_DICT && dict % 2) {
         values = dict + 1;
         dict = 0;
-    } else if (minor >= 13 && !dict && type->flags & HAS_INLINE_VALUES) {
+    } else if (home == VALUES_INLINE && !dict && type->flags & HAS_INLINE_VALUES) {
         uint64_t sizes = field(object, (int64_t)type->basic_size);
 
         values = (uint8_t)(sizes >> 24) ? object->address + type->basic_size + 8 : 0;
         count = MIN(count, (uint8_t)sizes);
     }
-    if (minor < 13)
+    if (home != VALUES_INLINE)
         own_table(object, values, 8 * count);
     for (uint64_t i = 0; values && i < count; i++)
         refer(object,
-              minor < 13 ? word_at(object->heap, values + 8 * i)
-                         : field(object, (int64_t)(values - object->address + 8 * i)),
+              home != VALUES_INLINE ? word_at(object->heap, values + 8 * i)
+                                    : field(object, (int64_t)(values - object->address + 8 * i)),
               g_array_index(type->value_labels, uint32_t, i));
     add_namespace(object, dict);
 }
@@ -350,7 +349,7 @@ static void add_attributes(struct object *object)
         add_namespace(object, field(object, offset));
 }
 
-/* One that is not plain ASCII may have its characters, or their UTF-8, in other blocks. */
+/* A str that is not plain ASCII may have its characters, or their UTF-8, in other blocks. */
 static void add_string(struct object *object)
 {
     uint64_t state = field(object, STRING_STATE);
@@ -362,8 +361,8 @@ static void add_string(struct object *object)
 
 static void add_byte_array(struct object *object)
 {
-    /* From 3.15 its bytes are in an object, which is among its fields. */
-    if (object->heap->common.minor < 15)
+    /* A bytes object that has the content is among the array's fields. */
+    if (!object->heap->layout.has_bytes_in_object)
         own_table(object, field(object, 32), field(object, 24));
 }
 

@@ -1,7 +1,7 @@
 /* The references of one object. */
 #pragma once
 
-#include "snapshot/python/types.h"
+#include "runtime/python/snapshot/types.h"
 
 struct object {
     struct python_heap *heap;

@@ -1,8 +1,7 @@
-#include "snapshot/python/frames.h"
+#include "runtime/python/snapshot/frames.h"
 
-#include "snapshot/python/types.h"
-#include "snapshot/python/values.h"
-#include "target/memory/ranges.h"
+#include "runtime/python/snapshot/types.h"
+#include "runtime/python/snapshot/values.h"
 
 #define CODE_FLAGS 48
 #define IS_ASYNC 0x280 /* a coroutine or an asynchronous generator */
@@ -106,18 +105,18 @@ static uint64_t untag(uint64_t reference)
     return (reference & TAG_BITS) == TAG_BITS ? 0 : reference & ~(uint64_t)TAG_BITS;
 }
 
-/* How many of its slots are in use; -1 or out of range while it runs. */
+/* How many of the frame's slots are in use; -1 or out of range while it runs. */
 static int64_t slots_in_use(const struct python_heap *heap, uint64_t frame)
 {
     uint64_t top = word_at(heap, frame + FRAME_STACK_TOP);
 
-    return heap->common.minor < 14 ? (int32_t)top
-                                   : (int64_t)(top - frame - heap->layout.frame_slots) / 8;
+    return heap->layout.has_stack_pointer ? (int64_t)(top - frame - heap->layout.frame_slots) / 8
+                                          : (int32_t)top;
 }
 
 void visit_frame(struct python_heap *heap, uint64_t frame, variable_visitor *visit, void *data)
 {
-    const struct heap_layout *layout = &heap->layout;
+    const struct object_layout *layout = &heap->layout;
     uint64_t address = untag(word_at(heap, frame + layout->frame_code));
     struct python_code *code = code_at(heap, address);
     uint64_t slots[2 * MAX_SLOTS];
@@ -175,7 +174,7 @@ void visit_running_frames(struct python_heap *heap, uint64_t interpreter, variab
         uint64_t frame = word_at(heap, state + heap->layout.state_frame);
 
         cover_chunks(heap, state);
-        if (heap->common.minor < 13)
+        if (heap->layout.has_cframes)
             frame = word_at(heap, frame + heap->common.cframe_frame);
         for (; frame && g_hash_table_size(seen) < MAX_FRAMES_READ &&
                g_hash_table_add(seen, GSIZE_TO_POINTER(frame));

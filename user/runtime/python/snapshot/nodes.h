@@ -1,7 +1,7 @@
 /* From an address that an object holds to a node. One that no allocator listed is added. */
 #pragma once
 
-#include "snapshot/python/types.h"
+#include "runtime/python/snapshot/types.h"
 
 #define LOWEST_ADDRESS 0x400000 /* of a program that is not position-independent */
 

@@ -1,10 +1,10 @@
-#include "snapshot/python/objects.h"
+#include "runtime/python/snapshot/objects.h"
 
 #include "processor.h"
-#include "snapshot/python/nodes.h"
-#include "snapshot/python/pools.h"
-#include "snapshot/python/references.h"
-#include "snapshot/python/values.h"
+#include "runtime/python/snapshot/nodes.h"
+#include "runtime/python/snapshot/pools.h"
+#include "runtime/python/snapshot/references.h"
+#include "runtime/python/snapshot/values.h"
 
 #define MAX_HEADER 32
 #define COPIED_BYTES 256

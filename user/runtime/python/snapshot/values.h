@@ -1,7 +1,7 @@
 /* Strings and dicts. */
 #pragma once
 
-#include "snapshot/python/state.h"
+#include "runtime/python/snapshot/state.h"
 
 #define TYPE_FLAGS 168
 #define IS_BYTES (1ULL << 27)

@@ -1,7 +1,7 @@
 /* What a type says about where its objects keep references. */
 #pragma once
 
-#include "snapshot/python/state.h"
+#include "runtime/python/snapshot/state.h"
 
 #define HAS_INLINE_VALUES (1 << 2)
 #define HAS_MANAGED_DICT (1 << 4)

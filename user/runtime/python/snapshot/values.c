@@ -1,4 +1,4 @@
-#include "snapshot/python/values.h"
+#include "runtime/python/snapshot/values.h"
 
 #define MAX_NAME_LENGTH 512
 #define MAX_LOOKUP_ENTRIES 65536
@@ -95,11 +95,10 @@ bool read_entries(const struct python_heap *heap, const struct dict_keys *keys, 
                   entry_reader *read, void *data)
 {
     uint64_t words[3 * ENTRIES_AT_A_TIME], split[MAX_SHARED_KEYS], stride = keys->entry_size / 8;
+    uint64_t sizes = heap->layout.values == VALUES_INLINE ? 8 : 0;
 
-    /* From 3.13, the values follow a word of sizes. */
     if (values && (keys->count > MAX_SHARED_KEYS ||
-                   !space_read(heap->space, values + (heap->common.minor >= 13 ? 8 : 0), split,
-                               8 * keys->count)))
+                   !space_read(heap->space, values + sizes, split, 8 * keys->count)))
         return false;
     for (uint64_t done = 0, count; done < keys->count; done += count) {
         count = MIN(keys->count - done, ENTRIES_AT_A_TIME);

@@ -1,22 +1,12 @@
 /* What the files of this folder share. */
 #pragma once
 
+#include "runtime/object_reader.h"
 #include "runtime/python/build.h"
-#include "snapshot/scan.h"
 
 #define OBJECT_TYPE 8
 #define OBJECT_LENGTH 16
 #define RECENT_TYPES 4096
-
-/* Offsets that differ between versions, besides those of struct python_layout. */
-struct heap_layout {
-    uint16_t interp_modules;
-    uint16_t state_frame; /* before 3.13, of a struct that has it at cframe_frame */
-    uint16_t frame_code, frame_previous, frame_function, frame_globals, frame_object, frame_slots;
-    uint16_t code_stack_size, code_slot_count;
-    uint16_t generator_state, generator_frame, cleared_state;
-    uint16_t tuple_items;
-};
 
 struct python_module {
     uint64_t address, globals;
@@ -24,11 +14,11 @@ struct python_module {
 };
 
 struct python_heap {
-    struct scan *scan;
+    struct runtime_heap *scan;
     struct space *space;
     struct graph *graph;
     struct python_layout common;
-    struct heap_layout layout;
+    struct object_layout layout;
     uint64_t runtime;
     uint16_t dict_kind;
 

@@ -1,7 +1,7 @@
 /* The pools of pymalloc, which has the blocks of up to 512 bytes. */
 #pragma once
 
-#include "snapshot/scan.h"
+#include "runtime/object_reader.h"
 
 #define POOL_BYTES 16384
 #define POOL_HEADER 48
@@ -13,6 +13,6 @@ struct pool {
 };
 
 /* Adds a node for each place in each pool, and accounts for their memory. */
-void pools_list(struct scan *scan);
-/* False if it never held still; then blocks may be free that `is_free` does not list. */
+void pools_list(struct runtime_heap *scan);
+/* False if the pool never held still; then blocks may be free that `is_free` does not list. */
 bool pool_read(struct space *space, const struct series *blocks, struct pool *pool);

@@ -1,7 +1,7 @@
-#include "snapshot/python/types.h"
+#include "runtime/python/snapshot/types.h"
 
 #include "processor.h"
-#include "snapshot/python/values.h"
+#include "runtime/python/snapshot/values.h"
 
 #define HAS_PREHEADER (3 << 3)
 #define IS_READY (1 << 12)

@@ -1,0 +1,80 @@
+/*
+ * All that differs between the versions of CPython, for probes and snapshots alike. A constant that
+ * is the same in every version stays with the code that uses it.
+ */
+#pragma once
+
+#include "containers.h"
+#include "python/abi.h"
+
+/* No enum here has a 0, so that a row that leaves one out fails the unit test. */
+
+/* What each copy of _Py_NewReference tests. */
+enum tracing {
+    TRACING_OWN_FLAG = 1, /* tracemalloc's flag, in a variable of its own */
+    TRACING_RUNTIME_FLAG, /* that flag, in _PyRuntime */
+    TRACING_TRACER,       /* the reference tracer, which is also told of deallocations */
+};
+
+/* Where pymalloc has its lists of pools. */
+enum pools_home {
+    POOLS_STATIC = 1,
+    POOLS_IN_INTERPRETER, /* at interp_pools */
+    POOLS_BY_POINTER,     /* from the interpreter, at an offset that only the code tells */
+};
+
+/* Where an instance that has no __dict__ yet keeps its attributes. */
+enum values_home {
+    VALUES_BESIDE_DICT = 1,  /* in an array, whose address is next to the dict's */
+    VALUES_IN_PLACE_OF_DICT, /* in an array, whose address less one stands for the dict's */
+    VALUES_INLINE,           /* in the instance; every array of values begins with its sizes */
+};
+
+/* For finding the places to probe. */
+struct site_layout {
+    enum tracing tracing;
+    enum pools_home pools;
+    uint16_t runtime_state; /* the current thread state, in _PyRuntime; 0 if it is thread-local */
+    /* With a tracer: the first release, as in the low half of PY_VERSION_HEX, that tells it all. */
+    uint16_t every_free_from;
+};
+
+/* For reading objects, beside struct python_layout. */
+struct object_layout {
+    uint16_t interp_modules;
+    uint16_t state_frame; /* the running frame or, with has_cframes, what has it at cframe_frame */
+    uint16_t frame_code, frame_previous, frame_function, frame_globals, frame_object, frame_slots;
+    uint16_t code_stack_size, code_slot_count;
+    uint16_t generator_state, generator_frame, cleared_state;
+    uint16_t tuple_items;
+    uint16_t compiled_interning; /* the least state of interning of a name that the compiler saw */
+    enum values_home values;
+    bool has_cframes;
+    bool has_stack_pointer;   /* a frame has the address of its stack's top, and not the index */
+    bool has_tagged_ints;     /* an int has its sign in the low bits of its length */
+    bool has_flags_in_count;  /* in the top of the word that counts references */
+    bool has_bytes_in_object; /* a bytearray keeps its content in a bytes object */
+};
+
+/* Where _Py_DebugOffsets has the offsets that may move between releases. All 0 if there is none. */
+struct published_offsets {
+    uint16_t interp_gc, gc_collecting, interp_modules;
+    uint16_t stats_to_collecting; /* a distance in the collector's state, which is not published */
+};
+
+struct cpython {
+    struct python_layout common; /* what the BPF programs get */
+    struct published_offsets published;
+    struct site_layout sites;
+    struct object_layout objects;
+    bool has_gc_durations;
+};
+
+/* From the oldest version to the newest. */
+extern const struct cpython cpythons[];
+extern const size_t cpython_count;
+
+/* The row for a PY_VERSION_HEX, or NULL. */
+const struct cpython *cpython_find(uint32_t version);
+/* The versions that have a row, as "OLDEST to NEWEST". */
+const char *cpython_versions(void);
