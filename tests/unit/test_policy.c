@@ -11,6 +11,7 @@
 #define IMAGE 1
 #define SITE 7
 #define HANDLER 300
+#define TRAP 600
 #define HIT (HANDLER + 905) /* with the trap, and the slowed code after it */
 #define STEP 50e3
 #define POLL 250e6
@@ -286,14 +287,19 @@ static void run_into_a_burst(void)
     assert_true(policy_is_in_burst(policy));
 }
 
-static void begin(double max_overhead)
+static void begin_with_trial(double max_overhead, double trap_ns)
 {
     memset(&world, 0, sizeof(world));
     reading = (struct meter_reading){.meters = ZEROS_OF(struct image_meter, 1)};
     profile = profile_new();
     estimator = extrapolation_new();
-    policy = policy_new(max_overhead, &(struct trial){.emulated_ns = 600}, estimator, 1, 0);
+    policy = policy_new(max_overhead, &(struct trial){.emulated_ns = trap_ns}, estimator, 1, 0);
     step(ON_START);
+}
+
+static void begin(double max_overhead)
+{
+    begin_with_trial(max_overhead, TRAP);
 }
 
 static void stop(void)
@@ -522,6 +528,16 @@ static void a_periodic_target_is_seen_in_whole_periods(void **state)
     assert_true(world.cost < 0.02 * world.now / 4);
 }
 
+/* The work of a whole period is known from the periods without probes. */
+static void whole_periods_need_no_true_cost_of_a_trap(void **state)
+{
+    begin_with_trial(2, TRAP / 4.0);
+    world.target = periodic;
+    run_with_polls(30e9);
+    stop();
+    assert_estimate(world.truth, 0.03);
+}
+
 static void a_period_that_begins_while_attaching_is_passed_over(void **state)
 {
     begin(5);
@@ -699,6 +715,7 @@ RUN_TESTS(TEST(without_a_budget_the_throttle_does_nothing), CASE(a_quiet_target_
           CASE(requests_are_seen_to_their_end), CASE(a_burst_waits_a_while_for_a_stalled_target),
           CASE(the_debt_of_a_stalled_profiler_is_repaid),
           CASE(a_periodic_target_is_seen_in_whole_periods),
+          CASE(whole_periods_need_no_true_cost_of_a_trap),
           CASE(a_period_that_begins_while_attaching_is_passed_over),
           CASE(waiting_for_a_cpu_does_not_pass_for_a_sleep),
           CASE(periods_that_cost_too_much_are_given_up),
