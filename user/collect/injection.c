@@ -74,6 +74,8 @@ static uint64_t fingerprint(const struct image *image)
 
 static bool check(const struct image *image, GError **error)
 {
+    if (has_outdated_sampler(image))
+        return fail(error, "it is " OUTDATED_SAMPLER);
     FOR_EACH (const struct mapping, mapping, image->mappings)
         if (image_is_dynamic(image) && has_linked_allocator(mapping->module))
             return fail(error, "its allocator is linked into %s", mapping->module->name);

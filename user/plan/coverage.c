@@ -31,6 +31,8 @@ static const char *why_no_sampler(const struct image *image)
 {
     if (image->coverage == COVERAGE_SOME || image->mappings->len == 0)
         return why_no_allocator(image);
+    if (has_outdated_sampler(image))
+        return OUTDATED_SAMPLER;
     if (!image_is_dynamic(image))
         return "a static program, which cannot load the sampling library";
     /* A program that has just started may yet load the library. */

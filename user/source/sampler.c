@@ -66,18 +66,50 @@ static uint64_t find_site(struct binary *binary, const char *name, uint64_t inde
     return address && is_nop(binary, address + index) ? address + index : 0;
 }
 
-static bool plan_event(struct module *module, const char *name, struct program program, bool frees,
+bool is_current_sampler(struct binary *binary)
+{
+    static const char *const events[] = {
+        G_STRINGIFY(SAMPLER_PICKED), G_STRINGIFY(SAMPLER_FREED), G_STRINGIFY(SAMPLER_KEPT),
+        G_STRINGIFY(SAMPLER_PYTHON_PICKED), G_STRINGIFY(SAMPLER_PYTHON_FILLED)};
+
+    for (size_t i = 0; i < G_N_ELEMENTS(events); i++)
+        if (!find_site(binary, events[i], 0))
+            return false;
+    return binary_symbol(binary, G_STRINGIFY(SAMPLER_PYTHON_HOOK));
+}
+
+bool has_outdated_sampler(const struct image *image)
+{
+    FOR_EACH (const struct mapping, mapping, image->mappings)
+        if (mapping->module->is_hidden && !is_current_sampler(mapping->module->binary))
+            return true;
+    return false;
+}
+
+static void plan_event(struct module *module, const char *name, struct program program, bool frees,
                        GArray *probes)
 {
     union sampler_cookie cookie = {
         .place = {argument_place(1), argument_place(2), argument_place(3)},
         .weight_place = argument_place(4),
         .follows_frees = frees};
-    struct site site = {find_site(module->binary, name, 0), cookie.common};
 
-    if (site.address)
-        add_probe(probes, module, (struct probe){.program = program}, site);
-    return site.address;
+    add_probe(probes, module, (struct probe){.program = program},
+              (struct site){find_site(module->binary, name, 0), cookie.common});
+}
+
+static void plan_events(struct module *module, bool frees, GArray *probes)
+{
+    plan_event(module, G_STRINGIFY(SAMPLER_PICKED), PROGRAM(sampler, sampler_picked), frees,
+               probes);
+    plan_event(module, G_STRINGIFY(SAMPLER_PYTHON_PICKED), PROGRAM(sampler, sampler_python_picked),
+               frees, probes);
+    plan_event(module, G_STRINGIFY(SAMPLER_PYTHON_FILLED), PROGRAM(sampler, sampler_python_filled),
+               frees, probes);
+    if (!frees)
+        return;
+    plan_event(module, G_STRINGIFY(SAMPLER_FREED), PROGRAM(sampler, sampler_freed), true, probes);
+    plan_event(module, G_STRINGIFY(SAMPLER_KEPT), PROGRAM(sampler, sampler_kept), true, probes);
 }
 
 static bool plan_mean(struct module *module, uint64_t mean, GArray *probes)
@@ -110,22 +142,16 @@ static void plan(void *state, struct module *module, GArray *probes)
     guint before = probes->len;
 
     bypass_study(module);
-    module->is_hidden =
-        plan_event(module, G_STRINGIFY(SAMPLER_PICKED), PROGRAM(sampler, sampler_picked),
-                   context->frees, probes) &&
-        (!context->frees || (plan_event(module, G_STRINGIFY(SAMPLER_FREED),
-                                        PROGRAM(sampler, sampler_freed), true, probes) &&
-                             plan_event(module, G_STRINGIFY(SAMPLER_KEPT),
-                                        PROGRAM(sampler, sampler_kept), true, probes))) &&
-        plan_mean(module, context->sample_bytes, probes);
-    if (!module->is_hidden)
+    if (!is_sampler(module->binary))
+        return;
+    module->is_hidden = true;
+    if (!is_current_sampler(module->binary)) {
+        module->traits |= TRAIT_REFUSES_SAMPLER;
+        return;
+    }
+    plan_events(module, context->frees, probes);
+    if (!plan_mean(module, context->sample_bytes, probes))
         g_array_set_size(probes, before);
-    /* The first release of the library lacks these. */
-    if (module->is_hidden &&
-        plan_event(module, G_STRINGIFY(SAMPLER_PYTHON_PICKED),
-                   PROGRAM(sampler, sampler_python_picked), context->frees, probes))
-        plan_event(module, G_STRINGIFY(SAMPLER_PYTHON_FILLED),
-                   PROGRAM(sampler, sampler_python_filled), context->frees, probes);
 }
 
 static bool prepare(void *state, struct image *image)

@@ -16,7 +16,8 @@ struct facts {
     uint64_t slots[G_N_ELEMENTS(names)];
     uint64_t definitions[G_N_ELEMENTS(names)];
     uint64_t python_hook;
-    bool is_sampler, is_injected;
+    bool is_sampler; /* the current one */
+    bool is_injected;
     bool is_python;
 };
 
@@ -25,13 +26,13 @@ void bypass_study(struct module *module)
     struct binary *binary = module->binary;
     const struct symbol *hook = binary_symbol(binary, G_STRINGIFY(SAMPLER_PYTHON_HOOK));
     struct facts facts = {.python_hook = hook ? hook->address : 0,
-                          .is_sampler = is_sampler(binary),
+                          .is_sampler = is_current_sampler(binary),
                           .is_injected = binary_function(binary, G_STRINGIFY(SAMPLER_HOOK)),
                           .is_python = binary_function(binary, "PyMem_SetAllocator")};
 
     /* An allocator that is linked in has a warning of its own. */
     for (size_t i = 0;
-         !facts.is_sampler && !has_linked_allocator(module) && i < G_N_ELEMENTS(names); i++) {
+         !is_sampler(binary) && !has_linked_allocator(module) && i < G_N_ELEMENTS(names); i++) {
         facts.definitions[i] = binary_function(binary, names[i]);
         facts.slots[i] = facts.definitions[0] ? 0 : binary_import_slot(binary, names[i]);
     }
@@ -67,7 +68,7 @@ static bool has_unhooked_python(const struct image *image)
         uint64_t hook = 0;
 
         has_python |= facts->is_python;
-        if (facts->python_hook &&
+        if (facts->is_sampler &&
             (!image_read(image, mapping->bias + facts->python_hook, &hook, sizeof(hook)) || hook))
             return false;
         is_unhooked |= facts->is_sampler;

@@ -1,18 +1,19 @@
 /*
- * What the sampler exports for allocprof. A running service keeps its old library when allocprof is
- * upgraded, so these symbols never change meaning; new ones get a new number.
+ * What the sampler exports for allocprof. A running service keeps its library when allocprof is
+ * upgraded, so a symbol whose meaning changes gets a new number. allocprof then refuses a library
+ * that lacks any of these, and knows it for a sampler by SAMPLER_PICKED, which must keep its name.
  */
 #pragma once
 
 /* Functions that begin with a one-byte nop. */
-#define SAMPLER_PICKED                                                                         \
-    allocprof_sample1_picked                  /* (block, size, blocks and bytes it stands for) \
-                                               */
+
+/* (block, size, blocks and bytes it stands for) */
+#define SAMPLER_PICKED allocprof_sample1_picked
 #define SAMPLER_FREED allocprof_sample1_freed /* (block), which may not have been picked */
 #define SAMPLER_KEPT allocprof_sample1_kept   /* (block): the realloc that freed it has failed */
 /* As SAMPLER_PICKED, for CPython's allocators. */
 #define SAMPLER_PYTHON_PICKED allocprof_sample2_python_picked
-/* (block): if the last of those is to hold an object, it does by now. */
+/* (block): if the last of CPython's picks is to hold an object, it does by now. */
 #define SAMPLER_PYTHON_FILLED allocprof_sample2_python_filled
 
 /* A pointer that is not NULL once the hooks on CPython's allocators are known to hold. */
