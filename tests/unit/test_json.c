@@ -14,7 +14,7 @@ static GString *example(void)
         (struct counters){ALLOCATION_COUNTERS, {1, 2}};
     profile_add_gc(profile, 100, 0, 2)->collections = 4;
     diagnose(&profile->quality, DIAG_NOT_COVERED, 7, "a warning");
-    profile->quality.method = "sampling";
+    profile->quality.method = METHOD_SAMPLING;
     profile->quality.has_interval = HAS(BYTES);
     profile->quality.interval[BYTES] = (struct interval){5, 9};
     return render(&json_format, profile, BY(KEY_TYPE, KEY_REGION));

@@ -42,7 +42,7 @@ static void test_a_new_label_begins_a_series_without_the_past(void **state G_GNU
     struct sample *sample = add_sample(profile, add_process(profile, "a"), "f", 1, 100);
     struct said exact = scrape_one(all, profile);
 
-    profile->quality.method = "bursts";
+    profile->quality.method = METHOD_BURSTS;
     sample->counters.value[BYTES] += 7;
 
     struct said estimated = scrape_one(all, profile);

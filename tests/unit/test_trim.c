@@ -125,7 +125,7 @@ static void test_metrics_mark_estimates(void **state G_GNUC_UNUSED)
     struct metrics *metrics = metrics_new(BY(KEY_REGION));
 
     assert_scrape_has(metrics, profile, "\nallocprof_estimated{method=\"none\"} 0\n");
-    profile->quality.method = "bursts";
+    profile->quality.method = METHOD_BURSTS;
     profile->quality.has_interval = HAS(BYTES);
     profile->quality.interval[BYTES] = (struct interval){900, 1300};
     assert_scrape_has(metrics, profile, "\nallocprof_estimated{method=\"bursts\"} 1\n");

@@ -84,7 +84,7 @@ void accuracy_assess(const struct parts *parts, const struct ledger_totals *tota
         diagnose(&profile->quality, DIAG_NO_FREES, 0,
                  "without frees, allocs and bytes count requests, failed ones too");
     if (throttle_has_paused(parts->throttle))
-        quality_set_method(&profile->quality, "bursts");
+        profile->quality.method = METHOD_BURSTS;
     throttle_assess(parts->throttle, profile);
     if (profile->run.is_trimmed)
         diagnose(&profile->quality, DIAG_FOLDED_ROWS, 0,

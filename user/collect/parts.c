@@ -84,7 +84,7 @@ bool parts_create(struct parts *parts, GError **error)
     parts->profile->run.is_gc_only = plan->only_collectors;
     /* Bursts count exactly until their first pause. */
     if (plan->method == METHOD_SAMPLING)
-        quality_set_method(quality, "sampling");
+        quality->method = METHOD_SAMPLING;
     parts->ledger = ledger_new(parts->kernel);
     parts->cache = cache_new();
     parts->late_names = late_names_new(parts->profile);

@@ -45,6 +45,7 @@ static void copy_quality(struct quality *copy, const struct quality *whole, int 
     copy->lost = whole->lost;
     copy->estimated = whole->estimated;
     copy->method = whole->method;
+    copy->unknown_method = whole->unknown_method;
     FOR_EACH_POINTER (const struct diagnostic, diagnostic, whole->diagnostics)
         if (!diagnostic->pid || diagnostic->pid == pid)
             quality_add(copy, diagnostic->kind, diagnostic->pid, diagnostic->message);

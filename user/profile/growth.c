@@ -152,7 +152,7 @@ static bool outgrew_rows(const struct profile *profile, const struct profile_pro
     int64_t explained = held->live_bytes + BLOCK_OVERHEAD * held->blocks + held->unfollowed_bytes +
                         lost->live_bytes + lost->unfollowed_bytes;
 
-    if (g_strcmp0(profile->quality.method, "bursts") == 0)
+    if (profile->quality.method == METHOD_BURSTS)
         explained *= BURSTS_UNDERCOUNT;
     return growth_of(process) > NOTABLE_BYTES && explained < growth_of(process) / 2;
 }

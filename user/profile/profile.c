@@ -37,7 +37,7 @@ void profile_free(struct profile *profile)
 
 bool profile_is_sampled(const struct profile *profile)
 {
-    return g_strcmp0(profile->quality.method, "sampling") == 0;
+    return profile->quality.method == METHOD_SAMPLING;
 }
 
 struct counters profile_totals(const struct profile *profile)

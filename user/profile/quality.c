@@ -84,10 +84,25 @@ static const struct {
     [DIAG_LAZY_FREE] = {"lazy-free", 0, NULL},
 };
 
-void quality_set_method(struct quality *quality, const char *method)
+static const char *const method_names[METHOD_UNKNOWN] = {
+    [METHOD_BURSTS] = "bursts",
+    [METHOD_SAMPLING] = "sampling",
+};
+
+const char *quality_method_name(const struct quality *quality)
 {
-    quality->estimated = true;
+    return quality->method == METHOD_UNKNOWN ? quality->unknown_method
+                                             : method_names[quality->method];
+}
+
+void quality_parse_method(struct quality *quality, const char *name)
+{
+    enum count_method method = METHOD_EXACT;
+
+    while (method < METHOD_UNKNOWN && g_strcmp0(name, method_names[method]) != 0)
+        method++;
     quality->method = method;
+    quality->unknown_method = method == METHOD_UNKNOWN ? name : NULL;
 }
 
 struct diagnostic *quality_add(struct quality *quality, const char *kind, int pid,

@@ -80,23 +80,28 @@ struct interval {
     int64_t high;
 };
 
+/* How the figures came about. With any method but the first, every figure is an estimate. */
 enum count_method {
-    METHOD_EXACT,
+    METHOD_EXACT = 0,
     METHOD_BURSTS,
-    METHOD_SAMPLING
+    METHOD_SAMPLING,
+    METHOD_UNKNOWN, /* in a profile that a later release saved */
 };
 
 struct quality {
     int64_t lost;
-    bool estimated;     /* some figure is */
-    const char *method; /* "bursts" or "sampling" if every figure is; or NULL */
+    bool estimated; /* some figure is, even if the method is exact */
+    enum count_method method;
+    const char *unknown_method; /* the name of METHOD_UNKNOWN */
     unsigned has_interval;
     struct interval interval[COUNTER_COUNT]; /* holds the true total with 95% confidence */
     GPtrArray *diagnostics;
 };
 
-/* From now on every figure is an estimate. */
-void quality_set_method(struct quality *quality, const char *method);
+/* As in JSON; NULL for METHOD_EXACT. */
+const char *quality_method_name(const struct quality *quality);
+/* The inverse. `name` must last as long as the profile. */
+void quality_parse_method(struct quality *quality, const char *name);
 /* Adds a diagnostic, unless one has that finding already. */
 void diagnose(struct quality *quality, enum diagnostic_kind kind, int pid, const char *format, ...)
     G_GNUC_PRINTF(4, 5);

@@ -394,7 +394,7 @@ json_t *json_of_quality(const struct selection *shown)
                                "estimated", profile->quality.estimated || profile->quality.method,
                                "warnings", warnings, "diagnostics", diagnostics);
 
-    set_text(object, "method", profile->quality.method);
+    set_text(object, "method", quality_method_name(&profile->quality));
     if (shown->has_interval)
         json_object_set_new(object, "intervals",
                             encode_intervals(&profile->quality, shown->has_interval));

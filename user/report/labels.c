@@ -134,7 +134,7 @@ const char *root_label(const struct sample *sample)
 
 const char *estimate_label(const struct quality *quality)
 {
-    return quality->method ? quality->method : quality->estimated ? "partly" : NULL;
+    return quality->method ? quality_method_name(quality) : quality->estimated ? "partly" : NULL;
 }
 
 char *amount_label(enum counter counter, int64_t value, bool estimated)

@@ -172,7 +172,7 @@ char *estimate_note(const struct selection *shown)
         return quality->estimated ? g_strdup("Some figures are estimates") : NULL;
     GString *line = g_string_new(NULL);
 
-    g_string_printf(line, "Every figure is estimated from %s", quality->method);
+    g_string_printf(line, "Every figure is estimated from %s", quality_method_name(quality));
     for (enum counter counter = 0; counter < COUNTER_COUNT; counter++) {
         g_autofree char *low = amount_label(counter, quality->interval[counter].low, false);
         g_autofree char *high = amount_label(counter, quality->interval[counter].high, false);

@@ -141,6 +141,6 @@ json_t *encode_overview(const struct selection *shown, const struct view *view)
     return json_pack("{so so so so so ss sb sb sb}", "programs", encode_subject(shown), "notes",
                      encode_notes(shown), "keys", keys, "counters", encode_counters(shown),
                      "details", encode_details(shown, view), "metric", counter_name(view->metric),
-                     "estimated", shown->profile->quality.method != NULL, "cumulative",
+                     "estimated", shown->profile->quality.method != METHOD_EXACT, "cumulative",
                      view->cumulative, "snapshot", shown->profile->run.is_snapshot);
 }

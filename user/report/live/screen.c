@@ -84,7 +84,7 @@ static char *trust_in(const struct profile *profile)
     GString *line = g_string_new(NULL);
 
     if (quality->method)
-        g_string_append_printf(line, "Estimated from %s. ", quality->method);
+        g_string_append_printf(line, "Estimated from %s. ", quality_method_name(quality));
     if (quality->lost)
         g_string_append_printf(line, "%s event%s lost. ", lost, quality->lost > 1 ? "s" : "");
     if (warnings)

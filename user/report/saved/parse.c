@@ -59,7 +59,7 @@ static void decode_quality(struct reader *reader, json_t *object)
 
     quality->lost = get_number(reader, object, "lost", 0);
     quality->estimated = get_flag(reader, object, "estimated");
-    quality->method = get_text(reader, object, "method");
+    quality_parse_method(quality, get_text(reader, object, "method"));
     for (size_t i = 0; i < json_array_size(warnings); i++) {
         const char *message = as_text(reader, json_array_get(warnings, i), "warnings");
         json_t *typed = json_array_get(diagnostics, i);
