@@ -1,3 +1,4 @@
+import os
 import shutil
 
 import pytest
@@ -24,6 +25,14 @@ def end_what_the_test_started(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     yield
     processes.end_all()
+
+
+@pytest.fixture
+def priority():
+    """What the test starts gets a core ahead of other tests."""
+    os.nice(-10)
+    yield
+    os.nice(10)
 
 
 @pytest.fixture

@@ -13,6 +13,9 @@ from support.profiling import (Profiler, cases, finish, ledgers, open_gate, prof
                                profile_command, start_gated)
 from support.pythons import SCRIPTS, python
 
+# A budget is a share of the time that passes, so a target that waits for a core would stay exact.
+pytestmark = pytest.mark.usefixtures("priority")
+
 BUDGET = ("--max-overhead", "5")
 
 

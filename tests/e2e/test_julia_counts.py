@@ -98,7 +98,7 @@ def test_a_command_equals_gc_num_from_its_start(version):
 
 
 @short_form("1.12")
-def test_bursts_name_types_and_code_that_came_between_them(version):
+def test_bursts_name_types_and_code_that_came_between_them(version, priority):
     target = start_julia(home(version), "bursts.jl")
     profile, truth = profile_window(target, "--max-overhead", 20, "--by", "region,type")
     made = {row["region"]: row for row in profile["rows"] if row["type"].startswith("Main.Made")}

@@ -8,6 +8,7 @@ import pytest
 
 from support import inspection
 from support.build import FIXTURES, LIBRARIES, fixture
+from support.forms import long_form_only
 from support.lifecycles import BY_PROCESS, check_forks, lifecycle, plugin
 from support.processes import output_of, read_line, start, wait_until
 from support.profiling import (Profiler, assert_matches, finish, ledgers, open_gate,
@@ -33,6 +34,7 @@ def test_fork_and_exec_give_separate_ledgers(env):
     check_forks(*profile_command([lifecycle(), "forks"], *BY_PROCESS, env=env))
 
 
+@long_form_only
 def test_a_parallel_build_agrees_with_valgrind():
     def build():
         shutil.rmtree("project", ignore_errors=True)

@@ -4,7 +4,7 @@ import re
 import pytest
 
 from support.build import ALLOCPROF, REPOSITORY, fixture
-from support.processes import output_of, run
+from support.processes import TIMEOUT, output_of, read_line, run, start
 from support.profiling import profile_command, start_gated
 from support.pythons import python
 from support.saved import made_up, report, save
@@ -51,10 +51,12 @@ def test_no_leak_is_claimed_beyond_what_was_checked(quality, line):
 
 
 def test_a_gate_that_passes_says_so_only_at_its_end():
-    lines = output_of([ALLOCPROF, "--limit", "leaked-bytes=0", "-i", "100ms", "--",
-                       "sleep", "0.4"]).splitlines()
+    profiler = start([ALLOCPROF, "--limit", "leaked-bytes=0", "-i", "100ms", "--", "cat"])
+    while not (line := read_line(profiler.stdout)).startswith("Total in"):
+        assert line and "Nothing leaked" not in line
+    lines = profiler.communicate(timeout=TIMEOUT)[0].decode().splitlines()
     totals = [index for index, line in enumerate(lines) if line.startswith("Total in")]
-    assert len(totals) > 1 and lines.index("Nothing leaked.") == totals[-1] - 2
+    assert profiler.returncode == 0 and lines[totals[-1] - 2] == "Nothing leaked."
 
 
 @pytest.mark.parametrize("limit, words, call", [

@@ -34,6 +34,13 @@ def test_rows_at_the_peak_equal_the_ledger(scene):
     assert profile["view"]["metric"] == "peak_bytes"
 
 
+@pytest.mark.parametrize("switch", ["ALLOCPROF_EMPTY_PROBES", "ALLOCPROF_ONLY_COUNTS"])
+def test_the_ordinary_build_ignores_the_switches_of_the_benchmarks(switch):
+    profile, _ = profile_command([fixture("growth.c"), "phases"], env={switch: "1"})
+    assert [profile.row(name)["at_peak_bytes"] for name in ("at_the_peak", "kept")] == [
+        20 * MIB, 10 * MIB]
+
+
 def test_every_format_weighs_by_it():
     output_of([ALLOCPROF, "-m", "peak-bytes", "-o", "p.folded", "-o", "p.pb.gz", "-o", "p.txt",
                "-o", "p.csv", "--", fixture("growth.c"), "phases"])
