@@ -23,7 +23,8 @@ static struct said scrape_one(struct stack_series *all, const struct profile *pr
 static void test_a_series_waits_for_an_estimate_that_fell(void **state G_GNUC_UNUSED)
 {
     g_autoptr(profile_t) profile = profile_new();
-    struct stack_series *all = stack_series_new(GO_COUNTERS);
+    g_autoptr(GPtrArray) checkpoints = g_ptr_array_new();
+    struct stack_series *all = stack_series_new(GO_COUNTERS, checkpoints);
     int64_t *bytes =
         &add_sample(profile, add_process(profile, "a"), "f", 1, 100)->counters.value[BYTES];
 
@@ -38,7 +39,8 @@ static void test_a_series_waits_for_an_estimate_that_fell(void **state G_GNUC_UN
 static void test_a_new_label_begins_a_series_without_the_past(void **state G_GNUC_UNUSED)
 {
     g_autoptr(profile_t) profile = profile_new();
-    struct stack_series *all = stack_series_new(GO_COUNTERS);
+    g_autoptr(GPtrArray) checkpoints = g_ptr_array_new();
+    struct stack_series *all = stack_series_new(GO_COUNTERS, checkpoints);
     struct sample *sample = add_sample(profile, add_process(profile, "a"), "f", 1, 100);
     struct said exact = scrape_one(all, profile);
 
@@ -69,7 +71,8 @@ static bool metrics_have(struct metrics *metrics, const struct profile *profile,
 static void test_collectors_are_added_up_and_never_fall(void **state G_GNUC_UNUSED)
 {
     g_autoptr(profile_t) profile = profile_new();
-    struct metrics *metrics = metrics_new(BY(KEY_REGION));
+    g_autoptr(GPtrArray) checkpoints = g_ptr_array_new();
+    struct metrics *metrics = metrics_new(BY(KEY_REGION), checkpoints);
     struct gc_figures *ended = profile_add_gc(profile, 0, 0, 2);
     struct gc_figures *running = profile_add_gc(profile, 100, 0, 2);
     const char *total = "allocprof_gc_pause_seconds_total{generation=\"2\"} 3.000000005\n";
@@ -87,7 +90,8 @@ static void test_collectors_are_added_up_and_never_fall(void **state G_GNUC_UNUS
 static void test_only_so_many_series_rest(void **state G_GNUC_UNUSED)
 {
     g_autoptr(profile_t) profile = profile_new();
-    struct metrics *metrics = metrics_new(BY(KEY_REGION));
+    g_autoptr(GPtrArray) checkpoints = g_ptr_array_new();
+    struct metrics *metrics = metrics_new(BY(KEY_REGION), checkpoints);
 
     for (int round = 0; round < 6; round++) {
         struct profile_process *process = add_process(profile, "a");
@@ -99,7 +103,7 @@ static void test_only_so_many_series_rest(void **state G_GNUC_UNUSED)
         }
         assert_true(metrics_have(metrics, profile, "allocprof_rows "));
         process->ended = true;
-        profile_trim(profile, 0);
+        profile_trim(profile, (struct trim_rules){.limit = 0, .checkpoints = checkpoints});
     }
     struct profile_process *process = add_process(profile, "a");
 

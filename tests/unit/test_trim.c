@@ -31,17 +31,33 @@ static void test_only_the_smallest_of_ended_processes_go(void **state G_GNUC_UNU
 {
     g_autoptr(profile_t) profile = example();
 
-    profile_trim(profile, 3);
+    profile_trim(profile, (struct trim_rules){.limit = 3});
     assert_int_equal(profile->data.samples->len, 4);
-    profile_trim(profile, 2);
+    profile_trim(profile, (struct trim_rules){.limit = 2});
     assert_null(profile->data.other);
     assert_int_equal(profile->data.samples->len, 3);
-    profile_trim(profile, 1);
+    profile_trim(profile, (struct trim_rules){.limit = 1});
     assert_int_equal(profile->data.other->counters.value[BYTES], 10);
     assert_int_equal(profile_totals(profile).value[BYTES], 1111);
     assert_int_equal(profile->data.processes->len, 2);
     /* Those of "work" and of [other]. */
     assert_int_equal(g_hash_table_size(profile->names.stacks), 2);
+}
+
+static void test_a_spared_process_stays_whole(void **state G_GNUC_UNUSED)
+{
+    g_autoptr(profile_t) profile = example();
+    g_autoptr(GHashTable) spared = g_hash_table_new(NULL, NULL);
+    struct profile_process *smallest = profile->data.processes->pdata[1];
+    struct profile_process *empty = add_process(profile, "b");
+
+    empty->ended = true;
+    g_hash_table_add(spared, smallest);
+    g_hash_table_add(spared, empty);
+    profile_trim(profile, (struct trim_rules){.limit = 0, .spared = spared});
+    assert_int_equal(profile->data.other->counters.value[BYTES], 1100);
+    assert_int_equal(profile->data.processes->len, 3);
+    assert_int_equal(smallest->samples, 1);
 }
 
 static void test_callers_go_before_the_function(void **state G_GNUC_UNUSED)
@@ -58,7 +74,7 @@ static void test_callers_go_before_the_function(void **state G_GNUC_UNUSED)
         g_ptr_array_add(frames, (void *)profile_placeholder(profile, caller));
         profile_add_sample(profile, process, frames, false)->counters.value[BYTES] = i;
     }
-    profile_trim(profile, 4);
+    profile_trim(profile, (struct trim_rules){.limit = 4});
     assert_null(profile->data.other);
     assert_int_equal(profile->data.samples->len, 4);
     assert_int_equal(profile_totals(profile).value[BYTES], 39 * 40 / 2);
@@ -69,12 +85,13 @@ static void test_callers_go_before_the_function(void **state G_GNUC_UNUSED)
 static void test_trimming_is_not_taken_for_growth(void **state G_GNUC_UNUSED)
 {
     g_autoptr(profile_t) profile = example();
-    struct checkpoint *checkpoint = checkpoint_take(profile);
+    g_autoptr(GPtrArray) checkpoints = g_ptr_array_new();
+    struct checkpoint *checkpoint = checkpoint_take(profile, checkpoints);
 
     *bytes_of(profile, 0) += 2;
     *bytes_of(profile, 1) += 5;
     for (int limit = 2; limit >= 0; limit--) {
-        profile_trim(profile, limit);
+        profile_trim(profile, (struct trim_rules){.limit = limit, .checkpoints = checkpoints});
 
         g_auto(Selection) change = change_since(checkpoint, profile);
 
@@ -102,11 +119,12 @@ static void assert_scrape_has(struct metrics *metrics, const struct profile *pro
 static void test_a_counter_of_prometheus_never_falls(void **state G_GNUC_UNUSED)
 {
     g_autoptr(profile_t) profile = example();
-    struct metrics *metrics = metrics_new(BY(KEY_REGION));
+    g_autoptr(GPtrArray) checkpoints = g_ptr_array_new();
+    struct metrics *metrics = metrics_new(BY(KEY_REGION), checkpoints);
     int64_t *running = bytes_of(profile, 0);
 
     assert_scrape_has(metrics, profile, WORK "1101\n");
-    profile_trim(profile, 0);
+    profile_trim(profile, (struct trim_rules){.limit = 0, .checkpoints = checkpoints});
     *running += 20;
     assert_scrape_has(metrics, profile, WORK "1121\n");
     /* An estimate is revised. */
@@ -122,7 +140,8 @@ static void test_a_counter_of_prometheus_never_falls(void **state G_GNUC_UNUSED)
 static void test_metrics_mark_estimates(void **state G_GNUC_UNUSED)
 {
     g_autoptr(profile_t) profile = example();
-    struct metrics *metrics = metrics_new(BY(KEY_REGION));
+    g_autoptr(GPtrArray) checkpoints = g_ptr_array_new();
+    struct metrics *metrics = metrics_new(BY(KEY_REGION), checkpoints);
 
     assert_scrape_has(metrics, profile, "\nallocprof_estimated{method=\"none\"} 0\n");
     profile->quality.method = METHOD_BURSTS;
@@ -171,5 +190,6 @@ static void test_ended_processes_do_not_hide_a_change(void **state G_GNUC_UNUSED
 
 RUN_TESTS(TEST(test_ended_processes_do_not_hide_a_change),
           TEST(test_only_the_smallest_of_ended_processes_go),
-          TEST(test_callers_go_before_the_function), TEST(test_trimming_is_not_taken_for_growth),
+          TEST(test_a_spared_process_stays_whole), TEST(test_callers_go_before_the_function),
+          TEST(test_trimming_is_not_taken_for_growth),
           TEST(test_a_counter_of_prometheus_never_falls), TEST(test_metrics_mark_estimates))

@@ -4,18 +4,18 @@
 #include "profile/trim.h"
 #include "profile/unused.h"
 
-static void free_unused(struct profile *profile, const struct frame *kept)
+static guint free_unused(struct profile *profile, const struct frame *kept)
 {
     g_autoptr(GHashTable) in_use = g_hash_table_new(NULL, NULL);
 
     use_frame(in_use, kept);
-    profile_free_unused(profile, in_use);
+    return profile_free_unused(profile, in_use);
 }
 
 static void test_ever_new_functions_of_ended_processes_level_off(void **state G_GNUC_UNUSED)
 {
     g_autoptr(profile_t) profile = profile_new();
-    guint most = 0;
+    guint most = 0, used = 0;
 
     for (int i = 0; i < 5000; i++) {
         g_autofree char *stack = g_strdup_printf("f%d g%d", i, i);
@@ -23,9 +23,9 @@ static void test_ever_new_functions_of_ended_processes_level_off(void **state G_
 
         process->ended = true;
         add_sample(profile, process, stack, 1, 1);
-        profile_trim(profile, 10);
-        if (profile_may_have_unused(profile, 10))
-            free_unused(profile, NULL);
+        profile_trim(profile, (struct trim_rules){.limit = 10});
+        if (profile_may_have_unused(profile, used, 10))
+            used = free_unused(profile, NULL);
         most = MAX(most, g_hash_table_size(profile->names.strings) +
                              g_hash_table_size(profile->names.frames) +
                              g_hash_table_size(profile->names.functions));

@@ -69,16 +69,18 @@ bool watch_init(struct watch *watch, struct options *options, GError **error)
 {
     struct request *request = &options->request;
 
-    *watch = (struct watch){.epoll = epoll_create1(EPOLL_CLOEXEC),
+    *watch = (struct watch){.checkpoints = g_ptr_array_new(),
+                            .epoll = epoll_create1(EPOLL_CLOEXEC),
                             .timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC)};
     if (epoll_ctl(watch->epoll, EPOLL_CTL_ADD, watch->timer, &(struct epoll_event){EPOLLIN, {0}}))
         return fail(error, "cannot make a timer: %s; check 'ulimit -n'", g_strerror(errno));
     request->observer =
-        (struct observer){watch, is_foreground(STDERR_FILENO) ? print_progress : NULL, start, wake};
+        (struct observer){watch, is_foreground(STDERR_FILENO) ? print_progress : NULL, start, wake,
+                          watch->checkpoints};
     if (options->wants_live && is_foreground(STDOUT_FILENO))
-        watch->live = live_new(&options->view);
+        watch->live = live_new(&options->view, watch->checkpoints);
     if (options->listen.host)
-        watch->server = server_new(&options->listen, &options->view, error);
+        watch->server = server_new(&options->listen, &options->view, watch->checkpoints, error);
     return !options->listen.host || watch->server;
 }
 
@@ -86,6 +88,7 @@ void watch_release(struct watch *watch)
 {
     live_free(watch->live);
     server_free(watch->server);
+    g_ptr_array_unref(watch->checkpoints);
     close(watch->epoll);
     close(watch->timer);
 }

@@ -6,6 +6,7 @@
 struct watch {
     struct live *live;
     struct server *server;
+    Checkpoints *checkpoints;
     int epoll;
     int timer;
     bool started;

@@ -7,6 +7,30 @@
 
 #define MAX_KILLED 10
 
+/* Both sets are of struct profile_process. */
+struct endings {
+    const struct parts *parts;
+    GHashTable *spared;  /* the latest victims, which trimming leaves whole */
+    GHashTable *unsaved; /* the victims whose rows are not final yet */
+};
+
+struct endings *endings_new(const struct parts *parts)
+{
+    return NEW(struct endings, parts, g_hash_table_new(NULL, NULL), g_hash_table_new(NULL, NULL));
+}
+
+void endings_free(struct endings *endings)
+{
+    g_hash_table_unref(endings->spared);
+    g_hash_table_unref(endings->unsaved);
+    g_free(endings);
+}
+
+GHashTable *endings_spared(const struct endings *endings)
+{
+    return endings->spared;
+}
+
 /* Programs stop their children and pipelines with the other signals all the time. */
 static bool is_worth_saying(const struct parts *parts, const struct image *image,
                             const struct ending_event *ending)
@@ -50,30 +74,35 @@ static void report_signal(const struct parts *parts, const struct image *image,
 }
 
 /* Older victims are trimmed like any ended process, and their warnings go. */
-static void spare_victim(struct profile *profile, struct profile_process *victim)
+static void spare_victim(struct endings *endings, struct profile_process *victim)
 {
+    struct profile *profile = endings->parts->profile;
     int spared = 0;
 
     for (guint i = profile->data.processes->len; i-- > 0;) {
         struct profile_process *process = profile->data.processes->pdata[i];
 
-        if (process->is_spared && ++spared >= MAX_KILLED && !process->awaits_saving) {
-            process->is_spared = false;
+        if (g_hash_table_contains(endings->spared, process) && ++spared >= MAX_KILLED &&
+            !g_hash_table_contains(endings->unsaved, process)) {
+            g_hash_table_remove(endings->spared, process);
             quality_drop(&profile->quality, DIAG_KILLED, process->pid);
         }
     }
-    victim->is_spared = victim->awaits_saving = true;
+    g_hash_table_add(endings->spared, victim);
+    g_hash_table_add(endings->unsaved, victim);
 }
 
-void endings_save_victims(const struct parts *parts)
+void endings_save_victims(struct endings *endings)
 {
+    const struct parts *parts = endings->parts;
     const struct request *request = parts->request;
 
     FOR_EACH_POINTER (struct profile_process, process, parts->profile->data.processes) {
-        /* Its rows are final once its image has been removed. */
-        if (!process->awaits_saving || processes_find(parts->processes, process->image))
+        /* A victim's rows are final once its image has been removed. */
+        if (!g_hash_table_contains(endings->unsaved, process) ||
+            processes_find(parts->processes, process->image))
             continue;
-        process->awaits_saving = false;
+        g_hash_table_remove(endings->unsaved, process);
         if (!request->on_out_of_memory)
             continue;
         struct profile *victim = profile_excerpt(parts->profile, process);
@@ -83,12 +112,14 @@ void endings_save_victims(const struct parts *parts)
     }
 }
 
-void endings_note(const struct parts *parts, const struct image *image,
+void endings_note(struct endings *endings, const struct image *image,
                   const struct ending_event *ending)
 {
+    const struct parts *parts = endings->parts;
+
     image->record->was_killed = ending->signal != 0;
     if (ending->was_out_of_memory)
-        spare_victim(parts->profile, image->record);
+        spare_victim(endings, image->record);
     if (ending->signal && is_worth_saying(parts, image, ending))
         report_signal(parts, image, ending);
 }

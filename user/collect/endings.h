@@ -3,7 +3,12 @@
 
 #include "collect/parts.h"
 
-void endings_note(const struct parts *parts, const struct image *image,
+struct endings *endings_new(const struct parts *parts);
+void endings_free(struct endings *endings);
+
+void endings_note(struct endings *endings, const struct image *image,
                   const struct ending_event *ending);
 /* After a poll: hands on each victim whose rows are final. */
-void endings_save_victims(const struct parts *parts);
+void endings_save_victims(struct endings *endings);
+/* The set of the processes that trimming must leave whole. */
+GHashTable *endings_spared(const struct endings *endings);

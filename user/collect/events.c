@@ -69,7 +69,7 @@ static void on_ending(const struct parts *parts, const struct image *image,
     if (image->is_ignored)
         return;
     resident_on_ending(parts->resident, image, ending);
-    endings_note(parts, image, ending);
+    endings_note(parts->endings, image, ending);
 }
 
 /* Returns whether the source planned more probes. */

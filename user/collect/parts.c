@@ -1,5 +1,6 @@
 #include "collect/parts.h"
 
+#include "collect/endings.h"
 #include "collect/holders.h"
 #include "collect/injection.h"
 #include "collect/resident.h"
@@ -93,6 +94,7 @@ bool parts_create(struct parts *parts, GError **error)
     parts->perf_maps = perf_maps_new();
     parts->samples = samples_new(parts);
     parts->resident = resident_new(parts);
+    parts->endings = endings_new(parts);
     parts->injection = injection_new(parts);
     parts->holders = holders_new(parts);
     parts->attachments = attachments_new(parts->kernel, parts->processes, quality, request->all,
@@ -137,6 +139,7 @@ void parts_release(struct parts *parts)
     if (parts->processes)
         parts_release_images(parts, IMAGE_NEW);
     g_clear_pointer(&parts->injection, injection_free);
+    g_clear_pointer(&parts->endings, endings_free);
     g_clear_pointer(&parts->resident, resident_free);
     g_clear_pointer(&parts->samples, samples_free);
     g_clear_pointer(&parts->perf_maps, g_hash_table_unref);

@@ -24,6 +24,7 @@ struct parts {
     PerfMaps *perf_maps;
     struct samples *samples;
     struct resident_watch *resident;
+    struct endings *endings;
     struct injection *injection;
     struct holders *holders; /* or NULL */
 };

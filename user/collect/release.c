@@ -2,6 +2,7 @@
 
 #include <malloc.h>
 
+#include "collect/endings.h"
 #include "collect/files.h"
 #include "profile/trim.h"
 
@@ -16,7 +17,9 @@ gint64 release_final_images(const struct parts *parts, bool last)
 
     throttle_release_images(parts->throttle);
     if (released)
-        profile_trim(parts->profile, parts->request->max_rows);
+        profile_trim(parts->profile,
+                     (struct trim_rules){parts->request->max_rows, endings_spared(parts->endings),
+                                         parts->request->observer.checkpoints});
     /* Otherwise glibc keeps, for good, what the largest rush of processes took. */
     if (released >= MANY_IMAGES)
         malloc_trim(0);
@@ -41,7 +44,8 @@ static void list_modules(const struct parts *parts, InUse *in_use)
     }
 }
 
-static void free_unused_names(const struct parts *parts)
+/* Returns how many are left. */
+static guint free_unused_names(const struct parts *parts)
 {
     g_autoptr(GHashTable) in_use = g_hash_table_new(NULL, NULL);
     g_autoptr(GPtrArray) images = processes_list(parts->processes);
@@ -52,13 +56,13 @@ static void free_unused_names(const struct parts *parts)
     FOR_EACH_POINTER (const struct image, image, images)
         sources_list_in_use(parts->sources, image, in_use);
     sources_drop_unused(parts->sources, in_use);
-    profile_free_unused(parts->profile, in_use);
+    return profile_free_unused(parts->profile, in_use);
 }
 
-gint64 release_unused(const struct parts *parts)
+gint64 release_unused(const struct parts *parts, guint *used_names)
 {
-    bool is_due =
-        profile_may_have_unused(parts->profile, MIN(parts->request->max_rows, MANY_NAMES));
+    bool is_due = profile_may_have_unused(parts->profile, *used_names,
+                                          MIN(parts->request->max_rows, MANY_NAMES));
 
     files_release_idle(parts);
     late_names_release_idle(parts->late_names, is_due);
@@ -66,6 +70,6 @@ gint64 release_unused(const struct parts *parts)
     gint64 start = g_get_monotonic_time();
 
     if (is_due)
-        free_unused_names(parts);
+        *used_names = free_unused_names(parts);
     return g_get_monotonic_time() - start;
 }

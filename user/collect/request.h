@@ -2,6 +2,7 @@
 #pragma once
 
 #include "plan/plan.h"
+#include "profile/checkpoint.h"
 #include "profile/group.h"
 
 struct run;
@@ -15,6 +16,7 @@ struct observer {
     int (*on_start)(void *data);
     /* When that descriptor is readable. Returns whether to stop profiling. */
     bool (*on_wake)(void *data, struct run *run);
+    const Checkpoints *checkpoints; /* that the observer takes; may be NULL */
 };
 
 struct request {

@@ -10,6 +10,7 @@
 
 struct readings {
     int64_t lifetime_peak; /* the image's resident peak when we first looked */
+    int64_t shared_start, data_start;
     gint64 read_at;
     bool has_changed_rows; /* since `read_at` */
     bool is_shutting_down;
@@ -69,14 +70,16 @@ void resident_read(struct resident_watch *watch, const struct image *image)
     int64_t older_frees = ledger_older_frees(watch->parts->ledger, image->pid, image->id);
 
     struct memory *memory = &image->record->memory;
-    int64_t shared_start = memory->is_known ? memory->shared_start : now.shared;
 
+    if (!memory->is_known) {
+        readings->shared_start = now.shared;
+        readings->data_start = 0;
+    }
     /* After an exec that we have yet to hear of, these are another image's, and soon dropped. */
     note(readings, memory, now.rss, now.anonymous, now.peak);
-    memory->shared_start = shared_start;
-    memory->shared_growth = now.shared - shared_start;
-    memory->data_start = memory->data_start ? memory->data_start : now.data;
-    memory->data_growth = now.data - memory->data_start;
+    memory->shared_growth = now.shared - readings->shared_start;
+    readings->data_start = readings->data_start ? readings->data_start : now.data;
+    memory->data_growth = now.data - readings->data_start;
     memory->older_frees = MAX(memory->older_frees, older_frees);
     image->record->is_notable |= image->is_requested;
 }

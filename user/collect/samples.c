@@ -21,6 +21,8 @@ struct samples {
     GHashTable *by_row;      /* row key -> struct sample, or NULL if it is not reported */
     GHashTable *nameless;    /* row key -> struct nameless */
     GHashTable *final_peaks; /* image table of int64_t: the total's peak as the image ended */
+    int64_t peak;            /* of the total, that each sample's at_peak_bytes is about */
+    GHashTable *later_peaks; /* struct sample -> a later one, until samples_set_totals() */
     /* From samples_read() to samples_add_new(). */
     GArray *new_rows;   /* struct keyed_row */
     GArray *final_rows; /* their keys */
@@ -30,7 +32,7 @@ struct samples *samples_new(const struct parts *parts)
 {
     return NEW(struct samples, .parts = parts, .by_row = g_hash_table_new(NULL, NULL),
                .nameless = g_hash_table_new_full(NULL, NULL, NULL, g_free),
-               .final_peaks = image_table_new(g_free));
+               .final_peaks = image_table_new(g_free), .later_peaks = g_hash_table_new(NULL, NULL));
 }
 
 void samples_free(struct samples *samples)
@@ -38,6 +40,7 @@ void samples_free(struct samples *samples)
     g_hash_table_unref(samples->by_row);
     g_hash_table_unref(samples->nameless);
     g_hash_table_unref(samples->final_peaks);
+    g_hash_table_unref(samples->later_peaks);
     g_free(samples);
 }
 
@@ -52,19 +55,44 @@ void samples_release_image(struct samples *samples, const struct image *image)
     image_table_remove(samples->final_peaks, image);
 }
 
-static void set_mark(struct sample *sample, struct peak_mark mark)
+static void set_at_peak(struct sample *sample, int64_t bytes)
 {
-    sample->marked_peak = mark.peak;
     sample->counters.value[AT_PEAK_BYTES] =
-        sample->counters.measured & HAS(AT_PEAK_BYTES) ? mark.live_bytes : 0;
+        sample->counters.measured & HAS(AT_PEAK_BYTES) ? bytes : 0;
 }
 
-/* A row that has not changed since that peak held then what it holds now. */
-static void bring_to_peak(struct sample *sample, int64_t peak)
+/* A row that has not changed since `peak` held then what it holds now. */
+static struct peak_mark mark_as_of(const struct sample *sample, struct peak_mark mark, int64_t peak)
 {
-    if (sample->marked_peak < peak)
-        set_mark(sample, (struct peak_mark){
-                             peak, sample->has_ended ? 0 : counters_held_bytes(&sample->counters)});
+    if (mark.peak >= peak)
+        return mark;
+    return (struct peak_mark){peak, sample->has_ended ? 0 : counters_held_bytes(&sample->counters)};
+}
+
+static void set_mark(const struct samples *samples, struct sample *sample, struct peak_mark mark)
+{
+    mark = mark_as_of(sample, mark, samples->peak);
+    set_at_peak(sample, mark.live_bytes);
+    if (mark.peak > samples->peak)
+        g_hash_table_insert(samples->later_peaks, sample, GSIZE_TO_POINTER(mark.peak));
+    else
+        g_hash_table_remove(samples->later_peaks, sample);
+}
+
+/* The total's peak only rises, and is read after the rows, so no row's mark is later. */
+static void bring_to_peak(struct samples *samples, int64_t peak)
+{
+    if (peak > samples->peak) {
+        FOR_EACH_POINTER (struct sample, sample, samples->parts->profile->data.samples) {
+            struct peak_mark mark = {
+                (int64_t)GPOINTER_TO_SIZE(g_hash_table_lookup(samples->later_peaks, sample)),
+                sample->counters.value[AT_PEAK_BYTES]};
+
+            set_at_peak(sample, mark_as_of(sample, mark, peak).live_bytes);
+        }
+    }
+    samples->peak = peak;
+    g_hash_table_remove_all(samples->later_peaks);
 }
 
 static void update_sample(const struct samples *samples, struct image *image, struct sample *sample,
@@ -72,6 +100,7 @@ static void update_sample(const struct samples *samples, struct image *image, st
 {
     const struct parts *parts = samples->parts;
     int64_t before = sample->counters.value[RESIDENT_BYTES];
+    struct peak_mark mark = keyed->row.mark;
 
     tallies_to_counters(keyed->row.tally, &sample->counters);
     if (image && sample->counters.value[RESIDENT_BYTES] != before)
@@ -79,15 +108,15 @@ static void update_sample(const struct samples *samples, struct image *image, st
     /* Pages are followed between bursts too. */
     if (keyed->row.origin != ORIGIN_PAGES)
         throttle_scale_row(parts->throttle, keyed->row.image, keyed->key, &sample->counters);
-    set_mark(sample, keyed->row.mark);
     sample->has_ended = false;
     if (image && image_has_ended(image)) {
         const int64_t *peak = image_table_find(samples->final_peaks, image);
 
         if (peak)
-            bring_to_peak(sample, *peak);
+            mark = mark_as_of(sample, mark, *peak);
         sample->has_ended = true;
     }
+    set_mark(samples, sample, mark);
 }
 
 /* Returns false for JIT code that has no name. */
@@ -266,14 +295,14 @@ void samples_set_totals(struct samples *samples, const struct ledger_totals *tot
     throttle_scale_lost(samples->parts->throttle, &lost);
     if (!counters_are_zero(&lost)) {
         profile_special_sample(profile, &profile->data.lost, "[lost]")->counters = lost;
-        set_mark(profile->data.lost, totals->lost_mark);
+        set_mark(samples, profile->data.lost, totals->lost_mark);
     }
     int64_t held = 0;
 
-    FOR_EACH_POINTER (struct sample, sample, profile->data.samples) {
-        bring_to_peak(sample, totals->peak_bytes);
+    bring_to_peak(samples, totals->peak_bytes);
+    FOR_EACH_POINTER (const struct sample, sample, profile->data.samples)
         held += sample->counters.value[AT_PEAK_BYTES];
-    }
+
     const struct request *request = samples->parts->request;
     bool has_every_row =
         !request->comm && !request->cgroup && !profile->data.lost && !totals->losses[LOSS_EVENTS];

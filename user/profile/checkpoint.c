@@ -13,13 +13,13 @@ static void note(struct checkpoint *checkpoint, const struct sample *sample,
     g_array_index(checkpoint->counters, struct counters, position - 1) = counters;
 }
 
-struct checkpoint *checkpoint_take(const struct profile *profile)
+struct checkpoint *checkpoint_take(const struct profile *profile, Checkpoints *in_use)
 {
     const GPtrArray *samples = profile->data.samples;
     struct checkpoint *checkpoint = NEW(
         struct checkpoint, .time_ns = profile->run.duration_ns, .totals = profile_totals(profile),
         .counters = g_array_sized_new(FALSE, FALSE, sizeof(struct counters), samples->len),
-        .positions = g_hash_table_new(NULL, NULL), .in_use = g_ptr_array_ref(profile->checkpoints));
+        .positions = g_hash_table_new(NULL, NULL), .in_use = g_ptr_array_ref(in_use));
 
     g_ptr_array_add(checkpoint->in_use, checkpoint);
     counters_clear_held(&checkpoint->totals);
@@ -45,10 +45,10 @@ void checkpoint_free(struct checkpoint *checkpoint)
     g_free(checkpoint);
 }
 
-void checkpoints_merge(const struct profile *profile, const struct sample *from,
+void checkpoints_merge(const Checkpoints *in_use, const struct sample *from,
                        const struct sample *into)
 {
-    FOR_EACH_POINTER (struct checkpoint, checkpoint, profile->checkpoints) {
+    FOR_EACH_POINTER (struct checkpoint, checkpoint, in_use) {
         struct counters sum = checkpoint_counters(checkpoint, into);
         struct counters more = checkpoint_counters(checkpoint, from);
 

@@ -4,19 +4,22 @@
 
 #include "profile/selection.h"
 
+/* The checkpoints in use, which trimming must keep right. Each enters and leaves by itself. */
+typedef GPtrArray Checkpoints;
+
 struct checkpoint {
     int64_t time_ns; /* into the profile */
     struct counters totals;
 
     GArray *counters;      /* struct counters */
     GHashTable *positions; /* a sample's serial -> its position there, from 1 */
-    GPtrArray *in_use;     /* the profile's list, which has this one */
+    Checkpoints *in_use;
 };
 
-struct checkpoint *checkpoint_take(const struct profile *profile);
+struct checkpoint *checkpoint_take(const struct profile *profile, Checkpoints *in_use);
 void checkpoint_free(struct checkpoint *checkpoint);
-/* Tells the profile's checkpoints that one sample is being added to another. */
-void checkpoints_merge(const struct profile *profile, const struct sample *from,
+/* Tells the checkpoints that one sample is being added to another. */
+void checkpoints_merge(const Checkpoints *in_use, const struct sample *from,
                        const struct sample *into);
 /* All 0 for a sample that came later, or if `checkpoint` is NULL. */
 struct counters checkpoint_counters(const struct checkpoint *checkpoint,

@@ -31,12 +31,14 @@ struct memory {
     bool is_stale; /* the process ended some time after it was last read */
     int64_t rss_start, rss_end, rss_peak;
     int64_t anon_start, anon_end;
-    int64_t shared_start, shared_growth; /* not saved */
-    int64_t anon_least;                  /* that any poll has seen; not saved */
-    int64_t data_start, data_growth;     /* of private writable address space; not saved */
-    int64_t older_frees;                 /* of blocks older than the profile */
-    int64_t areas[AREA_COUNT];           /* in a snapshot */
-    int64_t unsettled;                   /* what a scan caught mid-change */
+    int64_t older_frees;       /* of blocks older than the profile */
+    int64_t areas[AREA_COUNT]; /* in a snapshot */
+    int64_t unsettled;         /* what a scan caught mid-change */
+
+    /* Measured for the warnings on growth, which a saved profile has in their place. */
+    int64_t anon_least; /* that any poll has seen */
+    int64_t shared_growth;
+    int64_t data_growth; /* of private writable address space */
 };
 
 /* What the files of a process show of the ways to look into it. */
@@ -67,17 +69,16 @@ struct profile_process {
     bool late;                         /* it ran for a moment without its probes */
     bool ended;
     bool was_killed;
-    bool is_spared;     /* by trimming, as one of the latest that ran out of memory */
-    bool awaits_saving; /* for that */
-    bool was_replaced;  /* by an exec */
+    bool was_replaced; /* by an exec */
     bool is_scanned;
-    bool is_notable; /* it is kept even without samples */
+    bool is_notable; /* a report lists the process even without samples */
     int samples;
     struct memory memory;
-    int64_t most_live_bytes; /* that any poll has seen */
-    /* Under --pages. */
-    int64_t unattributed_bytes;
-    int64_t pooled_bytes; /* in the pools of an allocator that we know */
+
+    /* Measured for the warnings on growth too. */
+    int64_t most_live_bytes;    /* that its rows held at any poll, or at the total's peak */
+    int64_t unattributed_bytes; /* under --pages: of its growth, with no page fault */
+    int64_t pooled_bytes;       /* under --pages: in the pools of an allocator that we know */
 };
 
 struct profile_process *profile_add_process(struct profile *profile, int pid, uint32_t image);

@@ -14,7 +14,6 @@ struct profile *profile_new(void)
                                   .data.history = g_ptr_array_new_with_free_func(reading_free));
 
     profile->quality.diagnostics = g_ptr_array_new_with_free_func(g_free);
-    profile->checkpoints = g_ptr_array_new();
     name_tables_init(&profile->names);
     return profile;
 }
@@ -30,7 +29,6 @@ void profile_free(struct profile *profile)
     g_array_unref(profile->data.timeline);
     g_ptr_array_unref(profile->data.history);
     g_ptr_array_unref(profile->quality.diagnostics);
-    g_ptr_array_unref(profile->checkpoints);
     name_tables_release(&profile->names);
     g_free(profile);
 }

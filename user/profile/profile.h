@@ -48,9 +48,6 @@ struct profile {
     struct run_facts run;
     struct measurements data;
     struct quality quality;
-
-    GPtrArray *checkpoints; /* those in use, which trimming must keep right */
-    guint used_count;       /* of strings, functions and frames, when the unused were last freed */
 };
 
 struct profile *profile_new(void);

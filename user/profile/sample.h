@@ -16,9 +16,8 @@ struct sample {
     struct counters counters;
     const char *holder; /* in a snapshot, or a view by holder; else NULL */
     GArray *holdings;   /* struct holding, if its process was scanned; or NULL */
-    /* While the profile grows. */
-    int64_t marked_peak; /* the total's peak that at_peak_bytes is about */
-    bool has_ended;
+    bool has_ended; /* as of its last reading; sample_has_ended() goes by its process, if it has one
+                     */
 };
 
 struct sample *profile_add_sample(struct profile *profile, struct profile_process *process,

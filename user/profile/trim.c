@@ -1,6 +1,5 @@
 #include "profile/trim.h"
 
-#include "profile/checkpoint.h"
 #include "profile/group.h"
 #include "profile/hash.h"
 #include "profile/holdings.h"
@@ -20,25 +19,26 @@ enum loss_of_detail {
 
 struct trimming {
     struct profile *profile;
+    struct trim_rules *rules;
     GHashTable *programs; /* the processes with PID 0, by name and container */
     GHashTable *merged;   /* their samples, by all but the counters */
     guint ended;
 };
 
-static bool has_ended(const struct sample *sample)
+static bool may_trim(const struct trim_rules *rules, const struct profile_process *process)
 {
-    return sample->process && sample->process->ended && !sample->process->is_spared;
+    return process && process->ended &&
+           !(rules->spared && g_hash_table_contains(rules->spared, process));
 }
 
-static int compare_for_keeping(const void *a, const void *b)
+static int compare_for_keeping(const void *a, const void *b, void *rules)
 {
     const struct sample *x = *(struct sample *const *)a, *y = *(struct sample *const *)b;
     int64_t x_bytes = x->counters.value[BYTES] + x->counters.value[RESIDENT_BYTES];
     int64_t y_bytes = y->counters.value[BYTES] + y->counters.value[RESIDENT_BYTES];
+    int order = may_trim(rules, x->process) - may_trim(rules, y->process);
 
-    if (has_ended(x) != has_ended(y))
-        return has_ended(x) - has_ended(y);
-    return (x_bytes < y_bytes) - (x_bytes > y_bytes);
+    return order ? order : (x_bytes < y_bytes) - (x_bytes > y_bytes);
 }
 
 static guint hash_program(const void *process)
@@ -112,7 +112,6 @@ static struct sample *blur(struct trimming *trimming, struct sample *sample,
         struct sample *other = profile_special_sample(profile, &profile->data.other, "[other]");
 
         other->has_ended = true;
-        other->marked_peak = sample->marked_peak;
         return other;
     }
     move_to_program(trimming, sample);
@@ -131,14 +130,16 @@ static void merge_smallest(struct trimming *trimming, enum loss_of_detail loss, 
     struct profile *profile = trimming->profile;
     GPtrArray *samples = profile->data.samples;
 
-    g_ptr_array_sort(samples, compare_for_keeping);
+    g_ptr_array_sort_with_data(samples, compare_for_keeping, trimming->rules);
     for (guint i = samples->len; i-- > 0 && trimming->ended > goal;) {
         struct sample *sample = samples->pdata[i];
-        struct sample *into = has_ended(sample) ? blur(trimming, sample, loss) : NULL;
+        struct sample *into =
+            may_trim(trimming->rules, sample->process) ? blur(trimming, sample, loss) : NULL;
 
         if (!into)
             continue;
-        checkpoints_merge(profile, sample, into);
+        if (trimming->rules->checkpoints)
+            checkpoints_merge(trimming->rules->checkpoints, sample, into);
         counters_add(&into->counters, &sample->counters);
         sample_merge_holdings(into, sample);
         sample->process->samples--;
@@ -149,15 +150,15 @@ static void merge_smallest(struct trimming *trimming, enum loss_of_detail loss, 
 }
 
 /* Goes well under the limit, so that the work is not needed again at once. */
-static void merge_to_fit(struct profile *profile, guint ended, guint limit)
+static void merge_to_fit(struct profile *profile, struct trim_rules *rules, guint ended)
 {
     g_autoptr(GHashTable) programs = g_hash_table_new(hash_program, same_program);
     g_autoptr(GHashTable) merged = g_hash_table_new(hash_sample, same_sample);
-    struct trimming trimming = {profile, programs, merged, ended};
-    guint goal = limit - limit / 8;
+    struct trimming trimming = {profile, rules, programs, merged, ended};
+    guint limit = rules->limit, goal = limit - limit / 8;
 
     FOR_EACH_POINTER (struct sample, sample, profile->data.samples) {
-        if (has_ended(sample) && sample->process->pid == 0) {
+        if (may_trim(rules, sample->process) && sample->process->pid == 0) {
             g_hash_table_add(programs, sample->process);
             g_hash_table_add(merged, sample);
         }
@@ -167,14 +168,14 @@ static void merge_to_fit(struct profile *profile, guint ended, guint limit)
     profile->run.is_trimmed = true;
 }
 
-static void drop_empty_processes(GPtrArray *processes)
+static void drop_empty_processes(GPtrArray *processes, const struct trim_rules *rules)
 {
     guint kept = 0, noted = 0;
 
     for (guint i = 0; i < processes->len; i++) {
         struct profile_process *process = g_steal_pointer(&processes->pdata[i]);
 
-        if (!process->ended || process->samples || process->is_spared ||
+        if (!may_trim(rules, process) || process->samples ||
             ((process->not_covered || process->late || process->is_notable) &&
              noted++ < MAX_NOTED_PROCESSES))
             processes->pdata[kept++] = process;
@@ -225,14 +226,14 @@ static void merge_oldest_gc(struct profile *profile, guint limit)
     }
 }
 
-void profile_trim(struct profile *profile, guint limit)
+void profile_trim(struct profile *profile, struct trim_rules rules)
 {
     guint ended = 0;
 
-    for (guint i = 0; i < profile->data.samples->len; i++)
-        ended += has_ended(profile->data.samples->pdata[i]);
-    if (ended > limit)
-        merge_to_fit(profile, ended, limit);
-    drop_empty_processes(profile->data.processes);
-    merge_oldest_gc(profile, MIN(limit, MAX_ENDED_GC_ROWS));
+    FOR_EACH_POINTER (const struct sample, sample, profile->data.samples)
+        ended += may_trim(&rules, sample->process);
+    if (ended > rules.limit)
+        merge_to_fit(profile, &rules, ended);
+    drop_empty_processes(profile->data.processes, &rules);
+    merge_oldest_gc(profile, MIN(rules.limit, MAX_ENDED_GC_ROWS));
 }

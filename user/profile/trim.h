@@ -1,8 +1,13 @@
 /* Keeps a profile's size bounded while processes come and go. */
 #pragma once
 
-#include "profile/profile.h"
+#include "profile/checkpoint.h"
 
-/* Merges the smallest samples of ended processes until at most `limit` are left, and the oldest of
- * their GC figures. */
-void profile_trim(struct profile *profile, guint limit);
+struct trim_rules {
+    guint limit;                    /* of the samples of ended processes */
+    GHashTable *spared;             /* the ended processes that stay whole; may be NULL */
+    const Checkpoints *checkpoints; /* may be NULL */
+};
+
+/* Merges the smallest samples of ended processes, and the oldest of their GC figures. */
+void profile_trim(struct profile *profile, struct trim_rules rules);

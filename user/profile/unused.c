@@ -32,9 +32,9 @@ static guint interned_count(const struct profile *profile)
            g_hash_table_size(profile->names.strings);
 }
 
-bool profile_may_have_unused(const struct profile *profile, guint least)
+bool profile_may_have_unused(const struct profile *profile, guint used, guint least)
 {
-    return interned_count(profile) > profile->used_count + MAX(profile->used_count / 8, least);
+    return interned_count(profile) > used + MAX(used / 8, least);
 }
 
 static gboolean is_unused(void *item, void *value G_GNUC_UNUSED, void *in_use)
@@ -47,7 +47,7 @@ static gboolean is_unused_name(void *name, void *lifetime, void *in_use)
     return GPOINTER_TO_INT(lifetime) == WHILE_IN_USE && !g_hash_table_contains(in_use, name);
 }
 
-void profile_free_unused(struct profile *profile, InUse *in_use)
+guint profile_free_unused(struct profile *profile, InUse *in_use)
 {
     FOR_EACH_VALUE (const struct stack, stack, profile->names.stacks)
         for (guint i = 0; i < stack->depth; i++)
@@ -65,5 +65,5 @@ void profile_free_unused(struct profile *profile, InUse *in_use)
     g_hash_table_foreach_remove(profile->names.first_builds, is_unused, in_use);
     g_hash_table_foreach_remove(profile->names.functions, is_unused, in_use);
     g_hash_table_foreach_remove(profile->names.strings, is_unused_name, in_use);
-    profile->used_count = interned_count(profile);
+    return interned_count(profile);
 }

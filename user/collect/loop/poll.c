@@ -84,7 +84,7 @@ gint64 poll_counters(struct run *run, bool last)
     holders_release_final(parts->holders);
     once_us += release_final_images(parts, last);
     if (!last)
-        once_us += release_unused(parts);
+        once_us += release_unused(parts, &run->used_names);
 
     gint64 naming_start = g_get_monotonic_time();
 
@@ -103,7 +103,7 @@ gint64 poll_counters(struct run *run, bool last)
                            totals.peak_time_ns - 1000 * run->started_at, last);
         history_record(parts->profile);
     }
-    endings_save_victims(parts);
+    endings_save_victims(parts->endings);
     return g_get_monotonic_time() - start - once_us;
 }
 

@@ -17,6 +17,7 @@ struct run {
     gint64 started_at;
     gint64 woke_at;
     struct pace pace;
+    guint used_names; /* for release_unused() */
     bool covers_something;
     bool command_is_loaded;
     gint64 own_cpu_at_start;

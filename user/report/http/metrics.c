@@ -2,7 +2,6 @@
 
 #include <inttypes.h>
 
-#include "profile/checkpoint.h"
 #include "report/grid.h"
 #include "report/http/exposition.h"
 #include "report/http/gc_metrics.h"
@@ -24,6 +23,7 @@ struct series {
 
 struct metrics {
     struct view view;
+    Checkpoints *checkpoints;
     struct checkpoint *last;
     struct counters totals;
     int64_t lost;
@@ -39,9 +39,9 @@ static void free_series(void *series)
     g_free(series);
 }
 
-struct metrics *metrics_new(const struct view *view)
+struct metrics *metrics_new(const struct view *view, Checkpoints *checkpoints)
 {
-    return NEW(struct metrics, .view = *view, .gc = gc_metrics_new(),
+    return NEW(struct metrics, .view = *view, .checkpoints = checkpoints, .gc = gc_metrics_new(),
                .by_labels = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, free_series),
                .by_key = g_hash_table_new_full(group_key_hash, group_key_equal, g_free, NULL));
 }
@@ -150,7 +150,7 @@ static GPtrArray *update(struct metrics *metrics, const struct profile *profile)
     selection_visit(ALL_OF(profile), &metrics->view, charge, metrics);
     g_hash_table_remove_all(metrics->by_key);
     checkpoint_free(metrics->last);
-    metrics->last = checkpoint_take(profile);
+    metrics->last = checkpoint_take(profile, metrics->checkpoints);
     advance(&metrics->totals, &metrics->last->totals);
     metrics->lost = MAX(metrics->lost, profile->quality.lost);
     for (g_hash_table_iter_init(&each, metrics->by_labels);

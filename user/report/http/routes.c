@@ -18,11 +18,12 @@ struct body {
     size_t size;
 };
 
-void site_init(struct site *site, const struct view *view)
+void site_init(struct site *site, const struct view *view, Checkpoints *checkpoints)
 {
-    *site = (struct site){.metrics = metrics_new(view),
-                          .allocations = stack_series_new(GO_COUNTERS),
-                          .pages = stack_series_new(HAS(RESIDENT_BYTES))};
+    *site = (struct site){.checkpoints = checkpoints,
+                          .metrics = metrics_new(view, checkpoints),
+                          .allocations = stack_series_new(GO_COUNTERS, checkpoints),
+                          .pages = stack_series_new(HAS(RESIDENT_BYTES), checkpoints)};
 }
 
 void site_release(struct site *site)
@@ -98,7 +99,8 @@ static struct answer open_window(struct site *site, const struct profile *profil
                            G_STRINGIFY(MAX_WINDOWS) " requests with seconds are waiting already; "
                                                     "try again later");
     site->windows++;
-    *window = (struct window){checkpoint_take(profile), (gint64)length * G_USEC_PER_SEC};
+    *window = (struct window){checkpoint_take(profile, site->checkpoints),
+                              (gint64)length * G_USEC_PER_SEC};
     return (struct answer){0};
 }
 

@@ -10,6 +10,7 @@
 
 struct site {
     struct feed feed;
+    Checkpoints *checkpoints;
     struct metrics *metrics;
     struct stack_series *allocations, *pages;
     guint windows; /* how many requests wait for their seconds to pass */
@@ -27,7 +28,7 @@ struct answer {
     size_t size; /* of its body */
 };
 
-void site_init(struct site *site, const struct view *view);
+void site_init(struct site *site, const struct view *view, Checkpoints *checkpoints);
 void site_release(struct site *site);
 
 /* A status of 0 means that it opened `window`: ask again once that has passed. */

@@ -117,7 +117,8 @@ static enum MHD_Result on_request(void *data, struct MHD_Connection *connection,
     return queued;
 }
 
-struct server *server_new(const struct address *address, const struct view *view, GError **error)
+struct server *server_new(const struct address *address, const struct view *view,
+                          Checkpoints *checkpoints, GError **error)
 {
     int listener = address_listen(address, error);
 
@@ -126,7 +127,7 @@ struct server *server_new(const struct address *address, const struct view *view
     struct server *server = NEW(struct server, .url = url_of_socket(listener),
                                 .clients = g_ptr_array_new_with_free_func(g_free));
 
-    site_init(&server->site, view);
+    site_init(&server->site, view, checkpoints);
     server->daemon = MHD_start_daemon(
         MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME, 0, NULL, NULL, on_request, server,
         MHD_OPTION_LISTEN_SOCKET, listener, MHD_OPTION_CONNECTION_LIMIT, MAX_CONNECTIONS,

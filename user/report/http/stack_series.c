@@ -1,6 +1,5 @@
 #include "report/http/stack_series.h"
 
-#include "profile/checkpoint.h"
 #include "report/digest.h"
 #include "report/labels.h"
 #include "report/pprof.h"
@@ -41,6 +40,7 @@ struct texts {
 struct stack_series {
     unsigned counters;
     uint64_t last_number;
+    Checkpoints *checkpoints;
     struct checkpoint *last;
     GHashTable *by_digest;
 };
@@ -51,10 +51,11 @@ struct scrape {
     GHashTable *digests; /* of frames and texts */
 };
 
-struct stack_series *stack_series_new(unsigned counters)
+struct stack_series *stack_series_new(unsigned counters, Checkpoints *checkpoints)
 {
     /* From the clock, so that no series of an earlier run has the same number. */
-    return NEW(struct stack_series, .counters = counters, .last_number = g_get_real_time() * 1000,
+    return NEW(struct stack_series, .counters = counters, .checkpoints = checkpoints,
+               .last_number = g_get_real_time() * 1000,
                .by_digest = g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, g_free));
 }
 
@@ -260,7 +261,7 @@ struct selection stack_series_scrape(struct stack_series *all, const struct prof
     /* Levels need no memory of the last scrape. */
     if (all->counters & ALLOCATION_COUNTERS) {
         checkpoint_free(all->last);
-        all->last = checkpoint_take(profile);
+        all->last = checkpoint_take(profile, all->checkpoints);
     }
     return scrape.result;
 }

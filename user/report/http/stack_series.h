@@ -8,12 +8,12 @@
  */
 #pragma once
 
-#include "profile/selection.h"
+#include "profile/checkpoint.h"
 
 struct stack_series;
 
 /* Of these counters, the only counts of events may be allocs and bytes. */
-struct stack_series *stack_series_new(unsigned counters);
+struct stack_series *stack_series_new(unsigned counters, Checkpoints *checkpoints);
 void stack_series_free(struct stack_series *all);
 /* A sample for each series, with its number as the serial. To be released. */
 struct selection stack_series_scrape(struct stack_series *all, const struct profile *profile);

@@ -28,9 +28,10 @@ static void free_row(void *row)
     g_free(row);
 }
 
-void board_init(struct board *board, struct view *view)
+void board_init(struct board *board, struct view *view, Checkpoints *checkpoints)
 {
     *board = (struct board){.view = view,
+                            .checkpoints = checkpoints,
                             .by_rate = !counter_is(view->metric, IS_LEVEL),
                             .filter = g_string_new(NULL),
                             .path = ARRAY_OF(struct step),
@@ -197,7 +198,7 @@ void board_update(struct board *board, const struct profile *profile)
     board->profile = profile;
     checkpoint_free(board->before);
     board->before = board->now;
-    board->now = checkpoint_take(profile);
+    board->now = checkpoint_take(profile, board->checkpoints);
     board_arrange(board);
     if (follows)
         select_key(board, &key);

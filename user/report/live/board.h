@@ -24,6 +24,7 @@ struct step {
 
 struct board {
     const struct profile *profile;
+    Checkpoints *checkpoints;
     struct view *view;
     struct checkpoint *now, *before;
     bool by_rate; /* sorted by the rate of the view's metric, and not by its sum */
@@ -34,7 +35,7 @@ struct board {
     guint selected;
 };
 
-void board_init(struct board *board, struct view *view);
+void board_init(struct board *board, struct view *view, Checkpoints *checkpoints);
 void board_release(struct board *board);
 /* Takes a new checkpoint, and arranges the rows. */
 void board_update(struct board *board, const struct profile *profile);

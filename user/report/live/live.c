@@ -41,7 +41,7 @@ static void use_bundled(const char *variable, const char *folder)
         setenv(variable, path, true);
 }
 
-struct live *live_new(struct view *view)
+struct live *live_new(struct view *view, Checkpoints *checkpoints)
 {
     /* Keys come from the terminal itself, since stdin may be taken, as it is under xargs. */
     FILE *keyboard = fopen("/dev/tty", "re");
@@ -61,7 +61,7 @@ struct live *live_new(struct view *view)
     sigprocmask(SIG_BLOCK, &signals, NULL);
     live->signals = signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC);
     live->keyboard = keyboard;
-    screen_init(&live->screen, view);
+    screen_init(&live->screen, view, checkpoints);
     return live;
 }
 

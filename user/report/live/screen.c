@@ -43,10 +43,10 @@ static const char help[] =
     "w             save the profile so far as JSON, in the current directory\n"
     "q             stop, and leave the table on the screen";
 
-void screen_init(struct screen *screen, struct view *view)
+void screen_init(struct screen *screen, struct view *view, Checkpoints *checkpoints)
 {
     *screen = (struct screen){.details = g_string_new(NULL)};
-    board_init(&screen->board, view);
+    board_init(&screen->board, view, checkpoints);
 }
 
 void screen_release(struct screen *screen)

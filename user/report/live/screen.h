@@ -29,7 +29,7 @@ struct screen {
     GString *details;
 };
 
-void screen_init(struct screen *screen, struct view *view);
+void screen_init(struct screen *screen, struct view *view, Checkpoints *checkpoints);
 void screen_release(struct screen *screen);
 void screen_update(struct screen *screen, const struct profile *profile);
 void screen_draw(struct screen *screen);
