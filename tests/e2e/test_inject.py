@@ -7,7 +7,7 @@ import pytest
 
 from support import inspection
 from support.build import ALLOCPROF, INJECTED_SAMPLER, SAMPLER, fixture, fixture_on
-from support.forms import sized
+from support.forms import long_form_only, sized
 from support.injecting import INJECT, ROLES, has_sampler, is_traced, trial
 from support.processes import read_line, run, start, wait_until
 from support.profiling import (Profiler, assert_matches, cases, finish, ledgers, open_gate,
@@ -240,6 +240,7 @@ def test_a_container_with_a_read_only_root_and_another_user(box, allocator):
     assert profiler.wait().row("leaks")["live"] == COUNT
 
 
+@long_form_only
 def test_redis():
     server, port = start_redis()
     profiler = Profiler(*INJECT, "-m", "live-bytes", "-p", server.pid)

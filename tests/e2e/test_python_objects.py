@@ -78,7 +78,7 @@ def test_with_fewer_probes(version, options, live):
     assert profile.row("a_string")["allocs"] == N
 
 
-@short_form("3.12", "3.14")
+@short_form("3.12")
 @pytest.mark.parametrize("version", VERSIONS)
 def test_creations_of_a_real_workload(version):
     counter = compiled_for(version, "counter.c", "-shared", "-fPIC")

@@ -4,6 +4,7 @@ import json
 import pytest
 
 from support.build import ALLOCPROF, FIXTURES, fixture
+from support.forms import short_form
 from support.processes import output_of
 from support.profiling import Profile, profile_command
 from support.saved import made_up, report, save
@@ -12,6 +13,7 @@ from support.terminal import terminal
 REMEMBER = "remember_this_customers_order_history"
 
 
+@short_form("-O2", "-O2 -g0")
 @pytest.mark.parametrize("flags", [["-O2"], ["-O0"], ["-O2", "-g0"]], ids=" ".join)
 def test_the_standard_library_of_cxx_is_charged_to_its_callers(flags):
     profile, _ = profile_command([fixture("containers.cc", *flags)], "-m", "live-bytes")

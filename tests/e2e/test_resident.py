@@ -10,6 +10,7 @@ import pytest
 
 from support import inspection
 from support.build import ALLOCPROF, REPOSITORY, fixture
+from support.forms import short_form
 from support.processes import output_of, read_line, start, wait_until
 from support.profiling import (Profile, Profiler, open_gate, profile_attached, profile_command,
                                start_gated)
@@ -129,6 +130,7 @@ def test_missing_symbols_follow_the_metric():
     assert kinds(profile) == {"missing-symbols"} and profile.warnings("100% of bytes")
 
 
+@short_form("jq")
 @pytest.mark.parametrize("command, true_of_it", [
     (["sqlite3", ":memory:", SQL.replace("20000", "200000")], {"missing-symbols"}),
     (["jq", "-n", "[range(100000) | {id: ., name: tostring}] | length"], {"missing-symbols"})],

@@ -6,6 +6,7 @@ import pytest
 
 from support import inspection
 from support.build import ALLOCATORS, ALLOCPROF, SAMPLER, fixture, fixture_on
+from support.forms import long_form_only
 from support.processes import output_of, read_line, run, wait_until
 from support.profiling import (Profiler, assert_matches, cases, finish, ledgers, open_gate,
                                profile_attached, profile_command, start_gated)
@@ -58,6 +59,7 @@ def test_bytes_are_within_three_percent(pattern, gigabytes, mean):
     assert profile["run"]["probe_hits"] < 150000
 
 
+@long_form_only
 def test_intervals_hold_the_totals():
     held = {"allocs": 0, "bytes": 0, "frees": 0, "live": 0, "live_bytes": 0}
     for _ in range(20):

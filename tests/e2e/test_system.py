@@ -8,6 +8,7 @@ import pytest
 
 from support import inspection
 from support.build import LIBRARIES, fixture_on, go_fixture
+from support.forms import sized
 from support.lifecycles import check_forks, lifecycle
 from support.processes import wait_until
 from support.profiling import assert_matches, finish, ledgers, start_gated
@@ -90,28 +91,29 @@ def test_outsiders_are_neither_reported_nor_probed_for(box):
     assert [row["allocs"] for row in profiler.stop().rows("briefly")] == [8]
 
 
-def test_twenty_thousand_processes_leave_nothing_behind(box):
+def test_thousands_of_processes_leave_nothing_behind(box):
+    count = sized(5000, 20000)
     profiler = box.start_profiler("-a --max-rows 500")
     pid = inspection.outer_pid(box.process.pid, profiler.pid)
 
     def held():
         return len(inspection.descriptors(pid)), inspection.map_entries(pid, *PER_IMAGE_MAPS)
 
-    def churn(count):
-        box.sh(f"lifecycle spawns {count}")
+    def churn(processes):
+        box.sh(f"lifecycle spawns {processes}")
         # Commands of the box's shell come and go too.
         wait_until(lambda: held()[1]["rows"] + held()[1]["blocks"] + held()[1]["more_blocks"] == 0)
 
     churn(2000)
     wait_until(lambda: held() == held())
     before, memory = held(), inspection.status_bytes(pid, "RssAnon")
-    churn(20000)
+    churn(count)
     wait_until(lambda: held() == before)
     # A hundred bytes for each process would show.
-    wait_until(lambda: inspection.status_bytes(pid, "RssAnon") - memory < 2000000)
+    wait_until(lambda: inspection.status_bytes(pid, "RssAnon") - memory < 100 * count)
     profile = profiler.stop()
-    assert sum(row["allocs"] for row in profile.rows("briefly")) == 220000
-    assert profile["totals"]["allocs"] == 220000
+    assert sum(row["allocs"] for row in profile.rows("briefly")) == 10 * (2000 + count)
+    assert profile["totals"]["allocs"] == 10 * (2000 + count)
     assert len(profile["rows"]) <= 501 and profile.warnings("--max-rows")
 
 

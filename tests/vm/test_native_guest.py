@@ -5,7 +5,7 @@ import pytest
 
 from support.build import REPOSITORY
 from support.capabilities import LOADING, OURS, as_user
-from support.forms import short_form
+from support.forms import long_form_only, short_form
 from support.lifecycles import check_forks
 from support.mappings import MODES, check_stacks_under_lock
 from support.profiling import assert_matches, cases, ledgers
@@ -37,7 +37,7 @@ def test_every_program_loads(guest):
         assert f"the {name} programs load" in report
 
 
-@short_form("6.1")
+@long_form_only
 def test_malloc_family(guest):
     check_ledger(*attached(guest, "heap"))
 
@@ -109,7 +109,7 @@ def test_an_overhead_budget(guest):
     assert bool(profile.warnings("holds only on average")) == ("6.1." in guest.sh("uname -r"))
 
 
-@short_form("6.1")
+@long_form_only
 def test_the_emulator_follows_code_that_is_patched_as_it_runs(guest):
     """Probes rely on that. The switch rewrites the scheduler, which the pipe keeps busy."""
     switch = "/proc/sys/kernel/sched_schedstats"
@@ -149,6 +149,7 @@ def test_a_snapshot_leaves_pages_in_swap(guest):
     assert profile["totals"]["leaked"] == 0
 
 
+@short_form("6.1---no-frees-allocs-500", "6.12---pages-resident_bytes-2048000")
 @pytest.mark.parametrize("mode, counter, truth", MODES)
 def test_jit_frames_while_the_mappings_are_locked(guest, mode, counter, truth):
     profile, _ = guest.profile_command("locked_mappings", f"{mode} {SMALL}")

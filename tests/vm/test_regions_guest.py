@@ -5,7 +5,7 @@ from support.box import guest_box, new_root
 from support.build import fixture
 from support.calls import (FUNCTIONS, THROWING, assert_samples, calls_of, check_every_ending,
                            gaps, marked_fixture, region_options)
-from support.forms import short_form
+from support.forms import long_form_only, short_form
 from support.runtimes import runtime
 from support.swift import LEAKS, check_leaks, copy_into, objects
 
@@ -32,7 +32,7 @@ def test_regions(tmp_path, kernel):
     assert assert_samples(profile, output) == set(THROWING) and not gaps(profile)
 
 
-@short_form("6.12")
+@long_form_only
 @pytest.mark.parametrize("kernel", ["6.1", "6.12"])
 def test_swift(tmp_path, kernel):
     root = new_root(tmp_path / "root")
