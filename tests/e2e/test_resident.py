@@ -28,13 +28,17 @@ def kinds(profile):
     return {each["kind"] for each in profile.diagnostics} & SEVEN
 
 
-def play(scene, *options, profiler_class=Profiler):
-    """Returns the profiler and the target once the scene is over."""
-    target = start_gated([fixture("growth.c"), scene])
-    profiler = profiler_class("-p", target.pid, *options)
+def run_scene(target):
     open_gate(target)
     while (line := read_line(target.stdout)) != "ready\n":
         assert line
+
+
+def play(scene, *options):
+    """Returns the profiler and the target once the scene is over."""
+    target = start_gated([fixture("growth.c"), scene])
+    profiler = Profiler("-p", target.pid, *options)
+    run_scene(target)
     return profiler, target
 
 
@@ -70,13 +74,18 @@ def test_a_target_that_is_killed():
 
 
 def test_ended_workers_are_not_live_now():
-    server, target = play("forks", profiler_class=Server)
+    """A command, whose workers cannot end before their probes are in."""
+    server = Server("--", fixture("growth.c"), "forks")
+    assert read_line(server.process.stdout) == "ready\n"
+    run_scene(server.process)
+    pid = int(Path(f"/proc/{server.process.pid}/task/{server.process.pid}/children").read_text())
     wait_until(lambda: series(server.metrics())["allocprof_live_bytes"] == 10 * MIB)
     assert series(server.metrics())["allocprof_resident_bytes"] == pytest.approx(
-        inspection.status_bytes(target.pid, "VmRSS"), abs=MIB)
+        inspection.status_bytes(pid, "VmRSS"), abs=MIB)
     Path("heap.pb.gz").write_bytes(get(f"{server.url}/debug/pprof/heap")[1])
     assert pprof_totals("heap.pb.gz")["live_bytes"] == 10 * MIB
-    left = server.stop()["totals"]["live_bytes"] - 10 * MIB
+    server.catch_up()
+    left = Profile.read(server.path)["totals"]["live_bytes"] - 10 * MIB
     assert left > 0
     assert f"10.0 MiB is live now; ended processes left {left / MIB:.1f} MiB" in report(server.path)
     running = Profile(json.loads(report(server.path, "--running", "-f", "json")))

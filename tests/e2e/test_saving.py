@@ -71,7 +71,7 @@ def test_options_as_people_type_them(target):
     ("bytes", "'allocprof --max-overhead 5 -p PID' or 'allocprof --sample 512K --inject -p PID'"),
     ("live-bytes", "'allocprof --sample 512K --inject -m live-bytes -p PID'"),
     ("temporary", None)])
-def test_the_cheaper_mode_can_answer_the_question(metric, advice):
+def test_the_cheaper_mode_can_answer_the_question(metric, advice, priority):
     target = start_gated([fixture("pairs.c"), 10**9])
     open_gate(target)
     table = output_of([ALLOCPROF, "-p", target.pid, "-d", "0.5", "-m", metric])
