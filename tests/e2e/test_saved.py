@@ -72,12 +72,20 @@ RELEASED = {
 }
 
 
+def with_areas_by_kind(path):
+    """A later release may list more kinds, as it may have more keys."""
+    profile = json.loads(path.read_text())
+    for memory in profile["memory"]:
+        memory["areas"] = {area["kind"]: area for area in memory.get("areas", [])}
+    return profile
+
+
 @pytest.mark.parametrize("name", RELEASED)
 def test_a_profile_of_a_release_opens_whole(name):
     path, (leader, counter, size) = FORMAT_1.with_name(name), RELEASED[name]
     output_of([SANITIZED, "report", path, *outputs("again"), "-o", "again.jsonl"])
-    again = json.loads(Path("again.json").read_text())
-    assert holds(again, json.loads(path.read_text()))
+    again = with_areas_by_kind(Path("again.json"))
+    assert holds(again, with_areas_by_kind(path))
     assert again["rows"][0][counter] == size
     shown = contents("again") | {"jsonl": Path("again.jsonl").read_bytes()}
     shown["pb.gz"] = gzip.decompress(shown["pb.gz"])
@@ -90,7 +98,7 @@ def test_advice_in_an_earlier_wording_goes_where_the_view_follows_it():
 
     live, peak = "a; rank by live-bytes", "b; see what made the peak with -m peak-bytes"
     profile = json.loads(FORMAT_1.with_name("e0d337f-holders.json").read_text())
-    save({**profile, "quality": {"warnings": [live, peak]}})
+    save({**profile, "view": {}, "quality": {"warnings": [live, peak]}})
     assert warnings("live-bytes") == ["a", peak] and warnings("peak-bytes") == [live, "b"]
 
 

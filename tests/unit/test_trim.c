@@ -4,9 +4,11 @@
 #include "profile/checkpoint.h"
 #include "profile/excerpt.h"
 #include "profile/history.h"
+#include "profile/holdings.h"
 #include "profile/narrow.h"
 #include "profile/trim.h"
 #include "report/http/metrics.h"
+#include "report/saved/saved.h"
 
 /* One running process with 1 byte, and three ended ones with 10, 100 and 1000. */
 static struct profile *example(void)
@@ -188,7 +190,41 @@ static void test_ended_processes_do_not_hide_a_change(void **state G_GNUC_UNUSED
     profile_free(excerpt);
 }
 
-RUN_TESTS(TEST(test_ended_processes_do_not_hide_a_change),
+static void test_an_excerpt_has_only_what_is_about_its_process(void **state G_GNUC_UNUSED)
+{
+    g_autoptr(profile_t) profile = example();
+    struct sample *own = profile->data.samples->pdata[2];
+    int pid = own->process->pid;
+
+    sample_add_holding(own, &(struct holding){.holder = "table"});
+    profile_add_gc(profile, pid, 0, 2)->collections = 4;
+    profile_add_gc(profile, pid + 1, 0, 2);
+    diagnose(&profile->quality, DIAG_KILLED, pid, "about it");
+    diagnose(&profile->quality, DIAG_KILLED, pid + 1, "about another");
+    diagnose(&profile->quality, DIAG_KILLED, 0, "about all");
+    profile->quality.method = METHOD_SAMPLING;
+    profile->quality.has_interval = HAS(BYTES);
+
+    g_autoptr(GString) before = render(&json_format, profile, BY(KEY_PROCESS));
+    struct profile *excerpt = profile_excerpt(profile, own->process);
+    g_autoptr(GString) text = render(&json_format, excerpt, BY(KEY_PROCESS));
+    struct saved saved;
+
+    profile_free(excerpt);
+    assert_text(g_string_free(render(&json_format, profile, BY(KEY_PROCESS)), FALSE), before->str);
+    assert_true(saved_parse(&saved, "p", text->str, text->len, NULL));
+    assert_int_equal(profile_totals(saved.profile).value[BYTES], 100);
+    assert_int_equal(saved.profile->data.processes->len, 1);
+    assert_int_equal(saved.profile->data.gc->len, 1);
+    assert_int_equal(saved.profile->quality.method, METHOD_SAMPLING);
+    assert_int_equal(saved.profile->quality.has_interval, 0);
+    assert_non_null(strstr(text->str, "\"warnings\": [\"about it\", \"about all\"]"));
+    assert_non_null(strstr(text->str, "\"holder\": \"table\""));
+    saved_release(&saved);
+}
+
+RUN_TESTS(TEST(test_an_excerpt_has_only_what_is_about_its_process),
+          TEST(test_ended_processes_do_not_hide_a_change),
           TEST(test_only_the_smallest_of_ended_processes_go),
           TEST(test_a_spared_process_stays_whole), TEST(test_callers_go_before_the_function),
           TEST(test_trimming_is_not_taken_for_growth),

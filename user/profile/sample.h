@@ -16,8 +16,7 @@ struct sample {
     struct counters counters;
     const char *holder; /* in a snapshot, or a view by holder; else NULL */
     GArray *holdings;   /* struct holding, if its process was scanned; or NULL */
-    bool has_ended; /* as of its last reading; sample_has_ended() goes by its process, if it has one
-                     */
+    bool has_ended;     /* as last read; reports go by the process, if there is one */
 };
 
 struct sample *profile_add_sample(struct profile *profile, struct profile_process *process,
