@@ -70,7 +70,7 @@ INSTALLED = $(PREFIX)/bin/allocprof
 INSTALLED_FOLDERS =
 
 # Each of these adds its own products, and what they need, to all, install and the lists above.
-include $(wildcard user/*/*.mk tests/*/*.mk)
+include user/arch/$(ARCH)/arch.mk $(wildcard user/*/*.mk tests/*/*.mk)
 
 # ---- Root ----
 
@@ -242,6 +242,6 @@ lint: lint-packages
 	shellcheck .ci/run $(shell find user tests examples -name '*.sh' -o -name '*.bash.in')
 	@$(giving_back) $(MAKE) -j$(JOBS) $(SKELETONS) $(GENERATED)/pprof.pb-c.h
 	@find bpf -name '*.c' | $(TIDY) -- $(BPF_FLAGS)
-	@find user examples tests/unit -name '*.c' | $(TIDY) -- $(USER_FLAGS) -Iuser/lib
+	@find user examples tests/unit tests/drivers -name '*.c' | $(TIDY) -- $(USER_FLAGS) -Iuser/lib
 
 -include $(shell find $(BUILD)/user $(BUILD)/bpf $(BUILD)/tests -name '*.d' 2>/dev/null)

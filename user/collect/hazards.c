@@ -4,18 +4,9 @@
 
 #include "processor.h"
 #include "target/procfs.h"
+#include "target/thread_state.h"
 
 #define NOTABLE_DELAY_US 100000
-
-/* glibc turns it on after its libraries are loaded, and only if a tunable asks for it. */
-static bool may_have_shadow_stack(const struct image *image)
-{
-    g_autofree char *features = proc_status_text(image->thread, "x86_Thread_features");
-    g_autofree char *tunables = proc_variable(image->thread, "GLIBC_TUNABLES");
-
-    return (features && strstr(features, "shstk")) ||
-           (tunables && strstr(tunables, "SHSTK") && !strstr(tunables, "-SHSTK"));
-}
 
 static const char *why_no_returns(const struct parts *parts, const struct image *image)
 {
@@ -35,7 +26,7 @@ void hazards_assess(const struct parts *parts, struct image *image)
     if (parts->request->all)
         return;
     if (image->state == IMAGE_NEW)
-        image->has_shadow_stack = may_have_shadow_stack(image);
+        image->has_shadow_stack = thread_may_have_shadow_stack(image->thread);
     FOR_EACH (const struct mapping, mapping, image->mappings) {
         FOR_EACH (const struct probe, probe, mapping->module->probes) {
             if (probe->on_call && image->has_shadow_stack)

@@ -9,7 +9,7 @@ all: $(SAMPLER) $(INJECTED_SAMPLER)
 # They go into other people's programs, on glibc or musl, so they take neither the user's flags nor any
 # versioned symbol. Their tail calls are part of their design.
 BUILD_SAMPLER = $(CC) -std=gnu11 -D_GNU_SOURCE $(WARNINGS) -Iuser -O2 -g -fPIC -fno-plt -fno-builtin \
-	-fvisibility=hidden -fno-stack-protector -fcf-protection=none -U_FORTIFY_SOURCE \
+	-fvisibility=hidden -fno-stack-protector $(SAMPLER_ARCH_FLAGS) -U_FORTIFY_SOURCE \
 	-mgeneral-regs-only -shared -nostdlib -Wl,-z,now,-z,nodelete $(filter %.c,$^) -lgcc -o $@
 
 # libdl has dlsym before glibc 2.34.
@@ -21,7 +21,7 @@ $(SAMPLER): $(wildcard $(SAMPLER_FOLDERS:=/*.[ch])) | $(BUILD)/.gitignore
 $(INJECTED_SAMPLER): $(wildcard $(SAMPLER_FOLDERS:=/*.[ch]) $(SAMPLER_FOLDERS:=/injected/*)) \
 		| $(BUILD)/.gitignore
 	@echo "  CC    $@"
-	@$(BUILD_SAMPLER) -DINJECTED -mtls-dialect=gnu2
+	@$(BUILD_SAMPLER) -DINJECTED $(INJECTED_ARCH_FLAGS)
 
 .PHONY: install-sampler
 install: install-sampler

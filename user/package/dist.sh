@@ -29,7 +29,9 @@ install -D -m 644 -t "$bundled/locale/C.utf8" /usr/lib/locale/C.utf8/LC_CTYPE
 for terminal in "${terminals[@]}"; do infocmp -x "$terminal"; done | tic -x -o "$bundled/terminfo" -
 
 # The versions and licences of those libraries that came from a Debian package.
-{ dpkg-query -S "${libraries[@]/#\/*\/x86_64/*/x86_64}" 2>/dev/null || true; } |
+# A package may list a file under /lib or /usr/lib.
+listed=("${libraries[@]#/usr}")
+{ dpkg-query -S "${listed[@]/#/*}" 2>/dev/null || true; } |
 	sed -n 's/^\([^ :]*\):[^ ]* .*/\1/p' | sort -u | while read -r package; do
 	dpkg-query -W "$package" >>"$notices/versions"
 	[ ! -e "/usr/share/doc/$package/copyright" ] ||

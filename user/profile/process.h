@@ -50,7 +50,7 @@ enum process_trait {
     TRAIT_GLIBC = 1 << 4,
     TRAIT_PYTHON = 1 << 5,
     TRAIT_REFUSES_SAMPLER = 1 << 6,
-    TRAIT_FOREIGN = 1 << 7, /* it has no x86-64 code */
+    TRAIT_FOREIGN = 1 << 7, /* it has no code for our processor */
 };
 
 #define TRAIT_COUNT 8

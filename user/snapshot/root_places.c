@@ -4,10 +4,7 @@
 #include "snapshot/stacks.h"
 #include "source/sampler.h"
 
-/* Thread-local variables lie below the thread pointer, and the C library's record above it. */
 #define SMALL_LIBRARY (1 << 20)
-#define THREAD_LOCAL_BYTES 65536
-#define THREAD_RECORD_BYTES 4096
 
 /* It may have been made read-only since. In a file's code, only our own probes are written. */
 static bool may_hold_pointers(const struct vma *mapping)
@@ -55,8 +52,8 @@ struct range locals_of(const struct space *space, const GArray *stacks,
     if (!mapping || (stack_at(stacks, record) &&
                      stack_at(stacks, record) == stack_at(stacks, thread->stack_pointer)))
         return (struct range){0};
-    return (struct range){record - MIN(THREAD_LOCAL_BYTES, record - mapping->range.start),
-                          MIN(record + THREAD_RECORD_BYTES, mapping->range.end)};
+    return (struct range){record - MIN(BELOW_THREAD_POINTER, record - mapping->range.start),
+                          MIN(record + ABOVE_THREAD_POINTER, mapping->range.end)};
 }
 
 /* The heap may have grown since its mappings were listed. */

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "binary/elf/symbols.h"
+#include "processor.h"
 #include "target/procfs.h"
 
 #define SAMPLE_NS 50000
@@ -59,11 +60,11 @@ static bool is_safe_code(const void *places, uint64_t pc)
 static bool is_safe_wait(const struct safe_places *places, const struct activity *activity)
 {
     static const long waits[] = {
-        SYS_read,       SYS_readv,         SYS_recvfrom,        SYS_recvmsg,   SYS_accept,
-        SYS_accept4,    SYS_poll,          SYS_ppoll,           SYS_select,    SYS_pselect6,
-        SYS_epoll_wait, SYS_epoll_pwait,   SYS_epoll_pwait2,    SYS_nanosleep, SYS_clock_nanosleep,
-        SYS_pause,      SYS_rt_sigsuspend, SYS_rt_sigtimedwait, SYS_wait4,     SYS_waitid,
-        SYS_msgrcv,     SYS_semop,         SYS_semtimedop};
+        SYS_read,          SYS_readv,           SYS_recvfrom,   SYS_recvmsg,
+        SYS_accept,        SYS_accept4,         SYS_ppoll,      SYS_pselect6,
+        SYS_epoll_pwait,   SYS_epoll_pwait2,    SYS_nanosleep,  SYS_clock_nanosleep,
+        SYS_rt_sigsuspend, SYS_rt_sigtimedwait, SYS_wait4,      SYS_waitid,
+        SYS_msgrcv,        SYS_semop,           SYS_semtimedop, OLDER_WAIT_CALLS};
     uint64_t operation = activity->arguments[1] & FUTEX_CMD_MASK;
 
     /* Condition variables and joins wait like this, and the locks of allocators do not. */
@@ -85,7 +86,7 @@ static bool would_be_prolonged(const struct activity *activity)
 {
     long call = activity->call;
 
-    if (call == SYS_epoll_wait || call == SYS_epoll_pwait)
+    if (IS_EPOLL_WAIT(call))
         return (int)activity->arguments[3] > 1000;
     return ((call == SYS_epoll_pwait2 || call == SYS_semtimedop) && activity->arguments[3]) ||
            (call == SYS_rt_sigtimedwait && activity->arguments[2]);

@@ -4,8 +4,9 @@
 #include <signal.h>
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
-#include <sys/user.h>
 #include <sys/wait.h>
+
+#include "target/thread_state.h"
 
 /* So that a storm of signals cannot keep us from our timers. SIGCHLD is raised for the rest. */
 #define STOPS_AT_A_TIME 256
@@ -112,10 +113,7 @@ static enum stop_cause take_stop(struct tracer *tracer, pid_t tid, int status)
     if (event == 0)
         return may_be_from_probe(tid, signal) ? STOP_NEW_CODE : STOP_OTHER;
     if (event == PTRACE_EVENT_EXIT)
-        return ptrace(PTRACE_PEEKUSER, tid, offsetof(struct user_regs_struct, orig_rax), 0) ==
-                       SYS_exit
-                   ? STOP_THREAD_EXIT
-                   : STOP_PROCESS_EXIT;
+        return thread_system_call(tid) == SYS_exit ? STOP_THREAD_EXIT : STOP_PROCESS_EXIT;
     return event == PTRACE_EVENT_STOP && signal != SIGTRAP ? STOP_OTHER : STOP_NEW_CODE;
 }
 

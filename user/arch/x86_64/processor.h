@@ -9,11 +9,19 @@
 #define PAGE_BYTES (1ULL << PAGE_BITS)
 #define ADDRESS_BITS 47 /* of an address in user space */
 #define RED_ZONE 128    /* the bytes below the stack pointer that a function may use */
+/* Bounds on what lies around the thread pointer: thread-local variables, and libc's record. */
+#define BELOW_THREAD_POINTER 65536
+#define ABOVE_THREAD_POINTER 4096
 
 /* ---- Registers and instructions ---- */
 
 #define REGISTER_COUNT 16
 #define TRAP_INSTRUCTION "\xcc"
+
+/* ---- System calls that newer processors lack ---- */
+
+#define OLDER_WAIT_CALLS SYS_poll, SYS_select, SYS_epoll_wait, SYS_pause
+#define IS_EPOLL_WAIT(call) ((call) == SYS_epoll_wait || (call) == SYS_epoll_pwait)
 
 /* ---- ELF ---- */
 

@@ -1,6 +1,6 @@
 /*
- * One x86-64 ELF file. Its content is untrusted and may change under us, so it is read, never
- * mapped. An address here is one of the file's own, before relocation.
+ * One ELF file for our processor. Its content is untrusted and may change under us, so it is read,
+ * never mapped. An address here is one of the file's own, before relocation.
  */
 #pragma once
 
@@ -43,7 +43,7 @@ struct binary {
     } window;
 };
 
-/* Takes over `fd`, also when it returns NULL because that is no x86-64 ELF file, or is -1. */
+/* Takes over `fd`, also when it returns NULL because that is no such file, or is -1. */
 struct binary *binary_open(int fd);
 void binary_free(struct binary *binary);
 

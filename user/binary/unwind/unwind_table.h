@@ -1,4 +1,4 @@
-/* A file's .eh_frame, reduced to the rules that bpf/unwind_x86_64.h follows. */
+/* A file's .eh_frame, reduced to the rules that bpf/core/unwind.h follows. */
 #pragma once
 
 #include "binary/elf/binary.h"

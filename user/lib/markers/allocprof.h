@@ -18,28 +18,34 @@
 
 #include <stdint.h>
 
-#if defined(__GNUC__) && defined(__linux__) && defined(__x86_64__) && !defined(__ILP32__)
+/* For each processor that allocprof runs on: the registers of the first two arguments. */
+#if defined(__x86_64__)
+#define ALLOCPROF_PLACES_ "8@%%rdi 8@%%rsi"
+#define ALLOCPROF_OPERANDS_(name, id) "D"(name), "S"(id)
+#endif
+
+#if defined(__GNUC__) && defined(__linux__) && defined(ALLOCPROF_PLACES_) && !defined(__ILP32__)
 /* A static probe in SystemTap's format. The nop has one byte: kernels may rewrite a longer one. */
-#define ALLOCPROF_MARK_(probe, name, id)                                                   \
-    __asm__ __volatile__("990: nop\n"                                                      \
-                         ".pushsection .note.stapsdt, \"?\", \"note\"\n"                   \
-                         ".balign 4\n"                                                     \
-                         ".4byte 8, 992f - 991f, 3\n"                                      \
-                         ".asciz \"stapsdt\"\n"                                            \
-                         "991: .8byte 990b, _.stapsdt.base, 0\n"                           \
-                         ".asciz \"allocprof\", \"" #probe "\", \"8@%%rdi 8@%%rsi\"\n"     \
-                         "992: .balign 4\n"                                                \
-                         ".popsection\n"                                                   \
-                         ".ifndef _.stapsdt.base\n"                                        \
-                         ".pushsection .stapsdt.base, \"aG\", \"progbits\", .stapsdt.base" \
-                         ", comdat\n"                                                      \
-                         ".weak _.stapsdt.base\n"                                          \
-                         ".hidden _.stapsdt.base\n"                                        \
-                         "_.stapsdt.base: .space 1\n"                                      \
-                         ".popsection\n"                                                   \
-                         ".endif"                                                          \
-                         :                                                                 \
-                         : "D"(name), "S"(id)                                              \
+#define ALLOCPROF_MARK_(probe, name, id)                                                     \
+    __asm__ __volatile__("990: nop\n"                                                        \
+                         ".pushsection .note.stapsdt, \"?\", \"note\"\n"                     \
+                         ".balign 4\n"                                                       \
+                         ".4byte 8, 992f - 991f, 3\n"                                        \
+                         ".asciz \"stapsdt\"\n"                                              \
+                         "991: .8byte 990b, _.stapsdt.base, 0\n"                             \
+                         ".asciz \"allocprof\", \"" #probe "\", \"" ALLOCPROF_PLACES_ "\"\n" \
+                         "992: .balign 4\n"                                                  \
+                         ".popsection\n"                                                     \
+                         ".ifndef _.stapsdt.base\n"                                          \
+                         ".pushsection .stapsdt.base, \"aG\", \"progbits\", .stapsdt.base"   \
+                         ", comdat\n"                                                        \
+                         ".weak _.stapsdt.base\n"                                            \
+                         ".hidden _.stapsdt.base\n"                                          \
+                         "_.stapsdt.base: .space 1\n"                                        \
+                         ".popsection\n"                                                     \
+                         ".endif"                                                            \
+                         :                                                                   \
+                         : ALLOCPROF_OPERANDS_(name, id)                                     \
                          : "memory")
 #else
 #define ALLOCPROF_MARK_(probe, name, id) ((void)(name), (void)(id))

@@ -1,4 +1,5 @@
 """For pip. The repository's Makefile builds the library, for which it needs only a C compiler."""
+import platform
 import re
 import subprocess
 import tempfile
@@ -26,4 +27,4 @@ with tempfile.TemporaryDirectory() as scratch:
           cmdclass={"build_py": BuildWithLibrary},
           options={"build": {"build_base": scratch}, "egg_info": {"egg_base": scratch},
                    # The library uses neither Python's interface nor the C library.
-                   "bdist_wheel": {"plat_name": "linux_x86_64"}})
+                   "bdist_wheel": {"plat_name": f"linux_{platform.machine()}"}})
