@@ -1,4 +1,5 @@
 """The rules of docs/architecture.md that the build can show."""
+import functools
 import graphlib
 import re
 from collections import defaultdict
@@ -15,23 +16,23 @@ LAYERS = ["main.c", "cli", "collect", "plan", "snapshot", "budget", "runtime", "
 COLLECTOR = {"collect", "budget", "probe", "target"}
 
 
+def unmirrored(path):
+    """A processor's folder mirrors user/, and each of its files belongs where it is mirrored."""
+    return Path(re.sub(r"^(user/)?arch/\w+/", r"\1", str(path)))
+
+
+@functools.cache
 def calls():
     """Pairs of paths below user/, of which the first uses a symbol of the second."""
+    sources = [path.relative_to(REPOSITORY / "user") for path in REPOSITORY.glob("user/**/*.c")]
+    objects = {str(BUILD / "user" / path.with_suffix(".o")): unmirrored(path) for path in sources
+               if unmirrored(path).parts[0] not in ("lib", "package")}
     defined, used = {}, []
-    for source in REPOSITORY.glob("user/**/*.c"):
-        path = source.relative_to(REPOSITORY / "user")
-        built = BUILD / "user" / path.with_suffix(".o")
-        # A processor's folder mirrors user/, and each file belongs to the layer that it mirrors.
-        if path.parts[0] == "arch":
-            path = Path(*path.parts[2:])
-        if path.parts[0] in ("lib", "package"):
-            continue
-        for line in output_of(["nm", "-gP", built]).splitlines():
-            name, kind = line.split()[:2]
-            if kind == "U":
-                used.append((path, name))
-            else:
-                defined[name] = path
+    for built, name, kind in re.findall(r"(.*): (\S+) (\S)", output_of(["nm", "-gPA", *objects])):
+        if kind == "U":
+            used.append((objects[built], name))
+        else:
+            defined[name] = objects[built]
     return {(path, defined[name], name) for path, name in used if name in defined}
 
 
@@ -62,10 +63,44 @@ def includes(pattern):
             for name in re.findall(r'#include "(.*)"', path.read_text())]
 
 
-def test_generic_code_includes_no_file_named_for_a_processor():
-    found = [(path, name) for path, name in includes("user/**/*.[ch]") + includes("bpf/**/*.[ch]")
-             if "x86_64" in name]
-    assert found and all("x86_64" in path for path, _ in found)
+def files_with(pattern):
+    """The C files that match, by what the first group matched."""
+    found = defaultdict(set)
+    for path in [*REPOSITORY.glob("user/**/*.[ch]"), *REPOSITORY.glob("bpf/**/*.[ch]")]:
+        for match in re.findall(pattern, path.read_text()):
+            found[match].add(path.relative_to(REPOSITORY))
+    return found
+
+
+def trespasses(pairs):
+    """Of (file, header), those where the header is a state.h and the file is not of its part."""
+    return [(path, name) for path, name in pairs if Path(name).name == "state.h"
+            and not unmirrored(path).is_relative_to(Path("user", name).parent)]
+
+
+def test_no_part_includes_the_private_state_of_another():
+    real = includes("user/**/*.[ch]")
+    stranger = ("user/collect/holders.c", "budget/state.h")
+    assert ("user/budget/policy.c", "budget/state.h") in real
+    assert trespasses([*real, stranger]) == [stranger]
+
+
+def test_what_a_source_keeps_for_an_image_or_a_file_is_its_own():
+    users = files_with(r"source_data\[(ORIGIN_(?!COUNT)\w+)\]")
+    assert "ORIGIN_PYTHON" in users
+    for origin, paths in users.items():
+        assert len({path.parts[:3] for path in paths}) == 1, (origin, paths)
+
+
+def test_only_the_plan_and_the_options_know_what_was_asked_for():
+    paths, = files_with(r"(wishes)(?:->|\.)\w").values()
+    assert {path.parts[1] for path in paths} == {"cli", "plan"}
+
+
+def test_only_its_own_folders_and_the_markers_name_a_processor():
+    paths = set().union(*files_with(r"(?i)x86.64|Zydis|user_regs_struct").values())
+    assert {str(path) for path in paths if path.parts[1] != "arch"} == {
+        "user/lib/markers/allocprof.h"}
 
 
 def test_the_bpf_core_includes_no_source_or_language():

@@ -51,3 +51,9 @@ def test_pages_count_only_in_their_windows():
 def test_another_instrument_misses_nothing_meanwhile():
     profile = profile_in_windows([sys.executable, "-c", PYTHON], "native", "--by", "region,type")
     assert profile.row("makes", type="__main__.Order")["allocs"] == sum(STRETCHES)
+
+
+def test_a_budget_stops_and_starts_with_its_probes():
+    profile = profile_in_windows([fixture("on_demand.c")], "native", "--runtime", "native",
+                                 "--max-overhead", "50")
+    assert profile.row("allocates")["allocs"] == IN_WINDOWS

@@ -109,6 +109,16 @@ void sources_stop(struct sources *sources, unsigned origins)
     choose_probes(sources);
 }
 
+unsigned sources_probing(struct sources *sources)
+{
+    unsigned origins = 0;
+
+    FOR_EACH_ACTIVE (it, source, code)
+        if (it->is_started && it->measures && !it->source->start)
+            origins |= 1U << it->source->origin;
+    return origins;
+}
+
 void sources_plan(struct sources *sources, struct module *module)
 {
     if (module->probes)

@@ -22,6 +22,8 @@ void sources_free(struct sources *sources);
  */
 bool sources_start(struct sources *sources, unsigned origins, GError **error);
 void sources_stop(struct sources *sources, unsigned origins);
+/* The origins that are started, and count with uprobes. */
+unsigned sources_probing(struct sources *sources);
 
 /* Fills in module->probes, unless that was done before. */
 void sources_plan(struct sources *sources, struct module *module);

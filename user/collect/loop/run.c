@@ -60,10 +60,20 @@ bool collect(const struct request *request, struct outcome *outcome, GError **er
 
 bool collect_start(struct run *run, unsigned origins, GError **error)
 {
-    return sources_start(run->parts.sources, origins, error);
+    bool was_probing = sources_probing(run->parts.sources) != 0;
+    bool done = sources_start(run->parts.sources, origins, error);
+
+    if (!was_probing && sources_probing(run->parts.sources))
+        step_throttle(run, ON_START);
+    return done;
 }
 
 void collect_stop(struct run *run, unsigned origins)
 {
+    unsigned probing = sources_probing(run->parts.sources);
+
+    /* Or the time without probes would count in the estimates as time without allocations. */
+    if (probing && !(probing & ~origins))
+        step_throttle(run, ON_STOP);
     sources_stop(run->parts.sources, origins);
 }

@@ -48,15 +48,15 @@ static int64_t pause_of(const struct gc_poll *poll, const struct collector *coll
 {
     const struct build *build = &poll->process->build;
     int64_t all = collector->figures[generation]->collections, timed = collector->timed[generation];
-    bool in_bursts = kernel_pauses(poll->context->kernel) != 0;
+    bool has_gaps = kernel_pauses(poll->context->kernel) != 0;
 
     if (build->cpython->has_gc_durations && !build->has_gc_sites)
         return (int64_t)(1e9 * (collector->latest.seconds[generation] -
                                 collector->baseline.seconds[generation]));
     if (!build->has_gc_sites || (all && !timed))
         return NOT_MEASURED;
-    /* Assume that collections between bursts take as long as those in bursts. */
-    if (in_bursts && timed)
+    /* Assume that collections without probes took as long as the timed ones. */
+    if (has_gaps && timed)
         return (int64_t)((double)collector->timed_ns[generation] * (double)all / (double)timed);
     return collector->timed_ns[generation];
 }
