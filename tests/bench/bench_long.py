@@ -11,5 +11,5 @@ def run_aloud(command, timeout, env):
 
 
 def run():
-    if make("test-programs", env={forms.SWITCH: "1"}, through=run_aloud):
+    if make("test-programs", env={forms.SWITCH: "1", "PYTHONPATH": ""}, through=run_aloud):
         missed.append("the long form of the tests")

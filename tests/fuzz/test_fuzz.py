@@ -8,14 +8,14 @@ from pathlib import Path
 import pytest
 
 from support.build import BUILD, REPOSITORY, fixture
-from support.forms import sized
+from support.forms import short_form, sized
 from support.processes import TIMEOUT, run
 from support.profiling import start_gated
 from support.pythons import python
 from support.saved import FORMAT_1, estimated
 from support.snapshots import start_holders
 
-LENGTH = int(os.environ.get("FUZZ_RUNS", sized(1, 4)))
+LENGTH = int(os.environ.get("FUZZ_RUNS", sized(1, 2)))
 COMMAND_LINES = [
     "-p 1,2 -d 1.5m -i 500ms --by region,type -m live-bytes -n 5 --cumulative --skip x*",
     "-a --comm a* --cgroup /a --max-overhead 0.5% --listen [::1]:80 --max-blocks 9 -f folded",
@@ -60,13 +60,14 @@ def heap():
             for rarity in (3, 9)]
 
 
-@pytest.mark.parametrize("seeds, runs", [(saved, 5000), (options, 12500), (cfi, 2000),
-                                         (swift, 25000)])
+@pytest.mark.parametrize("seeds, runs", [(saved, 10000), (options, 25000), (cfi, 4000),
+                                         (swift, 50000)])
 def test_fuzz(seeds, runs):
     fuzz(seeds, runs)
 
 
-@pytest.mark.parametrize("version, runs", [("3.11", 10), ("3.14", 10), (None, 25)])
+@short_form("3.14-20", "None-50")
+@pytest.mark.parametrize("version, runs", [("3.11", 20), ("3.14", 20), (None, 50)])
 def test_fuzz_heap(version, runs):
     target = (start_holders(python(version), count=50)[0] if version
               else start_gated([fixture("heap_shapes.c"), "small"]))
