@@ -10,7 +10,14 @@
 
 /* ---- One build of the interpreter ---- */
 
-/* Offsets in CPython's structures. */
+/* Where pymalloc has its lists of pools. */
+enum pools_home {
+    POOLS_STATIC = 1,
+    POOLS_IN_INTERPRETER, /* at interp_pools */
+    POOLS_BY_POINTER,     /* from the interpreter, at an offset that only the code tells */
+};
+
+/* Offsets in CPython's structures, and their properties. user/runtime/python/layouts.c has them. */
 struct python_layout {
     __u16 minor;
     __u16 runtime_finalizing, runtime_interpreters, runtime_main;
@@ -21,6 +28,13 @@ struct python_layout {
     __u16 code_first_line, code_instructions;
     __u16 ascii_size, compact_size;
     __u16 type_qualname;
+    __u8 pools;              /* enum pools_home */
+    __u8 has_cframes;        /* a thread's state points to a record on the evaluator's stack */
+    __u8 marks_entry_frames; /* a flag ends each run of the evaluator, and not a shim frame */
+    __u8 has_base_frame;
+    __u8 has_code_serials;
+    __u8 has_gc_rings; /* of statistics, which include durations */
+    __u8 unused[2];
 };
 
 /* Where the current thread state is kept. `got` is an entry that the loader fills in. */
@@ -38,7 +52,7 @@ struct python_build {
     __u64 state_home;
     __u64 state_got;
     __s64 state_offset;
-    __u64 pools; /* this and usable_arenas: 3.11 only */
+    __u64 pools; /* this and usable_arenas: only with POOLS_STATIC */
     __u64 usable_arenas;
     __u32 frees;      /* whether frees are tracked */
     __u16 is_sampled; /* so no probe sees a code object or a type take another's address */
@@ -159,7 +173,7 @@ struct gc_record {
     __u32 has_first;
 };
 
-ASSERT_SIZE(struct python_build, 96);
+ASSERT_SIZE(struct python_build, 104);
 ASSERT_SIZE(struct python_recipe, 56);
 ASSERT_SIZE(struct python_event, 72);
 ASSERT_SIZE(struct gc_key, 16);

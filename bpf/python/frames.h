@@ -201,8 +201,8 @@ __noinline int walk_any_frame(struct python_thread *py, struct walk *walk, __u64
     if (!py || !walk)
         return FRAME_NO_ROOM;
     const struct python_layout *layout = &py->build.layout;
-    __u64 record = layout->minor == 11 ? py->at.cframe : py->at.frame;
-    struct python_frame frame = frame_in_window(py, py->at.frame, layout->minor == 11);
+    __u64 record = layout->marks_entry_frames ? py->at.cframe : py->at.frame;
+    struct python_frame frame = frame_in_window(py, py->at.frame, layout->marks_entry_frames);
 
     /* Native frames turn out to belong before this run, so walk the run again after them. */
     if (frame.ends_run && next_foreign_is_below(py, record) && record < walk->at.sp) {
@@ -223,7 +223,7 @@ __noinline int walk_any_frame(struct python_thread *py, struct walk *walk, __u64
     if (frame.ends_run) {
         if (record < walk->at.sp)
             py->outer.limit = record;
-        if (layout->minor == 11 && frame.previous)
+        if (layout->marks_entry_frames && frame.previous)
             py->at.cframe = stack_word(walk, record + layout->cframe_previous);
         begin_run(py, walk);
     }
@@ -248,7 +248,7 @@ static long walk_python(__u64 step, struct python_walk *context)
         return 1;
     }
     /* These find a name by its address alone. */
-    if (!py->build.is_sampled && py->build.layout.minor == 11)
+    if (!py->build.is_sampled && py->build.layout.marks_entry_frames)
         walk_known_frames_3_11(py, walk);
     else if (!py->build.is_sampled)
         walk_known_frames_later(py, walk);
@@ -258,7 +258,8 @@ static long walk_python(__u64 step, struct python_walk *context)
 
     /* describe_code() is called from here, where the BPF stack is shallower. */
     if (outcome == FRAME_UNNAMED) {
-        struct python_frame frame = frame_in_window(py, py->at.frame, py->build.layout.minor == 11);
+        struct python_frame frame =
+            frame_in_window(py, py->at.frame, py->build.layout.marks_entry_frames);
 
         outcome = walk_any_frame(py, walk, describe_code(py, frame.code, frame.globals));
     }
@@ -278,7 +279,7 @@ __noinline int merge_python_frames(struct python_thread *py, struct walk *walk, 
     const struct python_layout *layout = &py->build.layout;
     __u64 frame = py->top_frame, cframe = frame;
 
-    if (layout->minor <= 12 && cframe)
+    if (layout->has_cframes && cframe)
         frame = stack_word(walk, cframe + layout->cframe_frame);
     py->at = py->run = (struct python_position){frame, cframe, 0, 0};
     py->stack_start = walk->frame_sp[0];

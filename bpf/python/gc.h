@@ -29,7 +29,7 @@ PROBE(python_gc_begin)
     struct gc_key key = gc_key_of(py, interpreter);
 
     /* From 3.13, the collector is entered during a collection too, and returns at once. */
-    if (layout->minor >= 13 && hit->site.flags & GC_MAY_DECLINE &&
+    if (layout->interp_collecting && hit->site.flags & GC_MAY_DECLINE &&
         (__u32)read_word(interpreter + layout->interp_collecting))
         return;
     bpf_map_update_elem(&python_gc, &key, &no_collections, BPF_NOEXIST);

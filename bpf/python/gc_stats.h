@@ -20,7 +20,7 @@ read_gc_stats(const struct python_layout *layout, __u64 interpreter,
 {
     __u64 stats = interpreter + layout->interp_gc_stats, ring = 0;
 
-    if (layout->minor < 15)
+    if (!layout->has_gc_rings)
         return read(memory, stats, counts, GENERATIONS * sizeof(*counts));
     if (!read(memory, stats, &ring, sizeof(ring)))
         return false;

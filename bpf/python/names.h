@@ -273,7 +273,7 @@ __noinline __u64 code_key(struct python_thread *py, __u64 code)
     for (__u32 i = 0; i < CODE_CONSTANT_WORDS; i++)
         key = mix(key, words[i]);
     /* From 3.12 one of those is a serial number. */
-    if (py->build.layout.minor > 11)
+    if (py->build.layout.has_code_serials)
         return name_key(py, key);
     key = mix(key, read_word(words[(CODE_FILENAME - CODE_CONSTANT_PART) / 8] + STRING_HASH));
     key = mix(key, read_word(words[(CODE_NAME - CODE_CONSTANT_PART) / 8] + STRING_HASH));

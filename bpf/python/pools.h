@@ -51,9 +51,9 @@ static __always_inline __u64 pool_lists(const struct python_thread *py)
     const struct python_layout *layout = &py->build.layout;
     __u64 interpreter = py->interpreter;
 
-    if (layout->minor == 11)
+    if (layout->pools == POOLS_STATIC)
         return py->bias + py->build.pools;
-    if (layout->minor > 12)
+    if (layout->pools == POOLS_BY_POINTER)
         return read_word(interpreter + layout->interp_pools);
     if (read_word(interpreter + layout->interp_features) & USES_MAIN_POOLS)
         interpreter = read_word(py->bias + py->build.runtime + layout->runtime_main);
@@ -76,8 +76,9 @@ __noinline __u64 next_block(struct python_thread *py, __u64 size, __u64 *list)
     /* The head of an empty list looks like a pool that links to itself. */
     if (first != own_list - __builtin_offsetof(struct pool, next))
         return read_word(first + __builtin_offsetof(struct pool, free_block));
-    __u64 usable = read_word(py->build.layout.minor == 11 ? py->bias + py->build.usable_arenas
-                                                          : lists + POOLS_TO_ARENAS);
+    __u64 usable =
+        read_word(py->build.layout.pools == POOLS_STATIC ? py->bias + py->build.usable_arenas
+                                                         : lists + POOLS_TO_ARENAS);
 
     if (!usable || !read_user(&arena, sizeof(arena), usable)) {
         *list = own_list;

@@ -80,7 +80,7 @@ static __always_inline void find_top_frame(const struct hit *hit, struct python_
         return;
     }
     load_state(py, true);
-    if (py->build.layout.minor <= 12 && walk->end == STACK_WHOLE && py->top_frame > sp &&
+    if (py->build.layout.has_cframes && walk->end == STACK_WHOLE && py->top_frame > sp &&
         py->top_frame < walk->at.sp)
         *known = (struct known_cframe){stack, py->top_frame};
 }

@@ -197,7 +197,7 @@ __noinline int load_state(struct python_thread *py, int holds_gil)
     py->state_slot = slot;
     py->last_state = state;
     py->interpreter = words[STATE_INTERPRETER / 8];
-    py->top_frame = py->build.layout.minor <= 12 ? words[STATE_CFRAME / 8] : words[STATE_FRAME / 8];
-    py->base_frame = py->build.layout.minor >= 15 ? words[STATE_BASE_FRAME / 8] : 0;
+    py->top_frame = py->build.layout.has_cframes ? words[STATE_CFRAME / 8] : words[STATE_FRAME / 8];
+    py->base_frame = py->build.layout.has_base_frame ? words[STATE_BASE_FRAME / 8] : 0;
     return true;
 }

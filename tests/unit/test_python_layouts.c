@@ -42,8 +42,8 @@ static void check_sites(const struct cpython *row)
 {
     const struct python_layout *common = &row->common;
 
-    require(row, row->sites.tracing && row->sites.pools);
-    if (row->sites.pools == POOLS_IN_INTERPRETER)
+    require(row, row->sites.tracing && common->pools);
+    if (common->pools == POOLS_IN_INTERPRETER)
         require(row, common->interp_pools && common->interp_features && common->runtime_main);
 }
 

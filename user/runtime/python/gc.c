@@ -50,7 +50,7 @@ static int64_t pause_of(const struct gc_poll *poll, const struct collector *coll
     int64_t all = collector->figures[generation]->collections, timed = collector->timed[generation];
     bool has_gaps = kernel_pauses(poll->context->kernel) != 0;
 
-    if (build->cpython->has_gc_durations && !build->has_gc_sites)
+    if (build->shared.layout.has_gc_rings && !build->has_gc_sites)
         return (int64_t)(1e9 * (collector->latest.seconds[generation] -
                                 collector->baseline.seconds[generation]));
     if (!build->has_gc_sites || (all && !timed))

@@ -1,7 +1,9 @@
 #include "runtime/python/layouts.h"
 
 /* clang-format off */
-#define COMMON_SINCE_3_12 .code_first_line = 68, .ascii_size = 40, .compact_size = 56
+#define COMMON_SINCE_3_12                                                                    \
+    .code_first_line = 68, .ascii_size = 40, .compact_size = 56, .has_code_serials = true
+#define COMMON_SINCE_3_13 COMMON_SINCE_3_12, .pools = POOLS_BY_POINTER
 #define OBJECTS_SINCE_3_12                                                                   \
     .frame_code = 0, .frame_previous = 8, .frame_function = 16, .frame_globals = 24,         \
     .frame_object = 48, .code_stack_size = 64, .code_slot_count = 72, .generator_state = 67, \
@@ -17,9 +19,10 @@ const struct cpython cpythons[] = {
                 .interp_id = 48, .interp_next = 0, .interp_gc_stats = 776, .interp_threads = 16,
                 .state_thread = 152, .cframe_frame = 8, .cframe_previous = 16, .frame_owner = 69,
                 .code_first_line = 72, .code_instructions = 184,
-                .ascii_size = 48, .compact_size = 72, .type_qualname = 864},
-     .sites = {.tracing = TRACING_OWN_FLAG, .pools = POOLS_STATIC, .runtime_state = 576},
-     .objects = {.interp_modules = 888, .state_frame = 56, .has_cframes = true,
+                .ascii_size = 48, .compact_size = 72, .type_qualname = 864,
+                .pools = POOLS_STATIC, .has_cframes = true, .marks_entry_frames = true},
+     .sites = {.tracing = TRACING_OWN_FLAG, .runtime_state = 576},
+     .objects = {.interp_modules = 888, .state_frame = 56,
                  .frame_code = 32, .frame_previous = 48, .frame_function = 0, .frame_globals = 8,
                  .frame_object = 40, .frame_slots = 72, .code_stack_size = 68,
                  .code_slot_count = 76, .generator_state = 75, .generator_frame = 80,
@@ -30,33 +33,34 @@ const struct cpython cpythons[] = {
                 .runtime_main = 48, .interp_id = 8, .interp_next = 0, .interp_gc_stats = 240,
                 .interp_pools = 3960, .interp_features = 1712, .interp_threads = 72,
                 .state_thread = 136, .cframe_frame = 0, .frame_owner = 70,
-                COMMON_SINCE_3_12, .code_instructions = 192, .type_qualname = 872},
-     .sites = {.tracing = TRACING_RUNTIME_FLAG, .pools = POOLS_IN_INTERPRETER},
-     .objects = {OBJECTS_SINCE_3_12, .interp_modules = 944, .state_frame = 56, .has_cframes = true,
+                COMMON_SINCE_3_12, .code_instructions = 192, .type_qualname = 872,
+                .pools = POOLS_IN_INTERPRETER, .has_cframes = true},
+     .sites = {.tracing = TRACING_RUNTIME_FLAG},
+     .objects = {OBJECTS_SINCE_3_12, .interp_modules = 944, .state_frame = 56,
                  .frame_slots = 72, .cleared_state = 4, .tuple_items = 24,
                  .values = VALUES_IN_PLACE_OF_DICT, .compiled_interning = 1}},
 
     {.common = {.minor = 13, .state_thread = 152, .frame_owner = 70,
-                COMMON_SINCE_3_12, .code_instructions = 200, .type_qualname = 872},
+                COMMON_SINCE_3_13, .code_instructions = 200, .type_qualname = 872},
      .published = {.interp_gc = 80, .gc_collecting = 576, .interp_modules = 88,
                    .stats_to_collecting = 72},
-     .sites = {.tracing = TRACING_TRACER, .pools = POOLS_BY_POINTER, .every_free_from = 0x0400},
+     .sites = {.tracing = TRACING_TRACER, .every_free_from = 0x0400},
      .objects = {OBJECTS_SINCE_3_13, .frame_slots = 72, .cleared_state = 4, .tuple_items = 24}},
 
     {.common = {.minor = 14, .state_thread = 152, .frame_owner = 74,
-                COMMON_SINCE_3_12, .code_instructions = 208, .type_qualname = 872},
+                COMMON_SINCE_3_13, .code_instructions = 208, .type_qualname = 872},
      .published = {.interp_gc = 88, .gc_collecting = 656, .interp_modules = 96,
                    .stats_to_collecting = 72},
-     .sites = {.tracing = TRACING_TRACER, .pools = POOLS_BY_POINTER},
+     .sites = {.tracing = TRACING_TRACER},
      .objects = {OBJECTS_SINCE_3_14, .cleared_state = 4}},
 
     {.common = {.minor = 15, .state_thread = 176, .frame_owner = 74,
-                COMMON_SINCE_3_12, .code_instructions = 208, .type_qualname = 880},
+                COMMON_SINCE_3_13, .code_instructions = 208, .type_qualname = 880,
+                .has_base_frame = true, .has_gc_rings = true},
      .published = {.interp_gc = 88, .gc_collecting = 760, .interp_modules = 96,
                    .stats_to_collecting = 8},
-     .sites = {.tracing = TRACING_TRACER, .pools = POOLS_BY_POINTER},
-     .objects = {OBJECTS_SINCE_3_14, .cleared_state = 5, .has_bytes_in_object = true},
-     .has_gc_durations = true},
+     .sites = {.tracing = TRACING_TRACER},
+     .objects = {OBJECTS_SINCE_3_14, .cleared_state = 5, .has_bytes_in_object = true}},
 };
 /* clang-format on */
 

@@ -16,13 +16,6 @@ enum tracing {
     TRACING_TRACER,       /* the reference tracer, which is also told of deallocations */
 };
 
-/* Where pymalloc has its lists of pools. */
-enum pools_home {
-    POOLS_STATIC = 1,
-    POOLS_IN_INTERPRETER, /* at interp_pools */
-    POOLS_BY_POINTER,     /* from the interpreter, at an offset that only the code tells */
-};
-
 /* Where an instance that has no __dict__ yet keeps its attributes. */
 enum values_home {
     VALUES_BESIDE_DICT = 1,  /* in an array, whose address is next to the dict's */
@@ -33,7 +26,6 @@ enum values_home {
 /* For finding the places to probe. */
 struct site_layout {
     enum tracing tracing;
-    enum pools_home pools;
     uint16_t runtime_state; /* the current thread state, in _PyRuntime; 0 if it is thread-local */
     /* With a tracer: the first release, as in the low half of PY_VERSION_HEX, that tells it all. */
     uint16_t every_free_from;
@@ -49,7 +41,6 @@ struct object_layout {
     uint16_t tuple_items;
     uint16_t compiled_interning; /* the least state of interning of a name that the compiler saw */
     enum values_home values;
-    bool has_cframes;
     bool has_stack_pointer;   /* a frame has the address of its stack's top, and not the index */
     bool has_tagged_ints;     /* an int has its sign in the low bits of its length */
     bool has_flags_in_count;  /* in the top of the word that counts references */
@@ -67,7 +58,6 @@ struct cpython {
     struct published_offsets published;
     struct site_layout sites;
     struct object_layout objects;
-    bool has_gc_durations;
 };
 
 /* From the oldest version to the newest. */

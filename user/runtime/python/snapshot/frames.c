@@ -174,7 +174,7 @@ void visit_running_frames(struct python_heap *heap, uint64_t interpreter, variab
         uint64_t frame = word_at(heap, state + heap->layout.state_frame);
 
         cover_chunks(heap, state);
-        if (heap->layout.has_cframes)
+        if (heap->common.has_cframes)
             frame = word_at(heap, frame + heap->common.cframe_frame);
         for (; frame && g_hash_table_size(seen) < MAX_FRAMES_READ &&
                g_hash_table_add(seen, GSIZE_TO_POINTER(frame));

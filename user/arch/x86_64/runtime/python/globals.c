@@ -167,7 +167,7 @@ bool find_allocator(struct binary *binary, struct build *build)
 {
     struct global globals[MAX_GLOBALS];
     int count = globals_read(binary, binary_function(binary, "PyObject_Malloc"), globals);
-    enum pools_home home = build->cpython->sites.pools;
+    enum pools_home home = build->shared.layout.pools;
 
     for (int i = 0; i < count; i++)
         if (read_allocator(binary, globals[i].address, build))
