@@ -7,9 +7,10 @@
 /* Any function may be NULL. `state` is what source.create() returned. */
 struct language {
     const char *name;
-    struct source source; /* its objects, tasks and collections */
-    const char *command;  /* how the name of its interpreter begins; or NULL */
-    unsigned can_supply;  /* enum supply */
+    struct source source;                /* its objects, tasks and collections */
+    const struct object_reader *objects; /* for snapshots; or NULL */
+    const char *command;                 /* how the name of its interpreter begins; or NULL */
+    unsigned can_supply;                 /* enum supply */
 
     /* Whether return probes harm a process that maps this file. Asked whatever --runtime says. */
     bool (*forbids_returns)(struct binary *binary);

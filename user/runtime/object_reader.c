@@ -1,16 +1,15 @@
 #include "runtime/object_reader.h"
 
-extern const struct object_reader python_reader;
+#include "runtime/language.h"
 
 void *object_reader_open(struct runtime_heap *heap)
 {
-    static const struct object_reader *const readers[] = {&python_reader, NULL};
-
-    for (const struct object_reader *const *reader = readers; *reader; reader++) {
-        void *state = (*reader)->open(heap);
+    for (const struct language *const *language = languages; *language; language++) {
+        const struct object_reader *reader = (*language)->objects;
+        void *state = reader ? reader->open(heap) : NULL;
 
         if (heap->file) {
-            heap->reader = *reader;
+            heap->reader = reader;
             return state;
         }
     }

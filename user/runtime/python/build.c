@@ -89,6 +89,14 @@ bool build_identify(struct binary *binary, struct build *build)
     return true;
 }
 
+const char *build_advice(const struct build *build)
+{
+    g_autofree char *text =
+        g_strdup_printf("%s; use a standard build of %s", build->problem, cpython_versions());
+
+    return g_intern_string(text);
+}
+
 bool build_sees_every_free(const struct build *build)
 {
     return build_has_tracer(build) &&

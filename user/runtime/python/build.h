@@ -45,6 +45,8 @@ static inline bool build_has_tracer(const struct build *build)
 bool build_identify(struct binary *binary, struct build *build);
 /* As above, for reading its memory and not for probing it. */
 bool build_identify_layout(struct binary *binary, struct build *build);
+/* The build's problem, and which builds to use instead. */
+const char *build_advice(const struct build *build);
 /* Whether every deallocation hits a site, even if the object goes to a free list. */
 bool build_sees_every_free(const struct build *build);
 

@@ -1,4 +1,4 @@
-/* CPython 3.11 to 3.15. docs/python.md tells how it works. */
+/* CPython. docs/python.md tells how it works. */
 #include "runtime/python/plan.h"
 #include "target/procfs.h"
 
@@ -66,9 +66,9 @@ static void warn_of_limits(const struct context *context, const struct module *m
                            const struct build *build)
 {
     if (build->problem) {
-        warn(context, DIAG_UNSUPPORTED_RUNTIME, "%s%s gets %s: %s%s",
+        warn(context, DIAG_UNSUPPORTED_RUNTIME, "%s%s gets %s: %s",
              is_interpreter(module) ? "" : "the Python in ", module->name, what_is_lost(context),
-             build->problem, build->is_our_problem ? "" : "; use a standard build of 3.11 to 3.15");
+             build->is_our_problem ? build->problem : build_advice(build));
         return;
     }
     if (build->missed_sites) {
@@ -312,6 +312,8 @@ static struct row_meaning describe(void *state, struct image *image, const struc
         python->context->block_counters | (supplies(python, SUPPLY_OBJECTS) ? HAS(TASKS) : 0)};
 }
 
+extern const struct object_reader python_reader;
+
 const struct language python_language = {
     .name = "python",
     .source = {.origin = ORIGIN_PYTHON,
@@ -327,6 +329,7 @@ const struct language python_language = {
                .describe = describe,
                .release_module = release_module},
     .command = "python",
+    .objects = &python_reader,
     .can_supply = SUPPLY_FRAMES | SUPPLY_OBJECTS | SUPPLY_PICKS | SUPPLY_GC_FIGURES |
                   SUPPLY_GC_PAUSES | SUPPLY_SHUTDOWN,
     .name_frame = name_frame,

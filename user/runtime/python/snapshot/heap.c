@@ -46,14 +46,6 @@ static struct python_heap *heap_new(struct runtime_heap *scan, const struct buil
     return heap;
 }
 
-static const char *with_advice(const char *problem)
-{
-    g_autofree char *text =
-        g_strdup_printf("%s; use a standard build of %s", problem, cpython_versions());
-
-    return g_intern_string(text);
-}
-
 static void *open_heap(struct runtime_heap *scan)
 {
     FOR_EACH (struct loaded_file, file, scan->files) {
@@ -66,7 +58,7 @@ static void *open_heap(struct runtime_heap *scan)
             continue;
         scan->file = file;
         scan->is_only_runtime = g_regex_match_simple("^(lib)?python", file->name, G_REGEX_RAW, 0);
-        scan->problem = build.problem ? with_advice(build.problem) : NULL;
+        scan->problem = build.problem ? build_advice(&build) : NULL;
         return build.problem ? NULL : heap_new(scan, &build);
     }
     return NULL;
