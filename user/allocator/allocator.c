@@ -19,10 +19,23 @@ const struct allocator *default_allocator(void)
     g_assert_not_reached();
 }
 
+static bool has_any(struct binary *binary, const char *const *functions)
+{
+    for (; *functions; functions++)
+        if (binary_function(binary, *functions))
+            return true;
+    return false;
+}
+
 bool allocator_is_in(const struct allocator *allocator, struct binary *binary)
 {
-    for (const char *const *mark = allocator->marks; *mark; mark++)
-        if (binary_function(binary, *mark))
+    return has_any(binary, allocator->marks);
+}
+
+bool allocator_has_pools(struct binary *binary)
+{
+    FOR_EACH_ALLOCATOR (allocator)
+        if (has_any(binary, allocator->pool_marks))
             return true;
     return false;
 }

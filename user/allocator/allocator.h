@@ -11,7 +11,8 @@ struct allocator {
     const char *name; /* as in "the program uses NAME" */
 
     /* How it is recognised. */
-    const char *marks[4]; /* functions that only it defines */
+    const char *marks[4];      /* functions that only it defines */
+    const char *pool_marks[4]; /* functions of a file that takes pools of memory with mmap() */
     const char *library;  /* how the names begin of the libraries that hold it and nothing else */
     const char *hosts[3]; /* globs for the paths of the C libraries that it is a part of */
     bool is_default;      /* nearly every process has it, whether in use or not */
@@ -39,6 +40,7 @@ extern const struct allocator *const allocators[];
 const struct allocator *default_allocator(void);
 /* Whether the file has one of the allocator's marks. */
 bool allocator_is_in(const struct allocator *allocator, struct binary *binary);
+bool allocator_has_pools(struct binary *binary);
 /* Whether the file of this name holds an allocator and nothing else. */
 bool is_allocator_library(const char *name);
 /* The enum process_trait bits that the allocators in the file give a process. */

@@ -48,6 +48,7 @@ static void find_functions(const struct allocator *self, struct function_finder 
 const struct allocator jemalloc_allocator = {
     .name = "jemalloc",
     .marks = {"mallctl", "je_mallctl", "_rjem_malloc"},
+    .pool_marks = {"mallocx", "je_mallocx", "_rjem_mallocx"},
     .library = "libjemalloc",
     .trait = TRAIT_OTHER_MALLOC,
     .prefixes = {"je_", "_rjem_"},

@@ -81,6 +81,7 @@ static void find_functions(const struct allocator *self G_GNUC_UNUSED,
 const struct allocator mimalloc_allocator = {
     .name = "mimalloc",
     .marks = {"mi_malloc", "mi_malloc_aligned"},
+    .pool_marks = {"mi_malloc"},
     .library = "libmimalloc",
     .trait = TRAIT_OTHER_MALLOC,
     .prefixes = {"mi_"},

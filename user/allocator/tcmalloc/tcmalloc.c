@@ -5,6 +5,7 @@
 const struct allocator tcmalloc_allocator = {
     .name = "tcmalloc",
     .marks = {"tc_malloc", "TCMallocInternalMalloc"},
+    .pool_marks = {"tc_malloc"},
     .library = "libtcmalloc",
     .trait = TRAIT_OTHER_MALLOC,
     .prefixes = {"tc_"},

@@ -1,4 +1,5 @@
 /* --pages: resident memory by the stack that first touched it. docs/pages.md tells how. */
+#include "allocator/allocator.h"
 #include "binary/elf/symbols.h"
 #include "pages/abi.h"
 #include "pages/pages.skel.h"
@@ -94,11 +95,8 @@ static bool start(void *state, GError **error)
 
 static void plan(void *state G_GNUC_UNUSED, struct module *module, GArray *probes G_GNUC_UNUSED)
 {
-    static const char *const pool_allocators[] = {"mallocx",   "je_mallocx", "_rjem_mallocx",
-                                                  "tc_malloc", "mi_malloc",  "PyObject_Malloc"};
-
-    for (size_t i = 0; i < G_N_ELEMENTS(pool_allocators); i++)
-        module->has_pools |= binary_function(module->binary, pool_allocators[i]) != 0;
+    module->has_pools =
+        allocator_has_pools(module->binary) || binary_function(module->binary, "PyObject_Malloc");
 }
 
 static struct paged_image *paged(struct pages *pages, struct image *image)
