@@ -3,6 +3,8 @@
 
 #include "containers.h"
 
+#define NOTABLE_BYTES (16 << 20) /* less memory than this is worth no remark */
+
 char *format_count(int64_t count);
 char *format_bytes(int64_t bytes);
 char *format_time(int64_t nanoseconds);

@@ -5,7 +5,6 @@
 #include "profile/collected_heap.h"
 #include "profile/narrow.h"
 
-#define NOTABLE_BYTES (16 << 20)
 #define NOTABLE_POOLS (1 << 20)
 #define NOTABLE_IN_WINDOW (2 << 20)
 #define LEVEL_BYTES (512 << 10) /* a rise of less is an allocator's padding */

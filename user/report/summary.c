@@ -1,11 +1,11 @@
 #include "report/summary.h"
 
 #include "profile/advice.h"
+#include "profile/amounts.h"
 #include "report/labels.h"
 #include "report/resident.h"
 
 #define HIGH_LOAD_PERCENT 10
-#define NOTABLE_BYTES (16 << 20)
 #define SMALL_PART 4 /* one in so many, or less */
 
 const char *total_name(enum counter counter)

@@ -4,7 +4,6 @@
 #include "profile/amounts.h"
 #include "profile/collected_heap.h"
 
-#define NOTABLE_BYTES (16 << 20)
 #define NOTABLE_LEAK (1 << 20)
 
 static bool is_notable(const struct memory *memory, int64_t bytes, int parts)

@@ -18,7 +18,7 @@ DEFINE_BPF_CODE_WITH(pages, STACK_MAPS, size_maps(object, config->parts.pages));
 /* Checks and sweeps go through every span, so each gets one part in so many of our time. */
 #define PAUSE_FACTOR 500
 #define ROUTINE_PAUSE_FACTOR 20000 /* for a check, while the rows keep in step with /proc */
-#define NOTABLE_BYTES (1 << 20)
+#define LEAST_MISMATCH (1 << 20)
 #define NOTABLE_GROWTH (16 << 20)
 #define ALLOCATOR_FRAMES 6
 #define UNTIMED_HIT_NS 500 /* entering the three tracepoints of a fault */
@@ -277,7 +277,7 @@ static void update_unattributed(struct profile *profile, struct image *image, bo
     if (!memory->is_known || memory->is_stale || image->is_ignored)
         return;
     data->last_missing = missing;
-    if (lasting < MAX(NOTABLE_BYTES, growth / 50))
+    if (lasting < MAX(LEAST_MISMATCH, growth / 50))
         lasting = 0;
     if (lasting && !data->unattributed) {
         g_autoptr(GPtrArray) frames = g_ptr_array_new();
@@ -298,7 +298,7 @@ static bool falls_out_of_step(const struct image *image)
     const struct memory *memory = &image->record->memory;
     int64_t held = data->sums.private_bytes + data->sums.shared_bytes;
     int64_t surplus = held - (memory->anon_end - memory->anon_start) - memory->shared_growth;
-    bool has_risen = surplus - data->least_surplus > MAX(NOTABLE_BYTES, held / 50);
+    bool has_risen = surplus - data->least_surplus > MAX(LEAST_MISMATCH, held / 50);
 
     data->least_surplus = has_risen ? surplus : MIN(data->least_surplus, surplus);
     return has_risen || data->sums.of_type[PAGE_LAZY] > 0;
