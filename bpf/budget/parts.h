@@ -3,8 +3,6 @@
 
 #include <linux/types.h>
 
-#include "budget/cpu_usage.h"
-
 /* A process's work from a wake-up to a sleep. */
 struct busy_period {
     __s64 ns; /* of CPU time so far; negative if a burst was in the period */

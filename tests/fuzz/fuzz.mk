@@ -2,16 +2,10 @@
 TEST_PACKAGES += libclang-rt-dev
 
 FUZZ_FLAGS := -O1 -gline-tables-only -fsanitize=address,undefined -fno-sanitize-recover=all
-<<<<<<< HEAD
 FUZZED := $(filter user/binary/% user/arch/$(ARCH)/binary/% user/profile/% user/report/% \
 	user/cli/options.c user/cli/values.c user/cli/settle.c user/plan/% user/allocator/% \
 	user/graph/% user/target/memory/% user/runtime/python/snapshot/% user/runtime/collected.c \
 	user/snapshot/% user/error.c,$(filter-out user/report/live/%,$(SOURCES)))
-=======
-FUZZED := $(filter user/binary/% user/arch/$(ARCH)/binary/% user/profile/% user/report/% user/cli/options.c user/cli/values.c \
-	user/snapshot/% user/graph/% user/allocator/% user/target/memory/% \
-	user/runtime/python/snapshot/% user/runtime/collected.c user/error.c,$(filter-out user/report/live/%,$(SOURCES)))
->>>>>>> Instrument the heap walkers where they now are
 FUZZERS := $(patsubst tests/fuzz/%.c,$(BUILD)/fuzz/%,$(wildcard tests/fuzz/fuzz_*.c))
 
 # The ordinary object stands for the headers and embedded files.

@@ -62,7 +62,7 @@ static bool is_running(void)
     return !is_asleep() && !world.target.is_held_up;
 }
 
-/* As bpf/core/slices.h does. */
+/* As bpf/budget/slices.h does. */
 static void fall_asleep(void)
 {
     world.target.done = 0;

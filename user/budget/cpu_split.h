@@ -1,7 +1,7 @@
 /* How much of a process's CPU time went to probes, and how much to its own work. */
 #pragma once
 
-#include "core/abi.h"
+#include "budget/cpu_usage.h"
 #include "probe/trial.h"
 
 /*

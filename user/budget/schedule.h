@@ -9,7 +9,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "core/abi.h"
+#include "budget/cpu_usage.h"
 
 #define STRATA 8
 
