@@ -16,7 +16,7 @@ pytest_plugins = ["support.html_page"]
 pytestmark = pytest.mark.xdist_group("browser")
 
 AREAS = re.findall(r'"(.+?)"', re.search(
-    r"area_names\[AREA_COUNT\] = {(.*?)}", (REPOSITORY / "user/profile/profile.c").read_text(),
+    r"area_names\[AREA_COUNT\] = {(.*?)}", (REPOSITORY / "user/profile/process.c").read_text(),
     re.S)[1])
 # Each list has its items, which are None, in a second block.
 LISTS = "LISTS = [[None] for _ in range(30_000)]; print(flush=True); input()"
