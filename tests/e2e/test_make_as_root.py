@@ -40,6 +40,10 @@ def home():
         (path / "Makefile").write_text("PYTHON = python\nifeq ($(shell id -u),0)\n"
                                        "MAKE = inner-make\nendif\n"
                                        + (REPOSITORY / "Makefile").read_text())
+        for included in REPOSITORY.glob("user/arch/*/arch.mk"):
+            copy = path / included.relative_to(REPOSITORY)
+            copy.parent.mkdir(parents=True)
+            shutil.copy(included, copy)
         os.chown(path, NOBODY, NOBODY)
         yield path
 
