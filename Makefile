@@ -7,7 +7,7 @@
 
 BUILD ?= build
 PREFIX ?= /usr/local
-ARCH ?= x86_64
+ARCH := $(subst aarch64,arm64,$(shell uname -m))
 CLANG ?= clang
 # Debian keeps it off an ordinary user's PATH.
 BPFTOOL ?= PATH="$$PATH:/usr/sbin" bpftool
@@ -19,7 +19,7 @@ JOBS := $(shell nproc)
 # One more than the cores, as tests often wait.
 WORKERS ?= $(shell echo $$(($(JOBS) < 4 ? $(JOBS) + 1 : 4)))
 
-BUILD_PACKAGES := gcc libc6-dev clang bpftool pkgconf libbpf-dev libelf-dev libdw-dev libzydis-dev \
+BUILD_PACKAGES := gcc libc6-dev clang bpftool pkgconf libbpf-dev libelf-dev libdw-dev \
 	libiberty-dev libjansson-dev libglib2.0-dev zlib1g-dev
 TEST_PACKAGES := g++ binutils libcmocka-dev python3-pytest python3-dev python3-numpy valgrind \
 	libjemalloc-dev libgoogle-perftools-dev libmimalloc-dev musl-tools sqlite3 jq \
@@ -30,16 +30,17 @@ LINT_PACKAGES := clang-format clang-tidy flake8 mypy shellcheck
 
 LIBRARIES := libbpf libelf libdw jansson glib-2.0 zlib
 # Of the libraries that pkg-config is not asked about.
-HEADERS := Zydis/Zydis.h libiberty/demangle.h
+HEADERS := libiberty/demangle.h
 WARNINGS = -Wall -Wextra $(FATAL_WARNINGS)
 GENERATED := $(BUILD)/generated
 SHARED_HEADERS := -Ibpf -Ibpf/arch/$(ARCH) -Iuser/arch/$(ARCH)
-KERNEL_TYPES := $(shell sed -n 's/^struct \(\w*\) {$$/\1/p; s/^} \(\w*\);$$/\1/p' vmlinux/vmlinux.h)
+KERNEL_HEADERS := vmlinux/vmlinux.h $(wildcard bpf/arch/$(ARCH)/arch_kernel_types.h)
+KERNEL_TYPES := $(shell sed -n 's/^struct \(\w*\) {$$/\1/p; s/^} \(\w*\);$$/\1/p' $(KERNEL_HEADERS))
 library_flags = $(CPPFLAGS) $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $(1)))
 USER_FLAGS = -std=gnu11 -D_GNU_SOURCE $(WARNINGS) -Iuser $(SHARED_HEADERS) -isystem $(GENERATED) \
 	-DKERNEL_TYPES='"$(KERNEL_TYPES)"' \
 	$(call library_flags,$(LIBRARIES))
-USER_LIBS = $(LDFLAGS) $(shell $(PKG_CONFIG) --libs $(LIBRARIES)) -lZydis -liberty -lm
+USER_LIBS = $(LDFLAGS) $(shell $(PKG_CONFIG) --libs $(LIBRARIES)) $(ARCH_LIBS) -liberty -lm
 # The kernel fixes the parameters of programs and callbacks, used or not.
 BPF_FLAGS = -target bpf -mcpu=v3 -O2 -g $(WARNINGS) -Wno-unused-parameter -Ivmlinux \
 	$(SHARED_HEADERS) $(call library_flags,libbpf) -idirafter /usr/include/$(shell $(CC) -dumpmachine)
@@ -49,7 +50,7 @@ SANITIZE := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all
 OUT_OF_MEMORY := user/out_of_memory.c
 SOURCES := $(filter-out user/lib/% user/package/% user/arch/% $(OUT_OF_MEMORY), \
 	$(shell find user -name '*.c')) \
-	$(filter-out user/arch/$(ARCH)/lib/%,$(shell find user/arch/$(ARCH) -name '*.c'))
+	$(filter-out user/arch/$(ARCH)/lib/%,$(shell find user -path 'user/arch/$(ARCH)/*.c'))
 OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)
 BPF_SOURCES := $(wildcard bpf/*/*.bpf.c)
 SKELETONS := $(patsubst %.bpf.c,$(GENERATED)/%.skel.h,$(BPF_SOURCES:bpf/%=%))
@@ -70,7 +71,7 @@ INSTALLED = $(PREFIX)/bin/allocprof
 INSTALLED_FOLDERS =
 
 # Each of these adds its own products, and what they need, to all, install and the lists above.
-include user/arch/$(ARCH)/arch.mk $(wildcard user/*/*.mk tests/*/*.mk)
+include $(wildcard user/arch/$(ARCH)/arch.mk user/*/*.mk tests/*/*.mk)
 
 # ---- Root ----
 
@@ -109,6 +110,7 @@ endef
 
 # The tools say what is there, however it was installed. dpkg only helps with the advice.
 check-requirements:
+	@[ -d user/arch/$(ARCH) ] || { echo "allocprof runs on" $$(ls user/arch) "but not $(ARCH)"; exit 1; }
 	@exec 2>/dev/null; lacking=$$( \
 		for tool in $(firstword $(CC)) $(firstword $(CLANG)) $(firstword $(PKG_CONFIG)) protoc-c; do \
 			command -v $$tool >/dev/null || echo $$tool; done; \
@@ -144,7 +146,7 @@ $(BUILD)/%.o: %.c | $(BUILD)/.gitignore $(SKELETONS)
 	@mkdir -p $(@D) && echo "  CC    $<"
 	@$(CC) $(USER_FLAGS) $(CFLAGS) -MD -MP -c $< -o $@
 
-$(BUILD)/user/probe/kernel_types.o: vmlinux/vmlinux.h
+$(BUILD)/user/probe/kernel_types.o: $(KERNEL_HEADERS)
 
 $(BUILD)/allocprof: $(OBJECTS) $(OUT_OF_MEMORY:%.c=$(BUILD)/%.o)
 	@echo "  LINK  $@"

@@ -1,8 +1,7 @@
 /* Takes the stack of a hit into thread.walk, innermost first, with each interpreter's frames. */
 #pragma once
 
-#include "core/stack.h"
-#include "core/unwind.h"
+#include "arch_walk.h"
 #include "java/frames.h"
 #include "python/frames.h"
 
@@ -23,20 +22,4 @@ static __always_inline void take_stack(const struct hit *hit, struct frame_regis
 {
     begin_walk(&hit->thread->walk, from, hit->process->salt);
     finish_stack(hit);
-}
-
-/* Starts at the caller of the function that was entered at `entry_sp`; see struct call_exit. */
-static __always_inline void begin_walk_at_exit(const struct hit *hit, __u64 entry_sp,
-                                               bool has_returned)
-{
-    struct walk *walk = &hit->thread->walk;
-    __u8 place = hit->site.place[2];
-
-    if (has_returned)
-        begin_walk(walk, frame_here(hit, true), hit->process->salt);
-    else if (place < PLACE_STACK)
-        begin_walk(walk, caller_frame(hit->regs, entry_sp, operand(hit, 2)), hit->process->salt);
-    else
-        begin_walk_with_saved_fp(walk, entry_sp, REGS_SP(hit->regs) + 8ULL * (place - PLACE_STACK),
-                                 hit->process->salt);
 }

@@ -218,9 +218,7 @@ struct signal_struct {
     struct mm_struct *oom_mm;
 };
 
-struct thread_struct {
-    unsigned long fsbase;
-};
+#include "arch_kernel_types.h"
 
 struct task_io_accounting {
     __u64 syscr, syscw;

@@ -3,6 +3,7 @@
 
 #include <linux/types.h>
 
+#include "arch_rules.h"
 #include "core/cost.h"
 #include "parts.h"
 #include "processor.h"
@@ -38,7 +39,6 @@ union cookie {
 
 #define SITE_STEPPED 0x80   /* the kernel single-steps it */
 #define SITE_FOR_HOOKS 0x40 /* its meaning is up to hooks.h */
-#define CONDITION_ALWAYS 16
 
 /* For a site that needs other fields, which must fill six bytes. A cast gives this view of it. */
 #define DEFINE_COOKIE(name, fields) \
@@ -176,25 +176,9 @@ enum inner_call {
 
 /* ---- Unwind tables ---- */
 
-enum rule_kind {
-    RULE_NONE,
-    RULE_SP,        /* CFA = sp + offset */
-    RULE_BP,        /* CFA = bp + offset */
-    RULE_REALIGNED, /* CFA = *(bp - offset); the caller's bp is at *bp */
-    RULE_SIGNAL,
-    RULE_OUTERMOST,
-};
-
-/* Offsets are in words. The caller's bp is `bp_slot` words below the CFA, or unchanged if 0. */
-#define RULE(kind, bp_slot, offset) ((__u32)(kind) | (__u32)(bp_slot) << 3 | (__u32)(offset) << 11)
-#define RULE_KIND(rule) ((rule)&7)
-#define RULE_BP_SLOT(rule) ((rule) >> 3 & 255)
-#define RULE_OFFSET(rule) ((rule) >> 11)
-#define RULE_MAX_OFFSET ((1 << 21) - 1)
-
 struct unwind_row {
     __u32 offset; /* in the file; the rule holds up to the next row */
-    __u32 rule;
+    __u32 rule;   /* see arch_rules.h */
 };
 
 #define PAGE_ROWS 248 /* fills a 2 KiB hash element */

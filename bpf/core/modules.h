@@ -34,7 +34,7 @@ static long copy_mapping(struct task_struct *task, struct vm_area_struct *vma, v
 
     to->start = BPF_CORE_READ(vma, vm_start);
     to->end = BPF_CORE_READ(vma, vm_end);
-    to->offset = BPF_CORE_READ(vma, vm_pgoff) << 12;
+    to->offset = BPF_CORE_READ(vma, vm_pgoff) << PAGE_BITS;
     to->file = file;
     if (!file)
         return 0;

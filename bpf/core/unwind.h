@@ -147,7 +147,7 @@ static __always_inline bool move_window(struct walk *walk, __u64 address)
     __u64 length = walk->extent - address;
 
     if (length - 1 >= MAX_STACK_BYTES)
-        length = 4096 - (address & 4095);
+        length = PAGE_BYTES - address % PAGE_BYTES;
     barrier_var(length);
     if (length > WINDOW_BYTES)
         length = WINDOW_BYTES;
@@ -262,15 +262,15 @@ __noinline int walk_plain_frames(struct walk *walk)
             push_frame(walk, frame);
             return true;
         }
-        __u64 cfa = plain_cfa(&walk->at, rule), top = return_slot_below(cfa) - walk->window_start;
-        __u64 fp_at = cfa - walk->window_start - 8 * RULE_BP_SLOT(rule),
-              pc = window_word(walk, top);
+        __u64 cfa = plain_cfa(&walk->at, rule),
+              top = plain_return_slot(cfa, rule) - walk->window_start;
+        __u64 fp_at = plain_fp_slot(cfa - walk->window_start, rule), pc = window_word(walk, top);
 
         if (cfa <= walk->at.sp || top >= walk->window_length || (__s64)fp_at < 0 || top % 8 || !pc)
             break;
         if (!push_frame(walk, frame))
             return true;
-        if (RULE_BP_SLOT(rule))
+        if (saves_fp(rule))
             walk->at.fp = window_word(walk, fp_at);
         walk->at.pc = pc;
         walk->at.sp = cfa;
@@ -297,35 +297,6 @@ __noinline int walk_remaining_frames(struct thread *t)
 {
     if (t)
         bpf_loop(MAX_FRAMES + 1, walk_frames, &t, 0);
-    return 0;
-}
-
-/* Starts at `from`. A pc of 0 stands for the return address that is kept below its sp. */
-static __always_inline void begin_walk(struct walk *walk, struct frame_registers from, __u64 salt)
-{
-    walk->at = from;
-    walk->salt = salt;
-    walk->depth = 0;
-    walk->hash = 0;
-    if (move_window(walk, return_slot_below(from.sp)) && !from.pc)
-        walk->at.pc = walk->window[0];
-}
-
-/* Likewise, where the caller's frame pointer is on the stack: one copy has both words. */
-__noinline int begin_walk_with_saved_fp(struct walk *walk, __u64 entry_sp, __u64 fp_slot,
-                                        __u64 salt)
-{
-    if (!walk)
-        return 0;
-    __u64 sp = sp_after_return(entry_sp);
-
-    walk->at = (struct frame_registers){0, sp, 0, 1};
-    walk->salt = salt;
-    walk->depth = 0;
-    walk->hash = 0;
-    if (move_window(walk, fp_slot))
-        walk->at.fp = walk->window[0];
-    read_stack(walk, return_slot_below(sp), &walk->at.pc);
     return 0;
 }
 

@@ -48,7 +48,7 @@ static __always_inline void add_item(struct copier *copier, __u64 item)
 /* An object may end just before a page that is not mapped. */
 static __always_inline bool read_object(struct julia_object *object, __u64 address)
 {
-    __u64 length = 4096 - ((address - 8) & 4095);
+    __u64 length = PAGE_BYTES - (address - 8) % PAGE_BYTES;
 
     if (read_user(object, sizeof(*object), address - 8))
         return true;

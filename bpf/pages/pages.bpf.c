@@ -26,11 +26,11 @@
 
 /* ---- Pages that come ---- */
 
-/* For faults of user space and of the kernel. Arguments: the address, -, the error code. */
+/* For faults of user space and of the kernel. */
 SEC("raw_tp")
 int on_fault(struct bpf_raw_tracepoint_args *context)
 {
-    __u64 address = context->args[0], error = context->args[2];
+    __u64 address = FAULT_ADDRESS(context->args), error = FAULT_ERROR(context->args);
 
     /* The kernel's reads may be those of our own programs, which are using the thread's walk. */
     if (!(error & (FAULT_USER | FAULT_WRITE)))
@@ -201,11 +201,11 @@ static __always_inline bool make_lazy_row(const struct hit *hit)
     return bpf_map_lookup_elem(&rows, &key) || insert_row(hit->control, hit->thread, &kind, key);
 }
 
-/* MADV_FREE changes no count, and only this shows that it worked. Arguments: the reason. */
-SEC("raw_tp/tlb_flush")
+/* MADV_FREE changes no count, and only this shows that it worked. */
+SEC("raw_tp/" FLUSH_TRACEPOINT)
 int on_tables_changed(struct bpf_raw_tracepoint_args *context)
 {
-    if (!IS_OWN_FLUSH((__u32)context->args[0]))
+    if (!IS_OWN_FLUSH(context->args))
         return 0;
     struct task_struct *task = bpf_get_current_task_btf();
     struct page_totals *totals = get_page_totals();

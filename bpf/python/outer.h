@@ -4,13 +4,13 @@
  */
 #pragma once
 
-#include "core/unwind.h"
+#include "arch_walk.h"
 #include "python/thread.h"
 
 /* Completes a walk at the boundary with the cached frames, omitting the interpreter's own. */
 __noinline int recall_outer_frames(struct outer_frames *outer, struct walk *walk)
 {
-    if (!outer || !walk)
+    if (!outer || !walk || !RETURN_SLOT_IS_FIXED)
         return false;
     __u64 start = walk->window_start, length = outer->end - outer->boundary + 8, changed = 0;
     const __u64 *words = walk->window;

@@ -141,7 +141,7 @@ static __always_inline __u64 find_state_slot(const struct python_thread *py)
         base += read_word(got);
         break;
     case STATE_MODULE_TLS:
-        base = read_word(read_word(base + 8) + read_word(got) * py->dtv_stride);
+        base = read_word(dtv_at(base) + read_word(got) * py->dtv_stride);
         base += read_word(got + 8);
         break;
     default:
@@ -152,7 +152,7 @@ static __always_inline __u64 find_state_slot(const struct python_thread *py)
 
 static __always_inline bool is_own_state(const struct python_thread *py, __u64 state)
 {
-    return state && read_word(state + py->build.layout.state_thread) == thread_pointer();
+    return state && read_word(state + py->build.layout.state_thread) == own_pthread();
 }
 
 static long try_next_state(__u64 step, struct python_thread **context)

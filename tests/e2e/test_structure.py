@@ -105,4 +105,4 @@ def test_only_its_own_folders_and_the_markers_name_a_processor():
 
 def test_the_bpf_core_includes_no_source_or_language():
     assert {name for _, name in includes("bpf/core/*") if not name.startswith("core/")} == {
-        "vmlinux.h", "arch.h", "arch_unwind.h", "processor.h", "parts.h", "hooks.h"}
+        "vmlinux.h", "arch.h", "arch_rules.h", "arch_unwind.h", "processor.h", "parts.h", "hooks.h"}

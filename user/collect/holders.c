@@ -130,7 +130,7 @@ static void add_holdings(const struct holders *holders, struct job *job, struct 
 {
     struct profile *profile = holders->parts->profile;
     g_autoptr(GHashTable) names = g_hash_table_new(NULL, NULL);
-    /* Again, if some may have been freed meanwhile: those only look lost. */
+    /* Listed again if the target ran: a block that was freed meanwhile only looks lost. */
     g_autoptr(GArray) blocks = scan->has_run ? list_blocks(job) : g_array_ref(scan->listed);
     struct range found;
 

@@ -1,6 +1,7 @@
 /* A build tool: prints the manual page or the completion script, with the tables filled in. */
 #include "cli/option_table.h"
 #include "cli/options.h"
+#include "processor.h"
 #include "version.h"
 
 static void add_manual_entry(GString *page, const struct option_spec *option)
@@ -65,6 +66,7 @@ int main(int argc, char **argv)
     g_string_replace(text, "@OPTIONS@\n", entries->str, 0);
     g_string_replace(text, "@COUNTERS@\n", counters->str, 0);
     g_string_replace(text, "# @VALUES@\n\t", cases->str, 0);
+    g_string_replace(text, "@PROCESSOR@", PROCESSOR_NAME, 0);
     g_string_replace(text, "@VERSION@", VERSION, 0);
     fill_names(text, "@PROFILE_OPTIONS@", FOR_PROFILE);
     fill_names(text, "@SNAPSHOT_OPTIONS@", FOR_SNAPSHOT);

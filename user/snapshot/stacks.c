@@ -2,6 +2,7 @@
 
 #include "binary/elf/symbols.h"
 #include "probe/thread_list.h"
+#include "snapshot/thread_record.h"
 
 #define RECORD_WORDS 320
 #define RECORD_ALIGNMENT 64
@@ -9,12 +10,12 @@
 #define LEAST_STACK 16384
 #define IS_EXITING 0x10 /* in a record's cancelhandling */
 
-/* A record begins with its own address, and somewhere has its stack's address and size. */
+/* Somewhere, a record has its stack's address and size. */
 static bool read_record(struct space *space, uint64_t record, struct thread_stack *stack)
 {
     uint64_t words[RECORD_WORDS];
 
-    if (!record || space_word(space, record) != record)
+    if (!may_be_thread_record(space, record))
         return false;
     space_read(space, record, words, sizeof(words));
     for (size_t i = 0; i + 1 < RECORD_WORDS; i++) {
@@ -112,7 +113,7 @@ GArray *stacks_list(struct space *space, const GArray *files, const GArray *thre
 
     /* The main thread's record has no stack, but the end of one. */
     FOR_EACH (const struct thread_state, each, threads)
-        if (read_record(space, each->thread_pointer, &stack) &&
+        if (read_record(space, record_of_thread(space, each->thread_pointer), &stack) &&
             stack.range.start <= each->stack_pointer && each->stack_pointer < stack.record)
             g_array_append_val(stacks, stack);
     FOR_EACH (const struct vma, mapping, space_mappings(space))

@@ -71,8 +71,8 @@ struct source {
     /* For uprobes: appends struct probe, once for each ELF file that a target maps. */
     void (*plan)(void *state, struct module *module, GArray *probes);
     /*
-     * After an image's mappings changed, before its new probes are attached. Returns whether it
-     * measures something there even if no probe adds to a row.
+     * After an image's mappings changed, before its new probes are attached. Returns whether the
+     * source measures something there even if no probe adds to a row.
      */
     bool (*prepare)(void *state, struct image *image);
     void (*fork)(void *state, const struct image *parent, struct image *child);
@@ -93,7 +93,7 @@ struct source {
     void (*list_blocks)(void *state, const struct image *image, GArray *blocks);
     /* Just before counting stops for good. */
     void (*before_stop)(void *state);
-    /* These release what it keeps for an image, for a file, and for the run. */
+    /* These release what the source keeps for an image, for a file, and for the run. */
     void (*release_image)(void *state, struct image *image);
     void (*release_module)(void *state, const struct module *module);
     void (*destroy)(void *state);
@@ -113,6 +113,6 @@ void mark_inner_call(const struct context *context, const struct module *module,
                      const struct edge *edge, enum inner_call kind);
 /* Appends struct live_block for each of the image's entries on the ledger. */
 void list_plain_blocks(const struct ledger *ledger, const struct image *image, GArray *blocks);
-/* If not, it says that the function's calls are missing. */
+/* A refusal comes with a warning that the function's calls are missing. */
 bool may_plan_return_probe(const struct context *context, const struct module *module,
                            const char *function);

@@ -45,6 +45,18 @@ static __always_inline __u64 thread_pointer(void)
     return THREAD_POINTER_OF(bpf_get_current_task_btf());
 }
 
+/* What pthread_self() would return. */
+static __always_inline __u64 own_pthread(void)
+{
+    return thread_pointer();
+}
+
+/* The table of a thread's TLS blocks, one for each module. */
+static __always_inline __u64 dtv_at(__u64 thread_pointer)
+{
+    return read_word(thread_pointer + 8);
+}
+
 /* Of the function that `regs` are in, near its entry or an exit. */
 static __always_inline __u64 own_return_address(struct pt_regs *regs, __u64 entry_sp)
 {

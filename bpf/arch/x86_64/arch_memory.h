@@ -3,6 +3,8 @@
 
 #include "arch_registers.h"
 
+#define FAULT_ADDRESS(arguments) ((arguments)[0])
+#define FAULT_ERROR(arguments) ((arguments)[2])
 /* In a fault's error code. */
 #define FAULT_PRESENT 1
 #define FAULT_WRITE 2
@@ -31,4 +33,4 @@
 #define CALL_PWRITEV2 328
 
 /* Why the kernel flushes a CPU's cache of page tables: the thread itself has changed them. */
-#define IS_OWN_FLUSH(reason) ((reason) >= 2 && (reason) <= 4)
+#define IS_OWN_FLUSH(arguments) ((__u32)(arguments)[0] >= 2 && (__u32)(arguments)[0] <= 4)

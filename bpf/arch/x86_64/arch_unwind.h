@@ -32,13 +32,13 @@ static inline __u64 return_slot_below(__u64 caller_sp)
     return caller_sp - 8;
 }
 
-/* A frame pointer leads to a record, just below the caller's sp: its fp, then the return address.
- */
+/* So a return address can be found again without its frame's rule. */
+#define RETURN_SLOT_IS_FIXED true
+
+/* A frame pointer leads to a record just below the caller's sp: its fp, then the return address. */
 #define RECORD_RETURN_OFFSET 8
 #define RECORD_BYTES 16
 
-/* For code without a table that keeps frame pointers, as JIT compilers do. */
-#define RULE_FRAME_POINTER RULE(RULE_BP, 2, 2)
 #define UNWIND_CONTINUE STACK_END_COUNT
 
 /* Registers in the ucontext of a signal frame. */
@@ -56,6 +56,23 @@ static inline __u64 plain_cfa(const struct frame_registers *at, __u64 rule)
     __asm__("" : "+r"(kinds));
     return (-(kinds >> RULE_SP & 1) & (at->sp + offset)) |
            (-(kinds >> RULE_BP & 1) & (at->fp + offset));
+}
+
+/* Where a frame with a plain rule keeps its return address and, if it saves one, its caller's fp.
+ */
+static inline __u64 plain_return_slot(__u64 cfa, __u64 rule __attribute__((unused)))
+{
+    return return_slot_below(cfa);
+}
+
+static inline bool saves_fp(__u64 rule)
+{
+    return RULE_BP_SLOT(rule);
+}
+
+static inline __u64 plain_fp_slot(__u64 cfa, __u64 rule)
+{
+    return cfa - 8 * RULE_BP_SLOT(rule);
 }
 
 /* Moves `at` to the caller's frame. Returns UNWIND_CONTINUE, or why the stack ends here. */

@@ -1,3 +1,8 @@
+# The instruction decoder.
+BUILD_PACKAGES += libzydis-dev
+HEADERS += Zydis/Zydis.h
+ARCH_LIBS := -lZydis
+
 # For the libraries that go into targets: no branch marks, and variables that need no static TLS.
 SAMPLER_ARCH_FLAGS := -fcf-protection=none
 INJECTED_ARCH_FLAGS := -mtls-dialect=gnu2

@@ -16,12 +16,19 @@
 /* ---- Registers and instructions ---- */
 
 #define REGISTER_COUNT 16
+#define INSTRUCTION_ALIGNMENT 1
 #define TRAP_INSTRUCTION "\xcc"
+#define CONDITION_ALWAYS 16 /* in a cookie; the others are those of a conditional jump's opcode */
 
 /* ---- System calls that newer processors lack ---- */
 
 #define OLDER_WAIT_CALLS SYS_poll, SYS_select, SYS_epoll_wait, SYS_pause
 #define IS_EPOLL_WAIT(call) ((call) == SYS_epoll_wait || (call) == SYS_epoll_pwait)
+
+/* ---- Tracepoints, whose arguments arch_memory.h knows ---- */
+
+#define FAULT_TRACEPOINTS "page_fault_kernel", "page_fault_user"
+#define FLUSH_TRACEPOINT "tlb_flush"
 
 /* ---- ELF ---- */
 

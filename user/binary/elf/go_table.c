@@ -1,6 +1,7 @@
 #include "binary/elf/go_table.h"
 
 #include "binary/elf/go_module.h"
+#include "processor.h"
 
 #define MAGIC_1_18 0xfffffff0
 #define MAGIC_1_20 0xfffffff1
@@ -54,7 +55,8 @@ static uint32_t next_number(const struct table *table, uint64_t *offset)
     return 0;
 }
 
-/* Pairs of a change of the value, in zigzag form, and the bytes of code that it holds for. */
+/* Pairs of a change of the value, in zigzag form, and the length of code that the value holds for.
+ */
 static void read_depths(struct table *table, uint64_t offset, struct range range, GArray *depths)
 {
     struct go_depth depth = {range.start, -1};
@@ -66,7 +68,7 @@ static void read_depths(struct table *table, uint64_t offset, struct range range
             return;
         depth.bytes += change & 1 ? -(int64_t)(change / 2) - 1 : change / 2;
         g_array_append_val(depths, depth);
-        depth.address += length;
+        depth.address += (uint64_t)length * INSTRUCTION_ALIGNMENT;
     }
 }
 

@@ -106,7 +106,7 @@ static void add_go_rules(void *data, const struct go_function *function)
     FOR_EACH (const struct go_depth, depth, function->depths)
         if (!function->is_outermost && !function->switches_stacks && depth->bytes >= 0 &&
             depth->bytes / 8 < RULE_MAX_OFFSET)
-            add_rule(rules, depth->address, RULE(RULE_SP, 0, depth->bytes / 8 + 1));
+            add_rule(rules, depth->address, RULE_GO_FRAME(depth->bytes / 8));
     add_rule(rules, function->range.end, RULE_NONE);
 }
 

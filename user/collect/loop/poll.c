@@ -54,7 +54,8 @@ static void poll_images(const struct run *run, bool last)
             injection_poll(parts->injection, image);
         if (!image->is_ignored)
             sources_poll(parts->sources, image, last);
-        /* Under -a it would cost more than the rest of a poll. A traced command can have none. */
+        /* Under -a, looking would cost more than the rest of a poll. A traced command has no
+         * debugger. */
         if (image->state == IMAGE_RUNNING && !parts->request->all &&
             !tracer_is_holding(parts->tracer))
             hazards_watch_for_debugger(parts, image);

@@ -74,6 +74,16 @@ static void destroy(void *state)
     g_free(state);
 }
 
+static bool trace_faults(struct kernel *kernel, GError **error)
+{
+    static const char *const tracepoints[] = {FAULT_TRACEPOINTS};
+
+    for (size_t i = 0; i < G_N_ELEMENTS(tracepoints); i++)
+        if (!kernel_trace_at(kernel, PROGRAM(pages, on_fault), tracepoints[i], error))
+            return false;
+    return true;
+}
+
 static bool start(void *state, GError **error)
 {
     struct kernel *kernel = ((struct pages *)state)->context->kernel;
@@ -89,8 +99,7 @@ static bool start(void *state, GError **error)
            kernel_trace(kernel, PROGRAM(pages, on_count_changed), error) &&
            kernel_trace(kernel, PROGRAM(pages, on_mapping_stored), error) &&
            kernel_trace(kernel, PROGRAM(pages, on_page_taken), error) &&
-           kernel_trace_at(kernel, PROGRAM(pages, on_fault), "page_fault_kernel", error) &&
-           kernel_trace_at(kernel, PROGRAM(pages, on_fault), "page_fault_user", error);
+           trace_faults(kernel, error);
 }
 
 static void plan(void *state G_GNUC_UNUSED, struct module *module, GArray *probes G_GNUC_UNUSED)

@@ -6,19 +6,10 @@
 #include <sys/mman.h>
 
 #include "lib/sampler/injected/errand.h"
-#include "lib/sampler/new_forms.h"
+#include "lib/sampler/injected/hooked.h"
 #include "lib/sampler/sampler.h"
 
 #define TRIES 8
-
-/* clang-format off */
-#define HOOKS(FORM)                                                                        \
-    FORM(malloc) FORM(calloc) FORM(realloc) FORM(free) FORM(posix_memalign)                \
-    FORM(aligned_alloc) FORM(memalign) FORM(valloc) FORM(pvalloc) FORM(reallocarray)       \
-    FORM(strdup) FORM(strndup) FORM(free_sized) FORM(free_aligned_sized)                   \
-    FORM(mallocx) FORM(rallocx) FORM(xallocx) FORM(dallocx) FORM(sdallocx)                 \
-    NEWS(FORM) DELETES(FORM)
-/* clang-format on */
 
 #define DECLARE(name, ...) \
     __attribute__((visibility("hidden"))) void our_##name(void) __asm__(#name);
