@@ -56,6 +56,7 @@ def test_malloc_has_its_frees_and_no_return_probe(version, arguments):
     assert not profile.warnings("--force-frees")
 
 
+@short_form("False")
 @pytest.mark.parametrize("forced", [False, True])
 def test_a_shell_that_becomes_julia_loses_its_return_probes(forced):
     julia = command(home("1.12"), "returns.jl", witness(), "ungated")

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from support.build import ALLOCPROF, LIBRARIES, fixture
+from support.forms import short_form
 from support.processes import output_of, read_line, run, start
 from support.profiling import Profile, finish, start_gated
 from support.saved import FORMAT_1, large, made_up, report, save
@@ -35,6 +36,7 @@ def test_wherever_it_runs_out_the_file_is_whole_or_as_it_was(arguments, name):
     assert blocks > 1000 and path.read_bytes() == whole
 
 
+@short_form("long")
 @pytest.mark.parametrize("profile", [
     lambda: large(60000), lambda: made_up({"x" * (15 << 20): {"bytes": 1}})], ids=["many", "long"])
 def test_under_a_limit_on_address_space(profile):

@@ -23,6 +23,7 @@ def profile_names(version, keys):
     return profile_script(python(version), "names.py", options=["--by", keys])[0]
 
 
+@short_form("3.11", "3.12", "3.14")
 @pytest.mark.parametrize("version", VERSIONS)
 def test_each_function_is_one_row(version):
     profile = profile_names(version, "region,type")

@@ -81,7 +81,7 @@ def test_the_cheaper_mode_can_answer_the_question(metric, advice, priority):
 
 
 def test_only_plain_stdout_is_cut_to_the_top_rows():
-    profiler = start([ALLOCPROF, "-o", "all.json", "--", "python3", "-c", "import json"])
+    profiler = start([ALLOCPROF, "-o", "all.json", "--", "python3", "-S", "-c", ""])
     profiler.communicate(timeout=120)
     report = [ALLOCPROF, "report", "all.json", "-f", "table", "-o"]
     assert "more rows" in output_of([*report, "-"])

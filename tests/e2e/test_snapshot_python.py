@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from support.build import ALLOCPROF, LIBRARIES, SANITIZED
-from support.forms import short_form
+from support.forms import long_form_only, short_form
 from support.inspection import status_bytes
 from support.processes import output_of, run, wait_until
 from support.profiling import Profile, start_gated
@@ -58,7 +58,7 @@ def test_an_idle_process(version):
         assert any(row.startswith(f'"{type}",{by_type[type]},{sizes[type]},') for row in rows)
 
 
-@short_form("3.11", "3.14")
+@short_form("3.14")
 @pytest.mark.parametrize("version", VERSIONS)
 def test_a_busy_process(version):
     target, _ = start_holders(python(version), "busy")
@@ -151,6 +151,7 @@ def test_a_snapshot_is_a_profile_like_any():
     assert status("--limit", f"__main__.InSet:live={COUNT - 1}") == 3
 
 
+@long_form_only
 def test_the_leaks_of_a_django_service_top_the_diff():
     with Django(workers=2) as shop, ThreadPoolExecutor() as clients:
         def snapshot_under_load():
