@@ -5,8 +5,13 @@ import re
 from collections import defaultdict
 from pathlib import Path
 
+import pytest
+
 from support.build import BUILD, REPOSITORY
 from support.processes import output_of
+
+# One worker reads the symbols, once.
+pytestmark = pytest.mark.xdist_group("structure")
 
 # Each may use those after it.
 LAYERS = ["main.c", "cli", "collect", "plan", "snapshot", "budget", "runtime", "source",
