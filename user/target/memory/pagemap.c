@@ -17,6 +17,7 @@ struct scan_arguments {
 
 #define SCAN_PAGES _IOWR('f', 16, struct scan_arguments)
 #define SCAN_PRESENT (1 << 3)
+#define SCAN_SWAPPED (1 << 4) /* or being moved */
 #define SCAN_ZERO_PAGE (1 << 5)
 
 bool pagemap_read(int pagemap, uint64_t address, uint64_t *entries, size_t count)
@@ -38,7 +39,8 @@ bool pagemap_seek(int pagemap, struct range range, uint64_t *address)
                                        .region_count = 1,
                                        .max_pages = 1,
                                        .inverted = SCAN_ZERO_PAGE,
-                                       .required = SCAN_PRESENT | SCAN_ZERO_PAGE,
+                                       .required = SCAN_ZERO_PAGE,
+                                       .any_of = SCAN_PRESENT | SCAN_SWAPPED,
                                        .returned = SCAN_PRESENT};
 
     if (ioctl(pagemap, SCAN_PAGES, &arguments) < 0)
@@ -58,10 +60,11 @@ static int64_t note_batch(int pagemap, struct range batch, bool is_anonymous, GA
     for (size_t i = 0; i < count; i++) {
         uint64_t page = batch.start + i * PAGE_BYTES;
 
-        if (!(entries[i] & PAGE_IS_PRESENT))
+        if (!(entries[i] & (PAGE_IS_PRESENT | PAGE_IS_SWAPPED)))
             continue;
         ranges_add(occupied, (struct range){page, page + PAGE_BYTES});
-        resident += entries[i] & PAGE_IS_EXCLUSIVE || !is_anonymous ? (int64_t)PAGE_BYTES : 0;
+        if (entries[i] & PAGE_IS_PRESENT)
+            resident += entries[i] & PAGE_IS_EXCLUSIVE || !is_anonymous ? (int64_t)PAGE_BYTES : 0;
     }
     return resident;
 }

@@ -16,6 +16,8 @@
 #define CACHE_LIFE_US 10000
 #define READS_PER_CLOCK 1024
 #define VISIT_BYTES 65536
+#define MIGRATION_STEP_US 500
+#define MIGRATION_STEPS 1000 /* in all: some pages that look the same never arrive */
 
 #define BUDGET_FACTOR 32
 #define ZEROS_FACTOR 4
@@ -46,6 +48,7 @@ struct space {
     GHashTable *occupied; /* a mapping -> pagemap_occupied() */
     GStringChunk *paths;
     int64_t budget;
+    int migration_steps;
 
     uint64_t generation; /* of the cache entries that count */
     gint64 generation_began;
@@ -188,6 +191,31 @@ static enum page_state state_of_entry(const struct space *space, uint64_t addres
     return (mapping ? mapping->is_device : entry & PAGE_IS_FILE) ? PAGE_UNREADABLE : PAGE_RESIDENT;
 }
 
+/* While the kernel moves a page, as compaction does, pagemap calls the page swapped. */
+static bool has_moving_page(const struct space *space, uint64_t address, const uint64_t *entries)
+{
+    for (int i = 0; i < STRETCH_PAGES; i++) {
+        if ((entries[i] & (PAGE_IS_SWAPPED | PAGE_IS_MARKER)) != PAGE_IS_SWAPPED)
+            continue;
+        const struct vma *mapping = space_mapping_at(space, address + i * PAGE_BYTES);
+
+        if (mapping && !mapping->swapped && !mapping->is_device)
+            return true;
+    }
+    return false;
+}
+
+static bool read_settled_entries(struct space *space, uint64_t address, uint64_t *entries)
+{
+    while (pagemap_read(space->pagemap, address, entries, STRETCH_PAGES)) {
+        if (space->migration_steps == MIGRATION_STEPS || !has_moving_page(space, address, entries))
+            return true;
+        space->migration_steps++;
+        g_usleep(MIGRATION_STEP_US);
+    }
+    return false;
+}
+
 static const struct stretch *stretch_at(struct space *space, uint64_t address)
 {
     struct stretch *stretch = &space->stretches[address / STRETCH_BYTES % CACHED_STRETCHES];
@@ -196,7 +224,7 @@ static const struct stretch *stretch_at(struct space *space, uint64_t address)
     if (stretch->address == address && stretch->generation == space->generation)
         return stretch;
     uint64_t entries[STRETCH_PAGES];
-    bool is_read = pagemap_read(space->pagemap, address, entries, STRETCH_PAGES);
+    bool is_read = read_settled_entries(space, address, entries);
 
     *stretch = (struct stretch){address, space->generation, true, {0}};
     for (int i = 0; i < STRETCH_PAGES; i++) {
