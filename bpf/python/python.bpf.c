@@ -187,9 +187,13 @@ static __always_inline void mark_task(struct walk *walk)
     push_frame(walk, PYTHON_FRAME(ID_TASK, 0));
 }
 
+/* A tuple from a free list has its length. In a new block that we did not see, any word is there.
+ */
 static __always_inline __u64 size_by_type(__u64 object, union shape shape)
 {
-    return shape.size + (shape.is_tuple ? 8 * read_word(object + OBJECT_LENGTH) : 0);
+    __u64 length = shape.is_tuple ? read_word(object + OBJECT_LENGTH) : 0;
+
+    return shape.size + (length <= MAX_SMALL_SIZE / 8 ? 8 * length : 0);
 }
 
 struct creation {

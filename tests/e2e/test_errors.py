@@ -193,3 +193,10 @@ def test_a_library_whose_unloaded_parts_are_corrupt():
                         program=SANITIZED)
     rows = profiler.wait()["rows"]
     assert sum(row["allocs"] for row in rows if row["bytes"] == 11 * row["allocs"]) == 60 * 25
+
+
+@pytest.mark.parametrize("word, cause", [("--max-o", "several options begin with"),
+                                         ("--max-z", "unknown option")])
+def test_an_option_that_cannot_be_told(word, cause):
+    result = run([ALLOCPROF, word, "5", "--", "true"])
+    assert result.returncode == 2 and f"{cause} '{word}'" in result.stderr

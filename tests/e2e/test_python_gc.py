@@ -9,8 +9,8 @@ from support.build import ALLOCPROF
 from support.forms import short_form
 from support.processes import read_line, start
 from support.profiling import profile_attached, profile_command, start_gated
-from support.pythons import (SCRIPTS, STEADY, VERSIONS, home, profile_script, python, run_to_gate,
-                             stripped)
+from support.pythons import (SCRIPTS, STEADY, VERSIONS, embedding, home, profile_script, python,
+                             run_to_gate, stripped)
 from support.runtimes import runtime
 
 COUNTS = ("collections", "collected", "uncollectable")
@@ -110,3 +110,13 @@ def test_each_interval_has_the_figures():
 
     wait_for_row(0)
     wait_for_row(run_to_gate(target)[0]["change"][2]["collections"])
+
+
+@short_form("3.11")
+@pytest.mark.parametrize("version", ["3.11", "3.12"])
+def test_every_life_of_a_restarted_interpreter_counts(version):
+    profile, output = profile_command([embedding(version, "restarts.c")], "--gc-only",
+                                      env=home(version))
+    lives = [json.loads(line) for line in output.splitlines()]
+    assert len(lives) == 3
+    assert [entry["collections"] for entry in profile["gc"]] == [sum(g) for g in zip(*lives)]

@@ -64,6 +64,8 @@ def test_other_allocators(version, allocator):
         row = profile.row(name, type=type)
         assert (row["allocs"], row["live"]) == (N, 0), row
     assert profile.row("large_bytes")["allocs"] == N
+    # In a block that no probe saw, a new tuple's length is not set yet.
+    assert all(0 <= row["bytes"] <= row["allocs"] << 20 for row in profile["rows"])
     assert bool(profile.warnings("mimalloc")) == (allocator == "mimalloc")
 
 

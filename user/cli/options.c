@@ -42,6 +42,16 @@ static int code_of(const struct option_spec *spec)
     return spec->letter ? spec->letter : FIRST_LONG_ONLY + (int)(spec - option_table);
 }
 
+static bool begins_several(const char *word)
+{
+    int count = 0;
+
+    for (const struct option_spec *spec = option_table; spec->help; spec++)
+        count += spec->name && g_str_has_prefix(word, "--") &&
+                 strncmp(spec->name, word + 2, strcspn(word + 2, "=")) == 0;
+    return count > 1;
+}
+
 static bool apply(struct options *options, int code, const char *word, struct invocation subcommand,
                   GError **error)
 {
@@ -51,7 +61,10 @@ static bool apply(struct options *options, int code, const char *word, struct in
         spec++;
     if (!spec->help)
         return fail_usage(error, "%s '%s'; see --help",
-                          code == ':' ? "a value must follow" : "unknown option", word);
+                          code == ':'            ? "a value must follow"
+                          : begins_several(word) ? "several options begin with"
+                                                 : "unknown option",
+                          word);
     if (!(spec->subcommands & subcommand.which))
         return fail_usage(error, "'%s' is for profiling; leave it out of %s", word,
                           subcommand.name);

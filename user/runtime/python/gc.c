@@ -14,10 +14,16 @@ struct lifetime {
     double seconds[GENERATIONS];
 };
 
+/* Collections that the probes have timed. */
+struct timing {
+    int64_t count, ns, longest_ns;
+};
+
 struct collector {
     struct gc_figures *figures[GENERATIONS];
     struct lifetime baseline, latest;
-    int64_t timed[GENERATIONS], timed_ns[GENERATIONS], longest_ns[GENERATIONS]; /* by the probes */
+    struct timing timed[GENERATIONS];
+    struct timing timed_earlier[GENERATIONS]; /* the part from before a shutdown */
     bool has_baseline;
 };
 
@@ -47,7 +53,8 @@ static int64_t pause_of(const struct gc_poll *poll, const struct collector *coll
                         int generation)
 {
     const struct build *build = &poll->process->build;
-    int64_t all = collector->figures[generation]->collections, timed = collector->timed[generation];
+    int64_t all = collector->figures[generation]->collections,
+            timed = collector->timed[generation].count;
     bool has_gaps = kernel_pauses(poll->context->kernel) != 0;
 
     if (build->shared.layout.has_gc_rings && !build->has_gc_sites)
@@ -57,8 +64,8 @@ static int64_t pause_of(const struct gc_poll *poll, const struct collector *coll
         return NOT_MEASURED;
     /* Assume that collections without probes took as long as the timed ones. */
     if (has_gaps && timed)
-        return (int64_t)((double)collector->timed_ns[generation] * (double)all / (double)timed);
-    return collector->timed_ns[generation];
+        return (int64_t)((double)collector->timed[generation].ns * (double)all / (double)timed);
+    return collector->timed[generation].ns;
 }
 
 /* Counts come from both process memory and the probes, so they may arrive out of order. */
@@ -83,7 +90,7 @@ static void update_figures(const struct gc_poll *poll, struct collector *collect
         figures->uncollectable = to->uncollectable - from->uncollectable;
         figures->pause_ns = pause_of(poll, collector, i);
         figures->longest_pause_ns = poll->process->build.has_gc_sites && figures->pause_ns >= 0
-                                        ? collector->longest_ns[i]
+                                        ? collector->timed[i].longest_ns
                                         : NOT_MEASURED;
     }
 }
@@ -158,9 +165,11 @@ static void read_record(void *data, const void *key, const void *value)
     struct collector *collector = collector_of(poll, owner->interpreter);
 
     for (int i = 0; i < GENERATIONS; i++) {
-        collector->timed[i] = record->timed[i];
-        collector->timed_ns[i] = record->pause_ns[i];
-        collector->longest_ns[i] = record->longest_ns[i];
+        const struct timing *earlier = &collector->timed_earlier[i];
+
+        collector->timed[i] =
+            (struct timing){earlier->count + record->timed[i], earlier->ns + record->pause_ns[i],
+                            MAX(earlier->longest_ns, record->longest_ns[i])};
         /* A forked child may collect before we first read its counts. */
         if (first.counts[i].collections < collector->baseline.counts[i].collections)
             collector->baseline.counts[i] = first.counts[i];
@@ -193,8 +202,8 @@ void gc_poll(const struct context *context, const struct image *image,
         map_read(MAP(context->kernel, python, python_gc), read_record, &poll);
 }
 
-void gc_end(const struct context *context, const struct image *image,
-            struct python_process *process)
+static void delete_records(const struct context *context, const struct image *image,
+                           const struct python_process *process)
 {
     g_autoptr(GList) ids = g_hash_table_get_keys(process->collectors);
 
@@ -203,6 +212,39 @@ void gc_end(const struct context *context, const struct image *image,
 
         map_delete(MAP(context->kernel, python, python_gc), &key);
     }
+}
+
+/* The next interpreter with this id counts from zero, and its figures go on from these. */
+static void carry_over(struct collector *collector)
+{
+    for (int i = 0; i < GENERATIONS; i++) {
+        struct gc_counts *from = &collector->baseline.counts[i];
+        const struct gc_counts *to = &collector->latest.counts[i];
+
+        from->collections -= to->collections;
+        from->collected -= to->collected;
+        from->uncollectable -= to->uncollectable;
+        collector->baseline.seconds[i] -= collector->latest.seconds[i];
+        collector->timed_earlier[i] = collector->timed[i];
+    }
+    collector->latest = (struct lifetime){0};
+}
+
+void gc_note_shutdown(const struct context *context, const struct image *image,
+                      struct python_process *process)
+{
+    if (process->build.has_gc_sites)
+        map_read(MAP(context->kernel, python, python_gc), read_record,
+                 &(struct gc_poll){context, image, process});
+    delete_records(context, image, process);
+    FOR_EACH_VALUE (struct collector, collector, process->collectors)
+        carry_over(collector);
+}
+
+void gc_end(const struct context *context, const struct image *image,
+            struct python_process *process)
+{
+    delete_records(context, image, process);
     FOR_EACH_VALUE (struct collector, collector, process->collectors)
         for (int i = 0; i < GENERATIONS; i++)
             collector->figures[i]->has_ended = true;

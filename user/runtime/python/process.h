@@ -29,6 +29,9 @@ void gc_begin(const struct context *context, const struct image *image,
 /* With `is_held`, the process is stopped at the start of its shutdown. */
 void gc_poll(const struct context *context, const struct image *image,
              struct python_process *process, bool is_held);
+/* A program that embeds Python may start it again. */
+void gc_note_shutdown(const struct context *context, const struct image *image,
+                      struct python_process *process);
 void gc_end(const struct context *context, const struct image *image,
             struct python_process *process);
 

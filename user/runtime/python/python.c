@@ -221,6 +221,8 @@ static enum event_effect on_event(void *state, struct image *image, const struct
             gc_poll(python->context, image, process, true);
             take_last_look(python, image);
         }
+        if (supplies(python, SUPPLY_GC_FIGURES))
+            gc_note_shutdown(python->context, image, process);
         process->shut_down = true;
         return EFFECT_SHUTDOWN;
     } else {
