@@ -19,7 +19,7 @@ static void each_can_be_named_and_recognised(void **state G_GNUC_UNUSED)
         require(each, IS_ENDED(each->marks) && IS_ENDED(each->hosts) && IS_ENDED(each->prefixes));
         require(each, IS_ENDED(each->pool_marks));
         /* An allocator that is no part of a C library has functions under names of its own. */
-        require(each, !each->library || (each->trait && each->prefixes[0] && each->find_functions));
+        require(each, !each->library || (each->trait && each->prefixes[0]));
     }
 }
 

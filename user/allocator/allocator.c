@@ -76,8 +76,19 @@ unsigned allocator_traits(struct binary *binary)
 
 static void add_alternative(GString *pattern, const char *alternative)
 {
-    if (alternative)
+    if (alternative && *alternative)
         g_string_append_printf(pattern, "%s%s", pattern->len ? "|" : "", alternative);
+}
+
+static void add_wrapper_prefixes(GString *pattern, const struct allocator *allocator)
+{
+    add_alternative(pattern, allocator->wrapper_prefix);
+    for (const char *const *prefix = allocator->prefixes; !allocator->wrapper_prefix && *prefix;
+         prefix++) {
+        g_autofree char *literal = g_regex_escape_string(*prefix, -1);
+
+        add_alternative(pattern, literal);
+    }
 }
 
 static GRegex *compile_frame_names(void)
@@ -88,7 +99,7 @@ static GRegex *compile_frame_names(void)
     g_autoptr(GString) prefixes = g_string_new(NULL), others = g_string_new(NULL);
 
     FOR_EACH_ALLOCATOR (allocator) {
-        add_alternative(prefixes, allocator->wrapper_prefix);
+        add_wrapper_prefixes(prefixes, allocator);
         add_alternative(others, allocator->wrappers);
     }
     g_autofree char *pattern =

@@ -18,12 +18,12 @@ struct allocator {
     bool is_default;      /* nearly every process has it, whether in use or not */
     unsigned trait;       /* the enum process_trait bit that its marks give */
 
-    /* Its functions. */
+    /* Its functions. The standard ones under each prefix get probes, and count as wrappers. */
     const char *prefixes[3]; /* that it usually puts before "malloc" and the like */
-    /* Adds those that need probes, beside any under the standard names. */
+    /* Replaces that default: adds the functions to probe, beside any under the standard names. */
     void (*find_functions)(const struct allocator *self, struct function_finder *finder);
     /* Regular expressions for its frames, where it is linked into another file. */
-    const char *wrapper_prefix; /* before a standard name */
+    const char *wrapper_prefix; /* before a standard name, in place of the prefixes; "" for none */
     const char *wrappers;       /* whole names */
 
     const char *locking_thread; /* the name of its threads that wait with one of its locks held */

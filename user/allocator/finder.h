@@ -19,7 +19,8 @@ extern const struct heap_function standard_functions[];
 /* Adds those of the table that the file has. `skipped` arguments come before the table's. */
 void finder_add(const struct function_finder *finder, const struct heap_function *table,
                 const char *prefix, const char *suffix, int skipped);
-/* A find_functions() that adds the standard functions under the allocator's usual prefixes. */
+/* The default find_functions(): adds the standard functions under the allocator's usual prefixes.
+ */
 void find_under_usual_prefixes(const struct allocator *allocator, struct function_finder *finder);
 /*
  * A new array of what comes before `ending` in the names of functions. Only an ending that belongs

@@ -120,6 +120,8 @@ struct heap_functions find_heap_functions(struct binary *binary)
     FOR_EACH_ALLOCATOR (allocator)
         if (allocator->find_functions)
             allocator->find_functions(allocator, &finder);
+        else
+            find_under_usual_prefixes(allocator, &finder);
     if (!allocates(all))
         g_hash_table_remove_all(all);
     finder.found.is_interposer = unprefixed && unprefixed == g_hash_table_size(all) &&

@@ -45,12 +45,19 @@ static struct range block_at(void *heap, uint64_t address)
     return chunks_block_at(((struct walk *)heap)->space, address);
 }
 
+/* Its prefixed names are aliases of the standard ones, and in musl they name other functions. */
+static void find_no_more(const struct allocator *self G_GNUC_UNUSED,
+                         struct function_finder *finder G_GNUC_UNUSED)
+{
+}
+
 const struct allocator glibc_allocator = {
     .name = "glibc's malloc",
     .marks = {"gnu_get_libc_version", "_int_malloc"},
     .is_default = true,
     .trait = TRAIT_GLIBC,
     .prefixes = {"__libc_"},
+    .find_functions = find_no_more,
     .wrapper_prefix = "GI_|libc_",
     .walker =
         &(const struct heap_walker){

@@ -86,5 +86,6 @@ const struct allocator mimalloc_allocator = {
     .trait = TRAIT_OTHER_MALLOC,
     .prefixes = {"mi_"},
     .find_functions = find_functions,
+    .wrapper_prefix = "", /* `wrappers` has its forms of the standard names */
     .wrappers = "_?mi_\\w*(?:alloc|new|dup)\\w*",
 };

@@ -1,5 +1,5 @@
 /* gperftools' tcmalloc, and Google's later one. */
-#include "allocator/finder.h"
+#include "allocator/allocator.h"
 #include "profile/profile.h"
 
 const struct allocator tcmalloc_allocator = {
@@ -9,7 +9,5 @@ const struct allocator tcmalloc_allocator = {
     .library = "libtcmalloc",
     .trait = TRAIT_OTHER_MALLOC,
     .prefixes = {"tc_"},
-    .find_functions = find_under_usual_prefixes,
-    .wrapper_prefix = "tc_",
     .wrappers = "tc_new\\w*",
 };
