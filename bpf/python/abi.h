@@ -3,10 +3,8 @@
 
 #include <stdbool.h>
 
+#include "python/fixed.h"
 #include "registry.h"
-
-#define DEBUG_PADDING 16
-#define MAX_SMALL_SIZE 512 /* pymalloc leaves larger blocks to malloc, and no free list has any */
 
 /* ---- One build of the interpreter ---- */
 
@@ -17,24 +15,53 @@ enum pools_home {
     POOLS_BY_POINTER,     /* from the interpreter, at an offset that only the code tells */
 };
 
-/* Offsets in CPython's structures, and their properties. user/runtime/python/layouts.c has them. */
+/* How much the probes copy of a structure. The fields that they use must lie within. */
+#define COPIED_STATE_BYTES 128
+#define COPIED_FRAME_BYTES 96
+#define COPIED_CODE_BYTES 80 /* from code_constant_part */
+
+/*
+ * Offsets in CPython's structures, and their properties. user/runtime/python/layouts.c has them.
+ * An offset into a copy is a byte, which the verifier needs no test to bound.
+ */
 struct python_layout {
     __u16 minor;
     __u16 runtime_finalizing, runtime_interpreters, runtime_main;
     __u16 interp_id, interp_next, interp_gc_stats, interp_collecting, interp_pools, interp_features;
-    __u16 interp_threads, state_thread;
+    __u16 interp_threads;
+    __u16 uses_main_pools; /* the bit, at interp_features */
+    __u16 state_next, state_thread;
     __u16 cframe_frame, cframe_previous;
-    __u16 frame_owner;
     __u16 code_first_line, code_instructions;
-    __u16 ascii_size, compact_size;
-    __u16 type_qualname;
+    __u16 code_constant_part; /* COPIED_CODE_BYTES that never change */
+    __u16 code_file, code_name, code_qualname, code_line_table;
+    __u16 ascii_size, compact_size, string_hash, bytes_data;
+    __u16 type_qualname, dict_keys;
+    __u16 pool_bytes;
+    __u16 pools_to_arenas; /* from the lists of pools to the list of usable arenas */
+    /* With has_gc_rings, each generation has a ring of entries, then the index of the newest. */
+    __u16 ring_entry_bytes, ring_entry_counts, ring_entry_seconds;
+    __u16 young_ring_entries, old_ring_entries;
+
+    __u8 state_interpreter;
+    __u8 state_frame;      /* the running frame or, with has_cframes, what has it at cframe_frame */
+    __u8 state_base_frame; /* 0 if there is none */
+    __u8 frame_code, frame_previous, frame_globals, frame_instruction, frame_slots;
+    /* A run of the evaluator ends at a frame whose byte at frame_kind is at least first_end_kind.
+     */
+    __u8 frame_kind, first_end_kind;
+    __u8 string_state, string_form_shift;
+    __u8 keys_log_index_bytes, keys_kind, keys_count, keys_indices;
+    __u8 entry_bytes, string_entry_bytes; /* of a dict; each ends with the key and the value */
+    __u8 pool_free_block, pool_next, pool_size_class, pool_last_offset, pool_header;
+    __u8 arena_uncarved, arena_free_pool, arena_bytes;
+
     __u8 pools;              /* enum pools_home */
     __u8 has_cframes;        /* a thread's state points to a record on the evaluator's stack */
-    __u8 marks_entry_frames; /* a flag ends each run of the evaluator, and not a shim frame */
-    __u8 has_base_frame;
+    __u8 marks_entry_frames; /* a run ends at a frame with code, and not at a shim frame */
     __u8 has_code_serials;
     __u8 has_gc_rings; /* of statistics, which include durations */
-    __u8 unused[2];
+    __u8 unused[1];
 };
 
 /* Where the current thread state is kept. `got` is an entry that the loader fills in. */
@@ -173,7 +200,7 @@ struct gc_record {
     __u32 has_first;
 };
 
-ASSERT_SIZE(struct python_build, 104);
+ASSERT_SIZE(struct python_build, 160);
 ASSERT_SIZE(struct python_recipe, 56);
 ASSERT_SIZE(struct python_event, 72);
 ASSERT_SIZE(struct gc_key, 16);

@@ -9,9 +9,6 @@
 #include "processor.h"
 #include "python/names.h"
 
-#define FIRST_SHIM_OWNER 3
-#define FRAME_IS_ENTRY 68 /* 3.11 */
-#define FRAME_WORDS 10
 #define FRAMES_AT_A_TIME 16
 #define MAX_WALK_STEPS (4 * MAX_FRAMES)
 
@@ -77,7 +74,7 @@ __noinline int move_frame_window(struct python_thread *py, struct walk *walk)
 {
     if (!py || !walk)
         return false;
-    __u64 frame = py->at.frame, size = (py->build.layout.frame_owner | 7) + 1;
+    __u64 frame = py->at.frame, size = py->build.layout.frame_slots;
     bool is_on_c_stack = frame >= py->stack_start && frame < walk->at.sp;
     __u64 below = is_on_c_stack ? 0 : frame % PAGE_BYTES;
 
@@ -90,7 +87,7 @@ __noinline int move_frame_window(struct python_thread *py, struct walk *walk)
     py->window_frames = below + 1;
     if (below || !is_in_stack_window(walk, frame, size))
         return length <= sizeof(py->window) && read_user(py->window, length, py->window_start);
-    for (__u64 i = 0; i < FRAME_WORDS; i++)
+    for (__u64 i = 0; i < COPIED_FRAME_BYTES / 8; i++)
         py->window[i] = window_word(walk, frame - walk->window_start + 8 * i);
     return true;
 }
@@ -100,23 +97,22 @@ struct python_frame {
     __u64 previous;
     __u64 globals;
     __u64 instruction;
-    bool is_shim;
     bool ends_run;
 };
 
-/* `is_3_11` is a constant in the hot loop, which makes the offsets constants too. */
 static __always_inline struct python_frame frame_in_window(const struct python_thread *py,
-                                                           __u64 address, bool is_3_11)
+                                                           __u64 address)
 {
-    const __u64 *word = &py->window[(address - py->window_start) % FRAME_WINDOW_BYTES / 8];
-    const __u8 *byte = (const __u8 *)word;
+    const struct python_layout *layout = &py->build.layout;
+    const __u64 *copy = &py->window[(address - py->window_start) % FRAME_WINDOW_BYTES / 8];
 
-    if (is_3_11)
-        return (struct python_frame){word[4], word[6], word[1],
-                                     word[7], false,   byte[FRAME_IS_ENTRY]};
-    bool is_shim = byte[py->build.layout.frame_owner % 128] >= FIRST_SHIM_OWNER;
-
-    return (struct python_frame){word[0] & ~7ULL, word[1], word[3], word[7], is_shim, is_shim};
+    return (struct python_frame){
+        .code = FIELD(__u64, copy, layout->frame_code) & ~7ULL,
+        .previous = FIELD(__u64, copy, layout->frame_previous),
+        .globals = FIELD(__u64, copy, layout->frame_globals),
+        .instruction = FIELD(__u64, copy, layout->frame_instruction),
+        .ends_run = FIELD(__u8, copy, layout->frame_kind) >= layout->first_end_kind,
+    };
 }
 
 static __always_inline __u64 frame_with(const struct python_thread *py,
@@ -130,17 +126,17 @@ static __always_inline __u64 frame_with(const struct python_thread *py,
 }
 
 /* The common case of walk_python(), with no calls. */
-static __always_inline void walk_known_frames(struct python_thread *py, struct walk *walk,
-                                              bool is_3_11)
+__noinline int walk_known_frames(struct python_thread *py, struct walk *walk)
 {
     struct name_cache *cache = get_name_cache();
+
+    if (!py || !walk || !cache)
+        return 0;
     __u64 at = py->at.frame, hash = walk->hash, depth = walk->depth;
     struct name name;
 
-    if (!cache)
-        return;
     for (int i = 0; i < FRAMES_AT_A_TIME && at - py->window_start < py->window_frames; i++) {
-        struct python_frame frame = frame_in_window(py, at, is_3_11);
+        struct python_frame frame = frame_in_window(py, at);
 
         barrier_var(depth);
         if (depth >= MAX_FRAMES || frame.ends_run ||
@@ -155,19 +151,6 @@ static __always_inline void walk_known_frames(struct python_thread *py, struct w
     py->at.frame = at;
     walk->hash = hash;
     walk->depth = depth;
-}
-
-__noinline int walk_known_frames_3_11(struct python_thread *py, struct walk *walk)
-{
-    if (py && walk)
-        walk_known_frames(py, walk, true);
-    return 0;
-}
-
-__noinline int walk_known_frames_later(struct python_thread *py, struct walk *walk)
-{
-    if (py && walk)
-        walk_known_frames(py, walk, false);
     return 0;
 }
 
@@ -202,7 +185,7 @@ __noinline int walk_any_frame(struct python_thread *py, struct walk *walk, __u64
         return FRAME_NO_ROOM;
     const struct python_layout *layout = &py->build.layout;
     __u64 record = layout->marks_entry_frames ? py->at.cframe : py->at.frame;
-    struct python_frame frame = frame_in_window(py, py->at.frame, layout->marks_entry_frames);
+    struct python_frame frame = frame_in_window(py, py->at.frame);
 
     /* Native frames turn out to belong before this run, so walk the run again after them. */
     if (frame.ends_run && next_foreign_is_below(py, record) && record < walk->at.sp) {
@@ -210,7 +193,7 @@ __noinline int walk_any_frame(struct python_thread *py, struct walk *walk, __u64
         return_to_run(py, walk);
         return FRAME_TAKEN;
     }
-    if (!frame.is_shim) {
+    if (!frame.ends_run || layout->marks_entry_frames) {
         if (!id) {
             id = code_id(py, frame.code);
             if (id == ID_UNKNOWN)
@@ -247,19 +230,16 @@ static long walk_python(__u64 step, struct python_walk *context)
         walk->end = STACK_UNREADABLE;
         return 1;
     }
-    /* These find a name by its address alone. */
-    if (!py->build.is_sampled && py->build.layout.marks_entry_frames)
-        walk_known_frames_3_11(py, walk);
-    else if (!py->build.is_sampled)
-        walk_known_frames_later(py, walk);
+    /* walk_known_frames() finds a name by its address alone. */
+    if (!py->build.is_sampled)
+        walk_known_frames(py, walk);
     if (py->at.frame - py->window_start >= py->window_frames)
         return 0;
     int outcome = walk_any_frame(py, walk, 0);
 
     /* describe_code() is called from here, where the BPF stack is shallower. */
     if (outcome == FRAME_UNNAMED) {
-        struct python_frame frame =
-            frame_in_window(py, py->at.frame, py->build.layout.marks_entry_frames);
+        struct python_frame frame = frame_in_window(py, py->at.frame);
 
         outcome = walk_any_frame(py, walk, describe_code(py, frame.code, frame.globals));
     }

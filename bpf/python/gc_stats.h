@@ -3,13 +3,6 @@
 
 #include "python/abi.h"
 
-/* From 3.15, each generation has a ring of entries, followed by the index of the newest. */
-#define RING_ENTRY_BYTES 64
-#define RING_ENTRY_COUNTS 16
-#define RING_ENTRY_SECONDS 48
-#define YOUNG_RING_ENTRIES 11
-#define OLD_RING_ENTRIES 3
-
 typedef bool memory_reader(const void *memory, __u64 address, void *to, __u32 size);
 
 /* `seconds`, the time spent, may be NULL. It is left alone before 3.15. */
@@ -25,15 +18,17 @@ read_gc_stats(const struct python_layout *layout, __u64 interpreter,
     if (!read(memory, stats, &ring, sizeof(ring)))
         return false;
     for (int i = 0; i < GENERATIONS; i++) {
-        __u64 end = ring + (__u64)RING_ENTRY_BYTES * (i ? OLD_RING_ENTRIES : YOUNG_RING_ENTRIES);
+        __u64 entries = i ? layout->old_ring_entries : layout->young_ring_entries;
+        __u64 end = ring + layout->ring_entry_bytes * entries;
         __u8 newest = 0;
 
         if (!read(memory, end, &newest, sizeof(newest)))
             return false;
-        __u64 entry = ring + (__u64)RING_ENTRY_BYTES * newest;
+        __u64 entry = ring + (__u64)layout->ring_entry_bytes * newest;
 
-        if (!read(memory, entry + RING_ENTRY_COUNTS, &counts[i], sizeof(*counts)) ||
-            (seconds && !read(memory, entry + RING_ENTRY_SECONDS, &seconds[i], sizeof(*seconds))))
+        if (!read(memory, entry + layout->ring_entry_counts, &counts[i], sizeof(*counts)) ||
+            (seconds &&
+             !read(memory, entry + layout->ring_entry_seconds, &seconds[i], sizeof(*seconds))))
             return false;
         ring = end + 8;
     }

@@ -8,31 +8,7 @@
 #include "core/events.h"
 #include "python/thread.h"
 
-/* The same in every version that we know. */
-#define OBJECT_TYPE 8
-#define OBJECT_LENGTH 16
-#define STRING_HASH 24
-#define BYTES_DATA 32
-#define TYPE_NAME 24
-#define TYPE_BASIC_SIZE 32
-#define TYPE_ITEM_SIZE 40
-#define TYPE_FLAGS 168
-#define TYPE_BASE 256
-#define TYPE_DICT 264
-#define CODE_CONSTANT_PART 64 /* from there to its line table, a code object never changes */
-#define CODE_FILENAME 112
-#define CODE_NAME 120
-#define CODE_QUALNAME 128
-#define CODE_LINE_TABLE 136
-#define DICT_KEYS 32
-
-#define TYPE_HAS_PREHEADER (3 << 3)
-#define TYPE_IS_HEAP (1 << 9)
-#define TYPE_HAS_GC (1 << 14)
 #define TYPE_LAYOUT_FLAGS (TYPE_HAS_PREHEADER | TYPE_HAS_GC)
-#define TYPE_IS_TUPLE (1 << 26)
-#define TYPE_IS_STRING (1 << 28)
-#define TYPE_IS_TYPE (1U << 31)
 
 #define MAX_DICT_ENTRIES 1024
 #define MAX_BASES 32
@@ -75,16 +51,10 @@ struct notice {
     __u64 key;
     struct name name;
     struct {
-        __u64 references, type, length, hash, state;
+        __u64 length, form;
     } string;
     struct {
-        __u64 references;
-        __u8 log_size, log_index_bytes, has_string_keys;
-        __u32 version;
-        __u64 usable, entries;
-    } keys;
-    struct {
-        __u64 entries;
+        __u64 entries, entry_bytes;
         __u64 length, start; /* of the key: its first 8 characters */
         __u64 found;
     } search;
@@ -100,17 +70,18 @@ HASH_MAP(python_names, __u64, struct name, MAX_NAMES);
 THREAD_MAP(python_notices, struct notice);
 
 /* Fills in n->string. Returns the address of the characters, or 0 if it is no string. */
-static __always_inline __u64 read_string(const struct python_thread *py, struct notice *n,
-                                         __u64 address)
+static __always_inline __u64 read_string(struct python_thread *py, struct notice *n, __u64 address)
 {
-    if (!read_user(&n->string, sizeof(n->string), address) ||
-        !(read_word(n->string.type + TYPE_FLAGS) & TYPE_IS_STRING))
-        return n->string.length = n->string.state = 0;
-    bool is_compact = n->string.state >> 5 & 1, is_ascii = n->string.state >> 6 & 1;
+    const struct python_layout *layout = &py->build.layout;
 
-    if (!is_compact)
-        return read_word(address + py->build.layout.compact_size);
-    return address + (is_ascii ? py->build.layout.ascii_size : py->build.layout.compact_size);
+    if (!copy_structure(py, address, layout->string_state + sizeof(__u32)) ||
+        !(read_word(FIELD(__u64, py->copy, HEAD_TYPE) + TYPE_FLAGS) & TYPE_IS_STRING))
+        return n->string.length = n->string.form = 0;
+    n->string.length = FIELD(__u64, py->copy, OBJECT_LENGTH);
+    n->string.form = FIELD(__u32, py->copy, layout->string_state) >> layout->string_form_shift;
+    if (!STRING_IS_COMPACT(n->string.form))
+        return read_word(address + layout->compact_size);
+    return address + (STRING_IS_ASCII(n->string.form) ? layout->ascii_size : layout->compact_size);
 }
 
 static __always_inline void begin_notice(struct notice *n, enum python_notice notice, __u32 number)
@@ -153,7 +124,7 @@ __noinline int add_string(struct python_thread *py, struct notice *n, __u64 addr
 {
     if (!py || !n)
         return 0;
-    __u64 data = read_string(py, n, address), width = n->string.state >> 2 & 7;
+    __u64 data = read_string(py, n, address), width = STRING_WIDTH(n->string.form);
 
     return add_part(n, data, n->string.length * width, width);
 }
@@ -166,8 +137,7 @@ struct dict_search {
 static long search_entry(__u64 index, struct dict_search *search)
 {
     struct notice *n = search->n;
-    __u64 entry_size = 24 - 8 * (n->keys.has_string_keys & 1);
-    __u64 key_and_value = n->search.entries + (index + 1) * entry_size - 16;
+    __u64 key_and_value = n->search.entries + (index + 1) * n->search.entry_bytes - 16;
     __u64 key = read_string(search->py, n, read_word(key_and_value));
 
     if (n->string.length != n->search.length || read_word(key) != n->search.start)
@@ -188,12 +158,19 @@ __noinline __u64 find_in_dict(struct python_thread *py, struct notice *n, __u64 
     n->search.start = start;
     n->search.found = 0;
 
-    __u64 keys = read_word(dict + DICT_KEYS);
+    const struct python_layout *layout = &py->build.layout;
+    __u64 keys = read_word(dict + layout->dict_keys);
 
-    read_user(&n->keys, sizeof(n->keys), keys);
-    n->search.entries = keys + sizeof(n->keys) + (1ULL << (n->keys.log_index_bytes & 63));
-    bpf_loop(n->keys.entries < MAX_DICT_ENTRIES ? n->keys.entries : MAX_DICT_ENTRIES, search_entry,
-             &search, 0);
+    copy_structure(py, keys, layout->keys_indices);
+
+    __u64 index_bytes = 1ULL << (FIELD(__u8, py->copy, layout->keys_log_index_bytes) & 63);
+    __u64 count = FIELD(__u64, py->copy, layout->keys_count);
+
+    n->search.entries = keys + layout->keys_indices + index_bytes;
+    n->search.entry_bytes = FIELD(__u8, py->copy, layout->keys_kind) & 1
+                                ? layout->string_entry_bytes
+                                : layout->entry_bytes;
+    bpf_loop(count < MAX_DICT_ENTRIES ? count : MAX_DICT_ENTRIES, search_entry, &search, 0);
     return n->search.found;
 }
 
@@ -260,6 +237,11 @@ static __always_inline __u64 name_key(const struct python_thread *py, __u64 addr
     return (py->name_space ^ address) * 0x9e3779b97f4a7c15ULL;
 }
 
+static __always_inline __u64 copied_code_word(const struct python_thread *py, __u64 offset)
+{
+    return FIELD(__u64, py->copy, offset - py->build.layout.code_constant_part);
+}
+
 /* Under sampling nothing deletes an entry, so a key also has what tells successors apart. */
 __noinline __u64 code_key(struct python_thread *py, __u64 code)
 {
@@ -267,18 +249,19 @@ __noinline __u64 code_key(struct python_thread *py, __u64 code)
         return 0;
     if (!py->build.is_sampled)
         return name_key(py, code);
-    __u64 *words = py->code_words, key = code;
+    const struct python_layout *layout = &py->build.layout;
+    __u64 key = code;
 
-    read_user(words, sizeof(py->code_words), code + CODE_CONSTANT_PART);
-    for (__u32 i = 0; i < CODE_CONSTANT_WORDS; i++)
-        key = mix(key, words[i]);
-    /* From 3.12 one of those is a serial number. */
-    if (py->build.layout.has_code_serials)
+    copy_structure(py, code + layout->code_constant_part, COPIED_CODE_BYTES);
+    for (__u32 i = 0; i < COPIED_CODE_BYTES / 8; i++)
+        key = mix(key, py->copy[i]);
+    /* From 3.12 one of those words is a serial number. */
+    if (layout->has_code_serials)
         return name_key(py, key);
-    key = mix(key, read_word(words[(CODE_FILENAME - CODE_CONSTANT_PART) / 8] + STRING_HASH));
-    key = mix(key, read_word(words[(CODE_NAME - CODE_CONSTANT_PART) / 8] + STRING_HASH));
-    return name_key(
-        py, mix(key, read_word(words[(CODE_LINE_TABLE - CODE_CONSTANT_PART) / 8] + OBJECT_LENGTH)));
+    key = mix(key, read_word(copied_code_word(py, layout->code_file) + layout->string_hash));
+    key = mix(key, read_word(copied_code_word(py, layout->code_name) + layout->string_hash));
+    key = mix(key, read_word(copied_code_word(py, layout->code_line_table) + OBJECT_LENGTH));
+    return name_key(py, key);
 }
 
 __noinline __u64 type_key(struct python_thread *py, __u64 type)
@@ -305,7 +288,7 @@ static __always_inline void keep_name(struct notice *n, __u64 key)
 
 __noinline __u64 import_flag(struct python_thread *py, struct notice *n, __u64 code)
 {
-    __u64 file = py && n ? read_string(py, n, read_word(code + CODE_FILENAME)) : 0;
+    __u64 file = py && n ? read_string(py, n, read_word(code + py->build.layout.code_file)) : 0;
 
     return read_word(file) == text_word("<frozen ") && read_word(file + 8) == text_word("importli")
                ? ID_IMPORTS
@@ -322,17 +305,18 @@ __noinline __u64 describe_code(struct python_thread *py, __u64 code, __u64 globa
     n->name = (struct name){ID_HIDDEN, {0}};
     begin_notice(n, NOTICE_CODE, read_word(code + py->build.layout.code_first_line));
     /* The shim that checks the result of a specialised call of __init__. */
-    if (!n->header.number && read_word(code + CODE_QUALNAME) == read_word(code + CODE_FILENAME)) {
+    if (!n->header.number && read_word(code + py->build.layout.code_qualname) ==
+                                 read_word(code + py->build.layout.code_file)) {
         keep_name(n, code_key(py, code));
         return ID_HIDDEN;
     }
     add_string(py, n, find_in_dict(py, n, globals, sizeof("__name__") - 1, text_word("__name__")));
-    add_string(py, n, read_word(code + CODE_QUALNAME));
-    add_string(py, n, read_word(code + CODE_FILENAME));
+    add_string(py, n, read_word(code + py->build.layout.code_qualname));
+    add_string(py, n, read_word(code + py->build.layout.code_file));
 
-    __u64 table = read_word(code + CODE_LINE_TABLE);
+    __u64 table = read_word(code + py->build.layout.code_line_table);
 
-    n->table.data = table + BYTES_DATA;
+    n->table.data = table + py->build.layout.bytes_data;
     n->table.image = py->image;
     n->header.table_length = n->table.length = read_word(table + OBJECT_LENGTH);
     add_part(n, n->table.data, n->table.length, 1);
@@ -355,11 +339,6 @@ static __always_inline bool is_task_type(__u64 type)
             return true;
     }
     return false;
-}
-
-static __always_inline __u64 header_bytes(__u64 flags)
-{
-    return (flags & TYPE_HAS_GC ? 16 : 0) + (flags & TYPE_HAS_PREHEADER ? 16 : 0);
 }
 
 __noinline __u64 shape_of(__u64 type)
@@ -453,7 +432,7 @@ static __always_inline __u64 code_id(struct python_thread *py, __u64 code)
 __noinline int name_type_of(struct python_thread *py, struct name *name, __u64 object)
 {
     struct name_cache *cache = get_name_cache();
-    __u64 type = read_word(object + OBJECT_TYPE);
+    __u64 type = read_word(object + HEAD_TYPE);
 
     if (!py || !name || !cache)
         return 0;

@@ -43,7 +43,7 @@ static __always_inline __u64 argument(const struct hit *hit, __u32 which)
 static __noinline void settle_request(const struct hit *hit, struct python_thread *py)
 {
     struct python_request *request = &py->request;
-    __u64 address = first_block_on(request->pool_list);
+    __u64 address = first_block_on(&py->build.layout, request->pool_list);
     struct block block;
 
     if (!address)
@@ -115,7 +115,7 @@ PROBE(python_allocate)
     } else if (hit->site.op == PYTHON_REALLOC) {
         old = size;
         size = argument(hit, 1);
-        old_size = old ? pool_block_size(old) : 0;
+        old_size = old ? pool_block_size(py, old) : 0;
     }
     /* A block that came from malloc stays with malloc, however small realloc makes it. */
     if (is_small(size) && (!old || old_size)) {
@@ -150,15 +150,16 @@ PROBE(python_allocate)
 }
 
 /* Debug hooks pad a block once, or twice if pymalloc passes the request to malloc. */
-static __always_inline __u64 block_of(const struct hit *hit, __u64 object, union shape shape)
+static __always_inline __u64 block_of(const struct hit *hit, struct python_thread *py, __u64 object,
+                                      union shape shape)
 {
     __u64 padding = hit->process->inherited.python.padding, start = object - shape.header - padding;
 
-    return padding && !pool_block_size(start) ? start - padding : start;
+    return padding && !pool_block_size(py, start) ? start - padding : start;
 }
 
 /* An object inside the block just allocated, not at its start, shows that debug hooks are on. */
-static __always_inline __u64 block_start(const struct hit *hit, const struct python_thread *py,
+static __always_inline __u64 block_start(const struct hit *hit, struct python_thread *py,
                                          __u64 object, union shape shape)
 {
     __u64 *padding = &hit->process->inherited.python.padding, start = object - shape.header;
@@ -168,7 +169,7 @@ static __always_inline __u64 block_start(const struct hit *hit, const struct pyt
         *padding = DEBUG_PADDING;
         notify(hit, NOTICE_PADDING);
     }
-    return block_of(hit, object, shape);
+    return block_of(hit, py, object, shape);
 }
 
 /* Strings have no free list, so each needs a block, but a few blocks may predate the probes. */
@@ -254,7 +255,7 @@ PROBE(python_create)
     if (made.type.shape.is_named)
         forget_name(py, made.object);
     made.start = block_start(hit, py, made.object, made.type.shape);
-    made.is_large = !request->address && request->size && !pool_block_size(made.start);
+    made.is_large = !request->address && request->size && !pool_block_size(py, made.start);
     if (made.is_large && !follows(hit, request))
         request->row = py->build.frees ? ROW_LOST : hit->thread->last_native_row;
     if (request->address != made.start || !follows(hit, request))
@@ -280,7 +281,7 @@ PROBE(python_release)
     }
     if (hit->site.op == PYTHON_DESTROY) {
         name_type_of(py, &type, address);
-        address = block_of(hit, address, type.shape);
+        address = block_of(hit, py, address, type.shape);
     }
     if (address)
         record_free(hit, address);

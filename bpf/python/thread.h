@@ -4,16 +4,10 @@
 #include "core/probe.h"
 #include "python/abi.h"
 
-#define STATE_NEXT 8
-#define STATE_INTERPRETER 16
-#define STATE_CFRAME 56     /* up to 3.12 */
-#define STATE_FRAME 72      /* from 3.13 */
-#define STATE_BASE_FRAME 80 /* from 3.15 */
-#define STATE_WORDS 11
+#define COPY_WORDS (256 / 8 + 1) /* a word may start at any offset that a byte can hold */
 #define FRAME_WINDOW_BYTES 2048
 #define MAX_FOREIGN_FRAMES 64
 #define MAX_OUTER_FRAMES 16
-#define CODE_CONSTANT_WORDS 10
 #define KNOWN_CFRAMES 32
 #define MAX_SEARCHED_STATES 4096
 
@@ -70,7 +64,8 @@ struct python_thread {
     __u64 top_frame;
     __u64 base_frame; /* runs no code, and ends every stack; or 0 */
     struct python_request request;
-    __u64 unseen_blocks; /* consecutive strings that had no known block */
+    __u64 unseen_blocks;    /* consecutive strings that had no known block */
+    __u64 copy[COPY_WORDS]; /* see copy_structure() */
 
     struct outer_frames outer;
     struct known_cframe {
@@ -79,7 +74,6 @@ struct python_thread {
     } known_cframes[KNOWN_CFRAMES];
 
     /* The stack being taken. */
-    __u64 code_words[CODE_CONSTANT_WORDS];
     struct python_position at;
     struct python_position run; /* where the frames of this call of the evaluator began */
     __u64 foreign_limit;        /* native frames below this address come next */
@@ -91,11 +85,20 @@ struct python_thread {
     struct placed_frame foreign[MAX_FOREIGN_FRAMES];
     __u64 window_start;
     __u64 window_frames; /* a frame is in the window if it starts less than this far into it */
-    __u64 window[FRAME_WINDOW_BYTES / 8 + 16]; /* with room for the last frame's fields */
+    __u64 window[FRAME_WINDOW_BYTES / 8 + COPY_WORDS]; /* with room for the last frame's fields */
 };
 
 THREAD_MAP(python_threads, struct python_thread);
 HASH_MAP(python_builds, __u32, struct python_build, 1 << 10);
+
+/* The field of this type in a copy, at an offset from the layout. */
+#define FIELD(type, copy, offset) (*(const type *)((const __u8 *)(copy) + (__u8)(offset)))
+
+/* Reads several fields for the cost of one. The copy lasts until the next call. */
+static __always_inline bool copy_structure(struct python_thread *py, __u64 address, __u64 size)
+{
+    return read_user(py->copy, size, address);
+}
 
 static __always_inline struct python_thread *python_thread(const struct hit *hit)
 {
@@ -161,7 +164,7 @@ static long try_next_state(__u64 step, struct python_thread **context)
 
     if (!py->last_state || is_own_state(py, py->last_state))
         return 1;
-    py->last_state = read_word(py->last_state + STATE_NEXT);
+    py->last_state = read_word(py->last_state + py->build.layout.state_next);
     return 0;
 }
 
@@ -184,7 +187,7 @@ __noinline int load_state(struct python_thread *py, int holds_gil)
     if (!py)
         return false;
     __u64 slot = py->state_slot ? py->state_slot : find_state_slot(py), state = read_word(slot);
-    __u64 words[STATE_WORDS] = {};
+    const struct python_layout *layout = &py->build.layout;
 
     py->interpreter = py->top_frame = 0;
     /* Without the GIL, the slot is empty or is another thread's. */
@@ -192,12 +195,13 @@ __noinline int load_state(struct python_thread *py, int holds_gil)
         state = is_own_state(py, py->last_state) ? py->last_state : 0;
         slot = py->state_slot;
     }
-    if (!state || !read_user(words, sizeof(words), state))
+    if (!state || !copy_structure(py, state, COPIED_STATE_BYTES))
         return false;
     py->state_slot = slot;
     py->last_state = state;
-    py->interpreter = words[STATE_INTERPRETER / 8];
-    py->top_frame = py->build.layout.has_cframes ? words[STATE_CFRAME / 8] : words[STATE_FRAME / 8];
-    py->base_frame = py->build.layout.has_base_frame ? words[STATE_BASE_FRAME / 8] : 0;
+    py->interpreter = FIELD(__u64, py->copy, layout->state_interpreter);
+    py->top_frame = FIELD(__u64, py->copy, layout->state_frame);
+    py->base_frame =
+        layout->state_base_frame ? FIELD(__u64, py->copy, layout->state_base_frame) : 0;
     return true;
 }

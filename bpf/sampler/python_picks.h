@@ -7,8 +7,6 @@
 #include "python/blocks.h"
 #include "sampler/picks.h"
 
-#define MAX_HEADER_BYTES 32
-
 struct unfilled_pick {
     __u64 address; /* 0 once it has been filled */
     __u64 size;
@@ -56,12 +54,12 @@ static __noinline int count_python_pick(const struct hit *hit)
 /* The object in a block, or 0. Of all objects only `type` is its own type. */
 __noinline __u64 object_in(__u64 block, __u64 size)
 {
-    for (__u64 header = 0; header <= MAX_HEADER_BYTES && header + OBJECT_LENGTH <= size;
+    for (__u64 header = 0; header <= MAX_HEADER_BYTES && header + HEAD_BYTES <= size;
          header += 16) {
-        __u64 type = read_word(block + header + OBJECT_TYPE), meta = read_word(type + OBJECT_TYPE);
-        __u64 root = read_word(meta + OBJECT_TYPE);
+        __u64 type = read_word(block + header + HEAD_TYPE), meta = read_word(type + HEAD_TYPE);
+        __u64 root = read_word(meta + HEAD_TYPE);
 
-        if (root && read_word(root + OBJECT_TYPE) == root &&
+        if (root && read_word(root + HEAD_TYPE) == root &&
             read_word(meta + TYPE_FLAGS) & TYPE_IS_TYPE &&
             header_bytes(read_word(type + TYPE_FLAGS)) == header)
             return block + header;

@@ -4,15 +4,6 @@
 
 #include "binary/elf/symbols.h"
 
-/* _Py_DebugOffsets, which begins _PyRuntime from 3.13. */
-#define DEBUG_COOKIE "xdebugpy"
-#define DEBUG_FREE_THREADED 16
-#define DEBUG_FINALIZING 32
-#define DEBUG_INTERPRETERS 40
-#define DEBUG_INTERP_ID 56
-#define DEBUG_INTERP_NEXT 64
-#define DEBUG_INTERP_THREADS 72
-
 static uint64_t word_at(const struct binary *binary, uint64_t address)
 {
     uint64_t word = 0;
@@ -28,15 +19,15 @@ static const char *read_published_offsets(const struct binary *binary, struct bu
     struct python_layout *layout = &build->shared.layout;
     uint64_t table = build->shared.runtime, cookie = word_at(binary, table);
 
-    if (memcmp(&cookie, DEBUG_COOKIE, sizeof(cookie)) != 0)
+    if (memcmp(&cookie, PUBLISHED_COOKIE, sizeof(cookie)) != 0)
         return "it publishes no offsets";
-    if (word_at(binary, table + DEBUG_FREE_THREADED))
+    if (word_at(binary, table + PUBLISHED_FREE_THREADED))
         return "it is a free-threaded build";
-    layout->runtime_finalizing = word_at(binary, table + DEBUG_FINALIZING);
-    layout->runtime_interpreters = word_at(binary, table + DEBUG_INTERPRETERS);
-    layout->interp_id = word_at(binary, table + DEBUG_INTERP_ID);
-    layout->interp_next = word_at(binary, table + DEBUG_INTERP_NEXT);
-    layout->interp_threads = word_at(binary, table + DEBUG_INTERP_THREADS);
+    layout->runtime_finalizing = word_at(binary, table + published->runtime_finalizing);
+    layout->runtime_interpreters = word_at(binary, table + published->runtime_interpreters);
+    layout->interp_id = word_at(binary, table + published->interp_id);
+    layout->interp_next = word_at(binary, table + published->interp_next);
+    layout->interp_threads = word_at(binary, table + published->interp_threads);
     layout->interp_collecting = word_at(binary, table + published->interp_gc) +
                                 word_at(binary, table + published->gc_collecting);
     layout->interp_gc_stats = layout->interp_collecting - published->stats_to_collecting;

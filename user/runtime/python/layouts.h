@@ -1,11 +1,13 @@
 /*
- * All that differs between the versions of CPython, for probes and snapshots alike. A constant that
- * is the same in every version stays with the code that uses it.
+ * Where each version of CPython has its private fields, for probes and snapshots alike. What no
+ * version can move is in bpf/python/fixed.h.
  */
 #pragma once
 
 #include "containers.h"
 #include "python/abi.h"
+
+#define MAX_POOL_BYTES 16384 /* a snapshot copies each pool whole */
 
 /* No enum here has a 0, so that a row that leaves one out fails the unit test. */
 
@@ -34,11 +36,23 @@ struct site_layout {
 /* For reading objects, beside struct python_layout. */
 struct object_layout {
     uint16_t interp_modules;
-    uint16_t state_frame; /* the running frame or, with has_cframes, what has it at cframe_frame */
-    uint16_t frame_code, frame_previous, frame_function, frame_globals, frame_object, frame_slots;
-    uint16_t code_stack_size, code_slot_count;
+    uint16_t frozen_to_stats; /* from the collector's permanent generation to its statistics */
+    uint16_t chunk_previous, chunk_size; /* a chunk has a thread's frames */
+    uint16_t frame_function, frame_locals, frame_object, frame_stack_top;
+    uint16_t code_names, code_flags, code_stack_size, code_slot_count, code_slot_names;
     uint16_t generator_state, generator_frame, cleared_state;
-    uint16_t tuple_items;
+    uint16_t function_code, function_closure, frame_object_frame, cell_content;
+    uint16_t module_dict, type_shared_keys, weak_callback;
+    uint16_t tuple_items, list_items, list_capacity, set_mask, set_table;
+    uint16_t deque_left_block, deque_left_index, deque_spare_count, deque_spares;
+    uint16_t deque_block_items, deque_most_spares;
+    uint16_t byte_array_capacity, byte_array_data, byte_array_end;
+    uint16_t dict_values, keys_log_size;
+    int16_t managed_dict, managed_values; /* the second only with VALUES_BESIDE_DICT */
+    /* With VALUES_INLINE, in an array of values; else 0. */
+    uint16_t values_capacity, values_are_embedded, values_are_valid, values_items;
+    uint16_t pool_in_use, pool_arena, pool_next_offset;
+    uint16_t arena_address, arena_free_count, arena_pool_count;
     uint16_t compiled_interning; /* the least state of interning of a name that the compiler saw */
     enum values_home values;
     bool has_stack_pointer;   /* a frame has the address of its stack's top, and not the index */
@@ -49,7 +63,8 @@ struct object_layout {
 
 /* Where _Py_DebugOffsets has the offsets that may move between releases. All 0 if there is none. */
 struct published_offsets {
-    uint16_t interp_gc, gc_collecting, interp_modules;
+    uint16_t runtime_finalizing, runtime_interpreters;
+    uint16_t interp_id, interp_next, interp_threads, interp_modules, interp_gc, gc_collecting;
     uint16_t stats_to_collecting; /* a distance in the collector's state, which is not published */
 };
 

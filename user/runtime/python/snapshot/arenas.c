@@ -1,65 +1,74 @@
 #include "runtime/python/snapshot/arenas.h"
 
-#include "runtime/python/snapshot/pools.h"
-
 #define LEAST_ARENAS 16 /* the table doubles from there */
 #define MAX_ARENA_POOLS 128
-#define POOL_ARENA 32 /* its place in the table */
 
 struct arena_object {
     uint64_t address, uncarved;
     uint32_t free_pools, pools;
-    uint64_t free_list, next, previous;
 };
 
-static bool is_arena(const struct arena_object *arena)
+static struct arena_object read_arena(const struct python_heap *heap, uint64_t address)
 {
-    return arena->address && arena->pools && arena->pools <= MAX_ARENA_POOLS &&
-           arena->free_pools <= arena->pools && arena->uncarved % POOL_BYTES == 0 &&
-           arena->uncarved - align_up(arena->address, POOL_BYTES) <=
-               (uint64_t)arena->pools * POOL_BYTES;
+    uint8_t bytes[UINT8_MAX];
+
+    space_read(heap->space, address, bytes, heap->common.arena_bytes);
+    return (struct arena_object){
+        .address = COPIED(uint64_t, bytes, heap->layout.arena_address),
+        .uncarved = COPIED(uint64_t, bytes, heap->common.arena_uncarved),
+        .free_pools = COPIED(uint32_t, bytes, heap->layout.arena_free_count),
+        .pools = COPIED(uint32_t, bytes, heap->layout.arena_pool_count),
+    };
 }
 
-static int64_t missing_in_table(struct runtime_heap *scan, uint64_t table, uint64_t count)
+static bool is_arena(const struct arena_object *arena, uint64_t pool_bytes)
 {
-    struct arena_object arena;
+    return arena->address && arena->pools && arena->pools <= MAX_ARENA_POOLS &&
+           arena->free_pools <= arena->pools && arena->uncarved % pool_bytes == 0 &&
+           arena->uncarved - align_up(arena->address, pool_bytes) <= arena->pools * pool_bytes;
+}
+
+static int64_t missing_in_table(const struct python_heap *heap, uint64_t table, uint64_t count)
+{
+    uint32_t pool_bytes = heap->common.pool_bytes;
     int64_t missing = 0;
     bool is_table = false;
 
-    for (uint64_t i = 0; i < count && !space_is_exhausted(scan->space); i++) {
-        space_read(scan->space, table + i * sizeof(arena), &arena, sizeof(arena));
+    for (uint64_t i = 0; i < count && !space_is_exhausted(heap->space); i++) {
+        struct arena_object arena = read_arena(heap, table + i * heap->common.arena_bytes);
+
         if (!arena.address)
             continue;
-        if (!is_arena(&arena))
+        if (!is_arena(&arena, pool_bytes))
             return 0;
         int64_t unlisted = 0;
 
-        for (uint64_t pool = align_up(arena.address, POOL_BYTES); pool < arena.uncarved;
-             pool += POOL_BYTES) {
-            if (!ranges_contain(scan->covered, pool))
+        for (uint64_t pool = align_up(arena.address, pool_bytes); pool < arena.uncarved;
+             pool += pool_bytes) {
+            if (!ranges_contain(heap->scan->covered, pool))
                 unlisted++;
             else
-                is_table |= (uint32_t)space_word(scan->space, pool + POOL_ARENA) == i;
+                is_table |= (uint32_t)space_word(heap->space, pool + heap->layout.pool_arena) == i;
         }
-        missing += POOL_BYTES * MIN(unlisted, arena.pools - arena.free_pools);
+        missing += pool_bytes * MIN(unlisted, arena.pools - arena.free_pools);
     }
     return is_table ? missing : 0;
 }
 
 /* Each interpreter with an allocator of its own has a table, which only its size gives away. */
-int64_t python_arenas_missing(struct runtime_heap *scan)
+int64_t python_arenas_missing(const struct python_heap *heap)
 {
     int64_t missing = 0;
 
-    FOR_EACH (const struct series, series, scan->graph->series) {
-        uint64_t fit = series->size / sizeof(struct arena_object);
+    FOR_EACH (const struct series, series, heap->graph->series) {
+        uint64_t fit = series->size / heap->common.arena_bytes;
         uint64_t count = fit >= LEAST_ARENAS ? 1ULL << (g_bit_storage(fit) - 1) : 0;
-        uint64_t slack = series->size - count * sizeof(struct arena_object);
+        uint64_t slack = series->size - count * heap->common.arena_bytes;
 
         if (series->is_pool || !count || slack > (series->size < 16 * PAGE_BYTES ? 24 : PAGE_BYTES))
             continue;
         for (uint32_t i = 0; i < series->count; i++)
-            missing += missing_in_table(scan, block_in(series, i).start, count);
+            missing += missing_in_table(heap, block_in(series, i).start, count);
     }
     return missing;
 }

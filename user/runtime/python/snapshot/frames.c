@@ -3,15 +3,8 @@
 #include "runtime/python/snapshot/types.h"
 #include "runtime/python/snapshot/values.h"
 
-#define CODE_FLAGS 48
 #define IS_ASYNC 0x280 /* a coroutine or an asynchronous generator */
-#define CODE_SLOT_NAMES 96
-#define FRAME_STACK_TOP 64
-#define FRAME_LOCALS_AFTER_GLOBALS 16
-#define FIRST_SHIM_OWNER 3
-#define STATE_NEXT 8
-#define STATE_WORDS 48
-#define CHUNK_SIZE 8 /* after the address of the one before */
+#define SEARCHED_STATE_WORDS 48
 #define LEAST_CHUNK 16384
 #define TAG_BITS 3 /* from 3.14; with both set, the rest is an integer */
 
@@ -51,7 +44,7 @@ static struct python_code *code_at(struct python_heap *heap, uint64_t address)
 
 static char *slot_name(const struct python_heap *heap, uint64_t code, uint64_t index)
 {
-    uint64_t names = word_at(heap, code + CODE_SLOT_NAMES);
+    uint64_t names = word_at(heap, code + heap->layout.code_slot_names);
     char *name =
         read_identifier(heap, word_at(heap, names + heap->layout.tuple_items + 8 * index), true);
 
@@ -64,9 +57,11 @@ static void name_locals(struct python_heap *heap, uint64_t address, struct pytho
     uint32_t known =
         GPOINTER_TO_UINT(g_hash_table_lookup(heap->module_of_globals, GSIZE_TO_POINTER(globals)));
     struct label module = known ? *graph_label_at(heap->graph, known) : (struct label){.text = "?"};
-    g_autofree char *function = read_name(heap, word_at(heap, address + CODE_QUALNAME));
-    enum label_style style =
-        word_at(heap, address + CODE_FLAGS) & IS_ASYNC ? STYLE_TASK_LOCAL : STYLE_LOCAL;
+    g_autofree char *function =
+        read_name(heap, word_at(heap, address + heap->common.code_qualname));
+    enum label_style style = word_at(heap, address + heap->layout.code_flags) & IS_ASYNC
+                                 ? STYLE_TASK_LOCAL
+                                 : STYLE_LOCAL;
 
     code->local_labels = g_new(uint32_t, code->slot_count + 1);
     for (uint32_t i = 0; i <= code->slot_count; i++) {
@@ -108,16 +103,16 @@ static uint64_t untag(uint64_t reference)
 /* How many of the frame's slots are in use; -1 or out of range while it runs. */
 static int64_t slots_in_use(const struct python_heap *heap, uint64_t frame)
 {
-    uint64_t top = word_at(heap, frame + FRAME_STACK_TOP);
+    uint64_t top = word_at(heap, frame + heap->layout.frame_stack_top);
 
-    return heap->layout.has_stack_pointer ? (int64_t)(top - frame - heap->layout.frame_slots) / 8
+    return heap->layout.has_stack_pointer ? (int64_t)(top - frame - heap->common.frame_slots) / 8
                                           : (int32_t)top;
 }
 
 void visit_frame(struct python_heap *heap, uint64_t frame, variable_visitor *visit, void *data)
 {
     const struct object_layout *layout = &heap->layout;
-    uint64_t address = untag(word_at(heap, frame + layout->frame_code));
+    uint64_t address = untag(word_at(heap, frame + heap->common.frame_code));
     struct python_code *code = code_at(heap, address);
     uint64_t slots[2 * MAX_SLOTS];
 
@@ -125,13 +120,13 @@ void visit_frame(struct python_heap *heap, uint64_t frame, variable_visitor *vis
         return;
     int64_t used = slots_in_use(heap, frame), most = code->slot_count + code->stack_size;
     bool is_sure = used >= 0 && used <= most;
-    uint64_t globals = word_at(heap, frame + layout->frame_globals);
-    uint64_t locals = word_at(heap, frame + layout->frame_globals + FRAME_LOCALS_AFTER_GLOBALS);
+    uint64_t globals = word_at(heap, frame + heap->common.frame_globals);
+    uint64_t locals = word_at(heap, frame + layout->frame_locals);
 
     if (!code->local_labels)
         name_locals(heap, address, code, globals);
     used = is_sure ? used : most;
-    space_read(heap->space, frame + layout->frame_slots, slots, 8 * used);
+    space_read(heap->space, frame + heap->common.frame_slots, slots, 8 * used);
     for (int64_t i = 0; i < used; i++)
         visit(data, untag(slots[i]), code->local_labels[MIN(i, code->slot_count)],
               is_sure || i < code->slot_count);
@@ -146,21 +141,29 @@ void visit_frame(struct python_heap *heap, uint64_t frame, variable_visitor *vis
 /* A thread's frames lie in chunks, whose unused parts keep the addresses of earlier values. */
 static void cover_chunks(struct python_heap *heap, uint64_t state)
 {
-    uint64_t words[STATE_WORDS];
+    uint64_t words[SEARCHED_STATE_WORDS];
 
     space_read(heap->space, state, words, sizeof(words));
     /* Somewhere the state has the latest chunk, the top in it, and its end. */
-    for (size_t i = 0; i + 2 < STATE_WORDS; i++) {
+    for (size_t i = 0; i + 2 < SEARCHED_STATE_WORDS; i++) {
         uint64_t chunk = words[i], size = words[i + 2] - chunk;
 
         if (!chunk || words[i + 1] - chunk > size || size < LEAST_CHUNK || size & (size - 1) ||
-            word_at(heap, chunk + CHUNK_SIZE) != size)
+            word_at(heap, chunk + heap->layout.chunk_size) != size)
             continue;
-        for (int k = 0; chunk && k < MAX_CHUNKS; k++, chunk = word_at(heap, chunk))
+        for (int k = 0; chunk && k < MAX_CHUNKS;
+             k++, chunk = word_at(heap, chunk + heap->layout.chunk_previous))
             ranges_add(heap->scan->covered,
-                       (struct range){chunk, chunk + (uint32_t)word_at(heap, chunk + CHUNK_SIZE)});
+                       (struct range){chunk, chunk + (uint32_t)word_at(
+                                                         heap, chunk + heap->layout.chunk_size)});
         return;
     }
+}
+
+static bool is_shim(const struct python_heap *heap, uint64_t frame)
+{
+    return !heap->common.marks_entry_frames &&
+           (uint8_t)word_at(heap, frame + heap->common.frame_kind) >= heap->common.first_end_kind;
 }
 
 void visit_running_frames(struct python_heap *heap, uint64_t interpreter, variable_visitor *visit,
@@ -170,16 +173,17 @@ void visit_running_frames(struct python_heap *heap, uint64_t interpreter, variab
     g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
     uint64_t state = word_at(heap, interpreter + heap->common.interp_threads);
 
-    for (int i = 0; state && i < MAX_THREADS; i++, state = word_at(heap, state + STATE_NEXT)) {
-        uint64_t frame = word_at(heap, state + heap->layout.state_frame);
+    for (int i = 0; state && i < MAX_THREADS;
+         i++, state = word_at(heap, state + heap->common.state_next)) {
+        uint64_t frame = word_at(heap, state + heap->common.state_frame);
 
         cover_chunks(heap, state);
         if (heap->common.has_cframes)
             frame = word_at(heap, frame + heap->common.cframe_frame);
         for (; frame && g_hash_table_size(seen) < MAX_FRAMES_READ &&
                g_hash_table_add(seen, GSIZE_TO_POINTER(frame));
-             frame = word_at(heap, frame + heap->layout.frame_previous))
-            if ((uint8_t)word_at(heap, frame + heap->common.frame_owner) < FIRST_SHIM_OWNER)
+             frame = word_at(heap, frame + heap->common.frame_previous))
+            if (!is_shim(heap, frame))
                 g_array_append_val(frames, frame);
     }
     for (guint i = frames->len; i-- > 0;)

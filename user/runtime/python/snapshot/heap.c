@@ -11,8 +11,6 @@
 #define MAX_INTERPRETERS 1024
 #define MAX_MODULES (1 << 20)
 #define MAX_REVIVED 100000
-#define SMALLEST_OBJECT 16
-#define MODULE_DICT 16
 
 struct python_root {
     uint32_t node, label;
@@ -42,7 +40,7 @@ static struct python_heap *heap_new(struct runtime_heap *scan, const struct buil
     heap->dict_kind = graph_kind(heap->graph, (struct kind){.name = "dict"});
     heap->may_revive = MAX_REVIVED;
     FOR_EACH (const struct vma, mapping, space_mappings(scan->space))
-        heap->may_find += mapping->resident / SMALLEST_OBJECT;
+        heap->may_find += mapping->resident / HEAD_BYTES;
     return heap;
 }
 
@@ -83,20 +81,20 @@ static void close_heap(void *state)
 
 static void list_blocks(void *state)
 {
-    pools_list(((struct python_heap *)state)->scan);
+    pools_list(state);
 }
 
 static void check_blocks(void *state)
 {
-    struct runtime_heap *scan = ((struct python_heap *)state)->scan;
+    struct python_heap *heap = state;
 
-    scan->torn_bytes += python_arenas_missing(scan);
+    heap->scan->torn_bytes += python_arenas_missing(heap);
 }
 
 static void add_module(void *data, uint64_t key G_GNUC_UNUSED, uint64_t address)
 {
     struct python_heap *heap = data;
-    uint64_t globals = word_at(heap, address + MODULE_DICT);
+    uint64_t globals = word_at(heap, address + heap->layout.module_dict);
 
     if (!has_shape(heap, address, SHAPE_MODULE) ||
         g_hash_table_contains(heap->module_of_globals, GSIZE_TO_POINTER(globals)))

@@ -5,7 +5,6 @@
 
 #define MOST_REFERENCES (INT32_MAX / 2)
 #define INT_TAG_BITS 3
-#define IS_INT (1 << 24)
 #define MAX_OBJECT_BYTES (1ULL << 44)
 
 int32_t reference_count(const struct python_heap *heap, uint64_t first_word)
@@ -26,19 +25,21 @@ uint64_t object_size(const struct python_heap *heap, const struct python_type *t
                      uint64_t address)
 {
     uint64_t length = word_at(heap, address + OBJECT_LENGTH);
-    uint64_t state = type->shape == SHAPE_STRING ? word_at(heap, address + STRING_STATE) : 0;
+    uint64_t form = type->shape == SHAPE_STRING
+                        ? string_form(heap, word_at(heap, address + heap->common.string_state))
+                        : 0;
 
-    if (type->flags & IS_INT)
+    if (type->flags & TYPE_IS_INT)
         length = heap->layout.has_tagged_ints ? length >> INT_TAG_BITS
                  : length >> 63               ? -length
                                               : length;
     /* Generators and frames have no length there. */
     if (type->shape == SHAPE_GENERATOR || type->shape == SHAPE_FRAME || length > MAX_OBJECT_BYTES)
         length = 0;
-    if (!STRING_IS_COMPACT(state))
+    if (!STRING_IS_COMPACT(form))
         return type->basic_size + length * type->item_size;
-    return (STRING_IS_ASCII(state) ? heap->common.ascii_size : heap->common.compact_size) +
-           (length + 1) * STRING_WIDTH(state);
+    return (STRING_IS_ASCII(form) ? heap->common.ascii_size : heap->common.compact_size) +
+           (length + 1) * STRING_WIDTH(form);
 }
 
 static bool is_on_heap(const struct python_heap *heap, uint64_t address)

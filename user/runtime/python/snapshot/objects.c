@@ -6,10 +6,8 @@
 #include "runtime/python/snapshot/references.h"
 #include "runtime/python/snapshot/values.h"
 
-#define MAX_HEADER 32
 #define COPIED_BYTES 256
 #define DEBUG_GUARD 0xfdfdfdfdfdfdfdULL /* what debug hooks put just before a block */
-#define GENERATION_BYTES 24             /* the permanent one comes just before the statistics */
 #define LINK_FLAGS 3ULL
 #define TRIES 3
 
@@ -42,9 +40,9 @@ static bool is_lookalike(struct python_heap *heap, const struct copy *copy, uint
 {
     uint64_t count = copied_word(copy, at);
 
-    if (type->flags & HAS_GC &&
-        (!may_be_link(copied_word(copy, at - 16)) || !may_be_link(copied_word(copy, at - 8)) ||
-         type->basic_size > copy->block.end - copy->block.start - at))
+    if (type->flags & TYPE_HAS_GC && (!may_be_link(copied_word(copy, at - HEAD_LINK_BYTES)) ||
+                                      !may_be_link(copied_word(copy, at - HEAD_LINK_BYTES + 8)) ||
+                                      type->basic_size > copy->block.end - copy->block.start - at))
         return true;
     return count >= LOWEST_ADDRESS && count % 8 == 0 && reference_count(heap, count) &&
            type_of(heap, count);
@@ -58,11 +56,10 @@ static int32_t recognise(const struct copy *copy, bool is_pool, struct object *o
     /* A large block passes through two sets of hooks. */
     for (int i = 0; i < 2 && copied_word(copy, padding + 8) >> 8 == DEBUG_GUARD; i++)
         padding += DEBUG_PADDING;
-    for (uint64_t at = padding; at <= padding + MAX_HEADER; at += 16) {
+    for (uint64_t at = padding; at <= padding + MAX_HEADER_BYTES; at += 16) {
         int32_t references = reference_count(object->heap, copied_word(copy, at));
-        struct python_type *type = references || is_pool
-                                       ? type_at(object->heap, copied_word(copy, at + OBJECT_TYPE))
-                                       : NULL;
+        struct python_type *type =
+            references || is_pool ? type_at(object->heap, copied_word(copy, at + HEAD_TYPE)) : NULL;
 
         if (!type || type->header != at - padding || is_lookalike(object->heap, copy, at, type))
             continue;
@@ -101,7 +98,7 @@ static bool read_block(struct python_heap *heap, uint32_t index, const struct co
         return true;
     }
     node->flags = (node->flags & ~(NODE_FREE | NODE_TABLE | NODE_PART)) | NODE_OBJECT;
-    if (object.type->flags & (IS_STRING | IS_BYTES))
+    if (object.type->flags & (TYPE_IS_STRING | TYPE_IS_BYTES))
         node->flags |= NODE_TEXT;
     node->header = (object.address - copy->block.start) / 16;
     node->references = references;
@@ -130,11 +127,12 @@ static void read_alone(struct python_heap *heap, uint32_t node, struct range blo
 
 static void read_pool(struct python_heap *heap, const struct series *blocks, struct pool *pool)
 {
-    bool is_whole = pool_read(heap->space, blocks, pool);
+    bool is_whole = pool_read(heap, blocks, pool);
 
-    heap->scan->torn_bytes += is_whole ? 0 : POOL_BYTES;
+    heap->scan->torn_bytes += is_whole ? 0 : heap->common.pool_bytes;
     for (uint32_t i = 0, node = blocks->first; i < blocks->count; i++, node++) {
-        struct copy copy = {block_in(blocks, i), pool->bytes + POOL_HEADER + i * blocks->size,
+        struct copy copy = {block_in(blocks, i),
+                            pool->bytes + heap->common.pool_header + i * blocks->size,
                             blocks->size};
 
         if (pool->is_free[i])
@@ -177,7 +175,7 @@ void objects_read_pending(struct python_heap *heap)
 
 void objects_mark_frozen(struct python_heap *heap, uint64_t interpreter)
 {
-    uint64_t head = interpreter + heap->common.interp_gc_stats - GENERATION_BYTES;
+    uint64_t head = interpreter + heap->common.interp_gc_stats - heap->layout.frozen_to_stats;
     uint64_t last = head, link = word_at(heap, head) & ~LINK_FLAGS;
     uint16_t last_kind = KIND_NATIVE, frozen_kind = KIND_NATIVE;
     struct range block;

@@ -1,75 +1,93 @@
 #include "runtime/python/snapshot/pools.h"
 
-#define SIZE_CLASSES 32
+#define SIZE_CLASSES (MAX_SMALL_SIZE / SIZE_STEP)
 #define TRIES 3
 
 struct pool_header {
-    uint32_t in_use, padding;
-    uint64_t free_list, next, previous;
-    uint32_t arena, size_class, next_offset, last_offset;
+    uint64_t free_list;
+    uint32_t in_use, size_class, next_offset, last_offset;
 };
+
+static struct pool_header header_in(const struct python_heap *heap, const uint8_t *bytes)
+{
+    return (struct pool_header){
+        .free_list = COPIED(uint64_t, bytes, heap->common.pool_free_block),
+        .in_use = COPIED(uint32_t, bytes, heap->layout.pool_in_use),
+        .size_class = COPIED(uint32_t, bytes, heap->common.pool_size_class),
+        .next_offset = COPIED(uint32_t, bytes, heap->layout.pool_next_offset),
+        .last_offset = COPIED(uint32_t, bytes, heap->common.pool_last_offset),
+    };
+}
 
 static uint32_t block_size(const struct pool_header *header)
 {
-    return 16 * (header->size_class + 1);
+    return SIZE_STEP * (header->size_class + 1);
 }
 
-static uint32_t capacity(const struct pool_header *header)
+static uint32_t capacity(const struct python_heap *heap, const struct pool_header *header)
 {
-    return (POOL_BYTES - POOL_HEADER) / block_size(header);
+    return (heap->common.pool_bytes - heap->common.pool_header) / block_size(header);
 }
 
-static bool is_pool(const struct pool_header *header)
+static bool is_pool(const struct python_heap *heap, const struct pool_header *header)
 {
     return header->size_class < SIZE_CLASSES &&
-           header->last_offset == POOL_BYTES - block_size(header) &&
-           header->next_offset >= POOL_HEADER && header->next_offset <= POOL_BYTES &&
-           (header->next_offset - POOL_HEADER) % block_size(header) == 0 &&
-           header->in_use <= capacity(header);
+           header->last_offset == heap->common.pool_bytes - block_size(header) &&
+           header->next_offset >= heap->common.pool_header &&
+           header->next_offset <= heap->common.pool_bytes &&
+           (header->next_offset - heap->common.pool_header) % block_size(header) == 0 &&
+           header->in_use <= capacity(heap, header);
 }
 
-static void add_pool(struct runtime_heap *scan, uint64_t address, const struct pool_header *header)
+static void add_if_pool(const struct python_heap *heap, uint64_t address)
 {
-    struct range whole = {address, address + POOL_BYTES};
+    struct runtime_heap *scan = heap->scan;
+    uint8_t bytes[UINT8_MAX];
+
+    if (!space_read(heap->space, address, bytes, heap->common.pool_header))
+        return;
+    struct pool_header header = header_in(heap, bytes);
+
+    if (!is_pool(heap, &header))
+        return;
+    struct range whole = {address, address + heap->common.pool_bytes};
     int64_t resident = space_resident_in(scan->space, whole);
-    int64_t in_use = MIN((int64_t)header->in_use * block_size(header), resident);
+    int64_t in_use = MIN((int64_t)header.in_use * block_size(&header), resident);
 
     ranges_add(scan->covered, whole);
     scan->resident_in_use += in_use;
     scan->resident_free += resident - in_use;
-    if (header->in_use)
+    if (header.in_use)
         graph_add(scan->graph,
-                  (struct series){address + POOL_HEADER, block_size(header), capacity(header),
-                                  .is_pool = true},
+                  (struct series){address + heap->common.pool_header, block_size(&header),
+                                  capacity(heap, &header), .is_pool = true},
                   KIND_BUFFER, 0);
 }
 
-void pools_list(struct runtime_heap *scan)
+void pools_list(const struct python_heap *heap)
 {
-    FOR_EACH (const struct vma, mapping, space_mappings(scan->space)) {
+    FOR_EACH (const struct vma, mapping, space_mappings(heap->space)) {
         struct range rest = mapping->range;
-        struct pool_header header;
 
         if (!mapping->is_anonymous || !mapping->is_writable || !mapping->resident)
             continue;
-        while ((rest.start = space_next_aligned(scan->space, rest, POOL_BYTES)) < rest.end) {
-            if (space_read(scan->space, rest.start, &header, sizeof(header)) && is_pool(&header))
-                add_pool(scan, rest.start, &header);
-            rest.start += POOL_BYTES;
+        while ((rest.start = space_next_aligned(heap->space, rest, heap->common.pool_bytes)) <
+               rest.end) {
+            add_if_pool(heap, rest.start);
+            rest.start += heap->common.pool_bytes;
         }
     }
 }
 
 /* Returns whether the list of free blocks agrees with the count of those in use. */
-static bool find_free_blocks(const struct series *blocks, struct pool *pool)
+static bool find_free_blocks(const struct python_heap *heap, const struct series *blocks,
+                             struct pool *pool)
 {
-    struct pool_header header;
-
-    memcpy(&header, pool->bytes, sizeof(header));
+    struct pool_header header = header_in(heap, pool->bytes);
 
     /* An empty pool may have been given to another size meanwhile, or given back. */
-    bool is_same = is_pool(&header) && block_size(&header) == blocks->size;
-    uint32_t used = is_same ? (header.next_offset - POOL_HEADER) / blocks->size : 0;
+    bool is_same = is_pool(heap, &header) && block_size(&header) == blocks->size;
+    uint32_t used = is_same ? (header.next_offset - heap->common.pool_header) / blocks->size : 0;
 
     for (uint32_t i = 0; i < blocks->count; i++)
         pool->is_free[i] = i >= used;
@@ -79,18 +97,19 @@ static bool find_free_blocks(const struct series *blocks, struct pool *pool)
         if (into % blocks->size || index >= blocks->count || pool->is_free[index])
             return false;
         pool->is_free[index] = true;
-        memcpy(&block, pool->bytes + POOL_HEADER + into, sizeof(block));
+        memcpy(&block, pool->bytes + heap->common.pool_header + into, sizeof(block));
     }
     return is_same ? used == header.in_use : header.size_class < SIZE_CLASSES;
 }
 
-bool pool_read(struct space *space, const struct series *blocks, struct pool *pool)
+bool pool_read(const struct python_heap *heap, const struct series *blocks, struct pool *pool)
 {
     for (int i = 0; i < TRIES; i++) {
-        space_read(space, blocks->start - POOL_HEADER, pool->bytes, POOL_BYTES);
-        if (find_free_blocks(blocks, pool))
+        space_read(heap->space, blocks->start - heap->common.pool_header, pool->bytes,
+                   heap->common.pool_bytes);
+        if (find_free_blocks(heap, blocks, pool))
             return true;
-        space_drop_cache(space);
+        space_drop_cache(heap->space);
     }
     return false;
 }

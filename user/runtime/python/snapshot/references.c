@@ -13,12 +13,6 @@
 #define MAX_DIMENSIONS 64
 #define TYPE_EDGES 64 /* a type with more objects is held by its module too, unless it is local */
 
-#define MANAGED_DICT (-24)
-#define MANAGED_VALUES (-32) /* with VALUES_BESIDE_DICT */
-#define FUNCTION_CODE 48
-#define FRAME_OBJECT_FRAME 24
-#define WEAK_CALLBACK 24
-
 /* ---- Edges ---- */
 
 static uint64_t field(const struct object *object, int64_t offset)
@@ -29,6 +23,11 @@ static uint64_t field(const struct object *object, int64_t offset)
         return word_at(object->heap, object->address + offset);
     memcpy(&word, object->bytes + offset, sizeof(word));
     return word;
+}
+
+static uint8_t byte_field(const struct object *object, int64_t offset)
+{
+    return (uint8_t)(field(object, offset / 8 * 8) >> offset % 8 * 8);
 }
 
 static void refer(struct object *object, uint64_t address, uint32_t label)
@@ -90,7 +89,9 @@ static void add_tuple(struct object *object)
 
 static void add_list(struct object *object)
 {
-    uint64_t count = field(object, 16), items = field(object, 24), capacity = field(object, 32);
+    const struct object_layout *layout = &object->heap->layout;
+    uint64_t count = field(object, OBJECT_LENGTH), items = field(object, layout->list_items);
+    uint64_t capacity = field(object, layout->list_capacity);
 
     /* While it is sorted, its items are on the C stack. */
     if ((int64_t)capacity < 0)
@@ -113,7 +114,8 @@ static void add_value(void *object, uint64_t key G_GNUC_UNUSED, uint64_t value)
 
 static bool values_are_embedded(const struct python_heap *heap, uint64_t values)
 {
-    return heap->layout.values == VALUES_INLINE && (uint8_t)(word_at(heap, values) >> 16);
+    return heap->layout.values == VALUES_INLINE &&
+           (uint8_t)word_at(heap, values + heap->layout.values_are_embedded);
 }
 
 /* Keys that a class and its instances' dicts share count for dicts, whichever comes first. */
@@ -136,8 +138,8 @@ static void add_key(void *object, uint64_t key, uint64_t value G_GNUC_UNUSED)
 
 static void add_class(struct object *object)
 {
-    uint64_t offset = object->heap->common.type_qualname + 8;
-    uint64_t table = field(object, TYPE_FLAGS) & IS_HEAP_TYPE ? field(object, (int64_t)offset) : 0;
+    uint64_t offset = object->heap->layout.type_shared_keys;
+    uint64_t table = field(object, TYPE_FLAGS) & TYPE_IS_HEAP ? field(object, (int64_t)offset) : 0;
     struct dict_keys keys;
 
     if (!table || !read_keys(object->heap, table, &keys))
@@ -148,7 +150,8 @@ static void add_class(struct object *object)
 
 static void add_dict(struct object *object)
 {
-    uint64_t table = field(object, DICT_KEYS), values = field(object, DICT_VALUES);
+    uint64_t table = field(object, object->heap->common.dict_keys);
+    uint64_t values = field(object, object->heap->layout.dict_values);
     struct dict_keys keys;
 
     if ((object->is_torn = !read_keys(object->heap, table, &keys)))
@@ -165,7 +168,8 @@ static void add_dict(struct object *object)
 
 static void add_set(struct object *object)
 {
-    uint64_t slots = field(object, 32) + 1, table = field(object, 40);
+    const struct object_layout *layout = &object->heap->layout;
+    uint64_t slots = field(object, layout->set_mask) + 1, table = field(object, layout->set_table);
 
     object->is_torn = slots & (slots - 1);
     if (table - object->address >= object->size && !object->is_torn)
@@ -175,8 +179,10 @@ static void add_set(struct object *object)
 
 static void add_deque(struct object *object)
 {
-    const uint64_t block_items = 64, block_size = 8 * (block_items + 2), most_spare = 16;
-    uint64_t left = field(object, 16), block = field(object, 24), first = field(object, 40);
+    const struct object_layout *layout = &object->heap->layout;
+    const uint64_t block_items = layout->deque_block_items, block_size = 8 * (block_items + 2);
+    uint64_t left = field(object, OBJECT_LENGTH), block = field(object, layout->deque_left_block);
+    uint64_t first = field(object, layout->deque_left_index);
 
     object->is_torn = first > block_items || left > MAX_ITEMS;
     do {
@@ -188,8 +194,9 @@ static void add_deque(struct object *object)
         left -= count;
         first = 0;
     } while (left && !object->is_torn);
-    for (uint64_t i = 0; i < MIN(field(object, 72), most_spare); i++)
-        own_table(object, field(object, (int64_t)(80 + 8 * i)), block_size);
+    for (uint64_t i = 0;
+         i < MIN(field(object, layout->deque_spare_count), layout->deque_most_spares); i++)
+        own_table(object, field(object, (int64_t)(layout->deque_spares + 8 * i)), block_size);
 }
 
 /* The fields of a record may be packed. */
@@ -210,6 +217,7 @@ static void guess_at_each_byte(struct object *object, uint64_t address, uint64_t
     }
 }
 
+/* These offsets are NumPy's, whose arrays begin with an object's head. */
 static void add_array(struct object *object)
 {
     const uint64_t owns_data = 4;
@@ -243,14 +251,14 @@ static void mark_namespace(struct object *object, uint64_t address)
 static void add_closure(struct object *object)
 {
     struct python_heap *heap = object->heap;
-    uint64_t cells = field(object, FUNCTION_CLOSURE);
+    uint64_t cells = field(object, heap->layout.function_closure);
     uint64_t count = cells ? word_at(heap, cells + OBJECT_LENGTH) : 0;
 
     /* The code of a module that is frozen into the interpreter may be in no block. */
-    vocabulary_add_code(heap, field(object, FUNCTION_CODE));
+    vocabulary_add_code(heap, field(object, heap->layout.function_code));
     for (uint64_t i = 0; i < count && count <= MAX_CELLS; i++)
         refer(object, word_at(heap, cells + heap->layout.tuple_items + 8 * i),
-              closure_label(heap, field(object, FUNCTION_CODE), i, count));
+              closure_label(heap, field(object, heap->layout.function_code), i, count));
     if (count && count <= MAX_CELLS)
         mark_namespace(object, cells);
     refer(object, cells, LABEL_INNER);
@@ -277,7 +285,7 @@ static void add_generator(struct object *object)
 /* A frame object has the variables only once its function has returned. */
 static void add_frame_object(struct object *object)
 {
-    uint64_t frame = field(object, FRAME_OBJECT_FRAME);
+    uint64_t frame = field(object, object->heap->layout.frame_object_frame);
 
     if (frame - object->address <= object->type->basic_size)
         visit_frame(object->heap, frame, add_variable, object);
@@ -307,19 +315,22 @@ static void add_namespace(struct object *object, uint64_t dict)
 static void add_managed_dict(struct object *object)
 {
     const struct python_type *type = object->type;
-    uint64_t dict = field(object, MANAGED_DICT), values = 0, count = type->value_labels->len;
-    enum values_home home = object->heap->layout.values;
+    const struct object_layout *layout = &object->heap->layout;
+    uint64_t dict = field(object, layout->managed_dict), values = 0;
+    uint64_t count = type->value_labels->len;
+    enum values_home home = layout->values;
 
     if (home == VALUES_BESIDE_DICT) {
-        values = field(object, MANAGED_VALUES);
+        values = field(object, layout->managed_values);
     } else if (home == VALUES_IN_PLACE_OF_DICT && dict % 2) {
         values = dict + 1;
         dict = 0;
-    } else if (home == VALUES_INLINE && !dict && type->flags & HAS_INLINE_VALUES) {
-        uint64_t sizes = field(object, (int64_t)type->basic_size);
+    } else if (home == VALUES_INLINE && !dict && type->flags & TYPE_HAS_INLINE_VALUES) {
+        int64_t array = (int64_t)type->basic_size;
 
-        values = (uint8_t)(sizes >> 24) ? object->address + type->basic_size + 8 : 0;
-        count = MIN(count, (uint8_t)sizes);
+        if (byte_field(object, array + layout->values_are_valid))
+            values = object->address + array + layout->values_items;
+        count = MIN(count, byte_field(object, array + layout->values_capacity));
     }
     if (home != VALUES_INLINE)
         own_table(object, values, 8 * count);
@@ -343,37 +354,41 @@ static void add_attributes(struct object *object)
     /* A negative offset is from the end. */
     if (offset < 0)
         offset += (int64_t)(object_size(object->heap, type, object->address) + 7) / 8 * 8;
-    if (type->flags & HAS_MANAGED_DICT)
+    if (type->flags & TYPE_HAS_MANAGED_DICT)
         add_managed_dict(object);
-    else if (type->dict_offset && offset >= OBJECT_LENGTH && (uint64_t)offset + 8 <= object->size)
+    else if (type->dict_offset && offset >= HEAD_BYTES && (uint64_t)offset + 8 <= object->size)
         add_namespace(object, field(object, offset));
 }
 
 /* A str that is not plain ASCII may have its characters, or their UTF-8, in other blocks. */
 static void add_string(struct object *object)
 {
-    uint64_t state = field(object, STRING_STATE);
+    const struct python_layout *common = &object->heap->common;
+    uint64_t form = string_form(object->heap, field(object, common->string_state));
 
-    if (!STRING_IS_COMPACT(state) || !STRING_IS_ASCII(state))
-        guess_from(object, STRING_STATE + 8,
-                   object->heap->common.compact_size + (STRING_IS_COMPACT(state) ? 0 : 8));
+    if (!STRING_IS_COMPACT(form) || !STRING_IS_ASCII(form))
+        guess_from(object, common->string_state + 8,
+                   common->compact_size + (STRING_IS_COMPACT(form) ? 0 : 8));
 }
 
 static void add_byte_array(struct object *object)
 {
+    const struct object_layout *layout = &object->heap->layout;
+
     /* A bytes object that has the content is among the array's fields. */
-    if (!object->heap->layout.has_bytes_in_object)
-        own_table(object, field(object, 32), field(object, 24));
+    if (!layout->has_bytes_in_object)
+        own_table(object, field(object, layout->byte_array_data),
+                  field(object, layout->byte_array_capacity));
 }
 
 static void add_weak_reference(struct object *object)
 {
-    refer(object, field(object, WEAK_CALLBACK), LABEL_ITEM);
+    refer(object, field(object, object->heap->layout.weak_callback), LABEL_ITEM);
 }
 
 static void add_cell(struct object *object)
 {
-    refer(object, field(object, 16), LABEL_CONTENT);
+    refer(object, field(object, object->heap->layout.cell_content), LABEL_CONTENT);
 }
 
 static void add_other(struct object *object)
@@ -399,6 +414,6 @@ void add_references(struct object *object)
     if (by_shape[type->shape])
         by_shape[type->shape](object);
     add_attributes(object);
-    if (type->flags & IS_HEAP_TYPE && (type->objects++ < TYPE_EDGES || type->is_local))
+    if (type->flags & TYPE_IS_HEAP && (type->objects++ < TYPE_EDGES || type->is_local))
         refer(object, type->address, LABEL_ITEM);
 }

@@ -4,8 +4,6 @@
 #include "runtime/object_reader.h"
 #include "runtime/python/build.h"
 
-#define OBJECT_TYPE 8
-#define OBJECT_LENGTH 16
 #define RECENT_TYPES 4096
 
 struct python_module {
@@ -45,3 +43,11 @@ static inline uint64_t word_at(const struct python_heap *heap, uint64_t address)
 {
     return space_word(heap->space, address);
 }
+
+/* The field of this type in a copy of a structure. */
+#define COPIED(type, copy, offset)                                           \
+    ({                                                                       \
+        type copied;                                                         \
+        memcpy(&copied, (const uint8_t *)(copy) + (offset), sizeof(copied)); \
+        copied;                                                              \
+    })

@@ -3,28 +3,17 @@
 #include "processor.h"
 #include "runtime/python/snapshot/values.h"
 
-#define HAS_PREHEADER (3 << 3)
-#define IS_READY (1 << 12)
-#define IS_TYPE (1ULL << 31)
-
-#define MEMBER_OBJECT 6
-#define MEMBER_OBJECT_OR_ERROR 16
-
 #define MAX_BASIC_SIZE 65536
 #define MAX_METATYPES 16
 #define MAX_BASES 256
 #define MAX_MEMBERS 4096
 #define MAX_TYPES (1 << 21)
 
-/* The start of PyTypeObject, which is the same in each version. */
+/* The slots of a PyTypeObject that tell of its objects. */
 struct type_object {
-    uint64_t references, type, length, name, basic_size, item_size, slots[15], flags, doc, more[3];
-    int64_t weak_list_offset;
-    uint64_t iterators[2], methods, members, getters, base, dict, descriptors[2];
-    int64_t dict_offset;
+    uint64_t type, name, basic_size, item_size, flags, members, base, dict;
+    int64_t weak_list_offset, dict_offset;
 };
-
-_Static_assert(offsetof(struct type_object, flags) == TYPE_FLAGS, "");
 
 /* `end` is where the words end that objects.c reads by the shape; 0 for all of the type's own. */
 static const struct {
@@ -44,20 +33,20 @@ static const struct {
     {"set", SHAPE_SET, 0},
     {"frozenset", SHAPE_SET, 0},
     {"collections.deque", SHAPE_DEQUE, 0},
-    {"bytearray", SHAPE_BYTE_ARRAY, 56},
-    {"numpy.ndarray", SHAPE_ARRAY, 24},
+    {"bytearray", SHAPE_BYTE_ARRAY, 0},
+    {"numpy.ndarray", SHAPE_ARRAY, HEAD_BYTES + 8},
     {"weakref.ReferenceType", SHAPE_WEAK_REFERENCE, 0},
     {"weakref.ProxyType", SHAPE_WEAK_REFERENCE, 0},
     {"weakref.CallableProxyType", SHAPE_WEAK_REFERENCE, 0},
     {"cell", SHAPE_CELL, 0},
-    {"function", SHAPE_FUNCTION, 16},
-    {"code", SHAPE_CODE, 16},
-    {"generator", SHAPE_GENERATOR, 16},
-    {"coroutine", SHAPE_GENERATOR, 16},
-    {"async_generator", SHAPE_GENERATOR, 16},
-    {"frame", SHAPE_FRAME, 16},
-    {"module", SHAPE_MODULE, 16},
-    {"type", SHAPE_TYPE, 16},
+    {"function", SHAPE_FUNCTION, HEAD_BYTES},
+    {"code", SHAPE_CODE, HEAD_BYTES},
+    {"generator", SHAPE_GENERATOR, HEAD_BYTES},
+    {"coroutine", SHAPE_GENERATOR, HEAD_BYTES},
+    {"async_generator", SHAPE_GENERATOR, HEAD_BYTES},
+    {"frame", SHAPE_FRAME, HEAD_BYTES},
+    {"module", SHAPE_MODULE, HEAD_BYTES},
+    {"type", SHAPE_TYPE, HEAD_BYTES},
 };
 
 void type_free(void *data)
@@ -69,19 +58,40 @@ void type_free(void *data)
     g_free(type);
 }
 
+static bool read_slots(const struct python_heap *heap, uint64_t address, struct type_object *type)
+{
+    uint64_t words[TYPE_DICT_OFFSET / 8 + 1];
+
+    if (!space_read(heap->space, address, words, sizeof(words)))
+        return false;
+    *type = (struct type_object){
+        .type = words[HEAD_TYPE / 8],
+        .name = words[TYPE_NAME / 8],
+        .basic_size = words[TYPE_BASIC_SIZE / 8],
+        .item_size = words[TYPE_ITEM_SIZE / 8],
+        .flags = words[TYPE_FLAGS / 8],
+        .members = words[TYPE_MEMBERS / 8],
+        .base = words[TYPE_BASE / 8],
+        .dict = words[TYPE_DICT / 8],
+        .weak_list_offset = (int64_t)words[TYPE_WEAK_LIST_OFFSET / 8],
+        .dict_offset = (int64_t)words[TYPE_DICT_OFFSET / 8],
+    };
+    return true;
+}
+
 /* Its type's type and so on must come to `type`, which is its own. */
 static bool read_type(const struct python_heap *heap, uint64_t address, struct type_object *type)
 {
-    if (!space_read(heap->space, address, type, sizeof(*type)) || !(type->flags & IS_READY) ||
-        type->basic_size < OBJECT_LENGTH || type->basic_size > MAX_BASIC_SIZE ||
+    if (!read_slots(heap, address, type) || !(type->flags & TYPE_IS_READY) ||
+        type->basic_size < HEAD_BYTES || type->basic_size > MAX_BASIC_SIZE ||
         type->item_size > MAX_BASIC_SIZE)
         return false;
     for (uint64_t i = 0, meta = type->type; i < MAX_METATYPES; i++) {
-        if (!(word_at(heap, meta + TYPE_FLAGS) & IS_TYPE))
+        if (!(word_at(heap, meta + TYPE_FLAGS) & TYPE_IS_TYPE))
             return false;
-        if (word_at(heap, meta + OBJECT_TYPE) == meta)
+        if (word_at(heap, meta + HEAD_TYPE) == meta)
             return true;
-        meta = word_at(heap, meta + OBJECT_TYPE);
+        meta = word_at(heap, meta + HEAD_TYPE);
     }
     return false;
 }
@@ -90,7 +100,7 @@ static bool read_type(const struct python_heap *heap, uint64_t address, struct t
 static void learn_name(struct python_heap *heap, const struct type_object *read,
                        struct python_type *type)
 {
-    bool is_heap_type = read->flags & IS_HEAP_TYPE;
+    bool is_heap_type = read->flags & TYPE_IS_HEAP;
     g_autofree char *qualname =
         is_heap_type ? read_name(heap, word_at(heap, type->address + heap->common.type_qualname))
                      : NULL;
@@ -116,11 +126,13 @@ static uint64_t learn_shape(const struct python_heap *heap, const struct type_ob
     g_autofree char *name = read_c_name(heap, base->name);
 
     /* A class may have the name of a built-in, but has no dot in it. */
-    if (!name || (base->flags & IS_HEAP_TYPE && !strchr(name, '.')))
+    if (!name || (base->flags & TYPE_IS_HEAP && !strchr(name, '.')))
         return 0;
     for (size_t i = 0; i < G_N_ELEMENTS(built_in); i++) {
         if (g_str_equal(name, built_in[i].name)) {
             type->shape = built_in[i].shape;
+            if (type->shape == SHAPE_BYTE_ARRAY)
+                return heap->layout.byte_array_end;
             return built_in[i].end ? built_in[i].end : base->basic_size;
         }
     }
@@ -131,11 +143,7 @@ static uint64_t learn_shape(const struct python_heap *heap, const struct type_ob
 static void learn_members(struct python_heap *heap, uint64_t members, struct python_type *type,
                           uint32_t *labels)
 {
-    struct {
-        uint64_t name;
-        int32_t type;
-        uint64_t offset, flags, doc;
-    } member;
+    struct python_member member;
 
     for (int i = 0; members && i < MAX_MEMBERS; i++, members += sizeof(member)) {
         if (!space_read(heap->space, members, &member, sizeof(member)) || !member.name)
@@ -173,19 +181,19 @@ static void learn_fields(struct python_heap *heap, const struct type_object *rea
     for (int i = 0; i < MAX_BASES; i++) {
         learn_members(heap, base.members, type, labels);
         start = start ? start : learn_shape(heap, &base, type);
-        if (!base.base || !space_read(heap->space, base.base, &base, sizeof(base)))
+        if (!base.base || !read_slots(heap, base.base, &base))
             break;
     }
     /* A plain generator leaves the last word before its flags as it found it. */
     if (type->shape == SHAPE_GENERATOR)
         end = MIN(end, heap->layout.generator_state - (is_plain_generator ? 8U : 0));
     else if (type->shape == SHAPE_FRAME)
-        end -= MIN(end, heap->layout.frame_slots); /* its room for a frame is often unused */
+        end -= MIN(end, heap->common.frame_slots); /* its room for a frame is often unused */
     else if (type->item_size && (type->shape == SHAPE_LEAF || type->shape == SHAPE_TUPLE))
         end = 0;
-    for (uint64_t at = MAX(start, OBJECT_LENGTH) / 8 * 8; at + 8 <= end; at += 8)
+    for (uint64_t at = MAX(start, HEAD_BYTES) / 8 * 8; at + 8 <= end; at += 8)
         if ((int64_t)at != read->weak_list_offset && (int64_t)at != type->dict_offset &&
-            (type->shape != SHAPE_FUNCTION || at != FUNCTION_CLOSURE))
+            (type->shape != SHAPE_FUNCTION || at != heap->layout.function_closure))
             g_array_append_vals(type->fields, &(struct field){at, labels[at / 8]}, 1);
 }
 
@@ -193,7 +201,7 @@ static void learn_opacity(struct python_heap *heap, struct python_type *type)
 {
     struct kind kind = *graph_kind_at(heap->graph, type->kind);
     /* Its cache shows the collector what each of these holds. */
-    bool is_seen = type->flags & HAS_GC || g_str_equal(kind.name, "functools._lru_list_elem");
+    bool is_seen = type->flags & TYPE_HAS_GC || g_str_equal(kind.name, "functools._lru_list_elem");
 
     kind.opacity = !is_seen ? HIDES_ALL : type->shape == SHAPE_ARRAY ? HIDES_ITEMS : HIDES_NOTHING;
     if (type->kind != KIND_UNKNOWN)
@@ -221,18 +229,17 @@ static struct python_type *learn_type(struct python_heap *heap, uint64_t address
         return NULL;
     struct python_type *type =
         NEW(struct python_type, address, read.flags, read.basic_size, read.item_size,
-            .dict_offset = read.flags & HAS_MANAGED_DICT ? 0 : read.dict_offset,
-            .header = (read.flags & HAS_GC ? 16 : 0) + (read.flags & HAS_PREHEADER ? 16 : 0),
-            .fields = ARRAY_OF(struct field), .value_labels = ARRAY_OF(uint32_t));
+            .dict_offset = read.flags & TYPE_HAS_MANAGED_DICT ? 0 : read.dict_offset,
+            .header = header_bytes(read.flags), .fields = ARRAY_OF(struct field),
+            .value_labels = ARRAY_OF(uint32_t));
 
     learn_name(heap, &read, type);
     learn_fields(heap, &read, type);
     learn_opacity(heap, type);
     type->has_free_list =
-        !(read.flags & IS_HEAP_TYPE) && (read.flags & HAS_GC || type->shape == SHAPE_LEAF);
-    /* The keys that its objects share follow its qualified name. */
-    if (read.flags & IS_HEAP_TYPE && read.flags & HAS_MANAGED_DICT &&
-        read_keys(heap, word_at(heap, address + heap->common.type_qualname + 8), &keys) &&
+        !(read.flags & TYPE_IS_HEAP) && (read.flags & TYPE_HAS_GC || type->shape == SHAPE_LEAF);
+    if (read.flags & TYPE_IS_HEAP && read.flags & TYPE_HAS_MANAGED_DICT &&
+        read_keys(heap, word_at(heap, address + heap->layout.type_shared_keys), &keys) &&
         keys.count <= UINT8_MAX)
         read_entries(heap, &keys, 0, add_value_label, &(struct learning){heap, type->value_labels});
     g_hash_table_insert(heap->types, GSIZE_TO_POINTER(address), type);
@@ -260,7 +267,7 @@ struct python_type *type_at(struct python_heap *heap, uint64_t address)
 
 struct python_type *type_of(struct python_heap *heap, uint64_t object)
 {
-    return type_at(heap, word_at(heap, object + OBJECT_TYPE));
+    return type_at(heap, word_at(heap, object + HEAD_TYPE));
 }
 
 bool has_shape(struct python_heap *heap, uint64_t object, enum shape shape)

@@ -3,13 +3,6 @@
 
 #include "runtime/python/snapshot/state.h"
 
-#define HAS_INLINE_VALUES (1 << 2)
-#define HAS_MANAGED_DICT (1 << 4)
-#define IS_HEAP_TYPE (1 << 9)
-#define HAS_GC (1 << 14)
-#define CODE_QUALNAME 128
-#define FUNCTION_CLOSURE 72
-
 /* The built-in type whose layout its objects begin with. */
 enum shape {
     SHAPE_OTHER,

@@ -4,20 +4,21 @@
 #define MAX_LOOKUP_ENTRIES 65536
 #define MAX_LOG_SIZE 36
 #define MAX_SHARED_KEYS 64
-#define ENTRIES_AT_A_TIME 1024
+#define WORDS_AT_A_TIME 3072
 
 char *read_name(const struct python_heap *heap, uint64_t address)
 {
     uint64_t length = word_at(heap, address + OBJECT_LENGTH);
-    uint64_t state = word_at(heap, address + STRING_STATE), width = STRING_WIDTH(state);
+    uint64_t form = string_form(heap, word_at(heap, address + heap->common.string_state));
+    uint64_t width = STRING_WIDTH(form);
     uint8_t bytes[4 * MAX_NAME_LENGTH];
 
-    if (!(word_at(heap, word_at(heap, address + OBJECT_TYPE) + TYPE_FLAGS) & IS_STRING) ||
+    if (!(word_at(heap, word_at(heap, address + HEAD_TYPE) + TYPE_FLAGS) & TYPE_IS_STRING) ||
         length > MAX_NAME_LENGTH || (width != 1 && width != 2 && width != 4))
         return NULL;
-    uint64_t data = !STRING_IS_COMPACT(state) ? word_at(heap, address + heap->common.compact_size)
-                    : STRING_IS_ASCII(state)  ? address + heap->common.ascii_size
-                                              : address + heap->common.compact_size;
+    uint64_t data = !STRING_IS_COMPACT(form) ? word_at(heap, address + heap->common.compact_size)
+                    : STRING_IS_ASCII(form)  ? address + heap->common.ascii_size
+                                             : address + heap->common.compact_size;
 
     if (!space_read(heap->space, data, bytes, length * width))
         return NULL;
@@ -72,36 +73,36 @@ uint32_t attribute_label(struct python_heap *heap, uint64_t address)
 
 bool read_keys(const struct python_heap *heap, uint64_t address, struct dict_keys *keys)
 {
-    struct {
-        uint64_t references;
-        uint8_t log_size, log_index_bytes, has_string_keys;
-        uint64_t usable, count;
-    } header;
+    const struct python_layout *common = &heap->common;
+    uint8_t header[UINT8_MAX];
 
-    if (!space_read(heap->space, address, &header, sizeof(header)) ||
-        header.log_size > MAX_LOG_SIZE || header.log_index_bytes > header.log_size + 3 ||
-        header.has_string_keys > 2)
+    if (!space_read(heap->space, address, header, common->keys_indices))
         return false;
-    uint64_t capacity = (2ULL << header.log_size) / 3;
+    uint8_t log_size = header[heap->layout.keys_log_size], kind = header[common->keys_kind];
+    uint8_t log_index_bytes = header[common->keys_log_index_bytes];
 
-    keys->entries = address + sizeof(header) + (1ULL << header.log_index_bytes);
-    keys->count = header.count;
-    keys->entry_size = header.has_string_keys ? 16 : 24;
+    if (log_size > MAX_LOG_SIZE || log_index_bytes > log_size + 3 || kind > 2)
+        return false;
+    uint64_t capacity = (2ULL << log_size) / 3;
+
+    keys->entries = address + common->keys_indices + (1ULL << log_index_bytes);
+    keys->count = COPIED(uint64_t, header, common->keys_count);
+    keys->entry_size = kind ? common->string_entry_bytes : common->entry_bytes;
     keys->size = keys->entries - address + capacity * keys->entry_size;
-    return header.count <= capacity;
+    return keys->count <= capacity;
 }
 
 bool read_entries(const struct python_heap *heap, const struct dict_keys *keys, uint64_t values,
                   entry_reader *read, void *data)
 {
-    uint64_t words[3 * ENTRIES_AT_A_TIME], split[MAX_SHARED_KEYS], stride = keys->entry_size / 8;
-    uint64_t sizes = heap->layout.values == VALUES_INLINE ? 8 : 0;
+    uint64_t words[WORDS_AT_A_TIME], split[MAX_SHARED_KEYS], stride = keys->entry_size / 8;
 
-    if (values && (keys->count > MAX_SHARED_KEYS ||
-                   !space_read(heap->space, values + sizes, split, 8 * keys->count)))
+    if (values &&
+        (keys->count > MAX_SHARED_KEYS ||
+         !space_read(heap->space, values + heap->layout.values_items, split, 8 * keys->count)))
         return false;
     for (uint64_t done = 0, count; done < keys->count; done += count) {
-        count = MIN(keys->count - done, ENTRIES_AT_A_TIME);
+        count = MIN(keys->count - done, WORDS_AT_A_TIME / stride);
         if (!space_read(heap->space, keys->entries + done * keys->entry_size, words,
                         count * keys->entry_size))
             return false;
@@ -120,8 +121,9 @@ bool read_dict(const struct python_heap *heap, uint64_t dict, uint64_t most, ent
 {
     struct dict_keys keys;
 
-    return read_keys(heap, word_at(heap, dict + DICT_KEYS), &keys) && keys.count <= most &&
-           read_entries(heap, &keys, word_at(heap, dict + DICT_VALUES), read, data);
+    return read_keys(heap, word_at(heap, dict + heap->common.dict_keys), &keys) &&
+           keys.count <= most &&
+           read_entries(heap, &keys, word_at(heap, dict + heap->layout.dict_values), read, data);
 }
 
 struct lookup {

@@ -3,17 +3,6 @@
 
 #include "runtime/python/snapshot/state.h"
 
-#define TYPE_FLAGS 168
-#define IS_BYTES (1ULL << 27)
-#define IS_STRING (1ULL << 28)
-#define STRING_STATE 32
-#define STRING_WIDTH(state) ((state) >> 2 & 7)
-#define STRING_IS_COMPACT(state) ((state) >> 5 & 1)
-#define STRING_IS_ASCII(state) ((state) >> 6 & 1)
-
-#define DICT_KEYS 32
-#define DICT_VALUES 40
-
 struct dict_keys {
     uint64_t entries, count;
     uint64_t entry_size;
@@ -21,6 +10,12 @@ struct dict_keys {
 };
 
 typedef void entry_reader(void *data, uint64_t key, uint64_t value);
+
+/* What STRING_WIDTH() and the like take, from the word at string_state. */
+static inline uint64_t string_form(const struct python_heap *heap, uint64_t state)
+{
+    return state >> heap->common.string_form_shift;
+}
 
 /* A new string; NULL if the object is no str, or too long for a name. */
 char *read_name(const struct python_heap *heap, uint64_t address);

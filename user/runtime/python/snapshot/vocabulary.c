@@ -7,9 +7,6 @@
 #include "runtime/python/snapshot/values.h"
 #include "target/procfs.h"
 
-#define CODE_NAMES 32
-#define CODE_FILE 112
-#define CODE_NAME 120
 #define MAX_CODE_NAMES 65536
 #define MAX_FILE_BYTES (16 << 20)
 #define MAX_SOURCE_BYTES (256 << 20)
@@ -24,9 +21,10 @@ static void add_string(struct python_heap *heap, uint64_t string)
 /* dataclasses and attrs compile methods for whatever fields they are given. */
 static bool is_generated(const struct python_heap *heap, uint64_t code)
 {
-    g_autofree char *file = read_name(heap, word_at(heap, code + CODE_FILE));
-    g_autofree char *name =
-        file && *file == '<' ? read_name(heap, word_at(heap, code + CODE_QUALNAME)) : NULL;
+    g_autofree char *file = read_name(heap, word_at(heap, code + heap->common.code_file));
+    g_autofree char *name = file && *file == '<'
+                                ? read_name(heap, word_at(heap, code + heap->common.code_qualname))
+                                : NULL;
 
     return name && (g_str_has_prefix(name, "__create_fn__") || g_str_has_prefix(file, "<attrs "));
 }
@@ -36,10 +34,10 @@ void vocabulary_add_code(struct python_heap *heap, uint64_t code)
     if (!g_hash_table_add(heap->codes_read, GSIZE_TO_POINTER(code)) ||
         !has_shape(heap, code, SHAPE_CODE) || is_generated(heap, code))
         return;
-    uint64_t names = word_at(heap, code + CODE_NAMES);
+    uint64_t names = word_at(heap, code + heap->layout.code_names);
     uint64_t count = has_shape(heap, names, SHAPE_TUPLE) ? word_at(heap, names + OBJECT_LENGTH) : 0;
 
-    add_string(heap, word_at(heap, code + CODE_NAME));
+    add_string(heap, word_at(heap, code + heap->common.code_name));
     for (uint64_t i = 0; i < MIN(count, MAX_CODE_NAMES); i++)
         add_string(heap, word_at(heap, names + heap->layout.tuple_items + 8 * i));
 }
@@ -105,7 +103,8 @@ static void add_if_compiled(void *data, uint64_t key, uint64_t value G_GNUC_UNUS
 {
     struct python_heap *heap = data;
 
-    if (STRING_INTERNING(word_at(heap, key + STRING_STATE)) >= heap->layout.compiled_interning)
+    if (STRING_INTERNING(word_at(heap, key + heap->common.string_state)) >=
+        heap->layout.compiled_interning)
         add_string(heap, key);
 }
 

@@ -117,7 +117,8 @@ static bool find_static_pools(struct binary *binary, struct build *build)
 
         if (memory && !address)
             address = memory->mem.disp.value;
-        if (!shared->pools && address > LARGE_OFFSET && pointer_at(binary, address) == address - 16)
+        if (!shared->pools && address > LARGE_OFFSET &&
+            pointer_at(binary, address) == address - shared->layout.pool_next)
             shared->pools = address;
         if (shared->pools && at.flow == FLOW_BRANCH && !new_pool)
             new_pool = at.info.mnemonic == ZYDIS_MNEMONIC_JZ ? at.target : at.next;
