@@ -17,8 +17,10 @@ void sources_free(struct sources *sources);
 
 /*
  * `origins` has a bit for each enum origin. These may alternate, and the other instruments run on
- * without a gap, except under -a. A stopped instrument costs the targets nothing and keeps its
- * rows. What happens meanwhile is in no row: a block that is freed then stays on the ledger.
+ * without a gap, except under -a. A stopped instrument costs the targets nothing, and keeps its
+ * rows. Of what happens meanwhile, a freed block stays on the ledger, and a touched page is
+ * [unattributed]. Python's picks are the sampler's, and stop with it. Under a budget, a window that
+ * is shorter than a pause has no burst to estimate from.
  */
 bool sources_start(struct sources *sources, unsigned origins, GError **error);
 void sources_stop(struct sources *sources, unsigned origins);
