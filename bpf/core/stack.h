@@ -8,8 +8,7 @@
 /* The probed instruction's own frame. After a return probe, that is the caller's. */
 static __always_inline struct frame_registers frame_here(const struct hit *hit, bool returning)
 {
-    return (struct frame_registers){REGS_PC(hit->regs), REGS_SP(hit->regs), REGS_FP(hit->regs),
-                                    returning};
+    return own_frame(hit->regs, returning);
 }
 
 /* The stack pointer at the entry of the probed function, which tells its call from others. */

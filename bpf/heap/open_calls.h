@@ -89,7 +89,7 @@ static __always_inline struct call *open_call(const struct hit *hit, __u64 entry
 
         barrier_var(index);
         call = &open->calls[index % OPEN_CALLS];
-        if (kept_return_address(call->entry_sp) == call->caller)
+        if (may_return_to(call->entry_sp, call->caller))
             count_loss(hit->control, LOSS_CALLS);
     }
     call->entry_sp = entry_sp;

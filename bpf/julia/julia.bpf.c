@@ -155,7 +155,7 @@ static __always_inline void hold_request(const struct hit *hit, struct request *
     r->entry_sp = entry_sp_of(hit);
     r->return_address = own_return_address(hit->regs, r->entry_sp);
     if (r->entry_sp < j->outer.entry_sp &&
-        kept_return_address(j->outer.entry_sp) == j->outer.return_address) {
+        may_return_to(j->outer.entry_sp, j->outer.return_address)) {
         j->inner = *r;
     } else {
         j->outer = *r;

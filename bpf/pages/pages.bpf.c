@@ -27,7 +27,7 @@
 /* ---- Pages that come ---- */
 
 /* For faults of user space and of the kernel. */
-SEC("raw_tp")
+SEC(FAULT_SECTION)
 int on_fault(struct bpf_raw_tracepoint_args *context)
 {
     __u64 address = FAULT_ADDRESS(context->args), error = FAULT_ERROR(context->args);
@@ -202,7 +202,7 @@ static __always_inline bool make_lazy_row(const struct hit *hit)
 }
 
 /* MADV_FREE changes no count, and only this shows that it worked. */
-SEC("raw_tp/" FLUSH_TRACEPOINT)
+SEC(FLUSH_SECTION)
 int on_tables_changed(struct bpf_raw_tracepoint_args *context)
 {
     if (!IS_OWN_FLUSH(context->args))

@@ -122,13 +122,20 @@ static __always_inline __u64 true_return(__u64 address, __u64 entry_sp)
     return address == return_trampoline() ? displaced_return(entry_sp) : address;
 }
 
+/* A pending return probe has put its trampoline in the caller's place. */
+static __always_inline bool is_intact(const struct open_call *call)
+{
+    return may_return_to(call->entry_sp, call->caller) ||
+           (may_return_to(call->entry_sp, return_trampoline()) &&
+            displaced_return(call->entry_sp) == call->caller);
+}
+
 static __always_inline bool is_ending(const struct ending *ending, const struct open_call *call)
 {
     if (call->may_be_stale && !(ending->pc && call->entry_sp == ending->entry_sp))
         return false;
     if (ending->intact_from)
-        return call->entry_sp >= ending->intact_from &&
-               true_return(kept_return_address(call->entry_sp), call->entry_sp) == call->caller;
+        return call->entry_sp >= ending->intact_from && is_intact(call);
     if (call->entry_sp == ending->entry_sp)
         return call->caller == ending->caller;
     return ending->pc - call->caller < STRAIGHT_LINE_BYTES;

@@ -3,16 +3,16 @@
 
 #include "core/abi.h"
 
-/* As of its last entry into the kernel. Registers that a processor lacks are 0. */
+/* As of its last entry into the kernel. */
 struct thread_state {
     __u64 stack_pointer;
     __u64 thread_pointer;
-    __u64 preserved[8];
-    __u64 scratch[12];
+    __u64 preserved[PRESERVED_REGISTER_COUNT];
+    __u64 scratch[SCRATCH_REGISTER_COUNT];
     __u64 remapped_start, remapped_bytes; /* if it has yet to return from a successful mremap() */
     __u32 is_running;                     /* so these may be out of date */
     __u32 has_called_exit; /* so its scratch registers, and its stack below the pointer, are dead */
     char comm[COMM_LENGTH];
 };
 
-ASSERT_SIZE(struct thread_state, 216);
+ASSERT_SIZE(struct thread_state, 56 + 8 * (PRESERVED_REGISTER_COUNT + SCRATCH_REGISTER_COUNT));

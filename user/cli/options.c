@@ -47,7 +47,7 @@ static bool begins_several(const char *word)
     int count = 0;
 
     for (const struct option_spec *spec = option_table; spec->help; spec++)
-        count += spec->name && g_str_has_prefix(word, "--") &&
+        count += spec->name && word && g_str_has_prefix(word, "--") &&
                  strncmp(spec->name, word + 2, strcspn(word + 2, "=")) == 0;
     return count > 1;
 }

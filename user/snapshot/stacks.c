@@ -33,9 +33,9 @@ static bool read_record(struct space *space, uint64_t record, struct thread_stac
 
 static bool find_stack_ending_at(struct space *space, uint64_t end, struct thread_stack *stack)
 {
-    if (space_next_resident(space, (struct range){end - PAGE_BYTES, end}) == end)
+    if (space_next_resident(space, (struct range){end - RECORD_TO_STACK_END, end}) == end)
         return false;
-    for (uint64_t at = end - PAGE_BYTES; at < end; at += RECORD_ALIGNMENT)
+    for (uint64_t at = end - RECORD_TO_STACK_END; at < end; at += RECORD_ALIGNMENT)
         if (read_record(space, at, stack) && stack->range.end == end)
             return true;
     return false;

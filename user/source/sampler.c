@@ -61,9 +61,9 @@ static void *create(const struct context *context)
 
 static uint64_t find_site(struct binary *binary, const char *name, uint64_t index)
 {
-    uint64_t address = binary_function(binary, name);
+    uint64_t first = binary_function(binary, name), address = first + index * INSTRUCTION_ALIGNMENT;
 
-    return address && is_nop(binary, address + index) ? address + index : 0;
+    return first && is_nop(binary, address) ? address : 0;
 }
 
 bool is_current_sampler(struct binary *binary)

@@ -63,10 +63,15 @@ static __always_inline __u64 own_return_address(struct pt_regs *regs, __u64 entr
     return read_word(entry_sp);
 }
 
-/* Of a call that was seen to begin earlier. Once that call is over, this may be anything. */
-static __always_inline __u64 kept_return_address(__u64 entry_sp)
+/* Whether a call that was seen to begin at `entry_sp` may still be on its way back to `caller`. */
+static __always_inline bool may_return_to(__u64 entry_sp, __u64 caller)
 {
-    return read_word(entry_sp);
+    return read_word(entry_sp) == caller;
+}
+
+static __always_inline struct frame_registers own_frame(struct pt_regs *regs, bool returning)
+{
+    return (struct frame_registers){regs->ip, regs->sp, regs->bp, returning};
 }
 
 /* Where own_return_address() leads. The pc is left 0: begin_walk() reads it with the stack. */

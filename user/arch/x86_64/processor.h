@@ -12,11 +12,14 @@
 /* Bounds on what lies around the thread pointer: thread-local variables, and libc's record. */
 #define BELOW_THREAD_POINTER 65536
 #define ABOVE_THREAD_POINTER 4096
+#define RECORD_TO_STACK_END PAGE_BYTES /* at most, for a thread that was created */
 
 /* ---- Registers and instructions ---- */
 
 #define REGISTER_COUNT 16
-#define INSTRUCTION_ALIGNMENT 1
+#define PRESERVED_REGISTER_COUNT 6
+#define SCRATCH_REGISTER_COUNT 9
+#define INSTRUCTION_ALIGNMENT 1 /* which is the length of a nop too */
 #define TRAP_INSTRUCTION "\xcc"
 #define CONDITION_ALWAYS 16 /* in a cookie; the others are those of a conditional jump's opcode */
 
@@ -25,10 +28,11 @@
 #define OLDER_WAIT_CALLS SYS_poll, SYS_select, SYS_epoll_wait, SYS_pause
 #define IS_EPOLL_WAIT(call) ((call) == SYS_epoll_wait || (call) == SYS_epoll_pwait)
 
-/* ---- Tracepoints, whose arguments arch_memory.h knows ---- */
+/* ---- Where --pages attaches; arch_memory.h knows the arguments ---- */
 
-#define FAULT_TRACEPOINTS "page_fault_kernel", "page_fault_user"
-#define FLUSH_TRACEPOINT "tlb_flush"
+#define FAULT_SECTION "raw_tp"
+#define FAULT_TRACEPOINTS "page_fault_kernel", "page_fault_user" /* NULL: as the section says */
+#define FLUSH_SECTION "raw_tp/tlb_flush"
 
 /* ---- ELF ---- */
 
