@@ -49,14 +49,32 @@ static int64_t unclaimed_bytes(const struct scan *scan)
     return bytes;
 }
 
-static void reread_if_worth_it(struct scan *scan, void (*reread)(struct scan *))
+/* How much a target that ran may have hidden from us by moving a table. */
+static int64_t bytes_in_doubt(const struct scan *scan)
 {
     /* In a profile, the blocks that are older or newer than it would all look moved. */
-    if (!scan->has_run || !heaps_any_walked(scan->heaps) || scan->request->has_older_blocks ||
-        unclaimed_bytes(scan) < WORTH_REREADING)
-        return;
-    reread(scan);
+    return scan->has_run && heaps_any_walked(scan->heaps) && !scan->request->has_older_blocks
+               ? unclaimed_bytes(scan)
+               : 0;
+}
+
+static void claim_static_and_threads(struct scan *scan)
+{
+    roots_claim_static(scan);
     trace_spread(&scan->trace, REACH_ALL);
+
+    int64_t in_doubt = bytes_in_doubt(scan);
+
+    if (in_doubt) {
+        roots_reread_static(scan, in_doubt >= WORTH_REREADING ? WHOLE_TABLE : TABLE_HEAD);
+        trace_spread(&scan->trace, REACH_ALL);
+    }
+    roots_claim_threads(scan);
+    trace_spread(&scan->trace, REACH_ALL);
+    if (bytes_in_doubt(scan) >= WORTH_REREADING) {
+        roots_reread_threads(scan);
+        trace_spread(&scan->trace, REACH_ALL);
+    }
 }
 
 /* The surer a root is, the earlier it comes. */
@@ -77,12 +95,7 @@ void claims_named(struct scan *scan, void *objects)
     if (has_older && scan->has_run)
         doubt_age(scan);
     trace->skips_older = has_older;
-    roots_claim_static(scan);
-    trace_spread(trace, REACH_ALL);
-    reread_if_worth_it(scan, roots_reread_static);
-    roots_claim_threads(scan);
-    trace_spread(trace, REACH_ALL);
-    reread_if_worth_it(scan, roots_reread_threads);
+    claim_static_and_threads(scan);
     trace_resume(trace);
     trace_spread(trace, REACH_ALL);
     trace->skips_older = false;

@@ -6,6 +6,8 @@
 #include "snapshot/root_places.h"
 #include "snapshot/stacks.h"
 
+#define FREE_LINK_BYTES 32 /* that free() overwrites at the start of a block */
+#define SMALL_DATA (1 << 20)
 #define MAX_ARRAY_GAP 4096
 #define LEAST_ARRAY 16
 
@@ -81,6 +83,7 @@ void roots_claim_range(struct scan *scan, struct range range, uint32_t label)
 /* A variable that points to a table that has moved gets what the new copy points to. */
 struct rereading {
     struct claiming claiming;
+    enum table_part part;
     uint64_t address;
 };
 
@@ -92,8 +95,13 @@ static void claim_from_table(void *data, struct range table)
     struct range known;
     uint32_t node = graph_find(scan->graph, table.start, &known);
 
-    if (node == NO_NODE || known.start != table.start)
+    /* The table may be back where the scan listed it. */
+    if (node != NO_NODE && known.start == table.start)
+        visit_pointer(scan, table.start, rereading->address, claim_pointee, claiming);
+    else if (rereading->part == WHOLE_TABLE)
         scan->moved_bytes = MAX(scan->moved_bytes, (int64_t)(table.end - table.start));
+    if (rereading->part == TABLE_HEAD)
+        table.end = table.start + FREE_LINK_BYTES;
     roots_claim_range(scan, table,
                       claiming->file ? name_variable(claiming, rereading->address)
                                      : claiming->label);
@@ -142,19 +150,20 @@ static bool is_only_allocator(const struct loaded_file *file)
     return !file->is_program && is_allocator_library(file->name);
 }
 
-void roots_reread_static(struct scan *scan)
+void roots_reread_static(struct scan *scan, enum table_part part)
 {
     FOR_EACH (struct loaded_file, file, scan->files)
-        if (!file_is_sampler(scan->space, file) && !is_only_allocator(file) && !file->is_libc)
+        if (!file_is_sampler(scan->space, file) && !is_only_allocator(file) && !file->is_libc &&
+            (part == WHOLE_TABLE || file->data.end - file->data.start <= SMALL_DATA))
             visit_written(scan->space, file->data, reread_range,
-                          &(struct rereading){claiming_for_file(scan, file), 0});
+                          &(struct rereading){claiming_for_file(scan, file), part, 0});
 }
 
 void roots_reread_threads(struct scan *scan)
 {
     FOR_EACH (const struct thread_state, thread, scan->threads)
         visit_written(scan->space, stack_of(scan->stacks, thread), reread_range,
-                      &(struct rereading){claiming_for_thread(scan, thread), 0});
+                      &(struct rereading){claiming_for_thread(scan, thread), WHOLE_TABLE, 0});
 }
 
 void roots_claim_static(struct scan *scan)

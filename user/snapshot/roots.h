@@ -3,10 +3,15 @@
 
 #include "snapshot/scan.h"
 
+enum table_part {
+    WHOLE_TABLE,
+    TABLE_HEAD /* all that a copy lacks if it was freed while we read it */
+};
+
 void roots_claim_static(struct scan *scan);
 void roots_claim_threads(struct scan *scan);
 /* For a process that ran: each claims what the tables that those roots point to hold by now. */
-void roots_reread_static(struct scan *scan);
+void roots_reread_static(struct scan *scan, enum table_part part);
 void roots_reread_threads(struct scan *scan);
 /* Those in the memory that is left, which may be the program's own or an unknown allocator's. */
 void roots_claim_anonymous(struct scan *scan, uint32_t label);
