@@ -1,6 +1,6 @@
 # make          builds build/allocprof, and installs nothing
 # make demo     installs missing packages, builds, and profiles the example
-# make test     installs missing packages and test runtimes, builds, and runs every test
+# make test     installs missing packages and test runtimes, builds, and runs the tests' short form
 # make bench    measures cost beside a floor and beside peers
 # make lint | format | install | uninstall | deb | dist | clean
 # demo, test, bench and lint call sudo where they need root.

@@ -4,11 +4,11 @@
 #include <sched.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "budget/policy.h"
 #include "budget/warnings.h"
+#include "clock.h"
 #include "probe/meters.h"
 
 #define SLICE_NS 200000
@@ -19,14 +19,6 @@ struct throttle {
     struct extrapolation *estimator;
     struct meter_reading reading; /* the next, which actions fill in */
 };
-
-static double clock_ns(clockid_t clock)
-{
-    struct timespec now;
-
-    clock_gettime(clock, &now);
-    return 1e9 * (double)now.tv_sec + (double)now.tv_nsec;
-}
 
 static void attach_and_time(struct throttle *throttle, enum site_group group,
                             const struct hot_sites *sites)

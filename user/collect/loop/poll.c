@@ -1,5 +1,4 @@
-#include <time.h>
-
+#include "clock.h"
 #include "collect/accuracy.h"
 #include "collect/endings.h"
 #include "collect/hazards.h"
@@ -15,7 +14,7 @@
 
 gint64 own_cpu_ns(void)
 {
-    return (gint64)clock() * (1000000000 / CLOCKS_PER_SEC);
+    return clock_ns(CLOCK_PROCESS_CPUTIME_ID);
 }
 
 gint64 read_rows(struct run *run, bool only_touched)

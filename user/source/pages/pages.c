@@ -1,6 +1,7 @@
 /* --pages: resident memory by the stack that first touched it. docs/pages.md tells how. */
 #include "allocator/allocator.h"
 #include "binary/elf/symbols.h"
+#include "clock.h"
 #include "pages/abi.h"
 #include "pages/pages.skel.h"
 #include "profile/group.h"
@@ -157,6 +158,12 @@ static bool prepare(void *state, struct image *image)
     return image->mappings->len > 0;
 }
 
+/* Pauses are multiples of this. By the wall clock, one wait for a core would add minutes. */
+static gint64 cpu_us(void)
+{
+    return clock_ns(CLOCK_THREAD_CPUTIME_ID) / 1000;
+}
+
 static void poll_image(void *state, struct image *image, bool last)
 {
     struct pages *pages = state;
@@ -174,9 +181,11 @@ static void poll_image(void *state, struct image *image, bool last)
     }
     if (last || start < (pages->is_out_of_step ? pages->next_check : pages->next_routine_check))
         return;
+    gint64 cpu_before = cpu_us();
+
     spans_check(pages->context->kernel, pages->images, pages->shut_down, false);
 
-    gint64 took = g_get_monotonic_time() - start;
+    gint64 took = cpu_us() - cpu_before;
 
     pages->is_out_of_step = false;
     pages->next_check = start + PAUSE_FACTOR * took;
@@ -332,11 +341,13 @@ static void sweep_if_due(struct pages *pages, int64_t spans)
     pages->spans_at_sweep = MIN(pages->spans_at_sweep, spans);
     if (!is_filling && (!pages->has_dead_spans || start < pages->next_sweep))
         return;
+    gint64 cpu_before = cpu_us();
+
     spans_sweep(pages->context->kernel);
     pages->has_dead_spans = false;
     /* What is left: by the next poll, as many may have died again as were swept. */
     pages->spans_at_sweep = read_totals(pages).spans;
-    pages->next_sweep = start + PAUSE_FACTOR * (g_get_monotonic_time() - start);
+    pages->next_sweep = start + PAUSE_FACTOR * (cpu_us() - cpu_before);
 }
 
 static void after_poll(void *state, bool last)
