@@ -210,7 +210,7 @@ gint64 throttle_deadline(const struct throttle *throttle)
 
 enum rows_to_read throttle_step(struct throttle *throttle, enum occasion occasion)
 {
-    if (!throttle->policy || (occasion == ON_WAKE && clock_ns(CLOCK_MONOTONIC) / 1000 <
+    if (!throttle->policy || (occasion == ON_WAKE && (double)clock_ns(CLOCK_MONOTONIC) / 1000 <
                                                          (double)throttle_deadline(throttle)))
         return READ_NO_ROWS;
     return drive(throttle, occasion);
