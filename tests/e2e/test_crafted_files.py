@@ -1,4 +1,5 @@
 """A small file that a target maps must not hang allocprof or take its memory."""
+import contextlib
 import lzma
 import os
 import shutil
@@ -51,8 +52,12 @@ def sparse_link():
 
 
 def bytes_in_memory_files(pid):
-    return sum(link.stat().st_size for link in Path(f"/proc/{pid}/fd").iterdir()
-               if "memfd:" in os.readlink(link))
+    total = 0
+    for link in Path(f"/proc/{pid}/fd").iterdir():
+        # The scrape's connection may be closed meanwhile.
+        with contextlib.suppress(FileNotFoundError):
+            total += link.stat().st_size if "memfd:" in os.readlink(link) else 0
+    return total
 
 
 @pytest.mark.parametrize("craft", [packed_twice, swollen_mini_debug_info, sparse_link])

@@ -32,14 +32,15 @@ def check_pauses(profile, told, knows_longest=True):
     for truth in told:
         pause = sum(entry["pause_ns"] for entry in profile["gc"]
                     if entry["interpreter"] == truth["interpreter"])
-        assert pause == pytest.approx(sum(g["pause_ns"] for g in truth["change"]), rel=0.2)
+        # From 3.13 the probes enclose the callbacks, and so any wait for a core beside them.
+        timed = sum(g["pause_ns"] for g in truth["change"])
+        assert 0.8 * timed <= pause <= max(1.2 * timed, timed + truth["untimed_ns"])
         [full] = [entry for entry in profile["gc"]
                   if (entry["interpreter"], entry["generation"]) == (truth["interpreter"], 2)]
         assert ("longest_pause_ns" in full) == knows_longest
         if knows_longest:
-            # A callback's clock also runs while its thread waits for a core, so it is a ceiling.
             assert (full["pause_ns"] // full["collections"] <= full["longest_pause_ns"]
-                    <= 1.2 * truth["change"][2]["longest_pause_ns"])
+                    <= truth["longest_full_call_ns"])
 
 
 @pytest.mark.parametrize("version", VERSIONS)
