@@ -128,9 +128,11 @@ def test_an_allocators_pages_come_with_a_caution(allocator):
 
 @pytest.mark.parametrize("mode", [("--sample", "64K"), ("--max-overhead", "1")])
 def test_beside_another_mode(mode):
-    profile, output = profile_command(touches("small-blocks"), "--pages", *mode)
+    profile, _ = profile_command(touches("small-blocks"), "--pages", *mode)
     row = profile.row("small_blocks")
-    assert row["resident_bytes"] == about(ledgers(output)[0]["total"], 0.05)
+    # From a run of its own, as the sampler's pages would be in the account and are in no row.
+    alone, = ledgers(output_of(touches("small-blocks")))
+    assert row["resident_bytes"] == about(alone["total"])
     assert row["allocs"] > 0
     if mode[0] == "--sample":
         assert row["live_bytes"] == pytest.approx(6 * MIB, rel=0.5)
