@@ -4,7 +4,7 @@
 #include "binary/elf/symbols.h"
 #include "lib/sampler/injected/errand.h"
 #include "profile/advice.h"
-#include "source/sampler.h"
+#include "source/sampler/sampler.h"
 #include "source/sampler_bypass.h"
 #include "target/image_table.h"
 #include "target/inject.h"

@@ -4,7 +4,7 @@
 
 #include "plan/coverage.h"
 #include "probe/capabilities.h"
-#include "source/sampler.h"
+#include "source/sampler/sampler.h"
 #include "target/family.h"
 #include "target/procfs.h"
 

@@ -2,7 +2,7 @@
 
 #include "processor.h"
 #include "profile/advice.h"
-#include "source/sampler.h"
+#include "source/sampler/sampler.h"
 
 static const char *why_no_pages(const struct image *image)
 {

@@ -2,7 +2,7 @@
 
 #include "processor.h"
 #include "snapshot/stacks.h"
-#include "source/sampler.h"
+#include "source/sampler/sampler.h"
 
 #define SMALL_LIBRARY (1 << 20)
 

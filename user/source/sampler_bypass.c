@@ -4,7 +4,7 @@
 #include "lib/sampler/injected/errand.h"
 #include "lib/sampler/sites.h"
 #include "profile/advice.h"
-#include "source/sampler.h"
+#include "source/sampler/sampler.h"
 #include "target/procfs.h"
 
 #define LOOK_US G_USEC_PER_SEC

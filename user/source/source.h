@@ -5,7 +5,7 @@
 #include "probe/ledger.h"
 #include "probe/links.h"
 #include "profile/profile.h"
-#include "target/image.h"
+#include "target/entry.h"
 
 /* What a language can add to a run. */
 enum supply {
@@ -60,6 +60,8 @@ struct source {
     enum origin origin;
     const struct bpf_code *code;
     bool is_rare; /* few targets need `code`, so it is not loaded ahead */
+    /* Functions that allocate without malloc. A process is also entered when it calls one. */
+    const char *const *allocating_functions; /* ends with NULL; or NULL */
 
     /* Returns the state that the others get. */
     void *(*create)(const struct context *context);
@@ -75,6 +77,12 @@ struct source {
      * source measures something there even if no probe adds to a row.
      */
     bool (*prepare)(void *state, struct image *image);
+    /*
+     * Each time a process is entered, once its allocators are hooked: readies the `sampler` in it
+     * for what the source samples. The other threads keep running.
+     */
+    void (*hook)(void *state, struct image *image, const struct mapping *sampler,
+                 struct entry *entry);
     void (*fork)(void *state, const struct image *parent, struct image *child);
     /* An EVENT_SOURCE; `image` is NULL if it is unknown. */
     enum event_effect (*on_event)(void *state, struct image *image, const struct event *event,

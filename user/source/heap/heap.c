@@ -2,7 +2,7 @@
 #include "allocator/functions.h"
 #include "binary/code/call_sites.h"
 #include "heap/heap.skel.h"
-#include "source/sampler.h"
+#include "source/sampler/sampler.h"
 
 DEFINE_BPF_CODE(heap, STACK_MAPS);
 

@@ -1,4 +1,4 @@
-#include "source/sampler.h"
+#include "source/sampler/sampler.h"
 
 #include <math.h>
 
