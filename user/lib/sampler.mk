@@ -1,4 +1,4 @@
-# The library that --sample preloads, and the one that --inject loads.
+# The sampler, as a library for LD_PRELOAD and as an image that allocprof maps into a process.
 
 SAMPLER := $(BUILD)/liballocprof-sample.so
 INJECTED_SAMPLER := $(BUILD)/liballocprof-inject.so
@@ -12,16 +12,20 @@ BUILD_SAMPLER = $(CC) -std=gnu11 -D_GNU_SOURCE $(WARNINGS) -Iuser -O2 -g -fPIC -
 	-fvisibility=hidden -fno-stack-protector $(SAMPLER_ARCH_FLAGS) -U_FORTIFY_SOURCE \
 	-mgeneral-regs-only -shared -nostdlib -Wl,-z,now,-z,nodelete $(filter %.c,$^) -lgcc -o $@
 
+sampler_files = $(wildcard $(SAMPLER_FOLDERS:=/*.[ch]) $(SAMPLER_FOLDERS:=/$(1)/*))
+
 # libdl has dlsym before glibc 2.34.
-$(SAMPLER): $(wildcard $(SAMPLER_FOLDERS:=/*.[ch])) | $(BUILD)/.gitignore
+$(SAMPLER): $(call sampler_files,preloaded) | $(BUILD)/.gitignore
 	@echo "  CC    $@"
 	@$(BUILD_SAMPLER) -ftls-model=initial-exec -Wl,--no-as-needed -l:libdl.so.2
 
-# musl gives no static thread-local storage to a library that is loaded late.
-$(INJECTED_SAMPLER): $(wildcard $(SAMPLER_FOLDERS:=/*.[ch]) $(SAMPLER_FOLDERS:=/injected/*)) \
-		| $(BUILD)/.gitignore
+INJECTED_FILES := $(filter-out user/lib/sampler/python%,$(call sampler_files,injected))
+
+# No loader sees the image, so nothing in it may need one.
+$(INJECTED_SAMPLER): $(INJECTED_FILES) | $(BUILD)/.gitignore
 	@echo "  CC    $@"
-	@$(BUILD_SAMPLER) -DINJECTED $(INJECTED_ARCH_FLAGS)
+	@$(BUILD_SAMPLER) -DINJECTED -Wl,-z,defs,-z,norelro,-Bsymbolic
+	@! LC_ALL=C readelf -rlW $@ | grep -E '^Relocation section|^ *TLS'
 
 .PHONY: install-sampler
 install: install-sampler

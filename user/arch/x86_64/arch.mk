@@ -5,4 +5,3 @@ ARCH_LIBS := -lZydis
 
 # For the libraries that go into targets: no branch marks, and variables that need no static TLS.
 SAMPLER_ARCH_FLAGS := -fcf-protection=none
-INJECTED_ARCH_FLAGS := -mtls-dialect=gnu2

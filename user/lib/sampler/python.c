@@ -8,6 +8,8 @@
 
 #include "sampler.h"
 
+#define IS_INJECTED false
+
 #define OLDEST_VERSION 0x030b0000
 #define MAX_SMALL_SIZE 512 /* pymalloc leaves larger blocks to malloc */
 #define LAST_TYPE_WORD 5   /* an object begins 0, 2 or 4 words into its block */
@@ -70,7 +72,7 @@ struct request {
     size_t size;
     uint32_t mean;      /* 0 if the block is not picked */
     size_t native_left; /* the thread's countdown for malloc */
-    bool hides_malloc;
+    bool hides_malloc, is_outermost;
 };
 
 /*
@@ -86,20 +88,20 @@ static struct request begin_request(size_t size, bool hides_malloc)
     report_filled();
 
     struct request request = {size, gap_covers(size) ? 0 : cross_gap(&gap, &gap_left, size),
-                              units_left, hides_malloc};
+                              this_thread()->units_left, hides_malloc, false};
 
     if (IS_INJECTED && was_attached && !gap.mean)
         rest();
     if (hides_malloc)
-        units_left = SIZE_MAX;
+        request.is_outermost = enter_allocator(this_thread());
     return request;
 }
 
 static void *end_request(const struct request *request, enum domain domain, void *block)
 {
-    if (request->hides_malloc)
-        units_left = request->native_left;
-    if (!request->mean || !block || units_left != request->native_left)
+    leave_allocator(this_thread(), request->is_outermost);
+    if (!request->mean || !block ||
+        (!request->hides_malloc && this_thread()->units_left != request->native_left))
         return block;
     report_pick(SAMPLER_PYTHON_PICKED, block, request->size, request->mean);
     if (domain == OBJECTS) {
@@ -183,7 +185,7 @@ DEFINE_HOOKS(objects, OBJECTS);
 
 static void *find_global(const char *name)
 {
-    void *symbol = may_exist(name) ? dlsym(RTLD_DEFAULT, name) : NULL;
+    void *symbol = dlsym(RTLD_DEFAULT, name);
 
     while (!symbol && dlerror())
         continue;

@@ -7,8 +7,8 @@
 #include <malloc.h>
 #include <stdlib.h>
 
-#include "new_forms.h"
-#include "sampler.h"
+#include "lib/sampler/new_forms.h"
+#include "next.h"
 
 /* No overload takes more than three arguments, and extra arguments do no harm. */
 typedef void *new_function(size_t size, size_t second, size_t third);

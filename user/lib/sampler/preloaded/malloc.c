@@ -5,19 +5,19 @@
 #include <string.h>
 #include <sys/auxv.h>
 
-#include "sampler.h"
+#include "next.h"
 
 __attribute__((noinline)) static void *malloc_slowly(size_t size)
 {
     struct call call;
 
-    return begin_call(&call, size) ? end_call(&call, next.malloc(size)) : NULL;
+    return begin_next(&call, size) ? end_call(&call, next.malloc(size)) : NULL;
 }
 
 /* No allocator's malloc calls its other functions, so this call needs no recursion guard. */
 EXPORTED void *malloc(size_t size)
 {
-    return passes(size) ? note_reuse(next.malloc(size)) : malloc_slowly(size);
+    return passes(this_thread(), size) ? next.malloc(size) : malloc_slowly(size);
 }
 
 __attribute__((noinline)) static void free_slowly(void *block)
@@ -39,14 +39,14 @@ EXPORTED void *calloc(size_t count, size_t size)
     struct call call;
 
     /* If the product overflows, the call fails and nothing is reported. */
-    return begin_call(&call, count * size) ? end_call(&call, next.calloc(count, size)) : NULL;
+    return begin_next(&call, count * size) ? end_call(&call, next.calloc(count, size)) : NULL;
 }
 
 EXPORTED void *realloc(void *old, size_t size)
 {
     struct call call;
 
-    if (!begin_call(&call, size))
+    if (!begin_next(&call, size))
         return NULL;
     bool was_picked = note_free(old);
     void *block = next.realloc(old, size);
@@ -60,7 +60,7 @@ EXPORTED int posix_memalign(void **result, size_t alignment, size_t size)
 {
     struct call call;
 
-    if (!begin_call(&call, size))
+    if (!begin_next(&call, size))
         return ENOMEM;
     int error = next.posix_memalign(result, alignment, size);
 
@@ -72,14 +72,14 @@ EXPORTED void *aligned_alloc(size_t alignment, size_t size)
 {
     struct call call;
 
-    return begin_call(&call, size) ? end_call(&call, next.aligned_alloc(alignment, size)) : NULL;
+    return begin_next(&call, size) ? end_call(&call, next.aligned_alloc(alignment, size)) : NULL;
 }
 
 EXPORTED void *memalign(size_t alignment, size_t size)
 {
     struct call call;
 
-    return begin_call(&call, size) ? end_call(&call, next.memalign(alignment, size)) : NULL;
+    return begin_next(&call, size) ? end_call(&call, next.memalign(alignment, size)) : NULL;
 }
 
 /* Some allocators implement the functions below without calling those above. */
@@ -95,7 +95,7 @@ EXPORTED void *pvalloc(size_t size)
     size_t rounded = pages > SIZE_MAX / page ? SIZE_MAX : pages * page;
     struct call call;
 
-    return begin_call(&call, size) ? end_call(&call, next.memalign(page, rounded)) : NULL;
+    return begin_next(&call, size) ? end_call(&call, next.memalign(page, rounded)) : NULL;
 }
 
 EXPORTED void *reallocarray(void *old, size_t count, size_t size)

@@ -2,22 +2,15 @@
 #include <dlfcn.h>
 #include <errno.h>
 
-#include "sampler.h"
+#include "next.h"
 
-#ifndef INJECTED
-bool may_exist(const char *name)
-{
-    return name;
-}
-
-void *find_original(const char *name)
+static void *find_original(const char *name)
 {
     /* Not a tail call: dlsym() looks at where it was called from. */
     void *volatile function = dlsym(RTLD_NEXT, name);
 
     return function;
 }
-#endif
 
 static void first_free(void *block)
 {
@@ -56,7 +49,7 @@ bool find_next(void)
 void *find_optional(const char *name)
 {
     int saved = errno;
-    void *function = find_next() && may_exist(name) ? find_original(name) : NULL;
+    void *function = find_next() ? find_original(name) : NULL;
 
     /* The first call takes the message, and the second frees it. */
     while (!function && dlerror())

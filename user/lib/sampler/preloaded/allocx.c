@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "sampler.h"
+#include "next.h"
 
 #define ALIGNMENT(flags) ((size_t)1 << ((flags)&63))
 #define ZEROED 64
@@ -38,7 +38,7 @@ EXPORTED void *mallocx(size_t size, int flags)
 
     find_jemalloc();
     if (jemalloc.mallocx)
-        return begin_call(&call, size) ? end_call(&call, jemalloc.mallocx(size, flags)) : NULL;
+        return begin_next(&call, size) ? end_call(&call, jemalloc.mallocx(size, flags)) : NULL;
     void *block = ALIGNMENT(flags) > 1 ? memalign(ALIGNMENT(flags), size) : malloc(size);
 
     return block && flags & ZEROED ? memset(block, 0, malloc_usable_size(block)) : block;
@@ -63,7 +63,7 @@ EXPORTED void *rallocx(void *old, size_t size, int flags)
     find_jemalloc();
     if (!jemalloc.rallocx)
         return move(old, size, flags);
-    if (!begin_call(&call, size))
+    if (!begin_next(&call, size))
         return NULL;
     bool was_picked = note_free(old);
     void *block = jemalloc.rallocx(old, size, flags);
@@ -78,7 +78,7 @@ EXPORTED size_t xallocx(void *block, size_t size, size_t extra, int flags)
     struct call call;
 
     find_jemalloc();
-    if (!jemalloc.xallocx || !begin_call(&call, size))
+    if (!jemalloc.xallocx || !begin_next(&call, size))
         return malloc_usable_size(block);
     size_t reached = jemalloc.xallocx(block, size, extra, flags);
 
