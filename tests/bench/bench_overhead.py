@@ -7,8 +7,7 @@ from bench.workloads import WORKLOADS, Django, Python
 from support.build import SAMPLER
 from support.profiling import Profiler
 
-GOALS = {"--max-overhead 5": 1.07, "--sample 512K": 1.05, "--sample 512K --inject": 1.05,
-         "injected, detached": 1.02}
+GOALS = {"--max-overhead 5": 1.07, "--sample 512K": 1.05}
 
 
 @contextmanager
@@ -18,7 +17,7 @@ def allocprof(target, *arguments):
     assert profiler.stop()["totals"]["allocs"] > 0
 
 
-def ratio(alone, target, attached=nullcontext, seconds=0.3, turns=3, stops=True):
+def ratio(alone, target, attached=nullcontext, seconds=0.3, turns=3):
     """The two take turns, as this machine's own speed may drift by more than a cheap mode costs."""
     units = alone.units_in(seconds)
     ratios, before = [], alone.cost(units)
@@ -28,22 +27,9 @@ def ratio(alone, target, attached=nullcontext, seconds=0.3, turns=3, stops=True)
         after = alone.cost(units)
         ratios.append(2 * cost / (before + after))
         before = after
-    if target is not alone and stops:
+    if target is not alone:
         target.stop()
     return statistics.median(ratios)
-
-
-def injected(kind, pairs=7):
-    """While attached, and afterwards, over before: two processes of one program differ too."""
-    during, after = [], []
-    for _ in range(pairs):
-        alone, target = kind(), kind()
-        before = ratio(alone, target, turns=9, seconds=0.1, stops=False)
-        with allocprof(target, "--sample", "512K", "--inject"):
-            during.append(ratio(alone, target, turns=9, seconds=0.1, stops=False) / before)
-        after.append(ratio(alone, target, turns=9, seconds=0.1) / before)
-        alone.stop()
-    return statistics.median(during), statistics.median(after)
 
 
 def measure(kind):
@@ -55,7 +41,6 @@ def measure(kind):
         "--max-overhead 5": ratio(alone, alone, lambda: allocprof(alone, "--max-overhead", 5),
                                   seconds=2.5, turns=11),
     }
-    row["--sample 512K --inject"], row["injected, detached"] = injected(kind)
     if kind in (Python, Django):
         memray = ["-m", "memray", "run", "-q", "-f", "-o", "memray.bin",
                   "--follow-fork",

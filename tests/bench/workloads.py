@@ -53,7 +53,7 @@ class Workload:
 
 
 class Redis(Workload):
-    name, allocator = "redis", "libjemalloc.so.2"
+    name, allocator, requests = "redis", "libjemalloc.so.2", 4000
 
     def __init__(self, wrapper=(), env=None):
         self.process, self.port = start_redis(wrapper, env)
@@ -64,11 +64,17 @@ class Redis(Workload):
 
     def work(self, units):
         for _ in range(units):
-            self.client("redis-benchmark", "-n", 4000, "-r", 500, "-q", "-t", "set,get,lpush,lpop")
+            self.client("redis-benchmark", "-n", self.requests, "-r", 500, "-q",
+                        "-t", "set,get,lpush,lpop")
 
     def stop(self):
         self.client("redis-cli", "shutdown")
         super().stop()
+
+
+class SmallRedis(Redis):
+    """Its unit is as short as those of the others."""
+    requests = 500
 
 
 class Piped(Workload):
