@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from support.build import ALLOCPROF, FIXTURES, LIBRARIES, fixture, fixture_on
+from support.build import ALLOCPROF, FIXTURES, LIBRARIES, fixture, fixture_on, rust_keeper
 from support.forms import short_form
 from support.lifecycles import plugin
 from support.processes import output_of, read_line, run
@@ -35,15 +35,8 @@ def test_every_function_of_mimalloc(version, frees):
 
 
 def test_rust_on_mimalloc_without_malloc():
-    source = runtime("mimalloc")
-    output_of(["gcc", "-O2", "-DNDEBUG", "-fPIC", f"-I{source}/include", "-c",
-               source / "src/static.c"])
-    output_of(["rustc", "-O", "-g", "-Clink-arg=static.o", "-Clink-arg=-lc",
-               FIXTURES / "global_mimalloc.rs"])
-    profile, _ = profile_command(["./global_mimalloc"])
-    totals = [sum(sample[name] for sample, names, _ in profile.stacks()
-                  if any("keeps_every_other" in each for each in names))
-              for name in ("allocs", "live_bytes")]
+    profile, _ = profile_command([rust_keeper("mimalloc")])
+    totals = [profile.below("keeps_every_other", name) for name in ("allocs", "live_bytes")]
     assert totals == [2000, 1000 * 72]
 
 

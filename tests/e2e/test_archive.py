@@ -66,7 +66,7 @@ def test_with_only_busybox(root):
     assert_counted(*box.profile_command("static 2 5", SMALL))
     assert "FAIL" not in box.sh("allocprof doctor")
 
-    # The sampler needs a loader. That of musl leaves the root without glibc.
+    # A program on musl leaves the root without glibc.
     root.install(fixture_on("musl", "many.c")[0])
     assert_counted(*box.profile_command("many 2 5", f"{SMALL} --sample 1"))
     pid, open_gate, log = box.start_gated("many 2 5")

@@ -5,6 +5,7 @@ import pytest
 
 from support.build import ALLOCPROF, INJECTED_SAMPLER, SAMPLER, fixture
 from support.capabilities import LOADING, OTHER, OURS, READING, admit_users, as_user
+from support.injecting import COUNT
 from support.pages import check_rows
 from support.processes import output_of
 from support.profiling import assert_matches, ledgers
@@ -66,11 +67,12 @@ def test_another_users_process(box):
 
 def test_a_seccomp_filter_is_read_with_cap_sys_admin(box):
     box.root.install(fixture("guarded.c"))
-    pid, _, _ = box.start_gated(f"{as_user(OURS)} /bin/guarded filtered {REBOOT}")
-    injecting = f"/bin/allocprof {SMALL} {INJECT} -d 0.1 -p {pid}"
-    assert "CAP_SYS_ADMIN" in box.sh(f"{as_user(OURS, LOADING)} {injecting}", status=1)
-    box.sh(f"{as_user(OURS, ['sys_admin'])} {injecting}")
-    assert INJECTED_SAMPLER.name in box.sh(f"cat /proc/{pid}/maps")
+    pid, open_gate, _ = box.start_gated(f"{as_user(OURS)} /bin/guarded filtered {REBOOT}")
+    injecting = f"{SMALL} {INJECT} -p {pid}"
+    assert "CAP_SYS_ADMIN" in box.sh(f"{as_user(OURS, LOADING)} /bin/allocprof {injecting}", 1)
+    profiler = box.start_profiler(injecting, as_user(OURS, ["sys_admin"]))
+    open_gate()
+    assert profiler.wait().row("leaks")["live"] == COUNT
 
 
 def test_pages(box):

@@ -1,36 +1,12 @@
 """gdb and allocprof on one process, coming and going in every order."""
-import itertools
-import os
-import signal
-
 import pytest
 
 from support.build import fixture
+from support.debuggers import Debugger, orders
 from support.forms import short_form
 from support.lifecycles import plugin
-from support.processes import read_line, start, wait_until
+from support.processes import read_line, wait_until
 from support.profiling import Profiler, open_gate, start_gated
-
-STEPS = ["gdb comes", "gdb goes", "allocprof comes", "allocprof goes"]
-ORDERS = [order for order in itertools.permutations(STEPS)
-          if all(order.index(f"{who} comes") < order.index(f"{who} goes")
-                 for who in ("gdb", "allocprof"))]
-
-
-class Debugger:
-    def __init__(self, pid, breaks):
-        commands = ["break malloc", "ignore 1 1000000"] * breaks + ["echo attached\\n", "continue"]
-        self.pid = pid
-        words = [word for command in commands for word in ("-ex", command)]
-        self.process = start(["gdb", "-nx", "-batch", "-iex", "set debuginfod enabled off",
-                              "-p", pid, *words])
-        while (line := read_line(self.process.stdout)) != "attached\n":
-            assert line, self.process.communicate()
-
-    def leave(self):
-        """It stops the process for this signal, does not pass it on, and then detaches."""
-        os.kill(self.pid, signal.SIGINT)
-        assert b"detached" in self.process.communicate(timeout=60)[0]
 
 
 def serve(target):
@@ -43,7 +19,7 @@ def serve(target):
             "allocprof comes, gdb comes, gdb goes, allocprof goes-plain",
             "allocprof comes, gdb comes, allocprof goes, gdb goes-break malloc")
 @pytest.mark.parametrize("breaks", [False, True], ids=["plain", "break malloc"])
-@pytest.mark.parametrize("order", ORDERS, ids=", ".join)
+@pytest.mark.parametrize("order", orders("gdb", "allocprof"), ids=", ".join)
 def test_the_target_survives_and_counts_are_exact(order, breaks):
     target = start_gated([fixture("loader.c"), "serve", plugin("make", 10)])
     open_gate(target)

@@ -45,10 +45,9 @@ def test_throw_longjmp_and_swapcontext_out_of_new(allocator):
 
 
 @pytest.mark.parametrize("allocator", ["glibc", "jemalloc", "tcmalloc"])
-@pytest.mark.parametrize("options", [["--max-overhead", "50"], ["--sample", "1"]], ids=" ".join)
-def test_leaving_new_in_the_cheap_modes(allocator, options):
+def test_leaving_new_in_bursts(allocator):
     program, _ = fixture_on(allocator, "unusual_exits.cc")
-    profile, output = profile_command([program], *options, status=7)
+    profile, output = profile_command([program], "--max-overhead", 50, status=7)
     assert without_ledger(output) == without_ledger(run([program]).stdout)
     assert profile.row("afterwards")["bytes"] == ledgers(output)[0]["afterwards"]["bytes"]
 

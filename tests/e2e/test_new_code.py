@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from support.build import ALLOCPROF, LIBRARIES, fixture
-from support.lifecycles import copy_libraries
+from support.lifecycles import allocator_plugin, copy_libraries
 from support.processes import output_of, read_line, run, wait_until
 from support.profiling import (Profile, Profiler, assert_matches, finish, ledgers,
                                profile_attached, profile_command, start_gated)
@@ -24,11 +24,6 @@ def test_five_hundred_libraries(loader, profile_it, most_cut):
     profile, _ = profile_it([loader, "libraries", 500])
     whole = ["main" in names for _, names, _ in profile.stacks() if names[0] == "make"]
     assert len(whole) == 500 and whole.count(False) <= most_cut
-
-
-def allocator_plugin(padding):
-    return fixture("allocator_plugin.c", "-shared", "-fPIC", "-fno-toplevel-reorder",
-                   f'-DPADDING="{padding}"')
 
 
 def test_an_allocator_that_is_overwritten_and_loaded_again(loader):

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from support import inspection
-from support.build import ALLOCATORS, ALLOCPROF, SAMPLER, fixture, fixture_on
+from support.build import ALLOCATORS, ALLOCPROF, INJECTED_SAMPLER, SAMPLER, fixture, fixture_on
 from support.forms import long_form_only
 from support.processes import output_of, read_line, run, wait_until
 from support.profiling import (Profiler, assert_matches, cases, finish, ledgers, open_gate,
@@ -19,31 +19,36 @@ def patterns():
     return fixture("patterns.c", "-lm")
 
 
-def assert_ledger(profile, output, but):
-    ledger = cases(ledgers(output)[0])
-    # Even at a mean of one byte, a block of a few bytes may be passed over.
-    for name in set(ledger) - set(but):
-        assert_matches(profile.row(name), ledger[name], but=["temporary", "peak_bytes"])
+def preloaded(program, env, **options):
+    """Samples every block of a program that has the library ahead of its allocator."""
+    libraries = " ".join([str(SAMPLER), *env.values()])
+    return profile_command(["env", f"LD_PRELOAD={libraries}", program], "--sample", "1", **options)
 
 
 @pytest.mark.parametrize("allocator", SHARED)
 def test_a_mean_of_one_byte_gives_the_ledger(allocator):
-    program, env = fixture_on(allocator, "heap.c")
-    profile, output = profile_command([program], "--sample", "1", env=env)
-    assert_ledger(profile, output, but=["zero_bytes", "realloc_to_zero"])
-    assert "temporary" not in profile["totals"]
-    assert profile["quality"]["estimated"] and profile["quality"]["method"] == "sampling"
+    profile, output = preloaded(*fixture_on(allocator, "heap.c"))
+    for name, truth in cases(*ledgers(output)).items():
+        if name not in ("zero_bytes", "realloc_to_zero"):
+            assert_matches(profile.row(name), truth, but=["temporary", "peak_bytes"])
     assert not [f for f in profile["functions"] if "allocprof" in f["module"]]
 
 
 @pytest.mark.parametrize("allocator", ["glibc", "jemalloc", "tcmalloc", "mimalloc"])
 def test_each_form_of_new_counts_once(allocator):
-    program, _ = fixture_on(allocator, "new.cc")
-    profile, output = profile_command([program], "--sample", "1")
-    assert_ledger(profile, output, but=["scalars", "arrays", "without_throwing"])
-    for name, truth in cases(ledgers(output)[0]).items():
+    profile, output = preloaded(*fixture_on(allocator, "new.cc"))
+    for name, truth in cases(*ledgers(output)).items():
+        # Even at a mean of one byte, a block of a few bytes may be passed over.
         assert profile.row(name)["bytes"] == pytest.approx(truth["bytes"], abs=100)
         assert profile.row(name)["live"] == truth["live"]
+
+
+@pytest.mark.parametrize("allocator", ["glibc", "jemalloc", "tcmalloc"])
+def test_throw_longjmp_and_swapcontext_out_of_new(allocator):
+    program, _ = fixture_on(allocator, "unusual_exits.cc")
+    profile, output = preloaded(program, {}, status=7)
+    assert output.partition("{")[0] == run([program]).stdout.partition("{")[0]
+    assert profile.row("afterwards")["bytes"] == ledgers(output)[0]["afterwards"]["bytes"]
 
 
 # Over 20,000 picks each, so that chance alone all but never reaches 3%.
@@ -146,9 +151,10 @@ def test_a_full_block_map_is_reported():
     assert profile["totals"]["bytes"] >= ledgers(output)[0]["total"]["bytes"]
 
 
-def test_early_calls_and_a_cxx_library_loaded_later():
+@pytest.mark.parametrize("env", [[], [f"LD_PRELOAD={SAMPLER}"]], ids=["hooked", "preloaded"])
+def test_early_calls_and_a_cxx_library_loaded_later(env):
     command = [fixture("late_cxx.c"), fixture("late_cxx_plugin.cc", "-shared", "-fPIC")]
-    profile, output = profile_command(command, "--sample", "1")
+    profile, output = profile_command(["env", *env, *command], "--sample", "1")
     assert output == output_of(command) == "bad_alloc\n"
     assert_matches(profile.row("run", region="late_cxx_plugin:run"), {"bytes": 1000, "live": 0})
     assert profile.row("allocate_early")["live"] == 0
@@ -178,12 +184,15 @@ def test_what_cannot_be_sampled_says_what_to_do(tmp_path):
     target = start_gated([fixture("load.c")])
     assert f"start it with LD_PRELOAD={SAMPLER}" in refusal("-p", target.pid)
     assert finish(target) == "intact\n"
-    assert "static program" in refusal("--", fixture_on("glibc-static", "heap.c")[0])
+    assert "--pages" in refusal("--", fixture("heap.c", "-static", "-s"))
     assert "make install" in refusal("--", "true", program=shutil.copy(ALLOCPROF, tmp_path))
+
+
+def test_a_command_gets_the_environment_that_it_was_given(tmp_path):
+    """So allocprof may also be where LD_PRELOAD could not name it."""
     spaced = tmp_path / "a b"
     spaced.mkdir()
-    shutil.copy(SAMPLER, spaced)
-    assert "without spaces" in refusal("--", "true", program=shutil.copy(ALLOCPROF, spaced))
-
-    profile, _ = profile_command([fixture_on("jemalloc-static", "heap.c")[0]], "--sample", "1")
-    assert profile.warnings("allocator linked in")
+    shutil.copy(INJECTED_SAMPLER, spaced)
+    profile, output = profile_command(["env"], "--sample", "1",
+                                      program=shutil.copy(ALLOCPROF, spaced))
+    assert profile["totals"]["allocs"] > 0 and "LD_PRELOAD" not in output

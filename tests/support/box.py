@@ -134,7 +134,7 @@ def namespace_box(root):
                             "chroot", root.path, "/bin/sh", "-c", setup], stderr=subprocess.STDOUT))
 
 
-def guest_box(root, kernel, disk_mib=0, manager=None):
+def guest_box(root, kernel, disk_mib=0, manager=None, parameters=""):
     """
     Boots `root` as an initial RAM disk, by software emulation and with no network. `manager` is a
     command that becomes PID 1 beside the shell.
@@ -158,7 +158,7 @@ def guest_box(root, kernel, disk_mib=0, manager=None):
                    "-cpu", "qemu64,+ssse3,+sse4.1,+sse4.2,+popcnt",
                    "-smp", "2", "-m", "1024", "-nodefaults", "-nic", "none", "-display", "none",
                    "-no-reboot", "-kernel", kernel, "-initrd", image, *drive,
-                   "-append", "console=ttyS0 panic=-1 quiet mitigations=off",
+                   "-append", f"console=ttyS0 panic=-1 quiet mitigations=off {parameters}",
                    "-serial", f"file:{console}", "-serial", "stdio"])
     assert read_line(guest.stdout) == "booted\n", console.read_text()
     return Box(root, guest, timeout=300)

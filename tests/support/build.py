@@ -59,13 +59,26 @@ def fixture(source, *flags, compiler=None, name=None):
     return program
 
 
-def fixture_on(allocator, source):
+def fixture_on(allocator, source, *more_flags):
     """Returns the program and the environment that it needs."""
     compiler, flags, preload = ALLOCATORS[allocator]
     if allocator == "mimalloc-static":
         runtime("mimalloc")
-    program = fixture(source, *flags, compiler=None if source.endswith(".cc") else compiler)
+    program = fixture(source, *flags, *more_flags,
+                      compiler=None if source.endswith(".cc") else compiler)
     return program, {"LD_PRELOAD": str(LIBRARIES / preload)} if preload else {}
+
+
+def rust_keeper(allocator):
+    """global_mimalloc.rs, on "mimalloc" or on "malloc"."""
+    flags = ["--cfg", "on_malloc"]
+    if allocator == "mimalloc":
+        source = runtime("mimalloc")
+        output_of(["gcc", "-O2", "-DNDEBUG", "-fPIC", f"-I{source}/include", "-c",
+                   source / "src/static.c"])
+        flags = ["-Clink-arg=static.o", "-Clink-arg=-lc"]
+    output_of(["rustc", "-O", "-g", *flags, FIXTURES / "global_mimalloc.rs"])
+    return Path("global_mimalloc").resolve()
 
 
 def go_program(name, sources, *flags, cgo=False, release=None, compiler="gcc"):

@@ -1,55 +1,96 @@
-"""--inject, and a trial of it that ends in allocprof's death every other time."""
-import random
-import time
+"""--inject: its targets, and what shows that one was entered."""
+import re
 from pathlib import Path
 
-from support.build import ALLOCPROF, INJECTED_SAMPLER, fixture_on
-from support.processes import start, wait_until
-from support.profiling import Profiler, finish, start_gated
-from support.pythons import SCRIPTS, STEADY, VERSIONS, python
+from support.build import INJECTED_SAMPLER, LIBRARIES, fixture, fixture_on
+from support.processes import TIMEOUT, read_line, wait_until
+from support.profiling import Profiler, open_gate, profile_command, start_gated
+from support.runtimes import runtime
 
 INJECT = ("--sample", "64K", "--inject")
-KINDS = ["glibc", "jemalloc", "tcmalloc", "musl", "python"]
-ROLES = ["allocates", "computes", "epolls", "sleeps", "waits", "writes", "forks", "signals"]
+EVERY_BLOCK = ("--sample", "1", "--inject")
+COUNT = 2000  # the blocks of each call of leaks(), in guarded.c and fragile.c
+LIBCS = ["glibc", "glibc-2.41", "musl"]
+WAYS = ["injected", "command"]
+HOUR = hex(3600 * 1000)  # as /proc/TID/syscall shows the limit of a fixture's long wait
+
+
+def glibc_241():
+    """The loader and the C library of Debian 13."""
+    folder = runtime("debian-13") / LIBRARIES.relative_to("/")
+    return folder / "ld-linux-x86-64.so.2", folder / "libc.so.6"
+
+
+def built_for(allocator, source, *flags):
+    if allocator != "glibc-2.41":
+        return fixture_on(allocator, source, *flags)[0]
+    loader, _ = glibc_241()
+    return fixture(source, f"-Wl,--dynamic-linker={loader},-rpath,{loader.parent}", *flags)
+
+
+def guarded(*arguments, allocator="glibc"):
+    return [built_for(allocator, "guarded.c"), *arguments]
+
+
+def fragile_program(allocator, source="fragile.c"):
+    """Binding a function lazily would overflow a fiber, as would other allocators' slow paths."""
+    roomy = [] if allocator in LIBCS else ["-DFIBER_STACK=32768"]
+    return built_for(allocator, source, "-rdynamic", "-Wl,-z,now", *roomy)
+
+
+def calling_plugin():
+    """It needs no library, so it suits every C library."""
+    return fixture("calling_plugin.c", "-shared", "-fPIC", "-nostdlib")
+
+
+def fragile(scene, allocator="glibc"):
+    return [fragile_program(allocator), scene, calling_plugin()]
 
 
 def has_sampler(pid):
     return INJECTED_SAMPLER.name in Path(f"/proc/{pid}/maps").read_text()
 
 
+def of_threads(pid, name):
+    """That file of each thread that has not ended meanwhile, by its folder."""
+    texts = {}
+    for thread in Path(f"/proc/{pid}/task").iterdir():
+        try:
+            texts[thread] = (thread / name).read_text()
+        except (FileNotFoundError, ProcessLookupError):
+            pass
+    return texts
+
+
 def is_traced(pid):
-    return any("TracerPid:\t0" not in status.read_text()
-               for status in Path(f"/proc/{pid}/task").glob("*/status"))
+    return any("TracerPid:\t0" not in status for status in of_threads(pid, "status").values())
 
 
-def start_vigilant(kind, chance):
-    # Its many busy threads would starve the test that runs beside it.
-    nice = ["nice", "-n", 10]
-    if kind == "python":
-        return start_gated([*nice, python(chance.choice(VERSIONS)), SCRIPTS / "vigilant.py",
-                            chance.choice(["allocates", "sleeps"])], env=STEADY)
-    return start_gated([*nice, fixture_on(kind, "vigilant.c")[0], chance.choice(ROLES)])
+def timer_switches(pid):
+    """The context switches of the thread that waits for an hour, once it does."""
+    thread, = wait_until(lambda: [thread for thread, call in of_threads(pid, "syscall").items()
+                                  if call.split()[4:5] == [HOUR]])
+    return re.findall(r"ctxt_switches:\s*(\d+)", (thread / "status").read_text())
 
 
-def kill_while_injecting(target, chance):
-    """Nothing is done to the target before there is a helper, so the time counts from then."""
-    profiler = start([ALLOCPROF, *INJECT, "-p", target.pid])
-    children = Path(f"/proc/{profiler.pid}/task/{profiler.pid}/children")
-    while not (has_sampler(target.pid) or is_traced(target.pid) and children.read_text()):
-        assert profiler.poll() is None, profiler.communicate()
-    time.sleep(chance.expovariate(1 / 0.01))
-    profiler.kill()
-    profiler.communicate()
-    wait_until(lambda: not is_traced(target.pid))
+def serve(target):
+    """Lets a target go from one gate to the next."""
+    open_gate(target)
+    assert read_line(target.stdout) == "ready\n", target.communicate(timeout=TIMEOUT)
 
 
-def trial(seed):
-    chance = random.Random(seed)
-    target = start_vigilant(KINDS[seed // 2 % len(KINDS)], chance)
-    if seed % 2:
-        kill_while_injecting(target, chance)
-    else:
-        profiler = Profiler(*INJECT, "-p", target.pid)
-        time.sleep(0.2)
-        assert profiler.stop()["totals"]["allocs"] > 0
-    assert finish(target) == "intact\n"
+def sample(way, command, *options, mean=1, env=None, status=0):
+    """Samples a gated program to its end, one of the WAYS. Returns the profile and its output."""
+    if way == "command":
+        return profile_command(command, "--sample", mean, *options, env=env, status=status)
+    target = start_gated(command, env=env)
+    profiler = Profiler("--sample", mean, "--inject", *options, "-p", target.pid)
+    open_gate(target)
+    output = "ready\n"
+    while line := read_line(target.stdout):
+        output += line
+        if line == "ready\n":
+            profiler.catch_up()
+            open_gate(target)
+    assert target.wait(TIMEOUT) == status, (output, target.stderr.read())
+    return profiler.wait(), output

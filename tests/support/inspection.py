@@ -59,20 +59,23 @@ def map_entries(pid, *names):
     return counts
 
 
-def patched_bytes(pid, in_file="/"):
-    """How many bytes of its code differ from the files: each is a probe that it pays for."""
+def _differences(loaded, on_disk):
+    pages = ((loaded[at:at + 4096], on_disk[at:at + 4096]) for at in range(0, len(loaded), 4096))
+    return sum(a != b for one, other in pages if one != other for a, b in zip(one, other))
+
+
+def patched_bytes(pid, in_file="/", but=None):
+    """How many bytes of its code differ from the files: each is a probe or a hook."""
     count = 0
     with open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:
         for line in Path(f"/proc/{pid}/maps").read_text().splitlines():
             span, permissions, offset, *_ = line.split()
-            if permissions != "r-xp" or in_file not in line:
+            if permissions != "r-xp" or in_file not in line or but and but in line:
                 continue
             low, high = (int(address, 16) for address in span.split("-"))
             with open(f"/proc/{pid}/map_files/{low:x}-{high:x}", "rb") as file:
                 on_disk = os.pread(file.fileno(), high - low, int(offset, 16))
-            loaded = os.pread(memory.fileno(), len(on_disk), low)
-            if loaded != on_disk:
-                count += sum(a != b for a, b in zip(loaded, on_disk))
+            count += _differences(os.pread(memory.fileno(), len(on_disk), low), on_disk)
     return count
 
 

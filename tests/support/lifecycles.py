@@ -16,6 +16,11 @@ def plugin(name, size):
                    name=f"{name}.so")
 
 
+def allocator_plugin(padding):
+    return fixture("allocator_plugin.c", "-shared", "-fPIC", "-fno-toplevel-reorder",
+                   f'-DPADDING="{padding}"')
+
+
 def copy_libraries(count):
     """For the `libraries` scene of loader.c."""
     library = plugin("make", 10)

@@ -41,6 +41,11 @@ class Profile(dict):
             names = [self["functions"][frame["function"]]["name"] for frame in frames]
             yield sample, names, stack.get("truncated", False)
 
+    def below(self, function, counter):
+        """The sum over the stacks that pass through a function."""
+        return sum(sample[counter] for sample, names, _ in self.stacks()
+                   if any(name.rpartition("::")[2] == function for name in names))
+
     def warnings_but(self, *kinds):
         """For targets of which those kinds are true, such as a stripped one."""
         return [each["message"] for each in self.diagnostics if each["kind"] not in kinds]
@@ -99,6 +104,10 @@ class Profiler:
         while not (line := read_line(self.process.stderr)).startswith("allocprof: saved"):
             assert line, f"allocprof has ended: {self.stderr}"
             self.stderr += line
+
+    def so_far(self):
+        self.catch_up()
+        return Profile.read(self.path)
 
     def wait(self, status=0):
         out, err = self.process.communicate(timeout=TIMEOUT)

@@ -4,8 +4,9 @@ import pytest
 
 from support import processes
 from support.box import guest_box, new_root
-from support.build import INJECTED_SAMPLER, SAMPLER, fixture, fixture_on
+from support.build import SAMPLER, fixture, fixture_on
 from support.capabilities import admit_users
+from support.hazards import install_hazards
 from support.lifecycles import lifecycle
 from support.runtimes import runtime
 
@@ -31,9 +32,7 @@ def guest(request, tmp_path_factory):
     root.install(fixture_on("jemalloc", "unusual_exits.cc")[0])
     root.copy(SAMPLER, f"/bin/{SAMPLER.name}")
     root.copy_libraries_of(SAMPLER)
-    root.copy(INJECTED_SAMPLER, f"/bin/{INJECTED_SAMPLER.name}")
-    for allocator in ("glibc", "musl", "jemalloc"):
-        root.install(fixture_on(allocator, "vigilant.c")[0], f"/bin/vigilant-{allocator}")
+    install_hazards(root)
     root.install(fixture("phases.c", "-static"))
     admit_users(root)
     box = guest_box(root, kernel, disk_mib=32)

@@ -6,6 +6,8 @@ import pytest
 from support.build import REPOSITORY
 from support.capabilities import LOADING, OURS, as_user
 from support.forms import long_form_only, short_form
+from support.hazards import CHECKS
+from support.injecting import LIBCS
 from support.lifecycles import check_forks
 from support.mappings import MODES, check_stacks_under_lock
 from support.profiling import assert_matches, cases, ledgers
@@ -88,16 +90,11 @@ def test_sampling(guest):
         assert_matches(profile.row(name), ledgers(output)[0][name], but=["peak_bytes", "temporary"])
 
 
-@short_form("6.1-musl-epolls-KILL", "6.12-glibc-computes-TERM")
-@pytest.mark.parametrize("allocator, role, signal", [
-    ("glibc", "computes", "TERM"), ("musl", "epolls", "KILL"), ("jemalloc", "sleeps", "KILL")])
-def test_injection_is_harmless(guest, allocator, role, signal):
-    pid, open_gate, log = guest.start_gated(f"vigilant-{allocator} {role} only")
-    guest.sh(f"""allocprof {SMALL} --sample 64K --inject -p {pid} & profiler=$!
-        until grep -q liballocprof /proc/{pid}/maps; do kill -0 $profiler || break; sleep 0.02; done
-        kill -{signal} $profiler; wait $profiler; grep liballocprof /proc/{pid}/maps""")
-    open_gate()
-    assert guest.sh(f"wait {pid} && cat {log}") == "ready\nintact\n"
+@short_form("6.1-constructor-musl", "6.12-indirect-calls-glibc-2.41")
+@pytest.mark.parametrize("libc", LIBCS)
+@pytest.mark.parametrize("check", CHECKS)
+def test_a_hazard_of_injection(guest, check, libc):
+    CHECKS[check](guest, libc)
 
 
 @short_form("6.1")

@@ -1,0 +1,109 @@
+"""--inject: when a process is entered, and where that works."""
+import re
+from pathlib import Path
+
+import pytest
+
+from support import inspection
+from support.build import ALLOCPROF, INJECTED_SAMPLER, SAMPLER
+from support.forms import short_form
+from support.injecting import COUNT, EVERY_BLOCK, INJECT, fragile, guarded, has_sampler, serve
+from support.processes import TIMEOUT, read_line, run, start, wait_until
+from support.profiling import Profiler, finish, profile_attached, start_gated
+from support.snapshots import kinds
+
+SYSTEM_CALLS = {"mprotect": 10, "rt_sigreturn": 15, "restart_syscall": 219, "openat": 257}
+
+
+def test_an_idle_process_is_entered_only_when_it_allocates():
+    target = start_gated(guarded("serves"))
+    maps = Path(f"/proc/{target.pid}/maps").read_text()
+    profiler = Profiler(*EVERY_BLOCK, "-p", target.pid)
+    profiler.catch_up()
+    assert Path(f"/proc/{target.pid}/maps").read_text() == maps
+    serve(target)
+    assert has_sampler(target.pid)
+    profile = profiler.stop()
+    assert profile.row("leaks")["live"] == COUNT and "not-injected" not in kinds(profile)
+
+
+def test_the_report_on_a_process_that_never_allocated_says_so():
+    target = start_gated(guarded("plain"))
+    profile = Profiler(*INJECT, "-p", target.pid).stop()
+    message, = (each["message"] for each in profile.diagnostics if each["kind"] == "not-injected")
+    assert "allocat" in message and not profile["rows"]
+
+
+def test_nothing_is_writable_and_executable_and_no_descriptor_is_left():
+    target = start_gated(guarded("serves"))
+    descriptors = sorted(Path(f"/proc/{target.pid}/fd").iterdir())
+    Profiler(*INJECT, "-p", target.pid)
+    serve(target)
+    assert has_sampler(target.pid) and " rwx" not in Path(f"/proc/{target.pid}/maps").read_text()
+    assert sorted(Path(f"/proc/{target.pid}/fd").iterdir()) == descriptors
+
+
+def test_a_preloaded_library_gets_no_second_one():
+    target = start_gated(guarded("serves"), env={"LD_PRELOAD": str(SAMPLER)})
+    profiler = Profiler(*EVERY_BLOCK, "-p", target.pid)
+    serve(target)
+    assert not has_sampler(target.pid)
+    # A thread notices allocprof within 16 KiB.
+    assert profiler.stop().row("leaks")["live"] == pytest.approx(COUNT, abs=20)
+
+
+def test_children_old_new_and_with_a_new_program():
+    target = start_gated(guarded("family"))
+    children = Path(f"/proc/{target.pid}/task/{target.pid}/children")
+    profiler = Profiler(*EVERY_BLOCK, "--children", "--by", "process,region", "-p", target.pid)
+    for _ in range(2):
+        serve(target)
+        newest = int(children.read_text().split()[-1])
+        profiler.catch_up()
+        wait_until(lambda: inspection.patched_bytes(newest))
+    finish(target)
+    assert [row["live"] for row in profiler.wait().rows("leaks")] == [COUNT] * 3
+
+
+@pytest.mark.parametrize("options", [[], ["--no-follow"]], ids=["followed", "not followed"])
+def test_forks_all_through_a_slow_entry(options):
+    """Each child allocates, and its parent checks how it ended."""
+    target = start_gated(fragile("forks"))
+    slowly = ["strace", "-f", "-o", "calls", "-e", "ptrace,pwrite64", "-e",
+              "inject=ptrace,pwrite64:delay_exit=3ms"]
+    profiler = start([*slowly, ALLOCPROF, *EVERY_BLOCK, *options, "-p", target.pid])
+    assert "profiling" in read_line(profiler.stderr)
+    assert finish(target) == "intact\n"
+    assert re.search(r"2,000 .*fragile:leaks", profiler.communicate(timeout=TIMEOUT)[0].decode())
+
+
+@short_form("glibc")
+@pytest.mark.parametrize("allocator", ["glibc", "musl"])
+def test_a_container_that_allows_next_to_nothing(box, allocator):
+    """Its root is read-only and has no /proc. The user is another, and may write 512 bytes."""
+    box.root.copy(INJECTED_SAMPLER, f"/bin/{INJECTED_SAMPLER.name}")
+    box.root.below("inner").install(guarded(allocator=allocator)[0])
+    box.sh("mount -o bind /inner /inner && mount -o remount,bind,ro /inner")
+    pid, go, _ = box.start_gated("sh -c 'ulimit -f 1; exec chroot /inner /bin/guarded as-nobody'")
+    profiler = box.start_profiler(f"--sample 1 --inject -p {pid}")
+    go()
+    box.sh(f"wait {pid}")
+    assert profiler.wait().row("leaks")["live"] == COUNT
+
+
+@short_form("mprotect", "rt_sigreturn")
+@pytest.mark.parametrize("call", SYSTEM_CALLS)
+def test_a_filter_that_forbids_only_what_entry_does_not_need(call):
+    profile, _ = profile_attached(guarded("filtered", SYSTEM_CALLS[call]), *EVERY_BLOCK)
+    assert profile.row("leaks")["live"] == COUNT
+
+
+def test_without_the_flag_nothing_is_entered():
+    target = start_gated(guarded("serves"))
+    result = run([ALLOCPROF, "--sample", "64K", "-p", target.pid])
+    assert result.returncode == 1 and "--inject" in result.stderr
+    for arguments in (["--inject", "-p", target.pid], [*INJECT, "--", "true"]):
+        result = run([ALLOCPROF, *arguments])
+        assert result.returncode == 2 and "--sample 512K --inject -p PID" in result.stderr
+    serve(target)
+    assert not has_sampler(target.pid)
