@@ -74,6 +74,18 @@ def test_a_second_sampler_goes_on_when_the_first_is_killed():
     assert patched_bytes(target.pid) == 0
 
 
+def test_two_samplers_with_different_means_both_estimate_the_truth():
+    target = start_gated(guarded("serves"))
+    profilers = []
+    for mean in ("1K", "4K"):
+        profilers.append(Profiler("--sample", mean, "--inject", "-p", target.pid))
+        for _ in range(4):
+            serve(target)
+    # From over 1,400 picks each, so chance stays within 12%.
+    assert [profiler.stop().row("leaks")["live"] for profiler in profilers] == \
+        pytest.approx([8 * COUNT, 4 * COUNT], rel=0.12)
+
+
 def test_two_samplers_wait_for_the_same_first_allocation():
     target = start_gated(guarded("serves"))
     profilers = [Profiler(*EVERY_BLOCK, "-p", target.pid) for _ in range(2)]

@@ -1,5 +1,8 @@
 """--inject: when a process is entered, and where that works."""
-import re
+import resource
+import select
+import signal
+import time
 from pathlib import Path
 
 import pytest
@@ -7,9 +10,10 @@ import pytest
 from support import inspection
 from support.build import ALLOCPROF, INJECTED_SAMPLER, SAMPLER
 from support.forms import short_form
-from support.injecting import COUNT, EVERY_BLOCK, INJECT, fragile, guarded, has_sampler, serve
-from support.processes import TIMEOUT, read_line, run, start, wait_until
-from support.profiling import Profiler, finish, profile_attached, start_gated
+from support.injecting import (COUNT, EVERY_BLOCK, INJECT, fragile, guarded, has_sampler, is_traced,
+                               serve, tampering)
+from support.processes import TIMEOUT, read_line, run, wait_until
+from support.profiling import Profiler, finish, open_gate, profile_attached, start_gated
 from support.snapshots import kinds
 
 SYSTEM_CALLS = {"mprotect": 10, "rt_sigreturn": 15, "restart_syscall": 219, "openat": 257}
@@ -31,7 +35,7 @@ def test_the_report_on_a_process_that_never_allocated_says_so():
     target = start_gated(guarded("plain"))
     profile = Profiler(*INJECT, "-p", target.pid).stop()
     message, = (each["message"] for each in profile.diagnostics if each["kind"] == "not-injected")
-    assert "allocat" in message and not profile["rows"]
+    assert "never allocated" in message and not profile["rows"]
 
 
 def test_nothing_is_writable_and_executable_and_no_descriptor_is_left():
@@ -65,16 +69,57 @@ def test_children_old_new_and_with_a_new_program():
     assert [row["live"] for row in profiler.wait().rows("leaks")] == [COUNT] * 3
 
 
+def slow_profiler(target, *options):
+    """strace draws each step of the entry out, so that whatever else goes on falls inside."""
+    return Profiler(*EVERY_BLOCK, *options, "-p", target.pid,
+                    wrapper=tampering("ptrace,pwrite64", "delay_exit=3ms"))
+
+
 @pytest.mark.parametrize("options", [[], ["--no-follow"]], ids=["followed", "not followed"])
-def test_forks_all_through_a_slow_entry(options):
+def test_forks_all_through_the_entry(options):
     """Each child allocates, and its parent checks how it ended."""
     target = start_gated(fragile("forks"))
-    slowly = ["strace", "-f", "-o", "calls", "-e", "ptrace,pwrite64", "-e",
-              "inject=ptrace,pwrite64:delay_exit=3ms"]
-    profiler = start([*slowly, ALLOCPROF, *EVERY_BLOCK, *options, "-p", target.pid])
-    assert "profiling" in read_line(profiler.stderr)
+    profiler = slow_profiler(target, *options)
     assert finish(target) == "intact\n"
-    assert re.search(r"2,000 .*fragile:leaks", profiler.communicate(timeout=TIMEOUT)[0].decode())
+    assert profiler.wait()["totals"]["allocs"] >= COUNT
+
+
+def test_stops_and_continues_all_through_the_entry():
+    target = start_gated(guarded("serves"))
+    profiler = slow_profiler(target)
+    open_gate(target)
+    wait_until(lambda: is_traced(target.pid) or has_sampler(target.pid))
+    while not select.select([target.stdout], [], [], 0.01)[0]:
+        target.send_signal(signal.SIGSTOP)
+        time.sleep(0.005)
+        target.send_signal(signal.SIGCONT)
+    assert read_line(target.stdout) == "ready\n"
+    # A try that met a stop may have been put off.
+    wait_until(lambda: serve(target) or has_sampler(target.pid))
+    finish(target)
+    assert profiler.wait().row("leaks")["live"] >= COUNT
+
+
+def test_a_target_that_is_killed_during_the_entry():
+    target = start_gated(guarded("serves"))
+    profiler = slow_profiler(target)
+    open_gate(target)
+    wait_until(lambda: is_traced(target.pid) or has_sampler(target.pid))
+    target.kill()
+    assert target.wait(TIMEOUT) == -signal.SIGKILL
+    profiler.process.communicate(timeout=TIMEOUT)
+    assert profiler.process.returncode in (0, 1)
+
+
+def test_a_process_that_has_no_descriptor_to_spare_goes_on_and_is_named():
+    target = start_gated(guarded("serves"))
+    resource.prlimit(target.pid, resource.RLIMIT_NOFILE, (3, 3))
+    profiler = Profiler(*INJECT, "-p", target.pid).process
+    serve(target)
+    profiler.send_signal(signal.SIGINT)
+    assert b"Too many open files" in profiler.communicate(timeout=TIMEOUT)[1]
+    assert profiler.returncode == 1 and inspection.patched_bytes(target.pid) == 0
+    finish(target)
 
 
 @short_form("glibc")

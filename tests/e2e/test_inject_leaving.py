@@ -8,7 +8,7 @@ import pytest
 from support.build import ALLOCPROF
 from support.forms import short_form, sized
 from support.injecting import (COUNT, EVERY_BLOCK, INJECT, LIBCS, calling_plugin, fragile_program,
-                               guarded, has_sampler, serve)
+                               guarded, has_sampler, serve, tampering)
 from support.inspection import patched_bytes
 from support.lifecycles import allocator_plugin
 from support.processes import read_line, run, wait_until
@@ -119,9 +119,8 @@ def test_death_at_each_step_of_entering_and_leaving(call, libc):
     for count in itertools.count(1, sized(7, 1)):
         target = start_gated(["nice", "-n", 10, fragile_program(libc, "vigilant.c"), "allocates",
                               calling_plugin()])
-        result = run(["strace", "-f", "-o", "calls", "-e", call, "-e",
-                      f"inject={call}:signal=KILL:when={count}", ALLOCPROF, *INJECT, "--no-follow",
-                      "--max-blocks", 4096, "-d", "0.3", "-p", target.pid])
+        result = run([*tampering(call, f"signal=KILL:when={count}"), ALLOCPROF, *INJECT,
+                      "--no-follow", "--max-blocks", 4096, "-d", "0.3", "-p", target.pid])
         wait_until(lambda: patched_bytes(target.pid, but=calling_plugin().name) == 0, timeout=20)
         assert finish(target) == "intact\n", count
         if result.returncode != -signal.SIGKILL:

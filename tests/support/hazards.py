@@ -1,9 +1,11 @@
 """The ways in which entering a process could harm it, or miss its blocks: checks for any box."""
+import signal
+
 import pytest
 
 from support.build import INJECTED_SAMPLER, fixture
 from support.injecting import (COUNT, HOUR, LIBCS, built_for, calling_plugin, fragile_program,
-                               glibc_241)
+                               glibc_241, tampering)
 from support.profiling import cases, ledgers
 
 SAMPLING = "--max-blocks 65536 --max-stacks 4096 --sample 1 --inject"
@@ -107,8 +109,8 @@ def check_death_at_the_stop(box, libc):
     """strace kills allocprof at its second call of ptrace, and then at later ones."""
     for count in (2, 3, 5, 8):
         pid, open_gate, log = box.start_gated(f"vigilant-{libc} epolls /bin/plugin.so")
-        box.sh(f"strace -f -o /dev/null -e ptrace -e inject=ptrace:signal=KILL:when={count} "
-               f"allocprof {SAMPLING} -p {pid}", status=137)
+        strace = " ".join(tampering("ptrace", f"signal=KILL:when={count}"))
+        box.sh(f"{strace} allocprof {SAMPLING} -p {pid}", status=128 + signal.SIGKILL)
         assert finish(box, pid, open_gate, log) == "ready\nintact\n"
 
 

@@ -73,6 +73,11 @@ def timer_switches(pid):
     return re.findall(r"ctxt_switches:\s*(\d+)", (thread / "status").read_text())
 
 
+def tampering(calls, how):
+    """The words before allocprof that have strace delay it, or kill it, at those system calls."""
+    return ["strace", "-D", "-f", "-o", "/dev/null", "-e", calls, "-e", f"inject={calls}:{how}"]
+
+
 def serve(target):
     """Lets a target go from one gate to the next."""
     open_gate(target)

@@ -90,9 +90,9 @@ def finish(target):
 class Profiler:
     """A running allocprof whose probes are all in."""
 
-    def __init__(self, *arguments, program=ALLOCPROF, **options):
+    def __init__(self, *arguments, program=ALLOCPROF, wrapper=(), **options):
         self.path = Path(f"profile-{next(_numbers)}.json").resolve()
-        self.process = start([program, "-o", self.path, *arguments], **options)
+        self.process = start([*wrapper, program, "-o", self.path, *arguments], **options)
         self.stderr = ""
         while not (line := read_line(self.process.stderr)).startswith("allocprof: profiling"):
             assert line, f"allocprof did not start: {self.stderr}"
