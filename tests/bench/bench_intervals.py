@@ -4,10 +4,10 @@ import statistics
 
 from bench.figures import show
 from support.build import fixture_on
+from support.injecting import arrow_strings, sample
 from support.processes import output_of
 from support.profiling import ledgers, profile_attached
 from support.pythons import SCRIPTS, STEADY, profile_script, python
-from support.runtimes import runtime
 
 RUNS, MOST_MISSES = 20, 3
 OPTIONS = ("--sample", "512K", "--inject")
@@ -24,9 +24,8 @@ def native(allocator):
 def arrow():
     """The truth is Arrow's own counter. The frames' Python objects add under 1% to it."""
     for _ in range(RUNS):
-        profile, (told,) = profile_script(runtime("pandas") / "bin/python", "arrow_strings.py", 200,
-                                          options=OPTIONS)
-        yield profile, told["live_bytes"]
+        profile, output = sample("injected", arrow_strings(200), mean="512K", env=STEADY)
+        yield profile, ledgers(output)[0]["live_bytes"]
 
 
 def short_phases():

@@ -15,8 +15,9 @@ from bench.workloads import Django, Python, SmallRedis, Sqlite
 from support.injecting import has_sampler
 from support.profiling import Profiler
 
-SECONDS = 60  # for each workload
+SECONDS = 150  # at most, for each workload
 MIN_PROCESSES = 8
+ENOUGH_PROCESSES, ENOUGH_PERCENT = 16, 0.6
 STAGE_SECONDS = 0.25
 CORES = os.sched_getaffinity(0)
 
@@ -43,10 +44,14 @@ def one_life(target, twin, turns):
     return second - first, sampled - never, stage(target, twin, turns) - never
 
 
+def is_enough(found):
+    return len(found) >= ENOUGH_PROCESSES and resolution(found) < ENOUGH_PERCENT
+
+
 def lives(kind, seconds):
     """A process is new only once, so each gives one measurement."""
     found, deadline = [], time.monotonic() + seconds
-    while len(found) < MIN_PROCESSES or time.monotonic() < deadline:
+    while len(found) < MIN_PROCESSES or time.monotonic() < deadline and not is_enough(found):
         one, other = kind(), kind()
         stage(one, other, 4)
         before = one.cpu_seconds()
@@ -66,6 +71,11 @@ def estimate(logarithms, confidence=0.95):
     return math.exp(mean), math.exp(mean - margin), math.exp(mean + margin)
 
 
+def resolution(found):
+    """Half of the widest interval, in percent."""
+    return max(50 * (high - low) for _, low, high in map(estimate, zip(*found)))
+
+
 def show(label, logarithms, verdict):
     ratio, low, high = estimate(logarithms)
     print(f"{label:<40}{ratio:>7.3f}  ({low:.3f} to {high:.3f})  {verdict}", flush=True)
@@ -83,16 +93,16 @@ def not_measurable(label, logarithms):
 def measure(kind, seconds=SECONDS):
     os.sched_setaffinity(0, {max(CORES)})
     try:
-        control, sampled, left = zip(*lives(kind, seconds))
+        found = lives(kind, seconds)
     finally:
         os.sched_setaffinity(0, CORES)
-    ratio, low, high = estimate(sampled)
+    control, sampled, left = zip(*found)
     label = f"{kind.name}, --sample 512K --inject"
-    show(label, sampled, figures.verdict(label, ratio, 1.02))
+    show(label, sampled, figures.verdict(label, estimate(sampled)[0], 1.02))
     for label, values in ((f"{kind.name}, after we have left", left),
                           (f"{kind.name}, nothing (the control)", control)):
         show(label, values, not_measurable(label, values))
-    figures.show(f"{kind.name}: what {len(sampled)} processes can tell", 50 * (high - low), "%", 1)
+    figures.show(f"{kind.name}: what {len(found)} processes can tell", resolution(found), "%", 1)
 
 
 def run():

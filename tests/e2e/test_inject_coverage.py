@@ -3,13 +3,14 @@ import pytest
 
 from support.build import ALLOCATORS, fixture, fixture_on, rust_keeper
 from support.forms import long_form_only, short_form
-from support.injecting import COUNT, INJECT, LIBCS, WAYS, built_for, guarded, sample
+from support.injecting import (COUNT, INJECT, LIBCS, WAYS, arrow_strings, built_for,
+                               check_arrow_strings, guarded, sample)
 from support.lifecycles import allocator_plugin, plugin
 from support.processes import run
 from support.profiling import Profiler, assert_matches, cases, ledgers
-from support.pythons import SCRIPTS, STEADY
-from support.runtimes import runtime
+from support.pythons import STEADY
 from support.services import load_redis, start_redis
+from support.snapshots import loader_of
 
 UNSAMPLED = ["temporary", "peak_bytes"]
 
@@ -112,16 +113,13 @@ def test_rust(allocator, way):
         [2000, 1000 * 72]
 
 
-@short_form("mimalloc-injected")
+@short_form("host-mimalloc-injected")
 @each_way
-@pytest.mark.parametrize("pool", ["mimalloc", "jemalloc", "system"])
-def test_the_strings_that_pandas_keeps_in_arrow(pool, way):
-    command = [runtime("pandas") / "bin/python", SCRIPTS / "arrow_strings.py", 100]
-    profile, output = sample(way, command, mean="16K",
-                             env={**STEADY, "ARROW_DEFAULT_MEMORY_POOL": pool})
-    truth = ledgers(output)[0]["live_bytes"]
-    # Nearly all is in blocks of 400 KB, which are always picked.
-    assert truth > 40e6 and profile.below("load", "live_bytes") == pytest.approx(truth, rel=0.03)
+@pytest.mark.parametrize("glibc, pool", [("host", "mimalloc"), ("host", "jemalloc"),
+                                         ("host", "system"), ("debian-13", "mimalloc")])
+def test_the_strings_that_pandas_keeps_in_arrow(glibc, pool, way):
+    check_arrow_strings(*sample(way, [*loader_of(glibc), *arrow_strings(100)], mean="16K",
+                                env={**STEADY, "ARROW_DEFAULT_MEMORY_POOL": pool}))
 
 
 @pytest.mark.parametrize("command", [lambda: [fixture("patterns.c", "-lm"), "leak", 5.3],

@@ -51,6 +51,15 @@ class Root:
         for library in re.findall(r"(/\S+) \(0x", listing):
             self.copy(library)
 
+    def copy_what_it_uses(self, command, env):
+        """Runs a command here, and copies each file that it looks at. Python checks their times."""
+        log = self.path.with_suffix(".files")
+        output_of(["strace", "-o", log, "-z", "-e", "%file", *command], env=env)
+        for name in set(re.findall(r'"(/(?!proc|sys|dev)[^"]+)"', log.read_text())):
+            if Path(name).is_file():
+                self.copy(name)
+                shutil.copystat(name, f"{self.path}{name}")
+
     def install(self, program, to=None):
         self.copy(program, to or f"/bin/{Path(program).name}")
         self.copy_libraries_of(program)
@@ -134,7 +143,7 @@ def namespace_box(root):
                             "chroot", root.path, "/bin/sh", "-c", setup], stderr=subprocess.STDOUT))
 
 
-def guest_box(root, kernel, disk_mib=0, manager=None, parameters=""):
+def guest_box(root, kernel, disk_mib=0, manager=None, parameters="", memory_mib=1024):
     """
     Boots `root` as an initial RAM disk, by software emulation and with no network. `manager` is a
     command that becomes PID 1 beside the shell.
@@ -156,7 +165,7 @@ def guest_box(root, kernel, disk_mib=0, manager=None, parameters=""):
     # With a thread for each CPU, QEMU before 8.1 may run stale code after the kernel patched it.
     guest = start(["qemu-system-x86_64", "-accel", "tcg,thread=single",
                    "-cpu", "qemu64,+ssse3,+sse4.1,+sse4.2,+popcnt",
-                   "-smp", "2", "-m", "1024", "-nodefaults", "-nic", "none", "-display", "none",
+                   "-smp", "2", "-m", memory_mib, "-nodefaults", "-nic", "none", "-display", "none",
                    "-no-reboot", "-kernel", kernel, "-initrd", image, *drive,
                    "-append", f"console=ttyS0 panic=-1 quiet mitigations=off {parameters}",
                    "-serial", f"file:{console}", "-serial", "stdio"])

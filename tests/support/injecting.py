@@ -2,9 +2,12 @@
 import re
 from pathlib import Path
 
+import pytest
+
 from support.build import INJECTED_SAMPLER, LIBRARIES, fixture, fixture_on
 from support.processes import TIMEOUT, read_line, wait_until
-from support.profiling import Profiler, open_gate, profile_command, start_gated
+from support.profiling import Profiler, ledgers, open_gate, profile_command, start_gated
+from support.pythons import SCRIPTS
 from support.runtimes import runtime
 
 INJECT = ("--sample", "64K", "--inject")
@@ -45,6 +48,16 @@ def calling_plugin():
 
 def fragile(scene, allocator="glibc"):
     return [fragile_program(allocator), scene, calling_plugin()]
+
+
+def arrow_strings(frames):
+    return [runtime("pandas") / "bin/python", SCRIPTS / "arrow_strings.py", frames]
+
+
+def check_arrow_strings(profile, output):
+    """Under a mean of 16K. Nearly all is in blocks of 400 KB, which are always picked."""
+    truth = ledgers(output)[0]["live_bytes"]
+    assert truth > 40e6 and profile.below("load", "live_bytes") == pytest.approx(truth, rel=0.03)
 
 
 def has_sampler(pid):

@@ -1,20 +1,28 @@
-"""--inject on the oldest and the current long-term kernel, where a row needs a boot of its own."""
+"""--inject on the oldest and the current long-term kernel, where a test needs a boot of its own."""
+import shutil
+
 import pytest
 
 from support.box import guest_box, new_root
 from support.build import INJECTED_SAMPLER
 from support.forms import long_form_only
 from support.hazards import check_scene, check_timer_beside_work, install_hazards, wait_for
-from support.injecting import LIBCS
-from support.pythons import copy_python
+from support.injecting import LIBCS, arrow_strings, check_arrow_strings
+from support.pythons import STEADY, copy_python
 from support.runtimes import runtime
 
 SMALL = "--max-blocks 65536 --max-stacks 4096"
+KERNELS = ["6.1", "6.12"]
+
+
+@pytest.fixture
+def root(tmp_path):
+    yield new_root(tmp_path / "guest/root")
+    shutil.rmtree(tmp_path / "guest")
 
 
 @long_form_only
-def test_a_kernel_that_lets_only_a_tracer_write_to_code(tmp_path):
-    root = new_root(tmp_path / "root")
+def test_a_kernel_that_lets_only_a_tracer_write_to_code(root):
     install_hazards(root)
     box = guest_box(root, runtime("kernel-6.12") / "vmlinuz",
                     parameters="proc_mem.force_override=ptrace")
@@ -26,16 +34,26 @@ def test_a_kernel_that_lets_only_a_tracer_write_to_code(tmp_path):
         check_timer_beside_work(box, libc)
 
 
-@long_form_only
-@pytest.mark.parametrize("kernel", ["6.1", "6.12"])
-def test_a_python_that_mostly_sleeps_gets_no_warning(tmp_path, kernel):
-    root = new_root(tmp_path / "root")
-    command = copy_python(root, "3.11", "orders.py")
+def profile_between_gates(root, kernel, command, mean):
     root.copy(INJECTED_SAMPLER, f"/bin/{INJECTED_SAMPLER.name}")
-    box = guest_box(root, runtime(f"kernel-{kernel}") / "vmlinuz")
+    box = guest_box(root, runtime(f"kernel-{kernel}") / "vmlinuz", memory_mib=2048)
     pid, open_gate, log = box.start_gated(command)
-    profiler = box.start_profiler(f"{SMALL} --sample 512K --inject -p {pid}")
+    profiler = box.start_profiler(f"{SMALL} --sample {mean} --inject -p {pid}")
     open_gate()
     wait_for(box, pid, f"[ $(grep -c ready {log}) = 2 ]")
-    profile = profiler.stop()
+    return profiler.stop(), box.sh(f"cat {log}")
+
+
+@long_form_only
+@pytest.mark.parametrize("kernel", KERNELS)
+def test_a_python_that_mostly_sleeps_gets_no_warning(root, kernel):
+    profile, _ = profile_between_gates(root, kernel, copy_python(root, "3.11", "orders.py"), "512K")
     assert profile.below("step", "live_bytes") > 0 and not profile.diagnostics
+
+
+@long_form_only
+@pytest.mark.parametrize("kernel", KERNELS)
+def test_the_strings_that_pandas_keeps_in_arrow(root, kernel):
+    root.copy_what_it_uses(arrow_strings(1), STEADY)
+    command = " ".join(map(str, arrow_strings(100)))
+    check_arrow_strings(*profile_between_gates(root, kernel, command, "16K"))
