@@ -227,8 +227,29 @@ struct task_io_accounting {
 #define TASK_INTERRUPTIBLE 1
 #define TASK_DEAD 0x80
 
+struct sock_fprog_kern {
+    __u16 len;
+    __u64 *filter;
+};
+
+struct bpf_prog {
+    struct sock_fprog_kern *orig_prog;
+};
+
+struct seccomp_filter {
+    struct seccomp_filter *prev;
+    struct bpf_prog *prog;
+};
+
+struct seccomp {
+    int mode;
+    struct seccomp_filter *filter;
+};
+
 struct task_struct {
     unsigned int __state;
+    unsigned long jobctl;
+    struct seccomp seccomp;
     unsigned int ptrace;
     int pid, tgid;
     char comm[16];

@@ -133,6 +133,11 @@ int on_exit(struct bpf_raw_tracepoint_args *context)
     __u32 pid = process_id(c, task), image;
     struct process *p = bpf_map_lookup_elem(&processes, &pid);
 
+    /* Our probes outlast us by a moment, in which no thread should wait for us. */
+    if (pid == config.self && thread_id(c, task) == pid) {
+        c->hold = false;
+        c->has_left = true;
+    }
     if (!p)
         return 0;
     if (BPF_CORE_READ(task, signal, live.counter) == 0) {

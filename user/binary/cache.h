@@ -30,6 +30,7 @@ struct module {
     bool announces_spawns; /* its functions that fork and exec are probed */
     bool skips_dwarf;      /* its frames are named by symbols alone */
     bool is_hidden;        /* its frames are left out of stacks */
+    bool is_injected;      /* it is the sampler that hooks lead to */
     void *source_data[ORIGIN_COUNT]; /* freed with g_free() */
 };
 

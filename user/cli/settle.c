@@ -106,6 +106,7 @@ bool settle_profile(struct options *options, GError **error)
                           !request->finds_holders;
     request->by_thread = view_has(view, KEY_THREAD);
     request->by_size = view_has(view, KEY_SIZE);
+    options->wishes.starts_command = request->command != NULL;
     request->plan = plan_resolve(&options->wishes);
 
     struct demands demands = {view, options->limits, request->regions->len > 0,

@@ -33,7 +33,6 @@ static void on_fork(const struct parts *parts, const struct event *event)
     if (!parent)
         return;
     sources_fork(parts->sources, parent, child);
-    injection_fork(parts->injection, parent, child);
     if (runs_unprobed(parts, event) && event->kind == EVENT_FORK)
         processes_mark_late(parts->processes, child);
 }
@@ -109,6 +108,8 @@ static int on_event(void *data, void *bytes, size_t size)
         files_open_announced(parts, bytes);
     else if (event->kind == EVENT_SOURCE)
         needs_scan = on_source_event(parts, image, event, size);
+    else if (event->kind == EVENT_RING)
+        injection_note_ring(parts->injection, event);
     else if (image && event->kind == EVENT_ENDING)
         on_ending(parts, image, bytes);
     else if (image && event->kind == EVENT_EXIT)

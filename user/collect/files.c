@@ -10,6 +10,7 @@
 
 #include "allocator/allocator.h"
 #include "binary/debug/debug_file.h"
+#include "collect/injection.h"
 #include "probe/unwinder.h"
 #include "target/procfs.h"
 
@@ -172,6 +173,14 @@ struct module *files_of_mapping(const struct parts *parts, const struct image *i
     return module;
 }
 
+void files_add(const struct parts *parts, int fd, const char *path)
+{
+    struct module_key key = {0};
+
+    unwinder_identify(parts->kernel, fd, &key);
+    load_if_same(parts, key, fd, -1, path);
+}
+
 static char *announced_path(const struct module_event *event)
 {
     GString *path = g_string_new(NULL);
@@ -214,6 +223,7 @@ void files_release_idle(const struct parts *parts)
         if (!cache_has_inode(parts->cache, module->key.inode))
             attachments_drop_file(parts->attachments, module->key.inode);
         sources_release_module(parts->sources, module);
+        injection_release_module(parts->injection, module);
         unwinder_drop_module(parts->kernel, module);
         newest = MAX(newest, module->id);
     }

@@ -1,103 +1,116 @@
+/*
+ * A process is entered twice, by threads that wait at its bells. The first maps the sampler. The
+ * second, usually the same, waits untraced while the sampler gets its probes, and is then taken
+ * back to an allocator that has been hooked.
+ */
 #include "collect/injection.h"
 
-#include "allocator/allocator.h"
-#include "binary/elf/symbols.h"
-#include "lib/sampler/injected/errand.h"
+#include <unistd.h>
+
+#include "collect/files.h"
+#include "probe/bell.h"
 #include "profile/advice.h"
+#include "source/sampler/hooking.h"
 #include "source/sampler/sampler.h"
-#include "source/sampler_bypass.h"
 #include "target/image_table.h"
-#include "target/inject.h"
+#include "target/memory/mappings.h"
+#include "target/procfs.h"
 
-/* A new program is left alone for this long: most have ended by then. */
+/* A new program that is not held is left alone for this long: most have ended by then. */
 #define GRACE_US G_USEC_PER_SEC
+#define RETRY_US (2 * (gint64)G_USEC_PER_SEC)
+#define MAX_FAILED_ENTRIES 3
 
-struct tries {
-    uint64_t fingerprint; /* of the image's files at the last try */
-    gint64 due;           /* or 0 */
+struct visit {
+    GArray *bells;        /* their links; NULL if there are none */
+    uint64_t belled_for;  /* the files, and the thread that the links follow */
+    uint64_t other_files; /* as the sources last saw them */
+    bool is_hooked;       /* or has been */
+    bool was_refused;
+    bool has_sought_sampler;
+    int failed_entries;
+    gint64 due; /* no bell before then */
 };
 
 struct injection {
     const struct parts *parts;
-    GHashTable *images; /* image table of struct tries */
+    struct hooking *hooking; /* NULL unless the plan samples */
+    bool enters_any;         /* and not only the processes that were entered before */
+    bool has_started;
+    bool has_hooked;
+    GError *refusal;    /* the first after the start */
+    GHashTable *visits; /* image table */
+    GArray *rings;      /* struct event */
 };
+
+static void free_visit(void *visit)
+{
+    g_clear_pointer(&((struct visit *)visit)->bells, links_close);
+    g_free(visit);
+}
 
 struct injection *injection_new(const struct parts *parts)
 {
-    return NEW(struct injection, parts, image_table_new(g_free));
+    return NEW(struct injection, parts,
+               parts->plan->method == METHOD_SAMPLING
+                   ? hooking_new(parts->kernel, sources_allocating_functions(parts->sources))
+                   : NULL,
+               parts->plan->injects_sampler, .visits = image_table_new(free_visit),
+               .rings = ARRAY_OF(struct event));
 }
 
 void injection_free(struct injection *injection)
 {
-    g_hash_table_unref(injection->images);
+    g_hash_table_unref(injection->visits);
+    g_array_unref(injection->rings);
+    g_clear_pointer(&injection->hooking, hooking_free);
+    g_clear_error(&injection->refusal);
     g_free(injection);
+}
+
+static void remove_bells(const struct injection *injection, const struct image *image)
+{
+    struct visit *visit = image_table_find(injection->visits, image);
+
+    if (!visit || !visit->bells)
+        return;
+    bell_arm(injection->parts->kernel, image, false);
+    g_clear_pointer(&visit->bells, links_close);
 }
 
 void injection_release_image(struct injection *injection, const struct image *image)
 {
-    image_table_remove(injection->images, image);
+    remove_bells(injection, image);
+    image_table_remove(injection->visits, image);
 }
 
-static struct tries *tries_at(struct injection *injection, const struct image *image)
+void injection_release_module(struct injection *injection, const struct module *module)
 {
-    return image_table_get(injection->images, image, sizeof(struct tries));
+    if (injection->hooking)
+        hooking_release_module(injection->hooking, module);
 }
 
-/* A child has its parent's hooks, for as long as it has the same files. */
-void injection_fork(struct injection *injection, const struct image *parent,
-                    const struct image *child)
+bool injection_takes_command(struct injection *injection)
 {
-    const struct tries *inherited = image_table_find(injection->images, parent);
-
-    if (inherited && parent->coverage == COVERAGE_SOME)
-        tries_at(injection, child)->fingerprint = inherited->fingerprint;
+    injection->has_started = true;
+    injection->enters_any = hooking_suits_children(injection->parts->kernel, getpid());
+    return injection->enters_any;
 }
 
-static bool has_preloaded_sampler(const struct image *image)
+static bool is_wanted(const struct injection *injection, const struct image *image)
 {
-    FOR_EACH (const struct mapping, mapping, image->mappings)
-        if (mapping->module->is_hidden &&
-            !binary_function(mapping->module->binary, G_STRINGIFY(SAMPLER_HOOK)))
-            return true;
-    return false;
+    return injection->hooking && !image->is_ignored && image->start != START_VFORK &&
+           !has_preloaded_sampler(image) && (injection->enters_any || injected_sampler_of(image));
 }
 
-/* Changes when a file other than the sampler is loaded. */
-static uint64_t fingerprint(const struct image *image)
+bool injection_covers(struct injection *injection, const struct image *image)
 {
-    uint64_t sum = 1;
+    if (!is_wanted(injection, image))
+        return false;
+    struct hooked_state state = hooking_look(injection->hooking, image);
 
-    FOR_EACH (const struct mapping, mapping, image->mappings)
-        sum += mapping->module->is_hidden ? 0 : mapping->range.start * mapping->module->id;
-    return sum;
-}
-
-static bool check(const struct image *image, GError **error)
-{
-    if (has_outdated_sampler(image))
-        return fail(error, "it is " OUTDATED_SAMPLER);
-    FOR_EACH (const struct mapping, mapping, image->mappings)
-        if (image_is_dynamic(image) && has_linked_allocator(mapping->module))
-            return fail(error, "its allocator is linked into %s", mapping->module->name);
-    return inject_is_possible(image, error);
-}
-
-static bool load_or_hook(struct injection *injection, struct image *image, GError **error)
-{
-    const struct parts *parts = injection->parts;
-
-    *tries_at(injection, image) = (struct tries){fingerprint(image), 0};
-    bypass_await_hooks(image, false);
-    if (has_preloaded_sampler(image))
-        return true;
-    show_progress(parts->request, "loading the sampler into", image->comm);
-
-    bool done = check(image, error) &&
-                inject(image, sampler_injected_library(NULL), is_allocator_thread, error);
-
-    show_progress(parts->request, NULL, NULL);
-    processes_queue_whole_scan(parts->processes, image);
-    return done;
+    /* Under -a nothing is written to any process, but another allocprof's hooks will do. */
+    return injection->parts->request->all ? state.has_hooks : state.has_allocator;
 }
 
 /* Notes the refusal, so that no later advice of this run leads back to the sampler. */
@@ -105,17 +118,6 @@ static char *advice_after_refusal(const struct parts *parts, const struct image 
 {
     image->record->traits |= TRAIT_REFUSES_SAMPLER;
     return advice_on_view(image->record, parts->request->view);
-}
-
-static void warn_of_refusal(const struct parts *parts, struct image *image, const GError *cause)
-{
-    if (image->coverage == COVERAGE_SOME)
-        return;
-    g_autofree char *advice = advice_after_refusal(parts, image);
-
-    diagnose_with(&parts->profile->quality, DIAG_NOT_INJECTED, image->pid, advice,
-                  "cannot load the sampler into some %s processes, as %s", image->comm,
-                  cause->message);
 }
 
 static bool refuse(const struct parts *parts, const struct image *image, const GError *cause,
@@ -127,49 +129,266 @@ static bool refuse(const struct parts *parts, const struct image *image, const G
                 cause->message, advice);
 }
 
+/* The cause may pass, as a debugger does, so there will be another try. */
+static void put_off(struct injection *injection, const struct image *image, struct visit *visit,
+                    const GError *cause)
+{
+    const struct parts *parts = injection->parts;
+
+    remove_bells(injection, image);
+    visit->due = g_get_monotonic_time() + RETRY_US;
+    if (!proc_live_thread(image->pid, 0))
+        return;
+    g_autofree char *advice = advice_after_refusal(parts, image);
+
+    visit->was_refused = true;
+    if (!injection->refusal)
+        refuse(parts, image, cause, &injection->refusal);
+    diagnose_with(&parts->profile->quality, DIAG_NOT_INJECTED, image->pid, advice,
+                  "cannot hook %s of some %s processes, as %s",
+                  visit->is_hooked ? "a later allocator" : "the allocator", image->comm,
+                  cause->message);
+}
+
+static void warn_of_gaps(const struct injection *injection, const struct image *image)
+{
+    const struct parts *parts = injection->parts;
+    g_autoptr(GPtrArray) gaps = hooking_gaps(injection->hooking, image);
+    g_autofree char *exact =
+        advice_exact(image->record, parts->plan->follows_frees ? "-m live-bytes" : "--no-frees");
+    g_autofree char *advice = g_strconcat("see every block with ", exact, NULL);
+
+    FOR_EACH_POINTER (const char, gap, gaps)
+        diagnose_with(&parts->profile->quality, DIAG_SAMPLER_BYPASSED, image->pid, advice,
+                      "blocks may be missing: there is no safe place for a hook on %s", gap);
+}
+
+/* `entry` is NULL if the hooks were in as we met the process. */
+static void begin_sampling(struct injection *injection, struct image *image, struct visit *visit,
+                           struct entry *entry)
+{
+    sources_hook(injection->parts->sources, image, injected_sampler_of(image), entry);
+    injection->has_hooked = visit->is_hooked = true;
+}
+
+static void set_bells(struct injection *injection, struct image *image, struct visit *visit,
+                      struct hooked_state state)
+{
+    const struct parts *parts = injection->parts;
+    g_autoptr(GError) cause = NULL;
+    GArray *old = g_steal_pointer(&visit->bells);
+
+    visit->bells = links_new();
+    visit->belled_for = state.files + image->thread;
+    visit->other_files = state.other_files;
+    if (hooking_check(injection->hooking, image, &cause) &&
+        hooking_attach_bells(injection->hooking, image, visit->bells, &cause))
+        bell_arm(parts->kernel, image, true);
+    else
+        put_off(injection, image, visit, cause);
+    g_clear_pointer(&old, links_close);
+    if (visit->is_hooked && !tracer_is_holding(parts->tracer))
+        processes_mark_late(parts->processes, image);
+    if (!cause)
+        warn_of_gaps(injection, image);
+}
+
+static struct visit *visit_of(struct injection *injection, const struct image *image)
+{
+    struct visit *visit = image_table_find(injection->visits, image);
+    bool has_grace = image->start == START_EXEC && !injection->parts->request->command;
+
+    return visit ? visit
+                 : image_table_put(
+                       injection->visits, image,
+                       NEW(struct visit, .due = has_grace ? g_get_monotonic_time() + GRACE_US : 0));
+}
+
+static void update(struct injection *injection, struct image *image)
+{
+    struct visit *visit = visit_of(injection, image);
+    struct hooked_state state = hooking_look(injection->hooking, image);
+    bool has_sampler = injected_sampler_of(image);
+
+    if (has_sampler)
+        hooking_keep(injection->hooking, image);
+    if (has_sampler && !state.lacks_hooks && !visit->is_hooked) {
+        remove_bells(injection, image);
+        visit->other_files = state.other_files;
+        begin_sampling(injection, image, visit, NULL);
+        warn_of_gaps(injection, image);
+    } else if (!has_sampler && state.has_hooks && !visit->has_sought_sampler) {
+        /* Another allocprof has entered since the scan. */
+        visit->has_sought_sampler = true;
+        processes_queue_whole_scan(injection->parts->processes, image);
+    } else if (visit->bells ? visit->belled_for != state.files + image->thread
+                            : state.has_allocator && (!visit->is_hooked || state.lacks_hooks ||
+                                                      visit->other_files != state.other_files)) {
+        if (g_get_monotonic_time() >= visit->due && visit->failed_entries < MAX_FAILED_ENTRIES)
+            set_bells(injection, image, visit, state);
+    }
+}
+
+static void say_if_idle(const struct injection *injection, const struct image *image)
+{
+    const struct visit *visit = image_table_find(injection->visits, image);
+
+    if (visit && image->start == START_ADOPTED && !visit->is_hooked && !visit->was_refused)
+        diagnose_with(&injection->parts->profile->quality, DIAG_NOT_INJECTED, image->pid,
+                      "profile while it works, or see what it holds with 'allocprof snapshot'",
+                      "%s (%d) never allocated, so the sampler was not loaded", image->comm,
+                      image->pid);
+}
+
+void injection_update(struct injection *injection, struct image *image, bool last)
+{
+    if (last || image->state == IMAGE_FINAL)
+        say_if_idle(injection, image);
+    if (last || image->state != IMAGE_RUNNING || !is_wanted(injection, image))
+        remove_bells(injection, image);
+    else if (injection->has_started && !injection->parts->request->all)
+        update(injection, image);
+}
+
 bool injection_start(struct injection *injection, GError **error)
 {
     const struct parts *parts = injection->parts;
     g_autoptr(GPtrArray) images = processes_list(parts->processes);
     g_autoptr(GError) cause = NULL;
 
-    if (!parts->plan->injects_sampler)
-        return true;
-    if (!sampler_injected_library(error))
+    if (injection->enters_any && !sampler_injected_library(error))
         return false;
     FOR_EACH_POINTER (const struct image, image, images)
-        if (image->is_requested && image->coverage == COVERAGE_NONE && !check(image, &cause))
+        if (image->is_requested && injection_covers(injection, image) &&
+            !hooking_check(injection->hooking, image, &cause))
             return refuse(parts, image, cause, error);
-    /* Those that were named go first, so that a refusal leaves their children untouched. */
-    for (int requested = 1; requested >= 0; requested--) {
-        FOR_EACH_POINTER (struct image, image, images) {
-            if (image->is_requested != requested || image->state != IMAGE_RUNNING ||
-                image->start != START_ADOPTED || load_or_hook(injection, image, &cause))
-                continue;
-            if (requested && image->coverage != COVERAGE_SOME)
-                return refuse(parts, image, cause, error);
-            warn_of_refusal(parts, image, cause);
-            g_clear_error(&cause);
-        }
-    }
+    injection->has_started = true;
+    FOR_EACH_POINTER (struct image, image, images)
+        injection_update(injection, image, false);
     return true;
 }
 
-void injection_poll(struct injection *injection, struct image *image)
+void injection_note_ring(struct injection *injection, const struct event *ring)
 {
-    if (!injection->parts->plan->injects_sampler || image->state != IMAGE_RUNNING ||
-        image->start == START_VFORK)
-        return;
-    struct tries *tries = tries_at(injection, image);
-    g_autoptr(GError) cause = NULL;
-    gint64 now = g_get_monotonic_time();
+    g_array_append_vals(injection->rings, ring, 1);
+}
 
-    if (tries->fingerprint == fingerprint(image))
-        return;
-    if (!tries->due) {
-        tries->due = now + (image->coverage == COVERAGE_SOME ? 0 : GRACE_US);
-        bypass_await_hooks(image, true);
+static bool maps_sampler(const struct entry *entry)
+{
+    FOR_EACH (const struct vma, mapping, entry_mappings(entry))
+        if (mapping->is_executable && strstr(mapping->path, "memfd:" INJECTED_LIBRARY))
+            return true;
+    return false;
+}
+
+static bool load(struct injection *injection, struct image *image, struct entry **entry,
+                 GError **error)
+{
+    const struct parts *parts = injection->parts;
+    int copy = hooking_load(injection->hooking, *entry, error);
+
+    if (copy < 0)
+        return false;
+    bell_arm(parts->kernel, image, true);
+    g_clear_pointer(entry, entry_end);
+    files_add(parts, copy, "/memfd:" INJECTED_LIBRARY);
+    processes_queue_whole_scan(parts->processes, image);
+    return true;
+}
+
+static bool hook(struct injection *injection, struct image *image, struct visit *visit,
+                 struct entry **entry, GError **error)
+{
+    if (!hooking_apply(injection->hooking, image, *entry, error))
+        return false;
+    begin_sampling(injection, image, visit, *entry);
+    g_clear_pointer(entry, entry_end);
+    remove_bells(injection, image);
+    return true;
+}
+
+/* A thread that cannot be held is no failure: the next may be. */
+static bool enter(struct injection *injection, struct image *image, struct visit *visit,
+                  const struct event *ring, GError **error)
+{
+    struct kernel *kernel = injection->parts->kernel;
+    g_autoptr(Entry) entry = hooking_check_filters(kernel, image->pid, error)
+                                 ? entry_prepare(image, (pid_t)ring->tid, error)
+                                 : NULL;
+    bool has_sampler = injected_sampler_of(image);
+    struct ring held;
+
+    if (!entry)
+        return false;
+    if (!has_sampler && maps_sampler(entry)) {
+        if (visit->has_sought_sampler)
+            return fail(error, "the sampler in it cannot be read");
+        visit->has_sought_sampler = true;
+        processes_queue_whole_scan(injection->parts->processes, image);
+        injection_note_ring(injection, ring);
+        return true;
     }
-    if (now >= tries->due && !load_or_hook(injection, image, &cause))
-        warn_of_refusal(injection->parts, image, cause);
+    if (!bell_claim(kernel, ring->value) || !entry_stop(entry, error) ||
+        !bell_read_ring(kernel, ring->value, &held)) {
+        if (*error)
+            return false;
+        bell_dismiss(kernel, ring->value);
+        bell_arm(kernel, image, true);
+        return true;
+    }
+    return entry_take(entry, (const uint64_t *)held.registers, error) &&
+           (has_sampler ? hook(injection, image, visit, &entry, error)
+                        : load(injection, image, &entry, error));
+}
+
+static void answer(struct injection *injection, const struct event *ring)
+{
+    struct image *image = processes_find(injection->parts->processes, ring->image);
+    struct visit *visit = image ? image_table_find(injection->visits, image) : NULL;
+    g_autoptr(GError) cause = NULL;
+
+    if (!visit || !visit->bells || image->state != IMAGE_RUNNING) {
+        bell_dismiss(injection->parts->kernel, ring->value);
+    } else if (image->needs_scan) {
+        injection_note_ring(injection, ring);
+    } else if (!enter(injection, image, visit, ring, &cause)) {
+        bell_dismiss(injection->parts->kernel, ring->value);
+        visit->failed_entries++;
+        put_off(injection, image, visit, cause);
+    }
+}
+
+bool injection_has_rings(const struct injection *injection)
+{
+    return injection->rings->len;
+}
+
+void injection_answer_rings(struct injection *injection)
+{
+    g_autoptr(GArray) rings = injection->rings;
+
+    injection->rings = ARRAY_OF(struct event);
+    FOR_EACH (const struct event, ring, rings)
+        answer(injection, ring);
+}
+
+void injection_leave(struct injection *injection)
+{
+    g_autoptr(GPtrArray) images = processes_list(injection->parts->processes);
+
+    if (!injection->has_started)
+        return;
+    injection->has_started = false;
+    FOR_EACH_POINTER (const struct image, image, images) {
+        remove_bells(injection, image);
+        if (image->state == IMAGE_RUNNING && image_table_find(injection->visits, image) &&
+            injected_sampler_of(image))
+            hooking_remove(injection->hooking, image);
+    }
+}
+
+bool injection_check_outcome(const struct injection *injection, GError **error)
+{
+    return injection->has_hooked || !injection->refusal ||
+           fail(error, "%s", injection->refusal->message);
 }

@@ -39,6 +39,7 @@ static bool create_sources(struct parts *parts, GError **error)
     };
 
     parts->sources = sources_new(request, context, parts->attachments);
+    parts->injection = injection_new(parts);
     return sources_start(parts->sources, EVERY_ORIGIN, error);
 }
 
@@ -68,7 +69,7 @@ bool parts_create(struct parts *parts, GError **error)
     const struct plan *plan = parts->plan;
     struct quality *quality = &parts->profile->quality;
     struct capacity capacity = request->capacity;
-    const struct bpf_code *ahead[ORIGIN_COUNT + 1] = {0};
+    const struct bpf_code *ahead[ORIGIN_COUNT + 2] = {0};
     struct config config = config_of(request);
 
     /* Even when empty, the block maps are half of our memory. */
@@ -95,7 +96,6 @@ bool parts_create(struct parts *parts, GError **error)
     parts->samples = samples_new(parts);
     parts->resident = resident_new(parts);
     parts->endings = endings_new(parts);
-    parts->injection = injection_new(parts);
     parts->holders = holders_new(parts);
     parts->attachments = attachments_new(parts->kernel, parts->processes, quality, request->all,
                                          plan->method == METHOD_BURSTS);
@@ -134,6 +134,8 @@ guint parts_release_images(const struct parts *parts, enum image_state from_stat
 
 void parts_release(struct parts *parts)
 {
+    if (parts->injection)
+        injection_leave(parts->injection);
     g_clear_pointer(&parts->holders, holders_free);
     g_clear_pointer(&parts->attachments, attachments_free);
     if (parts->processes)

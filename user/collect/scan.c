@@ -5,6 +5,7 @@
 
 #include "collect/files.h"
 #include "collect/hazards.h"
+#include "collect/injection.h"
 #include "collect/resident.h"
 #include "plan/coverage.h"
 #include "probe/code_list.h"
@@ -128,14 +129,15 @@ static void probe_image(const struct parts *parts, struct image *image)
         processes_advance(image, IMAGE_RUNNING);
         perf_map_prepare(parts->perf_maps, image);
 
-        enum coverage found =
-            sources_prepare(parts->sources, image) ? COVERAGE_SOME : COVERAGE_NONE;
+        bool is_covered =
+            sources_prepare(parts->sources, image) || injection_covers(parts->injection, image);
 
-        image->coverage = MAX(image->coverage, found);
+        image->coverage = MAX(image->coverage, is_covered ? COVERAGE_SOME : COVERAGE_NONE);
         if (request->only_inspect || !attachments_update(parts->attachments, image, is_held) ||
             is_held)
             break;
     }
+    injection_update(parts->injection, image, false);
     if (!image->is_ignored && parts->plan->terms->why_not_covered)
         image->record->not_covered = parts->plan->terms->why_not_covered(image);
 }

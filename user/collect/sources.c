@@ -1,6 +1,7 @@
 #include "collect/sources.h"
 
 #include "collect/new_code.h"
+#include "probe/bell.h"
 #include "runtime/language.h"
 
 struct active {
@@ -24,7 +25,8 @@ struct sources {
     for (struct active *it = sources->active; it < sources->active + ORIGIN_COUNT; it++) \
         if (it->part && it->part->hook)
 
-void sources_foresee_code(const struct request *request, const struct bpf_code *codes[ORIGIN_COUNT])
+void sources_foresee_code(const struct request *request,
+                          const struct bpf_code *codes[ORIGIN_COUNT + 1])
 {
     if (!request->command)
         return;
@@ -38,6 +40,8 @@ void sources_foresee_code(const struct request *request, const struct bpf_code *
                          : it->source && !it->source->is_rare)
             *codes++ = it->source->code;
     }
+    if (request->plan.injects_sampler)
+        *codes = &bell_code;
 }
 
 struct sources *sources_new(const struct request *request, struct context context,
@@ -131,8 +135,9 @@ void sources_plan(struct sources *sources, struct module *module)
         guint before = module->probes->len;
 
         it->source->plan(it->state, module, module->probes);
-        module->counts_events |=
-            module->probes->len > before && it->source->describe && it->measures;
+        /* An injected sampler counts only through hooks, which come after its probes. */
+        module->counts_events |= module->probes->len > before && !module->is_injected &&
+                                 it->source->describe && it->measures;
     }
     bool may_probe = sources->request->plan.places_probes;
 
@@ -161,6 +166,23 @@ bool sources_prepare(struct sources *sources, struct image *image)
     for (guint i = 0; !sources->request->plan.only_collectors && i < image->mappings->len; i++)
         covered |= image_mapping(image, i)->module->counts_events;
     return covered;
+}
+
+GPtrArray *sources_allocating_functions(struct sources *sources)
+{
+    GPtrArray *names = g_ptr_array_new();
+
+    FOR_EACH_ACTIVE (it, source, allocating_functions)
+        for (const char *const *name = it->source->allocating_functions; *name; name++)
+            g_ptr_array_add(names, (void *)*name);
+    return names;
+}
+
+void sources_hook(struct sources *sources, struct image *image, const struct mapping *sampler,
+                  struct entry *entry)
+{
+    FOR_EACH_ACTIVE (it, source, hook)
+        it->source->hook(it->state, image, sampler, entry);
 }
 
 void sources_fork(struct sources *sources, const struct image *parent, struct image *child)

@@ -9,7 +9,7 @@
 
 /* Lists the code that a command will most likely need, and would otherwise wait for. */
 void sources_foresee_code(const struct request *request,
-                          const struct bpf_code *codes[ORIGIN_COUNT]);
+                          const struct bpf_code *codes[ORIGIN_COUNT + 1]);
 /* Creates the instruments of the request's plan, none of them started. */
 struct sources *sources_new(const struct request *request, struct context context,
                             struct attachments *attachments);
@@ -31,6 +31,10 @@ unsigned sources_probing(struct sources *sources);
 void sources_plan(struct sources *sources, struct module *module);
 /* Returns whether anything is measured in the image. */
 bool sources_prepare(struct sources *sources, struct image *image);
+/* A new array of the names in every source's allocating_functions. */
+GPtrArray *sources_allocating_functions(struct sources *sources);
+void sources_hook(struct sources *sources, struct image *image, const struct mapping *sampler,
+                  struct entry *entry);
 void sources_fork(struct sources *sources, const struct image *parent, struct image *child);
 enum event_effect sources_on_event(struct sources *sources, struct image *image,
                                    const struct event *event, size_t size);

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "collect/injection.h"
 #include "plan/coverage.h"
 #include "probe/capabilities.h"
 #include "source/sampler/sampler.h"
@@ -20,12 +21,21 @@ static struct image *adopt(const struct parts *parts, pid_t pid, enum image_star
     return NULL;
 }
 
+static bool prepare_sampler(const struct parts *parts, struct launch *launch, GError **error)
+{
+    if (!parts->plan->injects_sampler)
+        return true;
+    if (injection_takes_command(parts->injection))
+        return sampler_injected_library(error);
+    return (launch->preload = sampler_library(error));
+}
+
 static bool start_command(const struct parts *parts, struct launch *launch,
                           const struct inheritance *inheritance, GError **error)
 {
     const struct request *request = parts->request;
 
-    if ((parts->plan->preloads_sampler && !(launch->preload = sampler_library(error))) ||
+    if (!prepare_sampler(parts, launch, error) ||
         !launch_prepare(launch, request->command, request->as_root, inheritance, error) ||
         !tracer_start(parts->tracer, launch->pid, request->follow, request->finds_holders, error))
         return false;

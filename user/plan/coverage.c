@@ -29,12 +29,11 @@ static const char *why_no_allocator(const struct image *image)
 
 static const char *why_no_sampler(const struct image *image)
 {
-    if (image->coverage == COVERAGE_SOME || image->mappings->len == 0)
+    if (image->coverage == COVERAGE_SOME || image->mappings->len == 0 ||
+        !advice_can_probe(image->record))
         return why_no_allocator(image);
     if (has_outdated_sampler(image))
         return OUTDATED_SAMPLER;
-    if (!image_is_dynamic(image))
-        return "a static program, which cannot load the sampling library";
     /* A program that has just started may yet load the library. */
     return image->start == START_ADOPTED ? "a program without the sampling library" : NULL;
 }
@@ -63,13 +62,15 @@ static char *instead_of_sampler(const struct uncovered *target)
     struct profile_process process = *target->process;
     const char *library = sampler_library(NULL);
 
-    /* A command was given the library, and did not load it. */
+    /* A command would have been given the sampler if it could take one. */
     if (target->was_started)
         process.traits |= TRAIT_REFUSES_SAMPLER;
 
     g_autofree char *advice = advice_on_view(&process, target->view);
 
-    return advice_can_sample(&process) && library && !process.ended && !process.heap
+    bool can_preload = (process.traits & (TRAIT_DYNAMIC | TRAIT_LINKED_MALLOC)) == TRAIT_DYNAMIC;
+
+    return advice_can_sample(&process) && can_preload && library && !process.ended && !process.heap
                ? g_strconcat(advice, ", or start it with LD_PRELOAD=", library, NULL)
                : g_steal_pointer(&advice);
 }
@@ -106,7 +107,7 @@ const struct coverage_terms terms_of_sampler = {
     .why_not_covered = why_no_sampler,
     .instead = instead_of_sampler,
     .failure = "cannot sample",
-    .failure_ending = ": it is gone, or ignores LD_PRELOAD",
+    .failure_ending = ": it is gone, or has no allocator",
     .everyone = EVERYONE_PAYS,
 };
 

@@ -101,8 +101,7 @@ struct plan plan_resolve(const struct wishes *wishes)
         .only_collectors = approach == &collectors,
         .places_probes = approach != &no_allocations,
         .rows_track_residency = approach == &no_allocations,
-        .preloads_sampler = approach == &sampling,
-        .injects_sampler = wishes->inject,
+        .injects_sampler = approach == &sampling && (wishes->inject || wishes->starts_command),
     };
 
     add_instruments(&plan, wishes, approach);

@@ -13,6 +13,7 @@ struct wishes {
     bool pages;
     bool gc_only;
     bool inject;
+    bool starts_command;
     double max_overhead;  /* in percent; 0: no budget */
     guint64 sample_bytes; /* 0: no sampling */
 };
@@ -41,8 +42,7 @@ struct plan {
     bool only_collectors;      /* there are GC figures, and no rows */
     bool places_probes;        /* otherwise no process is trapped, or held at a shutdown */
     bool rows_track_residency; /* a process's memory moves only when its rows do */
-    bool preloads_sampler;     /* into a command */
-    bool injects_sampler;      /* into running processes */
+    bool injects_sampler;      /* into a command, or into running processes */
 };
 
 /* The wishes need not fit together; plan_check() says whether they do. */

@@ -76,8 +76,7 @@ GPtrArray *missing_abilities(void)
                                  "deleted or replaced cannot be read"},
         {CAP_DAC_OVERRIDE,
          "without CAP_DAC_OVERRIDE, --inject cannot enter other users' processes"},
-        {CAP_SYS_ADMIN, "without CAP_SYS_ADMIN, probes need multi-links and a living main thread, "
-                        "and --inject cannot enter a process under seccomp"},
+        {CAP_SYS_ADMIN, "without CAP_SYS_ADMIN, probes need multi-links and a living main thread"},
     };
     GPtrArray *losses = g_ptr_array_new();
 

@@ -274,6 +274,20 @@ int64_t kernel_run(struct kernel *kernel, struct program program, const void *co
     return run.retval;
 }
 
+int kernel_iterate(struct kernel *kernel, struct program program, union bpf_iter_link_info which)
+{
+    LIBBPF_OPTS(bpf_link_create_opts, options, .iter_info = &which, .iter_info_len = sizeof(which));
+    int link = bpf_link_create(kernel_program(kernel, program, kernel->multi_links, NULL), 0,
+                               BPF_TRACE_ITER, &options);
+
+    if (link < 0)
+        return -1;
+    int list = bpf_iter_create(link);
+
+    close(link);
+    return MAX(list, -1);
+}
+
 /* The only value of an array, in our memory; NULL on failure. */
 static void *map_value(const struct bpf_map *map, GError **error)
 {
@@ -411,6 +425,11 @@ void kernel_set_forgetting(struct kernel *kernel, bool forgets)
 void kernel_set_holding(struct kernel *kernel, bool hold)
 {
     kernel->control->hold = hold;
+}
+
+void kernel_stop_answering(struct kernel *kernel)
+{
+    kernel->control->has_left = true;
 }
 
 uint32_t kernel_pauses(const struct kernel *kernel)

@@ -92,6 +92,9 @@ void kernel_untrace(struct kernel *kernel, const struct bpf_code *code);
 /* Runs it once, on `context`. Returns its result, or -1. */
 int64_t kernel_run(struct kernel *kernel, struct program program, const void *context, size_t size);
 
+/* A new descriptor from which to read what an iterator writes, or -1. */
+int kernel_iterate(struct kernel *kernel, struct program program, union bpf_iter_link_info which);
+
 /* Starts following forks, execs and exits. */
 bool kernel_watch_processes(struct kernel *kernel, GError **error);
 /* A new table of the images that are running: id -> pid. */
@@ -108,6 +111,8 @@ void kernel_set_counting(struct kernel *kernel, bool enabled);
 void kernel_set_forgetting(struct kernel *kernel, bool forgets);
 /* Whether a traced thread stops when it has loaded code. */
 void kernel_set_holding(struct kernel *kernel, bool hold);
+/* From now on no thread waits at a bell. */
+void kernel_stop_answering(struct kernel *kernel);
 /* How often the probes have been detached for a while. */
 uint32_t kernel_pauses(const struct kernel *kernel);
 /* For this folder alone. Only a metered run has the second. */

@@ -26,9 +26,8 @@ bool advice_can_probe(const struct profile_process *process)
 
 bool advice_can_sample(const struct profile_process *process)
 {
-    return has(process, TRAIT_DYNAMIC) &&
-           !has(process, TRAIT_LINKED_MALLOC | TRAIT_REFUSES_SAMPLER) &&
-           process->heap != &go_heap && process->heap != &julia_heap;
+    return advice_can_probe(process) && !has(process, TRAIT_REFUSES_SAMPLER) &&
+           process->heap != &julia_heap;
 }
 
 static char *join_words(const char *first, const char *second)

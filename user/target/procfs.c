@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <mntent.h>
-#include <signal.h>
 #include <string.h>
 #include <sys/uio.h>
 #include <unistd.h>
@@ -150,24 +149,6 @@ GArray *proc_threads(pid_t pid)
     return threads;
 }
 
-uint64_t proc_signals(pid_t tid, const char *field)
-{
-    g_autofree char *text = proc_status_text(tid, field);
-
-    return text ? strtoull(text, NULL, 16) : ~0ULL;
-}
-
-int proc_inert_signal(pid_t tid)
-{
-    static const int ignored_by_default[] = {SIGURG, SIGWINCH, SIGCHLD};
-    uint64_t taken = proc_signals(tid, "SigBlk") | proc_signals(tid, "SigCgt");
-
-    for (size_t i = 0; i < G_N_ELEMENTS(ignored_by_default); i++)
-        if (!(taken >> (ignored_by_default[i] - 1) & 1))
-            return ignored_by_default[i];
-    return 0;
-}
-
 bool proc_any_thread_runs(pid_t pid)
 {
     g_autofree char *path = g_strdup_printf("/proc/%d/task", pid);
@@ -235,6 +216,13 @@ bool proc_read_memory(pid_t pid, uint64_t address, void *to, size_t size)
     struct iovec local = {to, size}, remote = {GSIZE_TO_POINTER(address), size};
 
     return process_vm_readv(pid, &local, 1, &remote, 1, 0) == (ssize_t)size;
+}
+
+bool proc_write_memory(pid_t pid, uint64_t address, const void *from, size_t size)
+{
+    struct iovec local = {(void *)from, size}, remote = {GSIZE_TO_POINTER(address), size};
+
+    return process_vm_writev(pid, &local, 1, &remote, 1, 0) == (ssize_t)size;
 }
 
 /* `relative` below each lower layer that the options of an overlay name. */

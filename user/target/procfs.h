@@ -26,10 +26,6 @@ char *proc_cgroups(pid_t pid);
 pid_t proc_live_thread(pid_t pid, pid_t except);
 /* Those that run in user space, as pid_t. */
 GArray *proc_threads(pid_t pid);
-/* A set of signals from /proc/PID/status; all of them if it is gone. */
-uint64_t proc_signals(pid_t tid, const char *field);
-/* A signal that has no effect on the thread, and that it does not block; or 0. */
-int proc_inert_signal(pid_t tid);
 bool proc_any_thread_runs(pid_t pid);
 /* Every process, as pid_t. */
 GArray *proc_list(void);
@@ -45,5 +41,7 @@ struct resident {
 
 bool proc_resident(pid_t pid, struct resident *resident);
 bool proc_read_memory(pid_t pid, uint64_t address, void *to, size_t size);
+/* Only where the process itself could write. */
+bool proc_write_memory(pid_t pid, uint64_t address, const void *from, size_t size);
 /* Appends the places that `path` may have in the lower layers of the overlays that it sees. */
 void proc_lower_paths(pid_t pid, const char *path, GPtrArray *paths);

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <linux/filter.h>
-#include <sys/types.h>
 
 #include "containers.h"
 
@@ -21,5 +20,5 @@ struct system_call {
 
 enum seccomp_verdict seccomp_run(const struct sock_filter *program, size_t length,
                                  const struct system_call *call);
-/* Over all the filters of a thread that we trace and have stopped. */
-enum seccomp_verdict seccomp_judge(pid_t tid, const struct system_call *call);
+/* Over all of `filters`, each a GBytes of its instructions. */
+enum seccomp_verdict seccomp_judge(const GPtrArray *filters, const struct system_call *call);

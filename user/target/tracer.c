@@ -37,7 +37,9 @@ void tracer_free(struct tracer *tracer)
 bool tracer_start(struct tracer *tracer, pid_t command, bool follow, bool holds_exit,
                   GError **error)
 {
-    tracer->options = PTRACE_O_TRACEEXEC | (holds_exit ? PTRACE_O_TRACEEXIT : 0);
+    /* Without the first, our death during an entry would leave the thread a SIGTRAP. */
+    tracer->options =
+        PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACEEXEC | (holds_exit ? PTRACE_O_TRACEEXIT : 0);
     if (follow)
         tracer->options |= PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK | PTRACE_O_TRACEEXIT;
     if (ptrace(PTRACE_SEIZE, command, 0, tracer->options))

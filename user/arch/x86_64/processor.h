@@ -21,12 +21,11 @@
 #define SCRATCH_REGISTER_COUNT 9
 #define INSTRUCTION_ALIGNMENT 1 /* which is the length of a nop too */
 #define TRAP_INSTRUCTION "\xcc"
+#define TRAP_BYTES 1
+#define TRAP_FRAME_WORDS 21 /* the registers that the kernel saves at a trap */
+#define JUMP_BYTES 5        /* of the shortest jump that reaches so far: */
+#define JUMP_REACH 0x7fff0000ULL
 #define CONDITION_ALWAYS 16 /* in a cookie; the others are those of a conditional jump's opcode */
-
-/* ---- System calls that newer processors lack ---- */
-
-#define OLDER_WAIT_CALLS SYS_poll, SYS_select, SYS_epoll_wait, SYS_pause
-#define IS_EPOLL_WAIT(call) ((call) == SYS_epoll_wait || (call) == SYS_epoll_pwait)
 
 /* ---- Where --pages attaches; arch_memory.h knows the arguments ---- */
 

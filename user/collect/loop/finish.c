@@ -1,4 +1,5 @@
 #include "collect/holders.h"
+#include "collect/injection.h"
 #include "collect/loop/state.h"
 #include "collect/resident.h"
 #include "profile/findings.h"
@@ -60,11 +61,18 @@ bool check_probes(const struct run *run, GError **error)
            targets_fail_uncovered(&run->parts, &run->launch, error);
 }
 
+static void detach(const struct parts *parts)
+{
+    injection_leave(parts->injection);
+    attachments_drop_all(parts->attachments);
+}
+
 bool finish(struct run *run, bool interrupted, struct outcome *outcome, GError **error)
 {
     const struct parts *parts = &run->parts;
     char *const *command = parts->request->command;
 
+    kernel_stop_answering(parts->kernel);
     step_throttle(run, ON_STOP);
     holders_prepare(parts->holders);
     sources_before_stop(parts->sources);
@@ -72,7 +80,7 @@ bool finish(struct run *run, bool interrupted, struct outcome *outcome, GError *
         resident_finish_all(parts->resident);
     kernel_set_counting(parts->kernel, false);
     if (!parts->holders)
-        attachments_drop_all(parts->attachments);
+        detach(parts);
     g_usleep(SETTLE_US);
     if (command)
         let_command_go(run, interrupted);
@@ -84,7 +92,7 @@ bool finish(struct run *run, bool interrupted, struct outcome *outcome, GError *
     poll_counters(run, true);
     if (parts->holders) {
         holders_finish(parts->holders);
-        attachments_drop_all(parts->attachments);
+        detach(parts);
         findings_on_view(parts->profile, parts->request->view);
     }
     sources_stop(parts->sources, EVERY_ORIGIN);
@@ -96,7 +104,7 @@ bool finish(struct run *run, bool interrupted, struct outcome *outcome, GError *
                     g_strerror(cause));
     if (command && tracer_command_status(parts->tracer) < 0)
         say("%s (%d) is left running", command[0], run->launch.pid);
-    if (!check_probes(run, error))
+    if (!check_probes(run, error) || !injection_check_outcome(parts->injection, error))
         return false;
     await_debug_files(run);
     return true;

@@ -1,4 +1,5 @@
 #include "collect/holders.h"
+#include "collect/injection.h"
 #include "collect/loop/state.h"
 #include "collect/resident.h"
 #include "collect/scan.h"
@@ -22,6 +23,7 @@ void catch_up(struct run *run)
         }
         events_drain(run->events);
     }
+    injection_answer_rings(parts->injection);
     if (!parts->request->only_inspect)
         quality_say(&parts->profile->quality, SAY_URGENT);
 }

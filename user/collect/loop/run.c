@@ -13,11 +13,7 @@ static bool profile_targets(struct run *run, struct outcome *outcome, GError **e
         return false;
     if (!request->command) {
         catch_up(run);
-        if (!injection_start(run->parts.injection, error))
-            return false;
-        if (request->plan.injects_sampler)
-            catch_up(run);
-        if (!check_probes(run, error))
+        if (!injection_start(run->parts.injection, error) || !check_probes(run, error))
             return false;
     }
     if (request->only_inspect) {

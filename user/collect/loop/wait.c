@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "collect/hazards.h"
+#include "collect/injection.h"
 #include "collect/loop/state.h"
 
 #define START_UP_US 5000000
@@ -42,7 +43,9 @@ static bool wait_and_react(struct run *run, gint64 until)
                               {events_fd(run->events), POLLIN, 0},
                               {attachments_watch_fd(parts->attachments), POLLIN, 0}};
     gint64 left_us = MIN(until, throttle_deadline(parts->throttle)) - g_get_monotonic_time();
-    gint64 wait_us = processes_queue_length(parts->processes) ? 0 : MAX(left_us, 0);
+    bool has_work =
+        processes_queue_length(parts->processes) || injection_has_rings(parts->injection);
+    gint64 wait_us = has_work ? 0 : MAX(left_us, 0);
 
     ppoll(waited, G_N_ELEMENTS(waited),
           &(struct timespec){wait_us / G_USEC_PER_SEC, wait_us % G_USEC_PER_SEC * 1000}, NULL);

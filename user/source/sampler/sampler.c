@@ -3,15 +3,14 @@
 #include <math.h>
 
 #include "binary/elf/symbols.h"
+#include "lib/sampler/injected/interface.h"
 #include "lib/sampler/sites.h"
 #include "own_files.h"
 #include "profile/advice.h"
 #include "sampler/abi.h"
 #include "sampler/sampler.skel.h"
-#include "source/sampler_bypass.h"
 
 #define LIBRARY "liballocprof-sample.so"
-#define INJECTED_LIBRARY "liballocprof-inject.so"
 #define SMALL_BLOCK 16
 #define MOST_VARIANCE 0.65
 #define USEFUL_FACTOR 10
@@ -78,6 +77,20 @@ bool is_current_sampler(struct binary *binary)
     return binary_symbol(binary, G_STRINGIFY(SAMPLER_PYTHON_HOOK));
 }
 
+bool is_injected_sampler(struct binary *binary)
+{
+    return is_current_sampler(binary) && binary_symbol(binary, G_STRINGIFY(SAMPLER_CONTROL)) &&
+           binary_symbol(binary, G_STRINGIFY(SAMPLER_THREADS));
+}
+
+bool has_preloaded_sampler(const struct image *image)
+{
+    FOR_EACH (const struct mapping, mapping, image->mappings)
+        if (mapping->module->is_hidden && !mapping->module->is_injected)
+            return true;
+    return false;
+}
+
 bool has_outdated_sampler(const struct image *image)
 {
     FOR_EACH (const struct mapping, mapping, image->mappings)
@@ -130,18 +143,11 @@ static bool plan_mean(struct module *module, uint64_t mean, GArray *probes)
     return bits;
 }
 
-/* The program's own definitions come before those of any library. */
-bool has_linked_allocator(struct module *module)
-{
-    return module->traits & TRAIT_LINKED_MALLOC;
-}
-
 static void plan(void *state, struct module *module, GArray *probes)
 {
     const struct context *context = state;
     guint before = probes->len;
 
-    bypass_study(module);
     if (!is_sampler(module->binary))
         return;
     module->is_hidden = true;
@@ -149,20 +155,25 @@ static void plan(void *state, struct module *module, GArray *probes)
         module->traits |= TRAIT_REFUSES_SAMPLER;
         return;
     }
+    module->is_injected = is_injected_sampler(module->binary);
     plan_events(module, context->frees, probes);
     if (!plan_mean(module, context->sample_bytes, probes))
         g_array_set_size(probes, before);
 }
 
+/* The program's own definitions come before those of any library. */
 static bool prepare(void *state, struct image *image)
 {
-    bypass_find_linked(state, image);
-    return false;
-}
+    const struct context *context = state;
 
-static void poll_image(void *state, struct image *image, bool last)
-{
-    bypass_look(state, image, last);
+    FOR_EACH (const struct mapping, mapping, image->mappings)
+        if (mapping->module->traits & TRAIT_LINKED_MALLOC && !image->is_ignored &&
+            has_preloaded_sampler(image))
+            diagnose_with(&context->profile->quality, DIAG_LINKED_ALLOCATOR, image->pid,
+                          "start it without LD_PRELOAD, and allocprof can hook that allocator",
+                          "%s has an allocator linked in, which a preloaded sampler cannot see",
+                          mapping->module->name);
+    return false;
 }
 
 static void release_image(void *state, struct image *image)
@@ -170,7 +181,6 @@ static void release_image(void *state, struct image *image)
     const struct context *context = state;
 
     map_delete(MAP(context->kernel, sampler, unfilled_picks), &image->id);
-    bypass_forget(image);
 }
 
 static struct row_meaning describe(void *state, struct image *image G_GNUC_UNUSED,
@@ -316,7 +326,6 @@ const struct source sampler_source = {
     .create = create,
     .plan = plan,
     .prepare = prepare,
-    .poll = poll_image,
     .release_image = release_image,
     .after_poll = after_poll,
     .describe = describe,

@@ -133,3 +133,10 @@ GArray *mappings_read(pid_t thread, GStringChunk *paths)
     }
     return best;
 }
+
+GArray *mappings_list(pid_t thread, GStringChunk *paths)
+{
+    g_autofree char *text = proc_read(thread, "maps");
+
+    return text && *text ? parse(text, paths) : NULL;
+}

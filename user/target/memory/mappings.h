@@ -27,3 +27,5 @@ struct vma {
 /* A new array of struct vma, by address, whose paths are in `paths`. NULL if the process is gone.
  */
 GArray *mappings_read(pid_t thread, GStringChunk *paths);
+/* Likewise but quickly, with no sizes, and with no care for a mapping that moves meanwhile. */
+GArray *mappings_list(pid_t thread, GStringChunk *paths);

@@ -1,11 +1,7 @@
 #include "target/seccomp.h"
 
-#include <errno.h>
 #include <linux/audit.h>
 #include <linux/seccomp.h>
-#include <sys/ptrace.h>
-
-#include "target/procfs.h"
 
 #define MAX_STEPS 100000
 
@@ -134,20 +130,16 @@ enum seccomp_verdict seccomp_run(const struct sock_filter *program, size_t lengt
     return run_from(&(struct trial){program, length, call, 0}, (struct machine){0});
 }
 
-enum seccomp_verdict seccomp_judge(pid_t tid, const struct system_call *call)
+enum seccomp_verdict seccomp_judge(const GPtrArray *filters, const struct system_call *call)
 {
     enum seccomp_verdict worst = SECCOMP_ALLOWS;
-    struct sock_filter program[BPF_MAXINSNS];
 
-    if (proc_status(tid, "Seccomp") <= SECCOMP_MODE_DISABLED)
-        return SECCOMP_ALLOWS;
-    for (long index = 0;; index++) {
-        long length = ptrace(PTRACE_SECCOMP_GET_FILTER, tid, index, program);
-
-        if (length < 0)
-            return errno == ENOENT && index ? worst : SECCOMP_HARMS;
-        enum seccomp_verdict verdict = seccomp_run(program, length, call);
+    FOR_EACH_POINTER (GBytes, filter, filters) {
+        enum seccomp_verdict verdict =
+            seccomp_run(g_bytes_get_data(filter, NULL),
+                        g_bytes_get_size(filter) / sizeof(struct sock_filter), call);
 
         worst = MAX(worst, verdict);
     }
+    return worst;
 }

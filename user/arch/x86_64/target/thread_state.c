@@ -10,6 +10,13 @@ long thread_system_call(pid_t tid)
     return ptrace(PTRACE_PEEKUSER, tid, offsetof(struct user_regs_struct, orig_rax), 0);
 }
 
+bool thread_has_pointer(pid_t tid)
+{
+    long base = ptrace(PTRACE_PEEKUSER, tid, offsetof(struct user_regs_struct, fs_base), 0), self;
+
+    return proc_read_memory(tid, base, &self, sizeof(self));
+}
+
 /* glibc turns the stack on after its libraries are loaded, and only if a tunable asks for that. */
 bool thread_may_have_shadow_stack(pid_t tid)
 {

@@ -1,0 +1,289 @@
+#include "source/sampler/hooking.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include "binary/code/sites.h"
+#include "binary/elf/symbols.h"
+#include "lib/sampler/injected/interface.h"
+#include "probe/bell.h"
+#include "probe/filter_list.h"
+#include "source/sampler/patches.h"
+#include "source/sampler/sampler.h"
+#include "target/procfs.h"
+#include "target/thread_state.h"
+
+struct file_plan {
+    struct hooks *hooks; /* or NULL */
+    GArray *other_sites; /* uint64_t: in the other functions */
+};
+
+struct hooking {
+    struct kernel *kernel;
+    GPtrArray *other_functions;
+    GHashTable *plans;      /* module id -> struct file_plan */
+    struct binary *library; /* NULL until it is needed */
+};
+
+static void free_plan(void *data)
+{
+    struct file_plan *plan = data;
+
+    g_clear_pointer(&plan->hooks, hooks_free);
+    g_array_unref(plan->other_sites);
+    g_free(plan);
+}
+
+struct hooking *hooking_new(struct kernel *kernel, GPtrArray *other_functions)
+{
+    return NEW(struct hooking, kernel, other_functions,
+               g_hash_table_new_full(NULL, NULL, NULL, free_plan), NULL);
+}
+
+void hooking_free(struct hooking *hooking)
+{
+    g_ptr_array_unref(hooking->other_functions);
+    g_hash_table_unref(hooking->plans);
+    g_clear_pointer(&hooking->library, binary_free);
+    g_free(hooking);
+}
+
+void hooking_release_module(struct hooking *hooking, const struct module *module)
+{
+    g_hash_table_remove(hooking->plans, GUINT_TO_POINTER(module->id));
+}
+
+const struct mapping *injected_sampler_of(const struct image *image)
+{
+    FOR_EACH (const struct mapping, mapping, image->mappings)
+        if (mapping->module->is_injected)
+            return mapping;
+    return NULL;
+}
+
+/* A thread runs the instruction at a bell again, which is harmless for all that are emulated. */
+static void add_other_site(struct binary *binary, const char *name, GArray *sites)
+{
+    uint64_t address = binary_function(binary, name);
+
+    if (!address)
+        return;
+    g_autoptr(Body) body = body_explore(binary, address, NULL);
+    struct site site = entry_site(binary, body, (struct arguments){{0}});
+
+    if (!(site.cookie.flags & SITE_STEPPED))
+        g_array_append_val(sites, site.address);
+}
+
+static const struct file_plan *plan_of(struct hooking *hooking, const struct module *module)
+{
+    struct file_plan *plan = g_hash_table_lookup(hooking->plans, GUINT_TO_POINTER(module->id));
+
+    if (plan)
+        return plan;
+    plan = NEW(struct file_plan, hooks_plan(module), ARRAY_OF(uint64_t));
+    FOR_EACH_POINTER (const char, name, hooking->other_functions)
+        add_other_site(module->binary, name, plan->other_sites);
+    g_hash_table_insert(hooking->plans, GUINT_TO_POINTER(module->id), plan);
+    return plan;
+}
+
+/* A new array of struct hooked_file, for the files that have an allocator. */
+static GArray *allocators_of(struct hooking *hooking, const struct image *image)
+{
+    GArray *files = ARRAY_OF(struct hooked_file);
+    const struct mapping *sampler = injected_sampler_of(image);
+
+    FOR_EACH (const struct mapping, mapping, image->mappings) {
+        struct hooked_file file = {image, mapping, plan_of(hooking, mapping->module)->hooks,
+                                   sampler};
+
+        if (file.hooks)
+            g_array_append_val(files, file);
+    }
+    return files;
+}
+
+static uint64_t mark_of(const struct mapping *mapping)
+{
+    return mapping->range.start * mapping->module->id;
+}
+
+struct hooked_state hooking_look(struct hooking *hooking, const struct image *image)
+{
+    g_autoptr(GArray) files = allocators_of(hooking, image);
+    struct hooked_state state = {.has_allocator = files->len};
+
+    FOR_EACH (const struct mapping, mapping, image->mappings)
+        if (plan_of(hooking, mapping->module)->other_sites->len)
+            state.other_files += mark_of(mapping);
+    state.files = state.other_files;
+    FOR_EACH (const struct hooked_file, file, files) {
+        g_auto(Sites) sites = patches_look(file);
+
+        state.has_hooks |= sites.changed->len > 0;
+        state.lacks_hooks |= sites.unchanged->len > 0;
+        state.files += mark_of(file->mapping);
+    }
+    return state;
+}
+
+GPtrArray *hooking_gaps(struct hooking *hooking, const struct image *image)
+{
+    g_autoptr(GArray) files = allocators_of(hooking, image);
+    GPtrArray *gaps = g_ptr_array_new_with_free_func(g_free);
+
+    FOR_EACH (const struct hooked_file, file, files) {
+        const char *name = file->mapping->module->name;
+
+        if (hooks_refusal(file->hooks))
+            g_ptr_array_add(gaps, g_strdup_printf("the allocator in %s, as %s", name,
+                                                  hooks_refusal(file->hooks)));
+        else if (hooks_gaps(file->hooks))
+            g_ptr_array_add(gaps, g_strdup_printf("%s in %s", hooks_gaps(file->hooks), name));
+    }
+    return gaps;
+}
+
+bool hooking_check_filters(struct kernel *kernel, pid_t pid, GError **error)
+{
+    g_autoptr(GPtrArray) filters = filter_list_read(kernel, pid, error);
+    const char *call = filters ? entry_forbidden_call(filters) : NULL;
+
+    return filters && (!call || fail(error, "its seccomp filter forbids %s", call));
+}
+
+bool hooking_suits_children(struct kernel *kernel, pid_t pid)
+{
+    return !thread_may_have_shadow_stack(pid) && hooking_check_filters(kernel, pid, NULL);
+}
+
+static bool check_threads(const struct image *image, GError **error)
+{
+    g_autoptr(GArray) threads = proc_threads(image->pid);
+
+    FOR_EACH (const pid_t, tid, threads) {
+        g_autofree char *state = proc_status_text(*tid, "State");
+        long tracer = proc_status(*tid, "TracerPid");
+
+        if (tracer > 0 && tracer != getpid())
+            return fail(error, "process %ld traces it", tracer);
+        if (state && strstr(state, "(stopped)"))
+            return fail(error, "it is stopped");
+    }
+    return true;
+}
+
+/* An allocator under other names may well be unused, and is only a gap. */
+static bool check_allocator(const struct hooked_file *file, GError **error)
+{
+    const struct module *module = file->mapping->module;
+    g_auto(Sites) sites = patches_look(file);
+
+    if (hooks_refusal(file->hooks) && binary_function(module->binary, "malloc"))
+        return fail(error, "the allocator in %s cannot be hooked: %s", module->name,
+                    hooks_refusal(file->hooks));
+    return file->sampler || !sites.changed->len ||
+           fail(error, "something else has changed the allocator's code in %s", module->name);
+}
+
+static bool open_library(struct hooking *hooking, GError **error)
+{
+    const char *path = hooking->library ? NULL : sampler_injected_library(error);
+
+    if (path && !(hooking->library = binary_open(open(path, O_RDONLY | O_CLOEXEC))))
+        return fail(error, "%s cannot be read", path);
+    return hooking->library && (is_injected_sampler(hooking->library) ||
+                                fail(error, INJECTED_LIBRARY " is of another release"));
+}
+
+bool hooking_check(struct hooking *hooking, const struct image *image, GError **error)
+{
+    g_autoptr(GArray) files = allocators_of(hooking, image);
+
+    if (image->has_shadow_stack)
+        return fail(error, "it has a shadow stack");
+    FOR_EACH (const struct mapping, mapping, image->mappings)
+        if (binary_function(mapping->module->binary, "__sanitizer_get_allocated_size"))
+            return fail(error, "it runs under a sanitizer");
+    FOR_EACH (const struct hooked_file, file, files)
+        if (!check_allocator(file, error))
+            return false;
+    return open_library(hooking, error) && check_threads(image, error) &&
+           hooking_check_filters(hooking->kernel, image->pid, error) &&
+           entry_is_allowed(image->thread, error);
+}
+
+bool hooking_attach_bells(struct hooking *hooking, const struct image *image, GArray *links,
+                          GError **error)
+{
+    g_autoptr(GArray) files = allocators_of(hooking, image);
+
+    /* Or a thread would wait for the programs to load. */
+    if (!kernel_load(hooking->kernel, sampler_source.code, error))
+        return false;
+    FOR_EACH (const struct hooked_file, file, files) {
+        g_auto(Sites) sites = patches_look(file);
+
+        if (!bell_attach(hooking->kernel, image, file->mapping->module, sites.unchanged, links,
+                         error))
+            return false;
+    }
+    FOR_EACH (const struct mapping, mapping, image->mappings)
+        if (!bell_attach(hooking->kernel, image, mapping->module,
+                         plan_of(hooking, mapping->module)->other_sites, links, error))
+            return false;
+    return true;
+}
+
+int hooking_load(struct hooking *hooking, struct entry *entry, GError **error)
+{
+    const struct symbol *threads = binary_symbol(hooking->library, G_STRINGIFY(SAMPLER_THREADS));
+
+    return entry_map_library(entry, hooking->library, INJECTED_LIBRARY,
+                             (struct range){threads->address, threads->address + threads->size},
+                             error);
+}
+
+bool hooking_apply(struct hooking *hooking, const struct image *image, struct entry *entry,
+                   GError **error)
+{
+    g_autoptr(GArray) files = allocators_of(hooking, image);
+
+    FOR_EACH (const struct hooked_file, file, files)
+        if (!patches_apply(file, entry, error))
+            return false;
+    return true;
+}
+
+void hooking_keep(const struct hooking *hooking, const struct image *image)
+{
+    const struct mapping *sampler = injected_sampler_of(image);
+    g_autoptr(GPtrArray) filters = filter_list_read(hooking->kernel, image->pid, NULL);
+
+    flock(sampler->module->binary->fd, LOCK_SH | LOCK_NB);
+    patches_allow_undoing(image, sampler, filters);
+}
+
+void hooking_remove(struct hooking *hooking, const struct image *image)
+{
+    const struct mapping *sampler = injected_sampler_of(image);
+
+    if (flock(sampler->module->binary->fd, LOCK_EX | LOCK_NB))
+        return;
+    g_autoptr(GArray) files = allocators_of(hooking, image);
+    int memory = proc_open(image->thread, "mem", O_RDWR);
+    GArray *links = links_new();
+
+    FOR_EACH (const struct hooked_file, file, files) {
+        g_auto(Sites) sites = patches_look(file);
+
+        if (sites.changed->len &&
+            bell_attach(hooking->kernel, image, file->mapping->module, sites.changed, links, NULL))
+            patches_remove(file, sites.changed, memory);
+    }
+    links_close(links);
+    close(memory);
+    flock(sampler->module->binary->fd, LOCK_UN);
+}
