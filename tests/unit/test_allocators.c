@@ -67,14 +67,6 @@ static void only_an_allocators_own_library_is_hidden_whole(void **state G_GNUC_U
     assert_false(is_allocator_frame("ld-musl-x86_64.so.1", "fopen"));
 }
 
-static void threads_that_hold_a_lock_are_known_by_name(void **state G_GNUC_UNUSED)
-{
-    assert_true(is_allocator_thread("jemalloc_bg_thd"));
-    assert_false(is_allocator_thread("worker"));
-    assert_false(is_allocator_thread(NULL));
-}
-
 RUN_TESTS(TEST(each_can_be_named_and_recognised), TEST(a_walker_that_finds_a_heap_can_read_it),
           TEST(the_default_is_walked_last), TEST(prefixed_functions_are_wrappers_and_are_probed),
-          TEST(only_an_allocators_own_library_is_hidden_whole),
-          TEST(threads_that_hold_a_lock_are_known_by_name))
+          TEST(only_an_allocators_own_library_is_hidden_whole))

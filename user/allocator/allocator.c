@@ -116,11 +116,3 @@ bool is_allocator_frame(const char *module, const char *function)
         names = compile_frame_names();
     return is_allocator_library(module) || g_regex_match(names, function, 0, NULL);
 }
-
-bool is_allocator_thread(const char *name)
-{
-    FOR_EACH_ALLOCATOR (allocator)
-        if (allocator->locking_thread && g_strcmp0(name, allocator->locking_thread) == 0)
-            return true;
-    return false;
-}

@@ -26,7 +26,6 @@ struct allocator {
     const char *wrapper_prefix; /* before a standard name, in place of the prefixes; "" for none */
     const char *wrappers;       /* whole names */
 
-    const char *locking_thread; /* the name of its threads that wait with one of its locks held */
     const struct heap_walker *walker;
 };
 
@@ -47,5 +46,3 @@ bool is_allocator_library(const char *name);
 unsigned allocator_traits(struct binary *binary);
 /* Whether a frame is inside an allocator. `function` is demangled. */
 bool is_allocator_frame(const char *module, const char *function);
-/* Whether a thread of this name holds an allocator's lock while it waits. */
-bool is_allocator_thread(const char *name);

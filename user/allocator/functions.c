@@ -30,14 +30,14 @@ const struct heap_function standard_functions[] = {
 };
 
 static const struct heap_function operators[] = {
-    {HEAP_MALLOC, {{1}}, THROWS, "_Znwm"},
-    {HEAP_MALLOC, {{1}}, THROWS, "_Znam"},
-    {HEAP_MALLOC, {{1}}, THROWS, "_ZnwmRKSt9nothrow_t"},
-    {HEAP_MALLOC, {{1}}, THROWS, "_ZnamRKSt9nothrow_t"},
-    {HEAP_MALLOC, {{1}}, THROWS, "_ZnwmSt11align_val_t"},
-    {HEAP_MALLOC, {{1}}, THROWS, "_ZnamSt11align_val_t"},
-    {HEAP_MALLOC, {{1}}, THROWS, "_ZnwmSt11align_val_tRKSt9nothrow_t"},
-    {HEAP_MALLOC, {{1}}, THROWS, "_ZnamSt11align_val_tRKSt9nothrow_t"},
+    {HEAP_MALLOC, {{1}}, THROWS, .name = "_Znwm"},
+    {HEAP_MALLOC, {{1}}, THROWS, .name = "_Znam"},
+    {HEAP_MALLOC, {{1}}, THROWS, .name = "_ZnwmRKSt9nothrow_t"},
+    {HEAP_MALLOC, {{1}}, THROWS, .name = "_ZnamRKSt9nothrow_t"},
+    {HEAP_MALLOC, {{1}}, THROWS, .name = "_ZnwmSt11align_val_t"},
+    {HEAP_MALLOC, {{1}}, THROWS, .name = "_ZnamSt11align_val_t"},
+    {HEAP_MALLOC, {{1}}, THROWS, .name = "_ZnwmSt11align_val_tRKSt9nothrow_t"},
+    {HEAP_MALLOC, {{1}}, THROWS, .name = "_ZnamSt11align_val_tRKSt9nothrow_t"},
     {HEAP_FREE, {{1}}, .name = "_ZdlPv"},
     {HEAP_FREE, {{1}}, .name = "_ZdaPv"},
     {HEAP_FREE, {{1}}, .name = "_ZdlPvm"},
@@ -50,6 +50,18 @@ static const struct heap_function operators[] = {
     {HEAP_FREE, {{1}}, .name = "_ZdaPvmSt11align_val_t"},
     {HEAP_FREE, {{1}}, .name = "_ZdlPvSt11align_val_tRKSt9nothrow_t"},
     {HEAP_FREE, {{1}}, .name = "_ZdaPvSt11align_val_tRKSt9nothrow_t"},
+    {0},
+};
+
+const struct stand_in_rule operator_stand_ins[] = {
+    {"_Znwm", "malloc", {{1}}},
+    {"_Znam", "malloc", {{1}}},
+    {"_ZnwmRKSt9nothrow_t", "malloc", {{1}}},
+    {"_ZnamRKSt9nothrow_t", "malloc", {{1}}},
+    {"_ZnwmSt11align_val_t", "memalign", {{2, 1}}},
+    {"_ZnamSt11align_val_t", "memalign", {{2, 1}}},
+    {"_ZnwmSt11align_val_tRKSt9nothrow_t", "memalign", {{2, 1}}},
+    {"_ZnamSt11align_val_tRKSt9nothrow_t", "memalign", {{2, 1}}},
     {0},
 };
 
@@ -74,6 +86,23 @@ void finder_add(const struct function_finder *finder, const struct heap_function
             g_hash_table_insert(finder->found.by_address, address, function);
         }
         function->may_throw |= table->may_throw;
+    }
+}
+
+void finder_add_stand_ins(const struct function_finder *finder, const struct stand_in_rule *rules,
+                          const char *prefix, bool is_proven)
+{
+    for (; rules->name; rules++) {
+        g_autofree char *name = g_strconcat(prefix, rules->name, NULL);
+        g_autofree char *other = g_strconcat(prefix, rules->stand_in, NULL);
+        uint64_t address = binary_function(finder->binary, name);
+        struct stand_in stand_in = {binary_function(finder->binary, other), rules->arguments};
+        struct heap_function *function =
+            g_hash_table_lookup(finder->found.by_address, GSIZE_TO_POINTER(address));
+
+        if (function && stand_in.address &&
+            (is_proven || share_data(finder->binary, address, stand_in.address)))
+            function->stand_in = stand_in;
     }
 }
 
@@ -129,13 +158,40 @@ struct heap_functions find_heap_functions(struct binary *binary)
     return finder.found;
 }
 
-bool is_allocator_import(const char *name)
+struct callee heap_callee(const struct heap_functions *functions, uint64_t address)
+{
+    const struct heap_function *function =
+        g_hash_table_lookup(functions->by_address, GSIZE_TO_POINTER(address));
+
+    return (struct callee){
+        .entry = address,
+        .arguments = function->arguments,
+        .needs_start = function->op != HEAP_MALLOC,
+        .needs_failures = HEAP_HAS_OLD_BLOCK(function->op),
+        .stores_result = function->op == HEAP_POSIX_MEMALIGN,
+        .others = functions->by_address,
+        .is_other = is_allocator_import,
+        .is_interposer = functions->is_interposer,
+    };
+}
+
+static bool is_import(const char *name, bool may_free)
 {
     FOR_EACH_ALLOCATOR (allocator)
         for (const char *const *prefix = allocator->prefixes; *prefix; prefix++)
             name += g_str_has_prefix(name, *prefix) ? strlen(*prefix) : 0;
     for (const struct heap_function *function = standard_functions; function->name; function++)
-        if (g_str_has_prefix(name, function->name))
+        if (g_str_has_prefix(name, function->name) && (may_free || function->op != HEAP_FREE))
             return true;
     return false;
+}
+
+bool is_allocator_import(const char *name)
+{
+    return is_import(name, true);
+}
+
+bool is_allocating_import(const char *name)
+{
+    return is_import(name, false);
 }

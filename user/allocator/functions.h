@@ -1,7 +1,7 @@
 /* The allocator functions that a file defines. */
 #pragma once
 
-#include "binary/code/sites.h"
+#include "binary/code/call_sites.h"
 #include "heap/abi.h"
 
 struct heap_function {
@@ -9,6 +9,11 @@ struct heap_function {
     struct arguments arguments; /* in the order that enum heap_op gives */
     bool may_throw;
     const char *name;
+    /* For one that may throw: a function that gives the same block, or NULL in place of that. */
+    struct stand_in {
+        uint64_t address;           /* or 0 */
+        struct arguments arguments; /* those of the throwing function that it takes, in order */
+    } stand_in;
 };
 
 struct heap_functions {
@@ -18,5 +23,9 @@ struct heap_functions {
 };
 
 struct heap_functions find_heap_functions(struct binary *binary);
+/* How to follow the calls of the function at `address`. */
+struct callee heap_callee(const struct heap_functions *functions, uint64_t address);
 /* Whether an imported function of this name is one that gets probes where it is defined. */
 bool is_allocator_import(const char *name);
+/* Likewise, but not one that only frees. */
+bool is_allocating_import(const char *name);

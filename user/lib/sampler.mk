@@ -3,16 +3,17 @@
 SAMPLER := $(BUILD)/liballocprof-sample.so
 INJECTED_SAMPLER := $(BUILD)/liballocprof-inject.so
 SAMPLER_FOLDERS := user/lib/sampler user/arch/$(ARCH)/lib/sampler
+SAMPLER_HEADERS := user/lib/sampler/injected/interface.h bpf/heap/moved_frame.h
 
 all: $(SAMPLER) $(INJECTED_SAMPLER)
 
 # They go into other people's programs, on glibc or musl, so they take neither the user's flags nor any
 # versioned symbol. Their tail calls are part of their design.
-BUILD_SAMPLER = $(CC) -std=gnu11 -D_GNU_SOURCE $(WARNINGS) -Iuser -O2 -g -fPIC -fno-plt -fno-builtin \
+BUILD_SAMPLER = $(CC) -std=gnu11 -D_GNU_SOURCE $(WARNINGS) -Iuser $(SHARED_HEADERS) -O2 -g -fPIC -fno-plt -fno-builtin \
 	-fvisibility=hidden -fno-stack-protector $(SAMPLER_ARCH_FLAGS) -U_FORTIFY_SOURCE \
 	-mgeneral-regs-only -shared -nostdlib -Wl,-z,now,-z,nodelete $(filter %.c,$^) -lgcc -o $@
 
-sampler_files = $(wildcard $(SAMPLER_FOLDERS:=/*.[ch]) $(SAMPLER_FOLDERS:=/$(1)/*))
+sampler_files = $(SAMPLER_HEADERS) $(wildcard $(SAMPLER_FOLDERS:=/*.[ch]) $(SAMPLER_FOLDERS:=/$(1)/*))
 
 # libdl has dlsym before glibc 2.34.
 $(SAMPLER): $(call sampler_files,preloaded) | $(BUILD)/.gitignore

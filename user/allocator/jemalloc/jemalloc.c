@@ -41,8 +41,10 @@ static void find_functions(const struct allocator *self, struct function_finder 
     FOR_EACH_POINTER (const char, prefix, prefixes)
         if (!*prefix || g_str_has_suffix(prefix, "_"))
             finder_add(finder, standard_functions, prefix, "", 0);
-    if (prefixes->len)
-        finder->has_own_heap = finder->found.takes_backtraces = true;
+    if (!prefixes->len)
+        return;
+    finder->has_own_heap = finder->found.takes_backtraces = true;
+    finder_add_stand_ins(finder, operator_stand_ins, "", false);
 }
 
 const struct allocator jemalloc_allocator = {
@@ -55,6 +57,5 @@ const struct allocator jemalloc_allocator = {
     .find_functions = find_functions,
     .wrapper_prefix = "je_(?:[a-z]+_)?|rjem_",
     .wrappers = "\\w+_[mrx]allocx",
-    .locking_thread = "jemalloc_bg_thd",
     .walker = &(const struct heap_walker){.cover_records = cover_records},
 };

@@ -17,8 +17,8 @@ static const struct heap_function own_functions[] = {
     {HEAP_REALLOC, {{3, 1, 2}}, .name = "recalloc"},
     {HEAP_REALLOC, {{3, 1, 2}}, .name = "aligned_recalloc"},
     {HEAP_REALLOC, {{3, 1, 2}}, .name = "aligned_offset_recalloc"},
-    {HEAP_MALLOC, {{1}}, THROWS, "alloc_new"},
-    {HEAP_CALLOC, {{2, 1}}, THROWS, "alloc_new_n"},
+    {HEAP_MALLOC, {{1}}, THROWS, .name = "alloc_new"},
+    {HEAP_CALLOC, {{2, 1}}, THROWS, .name = "alloc_new_n"},
     {HEAP_FREE, {{1}}, .name = "free_size"},
     {HEAP_FREE, {{1}}, .name = "ufree"},
     {HEAP_FREE, {{1}}, .name = "cfree"},
@@ -27,12 +27,12 @@ static const struct heap_function own_functions[] = {
 
 /* These come with no heap: mi_heap_new makes one. */
 static const struct heap_function new_functions[] = {
-    {HEAP_MALLOC, {{1}}, THROWS, "new"},
-    {HEAP_MALLOC, {{1}}, THROWS, "new_nothrow"},
-    {HEAP_MALLOC, {{1}}, THROWS, "new_aligned_nothrow"},
-    {HEAP_CALLOC, {{2, 1}}, THROWS, "new_n"},
-    {HEAP_REALLOC, {{2, 1}}, THROWS, "new_realloc"},
-    {HEAP_REALLOC, {{3, 1, 2}}, THROWS, "new_reallocn"},
+    {HEAP_MALLOC, {{1}}, THROWS, .name = "new"},
+    {HEAP_MALLOC, {{1}}, THROWS, .name = "new_nothrow"},
+    {HEAP_MALLOC, {{1}}, THROWS, .name = "new_aligned_nothrow"},
+    {HEAP_CALLOC, {{2, 1}}, THROWS, .name = "new_n"},
+    {HEAP_REALLOC, {{2, 1}}, THROWS, .name = "new_realloc"},
+    {HEAP_REALLOC, {{3, 1, 2}}, THROWS, .name = "new_reallocn"},
     {0},
 };
 
@@ -41,6 +41,19 @@ static const struct heap_function duplicators[] = {
     {HEAP_STRDUP, {{1}}, .name = "strdup"},
     {HEAP_STRDUP, {{1, 2}}, .name = "strndup"},
     {HEAP_STRDUP, {{1}}, .name = "mbsdup"},
+    {0},
+};
+
+static const struct stand_in_rule stand_ins[] = {
+    {"mi_new", "mi_malloc", {{1}}},
+    {"mi_new_nothrow", "mi_malloc", {{1}}},
+    {"mi_new_aligned", "mi_malloc_aligned", {{1, 2}}},
+    {"mi_new_aligned_nothrow", "mi_malloc_aligned", {{1, 2}}},
+    {"mi_new_n", "mi_mallocn", {{1, 2}}},
+    {"mi_heap_alloc_new", "mi_heap_malloc", {{1, 2}}},
+    {"mi_heap_alloc_new_n", "mi_heap_mallocn", {{1, 2, 3}}},
+    {"mi_theap_alloc_new", "mi_theap_malloc", {{1, 2}}},
+    {"mi_theap_alloc_new_n", "mi_theap_mallocn", {{1, 2, 3}}},
     {0},
 };
 
@@ -61,6 +74,7 @@ static void add_copy(const struct function_finder *finder, const char *prefix)
         }
         finder_add(finder, duplicators, start, "", takes_heap);
     }
+    finder_add_stand_ins(finder, stand_ins, prefix, true);
 }
 
 static void find_functions(const struct allocator *self G_GNUC_UNUSED,
@@ -74,8 +88,10 @@ static void find_functions(const struct allocator *self G_GNUC_UNUSED,
     FOR_EACH_POINTER (const char, prefix, prefixes)
         if (!*prefix || (g_str_has_suffix(prefix, "_") && prefix[1]))
             add_copy(finder, prefix);
-    if (finder->replaces_malloc && prefixes->len)
-        finder_add(finder, duplicators, "", "", 0);
+    if (!finder->replaces_malloc || !prefixes->len)
+        return;
+    finder_add(finder, duplicators, "", "", 0);
+    finder_add_stand_ins(finder, operator_stand_ins, "", false);
 }
 
 const struct allocator mimalloc_allocator = {

@@ -35,8 +35,17 @@ bool always_calls(struct binary *binary, uint64_t entry, GHashTable *others);
 bool body_jumps_to(const struct body *body, uint64_t address);
 void body_free(struct body *body);
 
+/* The function that holds `address`; empty if the file does not say. */
+struct range function_extent(struct binary *binary, uint64_t address);
 /* Where the instruction at `address` leads if it is a jump, looking through the PLT; else 0. */
 uint64_t jump_target(struct binary *binary, uint64_t address);
+/*
+ * Where the function leads if it is nothing but a direct jump; else 0. Before a short jump it may
+ * set arguments after the first `kept`, unless that is 0.
+ */
+uint64_t thunk_target(struct binary *binary, uint64_t entry, int kept);
+/* Whether two functions begin by using the same variable. */
+bool share_data(struct binary *binary, uint64_t first, uint64_t second);
 /* The name of the symbol that the call or jump at `address` imports, or NULL. */
 const char *imported_name(struct binary *binary, uint64_t address);
 /* The address after the first trap instruction in `code`, or 0. */

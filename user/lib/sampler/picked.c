@@ -7,19 +7,34 @@
 
 /* Separate from the slots, so that a typical free reads only this array, which stays cached. */
 uint8_t bucket_loads[1 << BUCKET_BITS];
-static void *slots[1 << BUCKET_BITS][SLOTS];
+#ifdef INJECTED
+EXPORT_AS(SAMPLER_BUCKET_LOADS, bucket_loads);
+#endif
+/* Few buckets ever need a second slot, so picks touch the pages of the first alone. */
+static void *slots[SLOTS][1 << BUCKET_BITS];
+static bool has_spilled[1 << BUCKET_BITS];
 
 static bool replace(size_t bucket, void *old, void *new)
 {
-    for (int i = 0; i < SLOTS; i++) {
+    int used = __atomic_load_n(&has_spilled[bucket], __ATOMIC_RELAXED) ? SLOTS : 1;
+
+    for (int i = 0; i < used; i++) {
         void *expected = old;
 
-        if (__atomic_load_n(&slots[bucket][i], __ATOMIC_RELAXED) == old &&
-            __atomic_compare_exchange_n(&slots[bucket][i], &expected, new, false, __ATOMIC_RELAXED,
+        if (__atomic_load_n(&slots[i][bucket], __ATOMIC_RELAXED) == old &&
+            __atomic_compare_exchange_n(&slots[i][bucket], &expected, new, false, __ATOMIC_RELAXED,
                                         __ATOMIC_RELAXED))
             return true;
     }
     return false;
+}
+
+static bool insert(size_t bucket, void *block)
+{
+    if (replace(bucket, NULL, block))
+        return true;
+    __atomic_store_n(&has_spilled[bucket], true, __ATOMIC_RELAXED);
+    return replace(bucket, NULL, block);
 }
 
 void remember(void *block)
@@ -29,7 +44,7 @@ void remember(void *block)
     /* The address is already there if its previous block was freed by a call that we do not see. */
     if (replace(bucket, block, block))
         return;
-    if (replace(bucket, NULL, block))
+    if (insert(bucket, block))
         __atomic_add_fetch(&bucket_loads[bucket], 1, __ATOMIC_RELAXED);
     else
         __atomic_or_fetch(&bucket_loads[bucket], OVERFLOWED, __ATOMIC_RELAXED);

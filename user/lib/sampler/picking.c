@@ -6,8 +6,9 @@
 #define IDLE_UNITS 16384
 
 /* In .data, as the kernel finds a semaphore by its place in the file. */
-SITE volatile uint16_t SAMPLER_MEAN[SAMPLER_MEAN_BITS]
+static volatile uint16_t mean_bits[SAMPLER_MEAN_BITS]
     __attribute__((section(".data"), aligned(64)));
+EXPORT_AS(SAMPLER_MEAN, mean_bits);
 
 static uint64_t draw(void)
 {
@@ -24,7 +25,7 @@ static bool is_attached(void)
     uint64_t any = 0;
 
     for (int i = 0; i < SAMPLER_MEAN_BITS / 4; i++)
-        any |= ((const volatile four_bits *)SAMPLER_MEAN)[i];
+        any |= ((const volatile four_bits *)mean_bits)[i];
     return any;
 }
 
@@ -35,7 +36,7 @@ uint32_t current_mean(void)
     if (!is_attached())
         return 0;
     for (int bit = 0; bit < SAMPLER_MEAN_BITS; bit++)
-        mean |= (uint32_t)(SAMPLER_MEAN[bit] != 0) << bit;
+        mean |= (uint32_t)(mean_bits[bit] != 0) << bit;
     return mean;
 }
 

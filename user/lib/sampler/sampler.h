@@ -11,8 +11,15 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "injected/interface.h"
 #include "sites.h"
 
+#define SITE __attribute__((visibility("protected")))
+#define QUOTED(text) #text
+#define NAME_OF(macro) QUOTED(macro)
+/* Code would reach an exported variable through a pointer, which needs a relocation. */
+#define EXPORT_AS(name, variable) \
+    SITE extern typeof(variable) name __attribute__((alias(#variable)))
 #define INLINE static inline __attribute__((always_inline))
 #define LIKELY(condition) __builtin_expect(!!(condition), 1)
 
@@ -30,6 +37,7 @@ struct thread {
     uint64_t random;
     struct gap gap;
     bool is_inside; /* an allocator's call that has been counted, so the calls it makes are not */
+    uint16_t undo_delay; /* for injected/undo.c */
 };
 
 /* Never NULL. Ask again for each call of an allocator: the injected image may move the state. */
@@ -81,13 +89,11 @@ INLINE bool passes(struct thread *thread, size_t size)
 }
 
 /* picked.c: the set of picked blocks. */
-#define BUCKET_BITS 15
-
 extern uint8_t bucket_loads[1 << BUCKET_BITS];
 
 INLINE size_t bucket_of(const void *block)
 {
-    return (uintptr_t)block * 0x9e3779b97f4a7c15ULL >> (64 - BUCKET_BITS);
+    return hash_address((uintptr_t)block, BUCKET_BITS);
 }
 
 INLINE bool may_be_picked(const void *block)
@@ -115,14 +121,12 @@ void python_after_fork(void);
 
 #pragma GCC visibility pop
 
-#define SITE __attribute__((visibility("protected")))
-
 SITE pick_site SAMPLER_PICKED, SAMPLER_PYTHON_PICKED;
 SITE void SAMPLER_PYTHON_FILLED(void *block);
 SITE void SAMPLER_FREED(void *block);
 SITE void SAMPLER_KEPT(void *block);
 
-/* One call of the allocator, which may call its other functions without their being counted. */
+/* One call of the allocator, which may call its other functions without their being picked. */
 struct call {
     struct thread *thread;
     size_t size;
@@ -130,14 +134,13 @@ struct call {
     bool is_outermost;
 };
 
-INLINE struct call begin_call(size_t size)
+/* An inner call takes units too, as it does in a fast path, so it must take their points along. */
+INLINE struct call begin_call(struct thread *thread, size_t size)
 {
-    struct thread *thread = this_thread();
-    struct call call = {thread, size, 0, enter_allocator(thread)};
+    uint32_t mean = passes(thread, size) ? 0 : cross_gap(&thread->gap, &thread->units_left, size);
+    bool is_outermost = enter_allocator(thread);
 
-    if (call.is_outermost && !passes(thread, size))
-        call.mean = cross_gap(&thread->gap, &thread->units_left, size);
-    return call;
+    return (struct call){thread, size, is_outermost ? mean : 0, is_outermost};
 }
 
 INLINE void *end_call(const struct call *call, void *block)

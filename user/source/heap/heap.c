@@ -80,18 +80,11 @@ static void plan_escape(const struct planner *planner, const struct heap_functio
 static void plan_exits(const struct planner *planner, uint64_t address,
                        const struct heap_function *function)
 {
-    struct callee callee = {
-        .entry = address,
-        .arguments = function->arguments,
-        .needs_start = function->op != HEAP_MALLOC,
-        .needs_failures = HEAP_HAS_OLD_BLOCK(function->op),
-        .stores_result = function->op == HEAP_POSIX_MEMALIGN,
-        .others = planner->functions.by_address,
-        .is_other = is_allocator_import,
-        .is_interposer = planner->functions.is_interposer,
-        /* For testing the fallback, and for the floor of three traps in benchmarks. */
-        .is_opaque = getenv("ALLOCPROF_RETURN_PROBES") != NULL,
-    };
+    struct callee callee = heap_callee(&planner->functions, address);
+
+    /* For testing the fallback, and for the floor of three traps in benchmarks. */
+    callee.is_opaque = getenv("ALLOCPROF_RETURN_PROBES") != NULL;
+
     g_auto(CallSites) sites = find_call_sites(planner->module->binary, &callee);
 
     FOR_EACH (struct call_start, start, sites.starts) {

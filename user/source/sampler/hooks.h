@@ -35,6 +35,7 @@ struct placement {
 /*
  * Returns what goes at `stubs`, which is never written again, and depends on nothing but the
  * arguments. Appends a struct patch for each site, in order, with the process's addresses.
+ * NULL if the sampler is no injected image.
  */
 GByteArray *hooks_assemble(const struct hooks *hooks, const struct placement *placement,
                            GArray *patches);

@@ -1,6 +1,10 @@
 #include "arch/x86_64/binary/decode.h"
+#include "binary/code/sites.h"
+#include "processor.h"
 
 #define MAX_INSTRUCTIONS 50000
+#define REGISTER_ARGUMENTS 6
+#define MAX_BEGINNING 32 /* instructions */
 
 struct exploration {
     struct binary *binary;
@@ -122,6 +126,68 @@ uint64_t jump_target(struct binary *binary, uint64_t address)
     struct instruction at;
 
     return decode(binary, address, &at) && at.flow == FLOW_JUMP ? resolved_target(binary, &at) : 0;
+}
+
+static bool sets_later_argument(const struct instruction *at, int kept)
+{
+    for (int position = kept + 1; kept && position <= REGISTER_ARGUMENTS; position++)
+        if (at->flow == FLOW_ON && written_registers(at) == 1U << argument_place(position))
+            return at->operands[0].type == ZYDIS_OPERAND_TYPE_REGISTER;
+    return false;
+}
+
+uint64_t thunk_target(struct binary *binary, uint64_t entry, int kept)
+{
+    struct instruction at = {.next = entry};
+    bool is_bare = true;
+
+    for (int i = 0; i < REGISTER_ARGUMENTS && decode(binary, at.next, &at); i++) {
+        if (at.flow == FLOW_JUMP && !imported_target(binary, &at))
+            return is_bare || at.info.length < JUMP_BYTES ? at.target : 0;
+        if (sets_later_argument(&at, kept))
+            is_bare = false;
+        else if (at.info.mnemonic != ZYDIS_MNEMONIC_ENDBR64)
+            break;
+    }
+    return 0;
+}
+
+/* Thread-local variables are at negative offsets; libc's record of the thread is above them. */
+static uint64_t variable_of(const struct instruction *at, const ZydisDecodedOperand *operand)
+{
+    bool is_local = operand->type == ZYDIS_OPERAND_TYPE_MEMORY &&
+                    operand->mem.segment == ZYDIS_REGISTER_FS &&
+                    operand->mem.base == ZYDIS_REGISTER_NONE && operand->mem.disp.value < 0;
+
+    return is_local ? (uint64_t)operand->mem.disp.value : fixed_address(at, operand);
+}
+
+/* Adds the variables to `set`, or else returns whether one is in there. */
+static bool find_first_variables(struct binary *binary, uint64_t entry, GHashTable *set, bool adds)
+{
+    struct instruction at = {.next = entry};
+
+    for (int i = 0; i < MAX_BEGINNING && decode(binary, at.next, &at); i++) {
+        if (at.flow != FLOW_ON && at.flow != FLOW_BRANCH)
+            break;
+        for (int n = 0; n < at.info.operand_count_visible; n++) {
+            void *variable = GSIZE_TO_POINTER(variable_of(&at, &at.operands[n]));
+
+            if (variable && adds)
+                g_hash_table_add(set, variable);
+            else if (g_hash_table_contains(set, variable))
+                return true;
+        }
+    }
+    return false;
+}
+
+bool share_data(struct binary *binary, uint64_t first, uint64_t second)
+{
+    g_autoptr(GHashTable) variables = g_hash_table_new(NULL, NULL);
+
+    find_first_variables(binary, first, variables, true);
+    return find_first_variables(binary, second, variables, false);
 }
 
 const char *imported_name(struct binary *binary, uint64_t address)

@@ -23,14 +23,21 @@ static enum flow flow_of(const ZydisDecodedInstruction *info)
 
 bool decode(struct binary *binary, uint64_t address, struct instruction *instruction)
 {
-    ZydisDecoder decoder;
     size_t length;
     const uint8_t *code = binary_code(binary, address, &length);
+
+    return code && decode_bytes(code, length, address, instruction);
+}
+
+bool decode_bytes(const uint8_t *code, size_t length, uint64_t address,
+                  struct instruction *instruction)
+{
+    ZydisDecoder decoder;
     const ZydisDecodedOperand *first = &instruction->operands[0];
 
     ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
-    if (!code || ZYAN_FAILED(ZydisDecoderDecodeFull(&decoder, code, length, &instruction->info,
-                                                    instruction->operands)))
+    if (ZYAN_FAILED(ZydisDecoderDecodeFull(&decoder, code, length, &instruction->info,
+                                           instruction->operands)))
         return false;
     instruction->address = address;
     instruction->next = address + instruction->info.length;

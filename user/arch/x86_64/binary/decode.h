@@ -26,6 +26,9 @@ enum reg {
     REG_COUNT
 };
 
+/* Those that a call leaves as they were. The frame pointer is first. */
+static const enum reg preserved_registers[] = {RBP, RBX, R12, R13, R14, R15};
+
 struct instruction {
     uint64_t address;
     uint64_t next;
@@ -36,6 +39,8 @@ struct instruction {
 };
 
 bool decode(struct binary *binary, uint64_t address, struct instruction *instruction);
+bool decode_bytes(const uint8_t *code, size_t length, uint64_t address,
+                  struct instruction *instruction);
 
 /* Whether the kernel takes a probe on it. */
 bool can_probe(const struct instruction *instruction);

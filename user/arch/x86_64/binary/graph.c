@@ -30,7 +30,7 @@ static struct node *node_at(struct builder *b, uint64_t address)
     return node;
 }
 
-static struct range extent_of(struct binary *binary, uint64_t address)
+struct range function_extent(struct binary *binary, uint64_t address)
 {
     const struct range *function = binary_function_at(binary, address);
     const struct symbol *symbol = function ? NULL : binary_symbol_at(binary, address);
@@ -111,7 +111,7 @@ static enum node_end end_of_jump(const struct builder *b, const struct instructi
 
 static void link_jump(struct builder *b, struct node *node, const struct instruction *at)
 {
-    struct range function = node->edge.target ? b->own : extent_of(b->binary, at->address);
+    struct range function = node->edge.target ? b->own : function_extent(b->binary, at->address);
     enum node_end end = end_of_jump(b, at, node->edge.target);
 
     if (!at->target && !node->edge.target && is_table_jump(b->binary, at, function)) {
@@ -241,8 +241,9 @@ GPtrArray *graph_build(struct binary *binary, const struct callee *callee)
 {
     g_autoptr(GHashTable) by_address = g_hash_table_new(NULL, NULL);
     g_autoptr(GHashTable) tables = g_hash_table_new(NULL, NULL);
-    struct builder b = {binary,     callee, extent_of(binary, callee->entry), g_ptr_array_new(),
-                        by_address, tables};
+    struct builder b = {
+        binary,     callee, function_extent(binary, callee->entry), g_ptr_array_new(),
+        by_address, tables};
 
     if (b.own.start != callee->entry || b.own.end == b.own.start)
         b.own = (struct range){callee->entry, callee->entry + 1};

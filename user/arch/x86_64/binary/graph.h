@@ -3,6 +3,7 @@
 
 #include "arch/x86_64/binary/decode.h"
 #include "binary/code/call_sites.h"
+#include "processor.h"
 
 /* A location is a register, a stack word by its negative offset from the return address, or: */
 enum {
@@ -19,9 +20,9 @@ enum {
     FIRST_ARGUMENT,
     SECOND_ARGUMENT,
     THIRD_ARGUMENT,
-    CALLER_FP,
     ZERO,
-    FOLLOWED_VALUES
+    CALLER_FP, /* and then the caller's other preserved_registers */
+    FOLLOWED_VALUES = CALLER_FP + PRESERVED_REGISTER_COUNT
 };
 
 /* What is true before an instruction, on every path to it. */
@@ -97,4 +98,6 @@ struct node {
 GPtrArray *graph_build(struct binary *binary, const struct callee *callee);
 /* Fills in each node's facts and result. */
 void graph_follow_values(GPtrArray *nodes, const struct callee *callee);
+/* Where `operand` is, or AT_UNKNOWN. */
+int location_of(const struct facts *facts, struct operand operand);
 struct effect effect_of_instruction(const struct instruction *at);

@@ -92,7 +92,7 @@ struct effect effect_of_instruction(const struct instruction *at)
 
 /* ---- Locations ---- */
 
-static int location_of(const struct facts *facts, struct operand operand)
+int location_of(const struct facts *facts, struct operand operand)
 {
     if (!operand.is_memory)
         return operand.at;
@@ -142,7 +142,7 @@ static struct facts facts_after(const struct node *node, bool is_exposed)
 
         copies->registers &= ~effect->written;
         /* No pointer leads to a saved register. */
-        if (copies->slot && overwrites(node, copies->slot, is_exposed && value != CALLER_FP))
+        if (copies->slot && overwrites(node, copies->slot, is_exposed && value < CALLER_FP))
             copies->slot = 0;
         if (is_copied && to < 0 && !copies->slot)
             copies->slot = to;
@@ -177,7 +177,9 @@ static void follow_arguments(GPtrArray *nodes, const struct callee *callee, bool
     g_autoptr(GPtrArray) pending = g_ptr_array_new();
     struct node *entry = nodes->pdata[0];
 
-    entry->facts = (struct facts){0, DEPTH_UNKNOWN, .of[CALLER_FP].registers = 1U << RBP};
+    entry->facts = (struct facts){.fp_depth = DEPTH_UNKNOWN};
+    for (int i = 0; i < PRESERVED_REGISTER_COUNT; i++)
+        entry->facts.of[CALLER_FP + i].registers = 1U << preserved_registers[i];
     for (int i = FIRST_ARGUMENT; i <= THIRD_ARGUMENT && callee->arguments.position[i]; i++)
         entry->facts.of[i].registers = 1U << argument_place(callee->arguments.position[i]);
     g_hash_table_add(reached, entry);

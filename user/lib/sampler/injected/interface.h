@@ -16,8 +16,74 @@ struct sampler_control {
     uint64_t stubs[MAX_HOOKED_FILES]; /* allocprof's notes; the image does not read them */
 };
 
-/* A thread's first choice of slot is the top bits of the low half of its pointer times the factor.
- */
+/* ---- For the stubs, which have the fast paths ---- */
+
+/* A byte for each bucket of addresses, which is 0 if no live block there was picked. */
+#define SAMPLER_BUCKET_LOADS allocprof_sample3_bucket_loads
+#define BUCKET_BITS 15
+
+/* A thread's slot is the one that its pointer hashes to, or one of the next few. */
 #define THREAD_SLOT_BITS 12
-#define THREAD_SLOT_BYTES 64
-#define THREAD_HASH_FACTOR 0x61c88647
+#define THREAD_SLOT_SHIFT 6
+#define UNITS_LEFT_OFFSET 0
+#define OWNER_OFFSET 8
+
+#define HASH_FACTOR 0x61c88647
+
+static inline uint32_t hash_address(uint64_t address, int bits)
+{
+    return (uint32_t)address * HASH_FACTOR >> (32 - bits);
+}
+
+/* The slow paths. Each keeps all registers; arch/.../injected/entries.c says how to get there. */
+#define SAMPLER_ON_FREE allocprof_sample3_on_free
+#define SAMPLER_ON_CALL allocprof_sample3_on_call
+#define SAMPLER_ON_NEW allocprof_sample3_on_new
+
+enum hook_operand {
+    OPERAND_SIZE,    /* or the string to copy */
+    OPERAND_POINTER, /* a block, where to put one, a string's limit, or what a stand-in needs */
+    OPERAND_COUNT,
+    HOOK_OPERANDS
+};
+
+enum hook_kind {
+    HOOK_MALLOC,
+    HOOK_STRDUP,
+    HOOK_POSIX_MEMALIGN,
+    HOOK_FREE,
+    HOOK_REALLOC,
+    HOOK_REALLOCF,
+    HOOK_RESIZE,
+};
+
+struct patched_page {
+    uint64_t address; /* 0 ends a list */
+    uint64_t hash;    /* of what it holds if nobody else has written to it */
+};
+
+static inline uint64_t hash_page(const volatile uint64_t *words, uint64_t bytes)
+{
+    uint64_t hash = 0;
+
+    for (uint64_t i = 0; i < bytes / sizeof(*words); i++) {
+        hash = (hash ^ words[i]) * 0x9e3779b97f4a7c15ULL;
+        hash ^= hash >> 32;
+    }
+    return hash;
+}
+
+/* Beside each stub. */
+struct hook {
+    uint64_t pages;    /* the struct patched_page of its file */
+    uint64_t stand_in; /* for a function that may throw */
+    uint8_t stand_in_operands[HOOK_OPERANDS];
+    uint8_t kind;
+    uint32_t unused;
+};
+
+/* What a stub passes. */
+struct hooked_call {
+    const struct hook *hook;
+    uint64_t operands[HOOK_OPERANDS];
+};

@@ -7,7 +7,7 @@
 #include <malloc.h>
 #include <stdlib.h>
 
-#include "lib/sampler/new_forms.h"
+#include "new_forms.h"
 #include "next.h"
 
 /* No overload takes more than three arguments, and extra arguments do no harm. */

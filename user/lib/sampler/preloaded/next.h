@@ -34,6 +34,6 @@ INLINE bool begin_next(struct call *call, size_t size)
 {
     if (!LIKELY(this_thread()->units_left) && !find_next())
         return false;
-    *call = begin_call(size);
+    *call = begin_call(this_thread(), size);
     return true;
 }

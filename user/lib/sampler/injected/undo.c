@@ -1,0 +1,66 @@
+/* A patched page is a private copy, so dropping it brings back the file's own. */
+#include <errno.h>
+#include <sys/mman.h>
+
+#include "image.h"
+#include "processor.h"
+
+#define RETRY_DELAY 4096 /* readings of the mean: about 64 MiB of allocations */
+
+#ifndef MADV_DONTNEED_LOCKED
+#define MADV_DONTNEED_LOCKED 24
+#endif
+
+static struct sampler_control control;
+EXPORT_AS(SAMPLER_CONTROL, control);
+
+/*
+ * Some programs move their code to anonymous huge pages, which would come back as zeros. Only such
+ * memory takes this advice.
+ */
+static bool is_of_file(uint64_t page)
+{
+    long error = advise(page, PAGE_BYTES, MADV_WIPEONFORK);
+
+    if (!error) {
+        advise(page, PAGE_BYTES, MADV_KEEPONFORK);
+        __atomic_store_n(&control.may_undo, 0, __ATOMIC_SEQ_CST);
+    }
+    return error == -EINVAL;
+}
+
+static bool may_undo(void)
+{
+    return __atomic_load_n(&control.may_undo, __ATOMIC_SEQ_CST) && !current_mean();
+}
+
+/* Another's breakpoint or uprobe would be lost with the page. Returns whether one was dropped. */
+static bool drop(const struct patched_page *page)
+{
+    if (hash_page((const uint64_t *)page->address, PAGE_BYTES) != page->hash ||
+        !is_of_file(page->address))
+        return false;
+    long error = advise(page->address, PAGE_BYTES, MADV_DONTNEED);
+
+    return !(error == -EINVAL ? advise(page->address, PAGE_BYTES, MADV_DONTNEED_LOCKED) : error);
+}
+
+void consider_undoing(struct thread *thread, const struct patched_page *pages)
+{
+    bool has_dropped = false;
+
+    if (thread->gap.mean || !may_undo()) {
+        thread->undo_delay = 0;
+        return;
+    }
+    if (thread->undo_delay) {
+        thread->undo_delay--;
+        return;
+    }
+    __atomic_add_fetch(&control.undoing, 1, __ATOMIC_SEQ_CST);
+    for (; pages->address && may_undo(); pages++)
+        has_dropped |= drop(pages);
+    __atomic_sub_fetch(&control.undoing, 1, __ATOMIC_SEQ_CST);
+    /* After a success, the next hook to come here may be another file's. */
+    thread->undo_delay = has_dropped ? 0 : RETRY_DELAY;
+}

@@ -1,0 +1,232 @@
+#include "source/sampler/hook_plan.h"
+
+#include "allocator/functions.h"
+#include "binary/elf/symbols.h"
+
+/* Deeper calls of the allocator are for its own records, or for an error message. */
+#define MAX_CALL_DEPTH 2
+#define MAX_EXPLORED 256 /* functions, for each that is hooked */
+
+struct planner {
+    struct binary *binary;
+    struct heap_functions functions;
+    GHashTable *allocating, *releasing; /* the addresses of functions that may */
+    GHashTable *probed;                 /* the addresses at which exact mode has probes */
+    GHashTable *planned;                /* the entries that have their stubs */
+    struct hook_plan *plan;
+};
+
+/* ---- Exact mode's probes ---- */
+
+static void add_address(GHashTable *set, uint64_t address)
+{
+    g_hash_table_add(set, GSIZE_TO_POINTER(address));
+}
+
+static void note_probes(struct planner *p, uint64_t address, const struct heap_function *function)
+{
+    g_autoptr(Body) body = body_explore(p->binary, address, p->functions.by_address);
+
+    if (function->op == HEAP_FREE) {
+        add_address(p->probed, entry_site_past_null_test(p->binary, body).address);
+        return;
+    }
+    struct callee callee = heap_callee(&p->functions, address);
+    g_auto(CallSites) sites = find_call_sites(p->binary, &callee);
+
+    add_address(p->probed, entry_site(p->binary, body, function->arguments).address);
+    FOR_EACH (const struct call_start, start, sites.starts)
+        add_address(p->probed, start->site.address);
+    FOR_EACH (const struct call_exit, exit, sites.exits)
+        add_address(p->probed, exit->site.address);
+    FOR_EACH (const struct site, escape, sites.escapes)
+        add_address(p->probed, escape->address);
+}
+
+/* ---- Functions that call one another ---- */
+
+/* An indirect call or jump is suspect only in `own`: further on, it leads to a user's callback. */
+static bool may_reach(const struct planner *p, uint64_t entry, struct range own, int depth,
+                      GHashTable *seen)
+{
+    g_autoptr(Body) body = body_explore(p->binary, entry, p->allocating);
+
+    FOR_EACH (const struct edge, edge, body->edges) {
+        bool is_call = edge->flow == FLOW_CALL;
+
+        if (g_hash_table_contains(p->allocating, GSIZE_TO_POINTER(edge->target)))
+            return true;
+        if (!edge->target && (is_call || edge->flow == FLOW_JUMP)) {
+            const char *import = imported_name(p->binary, edge->address);
+
+            if (import ? is_allocating_import(import)
+                       : edge->address >= own.start && edge->address < own.end)
+                return true;
+        } else if (is_call && depth < MAX_CALL_DEPTH && g_hash_table_size(seen) < MAX_EXPLORED &&
+                   g_hash_table_add(seen, GSIZE_TO_POINTER(edge->target)) &&
+                   may_reach(p, edge->target, own, depth + 1, seen)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool may_pass_on(const struct planner *p, uint64_t entry)
+{
+    g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
+
+    return may_reach(p, entry, function_extent(p->binary, entry), 0, seen);
+}
+
+/* ---- One function ---- */
+
+static struct stub stub_for(const struct heap_function *function)
+{
+    int second = function->arguments.position[1] ? 1 : NO_ARGUMENT;
+    int third = function->arguments.position[2] ? 2 : NO_ARGUMENT;
+    static const enum hook_kind kinds[] = {
+        [HEAP_MALLOC] = HOOK_MALLOC,     [HEAP_CALLOC] = HOOK_MALLOC,
+        [HEAP_STRDUP] = HOOK_STRDUP,     [HEAP_POSIX_MEMALIGN] = HOOK_POSIX_MEMALIGN,
+        [HEAP_FREE] = HOOK_FREE,         [HEAP_REALLOC] = HOOK_REALLOC,
+        [HEAP_REALLOCF] = HOOK_REALLOCF, [HEAP_RESIZE] = HOOK_RESIZE};
+    struct hook hook = {.kind = kinds[function->op], .stand_in = function->stand_in.address};
+
+    if (function->op == HEAP_FREE)
+        return (struct stub){.arguments = {NO_ARGUMENT, 0, NO_ARGUMENT}, .hook = hook};
+    if (function->op == HEAP_CALLOC)
+        return (struct stub){.arguments = {0, NO_ARGUMENT, second}, .hook = hook};
+    return (struct stub){.arguments = {0, second, third}, .hook = hook};
+}
+
+/* A stand-in may need one argument more, an alignment or a heap, which takes the pointer's place.
+ */
+static void pass_to_stand_in(struct arguments passed, struct arguments *followed, struct stub *stub)
+{
+    for (int i = 0; i < HOOK_OPERANDS && passed.position[i]; i++) {
+        int index = 0;
+
+        while (index < 2 && followed->position[index] &&
+               followed->position[index] != passed.position[i])
+            index++;
+        if (!followed->position[index]) {
+            followed->position[index] = passed.position[i];
+            stub->arguments[OPERAND_POINTER] = index;
+        }
+        for (int operand = 0; operand < HOOK_OPERANDS; operand++)
+            if (stub->arguments[operand] == index)
+                stub->hook.stand_in_operands[i] = operand;
+    }
+}
+
+static bool add_stubs(struct planner *p, uint64_t entry, const struct heap_function *function)
+{
+    bool allocates = function->op != HEAP_FREE;
+    struct hooked_function hooked = {
+        .callee = {entry, function->arguments, .stores_result = function->op == HEAP_POSIX_MEMALIGN,
+                   .others = allocates ? p->allocating : p->releasing,
+                   .is_other = is_allocator_import},
+        .released = !allocates                         ? 0
+                    : HEAP_HAS_OLD_BLOCK(function->op) ? 1
+                                                       : -1,
+        .allocates = allocates,
+        .is_left = function->may_throw,
+        .has_no_sites = function->may_throw && !function->stand_in.address,
+        .avoided = p->probed};
+    g_autoptr(GArray) sites = ARRAY_OF(struct hook_site);
+    struct stub stub = stub_for(function);
+
+    if (g_hash_table_contains(p->planned, GSIZE_TO_POINTER(entry)))
+        return true;
+    pass_to_stand_in(function->stand_in.arguments, &hooked.callee.arguments, &stub);
+    if (!find_hook_sites(p->binary, &hooked, sites))
+        return false;
+    add_address(p->planned, entry);
+    stub.counts_down = allocates && sites->len && function->op != HEAP_STRDUP &&
+                       (function->may_throw || !may_pass_on(p, entry));
+    FOR_EACH (const struct hook_site, site, sites) {
+        stub.site = *site;
+        g_array_append_val(p->plan->stubs, stub);
+    }
+    return true;
+}
+
+/* A function that is one jump has no room for both a hook and a probe, but its target has. */
+static uint64_t body_of(const struct planner *p, uint64_t address,
+                        const struct heap_function *function)
+{
+    /* An added argument may decide whether a block is freed, but not what the size means. */
+    int kept = function->op == HEAP_MALLOC ? function->arguments.position[0] : 0;
+    uint64_t target = thunk_target(p->binary, address, kept);
+
+    return g_hash_table_contains(p->functions.by_address, GSIZE_TO_POINTER(target)) ? 0 : target;
+}
+
+static void plan_function(struct planner *p, uint64_t address, const struct heap_function *function)
+{
+    uint64_t body = body_of(p, address, function);
+
+    if ((body && add_stubs(p, body, function)) || add_stubs(p, address, function))
+        return;
+    if (function->op == HEAP_FREE)
+        g_ptr_array_add(p->plan->unhooked, g_strdup(function->name));
+    else if (!function->may_throw || function->op != HEAP_REALLOC || !may_pass_on(p, address))
+        g_ptr_array_add(p->plan->missed, g_strdup(function->name));
+}
+
+/* ---- The file ---- */
+
+static void classify(struct planner *p, uint64_t address, const struct heap_function *function)
+{
+    if (address && function->op != HEAP_FREE)
+        add_address(p->allocating, address);
+    if (address && function->op >= HEAP_FREE)
+        add_address(p->releasing, address);
+}
+
+static int compare_pointers(const void *a, const void *b)
+{
+    return (a > b) - (a < b);
+}
+
+static int compare_stubs(const void *a, const void *b)
+{
+    const struct stub *first = a, *second = b;
+    int order = (second->hook.kind == HOOK_FREE) - (first->hook.kind == HOOK_FREE);
+
+    return order ? order : compare_starts(a, b);
+}
+
+/* A program with an allocator of its own may import dlsym for other reasons. */
+static bool only_passes_on(const struct planner *p)
+{
+    return p->functions.is_interposer && may_pass_on(p, binary_function(p->binary, "malloc"));
+}
+
+bool plan_hooks(struct binary *binary, struct hook_plan *plan)
+{
+    g_autoptr(GHashTable) allocating = g_hash_table_new(NULL, NULL);
+    g_autoptr(GHashTable) releasing = g_hash_table_new(NULL, NULL);
+    g_autoptr(GHashTable) probed = g_hash_table_new(NULL, NULL);
+    g_autoptr(GHashTable) planned = g_hash_table_new(NULL, NULL);
+    struct planner p = {binary, find_heap_functions(binary), allocating, releasing, probed, planned,
+                        plan};
+    g_autoptr(GHashTable) all = p.functions.by_address;
+    g_autoptr(GList) addresses = g_list_sort(g_hash_table_get_keys(all), compare_pointers);
+
+    for (const GList *each = addresses; each; each = each->next) {
+        uint64_t address = GPOINTER_TO_SIZE(each->data);
+        const struct heap_function *function = g_hash_table_lookup(all, each->data);
+
+        classify(&p, address, function);
+        classify(&p, body_of(&p, address, function), function);
+        note_probes(&p, address, function);
+    }
+    if (!addresses || only_passes_on(&p))
+        return false;
+    *plan = (struct hook_plan){ARRAY_OF(struct stub), g_ptr_array_new_with_free_func(g_free),
+                               g_ptr_array_new_with_free_func(g_free)};
+    for (const GList *each = addresses; each; each = each->next)
+        plan_function(&p, GPOINTER_TO_SIZE(each->data), g_hash_table_lookup(all, each->data));
+    g_array_sort(plan->stubs, compare_stubs);
+    return true;
+}
