@@ -315,7 +315,7 @@ static void after_poll(void *state, bool last G_GNUC_UNUSED)
     set_count_interval(quality, &totals, ALLOCS, allocs, context->sample_bytes);
     set_count_interval(quality, &totals, FREES, frees, context->sample_bytes);
     set_count_interval(quality, &totals, LIVE, allocs - frees, context->sample_bytes);
-    if (!totals.value[ALLOCS])
+    if (!totals.value[ALLOCS] && !quality_count(quality, DIAG_NOT_INJECTED))
         diagnose_with(quality, DIAG_NOTHING_SAMPLED, 0, advice_without_picks(context),
                       "no block was picked");
 }
