@@ -1,6 +1,7 @@
 /* The malloc family and C++ new and delete. Only the outermost of nested calls counts. */
 #include "core/ledger.h"
 #include "heap/abi.h"
+#include "heap/moved_frame.h"
 #include "heap/open_calls.h"
 #include "take_stack.h"
 
@@ -108,6 +109,20 @@ static __noinline __u64 finish_call(const struct hit *hit, struct call *call, __
                : result;
 }
 
+/* Where the return address was when the call began: the sampler's hooks may have moved the frame.
+ */
+static __always_inline __u64 first_entry_sp(__u64 entry_sp)
+{
+    for (int i = 0; i < MAX_MOVES; i++) {
+        __u64 mark = entry_sp + sizeof(__u64);
+
+        if (read_word(mark) != mark + MOVED_FRAME_MARK)
+            break;
+        entry_sp += MOVED_FRAME_BYTES;
+    }
+    return entry_sp;
+}
+
 /* Where a call's result is settled. */
 PROBE_IF(heap_exit, config.frees)
 {
@@ -117,7 +132,8 @@ PROBE_IF(heap_exit, config.frees)
     if (!holds && !(flags & HEAP_ELSE_FAILS))
         return;
     __u64 entry_sp = flags & HEAP_HAS_RETURNED ? sp_at_entry(entry_sp_of(hit)) : entry_sp_of(hit);
-    struct call *call = close_call(hit, entry_sp);
+    __u64 call_sp = hit->thread->open_calls ? first_entry_sp(entry_sp) : entry_sp;
+    struct call *call = close_call(hit, call_sp);
 
     if (!call && !(flags & HEAP_HAS_SIZE))
         return;
@@ -126,7 +142,8 @@ PROBE_IF(heap_exit, config.frees)
 
     begin_walk_at_exit(hit, entry_sp, flags & HEAP_HAS_RETURNED);
     if (call && !(flags & HEAP_HAS_SIZE)) {
-        if (call->caller != walk->at.pc && call->caller != return_trampoline())
+        if (call_sp == entry_sp && call->caller != walk->at.pc &&
+            call->caller != return_trampoline())
             return;
         result = finish_call(hit, call, result);
         size = call->size;
@@ -150,13 +167,14 @@ PROBE_FREEING(heap_start, config.frees,
     if (!condition_holds(hit->regs, hit->site.flags & HEAP_CONDITION))
         return;
     __u64 size = requested_size(hit), pointer = operand(hit, 1);
-    struct call *call = open_call(hit, entry_sp_of(hit));
+    __u64 call_sp = first_entry_sp(entry_sp_of(hit));
+    struct call *call = open_call(hit, call_sp);
 
     if (!call)
         return;
     /* One realloc may pass the call on to another. */
     call->has_old = call->has_old && call->pointer == pointer;
-    call->caller = own_return_address(hit->regs, entry_sp_of(hit));
+    call->caller = own_return_address(hit->regs, call_sp);
     call->op = hit->site.op;
     call->size = size;
     call->pointer = pointer;

@@ -6,4 +6,5 @@
 #pragma once
 
 #define MOVED_FRAME_BYTES 64
+#define MAX_MOVES 3 /* one for each hook that a chain of tail calls passes */
 #define MOVED_FRAME_MARK 0x6d0f3ed5f7a3e100ULL

@@ -10,6 +10,7 @@
 struct callee {
     uint64_t entry;
     struct arguments arguments;
+    int count;           /* the index of an argument by which the first is multiplied; or 0 */
     bool needs_start;    /* on every path */
     bool needs_failures; /* a null result has its exit too */
     bool stores_result;  /* where its second listed argument points, and returns 0 if it did */

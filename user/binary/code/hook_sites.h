@@ -13,6 +13,7 @@ struct hooked_function {
     bool allocates;    /* else it only frees */
     bool is_left;      /* a stub may return to the caller from the site, in the function's place */
     bool has_no_sites; /* only see whether it leaves all calls to others */
+    bool may_repeat;   /* a call may pass several sites, though none twice */
     GHashTable *avoided; /* addresses that are a last resort */
 };
 
@@ -28,9 +29,10 @@ struct hook_site {
     uint64_t written; /* a bit for each stack word that has been, from the return address down */
     bool has_frame_pointer; /* no other register or word holds an address in the frame */
     int arguments[3];
+    bool has_product; /* in place of the first argument; the count then has no place */
     int preserved[PRESERVED_REGISTER_COUNT]; /* the caller's registers, if `is_left` */
     unsigned free_registers;
 };
 
-/* Appends struct hook_site, of which no call passes two. False if some call would go unseen. */
+/* Appends struct hook_site. False if some call would go unseen. */
 bool find_hook_sites(struct binary *binary, const struct hooked_function *function, GArray *sites);

@@ -5,6 +5,7 @@
 
 /* Deeper calls of the allocator are for its own records, or for an error message. */
 #define MAX_CALL_DEPTH 2
+#define MAX_ROUNDS 8
 #define MAX_EXPLORED 256 /* functions, for each that is hooked */
 
 struct planner {
@@ -118,6 +119,15 @@ static void pass_to_stand_in(struct arguments passed, struct arguments *followed
     }
 }
 
+/* A second site is harmless to a free, and to a call that the first has wrapped. */
+static bool find_sites(struct binary *binary, struct hooked_function *hooked, GArray *sites)
+{
+    if (find_hook_sites(binary, hooked, sites))
+        return true;
+    hooked->may_repeat = !hooked->is_left;
+    return hooked->may_repeat && find_hook_sites(binary, hooked, sites);
+}
+
 static bool add_stubs(struct planner *p, uint64_t entry, const struct heap_function *function)
 {
     bool allocates = function->op != HEAP_FREE;
@@ -137,15 +147,21 @@ static bool add_stubs(struct planner *p, uint64_t entry, const struct heap_funct
 
     if (g_hash_table_contains(p->planned, GSIZE_TO_POINTER(entry)))
         return true;
+    hooked.callee.count = MAX(stub.arguments[OPERAND_COUNT], 0);
     pass_to_stand_in(function->stand_in.arguments, &hooked.callee.arguments, &stub);
-    if (!find_hook_sites(p->binary, &hooked, sites))
+    if (!find_sites(p->binary, &hooked, sites))
         return false;
     add_address(p->planned, entry);
-    stub.counts_down = allocates && sites->len && function->op != HEAP_STRDUP &&
+    stub.counts_down = allocates && sites->len && !hooked.may_repeat &&
+                       function->op != HEAP_STRDUP &&
                        (function->may_throw || !may_pass_on(p, entry));
     FOR_EACH (const struct hook_site, site, sites) {
-        stub.site = *site;
-        g_array_append_val(p->plan->stubs, stub);
+        struct stub each = stub;
+
+        each.site = *site;
+        if (site->has_product)
+            each.arguments[OPERAND_COUNT] = NO_ARGUMENT;
+        g_array_append_val(p->plan->stubs, each);
     }
     return true;
 }
@@ -161,16 +177,44 @@ static uint64_t body_of(const struct planner *p, uint64_t address,
     return g_hash_table_contains(p->functions.by_address, GSIZE_TO_POINTER(target)) ? 0 : target;
 }
 
-static void plan_function(struct planner *p, uint64_t address, const struct heap_function *function)
+static bool forget(struct planner *p, uint64_t address)
+{
+    bool allocated = g_hash_table_remove(p->allocating, GSIZE_TO_POINTER(address));
+
+    return g_hash_table_remove(p->releasing, GSIZE_TO_POINTER(address)) || allocated;
+}
+
+/* Returns whether other functions can no longer leave their calls to it, or to its body. */
+static bool plan_function(struct planner *p, uint64_t address, const struct heap_function *function)
 {
     uint64_t body = body_of(p, address, function);
 
-    if ((body && add_stubs(p, body, function)) || add_stubs(p, address, function))
-        return;
+    if (body && add_stubs(p, body, function))
+        return false;
+    if (forget(p, body))
+        return true;
+    if (add_stubs(p, address, function))
+        return false;
     if (function->op == HEAP_FREE)
         g_ptr_array_add(p->plan->unhooked, g_strdup(function->name));
     else if (!function->may_throw || function->op != HEAP_REALLOC || !may_pass_on(p, address))
         g_ptr_array_add(p->plan->missed, g_strdup(function->name));
+    return forget(p, address);
+}
+
+/* Returns whether the plan holds: no function relies on one that turned out to have no hook. */
+static bool plan_functions(struct planner *p, const GList *addresses)
+{
+    bool holds = true;
+
+    g_hash_table_remove_all(p->planned);
+    g_array_set_size(p->plan->stubs, 0);
+    g_ptr_array_set_size(p->plan->unhooked, 0);
+    g_ptr_array_set_size(p->plan->missed, 0);
+    for (const GList *each = addresses; each; each = each->next)
+        holds &= !plan_function(p, GPOINTER_TO_SIZE(each->data),
+                                g_hash_table_lookup(p->functions.by_address, each->data));
+    return holds;
 }
 
 /* ---- The file ---- */
@@ -225,8 +269,8 @@ bool plan_hooks(struct binary *binary, struct hook_plan *plan)
         return false;
     *plan = (struct hook_plan){ARRAY_OF(struct stub), g_ptr_array_new_with_free_func(g_free),
                                g_ptr_array_new_with_free_func(g_free)};
-    for (const GList *each = addresses; each; each = each->next)
-        plan_function(&p, GPOINTER_TO_SIZE(each->data), g_hash_table_lookup(all, each->data));
+    for (int round = 1; !plan_functions(&p, addresses) && round < MAX_ROUNDS; round++)
+        continue;
     g_array_sort(plan->stubs, compare_stubs);
     return true;
 }

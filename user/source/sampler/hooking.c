@@ -4,6 +4,7 @@
 #include <sys/file.h>
 #include <unistd.h>
 
+#include "allocator/allocator.h"
 #include "binary/code/sites.h"
 #include "binary/elf/symbols.h"
 #include "lib/sampler/injected/interface.h"
@@ -129,6 +130,28 @@ struct hooked_state hooking_look(struct hooking *hooking, const struct image *im
     return state;
 }
 
+static bool is_imported(const struct image *image, const struct module *owner, const char *name)
+{
+    FOR_EACH (const struct mapping, mapping, image->mappings)
+        if (mapping->module != owner && mapping->module->binary &&
+            binary_imports(mapping->module->binary, name))
+            return true;
+    return false;
+}
+
+/* A library's gap matters only if the program calls that function. */
+static bool has_gaps(const struct image *image, const struct hooked_file *file)
+{
+    const struct module *module = file->mapping->module;
+    const char *gaps = hooks_gaps(file->hooks);
+    g_auto(GStrv) names = g_strsplit(gaps ? gaps : "", ", ", 0);
+
+    for (char **name = names; *name; name++)
+        if (!is_allocator_library(module->name) || is_imported(image, module, *name))
+            return true;
+    return false;
+}
+
 GPtrArray *hooking_gaps(struct hooking *hooking, const struct image *image)
 {
     g_autoptr(GArray) files = allocators_of(hooking, image);
@@ -140,7 +163,7 @@ GPtrArray *hooking_gaps(struct hooking *hooking, const struct image *image)
         if (hooks_refusal(file->hooks))
             g_ptr_array_add(gaps, g_strdup_printf("the allocator in %s, as %s", name,
                                                   hooks_refusal(file->hooks)));
-        else if (hooks_gaps(file->hooks))
+        else if (has_gaps(image, file))
             g_ptr_array_add(gaps, g_strdup_printf("%s in %s", hooks_gaps(file->hooks), name));
     }
     return gaps;

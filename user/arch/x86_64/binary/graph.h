@@ -20,6 +20,7 @@ enum {
     FIRST_ARGUMENT,
     SECOND_ARGUMENT,
     THIRD_ARGUMENT,
+    PRODUCT, /* of the first argument and the count */
     ZERO,
     CALLER_FP, /* and then the caller's other preserved_registers */
     FOLLOWED_VALUES = CALLER_FP + PRESERVED_REGISTER_COUNT
@@ -27,8 +28,9 @@ enum {
 
 /* What is true before an instruction, on every path to it. */
 struct facts {
-    int depth;    /* of sp, below the return address */
-    int fp_depth; /* likewise of rbp, while it is a frame pointer */
+    int depth;           /* of sp, below the return address */
+    int fp_depth;        /* likewise of rbp, while it is a frame pointer */
+    int is_count_tested; /* the flags say whether it is 1; an int, to leave no padding */
     struct copies {
         unsigned registers;
         int slot; /* or 0 */
@@ -55,6 +57,8 @@ struct effect {
     struct operand to, from;
     bool copies, copies_low_half;
     bool stores;
+    bool multiplies;        /* `to` by `from` */
+    bool compares_with_one; /* `from` */
     enum {
         SP_MOVES, /* by `sp_change`, which may be 0 */
         SP_FROM_FP,

@@ -9,6 +9,8 @@
 #define MAX_DISTANCE 128 /* instructions from the entry */
 #define MAX_TRIES 32
 #define MAX_LINE 24
+#define CONDITION_OVERFLOW 0
+#define CONDITION_SIGN 8
 #define PREFIX_FS 0x64
 #define IS_REX(byte) (((byte)&0xf0) == 0x40)
 
@@ -38,6 +40,7 @@ struct choice {
     } action;
     bool needs_cut[SIDES]; /* further on; else that side returns at once, or the site has it */
     bool is_after_test;    /* a jump at which the overflow flag is known to be clear */
+    bool jumps_to_fail;    /* as the size is more than any block can have */
     bool is_banned;
 };
 
@@ -108,9 +111,16 @@ static bool find_place(struct copies copies, int *place, unsigned *unused)
 static bool find_places(const struct hooked_function *function, const struct facts *facts,
                         struct hook_site *site)
 {
-    for (int i = FIRST_ARGUMENT; i <= THIRD_ARGUMENT && function->callee.arguments.position[i]; i++)
-        if (!find_place(facts->of[i], &site->arguments[i], &site->free_registers))
+    const struct callee *callee = &function->callee;
+
+    site->has_product = facts->of[PRODUCT].registers && !function->is_left;
+    for (int i = FIRST_ARGUMENT; i <= THIRD_ARGUMENT && callee->arguments.position[i]; i++) {
+        int value = site->has_product && i == FIRST_ARGUMENT ? PRODUCT : i;
+
+        if (!(site->has_product && i == callee->count) &&
+            !find_place(facts->of[value], &site->arguments[i], &site->free_registers))
             return false;
+    }
     for (int i = 0; function->is_left && i < PRESERVED_REGISTER_COUNT; i++) {
         struct copies copies = facts->of[CALLER_FP + i];
 
@@ -188,17 +198,35 @@ static bool clears_overflow(const struct instruction *at)
             at->operands[1].type == ZYDIS_OPERAND_TYPE_IMMEDIATE && !at->operands[1].imm.value.u);
 }
 
-/* There, a patch can make the condition "no overflow", which always holds. */
-static void find_jumps_after_tests(struct search *s)
+static bool finds_impossible_size(const struct node *node, const struct instruction *at,
+                                  const struct node *jump)
+{
+    unsigned sizes = node->facts.of[FIRST_ARGUMENT].registers | node->facts.of[PRODUCT].registers;
+    enum reg tested = whole_register(&at->operands[0]);
+
+    if (jump->condition == CONDITION_OVERFLOW)
+        return node->effect.multiplies && jump->facts.of[PRODUCT].registers;
+    return jump->condition == CONDITION_SIGN && at->info.mnemonic == ZYDIS_MNEMONIC_TEST &&
+           tested != REG_NONE && tested == whole_register(&at->operands[1]) && sizes >> tested & 1;
+}
+
+/* Where the overflow flag is clear, a patch can give a jump a condition that always holds. */
+static void study_conditions(struct search *s)
 {
     struct instruction at;
 
     FOR_EACH_POINTER (const struct node, node, s->nodes) {
         const struct node *jump = node->next[FALLS];
 
-        if (jump && jump->edge.flow == FLOW_BRANCH && jump->predecessors == 1 && node->is_own &&
-            decode(s->binary, node->edge.address, &at) && clears_overflow(&at))
-            s->choices[jump->marks].is_after_test = true;
+        while (jump && jump->effect.copies && jump->predecessors == 1 &&
+               jump->effect.from.at != AT_ZERO)
+            jump = jump->next[FALLS];
+        if (!jump || jump->edge.flow != FLOW_BRANCH || !jump->is_emulated ||
+            jump->predecessors > 1 || !decode(s->binary, node->edge.address, &at))
+            continue;
+        s->choices[jump->marks].is_after_test |= clears_overflow(&at);
+        s->choices[jump->marks].jumps_to_fail |=
+            s->function->allocates && finds_impossible_size(node, &at, jump);
     }
 }
 
@@ -301,12 +329,13 @@ static int cost_from(struct search *s, const struct node *node, int distance)
     choice->state = VISITING;
     choice->cost = COST_NEVER;
     for (int side = 0; side < SIDES; side++) {
-        int of_cut = node->next[side] ? cost_from(s, node->next[side], distance + 1) : 0;
+        bool may_succeed = node->next[side] && !(side == JUMPS && choice->jumps_to_fail);
+        int of_cut = may_succeed ? cost_from(s, node->next[side], distance + 1) : 0;
         int of_return = of_cut && node->edge.flow == FLOW_BRANCH
                             ? cost_of_straight_return(s, node, side)
                             : COST_NEVER;
 
-        choice->needs_cut[side] = node->next[side] && of_cut <= of_return;
+        choice->needs_cut[side] = may_succeed && of_cut <= of_return;
         beyond += MIN(of_cut, of_return);
         beside_site += cuts_side(s, node, side) ? 0 : MIN(of_cut, of_return);
     }
@@ -359,12 +388,12 @@ static bool leads_to_cut(const struct search *s, const struct node *site, const 
         for (int side = 0; side < SIDES; side++)
             push_unseen(pending, is_seen, node->next[side]);
     FOR_EACH_POINTER (const struct node, other, cut)
-        if (is_seen[other->marks])
+        if (is_seen[other->marks] && (other == site || !s->function->may_repeat))
             return true;
     return false;
 }
 
-/* Returns whether it found a site after which a call may pass another, or the same again. */
+/* Returns whether it found a site after which a call may pass one that it must not. */
 static bool ban_repeats(struct search *s, const GPtrArray *cut)
 {
     bool has_found = false;
@@ -414,7 +443,7 @@ bool find_hook_sites(struct binary *binary, const struct hooked_function *functi
     struct search s = {binary, function, nodes, prefixes, choices};
     struct hook_site site;
 
-    find_jumps_after_tests(&s);
+    study_conditions(&s);
     if (!find_cut(&s, cut))
         return false;
     FOR_EACH_POINTER (const struct node, node, cut)

@@ -2,6 +2,8 @@
 #include "arch/x86_64/binary/graph.h"
 
 #define WORD 8
+#define CONDITION_EQUAL 4
+#define CONDITION_NOT_EQUAL 5
 #define MAX_DEPTH (1 << 20)
 
 /* ---- One instruction ---- */
@@ -47,6 +49,27 @@ static void describe_copy(struct effect *effect, const struct instruction *at)
     effect->copies_low_half = to.bytes >= WORD / 2;
 }
 
+static void describe_arithmetic(struct effect *effect, const struct instruction *at)
+{
+    const ZydisDecodedOperand *first = &at->operands[0], *second = &at->operands[1];
+    ZydisMnemonic mnemonic = at->info.mnemonic;
+
+    if (at->info.operand_width != WORD * CHAR_BIT)
+        return;
+    if (mnemonic == ZYDIS_MNEMONIC_MUL) {
+        effect->to = (struct operand){RAX, .bytes = WORD};
+        effect->from = operand_of(first);
+        effect->multiplies = true;
+    } else if (mnemonic == ZYDIS_MNEMONIC_IMUL && at->info.operand_count_visible == 2) {
+        effect->to = operand_of(first);
+        effect->from = operand_of(second);
+        effect->multiplies = true;
+    } else if (mnemonic == ZYDIS_MNEMONIC_CMP && second->type == ZYDIS_OPERAND_TYPE_IMMEDIATE) {
+        effect->from = operand_of(first);
+        effect->compares_with_one = second->imm.value.u == 1;
+    }
+}
+
 static void describe_stack(struct effect *effect, const struct instruction *at)
 {
     struct operand source = operand_of(&at->operands[1]);
@@ -86,6 +109,7 @@ struct effect effect_of_instruction(const struct instruction *at)
         }
     }
     describe_copy(&effect, at);
+    describe_arithmetic(&effect, at);
     describe_stack(&effect, at);
     return effect;
 }
@@ -157,6 +181,23 @@ static struct facts facts_after(const struct node *node, bool is_exposed)
     return facts;
 }
 
+/* Allocators skip the multiplication where the count is 1. */
+static struct facts facts_on_side(const struct node *node, struct facts facts, int count, int side)
+{
+    const struct effect *effect = &node->effect;
+    struct copies sizes = node->facts.of[FIRST_ARGUMENT], counts = node->facts.of[count];
+    int to = location_of(&node->facts, effect->to), from = location_of(&node->facts, effect->from);
+
+    if (effect->multiplies && to >= 0 && to < REG_COUNT &&
+        ((holds(sizes, to) && holds(counts, from)) || (holds(counts, to) && holds(sizes, from))))
+        facts.of[PRODUCT].registers |= 1U << to;
+    if (node->facts.is_count_tested && node->edge.flow == FLOW_BRANCH && node->is_emulated &&
+        node->condition == (side == JUMPS ? CONDITION_EQUAL : CONDITION_NOT_EQUAL))
+        facts.of[PRODUCT].registers |= sizes.registers;
+    facts.is_count_tested = effect->compares_with_one && holds(counts, from);
+    return facts;
+}
+
 /* Keeps what is true of both. Returns whether that changed `facts`. */
 static bool meet_facts(struct facts *facts, const struct facts *other)
 {
@@ -164,6 +205,7 @@ static bool meet_facts(struct facts *facts, const struct facts *other)
 
     facts->depth = facts->depth == other->depth ? facts->depth : DEPTH_UNKNOWN;
     facts->fp_depth = facts->fp_depth == other->fp_depth ? facts->fp_depth : DEPTH_UNKNOWN;
+    facts->is_count_tested &= other->is_count_tested;
     for (int value = 0; value < FOLLOWED_VALUES; value++) {
         facts->of[value].registers &= other->of[value].registers;
         facts->of[value].slot *= facts->of[value].slot == other->of[value].slot;
@@ -185,10 +227,12 @@ static void follow_arguments(GPtrArray *nodes, const struct callee *callee, bool
     g_hash_table_add(reached, entry);
     for (g_ptr_array_add(pending, entry); pending->len;) {
         const struct node *node = g_ptr_array_steal_index(pending, pending->len - 1);
-        struct facts after = facts_after(node, is_exposed);
+        struct facts common = facts_after(node, is_exposed);
 
         for (int side = 0; side < SIDES; side++) {
             struct node *next = node->next[side];
+            struct facts after =
+                callee->count ? facts_on_side(node, common, callee->count, side) : common;
 
             if (next && g_hash_table_add(reached, next))
                 next->facts = after;
