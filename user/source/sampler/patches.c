@@ -91,9 +91,9 @@ static bool are_stubs_at(const struct hooked_file *file, uint64_t address, GArra
     if (!address || MAX(code.end, address) - MIN(code.start, address) >= JUMP_REACH)
         return false;
     g_autoptr(GByteArray) stubs = assemble(file, address, patches);
-    g_autofree void *there = g_malloc(stubs->len);
+    g_autofree void *there = stubs ? g_malloc(stubs->len) : NULL;
 
-    return image_read(file->image, address, there, stubs->len) &&
+    return there && image_read(file->image, address, there, stubs->len) &&
            memcmp(there, stubs->data, stubs->len) == 0;
 }
 
@@ -126,6 +126,8 @@ static bool map_stubs(const struct hooked_file *file, const struct sampler_contr
     uint64_t note = control_of(file->sampler) + offsetof(struct sampler_control, stubs) +
                     noted * sizeof(address);
 
+    if (!stubs)
+        return fail(error, "the sampler in it is of another release");
     if (!entry_map_code(entry, address, stubs->data, stubs->len, error))
         return false;
     proc_write_memory(file->image->thread, note, &address, sizeof(address));
