@@ -46,12 +46,17 @@ void sites_clear(Sites *sites)
     g_array_unref(sites->changed);
 }
 
-static bool is_among(const struct hooked_file *file, const struct patch *patch, const GArray *sites)
+static void keep_only(GArray *patches, const struct hooked_file *file, const GArray *sites)
 {
-    FOR_EACH (const uint64_t, site, sites)
-        if (file->mapping->bias + *site == patch->address)
-            return true;
-    return false;
+    for (guint i = patches->len; i-- > 0;) {
+        uint64_t address = g_array_index(patches, struct patch, i).address - file->mapping->bias;
+        bool is_kept = false;
+
+        FOR_EACH (const uint64_t, site, sites)
+            is_kept |= *site == address;
+        if (!is_kept)
+            g_array_remove_index(patches, i);
+    }
 }
 
 static bool write_bytes(int memory, uint64_t address, const uint8_t *bytes, size_t size)
@@ -60,21 +65,26 @@ static bool write_bytes(int memory, uint64_t address, const uint8_t *bytes, size
 }
 
 /*
- * Behind the trap, no thread can see the instruction half written. If we die between the writes,
- * the kernel puts the same first byte back.
+ * Behind the trap, no thread can see the instruction half written. If we die before the trap is
+ * lifted, the kernel lifts it.
  */
-static bool rewrite(int memory, const struct patch *patch, const uint8_t *wanted, GError **error)
+static bool write_behind_trap(int memory, const struct patch *patch, const uint8_t *wanted,
+                              GError **error)
 {
-    uint8_t now[MAX_PATCH_BYTES];
-    size_t rest = patch->length - TRAP_BYTES;
+    uint8_t first[TRAP_BYTES];
 
-    if (pread(memory, now, patch->length, (off_t)patch->address) != patch->length)
-        return fail(error, "its allocator cannot be read");
-    if (memcmp(now, TRAP_INSTRUCTION, TRAP_BYTES) != 0)
+    if (pread(memory, first, TRAP_BYTES, (off_t)patch->address) != TRAP_BYTES ||
+        memcmp(first, TRAP_INSTRUCTION, TRAP_BYTES) != 0)
         return fail(error, "the kernel puts no probe in its allocator");
-    return (write_bytes(memory, patch->address + TRAP_BYTES, wanted + TRAP_BYTES, rest) &&
-            write_bytes(memory, patch->address, wanted, TRAP_BYTES)) ||
+    return write_bytes(memory, patch->address + TRAP_BYTES, wanted + TRAP_BYTES,
+                       patch->length - TRAP_BYTES) ||
            fail(error, "its code cannot be written (%s)", g_strerror(errno));
+}
+
+/* Closing the bell would do that too, but may take seconds. */
+static void lift_trap(int memory, const struct patch *patch)
+{
+    write_bytes(memory, patch->address, patch->original, TRAP_BYTES);
 }
 
 static GByteArray *assemble(const struct hooked_file *file, uint64_t stubs, GArray *patches)
@@ -156,10 +166,17 @@ bool patches_apply(const struct hooked_file *file, struct entry *entry, GError *
     if (!read_control(file, &control, error) ||
         !(find_stubs(file, &control, patches) || map_stubs(file, &control, entry, patches, error)))
         return false;
-    FOR_EACH (const struct patch, patch, patches)
-        if (is_among(file, patch, sites.unchanged) &&
-            !rewrite(entry_memory(entry), patch, patch->patched, error))
+    keep_only(patches, file, sites.unchanged);
+    /* Only the hook of an allocation removes the others if we die, so those go in first. */
+    for (guint i = patches->len; i-- > 0;) {
+        const struct patch *patch = &g_array_index(patches, struct patch, i);
+
+        if (!write_behind_trap(entry_memory(entry), patch, patch->patched, error))
             return false;
+    }
+    /* No block is picked before its free would be seen. */
+    FOR_EACH (const struct patch, patch, patches)
+        lift_trap(entry_memory(entry), patch);
     return true;
 }
 
@@ -179,11 +196,13 @@ void patches_remove(const struct hooked_file *file, const GArray *changed, int m
 
     if (!read_control(file, &control, NULL) || !find_stubs(file, &control, patches))
         return;
+    keep_only(patches, file, changed);
     /* Newer kernels put no trap on an instruction that differs from the file's, but serve ours. */
     FOR_EACH (const struct patch, patch, patches)
-        if (is_among(file, patch, changed) && is_in_place(memory, patch) &&
-            write_bytes(memory, patch->address, (const uint8_t *)TRAP_INSTRUCTION, TRAP_BYTES))
-            rewrite(memory, patch, patch->original, NULL);
+        if (is_in_place(memory, patch) &&
+            write_bytes(memory, patch->address, (const uint8_t *)TRAP_INSTRUCTION, TRAP_BYTES) &&
+            write_behind_trap(memory, patch, patch->original, NULL))
+            lift_trap(memory, patch);
 }
 
 void patches_allow_undoing(const struct image *image, const struct mapping *sampler,
