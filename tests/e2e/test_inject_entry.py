@@ -63,8 +63,8 @@ def test_children_old_new_and_with_a_new_program():
     for _ in range(2):
         serve(target)
         newest = int(children.read_text().split()[-1])
+        wait_until(lambda: inspection.patched_bytes(newest, "libc.so"))
         profiler.catch_up()
-        wait_until(lambda: inspection.patched_bytes(newest))
     finish(target)
     assert [row["live"] for row in profiler.wait().rows("leaks")] == [COUNT] * 3
 

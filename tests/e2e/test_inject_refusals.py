@@ -45,7 +45,7 @@ def test_what_could_kill_the_process(command, env, cause):
 
 def test_a_static_program_without_symbols():
     target = start_gated([fixture("guarded.c", "-static", "-s"), "plain"])
-    assert "allocator" in refusal(target, instead="--pages")
+    assert "without a malloc symbol" in refusal(target, instead="--pages")
     finish(target)
 
 
