@@ -131,9 +131,9 @@ PROBE_IF(heap_exit, config.frees)
 
     if (!holds && !(flags & HEAP_ELSE_FAILS))
         return;
-    __u64 entry_sp = flags & HEAP_HAS_RETURNED ? sp_at_entry(entry_sp_of(hit)) : entry_sp_of(hit);
-    __u64 call_sp = hit->thread->open_calls ? first_entry_sp(entry_sp) : entry_sp;
-    struct call *call = close_call(hit, call_sp);
+    __u64 moved_sp = flags & HEAP_HAS_RETURNED ? sp_at_entry(entry_sp_of(hit)) : entry_sp_of(hit);
+    __u64 entry_sp = first_entry_sp(moved_sp);
+    struct call *call = close_call(hit, entry_sp);
 
     if (!call && !(flags & HEAP_HAS_SIZE))
         return;
@@ -142,7 +142,7 @@ PROBE_IF(heap_exit, config.frees)
 
     begin_walk_at_exit(hit, entry_sp, flags & HEAP_HAS_RETURNED);
     if (call && !(flags & HEAP_HAS_SIZE)) {
-        if (call_sp == entry_sp && call->caller != walk->at.pc &&
+        if (moved_sp == entry_sp && call->caller != walk->at.pc &&
             call->caller != return_trampoline())
             return;
         result = finish_call(hit, call, result);

@@ -69,6 +69,9 @@ static struct site find_entry_site(struct binary *binary, const struct body *bod
         if (!place_arguments(&values, arguments, &site.cookie) || values.in[RBP] != RBP ||
             depth < 0 || depth > UINT16_MAX)
             break;
+        /* In a short wrapper, the call is all that the sampler's hook can replace. */
+        if (past_null_test && at.flow == FLOW_CALL && !(best.cookie.flags & SITE_STEPPED))
+            break;
         bool goes_on = past_null_test && leaves_on_null(&before, &at, &values);
 
         if (merit_of(&at, body) > best_merit) {
