@@ -40,7 +40,7 @@ struct range function_extent(struct binary *binary, uint64_t address);
 /* Where the instruction at `address` leads if it is a jump, looking through the PLT; else 0. */
 uint64_t jump_target(struct binary *binary, uint64_t address);
 /*
- * Where the function leads if it is nothing but a direct jump; else 0. Before a short jump it may
+ * Where the function leads if it is nothing but a direct jump; else 0. Before the jump it may
  * set arguments after the first `kept`, unless that is 0.
  */
 uint64_t thunk_target(struct binary *binary, uint64_t entry, int kept);

@@ -170,8 +170,10 @@ static bool add_stubs(struct planner *p, uint64_t entry, const struct heap_funct
 static uint64_t body_of(const struct planner *p, uint64_t address,
                         const struct heap_function *function)
 {
-    /* An added argument may decide whether a block is freed, but not what the size means. */
-    int kept = function->op == HEAP_MALLOC ? function->arguments.position[0] : 0;
+    /* An added argument may turn a free into something else. For these, it is a mere option. */
+    const uint8_t *position = function->arguments.position;
+    bool has_options = function->op == HEAP_MALLOC || function->op == HEAP_REALLOC;
+    int kept = has_options && !function->may_throw ? MAX(position[0], position[2]) : 0;
     uint64_t target = thunk_target(p->binary, address, kept);
 
     return g_hash_table_contains(p->functions.by_address, GSIZE_TO_POINTER(target)) ? 0 : target;

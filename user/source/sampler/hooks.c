@@ -6,16 +6,10 @@
 #include "source/sampler/hook_plan.h"
 #include "source/sampler/sampler.h"
 
-/* As the file has it. */
-struct page {
-    uint64_t address;
-    uint64_t words[PAGE_BYTES / sizeof(uint64_t)];
-};
-
 struct hooks {
     GArray *stubs; /* struct stub */
     GArray *sites;
-    GArray *pages; /* struct page: those that have a site */
+    GArray *pages; /* struct patched_page, with the file's addresses */
     char *refusal, *gaps;
 };
 
@@ -28,15 +22,24 @@ static char *join_names(GPtrArray *names)
 /* A page that cannot be read is never dropped. */
 static void add_page(struct hooks *hooks, const struct binary *binary, uint64_t site)
 {
-    struct page page = {.address = site - site % PAGE_BYTES};
-    uint64_t offset;
+    struct patched_page page = {.address = site - site % PAGE_BYTES};
+    uint64_t words[PAGE_WORDS] = {0}, offset;
 
-    FOR_EACH (const struct page, known, hooks->pages)
+    FOR_EACH (const struct patched_page, known, hooks->pages)
         if (known->address == page.address)
             return;
-    if (binary_offset_of(binary, site, &offset) &&
-        pread(binary->fd, page.words, PAGE_BYTES, (off_t)(offset - site % PAGE_BYTES)) > 0)
-        g_array_append_val(hooks->pages, page);
+    if (!binary_offset_of(binary, site, &offset) ||
+        pread(binary->fd, words, sizeof(words), (off_t)(offset - site % PAGE_BYTES)) <= 0)
+        return;
+    FOR_EACH (const struct stub, stub, hooks->stubs) {
+        uint64_t start = stub->site.address - page.address;
+
+        for (uint64_t at = start + TRAP_BYTES; start < PAGE_BYTES && at < start + stub->site.length;
+             at++)
+            page.patched[at / CHAR_BIT] |= 1U << at % CHAR_BIT;
+    }
+    page.hash = hash_page(words, page.patched);
+    g_array_append_val(hooks->pages, page);
 }
 
 /* Functions overlap in no file that a compiler made. */
@@ -72,8 +75,8 @@ struct hooks *hooks_plan(const struct module *module)
 
     if (!module->binary || is_sampler(module->binary) || !plan_hooks(module->binary, &plan))
         return NULL;
-    struct hooks *hooks = NEW(struct hooks, plan.stubs, ARRAY_OF(uint64_t), ARRAY_OF(struct page),
-                              .gaps = join_names(plan.missed));
+    struct hooks *hooks = NEW(struct hooks, plan.stubs, ARRAY_OF(uint64_t),
+                              ARRAY_OF(struct patched_page), .gaps = join_names(plan.missed));
 
     hooks->refusal = find_refusal(&plan, hooks->gaps);
     g_ptr_array_unref(plan.unhooked);
@@ -117,36 +120,23 @@ const GArray *hooks_sites(const struct hooks *hooks)
     return hooks->sites;
 }
 
-static struct patched_page patch_page(struct page page, uint64_t bias, const struct patch *patches,
-                                      guint count)
-{
-    for (guint i = 0; i < count; i++) {
-        uint64_t into = patches[i].address - bias - page.address;
-
-        if (into < PAGE_BYTES)
-            memcpy((uint8_t *)page.words + into, patches[i].patched, patches[i].length);
-    }
-    return (struct patched_page){page.address + bias, hash_page(page.words, PAGE_BYTES)};
-}
-
 static GByteArray *assemble(const struct hooks *hooks, const struct placement *placement,
                             const struct stub_links *links, GArray *patches)
 {
-    size_t table_end = sizeof(*links) + (hooks->pages->len + 1) * sizeof(struct patched_page);
-    GByteArray *code = g_byte_array_new_take(g_malloc0(table_end), table_end);
-    guint first = patches->len;
+    GByteArray *code = g_byte_array_append(g_byte_array_new(), (const void *)links, sizeof(*links));
 
-    memcpy(code->data, links, sizeof(*links));
+    FOR_EACH (const struct patched_page, in_file, hooks->pages) {
+        struct patched_page page = *in_file;
+
+        page.address += placement->bias;
+        g_byte_array_append(code, (const void *)&page, sizeof(page));
+    }
+    g_byte_array_append(code, (const void *)&(uint64_t){0}, sizeof(uint64_t));
     FOR_EACH (const struct stub, stub, hooks->stubs) {
         struct patch patch = assemble_stub(stub, placement, code);
 
         g_array_append_val(patches, patch);
     }
-    struct patched_page *table = (struct patched_page *)(code->data + sizeof(*links));
-
-    FOR_EACH (const struct page, page, hooks->pages)
-        *table++ = patch_page(*page, placement->bias, &g_array_index(patches, struct patch, first),
-                              hooks->stubs->len);
     return code;
 }
 

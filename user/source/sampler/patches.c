@@ -208,11 +208,14 @@ void patches_remove(const struct hooked_file *file, const GArray *changed, int m
 void patches_allow_undoing(const struct image *image, const struct mapping *sampler,
                            const GPtrArray *filters)
 {
-    const struct system_call drop = {SYS_madvise, 1 << 2, {0, 0, MADV_DONTNEED}};
-    const struct system_call drop_locked = {SYS_madvise, 1 << 2, {0, 0, MADV_DONTNEED_LOCKED}};
-    uint32_t may_undo = filters && seccomp_judge(filters, &drop) != SECCOMP_HARMS &&
-                        seccomp_judge(filters, &drop_locked) != SECCOMP_HARMS;
+    static const int advice[] = {MADV_DONTNEED, MADV_DONTNEED_LOCKED, MADV_WIPEONFORK,
+                                 MADV_KEEPONFORK};
+    uint32_t may_undo = filters != NULL;
 
+    for (size_t i = 0; may_undo && i < G_N_ELEMENTS(advice); i++)
+        may_undo =
+            seccomp_judge(filters, &(struct system_call){SYS_madvise, 1 << 2, {0, 0, advice[i]}}) !=
+            SECCOMP_HARMS;
     proc_write_memory(image->thread,
                       control_of(sampler) + offsetof(struct sampler_control, may_undo), &may_undo,
                       sizeof(may_undo));

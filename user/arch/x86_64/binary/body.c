@@ -1,6 +1,5 @@
 #include "arch/x86_64/binary/decode.h"
 #include "binary/code/sites.h"
-#include "processor.h"
 
 #define MAX_INSTRUCTIONS 50000
 #define REGISTER_ARGUMENTS 6
@@ -139,14 +138,11 @@ static bool sets_later_argument(const struct instruction *at, int kept)
 uint64_t thunk_target(struct binary *binary, uint64_t entry, int kept)
 {
     struct instruction at = {.next = entry};
-    bool is_bare = true;
 
     for (int i = 0; i < REGISTER_ARGUMENTS && decode(binary, at.next, &at); i++) {
         if (at.flow == FLOW_JUMP && !imported_target(binary, &at))
-            return is_bare || at.info.length < JUMP_BYTES ? at.target : 0;
-        if (sets_later_argument(&at, kept))
-            is_bare = false;
-        else if (at.info.mnemonic != ZYDIS_MNEMONIC_ENDBR64)
+            return at.target;
+        if (!sets_later_argument(&at, kept) && at.info.mnemonic != ZYDIS_MNEMONIC_ENDBR64)
             break;
     }
     return 0;

@@ -3,6 +3,8 @@
 
 #include <stdint.h>
 
+#include "processor.h"
+
 /* Whole pages of .bss, which must be wiped in a forked child. */
 #define SAMPLER_THREADS allocprof_sample3_threads
 /* A struct sampler_control. */
@@ -57,17 +59,26 @@ enum hook_kind {
     HOOK_RESIZE,
 };
 
+#define PAGE_WORDS (PAGE_BYTES / sizeof(uint64_t))
+
 struct patched_page {
     uint64_t address; /* 0 ends a list */
-    uint64_t hash;    /* of what it holds if nobody else has written to it */
+    uint64_t hash;    /* of what the file has there */
+    /* A bit for each byte that the hash ignores: allocprof may die with only some patches written.
+     */
+    uint8_t patched[PAGE_WORDS];
 };
 
-static inline uint64_t hash_page(const volatile uint64_t *words, uint64_t bytes)
+static inline uint64_t hash_page(const volatile uint64_t *words, const uint8_t *ignored)
 {
     uint64_t hash = 0;
 
-    for (uint64_t i = 0; i < bytes / sizeof(*words); i++) {
-        hash = (hash ^ words[i]) * 0x9e3779b97f4a7c15ULL;
+    for (unsigned i = 0; i < PAGE_WORDS; i++) {
+        uint64_t word = words[i];
+
+        for (int byte = 0; ignored[i] >> byte; byte++)
+            word &= ~((ignored[i] >> byte & 1) * 0xffULL << 8 * byte);
+        hash = (hash ^ word) * 0x9e3779b97f4a7c15ULL;
         hash ^= hash >> 32;
     }
     return hash;

@@ -37,7 +37,7 @@ static bool may_undo(void)
 /* Another's breakpoint or uprobe would be lost with the page. Returns whether one was dropped. */
 static bool drop(const struct patched_page *page)
 {
-    if (hash_page((const uint64_t *)page->address, PAGE_BYTES) != page->hash ||
+    if (hash_page((const uint64_t *)page->address, page->patched) != page->hash ||
         !is_of_file(page->address))
         return false;
     long error = advise(page->address, PAGE_BYTES, MADV_DONTNEED);
@@ -47,7 +47,7 @@ static bool drop(const struct patched_page *page)
 
 void consider_undoing(struct thread *thread, const struct patched_page *pages)
 {
-    bool has_dropped = false;
+    bool has_dropped_all = true;
 
     if (thread->gap.mean || !may_undo()) {
         thread->undo_delay = 0;
@@ -59,8 +59,8 @@ void consider_undoing(struct thread *thread, const struct patched_page *pages)
     }
     __atomic_add_fetch(&control.undoing, 1, __ATOMIC_SEQ_CST);
     for (; pages->address && may_undo(); pages++)
-        has_dropped |= drop(pages);
+        has_dropped_all &= drop(pages);
     __atomic_sub_fetch(&control.undoing, 1, __ATOMIC_SEQ_CST);
     /* After a success, the next hook to come here may be another file's. */
-    thread->undo_delay = has_dropped ? 0 : RETRY_DELAY;
+    thread->undo_delay = has_dropped_all ? 0 : RETRY_DELAY;
 }
