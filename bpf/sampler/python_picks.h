@@ -1,6 +1,7 @@
 /*
  * A Python block is picked before an object is made in it. So it counts as a buffer, and its stack
- * is kept until the sampler says that it has been filled, perhaps from another thread.
+ * is kept until it must have been filled: at the next pick under the GIL, at its free, or when the
+ * sampler says so, perhaps from another thread.
  */
 #pragma once
 
@@ -31,11 +32,10 @@ static __always_inline struct unfilled_pick *unfilled_pick_of(__u32 image)
 }
 
 /* After the stack was taken. Not inlined, to leave the unwinder BPF stack. */
-static __noinline int count_python_pick(const struct hit *hit)
+static __noinline int count_fillable_pick(const struct hit *hit, __u8 origin, bool may_fill)
 {
-    bool is_known = hit->process->inherited.python.module;
-    struct counted counted = count_pick(hit, is_known ? ORIGIN_PYTHON : ORIGIN_NATIVE);
-    struct unfilled_pick *pick = is_known ? unfilled_pick_of(hit->thread->image) : NULL;
+    struct counted counted = count_pick(hit, origin);
+    struct unfilled_pick *pick = may_fill ? unfilled_pick_of(hit->thread->image) : NULL;
     const struct walk *walk = &hit->thread->walk;
 
     if (!pick)
@@ -88,29 +88,37 @@ static __always_inline struct account account_like(const struct hit *hit,
 
 static __noinline int move_pick(const struct hit *hit, const struct unfilled_pick *pick, __u64 type)
 {
-    __u64 address = operand(hit, 0);
     struct account account = account_like(hit, pick, type);
     const struct counted *counted = &pick->counted;
     struct buffer buffer = {counted->row, counted->bytes, counted->peak_before, counted->count};
-    struct block *block = find_block(hit, address);
+    struct block *block = find_block(hit, pick->address);
 
     if (account.key != ROW_LOST && (block || !((union sampler_cookie)hit->site).follows_frees))
         move_buffer(hit, &buffer, block, account);
     return 0;
 }
 
-static __always_inline void find_type_of_pick(const struct hit *hit, struct python_thread *py)
+/* For the last pick, if it is at `address` or that is 0. Before this hit's stack is taken. */
+static __noinline int find_type_of_pick(const struct hit *hit, struct python_thread *py,
+                                        __u64 address)
 {
     struct unfilled_pick *pick = bpf_map_lookup_elem(&unfilled_picks, &hit->thread->image);
     struct name type = {};
 
-    if (!pick || pick->address != operand(hit, 0))
-        return;
+    if (!pick || !pick->address || (address && pick->address != address))
+        return 0;
     __u64 object = object_in(pick->address, pick->size);
 
+    if (object) {
+        name_type_of(py, &type, object);
+        move_pick(hit, pick, type.id);
+    }
     pick->address = 0;
-    if (!object)
-        return;
-    name_type_of(py, &type, object);
-    move_pick(hit, pick, type.id);
+    return 0;
+}
+
+/* Then a block from malloc may be for an object. */
+__noinline int holds_gil(struct python_thread *py)
+{
+    return py && is_own_state(py, read_word(py->state_slot ? py->state_slot : find_state_slot(py)));
 }

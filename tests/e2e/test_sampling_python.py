@@ -138,5 +138,3 @@ def test_the_leaks_of_a_django_service():
     assert own[0] == "shop.views:load"
     assert set(own[1:4]) == {f"shop.views:{view}" for view in ("cart", "checkout", "search")}
     assert profile["rows"][0]["region"] == own[0]
-    # What search leaks is made of such dicts.
-    assert profile.warnings("Python reuses dicts")

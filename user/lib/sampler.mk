@@ -20,7 +20,7 @@ $(SAMPLER): $(call sampler_files,preloaded) | $(BUILD)/.gitignore
 	@echo "  CC    $@"
 	@$(BUILD_SAMPLER) -ftls-model=initial-exec -Wl,--no-as-needed -l:libdl.so.2
 
-INJECTED_FILES := $(filter-out user/lib/sampler/python%,$(call sampler_files,injected))
+INJECTED_FILES := $(call sampler_files,injected)
 
 # No loader sees the image, so nothing in it may need one.
 $(INJECTED_SAMPLER): $(INJECTED_FILES) | $(BUILD)/.gitignore

@@ -37,9 +37,18 @@ static void find_uncollected(struct profile *profile, const struct view *view)
 }
 
 /* CPython reuses these without its allocator, which is all that the sampler sees. */
+static bool is_reused(const struct sample *sample)
+{
+    static const char *const containers[] = {"dict", "list", "tuple", NULL};
+
+    return sample->type && sample->process &&
+           (g_str_equal(sample->type, "float") ||
+            (!(sample->process->traits & TRAIT_CLOSED_FREE_LISTS) &&
+             g_strv_contains(containers, sample->type)));
+}
+
 static void find_reused(struct profile *profile, const struct view *view)
 {
-    static const char *const types[] = {"dict", "list", "tuple", "float", NULL};
     const struct sample *largest = NULL;
     int64_t total = 0, reused = 0;
 
@@ -47,7 +56,7 @@ static void find_reused(struct profile *profile, const struct view *view)
         int64_t live = view_shows(view, sample) ? sample->counters.value[LIVE_BYTES] : 0;
 
         total += live;
-        if (!sample->type || !sample->process || !g_strv_contains(types, sample->type))
+        if (!is_reused(sample))
             continue;
         reused += live;
         largest = !largest || live > largest->counters.value[LIVE_BYTES] ? sample : largest;
@@ -58,8 +67,10 @@ static void find_reused(struct profile *profile, const struct view *view)
     g_autofree char *holders = advice_on_holders(largest->process);
 
     diagnose(&profile->quality, DIAG_FREE_LISTS, 0,
-             "Python reuses dicts, lists, tuples and floats unseen by the sampler, so a live one "
+             "Python reuses %s unseen by the sampler, so a live one "
              "may be charged to the code that made an earlier one in its place; %s",
+             largest->process->traits & TRAIT_CLOSED_FREE_LISTS ? "floats"
+                                                                : "dicts, lists, tuples and floats",
              contents ? contents : holders);
 }
 

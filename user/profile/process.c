@@ -6,9 +6,9 @@ const char *const area_names[AREA_COUNT] = {
     "python", "python-free", "malloc", "malloc-free", "anonymous", "stack",    "shared",
     "file",   "go",          "julia",  "java",        "v8",        "lazy-free"};
 
-const char *const trait_names[TRAIT_COUNT] = {"dynamic",         "malloc", "linked-malloc",
-                                              "other-malloc",    "glibc",  "python",
-                                              "refuses-sampler", "foreign"};
+const char *const trait_names[TRAIT_COUNT] = {"dynamic",         "malloc",  "linked-malloc",
+                                              "other-malloc",    "glibc",   "python",
+                                              "refuses-sampler", "foreign", "closed-free-lists"};
 
 struct profile_process *profile_add_process(struct profile *profile, int pid, uint32_t image)
 {

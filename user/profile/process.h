@@ -50,10 +50,11 @@ enum process_trait {
     TRAIT_GLIBC = 1 << 4,
     TRAIT_PYTHON = 1 << 5,
     TRAIT_REFUSES_SAMPLER = 1 << 6,
-    TRAIT_FOREIGN = 1 << 7, /* it has no code for our processor */
+    TRAIT_FOREIGN = 1 << 7,           /* it has no code for our processor */
+    TRAIT_CLOSED_FREE_LISTS = 1 << 8, /* the sampler sees each tuple, list and dict of its Python */
 };
 
-#define TRAIT_COUNT 8
+#define TRAIT_COUNT 9
 
 extern const char *const trait_names[TRAIT_COUNT];
 

@@ -50,6 +50,11 @@ void remember(void *block)
         __atomic_or_fetch(&bucket_loads[bucket], OVERFLOWED, __ATOMIC_RELAXED);
 }
 
+bool is_picked(void *block)
+{
+    return replace(bucket_of(block), block, block);
+}
+
 bool report_free(void *block)
 {
     size_t bucket = bucket_of(block);
@@ -60,7 +65,7 @@ bool report_free(void *block)
         __atomic_sub_fetch(&bucket_loads[bucket], 1, __ATOMIC_RELAXED);
     else if (!(__atomic_load_n(&bucket_loads[bucket], __ATOMIC_RELAXED) & OVERFLOWED))
         return false;
-    SAMPLER_FREED(block);
+    report_freed(block);
     return true;
 }
 

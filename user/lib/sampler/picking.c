@@ -10,7 +10,7 @@ static volatile uint16_t mean_bits[SAMPLER_MEAN_BITS]
     __attribute__((section(".data"), aligned(64)));
 EXPORT_AS(SAMPLER_MEAN, mean_bits);
 
-static uint64_t draw(void)
+uint64_t draw(void)
 {
     struct thread *thread = this_thread();
 
@@ -40,9 +40,8 @@ uint32_t current_mean(void)
     return mean;
 }
 
-uint32_t cross_gap(struct gap *gap, size_t *left, size_t size)
+uint32_t cross_gap_at(uint32_t mean, struct gap *gap, size_t *left, size_t size)
 {
-    uint32_t mean = current_mean();
     bool is_same = mean == gap->mean;
 
     gap->mean = mean;
@@ -52,12 +51,21 @@ uint32_t cross_gap(struct gap *gap, size_t *left, size_t size)
     }
     /* Gaps are memoryless, so draw a new one for the part that no earlier gap covers. */
     size_t uncovered = is_same ? size - *left : size;
-    bool is_picked = (is_same && gap->ends_at_point) || exponential(draw(), mean) <= uncovered;
+    bool has_point = (is_same && gap->ends_at_point) || exponential(draw(), mean) <= uncovered;
     uint64_t length = exponential(draw(), mean), most = IDLE_UNITS + mean / 4;
 
     gap->ends_at_point = length < most;
     *left = length < most ? length : most;
-    return is_picked ? mean : 0;
+    return has_point ? mean : 0;
+}
+
+uint32_t cross_gap(struct gap *gap, size_t *left, size_t size)
+{
+    uint32_t mean = current_mean();
+
+    if (!mean)
+        release_free_lists();
+    return cross_gap_at(mean, gap, left, size);
 }
 
 void report_pick(pick_site *site, void *block, size_t size, uint32_t mean)

@@ -1,61 +1,32 @@
 /*
- * Hooks on CPython's object and memory allocators, which serve small blocks without malloc. They
- * run under the GIL, so their countdown needs no thread-local storage. Interpreters with GILs of
- * their own race for it, which makes their figures rough.
+ * Hooks on CPython's object and memory allocators, for the small blocks that they serve without
+ * malloc. A pick is served by malloc, whose hooks then see its free.
+ *
+ * The hooks run under the GIL, so their countdown needs no thread-local storage. Interpreters with
+ * GILs of their own race for it, which makes their figures rough.
  */
-#include <dlfcn.h>
-#include <errno.h>
+#include "python.h"
 
-#include "sampler.h"
+#define MAX_SMALL_SIZE 512
+#define PYMALLOC (SAMPLER_PYTHON_LINK.setup.pymalloc)
 
-#define IS_INJECTED false
+void *SAMPLER_PYTHON_HOOK;
+struct python_link SAMPLER_PYTHON_LINK;
 
-#define OLDEST_VERSION 0x030b0000
-#define MAX_SMALL_SIZE 512 /* pymalloc leaves larger blocks to malloc */
-#define LAST_TYPE_WORD 5   /* an object begins 0, 2 or 4 words into its block */
-
-/* PyMemAllocatorDomain and PyMemAllocatorEx. */
-enum domain {
-    MEMORY = 1,
-    OBJECTS
-};
-
-struct allocator {
-    void *context;
-    void *(*malloc)(void *context, size_t size);
-    void *(*calloc)(void *context, size_t count, size_t size);
-    void *(*realloc)(void *context, void *block, size_t size);
-    void (*free)(void *context, void *block);
-};
-
-typedef void access_function(enum domain domain, struct allocator *allocator);
-
-SITE void *SAMPLER_PYTHON_HOOK;
-
-static struct allocator originals[OBJECTS + 1];
-static enum state {
-    UNKNOWN,
-    RESTING,
-    CHANGING,
-    HOOKED
-} state;
-static access_function *get_allocator, *set_allocator;
 static struct gap gap;
 static size_t gap_left;
-/* A pick that may become an object. While there is one, its successor takes the slow path. */
-static void *unfilled;
-static size_t gap_left_after_unfilled;
 
-static void rest(void);
+/* The last pick, which may become an object. The next call takes the slow path, to look. */
+static struct {
+    void *block;
+    size_t size, gap_left;
+    enum python_domain domain;
+} unfilled;
 
-static void report_filled(void)
+/* pymalloc leaves the others to malloc, and so to the sampling there. */
+INLINE bool is_small(size_t size)
 {
-    void *block = unfilled ? __atomic_exchange_n(&unfilled, NULL, __ATOMIC_RELAXED) : NULL;
-
-    if (!block)
-        return;
-    gap_left = gap_left_after_unfilled;
-    SAMPLER_PYTHON_FILLED(block);
+    return size - 1 < MAX_SMALL_SIZE;
 }
 
 INLINE bool gap_covers(size_t size)
@@ -68,205 +39,234 @@ INLINE bool gap_covers(size_t size)
     return true;
 }
 
+static void settle_unfilled(const struct turn *turn, bool is_attached)
+{
+    void *block = __atomic_exchange_n(&unfilled.block, NULL, __ATOMIC_RELAXED);
+
+    if (!block)
+        return;
+    gap_left = unfilled.gap_left;
+    if (!is_attached || turn->is_new_owner || !may_be_picked(block))
+        return;
+    if (turn->may_end && is_small(unfilled.size) && is_picked(block))
+        guard_pick(block, unfilled.size, unfilled.domain);
+    /* In a short window, the probe of the next pick or of the free finds the type. */
+    if (turn->stretch == 1 && unfilled.domain == DOMAIN_OBJECTS)
+        SAMPLER_PYTHON_FILLED(block);
+}
+
+static void await_filling(void *block, size_t size, enum python_domain domain)
+{
+    unfilled.gap_left = gap_left;
+    unfilled.size = size;
+    unfilled.domain = domain;
+    unfilled.block = block;
+    gap_left = 0;
+}
+
 struct request {
-    size_t size;
-    uint32_t mean;      /* 0 if the block is not picked */
-    size_t native_left; /* the thread's countdown for malloc */
-    bool hides_malloc, is_outermost;
+    struct turn turn;
+    uint32_t mean; /* 0 if the block is not picked */
 };
 
-/*
- * Each byte must be counted once. Where a call is likely to go on to malloc, that is hidden from
- * the sampling there. Where a small one turns out to, the sampling there stands in for ours.
- */
-static struct request begin_request(size_t size, bool hides_malloc)
+static struct request begin_request(size_t size)
 {
-    bool was_attached = gap.mean;
+    uint32_t mean = current_mean();
+    struct request request = {begin_turn(), 0};
+    const struct turn *turn = &request.turn;
 
-    if (!IS_INJECTED)
-        SAMPLER_PYTHON_HOOK = originals;
-    report_filled();
-
-    struct request request = {size, gap_covers(size) ? 0 : cross_gap(&gap, &gap_left, size),
-                              this_thread()->units_left, hides_malloc, false};
-
-    if (IS_INJECTED && was_attached && !gap.mean)
-        rest();
-    if (hides_malloc)
-        request.is_outermost = enter_allocator(this_thread());
+    settle_unfilled(turn, mean);
+    if (!gap_covers(size)) {
+        request.mean = cross_gap_at(mean / turn->stretch, &gap, &gap_left, size);
+        SAMPLER_PYTHON_LINK.bytes += (gap_left + size) * turn->stretch;
+    }
+    if (turn->phase != WINDOW_OPEN)
+        request.mean = 0;
+    if (!mean) {
+        release_free_lists();
+        python_rest();
+    } else if (turn->phase == WINDOW_OVER) {
+        SAMPLER_PYTHON_FILLED(NULL);
+        open_free_lists();
+        python_rest();
+    } else {
+        close_free_lists();
+    }
     return request;
 }
 
-static void *end_request(const struct request *request, enum domain domain, void *block)
+/* Until end_watch(), malloc's hooks pick nothing. Returns the thread's countdown. */
+static size_t begin_watch(struct thread *thread)
 {
-    leave_allocator(this_thread(), request->is_outermost);
-    if (!request->mean || !block ||
-        (!request->hides_malloc && this_thread()->units_left != request->native_left))
-        return block;
-    report_pick(SAMPLER_PYTHON_PICKED, block, request->size, request->mean);
-    if (domain == OBJECTS) {
-        gap_left_after_unfilled = gap_left;
-        gap_left = 0;
-        unfilled = block;
+    size_t left = thread->units_left;
+
+    thread->units_left = SIZE_MAX;
+    return left;
+}
+
+/* Whether malloc's hooks have seen a call. */
+static bool end_watch(struct thread *thread, size_t left)
+{
+    bool has_seen = thread->units_left != SIZE_MAX;
+
+    thread->units_left = left;
+    return has_seen;
+}
+
+/*
+ * A block from malloc, or NULL. It is zeroed, or a buffer would pass for the object that had the
+ * memory before.
+ */
+static void *serve_pick(void *context, size_t size, enum python_domain domain,
+                        const struct request *request)
+{
+    struct thread *thread = this_thread();
+    size_t left = begin_watch(thread);
+    void *block = PYMALLOC.calloc(context, 1, MAX_SMALL_SIZE + 1);
+
+    if (!end_watch(thread, left) || !block) {
+        PYMALLOC.free(context, block);
+        return NULL;
     }
+    report_python_pick(block, size, request->mean, request->turn.stretch);
+    await_filling(block, size, domain);
     return block;
 }
 
-__attribute__((noinline)) static void *malloc_slowly(void *context, size_t size, enum domain domain)
+/* NULL if the block is not picked. */
+static void *pick(void *context, size_t size, enum python_domain domain)
 {
-    struct request request = begin_request(size, size > MAX_SMALL_SIZE);
-    void **block = originals[domain].malloc(context, size);
+    struct request request = begin_request(size);
+    void *block = request.mean ? serve_pick(context, size, domain, &request) : NULL;
 
-    /* Or a buffer would pass for the object that had the block before. */
-    for (size_t i = 1; request.mean && block && i <= LAST_TYPE_WORD && i < size / 8; i += 2)
-        block[i] = NULL;
-    return end_request(&request, domain, block);
+    end_turn(&request.turn);
+    return block;
 }
 
-static void *calloc_slowly(void *context, size_t count, size_t size, enum domain domain)
+/* malloc's hooks may have picked the block, but cannot tell when it holds an object. */
+static void *note_large(void *block, size_t size, enum python_domain domain)
 {
-    struct request request = begin_request(count * size, true);
-
-    return end_request(&request, domain, originals[domain].calloc(context, count, size));
+    if (domain == DOMAIN_OBJECTS && may_be_picked(block))
+        await_filling(block, size, domain);
+    return block;
 }
 
-static bool note_python_free(void *block)
+/* So that a large block does not take the place of the last pick. */
+static void settle_before_large(void)
 {
-    if (!may_be_picked(block))
-        return false;
-    report_filled();
-    return report_free(block);
-}
-
-static void *realloc_slowly(void *context, void *old, size_t size, enum domain domain)
-{
-    struct request request = begin_request(size, true);
-    bool was_picked = note_python_free(old);
-    void *block = originals[domain].realloc(context, old, size);
-
-    if (was_picked && !block)
-        report_kept(old);
-    return end_request(&request, domain, block);
-}
-
-__attribute__((noinline)) static void free_slowly(void *context, void *block, enum domain domain)
-{
-    note_python_free(block);
-    originals[domain].free(context, block);
-}
-
-#define DEFINE_HOOKS(name, domain)                                                              \
-    static void *name##_malloc(void *context, size_t size)                                      \
-    {                                                                                           \
-        if (LIKELY(size <= MAX_SMALL_SIZE) && gap_covers(size))                                 \
-            return originals[domain].malloc(context, size);                                     \
-        return malloc_slowly(context, size, domain);                                            \
-    }                                                                                           \
-    static void *name##_calloc(void *context, size_t count, size_t size)                        \
-    {                                                                                           \
-        return calloc_slowly(context, count, size, domain);                                     \
-    }                                                                                           \
-    static void *name##_realloc(void *context, void *old, size_t size)                          \
-    {                                                                                           \
-        return realloc_slowly(context, old, size, domain);                                      \
-    }                                                                                           \
-    static void name##_free(void *context, void *block)                                         \
-    {                                                                                           \
-        if (may_be_picked(block))                                                               \
-            free_slowly(context, block, domain);                                                \
-        else                                                                                    \
-            originals[domain].free(context, block);                                             \
-    }                                                                                           \
-    static struct allocator name##_hooks = {NULL, name##_malloc, name##_calloc, name##_realloc, \
-                                            name##_free}
-
-DEFINE_HOOKS(memory, MEMORY);
-DEFINE_HOOKS(objects, OBJECTS);
-
-static void *find_global(const char *name)
-{
-    void *symbol = dlsym(RTLD_DEFAULT, name);
-
-    while (!symbol && dlerror())
-        continue;
-    return symbol;
-}
-
-/* Their context stays, so a thread may use any mix of old and new functions: no GIL is needed. */
-static bool replace_allocators(const struct allocator *old_objects, struct allocator *memory,
-                               struct allocator *objects)
-{
-    struct allocator now;
-
-    /* Else there is another hook, such as tracemalloc's, which will put back what it found. */
-    get_allocator(OBJECTS, &now);
-    if (now.context || now.malloc != old_objects->malloc)
-        return false;
-    set_allocator(MEMORY, memory);
-    set_allocator(OBJECTS, objects);
-    return true;
-}
-
-void resume_python(void)
-{
-    enum state resting = RESTING;
-
-    if (state != RESTING || !__atomic_compare_exchange_n(&state, &resting, CHANGING, false,
-                                                         __ATOMIC_ACQUIRE, __ATOMIC_RELAXED))
+    if (!unfilled.block)
         return;
-    gap_left = 0;
+    struct turn turn = begin_turn();
 
-    bool is_hooked = replace_allocators(&originals[OBJECTS], &memory_hooks, &objects_hooks);
-
-    /* A Python that is yet to start replaces the hooks if it is told to use another allocator. */
-    SAMPLER_PYTHON_HOOK = is_hooked && IS_INJECTED ? originals : NULL;
-    __atomic_store_n(&state, is_hooked ? HOOKED : RESTING, __ATOMIC_RELEASE);
+    settle_unfilled(&turn, current_mean());
+    end_turn(&turn);
 }
 
-/* Even idle hooks cost several percent, as Python no longer runs its inlined allocator. */
-static void rest(void)
+__attribute__((noinline)) static void *malloc_slowly(void *context, size_t size,
+                                                     enum python_domain domain)
 {
-    if (state != HOOKED ||
-        !replace_allocators(&objects_hooks, &originals[MEMORY], &originals[OBJECTS]))
-        return;
-    SAMPLER_PYTHON_HOOK = NULL;
-    __atomic_store_n(&state, RESTING, __ATOMIC_RELEASE);
+    if (!is_small(size)) {
+        settle_before_large();
+        return note_large(PYMALLOC.malloc(context, size), size, domain);
+    }
+    return pick(context, size, domain) ?: PYMALLOC.malloc(context, size);
 }
 
-static bool find_allocators(void)
+__attribute__((noinline)) static void *calloc_slowly(void *context, size_t count, size_t size,
+                                                     enum python_domain domain)
 {
-    const unsigned long *version = find_global("Py_Version");
-
-    /* The last is in builds without a GIL. */
-    if (!version || *version < OLDEST_VERSION || find_global("PyUnstable_Module_SetGIL") ||
-        !(get_allocator = find_global("PyMem_GetAllocator")) ||
-        !(set_allocator = find_global("PyMem_SetAllocator")))
-        return false;
-    get_allocator(MEMORY, &originals[MEMORY]);
-    get_allocator(OBJECTS, &originals[OBJECTS]);
-    return !originals[MEMORY].context && !originals[OBJECTS].context;
+    if (!is_small(count * size)) {
+        settle_before_large();
+        return note_large(PYMALLOC.calloc(context, count, size), count * size, domain);
+    }
+    return pick(context, count * size, domain) ?: PYMALLOC.calloc(context, count, size);
 }
 
-void hook_python(void)
+/* A block that came from malloc stays with malloc, and with its sampling, however small it gets. */
+static void *realloc_at_point(void *context, void *old, size_t size, enum python_domain domain,
+                              const struct request *request)
 {
-    if (state == UNKNOWN && find_allocators())
-        __atomic_store_n(&state, RESTING, __ATOMIC_RELEASE);
-    resume_python();
+    struct thread *thread = this_thread();
+    size_t left = begin_watch(thread);
+    char *block = PYMALLOC.realloc(context, old, size);
+
+    if (end_watch(thread, left)) {
+        struct call call = begin_call(thread, size);
+
+        return note_large(end_call(&call, block), 0, domain);
+    }
+    volatile char *picked = block ? serve_pick(context, size, domain, request) : NULL;
+
+    if (!picked)
+        return block;
+    for (size_t i = 0; i < size; i++)
+        picked[i] = block[i];
+    PYMALLOC.free(context, block);
+    return (void *)picked;
+}
+
+__attribute__((noinline)) static void *realloc_slowly(void *context, void *old, size_t size,
+                                                      enum python_domain domain)
+{
+    if (!old)
+        return malloc_slowly(context, size, domain);
+    if (!is_small(size)) {
+        settle_before_large();
+        return note_large(PYMALLOC.realloc(context, old, size), size, domain);
+    }
+    struct request request = begin_request(size);
+    void *block = request.mean ? realloc_at_point(context, old, size, domain, &request)
+                               : PYMALLOC.realloc(context, old, size);
+
+    end_turn(&request.turn);
+    return block;
+}
+
+#define DEFINE_HOOKS(name, domain)                                       \
+    static void *name##_malloc(void *context, size_t size)               \
+    {                                                                    \
+        if (LIKELY(is_small(size)) && gap_covers(size))                  \
+            return PYMALLOC.malloc(context, size);                       \
+        return malloc_slowly(context, size, domain);                     \
+    }                                                                    \
+    static void *name##_calloc(void *context, size_t count, size_t size) \
+    {                                                                    \
+        if (LIKELY(is_small(count * size)) && gap_covers(count * size))  \
+            return PYMALLOC.calloc(context, count, size);                \
+        return calloc_slowly(context, count, size, domain);              \
+    }                                                                    \
+    static void *name##_realloc(void *context, void *old, size_t size)   \
+    {                                                                    \
+        if (LIKELY(is_small(size)) && gap_covers(size))                  \
+            return PYMALLOC.realloc(context, old, size);                 \
+        return realloc_slowly(context, old, size, domain);               \
+    }
+
+DEFINE_HOOKS(memory, DOMAIN_MEMORY)
+DEFINE_HOOKS(objects, DOMAIN_OBJECTS)
+
+struct python_allocator python_hooks(enum python_domain domain)
+{
+    bool is_memory = domain == DOMAIN_MEMORY;
+
+    return (struct python_allocator){NULL, is_memory ? memory_malloc : objects_malloc,
+                                     is_memory ? memory_calloc : objects_calloc,
+                                     is_memory ? memory_realloc : objects_realloc, PYMALLOC.free};
+}
+
+void python_wake(void)
+{
+    if (!gap.mean)
+        gap_left = 0;
+
+    struct request request = begin_request(0);
+
+    end_turn(&request.turn);
 }
 
 void python_after_fork(void)
 {
     gap.ends_at_point = false;
     gap_left = 0;
-    unfilled = NULL;
+    unfilled.block = NULL;
 }
-
-#ifndef INJECTED
-__attribute__((constructor)) static void hook_at_start(void)
-{
-    int saved = errno;
-
-    hook_python();
-    errno = saved;
-}
-#endif

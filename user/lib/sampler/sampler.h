@@ -74,6 +74,9 @@ uint64_t new_seed(void);
 uint32_t current_mean(void);
 /* For a block that needs more than `*left` units. Returns the mean if it is picked, or else 0. */
 uint32_t cross_gap(struct gap *gap, size_t *left, size_t size);
+uint32_t cross_gap_at(uint32_t mean, struct gap *gap, size_t *left, size_t size);
+/* From the thread's stream of random numbers. */
+uint64_t draw(void);
 
 typedef void pick_site(void *block, size_t size, uint64_t blocks, uint64_t bytes);
 
@@ -102,6 +105,8 @@ INLINE bool may_be_picked(const void *block)
 }
 
 void remember(void *block);
+/* False also for a pick that found no room in the set. */
+bool is_picked(void *block);
 /* Reports the free if the block may have been picked. Returns whether it was reported. */
 bool report_free(void *block);
 /* Undoes report_free(), after a failed realloc. */
@@ -113,10 +118,11 @@ INLINE bool note_free(void *block)
     return may_be_picked(block) && report_free(block);
 }
 
-/* python.c. Does nothing the second time, or in a program without CPython. */
-void hook_python(void);
-/* The injected hooks take themselves out when allocprof has left. This puts them back. */
-void resume_python(void);
+/* The files that know CPython. */
+/* Calls SAMPLER_FREED, in time that no window counts. */
+void report_freed(void *block);
+/* Once allocprof has left. Needs no GIL. */
+void release_free_lists(void);
 void python_after_fork(void);
 
 #pragma GCC visibility pop

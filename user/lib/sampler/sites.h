@@ -13,10 +13,12 @@
 #define SAMPLER_KEPT allocprof_sample1_kept   /* (block): the realloc that freed it has failed */
 /* As SAMPLER_PICKED, for CPython's allocators. */
 #define SAMPLER_PYTHON_PICKED allocprof_sample2_python_picked
-/* (block): if the last of CPython's picks is to hold an object, it does by now. */
+/* As that, with the window's number too. Only the injected image needs to have this site. */
+#define SAMPLER_PYTHON_WINDOW_PICKED allocprof_sample3_python_window_picked
+/* (block or NULL): if the last pick that was made under the GIL is to hold an object, it does. */
 #define SAMPLER_PYTHON_FILLED allocprof_sample2_python_filled
 
-/* A pointer that is not NULL once the hooks on CPython's allocators are known to hold. */
+/* A pointer that is not NULL once preloaded hooks on CPython's allocators are known to hold. */
 #define SAMPLER_PYTHON_HOOK allocprof_sample2_python_hook
 
 /*

@@ -11,6 +11,12 @@ struct global {
     int64_t offset;
 };
 
+/* Where the allocators of two domains have their `malloc`. All 0 if they cannot be hooked. */
+struct tables {
+    uint64_t memory, objects;
+    bool has_only_malloc; /* it is built without pymalloc */
+};
+
 struct build {
     const struct cpython *cpython; /* its row; may be NULL if there is a problem */
     struct python_build shared;
@@ -21,6 +27,7 @@ struct build {
     /* What each copy of _Py_NewReference tests: the reference tracer, or tracemalloc's flag. */
     struct global tracing;
     uint64_t allocator[PYTHON_FREE + 1]; /* pymalloc's functions, by enum python_op */
+    struct tables tables;
 
     /* Filled in as its probes are planned. */
     bool has_gc_sites;
@@ -53,6 +60,7 @@ bool build_sees_every_free(const struct build *build);
 /* The processor's globals.c: each returns false if the code is not as expected. */
 bool find_thread_state(struct binary *binary, struct build *build);
 bool find_tracing(struct binary *binary, struct build *build);
+bool find_tables(struct binary *binary, struct build *build);
 bool find_allocator(struct binary *binary, struct build *build);
 
 /* The processor's sites.c: appends struct python_site, and returns how many are unresolved. */

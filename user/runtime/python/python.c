@@ -1,5 +1,6 @@
 /* CPython. docs/python.md tells how it works. */
 #include "runtime/python/plan.h"
+#include "runtime/python/sampling.h"
 #include "target/procfs.h"
 
 DEFINE_BPF_CODE(python, STACK_MAPS);
@@ -12,18 +13,20 @@ struct python {
     struct names *names;
     GArray *recipes;
     unsigned names_in_kernel; /* at most */
+    struct sampling *sampling;
 };
 
 static void *create(const struct context *context)
 {
     return NEW(struct python, context, names_new(context->profile), ARRAY_OF(struct python_recipe),
-               0);
+               0, sampling_new(context));
 }
 
 static void destroy(void *state)
 {
     struct python *python = state;
 
+    sampling_free(python->sampling);
     names_free(python->names);
     g_array_unref(python->recipes);
     g_free(python);
@@ -49,6 +52,8 @@ static void plan(void *state, struct module *module, GArray *probes)
         return;
     if (!build.problem)
         plan_interpreter(python->context, module, &build, python->recipes, probes);
+    if (supplies(python, SUPPLY_PICKS))
+        sampling_study(module->binary, &build);
     /* Its frames hardly ever show, and the lines of an optimised build take 100 MB. */
     module->skips_dwarf = !build.problem && is_interpreter(module);
     module->source_data[ORIGIN_PYTHON] = g_memdup2(&build, sizeof(build));
@@ -135,6 +140,37 @@ static bool prepare(void *state, struct image *image)
             adopt(python, image, mapping);
     }
     return image->source_data[ORIGIN_PYTHON] != NULL;
+}
+
+static const struct build *build_of(const struct mapping *mapping)
+{
+    return mapping->module->source_data[ORIGIN_PYTHON];
+}
+
+/* The interpreter's mapping, if the run samples it; even that of a build with a problem. */
+static const struct mapping *sampled_mapping(const struct python *python, const struct image *image)
+{
+    if (!supplies(python, SUPPLY_PICKS) || !image->mappings)
+        return NULL;
+    FOR_EACH (const struct mapping, mapping, image->mappings)
+        if (build_of(mapping))
+            return mapping;
+    return NULL;
+}
+
+static void hook(void *state, struct image *image, const struct mapping *sampler,
+                 struct entry *entry)
+{
+    struct python *python = state;
+    const struct mapping *mapping = sampled_mapping(python, image);
+
+    if (mapping)
+        sampling_hook(python->sampling, image, mapping, build_of(mapping), sampler, entry);
+}
+
+static void before_stop(void *state)
+{
+    sampling_stop(((struct python *)state)->sampling);
 }
 
 /* The kernel has copied the settings, and the child may exit before it is scanned. */
@@ -236,7 +272,10 @@ static void poll_image(void *state, struct image *image, bool last)
 {
     struct python_process *process = image->source_data[ORIGIN_PYTHON];
     struct python *python = state;
+    const struct mapping *sampled = sampled_mapping(python, image);
 
+    if (sampled)
+        sampling_poll(python->sampling, image, sampled, build_of(sampled), last);
     if (!process || !supplies(python, SUPPLY_GC_FIGURES))
         return;
     gc_poll(python->context, image, process, false);
@@ -256,6 +295,7 @@ static void release(void *state, struct image *image)
     g_autofree struct python_process *process = image->source_data[ORIGIN_PYTHON];
     struct python *python = state;
 
+    sampling_forget(python->sampling, image);
     names_release_image(python->names, image->id);
     if (!process || !supplies(python, SUPPLY_GC_FIGURES))
         return;
@@ -314,16 +354,24 @@ static struct row_meaning describe(void *state, struct image *image, const struc
         python->context->block_counters | (supplies(python, SUPPLY_OBJECTS) ? HAS(TASKS) : 0)};
 }
 
+/* Optimised builds inline most calls of each, but hardly of all. */
+static const char *const allocating_functions[] = {
+    "PyObject_Malloc",     "PyMem_Malloc",     "PyMem_Realloc",   "PyUnicode_New",
+    "PyType_GenericAlloc", "_PyObject_GC_New", "PyLong_FromLong", NULL};
+
 extern const struct object_reader python_reader;
 
 const struct language python_language = {
     .name = "python",
     .source = {.origin = ORIGIN_PYTHON,
                .code = &python_code,
+               .allocating_functions = allocating_functions,
                .create = create,
                .destroy = destroy,
                .plan = plan,
                .prepare = prepare,
+               .hook = hook,
+               .before_stop = before_stop,
                .fork = on_fork,
                .on_event = on_event,
                .poll = poll_image,

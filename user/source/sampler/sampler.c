@@ -14,6 +14,8 @@
 #define SMALL_BLOCK 16
 #define MOST_VARIANCE 0.65
 #define USEFUL_FACTOR 10
+/* A program is a little slower in a window, by an unknown share: its standard deviation. */
+#define WINDOW_DRIFT 0.05
 
 DEFINE_BPF_CODE(sampler, STACK_MAPS);
 
@@ -106,9 +108,13 @@ static void plan_event(struct module *module, const char *name, struct program p
         .place = {argument_place(1), argument_place(2), argument_place(3)},
         .weight_place = argument_place(4),
         .follows_frees = frees};
+    uint64_t address = find_site(module->binary, name, 0);
 
-    add_probe(probes, module, (struct probe){.program = program},
-              (struct site){find_site(module->binary, name, 0), cookie.common});
+    if (g_str_equal(name, G_STRINGIFY(SAMPLER_PYTHON_WINDOW_PICKED)))
+        cookie.window_place = argument_place(5);
+    if (address)
+        add_probe(probes, module, (struct probe){.program = program},
+                  (struct site){address, cookie.common});
 }
 
 static void plan_events(struct module *module, bool frees, GArray *probes)
@@ -119,8 +125,13 @@ static void plan_events(struct module *module, bool frees, GArray *probes)
                frees, probes);
     plan_event(module, G_STRINGIFY(SAMPLER_PYTHON_FILLED), PROGRAM(sampler, sampler_python_filled),
                frees, probes);
-    if (!frees)
+    plan_event(module, G_STRINGIFY(SAMPLER_PYTHON_WINDOW_PICKED),
+               PROGRAM(sampler, sampler_python_picked), frees, probes);
+    if (!frees) {
+        plan_event(module, G_STRINGIFY(SAMPLER_FREED), PROGRAM(sampler, sampler_python_filled),
+                   false, probes);
         return;
+    }
     plan_event(module, G_STRINGIFY(SAMPLER_FREED), PROGRAM(sampler, sampler_freed), true, probes);
     plan_event(module, G_STRINGIFY(SAMPLER_KEPT), PROGRAM(sampler, sampler_kept), true, probes);
 }
@@ -244,9 +255,10 @@ static struct interval interval_around(int64_t value, double uncertain, double u
  * many tiny blocks, and however large the block is, less than MOST_VARIANCE.
  */
 static void set_bytes_interval(struct profile *profile, const struct counters *totals,
-                               enum counter bytes, enum counter blocks, double mean)
+                               enum counter bytes, enum counter blocks, double mean,
+                               double window_variance)
 {
-    double uncertain = 0;
+    double uncertain = window_variance / mean;
 
     if (!(totals->measured & HAS(bytes)))
         return;
@@ -258,6 +270,22 @@ static void set_bytes_interval(struct profile *profile, const struct counters *t
     }
     profile->quality.interval[bytes] = interval_around(totals->value[bytes], uncertain, mean);
     profile->quality.has_interval |= HAS(bytes);
+}
+
+/* What windows add to the variance of a number of bytes. */
+static double window_variance(struct pairs pairs, int64_t bytes)
+{
+    double drift = WINDOW_DRIFT * (double)bytes;
+
+    return (double)MAX(pairs.units, 0) * WINDOW_UNIT * WINDOW_UNIT + drift * drift;
+}
+
+/* The same for a number of blocks. Where there are windows, most blocks are theirs. */
+static double window_count_variance(struct pairs pairs, int64_t in_windows, int64_t blocks)
+{
+    double drift = in_windows > 0 ? WINDOW_DRIFT * (double)blocks : 0;
+
+    return (double)MAX(pairs.blocks, 0) + drift * drift;
 }
 
 static void set_count_interval(struct quality *quality, const struct counters *totals,
@@ -308,13 +336,19 @@ static void after_poll(void *state, bool last G_GNUC_UNUSED)
     double allocs = (double)variance.allocs, frees = (double)variance.frees;
     struct quality *quality = &context->profile->quality;
     struct counters totals = profile_totals(context->profile);
+    double more =
+        window_count_variance(variance.pairs, variance.window_bytes, totals.value[ALLOCS]);
+    double more_live =
+        window_count_variance(variance.live_pairs, variance.live_window_bytes, totals.value[LIVE]);
 
     quality->has_interval = 0;
-    set_bytes_interval(context->profile, &totals, BYTES, ALLOCS, (double)context->sample_bytes);
-    set_bytes_interval(context->profile, &totals, LIVE_BYTES, LIVE, (double)context->sample_bytes);
-    set_count_interval(quality, &totals, ALLOCS, allocs, context->sample_bytes);
-    set_count_interval(quality, &totals, FREES, frees, context->sample_bytes);
-    set_count_interval(quality, &totals, LIVE, allocs - frees, context->sample_bytes);
+    set_bytes_interval(context->profile, &totals, BYTES, ALLOCS, (double)context->sample_bytes,
+                       window_variance(variance.pairs, variance.window_bytes));
+    set_bytes_interval(context->profile, &totals, LIVE_BYTES, LIVE, (double)context->sample_bytes,
+                       window_variance(variance.live_pairs, variance.live_window_bytes));
+    set_count_interval(quality, &totals, ALLOCS, allocs + more, context->sample_bytes);
+    set_count_interval(quality, &totals, FREES, frees + more, context->sample_bytes);
+    set_count_interval(quality, &totals, LIVE, allocs - frees + more_live, context->sample_bytes);
     if (!totals.value[ALLOCS] && !quality_count(quality, DIAG_NOT_INJECTED))
         diagnose_with(quality, DIAG_NOTHING_SAMPLED, 0, advice_without_picks(context),
                       "no block was picked");

@@ -150,32 +150,53 @@ static bool find_pools_pointer(struct binary *binary, struct build *build)
     return false;
 }
 
-/* The file's initial allocator is pymalloc: four functions in the order of enum python_op. */
-static bool read_allocator(struct binary *binary, uint64_t table, struct build *build)
+/* An allocator, as the file has it at first: four functions in the order of enum python_op. */
+static bool read_allocator(struct binary *binary, uint64_t table, uint64_t *functions)
 {
-    for (size_t op = 0; op < G_N_ELEMENTS(build->allocator); op++) {
+    for (size_t op = 0; op <= PYTHON_FREE; op++) {
         uint64_t address = pointer_at(binary, table + 8 * op);
         const struct range *function = binary_function_at(binary, address);
 
         if (!function || function->start != address)
             return false;
-        build->allocator[op] = address;
+        functions[op] = address;
     }
     return true;
 }
 
-bool find_allocator(struct binary *binary, struct build *build)
+/* The table through which the function `name` calls its allocator, or 0. */
+static uint64_t find_table(struct binary *binary, const char *name, uint64_t *functions)
 {
     struct global globals[MAX_GLOBALS];
-    int count = globals_read(binary, binary_function(binary, "PyObject_Malloc"), globals);
-    enum pools_home home = build->shared.layout.pools;
+    int count = globals_read(binary, binary_function(binary, name), globals);
 
     for (int i = 0; i < count; i++)
-        if (read_allocator(binary, globals[i].address, build))
-            return home == POOLS_STATIC
-                       ? find_static_pools(binary, build)
-                       : home == POOLS_IN_INTERPRETER || find_pools_pointer(binary, build);
-    return false;
+        if (read_allocator(binary, globals[i].address, functions))
+            return globals[i].address;
+    return 0;
+}
+
+bool find_tables(struct binary *binary, struct build *build)
+{
+    uint64_t memory[PYTHON_FREE + 1], raw[PYTHON_FREE + 1];
+    struct tables *tables = &build->tables;
+
+    tables->memory = find_table(binary, "PyMem_Malloc", memory);
+    tables->objects = find_table(binary, "PyObject_Malloc", build->allocator);
+    tables->has_only_malloc = find_table(binary, "PyMem_RawMalloc", raw) &&
+                              raw[PYTHON_MALLOC] == build->allocator[PYTHON_MALLOC];
+    return tables->memory && tables->objects &&
+           memory[PYTHON_MALLOC] == build->allocator[PYTHON_MALLOC];
+}
+
+bool find_allocator(struct binary *binary, struct build *build)
+{
+    enum pools_home home = build->shared.layout.pools;
+
+    if (!find_table(binary, "PyObject_Malloc", build->allocator))
+        return false;
+    return home == POOLS_STATIC ? find_static_pools(binary, build)
+                                : home == POOLS_IN_INTERPRETER || find_pools_pointer(binary, build);
 }
 
 /* _PyThreadState_GetCurrent() returns one thread-local variable, in one of the ABI's four ways. */
