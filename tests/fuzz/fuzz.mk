@@ -5,6 +5,7 @@ FUZZ_FLAGS := -O1 -gline-tables-only -fsanitize=address,undefined -fno-sanitize-
 FUZZED := $(filter user/binary/% user/arch/$(ARCH)/binary/% user/profile/% user/report/% \
 	user/cli/options.c user/cli/values.c user/cli/settle.c user/plan/% user/allocator/% \
 	user/graph/% user/target/memory/% user/runtime/python/snapshot/% user/runtime/collected.c \
+	user/source/sampler/hook% user/arch/$(ARCH)/source/sampler/% \
 	user/snapshot/% user/error.c,$(filter-out user/report/live/%,$(SOURCES)))
 FUZZERS := $(patsubst tests/fuzz/%.c,$(BUILD)/fuzz/%,$(wildcard tests/fuzz/fuzz_*.c))
 

@@ -50,6 +50,11 @@ def cfi():
     return [path.read_bytes() for path in (*files, fixture("go_table.c", *small))]
 
 
+def hooks():
+    small = ["-s", "-shared", "-fPIC", "-nostdlib", "-Wl,-z,noseparate-code,-z,norelro"]
+    return [fixture("small_allocator.c", *small, level).read_bytes() for level in ("-O0", "-O2")]
+
+
 def swift():
     known = (REPOSITORY / "tests/unit/test_swift_demangle.c").read_bytes()
     return re.findall(rb'"(\$s[^"]+)"', known)
@@ -61,7 +66,7 @@ def heap():
 
 
 @pytest.mark.parametrize("seeds, runs", [(saved, 10000), (options, 25000), (cfi, 4000),
-                                         (swift, 50000)])
+                                         (hooks, 2000), (swift, 50000)])
 def test_fuzz(seeds, runs):
     fuzz(seeds, runs)
 

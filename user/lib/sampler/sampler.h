@@ -96,7 +96,7 @@ extern uint8_t bucket_loads[1 << BUCKET_BITS];
 
 INLINE size_t bucket_of(const void *block)
 {
-    return hash_address((uintptr_t)block, BUCKET_BITS);
+    return hash_address((uintptr_t)block, BUCKET_FACTOR, BUCKET_BITS);
 }
 
 INLINE bool may_be_picked(const void *block)

@@ -79,6 +79,34 @@ static bool may_pass_on(const struct planner *p, uint64_t entry)
     return may_reach(p, entry, function_extent(p->binary, entry), 0, seen);
 }
 
+static bool is_memory_function(struct binary *binary, uint64_t address)
+{
+    const struct symbol *symbol = binary_symbol_at(binary, address);
+
+    return symbol && g_str_has_prefix(symbol->name, "mem");
+}
+
+/* Whether a function without a hook gets its blocks from those that have one. */
+static bool is_counted_by_callees(const struct planner *p, uint64_t entry,
+                                  const struct heap_function *function)
+{
+    g_autoptr(Body) body = body_explore(p->binary, entry, p->functions.by_address);
+    bool calls_allocator = false, calls_others = body->has_unknown_jumps;
+
+    FOR_EACH (const struct edge, edge, body->edges) {
+        void *target = GSIZE_TO_POINTER(edge->target);
+
+        calls_allocator |=
+            target && edge->target != entry && g_hash_table_contains(p->allocating, target);
+        calls_others |= edge->flow == FLOW_CALL && !imported_name(p->binary, edge->address) &&
+                        !g_hash_table_contains(p->functions.by_address, target) &&
+                        !is_memory_function(p->binary, edge->target);
+    }
+    /* A throwing realloc calls the handler too. Only a malloc may have a fast path of its own. */
+    return calls_allocator && function->op != HEAP_MALLOC &&
+           (!calls_others || (function->may_throw && function->op == HEAP_REALLOC));
+}
+
 /* ---- One function ---- */
 
 static struct stub stub_for(const struct heap_function *function)
@@ -199,7 +227,7 @@ static bool plan_function(struct planner *p, uint64_t address, const struct heap
         return false;
     if (function->op == HEAP_FREE)
         g_ptr_array_add(p->plan->unhooked, g_strdup(function->name));
-    else if (!function->may_throw || function->op != HEAP_REALLOC || !may_pass_on(p, address))
+    else if (!is_counted_by_callees(p, address, function))
         g_ptr_array_add(p->plan->missed, g_strdup(function->name));
     return forget(p, address);
 }

@@ -50,6 +50,7 @@ struct search {
     GPtrArray *nodes;
     struct prefix *prefixes;
     struct choice *choices;
+    unsigned spare; /* registers that neither pass an argument nor are kept for the caller */
 };
 
 /* ---- One site ---- */
@@ -113,7 +114,8 @@ static bool find_places(const struct hooked_function *function, const struct fac
 {
     const struct callee *callee = &function->callee;
 
-    site->has_product = facts->of[PRODUCT].registers && !function->is_left;
+    site->has_product =
+        (facts->of[PRODUCT].registers || facts->of[PRODUCT].slot) && !function->is_left;
     for (int i = FIRST_ARGUMENT; i <= THIRD_ARGUMENT && callee->arguments.position[i]; i++) {
         int value = site->has_product && i == FIRST_ARGUMENT ? PRODUCT : i;
 
@@ -167,6 +169,7 @@ static bool describe_site(const struct search *s, const struct node *node, struc
     site->length = at.info.length;
     site->takes_both_sides = s->choices[node->marks].is_after_test;
     live |= site->takes_both_sides ? live_registers(s->binary, at.next) : 0;
+    live &= ~(s->spare & ~prefix->changed);
     site->free_registers = ~live & (LIVE_FLAGS - 1) & ~(1U << RSP | 1U << RBP);
     return !(live & LIVE_FLAGS) && describe_frame(node, prefix, site) &&
            find_places(s->function, &node->facts, site);
@@ -376,6 +379,15 @@ static bool gather_cut(const struct search *s, GPtrArray *cut)
     return true;
 }
 
+/* The graph ends at a jump back to the entry, as at any other tail call. */
+static struct node *successor(const struct search *s, const struct node *node, enum side side)
+{
+    bool starts_over = side == JUMPS && node->edge.flow != FLOW_CALL &&
+                       node->edge.target == s->function->callee.entry;
+
+    return starts_over ? s->nodes->pdata[0] : node->next[side];
+}
+
 static bool leads_to_cut(const struct search *s, const struct node *site, const GPtrArray *cut)
 {
     g_autoptr(GPtrArray) pending = g_ptr_array_new();
@@ -383,10 +395,10 @@ static bool leads_to_cut(const struct search *s, const struct node *site, const 
 
     for (int side = 0; side < SIDES; side++)
         if (cuts_side(s, site, side))
-            push_unseen(pending, is_seen, site->next[side]);
+            push_unseen(pending, is_seen, successor(s, site, side));
     FOR_EACH_POINTER (const struct node, node, pending)
         for (int side = 0; side < SIDES; side++)
-            push_unseen(pending, is_seen, node->next[side]);
+            push_unseen(pending, is_seen, successor(s, node, side));
     FOR_EACH_POINTER (const struct node, other, cut)
         if (is_seen[other->marks] && (other == site || !s->function->may_repeat))
             return true;
@@ -429,6 +441,17 @@ static void claim_first_line(struct node *node)
     }
 }
 
+/* A caller in the same file may keep a value in any register that the function leaves alone. */
+static unsigned find_spare_registers(const GPtrArray *nodes)
+{
+    unsigned written = 0;
+
+    FOR_EACH_POINTER (const struct node, node, nodes)
+        if (node->edge.flow != FLOW_CALL || !node->edge.target)
+            written |= node->effect.written;
+    return written & (1U << RAX | 1U << R10 | 1U << R11);
+}
+
 bool find_hook_sites(struct binary *binary, const struct hooked_function *function, GArray *sites)
 {
     g_autoptr(GPtrArray) nodes = graph_build(binary, &function->callee), cut = g_ptr_array_new();
@@ -440,7 +463,7 @@ bool find_hook_sites(struct binary *binary, const struct hooked_function *functi
 
     g_autofree struct prefix *prefixes = follow_prefixes(binary, function, nodes);
     g_autofree struct choice *choices = g_new0(struct choice, nodes->len);
-    struct search s = {binary, function, nodes, prefixes, choices};
+    struct search s = {binary, function, nodes, prefixes, choices, find_spare_registers(nodes)};
     struct hook_site site;
 
     study_conditions(&s);

@@ -102,6 +102,7 @@ struct prefix prefix_after(struct binary *binary, const struct hooked_function *
     if (replaced_registers(&at) & 1U << RBP)
         prefix.past = (prefix.past & ~HAS_SET_FP) | (effect->sets_fp ? HAS_SET_FP : 0);
     prefix.written |= words;
+    prefix.changed |= effect->written;
     prefix.tainted_words |= taints ? words : 0;
     prefix.tainted &= ~replaced_registers(&at);
     prefix.tainted |= taints ? effect->written & ~(1U << RSP) : 0;
@@ -111,11 +112,13 @@ struct prefix prefix_after(struct binary *binary, const struct hooked_function *
 /* Returns whether that changed `prefix`. */
 static bool join(struct prefix *prefix, const struct prefix *other)
 {
-    bool adds = other->past & ~prefix->past || other->written & ~prefix->written ||
-                other->tainted & ~prefix->tainted || other->tainted_words & ~prefix->tainted_words;
+    bool adds = other->changed & ~prefix->changed || other->past & ~prefix->past ||
+                other->written & ~prefix->written || other->tainted & ~prefix->tainted ||
+                other->tainted_words & ~prefix->tainted_words;
 
     prefix->past |= other->past;
     prefix->written |= other->written;
+    prefix->changed |= other->changed;
     prefix->tainted |= other->tainted;
     prefix->tainted_words |= other->tainted_words;
     return adds;

@@ -22,6 +22,7 @@ enum past {
 struct prefix {
     unsigned past;
     uint64_t written; /* as in struct hook_site */
+    unsigned changed; /* registers */
     /* The registers and stack words whose values depend on the block's address. */
     unsigned tainted;
     uint64_t tainted_words;

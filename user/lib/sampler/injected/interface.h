@@ -23,18 +23,19 @@ struct sampler_control {
 /* A byte for each bucket of addresses, which is 0 if no live block there was picked. */
 #define SAMPLER_BUCKET_LOADS allocprof_sample3_bucket_loads
 #define BUCKET_BITS 15
+/* Small, so that neighbouring blocks share a cache line of the table. */
+#define BUCKET_FACTOR 13255
 
 /* A thread's slot is the one that its pointer hashes to, or one of the next few. */
 #define THREAD_SLOT_BITS 12
+#define THREAD_FACTOR 0x61c88647
 #define THREAD_SLOT_SHIFT 6
 #define UNITS_LEFT_OFFSET 0
 #define OWNER_OFFSET 8
 
-#define HASH_FACTOR 0x61c88647
-
-static inline uint32_t hash_address(uint64_t address, int bits)
+static inline uint32_t hash_address(uint64_t address, uint32_t factor, int bits)
 {
-    return (uint32_t)address * HASH_FACTOR >> (32 - bits);
+    return (uint32_t)address * factor >> (32 - bits);
 }
 
 /* The slow paths. Each keeps all registers; arch/.../injected/entries.c says how to get there. */

@@ -45,7 +45,7 @@ static struct thread *steal(union slot *ways, uintptr_t self)
 struct thread *this_thread(void)
 {
     uintptr_t self = thread_pointer();
-    union slot *ways = &threads[hash_address(self, THREAD_SLOT_BITS)];
+    union slot *ways = &threads[hash_address(self, THREAD_FACTOR, THREAD_SLOT_BITS)];
 
     for (int i = 0; i < WAYS; i++) {
         uintptr_t owner = __atomic_load_n(&ways[i].thread.owner, __ATOMIC_RELAXED);

@@ -128,9 +128,9 @@ static void restore_scratch(struct writer *w)
 
 /* ---- Fast paths ---- */
 
-static void hash_into(struct writer *w, enum reg reg, struct place address, int bits)
+static void hash_into(struct writer *w, enum reg reg, struct place address, int factor, int bits)
 {
-    emit(&w->out, MULTIPLY_32_BY, reg, address, HASH_FACTOR);
+    emit(&w->out, MULTIPLY_32_BY, reg, address, factor);
     emit(&w->out, SHIFT_32_RIGHT, REG_NONE, REGISTER(reg), 32 - bits);
 }
 
@@ -138,7 +138,7 @@ static void test_bucket(struct writer *w)
 {
     enum reg load = w->scratch[0];
 
-    hash_into(w, load, operand_at(w, OPERAND_POINTER), BUCKET_BITS);
+    hash_into(w, load, operand_at(w, OPERAND_POINTER), BUCKET_FACTOR, BUCKET_BITS);
     emit(&w->out, ADD, load, LINK(w, bucket_loads), 0);
     emit(&w->out, COMPARE_BYTE, REG_NONE, MEMORY(load, 0), 0);
     w->to_slow_path.picked_block = emit_jump(&w->out, IF_NOT_EQUAL, 0);
@@ -149,7 +149,7 @@ static void count_down(struct writer *w)
     enum reg slot = w->scratch[0], value = w->scratch[1];
 
     emit(&w->out, LOAD, value, THREAD_POINTER, 0);
-    hash_into(w, slot, REGISTER(value), THREAD_SLOT_BITS);
+    hash_into(w, slot, REGISTER(value), THREAD_FACTOR, THREAD_SLOT_BITS);
     emit(&w->out, SHIFT_32_LEFT, REG_NONE, REGISTER(slot), THREAD_SLOT_SHIFT);
     emit(&w->out, ADD, slot, LINK(w, threads), 0);
     emit(&w->out, COMPARE, value, MEMORY(slot, OWNER_OFFSET), 0);
