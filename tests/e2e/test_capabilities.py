@@ -13,7 +13,7 @@ from support.snapshots import kinds
 
 SMALL = "--max-blocks 65536 --max-stacks 4096"
 INJECT = "--sample 1 --inject"
-REBOOT = 169  # a system call that injection does not make
+MEMFD_CREATE, REBOOT = 319, 169  # a system call that injection makes, and one that it does not
 
 
 @pytest.fixture
@@ -65,12 +65,13 @@ def test_another_users_process(box):
                              before="rm /bin/many"))
 
 
-def test_a_seccomp_filter_is_read_with_cap_sys_admin(box):
+def test_a_seccomp_filter_is_read_with_no_further_capability(box):
     box.root.install(fixture("guarded.c"))
+    ours = as_user(OURS, probing())
+    pid, _, _ = box.start_gated(f"{as_user(OURS)} /bin/guarded filtered {MEMFD_CREATE}")
+    assert "forbids memfd_create" in box.sh(f"{ours} /bin/allocprof {SMALL} {INJECT} -p {pid}", 1)
     pid, open_gate, _ = box.start_gated(f"{as_user(OURS)} /bin/guarded filtered {REBOOT}")
-    injecting = f"{SMALL} {INJECT} -p {pid}"
-    assert "CAP_SYS_ADMIN" in box.sh(f"{as_user(OURS, LOADING)} /bin/allocprof {injecting}", 1)
-    profiler = box.start_profiler(injecting, as_user(OURS, ["sys_admin"]))
+    profiler = box.start_profiler(f"{SMALL} {INJECT} -p {pid}", ours)
     open_gate()
     assert profiler.wait().row("leaks")["live"] == COUNT
 

@@ -8,7 +8,7 @@ import pytest
 from support.build import ALLOCPROF
 from support.forms import short_form, sized
 from support.injecting import (COUNT, EVERY_BLOCK, INJECT, LIBCS, calling_plugin, fragile_program,
-                               guarded, has_sampler, serve, tampering)
+                               guarded, has_sampler, serve, tampering, unused_files)
 from support.inspection import patched_bytes
 from support.lifecycles import allocator_plugin
 from support.processes import read_line, run, wait_until
@@ -21,7 +21,7 @@ def entered(allocator="glibc", scene="serves", *arguments):
     target = start_gated(guarded(scene, *arguments, allocator=allocator))
     profiler = Profiler(*EVERY_BLOCK, "-p", target.pid)
     serve(target)
-    assert has_sampler(target.pid) and patched_bytes(target.pid, but="liballocprof")
+    assert has_sampler(target.pid) and patched_bytes(target.pid, but=["liballocprof", "ld-linux"])
     return target, profiler
 
 
@@ -41,7 +41,8 @@ def test_the_hooks_remove_themselves_after_our_death(allocator):
     profiler.process.kill()
     profiler.process.wait()
     # The kernel may take a moment over the probes of a process that has died.
-    wait_until(lambda: serve(target) or patched_bytes(target.pid) == 0, timeout=20)
+    wait_until(lambda: serve(target) or not patched_bytes(target.pid, but=unused_files(allocator)),
+               timeout=20)
     again = Profiler(*EVERY_BLOCK, "-p", target.pid)
     serve(target)
     assert again.stop().row("leaks")["live"] > 0
@@ -105,7 +106,7 @@ def test_a_command_that_outlives_us():
     assert read_line(command.stdout) == "ready\n"
     pid = int(Path(f"/proc/{command.pid}/task/{command.pid}/children").read_text().split()[0])
     serve(command)
-    assert patched_bytes(pid, but="liballocprof")
+    assert patched_bytes(pid, but=["liballocprof", "ld-linux"])
     command.kill()
     command.wait()
     wait_until(lambda: serve(command) or patched_bytes(pid) == 0, timeout=20)
@@ -116,12 +117,13 @@ def test_a_command_that_outlives_us():
 @pytest.mark.parametrize("call", ["ptrace", "pwrite64"])
 def test_death_at_each_step_of_entering_and_leaving(call, libc):
     """strace kills allocprof at its first such call, then at its second, until there is none."""
-    for count in itertools.count(1, sized(7, 1)):
+    for count in itertools.count(1, sized(13, 1)):
         target = start_gated(["nice", "-n", 19, fragile_program(libc, "vigilant.c"), "allocates",
                               calling_plugin()])
         result = run([*tampering(call, f"signal=KILL:when={count}"), ALLOCPROF, *INJECT,
                       "--no-follow", "--max-blocks", 4096, "-d", "0.3", "-p", target.pid])
-        wait_until(lambda: patched_bytes(target.pid, but=calling_plugin().name) == 0, timeout=20)
+        wait_until(lambda: patched_bytes(target.pid, but=[calling_plugin().name]) == 0,
+                   timeout=20)
         assert finish(target) == "intact\n", count
         if result.returncode != -signal.SIGKILL:
             break

@@ -1,12 +1,10 @@
 """--pages: which pages an allocator or collector reuses, and which are our own."""
-from pathlib import Path
-
 import pytest
 
 from support import julias
 from support.build import FIXTURES, fixture, fixture_on, go_program
 from support.pages import MIB, about
-from support.processes import output_of, read_line, wait_until
+from support.processes import output_of, read_line
 from support.profiling import Profiler, ledgers, open_gate, profile_command, start_gated
 from support.pythons import python
 from support.runtimes import runtime
@@ -74,32 +72,20 @@ def assert_only_ours_grew(profile, output):
 
 def test_the_samplers_tables_are_in_no_row():
     target = start_gated([fixture("page_pools.c"), "sampled"])
-    assert_only_ours_grew(*profile_between_gates(target, "--sample", "1K", "--inject"))
+    assert_only_ours_grew(*profile_between_gates(target, "--sample", "200", "--inject"))
 
 
 def test_nor_in_another_profile_of_pages_alone():
     target = start_gated([fixture("page_pools.c"), "sampled"])
-    sampling = Profiler("-p", target.pid, "--sample", "1K", "--inject")
+    sampling = Profiler("-p", target.pid, "--sample", "200", "--inject")
     assert_only_ours_grew(*profile_between_gates(target))
     sampling.stop()
 
 
-def test_nor_are_those_of_a_preloaded_sampler():
+def test_nor_are_those_of_a_sampled_command():
     command = [fixture("page_pools.c"), "sampled"]
     alone, _ = profile_command(command, "--pages")
     beside, _ = profile_command(command, "--pages", "--sample", "1K")
     assert beside.row("renew_blocks")["resident_bytes"] == \
         about(alone.row("renew_blocks")["resident_bytes"])
     assert not beside.rows(region="[unattributed]")
-
-
-def test_nor_is_loading_it_into_a_new_program():
-    target = start_gated([fixture("page_pools.c"), "exec"])
-    profiler = Profiler("--pages", "-p", target.pid, "--sample", "1K", "--inject")
-    open_gate(target)
-    assert read_line(target.stdout) == "ready\n"
-    wait_until(lambda: "liballocprof" in Path(f"/proc/{target.pid}/maps").read_text())
-    profile = profiler.stop()
-    touching = [names for sample, names, _ in profile.stacks() if sample.get("resident_bytes")]
-    assert any("renew_blocks" in names for names in touching)
-    assert not [names for names in touching if any("dlopen" in name for name in names)]

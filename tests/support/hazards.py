@@ -106,8 +106,8 @@ def check_timer_beside_work(box, libc):
 
 
 def check_death_at_the_stop(box, libc):
-    """strace kills allocprof at its second call of ptrace, and then at later ones."""
-    for count in (2, 3, 5, 8):
+    """strace kills allocprof as the thread stops, and as it makes its first system call."""
+    for count in (3, 9):
         pid, open_gate, log = box.start_gated(f"vigilant-{libc} epolls /bin/plugin.so")
         strace = " ".join(tampering("ptrace", f"signal=KILL:when={count}"))
         box.sh(f"{strace} allocprof {SAMPLING} -p {pid}", status=128 + signal.SIGKILL)

@@ -60,6 +60,11 @@ def check_arrow_strings(profile, output):
     assert truth > 40e6 and profile.below("load", "live_bytes") == pytest.approx(truth, rel=0.03)
 
 
+def unused_files(allocator):
+    """After allocprof's death, a file's code is put back when its own allocator next runs."""
+    return ["libc.so"] * ("malloc" in allocator)
+
+
 def has_sampler(pid):
     return INJECTED_SAMPLER.name in Path(f"/proc/{pid}/maps").read_text()
 

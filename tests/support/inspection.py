@@ -64,13 +64,13 @@ def _differences(loaded, on_disk):
     return sum(a != b for one, other in pages if one != other for a, b in zip(one, other))
 
 
-def patched_bytes(pid, in_file="/", but=None):
+def patched_bytes(pid, in_file="/", but=()):
     """How many bytes of its code differ from the files: each is a probe or a hook."""
     count = 0
     with open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:
         for line in Path(f"/proc/{pid}/maps").read_text().splitlines():
             span, permissions, offset, *_ = line.split()
-            if permissions != "r-xp" or in_file not in line or but and but in line:
+            if permissions != "r-xp" or in_file not in line or any(name in line for name in but):
                 continue
             low, high = (int(address, 16) for address in span.split("-"))
             with open(f"/proc/{pid}/map_files/{low:x}-{high:x}", "rb") as file:

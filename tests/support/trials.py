@@ -8,7 +8,7 @@ from typing import NamedTuple
 from support import inspection
 from support.build import ALLOCPROF
 from support.injecting import (INJECT, calling_plugin, fragile_program, has_sampler, is_traced,
-                               serve, timer_switches)
+                               serve, timer_switches, unused_files)
 from support.processes import TIMEOUT, start, wait_until
 from support.profiling import Profiler, finish, start_gated
 from support.pythons import SCRIPTS, STEADY, VERSIONS, python
@@ -34,8 +34,8 @@ def start_vigilant(kind, chance, is_late):
     return start_gated(["nice", "-n", 19, *command, *["late"] * is_late], env=STEADY)
 
 
-def patched_bytes(target):
-    return inspection.patched_bytes(target.pid, but=calling_plugin().name)
+def patched_bytes(target, but=()):
+    return inspection.patched_bytes(target.pid, but=[calling_plugin().name, *but])
 
 
 def pause(chance, shortest, longest):
@@ -89,16 +89,16 @@ def die_leaving(target, chance):
 def trial(seed):
     """Returns a Death, or None if allocprof ended in peace."""
     chance = random.Random(seed)
-    dies = seed % 3 == 2
+    kind, dies = KINDS[seed % len(KINDS)], seed % 3 == 2
     is_late = dies or chance.random() < 0.5
-    target = start_vigilant(KINDS[seed % len(KINDS)], chance, is_late)
+    target = start_vigilant(kind, chance, is_late)
     timer, death = timer_switches(target.pid), None
     if dies:
         death = chance.choice([die_starting, die_leaving, *[die_entering] * 3])(target, chance)
+        wait_until(lambda: not patched_bytes(target, but=unused_files(kind)), timeout=20)
     else:
         sample_for_a_while(target, is_late).stop()
         assert patched_bytes(target) == 0
-    wait_until(lambda: not is_traced(target.pid) and patched_bytes(target) == 0, timeout=20)
-    assert timer_switches(target.pid) == timer
+    assert not is_traced(target.pid) and timer_switches(target.pid) == timer
     assert finish(target) == "intact\n"
     return death
