@@ -5,7 +5,7 @@ from support.build import ALLOCATORS, fixture, fixture_on, rust_keeper
 from support.forms import long_form_only, short_form
 from support.injecting import (COUNT, INJECT, LIBCS, WAYS, arrow_strings, built_for,
                                check_arrow_strings, guarded, sample)
-from support.lifecycles import allocator_plugin, plugin
+from support.lifecycles import allocator_plugin
 from support.processes import run
 from support.profiling import Profiler, assert_matches, cases, ledgers
 from support.pythons import STEADY
@@ -91,7 +91,9 @@ def test_calls_from_inside_the_c_library_of_a_command(libc):
 @pytest.mark.parametrize("allocator", ["glibc", "glibc-2.41", "jemalloc"])
 def test_a_plugin(allocator, manner, scene, way):
     """Under jemalloc the last two manners reach glibc's allocator; dlmopen brings a second one."""
-    profile, _ = sample(way, guarded(scene, plugin("make", 3000), manner, allocator=allocator))
+    plugin = built_for(allocator.replace("jemalloc", "glibc"), "plugin.c", "-shared", "-fPIC",
+                       "-DNAME=make", "-DSIZE=3000")
+    profile, _ = sample(way, guarded(scene, plugin, manner, allocator=allocator))
     assert profile.row("make")["live"] == COUNT and not profile.warnings("sampler")
 
 
