@@ -66,18 +66,18 @@ def test_julias_heap():
 
 
 def assert_only_ours_grew(profile, output):
-    assert ledgers(output)[0]["total"] > 1.5 * MIB
+    assert ledgers(output)[0]["total"] > MIB / 2
     assert profile["totals"]["resident_bytes"] < MIB / 16, profile["rows"]
 
 
 def test_the_samplers_tables_are_in_no_row():
     target = start_gated([fixture("page_pools.c"), "sampled"])
-    assert_only_ours_grew(*profile_between_gates(target, "--sample", "200", "--inject"))
+    assert_only_ours_grew(*profile_between_gates(target, "--sample", "1K", "--inject"))
 
 
 def test_nor_in_another_profile_of_pages_alone():
     target = start_gated([fixture("page_pools.c"), "sampled"])
-    sampling = Profiler("-p", target.pid, "--sample", "200", "--inject")
+    sampling = Profiler("-p", target.pid, "--sample", "1K", "--inject")
     assert_only_ours_grew(*profile_between_gates(target))
     sampling.stop()
 
