@@ -51,19 +51,41 @@ static __noinline int count_fillable_pick(const struct hit *hit, __u8 origin, bo
     return 0;
 }
 
-/* The object in a block, or 0. Of all objects only `type` is its own type. */
-__noinline __u64 object_in(__u64 block, __u64 size)
+/* A read that faults is slow. */
+static __always_inline bool may_be_type(__u64 word)
 {
-    for (__u64 header = 0; header <= MAX_HEADER_BYTES && header + HEAD_BYTES <= size;
-         header += 16) {
-        __u64 type = read_word(block + header + HEAD_TYPE), meta = read_word(type + HEAD_TYPE);
-        __u64 root = read_word(meta + HEAD_TYPE);
+    return word >= PAGE_BYTES && word >> ADDRESS_BITS == 0 && word % 8 == 0;
+}
 
-        if (root && read_word(root + HEAD_TYPE) == root &&
-            read_word(meta + TYPE_FLAGS) & TYPE_IS_TYPE &&
-            header_bytes(read_word(type + TYPE_FLAGS)) == header)
-            return block + header;
-    }
+/* Of all objects only `type` is its own type. */
+__noinline int is_type_with_header(struct python_thread *py, __u64 type, __u64 header)
+{
+    if (!py || !may_be_type(type) || !copy_structure(py, type, TYPE_FLAGS + 8) ||
+        header_bytes(py->copy[TYPE_FLAGS / 8]) != header)
+        return false;
+    __u64 meta = py->copy[HEAD_TYPE / 8];
+
+    if (!may_be_type(meta) || !copy_structure(py, meta, TYPE_FLAGS + 8) ||
+        !(py->copy[TYPE_FLAGS / 8] & TYPE_IS_TYPE))
+        return false;
+    __u64 root = py->copy[HEAD_TYPE / 8];
+
+    return root == meta || (root && read_word(root + HEAD_TYPE) == root);
+}
+
+/* The object in a block, or 0. */
+static __always_inline __u64 object_in(struct python_thread *py, __u64 block, __u64 size)
+{
+    if (!copy_structure(py, block, MAX_HEADER_BYTES + HEAD_BYTES))
+        return 0;
+    __u64 plain = py->copy[1], linked = py->copy[3], managed = py->copy[5];
+
+    if (size >= HEAD_BYTES && is_type_with_header(py, plain, 0))
+        return block;
+    if (size >= HEAD_BYTES + HEAD_LINK_BYTES && is_type_with_header(py, linked, HEAD_LINK_BYTES))
+        return block + HEAD_LINK_BYTES;
+    if (size >= HEAD_BYTES + MAX_HEADER_BYTES && is_type_with_header(py, managed, MAX_HEADER_BYTES))
+        return block + MAX_HEADER_BYTES;
     return 0;
 }
 
@@ -107,7 +129,7 @@ static __noinline int find_type_of_pick(const struct hit *hit, struct python_thr
 
     if (!pick || !pick->address || (address && pick->address != address))
         return 0;
-    __u64 object = object_in(pick->address, pick->size);
+    __u64 object = object_in(py, pick->address, pick->size);
 
     if (object) {
         name_type_of(py, &type, object);

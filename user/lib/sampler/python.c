@@ -8,6 +8,7 @@
 #include "python.h"
 
 #define MAX_SMALL_SIZE 512
+#define LONGEST_COUNTDOWN 16384 /* where the end of a window must be noticed */
 #define PYMALLOC (SAMPLER_PYTHON_LINK.setup.pymalloc)
 
 void *SAMPLER_PYTHON_HOOK;
@@ -64,6 +65,18 @@ static void await_filling(void *block, size_t size, enum python_domain domain)
     gap_left = 0;
 }
 
+static uint32_t cross(const struct turn *turn, uint32_t mean, size_t size)
+{
+    uint32_t picked = cross_gap_at(mean, &gap, &gap_left, size);
+
+    if (turn->may_end && gap_left > LONGEST_COUNTDOWN) {
+        gap_left = LONGEST_COUNTDOWN;
+        gap.ends_at_point = false;
+    }
+    SAMPLER_PYTHON_LINK.bytes += (gap_left + size) * turn->stretch;
+    return picked;
+}
+
 struct request {
     struct turn turn;
     uint32_t mean; /* 0 if the block is not picked */
@@ -76,10 +89,8 @@ static struct request begin_request(size_t size)
     const struct turn *turn = &request.turn;
 
     settle_unfilled(turn, mean);
-    if (!gap_covers(size)) {
-        request.mean = cross_gap_at(mean / turn->stretch, &gap, &gap_left, size);
-        SAMPLER_PYTHON_LINK.bytes += (gap_left + size) * turn->stretch;
-    }
+    if (!gap_covers(size))
+        request.mean = cross(turn, mean / turn->stretch, size);
     if (turn->phase != WINDOW_OPEN)
         request.mean = 0;
     if (!mean) {

@@ -55,6 +55,3 @@ struct thread *this_thread(void)
     }
     return steal(ways, self);
 }
-
-/* Until python.c is part of the image. */
-SITE __attribute__((weak)) void *SAMPLER_PYTHON_HOOK;
