@@ -325,6 +325,7 @@ static void an_unsafe_site_is_not_used(void **state G_GNUC_UNUSED)
     assert_false(has_sites(realigns_its_frame, true));
     assert_false(has_sites(has_a_side_door, true));
     assert_false(has_sites(has_a_site_in_a_loop, true));
+    assert_true(has_sites(has_a_site_in_a_loop, false));
     assert_true(has_sites(releases_first, true));
     assert_false(has_sites(releases_first, false));
 }

@@ -379,10 +379,10 @@ static bool gather_cut(const struct search *s, GPtrArray *cut)
     return true;
 }
 
-/* The graph ends at a jump back to the entry, as at any other tail call. */
+/* The graph ends at a jump back to the entry. A free may start over, as its hook keeps nothing. */
 static struct node *successor(const struct search *s, const struct node *node, enum side side)
 {
-    bool starts_over = side == JUMPS && node->edge.flow != FLOW_CALL &&
+    bool starts_over = s->function->allocates && side == JUMPS && node->edge.flow != FLOW_CALL &&
                        node->edge.target == s->function->callee.entry;
 
     return starts_over ? s->nodes->pdata[0] : node->next[side];
