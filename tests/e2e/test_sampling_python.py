@@ -6,22 +6,26 @@ import pytest
 
 from support.build import SAMPLER
 from support.forms import short_form
-from support.processes import output_of, read_line
+from support.processes import output_of, read_line, wait_until
 from support.profiling import Profiler, finish, open_gate, profile_command, start_gated
 from support.pythons import (BY_TYPE, COUNT, KINDS, SCRIPTS, STEADY, THREADS, VERSIONS, kinds,
                              profile_script, python, run_to_gate, stripped, home)
 from support.runtimes import runtime
 from support.services import Django
+from support.snapshots import snapshot
 
 EVERY_BLOCK = ("--sample", "1", "--inject")
+IN_WINDOWS = ("--sample", "256K", "--inject")
 # Others may come from a free list, which is no allocation.
 WITHOUT_FREE_LIST = ["instance", "slotted", "a_string", "digits", "some_bytes", "large_bytes"]
+CONTAINERS = ["a_tuple", "a_list", "a_dict"]
+CLOSES_FREE_LISTS = VERSIONS[VERSIONS.index("3.13"):]
 
 
 @pytest.mark.parametrize("version", VERSIONS)
 def test_types_are_found_across_threads(version):
     profile, _ = profile_script(python(version), *kinds("keep"), options=EVERY_BLOCK + BY_TYPE)
-    for name in WITHOUT_FREE_LIST:
+    for name in WITHOUT_FREE_LIST + CONTAINERS * (version in CLOSES_FREE_LISTS):
         assert profile.row(name, type=KINDS[name])["live"] == COUNT * THREADS
     for name in KINDS:
         assert profile.row(name, type=KINDS[name])["live"] > COUNT
@@ -93,6 +97,95 @@ def test_the_hooks_leave_with_allocprof_and_come_back(version):
         assert is_hooked()
         assert profiler.stop().row("makes", type="__main__.Thing")["allocs"] == 5000
         assert not is_hooked()
+
+
+def ask(target, request):
+    """Has busy.py do one thing."""
+    target.stdin.write(f"{request}\n".encode())
+    return json.loads(read_line(target.stdout))
+
+
+def start_busy(version):
+    return start_gated([python(version), SCRIPTS / "busy.py"], env=STEADY)
+
+
+@short_form("3.13-kill", "3.15-stop")
+@pytest.mark.parametrize("ending", ["stop", "kill"])
+@pytest.mark.parametrize("version", VERSIONS)
+def test_a_busy_python_has_hooks_only_in_windows_and_none_afterwards(version, ending):
+    target = start_busy(version)
+    before = ask(target, "look")
+    assert before == {"hooked": 0, "frees_hooked": 0, "reuses_lists": True}
+    profiler = Profiler(*IN_WINDOWS, "-p", target.pid)
+    ask(target, "keep")
+    during = ask(target, "look")
+    assert 0 < during["hooked"] < 0.5 and not during["frees_hooked"]
+    if ending == "stop":
+        profiler.stop()
+    else:
+        profiler.process.kill()
+    wait_until(lambda: ask(target, "look") == before)
+
+
+@short_form("two-profilers", "child")
+@pytest.mark.parametrize("how", ["alone", "two-profilers", "child", "stripped"])
+def test_windows_stand_for_the_time_between_them(how):
+    target = start_busy("3.14") if how != "stripped" else start_gated(
+        [stripped("3.14"), SCRIPTS / "busy.py"], env=home("3.14"))
+    profilers = [Profiler(*IN_WINDOWS, "-p", target.pid) for _ in range(1 + (how == "two-profilers"))]
+    ask(target, "look")
+    truth = ask(target, "fork" if how == "child" else "churn")
+    for profiler in profilers:
+        assert profiler.stop().row("churn")["bytes"] == pytest.approx(truth, rel=0.5)
+
+
+@short_form("3.13")
+@pytest.mark.parametrize("version", VERSIONS)
+def test_tracemalloc_may_start_and_stop_among_the_windows(version):
+    target = start_busy(version)
+    profiler = Profiler(*IN_WINDOWS, "-p", target.pid)
+    assert ask(target, "trace") == {"missed": 0}
+    assert 0 < ask(target, "look")["hooked"] < 0.5
+    profiler.stop()
+
+
+@short_form("3.13", "3.14")
+@pytest.mark.parametrize("version", CLOSES_FREE_LISTS)
+def test_an_object_from_a_free_list_is_charged_to_the_code_that_made_it(version):
+    profile, (truth,) = profile_script(python(version), "recycled.py", 300000, options=(
+        *IN_WINDOWS, "-m", "live-bytes", "--by", "region"))
+    for name, live_bytes in truth.items():
+        assert live_bytes / 3 < profile.row(name)["live_bytes"] < live_bytes * 2, name
+    # They have made ten times as much, and hold under two picks' worth.
+    for name in ("temporaries", "caches"):
+        assert profile.row(name)["live_bytes"] < 4 << 20, name
+    assert not profile.warnings("Python reuses")
+
+
+@pytest.mark.parametrize("version, reused", [("3.12", "dicts, lists"), ("3.13", "floats")])
+def test_the_types_that_are_still_reused_unseen_are_named(version, reused):
+    target = start_busy(version)
+    profiler = Profiler("--sample", "16K", "--inject", "-m", "live-bytes", "-p", target.pid)
+    ask(target, "floats")
+    assert profiler.stop().warnings(f"Python reuses {reused}")
+
+
+@short_form("3.14")
+@pytest.mark.parametrize("version", ["3.11", "3.14"])
+def test_a_snapshot_knows_the_objects_that_were_picked(version):
+    def snapshot_after(*options):
+        target = start_gated([python(version), SCRIPTS / "recycled.py", 500], env=STEADY)
+        profiler = options and Profiler(*options, "-p", target.pid)
+        run_to_gate(target)
+        if profiler:
+            assert profiler.stop()["totals"]["leaked"] == 0
+        return snapshot(target.pid, "--by", "holder,type")
+    plain, picked = snapshot_after(), snapshot_after(*EVERY_BLOCK, "--by", "holder")
+    for kind in ("dict", "list", "tuple"):
+        held = [profile.row(holder=f"__main__.{kind}s", type=kind)["live"]
+                for profile in (plain, picked)]
+        assert held[0] == held[1] >= 500
+    assert picked["totals"]["leaked"] <= plain["totals"]["leaked"]
 
 
 def test_an_exact_profile_sees_through_the_hooks():

@@ -12,7 +12,8 @@ struct runtime_heap {
     struct space *space;
     GArray *files; /* struct loaded_file */
     struct graph *graph;
-    GArray *covered; /* the set of ranges that hold no native root */
+    GArray *covered;      /* the set of ranges that hold no native root */
+    bool has_asked_sizes; /* a profile has listed blocks, without what malloc added to them */
 
     const struct object_reader *reader; /* NULL if the process has no such runtime */
 

@@ -61,6 +61,7 @@ void blocks_list(struct scan *scan, void *objects)
 
     if (request->list_blocks)
         g_array_sort(scan->listed = request->list_blocks(request->data), compare_starts);
+    scan->runtime.has_asked_sizes = scan->listed != NULL;
     if (objects)
         list_runtime_blocks(scan, objects);
     ranges_sort(scan->covered);

@@ -10,6 +10,7 @@
 #define DEBUG_GUARD 0xfdfdfdfdfdfdfdULL /* what debug hooks put just before a block */
 #define LINK_FLAGS 3ULL
 #define TRIES 3
+#define MAX_PICK_BYTES 640 /* what any malloc gives for one byte more than a small block */
 
 struct copy {
     struct range block;
@@ -48,8 +49,17 @@ static bool is_lookalike(struct python_heap *heap, const struct copy *copy, uint
            type_of(heap, count);
 }
 
+/* The sampler has malloc serve the small blocks that it picks, and they outlast a profile. */
+static bool may_be_small(const struct python_heap *heap, const struct copy *copy, bool is_pool)
+{
+    uint64_t size = copy->block.end - copy->block.start;
+
+    return is_pool ||
+           (size <= MAX_PICK_BYTES && (size > MAX_SMALL_SIZE || heap->scan->has_asked_sizes));
+}
+
 /* An object's type says how far into the block it should be. Returns its count of references. */
-static int32_t recognise(const struct copy *copy, bool is_pool, struct object *object)
+static int32_t recognise(const struct copy *copy, bool is_small, struct object *object)
 {
     uint64_t padding = 0;
 
@@ -58,8 +68,9 @@ static int32_t recognise(const struct copy *copy, bool is_pool, struct object *o
         padding += DEBUG_PADDING;
     for (uint64_t at = padding; at <= padding + MAX_HEADER_BYTES; at += 16) {
         int32_t references = reference_count(object->heap, copied_word(copy, at));
-        struct python_type *type =
-            references || is_pool ? type_at(object->heap, copied_word(copy, at + HEAD_TYPE)) : NULL;
+        struct python_type *type = references || is_small
+                                       ? type_at(object->heap, copied_word(copy, at + HEAD_TYPE))
+                                       : NULL;
 
         if (!type || type->header != at - padding || is_lookalike(object->heap, copy, at, type))
             continue;
@@ -85,7 +96,8 @@ static bool read_block(struct python_heap *heap, uint32_t index, const struct co
                        bool is_pool)
 {
     struct object object = {.heap = heap};
-    int32_t references = recognise(copy, is_pool, &object);
+    bool is_small = may_be_small(heap, copy, is_pool);
+    int32_t references = recognise(copy, is_small, &object);
     struct node *node = graph_node(heap->graph, index);
     struct node as_object = {.references = references, .flags = NODE_OBJECT};
 
@@ -93,7 +105,7 @@ static bool read_block(struct python_heap *heap, uint32_t index, const struct co
         (node->flags & NODE_TABLE && (!references || !is_surely_object(&as_object))))
         return true;
     if (!references) {
-        node->flags |= object.type->has_free_list && is_pool ? NODE_SPARE : 0;
+        node->flags |= object.type->has_free_list && is_small ? NODE_SPARE : 0;
         node->kind = node->flags & NODE_SPARE ? KIND_SPARE : node->kind;
         return true;
     }
