@@ -36,7 +36,9 @@ def is_patched(box, pid):
 
 
 def wait_for(box, pid, condition):
-    box.sh(f"until {condition}; do kill -0 {pid} || break; sleep 0.02; done; {condition}")
+    """Gives up before the box does, so that a guest's later tests can run."""
+    box.sh(f"end=$(($(date +%s) + {box.timeout // 2})); until {condition}; do "
+           f"kill -0 {pid} && [ $(date +%s) -lt $end ] || break; sleep 0.02; done; {condition}")
 
 
 def finish(box, pid, open_gate, log):
