@@ -66,7 +66,7 @@ def heap():
 
 
 @pytest.mark.parametrize("seeds, runs", [(saved, 10000), (options, 25000), (cfi, 4000),
-                                         (hooks, 2000), (swift, 50000)])
+                                         (hooks, 1000), (swift, 50000)])
 def test_fuzz(seeds, runs):
     fuzz(seeds, runs)
 

@@ -180,6 +180,8 @@ static bool add_stubs(struct planner *p, uint64_t entry, const struct heap_funct
     if (!find_sites(p->binary, &hooked, sites))
         return false;
     add_address(p->planned, entry);
+    stub.is_usual =
+        g_str_has_suffix(function->name, "malloc") && function->arguments.position[0] == 1;
     stub.counts_down = allocates && sites->len && !hooked.may_repeat &&
                        function->op != HEAP_STRDUP &&
                        (function->may_throw || !may_pass_on(p, entry));
@@ -262,10 +264,15 @@ static int compare_pointers(const void *a, const void *b)
     return (a > b) - (a < b);
 }
 
+/* The last hook goes in first and out last, so it should be one that runs, to undo the others. */
+static int rank_of(const struct stub *stub)
+{
+    return stub->hook.kind == HOOK_FREE ? 0 : 1 + stub->is_usual;
+}
+
 static int compare_stubs(const void *a, const void *b)
 {
-    const struct stub *first = a, *second = b;
-    int order = (second->hook.kind == HOOK_FREE) - (first->hook.kind == HOOK_FREE);
+    int order = rank_of(a) - rank_of(b);
 
     return order ? order : compare_starts(a, b);
 }

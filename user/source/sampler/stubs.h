@@ -12,6 +12,7 @@ struct stub {
     int arguments[HOOK_OPERANDS]; /* for each operand, an index into the site's; or NO_ARGUMENT */
     struct hook hook;             /* `stand_in` is an address in the file */
     bool counts_down;             /* by itself, and so does not see the function return */
+    bool is_usual;                /* a plain malloc, which nearly every program calls */
 };
 
 /* The image's addresses, with which the stubs' memory begins. The patched pages follow. */

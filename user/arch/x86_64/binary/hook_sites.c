@@ -350,21 +350,19 @@ static int cost_from(struct search *s, const struct node *node, int distance)
     return choice->cost;
 }
 
-static void push_unseen(GPtrArray *pending, bool *is_seen, struct node *node)
+static void push_unseen(GPtrArray *pending, GHashTable *seen, struct node *node)
 {
-    if (node && !is_seen[node->marks]) {
-        is_seen[node->marks] = true;
+    if (node && g_hash_table_add(seen, node))
         g_ptr_array_add(pending, node);
-    }
 }
 
 /* Follows the choices from the entry. False if they leave a path open. */
 static bool gather_cut(const struct search *s, GPtrArray *cut)
 {
     g_autoptr(GPtrArray) pending = g_ptr_array_new();
-    g_autofree bool *is_seen = g_new0(bool, s->nodes->len);
+    g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
 
-    push_unseen(pending, is_seen, s->nodes->pdata[0]);
+    push_unseen(pending, seen, s->nodes->pdata[0]);
     FOR_EACH_POINTER (struct node, node, pending) {
         const struct choice *choice = &s->choices[node->marks];
 
@@ -374,7 +372,7 @@ static bool gather_cut(const struct search *s, GPtrArray *cut)
             g_ptr_array_add(cut, node);
         for (int side = 0; side < SIDES && choice->action != LEAVE; side++)
             if (choice->needs_cut[side] && (choice->action == GO_ON || !cuts_side(s, node, side)))
-                push_unseen(pending, is_seen, node->next[side]);
+                push_unseen(pending, seen, node->next[side]);
     }
     return true;
 }
@@ -391,16 +389,16 @@ static struct node *successor(const struct search *s, const struct node *node, e
 static bool leads_to_cut(const struct search *s, const struct node *site, const GPtrArray *cut)
 {
     g_autoptr(GPtrArray) pending = g_ptr_array_new();
-    g_autofree bool *is_seen = g_new0(bool, s->nodes->len);
+    g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
 
     for (int side = 0; side < SIDES; side++)
         if (cuts_side(s, site, side))
-            push_unseen(pending, is_seen, successor(s, site, side));
+            push_unseen(pending, seen, successor(s, site, side));
     FOR_EACH_POINTER (const struct node, node, pending)
         for (int side = 0; side < SIDES; side++)
-            push_unseen(pending, is_seen, successor(s, node, side));
+            push_unseen(pending, seen, successor(s, node, side));
     FOR_EACH_POINTER (const struct node, other, cut)
-        if (is_seen[other->marks] && (other == site || !s->function->may_repeat))
+        if (g_hash_table_contains(seen, other) && (other == site || !s->function->may_repeat))
             return true;
     return false;
 }
@@ -461,9 +459,14 @@ bool find_hook_sites(struct binary *binary, const struct hooked_function *functi
     if (extent.start == extent.end)
         claim_first_line(nodes->pdata[0]);
 
-    g_autofree struct prefix *prefixes = follow_prefixes(binary, function, nodes);
-    g_autofree struct choice *choices = g_new0(struct choice, nodes->len);
-    struct search s = {binary, function, nodes, prefixes, choices, find_spare_registers(nodes)};
+    g_autoptr(GArray) prefixes = follow_prefixes(binary, function, nodes);
+    g_autoptr(GArray) choices = ZEROS_OF(struct choice, nodes->len);
+    struct search s = {binary,
+                       function,
+                       nodes,
+                       (struct prefix *)prefixes->data,
+                       (struct choice *)choices->data,
+                       find_spare_registers(nodes)};
     struct hook_site site;
 
     study_conditions(&s);

@@ -150,19 +150,20 @@ static GHashTable *find_side_doors(struct binary *binary, uint64_t entry, const 
     return doors;
 }
 
-struct prefix *follow_prefixes(struct binary *binary, const struct hooked_function *function,
-                               const GPtrArray *nodes)
+GArray *follow_prefixes(struct binary *binary, const struct hooked_function *function,
+                        const GPtrArray *nodes)
 {
     g_autoptr(GHashTable) doors = find_side_doors(binary, function->callee.entry, nodes);
-    struct prefix *prefixes = g_new0(struct prefix, nodes->len);
-    g_autofree bool *is_pending = g_new(bool, nodes->len);
+    g_autoptr(GHashTable) is_pending = g_hash_table_new(NULL, NULL);
+    GArray *all = ZEROS_OF(struct prefix, nodes->len);
+    struct prefix *prefixes = (struct prefix *)all->data;
     GQueue pending = G_QUEUE_INIT;
 
     FOR_EACH_POINTER (struct node, node, nodes) {
         node->marks = INDEX_OF(node);
         if (g_hash_table_contains(doors, GSIZE_TO_POINTER(node->edge.address)))
             prefixes[node->marks].past = IS_BARRED;
-        is_pending[node->marks] = true;
+        g_hash_table_add(is_pending, node);
         g_queue_push_tail(&pending, node);
     }
     if (function->released >= 0)
@@ -171,15 +172,13 @@ struct prefix *follow_prefixes(struct binary *binary, const struct hooked_functi
     for (const struct node *node; (node = g_queue_pop_head(&pending));) {
         struct prefix after = prefix_after(binary, function, node, prefixes[node->marks]);
 
-        is_pending[node->marks] = false;
+        g_hash_table_remove(is_pending, node);
         for (int side = 0; side < SIDES; side++) {
             struct node *next = node->next[side];
 
-            if (next && join(&prefixes[next->marks], &after) && !is_pending[next->marks]) {
-                is_pending[next->marks] = true;
+            if (next && join(&prefixes[next->marks], &after) && g_hash_table_add(is_pending, next))
                 g_queue_push_tail(&pending, next);
-            }
         }
     }
-    return prefixes;
+    return all;
 }

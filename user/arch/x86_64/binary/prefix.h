@@ -28,9 +28,9 @@ struct prefix {
     uint64_t tainted_words;
 };
 
-/* Returns a new array with an element for each node, whose index it leaves in the node's marks. */
-struct prefix *follow_prefixes(struct binary *binary, const struct hooked_function *function,
-                               const GPtrArray *nodes);
+/* Returns a struct prefix for each node, whose index it leaves in the node's marks. */
+GArray *follow_prefixes(struct binary *binary, const struct hooked_function *function,
+                        const GPtrArray *nodes);
 struct prefix prefix_after(struct binary *binary, const struct hooked_function *function,
                            const struct node *node, struct prefix prefix);
 bool calls_hooked(const struct hooked_function *function, const struct node *node);

@@ -1,6 +1,8 @@
 /* The parts of the injected image. */
 #pragma once
 
+#define INJECTED 1 /* as the build does, for tools that read one file */
+
 #include "heap/moved_frame.h"
 #include "lib/sampler/sampler.h"
 
