@@ -98,7 +98,7 @@ def test_two_samplers_wait_for_the_same_first_allocation():
     finish(target)
 
 
-@short_form("glibc-soSO", "glibc-soOS")
+@short_form("jemalloc-soSO", "glibc-soOS")
 @pytest.mark.parametrize("order", ["sSoO", "soSO", "soOS", "oOsS"])
 @pytest.mark.parametrize("allocator", ["glibc", "glibc-2.41", "musl", "jemalloc"])
 def test_gdb_with_a_breakpoint_on_malloc(allocator, order):
@@ -106,6 +106,19 @@ def test_gdb_with_a_breakpoint_on_malloc(allocator, order):
     hits, truth = beside_a_sampler(ORDERS[order], lambda pid: Debugger(pid, breaks=True),
                                    Debugger.leave, allocator)
     assert hits >= truth
+
+
+@pytest.mark.parametrize("allocator", ["glibc", "jemalloc"])
+def test_gdb_breaks_on_malloc_while_the_sampler_waits_to_enter(allocator):
+    """jemalloc's hook can only be on the very instruction where gdb breaks."""
+    target = start_gated(guarded("serves", allocator=allocator))
+    profiler = Profiler(*EVERY_BLOCK, "-p", target.pid)
+    debugger = Debugger(target.pid, breaks=True)
+    profiler.stop()
+    serve(target)
+    assert debugger.leave() >= COUNT and patched_bytes(target.pid) == 0
+    serve(target)
+    finish(target)
 
 
 def test_an_exact_profile_of_every_form_of_new_under_the_hooks():

@@ -53,7 +53,8 @@ struct injection *injection_new(const struct parts *parts)
 {
     return NEW(struct injection, parts,
                parts->plan->method == METHOD_SAMPLING
-                   ? hooking_new(parts->kernel, sources_allocating_functions(parts->sources))
+                   ? hooking_new(parts->kernel, sources_allocating_functions(parts->sources),
+                                 parts->request->command)
                    : NULL,
                parts->plan->injects_sampler, .visits = image_table_new(free_visit),
                .rings = ARRAY_OF(struct event));
@@ -328,6 +329,8 @@ static bool enter(struct injection *injection, struct image *image, struct visit
         injection_note_ring(injection, ring);
         return true;
     }
+    if (has_sampler && !hooking_attach_guards(injection->hooking, image, visit->bells, error))
+        return false;
     if (!bell_claim(kernel, ring->value) || !entry_stop(entry, error) ||
         !bell_read_ring(kernel, ring->value, &held)) {
         if (*error)
@@ -336,6 +339,8 @@ static bool enter(struct injection *injection, struct image *image, struct visit
         bell_arm(kernel, image, true);
         return true;
     }
+    held.registers[TRAP_FRAME_PC] =
+        hooking_way_back(injection->hooking, image, held.registers[TRAP_FRAME_PC]);
     return entry_take(entry, (const uint64_t *)held.registers, error) &&
            (has_sampler ? hook(injection, image, visit, &entry, error)
                         : load(injection, image, &entry, error));

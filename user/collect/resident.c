@@ -57,6 +57,19 @@ static void note(struct readings *readings, struct memory *memory, int64_t rss, 
     memory->rss_peak = MAX(MAX(memory->rss_peak, rss), peak > readings->lifetime_peak ? peak : 0);
 }
 
+/* The sampler's tables are mapped after the start, and are none of the program's growth. */
+static int64_t sampler_data(const struct image *image)
+{
+    int64_t bytes = 0;
+
+    FOR_EACH (const struct mapping, mapping, image->mappings)
+        FOR_EACH (const GElf_Phdr, segment, mapping->module->binary->segments)
+            if (mapping->module->is_injected && segment->p_type == PT_LOAD &&
+                segment->p_flags & PF_W)
+                bytes += (int64_t)segment->p_memsz;
+    return bytes;
+}
+
 void resident_read(struct resident_watch *watch, const struct image *image)
 {
     struct readings *readings = readings_of(watch, image);
@@ -78,6 +91,7 @@ void resident_read(struct resident_watch *watch, const struct image *image)
     /* After an exec that we have yet to hear of, these are another image's, and soon dropped. */
     note(readings, memory, now.rss, now.anonymous, now.peak);
     memory->shared_growth = now.shared - readings->shared_start;
+    now.data -= sampler_data(image);
     readings->data_start = readings->data_start ? readings->data_start : now.data;
     memory->data_growth = now.data - readings->data_start;
     memory->older_frees = MAX(memory->older_frees, older_frees);

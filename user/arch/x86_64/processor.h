@@ -23,6 +23,7 @@
 #define TRAP_INSTRUCTION "\xcc"
 #define TRAP_BYTES 1
 #define TRAP_FRAME_WORDS 21 /* the registers that the kernel saves at a trap */
+#define TRAP_FRAME_PC 16    /* the index of the instruction pointer among them */
 #define JUMP_BYTES 5        /* of the shortest jump that reaches so far: */
 #define JUMP_REACH 0x7fff0000ULL
 #define CONDITION_ALWAYS 16 /* in a cookie; the others are those of a conditional jump's opcode */

@@ -36,3 +36,9 @@ struct hook_site {
 
 /* Appends struct hook_site. False if some call would go unseen. */
 bool find_hook_sites(struct binary *binary, const struct hooked_function *function, GArray *sites);
+
+/*
+ * Where a thread may wait for the hook at `site`, and be taken back to the site afterwards. That is
+ * the next instruction if the site is a function's first, where debuggers break; else the site.
+ */
+uint64_t waiting_site(struct binary *binary, uint64_t site);

@@ -16,7 +16,7 @@ uint64_t draw(void)
 
     if (!thread->random)
         thread->random = scramble(new_seed());
-    return scramble(thread->random += 0x9e3779b97f4a7c15ULL);
+    return scramble((thread->random += 0x9e3779b97f4a7c15ULL) ^ process_salt());
 }
 
 static bool is_attached(void)

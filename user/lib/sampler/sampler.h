@@ -68,8 +68,9 @@ INLINE void leave_allocator(struct thread *thread, bool is_outermost)
         thread->is_inside = false;
 }
 
-/* Differs between threads, and between a process and its children. */
+/* The seed differs between threads. It or the salt differs between a process and its children. */
 uint64_t new_seed(void);
+uint64_t process_salt(void);
 /* 0 while no allocprof is attached. */
 uint32_t current_mean(void);
 /* For a block that needs more than `*left` units. Returns the mean if it is picked, or else 0. */

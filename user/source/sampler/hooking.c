@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "allocator/allocator.h"
-#include "binary/code/sites.h"
+#include "binary/code/hook_sites.h"
 #include "binary/elf/symbols.h"
 #include "lib/sampler/injected/interface.h"
 #include "probe/bell.h"
@@ -16,13 +16,15 @@
 #include "target/thread_state.h"
 
 struct file_plan {
-    struct hooks *hooks; /* or NULL */
-    GArray *other_sites; /* uint64_t: in the other functions */
+    struct hooks *hooks;     /* or NULL */
+    GHashTable *moved_bells; /* a hook's site -> its waiting_site(), where the two differ */
+    GArray *other_sites;     /* uint64_t: in the other functions */
 };
 
 struct hooking {
     struct kernel *kernel;
     GPtrArray *other_functions;
+    bool enters_at_start;
     GHashTable *plans;      /* module id -> struct file_plan */
     struct binary *library; /* NULL until it is needed */
 };
@@ -32,13 +34,14 @@ static void free_plan(void *data)
     struct file_plan *plan = data;
 
     g_clear_pointer(&plan->hooks, hooks_free);
+    g_hash_table_unref(plan->moved_bells);
     g_array_unref(plan->other_sites);
     g_free(plan);
 }
 
-struct hooking *hooking_new(struct kernel *kernel, GPtrArray *other_functions)
+struct hooking *hooking_new(struct kernel *kernel, GPtrArray *other_functions, bool enters_at_start)
 {
-    return NEW(struct hooking, kernel, other_functions,
+    return NEW(struct hooking, kernel, other_functions, enters_at_start,
                g_hash_table_new_full(NULL, NULL, NULL, free_plan), NULL);
 }
 
@@ -77,13 +80,37 @@ static void add_other_site(struct binary *binary, const char *name, GArray *site
         g_array_append_val(sites, site.address);
 }
 
+static void find_moved_bells(struct binary *binary, struct file_plan *plan)
+{
+    FOR_EACH (const uint64_t, site, hooks_sites(plan->hooks)) {
+        uint64_t bell = waiting_site(binary, *site);
+
+        if (bell != *site)
+            g_hash_table_insert(plan->moved_bells, GSIZE_TO_POINTER(*site), GSIZE_TO_POINTER(bell));
+    }
+}
+
+static uint64_t moved_bell(const struct file_plan *plan, uint64_t site)
+{
+    return GPOINTER_TO_SIZE(g_hash_table_lookup(plan->moved_bells, GSIZE_TO_POINTER(site)));
+}
+
 static const struct file_plan *plan_of(struct hooking *hooking, const struct module *module)
 {
     struct file_plan *plan = g_hash_table_lookup(hooking->plans, GUINT_TO_POINTER(module->id));
 
     if (plan)
         return plan;
-    plan = NEW(struct file_plan, hooks_plan(module), ARRAY_OF(uint64_t));
+    plan =
+        NEW(struct file_plan, hooks_plan(module), g_hash_table_new(NULL, NULL), ARRAY_OF(uint64_t));
+    if (plan->hooks)
+        find_moved_bells(module->binary, plan);
+    /* Before the program can forbid itself what an entry needs. A static one has no thread pointer
+     * until main. */
+    if (hooking->enters_at_start)
+        add_other_site(module->binary,
+                       binary_function(module->binary, "main") ? "main" : "__libc_start_main",
+                       plan->other_sites);
     FOR_EACH_POINTER (const char, name, hooking->other_functions)
         add_other_site(module->binary, name, plan->other_sites);
     g_hash_table_insert(hooking->plans, GUINT_TO_POINTER(module->id), plan);
@@ -238,21 +265,55 @@ bool hooking_check(struct hooking *hooking, const struct image *image, GError **
            entry_is_allowed(image->thread, error);
 }
 
-bool hooking_attach_bells(struct hooking *hooking, const struct image *image, GArray *links,
-                          GError **error)
+/* With `are_guards`, only at the sites whose bells have moved. */
+static bool attach_for_hooks(struct hooking *hooking, const struct image *image, bool are_guards,
+                             GArray *links, GError **error)
 {
     g_autoptr(GArray) files = allocators_of(hooking, image);
 
-    /* Or a thread would wait for the programs to load. */
-    if (!kernel_load(hooking->kernel, sampler_source.code, error))
-        return false;
     FOR_EACH (const struct hooked_file, file, files) {
+        const struct module *module = file->mapping->module;
         g_auto(Sites) sites = patches_look(file);
+        g_autoptr(GArray) chosen = ARRAY_OF(uint64_t);
 
-        if (!bell_attach(hooking->kernel, image, file->mapping->module, sites.unchanged, links,
-                         error))
+        FOR_EACH (const uint64_t, site, sites.unchanged) {
+            uint64_t moved = moved_bell(plan_of(hooking, module), *site);
+
+            if (moved || !are_guards)
+                g_array_append_vals(chosen, moved && !are_guards ? &moved : site, 1);
+        }
+        if (!bell_attach(hooking->kernel, image, module, chosen, links, error))
             return false;
     }
+    return true;
+}
+
+bool hooking_attach_guards(struct hooking *hooking, const struct image *image, GArray *links,
+                           GError **error)
+{
+    return attach_for_hooks(hooking, image, true, links, error);
+}
+
+uint64_t hooking_way_back(struct hooking *hooking, const struct image *image, uint64_t bell)
+{
+    const struct mapping *mapping = last_starting_by(image->mappings, bell);
+    const struct file_plan *plan = mapping ? plan_of(hooking, mapping->module) : NULL;
+
+    if (!plan || !plan->hooks)
+        return bell;
+    FOR_EACH (const uint64_t, site, hooks_sites(plan->hooks))
+        if (mapping->bias + moved_bell(plan, *site) == bell)
+            return mapping->bias + *site;
+    return bell;
+}
+
+bool hooking_attach_bells(struct hooking *hooking, const struct image *image, GArray *links,
+                          GError **error)
+{
+    /* Or a thread would wait for the programs to load. */
+    if (!kernel_load(hooking->kernel, sampler_source.code, error) ||
+        !attach_for_hooks(hooking, image, false, links, error))
+        return false;
     FOR_EACH (const struct mapping, mapping, image->mappings)
         if (!bell_attach(hooking->kernel, image, mapping->module,
                          plan_of(hooking, mapping->module)->other_sites, links, error))
@@ -286,7 +347,7 @@ void hooking_keep(const struct hooking *hooking, const struct image *image)
     g_autoptr(GPtrArray) filters = filter_list_read(hooking->kernel, image->pid, NULL);
 
     flock(sampler->module->binary->fd, LOCK_SH | LOCK_NB);
-    patches_allow_undoing(image, sampler, filters);
+    patches_brief_sampler(image, sampler, filters);
 }
 
 void hooking_remove(struct hooking *hooking, const struct image *image)
@@ -297,9 +358,14 @@ void hooking_remove(struct hooking *hooking, const struct image *image)
         return;
     g_autoptr(GArray) files = allocators_of(hooking, image);
     int memory = proc_open(image->thread, "mem", O_RDWR);
+    long tracer = proc_status(image->thread, "TracerPid");
+    bool is_debugged = tracer > 0 && tracer != getpid();
     GArray *links = links_new();
 
     FOR_EACH (const struct hooked_file, file, files) {
+        if (is_debugged)
+            patches_remove_behind_breakpoints(file, memory);
+
         g_auto(Sites) sites = patches_look(file);
 
         if (sites.changed->len &&

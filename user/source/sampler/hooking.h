@@ -4,8 +4,12 @@
 #include "probe/kernel.h"
 #include "target/entry.h"
 
-/* Takes over `other_functions`, the names of all sources' allocating functions. */
-struct hooking *hooking_new(struct kernel *kernel, GPtrArray *other_functions);
+/*
+ * Takes over `other_functions`, the names of all sources' allocating functions. With
+ * `enters_at_start`, a program's own start counts as one.
+ */
+struct hooking *hooking_new(struct kernel *kernel, GPtrArray *other_functions,
+                            bool enters_at_start);
 void hooking_free(struct hooking *hooking);
 void hooking_release_module(struct hooking *hooking, const struct module *module);
 
@@ -33,9 +37,14 @@ bool hooking_check_filters(struct kernel *kernel, pid_t pid, GError **error);
 /* Puts bells wherever a hook is missing, and on the other functions. Appends to `links`. */
 bool hooking_attach_bells(struct hooking *hooking, const struct image *image, GArray *links,
                           GError **error);
+/* Where a thread that rang at the address `bell` is to go on. */
+uint64_t hooking_way_back(struct hooking *hooking, const struct image *image, uint64_t bell);
+/* Puts bells on the sites that the others keep off, for the moment of hooking_apply(). */
+bool hooking_attach_guards(struct hooking *hooking, const struct image *image, GArray *links,
+                           GError **error);
 /* Maps the sampler. Returns a new descriptor of the process's copy, or -1. */
 int hooking_load(struct hooking *hooking, struct entry *entry, GError **error);
-/* Needs the bells, and the sampler with its probes attached. */
+/* Needs the bells and guards, and the sampler with its probes attached. */
 bool hooking_apply(struct hooking *hooking, const struct image *image, struct entry *entry,
                    GError **error);
 /* While we sample: keeps others from removing the hooks, and readies the hooks for our death. */

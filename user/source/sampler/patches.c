@@ -205,12 +205,24 @@ void patches_remove(const struct hooked_file *file, const GArray *changed, int m
             lift_trap(memory, patch);
 }
 
-void patches_allow_undoing(const struct image *image, const struct mapping *sampler,
+void patches_remove_behind_breakpoints(const struct hooked_file *file, int memory)
+{
+    g_autoptr(GArray) patches = ARRAY_OF(struct patch);
+    struct sampler_control control;
+
+    if (!read_control(file, &control, NULL) || !find_stubs(file, &control, patches))
+        return;
+    FOR_EACH (const struct patch, patch, patches)
+        if (is_in_place(memory, patch))
+            write_behind_trap(memory, patch, patch->original, NULL);
+}
+
+void patches_brief_sampler(const struct image *image, const struct mapping *sampler,
                            const GPtrArray *filters)
 {
     static const int advice[] = {MADV_DONTNEED, MADV_DONTNEED_LOCKED, MADV_WIPEONFORK,
                                  MADV_KEEPONFORK};
-    uint32_t may_undo = filters != NULL;
+    uint32_t may_undo = filters != NULL, salt = g_random_int();
 
     for (size_t i = 0; may_undo && i < G_N_ELEMENTS(advice); i++)
         may_undo =
@@ -219,4 +231,6 @@ void patches_allow_undoing(const struct image *image, const struct mapping *samp
     proc_write_memory(image->thread,
                       control_of(sampler) + offsetof(struct sampler_control, may_undo), &may_undo,
                       sizeof(may_undo));
+    proc_write_memory(image->thread, control_of(sampler) + offsetof(struct sampler_control, salt),
+                      &salt, sizeof(salt));
 }

@@ -27,7 +27,12 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Sites, sites_clear)
  */
 bool patches_apply(const struct hooked_file *file, struct entry *entry, GError **error);
 void patches_remove(const struct hooked_file *file, const GArray *changed, int memory);
+/* A debugger's breakpoint guards a site as well, and closing a bell there would erase it. */
+void patches_remove_behind_breakpoints(const struct hooked_file *file, int memory);
 
-/* Tells the sampler whether it may take the jumps out by itself, once nobody samples. */
-void patches_allow_undoing(const struct image *image, const struct mapping *sampler,
+/*
+ * Tells the sampler whether the filters let it take the jumps out by itself, and gives it
+ * randomness, for which it has no system call.
+ */
+void patches_brief_sampler(const struct image *image, const struct mapping *sampler,
                            const GPtrArray *filters);

@@ -8,6 +8,8 @@
 
 #pragma GCC visibility push(hidden)
 
+extern struct sampler_control control;
+
 /* The processor's folder has these. */
 uintptr_t thread_pointer(void);
 /* Returns 0 or a negative errno. */

@@ -15,6 +15,7 @@
 struct sampler_control {
     uint32_t may_undo;                /* set by allocprof if the process may call madvise */
     uint32_t undoing;                 /* not 0 while a thread may be dropping patched pages */
+    uint32_t salt;                    /* random, from allocprof; a forked child gets another */
     uint64_t stubs[MAX_HOOKED_FILES]; /* allocprof's notes; the image does not read them */
 };
 

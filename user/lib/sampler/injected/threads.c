@@ -55,3 +55,14 @@ struct thread *this_thread(void)
     }
     return steal(ways, self);
 }
+
+/* Not the processor's clock, which seccomp's strict mode forbids. */
+uint64_t process_salt(void)
+{
+    return (uint64_t)__atomic_load_n(&control.salt, __ATOMIC_RELAXED) << 32;
+}
+
+uint64_t new_seed(void)
+{
+    return thread_pointer();
+}

@@ -11,7 +11,7 @@
 #define MADV_DONTNEED_LOCKED 24
 #endif
 
-static struct sampler_control control;
+struct sampler_control control;
 EXPORT_AS(SAMPLER_CONTROL, control);
 
 /*

@@ -8,6 +8,11 @@ __thread struct thread thread_state;
 
 static uint64_t streams;
 
+uint64_t process_salt(void)
+{
+    return 0;
+}
+
 uint64_t new_seed(void)
 {
     const unsigned char *random = (const unsigned char *)getauxval(AT_RANDOM);

@@ -92,11 +92,6 @@ uintptr_t thread_pointer(void)
     return pointer;
 }
 
-uint64_t new_seed(void)
-{
-    return __builtin_ia32_rdtsc() ^ thread_pointer() << 16;
-}
-
 long advise(uint64_t address, uint64_t length, int advice)
 {
     long result = SYS_madvise;
