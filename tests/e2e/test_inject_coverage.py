@@ -3,7 +3,7 @@ import pytest
 
 from support.build import ALLOCATORS, fixture, fixture_on, rust_keeper
 from support.forms import long_form_only, short_form
-from support.injecting import (COUNT, INJECT, LIBCS, WAYS, arrow_strings, built_for,
+from support.injecting import (COUNT, INJECT, LIBCS, NEWER_GLIBCS, WAYS, arrow_strings, built_for,
                                check_arrow_strings, guarded, sample)
 from support.lifecycles import allocator_plugin
 from support.processes import run
@@ -21,7 +21,7 @@ each_way = pytest.mark.parametrize("way", WAYS)
             "musl-static-command", "jemalloc-command", "jemalloc-static-injected",
             "tcmalloc-preloaded-injected", "tcmalloc-static-command", "mimalloc-injected")
 @each_way
-@pytest.mark.parametrize("allocator", [*ALLOCATORS, "glibc-2.41"])
+@pytest.mark.parametrize("allocator", [*ALLOCATORS, *NEWER_GLIBCS])
 def test_a_mean_of_one_byte_gives_the_ledger(allocator, way):
     env = fixture_on(allocator, "heap.c")[1] if allocator in ALLOCATORS else None
     profile, output = sample(way, [built_for(allocator, "heap.c")], env=env)

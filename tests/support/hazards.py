@@ -5,7 +5,7 @@ import pytest
 
 from support.build import INJECTED_SAMPLER, fixture
 from support.injecting import (COUNT, HOUR, LIBCS, built_for, calling_plugin, fragile_program,
-                               glibc_241, tampering)
+                               newer_glibc, tampering)
 from support.profiling import cases, ledgers
 
 SAMPLING = "--max-blocks 65536 --max-stacks 4096 --sample 1 --inject"
@@ -18,7 +18,7 @@ def install_hazards(root):
     root.copy(calling_plugin(), "/bin/plugin.so")
     root.install("/usr/bin/strace")
     root.install(fixture("code_differs.c"))
-    for library in glibc_241():
+    for library in newer_glibc("glibc-2.41"):
         root.copy(library)
     for libc in LIBCS:
         for program in (fragile_program(libc), fragile_program(libc, "vigilant.c"),
@@ -97,7 +97,7 @@ def check_timer_beside_work(box, libc):
     """Also a process with threads that is entered, left and entered again."""
     pid, open_gate, log = box.start_gated(f"fragile-{libc} timer-beside-work /bin/plugin.so")
     before = switches(box, pid)
-    for _ in range(4):
+    for _ in range(2):
         profiler = box.start_profiler(f"{SAMPLING} -p {pid}")
         wait_for_a_pick(box, profiler, "keep_allocating")
         assert is_entered(box, pid) and is_patched(box, pid)

@@ -14,20 +14,21 @@ INJECT = ("--sample", "64K", "--inject")
 EVERY_BLOCK = ("--sample", "1", "--inject")
 COUNT = 2000  # the blocks of each call of leaks(), in guarded.c and fragile.c
 LIBCS = ["glibc", "glibc-2.41", "musl"]
+NEWER_GLIBCS = {"glibc-2.41": "debian-13", "glibc-newest": "glibc-newest"}
 WAYS = ["injected", "command"]
 HOUR = hex(3600 * 1000)  # as /proc/TID/syscall shows the limit of a fixture's long wait
 
 
-def glibc_241():
-    """The loader and the C library of Debian 13."""
-    folder = runtime("debian-13") / LIBRARIES.relative_to("/")
+def newer_glibc(name):
+    """Its loader and its C library."""
+    folder = runtime(NEWER_GLIBCS[name]) / LIBRARIES.relative_to("/")
     return folder / "ld-linux-x86-64.so.2", folder / "libc.so.6"
 
 
 def built_for(allocator, source, *flags):
-    if allocator != "glibc-2.41":
+    if allocator not in NEWER_GLIBCS:
         return fixture_on(allocator, source, *flags)[0]
-    loader, _ = glibc_241()
+    loader, _ = newer_glibc(allocator)
     return fixture(source, f"-Wl,--dynamic-linker={loader},-rpath,{loader.parent}", *flags)
 
 
