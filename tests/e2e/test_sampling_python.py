@@ -132,7 +132,8 @@ def test_a_busy_python_has_hooks_only_in_windows_and_none_afterwards(version, en
 def test_windows_stand_for_the_time_between_them(how):
     target = start_busy("3.14") if how != "stripped" else start_gated(
         [stripped("3.14"), SCRIPTS / "busy.py"], env=home("3.14"))
-    profilers = [Profiler(*IN_WINDOWS, "-p", target.pid) for _ in range(1 + (how == "two-profilers"))]
+    count = 2 if how == "two-profilers" else 1
+    profilers = [Profiler(*IN_WINDOWS, "-p", target.pid) for _ in range(count)]
     ask(target, "look")
     truth = ask(target, "fork" if how == "child" else "churn")
     for profiler in profilers:
@@ -231,3 +232,4 @@ def test_the_leaks_of_a_django_service():
     assert own[0] == "shop.views:load"
     assert set(own[1:4]) == {f"shop.views:{view}" for view in ("cart", "checkout", "search")}
     assert profile["rows"][0]["region"] == own[0]
+    assert not profile.warnings("Python reuses")

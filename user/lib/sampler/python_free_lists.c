@@ -15,6 +15,7 @@
 #define TUPLE_SIZES 20
 #define MOST_ITEMS 2000 /* on any list */
 #define CLOSED (-1)
+#define DICT_BYTES 64
 #define KEYS_BYTES 120
 #define PUBLISHED_INTERPRETER_BYTES 48 /* in _Py_DebugOffsets */
 #define DICT_DEALLOCATED 5             /* a PyDict_WatchEvent */
@@ -53,11 +54,8 @@ static struct guarded {
     uint32_t count;
 } guarded[KIND_COUNT];
 
-static struct {
-    int id;
-    void **slot; /* where the interpreter keeps our callback; it forgets that if it restarts */
-    bool is_refused;
-} watcher;
+/* Our id as a watcher of dicts; -1 if none was left. Python keeps 0 for itself. */
+static int watcher;
 
 static unsigned minor_version(void)
 {
@@ -174,17 +172,42 @@ static bool find_lists(void)
     return are_lists_plausible();
 }
 
+/* The program may now unload Python, or start it anew. */
+static void forget_lists(void)
+{
+    __atomic_store_n(&closed, 0, __ATOMIC_RELAXED);
+    for (enum kind kind = 0; kind < KIND_COUNT; kind++)
+        guarded[kind].count = 0;
+    watcher = 0;
+    state = UNKNOWN;
+}
+
+static bool has_symbols(void)
+{
+#define AND_HAS(name) &&SYMBOLS.name
+    return *(const unsigned long *)SYMBOLS.Py_Version >=
+           FREE_LISTS_CLOSE_FROM PYTHON_SYMBOLS(AND_HAS);
+}
+
+static bool runs_main_interpreter(void)
+{
+    void *thread = CALL(int, Py_IsInitialized, void)()
+                       ? CALL(void *, PyThreadState_GetUnchecked, void)()
+                       : NULL;
+
+    return thread && CALL(void *, PyThreadState_GetInterpreter, void *)(thread) ==
+                         CALL(void *, PyInterpreterState_Main, void)();
+}
+
 static bool may_touch_lists(void)
 {
-    if (state == BUSY || state == NOT_FOUND ||
-        *(const unsigned long *)SYMBOLS.Py_Version < FREE_LISTS_CLOSE_FROM ||
-        !CALL(int, Py_IsInitialized, void)() ||
-        CALL(void *, PyInterpreterState_Get, void)() !=
-            CALL(void *, PyInterpreterState_Main, void)())
+    if (state == UNKNOWN && !has_symbols())
+        state = NOT_FOUND;
+    if (state == BUSY || state == NOT_FOUND || !runs_main_interpreter())
         return false;
     if (state == UNKNOWN) {
         state = BUSY;
-        state = find_lists() ? FOUND : NOT_FOUND;
+        state = find_lists() && CALL(int, Py_AtExit, void *)(forget_lists) == 0 ? FOUND : NOT_FOUND;
     }
     return state == FOUND;
 }
@@ -229,18 +252,26 @@ static int on_dict_event(int event, char *dict)
 /* The id is kept for good: whoever got it next would be told of our dicts. */
 static bool has_watcher(void)
 {
-    if (watcher.is_refused || (watcher.slot && *watcher.slot == on_dict_event))
-        return !watcher.is_refused;
+    if (watcher)
+        return watcher > 0;
     state = BUSY;
 
     void *raised = CALL(void *, PyErr_GetRaisedException, void)();
 
-    watcher.id = CALL(int, PyDict_AddWatcher, void *)(on_dict_event);
+    watcher = CALL(int, PyDict_AddWatcher, void *)(on_dict_event);
     CALL(void, PyErr_SetRaisedException, void *)(raised);
-    watcher.slot = watcher.id < 0 ? NULL : find_word(NULL, on_dict_event);
-    watcher.is_refused = !watcher.slot;
     state = FOUND;
-    return !watcher.is_refused;
+    return watcher > 0;
+}
+
+/*
+ * Watching writes to the block, so it must be no other object that points to the type: that would
+ * begin with a count. A dict without references has told its watchers already.
+ */
+static bool is_surely_live_dict(const uint64_t *block, size_t size)
+{
+    return size == DICT_BYTES && (!block[0] || block[0] >> 32) &&
+           (uint32_t)block[HEAD_LINK_BYTES / sizeof(*block)];
 }
 
 /* Returns how many are left. */
@@ -263,9 +294,8 @@ void guard_pick(void *block, size_t size, enum python_domain domain)
 
     if (kind == KIND_COUNT || !may_touch_lists())
         return;
-    /* A dict without references has told its watchers already. */
-    if (kind == DICTS && *(const uint32_t *)object && has_watcher()) {
-        CALL(int, PyDict_Watch, int, void *)(watcher.id, object);
+    if (kind == DICTS && is_surely_live_dict(block, size) && has_watcher()) {
+        CALL(int, PyDict_Watch, int, void *)(watcher, object);
         return;
     }
     struct guarded *picks = &guarded[kind];

@@ -16,11 +16,11 @@
 /* The interpreter's symbols that the sampler uses. */
 /* clang-format off */
 #define PYTHON_SYMBOLS(X)                                                                       \
-    X(Py_Version) X(_PyRuntime) X(Py_IsInitialized) X(PyInterpreterState_Get)                   \
-    X(PyInterpreterState_Main) X(Py_DecRef) X(PyObject_GC_Del)            \
-    X(PyMem_Free) X(PyTuple_Type) X(PyList_Type) X(PyDict_Type) X(PyDict_AddWatcher)            \
-    X(PyDict_Watch) X(PyErr_GetRaisedException) X(PyErr_SetRaisedException) X(PyLong_FromLong)  \
-    X(PyNumber_Float)
+    X(Py_Version) X(_PyRuntime) X(Py_IsInitialized) X(Py_AtExit) X(PyInterpreterState_Main)     \
+    X(PyThreadState_GetUnchecked) X(PyThreadState_GetInterpreter)                               \
+    X(PyLong_FromLong) X(PyNumber_Float) X(Py_DecRef) X(PyObject_GC_Del) X(PyMem_Free)          \
+    X(PyTuple_Type) X(PyList_Type) X(PyDict_Type) X(PyDict_AddWatcher) X(PyDict_Watch)          \
+    X(PyErr_GetRaisedException) X(PyErr_SetRaisedException)
 /* clang-format on */
 
 struct python_symbols {
