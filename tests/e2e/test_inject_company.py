@@ -1,13 +1,17 @@
 """Other tools work on a process before, while and after it is sampled, and the sampling does."""
+import shutil
+from pathlib import Path
+
 import pytest
 
-from support.build import INJECTED_SAMPLER, fixture_on
+from support.build import INJECTED_SAMPLER, LIBRARIES, fixture_on
 from support.debuggers import Debugger, orders
 from support.forms import short_form
 from support.injecting import COUNT, EVERY_BLOCK, guarded, has_sampler, serve
 from support.inspection import patched_bytes
-from support.processes import wait_until
-from support.profiling import Profiler, assert_matches, cases, finish, ledgers, start_gated
+from support.processes import read_line, wait_until
+from support.profiling import (Profiler, assert_matches, cases, finish, ledgers, open_gate,
+                               start_gated)
 
 # In a name, a small letter is a coming and a capital is a going.
 ORDERS = {"".join(step[0] if step.endswith("comes") else step[0].upper() for step in order): order
@@ -32,8 +36,15 @@ def take_turns(order, work, comings, goings):
     return found["sampler"], found["other"]
 
 
+def start_serving(allocator):
+    """A hook of jemalloc's is where gdb breaks, so another test's uprobes must not reach it."""
+    if allocator == "jemalloc":
+        shutil.copy(LIBRARIES / "libjemalloc.so.2", ".")
+    return start_gated(guarded("serves", allocator=allocator), env={"LD_LIBRARY_PATH": "."})
+
+
 def beside_a_sampler(order, comes, goes, allocator="glibc"):
-    target = start_gated(guarded("serves", allocator=allocator))
+    target = start_serving(allocator)
     (sampled, truth), other = take_turns(
         order, lambda: serve(target),
         {"sampler": lambda: Profiler(*EVERY_BLOCK, "-p", target.pid),
@@ -111,7 +122,7 @@ def test_gdb_with_a_breakpoint_on_malloc(allocator, order):
 @pytest.mark.parametrize("allocator", ["glibc", "jemalloc"])
 def test_gdb_breaks_on_malloc_while_the_sampler_waits_to_enter(allocator):
     """jemalloc's hook can only be on the very instruction where gdb breaks."""
-    target = start_gated(guarded("serves", allocator=allocator))
+    target = start_serving(allocator)
     profiler = Profiler(*EVERY_BLOCK, "-p", target.pid)
     debugger = Debugger(target.pid, breaks=True)
     profiler.stop()
@@ -122,10 +133,13 @@ def test_gdb_breaks_on_malloc_while_the_sampler_waits_to_enter(allocator):
 
 
 def test_an_exact_profile_of_every_form_of_new_under_the_hooks():
-    target = start_gated([fixture_on("jemalloc", "new.cc")[0]])
-    sampler = Profiler(*EVERY_BLOCK, "-p", target.pid)
-    profiler = Profiler("-p", target.pid)
-    output = finish(target)
+    """A command has its hooks before its gate, so the exact profile's first scan meets them."""
+    sampler = Profiler("--sample", "1", "--", fixture_on("jemalloc", "new.cc")[0])
+    assert read_line(sampler.process.stdout) == "ready\n"
+    pid = sampler.process.pid
+    profiler = Profiler("-p", Path(f"/proc/{pid}/task/{pid}/children").read_text().split()[0])
+    open_gate(sampler.process)
+    output = read_line(sampler.process.stdout)
     profile = profiler.wait()
     for name, truth in cases(*ledgers(output)).items():
         assert_matches(profile.row(name), truth, but=["peak_bytes"])

@@ -148,9 +148,15 @@ static bool map_stubs(const struct hooked_file *file, const struct sampler_contr
 static bool read_control(const struct hooked_file *file, struct sampler_control *control,
                          GError **error)
 {
+    const struct symbol *threads =
+        binary_symbol(file->sampler->module->binary, G_STRINGIFY(SAMPLER_THREADS));
+    uint32_t undoing;
+    uint64_t count = file->sampler->bias + threads->address + threads->size - sizeof(undoing);
+
+    if (!image_read(file->image, control_of(file->sampler), control, sizeof(*control)))
+        return fail(error, "the sampler in it cannot be read");
     for (int i = 0; i < UNDOING_TRIES; i++, g_usleep(1000))
-        if (image_read(file->image, control_of(file->sampler), control, sizeof(*control)) &&
-            !control->undoing)
+        if (image_read(file->image, count, &undoing, sizeof(undoing)) && !undoing)
             return true;
     return fail(error, "it is still removing earlier hooks");
 }

@@ -15,6 +15,9 @@ uintptr_t thread_pointer(void);
 /* Returns 0 or a negative errno. */
 long advise(uint64_t address, uint64_t length, int advice);
 
+/* threads.c */
+uint32_t *undoing_threads(void);
+
 /* calls.c. The entries call these. */
 struct open_call;
 

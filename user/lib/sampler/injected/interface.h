@@ -5,7 +5,10 @@
 
 #include "processor.h"
 
-/* Whole pages of .bss, which must be wiped in a forked child. */
+/*
+ * Whole pages of .bss, which must be wiped in a forked child. The last uint32_t there counts the
+ * threads that may be dropping patched pages.
+ */
 #define SAMPLER_THREADS allocprof_sample3_threads
 /* A struct sampler_control. */
 #define SAMPLER_CONTROL allocprof_sample3_control
@@ -14,7 +17,6 @@
 
 struct sampler_control {
     uint32_t may_undo;                /* set by allocprof if the process may call madvise */
-    uint32_t undoing;                 /* not 0 while a thread may be dropping patched pages */
     uint32_t salt;                    /* random, from allocprof; a forked child gets another */
     uint64_t stubs[MAX_HOOKED_FILES]; /* allocprof's notes; the image does not read them */
 };

@@ -18,6 +18,11 @@ _Static_assert(sizeof(union slot) == SLOT_BYTES &&
                    offsetof(struct thread, owner) == OWNER_OFFSET,
                "the stubs know these");
 
+uint32_t *undoing_threads(void)
+{
+    return (uint32_t *)(threads + SLOTS) - 1;
+}
+
 static bool claim(struct thread *thread, uintptr_t old, uintptr_t self)
 {
     return __atomic_compare_exchange_n(&thread->owner, &old, self, false, __ATOMIC_RELAXED,

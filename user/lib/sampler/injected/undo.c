@@ -57,10 +57,10 @@ void consider_undoing(struct thread *thread, const struct patched_page *pages)
         thread->undo_delay--;
         return;
     }
-    __atomic_add_fetch(&control.undoing, 1, __ATOMIC_SEQ_CST);
+    __atomic_add_fetch(undoing_threads(), 1, __ATOMIC_SEQ_CST);
     for (; pages->address && may_undo(); pages++)
         has_dropped_all &= drop(pages);
-    __atomic_sub_fetch(&control.undoing, 1, __ATOMIC_SEQ_CST);
+    __atomic_sub_fetch(undoing_threads(), 1, __ATOMIC_SEQ_CST);
     /* After a success, the next hook to come here may be another file's. */
     thread->undo_delay = has_dropped_all ? 0 : RETRY_DELAY;
 }
