@@ -8,8 +8,8 @@ from support.build import SAMPLER
 from support.forms import short_form
 from support.processes import output_of, read_line, wait_until
 from support.profiling import Profiler, finish, open_gate, profile_command, start_gated
-from support.pythons import (BY_TYPE, COUNT, KINDS, SCRIPTS, STEADY, THREADS, VERSIONS, kinds,
-                             profile_script, python, run_to_gate, stripped, home)
+from support.pythons import (BY_TYPE, COUNT, KINDS, SCRIPTS, STEADY, THREADS, VERSIONS,
+                             embedding, kinds, profile_script, python, run_to_gate, stripped, home)
 from support.runtimes import runtime
 from support.services import Django
 from support.snapshots import snapshot
@@ -150,17 +150,28 @@ def test_tracemalloc_may_start_and_stop_among_the_windows(version):
     profiler.stop()
 
 
-@short_form("3.13", "3.14")
-@pytest.mark.parametrize("version", CLOSES_FREE_LISTS)
-def test_an_object_from_a_free_list_is_charged_to_the_code_that_made_it(version):
-    profile, (truth,) = profile_script(python(version), "recycled.py", 300000, options=(
-        *IN_WINDOWS, "-m", "live-bytes", "--by", "region"))
+@short_form("3.13-True", "3.14-False")
+@pytest.mark.parametrize("version, embedded", [
+    *((version, False) for version in CLOSES_FREE_LISTS), ("3.13", True), ("3.14", True)])
+def test_an_object_from_a_free_list_is_charged_to_the_code_that_made_it(version, embedded):
+    interpreter = embedding(version, "embeds.c") if embedded else python(version)
+    profile, (truth,) = profile_script(interpreter, "recycled.py", 300000, env=home(version),
+                                       options=(*IN_WINDOWS, "-m", "live-bytes", "--by", "region"))
     for name, live_bytes in truth.items():
         assert live_bytes / 3 < profile.row(name)["live_bytes"] < live_bytes * 2, name
     # They have made ten times as much, and hold under two picks' worth.
     for name in ("temporaries", "caches"):
         assert profile.row(name)["live_bytes"] < 4 << 20, name
     assert not profile.warnings("Python reuses")
+
+
+@short_form("3.13")
+@pytest.mark.parametrize("version", ["3.11", "3.13", "3.14"])
+def test_a_python_that_starts_again_is_still_sampled(version):
+    profile, output = profile_command([embedding(version, "restarts.c")], "--sample", "64K",
+                                      env=home(version))
+    assert len(output.splitlines()) == 3 and not profile.warnings("sampler")
+    assert profile["totals"]["bytes"] > 1 << 20
 
 
 @pytest.mark.parametrize("version, reused", [("3.12", "dicts, lists"), ("3.13", "floats")])

@@ -78,8 +78,7 @@ static void place_separate_lists(char *floats)
 /* From 3.14 each list is a pointer and a count. */
 static void place_uniform_lists(void **floats, int first_tuple)
 {
-    static const int after_tuples[] = {
-        [LISTS - LISTS] = 0, [DICTS - LISTS] = 3, [KEYS - LISTS] = 4};
+    static const int after_tuples[] = {0, 3, 4}; /* lists, dicts and keys */
 
     for (int i = 0; i < KIND_COUNT; i++) {
         long index = first_tuple + (i < LISTS ? i : TUPLE_SIZES + after_tuples[i - LISTS]);
@@ -224,7 +223,7 @@ static void close_list(enum kind kind)
     replace_count(list, (int)count, CLOSED);
     if (!list->is_array)
         *list->items = NULL;
-    while (count--) {
+    while (list->is_array ? count-- : next != NULL) {
         char *item = list->is_array ? list->items[count] : next;
 
         next = *(char **)(item + list->link);
