@@ -118,8 +118,7 @@ def test_a_command_that_outlives_us():
 def test_death_at_each_step_of_entering_and_leaving(call, libc):
     """strace kills allocprof at its first such call, then at its second, until there is none."""
     for count in itertools.count(1, sized(13, 1)):
-        target = start_gated(["nice", "-n", 19, fragile_program(libc, "vigilant.c"), "allocates",
-                              calling_plugin()])
+        target = start_gated([fragile_program(libc, "vigilant.c"), "allocates", calling_plugin()])
         result = run([*tampering(call, f"signal=KILL:when={count}"), ALLOCPROF, *INJECT,
                       "--no-follow", "--max-blocks", 4096, "-d", "0.3", "-p", target.pid])
         wait_until(lambda: patched_bytes(target.pid, but=[calling_plugin().name]) == 0,

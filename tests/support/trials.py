@@ -30,8 +30,7 @@ def start_vigilant(kind, chance, is_late):
                    chance.choice(["allocates", "sleeps"])]
     else:
         command = [fragile_program(kind, "vigilant.c"), chance.choice(ROLES), calling_plugin()]
-    # Its many busy threads would starve the test that runs beside it.
-    return start_gated(["nice", "-n", 19, *command, *["late"] * is_late], env=STEADY)
+    return start_gated([*command, *["late"] * is_late], env=STEADY)
 
 
 def patched_bytes(target, but=()):
