@@ -55,16 +55,18 @@ def test_each_byte_counts_once(version, how, env):
     assert not profile.warnings("sampler")
 
 
-@short_form("3.14")
+@short_form("3.14-512K-1")
+@pytest.mark.parametrize("mean, widest", [("60K", 0.5), ("512K", 1)])
 @pytest.mark.parametrize("version", ["3.11", "3.14"])
-def test_a_leak_of_one_percent_is_the_top_line(version):
+def test_a_leak_of_one_percent_is_the_top_line(version, mean, widest):
+    """Only the larger mean has windows, which add to the interval."""
     profile, (truth,) = profile_script(python(version), "slow_leak.py", 120000, options=(
-        "--sample", "512K", "--inject", "-m", "live-bytes", "--by", "line,type"))
+        "--sample", mean, "--inject", "-m", "live-bytes", "--by", "line,type"))
     top, (low, high) = profile["rows"][0], profile["quality"]["intervals"]["live_bytes"]
     line = (SCRIPTS / "slow_leak.py").read_text().splitlines()[top["line"] - 1]
     assert line.endswith("# the leak") and top["type"] == "bytes"
     # Twice the interval of 95% misses once in 10,000 runs.
-    assert abs(top["live_bytes"] - truth["live_bytes"]) < high - low < truth["live_bytes"] / 2
+    assert abs(top["live_bytes"] - truth["live_bytes"]) < high - low < truth["live_bytes"] * widest
 
 
 @short_form("3.15")

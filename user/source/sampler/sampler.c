@@ -14,8 +14,9 @@
 #define SMALL_BLOCK 16
 #define MOST_VARIANCE 0.65
 #define USEFUL_FACTOR 10
-/* A program is a little slower in a window, by an unknown share: its standard deviation. */
-#define WINDOW_DRIFT 0.05
+/* A program is slower in a window, a tight loop by a sixth. This is the share's standard deviation.
+ */
+#define WINDOW_DRIFT 0.08
 
 DEFINE_BPF_CODE(sampler, STACK_MAPS);
 
