@@ -310,6 +310,8 @@ uint64_t hooking_way_back(struct hooking *hooking, const struct image *image, ui
 bool hooking_attach_bells(struct hooking *hooking, const struct image *image, GArray *links,
                           GError **error)
 {
+    /* Or a thread would wait for the first random number, which takes seconds after a boot. */
+    g_random_int();
     /* Or a thread would wait for the programs to load. */
     if (!kernel_load(hooking->kernel, sampler_source.code, error) ||
         !attach_for_hooks(hooking, image, false, links, error))
