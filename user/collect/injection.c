@@ -27,6 +27,7 @@ struct visit {
     uint64_t other_files; /* as the sources last saw them */
     bool is_hooked;       /* or has been */
     bool was_refused;
+    bool has_rung;
     bool has_sought_sampler;
     int failed_entries;
     gint64 due; /* no bell before then */
@@ -234,7 +235,8 @@ static void say_if_idle(const struct injection *injection, const struct image *i
 {
     const struct visit *visit = image_table_find(injection->visits, image);
 
-    if (visit && image->start == START_ADOPTED && !visit->is_hooked && !visit->was_refused)
+    if (visit && image->start == START_ADOPTED && !visit->is_hooked && !visit->was_refused &&
+        !visit->has_rung)
         diagnose_with(&injection->parts->profile->quality, DIAG_NOT_INJECTED, image->pid,
                       "profile while it works, or see what it holds with 'allocprof snapshot'",
                       "%s (%d) never allocated, so the sampler was not loaded", image->comm,
@@ -335,6 +337,7 @@ static bool enter(struct injection *injection, struct image *image, struct visit
         !bell_read_ring(kernel, ring->value, &held)) {
         if (*error)
             return false;
+        processes_mark_late(injection->parts->processes, image);
         bell_dismiss(kernel, ring->value);
         bell_arm(kernel, image, true);
         return true;
@@ -352,7 +355,11 @@ static void answer(struct injection *injection, const struct event *ring)
     struct visit *visit = image ? image_table_find(injection->visits, image) : NULL;
     g_autoptr(GError) cause = NULL;
 
+    if (visit)
+        visit->has_rung = true;
     if (!visit || !visit->bells || image->state != IMAGE_RUNNING) {
+        if (visit && !visit->is_hooked)
+            processes_mark_late(injection->parts->processes, image);
         bell_dismiss(injection->parts->kernel, ring->value);
     } else if (image->needs_scan) {
         injection_note_ring(injection, ring);
