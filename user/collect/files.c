@@ -10,7 +10,6 @@
 
 #include "allocator/allocator.h"
 #include "binary/debug/debug_file.h"
-#include "collect/injection.h"
 #include "probe/unwinder.h"
 #include "target/procfs.h"
 
@@ -223,7 +222,6 @@ void files_release_idle(const struct parts *parts)
         if (!cache_has_inode(parts->cache, module->key.inode))
             attachments_drop_file(parts->attachments, module->key.inode);
         sources_release_module(parts->sources, module);
-        injection_release_module(parts->injection, module);
         unwinder_drop_module(parts->kernel, module);
         newest = MAX(newest, module->id);
     }

@@ -86,10 +86,10 @@ void injection_release_image(struct injection *injection, const struct image *im
     image_table_remove(injection->visits, image);
 }
 
-void injection_release_module(struct injection *injection, const struct module *module)
+void injection_release_idle(struct injection *injection)
 {
     if (injection->hooking)
-        hooking_release_module(injection->hooking, module);
+        hooking_keep_plans_of(injection->hooking, injection->parts->cache);
 }
 
 bool injection_takes_command(struct injection *injection)

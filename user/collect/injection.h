@@ -7,7 +7,8 @@
 struct injection *injection_new(const struct parts *parts);
 void injection_free(struct injection *injection);
 void injection_release_image(struct injection *injection, const struct image *image);
-void injection_release_module(struct injection *injection, const struct module *module);
+/* What was kept for files that have left the cache. */
+void injection_release_idle(struct injection *injection);
 
 /* Before a command starts. False if it cannot be hooked, and needs the preloaded library. */
 bool injection_takes_command(struct injection *injection);

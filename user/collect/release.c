@@ -4,6 +4,7 @@
 
 #include "collect/endings.h"
 #include "collect/files.h"
+#include "collect/injection.h"
 #include "profile/trim.h"
 
 /* Fewer images than this leave too little free memory to be worth a walk of the heap. */
@@ -65,6 +66,7 @@ gint64 release_unused(const struct parts *parts, guint *used_names)
                                           MIN(parts->request->max_rows, MANY_NAMES));
 
     files_release_idle(parts);
+    injection_release_idle(parts->injection);
     late_names_release_idle(parts->late_names, is_due);
 
     gint64 start = g_get_monotonic_time();

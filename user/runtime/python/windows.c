@@ -15,9 +15,8 @@
 
 #define MEAN_GAP_US 8000
 #define LONGEST_GAP_US (16 * MEAN_GAP_US) /* also between looks at an idle process */
-#define LEAD_US                                                                      \
-    40 /* from the write to the window, for a target whose CPU this thread has taken \
-        */
+/* From the write to the window, for a target whose CPU this thread has taken. */
+#define LEAD_US 40
 /* A process is busy once it is this far over the rate, and until it has made up for twice that. */
 #define QUIET_BYTES_PER_US 1
 #define BUSY_BYTES (1 << 20)

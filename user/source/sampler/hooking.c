@@ -53,9 +53,14 @@ void hooking_free(struct hooking *hooking)
     g_free(hooking);
 }
 
-void hooking_release_module(struct hooking *hooking, const struct module *module)
+static gboolean has_left(void *id, void *plan G_GNUC_UNUSED, void *cache)
 {
-    g_hash_table_remove(hooking->plans, GUINT_TO_POINTER(module->id));
+    return !cache_find(cache, GPOINTER_TO_UINT(id));
+}
+
+void hooking_keep_plans_of(struct hooking *hooking, const struct cache *cache)
+{
+    g_hash_table_foreach_remove(hooking->plans, has_left, (void *)cache);
 }
 
 const struct mapping *injected_sampler_of(const struct image *image)

@@ -11,7 +11,7 @@
 struct hooking *hooking_new(struct kernel *kernel, GPtrArray *other_functions,
                             bool enters_at_start);
 void hooking_free(struct hooking *hooking);
-void hooking_release_module(struct hooking *hooking, const struct module *module);
+void hooking_keep_plans_of(struct hooking *hooking, const struct cache *cache);
 
 /* The injected sampler's code, or NULL. */
 const struct mapping *injected_sampler_of(const struct image *image);
