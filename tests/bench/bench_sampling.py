@@ -37,6 +37,8 @@ def one_life(target, twin, turns):
     first, second = stage(target, twin, turns), stage(target, twin, turns)
     profiler = Profiler("--sample", "512K", "--inject", "-p", target.pid,
                         preexec_fn=lambda: os.sched_setaffinity(0, CORES))
+    if not target.allocator:  # Python has windows only after its first 256 MiB
+        stage(target, twin, 6 * turns)
     sampled = stage(target, twin, turns)
     profiler.stop()
     assert has_sampler(target.pid)

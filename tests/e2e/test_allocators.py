@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from support.build import ALLOCPROF, FIXTURES, LIBRARIES, fixture, fixture_on, rust_keeper
+from support.build import ALLOCPROF, FIXTURES, LIBRARIES, SAMPLER, fixture, fixture_on, rust_keeper
 from support.forms import short_form
 from support.lifecycles import plugin
 from support.processes import output_of, read_line, run
@@ -125,3 +125,18 @@ def test_a_site_that_the_kernel_refuses_costs_only_its_own_probes():
     profile, output = profile_attached([program], "--region", "privileged")
     assert_matches(profile["totals"], ledgers(output)[0]["total"])
     assert profile.warnings("the kernel cannot probe one of the instructions")
+
+
+@pytest.mark.parametrize("options", [[], ["--sample", "1"]])
+def test_the_functions_that_redis_adds_to_jemalloc(options):
+    profile, _ = profile_command([fixture("redis_allocator.c")], *options)
+    assert_matches(profile.row("stores"), {"allocs": 100, "live": 75})
+    assert not profile.warnings("inlined")
+    profile, _ = profile_command([fixture("redis_allocator.c", "-DINLINED")], *options)
+    assert profile.warnings("inlined into functions such as stores")
+
+
+def test_a_preloaded_sampler_names_an_allocator_that_is_linked_in():
+    profile, _ = profile_attached([fixture_on("jemalloc-static", "heap.c")[0]], "--sample", "1",
+                                  env={"LD_PRELOAD": str(SAMPLER)})
+    assert profile.warnings("allocator linked in")

@@ -119,6 +119,8 @@ def test_a_busy_python_has_hooks_only_in_windows_and_none_afterwards(version, en
     before = ask(target, "look")
     assert before == {"hooked": 0, "frees_hooked": 0, "reuses_lists": True}
     profiler = Profiler(*IN_WINDOWS, "-p", target.pid)
+    assert ask(target, "look")["hooked"] > 0.9
+    ask(target, "get_busy")
     ask(target, "keep")
     during = ask(target, "look")
     assert 0 < during["hooked"] < 0.5 and not during["frees_hooked"]
@@ -147,6 +149,7 @@ def test_windows_stand_for_the_time_between_them(how):
 def test_tracemalloc_may_start_and_stop_among_the_windows(version):
     target = start_busy(version)
     profiler = Profiler(*IN_WINDOWS, "-p", target.pid)
+    ask(target, "get_busy")
     assert ask(target, "trace") == {"missed": 0}
     assert 0 < ask(target, "look")["hooked"] < 0.5
     profiler.stop()

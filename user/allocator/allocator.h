@@ -22,6 +22,7 @@ struct allocator {
     const char *prefixes[3]; /* that it usually puts before "malloc" and the like */
     /* Replaces that default: adds the functions to probe, beside any under the standard names. */
     void (*find_functions)(const struct allocator *self, struct function_finder *finder);
+    const char *slow_free; /* a function that only its own frees call, unless they were inlined */
     /* Regular expressions for its frames, where it is linked into another file. */
     const char *wrapper_prefix; /* before a standard name, in place of the prefixes; "" for none */
     const char *wrappers;       /* whole names */

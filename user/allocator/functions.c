@@ -186,6 +186,33 @@ static bool is_import(const char *name, bool may_free)
     return false;
 }
 
+/* A part that the compiler has split off has its function's name, a dot and more. */
+static bool is_part_of(struct binary *binary, const char *name, GHashTable *functions)
+{
+    g_autofree char *whole = g_strndup(name, strcspn(name, "."));
+
+    return g_hash_table_contains(functions, GSIZE_TO_POINTER(binary_function(binary, whole)));
+}
+
+const char *find_inlined_free(struct binary *binary)
+{
+    g_autoptr(GArray) calls = ARRAY_OF(struct site);
+
+    FOR_EACH_ALLOCATOR (allocator)
+        if (allocator->slow_free && binary_function(binary, allocator->slow_free))
+            sites_at_callers(binary, binary_function(binary, allocator->slow_free), calls);
+    g_autoptr(GHashTable) functions = calls->len ? find_heap_functions(binary).by_address : NULL;
+
+    FOR_EACH (const struct site, call, calls) {
+        const struct symbol *caller = binary_symbol_at(binary, call->address);
+
+        if (caller && !is_part_of(binary, caller->name, functions) &&
+            !is_allocator_import(caller->name))
+            return caller->name;
+    }
+    return NULL;
+}
+
 bool is_allocator_import(const char *name)
 {
     return is_import(name, true);

@@ -25,6 +25,8 @@ struct heap_functions {
 struct heap_functions find_heap_functions(struct binary *binary);
 /* How to follow the calls of the function at `address`. */
 struct callee heap_callee(const struct heap_functions *functions, uint64_t address);
+/* A function of the program into which the linker has copied an allocator's free; or NULL. */
+const char *find_inlined_free(struct binary *binary);
 /* Whether an imported function of this name is one that gets probes where it is defined. */
 bool is_allocator_import(const char *name);
 /* Likewise, but not one that only frees. */

@@ -145,11 +145,21 @@ static bool judge_older(struct profile *profile, const struct profile_process *p
 /* ---- Growth beyond the rows ---- */
 
 /* `lost` may be any process's. */
+/* How much more than their estimate the sampled rows may hold. */
+static int64_t sampling_margin(const struct profile *profile)
+{
+    const struct quality *quality = &profile->quality;
+
+    return profile_is_sampled(profile) && quality->has_interval & HAS(LIVE_BYTES)
+               ? (quality->interval[LIVE_BYTES].high - quality->interval[LIVE_BYTES].low) / 2
+               : 0;
+}
+
 static bool outgrew_rows(const struct profile *profile, const struct profile_process *process,
                          const struct held *held, const struct held *lost)
 {
     int64_t explained = held->live_bytes + BLOCK_OVERHEAD * held->blocks + held->unfollowed_bytes +
-                        lost->live_bytes + lost->unfollowed_bytes;
+                        lost->live_bytes + lost->unfollowed_bytes + sampling_margin(profile);
 
     if (profile->quality.method == METHOD_BURSTS)
         explained *= BURSTS_UNDERCOUNT;
@@ -188,7 +198,8 @@ static bool judge_surplus(struct profile *profile, const struct profile_process 
                  process->comm, process->pid, grown, live, peak);
         return true;
     }
-    g_autofree char *rows = format_bytes(held->live_bytes + held->unfollowed_bytes);
+    g_autofree char *rows =
+        format_bytes(held->live_bytes + held->unfollowed_bytes + sampling_margin(profile));
     g_autofree char *advice = advice_beyond_rows(profile, process);
 
     diagnose(&profile->quality, DIAG_UNEXPLAINED_GROWTH, process->pid,

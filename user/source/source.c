@@ -1,5 +1,6 @@
 #include "source/source.h"
 
+#include "allocator/functions.h"
 #include "probe/unwinder.h"
 
 const struct source *const all_sources[] = {&pages_source, &heap_source, &regions_source,
@@ -52,4 +53,16 @@ static void list_block(void *data, const void *raw_key, const void *value)
 void list_plain_blocks(const struct ledger *ledger, const struct image *image, GArray *blocks)
 {
     ledger_read_blocks(ledger, list_block, &(struct listing){image->id, blocks});
+}
+
+void warn_if_allocator_is_inlined(const struct context *context, const struct module *module)
+{
+    const char *caller = find_inlined_free(module->binary);
+
+    if (caller)
+        diagnose_with(&context->profile->quality, DIAG_LINKED_ALLOCATOR, 0,
+                      "use --pages, or a build without link-time optimisation",
+                      "%s has its allocator inlined into functions such as %s, so many blocks and "
+                      "frees are missing",
+                      module->name, caller);
 }

@@ -121,6 +121,8 @@ void mark_inner_call(const struct context *context, const struct module *module,
                      const struct edge *edge, enum inner_call kind);
 /* Appends struct live_block for each of the image's entries on the ledger. */
 void list_plain_blocks(const struct ledger *ledger, const struct image *image, GArray *blocks);
+/* Neither probes nor hooks see the calls of an allocator that has no entry. */
+void warn_if_allocator_is_inlined(const struct context *context, const struct module *module);
 /* A refusal comes with a warning that the function's calls are missing. */
 bool may_plan_return_probe(const struct context *context, const struct module *module,
                            const char *function);

@@ -17,9 +17,13 @@
 #define LONGEST_GAP_US (16 * MEAN_GAP_US) /* also between looks at an idle process */
 /* From the write to the window, for a target whose CPU this thread has taken. */
 #define LEAD_US 40
-/* A process is busy once it is this far over the rate, and until it has made up for twice that. */
+/*
+ * A process is busy while it is this far over the rate. The hooks cost some tens of milliseconds
+ * for so much, and a burst that is any shorter would meet too few windows.
+ */
 #define QUIET_BYTES_PER_US 1
-#define BUSY_BYTES (1 << 20)
+#define BUSY_BYTES (256 << 20)
+#define SLACK_BYTES (1 << 20)
 
 struct target {
     struct window_target at;
@@ -111,8 +115,9 @@ static void judge_rate(struct target *target, uint64_t bytes, gint64 now_us)
     int64_t excess =
         target->excess_bytes + more - QUIET_BYTES_PER_US * (now_us - target->looked_us);
 
-    target->excess_bytes = CLAMP(excess, 0, 2 * BUSY_BYTES);
-    target->pause_us = excess > 0 ? MEAN_GAP_US : MIN(2 * target->pause_us, LONGEST_GAP_US);
+    target->pause_us =
+        excess > target->excess_bytes ? MEAN_GAP_US : MIN(2 * target->pause_us, LONGEST_GAP_US);
+    target->excess_bytes = CLAMP(excess, 0, BUSY_BYTES + SLACK_BYTES);
     target->bytes = bytes;
     target->looked_us = now_us;
 }
@@ -127,7 +132,8 @@ static void look(const struct windows *windows, struct target *target)
         link = (struct python_link){.bytes = target->bytes};
     target->window_number = link.window.number;
     judge_rate(target, link.bytes, g_get_monotonic_time());
-    target->is_busy = windows->stretch > 1 && target->excess_bytes > (was_busy ? 0 : BUSY_BYTES);
+    target->is_busy =
+        windows->stretch > 1 && target->excess_bytes > BUSY_BYTES - (was_busy ? SLACK_BYTES : 0);
     if (has_other_owner(windows, &link.window, now))
         target->is_busy = false;
     else if (target->is_busy && was_busy)

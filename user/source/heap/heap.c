@@ -149,6 +149,7 @@ static void plan(void *state, struct module *module, GArray *probes)
     struct planner planner = {state, module, probes, find_heap_functions(module->binary),
                               may_throw};
 
+    warn_if_allocator_is_inlined(state, module);
     module->forbids_returns |= planner.functions.takes_backtraces;
     plan_functions(&planner, true);
     plan_functions(&planner, false);

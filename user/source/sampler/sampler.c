@@ -14,8 +14,7 @@
 #define SMALL_BLOCK 16
 #define MOST_VARIANCE 0.65
 #define USEFUL_FACTOR 10
-/* A program is slower in a window, a tight loop by a sixth. This is the share's standard deviation.
- */
+/* The deviation of how much slower a program is in a window. A tight loop loses a sixth. */
 #define WINDOW_DRIFT 0.08
 
 DEFINE_BPF_CODE(sampler, STACK_MAPS);
@@ -160,6 +159,7 @@ static void plan(void *state, struct module *module, GArray *probes)
     const struct context *context = state;
     guint before = probes->len;
 
+    warn_if_allocator_is_inlined(context, module);
     if (!is_sampler(module->binary))
         return;
     module->is_hidden = true;
@@ -269,7 +269,12 @@ static void set_bytes_interval(struct profile *profile, const struct counters *t
         uncertain +=
             MAX(MIN((double)value[bytes], MOST_VARIANCE * mean * (double)value[blocks]), 0);
     }
-    profile->quality.interval[bytes] = interval_around(totals->value[bytes], uncertain, mean);
+
+    /* The picks of a window come together, and so weigh as one thing. */
+    double unit = MAX(mean, uncertain * mean / (double)MAX(totals->value[bytes], 1));
+
+    profile->quality.interval[bytes] =
+        interval_around(totals->value[bytes], uncertain * mean / unit, unit);
     profile->quality.has_interval |= HAS(bytes);
 }
 
