@@ -1,6 +1,7 @@
 #include "source/sampler/patches.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -59,7 +60,7 @@ static void keep_only(GArray *patches, const struct hooked_file *file, const GAr
     }
 }
 
-static bool write_bytes(int memory, uint64_t address, const uint8_t *bytes, size_t size)
+static bool write_bytes(int memory, uint64_t address, const void *bytes, size_t size)
 {
     return pwrite(memory, bytes, size, (off_t)address) == (ssize_t)size;
 }
@@ -140,7 +141,7 @@ static bool map_stubs(const struct hooked_file *file, const struct sampler_contr
         return fail(error, "the sampler in it is of another release");
     if (!entry_map_code(entry, address, stubs->data, stubs->len, error))
         return false;
-    proc_write_memory(file->image->thread, note, &address, sizeof(address));
+    write_bytes(entry_memory(entry), note, &address, sizeof(address));
     return true;
 }
 
@@ -206,7 +207,7 @@ void patches_remove(const struct hooked_file *file, const GArray *changed, int m
     /* Newer kernels put no trap on an instruction that differs from the file's, but serve ours. */
     FOR_EACH (const struct patch, patch, patches)
         if (is_in_place(memory, patch) &&
-            write_bytes(memory, patch->address, (const uint8_t *)TRAP_INSTRUCTION, TRAP_BYTES) &&
+            write_bytes(memory, patch->address, TRAP_INSTRUCTION, TRAP_BYTES) &&
             write_behind_trap(memory, patch, patch->original, NULL))
             lift_trap(memory, patch);
 }
@@ -223,6 +224,16 @@ void patches_remove_behind_breakpoints(const struct hooked_file *file, int memor
             write_behind_trap(memory, patch, patch->original, NULL);
 }
 
+/* The process may have run another program since the scan. `memory` stays that of one program. */
+static bool has_sampler(int memory, const struct mapping *sampler)
+{
+    GElf_Ehdr ours, there;
+
+    return binary_read(sampler->module->binary, 0, &ours, sizeof(ours)) &&
+           pread(memory, &there, sizeof(there), (off_t)sampler->bias) == sizeof(there) &&
+           memcmp(&ours, &there, sizeof(ours)) == 0;
+}
+
 void patches_brief_sampler(const struct image *image, const struct mapping *sampler,
                            const GPtrArray *filters)
 {
@@ -234,9 +245,14 @@ void patches_brief_sampler(const struct image *image, const struct mapping *samp
         may_undo =
             seccomp_judge(filters, &(struct system_call){SYS_madvise, 1 << 2, {0, 0, advice[i]}}) !=
             SECCOMP_HARMS;
-    proc_write_memory(image->thread,
-                      control_of(sampler) + offsetof(struct sampler_control, may_undo), &may_undo,
-                      sizeof(may_undo));
-    proc_write_memory(image->thread, control_of(sampler) + offsetof(struct sampler_control, salt),
-                      &salt, sizeof(salt));
+
+    int memory = proc_open(image->thread, "mem", O_RDWR);
+    uint64_t control = control_of(sampler);
+
+    if (has_sampler(memory, sampler)) {
+        write_bytes(memory, control + offsetof(struct sampler_control, may_undo), &may_undo,
+                    sizeof(may_undo));
+        write_bytes(memory, control + offsetof(struct sampler_control, salt), &salt, sizeof(salt));
+    }
+    close(memory);
 }
