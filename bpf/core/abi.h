@@ -286,7 +286,7 @@ struct control {
     __u32 namespace_inode;
     __u32 forgets;      /* while not enabled, frees still take their blocks off the ledger */
     __u32 is_profiling; /* as `enabled`, but also while the uprobes pause */
-    __u32 has_left;     /* allocprof answers no thread that waits for it, or has died */
+    __u32 has_left;     /* allocprof answers no bell: it is suspended, ending or dead */
 
     /* Written by probes, so kept off the cache line above. */
     __s64 live_bytes __attribute__((aligned(64)));
@@ -323,7 +323,7 @@ enum event_kind {
     EVENT_UNTRACED, /* the thread waits to be traced, so that it can be held */
     EVENT_LOADER,   /* the dynamic loader changed the mappings; value: process.loads */
     EVENT_MODULE,   /* struct module_event */
-    EVENT_RING,     /* the thread waits at a bell; value: the ring */
+    EVENT_RING,     /* struct ring_event: the thread waits at a bell */
     EVENT_WAKE_UP,  /* only wakes the loop */
     EVENT_SOURCE,   /* for the source `origin`, which may append its own data */
 };

@@ -30,13 +30,20 @@ static __always_inline bool is_inert(struct task_struct *task, int signal)
 }
 
 #define MAX_WAIT_STEPS (1 << 23)
+#define CLOCK_READS_PER_OFFER 200
 #define TRACER_WAIT_NS 5000000000
 
-/* No helper sleeps, so a wait spins. Looking up a page offers the CPU even without preemption. */
+/*
+ * No helper sleeps, so a wait spins. Looking up a page offers the CPU even without preemption. That
+ * locks the mappings, which holds up every attach to a file of this process, so it is done seldom.
+ */
 static __always_inline void offer_cpu(struct task_struct *task)
 {
     __u8 byte;
 
+#pragma nounroll
+    for (int i = 0; i < CLOCK_READS_PER_OFFER; i++)
+        bpf_ktime_get_ns();
     bpf_copy_from_user_task(&byte, 1, (void *)task->mm->start_stack, task, 0);
 }
 

@@ -4,13 +4,15 @@
 #include "sampler/bell_abi.h"
 
 #define ANSWER_WAIT_NS 1000000000
+#define MAX_WAITING 4 /* threads of running processes: any more would starve allocprof */
 #define JOBCTL_TRAP_STOP (1 << 19)
 #define SECCOMP_MODE_STRICT 1
 #define MAX_FILTERS 4096
 #define MAX_FILTER_LENGTH 4096
 
 /* The images whose next thread is to ring. The thread that deletes the entry does. */
-HASH_MAP(armed, __u32, __u8, 1 << 16);
+HASH_MAP(armed, __u32, struct armed_bell, 1 << 16);
+ARRAY_MAP(waiting, __s64, 1);
 /* By the time of the ring. Either side may be the last to look, so nobody deletes one. */
 DEFINE_MAP(rings, BPF_MAP_TYPE_LRU_HASH, 0, __u64, struct ring, 4096);
 
@@ -62,20 +64,30 @@ int ring_bell(struct pt_regs *regs)
     struct control *c = get_control();
     __u32 pid = c ? process_id(c, task) : 0;
     const struct process *p = bpf_map_lookup_elem(&processes, &pid);
+    __s64 *threads = bpf_map_lookup_elem(&waiting, &(__u32){0});
 
-    if (!c || !p)
+    if (!c || !p || !threads)
         return 0;
-    struct event event = {.kind = EVENT_RING, .image = p->image, .pid = pid};
-    __u8 yes = 1;
+    struct ring_event ring = {.event = {.kind = EVENT_RING, .image = p->image, .pid = pid}};
+    struct armed_bell *bell = bpf_map_lookup_elem(&armed, &ring.event.image);
 
-    if (!bpf_map_lookup_elem(&armed, &event.image) || bpf_map_delete_elem(&armed, &event.image))
+    if (!bell)
         return 0;
-    event.tid = thread_id(c, task);
-    event.value = bpf_ktime_get_ns();
-    if (send_event(c, &event, sizeof(event)))
-        await_answer(c, event.value, regs);
+    if (c->has_left || (!c->hold && *threads >= MAX_WAITING)) {
+        bell->was_passed = true;
+        return 0;
+    }
+    ring.bell = *bell;
+    if (bpf_map_delete_elem(&armed, &ring.event.image))
+        return 0;
+    ring.event.tid = thread_id(c, task);
+    ring.event.value = bpf_ktime_get_ns();
+    __sync_fetch_and_add(threads, 1);
+    if (send_event(c, &ring, sizeof(ring)))
+        await_answer(c, ring.event.value, regs);
     else
-        bpf_map_update_elem(&armed, &event.image, &yes, BPF_ANY);
+        bpf_map_update_elem(&armed, &ring.event.image, &(struct armed_bell){true}, BPF_ANY);
+    __sync_fetch_and_add(threads, -1);
     return 0;
 }
 

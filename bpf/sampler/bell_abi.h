@@ -3,6 +3,15 @@
 
 #include "core/abi.h"
 
+struct armed_bell {
+    __u64 was_passed; /* by a thread that could not wait */
+};
+
+struct ring_event {
+    struct event event; /* value: the ring */
+    struct armed_bell bell;
+};
+
 /* Whoever first enters a ring in the map decides: the thread withdraws, or user space answers. */
 enum ring_state {
     RING_WITHDRAWN,
@@ -22,5 +31,6 @@ struct filter_header {
     __u32 is_strict;
 };
 
+ASSERT_SIZE(struct ring_event, 48);
 ASSERT_SIZE(struct ring, 8 + 8 * TRAP_FRAME_WORDS);
 ASSERT_SIZE(struct filter_header, 8);

@@ -109,7 +109,7 @@ static int on_event(void *data, void *bytes, size_t size)
     else if (event->kind == EVENT_SOURCE)
         needs_scan = on_source_event(parts, image, event, size);
     else if (event->kind == EVENT_RING)
-        injection_note_ring(parts->injection, event);
+        injection_note_ring(parts->injection, bytes);
     else if (image && event->kind == EVENT_ENDING)
         on_ending(parts, image, bytes);
     else if (image && event->kind == EVENT_EXIT)

@@ -19,6 +19,7 @@
 /* A new program that is not held is left alone for this long: most have ended by then. */
 #define GRACE_US G_USEC_PER_SEC
 #define RETRY_US (2 * (gint64)G_USEC_PER_SEC)
+#define LOOK_US_PER_IMAGE 10000 /* so that polls stay short, and rings are answered */
 #define MAX_FAILED_ENTRIES 3
 
 struct visit {
@@ -27,17 +28,18 @@ struct visit {
     uint64_t other_files; /* as the sources last saw them */
     bool is_hooked;       /* or has been */
     bool was_refused;
-    bool has_rung;
+    bool has_allocated;
     bool has_sought_sampler;
     int failed_entries;
-    gint64 due; /* no bell before then */
+    gint64 due;       /* no bell before then */
+    gint64 next_look; /* at a poll */
 };
 
 struct injection {
     const struct parts *parts;
     struct hooking *hooking; /* NULL unless the plan samples */
     bool enters_any;         /* and not only the processes that were entered before */
-    bool has_started;
+    bool has_started, arms_bells;
     bool has_hooked;
     GError *refusal;    /* the first after the start */
     GHashTable *visits; /* image table */
@@ -70,17 +72,21 @@ void injection_free(struct injection *injection)
     g_free(injection);
 }
 
-static void remove_bells(const struct injection *injection, const struct image *image)
+static void remove_bells(const struct injection *injection, struct image *image)
 {
     struct visit *visit = image_table_find(injection->visits, image);
 
     if (!visit || !visit->bells)
         return;
+    if (bell_was_passed(injection->parts->kernel, image)) {
+        visit->has_allocated = true;
+        processes_mark_late(injection->parts->processes, image);
+    }
     bell_arm(injection->parts->kernel, image, false);
     g_clear_pointer(&visit->bells, links_close);
 }
 
-void injection_release_image(struct injection *injection, const struct image *image)
+void injection_release_image(struct injection *injection, struct image *image)
 {
     remove_bells(injection, image);
     image_table_remove(injection->visits, image);
@@ -94,7 +100,7 @@ void injection_release_idle(struct injection *injection)
 
 bool injection_takes_command(struct injection *injection)
 {
-    injection->has_started = true;
+    injection->has_started = injection->arms_bells = true;
     injection->enters_any = hooking_suits_children(injection->parts->kernel, getpid());
     return injection->enters_any;
 }
@@ -132,7 +138,7 @@ static bool refuse(const struct parts *parts, const struct image *image, const G
 }
 
 /* The cause may pass, as a debugger does, so there will be another try. */
-static void put_off(struct injection *injection, const struct image *image, struct visit *visit,
+static void put_off(struct injection *injection, struct image *image, struct visit *visit,
                     const GError *cause)
 {
     const struct parts *parts = injection->parts;
@@ -185,7 +191,7 @@ static void set_bells(struct injection *injection, struct image *image, struct v
     visit->other_files = state.other_files;
     if (hooking_check(injection->hooking, image, &cause) &&
         hooking_attach_bells(injection->hooking, image, visit->bells, &cause))
-        bell_arm(parts->kernel, image, true);
+        bell_arm(parts->kernel, image, injection->arms_bells);
     else
         put_off(injection, image, visit, cause);
     g_clear_pointer(&old, links_close);
@@ -212,6 +218,8 @@ static void update(struct injection *injection, struct image *image)
     struct hooked_state state = hooking_look(injection->hooking, image);
     bool has_sampler = injected_sampler_of(image);
 
+    visit->next_look =
+        g_get_monotonic_time() + (gint64)LOOK_US_PER_IMAGE * g_hash_table_size(injection->visits);
     if (has_sampler)
         hooking_keep(injection->hooking, image);
     if (has_sampler && !state.lacks_hooks && !visit->is_hooked) {
@@ -223,7 +231,7 @@ static void update(struct injection *injection, struct image *image)
         /* Another allocprof has entered since the scan. */
         visit->has_sought_sampler = true;
         processes_queue_whole_scan(injection->parts->processes, image);
-    } else if (visit->bells ? visit->belled_for != state.files + image->thread
+    } else if (visit->bells ? visit->belled_for != state.files + image->thread || state.lacks_bells
                             : state.has_allocator && (!visit->is_hooked || state.lacks_hooks ||
                                                       visit->other_files != state.other_files)) {
         if (g_get_monotonic_time() >= visit->due && visit->failed_entries < MAX_FAILED_ENTRIES)
@@ -234,23 +242,40 @@ static void update(struct injection *injection, struct image *image)
 static void say_if_idle(const struct injection *injection, const struct image *image)
 {
     const struct visit *visit = image_table_find(injection->visits, image);
+    struct quality *quality = &injection->parts->profile->quality;
+    const char *advice = "profile while it works, or see what it holds with 'allocprof snapshot'";
 
-    if (visit && image->start == START_ADOPTED && !visit->is_hooked && !visit->was_refused &&
-        !visit->has_rung)
-        diagnose_with(&injection->parts->profile->quality, DIAG_NOT_INJECTED, image->pid,
-                      "profile while it works, or see what it holds with 'allocprof snapshot'",
+    if (!visit || image->start != START_ADOPTED || visit->is_hooked || visit->was_refused ||
+        visit->has_allocated)
+        return;
+    if (image->is_requested)
+        diagnose_with(quality, DIAG_NOT_INJECTED, image->pid, advice,
                       "%s (%d) never allocated, so the sampler was not loaded", image->comm,
                       image->pid);
+    else
+        diagnose_with(quality, DIAG_NOT_INJECTED, 0, NULL,
+                      "some %s processes never allocated, so they did not get the sampler",
+                      image->comm);
 }
 
-void injection_update(struct injection *injection, struct image *image, bool last)
+void injection_update(struct injection *injection, struct image *image)
 {
-    if (last || image->state == IMAGE_FINAL)
-        say_if_idle(injection, image);
-    if (last || image->state != IMAGE_RUNNING || !is_wanted(injection, image))
+    if (image->state != IMAGE_RUNNING || !is_wanted(injection, image))
         remove_bells(injection, image);
     else if (injection->has_started && !injection->parts->request->all)
         update(injection, image);
+}
+
+void injection_poll(struct injection *injection, struct image *image, bool last)
+{
+    const struct visit *visit = image_table_find(injection->visits, image);
+
+    if (last || image->state == IMAGE_FINAL) {
+        remove_bells(injection, image);
+        say_if_idle(injection, image);
+    } else if (visit && g_get_monotonic_time() >= visit->next_look) {
+        injection_update(injection, image);
+    }
 }
 
 bool injection_start(struct injection *injection, GError **error)
@@ -267,13 +292,31 @@ bool injection_start(struct injection *injection, GError **error)
             return refuse(parts, image, cause, error);
     injection->has_started = true;
     FOR_EACH_POINTER (struct image, image, images)
-        injection_update(injection, image, false);
+        injection_update(injection, image);
+    /* Only now, or the first would wait while the others get their bells. */
+    injection->arms_bells = true;
+    FOR_EACH_POINTER (const struct image, image, images) {
+        const struct visit *visit = image_table_find(injection->visits, image);
+
+        if (visit && visit->bells)
+            bell_arm(parts->kernel, image, true);
+    }
     return true;
 }
 
-void injection_note_ring(struct injection *injection, const struct event *ring)
+static void queue_ring(struct injection *injection, const struct event *ring)
 {
     g_array_append_vals(injection->rings, ring, 1);
+}
+
+void injection_note_ring(struct injection *injection, const struct ring_event *ring)
+{
+    struct processes *processes = injection->parts->processes;
+    struct image *image = processes_find(processes, ring->event.image);
+
+    if (image && ring->bell.was_passed)
+        processes_mark_late(processes, image);
+    queue_ring(injection, &ring->event);
 }
 
 static bool maps_sampler(const struct entry *entry)
@@ -328,7 +371,7 @@ static bool enter(struct injection *injection, struct image *image, struct visit
             return fail(error, "the sampler in it cannot be read");
         visit->has_sought_sampler = true;
         processes_queue_whole_scan(injection->parts->processes, image);
-        injection_note_ring(injection, ring);
+        queue_ring(injection, ring);
         return true;
     }
     if (has_sampler && !hooking_attach_guards(injection->hooking, image, visit->bells, error))
@@ -356,13 +399,13 @@ static void answer(struct injection *injection, const struct event *ring)
     g_autoptr(GError) cause = NULL;
 
     if (visit)
-        visit->has_rung = true;
+        visit->has_allocated = true;
     if (!visit || !visit->bells || image->state != IMAGE_RUNNING) {
         if (visit && !visit->is_hooked)
             processes_mark_late(injection->parts->processes, image);
         bell_dismiss(injection->parts->kernel, ring->value);
     } else if (image->needs_scan) {
-        injection_note_ring(injection, ring);
+        queue_ring(injection, ring);
     } else if (!enter(injection, image, visit, ring, &cause)) {
         bell_dismiss(injection->parts->kernel, ring->value);
         visit->failed_entries++;
@@ -391,7 +434,7 @@ void injection_leave(struct injection *injection)
     if (!injection->has_started)
         return;
     injection->has_started = false;
-    FOR_EACH_POINTER (const struct image, image, images) {
+    FOR_EACH_POINTER (struct image, image, images) {
         remove_bells(injection, image);
         if (image->state == IMAGE_RUNNING && image_table_find(injection->visits, image) &&
             injected_sampler_of(image))

@@ -137,7 +137,7 @@ static void probe_image(const struct parts *parts, struct image *image)
             is_held)
             break;
     }
-    injection_update(parts->injection, image, false);
+    injection_update(parts->injection, image);
     if (!image->is_ignored && parts->plan->terms->why_not_covered)
         image->record->not_covered = parts->plan->terms->why_not_covered(image);
 }

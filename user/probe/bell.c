@@ -26,9 +26,16 @@ bool bell_attach(struct kernel *kernel, const struct image *image, const struct 
 void bell_arm(struct kernel *kernel, const struct image *image, bool arms)
 {
     if (arms)
-        map_update(MAP(kernel, bell, armed), &image->id, &(uint8_t){true});
+        map_update(MAP(kernel, bell, armed), &image->id, &(struct armed_bell){0});
     else
         map_delete(MAP(kernel, bell, armed), &image->id);
+}
+
+bool bell_was_passed(struct kernel *kernel, const struct image *image)
+{
+    struct armed_bell bell;
+
+    return map_lookup(MAP(kernel, bell, armed), &image->id, &bell) && bell.was_passed;
 }
 
 static bool answer(struct kernel *kernel, uint64_t ring, enum ring_state state)

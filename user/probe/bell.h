@@ -16,6 +16,8 @@ bool bell_attach(struct kernel *kernel, const struct image *image, const struct 
                  const GArray *sites, GArray *links, GError **error);
 /* Once armed, the next thread that comes to a bell rings, with EVENT_RING. All others pass. */
 void bell_arm(struct kernel *kernel, const struct image *image, bool arms);
+/* Since it was armed. Only so many threads may wait at once. */
+bool bell_was_passed(struct kernel *kernel, const struct image *image);
 
 /* `ring` is the event's value. A claim is false if the thread has given up waiting. */
 bool bell_claim(struct kernel *kernel, uint64_t ring);

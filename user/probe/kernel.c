@@ -427,9 +427,9 @@ void kernel_set_holding(struct kernel *kernel, bool hold)
     kernel->control->hold = hold;
 }
 
-void kernel_stop_answering(struct kernel *kernel)
+void kernel_set_answering(struct kernel *kernel, bool answers)
 {
-    kernel->control->has_left = true;
+    kernel->control->has_left = !answers;
 }
 
 uint32_t kernel_pauses(const struct kernel *kernel)

@@ -111,8 +111,8 @@ void kernel_set_counting(struct kernel *kernel, bool enabled);
 void kernel_set_forgetting(struct kernel *kernel, bool forgets);
 /* Whether a traced thread stops when it has loaded code. */
 void kernel_set_holding(struct kernel *kernel, bool hold);
-/* From now on no thread waits at a bell. */
-void kernel_stop_answering(struct kernel *kernel);
+/* Whether a thread may wait at a bell. */
+void kernel_set_answering(struct kernel *kernel, bool answers);
 /* How often the probes have been detached for a while. */
 uint32_t kernel_pauses(const struct kernel *kernel);
 /* For this folder alone. Only a metered run has the second. */

@@ -86,11 +86,35 @@ static int open_memory(pid_t tid, GError **error)
     return memory;
 }
 
-bool entry_is_allowed(pid_t tid, GError **error)
+static bool check_threads(const struct image *image, GError **error)
 {
-    int memory = open_memory(tid, error);
+    g_autoptr(GArray) threads = proc_threads(image->pid);
 
-    return memory >= 0 && close(memory) == 0;
+    FOR_EACH (const pid_t, tid, threads) {
+        g_autofree char *state = proc_status_text(*tid, "State");
+        long tracer = proc_status(*tid, "TracerPid");
+
+        if (tracer > 0 && tracer != getpid())
+            return fail(error, "process %ld traces it", tracer);
+        if (state && strstr(state, "(stopped)"))
+            return fail(error, "it is stopped");
+    }
+    return true;
+}
+
+bool entry_is_allowed(const struct image *image, GError **error)
+{
+    int memory = open_memory(image->thread, error);
+
+    if (memory < 0)
+        return false;
+    /* Or another allocprof's entry would pass for a debugger. */
+    lock(memory);
+
+    bool is_allowed = check_threads(image, error);
+
+    close(memory);
+    return is_allowed;
 }
 
 static bool prepare(struct entry *entry, const struct image *image, GError **error)

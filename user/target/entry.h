@@ -14,8 +14,8 @@ struct entry;
 /* The first system call of an entry that the process's seccomp filters do not allow, or NULL. */
 const char *entry_forbidden_call(const GPtrArray *filters);
 
-/* Whether we have the right to enter. */
-bool entry_is_allowed(pid_t tid, GError **error);
+/* Whether we have the right to enter, and the process is neither stopped nor traced. */
+bool entry_is_allowed(const struct image *image, GError **error);
 /* Does what is slow, and leaves the thread alone. NULL on failure. */
 struct entry *entry_prepare(const struct image *image, pid_t tid, GError **error);
 /* Lets the thread go on from where it was taken. */

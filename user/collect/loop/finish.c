@@ -72,7 +72,7 @@ bool finish(struct run *run, bool interrupted, struct outcome *outcome, GError *
     const struct parts *parts = &run->parts;
     char *const *command = parts->request->command;
 
-    kernel_stop_answering(parts->kernel);
+    kernel_set_answering(parts->kernel, false);
     step_throttle(run, ON_STOP);
     holders_prepare(parts->holders);
     sources_before_stop(parts->sources);

@@ -49,7 +49,7 @@ static void poll_images(const struct run *run, bool last)
             processes_advance(image, IMAGE_FINAL);
         if (image_has_ended(image) || last)
             throttle_conclude_image(parts->throttle, image->id);
-        injection_update(parts->injection, image, last);
+        injection_poll(parts->injection, image, last);
         if (!image->is_ignored)
             sources_poll(parts->sources, image, last);
         /* Under -a, looking would cost more than the rest of a poll. A traced command has no

@@ -17,7 +17,9 @@ bool take_signals(struct run *run, gint64 wait_us)
         if (signal.ssi_signo == SIGTSTP) {
             step_throttle(run, ON_SUSPEND);
             links_wait_until_closed();
+            kernel_set_answering(run->parts.kernel, false);
             suspend_self();
+            kernel_set_answering(run->parts.kernel, true);
         } else if (signal.ssi_signo == SIGCONT) {
             hazards_after_suspension(&run->parts, g_get_monotonic_time() - run->woke_at - wait_us);
             /* Or a poll that was stopped midway would count as a slow one. */

@@ -12,6 +12,8 @@
 #include "probe/filter_list.h"
 #include "source/sampler/patches.h"
 #include "source/sampler/sampler.h"
+#include "target/free_places.h"
+#include "target/memory/mappings.h"
 #include "target/procfs.h"
 #include "target/thread_state.h"
 
@@ -95,9 +97,11 @@ static void find_moved_bells(struct binary *binary, struct file_plan *plan)
     }
 }
 
-static uint64_t moved_bell(const struct file_plan *plan, uint64_t site)
+static uint64_t bell_of(const struct file_plan *plan, uint64_t site)
 {
-    return GPOINTER_TO_SIZE(g_hash_table_lookup(plan->moved_bells, GSIZE_TO_POINTER(site)));
+    void *moved = g_hash_table_lookup(plan->moved_bells, GSIZE_TO_POINTER(site));
+
+    return moved ? GPOINTER_TO_SIZE(moved) : site;
 }
 
 static const struct file_plan *plan_of(struct hooking *hooking, const struct module *module)
@@ -138,6 +142,14 @@ static GArray *allocators_of(struct hooking *hooking, const struct image *image)
     return files;
 }
 
+static bool has_trap(const struct hooked_file *file, uint64_t address)
+{
+    char code[TRAP_BYTES];
+
+    return image_read(file->image, file->mapping->bias + address, code, sizeof(code)) &&
+           memcmp(code, TRAP_INSTRUCTION, sizeof(code)) == 0;
+}
+
 static uint64_t mark_of(const struct mapping *mapping)
 {
     return mapping->range.start * mapping->module->id;
@@ -158,6 +170,9 @@ struct hooked_state hooking_look(struct hooking *hooking, const struct image *im
         state.has_hooks |= sites.changed->len > 0;
         state.lacks_hooks |= sites.unchanged->len > 0;
         state.files += mark_of(file->mapping);
+        FOR_EACH (const uint64_t, site, sites.unchanged)
+            state.lacks_bells |=
+                !has_trap(file, bell_of(plan_of(hooking, file->mapping->module), *site));
     }
     return state;
 }
@@ -214,22 +229,6 @@ bool hooking_suits_children(struct kernel *kernel, pid_t pid)
     return !thread_may_have_shadow_stack(pid) && hooking_check_filters(kernel, pid, NULL);
 }
 
-static bool check_threads(const struct image *image, GError **error)
-{
-    g_autoptr(GArray) threads = proc_threads(image->pid);
-
-    FOR_EACH (const pid_t, tid, threads) {
-        g_autofree char *state = proc_status_text(*tid, "State");
-        long tracer = proc_status(*tid, "TracerPid");
-
-        if (tracer > 0 && tracer != getpid())
-            return fail(error, "process %ld traces it", tracer);
-        if (state && strstr(state, "(stopped)"))
-            return fail(error, "it is stopped");
-    }
-    return true;
-}
-
 /* An allocator under other names may well be unused, and is only a gap. */
 static bool check_allocator(const struct hooked_file *file, GError **error)
 {
@@ -241,6 +240,20 @@ static bool check_allocator(const struct hooked_file *file, GError **error)
                     hooks_refusal(file->hooks));
     return file->sampler || !sites.changed->len ||
            fail(error, "something else has changed the allocator's code in %s", module->name);
+}
+
+/* Stubs that an earlier run has left need no more room. */
+static bool check_room(const struct image *image, const GArray *files, GError **error)
+{
+    g_autoptr(GStringChunk) paths = g_string_chunk_new(PAGE_BYTES);
+    g_autoptr(GArray) mappings =
+        injected_sampler_of(image) ? NULL : mappings_list(image->thread, paths);
+
+    FOR_EACH (const struct hooked_file, file, files)
+        if (mappings && hooks_sites(file->hooks)->len &&
+            !find_pages_near(mappings, file->mapping->range, hooks_stub_bytes(file->hooks)))
+            return fail(error, "it has no free page near %s", file->mapping->module->name);
+    return true;
 }
 
 static bool open_library(struct hooking *hooking, GError **error)
@@ -265,12 +278,12 @@ bool hooking_check(struct hooking *hooking, const struct image *image, GError **
     FOR_EACH (const struct hooked_file, file, files)
         if (!check_allocator(file, error))
             return false;
-    return open_library(hooking, error) && check_threads(image, error) &&
+    return open_library(hooking, error) &&
            hooking_check_filters(hooking->kernel, image->pid, error) &&
-           entry_is_allowed(image->thread, error);
+           entry_is_allowed(image, error) && check_room(image, files, error);
 }
 
-/* With `are_guards`, only at the sites whose bells have moved. */
+/* With `are_guards`, on the sites themselves, where there is no trap yet. */
 static bool attach_for_hooks(struct hooking *hooking, const struct image *image, bool are_guards,
                              GArray *links, GError **error)
 {
@@ -282,10 +295,10 @@ static bool attach_for_hooks(struct hooking *hooking, const struct image *image,
         g_autoptr(GArray) chosen = ARRAY_OF(uint64_t);
 
         FOR_EACH (const uint64_t, site, sites.unchanged) {
-            uint64_t moved = moved_bell(plan_of(hooking, module), *site);
+            uint64_t bell = are_guards ? *site : bell_of(plan_of(hooking, module), *site);
 
-            if (moved || !are_guards)
-                g_array_append_vals(chosen, moved && !are_guards ? &moved : site, 1);
+            if (!are_guards || !has_trap(file, bell))
+                g_array_append_val(chosen, bell);
         }
         if (!bell_attach(hooking->kernel, image, module, chosen, links, error))
             return false;
@@ -307,7 +320,7 @@ uint64_t hooking_way_back(struct hooking *hooking, const struct image *image, ui
     if (!plan || !plan->hooks)
         return bell;
     FOR_EACH (const uint64_t, site, hooks_sites(plan->hooks))
-        if (mapping->bias + moved_bell(plan, *site) == bell)
+        if (mapping->bias + bell_of(plan, *site) == bell)
             return mapping->bias + *site;
     return bell;
 }

@@ -20,8 +20,9 @@ const struct mapping *injected_sampler_of(const struct image *image);
 struct hooked_state {
     bool has_allocator;
     bool has_hooks, lacks_hooks; /* at some site */
-    uint64_t files;              /* changes with the files that have sites or other functions */
-    uint64_t other_files;        /* likewise, for only the latter */
+    bool lacks_bells;     /* where a hook is missing; another allocprof may have lifted the trap */
+    uint64_t files;       /* changes with the files that have sites or other functions */
+    uint64_t other_files; /* likewise, for only the latter */
 };
 
 struct hooked_state hooking_look(struct hooking *hooking, const struct image *image);
@@ -39,7 +40,7 @@ bool hooking_attach_bells(struct hooking *hooking, const struct image *image, GA
                           GError **error);
 /* Where a thread that rang at the address `bell` is to go on. */
 uint64_t hooking_way_back(struct hooking *hooking, const struct image *image, uint64_t bell);
-/* Puts bells on the sites that the others keep off, for the moment of hooking_apply(). */
+/* Puts bells on the sites that have no trap, for the moment of hooking_apply(). */
 bool hooking_attach_guards(struct hooking *hooking, const struct image *image, GArray *links,
                            GError **error);
 /* Maps the sampler. Returns a new descriptor of the process's copy, or -1. */
