@@ -257,7 +257,7 @@ struct task_struct {
     struct mm_struct *mm;
     struct fs_struct *fs;
     struct files_struct *files;
-    struct task_struct *group_leader, *parent, *real_parent;
+    struct task_struct *group_leader;
     struct pid *thread_pid;
     struct signal_struct *signal;
     struct sighand_struct *sighand;

@@ -63,7 +63,7 @@ struct page_totals {
     __u64 padding[2];
     __u64 memory_base; /* where the kernel maps physical memory; 0 if page tables cannot be read */
     __u32 watches_faults; /* of any process */
-    __s32 profiler;       /* allocprof's PID outside any namespace */
+    __u32 unused;
 };
 
 ASSERT_SIZE(struct tagged_bytes, 32);

@@ -1,4 +1,4 @@
-/* The pages that our sampler and its loading add to a target. */
+/* The pages that our sampler adds to a target. */
 #pragma once
 
 #include "pages/spans.h"
@@ -11,7 +11,7 @@ static __always_inline bool is_our_name(const char *name)
     return bpf_strncmp(name, sizeof(ours) - 1, ours) == 0;
 }
 
-/* The loader's first mapping of a library covers all of it. User space finds the older ones. */
+/* The first mapping of a library covers all of it. User space finds the older ones. */
 __noinline int note_library(struct process *p, __u64 mapping, __u64 first, __u64 end)
 {
     struct vm_area_struct *vma = (void *)mapping;
@@ -26,21 +26,7 @@ __noinline int note_library(struct process *p, __u64 mapping, __u64 first, __u64
     return 0;
 }
 
-/* Whether --inject has the thread. A child of ours that is a target may trace others by itself. */
-static __always_inline bool is_borrowed(struct task_struct *task)
-{
-    struct control *c = get_control();
-    struct page_totals *totals = get_page_totals();
-
-    if (!task->ptrace || !c || !totals || task->parent->real_parent->tgid != totals->profiler)
-        return false;
-    __u32 tracer = process_id(c, BPF_CORE_READ(task, parent));
-
-    return !bpf_map_lookup_elem(&processes, &tracer);
-}
-
 __noinline int is_our_page(const struct process *p, __u64 page)
 {
-    return p && ((page >= p->inherited.pages.ours.first && page < p->inherited.pages.ours.end) ||
-                 is_borrowed(bpf_get_current_task_btf()));
+    return p && page >= p->inherited.pages.ours.first && page < p->inherited.pages.ours.end;
 }

@@ -378,10 +378,6 @@ int on_kill_taken(struct bpf_raw_tracepoint_args *context)
 SEC("raw_tp")
 int set_up(struct bpf_raw_tracepoint_args *context)
 {
-    struct page_totals *totals = get_page_totals();
-
-    if (totals)
-        totals->profiler = bpf_get_current_task_btf()->tgid;
     find_memory_base(context->args[0], context->args[1], context->args[2]);
     return 0;
 }

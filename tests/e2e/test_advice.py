@@ -206,7 +206,7 @@ def test_a_change_of_view_is_suggested_only_where_it_applies(source, scene):
 
 
 @pytest.mark.parametrize("name, mode", [
-    ("dynamic", "--pages"), ("static-stripped", "-m bytes"), ("jemalloc-linked", "--sample 512K")])
+    ("dynamic", "--pages"), ("static-stripped", "-m bytes"), ("static-stripped", "--sample 512K")])
 def test_a_process_that_has_ended_is_started_again(name, mode):
     command = TARGETS[name]()
     Path("input").write_text("\n")

@@ -1,4 +1,5 @@
 """--inject: when a process is entered, and where that works."""
+import os
 import resource
 import select
 import signal
@@ -67,6 +68,29 @@ def test_children_old_new_and_with_a_new_program():
         profiler.catch_up()
     finish(target)
     assert [row["live"] for row in profiler.wait().rows("leaks")] == [COUNT] * 3
+
+
+def test_more_workers_than_may_wait_at_once():
+    target = start_gated(guarded("workers"))
+    workers = Path(f"/proc/{target.pid}/task/{target.pid}/children").read_text().split()
+    profiler = Profiler(*EVERY_BLOCK, "--children", "-p", target.pid)
+    wait_until(lambda: all(map(has_sampler, workers)))
+    profile = profiler.stop()
+    assert profile["totals"]["allocs"] > 0 and not profile.warnings("processes never allocated")
+    finish(target)
+
+
+def test_no_thread_waits_for_an_allocprof_that_is_suspended():
+    target = start_gated(guarded("serves"))
+    profiler = Profiler(*EVERY_BLOCK, "-p", target.pid, preexec_fn=os.setpgrp)
+    profiler.process.send_signal(signal.SIGTSTP)
+    wait_until(lambda: "(stopped)" in Path(f"/proc/{profiler.process.pid}/status").read_text())
+    serve(target)
+    # A wait would spin in the kernel for a second, which is 100 of these ticks.
+    assert int(Path(f"/proc/{target.pid}/stat").read_text().split()[14]) < 20
+    profiler.process.send_signal(signal.SIGCONT)
+    serve(target)
+    assert profiler.stop().warnings("early events may be missing")
 
 
 def slow_profiler(target, *options):

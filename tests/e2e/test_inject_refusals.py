@@ -43,6 +43,12 @@ def test_what_could_kill_the_process(command, env, cause):
     finish(target)
 
 
+def test_a_process_with_no_room_for_the_stubs():
+    target = start_gated(guarded("crowded"))
+    assert "no free page near libc" in refusal(target)
+    finish(target)
+
+
 def test_a_static_program_without_symbols():
     target = start_gated([fixture("guarded.c", "-static", "-s"), "plain"])
     assert "without a malloc symbol" in refusal(target, instead="--pages")

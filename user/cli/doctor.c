@@ -5,6 +5,7 @@
 #include "cli/commands.h"
 #include "cli/options.h"
 #include "cli/values.h"
+#include "probe/bell.h"
 #include "probe/capabilities.h"
 #include "probe/meters.h"
 #include "probe/support.h"
@@ -79,6 +80,7 @@ static bool check_programs(struct kernel *kernel)
 {
     bool healthy = check_code(kernel, &clock_code);
 
+    healthy &= check_code(kernel, &bell_code);
     healthy &= check_thread_lister();
     for (const struct source *const *source = all_sources; *source; source++)
         healthy &= check_code(kernel, (*source)->code);

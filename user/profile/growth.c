@@ -156,10 +156,10 @@ static int64_t sampling_margin(const struct profile *profile)
 }
 
 static bool outgrew_rows(const struct profile *profile, const struct profile_process *process,
-                         const struct held *held, const struct held *lost)
+                         const struct held *held, const struct held *lost, int64_t margin)
 {
     int64_t explained = held->live_bytes + BLOCK_OVERHEAD * held->blocks + held->unfollowed_bytes +
-                        lost->live_bytes + lost->unfollowed_bytes + sampling_margin(profile);
+                        lost->live_bytes + lost->unfollowed_bytes + margin;
 
     if (profile->quality.method == METHOD_BURSTS)
         explained *= BURSTS_UNDERCOUNT;
@@ -232,8 +232,8 @@ static char *advice_beyond_pages(const struct profile *profile,
     if (process->heap)
         return advice_on_live(process);
     if (profile->data.measured & HAS(LIVE_BYTES))
-        return outgrew_rows(profile, process, held, lost) ? advice_on_contents(process)
-                                                          : g_strdup(ADVICE_RANK_BY_LIVE);
+        return outgrew_rows(profile, process, held, lost, 0) ? advice_on_contents(process)
+                                                             : g_strdup(ADVICE_RANK_BY_LIVE);
     if (!advice_can_probe(process))
         return g_strdup("for its blocks, " ADVICE_ON_SYMBOLS);
     return advice_can_sample(process) || !(profile->data.measured & HAS(BYTES))
@@ -284,7 +284,8 @@ void growth_judge(struct profile *profile)
             named == NAMED_PROCESSES)
             continue;
         if (judge_older(profile, process, held) ||
-            (outgrew_rows(profile, process, held, lost) && judge_surplus(profile, process, held))) {
+            (outgrew_rows(profile, process, held, lost, sampling_margin(profile)) &&
+             judge_surplus(profile, process, held))) {
             process->is_notable = true;
             named++;
         }

@@ -50,8 +50,8 @@ const char *entry_forbidden_call(const GPtrArray *filters)
         struct system_call call;
     } calls[] = {
         {"memfd_create", {SYS_memfd_create, 1 << 1, {0, MEMFD_FLAGS}}},
-        {"mmap", {SYS_mmap, 3 << 2, {0, 0, READ_WRITE, ANONYMOUS}}},
-        {"mmap", {SYS_mmap, 3 << 2, {0, 0, PROT_READ, MAP_PRIVATE | MAP_FIXED}}},
+        {"mmap", {SYS_mmap, 3 << 2, {0, 0, READ_WRITE, ANONYMOUS | MAP_FIXED}}},
+        {"mmap", {SYS_mmap, 3 << 2, {0, 0, PROT_READ, MAP_PRIVATE}}},
         {"mmap", {SYS_mmap, 3 << 2, {0, 0, READ_WRITE, MAP_PRIVATE | MAP_FIXED}}},
         {"mmap", {SYS_mmap, 3 << 2, {0, 0, READ_EXECUTE, MAP_PRIVATE | MAP_FIXED}}},
         {"mmap", {SYS_mmap, 3 << 2, {0, 0, READ_EXECUTE, ANONYMOUS | MAP_FIXED_NOREPLACE}}},
@@ -265,15 +265,20 @@ static bool succeeded(long result, const char *what, GError **error)
     return result >= 0 || fail(error, "it cannot %s (%s)", what, g_strerror((int)-result));
 }
 
+static uint64_t whole_pages(uint64_t bytes)
+{
+    return (bytes + PAGE_BYTES - 1) / PAGE_BYTES * PAGE_BYTES;
+}
+
 static long map(struct entry *entry, struct range range, int access, int flags, uint64_t offset)
 {
-    size_t size = (range.end - range.start + PAGE_BYTES - 1) / PAGE_BYTES * PAGE_BYTES;
+    size_t size = whole_pages(range.end - range.start);
     long file = flags & MAP_ANONYMOUS ? -1 : entry->detour.file;
     long start =
         call(entry, SYS_mmap, (uint64_t[6]){range.start, size, access, flags, file, offset});
     struct vma mapping = {{start, start + size}, .path = "", .fd = FD_UNOPENED};
 
-    if (start >= 0 && file < 0)
+    if (start >= 0 && !(flags & MAP_FIXED))
         g_array_sort(g_array_append_val(entry->mappings, mapping), compare_starts);
     return start;
 }
@@ -305,40 +310,48 @@ static int copy_to_memfd(const struct entry *entry, const struct binary *library
     return copy;
 }
 
-static bool map_segments(struct entry *entry, const struct binary *library, uint64_t bias,
-                         bool executable, GError **error)
+static bool map_segment(struct entry *entry, const GElf_Phdr *segment, uint64_t bias, int access,
+                        GError **error)
 {
-    FOR_EACH (const GElf_Phdr, segment, library->segments) {
-        uint64_t start = bias + segment->p_vaddr, lead = start % PAGE_BYTES;
-        int access = executable ? READ_EXECUTE : segment->p_flags & PF_W ? READ_WRITE : PROT_READ;
+    uint64_t start = bias + segment->p_vaddr, lead = start % PAGE_BYTES;
 
-        if (segment->p_type == PT_LOAD && segment->p_filesz &&
-            !(segment->p_flags & PF_X) == !executable &&
-            !succeeded(map(entry, (struct range){start - lead, start + segment->p_filesz}, access,
-                           MAP_PRIVATE | MAP_FIXED, segment->p_offset - lead),
-                       "map the sampler", error))
-            return false;
-    }
-    return true;
+    return succeeded(map(entry, (struct range){start - lead, start + segment->p_filesz}, access,
+                         MAP_PRIVATE | MAP_FIXED, segment->p_offset - lead),
+                     "map the sampler", error);
 }
 
-/* The code comes last, so that a library that we died mapping is not taken for a whole one. */
+static const GElf_Phdr *segment_with(const struct binary *library, uint32_t flag)
+{
+    FOR_EACH (const GElf_Phdr, segment, library->segments)
+        if (segment->p_type == PT_LOAD && segment->p_flags & flag)
+            return segment;
+    return NULL;
+}
+
+/*
+ * As the loader does it, so that a profile of pages knows the library from its first mapping. That
+ * also places its constants. The code comes last, so that a library that we died mapping is not
+ * taken for a whole one.
+ */
 static bool map_library(struct entry *entry, const struct binary *library, struct range wiped,
                         GError **error)
 {
-    struct range whole = {0};
+    const GElf_Phdr *code = segment_with(library, PF_X), *data = segment_with(library, PF_W);
 
-    FOR_EACH (const GElf_Phdr, segment, library->segments)
-        if (segment->p_type == PT_LOAD)
-            whole.end = MAX(whole.end, segment->p_vaddr + segment->p_memsz);
-
-    long bias = map(entry, whole, READ_WRITE, ANONYMOUS, 0);
+    if (!code || !data)
+        return fail(error, "the sampler's file is damaged");
+    uint64_t zeros = whole_pages(data->p_vaddr + data->p_filesz);
+    uint64_t end = data->p_vaddr + data->p_memsz;
+    long bias = map(entry, (struct range){0, end}, PROT_READ, MAP_PRIVATE, 0);
     uint64_t advice[6] = {bias + wiped.start, wiped.end - wiped.start, MADV_WIPEONFORK};
 
     return succeeded(bias, "map the sampler", error) &&
+           succeeded(map(entry, (struct range){bias + zeros, bias + end}, READ_WRITE,
+                         ANONYMOUS | MAP_FIXED, 0),
+                     "map the sampler", error) &&
            succeeded(call(entry, SYS_madvise, advice), "call madvise", error) &&
-           map_segments(entry, library, bias, false, error) &&
-           map_segments(entry, library, bias, true, error);
+           map_segment(entry, data, bias, READ_WRITE, error) &&
+           map_segment(entry, code, bias, READ_EXECUTE, error);
 }
 
 int entry_map_library(struct entry *entry, struct binary *library, const char *name,
