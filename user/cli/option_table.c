@@ -96,7 +96,7 @@ const struct option_spec option_table[] = {
      .details = "It sees native and Python allocations, live ones included."},
     {"inject", 0, NULL, set_flag, AT(wishes.inject), FOR_PROFILE,
      "with --sample and -p: load the sampler into a process that lacks it",
-     .details = "One thread is borrowed for a few milliseconds, and the library stays in the "
+     .details = "The next thread that allocates is held for a few milliseconds, and the library stays in the "
                 "process, idle, afterwards."},
     {"pages", 0, NULL, set_flag, AT(wishes.pages), FOR_PROFILE,
      "resident memory by the stack that first touched it, in any program",

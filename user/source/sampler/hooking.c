@@ -114,8 +114,8 @@ static const struct file_plan *plan_of(struct hooking *hooking, const struct mod
         NEW(struct file_plan, hooks_plan(module), g_hash_table_new(NULL, NULL), ARRAY_OF(uint64_t));
     if (plan->hooks)
         find_moved_bells(module->binary, plan);
-    /* Before the program can forbid itself what an entry needs. A static one has no thread pointer
-     * until main. */
+    /* A program may later forbid itself an entry. A static one has no thread pointer before main.
+     */
     if (hooking->enters_at_start)
         add_other_site(module->binary,
                        binary_function(module->binary, "main") ? "main" : "__libc_start_main",
@@ -283,7 +283,7 @@ bool hooking_check(struct hooking *hooking, const struct image *image, GError **
            entry_is_allowed(image, error) && check_room(image, files, error);
 }
 
-/* With `are_guards`, on the sites themselves, where there is no trap yet. */
+/* With `are_guards`, on the sites themselves, where no bell of ours has its trap. */
 static bool attach_for_hooks(struct hooking *hooking, const struct image *image, bool are_guards,
                              GArray *links, GError **error)
 {
@@ -295,10 +295,10 @@ static bool attach_for_hooks(struct hooking *hooking, const struct image *image,
         g_autoptr(GArray) chosen = ARRAY_OF(uint64_t);
 
         FOR_EACH (const uint64_t, site, sites.unchanged) {
-            uint64_t bell = are_guards ? *site : bell_of(plan_of(hooking, module), *site);
+            uint64_t bell = bell_of(plan_of(hooking, module), *site);
 
-            if (!are_guards || !has_trap(file, bell))
-                g_array_append_val(chosen, bell);
+            if (!are_guards || bell != *site || !has_trap(file, bell))
+                g_array_append_vals(chosen, are_guards ? site : &bell, 1);
         }
         if (!bell_attach(hooking->kernel, image, module, chosen, links, error))
             return false;

@@ -40,7 +40,7 @@ bool hooking_attach_bells(struct hooking *hooking, const struct image *image, GA
                           GError **error);
 /* Where a thread that rang at the address `bell` is to go on. */
 uint64_t hooking_way_back(struct hooking *hooking, const struct image *image, uint64_t bell);
-/* Puts bells on the sites that have no trap, for the moment of hooking_apply(). */
+/* Puts bells on the sites that have none, for the moment of hooking_apply(). */
 bool hooking_attach_guards(struct hooking *hooking, const struct image *image, GArray *links,
                            GError **error);
 /* Maps the sampler. Returns a new descriptor of the process's copy, or -1. */
