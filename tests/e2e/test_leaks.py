@@ -79,7 +79,8 @@ def test_a_busy_service_has_its_leak_told_from_its_cache(allocator):
     program, env = fixture_on(allocator, "audit.cc")
     target = start_gated([program], env=env)
     for _ in range(sized(1, 10)):
-        profile = Profiler("-p", target.pid, "-d", 1, "--by", "region,holder").wait()
+        # The latest blocks are unsettled, and more of them if the scan waits for a core.
+        profile = Profiler("-p", target.pid, "-d", 3, "--by", "region,holder").wait()
         lost, listed = holders(profile, "audit"), holders(profile, "note")
         assert lost["[unreachable]"] >= 0.9 * sum(lost.values()) > 90
         assert sum(holders(profile, "look_up").values()) > 500
