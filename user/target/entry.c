@@ -150,6 +150,16 @@ const GArray *entry_mappings(const struct entry *entry)
     return entry->mappings;
 }
 
+void entry_reread_mappings(struct entry *entry)
+{
+    GArray *mappings = mappings_list(entry->detour.tid, entry->paths);
+
+    if (!mappings)
+        return;
+    g_array_unref(entry->mappings);
+    entry->mappings = mappings;
+}
+
 int entry_memory(const struct entry *entry)
 {
     return entry->memory;

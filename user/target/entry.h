@@ -23,6 +23,8 @@ void entry_end(struct entry *entry);
 
 /* The process's mappings as it was prepared, and those made since: struct vma, by address. */
 const GArray *entry_mappings(const struct entry *entry);
+/* Reads them again, as the other threads go on mapping. */
+void entry_reread_mappings(struct entry *entry);
 /* /proc/TID/mem. Some kernels let only a tracer write code, so only for that thread. */
 int entry_memory(const struct entry *entry);
 

@@ -13,6 +13,7 @@
 #include "target/seccomp.h"
 
 #define UNDOING_TRIES 100
+#define PLACING_TRIES 16
 
 static uint64_t control_of(const struct mapping *sampler)
 {
@@ -118,8 +119,8 @@ static bool find_stubs(const struct hooked_file *file, const struct sampler_cont
     return false;
 }
 
-static bool map_stubs(const struct hooked_file *file, const struct sampler_control *control,
-                      struct entry *entry, GArray *patches, GError **error)
+static bool try_to_map_stubs(const struct hooked_file *file, const struct sampler_control *control,
+                             struct entry *entry, GArray *patches, GError **error)
 {
     size_t noted = 0;
 
@@ -143,6 +144,16 @@ static bool map_stubs(const struct hooked_file *file, const struct sampler_contr
         return false;
     write_bytes(entry_memory(entry), note, &address, sizeof(address));
     return true;
+}
+
+/* Another thread may take the free place first. */
+static bool map_stubs(const struct hooked_file *file, const struct sampler_control *control,
+                      struct entry *entry, GArray *patches, GError **error)
+{
+    for (int i = 1; i < PLACING_TRIES; i++, entry_reread_mappings(entry))
+        if (try_to_map_stubs(file, control, entry, patches, NULL))
+            return true;
+    return try_to_map_stubs(file, control, entry, patches, error);
 }
 
 /* A thread that began to undo before our probes were attached would drop the bells' traps. */
