@@ -9,22 +9,11 @@
 
 struct graph *graph_new(void)
 {
-    struct graph *graph = NEW(
-        struct graph, .nodes = ARRAY_OF(struct node), .series = ARRAY_OF(struct series),
-        .edges = ARRAY_OF(uint32_t), .kinds = ARRAY_OF(struct kind),
-        .labels = ARRAY_OF(struct label), .hints = g_new0(uint32_t, HINTS),
-        .kind_numbers = g_hash_table_new(NULL, NULL), .label_numbers = g_hash_table_new(NULL, NULL),
-        .attributes = g_hash_table_new(g_str_hash, g_str_equal),
-        .strings = g_string_chunk_new(65536));
-    const struct kind kinds[] = {[KIND_NATIVE] = {0},
-                                 [KIND_BUFFER] = {.name = "[buffer]"},
-                                 [KIND_SPARE] = {.name = "[free list]"},
-                                 [KIND_UNKNOWN] = {.name = "[unknown]"}};
-    const struct label labels[] = {
-        [LABEL_CONTENT] = {.text = "", STYLE_REMARK}, [LABEL_PEER] = {0}};
+    struct graph *graph =
+        NEW(struct graph, .nodes = ARRAY_OF(struct node), .series = ARRAY_OF(struct series),
+            .edges = ARRAY_OF(uint32_t), .hints = g_new0(uint32_t, HINTS));
 
-    g_array_append_vals(graph->kinds, kinds, G_N_ELEMENTS(kinds));
-    g_array_append_vals(graph->labels, labels, G_N_ELEMENTS(labels));
+    graph_add_names(graph);
     g_array_append_vals(graph->edges, &(uint32_t){EDGES_END}, 1);
     return graph;
 }
@@ -34,12 +23,7 @@ void graph_free(struct graph *graph)
     g_array_unref(graph->nodes);
     g_array_unref(graph->series);
     g_array_unref(graph->edges);
-    g_array_unref(graph->kinds);
-    g_array_unref(graph->labels);
-    g_hash_table_unref(graph->kind_numbers);
-    g_hash_table_unref(graph->label_numbers);
-    g_hash_table_unref(graph->attributes);
-    g_string_chunk_free(graph->strings);
+    graph_free_names(graph);
     g_free(graph->hints);
     g_free(graph);
 }
@@ -136,46 +120,6 @@ uint32_t graph_find_tagged(struct graph *graph, uint64_t *word, struct range *bl
         return NO_NODE;
     *word = address;
     return node;
-}
-
-/* Types of one name, such as a class and the C type that replaces it, may differ in opacity. */
-uint16_t graph_kind(struct graph *graph, struct kind kind)
-{
-    kind.name = g_string_chunk_insert_const(graph->strings, kind.name);
-
-    void *key = GSIZE_TO_POINTER(GPOINTER_TO_SIZE(kind.name) << 2 | kind.opacity);
-    guint number = GPOINTER_TO_UINT(g_hash_table_lookup(graph->kind_numbers, key));
-
-    if (number || graph->kinds->len > UINT16_MAX)
-        return number ? number : KIND_UNKNOWN;
-    g_hash_table_insert(graph->kind_numbers, key, GUINT_TO_POINTER(graph->kinds->len));
-    return g_array_append_val(graph->kinds, kind)->len - 1;
-}
-
-uint32_t graph_label(struct graph *graph, const char *text, enum label_style style, bool is_own)
-{
-    const char *kept = g_string_chunk_insert_const(graph->strings, text);
-    void *key = GSIZE_TO_POINTER(GPOINTER_TO_SIZE(kept) << 3 | style);
-    guint number = GPOINTER_TO_UINT(g_hash_table_lookup(graph->label_numbers, key));
-
-    if (number)
-        return number;
-    g_hash_table_insert(graph->label_numbers, key, GUINT_TO_POINTER(graph->labels->len));
-    if (style == STYLE_ATTRIBUTE)
-        g_hash_table_insert(graph->attributes, (char *)kept, GUINT_TO_POINTER(graph->labels->len));
-    g_array_append_vals(graph->labels,
-                        &(struct label){kept, style, is_own, style == STYLE_ATTRIBUTE}, 1);
-    return graph->labels->len - 1;
-}
-
-void graph_confirm_label(struct graph *graph, uint32_t label)
-{
-    g_array_index(graph->labels, struct label, label).may_be_data = false;
-}
-
-void graph_confirm_name(struct graph *graph, const char *name)
-{
-    graph_confirm_label(graph, GPOINTER_TO_UINT(g_hash_table_lookup(graph->attributes, name)));
 }
 
 uint32_t graph_begin_edges(const struct graph *graph)

@@ -36,7 +36,7 @@ static bool is_object(const struct node *node)
     return node->flags & NODE_OBJECT;
 }
 
-static void claim(struct trace *trace, uint32_t index, uint32_t path)
+void trace_claim(struct trace *trace, uint32_t index, uint32_t path)
 {
     struct node *node = graph_node(trace->graph, index);
 
@@ -58,7 +58,7 @@ void trace_resume(struct trace *trace)
         node->flags &= ~NODE_UNLISTED;
     FOR_EACH (const struct claim, each, trace->postponed)
         if (is_unclaimed(graph_node(trace->graph, each->node)))
-            claim(trace, each->node, each->path);
+            trace_claim(trace, each->node, each->path);
     g_array_set_size(trace->postponed, 0);
 }
 
@@ -67,7 +67,7 @@ void trace_named_root(struct trace *trace, uint32_t node, uint32_t label)
     const struct node *root = graph_node(trace->graph, node);
 
     if (is_unclaimed(root))
-        claim(trace, node, paths_extend(trace->paths, NO_PATH, label, root->kind));
+        trace_claim(trace, node, paths_extend(trace->paths, NO_PATH, label, root->kind));
 }
 
 void trace_root(struct trace *trace, uint32_t node, uint32_t label)
@@ -78,7 +78,7 @@ void trace_root(struct trace *trace, uint32_t node, uint32_t label)
         return;
     uint32_t path = paths_extend(trace->paths, NO_PATH, label, KIND_NATIVE);
 
-    claim(trace, node, paths_extend(trace->paths, path, LABEL_ITEM, root->kind));
+    trace_claim(trace, node, paths_extend(trace->paths, path, LABEL_ITEM, root->kind));
 }
 
 static void follow(struct trace *trace, const struct node *from, const struct edge_list *edge)
@@ -88,15 +88,15 @@ static void follow(struct trace *trace, const struct node *from, const struct ed
     if (is_object(from) && !(to->flags & (NODE_OBJECT | NODE_SPARE))) {
         to->kind = to->flags & NODE_PART ? to->kind : from->kind;
         to->flags |= NODE_PART;
-        claim(trace, edge->to, from->path);
+        trace_claim(trace, edge->to, from->path);
     } else if (edge->label == LABEL_INNER) {
-        claim(trace, edge->to, from->path);
+        trace_claim(trace, edge->to, from->path);
     } else if (!trace->skips_older || !(to->flags & NODE_OLDER) ||
                path_root_label(trace->paths, from->path)->style != STYLE_NATIVE_ROOT) {
         uint32_t label =
             graph_label_at(trace->graph, edge->label)->may_be_data ? LABEL_ITEM : edge->label;
 
-        claim(trace, edge->to, paths_extend(trace->paths, from->path, label, to->kind));
+        trace_claim(trace, edge->to, paths_extend(trace->paths, from->path, label, to->kind));
     }
 }
 
@@ -228,57 +228,4 @@ void trace_garbage_parts(struct trace *trace)
     trace_spread(trace, REACH_ALL);
     FOR_EACH (struct node, node, trace->graph->nodes)
         node->flags &= ~NODE_SEALED;
-}
-
-/* ---- Sharing ---- */
-
-/* A container with two names is one holder, and so is a class or a module that many refer to. */
-static bool may_be_shared(const struct trace *trace, const struct node *node)
-{
-    const struct path *path = paths_get(trace->paths, node->path);
-
-    return node->flags & (NODE_OBJECT | NODE_PART) && !path->is_holder &&
-           (!path->is_named || path->is_recursive);
-}
-
-/* Marks the node and all that it leads to, as far as they may be shared. */
-static void share(const struct trace *trace, uint32_t start, GArray *stack)
-{
-    struct node *node = graph_node(trace->graph, start);
-
-    if (node->flags & NODE_SHARED || !may_be_shared(trace, node))
-        return;
-    node->flags |= NODE_SHARED;
-    for (g_array_append_val(stack, start); stack->len;) {
-        uint32_t from = pop_node(stack);
-
-        FOR_EACH_EDGE (edge, trace->graph, from) {
-            node = graph_node(trace->graph, edge.to);
-            if (node->flags & NODE_SHARED || !may_be_shared(trace, node))
-                continue;
-            node->flags |= NODE_SHARED;
-            if (node->edges)
-                g_array_append_val(stack, edge.to);
-        }
-    }
-}
-
-void trace_sharing(struct trace *trace)
-{
-    struct graph *graph = trace->graph;
-    g_autoptr(GArray) stack = ARRAY_OF(uint32_t);
-
-    FOR_EACH (const struct node, node, graph->nodes) {
-        if (!node->edges || !is_object(node) || node->flags & NODE_NAMESPACE ||
-            path_root_label(trace->paths, node->path)->style == STYLE_VERDICT)
-            continue;
-        const char *holder = paths_get(trace->paths, node->path)->holder;
-
-        FOR_EACH_EDGE (edge, graph, INDEX_OF(node)) {
-            const struct node *to = graph_node(graph, edge.to);
-
-            if (to->path != node->path && paths_get(trace->paths, to->path)->holder != holder)
-                share(trace, edge.to, stack);
-        }
-    }
 }

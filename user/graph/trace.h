@@ -44,6 +44,8 @@ static inline uint32_t pop_node(GArray *stack)
     return last;
 }
 
+/* For an unclaimed node. The next trace_spread() follows its edges. */
+void trace_claim(struct trace *trace, uint32_t node, uint32_t path);
 /* These do nothing to a node that is claimed already. In the first, the label is the node's. */
 void trace_named_root(struct trace *trace, uint32_t node, uint32_t label);
 void trace_root(struct trace *trace, uint32_t node, uint32_t label);
@@ -63,5 +65,3 @@ void trace_handles(struct trace *trace);
 void trace_garbage(struct trace *trace, uint32_t node, uint32_t label);
 /* Claims what is left of the blocks that garbage leads to, and then opens the sealed ones. */
 void trace_garbage_parts(struct trace *trace);
-/* Once holders have names: sets NODE_SHARED on the objects that another holder reaches too. */
-void trace_sharing(struct trace *trace);

@@ -1,6 +1,7 @@
 #include "snapshot/claims.h"
 
 #include "graph/cycles.h"
+#include "graph/sharing.h"
 #include "snapshot/blocks.h"
 #include "snapshot/roots.h"
 
