@@ -61,6 +61,8 @@ struct heaps *heaps_walk(const GArray *files, struct heap_sink *sink)
         ranges_sort(sink->covered);
         g_array_append_val(heaps->walked, heap);
         g_ptr_array_remove(heaps->unwalked, (void *)allocator);
+        if (walker->has_unknown_copy && walker->has_unknown_copy(heap.state))
+            g_ptr_array_add(heaps->unwalked, (void *)allocator);
     }
     sink->usage.resident_free = MAX(sink->usage.resident_free, 0);
     return heaps;

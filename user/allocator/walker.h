@@ -10,6 +10,29 @@
 /* `gap` is the number of bytes between one block of the allocator's and the next. */
 typedef void block_visitor(void *data, struct range block, uint16_t gap);
 
+/* Places for `count` blocks of one size, with no gap between them: a slab, a span or a page. */
+struct slab {
+    uint64_t start, size;
+    uint32_t count;
+    uint64_t *free; /* SLAB_WORDS(count) words, with a set bit for each place that is free */
+};
+
+#define SLAB_WORDS(count) (((size_t)(count) + 63) / 64)
+
+typedef void slab_visitor(void *data, const struct slab *slab);
+
+static inline bool slab_is_free(const struct slab *slab, uint32_t index)
+{
+    return slab->free[index / 64] >> index % 64 & 1;
+}
+
+static inline struct range slab_block(const struct slab *slab, uint32_t index)
+{
+    uint64_t start = slab->start + index * slab->size;
+
+    return (struct range){start, start + slab->size};
+}
+
 struct heap_usage {
     int64_t resident_in_use, resident_free;
     int64_t missing;   /* bytes that the allocator's own accounts have, but that made no sense */
@@ -23,6 +46,7 @@ struct heap_sink {
     GArray *covered; /* the set of ranges that are accounted for; sorted before each walk */
     block_visitor *visit;
     void *data;
+    slab_visitor *visit_slab; /* if NULL, `visit` gets a slab's blocks one by one */
     struct heap_usage usage;
 };
 
@@ -39,8 +63,10 @@ struct heap_walker {
     /* The block in use that seems to start at `address` right now; empty if there is none. */
     struct range (*block_at)(void *heap, uint64_t address);
     void (*release)(void *heap);
+    /* Optional. Whether the process uses a further copy, whose layout failed the checks. */
+    bool (*has_unknown_copy)(void *heap);
 
-    /* Where no heap was found: adds to `covered` the allocator's records, which point to blocks. */
+    /* Where a heap was not walked: adds to `covered` the records that point to its blocks. */
     void (*cover_records)(struct space *space, GArray *covered);
 };
 
@@ -48,3 +74,11 @@ struct heap_walker {
 void sink_cover(struct heap_sink *sink, struct range range);
 /* For a block in use, which has `header` bytes of the allocator's in front of it. */
 void sink_add_block(struct heap_sink *sink, struct range block, uint16_t header);
+/* For the blocks in use in a slab, which must lie in a range that sink_cover() is given. */
+void sink_add_slab(struct heap_sink *sink, const struct slab *slab);
+/* Visits the slab's blocks in use. */
+void slab_visit_blocks(const struct slab *slab, block_visitor *visit, void *data);
+
+/* Visits each multiple of `unit` that lies in a resident page of anonymous memory. */
+void search_aligned(struct space *space, uint64_t unit, void (*visit)(void *data, uint64_t address),
+                    void *data);
