@@ -44,7 +44,7 @@ uint16_t graph_kind(struct graph *graph, struct kind kind)
 uint32_t graph_label(struct graph *graph, const char *text, enum label_style style, bool is_own)
 {
     const char *kept = g_string_chunk_insert_const(graph->strings, text);
-    void *key = GSIZE_TO_POINTER(GPOINTER_TO_SIZE(kept) << 3 | style);
+    void *key = GSIZE_TO_POINTER(GPOINTER_TO_SIZE(kept) << 4 | style);
     guint number = GPOINTER_TO_UINT(g_hash_table_lookup(graph->label_numbers, key));
 
     if (number)

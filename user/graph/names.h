@@ -34,6 +34,7 @@ enum label_style {
     STYLE_TASK_LOCAL, /* of a coroutine */
     STYLE_MODULE,
     STYLE_NATIVE_ROOT,
+    STYLE_MEMBER,  /* of a native struct */
     STYLE_VERDICT, /* such as [garbage] */
 };
 

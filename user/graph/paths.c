@@ -89,6 +89,17 @@ static void begin_holder(struct paths *paths, struct path *path, char *name, boo
     g_free(name);
 }
 
+/* The members of a local variable go inside its parentheses. */
+static char *join_name(const char *holder, const struct label *label)
+{
+    int length = (int)strlen(holder);
+
+    if (label->style != STYLE_MEMBER)
+        return g_strjoin(label->style == STYLE_ATTRIBUTE ? "." : "", holder, label->text, NULL);
+    length -= g_str_has_suffix(holder, ")");
+    return g_strdup_printf("%.*s.%s%s", length, holder, label->text, holder + length);
+}
+
 /*
  * A holder's name follows attributes up to the first container. But where a library merely carries
  * the program's own frame or its one instance of a class, the line to change is in those.
@@ -109,10 +120,7 @@ static void name_holder(struct paths *paths, struct path *path, const struct pat
     } else if (may_change_hands && kind->is_own && path->objects == 1) {
         begin_holder(paths, path, g_strconcat(kind->name, " (instance)", NULL), true);
     } else if (parent->is_holder && label->style != STYLE_UNNAMED && !path->is_recursive) {
-        begin_holder(paths, path,
-                     g_strjoin(label->style == STYLE_ATTRIBUTE ? "." : "", parent->holder,
-                               label->text, NULL),
-                     parent->has_own_holder);
+        begin_holder(paths, path, join_name(parent->holder, label), parent->has_own_holder);
     } else {
         path->holder = parent->holder;
         path->has_own_holder = parent->has_own_holder;

@@ -10,19 +10,27 @@
 #define COMPRESSED_WITH_ZSTD 2 /* ELFCOMPRESS_ZSTD, which Debian 12's elf.h and libelf lack */
 #define FD_PATH_LENGTH 32
 
-/*
- * libdw reads every section that it knows. The places of variables are often half of them. Given a
- * link to a supplement, it would open whatever path that names.
- */
-static bool is_not_for_lines(const char *section)
+/* libdw reads every section that it knows, and would open any path that names a supplement. */
+static bool is_never_used(const char *section)
 {
-    static const char *const unused[] = {"debug_loc",   "debug_mac", "debug_pub",    "debug_gnu",
-                                         "debug_frame", "debugdata", "debugaltlink", "debug_sup"};
+    static const char *const unused[] = {"debug_mac", "debug_pub",    "debug_gnu", "debug_frame",
+                                         "debugdata", "debugaltlink", "debug_sup"};
 
     for (size_t i = 0; i < G_N_ELEMENTS(unused); i++)
         if (strstr(section, unused[i]))
             return true;
     return !strstr(section, "debug");
+}
+
+/* The places of variables are often half of the DWARF. */
+static bool is_not_for_lines(const char *section)
+{
+    return strstr(section, "debug_loc") || is_never_used(section);
+}
+
+static bool is_not_for_variables(const char *section)
+{
+    return g_str_has_suffix(section, "debug_line") || is_never_used(section);
 }
 
 static void unpack_zstd(struct dwarf_file *file, Elf_Scn *section, GElf_Shdr *header, size_t size)
@@ -71,11 +79,11 @@ static void read_section(struct dwarf_file *file, Elf_Scn *section, GElf_Shdr *h
         ((char *)data->d_buf)[data->d_size - 1] = 0;
 }
 
-struct dwarf_file *dwarf_file_open(struct binary *binary)
+static struct dwarf_file *open_alone(struct binary *binary, enum dwarf_use use)
 {
     struct dwarf_file *file =
-        NEW(struct dwarf_file, .buffers = g_ptr_array_new_with_free_func(g_free));
-    Elf *elf = binary_reopen(binary, is_not_for_lines);
+        NEW(struct dwarf_file, .use = use, .buffers = g_ptr_array_new_with_free_func(g_free));
+    Elf *elf = binary_reopen(binary, use == DWARF_LINES ? is_not_for_lines : is_not_for_variables);
     GElf_Shdr header;
     size_t names = 0;
 
@@ -97,6 +105,15 @@ struct dwarf_file *dwarf_file_open(struct binary *binary)
     return NULL;
 }
 
+struct dwarf_file *dwarf_file_open(struct binary *binary, enum dwarf_use use)
+{
+    struct dwarf_file *file = open_alone(binary, use);
+
+    if (file && binary->supplement && (file->supplement = open_alone(binary->supplement, use)))
+        dwarf_setalt(file->dwarf, file->supplement->dwarf);
+    return file;
+}
+
 void dwarf_file_free(struct dwarf_file *file)
 {
     if (!file)
@@ -105,6 +122,7 @@ void dwarf_file_free(struct dwarf_file *file)
 
     dwarf_end(file->dwarf);
     elf_end(elf);
+    dwarf_file_free(file->supplement);
     g_ptr_array_unref(file->buffers);
     g_free(file);
 }
@@ -173,7 +191,7 @@ static int copy_of_split(struct dwarf_file *file, const struct binary *holder, D
     int copy = -1;
 
     for (guint i = 0; i < candidates->len && copy < 0; i++) {
-        struct dwarf_file *split = dwarf_file_open(candidates->pdata[i]);
+        struct dwarf_file *split = open_alone(candidates->pdata[i], file->use);
 
         if (split && file->size + split->size <= MAX_TABLE_BYTES &&
             has_split_unit(split, id_of(unit->cu))) {

@@ -5,14 +5,22 @@
 
 #include "binary/elf/binary.h"
 
+/* Which sections are read. */
+enum dwarf_use {
+    DWARF_LINES,
+    DWARF_VARIABLES
+};
+
 struct dwarf_file {
     Dwarf *dwarf;
-    GPtrArray *buffers; /* of the sections that we unpacked */
+    enum dwarf_use use;
+    struct dwarf_file *supplement; /* or NULL */
+    GPtrArray *buffers;            /* of the sections that we unpacked */
     uint64_t size;
 };
 
 /* NULL if it has no DWARF that can be read. */
-struct dwarf_file *dwarf_file_open(struct binary *binary);
+struct dwarf_file *dwarf_file_open(struct binary *binary, enum dwarf_use use);
 void dwarf_file_free(struct dwarf_file *file);
 
 /*

@@ -15,7 +15,7 @@ struct die_range {
 /* Our own index, since clang writes no .debug_aranges and libdw's scope search is linear. */
 struct source_index {
     struct binary *holder;
-    struct dwarf_file *file, *supplement;
+    struct dwarf_file *file;
     GArray *units;         /* struct die_range */
     GHashTable *functions; /* a unit's offset -> struct functions */
     size_t ranges;
@@ -64,15 +64,11 @@ static struct source_index *index_of(struct binary *binary)
 
     index->units = ARRAY_OF(struct die_range);
     index->functions = g_hash_table_new_full(NULL, NULL, NULL, free_functions);
-    if (holder->supplement)
-        index->supplement = dwarf_file_open(holder->supplement);
-    index->file = dwarf_file_open(holder);
+    index->file = dwarf_file_open(holder, DWARF_LINES);
     if (!index->file)
         return index;
     Dwarf *dwarf = index->file->dwarf;
 
-    if (index->supplement)
-        dwarf_setalt(dwarf, index->supplement->dwarf);
     for (Dwarf_Off at = 0;
          dwarf_nextcu(dwarf, at, &next, &header, NULL, NULL, NULL) == 0 && next > at; at = next)
         if (dwarf_offdie(dwarf, at + header, &unit) &&
@@ -224,7 +220,6 @@ void source_index_free(struct source_index *index)
     if (!index)
         return;
     dwarf_file_free(index->file);
-    dwarf_file_free(index->supplement);
     g_array_unref(index->units);
     g_hash_table_unref(index->functions);
     g_free(index);
