@@ -28,7 +28,11 @@ def test_five_hundred_libraries(loader, profile_it, most_cut):
 
 def test_an_allocator_that_is_overwritten_and_loaded_again(loader):
     profile, _ = profile_command([loader, "overwrite", allocator_plugin(1), allocator_plugin(40)])
-    assert [row["allocs"] for row in profile.rows("make")] == [1000, 1]
+    rows = profile.rows("make")
+    assert sum(row["allocs"] for row in rows) == 1001
+    # The old code's lines are gone, unless a poll came in time. The new code's would be wrong.
+    source = Path(rows[0]["file"]).read_text().splitlines()
+    assert {source[row["line"] - 1] for row in rows if "line" in row} == {"void make(void)"}
     assert profile["quality"]["warnings"] == []
 
 

@@ -1,5 +1,6 @@
 #include "binary/elf/binary.h"
 
+#include <elfutils/libdwelf.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -59,6 +60,7 @@ struct binary *binary_open(int fd)
         return NULL;
     }
     binary->size = status.st_size;
+    binary->modified = status.st_mtim;
     binary->entry = header.e_entry;
     for (int i = 0; i < MAX_SEGMENTS && gelf_getphdr(binary->elf, i, &segment); i++) {
         segment.p_filesz =
@@ -104,6 +106,21 @@ static uint64_t unpacked_size(const struct binary *binary, const GElf_Shdr *head
                                                                       : MAX(size, header->sh_size);
 }
 
+/* A file that was only touched still has its build ID. */
+static bool is_overwritten(const struct binary *binary, Elf *now)
+{
+    const void *old_id, *new_id;
+    struct stat status;
+
+    if (fstat(binary->fd, &status) == 0 &&
+        memcmp(&status.st_mtim, &binary->modified, sizeof(status.st_mtim)) == 0)
+        return false;
+    ssize_t length = dwelf_elf_gnu_build_id(binary->elf, &old_id);
+
+    return length <= 0 || dwelf_elf_gnu_build_id(now, &new_id) != length ||
+           memcmp(old_id, new_id, length) != 0;
+}
+
 Elf *binary_reopen(struct binary *binary, bool (*is_unwanted)(const char *section))
 {
     Elf *elf = elf_begin(binary->fd, ELF_C_READ, NULL);
@@ -111,6 +128,10 @@ Elf *binary_reopen(struct binary *binary, bool (*is_unwanted)(const char *sectio
     size_t names = 0;
     GElf_Shdr header;
 
+    if (!elf || is_overwritten(binary, elf)) {
+        elf_end(elf);
+        return NULL;
+    }
     elf_getshdrstrndx(binary->elf, &names);
     for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
         const char *name =

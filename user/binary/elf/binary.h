@@ -20,6 +20,7 @@ struct binary {
     int fd;
     Elf *elf;
     uint64_t size;
+    struct timespec modified;
     uint64_t entry;
     GArray *segments;          /* GElf_Phdr, of every type */
     GArray *functions;         /* struct range, sorted: what .eh_frame covers */
@@ -49,7 +50,7 @@ void binary_free(struct binary *binary);
 
 /*
  * A second handle, whose data elf_end() frees. It lacks the sections that `is_unwanted` names, and
- * those that would take too much memory.
+ * those that would take too much memory. NULL once other code has overwritten the file.
  */
 Elf *binary_reopen(struct binary *binary, bool (*is_unwanted)(const char *section));
 
