@@ -32,10 +32,8 @@ def check_pauses(profile, told, knows_longest=True):
     for truth in told:
         pause = sum(entry["pause_ns"] for entry in profile["gc"]
                     if entry["interpreter"] == truth["interpreter"])
-        # From 3.13 the probes enclose the callbacks, and so any wait for a core beside them.
-        # Before, the callbacks enclose the probes, so the least pause is by CPU time.
-        timed = sum(g["pause_ns"] for g in truth["change"])
-        assert 0.8 * truth["cpu_ns"] <= pause <= max(1.2 * timed, timed + truth["untimed_ns"])
+        # Any wait for a core may lie between the probes, or outside them.
+        assert 0.8 * truth["cpu_ns"] <= pause <= 1.2 * truth["cpu_ns"] + truth["waited_ns"]
         [full] = [entry for entry in profile["gc"]
                   if (entry["interpreter"], entry["generation"]) == (truth["interpreter"], 2)]
         assert ("longest_pause_ns" in full) == knows_longest
