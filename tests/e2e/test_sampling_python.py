@@ -141,7 +141,7 @@ def test_windows_stand_for_the_time_between_them(how):
     ask(target, "look")
     truth = ask(target, "fork" if how == "child" else "churn")
     for profiler in profilers:
-        assert profiler.stop().row("churn")["bytes"] == pytest.approx(truth, rel=0.5)
+        assert profiler.stop().row("churn")["bytes"] == pytest.approx(truth, rel=0.35)
 
 
 @short_form("3.13")
