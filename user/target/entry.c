@@ -14,6 +14,7 @@
 #include "target/detour.h"
 #include "target/free_places.h"
 #include "target/memory/mappings.h"
+#include "target/memory/ranges.h"
 #include "target/procfs.h"
 #include "target/seccomp.h"
 #include "target/thread_state.h"
@@ -275,14 +276,9 @@ static bool succeeded(long result, const char *what, GError **error)
     return result >= 0 || fail(error, "it cannot %s (%s)", what, g_strerror((int)-result));
 }
 
-static uint64_t whole_pages(uint64_t bytes)
-{
-    return (bytes + PAGE_BYTES - 1) / PAGE_BYTES * PAGE_BYTES;
-}
-
 static long map(struct entry *entry, struct range range, int access, int flags, uint64_t offset)
 {
-    size_t size = whole_pages(range.end - range.start);
+    size_t size = align_up(range.end - range.start, PAGE_BYTES);
     long file = flags & MAP_ANONYMOUS ? -1 : entry->detour.file;
     long start =
         call(entry, SYS_mmap, (uint64_t[6]){range.start, size, access, flags, file, offset});
@@ -350,7 +346,7 @@ static bool map_library(struct entry *entry, const struct binary *library, struc
 
     if (!code || !data)
         return fail(error, "the sampler's file is damaged");
-    uint64_t zeros = whole_pages(data->p_vaddr + data->p_filesz);
+    uint64_t zeros = align_up(data->p_vaddr + data->p_filesz, PAGE_BYTES);
     uint64_t end = data->p_vaddr + data->p_memsz;
     long bias = map(entry, (struct range){0, end}, PROT_READ, MAP_PRIVATE, 0);
     uint64_t advice[6] = {bias + wiped.start, wiped.end - wiped.start, MADV_WIPEONFORK};

@@ -1,14 +1,10 @@
 #include "target/free_places.h"
 
 #include "target/memory/mappings.h"
+#include "target/memory/ranges.h"
 
 #define LOWEST_ADDRESS (1 << 20)
 #define STACK_ROOM (64 << 20)
-
-static uint64_t round_up(uint64_t value, uint64_t unit)
-{
-    return (value + unit - 1) / unit * unit;
-}
 
 /* An allocprof that was killed may have left its code in some of the cells. */
 static uint64_t find_zeros(const struct image *image, uint64_t used_until, size_t size)
@@ -16,7 +12,7 @@ static uint64_t find_zeros(const struct image *image, uint64_t used_until, size_
     static const uint8_t zeros[PAGE_BYTES];
     uint8_t cell[PAGE_BYTES];
 
-    for (uint64_t at = round_up(used_until, PAGE_BYTES) - size; at >= used_until; at -= size)
+    for (uint64_t at = align_up(used_until, PAGE_BYTES) - size; at >= used_until; at -= size)
         if (image_read(image, at, cell, size) && memcmp(cell, zeros, size) == 0)
             return at;
     return 0;
@@ -41,7 +37,7 @@ static uint64_t find_in_file(const struct image *image, const struct mapping *ma
         uint64_t end = mapping->bias + segment->p_vaddr + segment->p_memsz;
 
         if (segment->p_type == PT_LOAD && segment->p_flags & PF_X && end >= PAGE_BYTES &&
-            round_up(end, PAGE_BYTES) == mapping->range.end)
+            align_up(end, PAGE_BYTES) == mapping->range.end)
             return find_zeros(image, end, size);
     }
     return 0;
@@ -73,7 +69,7 @@ uint64_t find_pages_near(const GArray *mappings, struct range code, size_t size)
 {
     uint64_t start = LOWEST_ADDRESS, best = 0, least = JUMP_REACH;
 
-    size = round_up(size, PAGE_BYTES);
+    size = align_up(size, PAGE_BYTES);
     FOR_EACH (const struct vma, above, mappings) {
         uint64_t place = place_in_gap(start, above, size);
         uint64_t span = MAX(code.end, place + size) - MIN(code.start, place);
