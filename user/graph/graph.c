@@ -42,7 +42,7 @@ uint32_t graph_add(struct graph *graph, struct series blocks, uint16_t kind, uin
         all->len > graph->sorted ? &g_array_index(all, struct series, all->len - 1) : NULL;
 
     blocks.first = graph->nodes->len;
-    if (blocks.first + blocks.count > MAX_NODES)
+    if (!blocks.count || blocks.first + blocks.count > MAX_NODES)
         return NO_NODE;
     /* A pointer to an empty block holds it. */
     blocks.gap += !blocks.size;
@@ -141,6 +141,17 @@ void graph_end_edges(struct graph *graph, uint32_t node, uint32_t begun)
     graph_node(graph, node)->edges = graph->edges->len > begun ? begun : 0;
     if (graph->edges->len > begun)
         g_array_append_vals(graph->edges, &(uint32_t){EDGES_END}, 1);
+}
+
+void graph_open_edges(struct graph *graph, uint32_t node)
+{
+    graph->open_node = node;
+    graph->open_edges = graph_begin_edges(graph);
+}
+
+void graph_close_edges(struct graph *graph)
+{
+    graph_end_edges(graph, graph->open_node, graph->open_edges);
 }
 
 uint32_t label_of_pointer(uint64_t word, struct range block)

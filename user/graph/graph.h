@@ -5,6 +5,7 @@
 #include "graph/names.h"
 
 #define NO_NODE UINT32_MAX
+#define NODE_MOST_REFERENCES ((1 << 23) - 1)
 
 enum node_flag {
     NODE_FREE = 1 << 0, /* a place for a block, which holds none */
@@ -58,6 +59,7 @@ struct edge_list {
 
 struct graph {
     GArray *nodes, *series, *edges, *kinds, *labels;
+    uint32_t open_node, open_edges;
     guint sorted; /* so many of the series are in order */
     uint32_t *hints;
     GHashTable *kind_numbers, *label_numbers;
@@ -90,6 +92,35 @@ static inline struct range block_in(const struct series *series, uint32_t index)
     return (struct range){start, start + series->size};
 }
 
+struct graph_block {
+    uint32_t node;
+    struct range range;
+    uint64_t size;
+    bool is_pool;
+    uint32_t series, index; /* of the next */
+};
+
+static inline bool graph_next_block(const struct graph *graph, struct graph_block *block)
+{
+    if (block->series >= graph->series->len)
+        return false;
+    const struct series *series = &g_array_index(graph->series, struct series, block->series);
+
+    block->node = series->first + block->index;
+    block->range = block_in(series, block->index);
+    block->size = block->range.end - block->range.start;
+    block->is_pool = series->is_pool;
+    if (++block->index == series->count) {
+        block->series++;
+        block->index = 0;
+    }
+    return true;
+}
+
+/* By address, with the free places of pools. */
+#define FOR_EACH_BLOCK(block, graph) \
+    for (struct graph_block block = {0}; graph_next_block(graph, &block);)
+
 /* Alike for a size that was asked for and the size of its chunk. */
 static inline uint64_t size_class(uint64_t size)
 {
@@ -105,7 +136,9 @@ uint32_t graph_find(struct graph *graph, uint64_t address, struct range *block);
 /* Likewise for a word that may have a tag in its top bits, which is then taken off. */
 uint32_t graph_find_tagged(struct graph *graph, uint64_t *word, struct range *block);
 
-/* The edges that are added between these two are the node's. */
+/* The edges that are added between these two are the node's, in place of any that it had. */
+void graph_open_edges(struct graph *graph, uint32_t node);
+void graph_close_edges(struct graph *graph);
 uint32_t graph_begin_edges(const struct graph *graph);
 void graph_add_edge(struct graph *graph, uint32_t to, uint32_t label);
 void graph_end_edges(struct graph *graph, uint32_t node, uint32_t begun);
