@@ -60,15 +60,14 @@ int64_t python_arenas_missing(const struct python_heap *heap)
 {
     int64_t missing = 0;
 
-    FOR_EACH (const struct series, series, heap->graph->series) {
-        uint64_t fit = series->size / heap->common.arena_bytes;
-        uint64_t count = fit >= LEAST_ARENAS ? 1ULL << (g_bit_storage(fit) - 1) : 0;
-        uint64_t slack = series->size - count * heap->common.arena_bytes;
-
-        if (series->is_pool || !count || slack > (series->size < 16 * PAGE_BYTES ? 24 : PAGE_BYTES))
+    FOR_EACH_BLOCK (block, heap->graph) {
+        if (block.is_pool || block.size < LEAST_ARENAS * heap->common.arena_bytes)
             continue;
-        for (uint32_t i = 0; i < series->count; i++)
-            missing += missing_in_table(heap, block_in(series, i).start, count);
+        uint64_t count = 1ULL << (g_bit_storage(block.size / heap->common.arena_bytes) - 1);
+        uint64_t slack = block.size - count * heap->common.arena_bytes;
+
+        if (slack <= (block.size < 16 * PAGE_BYTES ? 24 : PAGE_BYTES))
+            missing += missing_in_table(heap, block.range.start, count);
     }
     return missing;
 }

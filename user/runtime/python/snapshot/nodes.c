@@ -3,7 +3,7 @@
 #include "processor.h"
 #include "runtime/python/snapshot/values.h"
 
-#define MOST_REFERENCES (INT32_MAX / 2)
+#define IMMORTAL_REFERENCES (INT32_MAX / 2)
 #define INT_TAG_BITS 3
 #define MAX_OBJECT_BYTES (1ULL << 44)
 
@@ -12,13 +12,15 @@ int32_t reference_count(const struct python_heap *heap, uint64_t first_word)
     /* A free list may be linked through this word. */
     if (heap->layout.has_flags_in_count ? (uint16_t)(first_word >> 32) : first_word >> 32)
         return 0;
-    return (int32_t)MIN((uint32_t)first_word, MOST_REFERENCES);
+    return (uint32_t)first_word >= IMMORTAL_REFERENCES
+               ? NODE_MOST_REFERENCES
+               : (int32_t)MIN((uint32_t)first_word, NODE_MOST_REFERENCES - 1);
 }
 
 bool is_surely_object(const struct node *node)
 {
     return node->flags & NODE_OBJECT &&
-           (node->references < LOWEST_ADDRESS || node->references == MOST_REFERENCES);
+           (node->references < LOWEST_ADDRESS || node->references == NODE_MOST_REFERENCES);
 }
 
 uint64_t object_size(const struct python_heap *heap, const struct python_type *type,

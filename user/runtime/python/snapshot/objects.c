@@ -115,11 +115,9 @@ static bool read_block(struct python_heap *heap, uint32_t index, const struct co
     node->header = (object.address - copy->block.start) / 16;
     node->references = references;
     node->kind = object.type->kind;
-
-    uint32_t begun = graph_begin_edges(heap->graph);
-
+    graph_open_edges(heap->graph, index);
     add_references(&object);
-    graph_end_edges(heap->graph, index, begun);
+    graph_close_edges(heap->graph);
     return !object.is_torn;
 }
 
