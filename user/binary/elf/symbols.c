@@ -165,6 +165,22 @@ const struct symbol *binary_symbol_at(struct binary *binary, uint64_t address)
     return NULL;
 }
 
+const struct symbol *binary_variable_at(struct binary *binary, int type, uint64_t address)
+{
+    const GArray *sorted = binary_symbols(binary);
+    const struct symbol *symbol = last_starting_by(sorted, address);
+
+    /* The offsets of thread-local variables are sorted in among the addresses of functions. */
+    for (int i = 0; symbol && i < MAX_INNER_SYMBOLS; symbol--) {
+        if (symbol->type == type && address - symbol->address < symbol->size)
+            return symbol;
+        if ((const char *)symbol == sorted->data)
+            break;
+        i += type != STT_TLS || symbol->type == STT_TLS;
+    }
+    return NULL;
+}
+
 /* The C library calls its own memset and kin through slots that such a function fills. */
 static const char *name_of_resolver(const struct symbols *symbols, uint64_t address)
 {

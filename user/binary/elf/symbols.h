@@ -19,6 +19,8 @@ const struct symbol *binary_symbol(struct binary *binary, const char *name);
 uint64_t binary_function(struct binary *binary, const char *name);
 /* The function that holds `address`, or NULL. */
 const struct symbol *binary_symbol_at(struct binary *binary, uint64_t address);
+/* The symbol of type STT_OBJECT that holds an address, or of STT_TLS an offset; or NULL. */
+const struct symbol *binary_variable_at(struct binary *binary, int type, uint64_t address);
 /* The name of the symbol whose address the loader writes at `slot`, or NULL. */
 const char *binary_import_at(struct binary *binary, uint64_t slot);
 /* One such slot of `name`, or 0. */

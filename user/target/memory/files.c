@@ -1,6 +1,7 @@
 #include "target/memory/files.h"
 
 #include <inttypes.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "binary/debug/debug_file.h"
@@ -9,7 +10,6 @@
 #include "target/procfs.h"
 
 #define MAX_SEGMENTS 64
-#define MAX_INNER_SYMBOLS 16
 #define DELETED " (deleted)"
 
 static void release_file(void *data)
@@ -18,7 +18,10 @@ static void release_file(void *data)
 
     g_free(file->name);
     g_free(file->path);
-    binary_free(file->binary);
+    if (file->shared)
+        g_hash_table_unref(file->shared);
+    else
+        binary_free(file->binary);
 }
 
 /* From the headers that the file's first mapping holds. */
@@ -89,20 +92,56 @@ GArray *files_list(struct space *space)
     return files;
 }
 
+void files_share_binaries(GArray *files, GHashTable *binaries)
+{
+    FOR_EACH (struct loaded_file, file, files)
+        file->shared = g_hash_table_ref(binaries);
+}
+
+/* Takes over `fd`. */
+static struct binary *open_with_debug_files(const struct space *space, int fd, const char *path)
+{
+    struct binary *binary = binary_open(fd);
+    int root = binary ? proc_open_root(space_thread(space)) : -1;
+
+    if (binary)
+        binary_find_debug_files(binary, root, path);
+    if (root >= 0)
+        close(root);
+    return binary;
+}
+
 struct binary *file_binary(const struct space *space, struct loaded_file *file)
 {
     const struct vma *mapping = file->is_tried ? NULL : space_mapping_at(space, file->code);
     int fd = mapping ? space_open_file(space, mapping) : -1;
+    struct stat status;
 
     file->is_tried = true;
-    if (fd < 0 || !(file->binary = binary_open(fd)))
+    if (fd < 0)
         return file->binary;
-    int root = proc_open_root(space_thread(space));
+    if (!file->shared)
+        return file->binary = open_with_debug_files(space, fd, file->path);
+    /* An inode keeps its number while we have it open. */
+    g_autofree char *key =
+        fstat(fd, &status) ? NULL : g_strdup_printf("%lx:%lx", status.st_dev, status.st_ino);
 
-    binary_find_debug_files(file->binary, root, file->path);
-    if (root >= 0)
-        close(root);
+    if (!key || (file->binary = g_hash_table_lookup(file->shared, key)))
+        close(fd);
+    else if ((file->binary = open_with_debug_files(space, fd, file->path)))
+        g_hash_table_insert(file->shared, g_steal_pointer(&key), file->binary);
     return file->binary;
+}
+
+struct loaded_file *file_at(const GArray *files, uint64_t address)
+{
+    struct loaded_file *all = (struct loaded_file *)files->data;
+    struct loaded_file *below = last_starting_by(files, address);
+    guint next = below ? below - all + 1 : 0;
+
+    if (below && address < below->data.end)
+        return below;
+    return next < files->len && address >= all[next].code ? &all[next] : NULL;
 }
 
 struct loaded_file *file_with_data_at(const GArray *files, uint64_t address)
@@ -112,24 +151,10 @@ struct loaded_file *file_with_data_at(const GArray *files, uint64_t address)
     return file && address < file->data.end ? file : NULL;
 }
 
-static const struct symbol *variable_at(struct binary *binary, uint64_t address)
-{
-    const GArray *sorted = binary_symbols(binary);
-    const struct symbol *symbol = last_starting_by(sorted, address);
-
-    for (int i = 0; symbol && i < MAX_INNER_SYMBOLS; i++, symbol--) {
-        if (symbol->type == STT_OBJECT && address - symbol->address < symbol->size)
-            return symbol;
-        if ((const char *)symbol == sorted->data)
-            break;
-    }
-    return NULL;
-}
-
 char *file_name_variable(const struct loaded_file *file, uint64_t address, uint64_t fallback)
 {
     const struct symbol *symbol =
-        file->binary ? variable_at(file->binary, address - file->bias) : NULL;
+        file->binary ? binary_variable_at(file->binary, STT_OBJECT, address - file->bias) : NULL;
 
     if (!symbol)
         return g_strdup_printf("%s:0x%" PRIx64, file->name, fallback - file->bias);

@@ -11,12 +11,17 @@ struct loaded_file {
     bool is_program, is_libc;
     bool is_tried; /* file_binary() has tried to open it */
     struct binary *binary;
+    GHashTable *shared; /* which owns the binary; or NULL */
 };
 
 /* struct loaded_file, by address. */
 GArray *files_list(struct space *space);
+/* Before any is opened. `binaries` keeps each struct binary by a string, for the next list. */
+void files_share_binaries(GArray *files, GHashTable *binaries);
 /* Opens the file when first needed. NULL if that fails. */
 struct binary *file_binary(const struct space *space, struct loaded_file *file);
+/* The file whose code, constants or variables are at `address`; or NULL. */
+struct loaded_file *file_at(const GArray *files, uint64_t address);
 struct loaded_file *file_with_data_at(const GArray *files, uint64_t address);
 /* A new string: "module:symbol", or without one "module:0x4a10" for the address `fallback`. */
 char *file_name_variable(const struct loaded_file *file, uint64_t address, uint64_t fallback);
