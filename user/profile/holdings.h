@@ -11,6 +11,7 @@
 #define HOLDER_UNKNOWN "[unknown]"
 #define HOLDER_OLDER "[older heap]"
 #define HOLDER_ANONYMOUS "[anonymous]"
+#define HOLDER_ALLOCATOR "[allocator]"
 #define HOLDER_INTERPRETER "[interpreter]"
 
 struct holding {
