@@ -38,6 +38,7 @@ struct heap_usage {
     int64_t missing;   /* bytes that the allocator's own accounts have, but that made no sense */
     int64_t trimmable; /* the part of resident_free that the program could give back */
     const char *trim_call; /* by this call; NULL if nothing is trimmable */
+    uint64_t own_block;    /* one that an allocator made for itself and keeps no pointer to, or 0 */
 };
 
 /* What the walkers of one process add their findings to. */
