@@ -1,4 +1,5 @@
 #include "allocator/finder.h"
+#include "allocator/mimalloc/heap.h"
 #include "binary/elf/symbols.h"
 #include "profile/profile.h"
 
@@ -104,4 +105,5 @@ const struct allocator mimalloc_allocator = {
     .find_functions = find_functions,
     .wrapper_prefix = "", /* `wrappers` has its forms of the standard names */
     .wrappers = "_?mi_\\w*(?:alloc|new|dup)\\w*",
+    .walker = &mimalloc_walker,
 };

@@ -1,0 +1,92 @@
+#include "allocator/mimalloc/arenas.h"
+
+#include "allocator/mimalloc/segments.h"
+
+#define MAX_ARENAS 1024
+#define RECORD_WORDS 32
+#define MAX_SEGMENTS (1 << 18)
+#define MAX_SLICES (1 << 24)
+
+struct search {
+    struct space *space;
+    struct page_listing *listing;
+    GArray *taken;
+};
+
+/* ---- Version 2 ---- */
+
+/* The record ends with its bitmaps. That of parts in use is first, and it points to the second. */
+static uint64_t find_bitmap(uint64_t record, const uint64_t *words, size_t from, uint64_t length)
+{
+    for (size_t i = from; i < RECORD_WORDS; i++) {
+        uint64_t bitmap = words[i] - 8 * length;
+
+        if (bitmap > record + 8 * i && bitmap <= record + 8 * RECORD_WORDS)
+            return bitmap;
+    }
+    return 0;
+}
+
+/* From `at` on, the record has the start, the count of segments and the words in a bitmap. */
+static void try_segment_arena(struct search *search, uint64_t record, const uint64_t *words,
+                              size_t at)
+{
+    uint64_t start = words[at], count = words[at + 1], length = words[at + 2];
+    uint64_t bitmap = find_bitmap(record, words, at + 3, length);
+
+    if ((uint32_t)words[0] - 1 >= MAX_ARENAS || !start || start % LEAST_SEGMENT_BYTES ||
+        start >> ADDRESS_BITS || count - 1 >= MAX_SEGMENTS || length != SLAB_WORDS(count) ||
+        !bitmap)
+        return;
+    for (uint64_t i = 0; i < count && !space_is_exhausted(search->space); i++) {
+        bool is_taken = space_word(search->space, bitmap + i / 64 * 8) >> i % 64 & 1;
+        uint64_t part = start + i * LEAST_SEGMENT_BYTES;
+
+        ranges_add(is_taken ? search->taken : search->listing->owned,
+                   (struct range){part, part + LEAST_SEGMENT_BYTES});
+    }
+}
+
+/* ---- Version 3 ---- */
+
+#define SUBPROCESS_WORD 3
+
+struct slice_arena_layout {
+    size_t table;       /* the offset of mi_subproc_t's arenas, which follow their count */
+    size_t slices_word; /* the count of the arena's own slices follows */
+};
+
+/* An arena begins with its record, which leads back to the table that `variable` is in. */
+static void try_slice_arena(struct search *search, uint64_t variable, uint64_t start,
+                            const uint64_t *words, struct slice_arena_layout layout)
+{
+    uint64_t table = words[SUBPROCESS_WORD] + layout.table, index = (variable - table) / 8;
+    uint64_t slices = words[layout.slices_word], own = words[layout.slices_word + 1];
+
+    if (start % SLICE_BYTES || index >= MAX_ARENAS || !own || own >= slices || slices > MAX_SLICES)
+        return;
+    uint64_t count = space_word(search->space, table - 8);
+
+    if (index >= count || count > MAX_ARENAS)
+        return;
+    ranges_add(search->listing->owned, (struct range){start, start + slices * SLICE_BYTES});
+    ranges_add(search->listing->records, (struct range){start, start + own * SLICE_BYTES});
+}
+
+static void try_arena(void *data, uint64_t variable, uint64_t record)
+{
+    struct search *search = data;
+    uint64_t words[RECORD_WORDS];
+
+    space_read(search->space, record, words, sizeof(words));
+    try_segment_arena(search, record, words, 1); /* 2.0.9 */
+    try_segment_arena(search, record, words, 4); /* from 2.1.2 */
+    try_slice_arena(search, variable, record, words, (struct slice_arena_layout){8, 4});
+    try_slice_arena(search, variable, record, words, (struct slice_arena_layout){32, 5}); /* 3.2 */
+}
+
+void arenas_list(struct space *space, const struct copy *copy, struct page_listing *listing,
+                 GArray *taken)
+{
+    copy_visit_pointers(space, copy, try_arena, &(struct search){space, listing, taken});
+}

@@ -1,0 +1,237 @@
+#include "allocator/mimalloc/heap.h"
+
+#include "allocator/allocator.h"
+#include "allocator/free_blocks.h"
+#include "allocator/mimalloc/arenas.h"
+#include "allocator/mimalloc/page_map.h"
+#include "allocator/mimalloc/segments.h"
+
+#define TRIES 4
+
+struct heap {
+    struct space *space;
+    GArray *copies;
+    GArray *maps;      /* struct page_map */
+    GArray *segments;  /* struct segments */
+    GPtrArray *walked; /* struct copy: the first of each file whose copies are known and in use */
+    bool has_unknown_copy;
+};
+
+/* ---- Finding ---- */
+
+static void release(void *data)
+{
+    struct heap *heap = data;
+
+    g_array_unref(heap->copies);
+    g_array_unref(heap->maps);
+    g_array_unref(heap->segments);
+    g_ptr_array_unref(heap->walked);
+    g_free(heap);
+}
+
+static bool is_first_of_file(const GArray *copies, const struct copy *copy)
+{
+    return copy == (const struct copy *)copies->data || copy[-1].file != copy->file;
+}
+
+static void judge_file(struct heap *heap, const struct copy *first)
+{
+    int known = 0, unknown = 0, with_pages = 0;
+
+    FOR_EACH (const struct copy, copy, heap->copies)
+        with_pages += copy->file == first->file && copy->has_pages;
+    FOR_EACH (const struct page_map, map, heap->maps)
+        if (map->copy->file == first->file)
+            *(map->layout || !map->has_pages ? &known : &unknown) += 1;
+    FOR_EACH (const struct segments, segments, heap->segments)
+        if (segments->copy->file == first->file)
+            *(segments->layout ? &known : &unknown) += 1;
+    if (unknown || with_pages > known)
+        heap->has_unknown_copy = true;
+    else if (known || is_allocator_library(first->file->name))
+        g_ptr_array_add(heap->walked, (void *)first);
+}
+
+static void *find(struct space *space, const GArray *files)
+{
+    g_autoptr(GArray) copies = copies_find(space, files);
+
+    if (!copies->len)
+        return NULL;
+    struct heap *heap = NEW(struct heap, space, g_array_ref(copies), ARRAY_OF(struct page_map),
+                            segments_find(space, copies), g_ptr_array_new(), false);
+
+    FOR_EACH (const struct copy, copy, copies) {
+        if (!is_first_of_file(copies, copy))
+            continue;
+        page_maps_find(space, copy, heap->maps);
+        judge_file(heap, copy);
+    }
+    /* CPython has a copy that it does not use. */
+    if (!heap->walked->len && !heap->has_unknown_copy)
+        g_clear_pointer(&heap, release);
+    return heap;
+}
+
+static bool has_unknown_copy(void *heap)
+{
+    return ((struct heap *)heap)->has_unknown_copy;
+}
+
+/* ---- Walking ---- */
+
+struct walk {
+    struct heap_sink *sink;
+    struct page_listing listing;
+    GArray *kept;        /* the set of ranges that mi_collect() cannot give back */
+    GHashTable *delayed; /* a heap of version 2 -> the sorted blocks whose free is delayed */
+};
+
+/* The first free from another thread in a full page goes to a list of the page's heap. */
+static const GArray *delayed_frees(struct walk *walk, const struct page *page)
+{
+    struct space *space = walk->sink->space;
+    uint64_t heap = space_word(space, page->record + page->layout->heap);
+    uint64_t list = heap + page->layout->delayed_frees;
+    GArray *blocks = g_hash_table_lookup(walk->delayed, GSIZE_TO_POINTER(heap));
+
+    if (blocks)
+        return blocks;
+    g_hash_table_insert(walk->delayed, GSIZE_TO_POINTER(heap), blocks = ARRAY_OF(uint64_t));
+    for (int i = 0; i < TRIES && heap; i++) {
+        uint64_t head = space_word(space, list);
+
+        cached_add_list(g_array_set_size(blocks, 0), space, head, 2ULL * walk->listing.pages->len);
+        if (head)
+            space_drop_cache(space);
+        if (space_word(space, list) == head)
+            break;
+    }
+    cached_sort(blocks);
+    return blocks;
+}
+
+static bool has_block_in_use(const struct slab *slab)
+{
+    for (uint32_t i = 0; i < slab->count; i++)
+        if (!slab_is_free(slab, i))
+            return true;
+    return false;
+}
+
+static void add_page(struct walk *walk, const struct page *page)
+{
+    uint64_t bitmap[SLAB_WORDS(MAX_PAGE_BLOCKS)];
+    struct slab slab = {.free = bitmap};
+    enum page_state state =
+        page_read_blocks(walk->sink->space, page, &slab, &walk->listing.missing);
+
+    if (state == PAGE_DAMAGED) {
+        ranges_add(walk->listing.unknown, page->slices);
+        walk->listing.missing += (int64_t)(slab.count * slab.size);
+    }
+    if (state != PAGE_LISTED || !slab.count)
+        return;
+    if (page->layout->heap)
+        slab_mark_cached(&slab, delayed_frees(walk, page));
+    sink_add_slab(walk->sink, &slab);
+    if (has_block_in_use(&slab))
+        ranges_add(walk->kept, page->slices);
+}
+
+static void add_missing(void *data, struct range range)
+{
+    struct walk *walk = data;
+
+    walk->listing.missing += space_resident_in(walk->sink->space, range);
+}
+
+static void list_pages(const struct heap *heap, struct walk *walk)
+{
+    struct page_listing *listing = &walk->listing;
+    g_autoptr(GArray) taken = ARRAY_OF(struct range);
+
+    FOR_EACH_POINTER (const struct copy, copy, heap->walked)
+        arenas_list(heap->space, copy, listing, taken);
+    FOR_EACH (const struct page_map, map, heap->maps)
+        if (map->layout)
+            page_map_list_pages(heap->space, map, listing);
+    FOR_EACH (const struct segments, segments, heap->segments)
+        if (segments->layout)
+            segments_list_pages(heap->space, segments, listing);
+    g_array_append_vals(listing->owned, listing->records->data, listing->records->len);
+    ranges_sort(listing->owned);
+    ranges_sort(taken);
+    FOR_EACH (const struct range, range, taken)
+        ranges_visit_gaps(listing->owned, *range, add_missing, walk);
+}
+
+static void add_trimmable(void *data, struct range range)
+{
+    struct heap_sink *sink = data;
+
+    sink->usage.trimmable += space_resident_in(sink->space, range);
+}
+
+static void cover(void *data, struct range range)
+{
+    struct walk *walk = data;
+
+    sink_cover(walk->sink, range);
+    ranges_visit_gaps(walk->kept, range, add_trimmable, walk->sink);
+}
+
+static const char *trim_call(const struct heap *heap)
+{
+    /* Arrow's copy is out of the program's reach. */
+    FOR_EACH_POINTER (const struct copy, copy, heap->walked)
+        if (g_str_has_prefix(copy->file->name, "libarrow."))
+            return "Arrow's MemoryPool::ReleaseUnused(), or release_unused(),";
+    return heap->segments->len ? "mi_collect(true) on each thread" : "mi_collect(true)";
+}
+
+static void walk_heap(void *data, struct heap_sink *sink)
+{
+    const struct heap *heap = data;
+    g_autoptr(GArray) pages = ARRAY_OF(struct page), owned = ARRAY_OF(struct range),
+                      kept = ARRAY_OF(struct range), unknown = ARRAY_OF(struct range);
+    g_autoptr(GHashTable) delayed =
+        g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_array_unref);
+    struct walk walk = {sink, {pages, owned, kept, unknown, 0}, kept, delayed};
+    int64_t trimmable_before = sink->usage.trimmable;
+
+    list_pages(heap, &walk);
+    FOR_EACH (const struct page, page, pages)
+        add_page(&walk, page);
+    ranges_sort(kept);
+    ranges_sort(unknown);
+    /* What may have unlisted blocks stays a root, so that what those hold is not called leaked. */
+    FOR_EACH (const struct range, range, owned)
+        ranges_visit_gaps(unknown, *range, cover, &walk);
+    sink->usage.missing += walk.listing.missing;
+    if (sink->usage.trimmable > 2 * trimmable_before)
+        sink->usage.trim_call = trim_call(heap);
+}
+
+static struct range block_at(void *data, uint64_t address)
+{
+    const struct heap *heap = data;
+    struct page page;
+
+    FOR_EACH (const struct page_map, map, heap->maps)
+        if (map->layout && page_map_page_at(heap->space, map, address, &page))
+            return page_block_at(heap->space, &page, address);
+    FOR_EACH (const struct segments, segments, heap->segments)
+        if (segments->layout && segments_page_at(heap->space, segments, address, &page))
+            return page_block_at(heap->space, &page, address);
+    return (struct range){0};
+}
+
+const struct heap_walker mimalloc_walker = {
+    .find = find,
+    .walk = walk_heap,
+    .block_at = block_at,
+    .release = release,
+    .has_unknown_copy = has_unknown_copy,
+};
