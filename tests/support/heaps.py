@@ -6,7 +6,8 @@ from support.processes import read_line
 from support.profiling import start_gated
 from support.runtimes import runtime
 
-LINKAGES = [*(name for name in ALLOCATORS if not name.startswith("musl")), "mimalloc3"]
+LINKAGES = [*(name for name in ALLOCATORS if not name.startswith("musl")), "mimalloc3",
+            "tcmalloc-newest", "tcmalloc-newest-static"]
 LOST_PARTS = ("Session", "Connection")
 
 
@@ -18,6 +19,10 @@ def linkage(allocator):
         header, = prefix.glob("include/**/mimalloc-new-delete.h")
         return [f"-I{header.parent}", "-xc++", header, "-xnone", f"-L{prefix}/lib",
                 f"-Wl,-rpath,{prefix}/lib", "-lmimalloc"], {}
+    if allocator.startswith("tcmalloc-newest"):
+        folder = runtime("gperftools") / "lib"
+        library = "tcmalloc-static" if allocator.endswith("static") else "tcmalloc"
+        return [f"-L{folder}", f"-Wl,-rpath,{folder}", *ALLOCATORS[library][1]], {}
     if allocator == "mimalloc-static":
         runtime("mimalloc")
     _, flags, preload = ALLOCATORS[allocator]

@@ -1,6 +1,6 @@
 /* gperftools' tcmalloc, and Google's later one. */
 #include "allocator/finder.h"
-#include "binary/elf/symbols.h"
+#include "allocator/tcmalloc/heap.h"
 #include "profile/profile.h"
 
 /* The operators are aliases of these. */
@@ -20,7 +20,7 @@ static void find_functions(const struct allocator *self, struct function_finder 
 {
     find_under_usual_prefixes(self, finder);
     /* The debugging build aborts if a block from malloc is deleted. */
-    if (!binary_symbol(finder->binary, "_ZN11MallocBlock10alloc_map_E"))
+    if (!tcmalloc_is_debugging(finder->binary))
         finder_add_stand_ins(finder, stand_ins, "tc_", true);
 }
 
@@ -28,9 +28,10 @@ const struct allocator tcmalloc_allocator = {
     .name = "tcmalloc",
     .marks = {"tc_malloc", "TCMallocInternalMalloc"},
     .pool_marks = {"tc_malloc"},
-    .library = "libtcmalloc",
+    .library = TCMALLOC_LIBRARY,
     .trait = TRAIT_OTHER_MALLOC,
     .prefixes = {"tc_"},
     .find_functions = find_functions,
     .wrappers = "tc_new\\w*",
+    .walker = &tcmalloc_walker,
 };
