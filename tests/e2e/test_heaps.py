@@ -2,11 +2,10 @@
 import pytest
 
 from support.forms import short_form, sized
-from support.heaps import LINKAGES, LOST_PARTS, Service
+from support.heaps import ALLOCATORS, LINKAGES, LOST_PARTS, Service
 from support.profiling import Profiler
 from support.snapshots import MIB, areas, kinds, snapshot, summed
 
-ALLOCATORS = ["glibc", "jemalloc", "tcmalloc", "mimalloc", "mimalloc3"]
 # Those of --by size, which hold a Connection and a Session with their counts.
 LOST_SIZES = {512: "Connection", 1024: "Session"}
 
@@ -64,6 +63,6 @@ def test_a_profile_tells_what_is_lost_from_what_is_kept(allocator):
     assert "unwalked-allocator" not in kinds(profile)
     check_leaks(profile, {part: {"blocks": after[part]["blocks"] - before[part]["blocks"]}
                           for part in LOST_PARTS})
-    texts = summed(profile.rows(size=2048), "holder", "live")
-    assert sum(count for holder, count in texts.items() if "g_service" in holder) == pytest.approx(
-        (after["cache_"]["blocks"] - before["cache_"]["blocks"]) / 2, rel=0.03)
+    # The service itself is older than the profile. Half of the cache's blocks are its texts.
+    assert 2 * profile.row(holder="[older heap]", size=2048)["live"] == pytest.approx(
+        after["cache_"]["blocks"] - before["cache_"]["blocks"], rel=0.03)

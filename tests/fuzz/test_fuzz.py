@@ -8,7 +8,8 @@ from pathlib import Path
 import pytest
 
 from support.build import BUILD, REPOSITORY, fixture
-from support.forms import short_form, sized
+from support.forms import long_form_only, short_form, sized
+from support.heaps import ALLOCATORS, Service
 from support.processes import TIMEOUT, run
 from support.profiling import start_gated
 from support.pythons import python
@@ -61,8 +62,8 @@ def swift():
 
 
 def heap():
-    return [struct.pack("<HBBQ", kind, rarity, kind, 0x21 * rarity) for kind in range(8)
-            for rarity in (3, 9)]
+    return [struct.pack("<HBBQ", kind, rarity, kind, 0x21 * rarity)
+            for first, rarity in ((0, 3), (0, 9), (16, 0)) for kind in range(first, first + 8)]
 
 
 @pytest.mark.parametrize("seeds, runs", [(saved, 10000), (options, 25000), (cfi, 4000),
@@ -79,6 +80,23 @@ def test_fuzz_heap(version, runs):
     fuzz(heap, runs, FUZZ_TARGET=str(target.pid))
 
 
+@pytest.mark.parametrize("allocator", ALLOCATORS)
+def test_fuzz_walker(allocator):
+    service = Service(allocator, mib=1, workers=2)
+    blocks = sum(part["blocks"] for part in service.ledger().values())
+    output = fuzz(heap, sized(60, 1000), FUZZ_TARGET=str(service.pid), FUZZ_WALKERS="1")
+    walks = [[int(word) for word in line.split()] for line in output.splitlines()]
+    # The first input is empty. Others must get past the checks of the layout, and do harm.
+    assert walks[0][0] >= blocks and walks[0][1] == 0
+    assert any(found > blocks / 10 and missing for found, missing in walks)
+
+
+@long_form_only
+@pytest.mark.parametrize("allocator", ALLOCATORS)
+def test_fuzz_service(allocator):
+    fuzz(heap, 25, FUZZ_TARGET=str(Service(allocator, mib=1, workers=2).pid))
+
+
 def fuzz(seeds, runs, **env):
     os.mkdir("corpus")
     for number, seed in enumerate(seeds()):
@@ -89,3 +107,4 @@ def fuzz(seeds, runs, **env):
     assert result.returncode == 0, result.stderr[-6000:]
     # Seeds that the parser turns away at its door would test nothing.
     assert int(re.search(r"INITED cov: (\d+)", result.stderr)[1]) > 100
+    return result.stdout

@@ -1,12 +1,13 @@
 """heap_service.cc on each allocator."""
 import json
 
-from support.build import ALLOCATORS, LIBRARIES, fixture
+from support.build import ALLOCATORS as LINK_FLAGS, LIBRARIES, fixture
 from support.processes import read_line
 from support.profiling import start_gated
 from support.runtimes import runtime
 
-LINKAGES = [*(name for name in ALLOCATORS if not name.startswith("musl")), "mimalloc3",
+ALLOCATORS = ["glibc", "jemalloc", "tcmalloc", "mimalloc", "mimalloc3"]
+LINKAGES = [*(name for name in LINK_FLAGS if not name.startswith("musl")), "mimalloc3",
             "tcmalloc-newest", "tcmalloc-newest-static"]
 LOST_PARTS = ("Session", "Connection")
 
@@ -22,10 +23,10 @@ def linkage(allocator):
     if allocator.startswith("tcmalloc-newest"):
         folder = runtime("gperftools") / "lib"
         library = "tcmalloc-static" if allocator.endswith("static") else "tcmalloc"
-        return [f"-L{folder}", f"-Wl,-rpath,{folder}", *ALLOCATORS[library][1]], {}
+        return [f"-L{folder}", f"-Wl,-rpath,{folder}", *LINK_FLAGS[library][1]], {}
     if allocator == "mimalloc-static":
         runtime("mimalloc")
-    _, flags, preload = ALLOCATORS[allocator]
+    _, flags, preload = LINK_FLAGS[allocator]
     return flags, {"LD_PRELOAD": str(LIBRARIES / preload)} if preload else {}
 
 
