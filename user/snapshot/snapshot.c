@@ -111,9 +111,8 @@ static void add_blocks(const struct scan *scan, struct profile *profile,
     g_autoptr(GHashTable) samples = g_hash_table_new(hash_pointer, NULL);
     struct census census = {scan, profile, process, stacks, samples, {{0}}};
 
-    FOR_EACH (const struct series, series, scan->graph->series)
-        for (uint32_t i = 0; i < series->count; i++)
-            add_block(&census, series->first + i, (int64_t)series->size);
+    FOR_EACH_BLOCK (block, scan->graph)
+        add_block(&census, block.node, (int64_t)block.size);
 }
 
 static struct memory memory_of(const struct scan *scan)
