@@ -155,10 +155,16 @@ def test_a_damaged_heap_fails_the_check():
 
 
 def test_blocks_that_only_an_unknown_heap_may_hold_fail_the_check():
+    program, _ = fixture_on("musl", "lost.c")
+    result = run([ALLOCPROF, "--limit", "leaked-bytes=0", "--excuse", "lose_*", "--", program])
+    assert_cannot_check(result, r"lost \(\d+\) uses musl")
+    assert gate(program).returncode == 3
+
+
+def test_a_program_on_jemalloc_is_checked_whole():
     program, _ = fixture_on("jemalloc", "lost.c")
     result = run([ALLOCPROF, "--limit", "leaked-bytes=0", "--excuse", "lose_*", "--", program])
-    assert_cannot_check(result, r"lost \(\d+\) uses jemalloc")
-    assert gate(program).returncode == 3
+    assert result.returncode == 0 and gate(program).returncode == 3
     assert gate(fixture_on("jemalloc", "odd_memory.c")[0], "tagged").returncode == 0
 
 

@@ -86,7 +86,7 @@ def test_a_busy_service_has_its_leak_told_from_its_cache(allocator):
         assert sum(holders(profile, "look_up").values()) > 500
         assert set(summed(profile["rows"], "region", "leaked")) == {"audit:audit"}
         assert listed["audit:journal"] >= 0.9 * sum(listed.values())
-        assert ("unwalked-allocator" in kinds(profile)) == (allocator != "glibc")
+        assert "unwalked-allocator" not in kinds(profile)
 
 
 def test_a_limit_is_a_leak_check():

@@ -111,13 +111,11 @@ def test_a_damaged_heap_gives_a_partial_answer():
     assert kinds(profile) == {"damaged-heap"} and profile["quality"]["estimated"]
 
 
-@pytest.mark.parametrize("allocator", ["jemalloc", "jemalloc-static", "tcmalloc-preloaded",
-                                       "mimalloc", "musl"])
-def test_another_allocator_is_named(allocator):
-    program, env = fixture_on(allocator, "heap_shapes.c")
+def test_an_allocator_without_a_walker_is_named():
+    program, env = fixture_on("musl", "heap_shapes.c")
     target = start_gated([program, "plain"], env=env)
     profile = snapshot(target.pid)
-    assert profile.warnings(allocator.split("-")[0]) and kinds(profile) == {"unwalked-allocator"}
+    assert profile.warnings("musl") and kinds(profile) == {"unwalked-allocator"}
     assert areas(profile)["anonymous"] > 10_000 * 2000
     result = run([ALLOCPROF, "snapshot", "-p", target.pid, "--limit", "leaked-bytes=0"])
     assert result.returncode == 1 and f"({target.pid}) uses" in result.stderr
@@ -128,7 +126,7 @@ def test_redis():
     server, port = start_redis()
     load_redis(port, 20000)
     profile = snapshot(server.pid)
-    assert profile.warnings("jemalloc")
+    assert not kinds(profile)
     assert sum(areas(profile).values()) == pytest.approx(rollup(server.pid)["Rss"], rel=0.02)
 
 

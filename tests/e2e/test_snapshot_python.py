@@ -83,7 +83,7 @@ def test_other_allocators(env):
     assert {name: holders_of(profile, name) for name in names} == {
         name: {HOLDERS[name]: COUNT} for name in names}
     check_large_objects(profile)
-    assert kinds(profile) == ({"unwalked-allocator"} if env == JEMALLOC or not lists_all else set())
+    assert kinds(profile) == (set() if lists_all else {"unwalked-allocator"})
 
 
 @pytest.mark.parametrize("build", ["python-3.10", "python-free-threaded"])

@@ -21,8 +21,8 @@ static bool is_library_of(const struct allocator *allocator, const struct loaded
     return allocator->library && g_str_has_prefix(file->name, allocator->library);
 }
 
-static bool is_used_in(const struct allocator *allocator, const struct space *space,
-                       struct loaded_file *file)
+bool allocator_is_used_in(const struct allocator *allocator, const struct space *space,
+                          struct loaded_file *file)
 {
     if (!file->is_program)
         return is_library_of(allocator, file);
@@ -39,10 +39,24 @@ static GPtrArray *recognise(const struct space *space, const GArray *files)
 
     FOR_EACH (struct loaded_file, file, files)
         FOR_EACH_ALLOCATOR (allocator)
-            if (!allocator->is_default && is_used_in(allocator, space, file) &&
+            if (!allocator->is_default && allocator_is_used_in(allocator, space, file) &&
                 !g_ptr_array_find(used, allocator, NULL))
                 g_ptr_array_add(used, (void *)allocator);
     return used;
+}
+
+/* Each allocator has a call of its own to give memory back; the one that gives most is advised. */
+static void walk_heap(const struct walked_heap *heap, struct heap_sink *sink)
+{
+    struct heap_usage before = sink->usage;
+
+    sink->usage.trimmable = 0;
+    heap->walker->walk(heap->state, sink);
+    ranges_sort(sink->covered);
+    if (sink->usage.trimmable <= before.trimmable) {
+        sink->usage.trimmable = before.trimmable;
+        sink->usage.trim_call = before.trim_call;
+    }
 }
 
 struct heaps *heaps_walk(const GArray *files, struct heap_sink *sink)
@@ -57,8 +71,7 @@ struct heaps *heaps_walk(const GArray *files, struct heap_sink *sink)
 
         if (!heap.state)
             continue;
-        walker->walk(heap.state, sink);
-        ranges_sort(sink->covered);
+        walk_heap(&heap, sink);
         g_array_append_val(heaps->walked, heap);
         g_ptr_array_remove(heaps->unwalked, (void *)allocator);
         if (walker->has_unknown_copy && walker->has_unknown_copy(heap.state))

@@ -8,8 +8,12 @@
 struct heaps *heaps_walk(const GArray *files, struct heap_sink *sink);
 void heaps_free(struct heaps *heaps);
 
+/* Whether the file's name or symbols say that it has a copy of the allocator. */
+bool allocator_is_used_in(const struct allocator *allocator, const struct space *space,
+                          struct loaded_file *file);
 bool heaps_any_walked(const struct heaps *heaps);
-/* The name of an allocator that the process uses and whose heap was not walked, or NULL. */
+/* The name of an allocator in use that has no walker, or of which a copy failed its checks; or
+ * NULL. */
 const char *heaps_unwalked(const struct heaps *heaps);
 /* Adds to `covered`, a set of ranges, the records that such allocators keep of their blocks. */
 void heaps_cover_records(const struct heaps *heaps, GArray *covered);

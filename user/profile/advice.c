@@ -125,12 +125,9 @@ char *advice_on_holders(const struct profile_process *process)
 
 char *advice_on_contents(const struct profile_process *process)
 {
-    bool is_walked = has(process, TRAIT_PYTHON) ||
-                     (has(process, TRAIT_GLIBC) && !has(process, TRAIT_OTHER_MALLOC));
-
     if (process->heap)
         return list_heap(process);
-    if (!runs(process) || !is_walked)
+    if (!runs(process) || !has(process, TRAIT_PYTHON | TRAIT_GLIBC | TRAIT_OTHER_MALLOC))
         return NULL;
     return clause("see what it holds", advice_command(process, "snapshot --by holder"));
 }
