@@ -248,6 +248,8 @@ struct seccomp {
 
 struct task_struct {
     unsigned int __state;
+    int on_cpu;
+    unsigned long nvcsw, nivcsw;
     unsigned long jobctl;
     struct seccomp seccomp;
     unsigned int ptrace;

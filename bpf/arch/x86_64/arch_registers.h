@@ -15,4 +15,5 @@ struct pt_regs {
     (r).ax, (r).cx, (r).dx, (r).si, (r).di, (r).r8, (r).r9, (r).r10, (r).r11
 #define IS_IN_EXIT_CALL(r) ((r).orig_ax == 60 || (r).orig_ax == 231) /* exit, exit_group */
 #define REMAPPED(r) (r).ax, (r).orig_ax == 25 && (__s64)(r).ax > 0 ? (r).dx : 0 /* mremap */
+#define PROGRAM_COUNTER_OF(r) ((r).ip)
 #define THREAD_POINTER_OF(task) ((task)->thread.fsbase)
