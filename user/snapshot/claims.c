@@ -117,12 +117,24 @@ static void claim_anonymous_and_newer(struct scan *scan, uint32_t label)
     trace_spread(&scan->trace, REACH_ALL);
 }
 
+static void claim_allocators_own(struct scan *scan)
+{
+    struct range block;
+    uint32_t node =
+        scan->native.own_block ? graph_find(scan->graph, scan->native.own_block, &block) : NO_NODE;
+
+    if (node != NO_NODE && is_unclaimed(graph_node(scan->graph, node)))
+        trace_root(&scan->trace, node,
+                   graph_label(scan->graph, HOLDER_ALLOCATOR, STYLE_NATIVE_ROOT, false));
+}
+
 void claims_unnamed(struct scan *scan)
 {
     struct trace *trace = &scan->trace;
     bool has_older = scan->request->has_older_blocks;
     uint32_t older = graph_label(scan->graph, HOLDER_OLDER, STYLE_NATIVE_ROOT, false);
 
+    claim_allocators_own(scan);
     claim_flagged(scan, NODE_OLDER, older);
     trace_spread(trace, REACH_ALL);
     if (unclaimed_bytes(scan))
