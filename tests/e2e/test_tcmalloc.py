@@ -9,7 +9,7 @@ from support.forms import short_form
 from support.heaps import linkage
 from support.processes import read_line
 from support.profiling import finish, open_gate, profile_command, start_gated
-from support.snapshots import MIB, areas, kinds, snapshot, summed
+from support.snapshots import MIB, areas, kinds, snapshot, summed, without_huge_pages
 
 COUNT = 4000
 BUILDS = ["tcmalloc", "tcmalloc-static", "tcmalloc-newest", "tcmalloc-newest-static"]
@@ -20,7 +20,7 @@ def program_on(build):
 
 
 def look_at(*arguments, build="tcmalloc", env=None):
-    target = start_gated([program_on(build), *arguments], env=env)
+    target = start_gated([program_on(build), *arguments], env=env, preexec_fn=without_huge_pages)
     return snapshot(target.pid, "--by", "holder,size"), target
 
 

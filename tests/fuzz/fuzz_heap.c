@@ -14,6 +14,9 @@
 #define MEMORY_OFFSET_BITS 39 /* files and the page map are read below, and heaps above */
 #define PROBED_BLOCKS 64      /* one in so many is also looked up by its address */
 
+/* What spoils the words runs for each of them, and is not under test. */
+#define UNWATCHED __attribute__((no_sanitize("coverage", "address", "undefined")))
+
 struct fault {
     uint16_t seed;
     uint8_t rarity; /* one word in about 2 to this power */
@@ -24,28 +27,28 @@ struct fault {
 static const struct fault *faults;
 static size_t fault_count;
 
-static uint64_t spoil(const struct fault *fault, uint64_t address, uint64_t word,
-                      uint64_t neighbour)
+UNWATCHED static uint64_t spoil(const struct fault *fault, uint64_t address, uint64_t word,
+                                uint64_t neighbour)
 {
     const uint64_t results[KINDS] = {fault->value,
-                                word ^ 1ULL << fault->value % 64,
-                                word + (int8_t)fault->value,
-                                word + 16L * (int16_t)fault->value,
-                                address - 8 * (fault->value % 8),
-                                neighbour,
-                                0,
-                                ~0ULL >> fault->value % 64};
+                                     word ^ 1ULL << fault->value % 64,
+                                     word + (int8_t)fault->value,
+                                     word + 16L * (int16_t)fault->value,
+                                     address - 8 * (fault->value % 8),
+                                     neighbour,
+                                     0,
+                                     ~0ULL >> fault->value % 64};
 
     return results[fault->kind % KINDS];
 }
 
-static bool is_chosen(uint64_t number, unsigned rarity)
+UNWATCHED static bool is_chosen(uint64_t number, unsigned rarity)
 {
     return !rarity || number * 0x9e3779b97f4a7c15 >> (64 - rarity) == 0;
 }
 
 /* Damage that is dense but local passes the checks of a layout, and so reaches the walk. */
-static bool strikes(const struct fault *fault, uint64_t address)
+UNWATCHED static bool strikes(const struct fault *fault, uint64_t address)
 {
     return is_chosen(address + fault->seed, 4 + fault->rarity % 12) &&
            is_chosen(address / PAGE_BYTES + fault->seed, fault->kind / KINDS % 4 * 2);
@@ -53,7 +56,7 @@ static bool strikes(const struct fault *fault, uint64_t address)
 
 ssize_t __real_pread(int fd, void *to, size_t size, off_t offset);
 
-ssize_t __wrap_pread(int fd, void *to, size_t size, off_t offset)
+UNWATCHED ssize_t __wrap_pread(int fd, void *to, size_t size, off_t offset)
 {
     ssize_t got = __real_pread(fd, to, size, offset);
     size_t count = offset >> MEMORY_OFFSET_BITS && offset % 8 == 0 && got > 0 ? got / 8 : 0;

@@ -5,6 +5,7 @@ from support.build import ALLOCATORS as LINK_FLAGS, LIBRARIES, fixture
 from support.processes import read_line
 from support.profiling import start_gated
 from support.runtimes import runtime
+from support.snapshots import without_huge_pages
 
 ALLOCATORS = ["glibc", "jemalloc", "tcmalloc", "mimalloc", "mimalloc3"]
 LINKAGES = [*(name for name in LINK_FLAGS if not name.startswith("musl")), "mimalloc3",
@@ -43,7 +44,8 @@ class Service:
     def __init__(self, allocator, mib=32, workers=4, env=None, **build):
         self.program, needed = service_program(allocator, **build)
         self.allocator = allocator
-        self.process = start_gated([self.program, mib, workers], env={**needed, **(env or {})})
+        self.process = start_gated([self.program, mib, workers], env={**needed, **(env or {})},
+                                   preexec_fn=without_huge_pages)
         self.pid = self.process.pid
 
     def ask(self, order):

@@ -10,19 +10,16 @@ struct thread_list {
     uint32_t length, counters[3], size;
 };
 
-struct thread_cache {
-    struct thread_list lists[MAX_CLASSES];
-    uint64_t rest[8]; /* has the links to both neighbours, at places that vary by release */
-};
+/* ---- Finding the threads' caches, each of which begins with a list for each class ---- */
 
-/* ---- Finding the threads' caches ---- */
-
-static bool read_thread_cache(const struct copy *copy, uint64_t address, struct thread_cache *cache)
+static bool is_thread_cache(const struct copy *copy, uint64_t address)
 {
-    if (address % 8 || !space_read(copy->space, address, cache, sizeof(*cache)))
-        return false;
+    struct thread_list list;
+
     for (unsigned i = 1; i < copy->class_count; i++)
-        if (cache->lists[i].size != copy->classes.size[i])
+        if (address % 8 ||
+            !space_read(copy->space, address + i * sizeof(list), &list, sizeof(list)) ||
+            list.size != copy->classes.size[i])
             return false;
     return true;
 }
@@ -31,13 +28,12 @@ static void find_thread_caches(void *data, uint64_t address G_GNUC_UNUSED, const
                                size_t count)
 {
     struct copy *copy = data;
-    struct thread_cache cache;
 
     for (size_t i = 0; i < count; i++) {
         const struct vma *mapping = words[i] ? space_mapping_at(copy->space, words[i]) : NULL;
 
         if (mapping && mapping->is_anonymous && !spans_look_up(copy, words[i]) &&
-            read_thread_cache(copy, words[i], &cache))
+            is_thread_cache(copy, words[i]))
             g_array_append_val(copy->thread_caches, words[i]);
     }
 }
@@ -131,16 +127,18 @@ static void add_thread_caches(struct listing *listing, GArray *records)
     const struct copy *copy = listing->copy;
     g_autoptr(GArray) queue = g_array_copy(copy->thread_caches);
     g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
-    struct thread_cache cache;
+    /* The links to both neighbours follow the lists, at places that vary by release. */
+    uint64_t rest[8];
 
     for (guint i = 0; i < queue->len; i++) {
         uint64_t address = g_array_index(queue, uint64_t, i);
+        uint64_t lists_end = address + copy->class_room * sizeof(struct thread_list);
 
-        if (!g_hash_table_add(seen, GSIZE_TO_POINTER(address)) ||
-            !read_thread_cache(copy, address, &cache))
+        if (!g_hash_table_add(seen, GSIZE_TO_POINTER(address)) || !is_thread_cache(copy, address))
             continue;
-        ranges_add(records, (struct range){address, address + sizeof(cache)});
-        g_array_append_vals(queue, cache.rest, G_N_ELEMENTS(cache.rest));
+        ranges_add(records, (struct range){address, lists_end});
+        space_read(copy->space, lists_end, rest, sizeof(rest));
+        g_array_append_vals(queue, rest, G_N_ELEMENTS(rest));
         for (unsigned size_class = 1; size_class < copy->class_count; size_class++)
             add_thread_list(listing, address, size_class);
     }

@@ -39,15 +39,15 @@ static unsigned count_classes(struct space *space, uint64_t central)
 /* If `address` lies among the central lists, one of them begins within a list's size. */
 static uint64_t central_around(struct space *space, uint64_t address)
 {
-    uint64_t words[sizeof(struct central_list) / 8];
+    uint64_t words[sizeof(struct central_list) / 8 + 1];
 
     space_read(space, address, words, sizeof(words));
-    for (size_t i = 0; i < G_N_ELEMENTS(words); i++) {
+    for (size_t i = 0; i + 1 < G_N_ELEMENTS(words); i++) {
         uint64_t list = address + 8 * i - offsetof(struct central_list, size_class);
         uint64_t first = list - words[i] * sizeof(struct central_list);
 
-        if (words[i] && words[i] < MAX_CLASSES && is_central_list(space, list, words[i]) &&
-            count_classes(space, first) >= LEAST_CLASSES)
+        if (words[i] && words[i] < MAX_CLASSES && !words[i + 1] &&
+            is_central_list(space, list, words[i]) && count_classes(space, first) >= LEAST_CLASSES)
             return first;
     }
     return 0;
@@ -93,22 +93,30 @@ static unsigned page_bits_of(const struct size_map *map, unsigned count)
     return bits;
 }
 
+static void try_size_map(struct copy *copy, uint64_t sizes)
+{
+    static const unsigned rooms[] = {MAX_CLASSES, 96}; /* the second in release 2.7 */
+    struct size_map *map = &copy->classes;
+
+    for (size_t i = 0; i < G_N_ELEMENTS(rooms) && !copy->page_bits; i++) {
+        size_t bytes = rooms[i] * sizeof(*map->size);
+
+        space_read(copy->space, sizes - bytes, map->batch, bytes);
+        space_read(copy->space, sizes, map->size, bytes);
+        space_read(copy->space, align_up(sizes + bytes, 8), map->pages,
+                   rooms[i] * sizeof(*map->pages));
+        copy->class_room = rooms[i];
+        copy->page_bits = copy->class_count <= rooms[i] ? page_bits_of(map, copy->class_count) : 0;
+    }
+}
+
 static void find_size_map(void *data, uint64_t address, const uint64_t *words, size_t count)
 {
     struct copy *copy = data;
-    struct size_map *map = &copy->classes;
 
-    for (size_t i = 0; i < count && !copy->page_bits; i++) {
-        if (words[i] != FIRST_SIZES)
-            continue;
-        uint64_t sizes = address + 8 * i - sizeof(*map->size);
-
-        space_read(copy->space, sizes - sizeof(map->batch), map->batch, sizeof(map->batch));
-        space_read(copy->space, sizes, map->size, sizeof(map->size));
-        space_read(copy->space, align_up(sizes + sizeof(map->size), 8), map->pages,
-                   sizeof(map->pages));
-        copy->page_bits = page_bits_of(map, copy->class_count);
-    }
+    for (size_t i = 0; i < count && !copy->page_bits; i++)
+        if (words[i] == FIRST_SIZES)
+            try_size_map(copy, address + 8 * i - sizeof(*copy->classes.size));
 }
 
 /* There are two lists for each length: of free spans, and of returned ones. 0 if they are not. */

@@ -40,9 +40,9 @@ struct size_map {
 
 struct copy {
     struct space *space;
-    struct range file; /* its code and data */
-    uint64_t central;  /* the first central list */
-    unsigned class_count;
+    struct range file;                /* its code and data */
+    uint64_t central;                 /* the first central list */
+    unsigned class_count, class_room; /* the second is the length of arrays by class */
     struct size_map classes;
     unsigned page_bits, leaf_bits;
     struct range root;     /* of the page map, whose leaves have a span for each page */
