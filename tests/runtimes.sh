@@ -7,7 +7,7 @@ cache=${ALLOCPROF_TEST_CACHE:-/var/cache/allocprof-tests}
 all=(kernel-6.1 kernel-6.12 python-3.10 python-3.12 python-3.13 python-3.14 python-3.15
 	python-3.13.0 python-free-threaded memray julia-1.10 julia-1.12 debian-13 prometheus mimalloc
 	mimalloc-3 pandas servers django node java go-debian go-1.25 go-newest glibc-newest
-	greenlet-3.11 greenlet-3.12 greenlet-3.13 greenlet-3.14 frameworks)
+	greenlet-3.11 greenlet-3.12 greenlet-3.13 greenlet-3.14 frameworks jemalloc-5.2)
 
 conda() {
 	local prefix=$1
@@ -101,6 +101,7 @@ fetch() {
 	django) conda "$dir" python=3.13 django gunicorn ;;
 	frameworks) conda "$dir" python=3.13 fastapi aiohttp lxml gevent ;;
 	greenlet-*) conda "$dir" "python=${name#greenlet-}" greenlet ;;
+	jemalloc-5.2) conda "$dir" libjemalloc=5.2.1 ;;
 	node) conda "$dir" nodejs ;;
 	java) conda "$dir" openjdk ;;
 	go-debian) debian_go "$dir" && go_libraries "$dir" ;;
