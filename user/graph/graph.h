@@ -1,8 +1,8 @@
-/* The blocks of a heap and the references between them, in about 16 bytes a block. */
+/* The blocks of a heap and the references between them, in 10 to 16 bytes a block. */
 #pragma once
 
-#include "binary/elf/binary.h"
-#include "graph/names.h"
+#include "graph/edges.h"
+#include "graph/series.h"
 
 #define NO_NODE UINT32_MAX
 #define NODE_MOST_REFERENCES ((1 << 23) - 1)
@@ -21,47 +21,32 @@ enum node_flag {
     NODE_CLAIMED = 1 << 8,
     NODE_PART = 1 << 9, /* its bytes count for an object, whose kind it has taken */
     NODE_SHARED = 1 << 10,
-    NODE_FOLLOWS = 1 << 11, /* a root, by links between peers */
-    NODE_SEALED = 1 << 12,  /* its counts prove that no root holds it, so any pointer is stale */
+    NODE_SEALED = 1 << 11, /* its counts prove that no root holds it, so any pointer is stale */
 };
 
 struct node {
-    uint32_t edges; /* where they begin; 0 if it has none */
     union {
-        int32_t references; /* as an object counts them, until it is claimed */
-        uint32_t path;
+        struct {
+            int32_t references : 24; /* as an object counts them, until it is claimed */
+        };
+        struct {
+            uint32_t path : 24;
+            uint32_t edges : 8; /* 0 if it has none; see struct edge_store */
+        };
     };
     uint16_t kind;
     uint16_t flags : 13;
     uint16_t header : 3; /* before its object, in units of 16 bytes */
 };
 
-/* Blocks of one size that follow each other, `gap` bytes apart. */
-struct series {
-    uint64_t start;
-    uint64_t size;
-    uint32_t count;
-    uint32_t first; /* node */
-    uint16_t gap;
-    bool is_pool;
-};
-
-/* A node's edges are its targets, each after its label unless that is LABEL_ITEM, and then
- * EDGES_END. */
-#define EDGE_IS_LABEL (1U << 31)
-#define EDGES_END UINT32_MAX
-
-struct edge_list {
-    const uint32_t *next;
-    uint32_t to, label;
-    bool is_peer, is_interior;
-};
-
 struct graph {
-    GArray *nodes, *series, *edges, *kinds, *labels;
-    uint32_t open_node, open_edges;
-    guint sorted; /* so many of the series are in order */
-    uint32_t *hints;
+    struct column *nodes;
+    struct series_table *places;
+    GArray *series; /* that table's */
+    guint sorted;   /* so many of the series are in order */
+    struct edge_store edges;
+    bool is_full; /* it has had no room for some block or edge */
+    GArray *kinds, *labels;
     GHashTable *kind_numbers, *label_numbers;
     GHashTable *attributes; /* their labels, by name */
     GStringChunk *strings;
@@ -83,13 +68,6 @@ static inline const struct label *graph_label_at(const struct graph *graph, uint
 static inline const struct kind *graph_kind_at(const struct graph *graph, uint16_t kind)
 {
     return &g_array_index(graph->kinds, struct kind, kind);
-}
-
-static inline struct range block_in(const struct series *series, uint32_t index)
-{
-    uint64_t start = series->start + index * (series->size + series->gap);
-
-    return (struct range){start, start + series->size};
 }
 
 struct graph_block {
@@ -129,19 +107,25 @@ static inline uint64_t size_class(uint64_t size)
 
 /* Returns the first of the new nodes, or NO_NODE if there is no room. Nodes may move. */
 uint32_t graph_add(struct graph *graph, struct series blocks, uint16_t kind, uint16_t flags);
-/* graph_find() sees only the blocks that were added before this. */
+/* The functions below, and loops over blocks, see only the blocks that were added before this. */
 void graph_sort(struct graph *graph);
 /* The node that holds `address`, or NO_NODE. */
 uint32_t graph_find(struct graph *graph, uint64_t address, struct range *block);
 /* Likewise for a word that may have a tag in its top bits, which is then taken off. */
 uint32_t graph_find_tagged(struct graph *graph, uint64_t *word, struct range *block);
+/* Takes a binary search, unless the node is in or just after the series of the last call. */
+struct range graph_block_of(struct graph *graph, uint32_t node);
+
+/* False for nearly all words that graph_find_tagged() would turn down. */
+static inline bool graph_may_find(const struct graph *graph, uint64_t word)
+{
+    return series_may_hold(graph->places, word & ((1ULL << ADDRESS_BITS) - 1));
+}
 
 /* The edges that are added between these two are the node's, in place of any that it had. */
 void graph_open_edges(struct graph *graph, uint32_t node);
-void graph_close_edges(struct graph *graph);
-uint32_t graph_begin_edges(const struct graph *graph);
 void graph_add_edge(struct graph *graph, uint32_t to, uint32_t label);
-void graph_end_edges(struct graph *graph, uint32_t node, uint32_t begun);
+void graph_close_edges(struct graph *graph);
 /* The label of a word that merely points into a block. */
 uint32_t label_of_pointer(uint64_t word, struct range block);
 
@@ -158,10 +142,11 @@ static inline bool label_holds(uint32_t label, const struct node *node)
 /* Passes over those that hold nothing, and gives pointers as LABEL_ITEM. */
 static inline bool graph_next_edge(const struct graph *graph, struct edge_list *list)
 {
-    while (*list->next != EDGES_END) {
-        uint32_t label = *list->next & EDGE_IS_LABEL ? *list->next++ & ~EDGE_IS_LABEL : LABEL_ITEM;
+    while (list->next) {
+        edges_read(list);
 
-        list->to = *list->next++;
+        uint32_t label = list->label;
+
         list->label = label >= LABEL_POINTER && label <= LABEL_PEER ? LABEL_ITEM : label;
         list->is_peer = label == LABEL_PEER;
         list->is_interior = label >= LABEL_POINTER && label <= LABEL_INTERIOR &&
@@ -172,10 +157,26 @@ static inline bool graph_next_edge(const struct graph *graph, struct edge_list *
     return false;
 }
 
+static inline uint32_t *graph_group(const struct graph *graph, uint32_t node)
+{
+    return &g_array_index(graph->edges.groups, uint32_t, node / EDGE_GROUP);
+}
+
+static inline uint32_t *graph_wide_offset(const struct graph *graph, uint32_t node)
+{
+    return &g_array_index(graph->edges.wide, uint32_t,
+                          *graph_group(graph, node) / 2 * EDGE_GROUP + node % EDGE_GROUP);
+}
+
 static inline struct edge_list graph_edges(const struct graph *graph, uint32_t node)
 {
-    return (struct edge_list){
-        .next = &g_array_index(graph->edges, uint32_t, graph_node(graph, node)->edges)};
+    uint32_t group = *graph_group(graph, node), own = graph_node(graph, node)->edges;
+
+    if (!own)
+        return (struct edge_list){0};
+    uint32_t offset = group & GROUP_IS_WIDE ? *graph_wide_offset(graph, node) : group + own - 1;
+
+    return (struct edge_list){(const uint8_t *)graph->edges.bytes->data + offset, .origin = node};
 }
 
 #define FOR_EACH_EDGE(edge, graph, node) \

@@ -2,6 +2,11 @@
 
 #include "graph/back_links.h"
 
+/* References lead anywhere, so nodes are fetched into the cache this many at a time. */
+#define BATCH 32
+#define FETCHED_EDGES 4
+#define LEAST_TO_DROP 65536 /* nodes that the queue is done with */
+
 struct offer {
     uint32_t node, label;
 };
@@ -29,6 +34,8 @@ void trace_release(struct trace *trace)
     g_array_unref(trace->last);
     g_array_unref(trace->offers);
     g_array_unref(trace->peers);
+    g_free(trace->depths.pairs);
+    g_free(trace->object_marks);
 }
 
 static bool is_object(const struct node *node)
@@ -36,20 +43,26 @@ static bool is_object(const struct node *node)
     return node->flags & NODE_OBJECT;
 }
 
-void trace_claim(struct trace *trace, uint32_t index, uint32_t path)
+/* Returns whether the node is claimed now, and has edges to follow. */
+static bool claim(struct trace *trace, uint32_t index, uint32_t path)
 {
     struct node *node = graph_node(trace->graph, index);
 
     if (node->flags & NODE_SEALED)
-        return;
+        return false;
     if (node->flags & NODE_UNLISTED) {
         g_array_append_vals(trace->postponed, &(struct claim){index, path}, 1);
-        return;
+        return false;
     }
     node->flags |= NODE_CLAIMED;
     node->path = path;
-    if (node->edges)
-        g_array_append_val(trace->queue, index);
+    return node->edges;
+}
+
+void trace_claim(struct trace *trace, uint32_t node, uint32_t path)
+{
+    if (claim(trace, node, path))
+        g_array_append_val(trace->queue, node);
 }
 
 void trace_resume(struct trace *trace)
@@ -81,23 +94,30 @@ void trace_root(struct trace *trace, uint32_t node, uint32_t label)
     trace_claim(trace, node, paths_extend(trace->paths, path, LABEL_ITEM, root->kind));
 }
 
-static void follow(struct trace *trace, const struct node *from, const struct edge_list *edge)
+/* Adds the edge's target to `next`, if that is claimed now and has edges. */
+static void follow(struct trace *trace, uint32_t index, const struct edge_list *edge, GArray *next)
 {
+    const struct node *from = graph_node(trace->graph, index);
     struct node *to = graph_node(trace->graph, edge->to);
+    uint32_t path = from->path;
 
     if (is_object(from) && !(to->flags & (NODE_OBJECT | NODE_SPARE))) {
         to->kind = to->flags & NODE_PART ? to->kind : from->kind;
         to->flags |= NODE_PART;
-        trace_claim(trace, edge->to, from->path);
-    } else if (edge->label == LABEL_INNER) {
-        trace_claim(trace, edge->to, from->path);
-    } else if (!trace->skips_older || !(to->flags & NODE_OLDER) ||
-               path_root_label(trace->paths, from->path)->style != STYLE_NATIVE_ROOT) {
+    } else if (edge->label != LABEL_INNER) {
+        if (trace->skips_older && to->flags & NODE_OLDER &&
+            path_root_label(trace->paths, path)->style == STYLE_NATIVE_ROOT)
+            return;
         uint32_t label =
             graph_label_at(trace->graph, edge->label)->may_be_data ? LABEL_ITEM : edge->label;
 
-        trace_claim(trace, edge->to, paths_extend(trace->paths, from->path, label, to->kind));
+        path = paths_extend(trace->paths, path, label, to->kind);
     }
+    if (claim(trace, edge->to, path))
+        g_array_append_vals(next, &edge->to, 1);
+    if (!is_object(from) && !is_object(to) && to->flags & NODE_CLAIMED)
+        depth_set(&trace->depths, trace->graph->nodes->len, edge->to,
+                  depth_of(&trace->depths, index) + !edge->is_peer);
 }
 
 /* Returns whether it followed all of the node's edges. */
@@ -113,7 +133,6 @@ static bool spread_from(struct trace *trace, uint32_t index, enum reach reach)
     FOR_EACH_EDGE (edge, trace->graph, index) {
         if (!is_unclaimed(graph_node(trace->graph, edge.to)))
             continue;
-        guint waiting = trace->queue->len;
         bool is_doubtful =
             edge.is_interior && (!is_object(node) || is_object(graph_node(trace->graph, edge.to)));
 
@@ -121,9 +140,7 @@ static bool spread_from(struct trace *trace, uint32_t index, enum reach reach)
             (reach < REACH_ALL && is_doubtful))
             is_done = false;
         else
-            follow(trace, node, &edge);
-        if (edge.is_peer && trace->queue->len > waiting)
-            g_array_append_vals(trace->peers, &(uint32_t){pop_node(trace->queue)}, 1);
+            follow(trace, index, &edge, edge.is_peer ? trace->peers : trace->queue);
     }
     return is_done;
 }
@@ -133,51 +150,129 @@ void trace_offer_root(struct trace *trace, uint32_t node, uint32_t label)
     g_array_append_vals(trace->offers, &(struct offer){node, label}, 1);
 }
 
-static void mark_followers(struct trace *trace, uint32_t head)
+static void fetch_node(const struct trace *trace, uint32_t node)
 {
-    for (g_array_append_val(trace->peers, head); trace->peers->len;) {
-        uint32_t from = pop_node(trace->peers);
+    __builtin_prefetch(graph_node(trace->graph, node));
+    __builtin_prefetch(graph_group(trace->graph, node));
+    if (node < trace->depths.count)
+        __builtin_prefetch(&trace->depths.pairs[node / 2]);
+}
 
-        FOR_EACH_EDGE (edge, trace->graph, from) {
-            struct node *to = graph_node(trace->graph, edge.to);
+/* Fetches what it takes to follow the nodes' edges, so that the misses in the cache overlap. */
+static void fetch(const struct trace *trace, const uint32_t *nodes, guint count)
+{
+    struct edge_list lists[BATCH];
 
-            if (edge.is_peer && edge.to != head && is_unclaimed(to) &&
-                !(to->flags & NODE_FOLLOWS) && !(to->flags & NODE_UNLISTED) &&
-                !(trace->skips_older && to->flags & NODE_OLDER)) {
-                to->flags |= NODE_FOLLOWS;
-                g_array_append_val(trace->peers, edge.to);
+    for (guint i = 0; i < count; i++)
+        fetch_node(trace, nodes[i]);
+    for (guint i = 0; i < count; i++) {
+        lists[i] = graph_edges(trace->graph, nodes[i]);
+        __builtin_prefetch(lists[i].next);
+    }
+    for (guint i = 0; i < count; i++) {
+        while (lists[i].next && lists[i].count < FETCHED_EDGES) {
+            edges_read(&lists[i]);
+            fetch_node(trace, lists[i].to);
+        }
+    }
+}
+
+/* Moves the top of `peers` into a batch, and returns how many that is. */
+static guint take_peers(struct trace *trace, uint32_t *batch)
+{
+    guint count = 0;
+
+    while (count < BATCH && trace->peers->len)
+        batch[count++] = pop_node(trace->peers);
+    if (count > 2)
+        fetch(trace, batch, count);
+    return count;
+}
+
+static bool is_marked(const uint8_t *marks, uint32_t node)
+{
+    return marks[node / 8] >> node % 8 & 1;
+}
+
+static void mark_followers(struct trace *trace, uint32_t head, uint8_t *marks)
+{
+    uint16_t excluded = NODE_UNLISTED | (trace->skips_older ? NODE_OLDER : 0);
+    uint32_t batch[BATCH] = {head};
+
+    for (guint count = 1; count; count = take_peers(trace, batch)) {
+        for (guint i = 0; i < count; i++) {
+            FOR_EACH_EDGE (edge, trace->graph, batch[i]) {
+                const struct node *to = graph_node(trace->graph, edge.to);
+
+                if (edge.is_peer && edge.to != head && is_unclaimed(to) &&
+                    !(to->flags & excluded) && !is_marked(marks, edge.to)) {
+                    marks[edge.to / 8] |= 1 << edge.to % 8;
+                    g_array_append_val(trace->peers, edge.to);
+                }
             }
         }
     }
 }
 
+static void take_offer(struct trace *trace, const struct offer *offer)
+{
+    struct node *node = graph_node(trace->graph, offer->node);
+
+    if (node->flags & NODE_CLAIMED &&
+        paths_get(trace->paths, node->path)->root_label != offer->label)
+        node->flags |= NODE_SHARED;
+    trace_root(trace, offer->node, offer->label);
+}
+
 static void take_offers(struct trace *trace)
 {
+    if (!trace->offers->len)
+        return;
+    g_autofree uint8_t *followers = g_malloc0(trace->graph->nodes->len / 8 + 1);
+
     FOR_EACH (const struct offer, offer, trace->offers)
-        if (!(graph_node(trace->graph, offer->node)->flags & (NODE_FOLLOWS | NODE_UNLISTED)))
-            mark_followers(trace, offer->node);
+        if (!is_marked(followers, offer->node) &&
+            !(graph_node(trace->graph, offer->node)->flags & NODE_UNLISTED))
+            mark_followers(trace, offer->node, followers);
     FOR_EACH (const struct offer, offer, trace->offers)
-        if (!(graph_node(trace->graph, offer->node)->flags & NODE_FOLLOWS))
-            trace_root(trace, offer->node, offer->label);
+        if (!is_marked(followers, offer->node))
+            take_offer(trace, offer);
     g_array_set_size(trace->offers, 0);
+}
+
+static void spread_through_peers(struct trace *trace, uint32_t start, enum reach reach,
+                                 GArray *unfinished)
+{
+    uint32_t batch[BATCH];
+
+    batch[0] = start;
+    for (guint count = 1; count; count = take_peers(trace, batch))
+        for (guint i = 0; i < count; i++)
+            if (!spread_from(trace, batch[i], reach))
+                g_array_append_val(unfinished, batch[i]);
 }
 
 void trace_spread(struct trace *trace, enum reach reach)
 {
-    g_autoptr(GArray) unfinished = ARRAY_OF(uint32_t);
+    GArray *unfinished = ARRAY_OF(uint32_t);
 
     take_offers(trace);
     if (reach == REACH_ALL)
         trace_spread(trace, REACH_STARTS);
-    for (guint i = 0; i < trace->queue->len || trace->peers->len;) {
-        uint32_t node =
-            trace->peers->len ? pop_node(trace->peers) : g_array_index(trace->queue, uint32_t, i++);
+    for (guint done = 0; done < trace->queue->len;) {
+        guint end = MIN(done + BATCH, trace->queue->len);
 
-        if (!spread_from(trace, node, reach))
-            g_array_append_val(unfinished, node);
+        fetch(trace, &g_array_index(trace->queue, uint32_t, done), end - done);
+        for (; done < end; done++)
+            spread_through_peers(trace, g_array_index(trace->queue, uint32_t, done), reach,
+                                 unfinished);
+        if (done >= LEAST_TO_DROP && done >= trace->queue->len / 8) {
+            g_array_remove_range(trace->queue, 0, done);
+            done = 0;
+        }
     }
     g_array_unref(trace->queue);
-    trace->queue = g_steal_pointer(&unfinished);
+    trace->queue = unfinished;
 }
 
 void trace_handles(struct trace *trace)
@@ -197,7 +292,7 @@ void trace_handles(struct trace *trace)
                 if (nearest[edge.to] != nearest[from] ||
                     !is_unclaimed(graph_node(trace->graph, edge.to)))
                     continue;
-                follow(trace, graph_node(trace->graph, from), &edge);
+                follow(trace, from, &edge, trace->queue);
                 g_array_append_val(trace->peers, edge.to);
             }
         }
@@ -214,7 +309,7 @@ void trace_garbage(struct trace *trace, uint32_t index, uint32_t label)
     trace_root(trace, index, label);
     FOR_EACH_EDGE (edge, graph, index)
         if (is_unclaimed(graph_node(graph, edge.to)) && !is_object(graph_node(graph, edge.to)))
-            follow(trace, graph_node(graph, index), &edge);
+            follow(trace, index, &edge, trace->queue);
     /* Its other references, and stale pointers in its parts, wait until the roots have had a turn.
      */
     while (trace->queue->len > waiting)

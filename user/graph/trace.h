@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "graph/depths.h"
 #include "graph/paths.h"
 
 /* Which references to follow. */
@@ -26,6 +27,8 @@ struct trace {
     GArray *offers;    /* struct offer */
     GArray *postponed; /* struct claim, of unlisted blocks */
     bool skips_older;  /* an older block is left unclaimed, unless an object leads to it */
+    struct depths depths;
+    uint8_t *object_marks; /* of sharing.c; may be NULL */
 };
 
 struct trace trace_new(struct graph *graph);
@@ -38,10 +41,7 @@ static inline bool is_unclaimed(const struct node *node)
 
 static inline uint32_t pop_node(GArray *stack)
 {
-    uint32_t last = g_array_index(stack, uint32_t, stack->len - 1);
-
-    g_array_set_size(stack, stack->len - 1);
-    return last;
+    return g_array_index(stack, uint32_t, --stack->len);
 }
 
 /* For an unclaimed node. The next trace_spread() follows its edges. */

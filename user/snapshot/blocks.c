@@ -7,16 +7,40 @@
 
 #define MAX_SLACK 48 /* between the size that was asked for and its block's */
 
-static void add_walked(void *data, struct range block, uint16_t gap)
+static bool has_listed(const struct scan *scan, struct range range)
 {
-    struct scan *scan = data;
     const struct range *listed =
-        scan->listed ? last_starting_by(scan->listed, block.end - 1) : NULL;
+        scan->listed ? last_starting_by(scan->listed, range.end - 1) : NULL;
 
+    return listed && listed->start >= range.start;
+}
+
+static void add_native(struct scan *scan, struct series blocks)
+{
+    graph_add(scan->graph, blocks, KIND_NATIVE, scan->request->has_older_blocks ? NODE_OLDER : 0);
+}
+
+static void add_walked(void *scan, struct range block, uint16_t gap)
+{
     /* The profile knows the size that was asked for. */
-    if (!listed || listed->start < block.start)
-        graph_add(scan->graph, (struct series){block.start, block.end - block.start, 1, .gap = gap},
-                  KIND_NATIVE, scan->request->has_older_blocks ? NODE_OLDER : 0);
+    if (!has_listed(scan, block))
+        add_native(scan, (struct series){block.start, block.end - block.start, 1, .gap = gap});
+}
+
+/* Free places get no nodes, as a heap may have little else. */
+static void add_slab(void *scan, const struct slab *slab)
+{
+    if (has_listed(scan, (struct range){slab->start, slab_block(slab, slab->count).start})) {
+        slab_visit_blocks(slab, add_walked, scan);
+        return;
+    }
+    for (uint32_t first = 0, end = 0; first < slab->count; first = ++end) {
+        while (end < slab->count && !slab_is_free(slab, end))
+            end++;
+        if (first < end)
+            add_native(scan, (struct series){slab_block(slab, first).start, slab->size,
+                                             .count = end - first});
+    }
 }
 
 /* The blocks of a runtime's own allocator are nodes already. */
@@ -45,7 +69,7 @@ static void list_runtime_blocks(struct scan *scan, void *objects)
 
 static void walk_heaps(struct scan *scan)
 {
-    struct heap_sink sink = {scan->space, scan->covered, add_walked, .data = scan};
+    struct heap_sink sink = {scan->space, scan->covered, add_walked, scan, .visit_slab = add_slab};
 
     scan->heaps = heaps_walk(scan->files, &sink);
     scan->unwalked_allocator = heaps_unwalked(scan->heaps);
@@ -65,16 +89,32 @@ void blocks_list(struct scan *scan, void *objects)
     if (objects)
         list_runtime_blocks(scan, objects);
     ranges_sort(scan->covered);
+    scan->runtime_ranges = g_array_copy(scan->covered);
     if (scan->listed)
         add_listed(scan);
     walk_heaps(scan);
+    scan->heap_ranges = g_array_copy(scan->covered);
+    graph_sort(scan->graph);
     if (objects)
         scan->runtime.reader->check_blocks(objects);
     scan->collected = collected_find(
         &(struct collected_search){scan->space, scan->files, scan->covered,
                                    scan->unwalked_allocator != NULL, scan->collected_ranges});
     areas_complete(scan);
-    graph_sort(scan->graph);
+}
+
+static void cover_series(const struct scan *scan, const struct series *series, GArray *more)
+{
+    const struct range *heap = last_starting_by(scan->covered, series->start);
+
+    if (heap && heap->end >= block_in(series, series->count - 1).end)
+        return;
+    for (uint32_t i = 0; i < series->count; i++) {
+        struct range block = block_in(series, i);
+
+        if (!ranges_contain(scan->covered, block.start))
+            ranges_add(more, (struct range){block.start, block.end + series->gap});
+    }
 }
 
 void blocks_cover(struct scan *scan)
@@ -82,8 +122,7 @@ void blocks_cover(struct scan *scan)
     g_autoptr(GArray) more = ARRAY_OF(struct range);
 
     FOR_EACH (const struct series, series, scan->graph->series)
-        if (!ranges_contain(scan->covered, series->start))
-            ranges_add(more, (struct range){series->start, block_in(series, series->count).start});
+        cover_series(scan, series, more);
     heaps_cover_records(scan->heaps, more);
     FOR_EACH (struct loaded_file, file, scan->files)
         if (file_is_sampler(scan->space, file))

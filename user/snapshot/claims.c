@@ -23,18 +23,16 @@ static void doubt_age(struct scan *scan)
     g_autoptr(GHashTable) sizes = g_hash_table_new(NULL, NULL);
 
     for (int pass = 0; pass < 2; pass++) {
-        FOR_EACH (const struct series, series, scan->graph->series) {
-            void *size = GSIZE_TO_POINTER(size_class(series->size));
+        FOR_EACH_BLOCK (block, scan->graph) {
+            struct node *node = graph_node(scan->graph, block.node);
+            void *size = GSIZE_TO_POINTER(size_class(block.size));
 
-            for (uint32_t i = 0; i < series->count && !series->is_pool; i++) {
-                struct node *node = graph_node(scan->graph, series->first + i);
-
-                if (pass == 0 && !(node->flags & NODE_OLDER))
-                    g_hash_table_add(sizes, size);
-                else if (pass == 1 && node->flags & NODE_OLDER &&
-                         g_hash_table_contains(sizes, size))
-                    node->flags ^= NODE_OLDER | NODE_UNLISTED;
-            }
+            if (block.is_pool)
+                continue;
+            if (pass == 0 && !(node->flags & NODE_OLDER))
+                g_hash_table_add(sizes, size);
+            else if (pass == 1 && node->flags & NODE_OLDER && g_hash_table_contains(sizes, size))
+                node->flags ^= NODE_OLDER | NODE_UNLISTED;
         }
     }
 }
@@ -43,10 +41,13 @@ static int64_t unclaimed_bytes(const struct scan *scan)
 {
     int64_t bytes = 0;
 
-    FOR_EACH (const struct series, series, scan->graph->series)
-        for (uint32_t i = 0; i < series->count; i++)
-            bytes +=
-                is_unclaimed(graph_node(scan->graph, series->first + i)) ? MAX(series->size, 1) : 0;
+    FOR_EACH (const struct node, node, scan->graph->nodes) {
+        if (!is_unclaimed(node))
+            continue;
+        struct range block = graph_block_of(scan->graph, INDEX_OF(node));
+
+        bytes += (int64_t)MAX(block.end - block.start, 1);
+    }
     return bytes;
 }
 
@@ -161,21 +162,20 @@ void claims_name_holders(struct scan *scan)
     uint32_t anonymous = graph_label(scan->graph, HOLDER_ANONYMOUS, STYLE_NATIVE_ROOT, false);
     struct paths *paths = scan->trace.paths;
 
-    FOR_EACH (const struct series, series, scan->graph->series) {
-        for (uint32_t i = 0; i < series->count; i++) {
-            const struct node *node = graph_node(scan->graph, series->first + i);
+    FOR_EACH_BLOCK (block, scan->graph) {
+        const struct node *node = graph_node(scan->graph, block.node);
+        int64_t size = (int64_t)block.size;
 
-            if (node->flags & NODE_FREE)
-                continue;
-            struct path *path = paths_get(paths, node->path);
+        if (node->flags & NODE_FREE)
+            continue;
+        struct path *path = paths_get(paths, node->path);
 
-            path->bytes += (int64_t)series->size;
-            path->objects += node->flags & NODE_OBJECT && node->kind == path->kind;
-            scan->live_bytes += (int64_t)series->size;
-            scan->anonymous_bytes += path->root_label == anonymous ? (int64_t)series->size : 0;
-            scan->leaked_bytes += path->root_label == scan->unreachable ? (int64_t)series->size : 0;
-            scan->unsettled_bytes += path->root_label == unsettled ? (int64_t)series->size : 0;
-        }
+        path->bytes += size;
+        path->objects += node->flags & NODE_OBJECT && node->kind == path->kind;
+        scan->live_bytes += size;
+        scan->anonymous_bytes += path->root_label == anonymous ? size : 0;
+        scan->leaked_bytes += path->root_label == scan->unreachable ? size : 0;
+        scan->unsettled_bytes += path->root_label == unsettled ? size : 0;
     }
     scan->unsettled_bytes += scan->has_run ? scan->torn_bytes + scan->moved_bytes : 0;
     paths_name_holders(paths);

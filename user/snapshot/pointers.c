@@ -1,9 +1,16 @@
 #include "snapshot/pointers.h"
 
+#include "target/memory/ranges.h"
+
 /* Swift keeps flags in a pointer's top byte, and a side table's address shifted right. */
 #define SWIFT_ADDRESS_BITS 56
 #define SWIFT_HAS_SIDE_TABLE 3
 #define SWIFT_SIDE_TABLE_SHIFT 3
+
+#define WINDOW_WORDS 1024
+/* With fewer series, all that a search reads is in the cache anyway. */
+#define SERIES_TO_PREFETCH 8192
+#define NEARBY_BYTES 65536
 
 struct reading_words {
     struct scan *scan;
@@ -15,8 +22,6 @@ struct reading_words {
 void visit_pointer(struct scan *scan, uint64_t word, uint64_t address, pointer_visitor *visit,
                    void *data)
 {
-    struct range block;
-
     if (scan->has_swift && word >> SWIFT_ADDRESS_BITS) {
         bool may_be_side_table = word >> 62 == SWIFT_HAS_SIDE_TABLE;
 
@@ -24,6 +29,7 @@ void visit_pointer(struct scan *scan, uint64_t word, uint64_t address, pointer_v
         if (may_be_side_table && word >> 44 == 0)
             visit_pointer(scan, word << SWIFT_SIDE_TABLE_SHIFT, address, visit, data);
     }
+    struct range block;
     uint32_t node = graph_find_tagged(scan->graph, &word, &block);
 
     if (node != NO_NODE)
@@ -38,26 +44,34 @@ static bool ends_vector(struct scan *scan, uint64_t start, uint64_t middle, uint
 {
     struct range block;
 
-    return start < end && start <= middle && middle <= end &&
+    return start >= PAGE_BYTES && start < end && start <= middle && middle <= end &&
            graph_find(scan->graph, start, &block) != NO_NODE && block.start == start &&
            block.end == end;
+}
+
+/* `words` has the two words before the pointer, the pointer itself, and the next. */
+static void visit_word(const struct reading_words *reading, uint64_t address, const uint64_t *words)
+{
+    struct scan *scan = reading->scan;
+
+    /* A full vector has its end twice. */
+    if (!ends_vector(scan, words[0], words[1], words[2]) &&
+        !(words[3] == words[2] && ends_vector(scan, words[1], words[2], words[2])))
+        visit_pointer(scan, words[2], address, reading->visit, reading->data);
 }
 
 static void visit_words(void *data, uint64_t address, const uint64_t *words, size_t count)
 {
     struct reading_words *reading = data;
-    uint64_t *before = reading->before;
+    const struct scan *scan = reading->scan;
+    uint64_t older = reading->before[0], last = reading->before[1];
 
-    for (size_t i = 0; i < count; i++) {
-        uint64_t next = i + 1 < count ? words[i + 1] : 0;
-
-        /* A full vector has its end twice. */
-        if (words[i] >= PAGE_BYTES && !ends_vector(reading->scan, before[0], before[1], words[i]) &&
-            !(next == words[i] && ends_vector(reading->scan, before[1], next, next)))
-            visit_pointer(reading->scan, words[i], address + 8 * i, reading->visit, reading->data);
-        before[0] = before[1];
-        before[1] = words[i];
-    }
+    for (size_t i = 0; i < count; older = last, last = words[i++])
+        if (words[i] >= PAGE_BYTES && (graph_may_find(scan->graph, words[i]) || scan->has_swift))
+            visit_word(reading, address + 8 * i,
+                       (uint64_t[]){older, last, words[i], i + 1 < count ? words[i + 1] : 0});
+    reading->before[0] = older;
+    reading->before[1] = last;
 }
 
 void visit_pointers(struct scan *scan, struct range range, pointer_visitor *visit, void *data)
@@ -65,37 +79,117 @@ void visit_pointers(struct scan *scan, struct range range, pointer_visitor *visi
     space_visit(scan->space, range, visit_words, &(struct reading_words){scan, visit, data, {0}});
 }
 
+void visit_pointers_in(struct scan *scan, const uint64_t *words, size_t count,
+                       pointer_visitor *visit, void *data)
+{
+    visit_words(&(struct reading_words){scan, visit, data, {0}}, 0, words, count);
+}
+
+/* ---- Linking ---- */
+
 struct linking {
-    struct graph *graph;
+    struct scan *scan;
+    struct reading_words reading;
     uint32_t from;
-    uint64_t size;
+    uint64_t size_class;
+
+    /* Small blocks are read many at a time. */
+    struct range window;
+    uint64_t words[WINDOW_WORDS];
 };
 
 static void add_edge(void *data, const struct pointer *pointer)
 {
     const struct linking *linking = data;
+    struct graph *graph = linking->scan->graph;
+    /* Without objects, the node need not be fetched. */
     bool is_peer =
-        size_class(pointer->block.end - pointer->block.start) == size_class(linking->size) &&
-        !(graph_node(linking->graph, pointer->node)->flags & NODE_OBJECT);
+        size_class(pointer->block.end - pointer->block.start) == linking->size_class &&
+        !(linking->scan->runtime.reader && graph_node(graph, pointer->node)->flags & NODE_OBJECT);
 
     if (pointer->node != linking->from)
-        graph_add_edge(linking->graph, pointer->node, is_peer ? LABEL_PEER : pointer->label);
+        graph_add_edge(graph, pointer->node, is_peer ? LABEL_PEER : pointer->label);
+}
+
+static void prefetch_targets(const struct graph *graph, uint64_t address, const uint64_t *words,
+                             size_t count)
+{
+    uint64_t far[VISITED_WORDS];
+    size_t found = 0;
+
+    if (graph->series->len < SERIES_TO_PREFETCH)
+        return;
+    for (size_t i = 0; i < count; i++) {
+        far[found] = words[i];
+        found += (words[i] >> ADDRESS_BITS == 0) & graph_may_find(graph, words[i]) &
+                 (words[i] - address + NEARBY_BYTES > 2 * NEARBY_BYTES);
+    }
+    series_prefetch(graph->places, far, found);
+}
+
+static void link_part(void *data, uint64_t address, const uint64_t *words, size_t count)
+{
+    struct linking *linking = data;
+
+    prefetch_targets(linking->scan->graph, address, words, count);
+    visit_words(&linking->reading, address, words, count);
+}
+
+/* The words of a block that fits the window. The next blocks lie before `limit`. */
+static const uint64_t *words_of(struct linking *linking, struct range block, uint64_t limit)
+{
+    struct range *window = &linking->window;
+
+    if (block.start < window->start || block.end > window->end) {
+        *window = (struct range){block.start, MIN(block.start + sizeof(linking->words), limit)};
+        space_read(linking->scan->space, window->start, linking->words,
+                   window->end - window->start);
+        prefetch_targets(linking->scan->graph, window->start, linking->words,
+                         (window->end - window->start) / 8);
+    }
+    return linking->words + (block.start - window->start) / 8;
+}
+
+static void note_class(struct scan *scan, struct node *node, uint64_t first_word)
+{
+    if (first_word >= PAGE_BYTES && first_word % 8 == 0 && first_word >> ADDRESS_BITS == 0 &&
+        node->kind == KIND_NATIVE && file_at(scan->files, first_word))
+        node->kind = rtti_kind_of(scan->rtti, first_word);
+}
+
+static void link_block(struct linking *linking, uint32_t node, struct range block, uint64_t limit)
+{
+    struct scan *scan = linking->scan;
+    struct range whole = {align_up(block.start, 8), block.end & ~7ULL};
+
+    if (whole.start >= whole.end)
+        return;
+    const uint64_t *words =
+        whole.end - whole.start > PAGE_BYTES ? NULL : words_of(linking, whole, limit);
+
+    linking->from = node;
+    linking->size_class = size_class(block.end - block.start);
+    linking->reading = (struct reading_words){scan, add_edge, linking, {0}};
+    note_class(scan, graph_node(scan->graph, node),
+               words ? *words : space_word(scan->space, whole.start));
+    graph_open_edges(scan->graph, node);
+    if (words)
+        visit_words(&linking->reading, whole.start, words, (whole.end - whole.start) / 8);
+    else
+        space_visit(scan->space, whole, link_part, linking);
+    graph_close_edges(scan->graph);
 }
 
 void pointers_link_blocks(struct scan *scan)
 {
-    struct graph *graph = scan->graph;
+    struct linking linking = {.scan = scan};
 
-    FOR_EACH (const struct series, series, graph->series) {
-        for (uint32_t i = 0, node = series->first; i < series->count; i++, node++) {
-            uint32_t begun = graph_begin_edges(graph);
+    FOR_EACH (const struct series, series, scan->graph->series) {
+        uint64_t limit = block_in(series, series->count - 1).end;
 
-            if (graph_node(graph, node)->flags &
-                (NODE_FREE | NODE_OBJECT | NODE_TABLE | NODE_SPARE))
-                continue;
-            visit_pointers(scan, block_in(series, i), add_edge,
-                           &(struct linking){graph, node, series->size});
-            graph_end_edges(graph, node, begun);
-        }
+        for (uint32_t i = 0, node = series->first; i < series->count; i++, node++)
+            if (!(graph_node(scan->graph, node)->flags &
+                  (NODE_FREE | NODE_OBJECT | NODE_TABLE | NODE_SPARE)))
+                link_block(&linking, node, block_in(series, i), limit);
     }
 }

@@ -9,9 +9,12 @@
 #include "snapshot/pointers.h"
 #include "snapshot/stacks.h"
 #include "snapshot/suspects.h"
+#include "snapshot/types/walk.h"
 #include "target/procfs.h"
 
 #define PAUSE_US 20000 /* between two looks, so that short-lived blocks are gone */
+#define LEAST_OWN_BYTES (4 << 20)
+#define TRACE_BYTES_PER_NODE 5 /* that we take while we read nothing */
 #define MAX_LOOKS 16
 #define LOOKS_FOR_WHOLE_HEAP 5
 #define MAX_LOOKING_US (20 * G_USEC_PER_SEC)
@@ -62,6 +65,22 @@ static void read_objects(struct scan *scan, void *objects)
         scan->unwalked_allocator = scan->runtime.unwalked_allocator;
 }
 
+static bool has_room_to_trace(const struct scan *scan, GError **error)
+{
+    return space_has_room(scan->space, TRACE_BYTES_PER_NODE * (int64_t)scan->graph->nodes->len,
+                          error);
+}
+
+static void claim(struct scan *scan, void *objects)
+{
+    blocks_cover(scan);
+    catch_up(scan);
+    claims_named(scan, objects);
+    note_if_it_ran(scan);
+    claims_unnamed(scan);
+    note_if_it_ran(scan);
+}
+
 static bool look(struct scan *scan, GError **error)
 {
     const struct scan_request *request = scan->request;
@@ -71,17 +90,16 @@ static bool look(struct scan *scan, GError **error)
         scan->has_swift |= g_str_has_prefix(file->name, "libswiftCore");
     catch_up(scan);
     blocks_list(scan, objects);
-    if (objects)
+    if (objects && has_room_to_trace(scan, NULL))
         read_objects(scan, objects);
-    pointers_link_blocks(scan);
-    blocks_cover(scan);
-    catch_up(scan);
-    claims_named(scan, objects);
-    note_if_it_ran(scan);
-    claims_unnamed(scan);
-    note_if_it_ran(scan);
+    if (has_room_to_trace(scan, NULL))
+        pointers_link_blocks(scan);
+    if (has_room_to_trace(scan, NULL))
+        claim(scan, objects);
     if (objects)
         scan->runtime.reader->close(objects);
+    if (!space_has_room(scan->space, 0, error))
+        return false;
     return space_is_current(scan->space) ||
            fail(error, "%s (%d) ended, or ran another program, while its memory was read",
                 request->comm, request->pid);
@@ -91,12 +109,16 @@ static struct scan *scan_once(const struct scan_request *request, GError **error
 {
     struct space *space = space_open(request->thread, error);
 
-    if (!space)
+    if (!space || !space_has_room(space, LEAST_OWN_BYTES, error)) {
+        space_free(space);
         return NULL;
+    }
     struct scan *scan =
         NEW(struct scan, request, space, files_list(space), .covered = ARRAY_OF(struct range),
             .collected_ranges = ARRAY_OF(struct range), .graph = graph_new());
 
+    files_share_binaries(scan->files, request->known->binaries);
+    scan->rtti = rtti_new(space, scan->files, scan->graph);
     scan->trace = trace_new(scan->graph);
     scan->runtime =
         (struct runtime_heap){space, scan->files, scan->graph, .covered = scan->covered};
@@ -112,6 +134,7 @@ static struct scan *scan_once(const struct scan_request *request, GError **error
 
 void scan_prepare(struct scan_request *request)
 {
+    request->known = known_files_ref(request->known);
     request->cpu_time_before = cpu_time(request->pid);
     if (request->list_blocks && !request->is_held)
         request->early_roots = early_roots_record(request);
@@ -120,6 +143,7 @@ void scan_prepare(struct scan_request *request)
 void scan_request_release(struct scan_request *request)
 {
     g_clear_pointer(&request->early_roots, g_array_unref);
+    g_clear_pointer(&request->known, known_files_unref);
 }
 
 /* Takes over `scan`, and returns the last. */
@@ -156,7 +180,8 @@ struct scan *scan_process(const struct scan_request *request, GError **error)
     FOR_EACH (const struct vma, mapping, space_mappings(scan->space))
         scan->swapped_bytes += mapping->is_shared ? 0 : mapping->swapped;
 
-    bool is_partial = scan->swapped_bytes || space_is_exhausted(scan->space);
+    bool is_partial =
+        scan->swapped_bytes || space_is_exhausted(scan->space) || scan->graph->is_full;
 
     /* What we could not read may hold them. */
     claims_rest(scan, is_partial ? scan_verdict_label(scan, HOLDER_UNKNOWN) : scan->unreachable);
@@ -166,12 +191,16 @@ struct scan *scan_process(const struct scan_request *request, GError **error)
 
 void scan_free(struct scan *scan)
 {
+    g_clear_pointer(&scan->walk, typed_walk_free);
+    rtti_free(scan->rtti);
     trace_release(&scan->trace);
     graph_free(scan->graph);
     heaps_free(scan->heaps);
     g_array_unref(scan->files);
     g_array_unref(scan->covered);
     g_array_unref(scan->collected_ranges);
+    g_array_unref(scan->runtime_ranges);
+    g_array_unref(scan->heap_ranges);
     g_clear_pointer(&scan->threads, g_array_unref);
     g_clear_pointer(&scan->stacks, g_array_unref);
     g_clear_pointer(&scan->early_roots, g_array_unref);
@@ -200,8 +229,7 @@ unsigned scan_counters(const struct scan *scan)
 
     if (!knows_blocks)
         return counters;
-    /* Among native blocks, one stale pointer would make a whole structure look shared. */
-    return counters | HAS(LEAKED) | HAS(LEAKED_BYTES) | (has_objects ? HAS(RETAINED_BYTES) : 0);
+    return counters | HAS(LEAKED) | HAS(LEAKED_BYTES) | HAS(RETAINED_BYTES);
 }
 
 struct verdict scan_verdict(const struct scan *scan, uint32_t node)

@@ -5,6 +5,8 @@
 #include "probe/thread_list.h"
 #include "profile/holdings.h"
 #include "runtime/object_reader.h"
+#include "snapshot/known_files.h"
+#include "snapshot/rtti.h"
 
 struct scan_request {
     pid_t pid, thread;
@@ -20,22 +22,27 @@ struct scan_request {
     bool has_older_blocks; /* any that are not listed predate the profile */
 
     /* Set by scan_prepare(). */
-    GArray *early_roots; /* for a profile; may be NULL */
+    struct known_files *known; /* the caller may bring one, to share it among processes */
+    GArray *early_roots;       /* for a profile; may be NULL */
     int64_t cpu_time_before;
 };
 
 struct scan {
     const struct scan_request *request;
     struct space *space;
-    GArray *files;       /* struct loaded_file */
-    GArray *threads;     /* struct thread_state */
-    GArray *stacks;      /* struct thread_stack */
-    GArray *covered;     /* ranges that hold no root: heaps, and the dead ends of stacks */
-    GArray *early_roots; /* may be NULL */
-    GArray *listed;      /* from list_blocks(), by address; or NULL */
+    GArray *files;          /* struct loaded_file */
+    GArray *threads;        /* struct thread_state */
+    GArray *stacks;         /* struct thread_stack */
+    GArray *covered;        /* ranges that hold no root: heaps, and the dead ends of stacks */
+    GArray *runtime_ranges; /* the pools of a runtime's own allocator */
+    GArray *heap_ranges;    /* those pools, and the heaps that were walked */
+    GArray *early_roots;    /* may be NULL */
+    GArray *listed;         /* from list_blocks(), by address; or NULL */
     struct graph *graph;
     struct trace trace;
-    uint32_t unreachable; /* its label */
+    struct rtti *rtti;
+    struct typed_walk *walk; /* claims.c makes it; may be NULL */
+    uint32_t unreachable;    /* its label */
 
     int64_t areas[AREA_COUNT];
     struct runtime_heap runtime;

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "binary/debug/debug_file.h"
+#include "target/memory/headroom.h"
 #include "target/memory/pagemap.h"
 #include "target/memory/ranges.h"
 #include "target/procfs.h"
@@ -14,8 +15,9 @@
 #define STRETCH_PAGES 512
 #define STRETCH_BYTES (STRETCH_PAGES * PAGE_BYTES)
 #define CACHE_LIFE_US 10000
+#define ROOM_CHECK_US 5000
 #define READS_PER_CLOCK 1024
-#define VISIT_BYTES 65536
+#define MOST_AHEAD 16 /* pages that are read at once */
 #define MIGRATION_STEP_US 500
 #define MIGRATION_STEPS 1000 /* in all: some pages that look the same never arrive */
 
@@ -48,6 +50,8 @@ struct space {
     GHashTable *occupied; /* a mapping -> pagemap_occupied() */
     GStringChunk *paths;
     int64_t budget;
+    struct headroom *headroom; /* may be NULL */
+    gint64 room_checked;
     int migration_steps;
 
     uint64_t generation; /* of the cache entries that count */
@@ -110,6 +114,7 @@ struct space *space_open(pid_t thread, GError **error)
         space_free(space);
         return NULL;
     }
+    space->headroom = headroom_open(thread);
     /* Pages of zeros are not resident, but have their place in the page tables. */
     space->budget = LEAST_BUDGET + ZEROS_FACTOR * 1024 * MAX(proc_status(thread, "VmPTE"), 0) *
                                        (int64_t)STRETCH_PAGES;
@@ -129,6 +134,7 @@ void space_free(struct space *space)
     g_array_unref(space->mappings);
     g_hash_table_unref(space->occupied);
     g_string_chunk_free(space->paths);
+    headroom_free(space->headroom);
     g_free(space);
 }
 
@@ -161,17 +167,37 @@ int space_open_file(const struct space *space, const struct vma *mapping)
 
 /* ---- Which pages are resident ---- */
 
+bool space_has_room(struct space *space, int64_t bytes, GError **error)
+{
+    bool has_room = headroom_check(space->headroom, bytes, error);
+
+    if (!has_room)
+        space->budget = 0;
+    return has_room;
+}
+
 void space_drop_cache(struct space *space)
 {
     space->generation++;
     space->generation_began = g_get_monotonic_time();
 }
 
+static void look_at_clock(struct space *space)
+{
+    gint64 now = g_get_monotonic_time();
+
+    if (now - space->generation_began > CACHE_LIFE_US)
+        space_drop_cache(space);
+    if (now - space->room_checked > ROOM_CHECK_US) {
+        space->room_checked = now;
+        space_has_room(space, 0, NULL);
+    }
+}
+
 static bool spend(struct space *space, size_t bytes)
 {
     if (++space->reads % READS_PER_CLOCK == 0 || bytes > PAGE_BYTES)
-        if (g_get_monotonic_time() - space->generation_began > CACHE_LIFE_US)
-            space_drop_cache(space);
+        look_at_clock(space);
     space->budget -= (int64_t)bytes + COST_OF_A_READ;
     return space->budget > 0;
 }
@@ -216,13 +242,9 @@ static bool read_settled_entries(struct space *space, uint64_t address, uint64_t
     return false;
 }
 
-static const struct stretch *stretch_at(struct space *space, uint64_t address)
+static __attribute__((noinline)) void load_stretch(struct space *space, uint64_t address,
+                                                   struct stretch *stretch)
 {
-    struct stretch *stretch = &space->stretches[address / STRETCH_BYTES % CACHED_STRETCHES];
-
-    address -= address % STRETCH_BYTES;
-    if (stretch->address == address && stretch->generation == space->generation)
-        return stretch;
     uint64_t entries[STRETCH_PAGES];
     bool is_read = read_settled_entries(space, address, entries);
 
@@ -232,6 +254,15 @@ static const struct stretch *stretch_at(struct space *space, uint64_t address)
             is_read ? state_of_entry(space, address + i * PAGE_BYTES, entries[i]) : PAGE_UNREADABLE;
         stretch->is_empty &= stretch->states[i] != PAGE_RESIDENT;
     }
+}
+
+static const struct stretch *stretch_at(struct space *space, uint64_t address)
+{
+    struct stretch *stretch = &space->stretches[address / STRETCH_BYTES % CACHED_STRETCHES];
+
+    address -= address % STRETCH_BYTES;
+    if (stretch->address != address || stretch->generation != space->generation)
+        load_stretch(space, address, stretch);
     return stretch;
 }
 
@@ -314,6 +345,9 @@ int64_t space_resident_in(struct space *space, struct range range)
 {
     int64_t bytes = 0;
 
+    if (range.start < range.end && range.start / PAGE_BYTES == (range.end - 1) / PAGE_BYTES)
+        return state_at(space, range.start) == PAGE_RESIDENT ? (int64_t)(range.end - range.start)
+                                                             : 0;
     while ((range.start = space_next_resident(space, range)) < range.end) {
         uint64_t end = end_of_resident(space, range);
 
@@ -353,6 +387,41 @@ static bool load_page(struct space *space, uint64_t address, void *to)
                  (off_t)(mapping->offset + address - mapping->range.start)) > 0;
 }
 
+static size_t slot_of(uint64_t address)
+{
+    return address / PAGE_BYTES % CACHED_PAGES;
+}
+
+static bool is_cached(const struct space *space, uint64_t page)
+{
+    const struct cached_page *cached = &space->pages[slot_of(page)];
+
+    return cached->address == page && cached->generation == space->generation;
+}
+
+/* A reader that has just had the pages before this one gets as many of the next along with it. */
+static void fill_cache(struct space *space, uint64_t page)
+{
+    size_t slot = slot_of(page), count = 1;
+
+    while (count < MIN(MOST_AHEAD, CACHED_PAGES - slot) &&
+           is_cached(space, page - count * PAGE_BYTES) &&
+           !is_cached(space, page + count * PAGE_BYTES))
+        count++;
+    count = (end_of_resident(space, (struct range){page, page + count * PAGE_BYTES}) - page) /
+            PAGE_BYTES;
+
+    bool is_ahead = count > 1;
+    bool is_whole = is_ahead && read_resident(space, page, space->bytes[slot], count * PAGE_BYTES);
+
+    for (size_t i = 0; is_ahead && i < count; i++)
+        space->pages[slot + i] =
+            (struct cached_page){page + i * PAGE_BYTES, is_whole ? space->generation : 0, true};
+    if (!is_whole)
+        space->pages[slot] = (struct cached_page){page, space->generation,
+                                                  load_page(space, page, space->bytes[slot])};
+}
+
 bool space_read(struct space *space, uint64_t address, void *to, size_t size)
 {
     bool is_whole = true;
@@ -366,15 +435,13 @@ bool space_read(struct space *space, uint64_t address, void *to, size_t size)
         return read_resident(space, address, to, size);
     for (size_t done = 0, part; done < size; done += part) {
         uint64_t into = (address + done) % PAGE_BYTES, page = address + done - into;
-        size_t slot = page / PAGE_BYTES % CACHED_PAGES;
-        struct cached_page *cached = &space->pages[slot];
+        size_t slot = slot_of(page);
 
-        if (cached->address != page || cached->generation != space->generation)
-            *cached = (struct cached_page){page, space->generation,
-                                           load_page(space, page, space->bytes[slot])};
+        if (!is_cached(space, page))
+            fill_cache(space, page);
         part = MIN(size - done, PAGE_BYTES - into);
         memcpy((char *)to + done, space->bytes[slot] + into, part);
-        is_whole &= cached->is_valid;
+        is_whole &= space->pages[slot].is_valid;
     }
     return is_whole;
 }
@@ -389,7 +456,7 @@ uint64_t space_word(struct space *space, uint64_t address)
 
 void space_visit(struct space *space, struct range range, word_visitor *visit, void *data)
 {
-    uint64_t words[VISIT_BYTES / 8];
+    uint64_t words[VISITED_WORDS];
 
     /* Rounding such a start up would wrap it round. */
     if (range.start > INT64_MAX)
@@ -398,7 +465,7 @@ void space_visit(struct space *space, struct range range, word_visitor *visit, v
     while ((range.start = space_next_resident(space, range)) < range.end &&
            !space_is_exhausted(space)) {
         uint64_t end = end_of_resident(
-            space, (struct range){range.start, MIN(range.end, range.start + VISIT_BYTES)});
+            space, (struct range){range.start, MIN(range.end, range.start + sizeof(words))});
 
         space_read(space, range.start, words, end - range.start);
         visit(data, range.start, words, (end - range.start) / 8);

@@ -7,7 +7,9 @@
 #include "error.h"
 #include "target/memory/mappings.h"
 
-/* Gets the words at `address`. */
+#define VISITED_WORDS 8192
+
+/* Gets the words at `address`: no more than VISITED_WORDS at a time. */
 typedef void word_visitor(void *data, uint64_t address, const uint64_t *words, size_t count);
 
 struct space *space_open(pid_t thread, GError **error);
@@ -42,3 +44,8 @@ int64_t space_resident_in(struct space *space, struct range range);
  * heap can make us, all reads fail.
  */
 bool space_is_exhausted(const struct space *space);
+/*
+ * Whether we may take `bytes` more of our own (headroom.h). Reading checks that by itself every few
+ * milliseconds. A refusal lasts, and exhausts the space. `error` may be NULL.
+ */
+bool space_has_room(struct space *space, int64_t bytes, GError **error);
