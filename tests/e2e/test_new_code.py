@@ -18,7 +18,7 @@ def loader():
 
 
 @pytest.mark.parametrize("profile_it, most_cut", [(profile_command, 0), (profile_attached, 50)])
-def test_five_hundred_libraries(loader, profile_it, most_cut):
+def test_five_hundred_libraries(loader, priority, profile_it, most_cut):
     """A process that we did not start waits for us only so long, and this machine may be busy."""
     copy_libraries(500)
     profile, _ = profile_it([loader, "libraries", 500])
