@@ -70,7 +70,7 @@ static void try_slice_arena(struct search *search, uint64_t variable, uint64_t s
     if (index >= count || count > MAX_ARENAS)
         return;
     ranges_add(search->listing->owned, (struct range){start, start + slices * SLICE_BYTES});
-    ranges_add(search->listing->records, (struct range){start, start + own * SLICE_BYTES});
+    ranges_add(search->listing->kept, (struct range){start, start + own * SLICE_BYTES});
 }
 
 static void try_arena(void *data, uint64_t variable, uint64_t record)

@@ -84,7 +84,6 @@ static bool has_unknown_copy(void *heap)
 struct walk {
     struct heap_sink *sink;
     struct page_listing listing;
-    GArray *kept;        /* the set of ranges that mi_collect() cannot give back */
     GHashTable *delayed; /* a heap of version 2 -> the sorted blocks whose free is delayed */
 };
 
@@ -137,7 +136,7 @@ static void add_page(struct walk *walk, const struct page *page)
         slab_mark_cached(&slab, delayed_frees(walk, page));
     sink_add_slab(walk->sink, &slab);
     if (has_block_in_use(&slab))
-        ranges_add(walk->kept, page->slices);
+        ranges_add(walk->listing.kept, page->slices);
 }
 
 static void add_missing(void *data, struct range range)
@@ -160,7 +159,7 @@ static void list_pages(const struct heap *heap, struct walk *walk)
     FOR_EACH (const struct segments, segments, heap->segments)
         if (segments->layout)
             segments_list_pages(heap->space, segments, listing);
-    g_array_append_vals(listing->owned, listing->records->data, listing->records->len);
+    g_array_append_vals(listing->owned, listing->kept->data, listing->kept->len);
     ranges_sort(listing->owned);
     ranges_sort(taken);
     FOR_EACH (const struct range, range, taken)
@@ -179,7 +178,7 @@ static void cover(void *data, struct range range)
     struct walk *walk = data;
 
     sink_cover(walk->sink, range);
-    ranges_visit_gaps(walk->kept, range, add_trimmable, walk->sink);
+    ranges_visit_gaps(walk->listing.kept, range, add_trimmable, walk->sink);
 }
 
 static const char *trim_call(const struct heap *heap)
@@ -198,7 +197,7 @@ static void walk_heap(void *data, struct heap_sink *sink)
                       kept = ARRAY_OF(struct range), unknown = ARRAY_OF(struct range);
     g_autoptr(GHashTable) delayed =
         g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_array_unref);
-    struct walk walk = {sink, {pages, owned, kept, unknown, 0}, kept, delayed};
+    struct walk walk = {sink, {pages, owned, kept, unknown, 0}, delayed};
     int64_t trimmable_before = sink->usage.trimmable;
 
     list_pages(heap, &walk);

@@ -30,7 +30,7 @@ struct page {
 struct page_listing {
     GArray *pages;   /* struct page */
     GArray *owned;   /* a set of ranges: pages, free slices and records */
-    GArray *records; /* the part of `owned` that is known to be records */
+    GArray *kept;    /* the part of `owned` that mi_collect() cannot give back */
     GArray *unknown; /* the part of `owned` that may have blocks which are in no page */
     int64_t missing;
 };

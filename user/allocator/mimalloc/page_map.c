@@ -200,7 +200,7 @@ struct walk {
     struct space *space;
     const struct page_map *map;
     struct page_listing *listing;
-    uint64_t end;        /* of the last sound page */
+    struct page last;    /* that was sound */
     uint64_t unknown;    /* where the slices begin that unsound pages may have; or 0 */
     uint64_t bad_record; /* the last that stayed unsound */
 };
@@ -218,20 +218,25 @@ static uint64_t list_entry(void *data, uint64_t slice, uint64_t record)
     struct walk *walk = data;
     struct page page;
 
+    /* A page with a great alignment has an entry too many. */
+    if (record == walk->last.record)
+        return slice;
     for (int i = 0; i < TRIES && record && record != walk->bad_record; i++) {
         if (read_page(walk->space, walk->map->layout, record, slice, &page)) {
             /* A page that overlaps the last is newer than this walk. */
-            if (page.slices.start < walk->end)
+            if (page.slices.start < walk->last.slices.end)
                 return slice;
             end_unknown(walk, page.slices.start);
             g_array_append_val(walk->listing->pages, page);
             ranges_add(walk->listing->owned, page.slices);
-            return walk->end = page.slices.end;
+            walk->last = page;
+            return page.slices.end;
         }
         space_drop_cache(walk->space);
         record = record_at(walk->space, walk->map, slice);
     }
-    if (record) {
+    /* 3.0.1 leaves the entries of a page that it unmaps. */
+    if (record && space_mapping_at(walk->space, slice)) {
         walk->bad_record = record;
         walk->unknown = walk->unknown ? walk->unknown : slice;
         walk->listing->missing += SLICE_BYTES;
@@ -244,7 +249,7 @@ void page_map_list_pages(struct space *space, const struct page_map *map,
 {
     struct walk walk = {space, map, .listing = listing};
 
-    ranges_add(listing->records, map->root);
-    traverse((struct traversal){space, map, list_entry, &walk, .records = listing->records});
+    ranges_add(listing->kept, map->root);
+    traverse((struct traversal){space, map, list_entry, &walk, .records = listing->kept});
     end_unknown(&walk, 1ULL << ADDRESS_BITS);
 }

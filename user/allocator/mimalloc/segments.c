@@ -288,8 +288,11 @@ static void list_segment(struct space *space, const struct segments *segments, u
     /* Other segments may have taken over the later parts of a huge one that was freed. */
     if (!segment.used)
         segment.range.end = MIN(segment.range.end, start + segments->layout->alignment);
-    else
-        ranges_add(listing->records, (struct range){start, first});
+    /* Before 2.1.4, mi_collect() leaves the free slices of a segment in use alone. */
+    if (segment.used)
+        ranges_add(listing->kept, segments->layout->page == &page_2_0_5
+                                      ? segment.range
+                                      : (struct range){start, first});
     ranges_add(listing->owned, segment.range);
     g_array_append_vals(listing->pages, pages->data, pages->len);
 }
