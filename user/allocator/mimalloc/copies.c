@@ -8,7 +8,7 @@
 
 struct search {
     struct space *space;
-    const struct loaded_file *file;
+    struct loaded_file *file;
     GArray *copies;
 };
 
@@ -60,7 +60,7 @@ GArray *copies_find(struct space *space, const GArray *files)
 {
     GArray *copies = ARRAY_OF(struct copy);
 
-    FOR_EACH (const struct loaded_file, file, files)
+    FOR_EACH (struct loaded_file, file, files)
         visit_variables(space, file, false, search_words, &(struct search){space, file, copies});
     return copies;
 }

@@ -4,7 +4,7 @@
 #include "target/memory/files.h"
 
 struct copy {
-    const struct loaded_file *file;
+    struct loaded_file *file;
     uint64_t queues; /* of the main thread's heap: one of pages for each size class */
     bool has_pages;  /* in those queues */
 };

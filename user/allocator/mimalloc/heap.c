@@ -1,7 +1,7 @@
 #include "allocator/mimalloc/heap.h"
 
-#include "allocator/allocator.h"
 #include "allocator/free_blocks.h"
+#include "allocator/heaps.h"
 #include "allocator/mimalloc/arenas.h"
 #include "allocator/mimalloc/page_map.h"
 #include "allocator/mimalloc/segments.h"
@@ -49,7 +49,7 @@ static void judge_file(struct heap *heap, const struct copy *first)
             *(segments->layout ? &known : &unknown) += 1;
     if (unknown || with_pages > known)
         heap->has_unknown_copy = true;
-    else if (known || is_allocator_library(first->file->name))
+    else if (known || allocator_is_used_in(&mimalloc_allocator, heap->space, first->file))
         g_ptr_array_add(heap->walked, (void *)first);
 }
 
@@ -198,7 +198,6 @@ static void walk_heap(void *data, struct heap_sink *sink)
     g_autoptr(GHashTable) delayed =
         g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_array_unref);
     struct walk walk = {sink, {pages, owned, kept, unknown, 0}, delayed};
-    int64_t trimmable_before = sink->usage.trimmable;
 
     list_pages(heap, &walk);
     FOR_EACH (const struct page, page, pages)
@@ -209,8 +208,7 @@ static void walk_heap(void *data, struct heap_sink *sink)
     FOR_EACH (const struct range, range, owned)
         ranges_visit_gaps(unknown, *range, cover, &walk);
     sink->usage.missing += walk.listing.missing;
-    if (sink->usage.trimmable > 2 * trimmable_before)
-        sink->usage.trim_call = trim_call(heap);
+    sink->usage.trim_call = trim_call(heap);
 }
 
 static struct range block_at(void *data, uint64_t address)
