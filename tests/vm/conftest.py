@@ -27,7 +27,8 @@ def guest(request, tmp_path_factory):
     root = new_root(tmp_path_factory.mktemp("guest") / "root")
     for program in (lifecycle(), fixture("heap.c"), fixture("pairs.c"), fixture("lost.c"),
                     fixture("heap_shapes.c"), fixture("touches.c"), fixture("locked_mappings.c"),
-                    fixture("tuned_heap.c"), fixture("odd_memory.c"), fixture("page_ends.c")):
+                    fixture("tuned_heap.c"), fixture("odd_memory.c"), fixture("page_ends.c"),
+                    fixture("forked_pages.c")):
         root.install(program)
     root.install(fixture_on("jemalloc", "unusual_exits.cc")[0])
     root.copy(SAMPLER, f"/bin/{SAMPLER.name}")

@@ -49,7 +49,7 @@ bool options_parse(struct options *options, int argc, char **argv, GError **erro
 bool options_parse_snapshot(struct options *options, int argc, char **argv, GError **error);
 /* For report and diff, which call options_settle_outputs() once the view is complete. */
 bool options_parse_saved(struct options *options, int argc, char **argv, GError **error);
-bool options_settle_outputs(struct options *options, GError **error);
+bool options_settle_outputs(struct options *options, bool is_snapshot, GError **error);
 void options_release(struct options *options);
 
 /* Prints what --help or --version asks for. Returns whether one of them was given. */

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "cli/overwrites.h"
+#include "profile/first_look.h"
 #include "profile/narrow.h"
 #include "report/gzip.h"
 #include "report/summary.h"
@@ -142,6 +143,11 @@ static bool render(FILE *out, const struct output *output, const struct subject 
         view.top = 0;
         view.whole_names = true;
     }
+    if (format == &table_format || format == &html_format)
+        first_look_rank(&view, subject->profile, subject->old);
+    /* The page's graph shows the holders already. */
+    if (format == &table_format)
+        first_look_add_holder(&view);
     g_auto(Selection) shown = profile_narrow(subject->profile, &view);
 
     if (subject->old) {

@@ -131,6 +131,8 @@ static int profile(struct options *options, GError **error)
                 outputs_write(options, outcome.profile, outcome.was_terminated);
     int status = done ? check_limits(options, NULL, outcome.profile) : STATUS_FAILURE;
 
+    if (done && outcome.profile->run.was_scan_refused)
+        status = STATUS_FAILURE;
     profile_free(outcome.profile);
     return done && outcome.command_status ? outcome.command_status : status;
 }

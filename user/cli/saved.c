@@ -11,19 +11,37 @@
 
 #define MAX_FILES 2
 
+/* The run's metric, unless the view or the older of two snapshots cannot have it. */
+static enum counter inherited_metric(const struct view *view, const struct saved *first,
+                                     const struct saved *last)
+{
+    const struct view *run = &last->view;
+    bool is_snapshot = last->profile->run.is_snapshot;
+
+    if (view_has(view, KEY_HOLDER) && !(holder_counters(is_snapshot) & HAS(run->metric)))
+        return LIVE_BYTES;
+    if (is_snapshot && run->metric == RESIDENT_BYTES &&
+        !(first->profile->data.measured & HAS(RESIDENT_BYTES)))
+        return LIVE_BYTES;
+    return view->last_us && run->metric != RESIDENT_BYTES ? level_of(last->profile->data.measured)
+                                                          : view_named_metric(run);
+}
+
 /* What the command line leaves open is as it was in the run. */
-static void complete_view(struct options *options, const struct view *run, unsigned measured)
+static void complete_view(struct options *options, const struct saved *first,
+                          const struct saved *last)
 {
     struct view *view = &options->view;
+    const struct view *run = &last->view;
 
-    if (!options->has_metric)
-        view_set_metric(
-            view, view_has(view, KEY_HOLDER) && !(HOLDING_COUNTERS & HAS(run->metric)) ? LIVE_BYTES
-                  : view->last_us && run->metric != RESIDENT_BYTES ? level_of(measured)
-                                                                   : view_named_metric(run));
+    if (!options->has_metric) {
+        view_set_metric(view, inherited_metric(view, first, last));
+        view->has_default_metric = run->has_default_metric;
+    }
     if (view->key_count == 0) {
         for (int i = 0; i < run->key_count; i++)
             view_add(view, run->keys[i]);
+        view->has_default_keys = run->has_default_keys && first->profile->run.is_snapshot;
         view->cumulative |= run->cumulative;
         view->own_code |= run->own_code;
         view->running |= run->running;
@@ -106,13 +124,15 @@ static bool show(struct options *options, struct saved *files, guint count, GErr
     for (guint i = 0; i < count; i++)
         if (!load(&files[i], options->files->pdata[i], error))
             return false;
-    complete_view(options, &last->view, last->profile->data.measured);
+    complete_view(options, &files[0], last);
     for (guint i = 0; i < count; i++)
         saved_upgrade_for(&files[i], &options->view);
     for (guint i = 0; i < count; i++)
         if (!check_recorded(&options->view, &files[i], options->has_metric || is_diff, error))
             return false;
-    if (!options_settle_outputs(options, error) || (is_diff && !check_comparable(options, error)) ||
+    if (!options_settle_outputs(
+            options, files[0].profile->run.is_snapshot && last->profile->run.is_snapshot, error) ||
+        (is_diff && !check_comparable(options, error)) ||
         !limits_fit(options->limits, is_diff, error) || !outputs_check(options, error) ||
         !check_rewritable(options, &files[0], error))
         return false;

@@ -7,13 +7,13 @@
 #include "plan/conflicts.h"
 #include "profile/holdings.h"
 
-bool options_settle_outputs(struct options *options, GError **error)
+bool options_settle_outputs(struct options *options, bool is_snapshot, GError **error)
 {
     enum counter metric = options->view.metric;
 
     if (view_has(&options->view, KEY_HOLDER) && options->view.last_us)
         return fail_usage(error, "holders are known only for the end; leave out --last");
-    if (view_has(&options->view, KEY_HOLDER) && !(HOLDING_COUNTERS & HAS(metric)))
+    if (view_has(&options->view, KEY_HOLDER) && !(holder_counters(is_snapshot) & HAS(metric)))
         return fail_usage(
             error, "only what is live has a holder, so %s cannot rank them; use -m live-bytes",
             counter_name(view_named_metric(&options->view)));
@@ -44,14 +44,13 @@ bool options_settle_outputs(struct options *options, GError **error)
     return true;
 }
 
-static bool asks_for_holders(const struct options *options)
+static unsigned counters_asked_for(const struct options *options)
 {
-    bool asks =
-        view_has(&options->view, KEY_HOLDER) || counter_is(options->view.metric, NEEDS_SCAN);
+    unsigned counters = HAS(options->view.metric);
 
     FOR_EACH (const struct limit, limit, options->limits)
-        asks |= counter_is(limit->counter, NEEDS_SCAN);
-    return asks;
+        counters |= HAS(limit->counter);
+    return counters;
 }
 
 static bool check_targets(const struct request *request, GError **error)
@@ -91,7 +90,11 @@ bool settle_profile(struct options *options, GError **error)
         return false;
     if (!options->has_metric)
         view->metric = default_metric(options);
-    request->finds_holders = asks_for_holders(options);
+    if (counters_asked_for(options) & HAS(COPIED_BYTES))
+        return fail_usage(error, "copied_bytes is measured by 'allocprof snapshot'; for the code "
+                                 "that copies pages, use --pages --by type,region");
+    request->finds_holders =
+        view_has(view, KEY_HOLDER) || counters_asked_for(options) & counters_with(NEEDS_SCAN);
     if (request->finds_holders && options->wishes.gc_only)
         return fail_usage(error, "holders and leaks need the live blocks; leave out --gc-only");
     if (view->excuses->len && !request->finds_holders)
@@ -113,7 +116,7 @@ bool settle_profile(struct options *options, GError **error)
                               request->pids->len > 0};
 
     return plan_check(&request->plan, &options->wishes, &demands, error) &&
-           options_settle_outputs(options, error);
+           options_settle_outputs(options, false, error);
 }
 
 bool settle_snapshot(struct options *options, GError **error)
@@ -123,14 +126,16 @@ bool settle_snapshot(struct options *options, GError **error)
     if (options->request.pids->len == 0 || options->files->len)
         return fail_usage(error,
                           "snapshot takes running processes, as in 'allocprof snapshot -p PID'");
-    if (!options->has_metric)
+    view->has_default_metric = !options->has_metric;
+    if (view->has_default_metric)
         view->metric = LIVE_BYTES;
-    if (!(HOLDING_COUNTERS & HAS(view->metric)))
+    if (!(holder_counters(true) & HAS(view->metric)))
         return fail_usage(
             error, "a snapshot has no %s, only what is live; use -m live-bytes, or profile with -p",
             counter_name(view_named_metric(view)));
     if (view_has(view, KEY_THREAD) || view_has(view, KEY_LINE) || view_has(view, KEY_MODULE))
         return fail_usage(
             error, "a snapshot does not know who made a block; use --by type, holder or size");
-    return limits_fit(options->limits, false, error) && options_settle_outputs(options, error);
+    return limits_fit(options->limits, false, error) &&
+           options_settle_outputs(options, true, error);
 }

@@ -4,9 +4,12 @@
 #include "profile/holdings.h"
 #include "snapshot/gaps.h"
 #include "target/image_table.h"
+#include "target/memory/headroom.h"
 #include "target/procfs.h"
 
 #define STOPPING_US (2L * G_USEC_PER_SEC) /* for the threads that an exit has killed */
+/* The list, the copy that sorts it, and the graph. */
+#define BYTES_PER_LISTED_BLOCK (3 * (int64_t)sizeof(struct live_block))
 
 struct job {
     const struct parts *parts;
@@ -152,12 +155,38 @@ static void add_holdings(const struct holders *holders, struct job *job, struct 
     total_holdings(profile, job->image, scan_counters(scan));
 }
 
+static int64_t live_blocks_of(const struct profile *profile, const struct profile_process *process)
+{
+    int64_t blocks = 0;
+
+    FOR_EACH_POINTER (const struct sample, sample, profile->data.samples)
+        blocks += sample->process == process ? MAX(sample->counters.value[LIVE], 0) : 0;
+    return blocks;
+}
+
+/* A scan lists the process's blocks all at once, before it can see how much memory is left. */
+static bool has_room_to_list(const struct profile *profile, const struct job *job, GError **error)
+{
+    struct headroom *headroom = headroom_open(job->request.thread);
+    int64_t blocks = 0;
+
+    /* A sampled profile lists far fewer blocks than it counts. */
+    if (headroom && !profile_is_sampled(profile))
+        blocks = live_blocks_of(profile, job->image->record);
+
+    bool has_room = headroom_check(headroom, blocks * BYTES_PER_LISTED_BLOCK, error);
+
+    headroom_free(headroom);
+    return has_room;
+}
+
 static void run_job(const struct holders *holders, struct job *job)
 {
     const struct parts *parts = holders->parts;
     struct image *image = job->image;
-    g_autoptr(GArray) later = job->judged ? list_blocks(job) : NULL;
     g_autoptr(GError) error = NULL;
+    bool has_room = has_room_to_list(parts->profile, job, &error);
+    g_autoptr(GArray) later = job->judged && has_room ? list_blocks(job) : NULL;
 
     if (later && !later->len) {
         total_holdings(parts->profile, image, HAS(LEAKED) | HAS(LEAKED_BYTES));
@@ -166,11 +195,12 @@ static void run_job(const struct holders *holders, struct job *job)
     }
     show_progress(parts->request, "scanning the memory of", image->comm);
 
-    struct scan *scan = scan_process(&job->request, &error);
+    struct scan *scan = has_room ? scan_process(&job->request, &error) : NULL;
 
     show_progress(parts->request, NULL, NULL);
     image->record->is_scanned = true;
     if (!scan) {
+        parts->profile->run.was_scan_refused |= error->domain == HEADROOM_ERROR;
         diagnose(&parts->profile->quality, DIAG_NOT_SCANNED, image->pid,
                  "holders and leaks are missing: %s", error->message);
         return;
@@ -253,21 +283,13 @@ void holders_prepare(struct holders *holders)
     kernel_set_forgetting(parts->kernel, true);
 }
 
-static bool has_live_blocks(const struct profile *profile, const struct profile_process *process)
-{
-    FOR_EACH_POINTER (const struct sample, sample, profile->data.samples)
-        if (sample->process == process && sample->counters.value[LIVE] > 0)
-            return true;
-    return false;
-}
-
 /* What a program held when it ran another is gone, and no leak. */
 static void report_if_unscanned(struct profile *profile, const struct profile_process *process)
 {
     int named = quality_count(&profile->quality, DIAG_NOT_SCANNED);
 
     if (process->is_scanned || process->was_replaced || !process->samples ||
-        named > NAMED_PROCESSES || !has_live_blocks(profile, process))
+        named > NAMED_PROCESSES || !live_blocks_of(profile, process))
         return;
     if (named == NAMED_PROCESSES)
         diagnose(&profile->quality, DIAG_NOT_SCANNED, 0, "more processes were not scanned");

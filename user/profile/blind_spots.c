@@ -39,6 +39,22 @@ static bool has_doubtful_holder(const struct profile *profile)
     return false;
 }
 
+/* A snapshot has no leaks where it could list no block, but that proves nothing. */
+static char *why_no_rows(const struct profile *profile)
+{
+    static const enum diagnostic_kind collected = DIAG_COLLECTED_HEAP;
+
+    FOR_EACH_POINTER (const struct profile_process, process, profile->data.processes) {
+        if (process->samples || process->traits & TRAIT_GLIBC)
+            continue;
+        char *cause = process->heap ? first_finding(profile, &collected, 1) : NULL;
+
+        return cause ? cause
+                     : g_strdup_printf("no heap was found in %s (%d)", process->comm, process->pid);
+    }
+    return NULL;
+}
+
 char *why_too_low(const struct selection *shown, enum counter counter)
 {
     static const enum diagnostic_kind kinds[] = {DIAG_UNWALKED_ALLOCATOR, DIAG_COLLECTED_HEAP};
@@ -48,5 +64,7 @@ char *why_too_low(const struct selection *shown, enum counter counter)
     if (!profile->run.is_snapshot && !(is_leak && has_doubtful_holder(profile)))
         return NULL;
     /* A collector frees what nothing points to, so its heap has no leak to hide. */
-    return first_finding(profile, kinds, is_leak && shown->measured & HAS(counter) ? 1 : 2);
+    char *cause = first_finding(profile, kinds, is_leak && shown->measured & HAS(counter) ? 1 : 2);
+
+    return cause || !is_leak || !profile->run.is_snapshot ? cause : why_no_rows(profile);
 }

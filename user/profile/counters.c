@@ -43,6 +43,10 @@ const struct counter_info counter_table[COUNTER_COUNT] = {
     [RESIDENT_BYTES] = {"resident_bytes", IN_BYTES | IS_LEVEL, 0, 1, "resident", NULL,
                         "resident_bytes",
                         "Bytes of pages touched first, and still resident or swapped"},
+    [COPIED_BYTES] =
+        {"copied_bytes", IN_BYTES | IS_LEVEL | COLUMN_IF_NONZERO, 0, 0, "copied", NULL,
+         "copied_bytes",
+         "Resident bytes on pages that a forked process no longer shares with its parent"},
 };
 
 const char *counter_name(enum counter counter)

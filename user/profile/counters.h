@@ -21,6 +21,7 @@ enum counter {
     LEAKED_BYTES,
     RETAINED_BYTES,
     RESIDENT_BYTES,
+    COPIED_BYTES,
     COUNTER_COUNT
 };
 
@@ -81,7 +82,7 @@ void counters_subtract(struct counters *sum, const struct counters *less);
 bool counters_are_zero(const struct counters *counters);
 /* Zeroes those that say what is held, for a process that has ended. */
 void counters_clear_held(struct counters *counters);
-/* Live or resident: a sample has only one of the two. */
+/* Live or resident: outside a snapshot, a sample has only one of the two. */
 int64_t counters_held_bytes(const struct counters *counters);
 /* How many times a stack was taken for them. */
 int64_t counters_events(const struct counters *counters);

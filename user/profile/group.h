@@ -31,6 +31,7 @@ struct view {
     int key_count;
     enum counter metric;
     bool asks_for_peak; /* the metric was named peak_bytes, and stands in for that */
+    bool has_default_metric, has_default_keys; /* of a snapshot; see first_look.h */
     bool cumulative;
     bool own_code;
     bool running;

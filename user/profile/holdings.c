@@ -1,5 +1,11 @@
 #include "profile/holdings.h"
 
+unsigned holder_counters(bool is_snapshot)
+{
+    return HAS(LIVE) | HAS(LIVE_BYTES) | counters_with(NEEDS_SCAN) |
+           (is_snapshot ? HAS(RESIDENT_BYTES) | HAS(COPIED_BYTES) : 0);
+}
+
 void sample_add_holding(struct sample *sample, const struct holding *holding)
 {
     if (!sample->holdings)

@@ -3,8 +3,6 @@
 
 #include "profile/group.h"
 
-#define HOLDING_COUNTERS (HAS(LIVE) | HAS(LIVE_BYTES) | counters_with(NEEDS_SCAN))
-
 #define HOLDER_UNREACHABLE "[unreachable]"
 #define HOLDER_GARBAGE "[garbage]"
 #define HOLDER_UNSETTLED "[unsettled]"
@@ -18,6 +16,9 @@ struct holding {
     const char *holder;
     struct counters counters;
 };
+
+/* The counters that can be divided by holder. */
+unsigned holder_counters(bool is_snapshot);
 
 void sample_add_holding(struct sample *sample, const struct holding *holding);
 /* Gives the sample the counters that only a scan measures, from its holdings. */

@@ -28,12 +28,15 @@ extern const char *const area_names[AREA_COUNT];
 /* Bytes, as /proc gives them. Anonymous memory is resident or swapped. */
 struct memory {
     bool is_known;
-    bool is_stale; /* the process ended some time after it was last read */
+    bool counts_pages_once; /* else `counted` equals `areas`, as in an older snapshot */
+    bool is_stale;          /* the process ended some time after it was last read */
     int64_t rss_start, rss_end, rss_peak;
     int64_t anon_start, anon_end;
-    int64_t older_frees;       /* of blocks older than the profile */
-    int64_t areas[AREA_COUNT]; /* in a snapshot */
-    int64_t unsettled;         /* what a scan caught mid-change */
+    int64_t older_frees;         /* of blocks older than the profile */
+    int64_t areas[AREA_COUNT];   /* in a snapshot */
+    int64_t counted[AREA_COUNT]; /* the areas, less the pages that an earlier target has too */
+    int64_t copied;    /* of those, what differs from the process that it was forked from */
+    int64_t unsettled; /* what a scan caught mid-change */
 
     /* Measured for the warnings on growth, which a saved profile has in their place. */
     int64_t anon_least; /* that any poll has seen */

@@ -22,9 +22,10 @@ struct run_facts {
     bool has_sizes;
     bool is_trimmed;
     bool is_gc_only;
-    bool is_snapshot;    /* its stacks are paths of references */
-    bool lacks_endings;  /* which processes ended, and their memory, were not recorded */
-    enum counter metric; /* that the findings and advice are about */
+    bool was_scan_refused; /* for lack of memory; not saved */
+    bool is_snapshot;      /* its stacks are paths of references */
+    bool lacks_endings;    /* which processes ended, and their memory, were not recorded */
+    enum counter metric;   /* that the findings and advice are about */
 };
 
 struct measurements {

@@ -97,7 +97,7 @@ static void write_caveats(const struct terminal *terminal, const char *name,
 {
     const struct profile *profile = shown->profile;
     g_autofree char *duration = format_time(profile->run.duration_ns);
-    g_autofree char *areas = areas_note(profile);
+    g_autofree char *areas = areas_note(profile), *sharing = sharing_note(profile);
     g_autofree char *length = profile->run.is_snapshot
                                   ? g_strdup_printf("%s: %s", name, areas)
                                   : g_strdup_printf("%s: profiled for %s", name, duration);
@@ -107,7 +107,7 @@ static void write_caveats(const struct terminal *terminal, const char *name,
     FOR_EACH (const struct note, note, notes) {
         g_autofree char *line = g_strconcat(name, ": ", note->text, NULL);
 
-        if (note->style == STYLE_WARNING)
+        if (note->style == STYLE_WARNING || g_strcmp0(note->text, sharing) == 0)
             write_styled_line(terminal, note->style, line);
     }
 }

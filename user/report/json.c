@@ -225,9 +225,14 @@ static json_t *encode_areas(const struct memory *memory)
 {
     json_t *areas = json_array();
 
-    for (enum area area = 0; area < AREA_COUNT; area++)
-        json_array_append_new(areas, json_pack("{ss sI}", "kind", area_names[area],
-                                               "resident_bytes", (json_int_t)memory->areas[area]));
+    for (enum area area = 0; area < AREA_COUNT; area++) {
+        json_t *object = json_pack("{ss}", "kind", area_names[area]);
+
+        set_number(object, "resident_bytes", memory->areas[area]);
+        if (memory->counts_pages_once)
+            set_number(object, "counted_bytes", memory->counted[area]);
+        json_array_append_new(areas, object);
+    }
     return areas;
 }
 
@@ -257,6 +262,8 @@ static json_t *encode_memory(struct writer *writer, const void *item)
         set_number(object, "unsettled_bytes", memory->unsettled);
     if (writer->is_snapshot)
         json_object_set_new(object, "areas", encode_areas(memory));
+    if (memory->copied)
+        set_number(object, "copied_bytes", memory->copied);
     return object;
 }
 
@@ -454,6 +461,8 @@ static json_t *encode_view(const struct view *view)
 
     if (view->excuses && view->excuses->len)
         json_object_set_new(object, "excuse", encode_globs(view->excuses));
+    set_flag(object, "default_by", view->has_default_keys);
+    set_flag(object, "default_metric", view->has_default_metric);
     set_flag(object, "own_code", view->own_code);
     set_flag(object, "running", view->running);
     if (view->last_us)

@@ -12,8 +12,12 @@ static void add_memory(struct resident_sum *sum, const struct memory *memory)
     sum->memory.rss_peak += memory->rss_peak;
     sum->memory.anon_start += memory->anon_start;
     sum->memory.anon_end += memory->anon_end;
-    for (enum area area = 0; area < AREA_COUNT; area++)
-        sum->memory.areas[area] += memory->areas[area];
+    sum->memory.copied += memory->copied;
+    sum->memory.counts_pages_once |= memory->counts_pages_once;
+    for (enum area area = 0; area < AREA_COUNT; area++) {
+        sum->memory.counted[area] += memory->counted[area];
+        sum->repeated_bytes += memory->areas[area] - memory->counted[area];
+    }
 }
 
 struct resident_sum resident_sum(const struct profile *profile)
@@ -101,8 +105,8 @@ char *resident_note(const struct profile *profile)
 char *areas_note(const struct profile *profile)
 {
     struct resident_sum sum = resident_sum(profile);
-    g_autofree char *whole = format_bytes(sum.memory.rss_end);
-    int64_t *areas = sum.memory.areas;
+    g_autofree char *whole = format_bytes(sum.memory.rss_end - sum.repeated_bytes);
+    int64_t *areas = sum.memory.counted;
     GString *line = g_string_new(NULL);
 
     g_string_printf(line, sum.processes > 1 ? "Resident in %d processes" : "Resident",
@@ -122,16 +126,43 @@ char *areas_note(const struct profile *profile)
     }
 }
 
+char *sharing_note(const struct profile *profile)
+{
+    struct resident_sum sum = resident_sum(profile);
+    g_autofree char *each = format_bytes(sum.memory.rss_end);
+
+    if (!profile->run.is_snapshot || sum.processes < 2)
+        return NULL;
+    return sum.memory.counts_pages_once
+               ? g_strdup_printf("Pages that they share count once, for the first that has them; "
+                                 "their VmRSS adds up to %s",
+                                 each)
+               : g_strdup("Pages that they share count in each");
+}
+
+char *copies_note(const struct profile *profile)
+{
+    struct resident_sum sum = resident_sum(profile);
+    g_autofree char *copied = format_bytes(sum.memory.copied);
+
+    return sum.memory.copied > MAX(1 << 20, (sum.memory.rss_end - sum.repeated_bytes) / 5)
+               ? g_strdup_printf("%s is pages that were shared at a fork, and copied on a write; "
+                                 "see whose with --by holder -m copied-bytes",
+                                 copied)
+               : NULL;
+}
+
 char *coverage_note(const struct selection *shown)
 {
-    struct memory memory = resident_sum(shown->profile).memory;
-    int64_t listed = memory.areas[AREA_PYTHON] + memory.areas[AREA_MALLOC];
+    struct resident_sum sum = resident_sum(shown->profile);
+    int64_t whole = sum.memory.rss_end - sum.repeated_bytes;
+    int64_t listed = sum.memory.counted[AREA_PYTHON] + sum.memory.counted[AREA_MALLOC];
 
     /* Where no heap could be walked, the rows may still have the objects that were reached. */
-    listed = listed ? listed : MIN(selection_totals(shown).value[LIVE_BYTES], memory.rss_end);
-    return shown->profile->run.is_snapshot && listed < memory.rss_end / 2
+    listed = listed ? listed : MIN(selection_totals(shown).value[LIVE_BYTES], whole);
+    return shown->profile->run.is_snapshot && listed < whole / 2
                ? g_strdup_printf("The rows and their shares cover %s %.0f%% of that",
-                                 listed < memory.rss_end / 100 ? "under" : "only",
-                                 MAX(100 * (double)listed / (double)memory.rss_end, 1))
+                                 listed < whole / 100 ? "under" : "only",
+                                 MAX(100 * (double)listed / (double)whole, 1))
                : NULL;
 }

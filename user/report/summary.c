@@ -155,7 +155,8 @@ static char *totals_note(const struct selection *shown)
         g_autofree char *name = name_in_totals(shown, counter);
 
         if (totals.measured & HAS(counter) && counter != AT_PEAK_BYTES &&
-            counter != RETAINED_BYTES && (counter != TASKS || totals.value[TASKS])) {
+            counter != RETAINED_BYTES && counter != COPIED_BYTES &&
+            (counter != TASKS || totals.value[TASKS])) {
             g_string_append_printf(line, "%c %s %s", separator, value, name);
             separator = ',';
         }
@@ -237,6 +238,8 @@ GArray *selection_summary(const struct selection *shown)
              (profile->run.is_snapshot ? areas_note : resident_note)(profile));
     add_note(notes, STYLE_HEADING,
              (profile->run.is_snapshot ? coverage_note : small_part_note)(shown));
+    add_note(notes, STYLE_HEADING, copies_note(profile));
+    add_note(notes, STYLE_FAINT, sharing_note(profile));
     add_note(notes, STYLE_WARNING, estimate_note(shown));
     add_note(notes, STYLE_FAINT, scan_note(profile));
     if (!profile->run.is_snapshot)

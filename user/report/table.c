@@ -14,11 +14,11 @@
 #define ALIKE_PARTS 100 /* weights that differ by less than one in so many are about equal */
 
 static bool is_shown(enum counter counter, const struct view *view, const struct counters *totals,
-                     int width)
+                     bool is_snapshot, int width)
 {
     if (view_has(view, KEY_HOLDER) && counter == RETAINED_BYTES)
         return totals->measured & HAS(counter);
-    if (view_has(view, KEY_HOLDER) && !(HOLDING_COUNTERS & HAS(counter)))
+    if (view_has(view, KEY_HOLDER) && !(holder_counters(is_snapshot) & HAS(counter)))
         return false;
     if (!(totals->measured & HAS(counter)) || counter_is(counter, COLUMN_NEVER))
         return false;
@@ -158,8 +158,9 @@ static void write_rows(const struct terminal *terminal, const struct selection *
         }
     }
     for (enum counter counter = 0; counter < COUNTER_COUNT; counter++)
-        if (counter != view->metric && (is_shown(counter, view, totals, terminal->width) ||
-                                        (counter == PEAK_BYTES && view->metric == AT_PEAK_BYTES)))
+        if (counter != view->metric &&
+            (is_shown(counter, view, totals, shown->profile->run.is_snapshot, terminal->width) ||
+             (counter == PEAK_BYTES && view->metric == AT_PEAK_BYTES)))
             add_counter(grid, groups, count, counter, estimated)->optional = true;
     for (int k = 0; k < view->key_count; k++) {
         struct column *column = grid_add_column(grid, key_word(view->keys[k]), true);

@@ -6,29 +6,42 @@
 
 #include "profile/collected_heap.h"
 #include "snapshot/stacks.h"
-#include "target/memory/ranges.h"
+#include "target/memory/overlap.h"
 
-static void count_stack(void *data, struct range range)
+#define HEADER_BYTES 8 /* at most, between two blocks that are neighbours */
+
+struct division {
+    const struct scan *scan;
+    const struct page_sets *pages;
+    const GArray *repeated; /* to leave out; or NULL */
+    int64_t *areas;
+};
+
+static int64_t resident_in(const struct division *division, struct range range)
 {
-    struct scan *scan = data;
-
-    scan->areas[AREA_STACK] += space_resident_in(scan->space, range);
+    return overlap_of(division->pages->counted, range) +
+           (division->repeated ? 0 : overlap_of(division->pages->repeated, range));
 }
 
 struct outside {
-    struct space *space;
-    const struct vma *mapping;
+    const struct division *division;
     int64_t resident;
 };
 
 static void count_outside(void *data, struct range range)
 {
     struct outside *outside = data;
-    const struct vma *mapping = outside->mapping;
 
-    outside->resident += range.end - range.start == mapping->range.end - mapping->range.start
-                             ? mapping->resident
-                             : space_resident_in(outside->space, range);
+    outside->resident += resident_in(outside->division, range);
+}
+
+static int64_t resident_outside(const struct division *division, const GArray *set,
+                                struct range range)
+{
+    struct outside outside = {division, 0};
+
+    ranges_visit_gaps(set, range, count_outside, &outside);
+    return outside.resident;
 }
 
 /* As RssShmem counts it. A shared mapping of any other file is a part of the page cache. */
@@ -47,39 +60,101 @@ static bool is_shared_memory(const struct space *space, const struct vma *mappin
     return is_in_memory;
 }
 
-static void add_mapping(struct scan *scan, const struct vma *mapping)
+static void add_mapping(const struct division *division, const struct vma *mapping)
 {
-    struct outside outside = {scan->space, mapping, 0};
-    int64_t lazy = MIN(mapping->lazily_freed, mapping->resident), held = mapping->resident - lazy;
+    const struct scan *scan = division->scan;
+    int64_t repeated = overlap_of(division->repeated, mapping->range);
+    int64_t resident = MAX(mapping->resident - repeated, 0);
+    int64_t lazy = MIN(mapping->lazily_freed, resident), held = resident - lazy, outside = held;
 
-    ranges_visit_gaps(scan->collected_ranges, mapping->range, count_outside, &outside);
-    outside.resident = MIN(outside.resident, held);
-    scan->areas[AREA_LAZY_FREE] += lazy;
-    scan->areas[is_shared_memory(scan->space, mapping) ? AREA_SHARED
-                : mapping->is_anonymous                ? AREA_ANONYMOUS
-                                                       : AREA_FILE] += outside.resident;
+    if (overlap_of(scan->collected_ranges, mapping->range))
+        outside = resident_outside(division, scan->collected_ranges, mapping->range);
+    outside = MIN(outside, held);
+    division->areas[AREA_LAZY_FREE] += lazy;
+    division->areas[is_shared_memory(scan->space, mapping) ? AREA_SHARED
+                    : mapping->is_anonymous                ? AREA_ANONYMOUS
+                                                           : AREA_FILE] += outside;
     if (scan->collected)
-        scan->areas[scan->collected->area] += held - outside.resident;
+        division->areas[scan->collected->area] += held - outside;
 }
 
-/* The kernel's figures are the whole. Ours may exceed them by zero pages, or by what changed. */
-static void take_from_anonymous(struct scan *scan, enum area part)
+/* Of the runtime's pools, or of the native heaps. */
+struct heap_figures {
+    int64_t in_use, whole;
+};
+
+static int64_t common_bytes(const GArray *set, const GArray *other)
 {
-    scan->areas[part] = MIN(scan->areas[part], scan->areas[AREA_ANONYMOUS]);
-    scan->areas[AREA_ANONYMOUS] -= scan->areas[part];
+    struct overlap overlap = {.set = other};
+    int64_t bytes = 0;
+
+    FOR_EACH (const struct range, range, set)
+        bytes += overlap_with(&overlap, *range);
+    return bytes;
 }
 
-void areas_complete(struct scan *scan)
+static void leave_out(const struct scan *scan, const GArray *pages, struct heap_figures *pools,
+                      struct heap_figures *native)
 {
-    FOR_EACH (const struct vma, mapping, space_mappings(scan->space))
-        add_mapping(scan, mapping);
-    FOR_EACH (const struct thread_stack, stack, scan->stacks)
-        ranges_visit_gaps(scan->covered, stack->range, count_stack, scan);
-    if (scan->runtime.reader) {
-        take_from_anonymous(scan, scan->runtime.reader->area);
-        take_from_anonymous(scan, scan->runtime.reader->free_area);
+    struct overlap on_pages = {.set = pages}, in_heaps = {.set = scan->heap_ranges};
+    struct overlap in_pools = {.set = scan->runtime_ranges};
+    uint64_t last_end = 0;
+
+    if (!pages || !pages->len)
+        return;
+    int64_t of_pools = common_bytes(scan->runtime_ranges, pages);
+
+    pools->whole -= of_pools;
+    native->whole -= common_bytes(scan->heap_ranges, pages) - of_pools;
+    FOR_EACH_BLOCK (block, scan->graph) {
+        struct range range = block.range;
+
+        range.start = range.start - last_end <= HEADER_BYTES ? last_end : range.start;
+        last_end = range.end;
+        if (!(graph_node(scan->graph, block.node)->flags & NODE_FREE) &&
+            overlap_with(&in_heaps, range))
+            (overlap_with(&in_pools, range) ? pools : native)->in_use -=
+                overlap_with(&on_pages, range);
     }
-    take_from_anonymous(scan, AREA_STACK);
-    take_from_anonymous(scan, AREA_MALLOC_FREE);
-    take_from_anonymous(scan, AREA_MALLOC);
+}
+
+/* The kernel's figures are the whole. Ours may exceed them by what changed, or was freed lazily. */
+static void take_from_anonymous(const struct division *division, enum area part, int64_t bytes)
+{
+    division->areas[part] = CLAMP(bytes, 0, division->areas[AREA_ANONYMOUS]);
+    division->areas[AREA_ANONYMOUS] -= division->areas[part];
+}
+
+static void divide(const struct division *division, struct heap_figures pools,
+                   struct heap_figures native)
+{
+    const struct scan *scan = division->scan;
+    const struct object_reader *reader = scan->runtime.reader;
+    int64_t stacks = 0;
+
+    FOR_EACH (const struct vma, mapping, space_mappings(scan->space))
+        add_mapping(division, mapping);
+    FOR_EACH (const struct thread_stack, stack, scan->stacks)
+        stacks += resident_outside(division, scan->heap_ranges, stack->range);
+    if (reader) {
+        take_from_anonymous(division, reader->area, MIN(pools.in_use, pools.whole));
+        take_from_anonymous(division, reader->free_area,
+                            pools.whole - division->areas[reader->area]);
+    }
+    take_from_anonymous(division, AREA_STACK, stacks);
+    take_from_anonymous(division, AREA_MALLOC, MIN(native.in_use, native.whole));
+    take_from_anonymous(division, AREA_MALLOC_FREE, native.whole - division->areas[AREA_MALLOC]);
+}
+
+void areas_measure(const struct scan *scan, const struct page_sets *pages, struct memory *memory)
+{
+    struct heap_figures pools = {scan->runtime.resident_in_use,
+                                 scan->runtime.resident_in_use + scan->runtime.resident_free};
+    struct heap_figures native = {scan->native.resident_in_use,
+                                  scan->native.resident_in_use + scan->native.resident_free};
+
+    leave_out(scan, pages->zeros, &pools, &native);
+    divide(&(struct division){scan, pages, NULL, memory->areas}, pools, native);
+    leave_out(scan, pages->repeated, &pools, &native);
+    divide(&(struct division){scan, pages, pages->repeated, memory->counted}, pools, native);
 }

@@ -1,7 +1,8 @@
-/* Divides a process's resident memory into areas. */
+/* Divides a process's resident memory by what it is used for. */
 #pragma once
 
 #include "snapshot/scan.h"
+#include "target/memory/page_sets.h"
 
-/* Once the allocators' heaps are in `covered`, and their own areas are set. */
-void areas_complete(struct scan *scan);
+/* Sets the `areas` and the `counted` ones of a finished scan. */
+void areas_measure(const struct scan *scan, const struct page_sets *pages, struct memory *memory);

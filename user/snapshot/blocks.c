@@ -1,7 +1,6 @@
 #include "snapshot/blocks.h"
 
 #include "runtime/collected.h"
-#include "snapshot/areas.h"
 #include "snapshot/root_places.h"
 #include "target/memory/ranges.h"
 
@@ -58,15 +57,6 @@ static void add_listed(struct scan *scan)
     }
 }
 
-static void list_runtime_blocks(struct scan *scan, void *objects)
-{
-    const struct object_reader *reader = scan->runtime.reader;
-
-    reader->list_blocks(objects);
-    scan->areas[reader->area] = scan->runtime.resident_in_use;
-    scan->areas[reader->free_area] = scan->runtime.resident_free;
-}
-
 static void walk_heaps(struct scan *scan)
 {
     struct heap_sink sink = {scan->space, scan->covered, add_walked, scan, .visit_slab = add_slab};
@@ -75,8 +65,6 @@ static void walk_heaps(struct scan *scan)
     scan->unwalked_allocator = heaps_unwalked(scan->heaps);
     scan->native = sink.usage;
     scan->torn_bytes += sink.usage.missing;
-    scan->areas[AREA_MALLOC] = sink.usage.resident_in_use;
-    scan->areas[AREA_MALLOC_FREE] = sink.usage.resident_free;
 }
 
 void blocks_list(struct scan *scan, void *objects)
@@ -87,7 +75,7 @@ void blocks_list(struct scan *scan, void *objects)
         g_array_sort(scan->listed = request->list_blocks(request->data), compare_starts);
     scan->runtime.has_asked_sizes = scan->listed != NULL;
     if (objects)
-        list_runtime_blocks(scan, objects);
+        scan->runtime.reader->list_blocks(objects);
     ranges_sort(scan->covered);
     scan->runtime_ranges = g_array_copy(scan->covered);
     if (scan->listed)
@@ -100,7 +88,6 @@ void blocks_list(struct scan *scan, void *objects)
     scan->collected = collected_find(
         &(struct collected_search){scan->space, scan->files, scan->covered,
                                    scan->unwalked_allocator != NULL, scan->collected_ranges});
-    areas_complete(scan);
 }
 
 static void cover_series(const struct scan *scan, const struct series *series, GArray *more)

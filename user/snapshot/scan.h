@@ -44,7 +44,6 @@ struct scan {
     struct typed_walk *walk; /* claims.c makes it; may be NULL */
     uint32_t unreachable;    /* its label */
 
-    int64_t areas[AREA_COUNT];
     struct runtime_heap runtime;
     struct heaps *heaps;
     struct heap_usage native;               /* of the heaps that were walked */

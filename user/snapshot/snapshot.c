@@ -1,188 +1,149 @@
 #include "snapshot/snapshot.h"
 
-#include "profile/group.h"
-#include "profile/hash.h"
+#include "snapshot/areas.h"
+#include "snapshot/census.h"
 #include "snapshot/gaps.h"
 #include "snapshot/notable.h"
 #include "target/container.h"
 #include "target/family.h"
+#include "target/memory/forks.h"
+#include "target/memory/headroom.h"
+#include "target/memory/overlap.h"
 #include "target/procfs.h"
 
-#define RECENT_SAMPLES 256
-
-/* It has no padding, so that it compares as bytes. */
-struct sample_key {
-    uint32_t path;
-    uint16_t kind;
-    uint8_t size_class;
-    uint8_t is_table;
-};
-
-struct census {
-    const struct scan *scan;
+struct snapshot {
+    const struct snapshot_request *request;
     struct profile *profile;
-    struct profile_process *process;
-    GHashTable *stacks;  /* by path */
-    GHashTable *samples; /* by struct sample_key, as a word */
-    struct {
-        uint64_t key;
-        struct sample *sample;
-    } recent[RECENT_SAMPLES];
+    struct thread_lister *lister;
+    struct known_files *known;
+    GHashTable *done;              /* PIDs */
+    struct counted_pages *counted; /* NULL for a single target */
 };
 
-static struct stack *stack_of(struct census *census, uint32_t path)
+static struct memory memory_of(const struct scan *scan, const struct page_sets *pages)
 {
-    const struct graph *graph = census->scan->graph;
-    struct stack *stack = g_hash_table_lookup(census->stacks, GUINT_TO_POINTER(path));
-
-    if (stack)
-        return stack;
-    g_autoptr(GPtrArray) frames = g_ptr_array_new();
-
-    for (uint32_t at = path; at; at = paths_get(census->scan->trace.paths, at)->parent) {
-        const struct path *step = paths_get(census->scan->trace.paths, at);
-        const char *name = graph_label_at(graph, step->label)->text;
-
-        name = name ? name + (*name == ' ') : graph_kind_at(graph, step->kind)->name;
-        if (name && *name)
-            g_ptr_array_add(frames, (void *)profile_placeholder(census->profile, name));
-    }
-    stack = profile_stack(census->profile, frames, false);
-    g_hash_table_insert(census->stacks, GUINT_TO_POINTER(path), stack);
-    return stack;
-}
-
-static struct sample *sample_for(struct census *census, struct sample_key key)
-{
-    struct profile *profile = census->profile;
-    uint64_t word;
-
-    memcpy(&word, &key, sizeof(word));
-
-    typeof(census->recent[0]) *recent = &census->recent[hash_words(&word, 8) % RECENT_SAMPLES];
-
-    if (recent->key == word)
-        return recent->sample;
-    struct sample *sample = g_hash_table_lookup(census->samples, GSIZE_TO_POINTER(word));
-
-    if (!sample) {
-        sample = profile_add_sample_at(profile, census->process, stack_of(census, key.path));
-        sample->type = profile_string(
-            profile,
-            key.is_table ? TABLE_TYPE : graph_kind_at(census->scan->graph, key.kind)->name);
-        sample->holder =
-            profile_string(profile, paths_get(census->scan->trace.paths, key.path)->holder);
-        sample->size = 1ULL << key.size_class;
-        sample->counters.measured = scan_counters(census->scan);
-        g_hash_table_insert(census->samples, GSIZE_TO_POINTER(word), sample);
-    }
-    recent->key = word;
-    return recent->sample = sample;
-}
-
-static guint hash_pointer(const void *word)
-{
-    return hash_words(&word, sizeof(word));
-}
-
-/* An object's table adds its bytes to the object's type, but is no second object of that type. */
-static void add_block(struct census *census, uint32_t index, int64_t size)
-{
-    const struct node *node = graph_node(census->scan->graph, index);
-    struct verdict verdict = scan_verdict(census->scan, index);
-
-    if (!verdict.holder)
-        return;
-    struct sample_key key = {paths_get(census->scan->trace.paths, node->path)->shown, node->kind,
-                             size > 1 ? MIN(g_bit_storage(size - 1), 62) : 0, false};
-    bool is_part = node->flags & NODE_PART;
-
-    verdict_count(verdict, !is_part, size, &sample_for(census, key)->counters);
-    if (is_part)
-        verdict_count(
-            verdict, 1, 0,
-            &sample_for(census, (struct sample_key){key.path, 0, key.size_class, true})->counters);
-}
-
-static void add_blocks(const struct scan *scan, struct profile *profile,
-                       struct profile_process *process)
-{
-    g_autoptr(GHashTable) stacks = g_hash_table_new(NULL, NULL);
-    g_autoptr(GHashTable) samples = g_hash_table_new(hash_pointer, NULL);
-    struct census census = {scan, profile, process, stacks, samples, {{0}}};
-
-    FOR_EACH_BLOCK (block, scan->graph)
-        add_block(&census, block.node, (int64_t)block.size);
-}
-
-static struct memory memory_of(const struct scan *scan)
-{
-    struct memory memory = {.is_known = true, .unsettled = scan->unsettled_bytes};
+    struct memory memory = {.is_known = true,
+                            .counts_pages_once = true,
+                            .copied = overlap_of(pages->copied, (struct range){0, UINT64_MAX}),
+                            .unsettled = scan->unsettled_bytes};
     struct resident resident = {0};
 
     proc_resident(scan->request->thread, &resident);
+    areas_measure(scan, pages, &memory);
     for (enum area area = 0; area < AREA_COUNT; area++)
-        memory.rss_end += memory.areas[area] = scan->areas[area];
+        memory.rss_end += memory.areas[area];
     memory.rss_start = memory.rss_end;
     memory.rss_peak = MAX(resident.peak, memory.rss_end);
     memory.anon_start = memory.anon_end = resident.anonymous;
     return memory;
 }
 
-static bool add_process(struct profile *profile, struct scan_request request, GError **error)
+static void add_scan(struct profile *profile, const struct scan *scan,
+                     const struct page_sets *pages, const char *cgroup)
 {
-    g_autofree char *comm = proc_comm(request.pid);
-    g_autofree char *cgroup = proc_cgroups(request.pid);
-    g_autofree char *container = container_name(cgroup ? cgroup : "");
-    g_autofree char *pod = cgroup ? pod_uid(cgroup) : NULL;
+    g_autofree char *container = container_name(cgroup), *pod = pod_uid(cgroup);
+    struct profile_process *process =
+        profile_add_process(profile, scan->request->pid, profile->data.processes->len + 1);
 
-    request.comm = profile_string(profile, comm ? comm : "?");
-    request.thread = proc_live_thread(request.pid, 0);
-    request.thread = request.thread ? request.thread : request.pid;
+    process->comm = scan->request->comm;
+    process->container = profile_string(profile, container);
+    process->pod_uid = profile_string(profile, pod);
+    process->heap = scan->collected;
+    process->traits = scan_traits(scan);
+    process->memory = memory_of(scan, pages);
+    census_take(scan, pages, profile, process);
+    gaps_report(scan, &profile->quality);
+    notable_report(scan, process, &profile->quality);
+}
+
+static struct page_sharing sharing_of(const struct snapshot *snapshot, pid_t pid)
+{
+    struct page_sharing sharing = {snapshot->counted, forked_from(pid), false};
+
+    FOR_EACH_POINTER (const struct profile_process, process, snapshot->profile->data.processes)
+        sharing.is_parent_counted |= process->pid == sharing.parent;
+    return sharing;
+}
+
+static bool add_with_pages(const struct snapshot *snapshot, const struct scan *scan, GError **error)
+{
+    const struct scan_request *request = scan->request;
+    g_autofree char *cgroup = proc_cgroups(request->pid);
+    struct page_sets pages = page_sets_read(scan->space, sharing_of(snapshot, request->pid));
+    bool is_whole =
+        space_has_room(scan->space, 0, error) &&
+        (space_is_current(scan->space) ||
+         fail(error, "%s (%d) ended, or ran another program, while its pages were counted",
+              request->comm, request->pid));
+
+    if (is_whole)
+        add_scan(snapshot->profile, scan, &pages, cgroup ? cgroup : "");
+    page_sets_release(&pages);
+    return is_whole;
+}
+
+static bool add_process(const struct snapshot *snapshot, pid_t pid, GError **error)
+{
+    g_autofree char *comm = proc_comm(pid);
+    pid_t thread = proc_live_thread(pid, 0);
+    struct scan_request request = {.pid = pid,
+                                   .thread = thread ? thread : pid,
+                                   .comm = profile_string(snapshot->profile, comm ? comm : "?"),
+                                   .lister = snapshot->lister,
+                                   .known = snapshot->known};
+
     scan_prepare(&request);
 
     struct scan *scan = scan_process(&request, error);
+    bool is_added = scan && add_with_pages(snapshot, scan, error);
 
-    if (scan) {
-        struct profile_process *process =
-            profile_add_process(profile, request.pid, profile->data.processes->len + 1);
-
-        process->comm = request.comm;
-        process->container = profile_string(profile, container);
-        process->pod_uid = profile_string(profile, pod);
-        process->heap = scan->collected;
-        process->traits = scan_traits(scan);
-        process->memory = memory_of(scan);
-        profile->data.measured |= scan_counters(scan);
-        add_blocks(scan, profile, process);
-        gaps_report(scan, &profile->quality);
-        notable_report(scan, process, &profile->quality);
-        scan_free(scan);
-    }
+    g_clear_pointer(&scan, scan_free);
     scan_request_release(&request);
-    return scan != NULL;
+    return is_added;
 }
 
-static void add_descendants(struct profile *profile, const struct snapshot_request *request,
-                            struct scan_request each, GHashTable *done)
+/* Only a lack of room fails the whole snapshot. */
+static bool add_descendant(const struct snapshot *snapshot, pid_t pid, GError **error)
 {
-    pid_t parent = each.pid;
+    g_autoptr(GError) cause = NULL;
+
+    if (add_process(snapshot, pid, &cause))
+        return true;
+    if (cause->domain == HEADROOM_ERROR)
+        return fail(error, "%s", cause->message);
+    if (proc_live_thread(pid, 0))
+        diagnose(&snapshot->profile->quality, DIAG_NOT_SCANNED, pid, "%s", cause->message);
+    return true;
+}
+
+static bool add_descendants(const struct snapshot *snapshot, pid_t parent, GError **error)
+{
     g_autoptr(GArray) descendants = proc_descendants(parent);
     g_autoptr(GArray) left_out = ARRAY_OF(pid_t);
     g_autofree char *how = g_strdup_printf("that %d started will be left out", parent);
 
     FOR_EACH (const pid_t, child, descendants) {
-        g_autoptr(GError) error = NULL;
-
-        each.pid = *child;
-        if (is_our_ancestor(*child) || !g_hash_table_add(done, GINT_TO_POINTER(*child)))
+        if (is_our_ancestor(*child) || !g_hash_table_add(snapshot->done, GINT_TO_POINTER(*child)))
             continue;
-        if (!request->children)
+        if (!snapshot->request->children)
             g_array_append_val(left_out, *child);
-        else if (!add_process(profile, each, &error) && proc_live_thread(*child, 0))
-            diagnose(&profile->quality, DIAG_NOT_SCANNED, *child, "%s", error->message);
+        else if (!add_descendant(snapshot, *child, error))
+            return false;
     }
-    report_left_out(&profile->quality, parent, left_out, how);
+    report_left_out(&snapshot->profile->quality, parent, left_out, how);
+    return true;
+}
+
+static bool add_targets(const struct snapshot *snapshot, GError **error)
+{
+    FOR_EACH (const pid_t, pid, snapshot->request->pids)
+        if (g_hash_table_add(snapshot->done, GINT_TO_POINTER(*pid)) &&
+            !add_process(snapshot, *pid, error))
+            return false;
+    FOR_EACH (const pid_t, pid, snapshot->request->pids)
+        if (!add_descendants(snapshot, *pid, error))
+            return false;
+    return true;
 }
 
 struct profile *snapshot_take(const struct snapshot_request *request, GError **error)
@@ -191,23 +152,22 @@ struct profile *snapshot_take(const struct snapshot_request *request, GError **e
         return NULL;
     gint64 start = g_get_monotonic_time();
     g_autoptr(GHashTable) done = g_hash_table_new(NULL, NULL);
-    struct thread_lister *lister = thread_lister_new();
-    struct scan_request each = {.lister = lister};
     struct profile *profile = profile_new();
-    bool is_whole = true;
+    struct snapshot snapshot = {request,
+                                profile,
+                                thread_lister_new(),
+                                known_files_ref(NULL),
+                                done,
+                                request->children || request->pids->len > 1 ? counted_pages_new()
+                                                                            : NULL};
 
     profile->run.is_snapshot = profile->run.has_sizes = true;
-    FOR_EACH (const pid_t, pid, request->pids) {
-        each.pid = *pid;
-        if (is_whole && g_hash_table_add(done, GINT_TO_POINTER(*pid)))
-            is_whole = add_process(profile, each, error);
-    }
-    FOR_EACH (const pid_t, pid, request->pids) {
-        each.pid = *pid;
-        if (is_whole)
-            add_descendants(profile, request, each, done);
-    }
-    thread_lister_free(lister);
+
+    bool is_whole = add_targets(&snapshot, error);
+
+    g_clear_pointer(&snapshot.counted, counted_pages_free);
+    known_files_unref(snapshot.known);
+    thread_lister_free(snapshot.lister);
     profile->run.duration_ns = 1000 * (g_get_monotonic_time() - start);
     if (!is_whole)
         g_clear_pointer(&profile, profile_free);

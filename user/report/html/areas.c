@@ -26,8 +26,8 @@ static int pid_with_most(const struct profile *profile, enum area area)
     int pid = 0;
 
     FOR_EACH_POINTER (const struct profile_process, process, profile->data.processes) {
-        if (process->memory.areas[area] > most) {
-            most = process->memory.areas[area];
+        if (process->memory.counted[area] > most) {
+            most = process->memory.counted[area];
             pid = process->pid;
         }
     }
@@ -44,7 +44,7 @@ static char *meaning_of(const struct profile *profile, const struct memory *sum,
         return g_strdup_printf("%s; to list its objects, use %s", heap->title, lister);
     return g_strconcat(
         area_table[area].meaning,
-        area == AREA_MALLOC && sum->areas[AREA_PYTHON] ? ", such as Python's larger objects" : "",
+        area == AREA_MALLOC && sum->counted[AREA_PYTHON] ? ", such as Python's larger objects" : "",
         NULL);
 }
 
@@ -53,7 +53,7 @@ bool has_areas(const struct profile *profile)
     struct resident_sum sum = resident_sum(profile);
 
     for (enum area area = 0; area < AREA_COUNT; area++)
-        if (sum.memory.areas[area] > 0)
+        if (sum.memory.counted[area] > 0)
             return profile->run.is_snapshot;
     return false;
 }
@@ -64,13 +64,14 @@ json_t *encode_resident(const struct profile *profile)
     json_t *areas = json_array();
 
     for (enum area area = 0; area < AREA_COUNT; area++) {
-        if (!profile->run.is_snapshot || sum.memory.areas[area] <= 0)
+        if (!profile->run.is_snapshot || sum.memory.counted[area] <= 0)
             continue;
         g_autofree char *meaning = meaning_of(profile, &sum.memory, area);
 
         json_array_append_new(areas, json_pack("{ss sI ss? sb}", "name", area_names[area], "bytes",
-                                               (json_int_t)sum.memory.areas[area], "meaning",
+                                               (json_int_t)sum.memory.counted[area], "meaning",
                                                meaning, "isInGraph", area_table[area].is_in_graph));
     }
-    return json_pack("{si so}", "processes", sum.processes, "areas", areas);
+    return json_pack("{si sb so}", "processes", sum.processes, "countsPagesOnce",
+                     sum.memory.counts_pages_once, "areas", areas);
 }

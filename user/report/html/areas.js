@@ -16,18 +16,20 @@ const bytesIn = areas => areas.reduce((sum, {bytes}) => sum + bytes, 0);
  * @param {Area[]} outside  the largest first
  */
 function drawCoverage(inside, outside) {
-  const covered = bytesIn(inside), whole = covered + bytesIn(outside), {processes} = data.resident;
+  const covered = bytesIn(inside), whole = covered + bytesIn(outside), {processes, countsPagesOnce} = data.resident;
+  const sharing = countsPagesOnce ? "with the pages that they share counted once" : "which each count the pages that they share";
   const isSmall = covered < SMALL_COVERAGE * whole;
   const drawn = counterNamed(counters, "live_bytes")?.total ?? 0;
   const part = `${isSmall ? "only " : ""}${formatBytes(covered)} (${formatShare(covered, whole)})`;
   byId("coverage").className = isSmall ? "warning" : "";
   byId("coverage").textContent = [
     `The graph covers ${part} of the ${formatBytes(whole)} that is resident` +
-      (processes > 1 ? ` in ${formatCount(processes)} processes, which each count the pages that they share.` : "."),
+      (processes > 1 ? ` in ${formatCount(processes)} processes, ${sharing}.` : "."),
     isSmall && `The largest part outside it is ${formatBytes(outside[0].bytes)} of ${outside[0].name}: ` +
       `${outside[0].meaning}.`,
-    drawn > NOTABLE_EXCESS * covered && `The graph's own total is ${formatBytes(drawn)}, as it counts each block ` +
-      "whole, even if untouched, swapped out or in another area.",
+    drawn > NOTABLE_EXCESS * covered && `${countsPagesOnce ? "By live bytes, the" : "The"} graph's own total is ` +
+      `${formatBytes(drawn)}, as it counts each block whole, even if untouched, ` +
+      `${countsPagesOnce && processes > 1 ? "shared, " : ""}swapped out or in another area.`,
   ].filter(Boolean).join(" ");
 }
 

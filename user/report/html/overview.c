@@ -106,6 +106,13 @@ static json_t *encode_subject(const struct selection *shown)
     return json_pack("{so si}", "names", names, "count", count);
 }
 
+static const char *meaning_of(const struct profile *profile, enum counter counter)
+{
+    return profile->run.is_snapshot && counter == RESIDENT_BYTES
+               ? "Live bytes that are in memory, with a shared page counted once"
+               : counter_table[counter].meaning;
+}
+
 static json_t *encode_counters(const struct selection *shown)
 {
     struct figures figures = total_figures(shown);
@@ -118,8 +125,8 @@ static json_t *encode_counters(const struct selection *shown)
         if (totals.measured & HAS(counter))
             json_array_append_new(list,
                                   json_pack("{ss ss sb sb sb sb sI}", "name", counter_name(counter),
-                                            "meaning", counter_table[counter].meaning, "isBound",
-                                            counter_is(counter, IS_MAXIMUM), "isBytes",
+                                            "meaning", meaning_of(shown->profile, counter),
+                                            "isBound", counter_is(counter, IS_MAXIMUM), "isBytes",
                                             counter_is(counter, IN_BYTES), "isWeight",
                                             counter_is_weight(counter), "isChange", is_change,
                                             "total", (json_int_t)totals.value[counter]));

@@ -121,6 +121,8 @@ static void decode_view(struct reader *reader, json_t *object)
     get_globs(reader, object, "excuse", view->excuses);
     if (metric && counter_parse(metric, &counter))
         view_set_metric(view, counter);
+    view->has_default_keys = get_flag(reader, object, "default_by");
+    view->has_default_metric = get_flag(reader, object, "default_metric");
     view->own_code = get_flag(reader, object, "own_code");
     view->running = get_flag(reader, object, "running");
     view->last_us = get_size(reader, object, "last_ns") / 1000;
@@ -235,6 +237,24 @@ static int64_t get_bytes(struct reader *reader, const json_t *value, const char 
 
 #define GET_BYTES(name) .name = get_bytes(reader, member(object, #name), #name)
 
+static void decode_area(struct reader *reader, const json_t *object, struct memory *memory)
+{
+    const char *kind = as_text(reader, member(object, "kind"), "kind");
+    const json_t *resident = member(object, "resident_bytes"),
+                 *counted = member(object, "counted_bytes");
+    enum area area = 0;
+
+    while (area < AREA_COUNT && !g_str_equal(kind, area_names[area]))
+        area++;
+    if (reader->error)
+        return;
+    /* A later release may see further into anonymous memory. */
+    area = area < AREA_COUNT ? area : AREA_ANONYMOUS;
+    memory->areas[area] += get_bytes(reader, resident, "areas");
+    memory->counted[area] += get_bytes(reader, counted ? counted : resident, "areas");
+    memory->counts_pages_once |= counted != NULL;
+}
+
 static void decode_memory(struct reader *reader, json_t *object)
 {
     struct profile_process *process =
@@ -253,18 +273,10 @@ static void decode_memory(struct reader *reader, json_t *object)
         GET_BYTES(anon_start),
         GET_BYTES(anon_end),
         GET_BYTES(older_frees),
+        .copied = get_bytes(reader, member(object, "copied_bytes"), "copied_bytes"),
         .unsettled = get_bytes(reader, member(object, "unsettled_bytes"), "unsettled_bytes")};
-    for (size_t i = 0; i < json_array_size(areas); i++) {
-        const json_t *each = json_array_get(areas, i);
-        const char *kind = as_text(reader, member(each, "kind"), "kind");
-        enum area area = 0;
-
-        while (area < AREA_COUNT && !g_str_equal(kind, area_names[area]))
-            area++;
-        /* A later release may see further into anonymous memory. */
-        process->memory.areas[area < AREA_COUNT ? area : AREA_ANONYMOUS] +=
-            reader->error ? 0 : get_bytes(reader, member(each, "resident_bytes"), "areas");
-    }
+    for (size_t i = 0; i < json_array_size(areas); i++)
+        decode_area(reader, json_array_get(areas, i), &process->memory);
 }
 
 static void decode_reading(struct reader *reader, json_t *object)

@@ -36,8 +36,9 @@ static const struct vma *drop_outdated(GArray *mappings, uint64_t start)
 static void add_mapping(GArray *mappings, GStringChunk *paths, const char *line)
 {
     const char *modes = next_field(line), *offset = next_field(modes);
-    const char *inode = next_field(next_field(offset)), *path = next_field(inode);
+    const char *device = next_field(offset), *inode = next_field(device), *path = next_field(inode);
     struct vma mapping = {.offset = g_ascii_strtoull(offset, NULL, 16),
+                          .inode = g_ascii_strtoull(inode, NULL, 10),
                           .path = g_string_chunk_insert_const(paths, path),
                           .is_readable = modes[0] == 'r',
                           .is_writable = modes[1] == 'w',
@@ -53,7 +54,9 @@ static void add_mapping(GArray *mappings, GStringChunk *paths, const char *line)
         ((*inode == '0' && !g_str_has_prefix(path, "[v")) ||
          g_str_has_prefix(path, "/anon_hugepage") || g_str_equal(path, "/dev/zero"));
 
-    mapping.is_on_disk = !g_str_has_prefix(next_field(offset), "00:");
+    mapping.device = g_ascii_strtoull(device, &end, 16) << 32;
+    mapping.is_on_disk = mapping.device != 0;
+    mapping.device |= g_ascii_strtoull(end + 1, NULL, 16);
 
     const struct vma *below = drop_outdated(mappings, mapping.range.start);
 
@@ -69,12 +72,16 @@ static void read_field(struct vma *mapping, const char *line)
 
     if (g_str_has_prefix(line, "Rss:")) {
         mapping->resident += bytes;
+    } else if (g_str_has_prefix(line, "Shared_Clean:") || g_str_has_prefix(line, "Shared_Dirty:")) {
+        mapping->shares_pages |= bytes > 0;
     } else if (g_str_has_prefix(line, "Anonymous:")) {
         mapping->written += bytes;
     } else if (bytes && strstr(line, "_Hugetlb:")) {
         mapping->resident += bytes;
         mapping->written += mapping->is_shared ? 0 : bytes;
         mapping->is_hugetlb = true;
+    } else if (bytes && (g_str_has_prefix(line, "AnonHugePages:") || strstr(line, "PmdMapped:"))) {
+        mapping->has_huge_pages = true;
     } else if (g_str_has_prefix(line, "LazyFree:")) {
         mapping->lazily_freed = bytes;
     } else if (g_str_has_prefix(line, "Swap:")) {

@@ -9,6 +9,7 @@
 struct vma {
     struct range range;
     uint64_t offset;
+    uint64_t device, inode;
     const char *path; /* may be empty */
     int64_t resident, swapped;
     int64_t written;      /* resident, and no longer as a file has it */
@@ -18,8 +19,10 @@ struct vma {
     bool has_guard;     /* a page or a few below, as a stack has */
     bool is_unreserved; /* by MAP_NORESERVE */
     bool is_hugetlb;
-    bool is_on_disk; /* its file is on a block device */
-    int fd;          /* for the reader of its file */
+    bool shares_pages;   /* with another mapping, of any process */
+    bool has_huge_pages; /* transparent ones */
+    bool is_on_disk;     /* its file is on a block device */
+    int fd;              /* for the reader of its file */
 };
 
 #define FD_UNOPENED (-2)

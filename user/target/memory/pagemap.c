@@ -5,7 +5,6 @@
 
 #include "target/memory/ranges.h"
 
-#define PAGE_IS_EXCLUSIVE (1ULL << 56)
 #define BATCH_PAGES 4096
 #define BATCH_BYTES (BATCH_PAGES * PAGE_BYTES)
 

@@ -7,6 +7,8 @@
 #define PAGE_IS_SWAPPED (1ULL << 62)
 #define PAGE_IS_FILE (1ULL << 61)
 #define PAGE_IS_MARKER (3ULL << 57) /* of a guard or of userfaultfd; such an entry is "swapped" */
+#define PAGE_IS_EXCLUSIVE (1ULL << 56)
+#define PAGE_FRAME(entry) ((entry) & ((1ULL << 55) - 1)) /* 0 without CAP_SYS_ADMIN */
 
 /* One entry for each page from `address` on. */
 bool pagemap_read(int pagemap, uint64_t address, uint64_t *entries, size_t count);

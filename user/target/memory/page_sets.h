@@ -1,0 +1,21 @@
+/* Which of a process's pages are in memory, and which of those other processes have too. */
+#pragma once
+
+#include "target/memory/counted_pages.h"
+
+/* Each is a sorted set of ranges. */
+struct page_sets {
+    GArray *zeros;    /* they stand for the kernel's page of zeros, and take no memory */
+    GArray *repeated; /* resident, and counted for an earlier target */
+    GArray *counted;  /* the other resident ones */
+    GArray *copied;   /* of those, where the parent has another page; NULL if there is no parent */
+};
+
+struct page_sharing {
+    struct counted_pages *counted; /* gets the process's pages; NULL if it is the only target */
+    pid_t parent;                  /* that it was forked from; or 0 */
+    bool is_parent_counted;
+};
+
+struct page_sets page_sets_read(struct space *space, struct page_sharing sharing);
+void page_sets_release(struct page_sets *sets);
