@@ -24,7 +24,7 @@ BUILD_PACKAGES := gcc libc6-dev clang bpftool pkgconf libbpf-dev libelf-dev libd
 TEST_PACKAGES := g++ binutils libcmocka-dev python3-pytest python3-dev python3-numpy valgrind \
 	libjemalloc-dev libgoogle-perftools-dev libmimalloc-dev musl-tools sqlite3 jq \
 	redis-tools libdevel-nytprof-perl golang-go rustc qemu-system-x86 busybox-static cpio \
-	python3-pytest-xdist debootstrap util-linux procps gdb strace
+	python3-pytest-xdist debootstrap util-linux procps gdb strace libc++-dev libc++abi-dev
 BENCH_PACKAGES := bpftrace heaptrack
 LINT_PACKAGES := clang-format clang-tidy flake8 mypy shellcheck
 
