@@ -6,6 +6,9 @@
 struct debug_data {
     struct dwarf_file *file;
     GArray *units; /* Dwarf_Die of each unit; for a skeleton, of the unit in its .dwo file */
+    bool has_rust;
+    struct type_index *index;
+    const GPtrArray *all; /* the store's struct debug_data, in the order of opening */
 };
 
 struct type_store *type_store_new(void);
