@@ -22,7 +22,8 @@ uint64_t die_number(Dwarf_Die *die, unsigned attribute)
     Dwarf_Attribute found;
     Dwarf_Word value;
 
-    return die->addr && dwarf_formudata(dwarf_attr(die, attribute, &found), &value) == 0 ? value : 0;
+    return die->addr && dwarf_formudata(dwarf_attr(die, attribute, &found), &value) == 0 ? value
+                                                                                         : 0;
 }
 
 static bool follow(Dwarf_Die *die, unsigned attribute)
@@ -32,7 +33,7 @@ static bool follow(Dwarf_Die *die, unsigned attribute)
     return die->addr && dwarf_formref_die(dwarf_attr(die, attribute, &found), die);
 }
 
-struct type type_at(struct debug_data *data, Dwarf_Die die)
+struct type type_behind(struct debug_data *data, Dwarf_Die die)
 {
     const char *alias = NULL;
 
@@ -58,7 +59,7 @@ struct type type_in(struct debug_data *data, Dwarf_Die *die, unsigned attribute)
 {
     Dwarf_Die target = *die;
 
-    return type_at(data, follow(&target, attribute) ? target : (Dwarf_Die){0});
+    return type_behind(data, follow(&target, attribute) ? target : (Dwarf_Die){0});
 }
 
 struct type type_target(struct type type)

@@ -1,4 +1,5 @@
-/* Types, as the DWARF of C, C++ and Rust describes them. DWARF is untrusted: each search is bounded. */
+/* Types, as the DWARF of C, C++ and Rust describes them. DWARF is untrusted: each search is
+ * bounded. */
 #pragma once
 
 #include <dwarf.h>
@@ -19,20 +20,21 @@ struct type_member {
 
 bool die_next_sibling(Dwarf_Die *die);
 
-#define FOR_EACH_CHILD(child, parent)                                          \
-    for (Dwarf_Die child,                                                      \
+#define FOR_EACH_CHILD(child, parent)                                                  \
+    for (Dwarf_Die child,                                                              \
          *child##_on = (parent)->addr && !dwarf_child(parent, &child) ? &child : NULL; \
          child##_on; child##_on = die_next_sibling(&child) ? &child : NULL)
 
 /* 0 if the attribute is absent. */
 uint64_t die_number(Dwarf_Die *die, unsigned attribute);
 
-struct type type_at(struct debug_data *data, Dwarf_Die die);
+struct type type_behind(struct debug_data *data, Dwarf_Die die);
 /* What `die` has as that attribute: most often DW_AT_type. */
 struct type type_in(struct debug_data *data, Dwarf_Die *die, unsigned attribute);
 /* What a pointer points to, or an array holds. */
 struct type type_target(struct type type);
-/* For a struct that is only declared, its definition in any unit of any open file, if there is one. */
+/* For a struct that is only declared, its definition in any unit of any open file, if there is one.
+ */
 struct type type_defined(struct type type);
 
 int type_tag(struct type type);

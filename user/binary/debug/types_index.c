@@ -13,8 +13,8 @@ struct type_index {
     GHashTable *scopes; /* by Dwarf_CU: an array of struct scope, by address */
 
     /* Of the whole file; NULL until it is needed. DIEs are kept as their addresses. */
-    GHashTable *stems;   /* by the hash of a bare name: the definitions that are not yet in `named` */
-    GHashTable *named;   /* by short name: a definition, or NULL if there are unlike ones */
+    GHashTable *stems; /* by the hash of a bare name: the definitions that are not yet in `named` */
+    GHashTable *named; /* by short name: a definition, or NULL if there are unlike ones */
     GHashTable *vtables; /* by address */
 };
 
@@ -81,10 +81,10 @@ static struct type scope_around(struct type type)
 
     if (!own || own->die != (uintptr_t)type.die.addr || own->parent == NO_SCOPE)
         return (struct type){.data = type.data};
-    return type_at(type.data,
-                   type_from(type.data,
-                             GSIZE_TO_POINTER(g_array_index(scopes, struct scope, own->parent).die))
-                       .die);
+    return type_behind(
+        type.data,
+        type_from(type.data, GSIZE_TO_POINTER(g_array_index(scopes, struct scope, own->parent).die))
+            .die);
 }
 
 char *type_qualified_name(struct type type, bool has_arguments)
@@ -132,7 +132,8 @@ struct indexing {
 static void add_definition(struct indexing *indexing, Dwarf_Die *die, const char *name,
                            uint64_t hash)
 {
-    if (!g_hash_table_add(indexing->seen, GSIZE_TO_POINTER(hash + die_number(die, DW_AT_byte_size))))
+    if (!g_hash_table_add(indexing->seen,
+                          GSIZE_TO_POINTER(hash + die_number(die, DW_AT_byte_size))))
         return;
     GPtrArray *alike = g_hash_table_lookup(indexing->index->stems, hash_stem(name));
 

@@ -1,4 +1,5 @@
-/* What libdw cannot look up: a type's scopes, and a type by its name. Each index is made when needed. */
+/* What libdw cannot look up: a type's scopes, and a type by its name. Each index is made when
+ * needed. */
 #pragma once
 
 #include "binary/debug/types.h"

@@ -22,8 +22,8 @@ static void free_data(void *pointer)
 
 struct type_store *type_store_new(void)
 {
-    return NEW(struct type_store,
-               g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL), g_ptr_array_new_with_free_func(free_data));
+    return NEW(struct type_store, g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
+               g_ptr_array_new_with_free_func(free_data));
 }
 
 void type_store_free(struct type_store *store)
@@ -42,7 +42,8 @@ static struct debug_data *read_data(struct type_store *store, struct binary *hol
 
     if (!file)
         return NULL;
-    struct debug_data *data = NEW(struct debug_data, file, ARRAY_OF(Dwarf_Die), .index = type_index_new(), .all = store->all);
+    struct debug_data *data = NEW(struct debug_data, file, ARRAY_OF(Dwarf_Die),
+                                  .index = type_index_new(), .all = store->all);
 
     for (Dwarf_CU *at = NULL; dwarf_get_units(file->dwarf, at, &at, NULL, &type, &unit, NULL) == 0;)
         if (unit.cu && (type != DW_UT_skeleton || dwarf_file_join_split(file, holder, &unit)))

@@ -1,31 +1,139 @@
-#include "snapshot/types/walk.h"
+#include "snapshot/types/state.h"
 
-struct typed_walk {
-    struct scan *scan;
-    struct type_store *store;
+#define LEAST_SLOTS (1 << 24)
+#define SLOTS_PER_WORD 4
+
+struct root {
+    struct layout *layout;
+    uint32_t label, order;
+    enum root_sort sort;
+    struct range range;
+    uint8_t *value;
 };
+
+static void clear_root(void *root)
+{
+    g_free(((struct root *)root)->value);
+}
 
 struct typed_walk *typed_walk_new(struct scan *scan, struct type_store *store)
 {
-    return NEW(struct typed_walk, scan, store);
+    struct typed_walk *walk = NEW(struct typed_walk, scan, scan->graph, store, layouts_new(),
+                                  ARRAY_OF(struct root), .classes = g_hash_table_new(NULL, NULL),
+                                  .on_stack = g_hash_table_new(NULL, NULL), .budget = LEAST_SLOTS);
+
+    g_array_set_clear_func(walk->roots, clear_root);
+    batches_init(walk);
+    FOR_EACH (const struct vma, mapping, space_mappings(scan->space))
+        walk->budget += SLOTS_PER_WORD * mapping->resident / (int64_t)sizeof(uint64_t);
+    return walk;
 }
 
 void typed_walk_free(struct typed_walk *walk)
 {
+    if (!walk)
+        return;
+    layouts_free(walk->layouts);
+    g_array_unref(walk->roots);
+    g_hash_table_unref(walk->batches);
+    g_sequence_free(walk->queue);
+    g_hash_table_unref(walk->classes);
+    g_hash_table_unref(walk->on_stack);
+    g_free(walk->typed);
     g_free(walk);
 }
 
 void typed_walk_add_root(struct typed_walk *walk, const struct typed_root *root)
 {
-    (void)walk, (void)root;
+    struct layout *layout = layout_ready(
+        walk->layouts, layout_of(walk->layouts, type_behind(root->data, root->type), 0));
+
+    if (!layout || !layout->slots->len)
+        return;
+    uint64_t size = root->value ? MIN(root->value_size, layout->size) : layout->size;
+
+    g_array_append_vals(
+        walk->roots,
+        &(struct root){layout,
+                       graph_label(walk->graph, root->name, STYLE_NATIVE_ROOT, false),
+                       walk->roots->len,
+                       root->sort,
+                       {root->address, root->address + size},
+                       root->value ? g_memdup2(root->value, size) : NULL},
+        1);
+}
+
+static int compare_roots(const void *one, const void *other)
+{
+    const struct root *a = one, *b = other;
+
+    return a->sort != b->sort ? (int)a->sort - (int)b->sort : (int)a->order - (int)b->order;
+}
+
+static void visit_root(struct typed_walk *walk, const struct root *root)
+{
+    struct batch_key key = {
+        root->layout, paths_extend(walk->scan->trace.paths, NO_PATH, root->label, KIND_NATIVE),
+        .arrival = AS_VARIABLE, .is_doubtful = root->sort >= ROOT_LOCAL};
+    struct visit visit = {walk,
+                          batch_for(walk, key),
+                          root->range.start,
+                          .start = root->range.start,
+                          .end = root->range.end,
+                          .bytes = root->value};
+
+    if (visit.batch)
+        visit_elements(&visit, 1);
 }
 
 void typed_walk_run(struct typed_walk *walk)
 {
-    (void)walk;
+    if (!walk->roots->len)
+        return;
+    walk->typed = walk->typed ? walk->typed : new_bits(walk);
+    walk->cost = 0;
+    g_array_sort(walk->roots, compare_roots);
+    FOR_EACH (const struct root, root, walk->roots) {
+        walk->rank = INDEX_OF(root);
+        visit_root(walk, root);
+    }
+    g_array_set_size(walk->roots, 0);
+    batches_run(walk);
+}
+
+/* Most programs have no debug data, so each class is tried once. */
+static void offer_described(struct typed_walk *walk, struct batch *batch)
+{
+    enum {
+        UNTRIED,
+        DESCRIBED,
+        UNDESCRIBED
+    };
+    g_autofree uint8_t *kinds = g_new0(uint8_t, UINT16_MAX + 1);
+
+    FOR_EACH_BLOCK (block, walk->graph) {
+        uint16_t kind = graph_node(walk->graph, block.node)->kind;
+
+        if (kind == KIND_NATIVE || !has_edges(walk, block.node) || !is_open(walk, block.node))
+            continue;
+        if (kinds[kind] == UNTRIED)
+            kinds[kind] = layout_of_class(walk, space_word(walk->scan->space, block.range.start))
+                              ? DESCRIBED
+                              : UNDESCRIBED;
+        if (kinds[kind] == DESCRIBED)
+            batch_offer(walk, batch,
+                        (struct item){block.range.start, block.range, block.node, .count = 1}, 0);
+    }
 }
 
 void typed_walk_name_rest(struct typed_walk *walk)
 {
-    (void)walk;
+    if (scan_has_objects(walk->scan))
+        return;
+    walk->only_names = true;
+    walk->typed = walk->typed ? walk->typed : new_bits(walk);
+    g_hash_table_remove_all(walk->batches);
+    memset(walk->recent, 0, sizeof(walk->recent));
+    offer_described(walk, batch_for(walk, (struct batch_key){.arrival = AS_UNKNOWN}));
+    batches_run(walk);
 }

@@ -1,0 +1,174 @@
+/* What the files of the typed walk share. */
+#pragma once
+
+#include "snapshot/rtti.h"
+#include "snapshot/types/layout.h"
+#include "snapshot/types/walk.h"
+
+/* What is known of a batch's blocks, and so which checks are still to be made. */
+enum arrival {
+    AS_VARIABLE, /* no block at all */
+    AS_PART,     /* of a container, which has checked it */
+    AS_TABLE,    /* likewise, with hashbrown's control bytes */
+    AS_OBJECT,
+    AS_SHARED, /* likewise, but it may follow a control block */
+    AS_EXACT,  /* likewise, but it must fill its block */
+    AS_ARRAY,  /* its block is larger than one object */
+    AS_UNKNOWN
+};
+
+/* Distances. What owns a block is nearer to it than what merely points to it. */
+enum {
+    COST_LINK = 0,
+    COST_OWNS = 1,
+    COST_COUNTS = 2,
+    COST_DOUBT = 8,
+    COST_POINTS = 16,
+    COST_BORROWS = 24,
+    COST_CURSOR = 48, /* a local variable that points into a list or a tree */
+    COST_ARRAY = 64,
+    COST_SCALARS = 256, /* a char pointer may point to anything */
+    COST_UNKNOWN = 512
+};
+
+struct item {
+    uint64_t address; /* of the first element */
+    struct range block;
+    uint32_t node; /* NO_NODE on a stack */
+    uint32_t count;
+    uint32_t wrap; /* after so many elements, they go on at the block's start; or 0 */
+    uint32_t into; /* its block */
+};
+
+/* It has no padding, so that it compares as bytes. */
+struct batch_key {
+    struct layout *layout; /* NULL if it is not known */
+    uint32_t from;         /* path */
+    uint16_t kind;
+    uint16_t arrival : 14;
+    uint16_t is_doubtful : 1;
+    uint16_t is_step : 1; /* of its own in the path, as a container is */
+};
+
+/* The blocks that have one type and one path. They are read together, in the order of addresses. */
+struct batch {
+    struct batch_key key;
+    uint32_t path; /* NO_PATH until it is needed */
+    bool is_queued;
+    uint64_t cost, turn;
+    uint32_t rank; /* of its root */
+
+    GArray *items;  /* may be NULL */
+    uint64_t *bits; /* by node, for more items that are like `usual`; or NULL */
+    struct item usual;
+    uint64_t far_steps, patience; /* see chains.c */
+};
+
+#define RECENT_CHILDREN 4096
+
+struct typed_walk {
+    struct scan *scan;
+    struct graph *graph;
+    struct type_store *store;
+    struct layouts *layouts;
+    GArray *roots;
+    GHashTable *batches;
+    GSequence *queue;
+    GHashTable *classes;  /* layouts or NULL, by the address of a vtable */
+    GHashTable *on_stack; /* the objects there that were visited */
+    uint64_t *typed;      /* a bit for each node */
+    bool only_names;      /* every block has its holder already */
+
+    int64_t budget; /* of slots to read, which bounds what damaged debug data can ask for */
+    uint64_t cost, turns;
+    uint32_t rank;
+    struct child {
+        const struct batch *parent;
+        const struct slot *slot;
+        struct batch *batch;
+    } recent[RECENT_CHILDREN];
+};
+
+/* A value whose slots are being followed. */
+struct visit {
+    struct typed_walk *walk;
+    struct batch *batch;
+    uint64_t address;
+    uint64_t end;         /* of its block or variable */
+    const uint8_t *bytes; /* those from `start` to `end`, in place of the target's; or NULL */
+    uint64_t start;
+    uint64_t array_end; /* of the last array that a pointer led to */
+    const struct layout *array_of;
+};
+
+static inline bool has_bit(const uint64_t *bits, uint32_t node)
+{
+    return bits[node / 64] >> node % 64 & 1;
+}
+
+static inline void set_bit(uint64_t *bits, uint32_t node)
+{
+    bits[node / 64] |= 1ULL << node % 64;
+}
+
+static inline uint32_t node_count(const struct typed_walk *walk)
+{
+    return walk->graph->nodes->len;
+}
+
+static inline uint64_t *new_bits(const struct typed_walk *walk)
+{
+    return g_new0(uint64_t, node_count(walk) / 64 + 1);
+}
+
+/* Whether the walk may still take the block. */
+static inline bool is_open(const struct typed_walk *walk, uint32_t index)
+{
+    const struct node *node = graph_node(walk->graph, index);
+    unsigned closed = NODE_FREE | NODE_OBJECT | NODE_TABLE | NODE_SPARE | NODE_PART |
+                      NODE_UNLISTED | NODE_SEALED | (walk->only_names ? 0 : NODE_CLAIMED) |
+                      (walk->scan->trace.skips_older ? NODE_OLDER : 0);
+
+    return !has_bit(walk->typed, index) && !(node->flags & closed);
+}
+
+static inline bool has_edges(const struct typed_walk *walk, uint32_t node)
+{
+    return graph_node(walk->graph, node)->edges;
+}
+
+/* batches.c */
+void batches_init(struct typed_walk *walk);
+/* NULL if there are too many. */
+struct batch *batch_for(struct typed_walk *walk, struct batch_key key);
+uint32_t batch_path(struct typed_walk *walk, struct batch *batch);
+uint16_t layout_kind(struct typed_walk *walk, struct layout *layout);
+uint16_t array_kind(struct typed_walk *walk, struct layout *element);
+uint32_t path_after(struct typed_walk *walk, uint32_t from, const struct member *member);
+void batch_claim(struct typed_walk *walk, struct batch *batch, uint32_t node);
+/* `cost` is added to that of what is being visited. */
+void batch_offer(struct typed_walk *walk, struct batch *batch, struct item item, unsigned cost);
+/* Offers the block without a type, after all that have one. */
+void batch_demote(struct typed_walk *walk, const struct batch *batch, struct item item);
+void batches_run(struct typed_walk *walk);
+
+/* settle.c: checks that the block is what the batch expects, claims it, and visits it. */
+void settle(struct typed_walk *walk, struct batch *batch, struct item item);
+/* NULL if debug data does not describe the class. */
+struct layout *layout_of_class(struct typed_walk *walk, uint64_t vtable);
+struct layout *layout_of_trait(struct typed_walk *walk, uint64_t vtable);
+
+/* visit.c */
+uint64_t visit_word(const struct visit *visit, uint64_t offset);
+void visit_elements(struct visit *visit, uint64_t count);
+/* False unless `address` is in a block that is open. */
+bool find_item(struct typed_walk *walk, uint64_t address, struct item *item);
+/* The batch that a slot leads to; or NULL. */
+struct batch *child_batch(struct visit *visit, const struct slot *slot);
+unsigned slot_cost(const struct visit *visit, const struct slot *slot);
+
+/* containers.c */
+void follow_container(struct visit *visit, const struct slot *slot, uint64_t pointer);
+
+/* chains.c: before each round of a batch's items. May replace them. */
+void chains_shorten(struct typed_walk *walk, struct batch *batch, uint64_t rounds);

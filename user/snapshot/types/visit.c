@@ -1,0 +1,206 @@
+/* Reads the slots of a value, and offers the blocks that they lead to. */
+#include "snapshot/types/state.h"
+
+#include "snapshot/stacks.h"
+
+uint64_t visit_word(const struct visit *visit, uint64_t offset)
+{
+    uint64_t address = visit->address + offset, word = 0;
+
+    if (offset == NO_FIELD || address < visit->start || address >= visit->end)
+        return 0;
+    size_t size = MIN(sizeof(word), visit->end - address);
+
+    if (visit->bytes)
+        memcpy(&word, visit->bytes + (address - visit->start), size);
+    else if (size == sizeof(word))
+        return space_word(visit->walk->scan->space, address);
+    else
+        space_read(visit->walk->scan->space, address, &word, size);
+    return word;
+}
+
+bool find_item(struct typed_walk *walk, uint64_t address, struct item *item)
+{
+    *item = (struct item){.address = address, .count = 1};
+    item->node = graph_find(walk->graph, address, &item->block);
+    if (item->node == NO_NODE || address - item->block.start > UINT32_MAX)
+        return false;
+    item->into = address - item->block.start;
+    return is_open(walk, item->node);
+}
+
+/* No one tells which elements of a bare array are in use, or which local variables are set. */
+static bool doubts(const struct visit *visit, const struct slot *slot)
+{
+    const struct batch_key *key = &visit->batch->key;
+
+    return slot->is_doubtful || key->arrival == AS_ARRAY ||
+           (key->arrival == AS_VARIABLE && key->is_doubtful);
+}
+
+static bool is_link(const struct visit *visit, const struct slot *slot)
+{
+    const struct batch_key *key = &visit->batch->key;
+
+    return slot->form == SLOT_POINTER && slot->target == key->layout && key->is_step &&
+           key->arrival != AS_ARRAY && slot->hold != HOLD_UNKNOWN;
+}
+
+unsigned slot_cost(const struct visit *visit, const struct slot *slot)
+{
+    static const unsigned costs[] = {
+        [HOLD_POINTS] = COST_POINTS, [HOLD_OWNS] = COST_OWNS,       [HOLD_SHARES] = COST_OWNS,
+        [HOLD_COUNTS] = COST_COUNTS, [HOLD_BORROWS] = COST_BORROWS, [HOLD_UNKNOWN] = COST_UNKNOWN};
+    const struct batch_key *key = &visit->batch->key;
+    const struct layout *target = slot->target ? slot->target->ready : NULL;
+    unsigned cost = costs[slot->hold] + (slot->is_doubtful ? COST_DOUBT : 0);
+
+    if (slot->is_inner || is_link(visit, slot))
+        return COST_LINK;
+    if (slot->form != SLOT_POINTER || (slot->hold != HOLD_POINTS && slot->hold != HOLD_BORROWS))
+        return cost;
+    if (!target)
+        return COST_UNKNOWN;
+    if (target->is_scalar)
+        return COST_SCALARS;
+    return cost +
+           (key->arrival == AS_VARIABLE && key->is_doubtful && target->has_links ? COST_CURSOR : 0);
+}
+
+static enum arrival arrival_by(const struct slot *slot)
+{
+    if (slot->form != SLOT_POINTER)
+        return slot->form == SLOT_TABLE ? AS_TABLE : AS_PART;
+    return slot->is_contested ? AS_EXACT : slot->hold == HOLD_SHARES ? AS_SHARED : AS_OBJECT;
+}
+
+static struct batch_key child_key(struct visit *visit, const struct slot *slot)
+{
+    struct typed_walk *walk = visit->walk;
+    struct batch_key key = visit->batch->key;
+    struct layout *target =
+        slot->hold == HOLD_UNKNOWN ? NULL : layout_ready(walk->layouts, slot->target);
+
+    key.is_doubtful = doubts(visit, slot);
+    key.arrival = target ? arrival_by(slot) : AS_UNKNOWN;
+    key.layout = target;
+    if (slot->is_inner || is_link(visit, slot))
+        return key;
+    key.from = path_after(walk, batch_path(walk, visit->batch), slot->member);
+    key.is_step = target && slot->container;
+    key.kind =
+        !target ? KIND_NATIVE : layout_kind(walk, slot->container ? slot->container : target);
+    return key;
+}
+
+struct batch *child_batch(struct visit *visit, const struct slot *slot)
+{
+    uintptr_t hash = (uintptr_t)visit->batch / 16 * 31 + (uintptr_t)slot / sizeof(*slot);
+    struct child *recent = &visit->walk->recent[hash % RECENT_CHILDREN];
+
+    if (recent->parent != visit->batch || recent->slot != slot)
+        *recent =
+            (struct child){visit->batch, slot, batch_for(visit->walk, child_key(visit, slot))};
+    return recent->batch;
+}
+
+static bool is_on_live_stack(const struct scan *scan, uint64_t address)
+{
+    const struct thread_stack *stack = stack_at(scan->stacks, address);
+
+    if (stack)
+        FOR_EACH (const struct thread_state, thread, scan->threads)
+            if (thread->stack_pointer >= stack->range.start && thread->stack_pointer <= address)
+                return true;
+    return false;
+}
+
+static void follow_pointer(struct visit *visit, const struct slot *slot, uint64_t pointer)
+{
+    struct typed_walk *walk = visit->walk;
+    /* Where blocks have no headers, the end of an array is the start of its neighbour. */
+    bool may_be_end = pointer == visit->array_end && slot->target == visit->array_of;
+    struct item item;
+    bool is_found = find_item(walk, pointer, &item);
+
+    if (!is_found && (item.node != NO_NODE || walk->only_names || !slot->target ||
+                      !is_on_live_stack(walk->scan, pointer)))
+        return;
+    struct batch *child = child_batch(visit, slot);
+    const struct layout *target = child ? child->key.layout : NULL;
+
+    if (!child || (!is_found && !target))
+        return;
+    if (is_found && target && item.block.end - item.block.start > most_for(target->size)) {
+        visit->array_end = item.block.end;
+        visit->array_of = slot->target;
+    }
+    if (may_be_end || (!target && slot->hold != HOLD_COUNTS))
+        batch_demote(walk, child, item);
+    else
+        batch_offer(walk, child, item, slot_cost(visit, slot));
+}
+
+static void visit_slots(struct visit *visit, const struct slot *slot, const struct slot *end);
+
+/* Passes over the pages that were never touched. */
+static void repeat(struct visit *visit, const struct slot *body, const struct slot *end,
+                   uint64_t offset, uint64_t count, uint64_t stride)
+{
+    struct space *space = visit->walk->scan->space;
+    uint64_t base = visit->address, first = base + offset, page = first / PAGE_BYTES;
+
+    if (first >= visit->end || body == end || !stride)
+        return;
+    count = MIN(count, (visit->end - first + stride - 1) / stride);
+    for (uint64_t i = 0; i < count && --visit->walk->budget > 0; i++) {
+        uint64_t at = first + i * stride;
+
+        if (!visit->bytes && at / PAGE_BYTES != page) {
+            at = space_next_resident(space, (struct range){at, first + count * stride});
+            page = at / PAGE_BYTES;
+            if ((i = (at - first) / stride) == count)
+                break;
+        }
+        visit->address = base + i * stride;
+        visit_slots(visit, body, end);
+    }
+    visit->address = base;
+}
+
+static void visit_slots(struct visit *visit, const struct slot *slot, const struct slot *end)
+{
+    for (; slot < end; slot++) {
+        uint64_t word =
+            visit_word(visit, slot->form == SLOT_REPEAT ? slot->fields[0] : slot->offset);
+
+        visit->walk->budget--;
+        if (slot->form == SLOT_REPEAT) {
+            repeat(visit, slot + 1, slot + 1 + slot->body, slot->offset,
+                   slot->fields[0] == NO_FIELD ? slot->value : MIN(slot->value, (uint16_t)word),
+                   slot->stride);
+            slot += slot->body;
+        } else if (slot->form == SLOT_IF || slot->form == SLOT_UNLESS) {
+            slot +=
+                ((word & slot->mask) == slot->value) == (slot->form == SLOT_IF) ? 0 : slot->body;
+        } else if (word < PAGE_BYTES) {
+            continue;
+        } else if (slot->form == SLOT_POINTER || slot->hold == HOLD_UNKNOWN) {
+            follow_pointer(visit, slot, word);
+        } else {
+            follow_container(visit, slot, word);
+        }
+    }
+}
+
+void visit_elements(struct visit *visit, uint64_t count)
+{
+    const struct layout *layout = visit->batch->key.layout;
+    const struct slot *slots = layout_slots(layout), *end = slots + layout->slots->len;
+
+    if (count == 1 && visit->walk->budget > 0)
+        visit_slots(visit, slots, end);
+    else
+        repeat(visit, slots, end, 0, count, layout->size);
+}
