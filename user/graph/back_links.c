@@ -1,48 +1,57 @@
 #include "graph/back_links.h"
 
-/* The edges between native blocks, each as its target and then its source, in order. */
-static GArray *list_reversed(const struct graph *graph)
-{
-    GArray *reversed = ARRAY_OF(uint64_t);
+/* Each step is one pass over the blocks, as edges cannot be followed backwards. */
+#define STEP_BITS 2
+#define MOST_STEPS (1 << STEP_BITS)
+#define MOST_PATHS (NODE_MOST_REFERENCES >> STEP_BITS)
 
-    FOR_EACH (const struct node, node, graph->nodes) {
-        if (!node->edges || node->flags & (NODE_OBJECT | NODE_CLAIMED))
-            continue;
-        FOR_EACH_EDGE (edge, graph, INDEX_OF(node))
-            if (!(graph_node(graph, edge.to)->flags & NODE_OBJECT))
-                g_array_append_vals(reversed, &(uint64_t){(uint64_t)edge.to << 32 | INDEX_OF(node)},
-                                    1);
-    }
-    g_array_sort(reversed, compare_starts);
-    return reversed;
+static bool is_open(const struct node *node)
+{
+    return !(node->flags & (NODE_FREE | NODE_OBJECT | NODE_CLAIMED));
 }
 
-GArray *back_links_find(const struct graph *graph, const GArray *handles)
+uint32_t back_link_of(const struct node *node)
 {
-    g_autoptr(GArray) reversed = list_reversed(graph);
-    g_autoptr(GArray) queue = ARRAY_OF(uint32_t);
-    const uint64_t *all = (const uint64_t *)reversed->data;
-    GArray *found = ZEROS_OF(uint32_t, graph->nodes->len);
-    uint32_t *nearest = (uint32_t *)found->data;
+    return is_open(node) ? (uint32_t)node->path >> STEP_BITS : NO_PATH;
+}
 
-    FOR_EACH (const uint32_t, handle, handles) {
-        if (!(graph_node(graph, *handle)->flags & NODE_OBJECT)) {
-            nearest[*handle] = *handle + 1;
-            g_array_append_vals(queue, handle, 1);
-        }
-    }
-    for (guint next = 0; next < queue->len; next++) {
-        uint64_t to = g_array_index(queue, uint32_t, next);
-        const uint64_t *last = last_starting_by(reversed, to << 32 | UINT32_MAX);
+/* The path of the handle that the node is, or that earlier steps have found for the node. */
+static uint32_t handle_before(const struct paths *paths, const struct node *node, unsigned step)
+{
+    if (is_open(node))
+        return (uint32_t)node->path % MOST_STEPS < step ? back_link_of(node) : NO_PATH;
+    if (node->flags & (NODE_FREE | NODE_OBJECT) || !node->edges || node->path > MOST_PATHS ||
+        path_root_label(paths, node->path)->style == STYLE_VERDICT)
+        return NO_PATH;
+    return node->path;
+}
 
-        for (size_t i = last ? last - all + 1 : 0; i-- > 0 && all[i] >> 32 == to;) {
-            uint32_t from = (uint32_t)all[i];
+static bool take_step(const struct paths *paths, unsigned step)
+{
+    const struct graph *graph = paths->graph;
+    bool has_found = false;
 
-            if (!nearest[from]) {
-                nearest[from] = nearest[to];
-                g_array_append_val(queue, from);
+    FOR_EACH (struct node, node, graph->nodes) {
+        if (!node->edges || !is_open(node) || node->path)
+            continue;
+        FOR_EACH_EDGE (edge, graph, INDEX_OF(node)) {
+            uint32_t handle = handle_before(paths, graph_node(graph, edge.to), step);
+
+            if (handle != NO_PATH) {
+                node->path = handle << STEP_BITS | step;
+                has_found = true;
+                break;
             }
         }
     }
-    return found;
+    return has_found;
+}
+
+void back_links_find(const struct paths *paths)
+{
+    FOR_EACH (struct node, node, paths->graph->nodes)
+        if (is_open(node))
+            node->path = NO_PATH;
+    for (unsigned step = 0; step < MOST_STEPS && take_step(paths, step); step++)
+        ;
 }

@@ -1,7 +1,10 @@
-/* For native blocks: the nearest of some handles that each points back to. */
+/* For native blocks: the nearest handle, a claimed native block, that each points back to. */
 #pragma once
 
-#include "graph/graph.h"
+#include "graph/paths.h"
 
-/* A new array with 1 + that handle's node for each node, or 0. Objects are no handles. */
-GArray *back_links_find(const struct graph *graph, const GArray *handles);
+/* Keeps the answer where an unclaimed block will have its path, so it takes no memory. */
+void back_links_find(const struct paths *paths);
+/* That handle's path, for an unclaimed native block; NO_PATH if there is none within a few steps.
+ */
+uint32_t back_link_of(const struct node *node);

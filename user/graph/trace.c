@@ -277,23 +277,22 @@ void trace_spread(struct trace *trace, enum reach reach)
 
 void trace_handles(struct trace *trace)
 {
-    g_autoptr(GArray) found = back_links_find(trace->graph, trace->queue);
-    const uint32_t *nearest = (const uint32_t *)found->data;
-
+    back_links_find(trace->paths);
     for (guint i = 0, count = trace->queue->len; i < count; i++) {
         uint32_t start = g_array_index(trace->queue, uint32_t, i);
+        const struct node *handle = graph_node(trace->graph, start);
 
-        if (nearest[start])
+        if (!is_object(handle))
             g_array_append_val(trace->peers, start);
         while (trace->peers->len) {
             uint32_t from = pop_node(trace->peers);
 
             FOR_EACH_EDGE (edge, trace->graph, from) {
-                if (nearest[edge.to] != nearest[from] ||
-                    !is_unclaimed(graph_node(trace->graph, edge.to)))
+                if (back_link_of(graph_node(trace->graph, edge.to)) != handle->path)
                     continue;
                 follow(trace, from, &edge, trace->queue);
-                g_array_append_val(trace->peers, edge.to);
+                if (!is_unclaimed(graph_node(trace->graph, edge.to)))
+                    g_array_append_val(trace->peers, edge.to);
             }
         }
     }
