@@ -1,52 +1,301 @@
 #include "graph/sharing.h"
 
-/* A container with two names is one holder, and so is a class or a module that many refer to. */
-static bool may_be_shared(const struct trace *trace, const struct node *node)
-{
-    const struct path *path = paths_get(trace->paths, node->path);
+#include "profile/holdings.h"
 
-    return node->flags & (NODE_OBJECT | NODE_PART) && !path->is_holder &&
-           (!path->is_named || path->is_recursive);
+#define MOST_SMALL 64     /* blocks that one plain pointer may share */
+#define LEAST_WITNESSES 8 /* larger structures on one path, that such pointers share together */
+#define LEAST_ARRAY 9     /* blocks that one variable points to */
+#define ROOT_BLOCK_DEPTH 2
+#define CONTROL_EDGES 2 /* among which a shared_ptr's control block has its object */
+
+/* ---- What is known of objects ---- */
+
+enum object_mark {
+    MARK_HELD_NATIVELY,
+    MARK_EXEMPT,
+    MARK_COUNT
+};
+
+static void set_mark(struct trace *trace, uint32_t node, enum object_mark mark)
+{
+    uint64_t bit = (uint64_t)node * MARK_COUNT + mark;
+
+    trace->object_marks[bit / 8] |= 1 << bit % 8;
 }
 
-/* Marks the node and all that it leads to, as far as they may be shared. */
-static void share(const struct trace *trace, uint32_t start, GArray *stack)
+static bool has_mark(const struct trace *trace, uint32_t node, enum object_mark mark)
 {
-    struct node *node = graph_node(trace->graph, start);
+    uint64_t bit = (uint64_t)node * MARK_COUNT + mark;
 
-    if (node->flags & NODE_SHARED || !may_be_shared(trace, node))
-        return;
+    return trace->object_marks && trace->object_marks[bit / 8] >> bit % 8 & 1;
+}
+
+static void count_references(const struct graph *graph, int change)
+{
+    FOR_EACH (const struct node, node, graph->nodes) {
+        if (!node->edges || (node->flags & (NODE_OBJECT | NODE_NAMESPACE)) != NODE_OBJECT)
+            continue;
+        FOR_EACH_EDGE (edge, graph, INDEX_OF(node))
+            if (graph_node(graph, edge.to)->flags & NODE_OBJECT)
+                graph_node(graph, edge.to)->references += change;
+    }
+}
+
+void sharing_prepare(struct trace *trace)
+{
+    const struct graph *graph = trace->graph;
+
+    trace->object_marks = g_malloc0((uint64_t)graph->nodes->len * MARK_COUNT / 8 + 1);
+    count_references(graph, -1);
+    FOR_EACH (const struct node, node, graph->nodes)
+        if (node->flags & NODE_OBJECT && node->references > 0)
+            set_mark(trace, INDEX_OF(node), MARK_HELD_NATIVELY);
+    count_references(graph, 1);
+}
+
+void sharing_exempt(struct trace *trace, uint32_t node)
+{
+    set_mark(trace, node, MARK_EXEMPT);
+}
+
+/* ---- Which edges share ---- */
+
+struct sharing {
+    const struct trace *trace;
+    struct graph *graph;
+    GArray *marked;       /* nodes that one entry has shared, whose edges are to be followed */
+    uint32_t *heads;      /* by path: how many blocks its root points to */
+    GHashTable *large;    /* the nodes of structures that a plain pointer was too little for */
+    uint32_t interpreter; /* its label */
+};
+
+static const struct path *path_of(const struct sharing *sharing, const struct node *node)
+{
+    return paths_get(sharing->trace->paths, node->path);
+}
+
+/* A container with two names is one holder, and so is a class or a module that many refer to. */
+static bool has_name(const struct sharing *sharing, uint32_t index, bool is_for_object)
+{
+    const struct node *node = graph_node(sharing->graph, index);
+    const struct path *path = path_of(sharing, node);
+    bool is_named = path->is_holder || (path->is_named && !path->is_recursive);
+
+    if (node->flags & (NODE_OBJECT | NODE_TABLE))
+        return is_named;
+    if (node->flags & NODE_PART)
+        return is_named && !is_for_object;
+    return is_named ||
+           (path->depth <= ROOT_BLOCK_DEPTH && sharing->heads[node->path] < LEAST_ARRAY &&
+            !depth_of(&sharing->trace->depths, index));
+}
+
+/* Whether the edge could keep its target, wherever the two are. */
+static bool may_share(const struct sharing *sharing, const struct node *from,
+                      const struct edge_list *edge)
+{
+    const struct node *to = graph_node(sharing->graph, edge->to);
+
+    if (to->flags & (NODE_SHARED | NODE_SPARE) ||
+        has_name(sharing, edge->to, from->flags & NODE_OBJECT))
+        return false;
+    return from->flags & NODE_OBJECT || !(to->flags & NODE_OBJECT) ||
+           has_mark(sharing->trace, edge->to, MARK_HELD_NATIVELY);
+}
+
+/* How far below `from` the trace found `to`, both of them native; negative if above. */
+static int descent(const struct sharing *sharing, uint32_t from, uint32_t to)
+{
+    const struct depths *depths = &sharing->trace->depths;
+    int steps = (int)depth_of(depths, to) - (int)depth_of(depths, from);
+
+    return steps ? steps
+                 : path_of(sharing, graph_node(sharing->graph, to))->depth -
+                       path_of(sharing, graph_node(sharing->graph, from))->depth;
+}
+
+/* Whoever points to one element of a list or a tree does not keep the others. */
+static bool passes_on(const struct sharing *sharing, uint32_t index, const struct edge_list *edge,
+                      bool is_entry)
+{
+    const struct node *from = graph_node(sharing->graph, index);
+    const struct node *to = graph_node(sharing->graph, edge->to);
+
+    if (!may_share(sharing, from, edge) || has_mark(sharing->trace, index, MARK_EXEMPT))
+        return false;
+    if (to->flags & NODE_OBJECT)
+        return true;
+    if (path_of(sharing, to)->holder != path_of(sharing, from)->holder)
+        return false;
+    return from->flags & NODE_OBJECT ||
+           descent(sharing, index, edge->to) >= (is_entry && to->edges);
+}
+
+/* ---- Marking ---- */
+
+static void mark(struct sharing *sharing, uint32_t index, bool may_be_undone)
+{
+    struct node *node = graph_node(sharing->graph, index);
+
     node->flags |= NODE_SHARED;
-    for (g_array_append_val(stack, start); stack->len;) {
-        uint32_t from = pop_node(stack);
+    if (node->edges || may_be_undone)
+        g_array_append_val(sharing->marked, index);
+}
 
-        FOR_EACH_EDGE (edge, trace->graph, from) {
-            node = graph_node(trace->graph, edge.to);
-            if (node->flags & NODE_SHARED || !may_be_shared(trace, node))
-                continue;
-            node->flags |= NODE_SHARED;
-            if (node->edges)
-                g_array_append_val(stack, edge.to);
+static void share(struct sharing *sharing, uint32_t entry)
+{
+    for (mark(sharing, entry, false); sharing->marked->len;) {
+        uint32_t from = pop_node(sharing->marked);
+
+        FOR_EACH_EDGE (edge, sharing->graph, from)
+            if (passes_on(sharing, from, &edge, from == entry))
+                mark(sharing, edge.to, false);
+    }
+}
+
+static void share_if_small(struct sharing *sharing, uint32_t entry)
+{
+    GArray *marked = sharing->marked;
+
+    if (g_hash_table_contains(sharing->large, GUINT_TO_POINTER(entry)))
+        return;
+    mark(sharing, entry, true);
+    for (guint i = 0; i < marked->len && marked->len <= MOST_SMALL; i++) {
+        uint32_t from = g_array_index(marked, uint32_t, i);
+
+        FOR_EACH_EDGE (edge, sharing->graph, from) {
+            if (passes_on(sharing, from, &edge, i == 0))
+                mark(sharing, edge.to, true);
+            if (marked->len > MOST_SMALL)
+                break;
         }
     }
+    if (marked->len > MOST_SMALL) {
+        g_hash_table_add(sharing->large, GUINT_TO_POINTER(entry));
+        FOR_EACH (const uint32_t, node, marked)
+            graph_node(sharing->graph, *node)->flags &= ~NODE_SHARED;
+    }
+    g_array_set_size(marked, 0);
+}
+
+/* Stale pointers hardly lead to the very tops of many structures of one sort. */
+static void share_witnessed(struct sharing *sharing)
+{
+    g_autoptr(GArray) by_path = ZEROS_OF(uint32_t, sharing->trace->paths->all->len);
+    guint count;
+    g_autofree void **entries = g_hash_table_get_keys_as_array(sharing->large, &count);
+
+    for (int pass = 0; pass < 2; pass++) {
+        for (guint i = 0; i < count; i++) {
+            uint32_t entry = GPOINTER_TO_UINT(entries[i]);
+            uint32_t *witnesses =
+                &g_array_index(by_path, uint32_t, graph_node(sharing->graph, entry)->path);
+
+            if (pass == 0)
+                ++*witnesses;
+            else if (*witnesses >= LEAST_WITNESSES)
+                share(sharing, entry);
+        }
+    }
+}
+
+/* ---- Edges from one holder to another ---- */
+
+/* A shared_ptr points to its object, and then to a control block that has or points to that. */
+static bool begins_shared_pointer(const struct graph *graph, struct edge_list edge)
+{
+    struct edge_list next = edge;
+    int count = 0;
+
+    if (!graph_next_edge(graph, &next) || next.is_interior)
+        return false;
+    if (next.to == edge.to)
+        return edge.is_interior;
+    FOR_EACH_EDGE (each, graph, next.to)
+        if (each.to == edge.to || ++count == CONTROL_EDGES)
+            return each.to == edge.to && !edge.is_interior && !each.is_peer;
+    return false;
+}
+
+/* As a struct is above its members, which are holders of their own. */
+static bool is_above(const struct paths *paths, uint32_t above, uint32_t path)
+{
+    while (path > above)
+        path = paths_get(paths, path)->parent;
+    return path == above;
+}
+
+static void cross(struct sharing *sharing, const struct node *from, const struct edge_list *edge)
+{
+    const struct node *to = graph_node(sharing->graph, edge->to);
+    bool is_native = !(from->flags & NODE_OBJECT), leads_to_native = !(to->flags & NODE_OBJECT);
+
+    if (!may_share(sharing, from, edge) ||
+        (is_native && is_above(sharing->trace->paths, from->path, to->path)))
+        return;
+    if (is_native ? leads_to_native && begins_shared_pointer(sharing->graph, *edge)
+                  : !(leads_to_native && edge->is_interior))
+        share(sharing, edge->to);
+    else if (!edge->is_interior)
+        share_if_small(sharing, edge->to);
+}
+
+/* The interpreter's own tables, as of names or of thread-locals, let go when the holder does. */
+static bool is_holding(const struct sharing *sharing, uint32_t index)
+{
+    const struct node *node = graph_node(sharing->graph, index);
+
+    return node->edges && !(node->flags & (NODE_FREE | NODE_NAMESPACE)) &&
+           !has_mark(sharing->trace, index, MARK_EXEMPT) &&
+           path_of(sharing, node)->root_label != sharing->interpreter &&
+           path_root_label(sharing->trace->paths, node->path)->style != STYLE_VERDICT;
+}
+
+static void cross_from(struct sharing *sharing, uint32_t index)
+{
+    const struct node *from = graph_node(sharing->graph, index);
+    const char *holder = path_of(sharing, from)->holder;
+
+    FOR_EACH_EDGE (edge, sharing->graph, index) {
+        const struct node *to = graph_node(sharing->graph, edge.to);
+
+        if (to->path != from->path && path_of(sharing, to)->holder != holder)
+            cross(sharing, from, &edge);
+    }
+}
+
+/* Returns the nodes that the trace has flagged because a second root points to them. */
+static GArray *survey_heads(struct sharing *sharing)
+{
+    GArray *contested = ARRAY_OF(uint32_t);
+
+    FOR_EACH (struct node, node, sharing->graph->nodes) {
+        if (node->flags & NODE_FREE)
+            continue;
+        sharing->heads[node->path] += !depth_of(&sharing->trace->depths, INDEX_OF(node));
+        if (node->flags & NODE_SHARED)
+            g_array_append_vals(contested, &(uint32_t){INDEX_OF(node)}, 1);
+        node->flags &= ~NODE_SHARED;
+    }
+    return contested;
 }
 
 void trace_sharing(struct trace *trace)
 {
-    struct graph *graph = trace->graph;
-    g_autoptr(GArray) stack = ARRAY_OF(uint32_t);
+    g_autoptr(GArray) marked = ARRAY_OF(uint32_t);
+    g_autoptr(GHashTable) large = g_hash_table_new(NULL, NULL);
+    g_autofree uint32_t *heads = g_new0(uint32_t, trace->paths->all->len);
+    struct sharing sharing = {
+        trace, trace->graph, marked,
+        heads, large,        graph_label(trace->graph, HOLDER_INTERPRETER, STYLE_MODULE, false)};
+    g_autoptr(GArray) contested = survey_heads(&sharing);
 
-    FOR_EACH (const struct node, node, graph->nodes) {
-        if (!node->edges || !(node->flags & NODE_OBJECT) || node->flags & NODE_NAMESPACE ||
-            path_root_label(trace->paths, node->path)->style == STYLE_VERDICT)
-            continue;
-        const char *holder = paths_get(trace->paths, node->path)->holder;
-
-        FOR_EACH_EDGE (edge, graph, INDEX_OF(node)) {
-            const struct node *to = graph_node(graph, edge.to);
-
-            if (to->path != node->path && paths_get(trace->paths, to->path)->holder != holder)
-                share(trace, edge.to, stack);
-        }
-    }
+    for (uint32_t node = 0; node < trace->graph->nodes->len; node++)
+        if (is_holding(&sharing, node))
+            cross_from(&sharing, node);
+    FOR_EACH (const uint32_t, node, contested)
+        if (!(graph_node(trace->graph, *node)->flags & NODE_SHARED) &&
+            !has_name(&sharing, *node, false))
+            share_if_small(&sharing, *node);
+    share_witnessed(&sharing);
 }
