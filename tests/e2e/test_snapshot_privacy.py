@@ -6,7 +6,7 @@ from support.profiling import start_gated
 from support.pythons import SCRIPTS, STEADY, VERSIONS, python
 from support.snapshots import is_at_gate, snapshot
 
-WORDS = [f"tok{n}_x9" for n in range(20)]
+WORDS = [f"tok{n}_x9" for n in range(30)]
 
 
 def holders_in(target):
@@ -23,6 +23,8 @@ def test_keys_that_came_as_data_are_not_named(version):
     assert not [word for word in words if word in saved]
     assert holders >= {
         *(f"__main__.{name}" for name in "UPDATED SET UNPICKLED SPACE SLOTTED FIELDS".split()),
+        *(f"__main__.{name}" for name in "TABLE PROXY._fields MAPPING.data EVALUATED".split()),
+        '__main__.TABLE["spelled"]',
         "__main__.NAMED.sessions", "private_settings.UNUSED_TABLE",
         "private_settings.Limits.by_country"}
 

@@ -68,6 +68,9 @@ static void check_objects(const struct cpython *row)
     require(row, (objects->values == VALUES_INLINE) == (objects->values_items != 0));
     require(row, objects->code_stack_size && objects->code_slot_count);
     require(row, objects->generator_state && objects->generator_state < objects->generator_frame);
+    require(row, objects->modules_to_codecs && objects->modules_to_fork);
+    require(row, objects->modules_to_exit && objects->modules_to_audit);
+    require(row, objects->state_profiler && objects->state_exception && objects->state_context);
     require(row, objects->cleared_state && objects->compiled_interning && objects->values);
 }
 

@@ -30,6 +30,7 @@
 
 #define OBJECTS_SINCE_3_11                                                                       \
     .frozen_to_stats = 24, .chunk_previous = 0, .chunk_size = 8, .frame_stack_top = 64,          \
+    .state_profiler = 80, .code_constants = 24, .function_globals = 16,                          \
     .code_names = 32, .code_flags = 48, .code_slot_names = 96, .cleared_state = 4,               \
     .function_code = 48, .function_closure = 72, .frame_object_frame = 24, .cell_content = 16,   \
     .module_dict = 16, .weak_callback = 24, .compiled_interning = 1,                             \
@@ -45,10 +46,11 @@
     .code_slot_count = 72, .generator_state = 67, .generator_frame = 72,                         \
     .type_shared_keys = 880, .has_tagged_ints = true
 #define OBJECTS_SINCE_3_13 OBJECTS_SINCE_3_12,                                                   \
+    .state_profiler = 96, .state_exception = 120, .state_context = 208,                          \
     .values = VALUES_INLINE, .values_capacity = 0, .values_are_embedded = 2,                     \
     .values_are_valid = 3, .values_items = 8, .compiled_interning = 2
 #define OBJECTS_SINCE_3_14 OBJECTS_SINCE_3_13,                                                   \
-    .tuple_items = 32, .has_stack_pointer = true, .has_flags_in_count = true
+    .tuple_items = 32, .has_stack_pointer = true, .has_flags_in_count = true, .has_exit_list = true
 
 const struct cpython cpythons[] = {
     {.common = {COMMON_SINCE_3_11, .minor = 11,
@@ -64,7 +66,10 @@ const struct cpython cpythons[] = {
                  .frame_function = 0, .frame_locals = 24, .frame_object = 40,
                  .code_stack_size = 68, .code_slot_count = 76,
                  .generator_state = 75, .generator_frame = 80, .type_shared_keys = 872,
-                 .values = VALUES_BESIDE_DICT, .managed_values = -32}},
+                 .values = VALUES_BESIDE_DICT, .managed_values = -32,
+                 .state_exception = 120, .state_context = 224,
+                 .modules_to_codecs = 48, .modules_to_fork = 2592,
+                 .modules_to_exit = 2648, .modules_to_audit = 2664}},
 
     {.common = {COMMON_SINCE_3_12, .minor = 12,
                 .runtime_finalizing = 24, .runtime_interpreters = 40, .runtime_main = 48,
@@ -73,18 +78,25 @@ const struct cpython cpythons[] = {
                 .code_instructions = 192, .pools = POOLS_IN_INTERPRETER, .interp_pools = 3960,
                 .interp_features = 1712, .uses_main_pools = 1 << 5},
      .sites = {.tracing = TRACING_RUNTIME_FLAG},
-     .objects = {OBJECTS_SINCE_3_12, .interp_modules = 944, .values = VALUES_IN_PLACE_OF_DICT}},
+     .objects = {OBJECTS_SINCE_3_12, .interp_modules = 944, .values = VALUES_IN_PLACE_OF_DICT,
+                 .state_exception = 104, .state_context = 208,
+                 .modules_to_codecs = 304, .modules_to_fork = 2928,
+                 .modules_to_exit = 3000, .modules_to_audit = 266264}},
 
     {.common = {COMMON_SINCE_3_13, .minor = 13, .code_instructions = 200},
      .published = {PUBLISHED_SINCE_3_13, .interp_gc = 80, .gc_collecting = 576,
                    .interp_modules = 88},
      .sites = {.tracing = TRACING_TRACER, .every_free_from = 0x0400},
-     .objects = {OBJECTS_SINCE_3_13}},
+     .objects = {OBJECTS_SINCE_3_13,
+                 .modules_to_codecs = 304, .modules_to_fork = 2976,
+                 .modules_to_exit = 3056, .modules_to_audit = 3152}},
 
     {.common = {COMMON_SINCE_3_14, .minor = 14},
      .published = {PUBLISHED_SINCE_3_14, .gc_collecting = 656},
      .sites = {.tracing = TRACING_TRACER},
-     .objects = {OBJECTS_SINCE_3_14}},
+     .objects = {OBJECTS_SINCE_3_14,
+                 .modules_to_codecs = 312, .modules_to_fork = 3008,
+                 .modules_to_exit = 3104, .modules_to_audit = 3224}},
 
     {.common = {COMMON_SINCE_3_14, .minor = 15,
                 .state_base_frame = 80, .state_thread = 176, .type_qualname = 880,
@@ -93,7 +105,10 @@ const struct cpython cpythons[] = {
      .published = {PUBLISHED_SINCE_3_14, .gc_collecting = 760, .stats_to_collecting = 8},
      .sites = {.tracing = TRACING_TRACER},
      .objects = {OBJECTS_SINCE_3_14, .cleared_state = 5, .type_shared_keys = 888,
-                 .has_bytes_in_object = true}},
+                 .has_bytes_in_object = true,
+                 .state_profiler = 120, .state_exception = 144, .state_context = 232,
+                 .modules_to_codecs = 360, .modules_to_fork = 3080,
+                 .modules_to_exit = 3176, .modules_to_audit = 3296}},
 };
 /* clang-format on */
 

@@ -36,12 +36,15 @@ struct site_layout {
 /* For reading objects, beside struct python_layout. */
 struct object_layout {
     uint16_t interp_modules;
+    uint32_t modules_to_codecs, modules_to_fork, modules_to_exit, modules_to_audit; /* from there */
+    uint16_t state_profiler, state_exception, state_context; /* the tracer follows the profiler */
     uint16_t frozen_to_stats; /* from the collector's permanent generation to its statistics */
     uint16_t chunk_previous, chunk_size; /* a chunk has a thread's frames */
     uint16_t frame_function, frame_locals, frame_object, frame_stack_top;
-    uint16_t code_names, code_flags, code_stack_size, code_slot_count, code_slot_names;
+    uint16_t code_constants, code_names, code_flags, code_stack_size, code_slot_count,
+        code_slot_names;
     uint16_t generator_state, generator_frame, cleared_state;
-    uint16_t function_code, function_closure, frame_object_frame, cell_content;
+    uint16_t function_globals, function_code, function_closure, frame_object_frame, cell_content;
     uint16_t module_dict, type_shared_keys, weak_callback;
     uint16_t tuple_items, list_items, list_capacity, set_mask, set_table;
     uint16_t deque_left_block, deque_left_index, deque_spare_count, deque_spares;
@@ -58,6 +61,7 @@ struct object_layout {
     bool has_stack_pointer;   /* a frame has the address of its stack's top, and not the index */
     bool has_tagged_ints;     /* an int has its sign in the low bits of its length */
     bool has_flags_in_count;  /* in the top of the word that counts references */
+    bool has_exit_list;       /* atexit has its callbacks in a list, and not in an array of C's */
     bool has_bytes_in_object; /* a bytearray keeps its content in a bytes object */
 };
 

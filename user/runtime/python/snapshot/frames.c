@@ -1,10 +1,13 @@
 #include "runtime/python/snapshot/frames.h"
 
-#include "runtime/python/snapshot/types.h"
+#include "runtime/python/snapshot/nodes.h"
 #include "runtime/python/snapshot/values.h"
+#include "runtime/python/snapshot/vocabulary.h"
 
 #define IS_ASYNC 0x280 /* a coroutine or an asynchronous generator */
 #define SEARCHED_STATE_WORDS 48
+#define GREENLET_RECORD (HEAD_BYTES + 16) /* after its weak references and its dict */
+#define SAVED_FRAME_WORDS 12              /* from the frame object in that record */
 #define LEAST_CHUNK 16384
 #define TAG_BITS 3 /* from 3.14; with both set, the rest is an integer */
 
@@ -63,6 +66,7 @@ static void name_locals(struct python_heap *heap, uint64_t address, struct pytho
                                  ? STYLE_TASK_LOCAL
                                  : STYLE_LOCAL;
 
+    vocabulary_add_constants(heap, address, globals);
     code->local_labels = g_new(uint32_t, code->slot_count + 1);
     for (uint32_t i = 0; i <= code->slot_count; i++) {
         g_autofree char *name = i < code->slot_count ? slot_name(heap, address, i) : NULL;
@@ -166,26 +170,96 @@ static bool is_shim(const struct python_heap *heap, uint64_t frame)
            (uint8_t)word_at(heap, frame + heap->common.frame_kind) >= heap->common.first_end_kind;
 }
 
-void visit_running_frames(struct python_heap *heap, uint64_t interpreter, variable_visitor *visit,
-                          void *data)
+struct frame_list {
+    GArray *frames; /* each stack's innermost first */
+    GHashTable *seen;
+};
+
+static struct frame_list frame_list_new(void)
 {
-    g_autoptr(GArray) frames = ARRAY_OF(uint64_t);
-    g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
+    return (struct frame_list){ARRAY_OF(uint64_t), g_hash_table_new(NULL, NULL)};
+}
+
+static void list_callers(struct python_heap *heap, uint64_t frame, struct frame_list *list)
+{
+    for (; frame && g_hash_table_size(list->seen) < MAX_FRAMES_READ &&
+           g_hash_table_add(list->seen, GSIZE_TO_POINTER(frame));
+         frame = word_at(heap, frame + heap->common.frame_previous))
+        if (!is_shim(heap, frame))
+            g_array_append_val(list->frames, frame);
+}
+
+/* Takes over the list. */
+static void visit_listed(struct python_heap *heap, struct frame_list list, variable_visitor *visit,
+                         void *data)
+{
+    for (guint i = list.frames->len; i-- > 0;)
+        visit_frame(heap, g_array_index(list.frames, uint64_t, i), visit, data);
+    g_array_unref(list.frames);
+    g_hash_table_unref(list.seen);
+}
+
+void visit_thread_states(struct python_heap *heap, uint64_t interpreter, state_visitor *visit,
+                         void *data)
+{
     uint64_t state = word_at(heap, interpreter + heap->common.interp_threads);
 
     for (int i = 0; state && i < MAX_THREADS;
-         i++, state = word_at(heap, state + heap->common.state_next)) {
-        uint64_t frame = word_at(heap, state + heap->common.state_frame);
+         i++, state = word_at(heap, state + heap->common.state_next))
+        visit(heap, state, data);
+}
 
-        cover_chunks(heap, state);
-        if (heap->common.has_cframes)
-            frame = word_at(heap, frame + heap->common.cframe_frame);
-        for (; frame && g_hash_table_size(seen) < MAX_FRAMES_READ &&
-               g_hash_table_add(seen, GSIZE_TO_POINTER(frame));
-             frame = word_at(heap, frame + heap->common.frame_previous))
-            if (!is_shim(heap, frame))
-                g_array_append_val(frames, frame);
+static void list_of_thread(struct python_heap *heap, uint64_t state, void *list)
+{
+    uint64_t frame = word_at(heap, state + heap->common.state_frame);
+
+    cover_chunks(heap, state);
+    if (heap->common.has_cframes)
+        frame = word_at(heap, frame + heap->common.cframe_frame);
+    list_callers(heap, frame, list);
+}
+
+void visit_running_frames(struct python_heap *heap, uint64_t interpreter, variable_visitor *visit,
+                          void *data)
+{
+    struct frame_list list = frame_list_new();
+
+    visit_thread_states(heap, interpreter, list_of_thread, &list);
+    visit_listed(heap, list, visit, data);
+}
+
+/*
+ * A greenlet's record, whose layout changes between releases, saves part of the thread's state.
+ * Only while the greenlet is suspended does it also have the frame object for the saved frame.
+ */
+static uint64_t suspended_frame(struct python_heap *heap, uint64_t record)
+{
+    uint64_t words[SEARCHED_STATE_WORDS];
+
+    space_read(heap->space, record, words, sizeof(words));
+    for (size_t i = 0; i < SEARCHED_STATE_WORDS; i++) {
+        if (words[i] < LOWEST_ADDRESS || !has_shape(heap, words[i], SHAPE_FRAME))
+            continue;
+        uint64_t frame = word_at(heap, words[i] + heap->layout.frame_object_frame);
+
+        for (size_t k = i + 1; k < MIN(i + SAVED_FRAME_WORDS, SEARCHED_STATE_WORDS); k++)
+            if (words[k] == frame)
+                return frame;
     }
-    for (guint i = frames->len; i-- > 0;)
-        visit_frame(heap, g_array_index(frames, uint64_t, i), visit, data);
+    return 0;
+}
+
+void visit_suspended_frames(struct python_heap *heap, variable_visitor *visit, void *data)
+{
+    struct frame_list list = frame_list_new();
+
+    FOR_EACH (const uint64_t, greenlet, heap->greenlets) {
+        uint64_t record = word_at(heap, *greenlet + GREENLET_RECORD);
+        uint64_t frame = suspended_frame(heap, record);
+
+        if (frame)
+            cover_chunks(heap, record);
+        list_callers(heap, frame, &list);
+    }
+    visit_listed(heap, list, visit, data);
 }

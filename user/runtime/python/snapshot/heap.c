@@ -5,16 +5,14 @@
 #include "runtime/python/snapshot/nodes.h"
 #include "runtime/python/snapshot/objects.h"
 #include "runtime/python/snapshot/pools.h"
+#include "runtime/python/snapshot/registries.h"
+#include "runtime/python/snapshot/roots.h"
 #include "runtime/python/snapshot/values.h"
 #include "runtime/python/snapshot/vocabulary.h"
 
 #define MAX_INTERPRETERS 1024
 #define MAX_MODULES (1 << 20)
 #define MAX_REVIVED 100000
-
-struct python_root {
-    uint32_t node, label;
-};
 
 static struct python_heap *heap_new(struct runtime_heap *scan, const struct build *build)
 {
@@ -31,6 +29,10 @@ static struct python_heap *heap_new(struct runtime_heap *scan, const struct buil
     heap->module_of_globals = g_hash_table_new(NULL, NULL);
     heap->own_modules = g_hash_table_new(g_str_hash, g_str_equal);
     heap->locals = ARRAY_OF(struct python_root);
+    heap->registered = ARRAY_OF(struct python_root);
+    heap->greenlets = ARRAY_OF(uint64_t);
+    heap->context_values = ARRAY_OF(struct context_value);
+    heap->literals = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     heap->types = g_hash_table_new_full(NULL, NULL, NULL, type_free);
     heap->attribute_labels = g_hash_table_new(NULL, NULL);
     heap->codes = g_hash_table_new_full(NULL, NULL, NULL, code_free);
@@ -70,6 +72,10 @@ static void close_heap(void *state)
     g_hash_table_unref(heap->module_of_globals);
     g_hash_table_unref(heap->own_modules);
     g_array_unref(heap->locals);
+    g_array_unref(heap->registered);
+    g_array_unref(heap->greenlets);
+    g_array_unref(heap->context_values);
+    g_hash_table_unref(heap->literals);
     g_hash_table_unref(heap->types);
     g_hash_table_unref(heap->attribute_labels);
     g_hash_table_unref(heap->codes);
@@ -118,10 +124,8 @@ static void add_module(void *data, uint64_t key G_GNUC_UNUSED, uint64_t address)
 static void add_local(void *data, uint64_t value, uint32_t label, bool is_sure G_GNUC_UNUSED)
 {
     struct python_heap *heap = data;
-    struct python_root root = {value ? node_of_object(heap, value) : NO_NODE, label};
 
-    if (root.node != NO_NODE)
-        g_array_append_val(heap->locals, root);
+    add_root(heap, heap->locals, value, label);
 }
 
 static GArray *list_interpreters(const struct python_heap *heap)
@@ -146,8 +150,13 @@ static void read_objects(void *state)
     objects_read_listed(heap);
     FOR_EACH (struct python_module, module, heap->modules)
         module->node = node_of_object(heap, module->address);
-    FOR_EACH (const uint64_t, each, interpreters)
+    FOR_EACH (const uint64_t, each, interpreters) {
         visit_running_frames(heap, *each, add_local, heap);
+        registries_list(heap, *each);
+    }
+    registries_list_signal_handlers(heap);
+    objects_read_pending(heap);
+    visit_suspended_frames(heap, add_local, heap);
     ranges_sort(scan->covered);
     objects_read_pending(heap);
     vocabulary_add_sources(heap);
@@ -158,51 +167,9 @@ static void read_objects(void *state)
         objects_mark_frozen(heap, *each);
 }
 
-enum runner {
-    RUNS_LOOP,
-    RUNS_OWN_CODE,
-    RUNS_INSTALLED_CODE
-};
-
-static enum runner runner_of(const struct label *local)
-{
-    if (g_str_has_prefix(local->text, "asyncio.runners:") ||
-        g_str_has_prefix(local->text, "asyncio.base_events:"))
-        return RUNS_LOOP;
-    return local->is_own ? RUNS_OWN_CODE : RUNS_INSTALLED_CODE;
-}
-
-static void claim_locals(struct python_heap *heap, struct trace *trace, enum runner runner)
-{
-    FOR_EACH (const struct python_root, root, heap->locals)
-        if (runner_of(graph_label_at(heap->graph, root->label)) == runner &&
-            graph_node(heap->graph, root->node)->flags & NODE_OBJECT)
-            trace_named_root(trace, root->node, root->label);
-}
-
-/*
- * sys.modules has each module after those that it imports, but for __main__. So in that order,
- * a variable goes by the name that it was defined under.
- */
 static void claim(void *state, struct trace *trace)
 {
-    struct python_heap *heap = state;
-    uint32_t main = graph_label(heap->graph, "__main__", STYLE_MODULE, true);
-
-    for (int is_main = 0; is_main < 2; is_main++)
-        FOR_EACH (const struct python_module, module, heap->modules)
-            if (module->node != NO_NODE && (module->label == main) == is_main)
-                trace_named_root(trace, module->node, module->label);
-    /* Or else any lock or task that refers to the event loop would get all that waits in it. */
-    claim_locals(heap, trace, RUNS_LOOP);
-    trace_spread(trace, REACH_NAMES);
-    trace_spread(trace, REACH_OWN_OBJECTS);
-    for (enum runner runner = RUNS_OWN_CODE; runner <= RUNS_INSTALLED_CODE; runner++) {
-        claim_locals(heap, trace, runner);
-        trace_spread(trace, REACH_NAMES);
-    }
-    trace_spread(trace, REACH_OWN_OBJECTS);
-    trace_spread(trace, REACH_OBJECTS);
+    python_roots_claim(state, trace);
 }
 
 const struct object_reader python_reader = {

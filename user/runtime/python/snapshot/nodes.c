@@ -144,3 +144,19 @@ uint32_t node_of_table(struct python_heap *heap, uint64_t address, uint64_t size
     node->edges = 0;
     return index;
 }
+
+uint32_t known_object(const struct python_heap *heap, uint64_t address)
+{
+    struct range block;
+    uint32_t node = graph_find(heap->graph, address, &block);
+
+    return node != NO_NODE && graph_node(heap->graph, node)->flags & NODE_OBJECT ? node : NO_NODE;
+}
+
+void add_root(struct python_heap *heap, GArray *roots, uint64_t address, uint32_t label)
+{
+    struct python_root root = {address ? node_of_object(heap, address) : NO_NODE, label};
+
+    if (root.node != NO_NODE)
+        g_array_append_val(roots, root);
+}

@@ -1,6 +1,7 @@
 #include "runtime/python/snapshot/references.h"
 
 #include "processor.h"
+#include "runtime/python/snapshot/contexts.h"
 #include "runtime/python/snapshot/frames.h"
 #include "runtime/python/snapshot/nodes.h"
 #include "runtime/python/snapshot/values.h"
@@ -256,6 +257,8 @@ static void add_closure(struct object *object)
 
     /* The code of a module that is frozen into the interpreter may be in no block. */
     vocabulary_add_code(heap, field(object, heap->layout.function_code));
+    vocabulary_add_constants(heap, field(object, heap->layout.function_code),
+                             field(object, heap->layout.function_globals));
     for (uint64_t i = 0; i < count && count <= MAX_CELLS; i++)
         refer(object, word_at(heap, cells + heap->layout.tuple_items + 8 * i),
               closure_label(heap, field(object, heap->layout.function_code), i, count));
@@ -397,6 +400,19 @@ static void add_other(struct object *object)
         guess_from(object, object->type->basic_size / 8 * 8, object->size);
 }
 
+static void add_context_node(struct object *object)
+{
+    uint64_t start = object->type->basic_size;
+
+    guess_from(object, start, start + 8 * field(object, OBJECT_LENGTH));
+    contexts_note_values(object);
+}
+
+static void add_greenlet(struct object *object)
+{
+    g_array_append_val(object->heap->greenlets, object->address);
+}
+
 void add_references(struct object *object)
 {
     static void (*const by_shape[SHAPE_COUNT])(struct object *) = {
@@ -408,6 +424,7 @@ void add_references(struct object *object)
         [SHAPE_CELL] = add_cell,           [SHAPE_FUNCTION] = add_closure,
         [SHAPE_GENERATOR] = add_generator, [SHAPE_FRAME] = add_frame_object,
         [SHAPE_TYPE] = add_class,          [SHAPE_CODE] = add_code,
+        [SHAPE_GREENLET] = add_greenlet,   [SHAPE_CONTEXT_NODE] = add_context_node,
     };
     struct python_type *type = object->type;
 

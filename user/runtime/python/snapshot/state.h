@@ -11,6 +11,15 @@ struct python_module {
     uint32_t label, node;
 };
 
+struct python_root {
+    uint32_t node, label;
+};
+
+/* The addresses of three objects. */
+struct context_value {
+    uint64_t owner, variable, value;
+};
+
 struct python_heap {
     struct runtime_heap *scan;
     struct space *space;
@@ -23,7 +32,10 @@ struct python_heap {
     GArray *modules;               /* struct python_module, each before those that import it */
     GHashTable *module_of_globals; /* a dict's address -> a module's label */
     GHashTable *own_modules;       /* their names */
-    GArray *locals;                /* struct python_root, of the running frames */
+    GArray *locals;                /* struct python_root, of the frames of threads and greenlets */
+    GArray *registered;            /* struct python_root */
+    GArray *greenlets;             /* their addresses */
+    GArray *context_values;        /* struct context_value */
 
     GHashTable *types; /* address -> struct python_type */
     struct {
@@ -32,7 +44,8 @@ struct python_heap {
     } recent_types[RECENT_TYPES];
     GHashTable *attribute_labels; /* by a string's address */
     GHashTable *codes;            /* address -> struct python_code */
-    GHashTable *codes_read;       /* the addresses of those whose names are in the vocabulary */
+    GHashTable *codes_read; /* the addresses of those in the vocabulary, and of their constants */
+    GHashTable *literals;   /* the short strings that the program's own code has */
 
     GHashTable *found; /* address -> node, for blocks that no allocator listed */
     GArray *pending;   /* struct pending_object */

@@ -47,6 +47,10 @@ static const struct {
     {"frame", SHAPE_FRAME, HEAD_BYTES},
     {"module", SHAPE_MODULE, HEAD_BYTES},
     {"type", SHAPE_TYPE, HEAD_BYTES},
+    {"greenlet.greenlet", SHAPE_GREENLET, HEAD_BYTES},
+    {"hamt_bitmap_node", SHAPE_CONTEXT_NODE, 0},
+    {"hamt_collision_node", SHAPE_CONTEXT_NODE, 0},
+    {"_contextvars.ContextVar", SHAPE_CONTEXT_VARIABLE, HEAD_BYTES},
 };
 
 void type_free(void *data)
@@ -189,6 +193,8 @@ static void learn_fields(struct python_heap *heap, const struct type_object *rea
         end = MIN(end, heap->layout.generator_state - (is_plain_generator ? 8U : 0));
     else if (type->shape == SHAPE_FRAME)
         end -= MIN(end, heap->common.frame_slots); /* its room for a frame is often unused */
+    else if (type->shape == SHAPE_CONTEXT_VARIABLE)
+        end = MIN(end, HEAD_BYTES + 16); /* its name and default; the cached value may be gone */
     else if (type->item_size && (type->shape == SHAPE_LEAF || type->shape == SHAPE_TUPLE))
         end = 0;
     for (uint64_t at = MAX(start, HEAD_BYTES) / 8 * 8; at + 8 <= end; at += 8)

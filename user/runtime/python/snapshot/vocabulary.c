@@ -11,6 +11,8 @@
 #define MAX_FILE_BYTES (16 << 20)
 #define MAX_SOURCE_BYTES (256 << 20)
 #define MAX_VARIABLES (1 << 20)
+#define MAX_LITERALS (1 << 17)
+#define MAX_LITERAL_BYTES 64
 #define STRING_INTERNING(state) ((state)&3)
 
 static void add_string(struct python_heap *heap, uint64_t string)
@@ -29,17 +31,96 @@ static bool is_generated(const struct python_heap *heap, uint64_t code)
     return name && (g_str_has_prefix(name, "__create_fn__") || g_str_has_prefix(file, "<attrs "));
 }
 
+static uint64_t tuple_length(struct python_heap *heap, uint64_t tuple)
+{
+    return has_shape(heap, tuple, SHAPE_TUPLE)
+               ? MIN(word_at(heap, tuple + OBJECT_LENGTH), MAX_CODE_NAMES)
+               : 0;
+}
+
+static uint64_t tuple_item(const struct python_heap *heap, uint64_t tuple, uint64_t index)
+{
+    return word_at(heap, tuple + heap->layout.tuple_items + 8 * index);
+}
+
 void vocabulary_add_code(struct python_heap *heap, uint64_t code)
 {
     if (!g_hash_table_add(heap->codes_read, GSIZE_TO_POINTER(code)) ||
         !has_shape(heap, code, SHAPE_CODE) || is_generated(heap, code))
         return;
     uint64_t names = word_at(heap, code + heap->layout.code_names);
-    uint64_t count = has_shape(heap, names, SHAPE_TUPLE) ? word_at(heap, names + OBJECT_LENGTH) : 0;
 
     add_string(heap, word_at(heap, code + heap->common.code_name));
-    for (uint64_t i = 0; i < MIN(count, MAX_CODE_NAMES); i++)
-        add_string(heap, word_at(heap, names + heap->layout.tuple_items + 8 * i));
+    for (uint64_t i = tuple_length(heap, names); i-- > 0;)
+        add_string(heap, tuple_item(heap, names, i));
+}
+
+bool code_uses(struct python_heap *heap, uint64_t code, uint32_t label)
+{
+    uint64_t names = word_at(heap, code + heap->layout.code_names);
+
+    for (uint64_t i = tuple_length(heap, names); i-- > 0;)
+        if (attribute_label(heap, tuple_item(heap, names, i)) == label)
+            return true;
+    return false;
+}
+
+/* ---- Literals, which name keys ---- */
+
+/* Only what can stand between quotes in a holder's name, and in a folded stack. */
+static void add_literal(struct python_heap *heap, const char *text, size_t length)
+{
+    if (!length || length > MAX_LITERAL_BYTES || g_hash_table_size(heap->literals) >= MAX_LITERALS)
+        return;
+    for (size_t i = 0; i < length; i++)
+        if (g_ascii_iscntrl(text[i]) || strchr("\"\\;", text[i]))
+            return;
+    g_hash_table_add(heap->literals, g_strndup(text, length));
+}
+
+static void add_constant(struct python_heap *heap, uint64_t constant)
+{
+    g_autofree char *text = read_name(heap, constant);
+
+    if (text)
+        add_literal(heap, text, strlen(text));
+}
+
+/* What eval() and exec() compile may be made of data. */
+static bool is_from_module(struct python_heap *heap, uint64_t code, uint64_t globals)
+{
+    g_autofree char *file = read_name(heap, word_at(heap, code + heap->common.code_file));
+
+    return file && (*file != '<' || !dict_lookup(heap, globals, "__file__"));
+}
+
+void vocabulary_add_constants(struct python_heap *heap, uint64_t code, uint64_t globals)
+{
+    uint32_t module =
+        GPOINTER_TO_UINT(g_hash_table_lookup(heap->module_of_globals, GSIZE_TO_POINTER(globals)));
+    uint64_t field = code + heap->layout.code_constants;
+
+    if (!graph_label_at(heap->graph, module)->is_own ||
+        !g_hash_table_add(heap->codes_read, GSIZE_TO_POINTER(field)) ||
+        !is_from_module(heap, code, globals) || is_generated(heap, code))
+        return;
+    uint64_t constants = word_at(heap, field);
+
+    for (uint64_t i = tuple_length(heap, constants); i-- > 0;) {
+        uint64_t constant = tuple_item(heap, constants, i);
+
+        add_constant(heap, constant);
+        /* The keys of a dict's display may be one tuple. */
+        for (uint64_t k = tuple_length(heap, constant); k-- > 0;)
+            add_constant(heap, tuple_item(heap, constant, k));
+    }
+}
+
+char *vocabulary_literal(const struct python_heap *heap, uint64_t string)
+{
+    g_autofree char *text = read_name(heap, string);
+
+    return text && g_hash_table_contains(heap->literals, text) ? g_steal_pointer(&text) : NULL;
 }
 
 /* ---- Source files, as the body of a module or a class is freed once it has run ---- */
@@ -49,13 +130,16 @@ static bool is_in_name(char byte)
     return g_ascii_isalnum(byte) || byte == '_' || byte & 0x80;
 }
 
-static char *skip_string(char *at)
+/* Returns where the literal ends. */
+static char *add_quoted(struct python_heap *heap, char *at)
 {
     const char quotes[] = {*at, *at, *at, '\0'};
     size_t length = g_str_has_prefix(at, quotes) ? 3 : 1;
+    const char *start = at + length;
 
     for (at += length; *at && strncmp(at, quotes, length) != 0; at++)
         at += *at == '\\' && at[1];
+    add_literal(heap, start, at - start);
     return *at ? at + length : at;
 }
 
@@ -74,7 +158,7 @@ static void add_text(struct python_heap *heap, char *at)
             *at = after;
         } else {
             at = *at == '#'                  ? at + strcspn(at, "\n")
-                 : *at == '"' || *at == '\'' ? skip_string(at)
+                 : *at == '"' || *at == '\'' ? add_quoted(heap, at)
                                              : at + 1;
         }
     }

@@ -1,0 +1,8 @@
+/* What the interpreter keeps for a module that has no variable for it, such as atexit. */
+#pragma once
+
+#include "runtime/python/snapshot/state.h"
+
+/* These add to heap->registered. */
+void registries_list(struct python_heap *heap, uint64_t interpreter);
+void registries_list_signal_handlers(struct python_heap *heap);
