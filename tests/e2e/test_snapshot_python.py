@@ -22,9 +22,14 @@ BOTH = ("--by", "holder,type")
 JEMALLOC = {"LD_PRELOAD": str(LIBRARIES / "libjemalloc.so.2")}
 
 
-def check_large_objects(profile):
-    text = sum(sys.getsizeof("é€" * (50_000 + n)) for n in range(20))
-    for type, size in (("bytes", 20 * 100_000), ("str", text)):
+def in_class(size):
+    """jemalloc and mimalloc have four sizes of block for each power of two."""
+    return size + -size % (1 << (size - 1).bit_length() - 3)
+
+
+def check_large_objects(profile, block_size=int):
+    text = sum(block_size(sys.getsizeof("é€" * (50_000 + n))) for n in range(20))
+    for type, size in (("bytes", 20 * block_size(100_000)), ("str", text)):
         row = profile.row(holder="__main__.LARGE", type=type)
         assert (row["live"], row["live_bytes"]) == (20, pytest.approx(size, rel=0.02))
     assert summed(profile["rows"], "holder", "live_bytes")["__main__.BUFFER"] == \
@@ -82,7 +87,7 @@ def test_other_allocators(env):
     names = [name for name in HOLDERS if lists_all or name != "Cycle"]
     assert {name: holders_of(profile, name) for name in names} == {
         name: {HOLDERS[name]: COUNT} for name in names}
-    check_large_objects(profile)
+    check_large_objects(profile, in_class if env == JEMALLOC or not lists_all else int)
     assert kinds(profile) == (set() if lists_all else {"unwalked-allocator"})
 
 
@@ -100,7 +105,8 @@ def test_buffers_count_for_their_arrays_and_lost_references_are_leaks(numpy, env
     target = start_gated([interpreter, SCRIPTS / "extensions.py"], env={**STEADY, **env})
     wait_until(lambda: is_at_gate(target.pid))
     profile = snapshot(target.pid, *BOTH)
-    for holder, count, size in (("FRAMES", 10, 10 * 500 * 250 * 8), ("VIEW", 2, 8 * MIB)):
+    frame = (in_class if env else int)(500 * 250 * 8)
+    for holder, count, size in (("FRAMES", 10, 10 * frame), ("VIEW", 2, 8 * MIB)):
         row = profile.row(holder=f"__main__.{holder}", type="numpy.ndarray")
         assert (row["live"], row["live_bytes"]) == (count, pytest.approx(size, rel=0.01))
     assert holders_of(profile, "Cell") == {"__main__.CELLS": 1000}

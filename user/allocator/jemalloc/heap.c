@@ -65,12 +65,21 @@ static bool read_settled(struct walk *walk, uint64_t page, struct extent *extent
     }
 }
 
+/* jemalloc unmaps a region of guarded slabs without clearing its entries, and reuses the record. */
+static bool serves_elsewhere(struct copy *copy, uint64_t record)
+{
+    uint64_t address = space_word(copy->tree.space, record + offsetof(struct extent_head, address));
+    struct extent extent;
+
+    return rtree_record(&copy->tree, address) == record && extent_read(copy, address, &extent);
+}
+
 /* Such pages stay uncovered, so what they point to is not called a leak. */
 static void count_unreadable(struct walk *walk, uint64_t page)
 {
     uint64_t record = rtree_record(&walk->copy->tree, page);
 
-    if (!record)
+    if (!record || serves_elsewhere(walk->copy, record))
         return;
     walk->sink->usage.missing +=
         (int64_t)(record == walk->bad_record && walk->bad_page >= walk->done
