@@ -27,13 +27,19 @@ def in_class(size):
     return size + -size % (1 << (size - 1).bit_length() - 3)
 
 
+def in_mimalloc(size):
+    """A large block has whole slices of 64 KiB, or above 512 KiB, whole medium pages."""
+    unit = 1 << 16 if size <= 1 << 19 else 1 << 19
+    return in_class(size) if size <= 1 << 17 else size + -size % unit
+
+
 def check_large_objects(profile, block_size=int):
     text = sum(block_size(sys.getsizeof("é€" * (50_000 + n))) for n in range(20))
     for type, size in (("bytes", 20 * block_size(100_000)), ("str", text)):
         row = profile.row(holder="__main__.LARGE", type=type)
         assert (row["live"], row["live_bytes"]) == (20, pytest.approx(size, rel=0.02))
     assert summed(profile["rows"], "holder", "live_bytes")["__main__.BUFFER"] == \
-        pytest.approx(3 * MIB, rel=0.01)
+        pytest.approx(block_size(3 * MIB + 1), rel=0.01)
     table = profile.row(holder="__main__.IN_LIST", type="list")
     assert table["live"] == 1 and 8 * COUNT < table["live_bytes"] < 10 * COUNT
 
@@ -87,7 +93,8 @@ def test_other_allocators(env):
     names = [name for name in HOLDERS if lists_all or name != "Cycle"]
     assert {name: holders_of(profile, name) for name in names} == {
         name: {HOLDERS[name]: COUNT} for name in names}
-    check_large_objects(profile, in_class if env == JEMALLOC or not lists_all else int)
+    block_size = in_class if env == JEMALLOC else int if lists_all else in_mimalloc
+    check_large_objects(profile, block_size)
     assert kinds(profile) == (set() if lists_all else {"unwalked-allocator"})
 
 
