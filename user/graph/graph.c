@@ -81,13 +81,3 @@ uint32_t graph_find_tagged(struct graph *graph, uint64_t *word, struct range *bl
     *word = address;
     return node;
 }
-
-uint32_t label_of_pointer(uint64_t word, struct range block)
-{
-    uint64_t into = word - block.start;
-
-    if (into == 8)
-        return LABEL_PAST_LENGTH;
-    /* The low bits of an aligned address are free for a tag. */
-    return into % 16 >= 8 ? LABEL_INTERIOR : MIN(LABEL_POINTER + into / 16, LABEL_INTERIOR);
-}

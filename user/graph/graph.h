@@ -126,8 +126,17 @@ static inline bool graph_may_find(const struct graph *graph, uint64_t word)
 void graph_open_edges(struct graph *graph, uint32_t node);
 void graph_add_edge(struct graph *graph, uint32_t to, uint32_t label);
 void graph_close_edges(struct graph *graph);
+
 /* The label of a word that merely points into a block. */
-uint32_t label_of_pointer(uint64_t word, struct range block);
+static inline uint32_t label_of_pointer(uint64_t word, struct range block)
+{
+    uint64_t into = word - block.start;
+
+    if (into == 8)
+        return LABEL_PAST_LENGTH;
+    /* The low bits of an aligned address are free for a tag. */
+    return into % 16 >= 8 ? LABEL_INTERIOR : MIN(LABEL_POINTER + into / 16, LABEL_INTERIOR);
+}
 
 /* Whether an edge or a root with this label holds the node. Only its owner holds a table. */
 static inline bool label_holds(uint32_t label, const struct node *node)
@@ -140,7 +149,8 @@ static inline bool label_holds(uint32_t label, const struct node *node)
 }
 
 /* Passes over those that hold nothing, and gives pointers as LABEL_ITEM. */
-static inline bool graph_next_edge(const struct graph *graph, struct edge_list *list)
+static inline __attribute__((always_inline)) bool graph_next_edge(const struct graph *graph,
+                                                                  struct edge_list *list)
 {
     while (list->next) {
         edges_read(list);

@@ -1,5 +1,7 @@
 #include "graph/series.h"
 
+#include "graph/prefetch.h"
+
 #define REGION_BYTES (1ULL << REGION_BITS)
 #define MAX_MIXED_BYTES ((uint64_t)UINT16_MAX * MIXED_UNIT)
 #define LEAST_PLAIN 32 /* blocks of one size, that are worth a series of their own */
@@ -24,11 +26,11 @@ static void clear_series(void *series)
 
 struct series_table *series_table_new(void)
 {
-    struct series_table *table =
-        NEW(struct series_table, ARRAY_OF(struct series),
-            .regions = g_new0(struct region *, 1 << (ADDRESS_BITS - REGION_BITS)),
-            .owned = g_ptr_array_new_with_free_func(g_free));
+    struct series_table *table = g_new0(struct series_table, 1);
 
+    table->all = ARRAY_OF(struct series);
+    table->regions = g_new(struct region *, REGION_COUNT);
+    table->owned = g_ptr_array_new_with_free_func(g_free);
     g_array_set_clear_func(table->all, clear_series);
     return table;
 }
@@ -192,15 +194,16 @@ static void index_regions(struct series_table *table)
 {
     uint64_t next = 0; /* the first region that is still to be made */
 
-    if (table->owned->len)
-        memset(table->regions, 0, sizeof(void *) << (ADDRESS_BITS - REGION_BITS));
+    memset(table->has_region, 0, sizeof(table->has_region));
     g_ptr_array_set_size(table->owned, 0);
     FOR_EACH (const struct series, series, table->all) {
         uint64_t end = MIN(series_end(series), 1ULL << ADDRESS_BITS);
 
-        for (next = MAX(next, series->start >> REGION_BITS); next << REGION_BITS < end; next++)
-            g_ptr_array_add(table->owned, table->regions[next] = region_new(
-                                              table, next << REGION_BITS, INDEX_OF(series)));
+        for (next = MAX(next, series->start >> REGION_BITS); next << REGION_BITS < end; next++) {
+            table->regions[next] = region_new(table, next << REGION_BITS, INDEX_OF(series));
+            g_ptr_array_add(table->owned, table->regions[next]);
+            set_bit(table->has_region, next);
+        }
     }
 }
 
@@ -271,18 +274,18 @@ bool series_find(const struct series_table *table, uint64_t address, uint32_t *n
 void series_prefetch(const struct series_table *table, const uint64_t *addresses, size_t count)
 {
     for (size_t i = 0; i < count; i++)
-        __builtin_prefetch(slice_at(table, addresses[i]));
+        prefetch(slice_at(table, addresses[i]));
     for (size_t i = 0; i < count; i++) {
         const struct series *next = series_at(table, *slice_at(table, addresses[i]));
 
-        __builtin_prefetch(next - 1);
-        __builtin_prefetch(next);
+        prefetch(next - 1);
+        prefetch(next);
     }
     for (size_t i = 0; i < count; i++) {
         const struct series *series = series_near(table, addresses[i]);
 
         for (int line = 0; series && series->mixed && line < 3; line++)
-            __builtin_prefetch((const char *)series->mixed + 64L * line);
+            prefetch((const char *)series->mixed + 64L * line);
     }
 }
 

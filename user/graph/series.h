@@ -3,11 +3,13 @@
 #pragma once
 
 #include "binary/elf/binary.h"
+#include "graph/bits.h"
 #include "processor.h"
 
 #define MIXED_BLOCKS 64
 #define MIXED_UNIT 8
 #define REGION_BITS 30
+#define REGION_COUNT (1 << (ADDRESS_BITS - REGION_BITS))
 
 /* Blocks of any sizes. Offsets are from the series' start, in MIXED_UNITs, and include the gap. */
 struct mixed_sizes {
@@ -30,10 +32,12 @@ struct series {
 struct series_table {
     GArray *all;
     guint sorted;            /* so many are in order, and can be found */
-    struct region **regions; /* by address >> REGION_BITS; NULL where no block is */
+    struct region **regions; /* by address >> REGION_BITS, where `has_region` says so */
     GPtrArray *owned;        /* the regions */
     GArray *by_node;         /* each series' first node, and then its index; made when needed */
     guint recent;            /* the series that series_block_of() last found */
+
+    uint8_t has_region[REGION_COUNT / 8]; /* small enough to stay in the cache */
 
     /* Blocks that are about to become a series. */
     struct series waiting;
@@ -49,7 +53,7 @@ void series_sort(struct series_table *table);
 /* Turns down most words that are no pointers. `address` has no more than ADDRESS_BITS. */
 static inline bool series_may_hold(const struct series_table *table, uint64_t address)
 {
-    return table->regions[address >> REGION_BITS];
+    return has_bit(table->has_region, address >> REGION_BITS);
 }
 
 /* For an address that passes series_may_hold(). Returns whether a block holds it. */

@@ -1,9 +1,9 @@
 #include "graph/trace.h"
 
 #include "graph/back_links.h"
+#include "graph/prefetch.h"
 
-/* References lead anywhere, so nodes are fetched into the cache this many at a time. */
-#define BATCH 32
+#define BATCH 32 /* nodes that are prefetched at a time */
 #define FETCHED_EDGES 4
 #define LEAST_TO_DROP 65536 /* nodes that the queue is done with */
 
@@ -152,10 +152,10 @@ void trace_offer_root(struct trace *trace, uint32_t node, uint32_t label)
 
 static void fetch_node(const struct trace *trace, uint32_t node)
 {
-    __builtin_prefetch(graph_node(trace->graph, node));
-    __builtin_prefetch(graph_group(trace->graph, node));
+    prefetch(graph_node(trace->graph, node));
+    prefetch(graph_group(trace->graph, node));
     if (node < trace->depths.count)
-        __builtin_prefetch(&trace->depths.pairs[node / 2]);
+        prefetch(&trace->depths.pairs[node / 2]);
 }
 
 /* Fetches what it takes to follow the nodes' edges, so that the misses in the cache overlap. */
@@ -167,7 +167,7 @@ static void fetch(const struct trace *trace, const uint32_t *nodes, guint count)
         fetch_node(trace, nodes[i]);
     for (guint i = 0; i < count; i++) {
         lists[i] = graph_edges(trace->graph, nodes[i]);
-        __builtin_prefetch(lists[i].next);
+        prefetch(lists[i].next);
     }
     for (guint i = 0; i < count; i++) {
         while (lists[i].next && lists[i].count < FETCHED_EDGES) {
@@ -189,11 +189,6 @@ static guint take_peers(struct trace *trace, uint32_t *batch)
     return count;
 }
 
-static bool is_marked(const uint8_t *marks, uint32_t node)
-{
-    return marks[node / 8] >> node % 8 & 1;
-}
-
 static void mark_followers(struct trace *trace, uint32_t head, uint8_t *marks)
 {
     uint16_t excluded = NODE_UNLISTED | (trace->skips_older ? NODE_OLDER : 0);
@@ -205,8 +200,8 @@ static void mark_followers(struct trace *trace, uint32_t head, uint8_t *marks)
                 const struct node *to = graph_node(trace->graph, edge.to);
 
                 if (edge.is_peer && edge.to != head && is_unclaimed(to) &&
-                    !(to->flags & excluded) && !is_marked(marks, edge.to)) {
-                    marks[edge.to / 8] |= 1 << edge.to % 8;
+                    !(to->flags & excluded) && !has_bit(marks, edge.to)) {
+                    set_bit(marks, edge.to);
                     g_array_append_val(trace->peers, edge.to);
                 }
             }
@@ -224,18 +219,45 @@ static void take_offer(struct trace *trace, const struct offer *offer)
     trace_root(trace, offer->node, offer->label);
 }
 
+static void *size_class_of(const struct trace *trace, const struct offer *offer)
+{
+    struct range block = graph_block_of(trace->graph, offer->node);
+
+    return GSIZE_TO_POINTER(size_class(block.end - block.start));
+}
+
+/* Peers are of one size, so roots can contend for a list only where that size has several. */
+static GHashTable *list_contended_sizes(const struct trace *trace)
+{
+    g_autoptr(GHashTable) first = g_hash_table_new(NULL, NULL);
+    GHashTable *contended = g_hash_table_new(NULL, NULL);
+
+    FOR_EACH (const struct offer, offer, trace->offers) {
+        void *size = size_class_of(trace, offer);
+        const struct offer *earlier = g_hash_table_lookup(first, size);
+
+        if (!earlier)
+            g_hash_table_insert(first, size, (void *)offer);
+        else if (earlier->label != offer->label)
+            g_hash_table_add(contended, size);
+    }
+    return contended;
+}
+
 static void take_offers(struct trace *trace)
 {
     if (!trace->offers->len)
         return;
-    g_autofree uint8_t *followers = g_malloc0(trace->graph->nodes->len / 8 + 1);
+    g_autofree uint8_t *followers = bits_new(trace->graph->nodes->len);
+    g_autoptr(GHashTable) contended = list_contended_sizes(trace);
 
     FOR_EACH (const struct offer, offer, trace->offers)
-        if (!is_marked(followers, offer->node) &&
+        if (!has_bit(followers, offer->node) &&
+            g_hash_table_contains(contended, size_class_of(trace, offer)) &&
             !(graph_node(trace->graph, offer->node)->flags & NODE_UNLISTED))
             mark_followers(trace, offer->node, followers);
     FOR_EACH (const struct offer, offer, trace->offers)
-        if (!is_marked(followers, offer->node))
+        if (!has_bit(followers, offer->node))
             take_offer(trace, offer);
     g_array_set_size(trace->offers, 0);
 }

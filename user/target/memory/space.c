@@ -422,11 +422,12 @@ static void fill_cache(struct space *space, uint64_t page)
                                                   load_page(space, page, space->bytes[slot])};
 }
 
-bool space_read(struct space *space, uint64_t address, void *to, size_t size)
+static __attribute__((noinline)) bool read_slowly(struct space *space, uint64_t address, void *to,
+                                                  size_t size)
 {
     bool is_whole = true;
 
-    if (!spend(space, size) || address + size > INT64_MAX || address > INT64_MAX) {
+    if (space_is_exhausted(space) || address + size > INT64_MAX || address > INT64_MAX) {
         memset(to, 0, size);
         return false;
     }
@@ -444,6 +445,16 @@ bool space_read(struct space *space, uint64_t address, void *to, size_t size)
         is_whole &= space->pages[slot].is_valid;
     }
     return is_whole;
+}
+
+bool space_read(struct space *space, uint64_t address, void *to, size_t size)
+{
+    uint64_t into = address % PAGE_BYTES;
+
+    if (!spend(space, size) || size > PAGE_BYTES - into || !is_cached(space, address - into))
+        return read_slowly(space, address, to, size);
+    memcpy(to, space->bytes[slot_of(address)] + into, size);
+    return space->pages[slot_of(address)].is_valid;
 }
 
 uint64_t space_word(struct space *space, uint64_t address)
