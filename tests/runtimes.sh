@@ -6,7 +6,7 @@ set -u
 cache=${ALLOCPROF_TEST_CACHE:-/var/cache/allocprof-tests}
 all=(kernel-6.1 kernel-6.12 python-3.10 python-3.12 python-3.13 python-3.14 python-3.15
 	python-3.13.0 python-free-threaded memray julia-1.10 julia-1.12 debian-13 prometheus mimalloc
-	mimalloc-3 pandas servers django node java go-debian go-1.25 go-newest glibc-newest
+	mimalloc-3 gperftools pandas servers django node java go-debian go-1.25 go-newest glibc-newest
 	greenlet-3.11 greenlet-3.12 greenlet-3.13 greenlet-3.14 frameworks jemalloc-5.2 mimalloc-3.1)
 
 conda() {
