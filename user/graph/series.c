@@ -202,7 +202,7 @@ static void index_regions(struct series_table *table)
         for (next = MAX(next, series->start >> REGION_BITS); next << REGION_BITS < end; next++) {
             table->regions[next] = region_new(table, next << REGION_BITS, INDEX_OF(series));
             g_ptr_array_add(table->owned, table->regions[next]);
-            set_bit(table->has_region, next);
+            bits_add(table->has_region, next);
         }
     }
 }

@@ -53,7 +53,7 @@ void series_sort(struct series_table *table);
 /* Turns down most words that are no pointers. `address` has no more than ADDRESS_BITS. */
 static inline bool series_may_hold(const struct series_table *table, uint64_t address)
 {
-    return has_bit(table->has_region, address >> REGION_BITS);
+    return bits_have(table->has_region, address >> REGION_BITS);
 }
 
 /* For an address that passes series_may_hold(). Returns whether a block holds it. */

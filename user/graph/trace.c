@@ -200,8 +200,8 @@ static void mark_followers(struct trace *trace, uint32_t head, uint8_t *marks)
                 const struct node *to = graph_node(trace->graph, edge.to);
 
                 if (edge.is_peer && edge.to != head && is_unclaimed(to) &&
-                    !(to->flags & excluded) && !has_bit(marks, edge.to)) {
-                    set_bit(marks, edge.to);
+                    !(to->flags & excluded) && !bits_have(marks, edge.to)) {
+                    bits_add(marks, edge.to);
                     g_array_append_val(trace->peers, edge.to);
                 }
             }
@@ -252,12 +252,12 @@ static void take_offers(struct trace *trace)
     g_autoptr(GHashTable) contended = list_contended_sizes(trace);
 
     FOR_EACH (const struct offer, offer, trace->offers)
-        if (!has_bit(followers, offer->node) &&
+        if (!bits_have(followers, offer->node) &&
             g_hash_table_contains(contended, size_class_of(trace, offer)) &&
             !(graph_node(trace->graph, offer->node)->flags & NODE_UNLISTED))
             mark_followers(trace, offer->node, followers);
     FOR_EACH (const struct offer, offer, trace->offers)
-        if (!has_bit(followers, offer->node))
+        if (!bits_have(followers, offer->node))
             take_offer(trace, offer);
     g_array_set_size(trace->offers, 0);
 }
