@@ -49,6 +49,13 @@ static void add_from_proc(GArray *threads, pid_t tid)
     if (count < 3 || count - 3 > G_N_ELEMENTS(thread.scratch))
         return;
     thread.stack_pointer = g_ascii_strtoull(words[count - 2], NULL, 16);
+    thread.program_counter = g_ascii_strtoull(words[count - 1], NULL, 16);
+    thread.id = tid;
+    thread.switches = proc_status(tid, "voluntary_ctxt_switches");
+    /* It may have woken before that count was read. */
+    g_autofree char *again = proc_read(tid, "syscall");
+
+    thread.is_on_processor = g_strcmp0(line, again) != 0;
     for (guint i = 0; i < count - 3; i++)
         thread.scratch[i] = g_ascii_strtoull(words[1 + i], NULL, 16);
     g_strlcpy(thread.comm, comm ? comm : "?", sizeof(thread.comm));

@@ -3,6 +3,8 @@
 #include "graph/cycles.h"
 #include "graph/sharing.h"
 #include "snapshot/blocks.h"
+#include "snapshot/globals.h"
+#include "snapshot/locals.h"
 #include "snapshot/roots.h"
 
 #define WORTH_REREADING (1 << 20)
@@ -60,17 +62,41 @@ static int64_t bytes_in_doubt(const struct scan *scan)
                : 0;
 }
 
-static void claim_static_and_threads(struct scan *scan)
+static void reread_static(struct scan *scan)
 {
-    roots_claim_static(scan);
-    trace_spread(&scan->trace, REACH_ALL);
-
     int64_t in_doubt = bytes_in_doubt(scan);
 
     if (in_doubt) {
         roots_reread_static(scan, in_doubt >= WORTH_REREADING ? WHOLE_TABLE : TABLE_HEAD);
         trace_spread(&scan->trace, REACH_ALL);
     }
+}
+
+static void claim_variables(struct scan *scan)
+{
+    g_autoptr(GArray) variables = variables_new();
+
+    /* An interpreter's native frames mean nothing to those who write in its language. */
+    if (!scan->runtime.reader) {
+        globals_list(scan, variables);
+        locals_list(scan, variables);
+    }
+    for (enum root_rank rank = 0; rank < RANK_COUNT; rank++) {
+        variables_claim_typed(scan, variables, rank);
+        if (rank == RANK_OWNER)
+            roots_claim_static(scan);
+        if (rank == RANK_LIBC)
+            roots_claim_libc(scan);
+        variables_offer(scan, variables, rank);
+        trace_spread(&scan->trace, REACH_ALL);
+        if (rank == RANK_OWNER)
+            reread_static(scan);
+    }
+}
+
+static void claim_static_and_threads(struct scan *scan)
+{
+    claim_variables(scan);
     roots_claim_threads(scan);
     trace_spread(&scan->trace, REACH_ALL);
     if (bytes_in_doubt(scan) >= WORTH_REREADING) {
@@ -154,6 +180,8 @@ void claims_rest(struct scan *scan, uint32_t label)
     claim_flagged(scan, NODE_OBJECT, label);
     trace_spread(&scan->trace, REACH_ALL);
     claim_flagged(scan, 0, label);
+    if (scan->walk)
+        typed_walk_name_rest(scan->walk);
 }
 
 void claims_name_holders(struct scan *scan)

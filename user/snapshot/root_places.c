@@ -1,5 +1,6 @@
 #include "snapshot/root_places.h"
 
+#include "allocator/heaps.h"
 #include "processor.h"
 #include "snapshot/stacks.h"
 #include "source/sampler/sampler.h"
@@ -63,6 +64,22 @@ bool may_be_on_heap(const struct space *space, uint64_t word)
     const struct vma *mapping = space_mapping_at(space, word);
 
     return mapping ? mapping->is_anonymous : below && word >> ADDRESS_BITS == 0 && word % 8 == 0;
+}
+
+bool file_is_only_allocator(const struct loaded_file *file)
+{
+    return !file->is_program && is_allocator_library(file->name);
+}
+
+bool file_is_runtime(const struct loaded_file *file)
+{
+    static const char *const prefixes[] = {"ld-",    "libpthread", "libstdc++",
+                                           "libc++", "libgcc_s",   "libstd-"};
+
+    for (size_t i = 0; i < G_N_ELEMENTS(prefixes); i++)
+        if (g_str_has_prefix(file->name, prefixes[i]) && strstr(file->name, ".so"))
+            return true;
+    return file->is_libc || file_is_only_allocator(file);
 }
 
 /* The sampler may be a copy under any name. Its table of picks makes its data unusually large. */

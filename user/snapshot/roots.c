@@ -145,15 +145,11 @@ static struct claiming claiming_for_thread(struct scan *scan, const struct threa
                              .is_named = true};
 }
 
-static bool is_only_allocator(const struct loaded_file *file)
-{
-    return !file->is_program && is_allocator_library(file->name);
-}
-
 void roots_reread_static(struct scan *scan, enum table_part part)
 {
     FOR_EACH (struct loaded_file, file, scan->files)
-        if (!file_is_sampler(scan->space, file) && !is_only_allocator(file) && !file->is_libc &&
+        if (!file_is_sampler(scan->space, file) && !file_is_only_allocator(file) &&
+            !file->is_libc &&
             (part == WHOLE_TABLE || file->data.end - file->data.start <= SMALL_DATA))
             visit_written(scan->space, file->data, reread_range,
                           &(struct rereading){claiming_for_file(scan, file), part, 0});
@@ -169,13 +165,33 @@ void roots_reread_threads(struct scan *scan)
 void roots_claim_static(struct scan *scan)
 {
     FOR_EACH (struct loaded_file, file, scan->files)
-        if (!is_only_allocator(file))
+        if (!file_is_only_allocator(file) && !file->is_libc)
+            claim_from(claiming_for_file(scan, file), file->data);
+}
+
+void roots_claim_libc(struct scan *scan)
+{
+    FOR_EACH (struct loaded_file, file, scan->files)
+        if (file->is_libc)
             claim_from(claiming_for_file(scan, file), file->data);
     /* An allocator's variables point to free memory, so they wait for the anonymous roots. */
     FOR_EACH (const struct loaded_file, file, scan->files)
-        if (!is_only_allocator(file))
+        if (!file_is_only_allocator(file))
             ranges_add(scan->covered, file->data);
     ranges_sort(scan->covered);
+}
+
+void roots_offer(struct scan *scan, const char *holder, const GArray *words, struct range place)
+{
+    struct claiming claiming = {scan, graph_label(scan->graph, holder, STYLE_NATIVE_ROOT, false),
+                                .is_named = true};
+
+    if (words)
+        visit_pointers_in(scan, (const uint64_t *)words->data, words->len, claim_pointee,
+                          &claiming);
+    else
+        visit_pointers(scan, place, claim_pointee, &claiming);
+    early_roots_visit(scan, place, claim_pointee, &claiming);
 }
 
 void roots_claim_threads(struct scan *scan)

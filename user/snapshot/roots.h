@@ -9,6 +9,10 @@ enum table_part {
 };
 
 void roots_claim_static(struct scan *scan);
+/* After all other static data. */
+void roots_claim_libc(struct scan *scan);
+/* From `words`, or from `place` if that is NULL; and from what `place` held before the scan. */
+void roots_offer(struct scan *scan, const char *holder, const GArray *words, struct range place);
 void roots_claim_threads(struct scan *scan);
 /* For a process that ran: each claims what the tables that those roots point to hold by now. */
 void roots_reread_static(struct scan *scan, enum table_part part);

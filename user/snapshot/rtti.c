@@ -5,6 +5,7 @@
 #include "snapshot/rtti.h"
 
 #include "binary/demangle/demangle.h"
+#include "binary/demangle/type_name.h"
 #include "binary/elf/symbols.h"
 
 #define MAX_MANGLED_LENGTH 2048
@@ -155,7 +156,7 @@ static struct rtti_class *read_class(const struct rtti *rtti, uint64_t word)
     if (!name)
         return NULL;
     g_autofree char *inside = class_inside(name);
-    g_autofree char *shown = g_strdup(inside ? inside : name);
+    g_autofree char *shown = short_type_name(inside ? inside : name);
 
     return NEW(struct rtti_class, name, head.offset_to_top,
                graph_kind(rtti->graph, (struct kind){.name = shown}), file);

@@ -1,7 +1,7 @@
 #include "snapshot/stacks.h"
 
-#include "binary/elf/symbols.h"
 #include "probe/thread_list.h"
+#include "snapshot/thread_db.h"
 #include "snapshot/thread_record.h"
 
 #define RECORD_WORDS 320
@@ -64,29 +64,11 @@ static void sort_without_overlaps(GArray *stacks)
     g_array_set_size(stacks, kept);
 }
 
-/* glibc exports the layout of its records for debuggers. 0 if it is not known. */
-static uint32_t offset_of_state(struct space *space, const GArray *files)
-{
-    FOR_EACH (struct loaded_file, file, files) {
-        struct binary *binary = file->is_libc ? file_binary(space, file) : NULL;
-        const struct symbol *symbol =
-            binary ? binary_symbol(binary, "_thread_db_pthread_cancelhandling") : NULL;
-        struct {
-            uint32_t bits, count, offset;
-        } field;
-
-        if (symbol && binary_read(binary, symbol->address, &field, sizeof(field)))
-            return field.offset;
-    }
-    return 0;
-}
-
 /* A thread that was killed by another's exit() still held what is on its stack. */
 static void mark_ended(struct space *space, uint32_t offset, const GArray *threads, GArray *stacks)
 {
     FOR_EACH (struct thread_stack, stack, stacks)
-        stack->has_ended =
-            offset && stack->record && space_word(space, stack->record + offset) & IS_EXITING;
+        stack->has_ended = stack->record && space_word(space, stack->record + offset) & IS_EXITING;
     FOR_EACH (const struct thread_state, thread, threads) {
         struct thread_stack *stack = (struct thread_stack *)stack_at(stacks, thread->stack_pointer);
 
@@ -110,6 +92,7 @@ GArray *stacks_list(struct space *space, const GArray *files, const GArray *thre
     GArray *stacks = ARRAY_OF(struct thread_stack);
     g_autoptr(GArray) guessed = ARRAY_OF(struct thread_stack);
     struct thread_stack stack;
+    uint32_t state_offset;
 
     /* The main thread's record has no stack, but the end of one. */
     FOR_EACH (const struct thread_state, each, threads)
@@ -120,8 +103,8 @@ GArray *stacks_list(struct space *space, const GArray *files, const GArray *thre
         if (mapping->is_anonymous && mapping->is_writable && mapping->resident)
             add_stacks_in(space, mapping, stacks);
     sort_without_overlaps(stacks);
-    if (stacks->len)
-        mark_ended(space, offset_of_state(space, files), threads, stacks);
+    if (stacks->len && thread_db_number(space, files, "pthread_cancelhandling", &state_offset))
+        mark_ended(space, state_offset, threads, stacks);
     FOR_EACH (const struct vma, mapping, space_mappings(space))
         if (g_str_equal(mapping->path, "[stack]") || looks_like_stack(stacks, mapping))
             g_array_append_vals(guessed, &(struct thread_stack){.range = mapping->range}, 1);

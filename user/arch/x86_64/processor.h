@@ -28,6 +28,18 @@
 #define JUMP_REACH 0x7fff0000ULL
 #define CONDITION_ALWAYS 16 /* in a cookie; the others are those of a conditional jump's opcode */
 
+/* ---- DWARF's numbers for registers ---- */
+
+#define DWARF_REGISTER_COUNT 17
+#define DWARF_STACK_POINTER 7
+#define DWARF_PROGRAM_COUNTER 16
+/* In the order of arch_registers.h. */
+#define DWARF_PRESERVED_REGISTERS 3, 6, 12, 13, 14, 15
+#define DWARF_SCRATCH_REGISTERS 0, 2, 1, 4, 5, 8, 9, 10, 11
+/* Those that a perf event samples under this mask, in its order. */
+#define SAMPLED_REGISTER_MASK 0xff01ffULL
+#define DWARF_SAMPLED_REGISTERS 0, 3, 2, 1, 4, 5, 6, 7, 16, 8, 9, 10, 11, 12, 13, 14, 15
+
 /* ---- Where --pages attaches; arch_memory.h knows the arguments ---- */
 
 #define FAULT_SECTION "raw_tp"

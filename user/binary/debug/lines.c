@@ -3,16 +3,9 @@
 #include <dwarf.h>
 
 #include "binary/debug/dwarf_file.h"
+#include "binary/debug/scopes.h"
 
-#define MAX_NESTING 64
-#define MAX_RANGES (1 << 24) /* of a file: any number of functions may name one long list */
-
-struct die_range {
-    struct range range;
-    Dwarf_Off die;
-};
-
-/* Our own index, since clang writes no .debug_aranges and libdw's scope search is linear. */
+/* The ids of its ranges are offsets of DIEs. */
 struct source_index {
     struct binary *holder;
     struct dwarf_file *file;
@@ -24,7 +17,7 @@ struct source_index {
 struct functions {
     Dwarf *dwarf; /* for a skeleton unit, that of its .dwo file */
     GArray *ranges;
-    Dwarf_Off last_seen;
+    size_t *range_count;
 };
 
 static void free_functions(void *functions)
@@ -33,23 +26,11 @@ static void free_functions(void *functions)
     g_free(functions);
 }
 
-static void add_ranges(struct source_index *index, GArray *ranges, Dwarf_Die *die)
-{
-    struct die_range part = {.die = dwarf_dieoffset(die)};
-    Dwarf_Addr base;
-
-    for (ptrdiff_t at = 0;
-         index->ranges++ < MAX_RANGES &&
-         (at = dwarf_ranges(die, at, &base, &part.range.start, &part.range.end)) > 0;)
-        if (part.range.start && part.range.start < part.range.end)
-            g_array_append_val(ranges, part);
-}
-
 static bool find_die(Dwarf *dwarf, const GArray *ranges, uint64_t address, Dwarf_Die *die)
 {
-    const struct die_range *part = last_starting_by(ranges, address);
+    const struct die_range *part = die_range_at(ranges, address);
 
-    return part && address < part->range.end && dwarf_offdie(dwarf, part->die, die);
+    return part && dwarf_offdie(dwarf, part->id, die);
 }
 
 static struct source_index *index_of(struct binary *binary)
@@ -73,31 +54,17 @@ static struct source_index *index_of(struct binary *binary)
          dwarf_nextcu(dwarf, at, &next, &header, NULL, NULL, NULL) == 0 && next > at; at = next)
         if (dwarf_offdie(dwarf, at + header, &unit) &&
             (dwarf_tag(&unit) == DW_TAG_compile_unit || dwarf_tag(&unit) == DW_TAG_skeleton_unit))
-            add_ranges(index, index->units, &unit);
+            die_add_ranges(&unit, dwarf_dieoffset(&unit), index->units, &index->ranges);
     g_array_sort(index->units, compare_starts);
     return index;
 }
 
-/* Descends into everything: lambdas and local classes are defined inside other functions. */
-static void add_functions(struct source_index *index, struct functions *functions,
-                          Dwarf_Die *parent, int depth)
+static void add_function(void *data, Dwarf_Die *die, int tag)
 {
-    Dwarf_Die die;
+    struct functions *functions = data;
 
-    if (depth > MAX_NESTING || dwarf_child(parent, &die))
-        return;
-    do {
-        int tag = dwarf_tag(&die);
-
-        /* A sibling link may lead back into what we have seen. */
-        if (dwarf_dieoffset(&die) <= functions->last_seen)
-            return;
-        functions->last_seen = dwarf_dieoffset(&die);
-        if (tag == DW_TAG_subprogram)
-            add_ranges(index, functions->ranges, &die);
-        if (tag != DW_TAG_inlined_subroutine && tag != DW_TAG_enumeration_type)
-            add_functions(index, functions, &die, depth + 1);
-    } while (dwarf_siblingof(&die, &die) == 0);
+    if (tag == DW_TAG_subprogram)
+        die_add_ranges(die, dwarf_dieoffset(die), functions->ranges, functions->range_count);
 }
 
 static bool is_skeleton(Dwarf_CU *unit)
@@ -117,29 +84,12 @@ static const struct functions *functions_of(struct source_index *index, Dwarf_Di
         return functions;
     if (is_skeleton(unit.cu) && !dwarf_file_join_split(index->file, index->holder, &unit))
         index->holder->lacks_split = true;
-    functions = NEW(struct functions, dwarf_cu_getdwarf(unit.cu), ARRAY_OF(struct die_range), 0);
-    add_functions(index, functions, &unit, 0);
+    functions = NEW(struct functions, dwarf_cu_getdwarf(unit.cu), ARRAY_OF(struct die_range),
+                    &index->ranges);
+    unit_visit(&unit, add_function, functions);
     g_array_sort(functions->ranges, compare_starts);
     g_hash_table_insert(index->functions, key, functions);
     return functions;
-}
-
-static bool enter_scope(Dwarf_Die *scope, uint64_t address)
-{
-    Dwarf_Die die;
-
-    if (dwarf_child(scope, &die))
-        return false;
-    do {
-        int tag = dwarf_tag(&die);
-
-        if ((tag == DW_TAG_inlined_subroutine || tag == DW_TAG_lexical_block) &&
-            dwarf_haspc(&die, address) == 1) {
-            *scope = die;
-            return true;
-        }
-    } while (dwarf_siblingof(&die, &die) == 0);
-    return false;
 }
 
 static int number_of(Dwarf_Die *die, unsigned name)
@@ -170,13 +120,6 @@ static const char *file_of(Dwarf_Die *die, unsigned name, const Dwarf_Die *outer
     return dwarf_getsrcfiles(&unit, &files, NULL) ? NULL : dwarf_filesrc(files, number, NULL, NULL);
 }
 
-static const char *string_of(Dwarf_Die *die, unsigned name)
-{
-    Dwarf_Attribute attribute;
-
-    return dwarf_formstring(dwarf_attr_integrate(die, name, &attribute));
-}
-
 int binary_source_at(struct binary *binary, uint64_t address,
                      struct source_frame frames[MAX_INLINE_DEPTH])
 {
@@ -203,8 +146,8 @@ int binary_source_at(struct binary *binary, uint64_t address,
     for (int i = 0; i < depth; i++) {
         Dwarf_Die *die = &chain[depth - 1 - i];
 
-        frames[i] = (struct source_frame){string_of(die, DW_AT_linkage_name),
-                                          string_of(die, DW_AT_name),
+        frames[i] = (struct source_frame){die_string(die, DW_AT_linkage_name),
+                                          die_string(die, DW_AT_name),
                                           file_of(die, DW_AT_decl_file, &unit),
                                           number_of(die, DW_AT_decl_line),
                                           file,

@@ -6,7 +6,9 @@
 #include <unistd.h>
 
 #include "binary/debug/lines.h"
+#include "binary/debug/variables.h"
 #include "binary/elf/symbols.h"
+#include "binary/unwind/callers.h"
 #include "processor.h"
 
 #define MAX_SEGMENTS 256
@@ -77,6 +79,8 @@ void binary_free(struct binary *binary)
     if (!binary)
         return;
     source_index_free(binary->source);
+    variable_index_free(binary->variables);
+    call_frames_free(binary->call_frames);
     symbols_free(binary->symbols);
     binary_free(binary->debug);
     binary_free(binary->supplement);

@@ -37,6 +37,8 @@ struct binary {
     /* Made when first needed. */
     struct symbols *symbols;
     struct source_index *source;
+    struct variable_index *variables;
+    struct call_frames *call_frames;
     struct {
         uint64_t start;
         size_t length;

@@ -5,8 +5,7 @@
 #include <unistd.h>
 
 #include "binary/debug/debug_file.h"
-#include "binary/demangle/demangle.h"
-#include "binary/elf/symbols.h"
+#include "binary/elf/names.h"
 #include "target/procfs.h"
 
 #define MAX_SEGMENTS 64
@@ -36,6 +35,8 @@ static bool find_data(struct space *space, uint64_t start, struct loaded_file *f
         return false;
     for (unsigned i = 0; i < MIN(header.e_phnum, MAX_SEGMENTS); i++) {
         space_read(space, start + header.e_phoff + i * sizeof(segment), &segment, sizeof(segment));
+        if (segment.p_type == PT_TLS)
+            file->tls = segment;
         if (segment.p_type != PT_LOAD)
             continue;
         if (!has_bias)
@@ -153,22 +154,17 @@ struct loaded_file *file_with_data_at(const GArray *files, uint64_t address)
 
 char *file_name_variable(const struct loaded_file *file, uint64_t address, uint64_t fallback)
 {
-    const struct symbol *symbol =
-        file->binary ? binary_variable_at(file->binary, STT_OBJECT, address - file->bias) : NULL;
+    g_autofree char *name =
+        file->binary ? binary_name_at(file->binary, STT_OBJECT, address - file->bias) : NULL;
 
-    if (!symbol)
-        return g_strdup_printf("%s:0x%" PRIx64, file->name, fallback - file->bias);
-    g_autofree char *stem = symbol_stem(symbol->name);
-    char *dot = strrchr(stem, '.');
+    return name ? g_strconcat(file->name, ":", name, NULL)
+                : g_strdup_printf("%s:0x%" PRIx64, file->name, fallback - file->bias);
+}
 
-    /* GCC numbers the static variables of functions. */
-    if (dot && dot > stem && dot[1] && !dot[1 + strspn(dot + 1, "0123456789")])
-        *dot = '\0';
-    g_autofree char *name = demangle(stem);
-    char *tag = strstr(name, "[abi:");
+char *file_name_thread_local(const struct loaded_file *file, uint64_t offset)
+{
+    g_autofree char *name = file->binary ? binary_name_at(file->binary, STT_TLS, offset) : NULL;
 
-    if (tag && g_str_has_suffix(name, "]"))
-        *tag = '\0';
-
-    return g_strconcat(file->name, ":", name, NULL);
+    return name ? g_strconcat(file->name, ":", name, NULL)
+                : g_strdup_printf("%s:" THREAD_LOCAL_PREFIX "0x%" PRIx64, file->name, offset);
 }

@@ -6,6 +6,7 @@
 struct loaded_file {
     struct range data; /* its static variables */
     uint64_t bias;
+    Elf64_Phdr tls; /* the segment of its thread-local variables; or zeros */
     char *name, *path;
     uint64_t code; /* an address in one of its mappings */
     bool is_program, is_libc;
@@ -25,3 +26,5 @@ struct loaded_file *file_at(const GArray *files, uint64_t address);
 struct loaded_file *file_with_data_at(const GArray *files, uint64_t address);
 /* A new string: "module:symbol", or without one "module:0x4a10" for the address `fallback`. */
 char *file_name_variable(const struct loaded_file *file, uint64_t address, uint64_t fallback);
+/* Likewise, or "module:tls+0x10", for an offset among its thread-local variables. */
+char *file_name_thread_local(const struct loaded_file *file, uint64_t offset);

@@ -1,0 +1,51 @@
+#include "snapshot/variables.h"
+
+#include "snapshot/root_places.h"
+#include "snapshot/roots.h"
+
+static void release_variable(void *data)
+{
+    struct variable *variable = data;
+
+    g_free((char *)variable->root.name);
+    g_free((void *)variable->root.value);
+    g_clear_pointer(&variable->words, g_array_unref);
+}
+
+GArray *variables_new(void)
+{
+    GArray *variables = ARRAY_OF(struct variable);
+
+    g_array_set_clear_func(variables, release_variable);
+    return variables;
+}
+
+void variables_claim_typed(struct scan *scan, const GArray *variables, enum root_rank rank)
+{
+    bool has_any = false;
+
+    FOR_EACH (const struct variable, variable, variables) {
+        if (variable->rank != rank || !variable->root.data)
+            continue;
+        if (!scan->walk)
+            scan->walk = typed_walk_new(scan, scan->request->known->types);
+        typed_walk_add_root(scan->walk, &variable->root);
+        has_any = true;
+    }
+    if (has_any)
+        typed_walk_run(scan->walk);
+}
+
+void variables_offer(struct scan *scan, const GArray *variables, enum root_rank rank)
+{
+    FOR_EACH (const struct variable, variable, variables)
+        if (variable->rank == rank)
+            roots_offer(scan, variable->root.name, variable->words, variable->place);
+}
+
+struct debug_data *debug_data_of(struct scan *scan, struct loaded_file *file)
+{
+    struct binary *binary = file_is_runtime(file) ? NULL : file_binary(scan->space, file);
+
+    return binary ? type_store_open(scan->request->known->types, binary) : NULL;
+}
