@@ -62,6 +62,20 @@ static int64_t bytes_in_doubt(const struct scan *scan)
                : 0;
 }
 
+/*
+ * A library's objects often point into its registry, which is a static variable's. So their native
+ * blocks, which still wait in the queue, compete with static data by nearness and lose a tie.
+ */
+static void queue_static_first(struct scan *scan)
+{
+    g_autoptr(GArray) of_objects = scan->trace.queue;
+
+    scan->trace.queue = ARRAY_OF(uint32_t);
+    roots_claim_static(scan);
+    trace_spread(&scan->trace, REACH_OBJECTS);
+    g_array_append_vals(scan->trace.queue, of_objects->data, of_objects->len);
+}
+
 static void reread_static(struct scan *scan)
 {
     int64_t in_doubt = bytes_in_doubt(scan);
@@ -84,7 +98,7 @@ static void claim_variables(struct scan *scan)
     for (enum root_rank rank = 0; rank < RANK_COUNT; rank++) {
         variables_claim_typed(scan, variables, rank);
         if (rank == RANK_OWNER)
-            roots_claim_static(scan);
+            queue_static_first(scan);
         if (rank == RANK_LIBC)
             roots_claim_libc(scan);
         variables_offer(scan, variables, rank);
@@ -118,7 +132,6 @@ void claims_named(struct scan *scan, void *objects)
                       graph_label(scan->graph, HOLDER_INTERPRETER, STYLE_MODULE, false));
         trace_handles(trace);
         trace_spread(trace, REACH_OWN_STARTS);
-        trace_spread(trace, REACH_ALL);
     }
     if (has_older && scan->has_run)
         doubt_age(scan);
