@@ -23,7 +23,7 @@ def test_each_kind_of_root_at_exit(allocator):
     profile, _ = profile_command([fixture_on(allocator, "lost.c")[0]], *BOTH, program=SANITIZED)
     check_lost(profile)
     for function, holder in (("keep_list", "lost:kept_list"), ("keep_inside", "lost:kept_inside"),
-                             ("keep_in_thread_local", "[thread lost]"),
+                             ("keep_in_thread_local", "lost:kept_by_thread"),
                              ("keep_in_mapping", "[anonymous]"),
                              ("keep_in_older", "lost:kept_in_older")):
         assert holders(profile, function) == {holder: 1000}
@@ -44,8 +44,8 @@ def test_each_kind_of_root_while_attached():
     profile, target = at_second_gate(*BOTH)
     check_lost(profile)
     for function, holder in (("keep_in_older", "[older heap]"), ("keep_list", "lost:kept_list"),
-                             ("keep_on_stack", "[thread keeper]"),
-                             ("keep_in_register", "[thread lost]")):
+                             ("keep_on_stack", "lost:keep_on_stack (local held)"),
+                             ("keep_in_register", "lost:keep_in_register (local held)")):
         assert holders(profile, function) == {holder: 1000}
     assert snapshot(target.pid)["totals"]["leaked"] == profile["totals"]["leaked"] == 4001
     finish(target)
@@ -118,7 +118,8 @@ def test_the_simplest_leak_is_not_hidden_by_a_stale_stack(tmp_path):
 
 def test_what_a_thread_has_in_hand_when_it_is_stopped_is_not_leaked():
     profile, _ = profile_command([fixture("killed_at_work.c")], "--by", "holder", status=128 + 15)
-    assert summed(profile["rows"], "holder", "live_bytes") == {"[thread killed_at_work]": 300}
+    assert summed(profile["rows"], "holder", "live_bytes") == {
+        "killed_at_work:main (local)": 100, "[thread killed_at_work]": 200}
 
 
 def test_a_process_that_ends_unseen_is_not_called_clean():

@@ -139,7 +139,7 @@ def test_it_needs_no_root_for_a_process_of_ones_own():
         tool = shutil.copy(ALLOCPROF, folder)
         own = start_gated([program, "plain"], cwd="/", **nobody)
         table = output_of([tool, "snapshot", "-p", own.pid, "--by", "holder"], cwd="/", **nobody)
-        assert re.search(r"10,000 +heap_shapes:kept", table) and "Warning" not in table
+        assert re.search(r"10,000 .* heap_shapes:kept", table) and "Warning" not in table
         leaky = shutil.copy(fixture("tuned_heap.c"), folder)
         own = start_gated([leaky, "stacks"], cwd="/", **nobody)
         wait_until(lambda: is_asleep(own.pid))

@@ -125,7 +125,7 @@ def test_leaks_at_exit_and_a_block_in_a_register(guest):
     guest.sh(f"until [ $(grep -c ready {log}) = 2 ]; do kill -0 {pid} || break; sleep 0.05; done")
     profile = profiler.stop()
     check_lost(profile)
-    assert profile.row("keep_in_register")["holder"] == "[thread lost]"
+    assert profile.row("keep_in_register")["holder"] == "lost:keep_in_register (local held)"
     open_gate()
 
 

@@ -5,7 +5,7 @@
 #include "binary/elf/names.h"
 #include "snapshot/root_places.h"
 
-#define MAX_FRAMES 4096
+#define MAX_DEPTH 4096
 
 bool is_runtime_function(const char *name)
 {
@@ -65,8 +65,7 @@ GArray *frames_unwind(struct scan *scan, const struct stack_copy *copy)
     GArray *frames = ARRAY_OF(struct stack_frame);
     struct unwound last = {.caller = copy->registers, .is_signal = true};
 
-    while (inner_first->len < MAX_FRAMES &&
-           register_is_known(&last.caller, DWARF_PROGRAM_COUNTER)) {
+    while (inner_first->len < MAX_DEPTH && register_is_known(&last.caller, DWARF_PROGRAM_COUNTER)) {
         /* A return address follows its call, which may be the last instruction of a scope. */
         uint64_t address = last.caller.values[DWARF_PROGRAM_COUNTER] - !last.is_signal;
         struct stack_frame frame = {file_at(scan->files, address),

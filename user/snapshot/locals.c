@@ -1,11 +1,9 @@
 #include "snapshot/locals.h"
 
-#include <dwarf.h>
-
-#include "binary/debug/scopes.h"
 #include "binary/debug/variables.h"
 #include "binary/demangle/demangle.h"
 #include "snapshot/frames.h"
+#include "snapshot/ownership.h"
 #include "snapshot/shapes.h"
 
 #define MAX_ALL_BYTES (32 << 20) /* of the values that are kept */
@@ -16,51 +14,27 @@ struct listing {
     GArray *variables;
     size_t bytes;
     const struct stack_frame *frame;
+    const struct frame_layout *layout;
     enum root_rank rank; /* of a plain pointer in this frame */
     struct range place;  /* of the frame, as far as it was copied */
     GArray *rest;        /* its words, with zeros for those that are explained; then registers */
 };
-
-enum ownership {
-    BORROWS,
-    MAY_OWN,
-    OWNS_ALONE
-};
-
-static enum ownership ownership_of(Dwarf_Die type)
-{
-    static const char *const borrowers[] = {"terator", "Iter",   "_view", "span<",
-                                            "Guard<",  "_lock<", "&"};
-
-    if (dwarf_peel_type(&type, &type))
-        return BORROWS;
-    const char *name = die_string(&type, DW_AT_name);
-    g_autofree char *stem = name ? g_strndup(name, strcspn(name, "<") + 1) : g_strdup("");
-    int tag = dwarf_tag(&type);
-
-    if (g_str_equal(stem, "unique_ptr<") || g_str_equal(stem, "alloc::boxed::Box<"))
-        return OWNS_ALONE;
-    for (size_t i = 0; i < G_N_ELEMENTS(borrowers); i++)
-        if (strstr(stem, borrowers[i]))
-            return BORROWS;
-    return tag == DW_TAG_structure_type || tag == DW_TAG_class_type ? MAY_OWN : BORROWS;
-}
 
 static enum root_rank rank_of(const struct listing *listing, const struct local_variable *local,
                               const GArray *words)
 {
     enum ownership ownership = ownership_of(local->type);
 
-    if (ownership == OWNS_ALONE)
+    /* One whose value was only inferred may have been moved from. */
+    if (ownership == OWNS_ALONE && local->location.count)
         return RANK_OWNER;
-    /* The parameter of an inlined call is a copy of one of main's own, or as passing as any. */
     if (listing->frame->is_main && !local->is_parameter)
-        return ownership == MAY_OWN ||
+        return ownership != BORROWS ||
                        (words->len == 1 &&
                         is_head_of_structure(listing->scan, g_array_index(words, uint64_t, 0)))
                    ? RANK_OWNER
                    : RANK_MAIN;
-    return ownership == MAY_OWN && !local->is_parameter ? RANK_OBJECT : listing->rank;
+    return ownership != BORROWS && !local->is_parameter ? RANK_OBJECT : listing->rank;
 }
 
 static void note_pointer(void *has_any, const struct pointer *pointer G_GNUC_UNUSED)
@@ -113,6 +87,30 @@ static uint64_t read_value(struct listing *listing, const struct frame_state *st
     return count == 1 && !pieces->size && pieces->place == PIECE_IN_MEMORY ? pieces->word : 0;
 }
 
+/*
+ * GCC gives no location to a unique_ptr that it keeps in a register. Its value is still known if
+ * the frame has one such variable, and one word, for a block of that size. Otherwise this gives 0.
+ */
+static uint64_t infer_owned(const struct listing *listing, const struct local_variable *local)
+{
+    uint64_t size = owned_size(local->type), found = 0;
+
+    FOR_EACH (const struct local_variable, other, listing->layout->variables)
+        if (!size ||
+            (other != local && !other->location.count && !other->is_parameter &&
+             size_class(owned_size(other->type)) == size_class(size) && owned_size(other->type)))
+            return 0;
+    FOR_EACH (const uint64_t, word, listing->rest) {
+        if (*word == found || !is_block_for(listing->scan, *word, size) ||
+            !is_head_of_structure(listing->scan, *word))
+            continue;
+        if (found)
+            return 0;
+        found = *word;
+    }
+    return found;
+}
+
 static void add_variable(struct listing *listing, struct debug_data *data,
                          const struct frame_state *state, const struct local_variable *local)
 {
@@ -130,6 +128,8 @@ static void add_variable(struct listing *listing, struct debug_data *data,
         return;
     uint64_t address = read_value(listing, state, local, size, words);
 
+    if (!local->location.count && size == sizeof(uint64_t))
+        g_array_index(words, uint64_t, 0) = infer_owned(listing, local);
     if (!has_pointers(listing->scan, words))
         return;
     struct variable variable = {
@@ -163,12 +163,16 @@ static enum description add_variables(struct listing *listing)
     /* -g1 describes functions, but no variables. */
     if (!layout || !layout->variables->len)
         return NOT_DESCRIBED;
+    listing->layout = layout;
     state.frame_base = expression_place(layout->base.ops, layout->base.count, &state).word;
-    FOR_EACH (const struct local_variable, local, layout->variables) {
+    FOR_EACH (const struct local_variable, local, layout->variables)
         if (local->location.count)
             add_variable(listing, data, &state, local);
-        else if (!local->is_parameter && !local->inlined && ownership_of(local->type) != BORROWS)
-            description = PARTLY_DESCRIBED;
+    FOR_EACH (const struct local_variable, local, layout->variables) {
+        if (local->location.count || local->is_parameter || ownership_of(local->type) == BORROWS)
+            continue;
+        add_variable(listing, data, &state, local);
+        description = PARTLY_DESCRIBED;
     }
     return description;
 }

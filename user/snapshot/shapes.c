@@ -1,6 +1,7 @@
 #include "snapshot/shapes.h"
 
 #define READ_BYTES 16384
+#define SIZE_STEP 16  /* by which the sizes of small blocks differ */
 #define LEAST_TABLE 8 /* pointers to blocks of one size */
 
 struct shape {
@@ -52,4 +53,12 @@ bool is_head_of_structure(struct scan *scan, uint64_t word)
                    &shape);
     return shape.pointers && !shape.is_node &&
            (shape.alike + 1 < LEAST_TABLE || shape.alike < shape.pointers / 2);
+}
+
+bool is_block_for(struct scan *scan, uint64_t word, uint64_t size)
+{
+    struct range block;
+
+    return graph_find(scan->graph, word, &block) != NO_NODE && block.start == word &&
+           block.end - word >= size && block.end - word - size <= MAX(size / 4, SIZE_STEP);
 }

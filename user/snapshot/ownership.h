@@ -1,0 +1,15 @@
+/* What a variable's type says of the blocks that it points to. */
+#pragma once
+
+#include <elfutils/libdw.h>
+#include <stdint.h>
+
+enum ownership {
+    BORROWS,
+    MAY_OWN,   /* a container, or another object */
+    OWNS_ALONE /* a unique_ptr or a Box */
+};
+
+enum ownership ownership_of(Dwarf_Die type);
+/* The size of what a unique_ptr points to; or 0. */
+uint64_t owned_size(Dwarf_Die type);
