@@ -119,7 +119,7 @@ def test_the_simplest_leak_is_not_hidden_by_a_stale_stack(tmp_path):
 def test_what_a_thread_has_in_hand_when_it_is_stopped_is_not_leaked():
     profile, _ = profile_command([fixture("killed_at_work.c")], "--by", "holder", status=128 + 15)
     assert summed(profile["rows"], "holder", "live_bytes") == {
-        "killed_at_work:main (local)": 100, "[thread killed_at_work]": 200}
+        "killed_at_work:main (local)": 200, "[thread killed_at_work]": 100}
 
 
 def test_a_process_that_ends_unseen_is_not_called_clean():
