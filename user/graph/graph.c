@@ -23,6 +23,7 @@ void graph_free(struct graph *graph)
     column_free(graph->edges.bytes);
     column_free(graph->edges.groups);
     column_free(graph->edges.wide);
+    g_clear_pointer(&graph->short_sizes, g_hash_table_unref);
     graph_free_names(graph);
     g_free(graph);
 }
@@ -80,4 +81,12 @@ uint32_t graph_find_tagged(struct graph *graph, uint64_t *word, struct range *bl
         return NO_NODE;
     *word = address;
     return node;
+}
+
+bool graph_shorten(struct graph *graph, uint32_t node, uint64_t size)
+{
+    if (!graph->short_sizes)
+        graph->short_sizes = g_hash_table_new(NULL, NULL);
+    return size >= PAGE_BYTES &&
+           g_hash_table_insert(graph->short_sizes, GUINT_TO_POINTER(node), GSIZE_TO_POINTER(size));
 }

@@ -45,7 +45,8 @@ struct graph {
     GArray *series; /* that table's */
     guint sorted;   /* so many of the series are in order */
     struct edge_store edges;
-    bool is_full; /* it has had no room for some block or edge */
+    GHashTable *short_sizes; /* by node, from graph_shorten(); may be NULL */
+    bool is_full;            /* it has had no room for some block or edge */
     GArray *kinds, *labels;
     GHashTable *kind_numbers, *label_numbers;
     GHashTable *attributes; /* their labels, by name */
@@ -87,6 +88,12 @@ static inline bool graph_next_block(const struct graph *graph, struct graph_bloc
     block->node = series->first + block->index;
     block->range = block_in(series, block->index);
     block->size = block->range.end - block->range.start;
+    if (graph->short_sizes && block->size > PAGE_BYTES) {
+        void *size = g_hash_table_lookup(graph->short_sizes, GUINT_TO_POINTER(block->node));
+
+        block->size = size ? GPOINTER_TO_SIZE(size) : block->size;
+        block->range.end = block->range.start + block->size;
+    }
     block->is_pool = series->is_pool;
     if (++block->index == series->count) {
         block->series++;
@@ -105,6 +112,17 @@ static inline uint64_t size_class(uint64_t size)
     return (MAX(size, 24) + 7) / 16;
 }
 
+/* Smaller blocks of neighbouring classes are mostly of other types. */
+#define LEAST_ROUGH_CLASS 16
+
+/* Whether blocks can be peers. malloc gives a chunk whole if the rest would be too small for one.
+ */
+static inline bool classes_are_alike(uint64_t class, uint64_t other)
+{
+    return class == other ||
+           (MIN(class, other) >= LEAST_ROUGH_CLASS && (class == other + 1 || other == class + 1));
+}
+
 /* Returns the first of the new nodes, or NO_NODE if there is no room. Nodes may move. */
 uint32_t graph_add(struct graph *graph, struct series blocks, uint16_t kind, uint16_t flags);
 /* The functions below, and loops over blocks, see only the blocks that were added before this. */
@@ -115,6 +133,8 @@ uint32_t graph_find(struct graph *graph, uint64_t address, struct range *block);
 uint32_t graph_find_tagged(struct graph *graph, uint64_t *word, struct range *block);
 /* Takes a binary search, unless the node is in or just after the series of the last call. */
 struct range graph_block_of(struct graph *graph, uint32_t node);
+/* Makes loops over blocks give only so much of one. False for under a page, or a second time. */
+bool graph_shorten(struct graph *graph, uint32_t node, uint64_t size);
 
 /* False for nearly all words that graph_find_tagged() would turn down. */
 static inline bool graph_may_find(const struct graph *graph, uint64_t word)

@@ -223,7 +223,7 @@ static void *size_class_of(const struct trace *trace, const struct offer *offer)
 {
     struct range block = graph_block_of(trace->graph, offer->node);
 
-    return GSIZE_TO_POINTER(size_class(block.end - block.start));
+    return GSIZE_TO_POINTER(MIN(size_class(block.end - block.start), LEAST_ROUGH_CLASS));
 }
 
 /* Peers are of one size, so roots can contend for a list only where that size has several. */

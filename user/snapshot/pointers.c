@@ -7,6 +7,7 @@
 #define SWIFT_HAS_SIDE_TABLE 3
 #define SWIFT_SIDE_TABLE_SHIFT 3
 
+#define FREE_LINK_WORDS 4
 #define WINDOW_WORDS 1024
 /* With fewer series, all that a search reads is in the cache anyway. */
 #define SERIES_TO_PREFETCH 8192
@@ -91,12 +92,27 @@ struct linking {
     struct scan *scan;
     struct reading_words reading;
     uint32_t from;
-    uint64_t size_class;
+    uint64_t start, size_class;
+    bool may_be_freed; /* it has a header, in a heap that changes */
 
     /* Small blocks are read many at a time. */
     struct range window;
     uint64_t words[WINDOW_WORDS];
 };
+
+/*
+ * A block that was freed since it was listed begins with its allocator's links. Where blocks have
+ * headers, those point to the last word of a block that is no concern of theirs.
+ */
+static bool is_free_link(const struct linking *linking, const struct pointer *pointer)
+{
+    struct scan *scan = linking->scan;
+
+    return pointer->word == pointer->block.end - 8 && linking->may_be_freed &&
+           pointer->address - linking->start < FREE_LINK_WORDS * sizeof(uint64_t) &&
+           (!heaps_block_at(scan->heaps, linking->start).end ||
+            space_word(scan->space, pointer->address) != pointer->word);
+}
 
 static void add_edge(void *data, const struct pointer *pointer)
 {
@@ -104,10 +120,11 @@ static void add_edge(void *data, const struct pointer *pointer)
     struct graph *graph = linking->scan->graph;
     /* Without objects, the node need not be fetched. */
     bool is_peer =
-        size_class(pointer->block.end - pointer->block.start) == linking->size_class &&
+        classes_are_alike(size_class(pointer->block.end - pointer->block.start),
+                          linking->size_class) &&
         !(linking->scan->runtime.reader && graph_node(graph, pointer->node)->flags & NODE_OBJECT);
 
-    if (pointer->node != linking->from)
+    if (pointer->node != linking->from && !is_free_link(linking, pointer))
         graph_add_edge(graph, pointer->node, is_peer ? LABEL_PEER : pointer->label);
 }
 
@@ -168,6 +185,7 @@ static void link_block(struct linking *linking, uint32_t node, struct range bloc
         whole.end - whole.start > PAGE_BYTES ? NULL : words_of(linking, whole, limit);
 
     linking->from = node;
+    linking->start = block.start;
     linking->size_class = size_class(block.end - block.start);
     linking->reading = (struct reading_words){scan, add_edge, linking, {0}};
     note_class(scan, graph_node(scan->graph, node),
@@ -187,6 +205,7 @@ void pointers_link_blocks(struct scan *scan)
     FOR_EACH (const struct series, series, scan->graph->series) {
         uint64_t limit = block_in(series, series->count - 1).end;
 
+        linking.may_be_freed = series->gap && scan->has_run && !scan->listed;
         for (uint32_t i = 0, node = series->first; i < series->count; i++, node++)
             if (!(graph_node(scan->graph, node)->flags &
                   (NODE_FREE | NODE_OBJECT | NODE_TABLE | NODE_SPARE)))

@@ -3,6 +3,7 @@
 #include <time.h>
 
 #include "binary/elf/runtimes.h"
+#include "snapshot/arrow.h"
 #include "snapshot/blocks.h"
 #include "snapshot/claims.h"
 #include "snapshot/early_roots.h"
@@ -92,8 +93,11 @@ static bool look(struct scan *scan, GError **error)
     blocks_list(scan, objects);
     if (objects && has_room_to_trace(scan, NULL))
         read_objects(scan, objects);
+    note_if_it_ran(scan);
     if (has_room_to_trace(scan, NULL))
         pointers_link_blocks(scan);
+    if (!scan->listed)
+        arrow_shorten_buffers(scan);
     if (has_room_to_trace(scan, NULL))
         claim(scan, objects);
     if (objects)
