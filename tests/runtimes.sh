@@ -102,6 +102,7 @@ fetch() {
 	frameworks) conda "$dir" python=3.13 fastapi aiohttp lxml gevent ;;
 	greenlet-*) conda "$dir" "python=${name#greenlet-}" greenlet ;;
 	jemalloc-5.2) conda "$dir" libjemalloc=5.2.1 ;;
+	gperftools) conda "$dir" gperftools ;;
 	node) conda "$dir" nodejs ;;
 	java) conda "$dir" openjdk ;;
 	go-debian) debian_go "$dir" && go_libraries "$dir" ;;
