@@ -2,7 +2,8 @@
 
 #include "allocator/free_blocks.h"
 
-#define TRIES 24
+#define TRIES 64
+#define TRIES_AT_REST 4
 #define THREAD_FREE_FLAGS 3ULL
 #define FEW_BLOCKS 64
 
@@ -72,13 +73,40 @@ static void clear_slab(struct slab *slab, const struct page *page, uint32_t coun
     memset(slab->free, 0, 8 * SLAB_WORDS(page->reserved));
 }
 
-/* Returns whether the lists are whole, and as long as the record says. */
-static bool mark_lists(struct space *space, struct slab *slab, const struct counts *counts)
+/* Returns by how many blocks the lists differ from the record's count; MAX_PAGE_BLOCKS if broken.
+ */
+static int64_t mark_lists(struct space *space, struct slab *slab, const struct counts *counts)
 {
-    return slab_mark_list(slab, space, counts->free) &&
-           slab_mark_list(slab, space, counts->local_free) &&
-           count_free(slab) + counts->used == counts->capacity &&
-           slab_mark_list(slab, space, counts->thread_free);
+    if (!slab_mark_list(slab, space, counts->free) ||
+        !slab_mark_list(slab, space, counts->local_free))
+        return MAX_PAGE_BLOCKS;
+    int64_t excess = (int64_t)(count_free(slab) + counts->used - counts->capacity);
+
+    return slab_mark_list(slab, space, counts->thread_free) ? ABS(excess) : MAX_PAGE_BLOCKS;
+}
+
+/*
+ * A thread may go round the lists of its current page faster than they can be read. The blocks that
+ * stay are then those which are on no list in any of several readings.
+ */
+struct readings {
+    struct slab seen;  /* on a list */
+    uint64_t *links;   /* each block's first word, in the last reading */
+    bool *is_relinked; /* that word has changed */
+    uint64_t bitmap[SLAB_WORDS(MAX_PAGE_BLOCKS)];
+};
+
+static void read_links(struct space *space, struct readings *readings, uint32_t count)
+{
+    struct slab *seen = &readings->seen;
+
+    for (uint32_t i = 0; i < count; i++) {
+        uint64_t link = space_word(space, slab_block(seen, i).start);
+
+        readings->is_relinked[i] |= i < seen->count && link != readings->links[i];
+        readings->links[i] = link;
+    }
+    seen->count = MAX(seen->count, count);
 }
 
 /*
@@ -98,42 +126,70 @@ static void add_remains(struct space *space, const struct page *page, struct sla
             seen->free[i] |= bitmap[i];
 }
 
-/*
- * A thread may go round the lists of its current page faster than they can be read. The blocks that
- * stay are then those which are on no list in any of several readings.
- */
+/* Finds the other pieces of a torn list: the relinked blocks that a free block links to. */
+static void add_pieces(struct readings *readings, const struct page *page, uint64_t most)
+{
+    struct slab *seen = &readings->seen;
+    uint64_t count = count_free(seen);
+
+    for (uint32_t i = 0; i < seen->count; i++) {
+        for (uint64_t at = i; slab_is_free(seen, at) && count < most; count++) {
+            uint64_t link = readings->links[at];
+
+            at = (link - page->start) / page->block_size;
+            if (at >= seen->count || !readings->is_relinked[at] || !slab_mark_free(seen, link))
+                break;
+        }
+    }
+}
+
+static void add_reading(struct space *space, const struct page *page, struct readings *readings,
+                        const struct counts *counts)
+{
+    uint64_t unused = counts->capacity - MIN(counts->used, counts->capacity);
+
+    read_links(space, readings, counts->capacity);
+    add_remains(space, page, &readings->seen, counts->free, unused);
+    add_remains(space, page, &readings->seen, counts->local_free, unused);
+    add_remains(space, page, &readings->seen, counts->thread_free, counts->used);
+    add_pieces(readings, page, unused);
+}
+
 static enum page_state read_restless(struct space *space, const struct page *page,
                                      struct slab *slab, int64_t *missing)
 {
-    uint64_t bitmap[SLAB_WORDS(MAX_PAGE_BLOCKS)];
-    struct slab seen = {.free = bitmap};
+    g_autofree uint64_t *links = g_new0(uint64_t, page->reserved);
+    g_autofree bool *is_relinked = g_new0(bool, page->reserved);
+    struct readings readings = {{.free = readings.bitmap}, links, is_relinked, {0}};
+    struct slab *seen = &readings.seen;
     struct counts now = {0}, before;
-    int unchanged = 0;
+    bool has_changed = false;
+    int64_t doubtful = 1;
 
-    clear_slab(&seen, page, 0);
-    for (int i = 0; i < TRIES && !space_is_exhausted(space); i++) {
+    clear_slab(seen, page, 0);
+    for (int i = 0; i < TRIES_AT_REST || (has_changed && doubtful > 0 && i < TRIES); i++) {
         before = now;
         space_drop_cache(space);
         if (!read_counts(space, page, &now))
             return PAGE_GONE;
         clear_slab(slab, page, now.capacity);
-        if (mark_lists(space, slab, &now))
-            return PAGE_LISTED;
-        unchanged += memcmp(&now, &before, sizeof(now)) == 0;
-        seen.count = MAX(seen.count, now.capacity);
-        add_remains(space, page, &seen, now.free, now.capacity - MIN(now.used, now.capacity));
-        add_remains(space, page, &seen, now.local_free, now.capacity - MIN(now.used, now.capacity));
-        add_remains(space, page, &seen, now.thread_free, now.used);
-    }
-    /* A thread that is stopped inside malloc or free has one block between list and count. */
-    uint64_t unlisted = seen.count - count_free(&seen);
-    uint64_t doubtful = unlisted - MIN(unlisted, now.used);
 
-    if (unchanged == TRIES - 1 && doubtful > 1)
+        int64_t difference = mark_lists(space, slab, &now);
+
+        /* A thread that is inside malloc or free has one block between list and count. */
+        if (difference <= 1) {
+            *missing += difference * (int64_t)page->block_size;
+            return PAGE_LISTED;
+        }
+        has_changed |= i && memcmp(&now, &before, sizeof(now)) != 0;
+        add_reading(space, page, &readings, &now);
+        doubtful = (int64_t)(seen->count - count_free(seen) - now.used);
+    }
+    if (!has_changed)
         return PAGE_DAMAGED;
-    *missing += (int64_t)(doubtful * page->block_size);
-    slab->count = seen.count;
-    memcpy(slab->free, bitmap, 8 * SLAB_WORDS(seen.count));
+    *missing += MAX(doubtful, 0) * (int64_t)page->block_size;
+    slab->count = seen->count;
+    memcpy(slab->free, seen->free, 8 * SLAB_WORDS(seen->count));
     return PAGE_LISTED;
 }
 
@@ -145,8 +201,8 @@ enum page_state page_read_blocks(struct space *space, const struct page *page, s
     if (!read_counts(space, page, &counts))
         return PAGE_GONE;
     clear_slab(slab, page, counts.capacity);
-    return mark_lists(space, slab, &counts) ? PAGE_LISTED
-                                            : read_restless(space, page, slab, missing);
+    return mark_lists(space, slab, &counts) == 0 ? PAGE_LISTED
+                                                 : read_restless(space, page, slab, missing);
 }
 
 struct range page_block_at(struct space *space, const struct page *page, uint64_t address)
