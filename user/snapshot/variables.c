@@ -28,7 +28,7 @@ void variables_claim_typed(struct scan *scan, const GArray *variables, enum root
         if (variable->rank != rank || !variable->root.data)
             continue;
         if (!scan->walk)
-            scan->walk = typed_walk_new(scan, scan->request->known->types);
+            scan->walk = typed_walk_new(scan);
         typed_walk_add_root(scan->walk, &variable->root);
         has_any = true;
     }

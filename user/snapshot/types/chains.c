@@ -107,7 +107,8 @@ void chains_shorten(struct typed_walk *walk, struct batch *batch, uint64_t round
 
     batch->patience = 4 * batch->far_steps;
     find_links(&chain);
-    if (!chain.link_count || batch->key.layout->has_vtable)
+    if (!chain.link_count || batch->key.layout->has_vtable ||
+        !space_has_room(walk->scan->space, node_count(walk), NULL))
         return;
     chain.notes = g_new0(uint8_t, node_count(walk));
     note_blocks(&chain);

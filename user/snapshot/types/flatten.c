@@ -43,10 +43,17 @@ void close_body(struct place place, guint opened)
         g_array_set_size(slots_at(place), opened);
 }
 
+struct slot test_of(enum slot_form form, struct type_member tested, uint64_t value)
+{
+    uint64_t bytes = type_size(tested.type),
+             mask = bytes < 8 ? (1ULL << 8 * bytes) - 1 : UINT64_MAX;
+
+    return (struct slot){form, .offset = tested.offset, .mask = mask, .value = value & mask};
+}
+
 static struct place named(struct place place, const char *name, struct type owner)
 {
-    struct member *member =
-        NEW(struct member, place.member, name, layout_of(place.flattening->layouts, owner, 0));
+    struct member *member = NEW(struct member, place.member, name, layout_at(place, owner, 0));
 
     g_ptr_array_add(place.flattening->members, member);
     place.member = member;
@@ -87,10 +94,7 @@ static void flatten_pointer(struct place place, struct type pointer)
         hold = HOLD_OWNS;
     else if (!hold && (type_tag(pointer) != DW_TAG_pointer_type || (name && *name == '&')))
         hold = HOLD_BORROWS;
-    add_slot(place,
-             (struct slot){SLOT_POINTER, hold,
-                           .target = layout_of(place.flattening->layouts, target, 0)},
-             0);
+    add_slot(place, (struct slot){SLOT_POINTER, hold, .target = layout_at(place, target, 0)}, 0);
 }
 
 /* ---- Rust's enums ---- */
@@ -107,14 +111,6 @@ static void flatten_variant(struct place place, struct type type, Dwarf_Die *var
     }
 }
 
-static struct slot test_for(enum slot_form form, struct type_member tag, Dwarf_Die *variant)
-{
-    uint64_t mask = mask_of(type_size(tag.type));
-
-    return (struct slot){form, .offset = tag.offset, .mask = mask,
-                         .value = die_number(variant, DW_AT_discr_value) & mask};
-}
-
 /* The variant without a value is the one whose pointer has the place of the tag. */
 static void flatten_default(struct place place, struct type type, Dwarf_Die *part,
                             struct type_member tag, Dwarf_Die *variant)
@@ -124,7 +120,7 @@ static void flatten_default(struct place place, struct type type, Dwarf_Die *par
     FOR_EACH_CHILD (other, part) {
         if (!dwarf_hasattr(&other, DW_AT_discr_value) || --place.flattening->budget < 0)
             continue;
-        struct slot test = test_for(SLOT_UNLESS, tag, &other);
+        struct slot test = test_of(SLOT_UNLESS, tag, die_number(&other, DW_AT_discr_value));
 
         /* A null pointer leads nowhere anyway. */
         if (test.value || type_size(type) != sizeof(uint64_t))
@@ -151,7 +147,8 @@ static void flatten_variants(struct place place, struct type type, Dwarf_Die *pa
             flatten_default(place, type, part, tag, &variant);
             continue;
         }
-        guint opened = open_body(&inner, test_for(SLOT_IF, tag, &variant), 0);
+        guint opened =
+            open_body(&inner, test_of(SLOT_IF, tag, die_number(&variant, DW_AT_discr_value)), 0);
 
         flatten_variant(inner, type, &variant);
         close_body(inner, opened);

@@ -36,9 +36,12 @@ void add_slot(struct place place, struct slot slot, int fields);
 guint open_body(struct place *place, struct slot slot, int fields);
 void close_body(struct place place, guint opened);
 
-static inline uint64_t mask_of(uint64_t bytes)
+/* SLOT_IF or SLOT_UNLESS, for a member that is a number. */
+struct slot test_of(enum slot_form form, struct type_member tested, uint64_t value);
+
+static inline struct layout *layout_at(struct place place, struct type type, unsigned part)
 {
-    return bytes < 8 ? (1ULL << 8 * bytes) - 1 : UINT64_MAX;
+    return layout_of(place.flattening->layouts, type, part);
 }
 
 /* False unless the type has a rule of its own. */

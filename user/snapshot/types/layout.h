@@ -89,8 +89,9 @@ static inline const struct slot *layout_slots(const struct layout *layout)
     return (const struct slot *)layout->slots->data;
 }
 
-/* The largest block that an allocator gives for that size. */
+/* The largest block that an allocator gives for that size. glibc may add a remainder of 16 bytes.
+ */
 static inline uint64_t most_for(uint64_t size)
 {
-    return MAX(24, size + (size > 128 ? size / 4 : 15));
+    return MAX(40, size + MAX(31, size / 4));
 }

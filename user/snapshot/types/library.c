@@ -7,108 +7,6 @@
 #define RUST_COUNTS 16 /* bytes before the value of an Rc or Arc */
 #define WORD sizeof(uint64_t)
 
-/* A rule, and what it found in one type. */
-struct match {
-    const struct rule *rule;
-    struct type type;
-    struct type_member members[MAX_FIELDS + 1];
-    int count;
-};
-
-static bool is_in_library(struct type type, const char *name)
-{
-    return g_str_has_prefix(name, "std::") || g_str_has_prefix(name, "__gnu_cxx::") ||
-           (type_is_rust(type) &&
-            (g_str_has_prefix(name, "core::") || g_str_has_prefix(name, "alloc::") ||
-             g_str_has_prefix(name, "hashbrown::")));
-}
-
-bool library_has(struct type type)
-{
-    g_autofree char *name = type_template_name(type);
-
-    return is_in_library(type, name);
-}
-
-/* Bit i is set if rule i has the name. Each name is in many types. */
-static uint64_t rules_named(const char *name)
-{
-    static GHashTable *known;
-    void *found;
-
-    if (!known)
-        known = g_hash_table_new(g_str_hash, g_str_equal);
-    if (g_hash_table_lookup_extended(known, name, NULL, &found))
-        return GPOINTER_TO_SIZE(found);
-    static GRegex *compiled[64];
-    uint64_t rules = 0;
-
-    for (int i = 0; library_rules[i].names; i++) {
-        g_autofree char *whole = g_strdup_printf("^(%s)$", library_rules[i].names);
-
-        if (!compiled[i])
-            compiled[i] = g_regex_new(whole, G_REGEX_RAW, 0, NULL);
-        rules |= (uint64_t)g_regex_match(compiled[i], name, 0, NULL) << i;
-    }
-    g_hash_table_insert(known, g_strdup(name), GSIZE_TO_POINTER(rules));
-    return rules;
-}
-
-static bool find_either(struct type type, const char *paths, struct type_member *member)
-{
-    g_auto(GStrv) each = g_strsplit(paths, "|", -1);
-
-    for (char **path = each; *path; path++)
-        if (type_find_member(type, *path, member))
-            return true;
-    return false;
-}
-
-static bool find_members(struct match *match)
-{
-    const char *const *names = match->rule->members;
-
-    for (match->count = 0; match->count <= MAX_FIELDS && names[match->count]; match->count++)
-        if (!find_either(match->type, names[match->count], &match->members[match->count]))
-            return false;
-    return true;
-}
-
-static bool find_rule(struct type type, struct match *match)
-{
-    g_autofree char *name = type_is_record(type) ? type_template_name(type) : NULL;
-    uint64_t rules = name && is_in_library(type, name) ? rules_named(name) : 0;
-
-    for (*match = (struct match){.rule = library_rules, .type = type}; rules;
-         rules >>= 1, match->rule++)
-        if (rules & 1 && find_members(match))
-            return true;
-    return false;
-}
-
-struct type library_payload(struct type type)
-{
-    struct match match;
-
-    return find_rule(type, &match) && match.rule->shape == SHAPE_COUNTED ? type_argument(type, 0)
-                                                                         : type;
-}
-
-uint64_t library_size(struct type type)
-{
-    uint64_t size = type_size(type);
-    struct match match;
-
-    return !size && find_rule(type, &match) && match.rule->shape == SHAPE_STRING
-               ? match.rule->header
-               : size;
-}
-
-static struct layout *layout_at(struct place place, struct type type, unsigned part)
-{
-    return layout_of(place.flattening->layouts, type, part);
-}
-
 /* ---- The container itself ---- */
 
 static void add_container(struct place place, struct type type, struct slot slot, int fields)
@@ -130,20 +28,9 @@ static void add_members(struct place place, const struct match *match, enum slot
     add_container(place, match->type, slot, match->count - first - 1);
 }
 
-static guint open_test(struct place *place, enum slot_form form, struct type_member member,
-                       uint64_t value)
+static void flatten_if(struct place place, struct slot test, struct type_member member)
 {
-    uint64_t mask = mask_of(type_size(member.type));
-
-    return open_body(
-        place, (struct slot){form, .offset = member.offset, .mask = mask, .value = value & mask},
-        0);
-}
-
-static void flatten_if(struct place place, enum slot_form form, struct type_member tested,
-                       uint64_t value, struct type_member member)
-{
-    guint opened = open_test(&place, form, tested, value);
+    guint opened = open_body(&place, test, 0);
 
     place.is_base = false;
     flatten(moved(place, member.offset), member.type);
@@ -170,7 +57,7 @@ static void add_btree(struct place place, const struct match *match)
 {
     for (unsigned height = 0; height <= MAX_BTREE_HEIGHT; height++) {
         struct place inner = place;
-        guint opened = open_test(&inner, SLOT_IF, match->members[1], height);
+        guint opened = open_body(&inner, test_of(SLOT_IF, match->members[1], height), 0);
 
         add_container(
             inner, match->type,
@@ -207,15 +94,17 @@ static void apply_rule(struct place place, const struct match *match)
         add_shared(place, match);
         break;
     case SHAPE_COUNTED:
-        flatten_if(place, SLOT_UNLESS, members[0], rule->dead_count,
-                   (struct type_member){first, members[1].offset});
+        flatten_if(place,
+                   (struct slot){SLOT_UNLESS, .offset = rule->header, .mask = UINT32_MAX,
+                                 .value = (uint32_t)rule->dead_count},
+                   (struct type_member){first, members[0].offset});
         break;
     case SHAPE_OPTIONAL:
-        flatten_if(place, SLOT_IF, members[0], true, (struct type_member){first, 0});
+        flatten_if(place, test_of(SLOT_IF, members[0], true), (struct type_member){first, 0});
         break;
     case SHAPE_VARIANT:
         for (unsigned i = 0; i < MAX_ALTERNATIVES && type_argument(type, i).die.addr; i++)
-            flatten_if(place, SLOT_IF, members[0], i,
+            flatten_if(place, test_of(SLOT_IF, members[0], i),
                        (struct type_member){type_argument(type, i), 0});
         break;
     case SHAPE_STRING:
@@ -276,8 +165,10 @@ bool library_flatten(struct place place, struct type type)
 {
     struct match match;
 
+    if (add_wide_pointer(place, type))
+        return true;
     if (!find_rule(type, &match))
-        return add_wide_pointer(place, type);
+        return false;
     apply_rule(place, &match);
     return true;
 }
@@ -357,9 +248,10 @@ void library_flatten_part(struct place place)
     enum slot_form form;
     struct match match;
 
-    if (!find_rule(layout->type, &match)) {
-        if (find_wide_pointer(layout->type, &pointer, &extra, &form))
-            flatten_element(place, library_payload(type_target(pointer.type)), 0);
+    if (find_wide_pointer(layout->type, &pointer, &extra, &form)) {
+        flatten_element(place, library_payload(type_target(pointer.type)), 0);
+    } else if (!find_rule(layout->type, &match)) {
+        return;
     } else if (match.rule->shape == SHAPE_BTREE) {
         flatten_btree_node(place, &match, layout->part - PART_ELEMENTS);
     } else if (match.rule->shape == SHAPE_STRING) {

@@ -3,6 +3,7 @@
 
 #include "binary/debug/types_index.h"
 #include "binary/demangle/type_name.h"
+#include "snapshot/variables.h"
 
 #define MAX_CONTROL_BYTES 64 /* before the object of make_shared */
 #define MAX_ON_STACKS 65536
@@ -23,8 +24,7 @@ static struct layout *find_class(struct typed_walk *walk, uint64_t vtable, bool 
     if (g_hash_table_lookup_extended(walk->classes, key, NULL, &layout))
         return layout;
     struct loaded_file *file = file_at(walk->scan->files, vtable);
-    struct binary *binary = file ? file_binary(walk->scan->space, file) : NULL;
-    struct debug_data *data = binary ? type_store_open(walk->store, binary) : NULL;
+    struct debug_data *data = file ? debug_data_of(walk->scan, file) : NULL;
     g_autofree char *name =
         data && !is_trait ? short_type_name(rtti_class_of(walk->scan->rtti, vtable)->name) : NULL;
     struct type type = name   ? type_store_find(data, name)
@@ -168,6 +168,20 @@ static bool take_by_class(struct arriving *arriving, uint64_t vtable,
     return take_as(arriving, key);
 }
 
+/* For a pointer into the middle of an object, such as to a base whose vtable we cannot name. */
+static bool take_by_first_word(struct arriving *arriving)
+{
+    struct batch_key key = arriving->batch->key;
+    uint64_t vtable = space_word(arriving->walk->scan->space, arriving->item.block.start);
+    const struct rtti_class *class = rtti_class_of(arriving->walk->scan->rtti, vtable);
+    struct arriving whole = *arriving;
+
+    key.layout = NULL;
+    whole.batch = batch_for(arriving->walk, key);
+    whole.item.address = whole.item.block.start;
+    return class && whole.batch && take_by_class(&whole, vtable, class);
+}
+
 /* ---- Other objects ---- */
 
 /* new[] keeps the number of objects before them, if they have destructors. */
@@ -252,6 +266,8 @@ static bool take_object(struct arriving *arriving)
 
     if (class && (!layout || !layout->size || layout->is_polymorphic))
         return take_by_class(arriving, vtable, class);
+    if (has_class && arriving->item.into && (!layout || layout->is_polymorphic))
+        return take_by_first_word(arriving);
     if (!layout || (class && !layout->has_vtable) ||
         (layout->is_polymorphic && !file_at(scan->files, vtable)))
         return false;

@@ -69,7 +69,6 @@ struct batch {
 struct typed_walk {
     struct scan *scan;
     struct graph *graph;
-    struct type_store *store;
     struct layouts *layouts;
     GArray *roots;
     GHashTable *batches;

@@ -1,3 +1,4 @@
+#include "snapshot/types/flatten.h"
 #include "snapshot/types/state.h"
 
 #define LEAST_SLOTS (1 << 24)
@@ -16,9 +17,9 @@ static void clear_root(void *root)
     g_free(((struct root *)root)->value);
 }
 
-struct typed_walk *typed_walk_new(struct scan *scan, struct type_store *store)
+struct typed_walk *typed_walk_new(struct scan *scan)
 {
-    struct typed_walk *walk = NEW(struct typed_walk, scan, scan->graph, store, layouts_new(),
+    struct typed_walk *walk = NEW(struct typed_walk, scan, scan->graph, layouts_new(),
                                   ARRAY_OF(struct root), .classes = g_hash_table_new(NULL, NULL),
                                   .on_stack = g_hash_table_new(NULL, NULL), .budget = LEAST_SLOTS);
 
@@ -41,6 +42,11 @@ void typed_walk_free(struct typed_walk *walk)
     g_hash_table_unref(walk->on_stack);
     g_free(walk->typed);
     g_free(walk);
+}
+
+uint64_t typed_size(struct debug_data *data, Dwarf_Die type)
+{
+    return library_size(type_behind(data, type));
 }
 
 void typed_walk_add_root(struct typed_walk *walk, const struct typed_root *root)

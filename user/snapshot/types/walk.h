@@ -22,8 +22,11 @@ struct typed_root {
     size_t value_size;
 };
 
-struct typed_walk *typed_walk_new(struct scan *scan, struct type_store *store);
+struct typed_walk *typed_walk_new(struct scan *scan);
 void typed_walk_free(struct typed_walk *walk);
+
+/* Also of a type that its unit only declares. 0 if it is not known. */
+uint64_t typed_size(struct debug_data *data, Dwarf_Die type);
 
 /* Copies what it needs. Among roots that tie in all else, the first wins. */
 void typed_walk_add_root(struct typed_walk *walk, const struct typed_root *root);

@@ -5,16 +5,16 @@
 #define ANY "std::(__\\w+::)?"
 
 /* clang-format off */
-const struct rule library_rules[] = {
+/* The first whose name matches and whose members are there applies. */
+static const struct rule rules[] = {
     /* Pointers. */
     {ANY "unique_ptr|alloc::(rc::Rc|sync::Arc|boxed::Box)", SHAPE_WRAPPER, .hold = HOLD_OWNS},
     {"std::__shared_ptr", SHAPE_SHARED, .members = {"_M_ptr", "_M_pi"}},
     {LLVM "shared_ptr", SHAPE_SHARED, .members = {"__ptr_", "__cntrl_"}},
-    {"std::_Sp_counted_ptr_inplace", SHAPE_COUNTED, .members = {"_M_use_count", "_M_storage"}},
-    {LLVM "__shared_ptr_emplace", SHAPE_COUNTED, .members = {"__shared_owners_", "__storage_"},
+    {"std::_Sp_counted_ptr_inplace", SHAPE_COUNTED, .members = {"_M_storage"}, .header = 8},
+    {LLVM "__shared_ptr_emplace", SHAPE_COUNTED, .members = {"__storage_"}, .header = 8,
      .dead_count = -1},
-    {"alloc::(rc::Rc(Box|Inner)|sync::ArcInner)", SHAPE_COUNTED,
-     .members = {"strong", "data|value"}},
+    {"alloc::(rc::Rc(Box|Inner)|sync::ArcInner)", SHAPE_COUNTED, .members = {"data|value"}},
     /* These point into what another owns, or at what is gone. */
     {ANY "weak_ptr|(std|__gnu_cxx)::.*(iterator|_view|span)|alloc::(rc|sync)::Weak|"
      "(core|alloc|hashbrown)::.*(Iter|IterMut|IterRange|Drain)", SHAPE_WRAPPER,
@@ -61,6 +61,85 @@ const struct rule library_rules[] = {
     {ANY "(unordered_)?(multi)?(map|set)|" ANY "(queue|stack|priority_queue)|"
      "alloc::string::String|std::path::PathBuf|std::ffi::os_str::OsString|.*::c_str::CString|"
      "(std|hashbrown)::.*::Hash(Map|Set)|alloc::collections::.*::(BTree(Map|Set)|BinaryHeap)",
-     SHAPE_WRAPPER, .hold = HOLD_POINTS},
-    {0}};
+     SHAPE_WRAPPER, .hold = HOLD_POINTS}};
 /* clang-format on */
+
+static bool is_in_library(struct type type, const char *name)
+{
+    return g_str_has_prefix(name, "std::") || g_str_has_prefix(name, "__gnu_cxx::") ||
+           (type_is_rust(type) &&
+            (g_str_has_prefix(name, "core::") || g_str_has_prefix(name, "alloc::") ||
+             g_str_has_prefix(name, "hashbrown::")));
+}
+
+bool library_has(struct type type)
+{
+    g_autofree char *name = type_template_name(type);
+
+    return is_in_library(type, name);
+}
+
+static bool has_name(const struct rule *rule, const char *name)
+{
+    static GRegex *compiled[G_N_ELEMENTS(rules)];
+    GRegex **regex = &compiled[rule - rules];
+
+    if (!*regex) {
+        g_autofree char *whole = g_strdup_printf("^(%s)$", rule->names);
+
+        *regex = g_regex_new(whole, G_REGEX_RAW, 0, NULL);
+    }
+    return g_regex_match(*regex, name, 0, NULL);
+}
+
+bool find_either(struct type type, const char *paths, struct type_member *member)
+{
+    g_auto(GStrv) each = g_strsplit(paths, "|", -1);
+
+    for (char **path = each; *path; path++)
+        if (type_find_member(type, *path, member))
+            return true;
+    return false;
+}
+
+static bool find_members(struct match *match)
+{
+    const char *const *names = match->rule->members;
+
+    for (match->count = 0; match->count <= MAX_FIELDS && names[match->count]; match->count++)
+        if (!find_either(match->type, names[match->count], &match->members[match->count]))
+            return false;
+    return true;
+}
+
+bool find_rule(struct type type, struct match *match)
+{
+    g_autofree char *name = type_is_record(type) ? type_template_name(type) : NULL;
+
+    if (!name || !is_in_library(type, name))
+        return false;
+    for (size_t i = 0; i < G_N_ELEMENTS(rules); i++) {
+        *match = (struct match){.rule = &rules[i], .type = type};
+        if (has_name(&rules[i], name) && find_members(match))
+            return true;
+    }
+    return false;
+}
+
+struct type library_payload(struct type type)
+{
+    struct match match;
+
+    return find_rule(type, &match) && match.rule->shape == SHAPE_COUNTED ? type_argument(type, 0)
+                                                                         : type;
+}
+
+uint64_t library_size(struct type type)
+{
+    uint64_t size = type_size(type);
+    struct match match;
+
+    return !size && find_rule(type, &match) && match.rule->shape == SHAPE_STRING
+               ? match.rule->header
+               : size;
+}
