@@ -88,14 +88,10 @@ def test_a_busy_process(version):
 def test_other_allocators(env):
     target, _ = start_holders(python("3.13"), env=env)
     profile = snapshot(target.pid, *BOTH)
-    lists_all = env.get("PYTHONMALLOC") != "mimalloc"
-    # Where objects are found only by references, garbage is not.
-    names = [name for name in HOLDERS if lists_all or name != "Cycle"]
-    assert {name: holders_of(profile, name) for name in names} == {
-        name: {HOLDERS[name]: COUNT} for name in names}
-    block_size = in_class if env == JEMALLOC else int if lists_all else in_mimalloc
-    check_large_objects(profile, block_size)
-    assert kinds(profile) == (set() if lists_all else {"unwalked-allocator"})
+    check_holders(profile)
+    check_large_objects(profile, in_class if env == JEMALLOC else
+                        in_mimalloc if env["PYTHONMALLOC"] == "mimalloc" else int)
+    assert not kinds(profile)
 
 
 @pytest.mark.parametrize("build", ["python-3.10", "python-free-threaded"])
