@@ -74,6 +74,12 @@ def test_release_5_2():
     check_heap(Heap(env={"LD_PRELOAD": str(library)}).snapshot(program=SANITIZED))
 
 
+def test_a_heap_that_is_mostly_full_slabs():
+    heap = Heap("slabs")
+    heap.obey()
+    check_heap(heap.snapshot(), {16: 700_000 * 16})
+
+
 def test_a_bundled_copy_beside_glibc():
     check_heap(Heap(bundled=True).snapshot())
 

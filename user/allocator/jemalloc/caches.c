@@ -13,7 +13,7 @@
 #define EXPLICIT_IS_FLUSHED 1
 
 struct reading {
-    struct copy *copy;
+    const struct copy *copy;
     struct space *space;
     const GArray *base_blocks;
     GArray *cached, *covered;
@@ -165,7 +165,7 @@ static void try_table_of_explicit(struct reading *reading, uint64_t table)
     }
 }
 
-void jemalloc_caches_read(struct copy *copy, const GArray *base_blocks, GArray *cached,
+void jemalloc_caches_read(const struct copy *copy, const GArray *base_blocks, GArray *cached,
                           GArray *covered)
 {
     g_autoptr(GArray) candidates = ARRAY_OF(struct candidate);

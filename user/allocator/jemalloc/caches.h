@@ -7,5 +7,5 @@
  * Adds to `cached` the blocks in them, and the blocks that they themselves take up. Adds to
  * `covered` the words in threads' records that only look like pointers to blocks.
  */
-void jemalloc_caches_read(struct copy *copy, const GArray *base_blocks, GArray *cached,
+void jemalloc_caches_read(const struct copy *copy, const GArray *base_blocks, GArray *cached,
                           GArray *covered);

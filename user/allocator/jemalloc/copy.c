@@ -55,26 +55,37 @@ static bool read_sizes(struct space *space, uint64_t last, struct copy *copy)
     return true;
 }
 
-/* The releases place the fields of a record differently, so a sample makes sense in only one. */
-static bool choose_release(struct copy *copy)
+static bool makes_sense_in(struct copy *copy, enum release release, uint64_t page)
 {
-    unsigned sampled = 0, passed[RELEASE_COUNT] = {0};
-    uint64_t previous = 0;
     struct extent extent;
 
-    for (uint64_t page = rtree_next(&copy->tree, 0); page != RTREE_END && sampled < SAMPLED_EXTENTS;
-         page = rtree_next(&copy->tree, page + rtree_page(&copy->tree))) {
-        uint64_t record = rtree_record(&copy->tree, page);
+    copy->release = release;
+    return extent_read(copy, page, &extent) && !extent.doubtful_bytes;
+}
+
+/* The releases place a record's fields differently. A full slab may still make sense in both. */
+static bool choose_release(struct copy *copy)
+{
+    const struct rtree *tree = &copy->tree;
+    unsigned sampled = 0, only_in[RELEASE_COUNT] = {0};
+    uint64_t previous = 0;
+
+    for (uint64_t page = rtree_next(tree, 0); page != RTREE_END && sampled < SAMPLED_EXTENTS;
+         page = rtree_next(tree, page + rtree_page(tree))) {
+        uint64_t record = rtree_record(tree, page);
 
         if (record == previous)
             continue;
+        bool is_old = makes_sense_in(copy, RELEASE_5_2, page);
+        bool is_new = makes_sense_in(copy, RELEASE_5_3, page);
+
+        only_in[RELEASE_5_2] += is_old && !is_new;
+        only_in[RELEASE_5_3] += is_new && !is_old;
+        sampled += !(is_old && is_new);
         previous = record;
-        sampled++;
-        for (copy->release = 0; copy->release < RELEASE_COUNT; copy->release++)
-            passed[copy->release] += extent_read(copy, page, &extent) && !extent.doubtful_bytes;
     }
-    copy->release = passed[RELEASE_5_2] > passed[RELEASE_5_3] ? RELEASE_5_2 : RELEASE_5_3;
-    return passed[RELEASE_5_2] != passed[RELEASE_5_3] && passed[copy->release] > sampled / 2;
+    copy->release = only_in[RELEASE_5_2] > only_in[RELEASE_5_3] ? RELEASE_5_2 : RELEASE_5_3;
+    return only_in[copy->release] > sampled / 2;
 }
 
 static bool fits_table(struct copy *copy, uint64_t table_end)
@@ -84,7 +95,6 @@ static bool fits_table(struct copy *copy, uint64_t table_end)
     copy->small_classes = 0;
     while (copy->sizes[copy->small_classes] < PAGES_OF_LEAST_LARGE * rtree_page(&copy->tree))
         copy->small_classes++;
-    copy->pads_large_blocks = false;
     return choose_release(copy);
 }
 

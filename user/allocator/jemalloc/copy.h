@@ -18,7 +18,6 @@ struct copy {
     uint64_t sizes_address;
     uint64_t sizes[MAX_CLASSES];
     unsigned classes, small_classes; /* the small ones come from slabs */
-    bool pads_large_blocks;          /* by a page; known once an extent has shown it */
     GArray *base_pointers;           /* uint64_t: those words of `data` that point to base blocks */
 };
 

@@ -3,6 +3,7 @@
 #include "allocator/free_blocks.h"
 
 #define IS_SLAB (1 << 12)
+#define IS_DUMPABLE_5_2 (1 << 14) /* always */
 #define CLASS_BITS 8
 #define BITMAP_OFFSET 64
 
@@ -45,9 +46,11 @@ static bool read_slab(const struct copy *copy, uint64_t record, unsigned class, 
 
 /*
  * A page of padding lets a large block start at a random cache line. From 5.3.1 on, the block may
- * be smaller than its class. One that jemalloc's own profiler has sampled may be of a small class.
+ * be smaller than its class, and then only such a start shows the padding. One that jemalloc's own
+ * profiler has sampled may be of a small class.
  */
-static bool read_large(struct copy *copy, uint64_t start, unsigned class, struct extent *extent)
+static bool read_large(const struct copy *copy, uint64_t start, unsigned class,
+                       struct extent *extent)
 {
     uint64_t page = rtree_page(&copy->tree), bytes = extent->pages.end - extent->pages.start;
     uint64_t size = copy->sizes[class];
@@ -55,14 +58,12 @@ static bool read_large(struct copy *copy, uint64_t start, unsigned class, struct
     if (class < copy->small_classes ? bytes > copy->sizes[copy->small_classes] + page
                                     : bytes <= copy->sizes[class - 1] || bytes > size + page)
         return false;
-    if (class >= copy->small_classes)
-        copy->pads_large_blocks |= bytes > size || start % page;
-    if (class >= copy->small_classes && copy->pads_large_blocks)
+    if (bytes > size || start % page)
         size = MIN(size, bytes - page);
     extent->use = EXTENT_LARGE;
     extent->bitmap[0] = 0;
-    extent->blocks = (struct slab){start, MIN(size, extent->pages.end - start), 1, extent->bitmap};
-    return start % 8 == 0;
+    extent->blocks = (struct slab){start, size, 1, extent->bitmap};
+    return size && start % 8 == 0;
 }
 
 /* The tree must lead to the record from both ends of the extent. */
@@ -72,7 +73,7 @@ static bool is_registered(const struct rtree *tree, uint64_t record, struct rang
            rtree_record(tree, pages.end - 1) == record;
 }
 
-bool extent_read(struct copy *copy, uint64_t address, struct extent *extent)
+bool extent_read(const struct copy *copy, uint64_t address, struct extent *extent)
 {
     const struct rtree *tree = &copy->tree;
     uint64_t record = rtree_record(tree, address);
@@ -96,7 +97,8 @@ bool extent_read(struct copy *copy, uint64_t address, struct extent *extent)
                                              : EXTENT_FREE;
         return true;
     }
-    if (class > copy->classes || state != STATE_ACTIVE)
+    if (class > copy->classes || state != STATE_ACTIVE ||
+        (copy->release == RELEASE_5_2 && !(head.bits & IS_DUMPABLE_5_2)))
         return false;
     /* The count has room for a page of the smallest blocks. */
     return head.bits & IS_SLAB
@@ -104,7 +106,7 @@ bool extent_read(struct copy *copy, uint64_t address, struct extent *extent)
                : read_large(copy, head.address, class, extent);
 }
 
-struct range extent_block_at(struct copy *copy, uint64_t address)
+struct range extent_block_at(const struct copy *copy, uint64_t address)
 {
     struct extent extent;
 

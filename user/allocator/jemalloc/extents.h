@@ -22,6 +22,6 @@ struct extent {
 };
 
 /* Reads the extent that the tree has for `address`. Returns false unless it passes all checks. */
-bool extent_read(struct copy *copy, uint64_t address, struct extent *extent);
+bool extent_read(const struct copy *copy, uint64_t address, struct extent *extent);
 /* The block that starts at `address`, whether in use or in a cache; empty if there is none. */
-struct range extent_block_at(struct copy *copy, uint64_t address);
+struct range extent_block_at(const struct copy *copy, uint64_t address);

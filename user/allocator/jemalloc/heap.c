@@ -15,7 +15,7 @@ struct heap {
 };
 
 struct walk {
-    struct copy *copy;
+    const struct copy *copy;
     struct heap_sink *sink;
     const GArray *cached;
     uint64_t done; /* the end of the last extent */
@@ -66,7 +66,7 @@ static bool read_settled(struct walk *walk, uint64_t page, struct extent *extent
 }
 
 /* jemalloc unmaps a region of guarded slabs without clearing its entries, and reuses the record. */
-static bool serves_elsewhere(struct copy *copy, uint64_t record)
+static bool serves_elsewhere(const struct copy *copy, uint64_t record)
 {
     uint64_t address = space_word(copy->tree.space, record + offsetof(struct extent_head, address));
     struct extent extent;
@@ -146,7 +146,7 @@ static void walk_heap(void *state, struct heap_sink *sink)
     sink->usage.trim_call = "mallctl(\"arena.4096.purge\", NULL, NULL, NULL, 0)";
     FOR_EACH (const struct range, block, heap->base_blocks)
         sink_cover(sink, *block);
-    FOR_EACH (struct copy, copy, heap->copies) {
+    FOR_EACH (const struct copy, copy, heap->copies) {
         g_autoptr(GArray) cached = ARRAY_OF(uint64_t);
 
         jemalloc_caches_read(copy, heap->base_blocks, cached, sink->covered);
@@ -159,7 +159,7 @@ static struct range block_at(void *state, uint64_t address)
 {
     struct range block = {0};
 
-    FOR_EACH (struct copy, copy, ((struct heap *)state)->copies)
+    FOR_EACH (const struct copy, copy, ((struct heap *)state)->copies)
         if (!block.end)
             block = extent_block_at(copy, address);
     return block;
