@@ -133,13 +133,13 @@ static void edges_come_back_as_added_in_any_order(void **state G_GNUC_UNUSED)
         truth[node] = add_edges(graph, chance, node);
     }
     for (uint32_t node = 0; node < BLOCKS; node++) {
-        struct edge_list list = graph_edges(graph, node);
+        struct edge_cursor list = graph_edges(graph, node).at;
+        uint32_t label;
 
         FOR_EACH (const struct edge, edge, truth[node]) {
             assert_non_null(list.next);
-            edges_read(&list);
-            assert_int_equal(list.to, edge->to);
-            assert_int_equal(list.label, edge->label);
+            assert_int_equal(edges_read(&list, &label), edge->to);
+            assert_int_equal(label, edge->label);
         }
         assert_null(list.next);
         g_array_unref(truth[node]);

@@ -72,3 +72,11 @@ void graph_close_edges(struct graph *graph)
         *graph_wide_offset(graph, store->node) = store->begun;
     node->edges = *group & GROUP_IS_WIDE ? 1 : store->begun - *group + 1;
 }
+
+struct edge_cursor graph_prefetch_targets(const struct graph *graph, struct edge_cursor cursor,
+                                          uint32_t count)
+{
+    for (uint32_t label; cursor.next && count; count--)
+        prefetch(graph_node(graph, edges_read(&cursor, &label)));
+    return cursor;
+}

@@ -32,11 +32,9 @@ struct edge_store {
     uint32_t begun, last; /* offsets of edges */
 };
 
-struct edge_list {
+struct edge_cursor {
     const uint8_t *next; /* NULL after the last */
     uint32_t origin, count;
-    uint32_t to, label;
-    bool is_peer, is_interior;
 };
 
 /* A number's two low bits give its length: 1, 2, 4 or 5 bytes. */
@@ -52,18 +50,19 @@ static inline uint64_t edges_read_number(const uint8_t **next)
     return word << (64 - 8 * length) >> (66 - 8 * length);
 }
 
-/* Sets `to`, and `label` as it was added. The list must have an edge left. */
-static inline void edges_read(struct edge_list *list)
+/* Returns the next edge's target. The cursor must have an edge left. */
+static inline uint32_t edges_read(struct edge_cursor *cursor, uint32_t *label)
 {
     static const uint8_t labels[] = {
         [CODE_ITEM] = LABEL_ITEM, [CODE_POINTER] = LABEL_POINTER, [CODE_PEER] = LABEL_PEER};
-    uint64_t number = edges_read_number(&list->next);
+    uint64_t number = edges_read_number(&cursor->next);
     uint32_t code = number >> 1 & 3, distance = number >> 3;
+    uint32_t to = cursor->origin + ((distance >> 1) ^ -(distance & 1));
 
-    list->to = list->origin + ((distance >> 1) ^ -(distance & 1));
-    list->label = code == CODE_OTHER ? edges_read_number(&list->next) : labels[code];
-    if (++list->count >= EDGES_FROM_NODE)
-        list->origin = list->to;
+    *label = code == CODE_OTHER ? edges_read_number(&cursor->next) : labels[code];
+    if (++cursor->count >= EDGES_FROM_NODE)
+        cursor->origin = to;
     if (number & 1)
-        list->next = NULL;
+        cursor->next = NULL;
+    return to;
 }

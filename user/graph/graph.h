@@ -2,6 +2,7 @@
 #pragma once
 
 #include "graph/edges.h"
+#include "graph/prefetch.h"
 #include "graph/series.h"
 
 #define NO_NODE UINT32_MAX
@@ -37,6 +38,14 @@ struct node {
     uint16_t kind;
     uint16_t flags : 13;
     uint16_t header : 3; /* before its object, in units of 16 bytes */
+};
+
+#define EDGES_AHEAD 32 /* in a list that is longer, so many targets are prefetched */
+
+struct edge_list {
+    struct edge_cursor at, ahead;
+    uint32_t to, label;
+    bool is_peer, is_interior;
 };
 
 struct graph {
@@ -168,15 +177,22 @@ static inline bool label_holds(uint32_t label, const struct node *node)
     return !(node->flags & (NODE_FREE | NODE_TABLE));
 }
 
+/* Prefetches the targets of the next edges, and returns a cursor for those after. */
+struct edge_cursor graph_prefetch_targets(const struct graph *graph, struct edge_cursor cursor,
+                                          uint32_t count);
+
 /* Passes over those that hold nothing, and gives pointers as LABEL_ITEM. */
 static inline __attribute__((always_inline)) bool graph_next_edge(const struct graph *graph,
                                                                   struct edge_list *list)
 {
-    while (list->next) {
-        edges_read(list);
+    while (list->at.next) {
+        uint32_t label;
 
-        uint32_t label = list->label;
-
+        if (list->at.count && list->at.count % EDGES_AHEAD == 0)
+            list->ahead = list->at.count == EDGES_AHEAD
+                              ? graph_prefetch_targets(graph, list->at, 2 * EDGES_AHEAD)
+                              : graph_prefetch_targets(graph, list->ahead, EDGES_AHEAD);
+        list->to = edges_read(&list->at, &label);
         list->label = label >= LABEL_POINTER && label <= LABEL_PEER ? LABEL_ITEM : label;
         list->is_peer = label == LABEL_PEER;
         list->is_interior = label >= LABEL_POINTER && label <= LABEL_INTERIOR &&
@@ -206,7 +222,15 @@ static inline struct edge_list graph_edges(const struct graph *graph, uint32_t n
         return (struct edge_list){0};
     uint32_t offset = group & GROUP_IS_WIDE ? *graph_wide_offset(graph, node) : group + own - 1;
 
-    return (struct edge_list){(const uint8_t *)graph->edges.bytes->data + offset, .origin = node};
+    return (struct edge_list){
+        .at = {(const uint8_t *)graph->edges.bytes->data + offset, .origin = node}};
+}
+
+/* For a loop over all nodes and their edges: to be called with each node. */
+static inline void graph_prefetch_sweep(const struct graph *graph, uint32_t node)
+{
+    if (node + EDGES_AHEAD < graph->nodes->len && graph_node(graph, node + EDGES_AHEAD)->edges)
+        graph_prefetch_targets(graph, graph_edges(graph, node + EDGES_AHEAD).at, EDGES_FROM_NODE);
 }
 
 #define FOR_EACH_EDGE(edge, graph, node) \

@@ -1,7 +1,6 @@
 #include "graph/trace.h"
 
 #include "graph/back_links.h"
-#include "graph/prefetch.h"
 
 #define BATCH 32 /* nodes that are prefetched at a time */
 #define FETCHED_EDGES 4
@@ -161,20 +160,18 @@ static void fetch_node(const struct trace *trace, uint32_t node)
 /* Fetches what it takes to follow the nodes' edges, so that the misses in the cache overlap. */
 static void fetch(const struct trace *trace, const uint32_t *nodes, guint count)
 {
-    struct edge_list lists[BATCH];
+    struct edge_cursor lists[BATCH];
+    uint32_t label;
 
     for (guint i = 0; i < count; i++)
         fetch_node(trace, nodes[i]);
     for (guint i = 0; i < count; i++) {
-        lists[i] = graph_edges(trace->graph, nodes[i]);
+        lists[i] = graph_edges(trace->graph, nodes[i]).at;
         prefetch(lists[i].next);
     }
-    for (guint i = 0; i < count; i++) {
-        while (lists[i].next && lists[i].count < FETCHED_EDGES) {
-            edges_read(&lists[i]);
-            fetch_node(trace, lists[i].to);
-        }
-    }
+    for (guint i = 0; i < count; i++)
+        while (lists[i].next && lists[i].count < FETCHED_EDGES)
+            fetch_node(trace, edges_read(&lists[i], &label));
 }
 
 /* Moves the top of `peers` into a batch, and returns how many that is. */

@@ -17,24 +17,56 @@ struct reading_words {
     struct scan *scan;
     pointer_visitor *visit;
     void *data;
+    uint64_t start;     /* of all that is read */
     uint64_t before[2]; /* the last two words */
 };
 
-void visit_pointer(struct scan *scan, uint64_t word, uint64_t address, pointer_visitor *visit,
-                   void *data)
+/*
+ * A block that was freed since it was listed begins with its allocator's links. Where blocks have
+ * headers, those point to the last word of a block that is no concern of theirs.
+ */
+static bool is_free_link(const struct reading_words *reading, const struct pointer *pointer)
 {
-    if (scan->has_swift && word >> SWIFT_ADDRESS_BITS) {
+    struct scan *scan = reading->scan;
+
+    return pointer->word == pointer->block.end - 8 && pointer->word % 16 == 0 && scan->has_run &&
+           !scan->listed &&
+           pointer->address - reading->start < FREE_LINK_WORDS * sizeof(uint64_t) &&
+           ranges_contain(scan->heap_ranges, reading->start) &&
+           !ranges_contain(scan->runtime_ranges, reading->start) &&
+           (!heaps_block_at(scan->heaps, reading->start).end ||
+            space_word(scan->space, pointer->address) != pointer->word);
+}
+
+static void visit_if_pointer(const struct reading_words *reading, uint64_t word, uint64_t address)
+{
+    struct pointer pointer;
+
+    pointer.address = address;
+    pointer.word = word;
+    pointer.node = graph_find_tagged(reading->scan->graph, &pointer.word, &pointer.block);
+    if (pointer.node == NO_NODE || is_free_link(reading, &pointer))
+        return;
+    pointer.label = label_of_pointer(pointer.word, pointer.block);
+    reading->visit(reading->data, &pointer);
+}
+
+static void visit_untagged(const struct reading_words *reading, uint64_t word, uint64_t address)
+{
+    if (reading->scan->has_swift && word >> SWIFT_ADDRESS_BITS) {
         bool may_be_side_table = word >> 62 == SWIFT_HAS_SIDE_TABLE;
 
         word &= (1ULL << SWIFT_ADDRESS_BITS) - 1;
         if (may_be_side_table && word >> 44 == 0)
-            visit_pointer(scan, word << SWIFT_SIDE_TABLE_SHIFT, address, visit, data);
+            visit_if_pointer(reading, word << SWIFT_SIDE_TABLE_SHIFT, address);
     }
-    struct range block;
-    uint32_t node = graph_find_tagged(scan->graph, &word, &block);
+    visit_if_pointer(reading, word, address);
+}
 
-    if (node != NO_NODE)
-        visit(data, &(struct pointer){address, word, node, label_of_pointer(word, block), block});
+void visit_pointer(struct scan *scan, uint64_t word, uint64_t address, pointer_visitor *visit,
+                   void *data)
+{
+    visit_untagged(&(struct reading_words){scan, visit, .data = data}, word, address);
 }
 
 /*
@@ -58,7 +90,7 @@ static void visit_word(const struct reading_words *reading, uint64_t address, co
     /* A full vector has its end twice. */
     if (!ends_vector(scan, words[0], words[1], words[2]) &&
         !(words[3] == words[2] && ends_vector(scan, words[1], words[2], words[2])))
-        visit_pointer(scan, words[2], address, reading->visit, reading->data);
+        visit_untagged(reading, words[2], address);
 }
 
 static void visit_words(void *data, uint64_t address, const uint64_t *words, size_t count)
@@ -77,13 +109,14 @@ static void visit_words(void *data, uint64_t address, const uint64_t *words, siz
 
 void visit_pointers(struct scan *scan, struct range range, pointer_visitor *visit, void *data)
 {
-    space_visit(scan->space, range, visit_words, &(struct reading_words){scan, visit, data, {0}});
+    space_visit(scan->space, range, visit_words,
+                &(struct reading_words){scan, visit, data, range.start, {0}});
 }
 
 void visit_pointers_in(struct scan *scan, const uint64_t *words, size_t count,
                        pointer_visitor *visit, void *data)
 {
-    visit_words(&(struct reading_words){scan, visit, data, {0}}, 0, words, count);
+    visit_words(&(struct reading_words){scan, visit, .data = data}, 0, words, count);
 }
 
 /* ---- Linking ---- */
@@ -92,27 +125,12 @@ struct linking {
     struct scan *scan;
     struct reading_words reading;
     uint32_t from;
-    uint64_t start, size_class;
-    bool may_be_freed; /* it has a header, in a heap that changes */
+    uint64_t size_class;
 
     /* Small blocks are read many at a time. */
     struct range window;
     uint64_t words[WINDOW_WORDS];
 };
-
-/*
- * A block that was freed since it was listed begins with its allocator's links. Where blocks have
- * headers, those point to the last word of a block that is no concern of theirs.
- */
-static bool is_free_link(const struct linking *linking, const struct pointer *pointer)
-{
-    struct scan *scan = linking->scan;
-
-    return pointer->word == pointer->block.end - 8 && linking->may_be_freed &&
-           pointer->address - linking->start < FREE_LINK_WORDS * sizeof(uint64_t) &&
-           (!heaps_block_at(scan->heaps, linking->start).end ||
-            space_word(scan->space, pointer->address) != pointer->word);
-}
 
 static void add_edge(void *data, const struct pointer *pointer)
 {
@@ -124,7 +142,7 @@ static void add_edge(void *data, const struct pointer *pointer)
                           linking->size_class) &&
         !(linking->scan->runtime.reader && graph_node(graph, pointer->node)->flags & NODE_OBJECT);
 
-    if (pointer->node != linking->from && !is_free_link(linking, pointer))
+    if (pointer->node != linking->from)
         graph_add_edge(graph, pointer->node, is_peer ? LABEL_PEER : pointer->label);
 }
 
@@ -185,9 +203,8 @@ static void link_block(struct linking *linking, uint32_t node, struct range bloc
         whole.end - whole.start > PAGE_BYTES ? NULL : words_of(linking, whole, limit);
 
     linking->from = node;
-    linking->start = block.start;
     linking->size_class = size_class(block.end - block.start);
-    linking->reading = (struct reading_words){scan, add_edge, linking, {0}};
+    linking->reading = (struct reading_words){scan, add_edge, linking, block.start, {0}};
     note_class(scan, graph_node(scan->graph, node),
                words ? *words : space_word(scan->space, whole.start));
     graph_open_edges(scan->graph, node);
@@ -205,7 +222,6 @@ void pointers_link_blocks(struct scan *scan)
     FOR_EACH (const struct series, series, scan->graph->series) {
         uint64_t limit = block_in(series, series->count - 1).end;
 
-        linking.may_be_freed = series->gap && scan->has_run && !scan->listed;
         for (uint32_t i = 0, node = series->first; i < series->count; i++, node++)
             if (!(graph_node(scan->graph, node)->flags &
                   (NODE_FREE | NODE_OBJECT | NODE_TABLE | NODE_SPARE)))
