@@ -1,62 +1,14 @@
 #include "graph/sharing.h"
 
+#include "graph/object_marks.h"
 #include "profile/holdings.h"
 
 #define MOST_SMALL 64     /* blocks that one plain pointer may share */
 #define LEAST_WITNESSES 8 /* larger structures on one path, that such pointers share together */
 #define LEAST_ARRAY 9     /* blocks that one variable points to */
 #define ROOT_BLOCK_DEPTH 2
+#define WAITING_EDGES 32
 #define CONTROL_EDGES 2 /* among which a shared_ptr's control block has its object */
-
-/* ---- What is known of objects ---- */
-
-enum object_mark {
-    MARK_HELD_NATIVELY,
-    MARK_EXEMPT,
-    MARK_COUNT
-};
-
-static void set_mark(struct trace *trace, uint32_t node, enum object_mark mark)
-{
-    uint64_t bit = (uint64_t)node * MARK_COUNT + mark;
-
-    trace->object_marks[bit / 8] |= 1 << bit % 8;
-}
-
-static bool has_mark(const struct trace *trace, uint32_t node, enum object_mark mark)
-{
-    uint64_t bit = (uint64_t)node * MARK_COUNT + mark;
-
-    return trace->object_marks && trace->object_marks[bit / 8] >> bit % 8 & 1;
-}
-
-static void count_references(const struct graph *graph, int change)
-{
-    FOR_EACH (const struct node, node, graph->nodes) {
-        if (!node->edges || (node->flags & (NODE_OBJECT | NODE_NAMESPACE)) != NODE_OBJECT)
-            continue;
-        FOR_EACH_EDGE (edge, graph, INDEX_OF(node))
-            if (graph_node(graph, edge.to)->flags & NODE_OBJECT)
-                graph_node(graph, edge.to)->references += change;
-    }
-}
-
-void sharing_prepare(struct trace *trace)
-{
-    const struct graph *graph = trace->graph;
-
-    trace->object_marks = g_malloc0((uint64_t)graph->nodes->len * MARK_COUNT / 8 + 1);
-    count_references(graph, -1);
-    FOR_EACH (const struct node, node, graph->nodes)
-        if (node->flags & NODE_OBJECT && node->references > 0)
-            set_mark(trace, INDEX_OF(node), MARK_HELD_NATIVELY);
-    count_references(graph, 1);
-}
-
-void sharing_exempt(struct trace *trace, uint32_t node)
-{
-    set_mark(trace, node, MARK_EXEMPT);
-}
 
 /* ---- Which edges share ---- */
 
@@ -100,7 +52,7 @@ static bool may_share(const struct sharing *sharing, const struct node *from,
         has_name(sharing, edge->to, from->flags & NODE_OBJECT))
         return false;
     return from->flags & NODE_OBJECT || !(to->flags & NODE_OBJECT) ||
-           has_mark(sharing->trace, edge->to, MARK_HELD_NATIVELY);
+           object_has_mark(sharing->trace, edge->to, MARK_HELD_NATIVELY);
 }
 
 /* How far below `from` the trace found `to`, both of them native; negative if above. */
@@ -121,7 +73,7 @@ static bool passes_on(const struct sharing *sharing, uint32_t index, const struc
     const struct node *from = graph_node(sharing->graph, index);
     const struct node *to = graph_node(sharing->graph, edge->to);
 
-    if (!may_share(sharing, from, edge) || has_mark(sharing->trace, index, MARK_EXEMPT))
+    if (!may_share(sharing, from, edge) || object_has_mark(sharing->trace, index, MARK_LENDS))
         return false;
     if (to->flags & NODE_OBJECT)
         return true;
@@ -246,22 +198,51 @@ static bool is_holding(const struct sharing *sharing, uint32_t index)
     const struct node *node = graph_node(sharing->graph, index);
 
     return node->edges && !(node->flags & (NODE_FREE | NODE_NAMESPACE)) &&
-           !has_mark(sharing->trace, index, MARK_EXEMPT) &&
+           !object_has_mark(sharing->trace, index, MARK_LENDS) &&
            path_of(sharing, node)->root_label != sharing->interpreter &&
            path_root_label(sharing->trace->paths, node->path)->style != STYLE_VERDICT;
 }
 
-static void cross_from(struct sharing *sharing, uint32_t index)
+struct waiting_edge {
+    uint32_t from, to;
+    struct edge_list before;
+};
+
+static void cross_if_apart(struct sharing *sharing, struct waiting_edge *waiting)
 {
-    const struct node *from = graph_node(sharing->graph, index);
-    const char *holder = path_of(sharing, from)->holder;
+    const struct node *from = graph_node(sharing->graph, waiting->from);
+    const struct node *to = graph_node(sharing->graph, waiting->to);
+    struct edge_list *edge = &waiting->before;
 
-    FOR_EACH_EDGE (edge, sharing->graph, index) {
-        const struct node *to = graph_node(sharing->graph, edge.to);
+    if (to->path != from->path && !(to->flags & NODE_FREE) &&
+        path_of(sharing, to)->holder != path_of(sharing, from)->holder &&
+        graph_next_edge(sharing->graph, edge) && edge->to == waiting->to)
+        cross(sharing, from, edge);
+}
 
-        if (to->path != from->path && path_of(sharing, to)->holder != holder)
-            cross(sharing, from, &edge);
+/* Edges lead anywhere, so each waits while its target is fetched into the cache. */
+static void cross_all(struct sharing *sharing)
+{
+    const struct graph *graph = sharing->graph;
+    struct waiting_edge ring[WAITING_EDGES];
+    uint64_t count = 0;
+
+    for (uint32_t node = 0; node < graph->nodes->len; node++) {
+        if (!is_holding(sharing, node))
+            continue;
+        for (struct edge_list edges = graph_edges(graph, node); edges.next; count++) {
+            struct waiting_edge *waiting = &ring[count % WAITING_EDGES];
+
+            if (count >= WAITING_EDGES)
+                cross_if_apart(sharing, waiting);
+            waiting->before = edges;
+            edges_read(&edges);
+            waiting->from = node;
+            __builtin_prefetch(graph_node(graph, waiting->to = edges.to));
+        }
     }
+    for (uint64_t i = count - MIN(count, WAITING_EDGES); i < count; i++)
+        cross_if_apart(sharing, &ring[i % WAITING_EDGES]);
 }
 
 /* Returns the nodes that the trace has flagged because a second root points to them. */
@@ -290,9 +271,7 @@ void trace_sharing(struct trace *trace)
         heads, large,        graph_label(trace->graph, HOLDER_INTERPRETER, STYLE_MODULE, false)};
     g_autoptr(GArray) contested = survey_heads(&sharing);
 
-    for (uint32_t node = 0; node < trace->graph->nodes->len; node++)
-        if (is_holding(&sharing, node))
-            cross_from(&sharing, node);
+    cross_all(&sharing);
     FOR_EACH (const uint32_t, node, contested)
         if (!(graph_node(trace->graph, *node)->flags & NODE_SHARED) &&
             !has_name(&sharing, *node, false))

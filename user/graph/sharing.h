@@ -7,9 +7,5 @@
 
 #include "graph/trace.h"
 
-/* Before any object is claimed: notes those whose counts leave room for native references. */
-void sharing_prepare(struct trace *trace);
-/* After that: says that an object keeps what it refers to on behalf of their holders. */
-void sharing_exempt(struct trace *trace, uint32_t node);
 /* Once holders have names: sets NODE_SHARED on the blocks that another holder keeps too. */
 void trace_sharing(struct trace *trace);

@@ -1,6 +1,6 @@
 #include "runtime/python/snapshot/contexts.h"
 
-#include "graph/sharing.h"
+#include "graph/object_marks.h"
 #include "runtime/python/snapshot/nodes.h"
 
 #define MAX_NODE_WORDS 64
@@ -29,7 +29,7 @@ void contexts_claim_values(struct python_heap *heap, struct trace *trace)
         if (owner == NO_NODE || value == NO_NODE || variable == NO_NODE ||
             is_unclaimed(graph_node(heap->graph, variable)))
             continue;
-        sharing_exempt(trace, owner);
+        object_set_mark(trace, owner, MARK_LENDS);
         if (is_unclaimed(graph_node(heap->graph, value)))
             trace_claim(trace, value,
                         paths_extend(trace->paths, graph_node(heap->graph, variable)->path,

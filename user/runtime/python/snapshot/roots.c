@@ -1,6 +1,6 @@
 #include "runtime/python/snapshot/roots.h"
 
-#include "graph/sharing.h"
+#include "graph/object_marks.h"
 #include "runtime/python/snapshot/contexts.h"
 #include "runtime/python/snapshot/keys.h"
 
@@ -55,7 +55,7 @@ static void spread_own_names(struct python_heap *heap, struct trace *trace)
 
 void python_roots_claim(struct python_heap *heap, struct trace *trace)
 {
-    sharing_prepare(trace);
+    object_marks_begin(trace);
     claim_modules(heap, trace);
     /* Or else any lock or task that refers to the event loop would get all that waits in it. */
     claim_locals(heap, trace, RUNS_LOOP);
