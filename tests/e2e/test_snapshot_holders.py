@@ -56,12 +56,27 @@ def test_registries_contexts_and_keys_are_holders(version):
     interpreter = python(version) if version in VERSIONS else runtime("python-3.13.0") / "bin/python"
     profile, _ = look_at(interpreter, SCRIPTS / "registered.py", COUNT, by="holder,type",
                          program=SANITIZED)
-    assert {name: holders_of(profile, name) for name in REGISTERED} == {
+    assert {name: dict(holders_of(profile, name)) for name in REGISTERED} == {
         name: {holder: COUNT} for name, holder in REGISTERED.items()}
+    assert holders_of(profile, "InMonitor") == (
+        {} if version == "3.11" else {"sys.monitoring (callbacks)": COUNT})
     rows = {name: profile.row(type=f"__main__.{name}") for name in (*REGISTERED, "InLoop")}
     assert rows["InLoop"]["holder"].startswith("asyncio.")
     assert not [name for name, row in rows.items() if row["retained_bytes"] != row["live_bytes"]]
     assert profile.row(holder='registered_pools.POOLS["read-only"]', type="str")["live"] == 500
+
+
+@short_form("3.13")
+@pytest.mark.parametrize("version", VERSIONS)
+def test_a_list_that_was_once_spare_is_not_the_interpreter_s(version):
+    profile, _ = look_at(python(version), "-c", """if True:
+        def parts():
+            yield from (bytes(10_000) for _ in range(400))
+            input("ready\\n")
+        len([[] for _ in range(60)])
+        b"".join(parts())""")
+    top = profile["rows"][0]
+    assert top["holder"].startswith("[thread ") and top["live_bytes"] > 3_000_000
 
 
 # conda-forge has no greenlet for the newest version yet.
@@ -89,6 +104,24 @@ def test_a_tree_that_an_iterator_keeps_too_has_one_holder_and_is_not_retained():
     assert top["holder"] in ("__main__:load (local element)", "__main__:load (temporary)")
     assert top["live_bytes"] + CHUNK_HEADER * top["live"] == about(told["bytes"])
     assert top["retained_bytes"] < 0.03 * told["bytes"]
+
+
+def test_arrow_s_buffers_belong_to_their_frames():
+    profile, told = look_at(runtime("pandas") / "bin/python", SCRIPTS / "arrow_shared.py")
+    assert sizes(profile, "__main__.CACHE") == (about(told["frames"]),) * 2
+    live, retained = sizes(profile, "__main__.HEADS", "__main__.TAILS")
+    assert live == about(told["views"]) and retained < 0.03 * live
+
+
+def test_a_library_s_registry_is_not_charged_to_an_object_that_points_into_it():
+    library = fixture("python/registry.c", "-shared", "-fPIC", name="libregistry.so")
+    profile, _ = look_at(python("3.13"), "-c", f"""if True:
+        import ctypes, json
+        register_all = ctypes.CDLL("{library}").register_all
+        register_all.restype = ctypes.c_void_p
+        json.operator = ctypes.c_void_p(register_all(1000, 4000))
+        input("ready\\n")""")
+    assert sizes(profile, "libregistry.so:registry") == (about(4_000_000),) * 2
 
 
 @short_form("-g0")

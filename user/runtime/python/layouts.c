@@ -69,7 +69,8 @@ const struct cpython cpythons[] = {
                  .values = VALUES_BESIDE_DICT, .managed_values = -32,
                  .state_exception = 120, .state_context = 224,
                  .modules_to_codecs = 48, .modules_to_fork = 2592,
-                 .modules_to_exit = 2648, .modules_to_audit = 2664}},
+                 .modules_to_exit = 2648, .modules_to_audit = 2664,
+                 .modules_to_spare_lists = 2984, .modules_to_spare_dicts = 3632}},
 
     {.common = {COMMON_SINCE_3_12, .minor = 12,
                 .runtime_finalizing = 24, .runtime_interpreters = 40, .runtime_main = 48,
@@ -81,7 +82,9 @@ const struct cpython cpythons[] = {
      .objects = {OBJECTS_SINCE_3_12, .interp_modules = 944, .values = VALUES_IN_PLACE_OF_DICT,
                  .state_exception = 104, .state_context = 208,
                  .modules_to_codecs = 304, .modules_to_fork = 2928,
-                 .modules_to_exit = 3000, .modules_to_audit = 266264}},
+                 .modules_to_exit = 3000, .modules_to_audit = 266264,
+                 .modules_to_spare_lists = 269128, .modules_to_spare_dicts = 269792,
+                 .modules_to_monitors = 380840, .monitor_count = 136}},
 
     {.common = {COMMON_SINCE_3_13, .minor = 13, .code_instructions = 200},
      .published = {PUBLISHED_SINCE_3_13, .interp_gc = 80, .gc_collecting = 576,
@@ -89,14 +92,17 @@ const struct cpython cpythons[] = {
      .sites = {.tracing = TRACING_TRACER, .every_free_from = 0x0400},
      .objects = {OBJECTS_SINCE_3_13,
                  .modules_to_codecs = 304, .modules_to_fork = 2976,
-                 .modules_to_exit = 3056, .modules_to_audit = 3152}},
+                 .modules_to_exit = 3056, .modules_to_audit = 3152,
+                 .modules_to_spare_lists = 3552, .modules_to_spare_dicts = 4200,
+                 .modules_to_monitors = 185520, .monitor_count = 136}},
 
     {.common = {COMMON_SINCE_3_14, .minor = 14},
      .published = {PUBLISHED_SINCE_3_14, .gc_collecting = 656},
      .sites = {.tracing = TRACING_TRACER},
      .objects = {OBJECTS_SINCE_3_14,
                  .modules_to_codecs = 312, .modules_to_fork = 3008,
-                 .modules_to_exit = 3104, .modules_to_audit = 3224}},
+                 .modules_to_exit = 3104, .modules_to_audit = 3224,
+                 .modules_to_monitors = 215592, .monitor_count = 152}},
 
     {.common = {COMMON_SINCE_3_14, .minor = 15,
                 .state_base_frame = 80, .state_thread = 176, .type_qualname = 880,
@@ -108,7 +114,8 @@ const struct cpython cpythons[] = {
                  .has_bytes_in_object = true,
                  .state_profiler = 120, .state_exception = 144, .state_context = 232,
                  .modules_to_codecs = 360, .modules_to_fork = 3080,
-                 .modules_to_exit = 3176, .modules_to_audit = 3296}},
+                 .modules_to_exit = 3176, .modules_to_audit = 3296,
+                 .modules_to_monitors = 215960, .monitor_count = 152}},
 };
 /* clang-format on */
 

@@ -37,6 +37,8 @@ struct site_layout {
 struct object_layout {
     uint16_t interp_modules;
     uint32_t modules_to_codecs, modules_to_fork, modules_to_exit, modules_to_audit; /* from there */
+    uint32_t modules_to_monitors, monitor_count;             /* 0 without sys.monitoring */
+    uint32_t modules_to_spare_lists, modules_to_spare_dicts; /* 0 if those are not in arrays */
     uint16_t state_profiler, state_exception, state_context; /* the tracer follows the profiler */
     uint16_t frozen_to_stats; /* from the collector's permanent generation to its statistics */
     uint16_t chunk_previous, chunk_size; /* a chunk has a thread's frames */

@@ -6,19 +6,22 @@
 #include "runtime/python/snapshot/nodes.h"
 
 #define MAX_EXIT_CALLBACKS (1 << 22)
+#define MAX_GENERATORS 1024
 #define CALLBACK_WORDS 3 /* a function, and its two kinds of arguments */
 #define CODEC_WORDS 3    /* search functions, what they found, and error handlers */
 #define FORK_WORDS 3     /* before a fork, and after it on each side */
+#define MOST_SPARES 80ULL
 #define SIGNALS 64
 #define HANDLER_BYTES 16 /* whether the signal has come, and its handler */
 
-static void add_roots(struct python_heap *heap, uint64_t address, int count, const char *holder)
+static void add_roots(struct python_heap *heap, uint64_t address, uint32_t count,
+                      const char *holder)
 {
     /* As the program's own, the holder keeps its name whichever classes it has instances of. */
     uint32_t label = graph_label(heap->graph, holder, STYLE_MODULE, true);
 
-    for (int i = 0; i < count; i++)
-        add_root(heap, heap->registered, word_at(heap, address + 8 * (uint64_t)i), label);
+    for (uint64_t i = 0; i < count; i++)
+        add_root(heap, heap->registered, word_at(heap, address + 8 * i), label);
 }
 
 static void list_exit_callbacks(struct python_heap *heap, uint64_t field)
@@ -45,8 +48,19 @@ static void list_of_thread(struct python_heap *heap, uint64_t state, void *data 
 
     add_roots(heap, state + layout->state_profiler, 1, "sys.setprofile (function)");
     add_roots(heap, state + layout->state_profiler + 8, 1, "sys.settrace (function)");
-    add_roots(heap, word_at(heap, state + layout->state_exception), 1, "sys.exc_info (exception)");
+    /* Each running generator adds a link: an exception, and the link before. */
+    for (uint64_t i = 0, link = word_at(heap, state + layout->state_exception);
+         link && i < MAX_GENERATORS; i++, link = word_at(heap, link + 8))
+        add_roots(heap, link, 1, "sys.exc_info (exception)");
     add_roots(heap, state + layout->state_context, 1, "contextvars (current)");
+}
+
+/* An array of spare objects keeps the addresses of those that have been put to use again. */
+static void cover_reused(struct python_heap *heap, uint64_t array)
+{
+    for (uint64_t at = array; at < array + 8 * MOST_SPARES; at += 8)
+        if (reference_count(heap, word_at(heap, word_at(heap, at))))
+            ranges_add(heap->scan->covered, (struct range){at, at + 8});
 }
 
 void registries_list(struct python_heap *heap, uint64_t interpreter)
@@ -59,7 +73,13 @@ void registries_list(struct python_heap *heap, uint64_t interpreter)
     add_roots(heap, modules + layout->modules_to_fork, FORK_WORDS,
               "os.register_at_fork (callbacks)");
     add_roots(heap, modules + layout->modules_to_audit, 1, "sys.addaudithook (hooks)");
+    add_roots(heap, modules + layout->modules_to_monitors, layout->monitor_count,
+              "sys.monitoring (callbacks)");
     visit_thread_states(heap, interpreter, list_of_thread, NULL);
+    if (layout->modules_to_spare_lists) {
+        cover_reused(heap, modules + layout->modules_to_spare_lists);
+        cover_reused(heap, modules + layout->modules_to_spare_dicts);
+    }
 }
 
 /* ---- Signal handlers, whose table has no symbol ---- */

@@ -3,6 +3,6 @@
 
 #include "runtime/python/snapshot/state.h"
 
-/* These add to heap->registered. */
+/* These add to heap->registered. The first also adds stale words to `covered`, unsorted. */
 void registries_list(struct python_heap *heap, uint64_t interpreter);
 void registries_list_signal_handlers(struct python_heap *heap);
