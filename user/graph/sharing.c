@@ -7,7 +7,6 @@
 #define LEAST_WITNESSES 8 /* larger structures on one path, that such pointers share together */
 #define LEAST_ARRAY 9     /* blocks that one variable points to */
 #define ROOT_BLOCK_DEPTH 2
-#define WAITING_EDGES 32
 #define CONTROL_EDGES 2 /* among which a shared_ptr's control block has its object */
 
 /* ---- Which edges share ---- */
@@ -203,46 +202,17 @@ static bool is_holding(const struct sharing *sharing, uint32_t index)
            path_root_label(sharing->trace->paths, node->path)->style != STYLE_VERDICT;
 }
 
-struct waiting_edge {
-    uint32_t from, to;
-    struct edge_list before;
-};
-
-static void cross_if_apart(struct sharing *sharing, struct waiting_edge *waiting)
+static void cross_from(struct sharing *sharing, uint32_t index)
 {
-    const struct node *from = graph_node(sharing->graph, waiting->from);
-    const struct node *to = graph_node(sharing->graph, waiting->to);
-    struct edge_list *edge = &waiting->before;
+    const struct node *from = graph_node(sharing->graph, index);
+    const char *holder = path_of(sharing, from)->holder;
 
-    if (to->path != from->path && !(to->flags & NODE_FREE) &&
-        path_of(sharing, to)->holder != path_of(sharing, from)->holder &&
-        graph_next_edge(sharing->graph, edge) && edge->to == waiting->to)
-        cross(sharing, from, edge);
-}
+    FOR_EACH_EDGE (edge, sharing->graph, index) {
+        const struct node *to = graph_node(sharing->graph, edge.to);
 
-/* Edges lead anywhere, so each waits while its target is fetched into the cache. */
-static void cross_all(struct sharing *sharing)
-{
-    const struct graph *graph = sharing->graph;
-    struct waiting_edge ring[WAITING_EDGES];
-    uint64_t count = 0;
-
-    for (uint32_t node = 0; node < graph->nodes->len; node++) {
-        if (!is_holding(sharing, node))
-            continue;
-        for (struct edge_list edges = graph_edges(graph, node); edges.next; count++) {
-            struct waiting_edge *waiting = &ring[count % WAITING_EDGES];
-
-            if (count >= WAITING_EDGES)
-                cross_if_apart(sharing, waiting);
-            waiting->before = edges;
-            edges_read(&edges);
-            waiting->from = node;
-            __builtin_prefetch(graph_node(graph, waiting->to = edges.to));
-        }
+        if (to->path != from->path && path_of(sharing, to)->holder != holder)
+            cross(sharing, from, &edge);
     }
-    for (uint64_t i = count - MIN(count, WAITING_EDGES); i < count; i++)
-        cross_if_apart(sharing, &ring[i % WAITING_EDGES]);
 }
 
 /* Returns the nodes that the trace has flagged because a second root points to them. */
@@ -271,7 +241,11 @@ void trace_sharing(struct trace *trace)
         heads, large,        graph_label(trace->graph, HOLDER_INTERPRETER, STYLE_MODULE, false)};
     g_autoptr(GArray) contested = survey_heads(&sharing);
 
-    cross_all(&sharing);
+    for (uint32_t node = 0; node < trace->graph->nodes->len; node++) {
+        graph_prefetch_sweep(trace->graph, node);
+        if (is_holding(&sharing, node))
+            cross_from(&sharing, node);
+    }
     FOR_EACH (const uint32_t, node, contested)
         if (!(graph_node(trace->graph, *node)->flags & NODE_SHARED) &&
             !has_name(&sharing, *node, false))
