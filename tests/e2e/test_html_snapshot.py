@@ -10,6 +10,7 @@ from support.html_page import click_row, column, drawn, regions
 from support.processes import read_line, start, wait_until
 from support.pythons import python
 from support.saved import made_up
+from support.shared_pages import Forked
 from support.snapshots import MIB, is_at_gate, snapshot, without_huge_pages
 
 pytest_plugins = ["support.html_page"]
@@ -97,6 +98,16 @@ def lists():
 
 def cell(page, label, name):
     return column(page, name)[regions(page).index(label)]
+
+
+def test_the_page_of_forked_workers_opens_on_resident_bytes(show):
+    page = show(snapshot(Forked(1).pid, "--children", "--by", "holder").path)
+    assert Select(page.one("#metric")).first_selected_option.get_attribute("value") == \
+        "resident_bytes"
+    assert regions(page)[0] == "forked_pages:model"
+    assert [cell(page, "forked_pages:spare", name) for name in ("resident bytes", "live bytes")] \
+        == ["1.0 MiB", "64.0 MiB"]
+    assert "with the pages that they share counted once" in page.one("#coverage").text
 
 
 def test_a_python_object_counts_once(show, lists):

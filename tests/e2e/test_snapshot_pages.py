@@ -40,6 +40,7 @@ def diff(*arguments):
     return output_of([ALLOCPROF, "diff", *arguments])
 
 
+@short_form("frames-huge", "no-frames-small")
 @pytest.mark.parametrize("pages", [[], ["huge"]], ids=["small", "huge"])
 @pytest.mark.parametrize("rights", RIGHTS)
 def test_untouched_pages_and_the_page_of_zeros_do_not_count(rights, pages):
@@ -52,6 +53,7 @@ def test_untouched_pages_and_the_page_of_zeros_do_not_count(rights, pages):
     assert "copied_bytes" not in profile["totals"]
 
 
+@short_form("frames-huge", "no-frames-small")
 @pytest.mark.parametrize("pages", [[], ["huge"]], ids=["small", "huge"])
 @pytest.mark.parametrize("rights", RIGHTS)
 def test_shared_pages_count_once_and_copies_show_by_holder(rights, pages):
@@ -77,6 +79,7 @@ def test_shared_pages_count_once_and_copies_show_by_holder(rights, pages):
     assert "copied on a write" in report("look.json")
 
 
+@short_form("frames")
 @pytest.mark.parametrize("rights", RIGHTS)
 def test_workers_without_their_parent(rights):
     target = Forked(3)
@@ -89,6 +92,7 @@ def test_workers_without_their_parent(rights):
     assert large(look(rights, workers[:1]), "copied_bytes") == about({"table": TABLE})
 
 
+@short_form("no-frames")
 @pytest.mark.parametrize("rights", RIGHTS)
 def test_two_generations_share_different_pages_at_one_address(rights):
     target = Forked(2)
@@ -98,6 +102,7 @@ def test_two_generations_share_different_pages_at_one_address(rights):
     assert counted(profile) == about(anonymous_pss(target.pids), 0.01)
 
 
+@short_form("no-frames")
 @pytest.mark.parametrize("rights", RIGHTS)
 def test_strangers_share_no_anonymous_page(rights):
     profile = look(rights, [Forked(0).pid, Forked(0).pid])

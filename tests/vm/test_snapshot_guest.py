@@ -4,9 +4,9 @@ import itertools
 import pytest
 
 from support.capabilities import READING, as_user
-from support.forms import short_form
+from support.forms import long_form_only, short_form
 from support.pages import about
-from support.shared_pages import ONCE, TABLE, large
+from support.shared_pages import ONCE, TABLE, counted, large
 from support.snapshots import MIB, kinds
 
 TOP = "/sys/fs/cgroup"
@@ -45,11 +45,16 @@ class Group:
         """The words that go before a command."""
         return f"""sh -c 'echo $$ >{self.path}/{child}/cgroup.procs && exec "$@"' sh"""
 
+    def file(self, second, first):
+        """Takes its names in the two versions."""
+        return f"{self.path}/memory.{first if self.is_first else second}"
+
+    def figure(self, *names):
+        return int(self.guest.sh(f"cat {self.file(*names)}"))
+
     def leave(self, room):
-        usage, limit = (("usage_in_bytes", "limit_in_bytes") if self.is_first else
-                        ("current", "max"))
-        self.guest.sh(f"echo $(($(cat {self.path}/memory.{usage}) + {room})) "
-                      f">{self.path}/memory.{limit}")
+        self.limit = self.figure("current", "usage_in_bytes") + room
+        self.guest.sh(f"echo {self.limit} >{self.file('max', 'limit_in_bytes')}")
 
     def times_at_limit(self):
         return int(self.guest.sh(f"cat {self.path}/memory.failcnt" if self.is_first else
@@ -63,16 +68,17 @@ def test_a_scan_stops_short_of_a_shared_limit(guest):
     command = f"{group.joining('ours')} allocprof snapshot -p {target.pid}"
     group.leave(400 * MIB)
     target.order("crowd 5000000")
-    # The first is refused as it grows, and the second before it begins.
-    for room in (36 * MIB, 10 * MIB):
+    # The first is refused before it begins, and the second as it grows.
+    for room in (10 * MIB, 36 * MIB):
         group.leave(room)
         refusal = guest.sh(command, status=1)
         assert f"control group {group.path.removeprefix(TOP)} " in refusal
         assert len(refusal.splitlines()) == 1 and group.times_at_limit() == 0
+    assert group.figure("peak", "max_usage_in_bytes") > group.limit - 24 * MIB
     target.end()
 
 
-@short_form("6.1")
+@long_form_only
 def test_cache_is_room_and_an_outsider_needs_none(guest):
     group = Group(guest)
     target = Target(guest, 0, group.joining("target"))
@@ -88,7 +94,7 @@ def test_cache_is_room_and_an_outsider_needs_none(guest):
     target.end()
 
 
-@short_form()
+@long_form_only
 def test_a_profile_survives_the_refusal_of_its_scan(guest):
     group = Group(guest)
     target = Target(guest, 0, group.joining("target"))
@@ -104,7 +110,7 @@ def test_a_profile_survives_the_refusal_of_its_scan(guest):
     target.end()
 
 
-@short_form()
+@long_form_only
 @pytest.mark.parametrize("user", ["", as_user(2000, READING)], ids=["frames", "no-frames"])
 @pytest.mark.parametrize("pages", ["", "huge"], ids=["small", "huge"])
 def test_shared_pages_count_once(guest, user, pages):
@@ -120,3 +126,17 @@ def test_shared_pages_count_once(guest, user, pages):
         found["blank"] = found.get("blank", 0) + found.pop("only_read", 0)
     assert found == about(truth)
     assert large(profile, "copied_bytes")["table"] == about(2 * TABLE)
+
+
+@long_form_only
+@pytest.mark.parametrize("user", ["", as_user(2000, READING)], ids=["frames", "no-frames"])
+def test_shared_pages_of_hugetlb_count_once(guest, user):
+    guest.sh("echo 80 >/proc/sys/vm/nr_hugepages")
+    target = Target(guest, 2, "GLIBC_TUNABLES=glibc.malloc.hugetlb=2")
+    path = guest.new_path() + ".json"
+    target.order("table")
+    free = int(guest.sh("sed -n 's/^HugePages_Free://p' /proc/meminfo"))
+    guest.sh(f"{user} /bin/allocprof snapshot -p {target.pid} --children -o {path}")
+    target.end()
+    guest.sh("echo 0 >/proc/sys/vm/nr_hugepages")
+    assert free < 60 and counted(guest.read_profile(path)) == about((80 - free) * 2 * MIB, 0.03)

@@ -99,13 +99,13 @@ static void leave_out(const struct scan *scan, const GArray *pages, struct heap_
     struct overlap on_pages = {.set = pages}, in_heaps = {.set = scan->heap_ranges};
     struct overlap in_pools = {.set = scan->runtime_ranges};
     uint64_t last_end = 0;
-
-    if (!pages || !pages->len)
-        return;
     int64_t of_pools = common_bytes(scan->runtime_ranges, pages);
+    int64_t of_heaps = common_bytes(scan->heap_ranges, pages);
 
+    if (!of_heaps)
+        return;
     pools->whole -= of_pools;
-    native->whole -= common_bytes(scan->heap_ranges, pages) - of_pools;
+    native->whole -= of_heaps - of_pools;
     FOR_EACH_BLOCK (block, scan->graph) {
         struct range range = block.range;
 

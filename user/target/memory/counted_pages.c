@@ -89,14 +89,21 @@ static bool add_by_content(struct counted_pages *counted, struct space *space, u
     }
 }
 
+/*
+ * A transparent huge page may be called exclusive for its first part alone, and one of hugetlb
+ * because the processes share its page table too.
+ */
+static bool may_be_shared(const struct vma *mapping, uint64_t entry)
+{
+    return !(entry & PAGE_IS_EXCLUSIVE) || (mapping->has_huge_pages && mapping->shares_pages) ||
+           (mapping->is_hugetlb && mapping->is_shared);
+}
+
 bool counted_pages_add(struct counted_pages *counted, struct space *space,
                        const struct vma *mapping, uint64_t address, uint64_t entry)
 {
-    /*
-     * A frame that one target frees may go to the next, so only shared ones are noted. But a huge
-     * page may be called exclusive for its first part alone.
-     */
-    if (entry & PAGE_IS_EXCLUSIVE && !(mapping->has_huge_pages && mapping->shares_pages))
+    /* A frame that one target frees may go to the next, so only shared ones are noted. */
+    if (!may_be_shared(mapping, entry))
         return true;
     if (PAGE_FRAME(entry))
         return add_numbered(counted, 0, 0, PAGE_FRAME(entry));
