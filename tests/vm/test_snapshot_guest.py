@@ -31,11 +31,11 @@ class Target:
 
 
 class Group:
-    """Has the limit, and two children. A boot has one version, so the kernel chooses it."""
+    """Has the limit, and two children. Linux 6.1 gets version 1, which Debian's 6.12 lacks."""
 
     def __init__(self, guest):
         self.guest, self.path = guest, f"{TOP}/shared-{next(_numbers)}"
-        self.is_first = guest.sh("uname -r").startswith("6.12.")
+        self.is_first = guest.sh("uname -r").startswith("6.1.")
         mount = (f"mount -t cgroup -o memory none {TOP}" if self.is_first else
                  f"mount -t cgroup2 none {TOP} && echo +memory >{TOP}/cgroup.subtree_control")
         guest.sh(f"[ -e {TOP}/cgroup.procs ] || {{ {mount}; }} && "
@@ -61,7 +61,7 @@ class Group:
                                  f"sed -n 's/^max //p' {self.path}/memory.events"))
 
 
-@short_form("6.1")
+@short_form("6.12")
 def test_a_scan_stops_short_of_a_shared_limit(guest):
     group = Group(guest)
     target = Target(guest, 0, group.joining("target"))

@@ -118,7 +118,24 @@ static void leave_out(const struct scan *scan, const GArray *pages, struct heap_
     }
 }
 
-/* The kernel's figures are the whole. Ours may exceed them by what changed, or was freed lazily. */
+/* A walker takes such pages for free memory. /proc tells only how many each mapping has. */
+static int64_t lazily_freed_in_heaps(const struct division *division)
+{
+    const struct scan *scan = division->scan;
+    int64_t bytes = 0;
+
+    FOR_EACH (const struct vma, mapping, space_mappings(scan->space)) {
+        if (!mapping->lazily_freed)
+            continue;
+        int64_t in_heaps = resident_in(division, mapping->range) -
+                           resident_outside(division, scan->heap_ranges, mapping->range);
+
+        bytes += MIN(mapping->lazily_freed, in_heaps);
+    }
+    return bytes;
+}
+
+/* The kernel's figures are the whole. Ours may exceed them by what changed. */
 static void take_from_anonymous(const struct division *division, enum area part, int64_t bytes)
 {
     division->areas[part] = CLAMP(bytes, 0, division->areas[AREA_ANONYMOUS]);
@@ -143,7 +160,9 @@ static void divide(const struct division *division, struct heap_figures pools,
     }
     take_from_anonymous(division, AREA_STACK, stacks);
     take_from_anonymous(division, AREA_MALLOC, MIN(native.in_use, native.whole));
-    take_from_anonymous(division, AREA_MALLOC_FREE, native.whole - division->areas[AREA_MALLOC]);
+    take_from_anonymous(division, AREA_MALLOC_FREE,
+                        native.whole - division->areas[AREA_MALLOC] -
+                            lazily_freed_in_heaps(division));
 }
 
 void areas_measure(const struct scan *scan, const struct page_sets *pages, struct memory *memory)
