@@ -1,4 +1,4 @@
-"""A snapshot's resident bytes: untouched capacity, and pages that processes share or have copied."""
+"""A snapshot's resident bytes: untouched capacity, and pages that are shared or copied."""
 import csv
 import json
 import os
@@ -107,6 +107,22 @@ def test_two_generations_share_different_pages_at_one_address(rights):
 def test_strangers_share_no_anonymous_page(rights):
     profile = look(rights, [Forked(0).pid, Forked(0).pid])
     assert large(profile) == about({name: 2 * size for name, size in ONCE.items()})
+
+
+def test_pages_of_zeros_after_untouched_ones_are_in_no_area():
+    """jemalloc puts both in one mapping."""
+    target = Forked(0, env={"LD_PRELOAD": "libjemalloc.so.2"})
+    profile = snapshot(target.pid)
+    assert areas(profile)["malloc"] == about(profile["totals"]["resident_bytes"], 0.001)
+
+
+def test_a_heaps_lazily_freed_pages_are_in_one_area():
+    target = Forked(0)
+    target.order("lazy")
+    parts = areas(snapshot(target.pid))
+    assert parts["lazy-free"] == about(4 * MIB, 0.1)
+    assert parts["lazy-free"] + parts["malloc-free"] == about(4 * MIB, 0.03)
+    assert parts["anonymous"] >= 8 * MIB
 
 
 def test_a_buffer_that_fills_shows_in_diff_and_limits():

@@ -47,8 +47,8 @@ def large(profile, counter="resident_bytes"):
 class Forked:
     """forked_pages.c. Its workers end with it."""
 
-    def __init__(self, workers, *arguments):
-        self.process = start_gated([fixture("forked_pages.c"), workers, *arguments])
+    def __init__(self, workers, *arguments, env=None):
+        self.process = start_gated([fixture("forked_pages.c"), workers, *arguments], env=env)
         self.pid = self.process.pid
         self._settle()
 

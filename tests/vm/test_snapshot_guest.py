@@ -74,7 +74,7 @@ def test_a_scan_stops_short_of_a_shared_limit(guest):
         refusal = guest.sh(command, status=1)
         assert f"control group {group.path.removeprefix(TOP)} " in refusal
         assert len(refusal.splitlines()) == 1 and group.times_at_limit() == 0
-    assert group.figure("peak", "max_usage_in_bytes") > group.limit - 24 * MIB
+    assert group.figure("peak", "max_usage_in_bytes") > group.limit - 14 * MIB
     target.end()
 
 

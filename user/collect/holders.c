@@ -167,17 +167,10 @@ static int64_t live_blocks_of(const struct profile *profile, const struct profil
 /* A scan lists the process's blocks all at once, before it can see how much memory is left. */
 static bool has_room_to_list(const struct profile *profile, const struct job *job, GError **error)
 {
-    struct headroom *headroom = headroom_open(job->request.thread);
-    int64_t blocks = 0;
-
     /* A sampled profile lists far fewer blocks than it counts. */
-    if (headroom && !profile_is_sampled(profile))
-        blocks = live_blocks_of(profile, job->image->record);
+    int64_t blocks = profile_is_sampled(profile) ? 0 : live_blocks_of(profile, job->image->record);
 
-    bool has_room = headroom_check(headroom, blocks * BYTES_PER_LISTED_BLOCK, error);
-
-    headroom_free(headroom);
-    return has_room;
+    return headroom_check_for(job->request.thread, blocks * BYTES_PER_LISTED_BLOCK, error);
 }
 
 static void run_job(const struct holders *holders, struct job *job)

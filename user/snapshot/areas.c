@@ -8,7 +8,10 @@
 #include "snapshot/stacks.h"
 #include "target/memory/overlap.h"
 
-#define HEADER_BYTES 8 /* at most, between two blocks that are neighbours */
+/* Resident bytes of the runtime's pools, or of the native heaps. */
+struct heap_figures {
+    int64_t in_use, whole;
+};
 
 struct division {
     const struct scan *scan;
@@ -78,11 +81,6 @@ static void add_mapping(const struct division *division, const struct vma *mappi
         division->areas[scan->collected->area] += held - outside;
 }
 
-/* Of the runtime's pools, or of the native heaps. */
-struct heap_figures {
-    int64_t in_use, whole;
-};
-
 static int64_t common_bytes(const GArray *set, const GArray *other)
 {
     struct overlap overlap = {.set = other};
@@ -93,32 +91,36 @@ static int64_t common_bytes(const GArray *set, const GArray *other)
     return bytes;
 }
 
-static void leave_out(const struct scan *scan, const GArray *pages, struct heap_figures *pools,
+static struct range with_header(const struct graph *graph, const struct graph_block *block)
+{
+    /* The block's `series` is that of the next one. */
+    guint series = block->series - (block->index == 0);
+
+    return (struct range){block->range.start -
+                              g_array_index(graph->series, struct series, series).gap,
+                          block->range.end};
+}
+
+static void add_heaps(const struct scan *scan, const GArray *pages, struct heap_figures *pools,
                       struct heap_figures *native)
 {
     struct overlap on_pages = {.set = pages}, in_heaps = {.set = scan->heap_ranges};
     struct overlap in_pools = {.set = scan->runtime_ranges};
-    uint64_t last_end = 0;
     int64_t of_pools = common_bytes(scan->runtime_ranges, pages);
     int64_t of_heaps = common_bytes(scan->heap_ranges, pages);
 
     if (!of_heaps)
         return;
-    pools->whole -= of_pools;
-    native->whole -= of_heaps - of_pools;
-    FOR_EACH_BLOCK (block, scan->graph) {
-        struct range range = block.range;
-
-        range.start = range.start - last_end <= HEADER_BYTES ? last_end : range.start;
-        last_end = range.end;
+    pools->whole += of_pools;
+    native->whole += of_heaps - of_pools;
+    FOR_EACH_BLOCK (block, scan->graph)
         if (!(graph_node(scan->graph, block.node)->flags & NODE_FREE) &&
-            overlap_with(&in_heaps, range))
-            (overlap_with(&in_pools, range) ? pools : native)->in_use -=
-                overlap_with(&on_pages, range);
-    }
+            overlap_with(&in_heaps, block.range))
+            (overlap_with(&in_pools, block.range) ? pools : native)->in_use +=
+                overlap_with(&on_pages, with_header(scan->graph, &block));
 }
 
-/* A walker takes such pages for free memory. /proc tells only how many each mapping has. */
+/* Such pages look like free memory of the heaps. /proc tells only how many each mapping has. */
 static int64_t lazily_freed_in_heaps(const struct division *division)
 {
     const struct scan *scan = division->scan;
@@ -167,13 +169,10 @@ static void divide(const struct division *division, struct heap_figures pools,
 
 void areas_measure(const struct scan *scan, const struct page_sets *pages, struct memory *memory)
 {
-    struct heap_figures pools = {scan->runtime.resident_in_use,
-                                 scan->runtime.resident_in_use + scan->runtime.resident_free};
-    struct heap_figures native = {scan->native.resident_in_use,
-                                  scan->native.resident_in_use + scan->native.resident_free};
+    struct heap_figures pools = {0}, native = {0};
 
-    leave_out(scan, pages->zeros, &pools, &native);
-    divide(&(struct division){scan, pages, NULL, memory->areas}, pools, native);
-    leave_out(scan, pages->repeated, &pools, &native);
+    add_heaps(scan, pages->counted, &pools, &native);
     divide(&(struct division){scan, pages, pages->repeated, memory->counted}, pools, native);
+    add_heaps(scan, pages->repeated, &pools, &native);
+    divide(&(struct division){scan, pages, NULL, memory->areas}, pools, native);
 }

@@ -11,6 +11,8 @@
 #include "target/memory/overlap.h"
 #include "target/procfs.h"
 
+#define LISTER_BYTES (12 << 20) /* the kernel's types, while the lister of threads is loaded */
+
 struct snapshot {
     const struct snapshot_request *request;
     struct profile *profile;
@@ -146,9 +148,18 @@ static bool add_targets(const struct snapshot *snapshot, GError **error)
     return true;
 }
 
+/* A scan's own first check comes too late for what we load ahead of it. */
+static bool has_room_to_begin(const GArray *pids, GError **error)
+{
+    FOR_EACH (const pid_t, pid, pids)
+        if (!headroom_check_for(*pid, LISTER_BYTES, error))
+            return false;
+    return true;
+}
+
 struct profile *snapshot_take(const struct snapshot_request *request, GError **error)
 {
-    if (!check_pids(request->pids, error))
+    if (!check_pids(request->pids, error) || !has_room_to_begin(request->pids, error))
         return NULL;
     gint64 start = g_get_monotonic_time();
     g_autoptr(GHashTable) done = g_hash_table_new(NULL, NULL);

@@ -234,7 +234,7 @@ static char *refusal_by(const struct headroom *headroom, const struct group_limi
     g_autofree char *left = format_bytes(MAX(room, 0)), *whole = format_bytes(limit->bytes);
     g_autofree char *needed = format_bytes(wanted);
 
-    return g_strdup_printf("allocprof shares the control group %s with its target, and the scan "
+    return g_strdup_printf("the scan shares the control group %s with its target, and "
                            "needs at least %s more, where %s of the limit of %s is left; run "
                            "allocprof outside that group, or raise the limit",
                            limit->group, needed, left, whole);
@@ -250,4 +250,13 @@ bool headroom_check(struct headroom *headroom, int64_t bytes, GError **error)
     if (headroom->refusal)
         g_set_error_literal(error, HEADROOM_ERROR, STATUS_FAILURE, headroom->refusal);
     return !headroom->refusal;
+}
+
+bool headroom_check_for(pid_t target, int64_t bytes, GError **error)
+{
+    struct headroom *headroom = headroom_open(target);
+    bool has_room = headroom_check(headroom, bytes, error);
+
+    headroom_free(headroom);
+    return has_room;
 }

@@ -23,3 +23,5 @@ void headroom_free(struct headroom *headroom);
  * refusal, all calls fail. `error` may be NULL.
  */
 bool headroom_check(struct headroom *headroom, int64_t bytes, GError **error);
+/* Likewise, just once. */
+bool headroom_check_for(pid_t target, int64_t bytes, GError **error);

@@ -101,11 +101,12 @@ static void add_page(struct reading *reading, uint64_t address, uint64_t entry, 
         if ((entry & (PAGE_IS_SWAPPED | PAGE_IS_MARKER)) == PAGE_IS_SWAPPED &&
             !reading->mapping->swapped)
             ranges_add(reading->sets.counted, page);
-    } else if (is_zero_page(reading, address, entry)) {
-        ranges_add(reading->sets.zeros, page);
-    } else if (counted &&
-               (!counted_pages_add(counted, reading->space, reading->mapping, address, entry) ||
-                is_counted_in_parent(reading, entry, parents))) {
+        return;
+    }
+    if (is_zero_page(reading, address, entry))
+        return;
+    if (counted && (!counted_pages_add(counted, reading->space, reading->mapping, address, entry) ||
+                    is_counted_in_parent(reading, entry, parents))) {
         ranges_add(reading->sets.repeated, page);
     } else {
         ranges_add(reading->sets.counted, page);
@@ -151,7 +152,7 @@ struct page_sets page_sets_read(struct space *space, struct page_sharing sharing
     struct reading reading = {
         space,
         sharing,
-        {ARRAY_OF(struct range), ARRAY_OF(struct range), ARRAY_OF(struct range), NULL},
+        {ARRAY_OF(struct range), ARRAY_OF(struct range), NULL},
         .pagemap = proc_open(space_thread(space), "pagemap", O_RDONLY),
         .parents_pagemap = sharing.parent
                                ? proc_open(proc_live_thread(sharing.parent, 0), "pagemap", O_RDONLY)
@@ -172,7 +173,6 @@ struct page_sets page_sets_read(struct space *space, struct page_sharing sharing
 
 void page_sets_release(struct page_sets *sets)
 {
-    g_array_unref(sets->zeros);
     g_array_unref(sets->repeated);
     g_array_unref(sets->counted);
     g_clear_pointer(&sets->copied, g_array_unref);

@@ -3,9 +3,8 @@
 
 #include "target/memory/counted_pages.h"
 
-/* Each is a sorted set of ranges. */
+/* Each is a sorted set of ranges. The kernel's page of zeros takes no memory, and is in none. */
 struct page_sets {
-    GArray *zeros;    /* they stand for the kernel's page of zeros, and take no memory */
     GArray *repeated; /* resident, and counted for an earlier target */
     GArray *counted;  /* the other resident ones */
     GArray *copied;   /* of those, where the parent has another page; NULL if there is no parent */
