@@ -259,16 +259,30 @@ static void take_offers(struct trace *trace)
     g_array_set_size(trace->offers, 0);
 }
 
-static void spread_through_peers(struct trace *trace, uint32_t start, enum reach reach,
-                                 GArray *unfinished)
+static void spread_from_each(struct trace *trace, const uint32_t *nodes, guint count,
+                             enum reach reach, GArray *unfinished)
 {
-    uint32_t batch[BATCH];
+    for (guint i = 0; i < count; i++)
+        if (!spread_from(trace, nodes[i], reach))
+            g_array_append_val(unfinished, nodes[i]);
+}
 
-    batch[0] = start;
-    for (guint count = 1; count; count = take_peers(trace, batch))
-        for (guint i = 0; i < count; i++)
-            if (!spread_from(trace, batch[i], reach))
-                g_array_append_val(unfinished, batch[i]);
+/* Each node's peers have their turn before the next node, unless that would give the same path. */
+static void spread_from_batch(struct trace *trace, const uint32_t *nodes, guint count,
+                              enum reach reach, GArray *unfinished)
+{
+    uint32_t peers[BATCH];
+
+    fetch(trace, nodes, count);
+    for (guint first = 0, end = 0; first < count; first = end) {
+        uint32_t path = graph_node(trace->graph, nodes[first])->path;
+
+        while (end < count && graph_node(trace->graph, nodes[end])->path == path)
+            end++;
+        spread_from_each(trace, nodes + first, end - first, reach, unfinished);
+        while (trace->peers->len)
+            spread_from_each(trace, peers, take_peers(trace, peers), reach, unfinished);
+    }
 }
 
 void trace_spread(struct trace *trace, enum reach reach)
@@ -279,12 +293,13 @@ void trace_spread(struct trace *trace, enum reach reach)
     if (reach == REACH_ALL)
         trace_spread(trace, REACH_STARTS);
     for (guint done = 0; done < trace->queue->len;) {
-        guint end = MIN(done + BATCH, trace->queue->len);
+        guint count = MIN(BATCH, trace->queue->len - done);
+        uint32_t batch[BATCH];
 
-        fetch(trace, &g_array_index(trace->queue, uint32_t, done), end - done);
-        for (; done < end; done++)
-            spread_through_peers(trace, g_array_index(trace->queue, uint32_t, done), reach,
-                                 unfinished);
+        /* A copy, as the queue may move. */
+        memcpy(batch, &g_array_index(trace->queue, uint32_t, done), count * sizeof(*batch));
+        spread_from_batch(trace, batch, count, reach, unfinished);
+        done += count;
         if (done >= LEAST_TO_DROP && done >= trace->queue->len / 8) {
             g_array_remove_range(trace->queue, 0, done);
             done = 0;
