@@ -28,24 +28,24 @@ void graph_free(struct graph *graph)
     g_free(graph);
 }
 
-uint32_t graph_add(struct graph *graph, struct series blocks, uint16_t kind, uint16_t flags)
+uint32_t graph_add_series(struct graph *graph, struct series *blocks, uint16_t kind, uint16_t flags)
 {
     struct column *groups = graph->edges.groups;
 
-    blocks.first = graph->nodes->len;
-    graph->is_full |= blocks.count > MAX_NODES - blocks.first;
-    if (!blocks.count || blocks.count > MAX_NODES - blocks.first)
+    blocks->first = graph->nodes->len;
+    graph->is_full |= blocks->count > MAX_NODES - blocks->first;
+    if (!blocks->count || blocks->count > MAX_NODES - blocks->first)
         return NO_NODE;
     /* A pointer to an empty block holds it. */
-    blocks.gap += !blocks.size;
+    blocks->gap += !blocks->size;
 
-    struct node *nodes = column_append(graph->nodes, blocks.count);
+    struct node *nodes = column_append(graph->nodes, blocks->count);
 
-    for (uint32_t i = 0; i < blocks.count; i++)
+    for (uint32_t i = 0; i < blocks->count; i++)
         nodes[i] = (struct node){.kind = kind, .flags = flags};
     column_append(groups, (graph->nodes->len + EDGE_GROUP - 1) / EDGE_GROUP - groups->len);
-    series_add(graph->places, &blocks);
-    return blocks.first;
+    series_add(graph->places, blocks);
+    return blocks->first;
 }
 
 void graph_sort(struct graph *graph)

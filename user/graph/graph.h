@@ -133,7 +133,16 @@ static inline bool classes_are_alike(uint64_t class, uint64_t other)
 }
 
 /* Returns the first of the new nodes, or NO_NODE if there is no room. Nodes may move. */
-uint32_t graph_add(struct graph *graph, struct series blocks, uint16_t kind, uint16_t flags);
+uint32_t graph_add_series(struct graph *graph, struct series *blocks, uint16_t kind,
+                          uint16_t flags);
+
+/* Likewise. Inline, as a copy of a struct that was just written stalls the processor. */
+static inline uint32_t graph_add(struct graph *graph, struct series blocks, uint16_t kind,
+                                 uint16_t flags)
+{
+    return graph_add_series(graph, &blocks, kind, flags);
+}
+
 /* The functions below, and loops over blocks, see only the blocks that were added before this. */
 void graph_sort(struct graph *graph);
 /* The node that holds `address`, or NO_NODE. */
@@ -214,24 +223,29 @@ static inline uint32_t *graph_wide_offset(const struct graph *graph, uint32_t no
                           *graph_group(graph, node) / 2 * EDGE_GROUP + node % EDGE_GROUP);
 }
 
-static inline struct edge_list graph_edges(const struct graph *graph, uint32_t node)
+static inline struct edge_cursor graph_first_edge(const struct graph *graph, uint32_t node)
 {
     uint32_t group = *graph_group(graph, node), own = graph_node(graph, node)->edges;
 
     if (!own)
-        return (struct edge_list){0};
+        return (struct edge_cursor){0};
     uint32_t offset = group & GROUP_IS_WIDE ? *graph_wide_offset(graph, node) : group + own - 1;
 
-    return (struct edge_list){
-        .at = {(const uint8_t *)graph->edges.bytes->data + offset, .origin = node}};
+    return (struct edge_cursor){(const uint8_t *)graph->edges.bytes->data + offset, .origin = node};
+}
+
+static inline struct edge_list graph_edges(const struct graph *graph, uint32_t node)
+{
+    return (struct edge_list){.at = graph_first_edge(graph, node)};
 }
 
 /* For a loop over all nodes and their edges: to be called with each node. */
 static inline void graph_prefetch_sweep(const struct graph *graph, uint32_t node)
 {
     if (node + EDGES_AHEAD < graph->nodes->len && graph_node(graph, node + EDGES_AHEAD)->edges)
-        graph_prefetch_targets(graph, graph_edges(graph, node + EDGES_AHEAD).at, EDGES_FROM_NODE);
+        graph_prefetch_targets(graph, graph_first_edge(graph, node + EDGES_AHEAD), EDGES_FROM_NODE);
 }
 
-#define FOR_EACH_EDGE(edge, graph, node) \
-    for (struct edge_list edge = graph_edges(graph, node); graph_next_edge(graph, &edge);)
+#define FOR_EACH_EDGE(edge, graph, node)                                \
+    for (struct edge_list edge = {.at = graph_first_edge(graph, node)}; \
+         graph_next_edge(graph, &edge);)

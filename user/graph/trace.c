@@ -166,7 +166,7 @@ static void fetch(const struct trace *trace, const uint32_t *nodes, guint count)
     for (guint i = 0; i < count; i++)
         fetch_node(trace, nodes[i]);
     for (guint i = 0; i < count; i++) {
-        lists[i] = graph_edges(trace->graph, nodes[i]).at;
+        lists[i] = graph_first_edge(trace->graph, nodes[i]);
         prefetch(lists[i].next);
     }
     for (guint i = 0; i < count; i++)

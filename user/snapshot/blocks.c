@@ -14,21 +14,26 @@ static bool has_listed(const struct scan *scan, struct range range)
     return listed && listed->start >= range.start;
 }
 
-static void add_native(struct scan *scan, struct series blocks)
+static uint16_t flags_of_walked(const struct scan *scan)
 {
-    graph_add(scan->graph, blocks, KIND_NATIVE, scan->request->has_older_blocks ? NODE_OLDER : 0);
+    return scan->request->has_older_blocks ? NODE_OLDER : 0;
 }
 
-static void add_walked(void *scan, struct range block, uint16_t gap)
+static void add_walked(void *data, struct range block, uint16_t gap)
 {
+    struct scan *scan = data;
+
     /* The profile knows the size that was asked for. */
     if (!has_listed(scan, block))
-        add_native(scan, (struct series){block.start, block.end - block.start, 1, .gap = gap});
+        graph_add(scan->graph, (struct series){block.start, block.end - block.start, 1, .gap = gap},
+                  KIND_NATIVE, flags_of_walked(scan));
 }
 
 /* Free places get no nodes, as a heap may have little else. */
-static void add_slab(void *scan, const struct slab *slab)
+static void add_slab(void *data, const struct slab *slab)
 {
+    struct scan *scan = data;
+
     if (has_listed(scan, (struct range){slab->start, slab_block(slab, slab->count).start})) {
         slab_visit_blocks(slab, add_walked, scan);
         return;
@@ -37,8 +42,10 @@ static void add_slab(void *scan, const struct slab *slab)
         while (end < slab->count && !slab_is_free(slab, end))
             end++;
         if (first < end)
-            add_native(scan, (struct series){slab_block(slab, first).start, slab->size,
-                                             .count = end - first});
+            graph_add(
+                scan->graph,
+                (struct series){slab_block(slab, first).start, slab->size, .count = end - first},
+                KIND_NATIVE, flags_of_walked(scan));
     }
 }
 

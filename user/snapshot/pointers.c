@@ -187,8 +187,7 @@ static const uint64_t *words_of(struct linking *linking, struct range block, uin
 
 static void note_class(struct scan *scan, struct node *node, uint64_t first_word)
 {
-    if (first_word >= PAGE_BYTES && first_word % 8 == 0 && first_word >> ADDRESS_BITS == 0 &&
-        node->kind == KIND_NATIVE && file_at(scan->files, first_word))
+    if (first_word >= PAGE_BYTES && first_word >> ADDRESS_BITS == 0 && node->kind == KIND_NATIVE)
         node->kind = rtti_kind_of(scan->rtti, first_word);
 }
 
