@@ -133,7 +133,7 @@ static void edges_come_back_as_added_in_any_order(void **state G_GNUC_UNUSED)
         truth[node] = add_edges(graph, chance, node);
     }
     for (uint32_t node = 0; node < BLOCKS; node++) {
-        struct edge_cursor list = graph_edges(graph, node).at;
+        struct edge_cursor list = graph_first_edge(graph, node);
         uint32_t label;
 
         FOR_EACH (const struct edge, edge, truth[node]) {

@@ -8,7 +8,6 @@ struct walked_heap {
 };
 
 struct heaps {
-    struct space *space;
     GArray *walked;      /* struct walked_heap */
     GPtrArray *unwalked; /* struct allocator, in the order of the files that have them */
 };
@@ -62,12 +61,11 @@ static void walk_heap(const struct walked_heap *heap, struct heap_sink *sink)
 struct heaps *heaps_walk(const GArray *files, struct heap_sink *sink)
 {
     struct heaps *heaps =
-        NEW(struct heaps, sink->space, ARRAY_OF(struct walked_heap), recognise(sink->space, files));
+        NEW(struct heaps, ARRAY_OF(struct walked_heap), recognise(sink->space, files));
 
     FOR_EACH_ALLOCATOR (allocator) {
         const struct heap_walker *walker = allocator->walker;
-        struct walked_heap heap = {walker, walker && walker->find ? walker->find(sink->space, files)
-                                                                  : NULL};
+        struct walked_heap heap = {walker, walker ? walker->find(sink->space, files) : NULL};
 
         if (!heap.state)
             continue;
@@ -100,13 +98,6 @@ const char *heaps_unwalked(const struct heaps *heaps)
     const struct allocator *first = heaps->unwalked->len ? heaps->unwalked->pdata[0] : NULL;
 
     return first ? first->name : NULL;
-}
-
-void heaps_cover_records(const struct heaps *heaps, GArray *covered)
-{
-    FOR_EACH_POINTER (const struct allocator, allocator, heaps->unwalked)
-        if (allocator->walker && allocator->walker->cover_records)
-            allocator->walker->cover_records(heaps->space, covered);
 }
 
 struct range heaps_block_at(const struct heaps *heaps, uint64_t address)

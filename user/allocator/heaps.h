@@ -15,7 +15,5 @@ bool heaps_any_walked(const struct heaps *heaps);
 /* The name of an allocator in use that has no walker, or of which a copy failed its checks; or
  * NULL. */
 const char *heaps_unwalked(const struct heaps *heaps);
-/* Adds to `covered`, a set of ranges, the records that such allocators keep of their blocks. */
-void heaps_cover_records(const struct heaps *heaps, GArray *covered);
 /* The block in use that seems to start at `address` right now; empty if there is none. */
 struct range heaps_block_at(const struct heaps *heaps, uint64_t address);

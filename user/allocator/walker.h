@@ -51,7 +51,6 @@ struct heap_sink {
     struct heap_usage usage;
 };
 
-/* An allocator with no `find` may still have `cover_records`. */
 struct heap_walker {
     /*
      * Returns the walker's own state for all copies of the allocator in the process, or NULL unless
@@ -66,9 +65,6 @@ struct heap_walker {
     void (*release)(void *heap);
     /* Optional. Whether the process uses a further copy, whose layout failed the checks. */
     bool (*has_unknown_copy)(void *heap);
-
-    /* Where a heap was not walked: adds to `covered` the records that point to its blocks. */
-    void (*cover_records)(struct space *space, GArray *covered);
 };
 
 /* Counts the range as the allocator's, and as free but for the blocks that are added in it. */

@@ -117,7 +117,6 @@ void blocks_cover(struct scan *scan)
 
     FOR_EACH (const struct series, series, scan->graph->series)
         cover_series(scan, series, more);
-    heaps_cover_records(scan->heaps, more);
     FOR_EACH (struct loaded_file, file, scan->files)
         if (file_is_sampler(scan->space, file))
             ranges_add(more, file->data);

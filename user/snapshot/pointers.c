@@ -82,15 +82,20 @@ static bool ends_vector(struct scan *scan, uint64_t start, uint64_t middle, uint
            block.end == end;
 }
 
-/* `words` has the two words before the pointer, the pointer itself, and the next. */
-static void visit_word(const struct reading_words *reading, uint64_t address, const uint64_t *words)
+/*
+ * `words` has the two words before the pointer, the pointer itself, and the next. Returns whether
+ * the pointer completes a vector.
+ */
+static bool visit_word(const struct reading_words *reading, uint64_t address, const uint64_t *words)
 {
     struct scan *scan = reading->scan;
 
+    if (ends_vector(scan, words[0], words[1], words[2]))
+        return true;
     /* A full vector has its end twice. */
-    if (!ends_vector(scan, words[0], words[1], words[2]) &&
-        !(words[3] == words[2] && ends_vector(scan, words[1], words[2], words[2])))
+    if (words[3] != words[2] || !ends_vector(scan, words[1], words[2], words[2]))
         visit_untagged(reading, words[2], address);
+    return false;
 }
 
 static void visit_words(void *data, uint64_t address, const uint64_t *words, size_t count)
@@ -99,10 +104,16 @@ static void visit_words(void *data, uint64_t address, const uint64_t *words, siz
     const struct scan *scan = reading->scan;
     uint64_t older = reading->before[0], last = reading->before[1];
 
-    for (size_t i = 0; i < count; older = last, last = words[i++])
-        if (words[i] >= PAGE_BYTES && (graph_may_find(scan->graph, words[i]) || scan->has_swift))
+    for (size_t i = 0; i < count; i++) {
+        bool completes_vector =
+            words[i] >= PAGE_BYTES && (graph_may_find(scan->graph, words[i]) || scan->has_swift) &&
             visit_word(reading, address + 8 * i,
                        (uint64_t[]){older, last, words[i], i + 1 < count ? words[i + 1] : 0});
+
+        /* The words of one vector do not begin another. */
+        older = completes_vector ? 0 : last;
+        last = completes_vector ? 0 : words[i];
+    }
     reading->before[0] = older;
     reading->before[1] = last;
 }
