@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from support.build import FIXTURES, SANITIZED, fixture
-from support.forms import short_form, sized
+from support.forms import long_form_only, short_form, sized
 from support.processes import output_of, wait_until
 from support.profiling import start_gated
 from support.snapshots import is_at_gate, snapshot, summed
@@ -107,10 +107,19 @@ def test_c_structures():
 
 
 def test_a_stale_pointer_names_nothing():
-    profile = snapshot_of(fixture("stale_pointers.cc", "-std=c++17"))
-    assert holders(profile, "Real") == {"stale_pointers:g_outer.owner.reals": 5 * 300 + 1}
+    profile = snapshot_of(fixture("stale_pointers.cc", "-std=c++17", "-O0"))
+    assert holders(profile, "Real") == {
+        "stale_pointers:g_outer.owner.reals": 5 * 300 + 1,
+        "stale_pointers:wait_with (local borrowed.reals)": 300}
     assert holders(profile, "Small") == {"stale_pointers:g_sized": 300}
     assert not [row for row in profile["rows"] if re.match("Alike|Large|Twin", row["type"])]
+
+
+@long_form_only
+def test_a_list_that_grows_at_its_head():
+    target = start_gated([cxx_program("gcc"), "busy"])
+    kept = holders(snapshot(target.pid, "--by", "holder,type"), "Leaf")
+    assert kept["typed_heap:g_shop.list"] >= COUNT and kept["typed_heap:g_shop.forward"] >= COUNT
 
 
 @pytest.mark.parametrize("seed", range(sized(3, 100)))

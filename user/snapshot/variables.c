@@ -20,7 +20,7 @@ GArray *variables_new(void)
     return variables;
 }
 
-void variables_claim_typed(struct scan *scan, const GArray *variables, enum root_rank rank)
+static void walk_rank(struct scan *scan, const GArray *variables, enum root_rank rank)
 {
     bool has_any = false;
 
@@ -34,6 +34,25 @@ void variables_claim_typed(struct scan *scan, const GArray *variables, enum root
     }
     if (has_any)
         typed_walk_run(scan->walk);
+}
+
+/*
+ * One stale word could take a whole structure, so the typed pointers of all ranks go first. But in
+ * a profile, a global may keep a function's structure through older blocks, which have no types.
+ */
+static enum root_rank turn_of(const struct scan *scan, enum root_rank rank)
+{
+    return rank < (scan->request->has_older_blocks ? RANK_MAIN_THREAD : RANK_LIBC) ? RANK_OWNER
+                                                                                   : rank;
+}
+
+void variables_claim_typed(struct scan *scan, const GArray *variables, enum root_rank turn)
+{
+    for (enum root_rank rank = turn; rank < RANK_COUNT; rank++)
+        if (turn_of(scan, rank) == turn)
+            walk_rank(scan, variables, rank);
+    if (scan->walk)
+        typed_walk_finish(scan->walk);
 }
 
 void variables_offer(struct scan *scan, const GArray *variables, enum root_rank rank)

@@ -30,7 +30,7 @@ struct variable {
 /* An array of struct variable, which frees each one's name, value and words. */
 GArray *variables_new(void);
 /* Claims from those of this rank: first by their types, and then from any word. */
-void variables_claim_typed(struct scan *scan, const GArray *variables, enum root_rank rank);
+void variables_claim_typed(struct scan *scan, const GArray *variables, enum root_rank turn);
 void variables_offer(struct scan *scan, const GArray *variables, enum root_rank rank);
 
 /* The debug data of a file whose variables mean something to the program's authors; or NULL. */

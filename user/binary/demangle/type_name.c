@@ -23,6 +23,7 @@ static struct rewrite spellings[] = {
 static struct rewrite aliases[] = {
     {"\\bstd::basic_(string|string_view|[io]?f?stream|[io]?stringstream)<char>", "std::\\1", NULL},
     {"\\bstd::basic_string<wchar_t>", "std::wstring", NULL},
+    {"\\bstd::(queue|stack)<(.+), std::deque<\\2>>", "std::\\1<\\2>", NULL},
     {0}};
 
 static struct rewrite rust_paths[] = {

@@ -84,14 +84,23 @@ uint32_t batch_path(struct typed_walk *walk, struct batch *batch)
     return batch->path;
 }
 
-void batch_claim(struct typed_walk *walk, struct batch *batch, uint32_t node)
+void batch_claim(struct typed_walk *walk, struct batch *batch, uint32_t index)
 {
-    if (batch->key.kind) {
-        graph_node(walk->graph, node)->kind = batch->key.kind;
-        set_bit(walk->typed, node);
+    struct node *node = graph_node(walk->graph, index);
+
+    if (!batch->key.kind) {
+        if (!walk->only_names)
+            trace_claim(&walk->scan->trace, index, batch_path(walk, batch));
+        return;
     }
-    if (!walk->only_names)
-        trace_claim(&walk->scan->trace, node, batch_path(walk, batch));
+    node->kind = batch->key.kind;
+    set_bit(walk->typed, index);
+    if (walk->only_names)
+        return;
+    /* The trace's queue gets only those that still lead somewhere; see typed_walk_finish(). */
+    node->path = batch_path(walk, batch);
+    node->flags |= NODE_CLAIMED;
+    walk->has_leftovers = true;
 }
 
 static int compare_batches(const void *one, const void *other, void *unused G_GNUC_UNUSED)
@@ -219,12 +228,14 @@ static void run_batch(struct typed_walk *walk, struct batch *batch)
     batch->is_queued = false;
 }
 
-void batches_run(struct typed_walk *walk)
+void batches_run(struct typed_walk *walk, uint64_t limit)
 {
     while (!g_sequence_is_empty(walk->queue)) {
         GSequenceIter *first = g_sequence_get_begin_iter(walk->queue);
         struct batch *batch = g_sequence_get(first);
 
+        if (batch->cost >= limit)
+            return;
         g_sequence_remove(first);
         walk->cost = batch->cost;
         walk->rank = batch->rank;

@@ -25,9 +25,11 @@ static void offer(const struct container *container, struct item item)
     struct typed_walk *walk = container->visit->walk;
     const struct batch_key *key = &container->batch->key;
 
+    if (item.node == NO_NODE && (!key->layout->slots->len || !item.count))
+        return;
     /* No one else can own it, and there is nothing in it to wait for. */
-    if (container->slot->hold == HOLD_OWNS && !key->is_doubtful &&
-        (!key->layout->slots->len || !item.count || !has_edges(walk, item.node)))
+    if (item.node != NO_NODE && container->slot->hold == HOLD_OWNS && !key->is_doubtful &&
+        (!item.count || !needs_visit(walk, key->layout, item.node)))
         batch_claim(walk, container->batch, item.node);
     else
         batch_offer(walk, container->batch, item, slot_cost(container->visit, container->slot));
@@ -44,7 +46,7 @@ static bool has_room(const struct container *container, uint64_t header, uint64_
         used > (bytes - header) / size)
         return false;
     /* A string's capacity counts without its terminator, or with a flag. */
-    return !container->batch->key.is_doubtful || !capacity ||
+    return !container->batch->key.is_doubtful || !capacity || container->item.node == NO_NODE ||
            (capacity <= bytes / size + 1 && bytes <= most_for(header + (capacity + 1) * size));
 }
 
@@ -99,6 +101,11 @@ static bool follow_table(const struct container *table)
 {
     struct item item = table->item;
     uint64_t buckets = field(table, 0) + 1;
+
+    if (item.node == NO_NODE && buckets <= UINT32_MAX / MAX(table->size, 1)) {
+        item.into = buckets * table->size;
+        item.block.start -= item.into;
+    }
 
     if (!buckets || buckets & (buckets - 1) || buckets > table->item.block.end - item.address ||
         (table->size && buckets > item.into / table->size) ||
@@ -172,7 +179,8 @@ static bool follow_node(const struct container *node)
     uint64_t bytes = node->item.block.end - node->item.block.start;
 
     if (node->item.into || bytes < node->size ||
-        (node->batch->key.is_doubtful && bytes > most_for(node->size + WORD)))
+        (node->batch->key.is_doubtful && node->item.node != NO_NODE &&
+         bytes > most_for(node->size + WORD)))
         return false;
     offer(node, node->item);
     return true;
@@ -246,11 +254,26 @@ static bool follow_form(struct container *container)
     }
 }
 
+/* A list or a table that grew meanwhile still leads to the blocks that we know. */
+static bool may_be_newer(struct container *container)
+{
+    const struct slot *slot = container->slot;
+    const struct batch_key *from = &container->visit->batch->key;
+    bool is_node = slot->form == SLOT_NODE;
+
+    /* A list's last node leads back to the list, which must not pass for a node. */
+    if (slot->hold != HOLD_OWNS || slot->is_doubtful ||
+        (is_node && !slot->is_inner && from->arrival == AS_NEWER))
+        return false;
+    return as_newer(container->visit->walk, &container->item, is_node);
+}
+
 void follow_container(struct visit *visit, const struct slot *slot, uint64_t pointer)
 {
     struct container container = {.visit = visit, .slot = slot};
 
-    if (!find_part(&container, pointer) || !(container.batch = child_batch(visit, slot)))
+    if ((!find_part(&container, pointer) && !may_be_newer(&container)) ||
+        !(container.batch = child_batch(visit, slot)))
         return;
     struct batch *batch = container.batch;
 

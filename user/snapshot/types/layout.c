@@ -72,7 +72,8 @@ static void add_slots(struct layouts *layouts, struct layout *layout)
     }
     layouts->budget -= allowed - flattening.budget;
     FOR_EACH (const struct slot, slot, layout->slots)
-        layout->has_links |= slot->form == SLOT_POINTER && slot->target == layout;
+        layout->has_links |=
+            (slot->form == SLOT_POINTER || slot->is_inner) && slot->target == layout;
 }
 
 struct layout *layout_ready(struct layouts *layouts, struct layout *layout)

@@ -1,13 +1,7 @@
 /* A pointer's type is only a claim. The block must bear it out, or it gets a holder but no type. */
 #include "snapshot/types/state.h"
 
-#include "binary/debug/types_index.h"
-#include "binary/demangle/type_name.h"
-#include "snapshot/variables.h"
-
 #define MAX_CONTROL_BYTES 64 /* before the object of make_shared */
-#define MAX_ON_STACKS 65536
-#define SLOTS_CHECKED 32
 #define ELEMENTS_CHECKED 2
 #define WORD sizeof(uint64_t)
 
@@ -17,68 +11,18 @@ struct arriving {
     struct item item;
 };
 
-static struct layout *find_class(struct typed_walk *walk, uint64_t vtable, bool is_trait)
+static bool is_plausible_at(const struct arriving *arriving, uint64_t offset)
 {
-    void *key = GSIZE_TO_POINTER(vtable), *layout;
+    struct visit visit = visit_of(arriving->walk, arriving->batch, &arriving->item);
 
-    if (g_hash_table_lookup_extended(walk->classes, key, NULL, &layout))
-        return layout;
-    struct loaded_file *file = file_at(walk->scan->files, vtable);
-    struct debug_data *data = file ? debug_data_of(walk->scan, file) : NULL;
-    g_autofree char *name =
-        data && !is_trait ? short_type_name(rtti_class_of(walk->scan->rtti, vtable)->name) : NULL;
-    struct type type = name   ? type_store_find(data, name)
-                       : data ? type_of_vtable(data, vtable - file->bias)
-                              : (struct type){0};
-
-    layout = layout_ready(walk->layouts, layout_of(walk->layouts, type, 0));
-    if (file)
-        g_hash_table_insert(walk->classes, key, layout);
-    return layout;
-}
-
-struct layout *layout_of_class(struct typed_walk *walk, uint64_t vtable)
-{
-    return rtti_class_of(walk->scan->rtti, vtable) ? find_class(walk, vtable, false) : NULL;
-}
-
-struct layout *layout_of_trait(struct typed_walk *walk, uint64_t vtable)
-{
-    return find_class(walk, vtable, true);
-}
-
-static struct visit visit_of(const struct arriving *arriving)
-{
-    return (struct visit){arriving->walk, arriving->batch, arriving->item.address,
-                          .start = arriving->item.block.start, .end = arriving->item.block.end};
-}
-
-/* Whether the value at `offset` has addresses where its type has pointers. */
-static bool is_plausible(const struct arriving *arriving, uint64_t offset)
-{
-    const struct layout *layout = arriving->batch->key.layout;
-    struct visit visit = visit_of(arriving);
-
-    for (guint i = 0; i < MIN(layout->slots->len, SLOTS_CHECKED); i++) {
-        const struct slot *slot = &layout_slots(layout)[i];
-
-        if (slot->form < SLOT_POINTER || slot->is_conditional || slot->is_doubtful || !slot->target)
-            continue;
-        uint64_t word = visit_word(&visit, offset + slot->offset);
-
-        if (word >= PAGE_BYTES && word != UINT64_MAX &&
-            !space_mapping_at(arriving->walk->scan->space, word - 1) &&
-            !space_mapping_at(arriving->walk->scan->space, word))
-            return false;
-    }
-    return true;
+    return is_plausible(&visit, offset);
 }
 
 /* Whether it is the first of a list or a tree, which is a container like any other. */
 static bool leads_to_peer(const struct arriving *arriving)
 {
     const struct layout *layout = arriving->batch->key.layout;
-    struct visit visit = visit_of(arriving);
+    struct visit visit = visit_of(arriving->walk, arriving->batch, &arriving->item);
     struct item peer;
 
     FOR_EACH (const struct slot, slot, layout->slots)
@@ -89,42 +33,19 @@ static bool leads_to_peer(const struct arriving *arriving)
     return false;
 }
 
-static void visit_table(struct visit *visit, struct item item)
-{
-    uint64_t size = visit->batch->key.layout->size, control = 0;
-
-    for (uint64_t i = 0; i < item.count && --visit->walk->budget > 0; i++, control >>= 8) {
-        visit->address = item.address;
-        control = i % WORD ? control : visit_word(visit, i);
-        visit->address -= (i + 1) * size;
-        if (!(control & 0x80))
-            visit_elements(visit, 1);
-    }
-}
-
 static void take(struct arriving *arriving)
 {
     struct batch_key key = arriving->batch->key;
     struct item item = arriving->item;
-    bool has_more = key.layout && has_edges(arriving->walk, item.node);
+    bool has_more = needs_visit(arriving->walk, key.layout, item.node);
 
     if (has_more && key.layout->has_links && !key.is_step && leads_to_peer(arriving)) {
         key.is_step = true;
         arriving->batch = batch_for(arriving->walk, key) ?: arriving->batch;
     }
     batch_claim(arriving->walk, arriving->batch, item.node);
-    if (!has_more)
-        return;
-    struct visit visit = visit_of(arriving);
-
-    if (key.arrival == AS_TABLE) {
-        visit_table(&visit, item);
-        return;
-    }
-    visit_elements(&visit, item.wrap ? item.wrap : item.count);
-    visit.address = arriving->item.block.start;
-    if (item.wrap)
-        visit_elements(&visit, item.count - item.wrap);
+    if (has_more)
+        visit_item(arriving->walk, arriving->batch, &item);
 }
 
 static bool take_as(struct arriving *arriving, struct batch_key key)
@@ -212,10 +133,10 @@ static bool take_oversized(struct arriving *arriving)
              count = (arriving->item.block.end - arriving->item.block.start) / size;
     bool is_array = count > 1;
 
-    if (!is_plausible(arriving, 0))
+    if (!is_plausible_at(arriving, 0))
         return false;
     for (uint64_t i = 1; i < MIN(count, ELEMENTS_CHECKED); i++)
-        is_array &= is_plausible(arriving, i * size);
+        is_array &= is_plausible_at(arriving, i * size);
     if (!is_array && key.is_doubtful)
         return false;
     key.is_step = is_array;
@@ -248,7 +169,7 @@ static bool take_by_type(struct arriving *arriving)
         batch_offer(arriving->walk, batch_for(arriving->walk, key), item, COST_ARRAY);
         return true;
     }
-    if (!is_filled || (key.is_doubtful && !is_plausible(arriving, 0)))
+    if (!is_filled || (key.is_doubtful && !is_plausible_at(arriving, 0)))
         return false;
     take(arriving);
     return true;
@@ -274,38 +195,17 @@ static bool take_object(struct arriving *arriving)
     return take_by_type(arriving);
 }
 
-/* The frame that has the object may lack debug data, or a place for its variable. */
-static void visit_on_stack(struct arriving *arriving)
-{
-    struct typed_walk *walk = arriving->walk;
-    struct batch_key key = arriving->batch->key;
-    uint64_t address = arriving->item.address;
-
-    arriving->item.block = (struct range){address, address + key.layout->size};
-    if (!key.layout->slots->len || g_hash_table_size(walk->on_stack) >= MAX_ON_STACKS ||
-        !g_hash_table_add(walk->on_stack, GSIZE_TO_POINTER(address ^ key.layout->size << 48)) ||
-        !is_plausible(arriving, 0))
-        return;
-    key.arrival = AS_VARIABLE;
-    key.is_doubtful = true;
-    if ((arriving->batch = batch_for(walk, key))) {
-        struct visit visit = visit_of(arriving);
-
-        visit_elements(&visit, 1);
-    }
-}
-
 void settle(struct typed_walk *walk, struct batch *batch, struct item item)
 {
     struct arriving arriving = {.walk = walk, .batch = batch, .item = item};
 
     if (item.node == NO_NODE) {
-        visit_on_stack(&arriving);
+        outside_visit(walk, batch, item);
         return;
     }
     if (!is_open(walk, item.node))
         return;
-    if (batch->key.arrival == AS_PART || batch->key.arrival == AS_TABLE)
+    if (batch->key.arrival == AS_PART)
         take(&arriving);
     else if (take_object(&arriving))
         return;

@@ -8,8 +8,8 @@
 /* What is known of a batch's blocks, and so which checks are still to be made. */
 enum arrival {
     AS_VARIABLE, /* no block at all */
+    AS_NEWER,    /* than the graph, so it is read but not claimed */
     AS_PART,     /* of a container, which has checked it */
-    AS_TABLE,    /* likewise, with hashbrown's control bytes */
     AS_OBJECT,
     AS_SHARED, /* likewise, but it may follow a control block */
     AS_EXACT,  /* likewise, but it must fill its block */
@@ -27,14 +27,14 @@ enum {
     COST_BORROWS = 24,
     COST_CURSOR = 48, /* a local variable that points into a list or a tree */
     COST_ARRAY = 64,
-    COST_SCALARS = 256, /* a char pointer may point to anything */
-    COST_UNKNOWN = 512
+    COST_SCALARS = 256,    /* a char pointer may point to anything */
+    COST_UNKNOWN = 1 << 30 /* it waits for the typed pointers of all roots */
 };
 
 struct item {
     uint64_t address; /* of the first element */
     struct range block;
-    uint32_t node; /* NO_NODE on a stack */
+    uint32_t node; /* NO_NODE on a stack, or in a block that is newer than the graph */
     uint32_t count;
     uint32_t wrap; /* after so many elements, they go on at the block's start; or 0 */
     uint32_t into; /* its block */
@@ -45,7 +45,8 @@ struct batch_key {
     struct layout *layout; /* NULL if it is not known */
     uint32_t from;         /* path */
     uint16_t kind;
-    uint16_t arrival : 14;
+    uint16_t arrival : 13;
+    uint16_t is_table : 1; /* its items are the control bytes of hashbrown's tables */
     uint16_t is_doubtful : 1;
     uint16_t is_step : 1; /* of its own in the path, as a container is */
 };
@@ -73,10 +74,11 @@ struct typed_walk {
     GArray *roots;
     GHashTable *batches;
     GSequence *queue;
-    GHashTable *classes;  /* layouts or NULL, by the address of a vtable */
-    GHashTable *on_stack; /* the objects there that were visited */
-    uint64_t *typed;      /* a bit for each node */
-    bool only_names;      /* every block has its holder already */
+    GHashTable *classes; /* layouts or NULL, by the address of a vtable */
+    GHashTable *outside; /* the values that were visited, and are in no node */
+    uint64_t *typed;     /* a bit for each node */
+    bool has_leftovers;  /* it has claimed blocks since the last typed_walk_finish() */
+    bool only_names;     /* every block has its holder already */
 
     int64_t budget; /* of slots to read, which bounds what damaged debug data can ask for */
     uint64_t cost, turns;
@@ -136,6 +138,14 @@ static inline bool has_edges(const struct typed_walk *walk, uint32_t node)
     return graph_node(walk->graph, node)->edges;
 }
 
+/* A node may have been linked after its edges were noted. */
+static inline bool needs_visit(const struct typed_walk *walk, const struct layout *layout,
+                               uint32_t node)
+{
+    return layout && layout->slots->len &&
+           (has_edges(walk, node) || (layout->has_links && walk->scan->has_run));
+}
+
 /* batches.c */
 void batches_init(struct typed_walk *walk);
 /* NULL if there are too many. */
@@ -149,11 +159,29 @@ void batch_claim(struct typed_walk *walk, struct batch *batch, uint32_t node);
 void batch_offer(struct typed_walk *walk, struct batch *batch, struct item item, unsigned cost);
 /* Offers the block without a type, after all that have one. */
 void batch_demote(struct typed_walk *walk, const struct batch *batch, struct item item);
-void batches_run(struct typed_walk *walk);
+/* Those that cost less than `limit`. */
+void batches_run(struct typed_walk *walk, uint64_t limit);
 
 /* settle.c: checks that the block is what the batch expects, claims it, and visits it. */
 void settle(struct typed_walk *walk, struct batch *batch, struct item item);
-/* NULL if debug data does not describe the class. */
+static inline struct visit visit_of(struct typed_walk *walk, struct batch *batch,
+                                    const struct item *item)
+{
+    return (struct visit){walk, batch, item->address, .start = item->block.start,
+                          .end = item->block.end};
+}
+/* Whether the value at `offset` has addresses where its type has pointers. */
+bool is_plausible(const struct visit *visit, uint64_t offset);
+/* Visits the elements that the item has in use. */
+void visit_item(struct typed_walk *walk, struct batch *batch, const struct item *item);
+
+/* outside.c */
+/* Makes the item one without a node, if its address may be in a block that was made meanwhile. */
+bool as_newer(struct typed_walk *walk, struct item *item, bool must_be_in_heap);
+bool as_on_stack(struct typed_walk *walk, struct item *item);
+void outside_visit(struct typed_walk *walk, const struct batch *batch, struct item item);
+
+/* classes.c: each is NULL if debug data does not describe the type. */
 struct layout *layout_of_class(struct typed_walk *walk, uint64_t vtable);
 struct layout *layout_of_trait(struct typed_walk *walk, uint64_t vtable);
 

@@ -1,7 +1,7 @@
 /* Reads the slots of a value, and offers the blocks that they lead to. */
 #include "snapshot/types/state.h"
 
-#include "snapshot/stacks.h"
+#define SLOTS_CHECKED 32
 
 uint64_t visit_word(const struct visit *visit, uint64_t offset)
 {
@@ -35,7 +35,7 @@ static bool doubts(const struct visit *visit, const struct slot *slot)
 {
     const struct batch_key *key = &visit->batch->key;
 
-    return slot->is_doubtful || key->arrival == AS_ARRAY ||
+    return slot->is_doubtful || key->arrival == AS_ARRAY || key->arrival == AS_NEWER ||
            (key->arrival == AS_VARIABLE && key->is_doubtful);
 }
 
@@ -71,7 +71,7 @@ unsigned slot_cost(const struct visit *visit, const struct slot *slot)
 static enum arrival arrival_by(const struct slot *slot)
 {
     if (slot->form != SLOT_POINTER)
-        return slot->form == SLOT_TABLE ? AS_TABLE : AS_PART;
+        return AS_PART;
     return slot->is_contested ? AS_EXACT : slot->hold == HOLD_SHARES ? AS_SHARED : AS_OBJECT;
 }
 
@@ -84,6 +84,7 @@ static struct batch_key child_key(struct visit *visit, const struct slot *slot)
 
     key.is_doubtful = doubts(visit, slot);
     key.arrival = target ? arrival_by(slot) : AS_UNKNOWN;
+    key.is_table = target && slot->form == SLOT_TABLE;
     key.layout = target;
     if (slot->is_inner || is_link(visit, slot))
         return key;
@@ -105,17 +106,6 @@ struct batch *child_batch(struct visit *visit, const struct slot *slot)
     return recent->batch;
 }
 
-static bool is_on_live_stack(const struct scan *scan, uint64_t address)
-{
-    const struct thread_stack *stack = stack_at(scan->stacks, address);
-
-    if (stack)
-        FOR_EACH (const struct thread_state, thread, scan->threads)
-            if (thread->stack_pointer >= stack->range.start && thread->stack_pointer <= address)
-                return true;
-    return false;
-}
-
 static void follow_pointer(struct visit *visit, const struct slot *slot, uint64_t pointer)
 {
     struct typed_walk *walk = visit->walk;
@@ -124,8 +114,8 @@ static void follow_pointer(struct visit *visit, const struct slot *slot, uint64_
     struct item item;
     bool is_found = find_item(walk, pointer, &item);
 
-    if (!is_found && (item.node != NO_NODE || walk->only_names || !slot->target ||
-                      !is_on_live_stack(walk->scan, pointer)))
+    if (!is_found && !(slot->target && (as_on_stack(walk, &item) ||
+                                        (!slot->is_doubtful && as_newer(walk, &item, true)))))
         return;
     struct batch *child = child_batch(visit, slot);
     const struct layout *target = child ? child->key.layout : NULL;
@@ -203,4 +193,50 @@ void visit_elements(struct visit *visit, uint64_t count)
         visit_slots(visit, slots, end);
     else
         repeat(visit, slots, end, 0, count, layout->size);
+}
+
+static void visit_table(struct visit *visit, const struct item *item)
+{
+    uint64_t size = visit->batch->key.layout->size, control = 0;
+
+    for (uint64_t i = 0; i < item->count && --visit->walk->budget > 0; i++, control >>= 8) {
+        visit->address = item->address;
+        control = i % sizeof(control) ? control : visit_word(visit, i);
+        visit->address -= (i + 1) * size;
+        if (!(control & 0x80))
+            visit_elements(visit, 1);
+    }
+}
+
+void visit_item(struct typed_walk *walk, struct batch *batch, const struct item *item)
+{
+    struct visit visit = visit_of(walk, batch, item);
+
+    if (batch->key.is_table) {
+        visit_table(&visit, item);
+        return;
+    }
+    visit_elements(&visit, item->wrap ? item->wrap : item->count);
+    visit.address = item->block.start;
+    if (item->wrap)
+        visit_elements(&visit, item->count - item->wrap);
+}
+
+bool is_plausible(const struct visit *visit, uint64_t offset)
+{
+    const struct layout *layout = visit->batch->key.layout;
+    const struct space *space = visit->walk->scan->space;
+
+    for (guint i = 0; i < MIN(layout->slots->len, SLOTS_CHECKED); i++) {
+        const struct slot *slot = &layout_slots(layout)[i];
+
+        if (slot->form < SLOT_POINTER || slot->is_conditional || slot->is_doubtful || !slot->target)
+            continue;
+        uint64_t word = visit_word(visit, offset + slot->offset);
+
+        if (word >= PAGE_BYTES && word != UINT64_MAX && !space_mapping_at(space, word - 1) &&
+            !space_mapping_at(space, word))
+            return false;
+    }
+    return true;
 }

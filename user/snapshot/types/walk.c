@@ -21,7 +21,7 @@ struct typed_walk *typed_walk_new(struct scan *scan)
 {
     struct typed_walk *walk = NEW(struct typed_walk, scan, scan->graph, layouts_new(),
                                   ARRAY_OF(struct root), .classes = g_hash_table_new(NULL, NULL),
-                                  .on_stack = g_hash_table_new(NULL, NULL), .budget = LEAST_SLOTS);
+                                  .outside = g_hash_table_new(NULL, NULL), .budget = LEAST_SLOTS);
 
     g_array_set_clear_func(walk->roots, clear_root);
     batches_init(walk);
@@ -39,7 +39,7 @@ void typed_walk_free(struct typed_walk *walk)
     g_hash_table_unref(walk->batches);
     g_sequence_free(walk->queue);
     g_hash_table_unref(walk->classes);
-    g_hash_table_unref(walk->on_stack);
+    g_hash_table_unref(walk->outside);
     g_free(walk->typed);
     g_free(walk);
 }
@@ -104,7 +104,24 @@ void typed_walk_run(struct typed_walk *walk)
         visit_root(walk, root);
     }
     g_array_set_size(walk->roots, 0);
-    batches_run(walk);
+    batches_run(walk, COST_UNKNOWN);
+}
+
+static bool leads_on(const struct typed_walk *walk, uint32_t node)
+{
+    FOR_EACH_EDGE (edge, walk->graph, node)
+        if (is_unclaimed(graph_node(walk->graph, edge.to)))
+            return true;
+    return false;
+}
+
+void typed_walk_finish(struct typed_walk *walk)
+{
+    batches_run(walk, UINT64_MAX);
+    for (uint32_t node = 0; walk->has_leftovers && node < node_count(walk); node++)
+        if (has_bit(walk->typed, node) && leads_on(walk, node))
+            g_array_append_val(walk->scan->trace.queue, node);
+    walk->has_leftovers = false;
 }
 
 /* Most programs have no debug data, so each class is tried once. */
@@ -141,5 +158,5 @@ void typed_walk_name_rest(struct typed_walk *walk)
     g_hash_table_remove_all(walk->batches);
     memset(walk->recent, 0, sizeof(walk->recent));
     offer_described(walk, batch_for(walk, (struct batch_key){.arrival = AS_UNKNOWN}));
-    batches_run(walk);
+    batches_run(walk, UINT64_MAX);
 }

@@ -30,8 +30,12 @@ uint64_t typed_size(struct debug_data *data, Dwarf_Die type);
 
 /* Copies what it needs. Among roots that tie in all else, the first wins. */
 void typed_walk_add_root(struct typed_walk *walk, const struct typed_root *root);
-/* Claims what the roots lead to, the nearest first. The next trace_spread() goes on from there. */
+/* Claims what the typed pointers of the roots added since the last run lead to, the nearest first.
+ */
 void typed_walk_run(struct typed_walk *walk);
+/* Then claims by the pointers whose types tell nothing. The next trace_spread() goes on from there.
+ */
+void typed_walk_finish(struct typed_walk *walk);
 /*
  * Once every block is claimed: gives types, but no holders, to the blocks that have a class by
  * their vtable and no type yet, and to those that they lead to.
