@@ -28,10 +28,10 @@ def library(release):
     return runtime(f"mimalloc-{release}") / "lib/libmimalloc.so"
 
 
-def start_shapes(shape, *releases):
+def start_shapes(shape, *releases, **options):
     """Returns the process, and {part: [blocks, usable bytes]}."""
     target = start_gated([fixture("mimalloc_shapes.c"), shape, *map(library, releases)],
-                         env=NO_TIMED_PURGE, preexec_fn=without_huge_pages)
+                         env={**NO_TIMED_PURGE, **options}, preexec_fn=without_huge_pages)
     ledger = json.loads(read_line(target.stdout))
     wait_until(lambda: shape == "spinning" or is_at_gate(target.pid))
     return target, ledger
@@ -76,6 +76,22 @@ def test_a_page_with_a_broken_free_list_is_left_out(release):
     profile = snapshot(target.pid, "--by", "holder")
     assert kinds(profile) == {"damaged-heap"} and profile["totals"]["leaked"] == 0
     assert 0 < held_by(profile, "chain")[0] < ledger["chain"][0]
+
+
+@pytest.mark.parametrize("arena", ["0", "256MiB"])
+def test_a_segment_whose_header_is_overwritten_is_missed(arena):
+    target, ledger = start_shapes("overwritten-segment", "2.0", MIMALLOC_RESERVE_OS_MEMORY=arena)
+    profile = snapshot(target.pid, "--by", "holder")
+    assert kinds(profile) == {"damaged-heap"} and profile["totals"]["leaked"] == 0
+    assert 0 < held_by(profile, "large")[0] < ledger["large"][0]
+
+
+def test_what_a_huge_segment_leaves_of_an_arena_is_free():
+    target, ledger = start_shapes("reused", "2.0", MIMALLOC_RESERVE_OS_MEMORY="256MiB",
+                                  MIMALLOC_ALLOW_DECOMMIT="0")
+    profile = snapshot(target.pid, "--by", "holder")
+    assert held_by(profile, "large") == ledger["large"] and not kinds(profile)
+    assert areas(profile)["malloc-free"] > 12 * MIB and areas(profile)["anonymous"] < MIB
 
 
 @pytest.mark.parametrize("release", ["2.0", "3"])
@@ -153,8 +169,9 @@ def test_the_buffers_of_pyarrow(state):
     Path("job.py").write_text(ARROW_JOB)
     target = start_gated([runtime("pandas") / "bin/python", "job.py", state])
     fitting, odd = (int(read_line(target.stdout)) for _ in range(2))
-    profile = snapshot(target.pid, "--by", "holder")
-    held = summed(profile["rows"], "holder", "live_bytes")
-    assert held["__main__.FITTING"] == pytest.approx(fitting, rel=0.01)
-    assert odd <= held["__main__.ODD"] <= 1.25 * odd
-    assert not kinds(profile) and profile["totals"]["leaked_bytes"] < 16384
+    for _ in range(10 if state == "busy" else 1):
+        profile = snapshot(target.pid, "--by", "holder")
+        held = summed(profile["rows"], "holder", "live_bytes")
+        assert held["__main__.FITTING"] == pytest.approx(fitting, rel=0.01)
+        assert odd <= held["__main__.ODD"] <= 1.25 * odd
+        assert not kinds(profile) and profile["totals"]["leaked"] == 0

@@ -1,6 +1,6 @@
 #include "allocator/mimalloc/arenas.h"
 
-#include "allocator/mimalloc/segments.h"
+#include "allocator/mimalloc/segment.h"
 
 #define MAX_ARENAS 1024
 #define RECORD_WORDS 32
@@ -10,7 +10,7 @@
 struct search {
     struct space *space;
     struct page_listing *listing;
-    GArray *taken;
+    const GArray *segments; /* a set of ranges */
 };
 
 /* ---- Version 2 ---- */
@@ -42,7 +42,9 @@ static void try_segment_arena(struct search *search, uint64_t record, const uint
         bool is_taken = space_word(search->space, bitmap + i / 64 * 8) >> i % 64 & 1;
         uint64_t part = start + i * LEAST_SEGMENT_BYTES;
 
-        ranges_add(is_taken ? search->taken : search->listing->owned,
+        /* A huge segment's last part is the allocator's also beyond the segment's end. */
+        ranges_add(is_taken && !ranges_contain(search->segments, part) ? search->listing->unfound
+                                                                       : search->listing->owned,
                    (struct range){part, part + LEAST_SEGMENT_BYTES});
     }
 }
@@ -85,8 +87,10 @@ static void try_arena(void *data, uint64_t variable, uint64_t record)
     try_slice_arena(search, variable, record, words, (struct slice_arena_layout){32, 5}); /* 3.2 */
 }
 
-void arenas_list(struct space *space, const struct copy *copy, struct page_listing *listing,
-                 GArray *taken)
+void arenas_list(struct space *space, const struct copy *copy, struct page_listing *listing)
 {
-    copy_visit_pointers(space, copy, try_arena, &(struct search){space, listing, taken});
+    g_autoptr(GArray) segments = g_array_copy(listing->owned);
+
+    ranges_sort(segments);
+    copy_visit_pointers(space, copy, try_arena, &(struct search){space, listing, segments});
 }

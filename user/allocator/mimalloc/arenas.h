@@ -4,9 +4,5 @@
 #include "allocator/mimalloc/copies.h"
 #include "allocator/mimalloc/page.h"
 
-/*
- * Adds the arenas of the copy's file to the listing. Adds to `taken`, a set of ranges, the parts
- * that version 2 says are segments.
- */
-void arenas_list(struct space *space, const struct copy *copy, struct page_listing *listing,
-                 GArray *taken);
+/* Adds the arenas of the copy's file to a listing that has all segments already. */
+void arenas_list(struct space *space, const struct copy *copy, struct page_listing *listing);

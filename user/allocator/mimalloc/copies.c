@@ -1,5 +1,6 @@
 #include "allocator/mimalloc/copies.h"
 
+#define MAX_COPIES 64
 #define LAST_CLASS 72
 #define QUEUES 75
 #define LEAST_QUEUE_WORDS 3 /* first page, last page and block size */
@@ -29,7 +30,8 @@ static void try_queues(struct search *search, uint64_t last_size_at, size_t stri
             return;
         copy.has_pages |= words[i * stride] != 0;
     }
-    g_array_append_val(search->copies, copy);
+    if (search->copies->len < MAX_COPIES)
+        g_array_append_val(search->copies, copy);
 }
 
 static void search_words(void *search, uint64_t address, const uint64_t *words, size_t count)

@@ -37,19 +37,24 @@ static bool is_first_of_file(const GArray *copies, const struct copy *copy)
 
 static void judge_file(struct heap *heap, const struct copy *first)
 {
-    int known = 0, unknown = 0, with_pages = 0;
+    enum {
+        KNOWN,
+        UNKNOWN
+    };
+    int copies[2] = {0}, with_pages = 0;
 
     FOR_EACH (const struct copy, copy, heap->copies)
         with_pages += copy->file == first->file && copy->has_pages;
     FOR_EACH (const struct page_map, map, heap->maps)
         if (map->copy->file == first->file)
-            *(map->layout || !map->has_pages ? &known : &unknown) += 1;
+            copies[map->layout || !map->has_pages ? KNOWN : UNKNOWN]++;
     FOR_EACH (const struct segments, segments, heap->segments)
         if (segments->copy->file == first->file)
-            *(segments->layout ? &known : &unknown) += 1;
-    if (unknown || with_pages > known)
+            copies[segments->layout ? KNOWN : UNKNOWN]++;
+    /* A copy with pages that led to neither a map nor segments is of another version. */
+    if (copies[UNKNOWN] || with_pages > copies[KNOWN])
         heap->has_unknown_copy = true;
-    else if (known || allocator_is_used_in(&mimalloc_allocator, heap->space, first->file))
+    else if (copies[KNOWN] || allocator_is_used_in(&mimalloc_allocator, heap->space, first->file))
         g_ptr_array_add(heap->walked, (void *)first);
 }
 
@@ -139,31 +144,21 @@ static void add_page(struct walk *walk, const struct page *page)
         ranges_add(walk->listing.kept, page->slices);
 }
 
-static void add_missing(void *data, struct range range)
+static void list_pages(const struct heap *heap, struct page_listing *listing)
 {
-    struct walk *walk = data;
-
-    walk->listing.missing += space_resident_in(walk->sink->space, range);
-}
-
-static void list_pages(const struct heap *heap, struct walk *walk)
-{
-    struct page_listing *listing = &walk->listing;
-    g_autoptr(GArray) taken = ARRAY_OF(struct range);
-
-    FOR_EACH_POINTER (const struct copy, copy, heap->walked)
-        arenas_list(heap->space, copy, listing, taken);
     FOR_EACH (const struct page_map, map, heap->maps)
         if (map->layout)
             page_map_list_pages(heap->space, map, listing);
     FOR_EACH (const struct segments, segments, heap->segments)
         if (segments->layout)
             segments_list_pages(heap->space, segments, listing);
+    FOR_EACH_POINTER (const struct copy, copy, heap->walked)
+        arenas_list(heap->space, copy, listing);
     g_array_append_vals(listing->owned, listing->kept->data, listing->kept->len);
     ranges_sort(listing->owned);
-    ranges_sort(taken);
-    FOR_EACH (const struct range, range, taken)
-        ranges_visit_gaps(listing->owned, *range, add_missing, walk);
+    ranges_sort(listing->unfound);
+    FOR_EACH (const struct range, range, listing->unfound)
+        listing->missing += space_resident_in(heap->space, *range);
 }
 
 static void add_trimmable(void *data, struct range range)
@@ -194,12 +189,13 @@ static void walk_heap(void *data, struct heap_sink *sink)
 {
     const struct heap *heap = data;
     g_autoptr(GArray) pages = ARRAY_OF(struct page), owned = ARRAY_OF(struct range),
-                      kept = ARRAY_OF(struct range), unknown = ARRAY_OF(struct range);
+                      kept = ARRAY_OF(struct range), unknown = ARRAY_OF(struct range),
+                      unfound = ARRAY_OF(struct range);
     g_autoptr(GHashTable) delayed =
         g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_array_unref);
-    struct walk walk = {sink, {pages, owned, kept, unknown, 0}, delayed};
+    struct walk walk = {sink, {pages, owned, kept, unknown, unfound, 0}, delayed};
 
-    list_pages(heap, &walk);
+    list_pages(heap, &walk.listing);
     FOR_EACH (const struct page, page, pages)
         add_page(&walk, page);
     ranges_sort(kept);

@@ -32,6 +32,7 @@ struct page_listing {
     GArray *owned;   /* a set of ranges: pages, free slices and records */
     GArray *kept;    /* the part of `owned` that mi_collect() cannot give back */
     GArray *unknown; /* the part of `owned` that may have blocks which are in no page */
+    GArray *unfound; /* a set of ranges that are said to be segments, but have no sound header */
     int64_t missing;
 };
 

@@ -1,143 +1,6 @@
 #include "allocator/mimalloc/segments.h"
 
 #define TRIES 8
-#define MAX_HEADER_BYTES 368
-#define SLICE_COUNT 0 /* in a slice's record: of the slices from this one on */
-#define SLICE_BACK 4  /* and the bytes back to the record of the first */
-
-struct segment_layout {
-    uint64_t alignment;
-    /* Offsets in mi_segment_t. The count of header slices and the kind follow `slice_count`. */
-    uint16_t used, cookie, slice_count, entries, records;
-    const struct page_layout *page;
-    /* From a page's first slice to its first block; NULL if the page's record has the address. */
-    uint64_t (*start_offset)(uint64_t block_size);
-};
-
-#define PAGE_START 48
-
-static uint64_t offset_2_0_5(uint64_t block_size)
-{
-    return block_size <= 1024 ? 128 : 0;
-}
-
-static uint64_t offset_2_0_9(uint64_t block_size)
-{
-    return 3 * offset_2_0_5(block_size);
-}
-
-static uint64_t offset_2_1_0(uint64_t block_size)
-{
-    return block_size <= 64 ? 3 * block_size : block_size <= 512 ? block_size : 0;
-}
-
-/* Each is named after the first release that has it. */
-static const struct page_layout page_2_0_5 = {80, 10, 12, 24, 16, 32, 40, 28, 4, 48, 2840};
-static const struct page_layout page_2_1_4 = {96, 10, 12, 32, 16, 24, 56, 40, 8, 64, 8};
-
-static const struct segment_layout layouts[] = {
-    {64 << 20, 312, 320, 328, 360, 368, &page_2_0_5, offset_2_0_5},
-    {32 << 20, 208, 216, 224, 248, 264, &page_2_0_5, offset_2_0_9},
-    {32 << 20, 208, 216, 224, 248, 264, &page_2_0_5, offset_2_1_0},
-    {32 << 20, 208, 216, 224, 248, 264, &page_2_1_4, NULL},
-    {32 << 20, 216, 224, 248, 272, 288, &page_2_1_4, NULL}, /* 2.1.8 */
-};
-
-struct segment {
-    const struct segment_layout *layout;
-    struct range range;
-    uint64_t cookie, used, header_slices, entries;
-    bool is_huge;
-};
-
-static bool read_segment(struct space *space, const struct segment_layout *layout, uint64_t start,
-                         struct segment *segment)
-{
-    uint8_t bytes[MAX_HEADER_BYTES];
-
-    space_read(space, start, bytes, layout->records);
-
-    uint64_t slices = field_at(bytes, layout->slice_count, 8);
-    uint64_t kind = field_at(bytes, layout->slice_count + 16, 4);
-    uint64_t usual = layout->alignment / SLICE_BYTES;
-
-    *segment = (struct segment){layout,
-                                {start, start + slices * SLICE_BYTES},
-                                start ^ field_at(bytes, layout->cookie, 8),
-                                field_at(bytes, layout->used, 8),
-                                field_at(bytes, layout->slice_count + 8, 8),
-                                field_at(bytes, layout->entries, 8),
-                                kind == 1};
-    /* A secure build gives up the last slice. */
-    return start % layout->alignment == 0 && (kind == 1 || (kind == 0 && slices == usual)) &&
-           slices < (1ULL << ADDRESS_BITS) / SLICE_BYTES &&
-           MIN(slices, usual) - segment->entries <= 1 && segment->header_slices &&
-           segment->header_slices < MIN(slices, usual) && segment->used <= segment->entries;
-}
-
-enum slices {
-    SLICES_PAGE,
-    SLICES_FREE,
-    SLICES_UNSOUND,
-    SLICES_ENDLESS /* where the next begin is unknown */
-};
-
-static uint64_t record_of(const struct segment *segment, uint64_t index)
-{
-    return segment->range.start + segment->layout->records + index * segment->layout->page->bytes;
-}
-
-static enum slices read_slices(struct space *space, const struct segment *segment, uint64_t index,
-                               struct page *page)
-{
-    const struct segment_layout *layout = segment->layout;
-    const struct page_layout *fields = layout->page;
-    uint8_t bytes[MAX_RECORD_BYTES];
-
-    space_read(space, record_of(segment, index), bytes, fields->bytes);
-
-    uint64_t first = segment->range.start + index * SLICE_BYTES;
-    uint64_t size = field_at(bytes, SLICE_COUNT, 4) * SLICE_BYTES;
-
-    *page = (struct page){fields,
-                          record_of(segment, index),
-                          {first, first + size},
-                          field_at(bytes, PAGE_START, 8),
-                          field_at(bytes, fields->block_size, fields->block_size_bytes),
-                          field_at(bytes, fields->reserved, 2)};
-    if (!size || page->slices.end > segment->range.end || field_at(bytes, SLICE_BACK, 4))
-        return SLICES_ENDLESS;
-    if (!page->block_size)
-        return SLICES_FREE;
-    if (layout->start_offset && segment->is_huge)
-        page->block_size = size;
-    if (layout->start_offset)
-        page->start = first + layout->start_offset(page->block_size);
-    return page_is_sound(page, bytes) &&
-                   page->reserved == (page->slices.end - page->start) / page->block_size
-               ? SLICES_PAGE
-               : SLICES_UNSOUND;
-}
-
-/* Adds the sound pages, and returns the number of faults. */
-static unsigned read_pages(struct space *space, const struct segment *segment, GArray *pages)
-{
-    guint before = pages->len;
-    unsigned faults = 0;
-    struct page page;
-
-    for (uint64_t index = segment->header_slices; segment->used && index < segment->entries;
-         index = (page.slices.end - segment->range.start) / SLICE_BYTES) {
-        enum slices slices = read_slices(space, segment, index, &page);
-
-        if (slices == SLICES_ENDLESS)
-            return faults + 1;
-        if (slices == SLICES_PAGE)
-            g_array_append_val(pages, page);
-        faults += slices == SLICES_UNSOUND;
-    }
-    return faults ? faults : pages->len - before != segment->used;
-}
 
 /* ---- Finding ---- */
 
@@ -174,8 +37,8 @@ static void try_segment(void *data, uint64_t start)
     struct segments *owner;
     struct segment segment;
 
-    for (size_t i = 0; i < G_N_ELEMENTS(layouts) && start >= search->end; i++) {
-        if (read_segment(search->space, &layouts[i], start, &segment) &&
+    for (size_t i = 0; i < SEGMENT_LAYOUTS && start >= search->end; i++) {
+        if (segment_read(search->space, &segment_layouts[i], start, &segment) &&
             (owner = owner_of(search, segment.cookie))) {
             g_array_append_val(owner->starts, start);
             search->end = segment.used ? segment.range.end : start + 1;
@@ -197,8 +60,8 @@ static struct score score_layout(struct space *space, const struct segments *seg
 
     FOR_EACH (const uint64_t, start, segments->starts)
         score.faults +=
-            read_segment(space, layout, *start, &segment) && segment.cookie == segments->cookie
-                ? read_pages(space, &segment, pages)
+            segment_read(space, layout, *start, &segment) && segment.cookie == segments->cookie
+                ? segment_read_pages(space, &segment, pages)
                 : 1;
     FOR_EACH (const struct page, page, pages)
         score.starts += page->start;
@@ -213,13 +76,13 @@ static const struct segment_layout *choose_layout(struct space *space,
     const struct segment_layout *chosen = NULL;
     struct score best = {-1, 0, 0};
 
-    for (size_t i = 0; i < G_N_ELEMENTS(layouts); i++) {
-        struct score score = score_layout(space, segments, &layouts[i]);
+    for (size_t i = 0; i < SEGMENT_LAYOUTS; i++) {
+        struct score score = score_layout(space, segments, &segment_layouts[i]);
 
         if (score.faults && score.faults >= score.sound)
             continue;
         if (score.sound > best.sound) {
-            chosen = &layouts[i];
+            chosen = &segment_layouts[i];
             best = score;
         } else if (score.sound == best.sound && score.starts != best.starts) {
             chosen = NULL;
@@ -265,6 +128,22 @@ static void give_up_on_rest(struct space *space, struct range slices, const GArr
     ranges_visit_gaps(known, slices, add_unknown, &(struct loss){space, listing});
 }
 
+/* A page links to the next and the previous of its queue, which may be in other segments. */
+static void check_neighbours(struct space *space, const struct segments *segments,
+                             const struct page *page, struct page_listing *listing)
+{
+    uint64_t links[2];
+
+    space_read(space, page->record + page->layout->heap + 8, links, sizeof(links));
+    for (size_t i = 0; i < G_N_ELEMENTS(links); i++) {
+        uint64_t start = links[i] - links[i] % segments->layout->alignment;
+        const uint64_t *found = last_starting_by(segments->starts, start);
+
+        if (start && start >> ADDRESS_BITS == 0 && (!found || *found != start))
+            ranges_add(listing->unfound, (struct range){start, start + LEAST_SEGMENT_BYTES});
+    }
+}
+
 static void list_segment(struct space *space, const struct segments *segments, uint64_t start,
                          struct page_listing *listing)
 {
@@ -276,10 +155,10 @@ static void list_segment(struct space *space, const struct segments *segments, u
         if (i)
             space_drop_cache(space);
         /* The segment may have been given back since it was found. */
-        if (!read_segment(space, segments->layout, start, &segment) ||
+        if (!segment_read(space, segments->layout, start, &segment) ||
             segment.cookie != segments->cookie)
             return;
-        faults = read_pages(space, &segment, g_array_set_size(pages, 0));
+        faults = segment_read_pages(space, &segment, g_array_set_size(pages, 0));
     }
     uint64_t first = start + segment.header_slices * SLICE_BYTES;
 
@@ -288,11 +167,12 @@ static void list_segment(struct space *space, const struct segments *segments, u
     /* Other segments may have taken over the later parts of a huge one that was freed. */
     if (!segment.used)
         segment.range.end = MIN(segment.range.end, start + segments->layout->alignment);
-    /* Before 2.1.4, mi_collect() leaves the free slices of a segment in use alone. */
-    if (segment.used)
-        ranges_add(listing->kept, segments->layout->page == &page_2_0_5
-                                      ? segment.range
-                                      : (struct range){start, first});
+    else
+        ranges_add(
+            listing->kept,
+            (struct range){start, segments->layout->collects_slices ? first : segment.range.end});
+    FOR_EACH (const struct page, page, pages)
+        check_neighbours(space, segments, page, listing);
     ranges_add(listing->owned, segment.range);
     g_array_append_vals(listing->pages, pages->data, pages->len);
 }
@@ -307,15 +187,9 @@ void segments_list_pages(struct space *space, const struct segments *segments,
 bool segments_page_at(struct space *space, const struct segments *segments, uint64_t address,
                       struct page *page)
 {
-    const struct segment_layout *layout = segments->layout;
-    uint64_t into = address % layout->alignment, index = into / SLICE_BYTES;
+    uint64_t start = address - address % segments->layout->alignment;
     struct segment segment;
-    uint32_t back;
 
-    if (!read_segment(space, layout, address - into, &segment) ||
-        segment.cookie != segments->cookie || index >= segment.entries)
-        return false;
-    space_read(space, record_of(&segment, index) + SLICE_BACK, &back, sizeof(back));
-    back /= layout->page->bytes;
-    return back <= index && read_slices(space, &segment, index - back, page) == SLICES_PAGE;
+    return segment_read(space, segments->layout, start, &segment) &&
+           segment.cookie == segments->cookie && segment_page_at(space, &segment, address, page);
 }

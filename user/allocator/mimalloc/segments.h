@@ -1,10 +1,8 @@
-/* Version 2 keeps its pages in aligned segments, whose headers have a record for each slice. */
+/* All the segments of version 2: which copy has them, and in which layout. */
 #pragma once
 
 #include "allocator/mimalloc/copies.h"
-#include "allocator/mimalloc/page.h"
-
-#define LEAST_SEGMENT_BYTES (32ULL << 20)
+#include "allocator/mimalloc/segment.h"
 
 /* Those of one copy. */
 struct segments {
