@@ -1,6 +1,9 @@
 #include "graph/cycles.h"
 
 #define BUFFER_DEPTH 2 /* an extension type's record, and a table that the record has */
+#define STATE_BITS 2
+#define STATE_MASK 3
+#define STATES_IN_BYTE 4
 
 enum state {
     OUTSIDE,
@@ -11,8 +14,7 @@ enum state {
 
 struct cycles {
     struct graph *graph;
-    GArray *members; /* nodes */
-    uint8_t *states; /* by node */
+    uint8_t *states; /* by node, of STATE_BITS each */
     GArray *stack;
 };
 
@@ -21,10 +23,23 @@ static bool is_object(const struct graph *graph, uint32_t node)
     return graph_node(graph, node)->flags & NODE_OBJECT;
 }
 
-static void join(struct cycles *cycles, uint32_t node)
+static enum state state_of(const struct cycles *cycles, uint32_t node)
 {
-    cycles->states[node] = GARBAGE;
-    g_array_append_val(cycles->members, node);
+    return cycles->states[node / STATES_IN_BYTE] >> node % STATES_IN_BYTE * STATE_BITS & STATE_MASK;
+}
+
+static void set_state(struct cycles *cycles, uint32_t node, enum state state)
+{
+    cycles->states[node / STATES_IN_BYTE] ^= (state_of(cycles, node) ^ state)
+                                             << node % STATES_IN_BYTE * STATE_BITS;
+}
+
+/* Moves on to the first node that is not OUTSIDE, and returns whether there is one. */
+static bool find_member(const struct cycles *cycles, uint32_t *node)
+{
+    while (*node < cycles->graph->nodes->len && !state_of(cycles, *node))
+        *node = (cycles->states[*node / STATES_IN_BYTE] ? *node : *node | (STATES_IN_BYTE - 1)) + 1;
+    return *node < cycles->graph->nodes->len;
 }
 
 static enum opacity opacity_of(const struct graph *graph, uint32_t node)
@@ -39,11 +54,11 @@ static void join_buffers(struct cycles *cycles, uint32_t from, int depth)
     FOR_EACH_EDGE (edge, cycles->graph, from) {
         const struct node *to = graph_node(cycles->graph, edge.to);
 
-        if (!is_unclaimed(to) || cycles->states[edge.to] ||
+        if (!is_unclaimed(to) || state_of(cycles, edge.to) ||
             to->flags & (NODE_OBJECT | NODE_SPARE) || edge.is_interior ||
             (depth == 0 && to->kind != KIND_BUFFER))
             continue;
-        join(cycles, edge.to);
+        set_state(cycles, edge.to, GARBAGE);
         if (depth + 1 < BUFFER_DEPTH)
             join_buffers(cycles, edge.to, depth + 1);
     }
@@ -51,27 +66,27 @@ static void join_buffers(struct cycles *cycles, uint32_t from, int depth)
 
 static void count_references(const struct cycles *cycles, int change)
 {
-    FOR_EACH (const uint32_t, node, cycles->members) {
-        if (graph_node(cycles->graph, *node)->flags & NODE_NAMESPACE)
+    for (uint32_t node = 0; find_member(cycles, &node); node++) {
+        if (graph_node(cycles->graph, node)->flags & NODE_NAMESPACE)
             continue;
-        FOR_EACH_EDGE (edge, cycles->graph, *node)
-            if (cycles->states[edge.to] && is_object(cycles->graph, edge.to))
+        FOR_EACH_EDGE (edge, cycles->graph, node)
+            if (state_of(cycles, edge.to) && is_object(cycles->graph, edge.to))
                 graph_node(cycles->graph, edge.to)->references += change;
     }
 }
 
 static void keep(struct cycles *cycles, uint32_t start, enum state state)
 {
-    if (cycles->states[start] != GARBAGE)
+    if (state_of(cycles, start) != GARBAGE)
         return;
-    cycles->states[start] = state;
+    set_state(cycles, start, state);
     for (g_array_append_val(cycles->stack, start); cycles->stack->len;) {
         uint32_t from = pop_node(cycles->stack);
 
         FOR_EACH_EDGE (edge, cycles->graph, from) {
-            if (cycles->states[edge.to] != GARBAGE)
+            if (state_of(cycles, edge.to) != GARBAGE)
                 continue;
-            cycles->states[edge.to] = state;
+            set_state(cycles, edge.to, state);
             g_array_append_val(cycles->stack, edge.to);
         }
     }
@@ -83,7 +98,7 @@ static bool is_hidden(const struct cycles *cycles, uint32_t from, const struct e
 {
     enum opacity opacity = opacity_of(cycles->graph, from);
 
-    return cycles->states[edge->to] == GARBAGE &&
+    return state_of(cycles, edge->to) == GARBAGE &&
            (opacity == HIDES_ALL || (opacity == HIDES_ITEMS && edge->label == LABEL_ITEM));
 }
 
@@ -131,7 +146,7 @@ static void find_components(const struct cycles *cycles, struct components *foun
 
         if (!graph_next_edge(cycles->graph, &visit->edges))
             end_visit(found, *visit);
-        else if (cycles->states[visit->edges.to] != GARBAGE)
+        else if (state_of(cycles, visit->edges.to) != GARBAGE)
             continue;
         else if (!found->numbers[visit->edges.to])
             begin_visit(cycles, found, visit->edges.to);
@@ -144,19 +159,20 @@ static void find_components(const struct cycles *cycles, struct components *foun
 /* A hidden reference looks to the collector like one from outside, so its cycle stays for ever. */
 static void keep_uncollectable(struct cycles *cycles)
 {
+    /* Only pages with a node that a hidden reference leads to are ever written. */
     uint32_t *numbers = g_new0(uint32_t, cycles->graph->nodes->len);
     g_autoptr(GArray) visits = ARRAY_OF(struct visit), open = ARRAY_OF(uint32_t);
     struct components found = {numbers, 0, UINT32_MAX, visits, open};
 
-    FOR_EACH (const uint32_t, node, cycles->members) {
-        if (cycles->states[*node] != GARBAGE || opacity_of(cycles->graph, *node) == HIDES_NOTHING)
+    for (uint32_t node = 0; find_member(cycles, &node); node++) {
+        if (state_of(cycles, node) != GARBAGE || opacity_of(cycles->graph, node) == HIDES_NOTHING)
             continue;
-        FOR_EACH_EDGE (edge, cycles->graph, *node) {
-            if (!is_hidden(cycles, *node, &edge))
+        FOR_EACH_EDGE (edge, cycles->graph, node) {
+            if (!is_hidden(cycles, node, &edge))
                 continue;
-            find_components(cycles, &found, *node);
-            if (numbers[*node] == numbers[edge.to])
-                keep(cycles, *node, UNCOLLECTABLE);
+            find_components(cycles, &found, node);
+            if (numbers[node] == numbers[edge.to])
+                keep(cycles, node, UNCOLLECTABLE);
         }
     }
     g_free(numbers);
@@ -165,33 +181,33 @@ static void keep_uncollectable(struct cycles *cycles)
 void cycles_claim(struct trace *trace, uint32_t label, bool is_strict)
 {
     struct graph *graph = trace->graph;
-    g_autoptr(GArray) members = ARRAY_OF(uint32_t), stack = ARRAY_OF(uint32_t);
-    uint8_t *states = g_new0(uint8_t, graph->nodes->len);
-    struct cycles cycles = {graph, members, states, stack};
+    g_autoptr(GArray) stack = ARRAY_OF(uint32_t);
+    uint8_t *states = g_new0(uint8_t, graph->nodes->len / STATES_IN_BYTE + 1);
+    struct cycles cycles = {graph, states, stack};
 
     for (uint32_t node = 0; node < graph->nodes->len; node++)
         if (is_unclaimed(graph_node(graph, node)) && is_object(graph, node))
-            join(&cycles, node);
-    for (guint i = 0, objects = members->len; i < objects && !is_strict; i++)
-        if (opacity_of(graph, g_array_index(members, uint32_t, i)) == HIDES_NOTHING)
-            join_buffers(&cycles, g_array_index(members, uint32_t, i), 0);
+            set_state(&cycles, node, GARBAGE);
+    for (uint32_t node = 0; find_member(&cycles, &node); node++)
+        if (!is_strict && is_object(graph, node) && opacity_of(graph, node) == HIDES_NOTHING)
+            join_buffers(&cycles, node, 0);
     count_references(&cycles, -1);
-    FOR_EACH (const uint32_t, node, members) {
-        int32_t from_elsewhere = is_object(graph, *node) ? graph_node(graph, *node)->references : 0;
+    for (uint32_t node = 0; find_member(&cycles, &node); node++) {
+        int32_t from_elsewhere = is_object(graph, node) ? graph_node(graph, node)->references : 0;
 
         if (is_strict ? from_elsewhere != 0 : from_elsewhere > 0)
-            keep(&cycles, *node, KEPT);
+            keep(&cycles, node, KEPT);
     }
     count_references(&cycles, 1);
     keep_uncollectable(&cycles);
-    FOR_EACH (const uint32_t, node, members) {
-        struct node *member = graph_node(graph, *node);
+    for (uint32_t node = 0; find_member(&cycles, &node); node++) {
+        struct node *member = graph_node(graph, node);
 
         member->flags &= ~NODE_SEALED;
-        if (states[*node] == UNCOLLECTABLE)
+        if (state_of(&cycles, node) == UNCOLLECTABLE)
             member->flags |= NODE_SEALED;
-        else if (states[*node] == GARBAGE && is_object(graph, *node))
-            trace_garbage(trace, *node, label);
+        else if (state_of(&cycles, node) == GARBAGE && is_object(graph, node))
+            trace_garbage(trace, node, label);
     }
     g_free(states);
 }
