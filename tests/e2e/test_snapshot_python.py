@@ -98,7 +98,9 @@ def test_other_allocators(env):
 def test_a_build_that_cannot_be_read_still_gives_its_areas(build):
     target = start_gated([runtime(build) / "bin/python", "-c", "input('ready\\n')"])
     profile = snapshot(target.pid)
-    assert kinds(profile) == {"unsupported-runtime"} and areas(profile)["anonymous"] > MIB
+    # A free-threaded build has changed mimalloc's pages.
+    assert kinds(profile) == {"unsupported-runtime", *["unwalked-allocator"] * ("free" in build)}
+    assert areas(profile)["anonymous"] > MIB
 
 
 @pytest.mark.parametrize("env", [{}, JEMALLOC], ids=["glibc", "jemalloc"])
