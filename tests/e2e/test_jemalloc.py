@@ -45,9 +45,9 @@ class Heap:
 
 
 def kept_by_size(profile):
-    """What the program's own variables hold."""
-    return summed([row for row in profile["rows"] if row["holder"].startswith("jemalloc_heap:")],
-                  "size", "live_bytes")
+    """What the program's static variables hold."""
+    rows = [row for row in profile["rows"] if re.fullmatch(r"jemalloc_heap:\S+", row["holder"])]
+    return summed(rows, "size", "live_bytes")
 
 
 def check_heap(profile, more_kept=()):
@@ -78,6 +78,12 @@ def test_a_heap_that_is_mostly_full_slabs():
     heap = Heap("slabs")
     heap.obey()
     check_heap(heap.snapshot(), {16: 700_000 * 16})
+
+
+def test_a_pointer_that_follows_a_full_vector_holds_its_block():
+    heap = Heap("vector", bundled=True)
+    heap.obey()
+    check_heap(heap.snapshot(), {256: 3 * 224})
 
 
 def test_a_bundled_copy_beside_glibc():
