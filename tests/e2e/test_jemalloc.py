@@ -96,7 +96,8 @@ def test_of_two_copies_only_one_that_fails_the_checks_is_left_out():
     check_heap(heap.snapshot(), {4096: IN_PRELOADED})
     heap.obey()
     profile = heap.snapshot()
-    assert kinds(profile) == {"unwalked-allocator"} and profile.warnings("jemalloc")
+    assert kinds(profile) == {"unwalked-allocator"}
+    assert profile.warnings("uses jemalloc of an unknown version or build")
     assert kept_by_size(profile) == {4096: IN_PRELOADED}
     assert areas(profile)["anonymous"] > sum((KEPT | LOST).values())
 

@@ -75,7 +75,6 @@ struct heaps *heaps_walk(const GArray *files, struct heap_sink *sink)
         if (walker->has_unknown_copy && walker->has_unknown_copy(heap.state))
             g_ptr_array_add(heaps->unwalked, (void *)allocator);
     }
-    sink->usage.resident_free = MAX(sink->usage.resident_free, 0);
     return heaps;
 }
 
@@ -97,7 +96,11 @@ const char *heaps_unwalked(const struct heaps *heaps)
 {
     const struct allocator *first = heaps->unwalked->len ? heaps->unwalked->pdata[0] : NULL;
 
-    return first ? first->name : NULL;
+    if (!first || !first->walker)
+        return first ? first->name : NULL;
+    g_autofree char *name = g_strconcat(first->name, " of an unknown version or build", NULL);
+
+    return g_intern_string(name);
 }
 
 struct range heaps_block_at(const struct heaps *heaps, uint64_t address)

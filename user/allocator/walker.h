@@ -34,9 +34,8 @@ static inline struct range slab_block(const struct slab *slab, uint32_t index)
 }
 
 struct heap_usage {
-    int64_t resident_in_use, resident_free;
     int64_t missing;   /* bytes that the allocator's own accounts have, but that made no sense */
-    int64_t trimmable; /* the part of resident_free that the program could give back */
+    int64_t trimmable; /* resident free bytes that the program could give back */
     const char *trim_call; /* by this call; NULL if nothing is trimmable */
     uint64_t own_block;    /* one that an allocator made for itself and keeps no pointer to, or 0 */
 };

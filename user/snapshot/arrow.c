@@ -17,15 +17,10 @@ static void shorten(struct scan *scan, uint64_t address)
 
     uint32_t node = graph_find(scan->graph, record.data, &block);
 
-    if (node == NO_NODE || record.data - block.start > ALIGNMENT || record.size > record.capacity ||
-        record.capacity % ALIGNMENT || record.capacity >= block.end - record.data ||
-        !graph_shorten(scan->graph, node, record.data + record.capacity - block.start))
-        return;
-    int64_t rest =
-        space_resident_in(scan->space, (struct range){record.data + record.capacity, block.end});
-
-    scan->native.resident_in_use -= rest;
-    scan->native.resident_free += rest;
+    if (node != NO_NODE && record.data - block.start <= ALIGNMENT &&
+        record.size <= record.capacity && record.capacity % ALIGNMENT == 0 &&
+        record.capacity < block.end - record.data)
+        graph_shorten(scan->graph, node, record.data + record.capacity - block.start);
 }
 
 void arrow_shorten_buffers(struct scan *scan)

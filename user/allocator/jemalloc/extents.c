@@ -9,8 +9,7 @@
 
 enum state {
     STATE_ACTIVE,
-    STATE_DIRTY,
-    STATE_MUZZY
+    STATE_DIRTY
 };
 
 /* In a record's first word, the state is followed by the size class and the count of free blocks.
@@ -92,9 +91,7 @@ bool extent_read(const struct copy *copy, uint64_t address, struct extent *exten
         !is_registered(tree, record, extent->pages))
         return false;
     if (class == copy->classes) {
-        extent->use = state == STATE_DIRTY   ? EXTENT_DIRTY
-                      : state == STATE_MUZZY ? EXTENT_MUZZY
-                                             : EXTENT_FREE;
+        extent->use = state == STATE_DIRTY ? EXTENT_DIRTY : EXTENT_FREE;
         return true;
     }
     if (class > copy->classes || state != STATE_ACTIVE ||

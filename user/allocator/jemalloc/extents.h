@@ -9,8 +9,7 @@ enum extent_use {
     EXTENT_SLAB,
     EXTENT_LARGE,
     EXTENT_DIRTY, /* free, and not given back yet */
-    EXTENT_MUZZY, /* given back lazily */
-    EXTENT_FREE,  /* in any other way */
+    EXTENT_FREE,  /* given back, or never used */
 };
 
 struct extent {

@@ -107,11 +107,7 @@ static void add_extent(const struct walk *walk, struct extent *extent)
 
     if (holds_stray_cache(walk, extent))
         return;
-    /* Muzzy pages have an area of their own. */
-    if (extent->use == EXTENT_MUZZY)
-        ranges_add(sink->covered, pages);
-    else
-        sink_cover(sink, pages);
+    sink_cover(sink, pages);
     if (extent->use == EXTENT_DIRTY)
         sink->usage.trimmable += space_resident_in(sink->space, pages);
     /* One that begins in pages that we have passed is newer than the walk. */
