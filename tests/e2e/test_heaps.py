@@ -63,6 +63,7 @@ def test_a_profile_tells_what_is_lost_from_what_is_kept(allocator):
     assert "unwalked-allocator" not in kinds(profile)
     check_leaks(profile, {part: {"blocks": after[part]["blocks"] - before[part]["blocks"]}
                           for part in LOST_PARTS})
-    # The service itself is older than the profile. Half of the cache's blocks are its texts.
-    assert 2 * profile.row(holder="[older heap]", size=2048)["live"] == pytest.approx(
+    # Half of the cache's blocks are its texts.
+    texts = summed(profile.rows(size=2048), "holder", "live")
+    assert "[anonymous]" not in texts and 2 * sum(texts.values()) == pytest.approx(
         after["cache_"]["blocks"] - before["cache_"]["blocks"], rel=0.03)
