@@ -15,7 +15,11 @@
 #define PROBED_BLOCKS 64      /* one in so many is also looked up by its address */
 
 /* What spoils the words runs for each of them, and is not under test. */
+#ifdef __clang__
 #define UNWATCHED __attribute__((no_sanitize("coverage", "address", "undefined")))
+#else
+#define UNWATCHED
+#endif
 
 struct fault {
     uint16_t seed;
