@@ -93,6 +93,11 @@ def test_a_write_after_free_gives_a_partial_answer(damage):
     assert 0.8 * COUNT / 2 <= held(profile)["tcmalloc_heap:kept"] <= COUNT / 2
 
 
+def test_a_damaged_page_map_is_read_once():
+    profile, _ = look_at("root", build="tcmalloc-static")
+    assert held(profile)["tcmalloc_heap:kept"] == COUNT and not profile.warnings("cut short")
+
+
 def test_the_debugging_build_is_not_guessed_at():
     target = start_gated([fixture("tcmalloc_heap.c", "-ltcmalloc_minimal_debug"), "loses"])
     profile = snapshot(target.pid)

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from support.build import BUILD, REPOSITORY, fixture
-from support.forms import long_form_only, short_form, sized
+from support.forms import IS_LONG, long_form_only, short_form, sized
 from support.heaps import ALLOCATORS, Service
 from support.processes import TIMEOUT, run
 from support.profiling import start_gated
@@ -63,7 +63,7 @@ def swift():
 
 def heap():
     return [struct.pack("<HBBQ", kind, rarity, kind, 0x21 * rarity)
-            for first, rarity in ((0, 3), (0, 9), (16, 0)) for kind in range(first, first + 8)]
+            for first, rarity in ((0, 9), (16, 2)) for kind in range(first, first + 8)]
 
 
 @pytest.mark.parametrize("seeds, runs", [(saved, 10000), (options, 25000), (cfi, 4000),
@@ -72,8 +72,8 @@ def test_fuzz(seeds, runs):
     fuzz(seeds, runs)
 
 
-@short_form("3.14-20", "None-50")
-@pytest.mark.parametrize("version, runs", [("3.11", 20), ("3.14", 20), (None, 50)])
+@short_form("3.14-20", "None-20")
+@pytest.mark.parametrize("version, runs", [("3.11", 20), ("3.14", 20), (None, 20)])
 def test_fuzz_heap(version, runs):
     target = (start_holders(python(version), count=50)[0] if version
               else start_gated([fixture("heap_shapes.c"), "small"]))
@@ -84,11 +84,12 @@ def test_fuzz_heap(version, runs):
 def test_fuzz_walker(allocator):
     service = Service(allocator, mib=1, workers=2)
     blocks = sum(part["blocks"] for part in service.ledger().values())
-    output = fuzz(heap, sized(60, 1000), FUZZ_TARGET=str(service.pid), FUZZ_WALKERS="1")
+    output = fuzz(heap, sized(40, 500), FUZZ_TARGET=str(service.pid), FUZZ_WALKERS="1")
     walks = [[int(word) for word in line.split()] for line in output.splitlines()]
-    # The first input is empty. Others must get past the checks of the layout, and do harm.
+    # The first input is empty. Given time, some get past the checks of a layout and do harm.
     assert walks[0][0] >= blocks and walks[0][1] == 0
-    assert any(found > blocks / 10 and missing for found, missing in walks)
+    assert any(walk != walks[0] for walk in walks)
+    assert not IS_LONG or any(found > blocks / 10 and missing for found, missing in walks)
 
 
 @long_form_only

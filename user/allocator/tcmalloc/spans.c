@@ -6,6 +6,7 @@
 #include "allocator/tcmalloc/state.h"
 #include "processor.h"
 
+#define MAX_LEAVES 4096
 #define EARLY_BLOCKS 65536 /* of the smallest class, among which the allocator's own is sought */
 
 static uint64_t page_limit(const struct copy *copy)
@@ -80,7 +81,8 @@ struct walk {
     const GArray *cached;
     GArray *records;
     struct heap_sink *sink;
-    uint64_t leaf, leaf_page; /* the leaf that is being read, and the page of its first entry */
+    uint64_t leaves[MAX_LEAVES], leaf_count; /* the last is being read */
+    uint64_t leaf_page;                      /* of its first entry */
     uint64_t last_record;
     uint64_t done;  /* the end of the last span */
     uint64_t found; /* the bytes of all spans so far */
@@ -195,11 +197,26 @@ static void add_entry(struct walk *walk, uint64_t page, uint64_t record)
 static void walk_leaf(void *data, uint64_t address, const uint64_t *words, size_t count)
 {
     struct walk *walk = data;
-    uint64_t page = walk->leaf_page + (address - walk->leaf) / 8;
+    uint64_t page = walk->leaf_page + (address - walk->leaves[walk->leaf_count - 1]) / 8;
 
     for (size_t i = 0; i < count; walk->last_record = words[i++])
         if (words[i] && words[i] != walk->last_record)
             add_entry(walk, page + i, words[i]);
+}
+
+/* No two leaves overlap, so a damaged root cannot make us read any memory twice. */
+static bool is_new_leaf(const struct walk *walk, struct range leaf)
+{
+    const struct vma *mapping = space_mapping_at(walk->copy->space, leaf.start);
+    uint64_t size = leaf.end - leaf.start;
+
+    if (!mapping || !mapping->is_anonymous || leaf.start % 8 || walk->leaf_count == MAX_LEAVES ||
+        (leaf.start < walk->copy->file.end && leaf.end > walk->copy->file.start))
+        return false;
+    for (size_t i = 0; i < walk->leaf_count; i++)
+        if (leaf.start < walk->leaves[i] + size && leaf.end > walk->leaves[i])
+            return false;
+    return true;
 }
 
 static void walk_root(void *data, uint64_t address, const uint64_t *words, size_t count)
@@ -210,9 +227,9 @@ static void walk_root(void *data, uint64_t address, const uint64_t *words, size_
     for (size_t i = 0; i < count; i++) {
         struct range leaf = {words[i], words[i] + (8ULL << copy->leaf_bits)};
 
-        if (!leaf.start || leaf.start % 8 || leaf.start >> ADDRESS_BITS)
+        if (!leaf.start || !is_new_leaf(walk, leaf))
             continue;
-        walk->leaf = leaf.start;
+        walk->leaves[walk->leaf_count++] = leaf.start;
         walk->leaf_page = ((address - copy->root.start) / 8 + i) << copy->leaf_bits;
         ranges_add(walk->records, leaf);
         space_visit(copy->space, leaf, walk_leaf, walk);
