@@ -170,6 +170,8 @@ def test_every_suggestion_works_on_its_target(name):
         assert "--sample" not in said["--pages"]
     else:
         assert f"--pages -p {pid}'" in said["-m live-bytes"]
+    if name.startswith("jemalloc"):
+        assert f"snapshot --by holder -p {pid}'" in said["-m live-bytes"]
 
 
 @pytest.mark.parametrize("message", [
