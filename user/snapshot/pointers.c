@@ -1,5 +1,6 @@
 #include "snapshot/pointers.h"
 
+#include "snapshot/vector_ends.h"
 #include "target/memory/ranges.h"
 
 /* Swift keeps flags in a pointer's top byte, and a side table's address shifted right. */
@@ -67,19 +68,6 @@ void visit_pointer(struct scan *scan, uint64_t word, uint64_t address, pointer_v
                    void *data)
 {
     visit_untagged(&(struct reading_words){scan, visit, .data = data}, word, address);
-}
-
-/*
- * A vector is three pointers: to its block, into it, and to its end. Where blocks have no headers,
- * that end is the start of a neighbour, which the vector does not hold.
- */
-static bool ends_vector(struct scan *scan, uint64_t start, uint64_t middle, uint64_t end)
-{
-    struct range block;
-
-    return start >= PAGE_BYTES && start < end && start <= middle && middle <= end &&
-           graph_find(scan->graph, start, &block) != NO_NODE && block.start == start &&
-           block.end == end;
 }
 
 /*
@@ -229,6 +217,7 @@ void pointers_link_blocks(struct scan *scan)
 {
     struct linking linking = {.scan = scan};
 
+    scan->linked_nodes = scan->graph->nodes->len;
     FOR_EACH (const struct series, series, scan->graph->series) {
         uint64_t limit = block_in(series, series->count - 1).end;
 

@@ -11,6 +11,7 @@
 #include "snapshot/stacks.h"
 #include "snapshot/suspects.h"
 #include "snapshot/types/walk.h"
+#include "snapshot/vector_ends.h"
 #include "target/procfs.h"
 
 #define PAUSE_US 20000 /* between two looks, so that short-lived blocks are gone */
@@ -79,6 +80,7 @@ static void claim(struct scan *scan, void *objects)
     claims_named(scan, objects);
     note_if_it_ran(scan);
     claims_unnamed(scan);
+    vector_ends_claim(scan);
     note_if_it_ran(scan);
 }
 
@@ -196,6 +198,7 @@ struct scan *scan_process(const struct scan_request *request, GError **error)
 void scan_free(struct scan *scan)
 {
     g_clear_pointer(&scan->walk, typed_walk_free);
+    g_free(scan->vector_blocks);
     rtti_free(scan->rtti);
     trace_release(&scan->trace);
     graph_free(scan->graph);

@@ -40,6 +40,8 @@ struct scan {
     GArray *listed;         /* from list_blocks(), by address; or NULL */
     struct graph *graph;
     struct trace trace;
+    uint32_t linked_nodes;
+    uint8_t *vector_blocks; /* bits for those nodes, of vector_ends.c; may be NULL */
     struct rtti *rtti;
     struct typed_walk *walk; /* claims.c makes it; may be NULL */
     uint32_t unreachable;    /* its label */
