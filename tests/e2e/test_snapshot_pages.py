@@ -102,6 +102,17 @@ def test_two_generations_share_different_pages_at_one_address(rights):
     assert counted(profile) == about(anonymous_pss(target.pids), 0.01)
 
 
+@short_form("frames")
+@pytest.mark.parametrize("rights", RIGHTS)
+def test_what_only_the_parent_has_freed_counts_for_its_workers(rights):
+    target = Forked(2, env={"GLIBC_TUNABLES": "glibc.malloc.mmap_max=0"})
+    target.order("drop")
+    profile = look(rights, [target.pid], "--children")
+    assert large(profile)["model"] == about(16 * MIB)
+    assert counted(profile, "malloc-free") < MIB
+    assert counted(profile) == about(anonymous_pss(target.pids), 0.01)
+
+
 @short_form("no-frames")
 @pytest.mark.parametrize("rights", RIGHTS)
 def test_strangers_share_no_anonymous_page(rights):

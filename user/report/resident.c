@@ -134,7 +134,7 @@ char *sharing_note(const struct profile *profile)
     if (!profile->run.is_snapshot || sum.processes < 2)
         return NULL;
     return sum.memory.counts_pages_once
-               ? g_strdup_printf("Pages that they share count once, for the first that has them; "
+               ? g_strdup_printf("Pages that they share count once, for the first that uses them; "
                                  "their VmRSS adds up to %s",
                                  each)
                : g_strdup("Pages that they share count in each");

@@ -176,3 +176,31 @@ void areas_measure(const struct scan *scan, const struct page_sets *pages, struc
     add_heaps(scan, pages->repeated, &pools, &native);
     divide(&(struct division){scan, pages, NULL, memory->areas}, pools, native);
 }
+
+static void add_whole_pages(void *set, struct range range)
+{
+    ranges_add(set,
+               (struct range){align_up(range.start, PAGE_BYTES), range.end & ~(PAGE_BYTES - 1)});
+}
+
+GArray *areas_unused_pages(const struct scan *scan)
+{
+    g_autoptr(GArray) used = g_array_copy(scan->runtime_ranges);
+    GArray *unused = ARRAY_OF(struct range);
+    struct range run = {0};
+
+    FOR_EACH_BLOCK (block, scan->graph) {
+        if (graph_node(scan->graph, block.node)->flags & NODE_FREE)
+            continue;
+        if (block.range.start >= run.end + PAGE_BYTES) {
+            ranges_add(used, run);
+            run.start = block.range.start;
+        }
+        run.end = MAX(run.end, block.range.end);
+    }
+    ranges_add(used, run);
+    ranges_sort(used);
+    FOR_EACH (const struct range, heap, scan->heap_ranges)
+        ranges_visit_gaps(used, *heap, add_whole_pages, unused);
+    return unused;
+}

@@ -18,8 +18,8 @@ struct snapshot {
     struct profile *profile;
     struct thread_lister *lister;
     struct known_files *known;
-    GHashTable *done;              /* PIDs */
-    struct counted_pages *counted; /* NULL for a single target */
+    GHashTable *done;                  /* PIDs */
+    struct counted_pages *seen, *used; /* NULL for a single target */
 };
 
 static struct memory memory_of(const struct scan *scan, const struct page_sets *pages)
@@ -40,10 +40,24 @@ static struct memory memory_of(const struct scan *scan, const struct page_sets *
     return memory;
 }
 
+/* Which earlier target had the pages as free is not kept; most often it is the first, a parent. */
+static void take_from_free(struct profile *profile, int64_t bytes)
+{
+    FOR_EACH_POINTER (struct profile_process, process, profile->data.processes) {
+        int64_t part = MIN(bytes, process->memory.counted[AREA_MALLOC_FREE]);
+
+        process->memory.counted[AREA_MALLOC_FREE] -= part;
+        bytes -= part;
+    }
+}
+
 static void add_scan(struct profile *profile, const struct scan *scan,
                      const struct page_sets *pages, const char *cgroup)
 {
     g_autofree char *container = container_name(cgroup), *pod = pod_uid(cgroup);
+
+    take_from_free(profile, pages->taken_over);
+
     struct profile_process *process =
         profile_add_process(profile, scan->request->pid, profile->data.processes->len + 1);
 
@@ -58,20 +72,22 @@ static void add_scan(struct profile *profile, const struct scan *scan,
     notable_report(scan, process, &profile->quality);
 }
 
-static struct page_sharing sharing_of(const struct snapshot *snapshot, pid_t pid)
+static struct page_sets pages_of(const struct snapshot *snapshot, const struct scan *scan)
 {
-    struct page_sharing sharing = {snapshot->counted, forked_from(pid), false};
+    g_autoptr(GArray) unused = snapshot->seen ? areas_unused_pages(scan) : NULL;
+    struct page_sharing sharing = {snapshot->seen, snapshot->used, unused,
+                                   forked_from(scan->request->pid), false};
 
     FOR_EACH_POINTER (const struct profile_process, process, snapshot->profile->data.processes)
         sharing.is_parent_counted |= process->pid == sharing.parent;
-    return sharing;
+    return page_sets_read(scan->space, sharing);
 }
 
 static bool add_with_pages(const struct snapshot *snapshot, const struct scan *scan, GError **error)
 {
     const struct scan_request *request = scan->request;
     g_autofree char *cgroup = proc_cgroups(request->pid);
-    struct page_sets pages = page_sets_read(scan->space, sharing_of(snapshot, request->pid));
+    struct page_sets pages = pages_of(snapshot, scan);
     bool is_whole =
         space_has_room(scan->space, 0, error) &&
         (space_is_current(scan->space) ||
@@ -164,19 +180,19 @@ struct profile *snapshot_take(const struct snapshot_request *request, GError **e
     gint64 start = g_get_monotonic_time();
     g_autoptr(GHashTable) done = g_hash_table_new(NULL, NULL);
     struct profile *profile = profile_new();
-    struct snapshot snapshot = {request,
-                                profile,
-                                thread_lister_new(),
-                                known_files_ref(NULL),
-                                done,
-                                request->children || request->pids->len > 1 ? counted_pages_new()
-                                                                            : NULL};
+    struct snapshot snapshot = {request, profile, thread_lister_new(), known_files_ref(NULL), done,
+                                NULL,    NULL};
 
+    if (request->children || request->pids->len > 1) {
+        snapshot.seen = counted_pages_new();
+        snapshot.used = counted_pages_new();
+    }
     profile->run.is_snapshot = profile->run.has_sizes = true;
 
     bool is_whole = add_targets(&snapshot, error);
 
-    g_clear_pointer(&snapshot.counted, counted_pages_free);
+    g_clear_pointer(&snapshot.seen, counted_pages_free);
+    g_clear_pointer(&snapshot.used, counted_pages_free);
     known_files_unref(snapshot.known);
     thread_lister_free(snapshot.lister);
     profile->run.duration_ns = 1000 * (g_get_monotonic_time() - start);

@@ -4,8 +4,8 @@
 #include <linux/kernel-page-flags.h>
 #include <unistd.h>
 
+#include "target/memory/overlap.h"
 #include "target/memory/pagemap.h"
-#include "target/memory/ranges.h"
 #include "target/procfs.h"
 
 #define BATCH_PAGES 512
@@ -18,6 +18,7 @@ struct reading {
     struct page_sets sets;
     int pagemap, parents_pagemap, frame_flags; /* the last two may be -1 */
     uint64_t zero_frame;                       /* the latest that was found to be one */
+    struct overlap unused;
     const struct vma *mapping;
     int64_t zero_bytes_left; /* in the mapping */
 };
@@ -81,6 +82,22 @@ static bool is_counted_in_parent(const struct reading *reading, uint64_t entry, 
            PAGE_FRAME(entry) == PAGE_FRAME(parents);
 }
 
+/* Returns whether the page counts for this process. */
+static bool claim(struct reading *reading, struct range page, uint64_t entry, uint64_t parents)
+{
+    const struct page_sharing *sharing = &reading->sharing;
+    bool is_new =
+        counted_pages_add(sharing->seen, reading->space, reading->mapping, page.start, entry);
+    bool is_first_use =
+        !overlap_with(&reading->unused, page) &&
+        counted_pages_add(sharing->used, reading->space, reading->mapping, page.start, entry);
+
+    if (is_new)
+        return !is_counted_in_parent(reading, entry, parents);
+    reading->sets.taken_over += is_first_use ? (int64_t)PAGE_BYTES : 0;
+    return is_first_use;
+}
+
 static bool is_copy(struct reading *reading, uint64_t entry, uint64_t parents)
 {
     if (!(parents & PAGE_IS_PRESENT) || (entry | parents) & PAGE_IS_FILE)
@@ -94,7 +111,6 @@ static bool is_copy(struct reading *reading, uint64_t entry, uint64_t parents)
 static void add_page(struct reading *reading, uint64_t address, uint64_t entry, uint64_t parents)
 {
     struct range page = {address, address + PAGE_BYTES};
-    struct counted_pages *counted = reading->sharing.counted;
 
     if (!(entry & PAGE_IS_PRESENT)) {
         /* While the kernel moves a page, pagemap calls the page swapped. */
@@ -105,8 +121,7 @@ static void add_page(struct reading *reading, uint64_t address, uint64_t entry, 
     }
     if (is_zero_page(reading, address, entry))
         return;
-    if (counted && (!counted_pages_add(counted, reading->space, reading->mapping, address, entry) ||
-                    is_counted_in_parent(reading, entry, parents))) {
+    if (reading->sharing.seen && !claim(reading, page, entry, parents)) {
         ranges_add(reading->sets.repeated, page);
     } else {
         ranges_add(reading->sets.counted, page);
@@ -152,7 +167,8 @@ struct page_sets page_sets_read(struct space *space, struct page_sharing sharing
     struct reading reading = {
         space,
         sharing,
-        {ARRAY_OF(struct range), ARRAY_OF(struct range), NULL},
+        {ARRAY_OF(struct range), ARRAY_OF(struct range), NULL, 0},
+        .unused.set = sharing.unused,
         .pagemap = proc_open(space_thread(space), "pagemap", O_RDONLY),
         .parents_pagemap = sharing.parent
                                ? proc_open(proc_live_thread(sharing.parent, 0), "pagemap", O_RDONLY)

@@ -8,11 +8,14 @@ struct page_sets {
     GArray *repeated; /* resident, and counted for an earlier target */
     GArray *counted;  /* the other resident ones */
     GArray *copied;   /* of those, where the parent has another page; NULL if there is no parent */
+    int64_t taken_over; /* of the counted bytes: an earlier target had them as free memory */
 };
 
+/* A page counts for the first target that uses it, or else for the first that has it. */
 struct page_sharing {
-    struct counted_pages *counted; /* gets the process's pages; NULL if it is the only target */
-    pid_t parent;                  /* that it was forked from; or 0 */
+    struct counted_pages *seen, *used; /* get the process's pages; NULL for a single target */
+    const GArray *unused;              /* its heaps' pages that have no block; or NULL */
+    pid_t parent;                      /* that it was forked from; or 0 */
     bool is_parent_counted;
 };
 
