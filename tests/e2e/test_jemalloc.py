@@ -7,13 +7,14 @@ import pytest
 from support.build import LIBRARIES, SANITIZED, fixture
 from support.forms import long_form_only, short_form
 from support.processes import output_of, read_line, start, wait_until
-from support.profiling import open_gate, start_gated
+from support.profiling import open_gate, profile_command, start_gated
 from support.pythons import is_asleep
 from support.runtimes import runtime
 from support.services import start_redis
 from support.snapshots import MIB, areas, kinds, snapshot, summed
 
 PRELOADED = {"LD_PRELOAD": str(LIBRARIES / "libjemalloc.so.2")}
+LINKED = ["-DBUNDLED", "-l:libjemalloc_pic.a", "-lm"]
 # The blocks of jemalloc_heap.c, by the powers of two that --by size rounds up to.
 KEPT = {512: 1000 * 320, 1024: 1000 * 640, 65536: 20 * 40960}
 LOST = {4096: 980 * 4096, 131072: 20 * 81920}
@@ -27,10 +28,9 @@ OPTIONS = ["", "tcache:false", "cache_oblivious:false", "metadata_thp:always", "
 
 class Heap:
     def __init__(self, *orders, bundled=False, env=None):
-        # That copy has no symbols, and does not replace malloc.
-        flags = ["-DBUNDLED", "-l:libjemalloc_pic.a", "-lm", "-Wl,--exclude-libs,ALL", "-s"]
-        self.process = start_gated([fixture("jemalloc_heap.c", *(flags if bundled else
-                                                                 ["-ljemalloc"])), *orders], env=env)
+        # A bundled copy has no symbols, and does not replace malloc.
+        flags = [*LINKED, "-Wl,--exclude-libs,ALL", "-s"] if bundled else ["-ljemalloc"]
+        self.process = start_gated([fixture("jemalloc_heap.c", *flags), *orders], env=env)
         self.pid = self.process.pid
 
     def obey(self):
@@ -115,6 +115,13 @@ def test_a_child_has_not_lost_what_its_parents_threads_had_cached():
     heap = Heap("fork")
     heap.obey()
     assert not summed(heap.snapshot()["rows"], "size", "leaked").keys() & {*CACHED, *KEPT}
+
+
+def test_a_block_whose_free_a_profile_missed_is_no_leak():
+    profile, _ = profile_command([fixture("jemalloc_heap.c", *LINKED), "unseen"],
+                                 "--by", "holder,size", stdin=subprocess.DEVNULL)
+    assert profile.row(holder="[freed since]", size=128)["live"] == 1000
+    assert summed(profile["rows"], "size", "leaked").keys() == LOST.keys()
 
 
 def test_the_advised_call_gives_dirty_pages_back():

@@ -6,6 +6,11 @@
 
 #define MAX_SLACK 48 /* between the size that was asked for and its block's */
 
+struct walking {
+    struct scan *scan;
+    GArray *met; /* the set of the walked blocks that hold a listed one */
+};
+
 static bool has_listed(const struct scan *scan, struct range range)
 {
     const struct range *listed =
@@ -21,10 +26,13 @@ static uint16_t flags_of_walked(const struct scan *scan)
 
 static void add_walked(void *data, struct range block, uint16_t gap)
 {
-    struct scan *scan = data;
+    const struct walking *walking = data;
+    struct scan *scan = walking->scan;
 
     /* The profile knows the size that was asked for. */
-    if (!has_listed(scan, block))
+    if (has_listed(scan, block))
+        ranges_add(walking->met, (struct range){block.start, block.end + gap});
+    else
         graph_add(scan->graph, (struct series){block.start, block.end - block.start, 1, .gap = gap},
                   KIND_NATIVE, flags_of_walked(scan));
 }
@@ -32,10 +40,10 @@ static void add_walked(void *data, struct range block, uint16_t gap)
 /* Free places get no nodes, as a heap may have little else. */
 static void add_slab(void *data, const struct slab *slab)
 {
-    struct scan *scan = data;
+    struct scan *scan = ((const struct walking *)data)->scan;
 
     if (has_listed(scan, (struct range){slab->start, slab_block(slab, slab->count).start})) {
-        slab_visit_blocks(slab, add_walked, scan);
+        slab_visit_blocks(slab, add_walked, data);
         return;
     }
     for (uint32_t first = 0, end = 0; first < slab->count; first = ++end) {
@@ -49,8 +57,16 @@ static void add_slab(void *data, const struct slab *slab)
     }
 }
 
+/* A profile misses the frees that were inlined. A heap that stands still and is whole shows them.
+ */
+static bool was_freed_unseen(const struct scan *scan, const GArray *met, uint64_t address)
+{
+    return scan->request->is_held && !scan->native.missing &&
+           ranges_contain(scan->covered, address) && !ranges_contain(met, address);
+}
+
 /* The blocks of a runtime's own allocator are nodes already. */
-static void add_listed(struct scan *scan)
+static void add_listed(struct scan *scan, const GArray *met)
 {
     guint size = g_array_get_element_size(scan->listed);
 
@@ -58,7 +74,8 @@ static void add_listed(struct scan *scan)
         const struct range *block = (const void *)(scan->listed->data + (size_t)i * size);
         uint64_t bytes = block->end - block->start;
 
-        if (!ranges_contain(scan->covered, block->start))
+        if (!ranges_contain(scan->runtime_ranges, block->start) &&
+            !was_freed_unseen(scan, met, block->start))
             graph_add(scan->graph, (struct series){block->start, bytes, 1, .gap = -bytes % 8},
                       KIND_NATIVE, 0);
     }
@@ -66,12 +83,17 @@ static void add_listed(struct scan *scan)
 
 static void walk_heaps(struct scan *scan)
 {
-    struct heap_sink sink = {scan->space, scan->covered, add_walked, scan, .visit_slab = add_slab};
+    g_autoptr(GArray) met = ARRAY_OF(struct range);
+    struct heap_sink sink = {scan->space, scan->covered, add_walked, &(struct walking){scan, met},
+                             .visit_slab = add_slab};
 
     scan->heaps = heaps_walk(scan->files, &sink);
     scan->unwalked_allocator = heaps_unwalked(scan->heaps);
     scan->native = sink.usage;
     scan->torn_bytes += sink.usage.missing;
+    ranges_sort(met);
+    if (scan->listed)
+        add_listed(scan, met);
 }
 
 void blocks_list(struct scan *scan, void *objects)
@@ -85,8 +107,6 @@ void blocks_list(struct scan *scan, void *objects)
         scan->runtime.reader->list_blocks(objects);
     ranges_sort(scan->covered);
     scan->runtime_ranges = g_array_copy(scan->covered);
-    if (scan->listed)
-        add_listed(scan);
     walk_heaps(scan);
     scan->heap_ranges = g_array_copy(scan->covered);
     graph_sort(scan->graph);
