@@ -133,9 +133,9 @@ def test_native_blocks_that_two_holders_keep_are_not_retained(debug):
     live, retained = (summed(profile["rows"], "variable", counter)
                       for counter in ("live_bytes", "retained_bytes"))
     for pair in (("by_id", "by_name"), *((name, f"{name}_too") for name in (
-            "slots", "made", "given", "documents"))):
+            "slots", "made", "given", "documents", "arcs"))):
         assert sum(live[name] for name in pair) == about(2_000_000), pair
         assert sum(retained[name] for name in pair) < 0.03 * 2_000_000, pair
-    # Neither a stale pointer nor a back pointer shares a structure.
-    for name in ("shards", "models", "server"):
+    # No stale pointer, back pointer or weak_ptr shares a structure.
+    for name in ("shards", "models", "server", "watched"):
         assert (live[name], retained[name]) == (about(2_000_000),) * 2, name

@@ -1,22 +1,24 @@
 #include "graph/sharing.h"
 
 #include "graph/object_marks.h"
+#include "graph/owners.h"
 #include "profile/holdings.h"
 
 #define MOST_SMALL 64     /* blocks that one plain pointer may share */
 #define LEAST_WITNESSES 8 /* larger structures on one path, that such pointers share together */
 #define LEAST_ARRAY 9     /* blocks that one variable points to */
 #define ROOT_BLOCK_DEPTH 2
-#define CONTROL_EDGES 2 /* among which a shared_ptr's control block has its object */
 
 /* ---- Which edges share ---- */
 
 struct sharing {
     const struct trace *trace;
     struct graph *graph;
+    struct space *space;
     GArray *marked;       /* nodes that one entry has shared, whose edges are to be followed */
     uint32_t *heads;      /* by path: how many blocks its root points to */
-    GHashTable *large;    /* the nodes of structures that a plain pointer was too little for */
+    GHashTable *large;    /* the nodes below which there are more than MOST_SMALL */
+    GHashTable *doubtful; /* of those, the ones that only a plain pointer shares */
     uint32_t interpreter; /* its label */
 };
 
@@ -104,12 +106,13 @@ static void share(struct sharing *sharing, uint32_t entry)
     }
 }
 
-static void share_if_small(struct sharing *sharing, uint32_t entry)
+/* Returns false, and leaves all as it was, for a large structure. */
+static bool share_if_small(struct sharing *sharing, uint32_t entry)
 {
     GArray *marked = sharing->marked;
 
     if (g_hash_table_contains(sharing->large, GUINT_TO_POINTER(entry)))
-        return;
+        return false;
     mark(sharing, entry, true);
     for (guint i = 0; i < marked->len && marked->len <= MOST_SMALL; i++) {
         uint32_t from = g_array_index(marked, uint32_t, i);
@@ -121,12 +124,28 @@ static void share_if_small(struct sharing *sharing, uint32_t entry)
                 break;
         }
     }
-    if (marked->len > MOST_SMALL) {
+
+    bool is_small = marked->len <= MOST_SMALL;
+
+    if (!is_small) {
         g_hash_table_add(sharing->large, GUINT_TO_POINTER(entry));
         FOR_EACH (const uint32_t, node, marked)
             graph_node(sharing->graph, *node)->flags &= ~NODE_SHARED;
     }
     g_array_set_size(marked, 0);
+    return is_small;
+}
+
+/* `control` is a shared_ptr's control block, or NO_NODE. Reading a count is slow, so comes last. */
+static void share_by_pointer(struct sharing *sharing, uint32_t entry, uint32_t control)
+{
+    if (share_if_small(sharing, entry))
+        return;
+    if (control == NO_NODE
+            ? g_hash_table_add(sharing->doubtful, GUINT_TO_POINTER(entry)) &&
+                  is_cloned_arc(sharing->graph, sharing->space, entry)
+            : control_block_has_several_owners(sharing->graph, sharing->space, control))
+        share(sharing, entry);
 }
 
 /* Stale pointers hardly lead to the very tops of many structures of one sort. */
@@ -134,7 +153,7 @@ static void share_witnessed(struct sharing *sharing)
 {
     g_autoptr(GArray) by_path = ZEROS_OF(uint32_t, sharing->trace->paths->all->len);
     guint count;
-    g_autofree void **entries = g_hash_table_get_keys_as_array(sharing->large, &count);
+    g_autofree void **entries = g_hash_table_get_keys_as_array(sharing->doubtful, &count);
 
     for (int pass = 0; pass < 2; pass++) {
         for (guint i = 0; i < count; i++) {
@@ -152,22 +171,6 @@ static void share_witnessed(struct sharing *sharing)
 
 /* ---- Edges from one holder to another ---- */
 
-/* A shared_ptr points to its object, and then to a control block that has or points to that. */
-static bool begins_shared_pointer(const struct graph *graph, struct edge_list edge)
-{
-    struct edge_list next = edge;
-    int count = 0;
-
-    if (!graph_next_edge(graph, &next) || next.is_interior)
-        return false;
-    if (next.to == edge.to)
-        return edge.is_interior;
-    FOR_EACH_EDGE (each, graph, next.to)
-        if (each.to == edge.to || ++count == CONTROL_EDGES)
-            return each.to == edge.to && !edge.is_interior && !each.is_peer;
-    return false;
-}
-
 /* As a struct is above its members, which are holders of their own. */
 static bool is_above(const struct paths *paths, uint32_t above, uint32_t path)
 {
@@ -184,11 +187,13 @@ static void cross(struct sharing *sharing, const struct node *from, const struct
     if (!may_share(sharing, from, edge) ||
         (is_native && is_above(sharing->trace->paths, from->path, to->path)))
         return;
-    if (is_native ? leads_to_native && begins_shared_pointer(sharing->graph, *edge)
-                  : !(leads_to_native && edge->is_interior))
+    uint32_t control =
+        is_native && leads_to_native ? control_block_of(sharing->graph, edge) : NO_NODE;
+
+    if (!is_native && !(leads_to_native && edge->is_interior))
         share(sharing, edge->to);
-    else if (!edge->is_interior)
-        share_if_small(sharing, edge->to);
+    else if (control != NO_NODE || !edge->is_interior)
+        share_by_pointer(sharing, edge->to, control);
 }
 
 /* The interpreter's own tables, as of names or of thread-locals, let go when the holder does. */
@@ -231,14 +236,15 @@ static GArray *survey_heads(struct sharing *sharing)
     return contested;
 }
 
-void trace_sharing(struct trace *trace)
+void trace_sharing(struct trace *trace, struct space *space)
 {
     g_autoptr(GArray) marked = ARRAY_OF(uint32_t);
     g_autoptr(GHashTable) large = g_hash_table_new(NULL, NULL);
+    g_autoptr(GHashTable) doubtful = g_hash_table_new(NULL, NULL);
     g_autofree uint32_t *heads = g_new0(uint32_t, trace->paths->all->len);
-    struct sharing sharing = {
-        trace, trace->graph, marked,
-        heads, large,        graph_label(trace->graph, HOLDER_INTERPRETER, STYLE_MODULE, false)};
+    uint32_t interpreter = graph_label(trace->graph, HOLDER_INTERPRETER, STYLE_MODULE, false);
+    struct sharing sharing = {trace, trace->graph, space,    marked,
+                              heads, large,        doubtful, interpreter};
     g_autoptr(GArray) contested = survey_heads(&sharing);
 
     for (uint32_t node = 0; node < trace->graph->nodes->len; node++) {
@@ -249,6 +255,6 @@ void trace_sharing(struct trace *trace)
     FOR_EACH (const uint32_t, node, contested)
         if (!(graph_node(trace->graph, *node)->flags & NODE_SHARED) &&
             !has_name(&sharing, *node, false))
-            share_if_small(&sharing, *node);
+            share_by_pointer(&sharing, *node, NO_NODE);
     share_witnessed(&sharing);
 }

@@ -221,5 +221,5 @@ void claims_name_holders(struct scan *scan)
     scan->unsettled_bytes += scan->has_run ? scan->torn_bytes + scan->moved_bytes : 0;
     paths_name_holders(paths);
     if (scan_counters(scan) & HAS(RETAINED_BYTES))
-        trace_sharing(&scan->trace);
+        trace_sharing(&scan->trace, scan->space);
 }

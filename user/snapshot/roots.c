@@ -39,6 +39,17 @@ static uint32_t name_variable(struct claiming *claiming, uint64_t address)
     return graph_label(scan->graph, name, STYLE_NATIVE_ROOT, false);
 }
 
+/* A typed walk has claimed the block, perhaps for another variable. sharing.c weighs that. */
+static void contest(struct claiming *claiming, const struct pointer *pointer)
+{
+    const struct trace *trace = &claiming->scan->trace;
+    struct node *to = graph_node(trace->graph, pointer->node);
+
+    if (pointer->label == LABEL_POINTER &&
+        paths_get(trace->paths, to->path)->root_label != name_variable(claiming, pointer->address))
+        to->flags |= NODE_SHARED;
+}
+
 static void claim_pointee(void *data, const struct pointer *pointer)
 {
     struct claiming *claiming = data;
@@ -49,6 +60,9 @@ static void claim_pointee(void *data, const struct pointer *pointer)
     if (claiming->file && claiming->file->is_libc && pointer->word % PAGE_BYTES == 0 &&
         pointer->label == LABEL_INTERIOR)
         return;
+    if (to->flags & NODE_CLAIMED && claiming->scan->walk && claiming->file &&
+        !claiming->file->is_libc)
+        contest(claiming, pointer);
     if (is_unclaimed(to) && label_holds(pointer->label, to) &&
         !(trace->skips_older && to->flags & NODE_OLDER))
         (claiming->is_named ? trace_offer_root : trace_root)(
