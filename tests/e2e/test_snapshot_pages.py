@@ -177,6 +177,11 @@ def test_people_see_resident_bytes_first_and_scripts_what_they_saw():
     assert pprof_totals("b.pb.gz")["resident_bytes"] == totals["resident_bytes"]
 
 
+def test_a_python_whose_objects_are_unread_has_the_keys_of_a_native_process():
+    target = start_gated([runtime("python-3.10") / "bin/python", "-c", "input('ready\\n')"])
+    assert snapshot(target.pid)["view"]["by"] == ["type", "size"]
+
+
 def test_a_released_snapshot_is_compared_by_live_bytes():
     target = Forked(0)
     for metric in ([], ["-m", "resident-bytes"]):

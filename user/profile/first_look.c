@@ -2,8 +2,10 @@
 
 #define NOTABLE_EXCESS (1 << 20)
 
-static bool has_python(const struct profile *profile)
+static bool has_python_objects(const struct profile *profile)
 {
+    if (quality_count(&profile->quality, DIAG_UNSUPPORTED_RUNTIME))
+        return false;
     FOR_EACH_POINTER (const struct profile_process, process, profile->data.processes)
         if (process->traits & TRAIT_PYTHON)
             return true;
@@ -18,7 +20,7 @@ void first_look_keys(struct view *view, const struct profile *snapshot)
     if (snapshot->data.processes->len > 1)
         view_add(view, KEY_PROCESS);
     view_add(view, KEY_TYPE);
-    if (!has_python(snapshot))
+    if (!has_python_objects(snapshot))
         view_add(view, KEY_SIZE);
 }
 
