@@ -4,7 +4,8 @@
 
 #define MAX_BATCHES 100000
 #define LEAST_LISTED 256
-#define NEAR_BYTES (16 * PAGE_BYTES)
+#define FEW_ROUNDS 8 /* as for the chains of a hash table */
+#define NEAR_BYTES PAGE_BYTES
 
 static guint hash_batch(const void *key)
 {
@@ -88,13 +89,14 @@ void batch_claim(struct typed_walk *walk, struct batch *batch, uint32_t index)
 {
     struct node *node = graph_node(walk->graph, index);
 
+    bits_add(walk->closed, index);
     if (!batch->key.kind) {
         if (!walk->only_names)
             trace_claim(&walk->scan->trace, index, batch_path(walk, batch));
         return;
     }
     node->kind = batch->key.kind;
-    set_bit(walk->typed, index);
+    bits_add(walk->typed, index);
     if (walk->only_names)
         return;
     /* The trace's queue gets only those that still lead somewhere; see typed_walk_finish(). */
@@ -135,11 +137,11 @@ void batch_offer(struct typed_walk *walk, struct batch *batch, struct item item,
         batch->items = ARRAY_OF(struct item);
     /* Beyond this, a bit for each node takes less memory than the list. */
     if (!batch->bits && batch->items->len > LEAST_LISTED + node_count(walk) / (8 * sizeof(item))) {
-        batch->bits = new_bits(walk);
+        batch->bits = bits_new(node_count(walk));
         batch->usual = item;
     }
     if (batch->bits && is_usual(batch, item))
-        set_bit(batch->bits, item.node);
+        bits_add(batch->bits, item.node);
     else
         g_array_append_val(batch->items, item);
 }
@@ -164,40 +166,46 @@ static struct item usual_item(struct typed_walk *walk, const struct batch *batch
     return item;
 }
 
+/* Takes out the first node that is in the byte. */
+static uint32_t take_bit(uint8_t *bits, uint32_t byte)
+{
+    uint32_t node = byte * 8 + __builtin_ctz(bits[byte]);
+
+    bits[byte] &= bits[byte] - 1;
+    return node;
+}
+
 /* Bits that are set meanwhile further on are part of this sweep, and the others of the next. */
 static void sweep(struct typed_walk *walk, struct batch *batch)
 {
-    uint32_t words = node_count(walk) / 64 + 1;
+    for (uint32_t byte = 0; byte <= node_count(walk) / 8; byte++) {
+        while (batch->bits[byte]) {
+            uint32_t node = take_bit(batch->bits, byte);
 
-    for (uint32_t word = 0; word < words; word++) {
-        while (batch->bits[word]) {
-            uint32_t node = word * 64 + __builtin_ctzll(batch->bits[word]);
-
-            batch->bits[word] &= batch->bits[word] - 1;
             if (is_open(walk, node))
                 settle(walk, batch, usual_item(walk, batch, node));
         }
     }
+    visits_flush(walk);
 }
 
 /* Once the bits are few, a list serves better. */
 static void list_if_few(struct typed_walk *walk, struct batch *batch)
 {
-    uint32_t words = node_count(walk) / 64 + 1, used = 0;
+    uint32_t used = 0;
 
-    for (uint32_t word = 0; word < words; word++)
-        used += batch->bits[word] != 0;
+    for (uint32_t byte = 0; byte <= node_count(walk) / 8; byte++)
+        used += batch->bits[byte] != 0;
     if (used > LEAST_LISTED)
         return;
-    g_autofree uint64_t *bits = g_steal_pointer(&batch->bits);
-
-    for (uint32_t word = 0; word < words; word++) {
-        for (; bits[word]; bits[word] &= bits[word] - 1) {
-            struct item item = usual_item(walk, batch, word * 64 + __builtin_ctzll(bits[word]));
+    for (uint32_t byte = 0; byte <= node_count(walk) / 8; byte++) {
+        while (batch->bits[byte]) {
+            struct item item = usual_item(walk, batch, take_bit(batch->bits, byte));
 
             g_array_append_val(batch->items, item);
         }
     }
+    g_clear_pointer(&batch->bits, g_free);
 }
 
 static void run_batch(struct typed_walk *walk, struct batch *batch)
@@ -206,7 +214,7 @@ static void run_batch(struct typed_walk *walk, struct batch *batch)
     uint64_t last = 0;
 
     for (uint64_t rounds = 0; batch->items->len || batch->bits; rounds++) {
-        chains_shorten(walk, batch, rounds);
+        chains_shorten(walk, batch);
 
         GArray *items = batch->items;
 
@@ -214,10 +222,12 @@ static void run_batch(struct typed_walk *walk, struct batch *batch)
         if (items->len > 1)
             g_array_sort(items, compare_starts);
         FOR_EACH (const struct item, item, items) {
-            batch->far_steps += item->address - last + NEAR_BYTES > 2 * NEAR_BYTES;
+            batch->far_steps +=
+                rounds >= FEW_ROUNDS && item->address - last + NEAR_BYTES > 2 * NEAR_BYTES;
             last = item->address;
             settle(walk, batch, *item);
         }
+        visits_flush(walk);
         spare = g_array_set_size(items, 0);
         if (batch->bits) {
             sweep(walk, batch);

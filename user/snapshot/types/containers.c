@@ -24,12 +24,12 @@ static void offer(const struct container *container, struct item item)
 {
     struct typed_walk *walk = container->visit->walk;
     const struct batch_key *key = &container->batch->key;
+    bool is_leaf = !key->layout->slots->len || !item.count;
 
-    if (item.node == NO_NODE && (!key->layout->slots->len || !item.count))
+    if (item.node == NO_NODE && is_leaf)
         return;
     /* No one else can own it, and there is nothing in it to wait for. */
-    if (item.node != NO_NODE && container->slot->hold == HOLD_OWNS && !key->is_doubtful &&
-        (!item.count || !needs_visit(walk, key->layout, item.node)))
+    if (item.node != NO_NODE && container->slot->hold == HOLD_OWNS && !key->is_doubtful && is_leaf)
         batch_claim(walk, container->batch, item.node);
     else
         batch_offer(walk, container->batch, item, slot_cost(container->visit, container->slot));
@@ -191,9 +191,12 @@ static void follow_bucket_words(void *data, uint64_t address G_GNUC_UNUSED, cons
 {
     struct container node = *(struct container *)data;
 
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < count; i++) {
+        if (i % MAX_WAITING == 0)
+            prefetch_blocks(node.visit->walk, words + i, count - i);
         if (words[i] && find_part(&node, words[i]))
             follow_node(&node);
+    }
 }
 
 /* The nodes are one list, in no order. The buckets cut it up, so that it can be read by address. */

@@ -16,6 +16,7 @@ bool as_newer(struct typed_walk *walk, struct item *item, bool must_be_in_heap)
     const struct scan *scan = walk->scan;
 
     if (!scan->has_run || walk->only_names || scan->listed ||
+        (item->node != NO_NODE && bits_have(walk->typed, item->node)) ||
         (item->node != NO_NODE && !(graph_node(walk->graph, item->node)->flags & NODE_FREE)))
         return false;
     const struct vma *mapping = space_mapping_at(scan->space, item->address);

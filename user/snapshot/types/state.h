@@ -59,35 +59,10 @@ struct batch {
     uint64_t cost, turn;
     uint32_t rank; /* of its root */
 
-    GArray *items;  /* may be NULL */
-    uint64_t *bits; /* by node, for more items that are like `usual`; or NULL */
+    GArray *items; /* may be NULL */
+    uint8_t *bits; /* by node, for more items that are like `usual`; or NULL */
     struct item usual;
     uint64_t far_steps, patience; /* see chains.c */
-};
-
-#define RECENT_CHILDREN 4096
-
-struct typed_walk {
-    struct scan *scan;
-    struct graph *graph;
-    struct layouts *layouts;
-    GArray *roots;
-    GHashTable *batches;
-    GSequence *queue;
-    GHashTable *classes; /* layouts or NULL, by the address of a vtable */
-    GHashTable *outside; /* the values that were visited, and are in no node */
-    uint64_t *typed;     /* a bit for each node */
-    bool has_leftovers;  /* it has claimed blocks since the last typed_walk_finish() */
-    bool only_names;     /* every block has its holder already */
-
-    int64_t budget; /* of slots to read, which bounds what damaged debug data can ask for */
-    uint64_t cost, turns;
-    uint32_t rank;
-    struct child {
-        const struct batch *parent;
-        const struct slot *slot;
-        struct batch *batch;
-    } recent[RECENT_CHILDREN];
 };
 
 /* A value whose slots are being followed. */
@@ -98,39 +73,57 @@ struct visit {
     uint64_t end;         /* of its block or variable */
     const uint8_t *bytes; /* those from `start` to `end`, in place of the target's; or NULL */
     uint64_t start;
-    uint64_t array_end; /* of the last array that a pointer led to */
-    const struct layout *array_of;
 };
 
-static inline bool has_bit(const uint64_t *bits, uint32_t node)
-{
-    return bits[node / 64] >> node % 64 & 1;
-}
+#define RECENT_CHILDREN 4096
+#define MAX_WAITING 64
 
-static inline void set_bit(uint64_t *bits, uint32_t node)
-{
-    bits[node / 64] |= 1ULL << node % 64;
-}
+struct typed_walk {
+    struct scan *scan;
+    struct graph *graph;
+    struct layouts *layouts;
+    GArray *roots;
+    GHashTable *batches;
+    GSequence *queue;
+    GHashTable *classes; /* layouts or NULL, by the address of a vtable */
+    GHashTable *outside; /* the values that were visited, and are in no node */
+    /* Bits by node: they stay in the processor's cache, as the nodes do not. */
+    uint8_t *typed, *closed;
+    bool is_current;    /* `closed` is, as the trace has not run since it was made */
+    bool has_leftovers; /* it has claimed blocks since the last typed_walk_finish() */
+    bool only_names;    /* every block has its holder already */
+
+    int64_t budget; /* of slots to read, which bounds what damaged debug data can ask for */
+    uint64_t cost, turns;
+    uint32_t rank;
+    struct child {
+        const struct batch *parent;
+        const struct slot *slot;
+        struct batch *batch;
+    } recent[RECENT_CHILDREN];
+
+    /* Pointers are looked up many at a time, so that their misses in the cache overlap. */
+    struct waiting {
+        struct visit visit;
+        const struct slot *slot;
+        uint64_t pointer;
+    } waiting[MAX_WAITING];
+    int waiting_count;
+    struct {
+        uint64_t holder, end;
+        const struct layout *element;
+    } last_array; /* that a pointer led to */
+};
 
 static inline uint32_t node_count(const struct typed_walk *walk)
 {
     return walk->graph->nodes->len;
 }
 
-static inline uint64_t *new_bits(const struct typed_walk *walk)
-{
-    return g_new0(uint64_t, node_count(walk) / 64 + 1);
-}
-
 /* Whether the walk may still take the block. */
-static inline bool is_open(const struct typed_walk *walk, uint32_t index)
+static inline bool is_open(const struct typed_walk *walk, uint32_t node)
 {
-    const struct node *node = graph_node(walk->graph, index);
-    unsigned closed = NODE_FREE | NODE_OBJECT | NODE_TABLE | NODE_SPARE | NODE_PART |
-                      NODE_UNLISTED | NODE_SEALED | (walk->only_names ? 0 : NODE_CLAIMED) |
-                      (walk->scan->trace.skips_older ? NODE_OLDER : 0);
-
-    return !has_bit(walk->typed, index) && !(node->flags & closed);
+    return !bits_have(walk->closed, node);
 }
 
 static inline bool has_edges(const struct typed_walk *walk, uint32_t node)
@@ -188,6 +181,10 @@ struct layout *layout_of_trait(struct typed_walk *walk, uint64_t vtable);
 /* visit.c */
 uint64_t visit_word(const struct visit *visit, uint64_t offset);
 void visit_elements(struct visit *visit, uint64_t count);
+/* Follows the pointers that the visits so far have read. */
+void visits_flush(struct typed_walk *walk);
+/* Speeds up the search for those of the words that may be addresses. */
+void prefetch_blocks(const struct typed_walk *walk, const uint64_t *words, size_t count);
 /* False unless `address` is in a block that is open. */
 bool find_item(struct typed_walk *walk, uint64_t address, struct item *item);
 /* The batch that a slot leads to; or NULL. */
@@ -198,4 +195,4 @@ unsigned slot_cost(const struct visit *visit, const struct slot *slot);
 void follow_container(struct visit *visit, const struct slot *slot, uint64_t pointer);
 
 /* chains.c: before each round of a batch's items. May replace them. */
-void chains_shorten(struct typed_walk *walk, struct batch *batch, uint64_t rounds);
+void chains_shorten(struct typed_walk *walk, struct batch *batch);

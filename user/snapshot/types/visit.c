@@ -110,7 +110,8 @@ static void follow_pointer(struct visit *visit, const struct slot *slot, uint64_
 {
     struct typed_walk *walk = visit->walk;
     /* Where blocks have no headers, the end of an array is the start of its neighbour. */
-    bool may_be_end = pointer == visit->array_end && slot->target == visit->array_of;
+    bool may_be_end = pointer == walk->last_array.end && slot->target == walk->last_array.element &&
+                      visit->address == walk->last_array.holder;
     struct item item;
     bool is_found = find_item(walk, pointer, &item);
 
@@ -123,13 +124,55 @@ static void follow_pointer(struct visit *visit, const struct slot *slot, uint64_
     if (!child || (!is_found && !target))
         return;
     if (is_found && target && item.block.end - item.block.start > most_for(target->size)) {
-        visit->array_end = item.block.end;
-        visit->array_of = slot->target;
+        walk->last_array.holder = visit->address;
+        walk->last_array.end = item.block.end;
+        walk->last_array.element = slot->target;
     }
     if (may_be_end || (!target && slot->hold != HOLD_COUNTS))
         batch_demote(walk, child, item);
     else
         batch_offer(walk, child, item, slot_cost(visit, slot));
+}
+
+void prefetch_blocks(const struct typed_walk *walk, const uint64_t *words, size_t count)
+{
+    uint64_t far[MAX_WAITING];
+    size_t found = 0;
+
+    for (size_t i = 1; i < MIN(count, MAX_WAITING); i++)
+        if (words[i] / PAGE_BYTES != words[i - 1] / PAGE_BYTES && words[i] >> ADDRESS_BITS == 0 &&
+            graph_may_find(walk->graph, words[i]))
+            far[found++] = words[i];
+    if (found)
+        series_prefetch(walk->graph->places, far, found);
+}
+
+void visits_flush(struct typed_walk *walk)
+{
+    uint64_t pointers[MAX_WAITING];
+
+    for (int i = 0; i < walk->waiting_count; i++)
+        pointers[i] = walk->waiting[i].pointer;
+    if (walk->waiting_count > 1)
+        prefetch_blocks(walk, pointers, walk->waiting_count);
+    for (int i = 0; i < walk->waiting_count; i++) {
+        struct waiting *each = &walk->waiting[i];
+
+        if (each->slot->form == SLOT_POINTER || each->slot->hold == HOLD_UNKNOWN)
+            follow_pointer(&each->visit, each->slot, each->pointer);
+        else
+            follow_container(&each->visit, each->slot, each->pointer);
+    }
+    walk->waiting_count = 0;
+}
+
+static void follow_soon(const struct visit *visit, const struct slot *slot, uint64_t pointer)
+{
+    struct typed_walk *walk = visit->walk;
+
+    walk->waiting[walk->waiting_count++] = (struct waiting){*visit, slot, pointer};
+    if (walk->waiting_count == MAX_WAITING)
+        visits_flush(walk);
 }
 
 static void visit_slots(struct visit *visit, const struct slot *slot, const struct slot *end);
@@ -174,12 +217,8 @@ static void visit_slots(struct visit *visit, const struct slot *slot, const stru
         } else if (slot->form == SLOT_IF || slot->form == SLOT_UNLESS) {
             slot +=
                 ((word & slot->mask) == slot->value) == (slot->form == SLOT_IF) ? 0 : slot->body;
-        } else if (word < PAGE_BYTES) {
-            continue;
-        } else if (slot->form == SLOT_POINTER || slot->hold == HOLD_UNKNOWN) {
-            follow_pointer(visit, slot, word);
-        } else {
-            follow_container(visit, slot, word);
+        } else if (word >= PAGE_BYTES) {
+            follow_soon(visit, slot, word);
         }
     }
 }

@@ -19,9 +19,10 @@ static void clear_root(void *root)
 
 struct typed_walk *typed_walk_new(struct scan *scan)
 {
-    struct typed_walk *walk = NEW(struct typed_walk, scan, scan->graph, layouts_new(),
-                                  ARRAY_OF(struct root), .classes = g_hash_table_new(NULL, NULL),
-                                  .outside = g_hash_table_new(NULL, NULL), .budget = LEAST_SLOTS);
+    struct typed_walk *walk =
+        NEW(struct typed_walk, scan, scan->graph, layouts_new(), ARRAY_OF(struct root),
+            .classes = g_hash_table_new(NULL, NULL), .outside = g_hash_table_new(NULL, NULL),
+            .typed = bits_new(scan->graph->nodes->len), .budget = LEAST_SLOTS);
 
     g_array_set_clear_func(walk->roots, clear_root);
     batches_init(walk);
@@ -41,6 +42,7 @@ void typed_walk_free(struct typed_walk *walk)
     g_hash_table_unref(walk->classes);
     g_hash_table_unref(walk->outside);
     g_free(walk->typed);
+    g_free(walk->closed);
     g_free(walk);
 }
 
@@ -90,13 +92,30 @@ static void visit_root(struct typed_walk *walk, const struct root *root)
 
     if (visit.batch)
         visit_elements(&visit, 1);
+    visits_flush(walk);
+}
+
+static void note_closed(struct typed_walk *walk)
+{
+    unsigned flags = NODE_FREE | NODE_OBJECT | NODE_TABLE | NODE_SPARE | NODE_PART | NODE_UNLISTED |
+                     NODE_SEALED | (walk->only_names ? 0 : NODE_CLAIMED) |
+                     (walk->scan->trace.skips_older ? NODE_OLDER : 0);
+
+    if (walk->is_current)
+        return;
+    walk->is_current = true;
+    g_free(walk->closed);
+    walk->closed = g_memdup2(walk->typed, node_count(walk) / 8 + 1);
+    FOR_EACH (const struct node, node, walk->graph->nodes)
+        if (node->flags & flags)
+            bits_add(walk->closed, INDEX_OF(node));
 }
 
 void typed_walk_run(struct typed_walk *walk)
 {
     if (!walk->roots->len)
         return;
-    walk->typed = walk->typed ? walk->typed : new_bits(walk);
+    note_closed(walk);
     walk->cost = 0;
     g_array_sort(walk->roots, compare_roots);
     FOR_EACH (const struct root, root, walk->roots) {
@@ -109,9 +128,14 @@ void typed_walk_run(struct typed_walk *walk)
 
 static bool leads_on(const struct typed_walk *walk, uint32_t node)
 {
-    FOR_EACH_EDGE (edge, walk->graph, node)
-        if (is_unclaimed(graph_node(walk->graph, edge.to)))
+    uint32_t label;
+
+    for (struct edge_cursor edges = graph_first_edge(walk->graph, node); edges.next;) {
+        uint32_t to = edges_read(&edges, &label);
+
+        if (!bits_have(walk->typed, to) && is_unclaimed(graph_node(walk->graph, to)))
             return true;
+    }
     return false;
 }
 
@@ -119,9 +143,9 @@ void typed_walk_finish(struct typed_walk *walk)
 {
     batches_run(walk, UINT64_MAX);
     for (uint32_t node = 0; walk->has_leftovers && node < node_count(walk); node++)
-        if (has_bit(walk->typed, node) && leads_on(walk, node))
+        if (bits_have(walk->typed, node) && leads_on(walk, node))
             g_array_append_val(walk->scan->trace.queue, node);
-    walk->has_leftovers = false;
+    walk->has_leftovers = walk->is_current = false;
 }
 
 /* Most programs have no debug data, so each class is tried once. */
@@ -134,18 +158,21 @@ static void offer_described(struct typed_walk *walk, struct batch *batch)
     };
     g_autofree uint8_t *kinds = g_new0(uint8_t, UINT16_MAX + 1);
 
-    FOR_EACH_BLOCK (block, walk->graph) {
-        uint16_t kind = graph_node(walk->graph, block.node)->kind;
-
-        if (kind == KIND_NATIVE || !has_edges(walk, block.node) || !is_open(walk, block.node))
+    for (uint32_t node = 0; node < node_count(walk); node++) {
+        if (!is_open(walk, node))
             continue;
+        uint16_t kind = graph_node(walk->graph, node)->kind;
+
+        if (kind == KIND_NATIVE || !has_edges(walk, node) || kinds[kind] == UNDESCRIBED)
+            continue;
+        struct range block = graph_block_of(walk->graph, node);
+
         if (kinds[kind] == UNTRIED)
-            kinds[kind] = layout_of_class(walk, space_word(walk->scan->space, block.range.start))
+            kinds[kind] = layout_of_class(walk, space_word(walk->scan->space, block.start))
                               ? DESCRIBED
                               : UNDESCRIBED;
         if (kinds[kind] == DESCRIBED)
-            batch_offer(walk, batch,
-                        (struct item){block.range.start, block.range, block.node, .count = 1}, 0);
+            batch_offer(walk, batch, (struct item){block.start, block, node, .count = 1}, 0);
     }
 }
 
@@ -154,7 +181,7 @@ void typed_walk_name_rest(struct typed_walk *walk)
     if (scan_has_objects(walk->scan))
         return;
     walk->only_names = true;
-    walk->typed = walk->typed ? walk->typed : new_bits(walk);
+    note_closed(walk);
     g_hash_table_remove_all(walk->batches);
     memset(walk->recent, 0, sizeof(walk->recent));
     offer_described(walk, batch_for(walk, (struct batch_key){.arrival = AS_UNKNOWN}));
