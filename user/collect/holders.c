@@ -3,6 +3,7 @@
 #include "collect/samples.h"
 #include "profile/holdings.h"
 #include "snapshot/gaps.h"
+#include "snapshot/stripped.h"
 #include "target/image_table.h"
 #include "target/memory/headroom.h"
 #include "target/procfs.h"
@@ -199,6 +200,7 @@ static void run_job(const struct holders *holders, struct job *job)
         return;
     }
     add_holdings(holders, job, scan);
+    stripped_files_record(scan, parts->profile, image->record);
     gaps_report(scan, &parts->profile->quality);
     image->record->memory.unsettled += scan->unsettled_bytes;
     scan_free(scan);

@@ -18,6 +18,35 @@ struct profile_process *profile_add_process(struct profile *profile, int pid, ui
     return process;
 }
 
+void process_free(void *process)
+{
+    if (process)
+        g_clear_pointer(&((struct profile_process *)process)->stripped_files, g_array_unref);
+    g_free(process);
+}
+
+static void release_stripped_file(void *file)
+{
+    g_array_unref(((struct stripped_file *)file)->merged);
+}
+
+GArray *process_add_stripped_file(struct profile_process *process, const char *module,
+                                  const char *path, const char *build_id)
+{
+    if (!process->stripped_files) {
+        process->stripped_files = ARRAY_OF(struct stripped_file);
+        g_array_set_clear_func(process->stripped_files, release_stripped_file);
+    }
+    FOR_EACH (const struct stripped_file, known, process->stripped_files)
+        if (known->module == module)
+            return known->merged;
+
+    struct stripped_file file = {module, path, build_id, ARRAY_OF(struct merged_pointers)};
+
+    g_array_append_val(process->stripped_files, file);
+    return file.merged;
+}
+
 GHashTable *profile_process_names(const struct profile *profile)
 {
     GHashTable *names = g_hash_table_new(NULL, NULL);

@@ -61,6 +61,17 @@ enum process_trait {
 
 extern const char *const trait_names[TRAIT_COUNT];
 
+/* The addresses of pointers that were taken for one array, which the first names. */
+struct merged_pointers {
+    uint64_t first, last;
+};
+
+/* A file in which some holders have only addresses. */
+struct stripped_file {
+    const char *module, *path, *build_id;
+    GArray *merged; /* struct merged_pointers */
+};
+
 struct profile_process {
     int pid; /* 0 if it stands for several ended ones of one name */
     uint32_t image;
@@ -78,6 +89,7 @@ struct profile_process {
     bool is_notable; /* a report lists the process even without samples */
     int samples;
     struct memory memory;
+    GArray *stripped_files; /* or NULL */
 
     /* Measured for the warnings on growth too. */
     int64_t most_live_bytes;    /* that its rows held at any poll, or at the total's peak */
@@ -86,5 +98,9 @@ struct profile_process {
 };
 
 struct profile_process *profile_add_process(struct profile *profile, int pid, uint32_t image);
+void process_free(void *process);
+/* Returns the `merged` of that module's entry. */
+GArray *process_add_stripped_file(struct profile_process *process, const char *module,
+                                  const char *path, const char *build_id);
 /* PID -> the name of its latest image. */
 GHashTable *profile_process_names(const struct profile *profile);

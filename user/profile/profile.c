@@ -6,7 +6,7 @@
 struct profile *profile_new(void)
 {
     struct profile *profile = NEW(struct profile, .run.start_ms = g_get_real_time() / 1000,
-                                  .data.processes = g_ptr_array_new_with_free_func(g_free),
+                                  .data.processes = g_ptr_array_new_with_free_func(process_free),
                                   .data.samples = g_ptr_array_new_with_free_func(sample_free),
                                   .data.gc = g_ptr_array_new_with_free_func(gc_figures_free),
                                   .data.calls = g_ptr_array_new_with_free_func(calls_free),

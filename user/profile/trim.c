@@ -180,7 +180,7 @@ static void drop_empty_processes(GPtrArray *processes, const struct trim_rules *
              noted++ < MAX_NOTED_PROCESSES))
             processes->pdata[kept++] = process;
         else
-            g_free(process);
+            process_free(process);
     }
     g_ptr_array_set_size(processes, (gint)kept);
 }

@@ -203,6 +203,23 @@ static json_t *encode_traits(unsigned traits)
     return names;
 }
 
+static json_t *encode_stripped_files(const GArray *files)
+{
+    json_t *list = json_array();
+
+    FOR_EACH (const struct stripped_file, file, files) {
+        json_t *merged = json_array();
+
+        FOR_EACH (const struct merged_pointers, each, file->merged)
+            json_array_append_new(merged, json_pack("{sI sI}", "first", (json_int_t)each->first,
+                                                    "last", (json_int_t)each->last));
+        json_array_append_new(list,
+                              json_pack("{ss ss ss so}", "module", file->module, "path", file->path,
+                                        "build_id", file->build_id, "merged", merged));
+    }
+    return list;
+}
+
 static json_t *encode_process(struct writer *writer, const void *item)
 {
     const struct profile_process *process = item;
@@ -216,6 +233,9 @@ static json_t *encode_process(struct writer *writer, const void *item)
     set_text(object, "heap", process->heap ? area_names[process->heap->area] : NULL);
     if (process->traits)
         json_object_set_new(object, "traits", encode_traits(process->traits));
+    if (process->stripped_files)
+        json_object_set_new(object, "stripped_files",
+                            encode_stripped_files(process->stripped_files));
     set_flag(object, "late", process->late);
     set_flag(object, "ended", process->ended);
     return object;

@@ -1,12 +1,11 @@
 #include "runtime/late_names.h"
 
-#include <errno.h>
-
 #include "binary/debug/debug_file.h"
 #include "binary/debug/debuginfod.h"
 #include "binary/debug/lines.h"
 #include "binary/elf/symbols.h"
 #include "profile/unused.h"
+#include "runtime/late_holders.h"
 #include "runtime/native_frames.h"
 
 #define KEEP_TABLES_US (10L * G_USEC_PER_SEC)
@@ -37,12 +36,8 @@ static void free_build(void *build)
 
 static struct late_names *create(struct profile *profile, bool looks_here)
 {
-    g_autoptr(GError) error = NULL;
-    struct downloads *downloads = debuginfod_is_wanted() ? downloads_new(&error) : NULL;
+    struct downloads *downloads = debuginfod_is_wanted() ? downloads_new(&profile->quality) : NULL;
 
-    if (error)
-        diagnose(&profile->quality, DIAG_NOT_DOWNLOADED, 0,
-                 "DEBUGINFOD_URLS is set, but %s; install libdebuginfod", error->message);
     if (!downloads && !looks_here)
         return NULL;
     return NEW(struct late_names, profile, downloads, looks_here,
@@ -74,24 +69,35 @@ static bool is_build_id(const char *text)
 }
 
 /* NULL if it has to wait for a place among the downloads. */
-static struct build *build_of(struct late_names *late, const struct function *function)
+static struct build *build_of(struct late_names *late, const char *build_id, const char *path)
 {
-    struct build *build = g_hash_table_lookup(late->builds, function->build_id);
+    struct build *build = g_hash_table_lookup(late->builds, build_id);
 
     if (build || (!late->looks_here && late->awaited >= MAX_AWAITED))
         return build;
     build = g_new0(struct build, 1);
-    g_hash_table_insert(late->builds, g_strdup(function->build_id), build);
-    if (!is_build_id(function->build_id))
+    g_hash_table_insert(late->builds, g_strdup(build_id), build);
+    if (!is_build_id(build_id))
         return build;
     if (late->looks_here)
-        build->debug = debug_file_find(function->build_id, function->path ? function->path : "");
+        build->debug = debug_file_find(build_id, path ? path : "");
     if (late->downloads && !(build->debug && binary_has_dwarf(build->debug))) {
         build->is_awaited = true;
         late->awaited++;
-        downloads_begin(late->downloads, function->build_id);
+        downloads_begin(late->downloads, build_id);
     }
     return build;
+}
+
+/* NULL if there is none, at least for now. */
+static struct binary *debug_file_of(void *late, const char *build_id, const char *path)
+{
+    struct build *build = build_of(late, build_id, path);
+
+    if (!build || !build->debug || build->is_awaited)
+        return NULL;
+    build->last_used = g_get_monotonic_time();
+    return build->debug;
 }
 
 /* NULL if it stays as it is, at least for now. */
@@ -99,15 +105,14 @@ static const GPtrArray *replacement_of(struct late_names *late, const struct fra
 {
     if (!frame->function->build_id || !(frame->address || frame->function->unnamed))
         return NULL;
-    struct build *build = build_of(late, frame->function);
+    struct binary *debug = debug_file_of(late, frame->function->build_id, frame->function->path);
     GPtrArray *frames = g_hash_table_lookup(late->renamed, frame);
 
-    if (!build || !build->debug || build->is_awaited)
+    if (!debug)
         return NULL;
-    build->last_used = g_get_monotonic_time();
     if (!frames)
         g_hash_table_insert(late->renamed, (void *)frame,
-                            frames = rename_native_frame(late->profile, build->debug, frame));
+                            frames = rename_native_frame(late->profile, debug, frame));
     return frames->len ? frames : NULL;
 }
 
@@ -134,6 +139,12 @@ void late_names_apply(struct late_names *late, GPtrArray *frames)
         rename_frames(late, frames);
 }
 
+void late_names_apply_to_holders(struct late_names *late)
+{
+    if (late)
+        rename_holders(late->profile, debug_file_of, late);
+}
+
 static void rename_samples(struct late_names *late)
 {
     g_autoptr(GPtrArray) frames = g_ptr_array_new();
@@ -146,6 +157,7 @@ static void rename_samples(struct late_names *late)
         if (rename_frames(late, frames))
             sample_set_stack(late->profile, sample, frames, stack->truncated);
     }
+    late_names_apply_to_holders(late);
 }
 
 /* Returns whether its build has a debug file now. */
@@ -153,13 +165,10 @@ static bool accept_download(struct late_names *late, struct download *download)
 {
     struct build *build = g_hash_table_lookup(late->builds, download->build_id);
 
+    download_report(download, &late->profile->quality);
     if (download->debug) {
         binary_free(build->debug);
         build->debug = g_steal_pointer(&download->debug);
-    } else if (download->cause != ENOENT) {
-        diagnose(&late->profile->quality, DIAG_NOT_DOWNLOADED, 0,
-                 "cannot download debug files: %s; check DEBUGINFOD_URLS",
-                 g_strerror(download->cause));
     }
     build->is_awaited = false;
     build->last_used = g_get_monotonic_time();
@@ -184,11 +193,8 @@ guint late_names_take(struct late_names *late, gint64 wait_us)
 
 void late_names_give_up(struct late_names *late)
 {
-    if (late && late->awaited)
-        diagnose(&late->profile->quality, DIAG_NOT_DOWNLOADED, 0,
-                 "%u debug file(s) had not come from DEBUGINFOD_URLS yet, so names or lines may be "
-                 "missing; 'allocprof report' on a saved profile waits for them",
-                 late->awaited);
+    if (late)
+        downloads_report_awaited(late->awaited, &late->profile->quality);
 }
 
 static gboolean release_if_idle(void *id G_GNUC_UNUSED, void *value, void *now)

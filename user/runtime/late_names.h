@@ -9,6 +9,8 @@ void late_names_free(struct late_names *late);
 
 /* Renames what it can in a new stack, and asks for the files that the rest need. Never waits. */
 void late_names_apply(struct late_names *late, GPtrArray *frames);
+/* Likewise for the holders that scans have found. */
+void late_names_apply_to_holders(struct late_names *late);
 /* Renames the samples whose files have come. Waits so long for one; returns how many are to come.
  */
 guint late_names_take(struct late_names *late, gint64 wait_us);

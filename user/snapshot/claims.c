@@ -86,6 +86,19 @@ static void reread_static(struct scan *scan)
     }
 }
 
+/* In a profile, a structure that a global keeps through older blocks is no passing local's. */
+static void claim_older(struct scan *scan)
+{
+    struct trace *trace = &scan->trace;
+
+    trace_resume(trace);
+    trace_spread(trace, REACH_ALL);
+    trace->skips_older = false;
+    claim_flagged(scan, NODE_OLDER,
+                  graph_label(scan->graph, HOLDER_OLDER, STYLE_NATIVE_ROOT, false));
+    trace_spread(trace, REACH_ALL);
+}
+
 static void claim_variables(struct scan *scan)
 {
     g_autoptr(GArray) variables = variables_new();
@@ -96,6 +109,8 @@ static void claim_variables(struct scan *scan)
         locals_list(scan, variables);
     }
     for (enum root_rank rank = 0; rank < RANK_COUNT; rank++) {
+        if (rank == RANK_MAIN_THREAD && scan->request->has_older_blocks)
+            claim_older(scan);
         variables_claim_typed(scan, variables, rank);
         if (rank == RANK_OWNER)
             queue_static_first(scan);
@@ -137,9 +152,6 @@ void claims_named(struct scan *scan, void *objects)
         doubt_age(scan);
     trace->skips_older = has_older;
     claim_static_and_threads(scan);
-    trace_resume(trace);
-    trace_spread(trace, REACH_ALL);
-    trace->skips_older = false;
 }
 
 /* Blocks that were made meanwhile are no nodes, and would pass for anonymous memory. */
@@ -175,7 +187,6 @@ void claims_unnamed(struct scan *scan)
     uint32_t older = graph_label(scan->graph, HOLDER_OLDER, STYLE_NATIVE_ROOT, false);
 
     claim_allocators_own(scan);
-    claim_flagged(scan, NODE_OLDER, older);
     trace_spread(trace, REACH_ALL);
     if (unclaimed_bytes(scan))
         claim_anonymous_and_newer(

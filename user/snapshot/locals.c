@@ -14,6 +14,7 @@ struct listing {
     GArray *variables;
     size_t bytes;
     const struct stack_frame *frame;
+    struct debug_data *data;
     const struct frame_layout *layout;
     enum root_rank rank; /* of a plain pointer in this frame */
     struct range place;  /* of the frame, as far as it was copied */
@@ -93,12 +94,12 @@ static uint64_t read_value(struct listing *listing, const struct frame_state *st
  */
 static uint64_t infer_owned(const struct listing *listing, const struct local_variable *local)
 {
-    uint64_t size = owned_size(local->type), found = 0;
+    uint64_t size = owned_size(listing->data, local->type), found = 0;
 
     FOR_EACH (const struct local_variable, other, listing->layout->variables)
-        if (!size ||
-            (other != local && !other->location.count && !other->is_parameter &&
-             size_class(owned_size(other->type)) == size_class(size) && owned_size(other->type)))
+        if (!size || (other != local && !other->location.count && !other->is_parameter &&
+                      size_class(owned_size(listing->data, other->type)) == size_class(size) &&
+                      owned_size(listing->data, other->type)))
             return 0;
     FOR_EACH (const uint64_t, word, listing->rest) {
         if (*word == found || !is_block_for(listing->scan, *word, size) ||
@@ -111,20 +112,20 @@ static uint64_t infer_owned(const struct listing *listing, const struct local_va
     return found;
 }
 
-static void add_variable(struct listing *listing, struct debug_data *data,
-                         const struct frame_state *state, const struct local_variable *local)
+static void add_variable(struct listing *listing, const struct frame_state *state,
+                         const struct local_variable *local)
 {
     const struct stack_frame *frame = listing->frame;
     g_autofree char *function =
         local->inlined ? demangle(local->inlined) : g_strdup(frame->function);
     g_autoptr(GArray) words = ZEROS_OF(uint64_t, 0);
-    Dwarf_Die type = local->type;
-    Dwarf_Word size;
 
     /* Compilers name their own variables as the standard library does, such as __for_range. */
-    if (!function || is_runtime_function(function) || g_str_has_prefix(local->name, "__") ||
-        dwarf_aggregate_size(&type, &size) || size > state->stack->size + 8 * MAX_PIECES ||
-        listing->bytes + size > MAX_ALL_BYTES)
+    if (!function || is_runtime_function(function) || g_str_has_prefix(local->name, "__"))
+        return;
+    uint64_t size = typed_size(listing->data, local->type);
+
+    if (size > state->stack->size + 8 * MAX_PIECES || listing->bytes + size > MAX_ALL_BYTES)
         return;
     uint64_t address = read_value(listing, state, local, size, words);
 
@@ -135,7 +136,7 @@ static void add_variable(struct listing *listing, struct debug_data *data,
     struct variable variable = {
         rank_of(listing, local, words),
         {g_strdup_printf("%s:%s (local %s)", frame->file->name, function, local->name),
-         local->is_parameter ? ROOT_PARAMETER : ROOT_LOCAL, data, type, address,
+         local->is_parameter ? ROOT_PARAMETER : ROOT_LOCAL, listing->data, local->type, address,
          g_memdup2(words->data, size), size},
         g_array_ref(words),
         {address, address && frame->is_main && !local->inlined ? address + size : 0}};
@@ -155,23 +156,23 @@ static enum description add_variables(struct listing *listing)
     const struct stack_frame *frame = listing->frame;
     struct debug_data *data = debug_data_of(listing->scan, frame->file);
     const struct frame_layout *layout =
-        data ? variables_in_frame(binary_variables(frame->file->binary, data), frame->address)
-             : NULL;
+        data ? variables_in_frame(frame->file->binary->variables, frame->address) : NULL;
     struct frame_state state = frame->state;
     enum description description = DESCRIBED;
 
     /* -g1 describes functions, but no variables. */
     if (!layout || !layout->variables->len)
         return NOT_DESCRIBED;
+    listing->data = data;
     listing->layout = layout;
     state.frame_base = expression_place(layout->base.ops, layout->base.count, &state).word;
     FOR_EACH (const struct local_variable, local, layout->variables)
         if (local->location.count)
-            add_variable(listing, data, &state, local);
+            add_variable(listing, &state, local);
     FOR_EACH (const struct local_variable, local, layout->variables) {
         if (local->location.count || local->is_parameter || ownership_of(local->type) == BORROWS)
             continue;
-        add_variable(listing, data, &state, local);
+        add_variable(listing, &state, local);
         description = PARTLY_DESCRIBED;
     }
     return description;

@@ -3,6 +3,8 @@
 #include <dwarf.h>
 
 #include "binary/debug/scopes.h"
+#include "binary/debug/types.h"
+#include "snapshot/types/walk.h"
 
 enum ownership ownership_of(Dwarf_Die type)
 {
@@ -23,19 +25,10 @@ enum ownership ownership_of(Dwarf_Die type)
     return tag == DW_TAG_structure_type || tag == DW_TAG_class_type ? MAY_OWN : BORROWS;
 }
 
-uint64_t owned_size(Dwarf_Die type)
+uint64_t owned_size(struct debug_data *data, Dwarf_Die type)
 {
-    Dwarf_Attribute attribute;
-    Dwarf_Word size;
-    Dwarf_Die die;
+    struct type owned = ownership_of(type) == OWNS_ALONE ? type_argument(type_behind(data, type), 0)
+                                                         : (struct type){0};
 
-    if (ownership_of(type) != OWNS_ALONE || dwarf_peel_type(&type, &type))
-        return 0;
-    for (int is_past = dwarf_child(&type, &die); !is_past; is_past = dwarf_siblingof(&die, &die))
-        if (dwarf_tag(&die) == DW_TAG_template_type_parameter)
-            return dwarf_formref_die(dwarf_attr(&die, DW_AT_type, &attribute), &die) &&
-                           dwarf_aggregate_size(&die, &size) == 0
-                       ? size
-                       : 0;
-    return 0;
+    return owned.die.addr ? typed_size(data, owned.die) : 0;
 }

@@ -1,8 +1,7 @@
 /* What a variable's type says of the blocks that it points to. */
 #pragma once
 
-#include <elfutils/libdw.h>
-#include <stdint.h>
+#include "binary/debug/types_store.h"
 
 enum ownership {
     BORROWS,
@@ -12,4 +11,4 @@ enum ownership {
 
 enum ownership ownership_of(Dwarf_Die type);
 /* The size of what a unique_ptr points to; or 0. */
-uint64_t owned_size(Dwarf_Die type);
+uint64_t owned_size(struct debug_data *data, Dwarf_Die type);

@@ -5,36 +5,28 @@
 #include "snapshot/moved.h"
 #include "snapshot/root_places.h"
 #include "snapshot/stacks.h"
+#include "snapshot/static_names.h"
 
 #define FREE_LINK_BYTES 32 /* that free() overwrites at the start of a block */
 #define SMALL_DATA (1 << 20)
-#define MAX_ARRAY_GAP 4096
-#define LEAST_ARRAY 16
 
 struct claiming {
     struct scan *scan;
     uint32_t label;
     struct loaded_file *file; /* whose variables name the roots, in place of the label; or NULL */
     bool is_named;            /* it is worth finding the best of several roots */
-    struct range row;         /* of pointers close together, as in an array */
-    int row_length;
+    struct variable_namer namer;
 };
 
-static uint32_t name_variable(struct claiming *claiming, uint64_t address)
+static uint32_t label_for(struct claiming *claiming, uint64_t address, struct range block)
 {
     struct scan *scan = claiming->scan;
 
-    if (address - claiming->row.end > MAX_ARRAY_GAP) {
-        claiming->row.start = address;
-        claiming->row_length = 0;
-    }
-    claiming->row.end = address;
+    if (!claiming->file)
+        return claiming->label;
     file_binary(scan->space, claiming->file);
 
-    /* Without symbols, each element of an array would be a holder. */
-    g_autofree char *name =
-        file_name_variable(claiming->file, address,
-                           ++claiming->row_length > LEAST_ARRAY ? claiming->row.start : address);
+    g_autofree char *name = name_static_pointer(&claiming->namer, claiming->file, address, block);
 
     return graph_label(scan->graph, name, STYLE_NATIVE_ROOT, false);
 }
@@ -46,7 +38,8 @@ static void contest(struct claiming *claiming, const struct pointer *pointer)
     struct node *to = graph_node(trace->graph, pointer->node);
 
     if (pointer->label == LABEL_POINTER &&
-        paths_get(trace->paths, to->path)->root_label != name_variable(claiming, pointer->address))
+        paths_get(trace->paths, to->path)->root_label !=
+            label_for(claiming, pointer->address, pointer->block))
         to->flags |= NODE_SHARED;
 }
 
@@ -63,11 +56,11 @@ static void claim_pointee(void *data, const struct pointer *pointer)
     if (to->flags & NODE_CLAIMED && claiming->scan->walk && claiming->file &&
         !claiming->file->is_libc)
         contest(claiming, pointer);
-    if (is_unclaimed(to) && label_holds(pointer->label, to) &&
-        !(trace->skips_older && to->flags & NODE_OLDER))
-        (claiming->is_named ? trace_offer_root : trace_root)(
-            trace, pointer->node,
-            claiming->file ? name_variable(claiming, pointer->address) : claiming->label);
+    if (!is_unclaimed(to) || !label_holds(pointer->label, to) ||
+        (trace->skips_older && to->flags & NODE_OLDER))
+        return;
+    (claiming->is_named ? trace_offer_root : trace_root)(
+        trace, pointer->node, label_for(claiming, pointer->address, pointer->block));
 }
 
 static void claim_gap(void *data, struct range range)
@@ -114,11 +107,12 @@ static void claim_from_table(void *data, struct range table)
         visit_pointer(scan, table.start, rereading->address, claim_pointee, claiming);
     else if (rereading->part == WHOLE_TABLE)
         scan->moved_bytes = MAX(scan->moved_bytes, (int64_t)(table.end - table.start));
+
+    uint32_t label = label_for(claiming, rereading->address, table);
+
     if (rereading->part == TABLE_HEAD)
         table.end = table.start + FREE_LINK_BYTES;
-    roots_claim_range(scan, table,
-                      claiming->file ? name_variable(claiming, rereading->address)
-                                     : claiming->label);
+    roots_claim_range(scan, table, label);
 }
 
 static void reread_words(void *data, uint64_t address, const uint64_t *words, size_t count)

@@ -4,6 +4,7 @@
 #include "snapshot/census.h"
 #include "snapshot/gaps.h"
 #include "snapshot/notable.h"
+#include "snapshot/stripped.h"
 #include "target/container.h"
 #include "target/family.h"
 #include "target/memory/forks.h"
@@ -68,6 +69,7 @@ static void add_scan(struct profile *profile, const struct scan *scan,
     process->traits = scan_traits(scan);
     process->memory = memory_of(scan, pages);
     census_take(scan, pages, profile, process);
+    stripped_files_record(scan, profile, process);
     gaps_report(scan, &profile->quality);
     notable_report(scan, process, &profile->quality);
 }
@@ -112,7 +114,7 @@ static bool add_process(const struct snapshot *snapshot, pid_t pid, GError **err
 
     scan_prepare(&request);
 
-    struct scan *scan = scan_process(&request, error);
+    struct scan *scan = scan_with_downloads(&request, &snapshot->profile->quality, error);
     bool is_added = scan && add_with_pages(snapshot, scan, error);
 
     g_clear_pointer(&scan, scan_free);

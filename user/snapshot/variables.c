@@ -1,5 +1,6 @@
 #include "snapshot/variables.h"
 
+#include "binary/debug/variables.h"
 #include "snapshot/root_places.h"
 #include "snapshot/roots.h"
 
@@ -66,5 +67,14 @@ struct debug_data *debug_data_of(struct scan *scan, struct loaded_file *file)
 {
     struct binary *binary = file_is_runtime(file) ? NULL : file_binary(scan->space, file);
 
-    return binary ? type_store_open(scan->request->known->types, binary) : NULL;
+    if (!binary || binary->variables)
+        return binary ? variables_data(binary->variables) : NULL;
+    int64_t bytes = (int64_t)binary_dwarf_bytes(binary->debug ? binary->debug : binary);
+    struct debug_data *data = bytes && space_has_room(scan->space, bytes, NULL)
+                                  ? type_store_open(scan->request->known->types, binary)
+                                  : NULL;
+
+    if (data)
+        binary->variables = variable_index_new(binary, data);
+    return data;
 }

@@ -33,5 +33,5 @@ GArray *variables_new(void);
 void variables_claim_typed(struct scan *scan, const GArray *variables, enum root_rank turn);
 void variables_offer(struct scan *scan, const GArray *variables, enum root_rank rank);
 
-/* The debug data of a file whose variables mean something to the program's authors; or NULL. */
+/* NULL for a runtime, or a file without DWARF. Otherwise its binary has `variables` too. */
 struct debug_data *debug_data_of(struct scan *scan, struct loaded_file *file);

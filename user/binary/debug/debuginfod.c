@@ -84,12 +84,13 @@ bool debuginfod_is_wanted(void)
     return urls && urls[strspn(urls, " ")];
 }
 
-struct downloads *downloads_new(GError **error)
+struct downloads *downloads_new(struct quality *quality)
 {
     void *library = dlopen(LIBRARY, RTLD_NOW);
 
     if (!library) {
-        fail(error, "%s", dlerror());
+        diagnose(quality, DIAG_NOT_DOWNLOADED, 0,
+                 "DEBUGINFOD_URLS is set, but %s; install libdebuginfod", dlerror());
         return NULL;
     }
     struct downloads *downloads =
@@ -136,4 +137,21 @@ struct download *downloads_take(struct downloads *downloads, gint64 wait_us)
 
     downloads->taken += download != NULL;
     return download;
+}
+
+void download_report(const struct download *download, struct quality *quality)
+{
+    if (!download->debug && download->cause != ENOENT)
+        diagnose(quality, DIAG_NOT_DOWNLOADED, 0,
+                 "cannot download debug files: %s; check DEBUGINFOD_URLS",
+                 g_strerror(download->cause));
+}
+
+void downloads_report_awaited(guint count, struct quality *quality)
+{
+    if (count)
+        diagnose(quality, DIAG_NOT_DOWNLOADED, 0,
+                 "%u debug file(s) had not come from DEBUGINFOD_URLS yet, so names or lines may be "
+                 "missing; 'allocprof report' on a saved profile waits for them",
+                 count);
 }

@@ -4,6 +4,7 @@
 
 #include "binary/debug/lines.h"
 #include "binary/debug/scopes.h"
+#include "binary/debug/types.h"
 #include "binary/debug/unit_hints.h"
 
 #define THREAD_LOCAL_BIT (1ULL << 63) /* in a static variable's key */
@@ -43,13 +44,16 @@ static void free_layout(void *layout)
     g_free(layout);
 }
 
-struct variable_index *binary_variables(struct binary *binary, struct debug_data *data)
+struct variable_index *variable_index_new(struct binary *binary, struct debug_data *data)
 {
-    if (!binary->variables)
-        binary->variables = NEW(struct variable_index, binary, data,
-                                .units = g_hash_table_new_full(NULL, NULL, NULL, free_unit),
-                                .layouts = g_hash_table_new_full(NULL, NULL, NULL, free_layout));
-    return binary->variables;
+    return NEW(struct variable_index, binary, data,
+               .units = g_hash_table_new_full(NULL, NULL, NULL, free_unit),
+               .layouts = g_hash_table_new_full(NULL, NULL, NULL, free_layout));
+}
+
+struct debug_data *variables_data(const struct variable_index *index)
+{
+    return index->data;
 }
 
 void variable_index_free(struct variable_index *index)
@@ -168,10 +172,7 @@ static struct expression expression_at(Dwarf_Die *die, unsigned name, uint64_t a
 static void add_variables(GArray *variables, Dwarf_Die *scope, const char *inlined,
                           uint64_t address)
 {
-    Dwarf_Die die;
-
-    for (int is_past = dwarf_child(scope, &die); !is_past && variables->len < MAX_FRAME_VARIABLES;
-         is_past = dwarf_siblingof(&die, &die)) {
+    FOR_EACH_CHILD (die, scope) {
         int tag = dwarf_tag(&die);
 
         if (tag != DW_TAG_variable && tag != DW_TAG_formal_parameter)
@@ -180,7 +181,7 @@ static void add_variables(GArray *variables, Dwarf_Die *scope, const char *inlin
                                           tag == DW_TAG_formal_parameter,
                                           .location = expression_at(&die, DW_AT_location, address)};
 
-        if (variable.name && type_of(&die, &variable.type))
+        if (variable.name && variables->len < MAX_FRAME_VARIABLES && type_of(&die, &variable.type))
             g_array_append_val(variables, variable);
     }
 }

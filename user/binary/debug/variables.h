@@ -21,9 +21,10 @@ struct frame_layout {
     GArray *variables; /* struct local_variable, the outermost first */
 };
 
-/* `data` must be the binary's, and outlive it. The index is freed with the binary. */
-struct variable_index *binary_variables(struct binary *binary, struct debug_data *data);
+/* `data` must be the binary's, and outlive it. */
+struct variable_index *variable_index_new(struct binary *binary, struct debug_data *data);
 void variable_index_free(struct variable_index *index);
+struct debug_data *variables_data(const struct variable_index *index);
 
 /* The variables that are in scope at an instruction. NULL if no function is described there. */
 const struct frame_layout *variables_in_frame(struct variable_index *index, uint64_t address);

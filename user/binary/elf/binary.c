@@ -94,6 +94,14 @@ void binary_free(struct binary *binary)
     g_free(binary);
 }
 
+void binary_replace_debug(struct binary *binary, struct binary *debug)
+{
+    g_clear_pointer(&binary->source, source_index_free);
+    g_clear_pointer(&binary->symbols, symbols_free);
+    binary_free(binary->debug);
+    binary->debug = debug;
+}
+
 /* The memory that a section takes once read; or more than any limit, if it is a bomb. */
 static uint64_t unpacked_size(const struct binary *binary, const GElf_Shdr *header,
                               const char *name)
@@ -155,6 +163,25 @@ Elf *binary_reopen(struct binary *binary, bool (*is_unwanted)(const char *sectio
         gelf_update_shdr(section, &header);
     }
     return elf;
+}
+
+uint64_t binary_dwarf_bytes(const struct binary *binary)
+{
+    uint64_t bytes = 0;
+    size_t names = 0;
+    GElf_Shdr header;
+
+    elf_getshdrstrndx(binary->elf, &names);
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(binary->elf, section));) {
+        const char *name = gelf_getshdr(section, &header) && header.sh_type != SHT_NOBITS
+                               ? elf_strptr(binary->elf, names, header.sh_name)
+                               : NULL;
+
+        if (name && strstr(name, "debug_"))
+            bytes += MIN(unpacked_size(binary, &header, name), MAX_TABLE_BYTES);
+    }
+    return MIN(bytes, MAX_TABLE_BYTES) +
+           (binary->supplement ? binary_dwarf_bytes(binary->supplement) : 0);
 }
 
 const GElf_Phdr *binary_segment(const struct binary *binary, uint32_t type)

@@ -32,6 +32,7 @@ struct binary {
     char *directory;
 
     bool is_oversized; /* some of its symbols or DWARF were left out */
+    bool is_asked_for; /* its debug file, of a debuginfod */
     bool lacks_split;  /* a .dwo file was not found */
 
     /* Made when first needed. */
@@ -49,12 +50,17 @@ struct binary {
 /* Takes over `fd`, also when it returns NULL because that is no such file, or is -1. */
 struct binary *binary_open(int fd);
 void binary_free(struct binary *binary);
+/* Takes over `debug`, for a file that had no DWARF. Its symbols are then read anew. */
+void binary_replace_debug(struct binary *binary, struct binary *debug);
 
 /*
  * A second handle, whose data elf_end() frees. It lacks the sections that `is_unwanted` names, and
  * those that would take too much memory. NULL once other code has overwritten the file.
  */
 Elf *binary_reopen(struct binary *binary, bool (*is_unwanted)(const char *section));
+
+/* The most memory that its DWARF takes once it is read. */
+uint64_t binary_dwarf_bytes(const struct binary *binary);
 
 const GElf_Phdr *binary_segment(const struct binary *binary, uint32_t type);
 const GElf_Phdr *binary_segment_at(const struct binary *binary, uint64_t address);

@@ -66,7 +66,7 @@ static bool follow_rules(Dwarf_Frame *rules, struct frame_state frame, struct un
         return false;
     frame.cfa = unwound->cfa = expression_place(ops, count, &frame).word;
     register_set(&unwound->caller, DWARF_STACK_POINTER, frame.cfa);
-    /* libdw's own list of the registers that keep their values lacks one of x86-64's. */
+    /* libdw's own list of the registers that keep their values is not complete. */
     for (int i = 0; i < DWARF_REGISTER_COUNT; i++)
         if (i != DWARF_PROGRAM_COUNTER && !restore(rules, i, i, &frame, unwound) &&
             register_is_preserved(i) && register_is_known(&frame.registers, i))

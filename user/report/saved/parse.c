@@ -208,6 +208,25 @@ static unsigned decode_traits(const json_t *names)
     return traits;
 }
 
+static void decode_stripped_files(struct reader *reader, const json_t *list,
+                                  struct profile_process *process)
+{
+    for (size_t i = 0; i < json_array_size(list) && !reader->error; i++) {
+        json_t *each = json_array_get(list, i), *rows = get_list(reader, each, "merged");
+        GArray *merged =
+            process_add_stripped_file(process, as_text(reader, member(each, "module"), "module"),
+                                      as_text(reader, member(each, "path"), "path"),
+                                      as_text(reader, member(each, "build_id"), "build_id"));
+
+        for (size_t j = 0; j < json_array_size(rows); j++) {
+            struct merged_pointers row = {get_number(reader, json_array_get(rows, j), "first", 0),
+                                          get_number(reader, json_array_get(rows, j), "last", 0)};
+
+            g_array_append_val(merged, row);
+        }
+    }
+}
+
 static void decode_process(struct reader *reader, json_t *object)
 {
     struct profile_process *process = profile_add_process(reader->profile, 0, 0);
@@ -222,6 +241,7 @@ static void decode_process(struct reader *reader, json_t *object)
     process->traits = decode_traits(get_list(reader, object, "traits"));
     process->late = get_flag(reader, object, "late");
     process->ended = get_flag(reader, object, "ended");
+    decode_stripped_files(reader, get_list(reader, object, "stripped_files"), process);
 }
 
 /* Each part is bounded so that sums over any number of processes and levels stay in range. */

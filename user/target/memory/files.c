@@ -1,6 +1,5 @@
 #include "target/memory/files.h"
 
-#include <inttypes.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -17,6 +16,7 @@ static void release_file(void *data)
 
     g_free(file->name);
     g_free(file->path);
+    g_array_unref(file->arrays);
     if (file->shared)
         g_hash_table_unref(file->shared);
     else
@@ -86,6 +86,7 @@ GArray *files_list(struct space *space)
         file.name = g_path_get_basename(file.path);
         file.is_libc =
             g_regex_match_simple("^libc(\\.so|-|_malloc_debug)", file.name, G_REGEX_RAW, 0);
+        file.arrays = ARRAY_OF(struct range);
         end = file.data.end;
         g_array_append_val(files, file);
     }
@@ -152,19 +153,9 @@ struct loaded_file *file_with_data_at(const GArray *files, uint64_t address)
     return file && address < file->data.end ? file : NULL;
 }
 
-char *file_name_variable(const struct loaded_file *file, uint64_t address, uint64_t fallback)
+char *file_name_variable(const struct loaded_file *file, int type, uint64_t address)
 {
-    g_autofree char *name =
-        file->binary ? binary_name_at(file->binary, STT_OBJECT, address - file->bias) : NULL;
+    g_autofree char *name = file->binary ? binary_name_at(file->binary, type, address) : NULL;
 
-    return name ? g_strconcat(file->name, ":", name, NULL)
-                : g_strdup_printf("%s:0x%" PRIx64, file->name, fallback - file->bias);
-}
-
-char *file_name_thread_local(const struct loaded_file *file, uint64_t offset)
-{
-    g_autofree char *name = file->binary ? binary_name_at(file->binary, STT_TLS, offset) : NULL;
-
-    return name ? g_strconcat(file->name, ":", name, NULL)
-                : g_strdup_printf("%s:" THREAD_LOCAL_PREFIX "0x%" PRIx64, file->name, offset);
+    return name ? g_strconcat(file->name, ":", name, NULL) : NULL;
 }

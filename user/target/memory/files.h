@@ -12,6 +12,7 @@ struct loaded_file {
     bool is_program, is_libc;
     bool is_tried; /* file_binary() has tried to open it */
     struct binary *binary;
+    GArray *arrays; /* struct range: the first and last of nameless pointers that share a holder */
     GHashTable *shared; /* which owns the binary; or NULL */
 };
 
@@ -24,7 +25,5 @@ struct binary *file_binary(const struct space *space, struct loaded_file *file);
 /* The file whose code, constants or variables are at `address`; or NULL. */
 struct loaded_file *file_at(const GArray *files, uint64_t address);
 struct loaded_file *file_with_data_at(const GArray *files, uint64_t address);
-/* A new string: "module:symbol", or without one "module:0x4a10" for the address `fallback`. */
-char *file_name_variable(const struct loaded_file *file, uint64_t address, uint64_t fallback);
-/* Likewise, or "module:tls+0x10", for an offset among its thread-local variables. */
-char *file_name_thread_local(const struct loaded_file *file, uint64_t offset);
+/* A new string, "module:symbol"; or NULL. The arguments are those of binary_name_at(). */
+char *file_name_variable(const struct loaded_file *file, int type, uint64_t address);
