@@ -7,6 +7,7 @@
 #define MANY_CLEARED 32
 #define QUIET_LOOKS_AFTER_FEW 2
 #define QUIET_LOOKS_AFTER_MANY 4
+#define FEW_PER_VANISHED 4
 
 struct suspect {
     uint64_t start;
@@ -62,7 +63,12 @@ bool suspects_update(struct suspects *suspects, struct scan *scan)
         *suspects = (struct suspects){list_unclaimed(scan), .quiet_looks_needed = 1};
         return suspects->all->len;
     }
+    guint before = suspects->all->len;
+
     keep_confirmed(suspects, scan);
+    /* Among many short-lived blocks, a few are by chance back at the same address, unchanged. */
+    if (suspects->all->len <= FEW_PER_VANISHED * ((size_t)before - suspects->all->len + 1))
+        suspects->quiet_looks_needed = QUIET_LOOKS_AFTER_MANY;
     suspects->quiet_looks = suspects->cleared ? 0 : suspects->quiet_looks + 1;
     if (suspects->cleared)
         suspects->quiet_looks_needed =
