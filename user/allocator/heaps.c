@@ -113,3 +113,11 @@ struct range heaps_block_at(const struct heaps *heaps, uint64_t address)
     }
     return (struct range){0};
 }
+
+bool heaps_own_word(const struct heaps *heaps, uint64_t address)
+{
+    FOR_EACH (const struct walked_heap, heap, heaps->walked)
+        if (heap->walker->owns_word && heap->walker->owns_word(heap->state, address))
+            return true;
+    return false;
+}

@@ -17,3 +17,5 @@ bool heaps_any_walked(const struct heaps *heaps);
 const char *heaps_unwalked(const struct heaps *heaps);
 /* The block in use that seems to start at `address` right now; empty if there is none. */
 struct range heaps_block_at(const struct heaps *heaps, uint64_t address);
+/* Whether the word at `address` is an allocator's key for a range of pages, and so no pointer. */
+bool heaps_own_word(const struct heaps *heaps, uint64_t address);

@@ -64,6 +64,8 @@ struct heap_walker {
     void (*release)(void *heap);
     /* Optional. Whether the process uses a further copy, whose layout failed the checks. */
     bool (*has_unknown_copy)(void *heap);
+    /* Optional. Whether the word at `address`, among the program's roots, is the allocator's. */
+    bool (*owns_word)(void *heap, uint64_t address);
 };
 
 /* Counts the range as the allocator's, and as free but for the blocks that are added in it. */

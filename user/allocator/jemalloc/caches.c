@@ -16,13 +16,12 @@ struct reading {
     const struct copy *copy;
     struct space *space;
     const GArray *base_blocks;
-    GArray *cached, *covered;
+    GArray *cached, *leaf_keys;
     GArray *candidates;
     GHashTable *seen; /* threads' records */
 };
 
-/* ---- Threads' caches. Arenas list them only in a build with statistics, but threads form a ring.
- */
+/* ---- Threads' caches, by the ring of threads: arenas list them only with statistics ---- */
 
 /* Offsets in a thread's record, tsd_t, which differ from build to build. */
 struct thread_layout {
@@ -88,13 +87,13 @@ static bool has_cache(const struct reading *reading, uint64_t thread, uint64_t b
 }
 
 /* A thread remembers leaves of the tree, each after the first address that it stands for. */
-static void cover_leaf_keys(void *data, uint64_t address, const uint64_t *words, size_t count)
+static void note_leaf_keys(void *data, uint64_t address, const uint64_t *words, size_t count)
 {
     const struct reading *reading = data;
 
     for (size_t i = 0; i < count; i++)
         if (words[i] && words[i] % rtree_leaf_span(&reading->copy->tree) == 0)
-            ranges_add(reading->covered, (struct range){address + 8 * i, address + 8 * i + 8});
+            ranges_add(reading->leaf_keys, (struct range){address + 8 * i, address + 8 * i + 8});
 }
 
 static void read_thread(struct reading *reading, uint64_t thread, uint64_t bins)
@@ -102,10 +101,9 @@ static void read_thread(struct reading *reading, uint64_t thread, uint64_t bins)
     uint64_t stacks =
         has_cache(reading, thread, bins) ? bins_read(reading->copy, bins, reading->cached) : 0;
 
-    if (!stacks)
-        return;
-    cached_add(reading->cached, stacks);
-    space_visit(reading->space, (struct range){thread, bins}, cover_leaf_keys, reading);
+    if (stacks)
+        cached_add(reading->cached, stacks);
+    space_visit(reading->space, (struct range){thread, bins}, note_leaf_keys, reading);
 }
 
 /* In both directions, as a thread that ends meanwhile breaks the ring. */
@@ -166,12 +164,12 @@ static void try_table_of_explicit(struct reading *reading, uint64_t table)
 }
 
 void jemalloc_caches_read(const struct copy *copy, const GArray *base_blocks, GArray *cached,
-                          GArray *covered)
+                          GArray *leaf_keys)
 {
     g_autoptr(GArray) candidates = ARRAY_OF(struct candidate);
     g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
-    struct reading reading = {copy,    copy->tree.space, base_blocks, cached,
-                              covered, candidates,       seen};
+    struct reading reading = {copy,      copy->tree.space, base_blocks, cached,
+                              leaf_keys, candidates,       seen};
 
     FOR_EACH (const uint64_t, pointer, copy->base_pointers)
         try_table_of_explicit(&reading, *pointer);

@@ -5,7 +5,7 @@
 
 /*
  * Adds to `cached` the blocks in them, and the blocks that they themselves take up. Adds to
- * `covered` the words in threads' records that only look like pointers to blocks.
+ * `leaf_keys`, a set of ranges, the words of threads' records that only look like pointers.
  */
 void jemalloc_caches_read(const struct copy *copy, const GArray *base_blocks, GArray *cached,
-                          GArray *covered);
+                          GArray *leaf_keys);

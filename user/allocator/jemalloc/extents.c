@@ -12,8 +12,7 @@ enum state {
     STATE_DIRTY
 };
 
-/* In a record's first word, the state is followed by the size class and the count of free blocks.
- */
+/* In a record's first word, the size class and the count of free blocks follow the state. */
 static const struct {
     unsigned state_shift, state_bits;
 } fields[RELEASE_COUNT] = {[RELEASE_5_2] = {16, 2}, [RELEASE_5_3] = {17, 3}};

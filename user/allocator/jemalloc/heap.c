@@ -11,6 +11,7 @@
 
 struct heap {
     GArray *base_blocks, *copies;
+    GArray *leaf_keys; /* the set of their places */
     bool has_unknown_copy;
 };
 
@@ -29,12 +30,14 @@ static void release(void *state)
 
     g_array_unref(heap->base_blocks);
     g_array_unref(heap->copies);
+    g_array_unref(heap->leaf_keys);
     g_free(heap);
 }
 
 static void *find(struct space *space, const GArray *files)
 {
-    struct heap *heap = NEW(struct heap, ARRAY_OF(struct range), ARRAY_OF(struct copy), false);
+    struct heap *heap = NEW(struct heap, ARRAY_OF(struct range), ARRAY_OF(struct copy),
+                            ARRAY_OF(struct range), false);
 
     g_array_set_clear_func(heap->copies, jemalloc_copy_release);
     base_blocks_find(space, heap->base_blocks);
@@ -145,10 +148,11 @@ static void walk_heap(void *state, struct heap_sink *sink)
     FOR_EACH (const struct copy, copy, heap->copies) {
         g_autoptr(GArray) cached = ARRAY_OF(uint64_t);
 
-        jemalloc_caches_read(copy, heap->base_blocks, cached, sink->covered);
+        jemalloc_caches_read(copy, heap->base_blocks, cached, heap->leaf_keys);
         cached_sort(cached);
         walk_copy(&(struct walk){copy, sink, .cached = cached});
     }
+    ranges_sort(heap->leaf_keys);
 }
 
 static struct range block_at(void *state, uint64_t address)
@@ -166,8 +170,14 @@ static bool has_unknown_copy(void *state)
     return ((struct heap *)state)->has_unknown_copy;
 }
 
+static bool owns_word(void *state, uint64_t address)
+{
+    return ranges_contain(((struct heap *)state)->leaf_keys, address);
+}
+
 const struct heap_walker jemalloc_walker = {.find = find,
                                             .walk = walk_heap,
                                             .block_at = block_at,
                                             .release = release,
-                                            .has_unknown_copy = has_unknown_copy};
+                                            .has_unknown_copy = has_unknown_copy,
+                                            .owns_word = owns_word};
