@@ -118,7 +118,7 @@ static void flatten_default(struct place place, struct type type, Dwarf_Die *par
     g_autoptr(GArray) opened = ARRAY_OF(guint);
 
     FOR_EACH_CHILD (other, part) {
-        if (!dwarf_hasattr(&other, DW_AT_discr_value) || --place.flattening->budget < 0)
+        if (!dwarf_hasattr(&other, DW_AT_discr_value) || !may_go_on(place))
             continue;
         struct slot test = test_of(SLOT_UNLESS, tag, die_number(&other, DW_AT_discr_value));
 
@@ -141,7 +141,7 @@ static void flatten_variants(struct place place, struct type type, Dwarf_Die *pa
     FOR_EACH_CHILD (variant, part) {
         struct place inner = place;
 
-        if (dwarf_tag(&variant) != DW_TAG_variant || --place.flattening->budget < 0)
+        if (dwarf_tag(&variant) != DW_TAG_variant || !may_go_on(place))
             continue;
         if (!dwarf_hasattr(&variant, DW_AT_discr_value)) {
             flatten_default(place, type, part, tag, &variant);
@@ -187,7 +187,7 @@ static void contest(struct place place, guint first)
                 rival->target == slot->target)
                 continue;
             slot->is_contested = true;
-            if (are_confusable(slot, rival) || --place.flattening->budget < 0)
+            if (are_confusable(slot, rival) || !may_go_on(place))
                 slot->hold = HOLD_UNKNOWN;
         }
     }
@@ -219,7 +219,7 @@ void flatten_members(struct place place, struct type type)
     FOR_EACH_CHILD (die, &type.die) {
         if (dwarf_tag(&die) == DW_TAG_variant_part)
             flatten_variants(place, type, &die);
-        if (!type_member_at(type.data, &die, &member) || --place.flattening->budget < 0)
+        if (!type_member_at(type.data, &die, &member) || !may_go_on(place))
             continue;
         const char *name = dwarf_diename(&die);
         struct place inner = moved(place, member.offset);
@@ -239,7 +239,7 @@ void flatten_members(struct place place, struct type type)
 
 void flatten(struct place place, struct type type)
 {
-    if (++place.depth > MAX_DEPTH || --place.flattening->budget < 0)
+    if (++place.depth > MAX_DEPTH || !may_go_on(place))
         return;
     if (type_is_pointer(type)) {
         flatten_pointer(place, type);

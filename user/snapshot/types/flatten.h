@@ -8,6 +8,7 @@ struct flattening {
     struct layout *layout;
     GPtrArray *members; /* keeps each struct member */
     int budget;         /* of types to look at */
+    int64_t deadline;   /* in nanoseconds of our CPU time */
 };
 
 /* Where in the layout a value lies, and what its surroundings say of its pointers. */
@@ -27,6 +28,8 @@ static inline struct place moved(struct place place, uint64_t by)
     return place;
 }
 
+/* Counts one step. False once the layout has taken too many, or too long. */
+bool may_go_on(struct place place);
 void flatten(struct place place, struct type type);
 /* As flatten(), without asking whether it is one of the library's. */
 void flatten_members(struct place place, struct type type);

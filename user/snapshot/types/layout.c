@@ -1,13 +1,21 @@
+#include <time.h>
+
 #include "snapshot/types/flatten.h"
 
 #define MAX_TYPES 20000 /* in one layout */
 #define MAX_ALL_TYPES 2000000
 #define MAX_NAME_LENGTH 200
 
+/* In crafted DWARF any one step may be slow. Real DWARF takes far less than this. */
+#define LEAST_ALLOWED_NS 5000000000LL
+#define ALLOWED_NS_PER_BYTE 500
+#define STEPS_PER_CLOCK 16
+
 struct layouts {
     GHashTable *all;
     GPtrArray *members;
     int budget;
+    int64_t spent_ns;
 };
 
 static guint hash_layout(const void *key)
@@ -35,7 +43,7 @@ static void free_layout(void *data)
 struct layouts *layouts_new(void)
 {
     return NEW(struct layouts, g_hash_table_new_full(hash_layout, same_layout, free_layout, NULL),
-               g_ptr_array_new_with_free_func(g_free), MAX_ALL_TYPES);
+               g_ptr_array_new_with_free_func(g_free), .budget = MAX_ALL_TYPES);
 }
 
 void layouts_free(struct layouts *layouts)
@@ -55,10 +63,33 @@ struct layout *layout_of(struct layouts *layouts, struct type type, unsigned par
     return layout;
 }
 
+static int64_t cpu_time(void)
+{
+    struct timespec time;
+
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+    return time.tv_sec * 1000000000 + time.tv_nsec;
+}
+
+bool may_go_on(struct place place)
+{
+    struct flattening *flattening = place.flattening;
+
+    if (flattening->budget % STEPS_PER_CLOCK == 1 && cpu_time() > flattening->deadline)
+        flattening->budget = 0;
+    return flattening->budget && flattening->budget--;
+}
+
 static void add_slots(struct layouts *layouts, struct layout *layout)
 {
-    int allowed = MIN(MAX_TYPES, layouts->budget);
-    struct flattening flattening = {layouts, layout, layouts->members, allowed};
+    int64_t start = cpu_time(), bytes = 0;
+
+    FOR_EACH_POINTER (const struct debug_data, data, layout->type.data->all)
+        bytes += (int64_t)data->file->size;
+
+    int64_t left = LEAST_ALLOWED_NS + ALLOWED_NS_PER_BYTE * bytes - layouts->spent_ns;
+    int allowed = left > 0 ? MIN(MAX_TYPES, layouts->budget) : 0;
+    struct flattening flattening = {layouts, layout, layouts->members, allowed, start + left};
     struct place place = {.flattening = &flattening, .is_base = true};
 
     layout->slots = ARRAY_OF(struct slot);
@@ -71,6 +102,7 @@ static void add_slots(struct layouts *layouts, struct layout *layout)
         flatten(place, layout->type);
     }
     layouts->budget -= allowed - flattening.budget;
+    layouts->spent_ns += cpu_time() - start;
     FOR_EACH (const struct slot, slot, layout->slots)
         layout->has_links |=
             (slot->form == SLOT_POINTER || slot->is_inner) && slot->target == layout;

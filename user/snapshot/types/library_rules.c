@@ -28,7 +28,7 @@ static const struct rule rules[] = {
     {"std::__cxx11::basic_string", SHAPE_STRING, .header = 32},
     {LLVM "basic_string", SHAPE_STRING, .header = 24},
     {ANY "vector", SHAPE_BUFFER, SLOT_VECTOR, .argument = TARGET_OF_FIRST,
-     .members = {"_M_start|__begin_", "_M_finish|__end_", "_M_end_of_storage|__end_cap_|__cap_"}},
+     .members = {"_M_start._M_p|_M_start|__begin_", "_M_finish|__end_", "_M_end_of_storage|__end_cap_|__cap_"}},
     {"std::deque", SHAPE_BUFFER, SLOT_GNU_DEQUE,
      .members = {"_M_map", "_M_start._M_node", "_M_finish._M_node", "_M_start._M_cur",
                  "_M_finish._M_cur", "_M_start._M_first", "_M_start._M_last"}},
