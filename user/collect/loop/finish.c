@@ -35,6 +35,7 @@ static void await_debug_files(struct run *run)
 
     if (!parts->late_names)
         return;
+    late_names_apply_to_holders(parts->late_names);
     while (waited < DOWNLOADS_US && !run->was_terminated && !take_signals(run, 0)) {
         guint awaited = late_names_take(parts->late_names, DOWNLOAD_STEP_US);
 
