@@ -30,6 +30,7 @@ def guest(request, tmp_path_factory):
                     fixture("tuned_heap.c"), fixture("odd_memory.c"), fixture("page_ends.c"),
                     fixture("forked_pages.c")):
         root.install(program)
+    root.install(fixture("forked_pages.c", "-DMUCH_DWARF", "-gz", name="much_dwarf"))
     root.install(fixture_on("jemalloc", "unusual_exits.cc")[0])
     root.copy(SAMPLER, f"/bin/{SAMPLER.name}")
     root.copy_libraries_of(SAMPLER)

@@ -15,10 +15,10 @@ _numbers = itertools.count()
 
 
 class Target:
-    def __init__(self, guest, arguments, before=""):
+    def __init__(self, guest, arguments, before="", program="forked_pages"):
         self.guest, self.fifo, self.orders = guest, guest.new_path(), 1
         guest.sh(f"mkfifo {self.fifo}")
-        self.pid, self.log = guest.spawn(f"{before} forked_pages {arguments} 0<>{self.fifo}",
+        self.pid, self.log = guest.spawn(f"{before} {program} {arguments} 0<>{self.fifo}",
                                          "ready")
 
     def order(self, line):
@@ -75,6 +75,16 @@ def test_a_scan_stops_short_of_a_shared_limit(guest):
         assert f"control group {group.path.removeprefix(TOP)} " in refusal
         assert len(refusal.splitlines()) == 1 and group.times_at_limit() == 0
     assert group.figure("peak", "max_usage_in_bytes") > group.limit - 14 * MIB
+    target.end()
+
+
+@long_form_only
+def test_debug_data_is_not_unpacked_past_a_shared_limit(guest):
+    group = Group(guest)
+    target = Target(guest, 0, group.joining("target"), "much_dwarf")
+    group.leave(40 * MIB)
+    refusal = guest.sh(f"{group.joining('ours')} allocprof snapshot -p {target.pid}", status=1)
+    assert "shares the control group" in refusal and group.times_at_limit() == 0
     target.end()
 
 
