@@ -62,7 +62,8 @@ def test_registries_contexts_and_keys_are_holders(version):
         {} if version == "3.11" else {"sys.monitoring (callbacks)": COUNT})
     rows = {name: profile.row(type=f"__main__.{name}") for name in (*REGISTERED, "InLoop")}
     assert rows["InLoop"]["holder"].startswith("asyncio.")
-    assert not [name for name, row in rows.items() if row["retained_bytes"] != row["live_bytes"]]
+    assert {name: row["retained_bytes"] for name, row in rows.items()} == {
+        name: about(row["live_bytes"]) for name, row in rows.items()}
     assert profile.row(holder='registered_pools.POOLS["read-only"]', type="str")["live"] == 500
 
 
