@@ -53,7 +53,8 @@ def sizes(profile, *holders):
 @short_form(*VERSIONS)
 @pytest.mark.parametrize("version", [*VERSIONS, "3.13.0"])
 def test_registries_contexts_and_keys_are_holders(version):
-    interpreter = python(version) if version in VERSIONS else runtime("python-3.13.0") / "bin/python"
+    interpreter = runtime("python-3.13.0") / "bin/python" if version == "3.13.0" else \
+        python(version)
     profile, _ = look_at(interpreter, SCRIPTS / "registered.py", COUNT, by="holder,type",
                          program=SANITIZED)
     assert {name: dict(holders_of(profile, name)) for name in REGISTERED} == {
