@@ -1,27 +1,89 @@
-"""What a snapshot of CPython costs us, and what it costs the target."""
+"""What a snapshot costs us, on each allocator and in CPython, and what it costs the target."""
 import os
 import statistics
 import time
 from pathlib import Path
 
 from bench.figures import show
-from support.build import ALLOCPROF
+from support.build import ALLOCPROF, fixture
+from support.heaps import linkage
 from support.inspection import status_bytes
 from support.processes import output_of, start, wait_until
-from support.profiling import start_gated
+from support.profiling import Profile, start_gated
 from support.pythons import SCRIPTS, python
 
 FEW, MANY = 500_000, 5_000_000
 TURNS = 15
+GIB = 1024  # in MiB
+ALLOCATORS = ("glibc", "jemalloc", "tcmalloc", "mimalloc", "mimalloc3")
+# Each allocator gets the first of small_blocks.cc's shapes, and glibc gets all.
+SHAPES = ("table", "tree-shuffled", "list", "array-shuffled")
+FREE_BYTES = 64_000_000  # of our own memory, whatever the heap
 
 
-def cost(*command):
-    """Seconds and MiB, of the best of three."""
-    def once():
-        began = time.monotonic()
-        output_of(["/usr/bin/time", "-f", "%M", "-o", "memory", *command])
-        return time.monotonic() - began, int(Path("memory").read_text()) / 1024
-    return min(once() for _ in range(3))
+class Cost:
+    """Of the fastest of some snapshots."""
+
+    def __init__(self, target, runs):
+        def once():
+            began = time.monotonic()
+            output_of(["/usr/bin/time", "-f", "%M", "-o", "memory", ALLOCPROF, "snapshot",
+                       "-p", target.pid, "--by", "holder", "-o", "snapshot.json"])
+            return time.monotonic() - began, int(Path("memory").read_text()) * 1024
+
+        self.seconds, self.peak_bytes = min(once() for _ in range(runs))
+        self.profile = Profile.read("snapshot.json")
+        self.resident = status_bytes(target.pid, "VmRSS")
+        self.blocks = self.profile["totals"]["live"]
+
+    def assert_found(self, holder):
+        """A snapshot that gives up is fast too."""
+        rows = [row for row in self.profile["rows"] if row["holder"].startswith(holder)]
+        assert sum(row["live_bytes"] for row in rows) > 0.6 * self.resident, self.profile["rows"]
+
+
+def show_costs(label, small, large, seconds):
+    show(f"{label}: {large.blocks / 1e6:.0f}M blocks", large.seconds, "s", at_most=seconds)
+    show(f"{label}: over a tenth", large.seconds / small.seconds, "x", at_most=12)
+    show(f"{label}: ours past 64 MB", (large.peak_bytes - FREE_BYTES) / large.blocks, "B/block",
+         at_most=16)
+
+
+def start_native(allocator, shape, *more):
+    """A tenth of a GiB and a GiB, in a program whose debug data is the file small_blocks.debug."""
+    flags, env = linkage(allocator)
+    built = fixture(fixture("small_blocks.cc", "-c", name="small_blocks.o"), *flags, compiler="g++")
+    output_of(["objcopy", "--only-keep-debug", built, "small_blocks.debug"])
+    output_of(["objcopy", "--strip-all", "--add-gnu-debuglink=small_blocks.debug", built,
+               "small_blocks"])
+    return [start_gated([Path("small_blocks").resolve(), shape, mib, *more], env=env)
+            for mib in (GIB // 10, GIB)]
+
+
+def end(targets):
+    for target in targets:
+        target.kill()
+        target.wait()
+
+
+def native_cost(allocator, shape):
+    targets = start_native(allocator, shape)
+    for data, holder in (("debug data", "small_blocks:g_"), ("stripped", "small_blocks:0x")):
+        small, large = Cost(targets[0], runs=2), Cost(targets[1], runs=1)
+        large.assert_found(holder)
+        show_costs(f"{allocator}, {shape}, {data}", small, large, seconds=5)
+        Path("small_blocks.debug").unlink(missing_ok=True)
+    end(targets)
+
+
+def busy_cost():
+    """A target that runs is scanned at least twice."""
+    targets = start_native("glibc", SHAPES[0], "busy")
+    small, large = (Cost(target, runs=1) for target in targets)
+    large.assert_found("small_blocks:g_")
+    show(f"glibc, {SHAPES[0]}, busy: a tenth", small.seconds, "s")
+    show(f"glibc, {SHAPES[0]}, busy: {large.blocks / 1e6:.0f}M blocks", large.seconds, "s")
+    end(targets)
 
 
 def copying_time(pid):
@@ -37,21 +99,15 @@ def copying_time(pid):
     return time.monotonic() - began
 
 
-def our_cost(version):
-    small, large = (start_gated([python(version), SCRIPTS / "millions.py", count])
-                    for count in (FEW, MANY))
-    size = status_bytes(large.pid, "VmRSS") / (1 << 20)
-    for key, goal in (("type", 2), ("holder", 10)):
-        (short, _), (long, memory) = (cost(ALLOCPROF, "snapshot", "-p", target.pid, "--by", key)
-                                      for target in (small, large))
-        label = f"{version}, {MANY:,} objects by {key}"
-        show(label, long, "s", at_most=goal)
-        floor = min(copying_time(large.pid) for _ in range(3))
-        show(f"{label}, over a bare read", long / floor, "x")
-        show(f"{label}, our memory over its", memory / size, "x", at_most=1)
-        show(f"{label}, over a tenth of them", long / short, "x", at_most=12)
-    for target in (small, large):
-        target.kill()
+def python_cost(version):
+    targets = [start_gated([python(version), SCRIPTS / "millions.py", count])
+               for count in (FEW, MANY)]
+    small, large = (Cost(target, runs=2) for target in targets)
+    large.assert_found("__main__.CACHE")
+    show_costs(f"Python {version}", small, large, seconds=2)
+    floor = min(copying_time(targets[1].pid) for _ in range(3))
+    show(f"Python {version}: over a bare read", large.seconds / floor, "x")
+    end(targets)
 
 
 def target_cost():
@@ -83,6 +139,10 @@ def target_cost():
 
 
 def run():
+    for allocator in ALLOCATORS:
+        for shape in SHAPES if allocator == "glibc" else SHAPES[:1]:
+            native_cost(allocator, shape)
+    busy_cost()
     for version in ("3.11", "3.14"):
-        our_cost(version)
+        python_cost(version)
     target_cost()

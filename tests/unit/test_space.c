@@ -1,6 +1,7 @@
 /* Reading our own memory, with a pagemap that the test tampers with. */
 #include "target/memory/space.h"
 
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include "target/memory/pagemap.h"
@@ -56,5 +57,28 @@ static void a_guard_page_is_not_waited_for(void **state G_GNUC_UNUSED)
     assert_int_equal(reads, 1);
 }
 
-RUN_TESTS(TEST(a_page_that_the_kernel_is_moving_is_waited_for),
+static void reading_ahead_brings_no_page_in(void **state G_GNUC_UNUSED)
+{
+    enum { PAGES = 200, UNTOUCHED_EVERY = 23 };
+    size_t words = PAGE_BYTES / sizeof(uint64_t);
+    uint64_t *pages = mmap(NULL, PAGES * PAGE_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    unsigned char is_present[PAGES];
+
+    madvise(pages, PAGES * PAGE_BYTES, MADV_NOHUGEPAGE);
+    for (size_t i = 0; i < PAGES; i++)
+        if (i % UNTOUCHED_EVERY)
+            pages[i * words] = i;
+
+    struct space *space = space_open(getpid(), NULL);
+
+    for (size_t i = 0; i < PAGES; i++)
+        assert_int_equal(space_word(space, (uintptr_t)&pages[i * words]), i % UNTOUCHED_EVERY ? i : 0);
+    assert_int_equal(mincore(pages, PAGES * PAGE_BYTES, is_present), 0);
+    for (size_t i = 0; i < PAGES; i += UNTOUCHED_EVERY)
+        assert_false(is_present[i] & 1);
+    space_free(space);
+    munmap(pages, PAGES * PAGE_BYTES);
+}
+
+RUN_TESTS(TEST(reading_ahead_brings_no_page_in), TEST(a_page_that_the_kernel_is_moving_is_waited_for),
           TEST(a_page_that_never_arrives_is_given_up), TEST(a_guard_page_is_not_waited_for))

@@ -35,6 +35,7 @@ struct series_table {
     struct region **regions; /* by address >> REGION_BITS, where `has_region` says so */
     GPtrArray *owned;        /* the regions */
     GArray *by_node;         /* each series' first node, and then its index; made when needed */
+    struct { struct range range; guint index; } hit; /* the series of the last long search, with the addresses that lead to it */
     guint recent;            /* the series that series_block_of() last found */
 
     uint8_t has_region[REGION_COUNT / 8]; /* small enough to stay in the cache */
@@ -49,6 +50,13 @@ void series_table_free(struct series_table *table);
 /* For blocks of one size. They are in `all` after the next series_sort(). */
 void series_add(struct series_table *table, const struct series *blocks);
 void series_sort(struct series_table *table);
+/* The last step of series_sort(). */
+void series_index(struct series_table *table);
+
+static inline struct series *series_at(const struct series_table *table, guint index)
+{
+    return &g_array_index(table->all, struct series, index);
+}
 
 /* Turns down most words that are no pointers. `address` has no more than ADDRESS_BITS. */
 static inline bool series_may_hold(const struct series_table *table, uint64_t address)
@@ -57,7 +65,7 @@ static inline bool series_may_hold(const struct series_table *table, uint64_t ad
 }
 
 /* For an address that passes series_may_hold(). Returns whether a block holds it. */
-bool series_find(const struct series_table *table, uint64_t address, uint32_t *node,
+bool series_find(struct series_table *table, uint64_t address, uint32_t *node,
                  struct range *block);
 /* Speeds up series_find() for these addresses, by letting their misses in the cache overlap. */
 void series_prefetch(const struct series_table *table, const uint64_t *addresses, size_t count);

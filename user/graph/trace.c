@@ -1,14 +1,12 @@
 #include "graph/trace.h"
 
 #include "graph/back_links.h"
+#include "graph/batch.h"
+#include "graph/offers.h"
 
-#define BATCH 32 /* nodes that are prefetched at a time */
-#define FETCHED_EDGES 4
+
+
 #define LEAST_TO_DROP 65536 /* nodes that the queue is done with */
-
-struct offer {
-    uint32_t node, label;
-};
 
 struct claim {
     uint32_t node, path;
@@ -144,121 +142,6 @@ static bool spread_from(struct trace *trace, uint32_t index, enum reach reach)
     return is_done;
 }
 
-void trace_offer_root(struct trace *trace, uint32_t node, uint32_t label)
-{
-    g_array_append_vals(trace->offers, &(struct offer){node, label}, 1);
-}
-
-static void fetch_node(const struct trace *trace, uint32_t node)
-{
-    prefetch(graph_node(trace->graph, node));
-    prefetch(graph_group(trace->graph, node));
-    if (node < trace->depths.count)
-        prefetch(&trace->depths.pairs[node / 2]);
-}
-
-/* Fetches what it takes to follow the nodes' edges, so that the misses in the cache overlap. */
-static void fetch(const struct trace *trace, const uint32_t *nodes, guint count)
-{
-    struct edge_cursor lists[BATCH];
-    uint32_t label;
-
-    for (guint i = 0; i < count; i++)
-        fetch_node(trace, nodes[i]);
-    for (guint i = 0; i < count; i++) {
-        lists[i] = graph_first_edge(trace->graph, nodes[i]);
-        prefetch(lists[i].next);
-    }
-    for (guint i = 0; i < count; i++)
-        while (lists[i].next && lists[i].count < FETCHED_EDGES)
-            fetch_node(trace, edges_read(&lists[i], &label));
-}
-
-/* Moves the top of `peers` into a batch, and returns how many that is. */
-static guint take_peers(struct trace *trace, uint32_t *batch)
-{
-    guint count = 0;
-
-    while (count < BATCH && trace->peers->len)
-        batch[count++] = pop_node(trace->peers);
-    if (count > 2)
-        fetch(trace, batch, count);
-    return count;
-}
-
-static void mark_followers(struct trace *trace, uint32_t head, uint8_t *marks)
-{
-    uint16_t excluded = NODE_UNLISTED | (trace->skips_older ? NODE_OLDER : 0);
-    uint32_t batch[BATCH] = {head};
-
-    for (guint count = 1; count; count = take_peers(trace, batch)) {
-        for (guint i = 0; i < count; i++) {
-            FOR_EACH_EDGE (edge, trace->graph, batch[i]) {
-                const struct node *to = graph_node(trace->graph, edge.to);
-
-                if (edge.is_peer && edge.to != head && is_unclaimed(to) &&
-                    !(to->flags & excluded) && !bits_have(marks, edge.to)) {
-                    bits_add(marks, edge.to);
-                    g_array_append_val(trace->peers, edge.to);
-                }
-            }
-        }
-    }
-}
-
-static void take_offer(struct trace *trace, const struct offer *offer)
-{
-    struct node *node = graph_node(trace->graph, offer->node);
-
-    if (node->flags & NODE_CLAIMED &&
-        paths_get(trace->paths, node->path)->root_label != offer->label)
-        node->flags |= NODE_SHARED;
-    trace_root(trace, offer->node, offer->label);
-}
-
-static void *size_class_of(const struct trace *trace, const struct offer *offer)
-{
-    struct range block = graph_block_of(trace->graph, offer->node);
-
-    return GSIZE_TO_POINTER(MIN(size_class(block.end - block.start), LEAST_ROUGH_CLASS));
-}
-
-/* Peers are of one size, so roots can contend for a list only where that size has several. */
-static GHashTable *list_contended_sizes(const struct trace *trace)
-{
-    g_autoptr(GHashTable) first = g_hash_table_new(NULL, NULL);
-    GHashTable *contended = g_hash_table_new(NULL, NULL);
-
-    FOR_EACH (const struct offer, offer, trace->offers) {
-        void *size = size_class_of(trace, offer);
-        const struct offer *earlier = g_hash_table_lookup(first, size);
-
-        if (!earlier)
-            g_hash_table_insert(first, size, (void *)offer);
-        else if (earlier->label != offer->label)
-            g_hash_table_add(contended, size);
-    }
-    return contended;
-}
-
-static void take_offers(struct trace *trace)
-{
-    if (!trace->offers->len)
-        return;
-    g_autofree uint8_t *followers = bits_new(trace->graph->nodes->len);
-    g_autoptr(GHashTable) contended = list_contended_sizes(trace);
-
-    FOR_EACH (const struct offer, offer, trace->offers)
-        if (!bits_have(followers, offer->node) &&
-            g_hash_table_contains(contended, size_class_of(trace, offer)) &&
-            !(graph_node(trace->graph, offer->node)->flags & NODE_UNLISTED))
-            mark_followers(trace, offer->node, followers);
-    FOR_EACH (const struct offer, offer, trace->offers)
-        if (!bits_have(followers, offer->node))
-            take_offer(trace, offer);
-    g_array_set_size(trace->offers, 0);
-}
-
 static void spread_from_each(struct trace *trace, const uint32_t *nodes, guint count,
                              enum reach reach, GArray *unfinished)
 {
@@ -271,9 +154,9 @@ static void spread_from_each(struct trace *trace, const uint32_t *nodes, guint c
 static void spread_from_batch(struct trace *trace, const uint32_t *nodes, guint count,
                               enum reach reach, GArray *unfinished)
 {
-    uint32_t peers[BATCH];
+    uint32_t peers[TRACE_BATCH];
 
-    fetch(trace, nodes, count);
+    batch_fetch(trace, nodes, count);
     for (guint first = 0, end = 0; first < count; first = end) {
         uint32_t path = graph_node(trace->graph, nodes[first])->path;
 
@@ -281,7 +164,7 @@ static void spread_from_batch(struct trace *trace, const uint32_t *nodes, guint 
             end++;
         spread_from_each(trace, nodes + first, end - first, reach, unfinished);
         while (trace->peers->len)
-            spread_from_each(trace, peers, take_peers(trace, peers), reach, unfinished);
+            spread_from_each(trace, peers, batch_take_peers(trace, peers), reach, unfinished);
     }
 }
 
@@ -289,12 +172,12 @@ void trace_spread(struct trace *trace, enum reach reach)
 {
     GArray *unfinished = ARRAY_OF(uint32_t);
 
-    take_offers(trace);
+    offers_take(trace);
     if (reach == REACH_ALL)
         trace_spread(trace, REACH_STARTS);
     for (guint done = 0; done < trace->queue->len;) {
-        guint count = MIN(BATCH, trace->queue->len - done);
-        uint32_t batch[BATCH];
+        guint count = MIN(TRACE_BATCH, trace->queue->len - done);
+        uint32_t batch[TRACE_BATCH];
 
         /* A copy, as the queue may move. */
         memcpy(batch, &g_array_index(trace->queue, uint32_t, done), count * sizeof(*batch));
