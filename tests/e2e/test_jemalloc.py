@@ -86,6 +86,12 @@ def test_a_pointer_that_follows_a_full_vector_holds_its_block():
     check_heap(heap.snapshot(), {256: 3 * 224})
 
 
+def test_the_keys_in_a_threads_record_hold_nothing():
+    heap = Heap("leaf", bundled=True)
+    heap.obey()
+    assert heap.snapshot().row(size=262144)["leaked"] == 1
+
+
 def test_a_bundled_copy_beside_glibc():
     check_heap(Heap(bundled=True).snapshot())
 

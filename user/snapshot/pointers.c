@@ -46,7 +46,8 @@ static void visit_if_pointer(const struct reading_words *reading, uint64_t word,
     pointer.address = address;
     pointer.word = word;
     pointer.node = graph_find_tagged(reading->scan->graph, &pointer.word, &pointer.block);
-    if (pointer.node == NO_NODE || is_free_link(reading, &pointer))
+    if (pointer.node == NO_NODE || is_free_link(reading, &pointer) ||
+        (word % PAGE_BYTES == 0 && heaps_own_word(reading->scan->heaps, address)))
         return;
     pointer.label = label_of_pointer(pointer.word, pointer.block);
     reading->visit(reading->data, &pointer);
