@@ -59,9 +59,13 @@ static void a_guard_page_is_not_waited_for(void **state G_GNUC_UNUSED)
 
 static void reading_ahead_brings_no_page_in(void **state G_GNUC_UNUSED)
 {
-    enum { PAGES = 200, UNTOUCHED_EVERY = 23 };
+    enum {
+        PAGES = 200,
+        UNTOUCHED_EVERY = 23
+    };
     size_t words = PAGE_BYTES / sizeof(uint64_t);
-    uint64_t *pages = mmap(NULL, PAGES * PAGE_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    uint64_t *pages =
+        mmap(NULL, PAGES * PAGE_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     unsigned char is_present[PAGES];
 
     madvise(pages, PAGES * PAGE_BYTES, MADV_NOHUGEPAGE);
@@ -72,7 +76,8 @@ static void reading_ahead_brings_no_page_in(void **state G_GNUC_UNUSED)
     struct space *space = space_open(getpid(), NULL);
 
     for (size_t i = 0; i < PAGES; i++)
-        assert_int_equal(space_word(space, (uintptr_t)&pages[i * words]), i % UNTOUCHED_EVERY ? i : 0);
+        assert_int_equal(space_word(space, (uintptr_t)&pages[i * words]),
+                         i % UNTOUCHED_EVERY ? i : 0);
     assert_int_equal(mincore(pages, PAGES * PAGE_BYTES, is_present), 0);
     for (size_t i = 0; i < PAGES; i += UNTOUCHED_EVERY)
         assert_false(is_present[i] & 1);
@@ -80,5 +85,6 @@ static void reading_ahead_brings_no_page_in(void **state G_GNUC_UNUSED)
     munmap(pages, PAGES * PAGE_BYTES);
 }
 
-RUN_TESTS(TEST(reading_ahead_brings_no_page_in), TEST(a_page_that_the_kernel_is_moving_is_waited_for),
+RUN_TESTS(TEST(reading_ahead_brings_no_page_in),
+          TEST(a_page_that_the_kernel_is_moving_is_waited_for),
           TEST(a_page_that_never_arrives_is_given_up), TEST(a_guard_page_is_not_waited_for))

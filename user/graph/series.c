@@ -1,7 +1,5 @@
 #include "graph/series.h"
 
-
-
 #define MAX_MIXED_BYTES ((uint64_t)UINT16_MAX * MIXED_UNIT)
 #define LEAST_PLAIN 32 /* blocks of one size, that are worth a series of their own */
 /* A larger one may have a slab, a pool or a mapping in it. */

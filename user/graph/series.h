@@ -35,8 +35,11 @@ struct series_table {
     struct region **regions; /* by address >> REGION_BITS, where `has_region` says so */
     GPtrArray *owned;        /* the regions */
     GArray *by_node;         /* each series' first node, and then its index; made when needed */
-    struct { struct range range; guint index; } hit; /* the series of the last long search, with the addresses that lead to it */
-    guint recent;            /* the series that series_block_of() last found */
+    struct {
+        struct range range;
+        guint index;
+    } hit;        /* the series of the last long search, with the addresses that lead to it */
+    guint recent; /* the series that series_block_of() last found */
 
     uint8_t has_region[REGION_COUNT / 8]; /* small enough to stay in the cache */
 
@@ -65,8 +68,7 @@ static inline bool series_may_hold(const struct series_table *table, uint64_t ad
 }
 
 /* For an address that passes series_may_hold(). Returns whether a block holds it. */
-bool series_find(struct series_table *table, uint64_t address, uint32_t *node,
-                 struct range *block);
+bool series_find(struct series_table *table, uint64_t address, uint32_t *node, struct range *block);
 /* Speeds up series_find() for these addresses, by letting their misses in the cache overlap. */
 void series_prefetch(const struct series_table *table, const uint64_t *addresses, size_t count);
 /* The block of a node that was added before the last series_sort(). */

@@ -93,13 +93,13 @@ static const struct series *series_for(struct series_table *table, uint64_t addr
 
     if (series) {
         table->hit.index = series - series_at(table, 0);
-        table->hit.range = (struct range){series->start, table->hit.index + 1 < table->sorted ? series[1].start : UINT64_MAX};
+        table->hit.range = (struct range){
+            series->start, table->hit.index + 1 < table->sorted ? series[1].start : UINT64_MAX};
     }
     return series;
 }
 
-bool series_find(struct series_table *table, uint64_t address, uint32_t *node,
-                 struct range *block)
+bool series_find(struct series_table *table, uint64_t address, uint32_t *node, struct range *block)
 {
     const struct series *series = series_for(table, address);
     uint64_t index = series ? index_in(series, address - series->start) : 0;

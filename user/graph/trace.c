@@ -4,8 +4,6 @@
 #include "graph/batch.h"
 #include "graph/offers.h"
 
-
-
 #define LEAST_TO_DROP 65536 /* nodes that the queue is done with */
 
 struct claim {

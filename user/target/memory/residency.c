@@ -144,8 +144,9 @@ int64_t space_resident_in(struct space *space, struct range range)
     int64_t bytes = 0;
 
     if (range.start < range.end && range.start / PAGE_BYTES == (range.end - 1) / PAGE_BYTES)
-        return space_state_at(space, range.start) == PAGE_RESIDENT ? (int64_t)(range.end - range.start)
-                                                             : 0;
+        return space_state_at(space, range.start) == PAGE_RESIDENT
+                   ? (int64_t)(range.end - range.start)
+                   : 0;
     while ((range.start = space_next_resident(space, range)) < range.end) {
         uint64_t end = space_end_of_resident(space, range);
 

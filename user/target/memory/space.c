@@ -9,21 +9,12 @@
 #include "target/memory/state.h"
 #include "target/procfs.h"
 
-
-
-
-
 #define CACHE_LIFE_US 10000
 #define ROOM_CHECK_US 5000
-
-
-
-
 
 #define BUDGET_FACTOR 32
 #define ZEROS_FACTOR 4
 #define LEAST_BUDGET (256LL << 20)
-
 
 /* ---- Mappings ---- */
 
@@ -161,4 +152,3 @@ bool space_is_exhausted(const struct space *space)
 {
     return space->budget <= 0;
 }
-
