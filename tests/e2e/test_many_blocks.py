@@ -24,5 +24,8 @@ def test_every_block_has_its_holder(allocator, shape, data):
     target = start_gated([program, shape, MIB], env=env)
     blocks = int(read_line(target.stdout))
     profile = snapshot(target.pid, "--by", "holder")
-    assert profile.row(holder=f"small_blocks:g_{shape.split('-')[0]}")["live"] == blocks
+    kept = profile.row(holder=f"small_blocks:g_{shape.split('-')[0]}")["live"]
+    # What main() last touched is still in its frame, which is the nearer root.
+    stale = sum(row["live"] for row in profile.rows(holder="small_blocks:main (local)"))
+    assert kept + stale == blocks and kept > 0.99 * blocks
     assert profile["totals"]["leaked"] == 0
