@@ -7,8 +7,10 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "target/procfs.h"
+
 #define PERIOD_NS 20000
-#define WAIT_MS 10
+#define STEP_MS 5
 #define STACK_BYTES (65536 - 1024) /* a record's size has 16 bits */
 #define RING_BYTES (PAGE_BYTES + (128 << 10))
 
@@ -57,8 +59,27 @@ static bool read_record(const struct perf_event_mmap_page *ring, struct register
     return true;
 }
 
-bool stack_sample_take(pid_t thread, struct registers *registers, struct copied_memory *stack)
+static bool is_runnable(pid_t thread)
 {
+    g_autofree char *state = proc_status_text(thread, "State");
+
+    return state && state[strspn(state, " \t")] == 'R';
+}
+
+/* On a loaded machine, a thread may wait long for a processor. */
+static bool await_sample(int event, pid_t thread, gint64 deadline)
+{
+    while (poll(&(struct pollfd){event, POLLIN, 0}, 1, STEP_MS) <= 0)
+        if (!is_runnable(thread) || g_get_monotonic_time() > deadline)
+            return false;
+    return true;
+}
+
+bool stack_sample_take(pid_t thread, gint64 deadline, struct registers *registers,
+                       struct copied_memory *stack)
+{
+    if (g_get_monotonic_time() > deadline || !is_runnable(thread))
+        return false;
     int event = open_event(thread, false);
 
     /* Only the privileged may sample a thread while it is in the kernel. */
@@ -67,8 +88,7 @@ bool stack_sample_take(pid_t thread, struct registers *registers, struct copied_
     void *ring = mmap(NULL, RING_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, event, 0);
     /* The event disables itself after one sample. */
     bool is_taken = ring != MAP_FAILED && ioctl(event, PERF_EVENT_IOC_REFRESH, 1) == 0 &&
-                    poll(&(struct pollfd){event, POLLIN, 0}, 1, WAIT_MS) >= 0 &&
-                    read_record(ring, registers, stack);
+                    await_sample(event, thread, deadline) && read_record(ring, registers, stack);
 
     if (ring != MAP_FAILED)
         munmap(ring, RING_BYTES);

@@ -6,7 +6,8 @@
 #include "binary/debug/expression.h"
 
 /*
- * False if the thread does not run within a few milliseconds, or we may not sample it. The copy
+ * False if the thread waits, or does not run by the deadline, or we may not sample it. The copy
  * ends after 64 KiB, or before a page that is not resident; its bytes are for g_free().
  */
-bool stack_sample_take(pid_t thread, struct registers *registers, struct copied_memory *stack);
+bool stack_sample_take(pid_t thread, gint64 deadline, struct registers *registers,
+                       struct copied_memory *stack);

@@ -8,14 +8,17 @@
 #define MAX_ALL_BYTES (32 << 20)
 #define ROUNDS 12
 #define ROUNDS_PER_SAMPLING 3
-#define MAX_SAMPLES 64
+/* The heap changes meanwhile, so only the thread that most often owns it is awaited long. */
+#define MAIN_SAMPLING_US (2L * G_USEC_PER_SEC)
+#define OTHER_SAMPLING_US 50000
 
 struct copying {
     struct scan *scan;
     GArray *copies;
     GHashTable *done; /* struct thread_stack */
     size_t bytes;
-    int samples;
+    gint64 start;
+    bool has_main_thread;
 };
 
 /* NULL if it is copied already, or is no stack that we know. */
@@ -37,6 +40,7 @@ static void keep(struct copying *copying, struct stack_copy copy)
         return;
     }
     copy.is_main_thread = mapping && g_str_equal(mapping->path, "[stack]");
+    copying->has_main_thread |= copy.is_main_thread;
     g_hash_table_add(copying->done, (void *)stack);
     g_array_append_val(copying->copies, copy);
 }
@@ -117,18 +121,24 @@ static bool copy_resting(struct copying *copying)
     return has_any_run || (!request->lister && proc_any_thread_runs(request->pid));
 }
 
+static void sample(struct copying *copying, pid_t thread, gint64 deadline)
+{
+    struct stack_copy copy;
+
+    if (stack_sample_take(thread, deadline, &copy.registers, &copy.memory))
+        keep(copying, copy);
+}
+
 static void sample_running(struct copying *copying)
 {
-    g_autoptr(GArray) threads = proc_threads(copying->scan->request->pid);
+    pid_t pid = copying->scan->request->pid;
+    g_autoptr(GArray) threads = proc_threads(pid);
 
-    FOR_EACH (const pid_t, thread, threads) {
-        g_autofree char *state = proc_status_text(*thread, "State");
-        struct stack_copy copy;
-
-        if (state && *state == 'R' && copying->samples++ < MAX_SAMPLES &&
-            stack_sample_take(*thread, &copy.registers, &copy.memory))
-            keep(copying, copy);
-    }
+    FOR_EACH (const pid_t, thread, threads)
+        if (*thread != pid)
+            sample(copying, *thread, copying->start + OTHER_SAMPLING_US);
+    if (!copying->has_main_thread)
+        sample(copying, pid, copying->start + MAIN_SAMPLING_US);
 }
 
 static void release_copy(void *copy)
@@ -139,11 +149,16 @@ static void release_copy(void *copy)
 GArray *stack_copies_take(struct scan *scan)
 {
     g_autoptr(GHashTable) done = g_hash_table_new(NULL, NULL);
-    struct copying copying = {scan, ARRAY_OF(struct stack_copy), done, 0, 0};
+    struct copying copying = {scan, ARRAY_OF(struct stack_copy), done,
+                              0,    g_get_monotonic_time(),      false};
 
     g_array_set_clear_func(copying.copies, release_copy);
-    for (int round = 1; round <= ROUNDS && copy_resting(&copying); round++)
-        if (round % ROUNDS_PER_SAMPLING == 0)
-            sample_running(&copying);
+    for (int round = 1; round <= ROUNDS && copy_resting(&copying); round++) {
+        if (round % ROUNDS_PER_SAMPLING)
+            continue;
+        sample_running(&copying);
+        if (copying.has_main_thread && g_get_monotonic_time() > copying.start + OTHER_SAMPLING_US)
+            break;
+    }
     return copying.copies;
 }
