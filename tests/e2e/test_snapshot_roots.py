@@ -17,7 +17,7 @@ LINK_SIZE = 256
 # How many of roots.cc's links each root keeps.
 GLOBALS = {"roots:shop::orders": 400, "roots:shop::Stock::items": 410,
            "roots:shop::prices()::table": 420, "roots:scratch": 3 * 100,
-           "libroots.so:buffers": 2 * 110}
+           "roots:heap": 450, "libroots.so:buffers": 2 * 110}
 BY_SYMBOLS = {**GLOBALS, "roots:store": 430 + 440, "roots:main (local)": 500,
               "roots:take (local)": 310 + 320, "roots:nest (local)": 330,
               "roots:interrupt (local)": 340}

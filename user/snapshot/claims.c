@@ -66,14 +66,17 @@ static int64_t bytes_in_doubt(const struct scan *scan)
  * A library's objects often point into its registry, which is a static variable's. So their native
  * blocks, which still wait in the queue, compete with static data by nearness and lose a tie.
  */
-static void queue_static_first(struct scan *scan)
+static GArray *queue_static_first(struct scan *scan)
 {
     g_autoptr(GArray) of_objects = scan->trace.queue;
 
     scan->trace.queue = ARRAY_OF(uint32_t);
-    roots_claim_static(scan);
+
+    GArray *inside = roots_claim_static(scan);
+
     trace_spread(&scan->trace, REACH_OBJECTS);
     g_array_append_vals(scan->trace.queue, of_objects->data, of_objects->len);
+    return inside;
 }
 
 static void reread_static(struct scan *scan)
@@ -99,6 +102,20 @@ static void claim_older(struct scan *scan)
     trace_spread(trace, REACH_ALL);
 }
 
+/* A pointer into the middle of a pool, as to one of Perl's values, does not own the pool. */
+static void claim_owners(struct scan *scan, const GArray *variables)
+{
+    g_autoptr(GArray) inside = queue_static_first(scan);
+
+    variables_offer(scan, variables, RANK_OWNER);
+    if (scan->collected)
+        roots_claim_collected(scan);
+    trace_spread(&scan->trace, REACH_STARTS);
+    roots_offer_inner(scan, inside);
+    trace_spread(&scan->trace, REACH_ALL);
+    reread_static(scan);
+}
+
 static void claim_variables(struct scan *scan)
 {
     g_autoptr(GArray) variables = variables_new();
@@ -112,14 +129,14 @@ static void claim_variables(struct scan *scan)
         if (rank == RANK_MAIN_THREAD && scan->request->has_older_blocks)
             claim_older(scan);
         variables_claim_typed(scan, variables, rank);
-        if (rank == RANK_OWNER)
-            queue_static_first(scan);
+        if (rank == RANK_OWNER) {
+            claim_owners(scan, variables);
+            continue;
+        }
         if (rank == RANK_LIBC)
             roots_claim_libc(scan);
         variables_offer(scan, variables, rank);
         trace_spread(&scan->trace, REACH_ALL);
-        if (rank == RANK_OWNER)
-            reread_static(scan);
     }
 }
 

@@ -40,7 +40,8 @@ static void add_static(void *data, const struct pointer *pointer)
                                                            pointer->address - listing->base);
     struct variable variable = {RANK_OWNER, .root.sort = ROOT_STATIC};
 
-    if (!symbol)
+    /* A lone pointer far into a block waits for the block's owner, as in roots_claim_static(). */
+    if (!symbol || (symbol->size == sizeof(uint64_t) && pointer->label == LABEL_INTERIOR))
         return;
     variable.root.address = listing->base + symbol->address;
     listing->done = variable.root.address + symbol->size;

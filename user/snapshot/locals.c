@@ -26,16 +26,18 @@ static enum root_rank rank_of(const struct listing *listing, const struct local_
 {
     enum ownership ownership = ownership_of(local->type);
 
+    if (ownership == MAY_BE_UNSET)
+        return listing->frame->is_main ? RANK_MAIN : RANK_ARRAY;
     /* One whose value was only inferred may have been moved from. */
     if (ownership == OWNS_ALONE && local->location.count)
         return RANK_OWNER;
     if (listing->frame->is_main && !local->is_parameter)
-        return ownership != BORROWS ||
+        return ownership >= MAY_OWN ||
                        (words->len == 1 &&
                         is_head_of_structure(listing->scan, g_array_index(words, uint64_t, 0)))
                    ? RANK_OWNER
                    : RANK_MAIN;
-    return ownership != BORROWS && !local->is_parameter ? RANK_OBJECT : listing->rank;
+    return ownership >= MAY_OWN && !local->is_parameter ? RANK_OBJECT : listing->rank;
 }
 
 static void note_pointer(void *has_any, const struct pointer *pointer G_GNUC_UNUSED)
@@ -170,7 +172,7 @@ static enum description add_variables(struct listing *listing)
         if (local->location.count)
             add_variable(listing, &state, local);
     FOR_EACH (const struct local_variable, local, layout->variables) {
-        if (local->location.count || local->is_parameter || ownership_of(local->type) == BORROWS)
+        if (local->location.count || local->is_parameter || ownership_of(local->type) < MAY_OWN)
             continue;
         add_variable(listing, &state, local);
         description = PARTLY_DESCRIBED;

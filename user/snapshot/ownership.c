@@ -17,6 +17,8 @@ enum ownership ownership_of(Dwarf_Die type)
     g_autofree char *stem = name ? g_strndup(name, strcspn(name, "<") + 1) : g_strdup("");
     int tag = dwarf_tag(&type);
 
+    if (tag == DW_TAG_array_type)
+        return MAY_BE_UNSET;
     if (g_str_equal(stem, "unique_ptr<") || g_str_equal(stem, "alloc::boxed::Box<"))
         return OWNS_ALONE;
     for (size_t i = 0; i < G_N_ELEMENTS(borrowers); i++)

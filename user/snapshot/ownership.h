@@ -4,6 +4,7 @@
 #include "binary/debug/types_store.h"
 
 enum ownership {
+    MAY_BE_UNSET, /* an array, of which a function often fills only a part */
     BORROWS,
     MAY_OWN,   /* a container, or another object */
     OWNS_ALONE /* a unique_ptr or a Box */

@@ -10,12 +10,17 @@
 #define FREE_LINK_BYTES 32 /* that free() overwrites at the start of a block */
 #define SMALL_DATA (1 << 20)
 
+struct inner_root {
+    uint32_t node, label;
+};
+
 struct claiming {
     struct scan *scan;
     uint32_t label;
     struct loaded_file *file; /* whose variables name the roots, in place of the label; or NULL */
     bool is_named;            /* it is worth finding the best of several roots */
     struct variable_namer namer;
+    GArray *inside; /* struct inner_root, for those that are put off; or NULL */
 };
 
 static uint32_t label_for(struct claiming *claiming, uint64_t address, struct range block)
@@ -59,8 +64,12 @@ static void claim_pointee(void *data, const struct pointer *pointer)
     if (!is_unclaimed(to) || !label_holds(pointer->label, to) ||
         (trace->skips_older && to->flags & NODE_OLDER))
         return;
-    (claiming->is_named ? trace_offer_root : trace_root)(
-        trace, pointer->node, label_for(claiming, pointer->address, pointer->block));
+    uint32_t label = label_for(claiming, pointer->address, pointer->block);
+
+    if (claiming->inside && pointer->label == LABEL_INTERIOR)
+        g_array_append_vals(claiming->inside, &(struct inner_root){pointer->node, label}, 1);
+    else
+        (claiming->is_named ? trace_offer_root : trace_root)(trace, pointer->node, label);
 }
 
 static void claim_gap(void *data, struct range range)
@@ -170,11 +179,25 @@ void roots_reread_threads(struct scan *scan)
                       &(struct rereading){claiming_for_thread(scan, thread), WHOLE_TABLE, 0});
 }
 
-void roots_claim_static(struct scan *scan)
+GArray *roots_claim_static(struct scan *scan)
 {
-    FOR_EACH (struct loaded_file, file, scan->files)
+    GArray *inside = ARRAY_OF(struct inner_root);
+
+    FOR_EACH (struct loaded_file, file, scan->files) {
+        struct claiming claiming = claiming_for_file(scan, file);
+
+        claiming.inside = inside;
         if (!file_is_only_allocator(file) && !file->is_libc)
-            claim_from(claiming_for_file(scan, file), file->data);
+            claim_from(claiming, file->data);
+    }
+    return inside;
+}
+
+void roots_offer_inner(struct scan *scan, const GArray *inside)
+{
+    FOR_EACH (const struct inner_root, root, inside)
+        if (is_unclaimed(graph_node(scan->graph, root->node)))
+            trace_offer_root(&scan->trace, root->node, root->label);
 }
 
 void roots_claim_libc(struct scan *scan)
@@ -243,15 +266,17 @@ static void claim_and_cover(struct scan *scan, const GArray *ranges, const char 
     ranges_sort(scan->covered);
 }
 
+void roots_claim_collected(struct scan *scan)
+{
+    g_autofree char *holder = g_strdup_printf("[%s heap]", area_names[scan->collected->area]);
+
+    claim_and_cover(scan, scan->collected_ranges, holder);
+}
+
 void roots_claim_anonymous(struct scan *scan, uint32_t label)
 {
     g_autoptr(GArray) stacks = ARRAY_OF(struct range);
 
-    if (scan->collected) {
-        g_autofree char *holder = g_strdup_printf("[%s heap]", area_names[scan->collected->area]);
-
-        claim_and_cover(scan, scan->collected_ranges, holder);
-    }
     FOR_EACH (const struct thread_stack, stack, scan->stacks)
         ranges_add(stacks, stack->range);
     claim_and_cover(scan, stacks, "[thread ?]");

@@ -8,7 +8,11 @@ enum table_part {
     TABLE_HEAD /* all that a copy lacks if it was freed while we read it */
 };
 
-void roots_claim_static(struct scan *scan);
+/* Returns a new array of the roots that point far into a block, for roots_offer_inner(). */
+GArray *roots_claim_static(struct scan *scan);
+void roots_offer_inner(struct scan *scan, const GArray *inside);
+/* The objects in the heap of a runtime's collector. */
+void roots_claim_collected(struct scan *scan);
 /* After all other static data. */
 void roots_claim_libc(struct scan *scan);
 /* From `words`, or from `place` if that is NULL; and from what `place` held before the scan. */

@@ -4,6 +4,7 @@
 
 #define MAX_ARRAY_GAP 4096
 #define LEAST_ARRAY 16
+#define MOST_RARE 4
 
 static void note_array(struct loaded_file *file, struct range row)
 {
@@ -28,13 +29,14 @@ static uint64_t start_of_variable(struct variable_namer *namer, struct loaded_fi
     if (address - namer->row.end > MAX_ARRAY_GAP)
         *namer = (struct variable_namer){.row.start = address};
     namer->row.end = address;
-    if (*count == LEAST_ARRAY) {
+    if (namer->length >= LEAST_ARRAY && *count >= MOST_RARE) {
         note_array(file, namer->row);
         return namer->row.start;
     }
     if (block.start != namer->last_block || address - namer->last >= CONTAINER_BYTES) {
         namer->last = address;
         namer->last_block = block.start;
+        namer->length++;
         ++*count;
     }
     return namer->last;

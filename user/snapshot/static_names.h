@@ -10,6 +10,7 @@
 /* It begins as zeros, and sees a file's pointers in order. */
 struct variable_namer {
     struct range row;          /* of pointers close together, as in an array */
+    unsigned length;           /* in variables */
     uint8_t counts[64];        /* of the row's blocks, by the bits of their size */
     uint64_t last, last_block; /* the pointer that began the last variable, and its block */
 };

@@ -15,6 +15,7 @@ enum root_rank {
     RANK_MAIN_THREAD, /* any other local; and the next ranks, for frames further in */
     RANK_OTHER_THREAD = RANK_MAIN_THREAD + 4,
     RANK_LIBC = RANK_OTHER_THREAD + 4, /* its streams' buffers begin as whatever was there before */
+    RANK_ARRAY,                        /* a local one, whose unused part is stale */
     RANK_LEFT_OVER,                    /* a word of a frame that debug data gives to no variable */
     RANK_COUNT
 };

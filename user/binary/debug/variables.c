@@ -186,14 +186,37 @@ static void add_variables(GArray *variables, Dwarf_Die *scope, const char *inlin
     }
 }
 
+/* The ranges of a split unit are its skeleton's. */
+static void index_code(struct variable_index *index)
+{
+    g_autoptr(GHashTable) skeletons = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+    Dwarf_Die skeleton;
+    uint64_t id;
+    uint8_t type;
+
+    for (Dwarf_CU *at = NULL;
+         dwarf_get_units(index->data->file->dwarf, at, &at, NULL, &type, &skeleton, NULL) == 0;)
+        if (type == DW_UT_skeleton &&
+            dwarf_cu_info(at, NULL, NULL, NULL, NULL, &id, NULL, NULL) == 0)
+            g_hash_table_insert(skeletons, GSIZE_TO_POINTER(id),
+                                g_memdup2(&skeleton, sizeof(skeleton)));
+    index->code = ARRAY_OF(struct die_range);
+    FOR_EACH (Dwarf_Die, unit, index->data->units) {
+        Dwarf_Die *outer = dwarf_cu_info(unit->cu, NULL, &type, NULL, NULL, &id, NULL, NULL) == 0 &&
+                                   type == DW_UT_split_compile
+                               ? g_hash_table_lookup(skeletons, GSIZE_TO_POINTER(id))
+                               : NULL;
+
+        die_add_ranges(outer ? outer : unit, INDEX_OF(unit), index->code, &index->ranges);
+    }
+    g_array_sort(index->code, compare_starts);
+}
+
 static bool find_function(struct variable_index *index, uint64_t address, Dwarf_Die *function)
 {
-    if (!index->code) {
-        index->code = ARRAY_OF(struct die_range);
-        FOR_EACH (Dwarf_Die, unit, index->data->units)
-            die_add_ranges(unit, INDEX_OF(unit), index->code, &index->ranges);
-        g_array_sort(index->code, compare_starts);
-    }
+    if (!index->code)
+        index_code(index);
+
     const struct die_range *code = die_range_at(index->code, address);
     const struct unit_index *unit = code ? unit_of(index, code->id) : NULL;
 
