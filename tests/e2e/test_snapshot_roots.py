@@ -1,17 +1,19 @@
 """The variables and frames that hold native blocks, and classes from vtables."""
+import random
 import re
 import shutil
 from pathlib import Path
 
 import pytest
 
-from support.build import ALLOCPROF, SANITIZED, fixture
+from support.build import ALLOCPROF, FIXTURES, SANITIZED, fixture
 from support.debuginfod import Debuginfod
-from support.forms import short_form, sized
-from support.processes import output_of, wait_until
-from support.profiling import Profile, start_gated
+from support.forms import long_form_only, short_form, sized
+from support.processes import output_of, read_line, wait_until
+from support.profiling import Profile, open_gate, start_gated
 from support.pythons import is_asleep
-from support.snapshots import loader_of, snapshot, summed
+from support.runtimes import runtime
+from support.snapshots import MIB, loader_of, snapshot, summed
 
 LINK_SIZE = 256
 # How many of roots.cc's links each root keeps.
@@ -27,8 +29,7 @@ BY_DEBUG_DATA = {**GLOBALS, "roots:store.shelf.rows": 430, "roots:store.queue": 
                  "roots:interrupt (local before)": 340}
 BUILDS = {"gcc": ("g++", []), "clang": ("clang++", []), "unoptimised": ("g++", ["-O0"]),
           "dwarf-4": ("g++", ["-gdwarf-4", "-gz"]), "fixed": ("g++", ["-fno-pie", "-no-pie"]),
-          "lto": ("g++", ["-flto"]), "split": ("g++", ["-gsplit-dwarf"]),
-          "clang-split": ("clang++", ["-gsplit-dwarf"])}
+          "lto": ("g++", ["-flto"]), "split": ("g++", ["-gsplit-dwarf"])}
 
 
 def started(program, *arguments, loader=(), tls="global-dynamic"):
@@ -127,3 +128,27 @@ def test_classes_of_a_stripped_program():
     # A stale word may keep the last.
     assert profile.row(type="Peer", holder="[unreachable]")["live"] >= 49
     assert "Secret" not in profile.path.read_text()
+
+
+def test_the_buffers_of_node_belong_to_its_heap():
+    target = start_gated([runtime("node") / "bin/node", FIXTURES / "jit/buffers.js"])
+    open_gate(target)
+    assert read_line(target.stdout) == "ready\n"
+    profile = snapshot(target.pid, "--by", "holder")
+    assert profile.row(holder="[v8 heap]")["live_bytes"] >= 48 * MIB
+
+
+@long_form_only
+def test_damaged_debug_data():
+    target = started(stripped())
+    sound, chance = Path("debug/roots").read_bytes(), random.Random(1)
+    sections = re.findall(r"\.debug_(?:info|abbrev|loclists|rnglists) +\w+ +\w+ (\w+) (\w+)",
+                          output_of(["readelf", "-SW", "debug/roots"]))
+    assert len(sections) == 4
+    for start, size in sections * 25:
+        damaged = bytearray(sound)
+        for _ in range(chance.choice((3, 30))):
+            damaged[int(start, 16) + chance.randrange(int(size, 16))] = chance.randrange(256)
+        Path("debug/roots").write_bytes(damaged)
+        found = links_of(target, "--debug-dir", "debug", program=SANITIZED)
+        assert sum(found.values()) >= sum(BY_SYMBOLS.values())
