@@ -22,8 +22,7 @@ struct runtime_heap {
     bool is_only_runtime;           /* that file has none of the program's variables */
     const char *problem;            /* why the objects cannot be listed, with advice; or NULL */
     const char *unwalked_allocator; /* set if most objects were in no block that was listed */
-    int64_t resident_in_use, resident_free; /* of the runtime's own allocator */
-    int64_t torn_bytes;                     /* that were damaged, or changing */
+    int64_t torn_bytes;             /* that were damaged, or changing */
 };
 
 /* The functions are called in this order. `state` is what open() returned. */

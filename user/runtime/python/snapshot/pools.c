@@ -51,12 +51,8 @@ static void add_if_pool(const struct python_heap *heap, uint64_t address)
     if (!is_pool(heap, &header))
         return;
     struct range whole = {address, address + heap->common.pool_bytes};
-    int64_t resident = space_resident_in(scan->space, whole);
-    int64_t in_use = MIN((int64_t)header.in_use * block_size(&header), resident);
 
     ranges_add(scan->covered, whole);
-    scan->resident_in_use += in_use;
-    scan->resident_free += resident - in_use;
     if (header.in_use)
         graph_add(scan->graph,
                   (struct series){address + heap->common.pool_header, block_size(&header),
