@@ -8,7 +8,8 @@
 
 static bool read_resident(const struct space *space, uint64_t address, void *to, size_t size)
 {
-    size_t got = MAX(pread(space->memory, to, size, (off_t)address), 0);
+    ssize_t result = pread(space->memory, to, size, (off_t)address);
+    size_t got = MAX(result, 0);
 
     memset((char *)to + got, 0, size - got);
     return got == size;
