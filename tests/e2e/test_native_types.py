@@ -18,6 +18,7 @@ CXX_BUILDS = {
     "gcc": ["g++"], "gcc-dwarf4": ["g++", "-gdwarf-4", "-O0"], "clang": ["clang++"],
     "libc++": ["clang++", "-stdlib=libc++"], "type-units": ["g++", "-fdebug-types-section"],
     "no-rtti": ["g++", "-fno-rtti"], "lto": ["g++", "-flto"], "separate": ["g++"],
+    "split": ["g++", "-gsplit-dwarf"], "clang-dwarf4": ["clang++", "-gdwarf-4", "-O0"],
     "jemalloc": ["g++", "-Wl,--no-as-needed", "-ljemalloc"]}
 
 
