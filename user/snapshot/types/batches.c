@@ -5,7 +5,6 @@
 #define MAX_BATCHES 100000
 #define LEAST_LISTED 256
 #define FEW_ROUNDS 8 /* as for the chains of a hash table */
-#define NEAR_BYTES PAGE_BYTES
 
 static guint hash_batch(const void *key)
 {
@@ -222,8 +221,11 @@ static void run_batch(struct typed_walk *walk, struct batch *batch)
         if (items->len > 1)
             g_array_sort(items, compare_starts);
         FOR_EACH (const struct item, item, items) {
-            batch->far_steps +=
-                rounds >= FEW_ROUNDS && item->address - last + NEAR_BYTES > 2 * NEAR_BYTES;
+            /* A wide round is a level of a tree, and the next levels lie all over the heap. */
+            bool is_far =
+                items->len > LEAST_LISTED || item->address - last + PAGE_BYTES > 2 * PAGE_BYTES;
+
+            batch->far_steps += rounds >= FEW_ROUNDS && is_far;
             last = item->address;
             settle(walk, batch, *item);
         }
