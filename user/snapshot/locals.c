@@ -37,7 +37,7 @@ static enum root_rank rank_of(const struct listing *listing, const struct local_
                         is_head_of_structure(listing->scan, g_array_index(words, uint64_t, 0)))
                    ? RANK_OWNER
                    : RANK_MAIN;
-    return ownership >= MAY_OWN && !local->is_parameter ? RANK_OBJECT : listing->rank;
+    return ownership < MAY_OWN ? listing->rank : local->is_parameter ? RANK_ARGUMENT : RANK_OBJECT;
 }
 
 static void note_pointer(void *has_any, const struct pointer *pointer G_GNUC_UNUSED)
@@ -238,7 +238,7 @@ static void add_frame(struct listing *listing, bool is_innermost)
         return;
     enum description description = add_variables(listing);
 
-    if (!frame->function)
+    if (!frame->function || (!frame->is_main && !has_pointers(listing->scan, rest)))
         return;
     if (frame->is_main && description != DESCRIBED)
         add_heads(listing);

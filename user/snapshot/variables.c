@@ -38,13 +38,16 @@ static void walk_rank(struct scan *scan, const GArray *variables, enum root_rank
 }
 
 /*
- * One stale word could take a whole structure, so the typed pointers of all ranks go first. But in
- * a profile, a global may keep a function's structure through older blocks, which have no types.
+ * One stale word could take a whole structure, so typed pointers go before untyped words. But a
+ * worker's plain pointer waits, as a global may keep its target through a void pointer. So does the
+ * main thread's in a profile, where older blocks have no types.
  */
 static enum root_rank turn_of(const struct scan *scan, enum root_rank rank)
 {
-    return rank < (scan->request->has_older_blocks ? RANK_MAIN_THREAD : RANK_LIBC) ? RANK_OWNER
-                                                                                   : rank;
+    enum root_rank first_late =
+        scan->request->has_older_blocks ? RANK_MAIN_THREAD : RANK_OTHER_THREAD;
+
+    return rank < first_late ? RANK_OWNER : rank < RANK_LIBC ? first_late : rank;
 }
 
 void variables_claim_typed(struct scan *scan, const GArray *variables, enum root_rank turn)

@@ -12,6 +12,7 @@ enum root_rank {
     RANK_MAIN,  /* the other locals of main() */
     RANK_THREAD_LOCAL,
     RANK_OBJECT,      /* a local that is a container or another object */
+    RANK_ARGUMENT,    /* likewise, but a parameter */
     RANK_MAIN_THREAD, /* any other local; and the next ranks, for frames further in */
     RANK_OTHER_THREAD = RANK_MAIN_THREAD + 4,
     RANK_LIBC = RANK_OTHER_THREAD + 4, /* its streams' buffers begin as whatever was there before */
