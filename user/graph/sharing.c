@@ -241,10 +241,10 @@ void trace_sharing(struct trace *trace, struct space *space)
     g_autoptr(GArray) marked = ARRAY_OF(uint32_t);
     g_autoptr(GHashTable) large = g_hash_table_new(NULL, NULL);
     g_autoptr(GHashTable) doubtful = g_hash_table_new(NULL, NULL);
-    g_autofree uint32_t *heads = g_new0(uint32_t, trace->paths->all->len);
+    g_autoptr(GArray) heads = ZEROS_OF(uint32_t, trace->paths->all->len);
     uint32_t interpreter = graph_label(trace->graph, HOLDER_INTERPRETER, STYLE_MODULE, false);
-    struct sharing sharing = {trace, trace->graph, space,    marked,
-                              heads, large,        doubtful, interpreter};
+    struct sharing sharing = {trace, trace->graph, space,      marked, (uint32_t *)heads->data,
+                              large, doubtful,     interpreter};
     g_autoptr(GArray) contested = survey_heads(&sharing);
 
     for (uint32_t node = 0; node < trace->graph->nodes->len; node++) {

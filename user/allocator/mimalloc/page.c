@@ -158,9 +158,10 @@ static void add_reading(struct space *space, const struct page *page, struct rea
 static enum page_state read_restless(struct space *space, const struct page *page,
                                      struct slab *slab, int64_t *missing)
 {
-    g_autofree uint64_t *links = g_new0(uint64_t, page->reserved);
-    g_autofree bool *is_relinked = g_new0(bool, page->reserved);
-    struct readings readings = {{.free = readings.bitmap}, links, is_relinked, {0}};
+    g_autoptr(GArray) links = ZEROS_OF(uint64_t, page->reserved);
+    g_autoptr(GArray) is_relinked = ZEROS_OF(bool, page->reserved);
+    struct readings readings = {
+        {.free = readings.bitmap}, (uint64_t *)links->data, (bool *)is_relinked->data, {0}};
     struct slab *seen = &readings.seen;
     struct counts now = {0}, before;
     bool has_changed = false;

@@ -16,7 +16,7 @@ struct cgroup_version {
     const char *file_system;
     const char *controller; /* in the mount's options and in /proc/PID/cgroup */
     struct limit_files limits[2];
-    const char *cache_keys[4], *dirty_keys[3]; /* in memory.stat */
+    const char *const *cache_keys, *const *dirty_keys; /* in memory.stat; each ends with NULL */
 };
 
 /* Version 1 has the memory controller if it is mounted at all. */
@@ -26,13 +26,13 @@ static const struct cgroup_version versions[] = {
      /* These limits include those of ancestors that a container cannot see. */
      {{"memory.stat", "memory.usage_in_bytes", "hierarchical_memory_limit"},
       {"memory.stat", "memory.memsw.usage_in_bytes", "hierarchical_memsw_limit"}},
-     {"total_inactive_file", "total_active_file"},
-     {"total_dirty", "total_writeback"}},
+     (const char *const[]){"total_inactive_file", "total_active_file", NULL},
+     (const char *const[]){"total_dirty", "total_writeback", NULL}},
     {"cgroup2",
      "",
      {{"memory.max", "memory.current", NULL}, {"memory.high", "memory.current", NULL}},
-     {"inactive_file", "active_file", "slab_reclaimable"},
-     {"file_dirty", "file_writeback"}},
+     (const char *const[]){"inactive_file", "active_file", "slab_reclaimable", NULL},
+     (const char *const[]){"file_dirty", "file_writeback", NULL}},
 };
 
 struct group_limit {
