@@ -23,15 +23,13 @@ static void each_can_be_named_and_recognised(void **state G_GNUC_UNUSED)
     }
 }
 
-static void a_walker_that_finds_a_heap_can_read_it(void **state G_GNUC_UNUSED)
+static void a_walker_can_find_and_read_a_heap(void **state G_GNUC_UNUSED)
 {
     FOR_EACH_ALLOCATOR (each) {
         const struct heap_walker *walker = each->walker;
 
-        if (walker && walker->find)
-            require(each, walker->walk && walker->block_at && walker->release);
-        else if (walker)
-            require(each, walker->cover_records);
+        if (walker)
+            require(each, walker->find && walker->walk && walker->block_at && walker->release);
     }
 }
 
@@ -67,6 +65,6 @@ static void only_an_allocators_own_library_is_hidden_whole(void **state G_GNUC_U
     assert_false(is_allocator_frame("ld-musl-x86_64.so.1", "fopen"));
 }
 
-RUN_TESTS(TEST(each_can_be_named_and_recognised), TEST(a_walker_that_finds_a_heap_can_read_it),
+RUN_TESTS(TEST(each_can_be_named_and_recognised), TEST(a_walker_can_find_and_read_a_heap),
           TEST(the_default_is_walked_last), TEST(prefixed_functions_are_wrappers_and_are_probed),
           TEST(only_an_allocators_own_library_is_hidden_whole))
