@@ -86,9 +86,10 @@ static void search_address_table(struct search *search, const struct debug_data 
     Dwarf_Attribute base;
     Dwarf_Word start;
 
+    if (!table)
+        return;
     FOR_EACH (Dwarf_Die, unit, data->units)
-        if (table &&
-            (dwarf_attr_integrate(unit, DW_AT_addr_base, &base) ||
+        if ((dwarf_attr_integrate(unit, DW_AT_addr_base, &base) ||
              dwarf_attr_integrate(unit, DW_AT_GNU_addr_base, &base)) &&
             dwarf_formudata(&base, &start) == 0 && start < table->d_size)
             g_array_append_vals(parts, &(struct unit_hint){start, INDEX_OF(unit)}, 1);
