@@ -78,6 +78,11 @@ void gaps_report(const struct scan *scan, struct quality *quality)
                  "reading %s (%d) was cut short, as its references led to many times its resident "
                  "memory, so the figures are partial",
                  comm, pid);
+    if (scan->graph->is_full)
+        diagnose(quality, DIAG_NOT_SCANNED, pid,
+                 "%s (%d) has over a billion blocks, or too many pointers between them, so the "
+                 "figures are partial",
+                 comm, pid);
     if (scan->swapped_bytes)
         diagnose(quality, DIAG_SWAPPED_OUT, pid,
                  "%s of %s (%d) is swapped out and was left there, so blocks and references in it "

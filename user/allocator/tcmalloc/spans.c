@@ -243,7 +243,8 @@ void spans_walk(const struct copy *copy, const GArray *cached, GArray *records,
     struct range root = {copy->root.start,
                          copy->root.start + 8 * (page_limit(copy) >> copy->leaf_bits)};
     /* The heap never shrinks. */
-    uint64_t expected = MIN(space_word(copy->space, copy->system_bytes), 1ULL << ADDRESS_BITS);
+    uint64_t system_bytes = space_word(copy->space, copy->system_bytes);
+    uint64_t expected = MIN(system_bytes, 1ULL << ADDRESS_BITS);
 
     space_visit(copy->space, root, walk_root, &walk);
     sink->usage.missing += (int64_t)(expected - MIN(walk.found, expected));

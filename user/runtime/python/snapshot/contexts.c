@@ -9,7 +9,8 @@ void contexts_note_values(const struct object *object)
 {
     struct python_heap *heap = object->heap;
     uint64_t words[MAX_NODE_WORDS];
-    uint64_t count = MIN(word_at(heap, object->address + OBJECT_LENGTH), MAX_NODE_WORDS);
+    uint64_t length = word_at(heap, object->address + OBJECT_LENGTH);
+    uint64_t count = MIN(length, MAX_NODE_WORDS);
 
     space_read(heap->space, object->address + object->type->basic_size, words, 8 * count);
     /* A pair without a variable leads to another node. */

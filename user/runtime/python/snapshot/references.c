@@ -228,9 +228,12 @@ static void add_array(struct object *object)
 
     if (!(field(object, 64) & owns_data) || dimensions > MAX_DIMENSIONS)
         return;
-    for (uint64_t i = 0; i < dimensions; i++)
-        bytes = MAX(bytes, word_at(object->heap, field(object, 32) + 8 * i) *
-                               word_at(object->heap, field(object, 40) + 8 * i));
+    for (uint64_t i = 0; i < dimensions; i++) {
+        uint64_t extent = word_at(object->heap, field(object, 32) + 8 * i) *
+                          word_at(object->heap, field(object, 40) + 8 * i);
+
+        bytes = MAX(bytes, extent);
+    }
     own_table(object, data, bytes);
     if ((char)traits == 'O')
         refer_to_items(object, data, bytes / 8, 1);

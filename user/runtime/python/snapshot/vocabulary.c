@@ -33,9 +33,10 @@ static bool is_generated(const struct python_heap *heap, uint64_t code)
 
 static uint64_t tuple_length(struct python_heap *heap, uint64_t tuple)
 {
-    return has_shape(heap, tuple, SHAPE_TUPLE)
-               ? MIN(word_at(heap, tuple + OBJECT_LENGTH), MAX_CODE_NAMES)
-               : 0;
+    uint64_t length =
+        has_shape(heap, tuple, SHAPE_TUPLE) ? word_at(heap, tuple + OBJECT_LENGTH) : 0;
+
+    return MIN(length, MAX_CODE_NAMES);
 }
 
 static uint64_t tuple_item(const struct python_heap *heap, uint64_t tuple, uint64_t index)
