@@ -66,7 +66,7 @@ void offers_take(struct trace *trace)
 {
     if (!trace->offers->len)
         return;
-    g_autofree uint8_t *followers = bits_new(trace->graph->nodes->len);
+    uint8_t *followers = bits_new(trace->graph->nodes->len);
     g_autoptr(GHashTable) contended = list_contended_sizes(trace);
 
     FOR_EACH (const struct offer, offer, trace->offers)
@@ -78,4 +78,5 @@ void offers_take(struct trace *trace)
         if (!bits_have(followers, offer->node))
             take_offer(trace, offer);
     g_array_set_size(trace->offers, 0);
+    g_free(followers);
 }

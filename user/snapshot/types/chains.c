@@ -122,7 +122,7 @@ static void take_node(struct chain *chain, GArray *stack, uint32_t node)
 
     struct edge_cursor edges = graph_first_edge(walk->graph, node);
 
-    for (unsigned links = note % IS_NODE; links; links >>= 1) {
+    for (unsigned links = note % IS_NODE; links && edges.next; links >>= 1) {
         uint32_t to = edges_read(&edges, &label);
 
         if (links & 1)

@@ -156,7 +156,7 @@ static void offer_described(struct typed_walk *walk, struct batch *batch)
         DESCRIBED,
         UNDESCRIBED
     };
-    g_autofree uint8_t *kinds = g_new0(uint8_t, UINT16_MAX + 1);
+    uint8_t kinds[UINT16_MAX + 1] = {UNTRIED};
 
     for (uint32_t node = 0; node < node_count(walk); node++) {
         if (!is_open(walk, node))
