@@ -39,6 +39,24 @@ static bool is_free_link(const struct reading_words *reading, const struct point
             space_word(scan->space, pointer->address) != pointer->word);
 }
 
+/* C++'s `new T[0]` gives the address past a block that holds only its length. */
+static void visit_if_empty_array(const struct reading_words *reading, const struct pointer *next)
+{
+    const uint64_t length_bytes = sizeof(uint64_t);
+    struct pointer array = {.address = next->address, .word = next->word - length_bytes};
+
+    if (next->word % length_bytes ||
+        (next->node != NO_NODE &&
+         (next->word != next->block.start ||
+          (next->block.end - next->word != length_bytes && next->word % PAGE_BYTES))))
+        return;
+    array.node = graph_find(reading->scan->graph, array.word, &array.block);
+    array.label = LABEL_PAST_LENGTH;
+    if (array.node != NO_NODE && array.block.start == array.word && array.block.end == next->word &&
+        space_word(reading->scan->space, array.word) == 0)
+        reading->visit(reading->data, &array);
+}
+
 static void visit_if_pointer(const struct reading_words *reading, uint64_t word, uint64_t address)
 {
     struct pointer pointer;
@@ -46,6 +64,7 @@ static void visit_if_pointer(const struct reading_words *reading, uint64_t word,
     pointer.address = address;
     pointer.word = word;
     pointer.node = graph_find_tagged(reading->scan->graph, &pointer.word, &pointer.block);
+    visit_if_empty_array(reading, &pointer);
     if (pointer.node == NO_NODE || is_free_link(reading, &pointer) ||
         (word % PAGE_BYTES == 0 && heaps_own_word(reading->scan->heaps, address)))
         return;
