@@ -112,7 +112,7 @@ def test_damage_gives_a_partial_answer():
     heap = Heap("damage", bundled=True)
     heap.obey()
     profile = heap.snapshot(program=SANITIZED)
-    assert kinds(profile) == {"damaged-heap", "leaked"}
+    assert kinds(profile) == {"damaged-heap"} and profile["totals"]["leaked"] == 0
     # A slab of that size has 32 blocks.
     assert kept_by_size(profile) == KEPT | {1024: 968 * 640, 65536: 18 * 40960}
 

@@ -41,15 +41,9 @@ static void report_allocator(const struct scan *scan, struct quality *quality)
         report_unlisted(scan, quality, name);
 }
 
-/* The exit of one thread kills the others wherever they are, also inside the allocator. */
-static bool may_be_mid_change(const struct scan *scan)
-{
-    return scan->has_run || (scan->request->is_held && scan->threads->len > 1);
-}
-
 static bool misses_blocks(const struct scan *scan)
 {
-    if (!may_be_mid_change(scan))
+    if (!scan_may_be_mid_change(scan))
         return scan->torn_bytes;
     /* A profile lists its own blocks, and the rest of the heap matters only as their holder. */
     return scan->torn_bytes > USUAL_TORN_BYTES && (!scan->listed || scan->anonymous_bytes);
@@ -69,10 +63,12 @@ void gaps_report(const struct scan *scan, struct quality *quality)
                  scan->runtime.file->name, scan->runtime.problem);
     /* Pages in swap are gaps in the heap too. */
     if (!scan->swapped_bytes && misses_blocks(scan))
-        diagnose(
-            quality, DIAG_DAMAGED_HEAP, pid,
-            "%s of the heap of %s (%d) %s, so its blocks there are missing", damaged, comm, pid,
-            may_be_mid_change(scan) ? "changed while it was read, or is damaged" : "is damaged");
+        diagnose(quality, DIAG_DAMAGED_HEAP, pid,
+                 "%s of the heap of %s (%d) %s, so its blocks there are missing%s", damaged, comm,
+                 pid,
+                 scan_may_be_mid_change(scan) ? "changed while it was read, or is damaged"
+                                              : "is damaged",
+                 scan_may_be_mid_change(scan) ? "" : ", and none is called a leak");
     if (space_is_exhausted(scan->space))
         diagnose(quality, DIAG_DAMAGED_HEAP, pid,
                  "reading %s (%d) was cut short, as its references led to many times its resident "

@@ -186,8 +186,8 @@ struct scan *scan_process(const struct scan_request *request, GError **error)
     FOR_EACH (const struct vma, mapping, space_mappings(scan->space))
         scan->swapped_bytes += mapping->is_shared ? 0 : mapping->swapped;
 
-    bool is_partial =
-        scan->swapped_bytes || space_is_exhausted(scan->space) || scan->graph->is_full;
+    bool is_partial = scan->swapped_bytes || space_is_exhausted(scan->space) ||
+                      scan->graph->is_full || (scan->torn_bytes && !scan_may_be_mid_change(scan));
 
     /* What we could not read may hold them. */
     claims_rest(scan, is_partial ? scan_verdict_label(scan, HOLDER_UNKNOWN) : scan->unreachable);

@@ -73,6 +73,12 @@ static inline bool scan_has_objects(const struct scan *scan)
     return scan->runtime.reader && !scan->runtime.problem;
 }
 
+/* The exit of one thread kills the others wherever they are, also inside the allocator. */
+static inline bool scan_may_be_mid_change(const struct scan *scan)
+{
+    return scan->has_run || (scan->request->is_held && scan->threads->len > 1);
+}
+
 static inline uint32_t scan_verdict_label(struct scan *scan, const char *holder)
 {
     return graph_label(scan->graph, holder, STYLE_VERDICT, false);
