@@ -92,9 +92,11 @@ def test_a_pool_that_python_counts_and_we_cannot_read_is_missed():
     assert kinds(profile) == {"damaged-heap"} and profile.warnings("16.0 KiB of the heap")
 
 
-def test_what_malloc_trim_would_give_back():
-    target = asleep([fixture("heap_shapes.c"), "fragmented"])
+@pytest.mark.parametrize("shape", ["fragmented", "fragmented-beside-more"])
+def test_what_malloc_trim_would_give_back(shape):
+    target = asleep([fixture("heap_shapes.c"), shape])
     warning, = snapshot(target.pid).warnings("malloc_trim(0)")
+    assert ("not why it is large" in warning) == (shape == "fragmented")
     before = status_bytes(target.pid, "RssAnon")
     open_gate(target)
     assert read_line(target.stdout) == "ready\n"

@@ -83,6 +83,9 @@ def test_a_stripped_program_is_named_later_or_at_once():
     assert sorted(unnamed.values()) == sorted(BY_SYMBOLS.values())
     assert all(re.fullmatch(r"roots:(tls\+)?0x\w+( \(local\))?|libroots.so:buffers", holder)
                for holder in unnamed)
+    assert "--debug-dir" in output_of([ALLOCPROF, "report", profile.path])
+    assert "--debug-dir" not in output_of([ALLOCPROF, "report", profile.path, "--debug-dir",
+                                           "debug"])
 
     output_of([SANITIZED, "report", profile.path, "--debug-dir", "debug", "-o", "named.json",
                "-o", "named.folded"])

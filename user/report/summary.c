@@ -84,6 +84,20 @@ static char *excused_note(const struct selection *shown)
     return shown->excused_bytes ? g_strdup_printf("--excuse leaves out %s of leaks", amount) : NULL;
 }
 
+/* For a snapshot whose larger part has holders that go by their addresses; or NULL. */
+static char *nameless_note(const struct selection *shown)
+{
+    int64_t nameless = 0;
+
+    FOR_EACH_POINTER (const struct sample, sample, shown->samples)
+        if (sample->holder && strstr(sample->holder, ":0x"))
+            nameless += sample->counters.value[LIVE_BYTES];
+    return nameless > selection_totals(shown).value[LIVE_BYTES] / 2
+               ? g_strdup("For the names of holders, install debug symbols, or give --debug-dir "
+                          "or DEBUGINFOD_URLS")
+               : NULL;
+}
+
 static char *scan_note(const struct profile *profile)
 {
     int64_t unsettled = 0;
@@ -240,6 +254,7 @@ GArray *selection_summary(const struct selection *shown)
              (profile->run.is_snapshot ? coverage_note : small_part_note)(shown));
     add_note(notes, STYLE_HEADING, copies_note(profile));
     add_note(notes, STYLE_FAINT, sharing_note(profile));
+    add_note(notes, STYLE_FAINT, nameless_note(shown));
     add_note(notes, STYLE_WARNING, estimate_note(shown));
     add_note(notes, STYLE_FAINT, scan_note(profile));
     if (!profile->run.is_snapshot)

@@ -25,17 +25,20 @@ static void report_free(const struct scan *scan, const struct profile_process *p
         memory->areas[AREA_MALLOC_FREE] + (reader ? memory->areas[reader->free_area] : 0);
     int64_t trimmable = MIN(scan->native.trimmable, memory->areas[AREA_MALLOC_FREE]);
     g_autofree char *amount = format_bytes(unused), *returned = format_bytes(trimmable);
+    bool is_worth_trimming = trimmable > unused / 4;
     g_autofree char *remedy =
-        trimmable > unused / 4
+        is_worth_trimming
             ? g_strdup_printf("a call of %s in the program would give back %s",
                               scan->native.trim_call, returned)
             : g_strdup("few whole pages of it can be given back, but new blocks will reuse it");
 
-    if (is_notable(memory, unused, 2))
+    bool is_most = is_notable(memory, unused, 2);
+
+    if (is_most || (is_worth_trimming && is_notable(memory, trimmable, 6)))
         diagnose(quality, DIAG_FRAGMENTATION, process->pid,
-                 "%s of %s (%d) was freed, but its allocator has not given it back, so the rows "
-                 "are not why it is large; %s",
-                 amount, process->comm, process->pid, remedy);
+                 "%s of %s (%d) was freed, but its allocator has not given it back%s; %s", amount,
+                 process->comm, process->pid,
+                 is_most ? ", so the rows are not why it is large" : "", remedy);
 }
 
 static void report_lazily_freed(const struct profile_process *process, struct quality *quality)
