@@ -7,6 +7,7 @@
 
 #define NO_NODE UINT32_MAX
 #define NODE_MOST_REFERENCES ((1 << 23) - 1)
+#define MOST_WRAPPER_HEADER 64 /* bytes that a wrapper of malloc keeps before its caller's */
 
 enum node_flag {
     NODE_FREE = 1 << 0, /* a place for a block, which holds none */
@@ -22,7 +23,8 @@ enum node_flag {
     NODE_CLAIMED = 1 << 8,
     NODE_PART = 1 << 9, /* its bytes count for an object, whose kind it has taken */
     NODE_SHARED = 1 << 10,
-    NODE_SEALED = 1 << 11, /* its counts prove that no root holds it, so any pointer is stale */
+    NODE_SEALED = 1 << 11,    /* its counts prove that no root holds it, so any pointer is stale */
+    NODE_FREE_LINK = 1 << 12, /* its first edge may be left from a list of free blocks */
 };
 
 struct node {
@@ -46,6 +48,7 @@ struct edge_list {
     struct edge_cursor at, ahead;
     uint32_t to, label;
     bool is_peer, is_interior;
+    bool is_far; /* further in than a header would explain */
 };
 
 struct graph {
@@ -170,8 +173,8 @@ static inline uint32_t label_of_pointer(uint64_t word, struct range block)
 {
     uint64_t into = word - block.start;
 
-    if (into == 8)
-        return LABEL_PAST_LENGTH;
+    if (into % 16 == 8 && into < MOST_WRAPPER_HEADER)
+        return into == 8 ? LABEL_PAST_LENGTH : LABEL_PAST_HEADER;
     /* The low bits of an aligned address are free for a tag. */
     return into % 16 >= 8 ? LABEL_INTERIOR : MIN(LABEL_POINTER + into / 16, LABEL_INTERIOR);
 }
@@ -204,7 +207,8 @@ static inline __attribute__((always_inline)) bool graph_next_edge(const struct g
         list->to = edges_read(&list->at, &label);
         list->label = label >= LABEL_POINTER && label <= LABEL_PEER ? LABEL_ITEM : label;
         list->is_peer = label == LABEL_PEER;
-        list->is_interior = label >= LABEL_POINTER && label <= LABEL_INTERIOR &&
+        list->is_far = label == LABEL_INTERIOR;
+        list->is_interior = label >= LABEL_POINTER && label <= LABEL_PAST_HEADER &&
                             label != LABEL_POINTER + (uint32_t)graph_node(graph, list->to)->header;
         if (label_holds(label, graph_node(graph, list->to)))
             return true;

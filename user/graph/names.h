@@ -53,6 +53,8 @@ enum {
     /* For words that merely point into a block. Each holds an object only at its very address. */
     LABEL_POINTER, /* and the next ones, for each 16 bytes further in */
     LABEL_INTERIOR = LABEL_POINTER + 5,
+    LABEL_PAST_HEADER, /* three, five or seven words in, as after the header of a wrapper of malloc
+                        */
     LABEL_PAST_LENGTH, /* one word in, as after the length that a wrapper of malloc keeps */
     LABEL_PEER,        /* anywhere into a native block of the same size, as in a list or a tree */
 };

@@ -1,6 +1,7 @@
 #include "graph/offers.h"
 
 #include "graph/batch.h"
+#include "graph/free_links.h"
 
 void trace_offer_root(struct trace *trace, uint32_t node, uint32_t label)
 {
@@ -17,8 +18,9 @@ static void mark_followers(struct trace *trace, uint32_t head, uint8_t *marks)
             FOR_EACH_EDGE (edge, trace->graph, batch[i]) {
                 const struct node *to = graph_node(trace->graph, edge.to);
 
-                if (edge.is_peer && edge.to != head && is_unclaimed(to) &&
-                    !(to->flags & excluded) && !bits_have(marks, edge.to)) {
+                if (edge.is_peer && !is_free_link_edge(graph_node(trace->graph, batch[i]), &edge) &&
+                    edge.to != head && is_unclaimed(to) && !(to->flags & excluded) &&
+                    !bits_have(marks, edge.to)) {
                     bits_add(marks, edge.to);
                     g_array_append_val(trace->peers, edge.to);
                 }

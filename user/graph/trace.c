@@ -2,6 +2,7 @@
 
 #include "graph/back_links.h"
 #include "graph/batch.h"
+#include "graph/free_links.h"
 #include "graph/offers.h"
 
 #define LEAST_TO_DROP 65536 /* nodes that the queue is done with */
@@ -115,6 +116,19 @@ static void follow(struct trace *trace, uint32_t index, const struct edge_list *
                   depth_of(&trace->depths, index) + !edge->is_peer);
 }
 
+/* The least reach that follows the edge. */
+static enum reach reach_of(const struct graph *graph, const struct node *from,
+                           const struct edge_list *edge)
+{
+    if (is_free_link_edge(from, edge))
+        return REACH_ALL;
+    if (!edge->is_interior)
+        return edge->label == LABEL_ITEM ? REACH_OWN_OBJECTS : REACH_NAMES;
+    if (is_object(graph_node(graph, edge->to)))
+        return REACH_ALL;
+    return is_object(from) ? REACH_OWN_OBJECTS : edge->is_far ? REACH_ALL : REACH_HEADERS;
+}
+
 /* Returns whether it followed all of the node's edges. */
 static bool spread_from(struct trace *trace, uint32_t index, enum reach reach)
 {
@@ -128,11 +142,7 @@ static bool spread_from(struct trace *trace, uint32_t index, enum reach reach)
     FOR_EACH_EDGE (edge, trace->graph, index) {
         if (!is_unclaimed(graph_node(trace->graph, edge.to)))
             continue;
-        bool is_doubtful =
-            edge.is_interior && (!is_object(node) || is_object(graph_node(trace->graph, edge.to)));
-
-        if ((reach == REACH_NAMES && edge.label == LABEL_ITEM) ||
-            (reach < REACH_ALL && is_doubtful))
+        if (reach < reach_of(trace->graph, node, &edge))
             is_done = false;
         else
             follow(trace, index, &edge, edge.is_peer ? trace->peers : trace->queue);
@@ -171,8 +181,8 @@ void trace_spread(struct trace *trace, enum reach reach)
     GArray *unfinished = ARRAY_OF(uint32_t);
 
     offers_take(trace);
-    if (reach == REACH_ALL)
-        trace_spread(trace, REACH_STARTS);
+    if (reach > REACH_STARTS)
+        trace_spread(trace, reach - 1);
     for (guint done = 0; done < trace->queue->len;) {
         guint count = MIN(TRACE_BATCH, trace->queue->len - done);
         uint32_t batch[TRACE_BATCH];

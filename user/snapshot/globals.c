@@ -41,7 +41,7 @@ static void add_static(void *data, const struct pointer *pointer)
     struct variable variable = {RANK_OWNER, .root.sort = ROOT_STATIC};
 
     /* A lone pointer far into a block waits for the block's owner, as in roots_claim_static(). */
-    if (!symbol || (symbol->size == sizeof(uint64_t) && pointer->label == LABEL_INTERIOR))
+    if (!symbol || (symbol->size == sizeof(uint64_t) && points_inside(pointer)))
         return;
     variable.root.address = listing->base + symbol->address;
     listing->done = variable.root.address + symbol->size;

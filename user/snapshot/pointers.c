@@ -1,5 +1,7 @@
 #include "snapshot/pointers.h"
 
+#include "graph/free_links.h"
+#include "snapshot/slabs.h"
 #include "snapshot/vector_ends.h"
 #include "target/memory/ranges.h"
 
@@ -145,6 +147,8 @@ struct linking {
     struct reading_words reading;
     uint32_t from;
     uint64_t size_class;
+    struct free_links free_links;
+    GArray *slabs; /* struct possible_slab */
 
     /* Small blocks are read many at a time. */
     struct range window;
@@ -204,10 +208,16 @@ static const uint64_t *words_of(struct linking *linking, struct range block, uin
     return linking->words + (block.start - window->start) / 8;
 }
 
-static void note_class(struct scan *scan, struct node *node, uint64_t first_word)
+static void note_class(struct linking *linking, struct range block, uint64_t first_word)
 {
-    if (first_word >= PAGE_BYTES && first_word >> ADDRESS_BITS == 0 && node->kind == KIND_NATIVE)
-        node->kind = rtti_kind_of(scan->rtti, first_word);
+    struct node *node = graph_node(linking->scan->graph, linking->from);
+
+    if (first_word < PAGE_BYTES || first_word >> ADDRESS_BITS || node->kind != KIND_NATIVE)
+        return;
+    node->kind = rtti_note_object(linking->scan->rtti, first_word, block.end - block.start);
+    if (node->kind != KIND_NATIVE && block.end - block.start >= LEAST_SLAB_BYTES)
+        g_array_append_vals(linking->slabs,
+                            &(struct possible_slab){linking->from, first_word, block}, 1);
 }
 
 static void link_block(struct linking *linking, uint32_t node, struct range block, uint64_t limit)
@@ -219,23 +229,26 @@ static void link_block(struct linking *linking, uint32_t node, struct range bloc
         return;
     const uint64_t *words =
         whole.end - whole.start > PAGE_BYTES ? NULL : words_of(linking, whole, limit);
+    uint64_t first_word = words ? *words : space_word(scan->space, whole.start);
 
     linking->from = node;
     linking->size_class = size_class(block.end - block.start);
     linking->reading = (struct reading_words){scan, add_edge, linking, block.start, {0}};
-    note_class(scan, graph_node(scan->graph, node),
-               words ? *words : space_word(scan->space, whole.start));
+    note_class(linking, block, first_word);
     graph_open_edges(scan->graph, node);
     if (words)
         visit_words(&linking->reading, whole.start, words, (whole.end - whole.start) / 8);
     else
         space_visit(scan->space, whole, link_part, linking);
     graph_close_edges(scan->graph);
+    if (block.end - block.start >= LEAST_WITH_FREE_LINK)
+        free_links_note(&linking->free_links, node, first_word);
 }
 
 void pointers_link_blocks(struct scan *scan)
 {
-    struct linking linking = {.scan = scan};
+    g_autoptr(GArray) slabs = ARRAY_OF(struct possible_slab);
+    struct linking linking = {scan, .free_links = free_links_new(scan->graph), .slabs = slabs};
 
     scan->linked_nodes = scan->graph->nodes->len;
     FOR_EACH (const struct series, series, scan->graph->series) {
@@ -246,4 +259,6 @@ void pointers_link_blocks(struct scan *scan)
                   (NODE_FREE | NODE_OBJECT | NODE_TABLE | NODE_SPARE)))
                 link_block(&linking, node, block_in(series, i), limit);
     }
+    free_links_finish(&linking.free_links);
+    slabs_drop_classes(scan, slabs);
 }

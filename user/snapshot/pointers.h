@@ -10,6 +10,12 @@ struct pointer {
     struct range block;
 };
 
+/* Such a root waits for the block's owner: even the first value in a pool lies past a header. */
+static inline bool points_inside(const struct pointer *pointer)
+{
+    return pointer->label == LABEL_INTERIOR || pointer->label == LABEL_PAST_HEADER;
+}
+
 typedef void pointer_visitor(void *data, const struct pointer *pointer);
 
 void visit_pointer(struct scan *scan, uint64_t word, uint64_t address, pointer_visitor *visit,

@@ -56,7 +56,7 @@ static void claim_pointee(void *data, const struct pointer *pointer)
 
     /* The C library has the end of the heap, which moves. */
     if (claiming->file && claiming->file->is_libc && pointer->word % PAGE_BYTES == 0 &&
-        pointer->label == LABEL_INTERIOR)
+        points_inside(pointer))
         return;
     if (to->flags & NODE_CLAIMED && claiming->scan->walk && claiming->file &&
         !claiming->file->is_libc)
@@ -66,7 +66,7 @@ static void claim_pointee(void *data, const struct pointer *pointer)
         return;
     uint32_t label = label_for(claiming, pointer->address, pointer->block);
 
-    if (claiming->inside && pointer->label == LABEL_INTERIOR)
+    if (claiming->inside && points_inside(pointer))
         g_array_append_vals(claiming->inside, &(struct inner_root){pointer->node, label}, 1);
     else
         (claiming->is_named ? trace_offer_root : trace_root)(trace, pointer->node, label);

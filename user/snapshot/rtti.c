@@ -22,7 +22,7 @@ struct rtti {
     GHashTable *classes; /* a word -> struct rtti_class, or NULL */
     struct {
         uint64_t word;
-        const struct rtti_class *class;
+        struct rtti_class *class;
     } recent[RECENT_WORDS];
 };
 
@@ -159,10 +159,10 @@ static struct rtti_class *read_class(const struct rtti *rtti, uint64_t word)
     g_autofree char *shown = short_type_name(inside ? inside : name);
 
     return NEW(struct rtti_class, name, head.offset_to_top,
-               graph_kind(rtti->graph, (struct kind){.name = shown}), file);
+               graph_kind(rtti->graph, (struct kind){.name = shown}), file, UINT64_MAX);
 }
 
-const struct rtti_class *rtti_class_of(struct rtti *rtti, uint64_t word)
+static struct rtti_class *find_class(struct rtti *rtti, uint64_t word)
 {
     typeof(rtti->recent[0]) *recent = &rtti->recent[word / 8 % RECENT_WORDS];
     void *key = GSIZE_TO_POINTER(word), *class = NULL;
@@ -178,9 +178,17 @@ const struct rtti_class *rtti_class_of(struct rtti *rtti, uint64_t word)
     return recent->class = class;
 }
 
-uint16_t rtti_kind_of(struct rtti *rtti, uint64_t word)
+const struct rtti_class *rtti_class_of(struct rtti *rtti, uint64_t word)
 {
-    const struct rtti_class *class = rtti_class_of(rtti, word);
+    return find_class(rtti, word);
+}
 
-    return class && !class->offset_to_top ? class->kind : KIND_NATIVE;
+uint16_t rtti_note_object(struct rtti *rtti, uint64_t word, uint64_t room)
+{
+    struct rtti_class *class = find_class(rtti, word);
+
+    if (!class || class->offset_to_top)
+        return KIND_NATIVE;
+    class->most_bytes = MIN(class->most_bytes, room);
+    return class->kind;
 }
