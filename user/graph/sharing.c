@@ -2,6 +2,7 @@
 
 #include "graph/object_marks.h"
 #include "graph/owners.h"
+#include "graph/strays.h"
 #include "profile/holdings.h"
 
 #define MOST_SMALL 64     /* blocks that one plain pointer may share */
@@ -207,17 +208,59 @@ static bool is_holding(const struct sharing *sharing, uint32_t index)
            path_root_label(sharing->trace->paths, node->path)->style != STYLE_VERDICT;
 }
 
-static void cross_from(struct sharing *sharing, uint32_t index)
+/* The holder that the edge leads to; NULL if that is the source's own. */
+static const char *other_holder(const struct sharing *sharing, const struct node *from,
+                                const struct edge_list *edge)
+{
+    const struct node *to = graph_node(sharing->graph, edge->to);
+
+    return to->path == from->path || path_of(sharing, to)->holder == path_of(sharing, from)->holder
+               ? NULL
+               : path_of(sharing, to)->holder;
+}
+
+/* `spared` is a holder, or NULL. */
+static void cross_from(struct sharing *sharing, uint32_t index, const char *spared)
 {
     const struct node *from = graph_node(sharing->graph, index);
-    const char *holder = path_of(sharing, from)->holder;
 
     FOR_EACH_EDGE (edge, sharing->graph, index) {
-        const struct node *to = graph_node(sharing->graph, edge.to);
+        const char *holder = other_holder(sharing, from, &edge);
 
-        if (to->path != from->path && path_of(sharing, to)->holder != holder)
+        if (holder && holder != spared)
             cross(sharing, from, &edge);
     }
+}
+
+static bool leads_to_other_holder(const struct sharing *sharing, uint32_t index)
+{
+    FOR_EACH_EDGE (edge, sharing->graph, index)
+        if (other_holder(sharing, graph_node(sharing->graph, index), &edge))
+            return true;
+    return false;
+}
+
+static void cross_from_all(struct sharing *sharing)
+{
+    uint32_t count = sharing->graph->nodes->len;
+    uint8_t *native = bits_new(count);
+
+    for (uint32_t node = 0; node < count; node++) {
+        graph_prefetch_sweep(sharing->graph, node);
+        if (!is_holding(sharing, node))
+            continue;
+        if (graph_node(sharing->graph, node)->flags & NODE_OBJECT)
+            cross_from(sharing, node, NULL);
+        else if (leads_to_other_holder(sharing, node))
+            bits_add(native, node);
+    }
+
+    g_autoptr(GHashTable) strays = strays_find(sharing->trace, native);
+
+    for (uint32_t node = 0; node < count; node++)
+        if (bits_have(native, node))
+            cross_from(sharing, node, g_hash_table_lookup(strays, GUINT_TO_POINTER(node)));
+    g_free(native);
 }
 
 /* Returns the nodes that the trace has flagged because a second root points to them. */
@@ -247,11 +290,7 @@ void trace_sharing(struct trace *trace, struct space *space)
                               large, doubtful,     interpreter};
     g_autoptr(GArray) contested = survey_heads(&sharing);
 
-    for (uint32_t node = 0; node < trace->graph->nodes->len; node++) {
-        graph_prefetch_sweep(trace->graph, node);
-        if (is_holding(&sharing, node))
-            cross_from(&sharing, node);
-    }
+    cross_from_all(&sharing);
     FOR_EACH (const uint32_t, node, contested)
         if (!(graph_node(trace->graph, *node)->flags & NODE_SHARED) &&
             !has_name(&sharing, *node, false))
