@@ -6,5 +6,6 @@
 
 #include "snapshot/scan.h"
 
-/* Once blocks have their classes: counts the rest of each such block as free memory. */
+/* Once blocks have their classes: gives buffers a type, and counts the rest of each block as free.
+ */
 void arrow_shorten_buffers(struct scan *scan);
