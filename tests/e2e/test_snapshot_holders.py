@@ -46,7 +46,7 @@ def about(size):
 
 def sizes(profile, *holders):
     """Their live and their retained bytes."""
-    return tuple(sum(profile.row(holder=holder)[counter] for holder in holders)
+    return tuple(sum(row[counter] for row in profile["rows"] if row["holder"] in holders)
                  for counter in ("live_bytes", "retained_bytes"))
 
 
@@ -81,6 +81,18 @@ def test_a_list_that_was_once_spare_is_not_the_interpreter_s(version):
     assert top["holder"].startswith("[thread ") and top["live_bytes"] > 3_000_000
 
 
+@short_form("3.14")
+@pytest.mark.parametrize("version", ["3.14", "3.15"])
+def test_the_word_that_a_code_object_leaves_unset_holds_nothing(version):
+    profile, _ = look_at(python(version), "-c", """if True:
+        import ctypes, json
+        KEPT = [[bytes(10_000) for _ in range(400)]]
+        unique_id = id(json.dumps.__code__) + type(json.dumps.__code__).__basicsize__ - 24
+        ctypes.c_void_p.from_address(unique_id).value = id(KEPT[0])
+        input("ready\\n")""")
+    assert sizes(profile, "__main__.KEPT") == (about(4_000_000),) * 2
+
+
 # conda-forge has no greenlet for the newest version yet.
 @short_form("3.11", "3.14")
 @pytest.mark.parametrize("version", VERSIONS[:-1])
@@ -109,10 +121,13 @@ def test_a_tree_that_an_iterator_keeps_too_has_one_holder_and_is_not_retained():
 
 
 def test_arrow_s_buffers_belong_to_their_frames():
-    profile, told = look_at(runtime("pandas") / "bin/python", SCRIPTS / "arrow_shared.py")
+    profile, told = look_at(runtime("pandas") / "bin/python", SCRIPTS / "arrow_shared.py",
+                            by="holder,type")
     assert sizes(profile, "__main__.CACHE") == (about(told["frames"]),) * 2
     live, retained = sizes(profile, "__main__.HEADS", "__main__.TAILS")
     assert live == about(told["views"]) and retained < 0.03 * live
+    assert summed(profile["rows"], "type", "live_bytes")["arrow::Buffer"] == about(
+        told["frames"] + told["views"])
 
 
 def test_a_library_s_registry_is_not_charged_to_an_object_that_points_into_it():
@@ -139,5 +154,5 @@ def test_native_blocks_that_two_holders_keep_are_not_retained(debug):
         assert sum(live[name] for name in pair) == about(2_000_000), pair
         assert sum(retained[name] for name in pair) < 0.03 * 2_000_000, pair
     # No stale pointer, back pointer or weak_ptr shares a structure.
-    for name in ("shards", "models", "server", "watched"):
+    for name in ("shards", "models", "server", "watched", "store"):
         assert (live[name], retained[name]) == (about(2_000_000),) * 2, name

@@ -8,6 +8,7 @@
 #define MAX_BASES 256
 #define MAX_MEMBERS 4096
 #define MAX_TYPES (1 << 21)
+#define CODE_WORDS_AFTER_LINE_TABLE 5 /* weak references, caches and monitors */
 
 /* The slots of a PyTypeObject that tell of its objects. */
 struct type_object {
@@ -172,6 +173,17 @@ static void learn_members(struct python_heap *heap, uint64_t members, struct pyt
     }
 }
 
+/*
+ * Between its monitors and its last word, a code object has only numbers. From 3.14, one of these
+ * is set only without the GIL, and otherwise keeps a pointer of the block's last owner.
+ */
+static bool is_number_in_code(const struct python_heap *heap, const struct python_type *type,
+                              uint64_t at)
+{
+    return type->shape == SHAPE_CODE && at + 8 < type->basic_size &&
+           at > heap->common.code_line_table + 8ULL * CODE_WORDS_AFTER_LINE_TABLE;
+}
+
 static void learn_fields(struct python_heap *heap, const struct type_object *read,
                          struct python_type *type)
 {
@@ -199,7 +211,8 @@ static void learn_fields(struct python_heap *heap, const struct type_object *rea
         end = 0;
     for (uint64_t at = MAX(start, HEAD_BYTES) / 8 * 8; at + 8 <= end; at += 8)
         if ((int64_t)at != read->weak_list_offset && (int64_t)at != type->dict_offset &&
-            (type->shape != SHAPE_FUNCTION || at != heap->layout.function_closure))
+            (type->shape != SHAPE_FUNCTION || at != heap->layout.function_closure) &&
+            !is_number_in_code(heap, type, at))
             g_array_append_vals(type->fields, &(struct field){at, labels[at / 8]}, 1);
 }
 
