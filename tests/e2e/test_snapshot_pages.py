@@ -65,6 +65,9 @@ def test_shared_pages_count_once_and_copies_show_by_holder(rights, pages):
         assert (anonymous_pss(target.pids), rollup(target.pids, "Anonymous")) == before
         assert counted(profile) == about(before[0], 0.01)
         assert large(profile) == about({**ONCE, "own": 6 * MIB, "table": (1 + copies) * TABLE})
+        in_one = {name: size / 4 for name, size in large(profile, "live_bytes").items()}
+        assert large(profile, "retained_bytes") == about(
+            {**in_one, "own": 6 * MIB, "table": (1 + copies) * TABLE})
         assert counted(profile, "malloc") == about(profile["totals"]["resident_bytes"])
         assert large(profile, "copied_bytes").get("table", 0) == about(copies * TABLE)
         assert not {"own", "blank"} & set(large(profile, "copied_bytes"))
@@ -84,7 +87,9 @@ def test_shared_pages_count_once_and_copies_show_by_holder(rights, pages):
 def test_workers_without_their_parent(rights):
     target = Forked(3)
     workers = target.pids[1:]
-    assert large(look(rights, workers)) == about({**ONCE, "own": 6 * MIB})
+    profile = look(rights, workers)
+    assert large(profile) == about({**ONCE, "own": 6 * MIB})
+    assert large(profile, "retained_bytes")["model"] == about(16 * MIB)
     target.order("table")
     profile = look(rights, workers)
     assert large(profile) == about({**ONCE, "own": 6 * MIB, "table": 3 * TABLE})
@@ -111,6 +116,17 @@ def test_what_only_the_parent_has_freed_counts_for_its_workers(rights):
     assert large(profile)["model"] == about(16 * MIB)
     assert counted(profile, "malloc-free") < MIB
     assert counted(profile) == about(anonymous_pss(target.pids), 0.01)
+
+
+@short_form("frames")
+@pytest.mark.parametrize("rights", RIGHTS)
+def test_a_worker_s_own_block_in_its_parent_s_free_pages_is_no_copy(rights):
+    target = Forked(0, env={"GLIBC_TUNABLES": "glibc.malloc.mmap_max=0"})
+    for order in ("drop", "refork", "table"):
+        target.order(order)
+    profile = look(rights, [target.pid], "--children")
+    assert large(profile, "copied_bytes") == about({"table": TABLE})
+    assert profile["memory"][1]["copied_bytes"] > TABLE + 2 * MIB
 
 
 @short_form("no-frames")

@@ -2,6 +2,7 @@
 
 #include "profile/group.h"
 #include "profile/hash.h"
+#include "snapshot/block_list.h"
 #include "target/memory/overlap.h"
 
 #define RECENT_SAMPLES 256
@@ -19,7 +20,8 @@ struct census {
     struct profile *profile;
     struct profile_process *process;
     unsigned measured;
-    struct overlap counted, copied;
+    struct overlap counted, repeated, copied;
+    struct block_cursor parents;
     GHashTable *stacks;  /* by path */
     GHashTable *samples; /* by struct sample_key, as a word */
     struct {
@@ -83,6 +85,25 @@ static guint hash_pointer(const void *word)
     return hash_words(&word, sizeof(word));
 }
 
+/*
+ * What a target shares with an earlier one is retained there, and so are the untouched pages of an
+ * inherited block. A leak counts in each process, as the earlier one may still hold the block.
+ */
+static void count_pages(struct census *census, const struct graph_block *block, bool is_retained,
+                        struct counters *counters)
+{
+    bool is_inherited = census->parents.list && block_list_has(&census->parents, block->range);
+    int64_t counted = overlap_with(&census->counted, block->range);
+
+    counters->value[RESIDENT_BYTES] += counted;
+    if (is_inherited || !census->parents.list)
+        counters->value[COPIED_BYTES] += overlap_with(&census->copied, block->range);
+    if (is_retained && counters->measured & HAS(RETAINED_BYTES))
+        counters->value[RETAINED_BYTES] -= is_inherited
+                                               ? (int64_t)block->size - counted
+                                               : overlap_with(&census->repeated, block->range);
+}
+
 /* An object's table adds its bytes to the object's type, but is no second object of that type. */
 static void add_block(struct census *census, const struct graph_block *block)
 {
@@ -97,15 +118,15 @@ static void add_block(struct census *census, const struct graph_block *block)
     bool is_part = node->flags & NODE_PART;
 
     verdict_count(verdict, !is_part, (int64_t)block->size, counters);
-    counters->value[RESIDENT_BYTES] += overlap_with(&census->counted, block->range);
-    counters->value[COPIED_BYTES] += overlap_with(&census->copied, block->range);
+    count_pages(census, block, verdict.is_retained, counters);
     if (is_part)
         verdict_count(
             verdict, 1, 0,
             &sample_for(census, (struct sample_key){key.path, 0, key.size_class, true})->counters);
 }
 
-void census_take(const struct scan *scan, const struct page_sets *pages, struct profile *profile,
+void census_take(const struct scan *scan, const struct page_sets *pages,
+                 const GByteArray *parents_blocks, struct profile *profile,
                  struct profile_process *process)
 {
     g_autoptr(GHashTable) stacks = g_hash_table_new(NULL, NULL);
@@ -115,7 +136,9 @@ void census_take(const struct scan *scan, const struct page_sets *pages, struct 
                             process,
                             holder_counters(true) & ~(pages->copied ? 0 : HAS(COPIED_BYTES)),
                             .counted.set = pages->counted,
+                            .repeated.set = pages->repeated,
                             .copied.set = pages->copied,
+                            .parents.list = parents_blocks,
                             .stacks = stacks,
                             .samples = samples};
 

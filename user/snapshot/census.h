@@ -4,5 +4,7 @@
 #include "snapshot/scan.h"
 #include "target/memory/page_sets.h"
 
-void census_take(const struct scan *scan, const struct page_sets *pages, struct profile *profile,
+/* `parents_blocks` is the block_list_of() the target that it was forked from; or NULL. */
+void census_take(const struct scan *scan, const struct page_sets *pages,
+                 const GByteArray *parents_blocks, struct profile *profile,
                  struct profile_process *process);

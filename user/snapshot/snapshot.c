@@ -1,6 +1,7 @@
 #include "snapshot/snapshot.h"
 
 #include "snapshot/areas.h"
+#include "snapshot/block_list.h"
 #include "snapshot/census.h"
 #include "snapshot/gaps.h"
 #include "snapshot/notable.h"
@@ -21,6 +22,8 @@ struct snapshot {
     struct known_files *known;
     GHashTable *done;                  /* PIDs */
     struct counted_pages *seen, *used; /* NULL for a single target */
+    GHashTable *forkers;               /* the PIDs that targets were forked from */
+    GHashTable *parents;               /* by PID, the block lists of those that are targets too */
 };
 
 static struct memory memory_of(const struct scan *scan, const struct page_sets *pages)
@@ -52,9 +55,10 @@ static void take_from_free(struct profile *profile, int64_t bytes)
     }
 }
 
-static void add_scan(struct profile *profile, const struct scan *scan,
-                     const struct page_sets *pages, const char *cgroup)
+static void add_scan(const struct snapshot *snapshot, const struct scan *scan,
+                     const struct page_sets *pages, pid_t parent, const char *cgroup)
 {
+    struct profile *profile = snapshot->profile;
     g_autofree char *container = container_name(cgroup), *pod = pod_uid(cgroup);
 
     take_from_free(profile, pages->taken_over);
@@ -68,17 +72,18 @@ static void add_scan(struct profile *profile, const struct scan *scan,
     process->heap = scan->collected;
     process->traits = scan_traits(scan);
     process->memory = memory_of(scan, pages);
-    census_take(scan, pages, profile, process);
+    census_take(scan, pages, g_hash_table_lookup(snapshot->parents, GINT_TO_POINTER(parent)),
+                profile, process);
     stripped_files_record(scan, profile, process);
     gaps_report(scan, &profile->quality);
     notable_report(scan, process, &profile->quality);
 }
 
-static struct page_sets pages_of(const struct snapshot *snapshot, const struct scan *scan)
+static struct page_sets pages_of(const struct snapshot *snapshot, const struct scan *scan,
+                                 pid_t parent)
 {
     g_autoptr(GArray) unused = snapshot->seen ? areas_unused_pages(scan) : NULL;
-    struct page_sharing sharing = {snapshot->seen, snapshot->used, unused,
-                                   forked_from(scan->request->pid), false};
+    struct page_sharing sharing = {snapshot->seen, snapshot->used, unused, parent, false};
 
     FOR_EACH_POINTER (const struct profile_process, process, snapshot->profile->data.processes)
         sharing.is_parent_counted |= process->pid == sharing.parent;
@@ -89,15 +94,21 @@ static bool add_with_pages(const struct snapshot *snapshot, const struct scan *s
 {
     const struct scan_request *request = scan->request;
     g_autofree char *cgroup = proc_cgroups(request->pid);
-    struct page_sets pages = pages_of(snapshot, scan);
+    pid_t parent = forked_from(request->pid);
+    struct page_sets pages = pages_of(snapshot, scan, parent);
+    bool has_forked = g_hash_table_contains(snapshot->forkers, GINT_TO_POINTER(request->pid));
+    int64_t list_bytes = has_forked ? LIST_BYTES_PER_BLOCK * (int64_t)scan->graph->nodes->len : 0;
     bool is_whole =
-        space_has_room(scan->space, 0, error) &&
+        space_has_room(scan->space, list_bytes, error) &&
         (space_is_current(scan->space) ||
          fail(error, "%s (%d) ended, or ran another program, while its pages were counted",
               request->comm, request->pid));
 
+    if (is_whole && has_forked)
+        g_hash_table_insert(snapshot->parents, GINT_TO_POINTER(request->pid),
+                            block_list_of(scan->graph));
     if (is_whole)
-        add_scan(snapshot->profile, scan, &pages, cgroup ? cgroup : "");
+        add_scan(snapshot, scan, &pages, parent, cgroup ? cgroup : "");
     page_sets_release(&pages);
     return is_whole;
 }
@@ -175,15 +186,33 @@ static bool has_room_to_begin(const GArray *pids, GError **error)
     return true;
 }
 
+static GHashTable *list_forkers(const struct snapshot_request *request)
+{
+    GHashTable *forkers = g_hash_table_new(NULL, NULL);
+
+    FOR_EACH (const pid_t, pid, request->pids) {
+        g_autoptr(GArray) family = request->children ? proc_descendants(*pid) : ARRAY_OF(pid_t);
+
+        g_array_append_val(family, *pid);
+        FOR_EACH (const pid_t, member, family)
+            g_hash_table_add(forkers, GINT_TO_POINTER(forked_from(*member)));
+    }
+    return forkers;
+}
+
 struct profile *snapshot_take(const struct snapshot_request *request, GError **error)
 {
     if (!check_pids(request->pids, error) || !has_room_to_begin(request->pids, error))
         return NULL;
     gint64 start = g_get_monotonic_time();
     g_autoptr(GHashTable) done = g_hash_table_new(NULL, NULL);
+    g_autoptr(GHashTable) forkers = list_forkers(request);
+    g_autoptr(GHashTable) parents =
+        g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_byte_array_unref);
     struct profile *profile = profile_new();
-    struct snapshot snapshot = {request, profile, thread_lister_new(), known_files_ref(NULL), done,
-                                NULL,    NULL};
+    struct snapshot snapshot = {
+        request, profile, thread_lister_new(), known_files_ref(NULL), done, NULL, NULL,
+        forkers, parents};
 
     if (request->children || request->pids->len > 1) {
         snapshot.seen = counted_pages_new();
