@@ -1,9 +1,9 @@
 #include "allocator/glibc/arenas.h"
+
+#include "allocator/glibc/caches.h"
 #include "processor.h"
 
-/* In struct malloc_state. The offsets of the second group are from the end of the bins. */
-#define FAST_BINS 16
-#define FAST_BIN_COUNT 10
+/* In struct malloc_state. The three offsets after the first are from the end of the bins. */
 #define TOP_TO_BINS_END 2048
 #define NEXT_ARENA 16
 #define SYSTEM_MEMORY 40
@@ -11,10 +11,7 @@
 #define IS_NONCONTIGUOUS (2ULL << 32)
 
 #define MAX_ARENAS 8192
-#define MAX_KEYS 65536
-#define MAX_CACHED_CHUNK (8 << 20) /* glibc.malloc.tcache_max allows 4 MiB from 2.42 */
-#define SMALL_CACHE_BINS 64        /* one for each 16 bytes */
-#define ACCOUNTS_DISTANCE 16384    /* from the main arena, which the same source file defines */
+#define ACCOUNTS_DISTANCE 16384 /* from the main arena, which the same source file defines */
 
 /* The end of struct malloc_par. */
 struct mapped_accounts {
@@ -22,16 +19,6 @@ struct mapped_accounts {
     uint64_t has_fixed_threshold, bytes, most_bytes;
     uint64_t first_heap, cache_bins, cache_bytes, cache_count;
 };
-
-static bool has(GHashTable *set, uint64_t word)
-{
-    return g_hash_table_contains(set, GSIZE_TO_POINTER(word));
-}
-
-static bool looks_random(uint64_t word)
-{
-    return word >> 48 && ABS(__builtin_popcountll(word) - 32) <= 18;
-}
 
 static uint64_t bins_end(const struct walk *walk, uint64_t arena)
 {
@@ -115,46 +102,6 @@ bool arenas_count_bytes_exactly(const struct walk *walk)
     return walk->top_offset > FAST_BINS;
 }
 
-/* ---- Caches ---- */
-
-/* From 2.32, the links of singly linked lists are mixed with their own address. */
-static uint64_t reveal(uint64_t chunk, uint64_t link)
-{
-    return link ^ (chunk + HEADER) >> 12;
-}
-
-static bool may_be_link(const struct walk *walk, uint64_t address)
-{
-    return address == 0 || (address % 16 == 0 && space_mapping_at(walk->space, address));
-}
-
-static void note_fast_chunks(struct walk *walk, uint64_t arena)
-{
-    for (uint64_t bin = 0; walk->top_offset > FAST_BINS && bin < FAST_BIN_COUNT; bin++) {
-        uint64_t chunk = space_word(walk->space, arena + FAST_BINS + 8 * bin);
-        struct chunk header;
-
-        while (chunk && space_read(walk->space, chunk, &header, sizeof(header)) &&
-               (header.head & ~SIZE_FLAGS) == MIN_CHUNK + 16 * bin) {
-            bool is_hidden = may_be_link(walk, reveal(chunk, header.link));
-
-            if ((!is_hidden && !may_be_link(walk, header.link)) ||
-                !g_hash_table_add(walk->fast_chunks, GSIZE_TO_POINTER(chunk)))
-                break;
-            chunk = is_hidden ? reveal(chunk, header.link) : header.link;
-        }
-    }
-}
-
-bool arenas_have_cached(const struct walk *walk, uint64_t address, const struct chunk *chunk)
-{
-    uint64_t size = chunk->head & ~SIZE_FLAGS;
-
-    return (size < MIN_CHUNK + 16 * FAST_BIN_COUNT && has(walk->fast_chunks, address)) ||
-           (size <= MAX_CACHED_CHUNK && looks_random(chunk->key) && has(walk->keys, chunk->key) &&
-            may_be_link(walk, reveal(address, chunk->link)));
-}
-
 /* ---- Finding the arenas ---- */
 
 /* The arenas form a ring. */
@@ -184,8 +131,7 @@ static void search_data(void *data, uint64_t address, const uint64_t *words, siz
     struct walk *walk = search->walk;
 
     for (size_t i = 0; i < count; i++, address += 8) {
-        if (looks_random(words[i]) && g_hash_table_size(walk->keys) < MAX_KEYS)
-            g_hash_table_add(walk->keys, GSIZE_TO_POINTER(words[i]));
+        caches_note_key(walk, words[i]);
         /* The last bin is never used, and an empty one points just before itself. */
         for (size_t k = 0; k < G_N_ELEMENTS(top_offsets); k++) {
             if (search->main || words[i] != address - HEADER)
@@ -220,8 +166,4 @@ void arenas_find(struct walk *walk, const GArray *files)
     FOR_EACH (const struct loaded_file, file, files)
         if (file->is_program && !walk->mains->len)
             search_file(walk, file);
-    FOR_EACH (const struct main_arena, main, walk->mains)
-        note_fast_chunks(walk, main->address);
-    FOR_EACH (const uint64_t, arena, walk->others)
-        note_fast_chunks(walk, *arena);
 }

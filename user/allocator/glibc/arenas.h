@@ -1,4 +1,4 @@
-/* glibc's own records: its arenas, their caches, and its accounts. */
+/* glibc's own records: its arenas and its accounts. */
 #pragma once
 
 #include "allocator/glibc/state.h"
@@ -7,7 +7,7 @@ struct mapped_total {
     int64_t chunks, bytes;
 };
 
-/* Fills in the walk's arenas, keys and fast chunks. */
+/* Fills in the walk's arenas and keys. */
 void arenas_find(struct walk *walk, const GArray *files);
 
 uint64_t arena_top(const struct walk *walk, uint64_t arena);
@@ -19,5 +19,3 @@ bool arena_is_contiguous(const struct walk *walk, uint64_t arena);
 bool arenas_count_mapped(const struct walk *walk, struct mapped_total *total);
 /* glibc 2.43 adds a header to the mapped bytes at each mremap(). */
 bool arenas_count_bytes_exactly(const struct walk *walk);
-/* Whether the chunk is free in a fast bin or a thread's cache. */
-bool arenas_have_cached(const struct walk *walk, uint64_t address, const struct chunk *chunk);

@@ -1,6 +1,7 @@
 #include "allocator/glibc/chunks.h"
 
 #include "allocator/glibc/arenas.h"
+#include "allocator/glibc/caches.h"
 #include "processor.h"
 
 #define TRIES 3
@@ -148,7 +149,7 @@ uint64_t chunks_walk(struct walk *walk, struct segment segment)
         if (size) {
             if (is_free)
                 add_free(walk, (struct range){at, at + size});
-            else if (!arenas_have_cached(walk, at, &chunk))
+            else if (caches_leave_in_use(walk, at, &chunk))
                 sink_add_block(walk->sink,
                                (struct range){at + HEADER, at + HEADER + size - CHUNK_OVERHEAD},
                                CHUNK_OVERHEAD);

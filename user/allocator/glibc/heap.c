@@ -1,6 +1,7 @@
 #include "allocator/glibc/heap.h"
 
 #include "allocator/glibc/arenas.h"
+#include "allocator/glibc/caches.h"
 #include "allocator/glibc/chunks.h"
 #include "processor.h"
 
@@ -173,7 +174,7 @@ static uint64_t add_mapped_chunk(struct search *search, struct range rest, struc
     if (end % PAGE_BYTES || end <= at + HEADER || end > rest.end)
         return 0;
     sink_cover(walk->sink, (struct range){rest.start, end});
-    if (!arenas_have_cached(walk, at, &chunk))
+    if (caches_leave_in_use(walk, at, &chunk))
         sink_add_block(walk->sink, (struct range){at + HEADER, end}, CHUNK_OVERHEAD);
     search->found.chunks++;
     search->found.bytes += (int64_t)(end - rest.start);
@@ -275,6 +276,8 @@ static int64_t walk_main_arenas(struct walk *walk)
 
 void glibc_walk(struct walk *walk)
 {
+    caches_note_fast_bins(walk);
+
     int64_t elsewhere = walk_main_arenas(walk);
 
     FOR_EACH (const uint64_t, arena, walk->others)
