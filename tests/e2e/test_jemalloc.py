@@ -1,10 +1,11 @@
 """Snapshots of jemalloc's heaps: its releases, options, caches and copies, and Redis."""
 import re
 import subprocess
+from pathlib import Path
 
 import pytest
 
-from support.build import LIBRARIES, SANITIZED, fixture
+from support.build import ALLOCPROF, LIBRARIES, SANITIZED, fixture
 from support.forms import long_form_only, short_form
 from support.processes import output_of, read_line, start, wait_until
 from support.profiling import open_gate, profile_command, start_gated
@@ -117,10 +118,19 @@ def test_damage_gives_a_partial_answer():
     assert kept_by_size(profile) == KEPT | {1024: 968 * 640, 65536: 18 * 40960}
 
 
-def test_a_child_has_not_lost_what_its_parents_threads_had_cached():
+def test_what_its_parents_threads_had_cached_is_free_in_a_child():
     heap = Heap("fork")
     heap.obey()
-    assert not summed(heap.snapshot()["rows"], "size", "leaked").keys() & {*CACHED, *KEPT}
+    check_heap(heap.snapshot())
+
+
+def test_millions_of_cached_blocks_cost_us_little():
+    options = "tcache_nslots_small_max:2048,lg_tcache_nslots_mul:4"
+    heap = Heap("caches", env={"MALLOC_CONF": options})
+    heap.obey()
+    assert summed(heap.snapshot()["rows"], "size", "live").keys() <= {*KEPT, *LOST}
+    output_of(["/usr/bin/time", "-f", "%M", "-o", "kib", ALLOCPROF, "snapshot", "-p", heap.pid])
+    assert 1024 * int(Path("kib").read_text()) < 64e6
 
 
 def test_a_block_whose_free_a_profile_missed_is_no_leak():

@@ -70,13 +70,20 @@ static void read_all(const struct copy *copy, uint64_t address, uint64_t (*bins)
                    bins + small, (MAX_BINS - small) * BIN_BYTES);
 }
 
-static void add_blocks(void *cached, uint64_t address G_GNUC_UNUSED, const uint64_t *words,
+struct stack {
+    struct cached *cached;
+    unsigned class;
+};
+
+static void add_blocks(void *data, uint64_t address G_GNUC_UNUSED, const uint64_t *words,
                        size_t count)
 {
-    g_array_append_vals(cached, words, count);
+    const struct stack *stack = data;
+
+    jemalloc_cached_add(stack->cached, stack->class, words, count);
 }
 
-uint64_t bins_read(const struct copy *copy, uint64_t address, GArray *cached)
+uint64_t bins_read(const struct copy *copy, uint64_t address, struct cached *cached)
 {
     uint64_t bins[MAX_BINS][BIN_BYTES / 8], top = 0;
 
@@ -89,12 +96,13 @@ uint64_t bins_read(const struct copy *copy, uint64_t address, GArray *cached)
         space_word(copy->tree.space, start -= 8) != BEFORE_STACKS_5_3)
         return 0;
     /* A bin that is not in use has no place in the row of stacks. */
-    for (int i = 0; i < MAX_BINS; i++) {
+    for (unsigned i = 0; cached && i < MAX_BINS; i++) {
         struct bin bin = decode(copy, bins[i], top);
 
         if (!follows(bin, top))
             continue;
-        space_visit(copy->tree.space, (struct range){bin.head, bin.top}, add_blocks, cached);
+        space_visit(copy->tree.space, (struct range){bin.head, bin.top}, add_blocks,
+                    &(struct stack){cached, i});
         top = bin.top;
     }
     return start;

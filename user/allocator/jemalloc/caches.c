@@ -7,26 +7,29 @@
 #define THREAD_WORDS 512 /* of a thread's record, within which its first bins and its links lie */
 #define MAX_CANDIDATES 2048
 #define MAX_THREADS (1 << 18)
+#define THREAD_REACH (32 << 10) /* from a thread's record to the end of its stack's mapping */
 #define LAST_NOMINAL_STATE 2
 #define STATE_BEFORE_BINS_5_3 48
 #define MAX_EXPLICIT 4094
 #define EXPLICIT_IS_FLUSHED 1
 
-struct reading {
-    const struct copy *copy;
-    struct space *space;
-    const GArray *base_blocks;
-    GArray *cached, *leaf_keys;
-    GArray *candidates;
-    GHashTable *seen; /* threads' records */
-};
-
-/* ---- Threads' caches, by the ring of threads: arenas list them only with statistics ---- */
-
 /* Offsets in a thread's record, tsd_t, which differ from build to build. */
 struct thread_layout {
     uint64_t bins, links;
 };
+
+struct reading {
+    const struct copy *copy;
+    struct space *space;
+    const GArray *base_blocks;
+    struct cached *cached;
+    GArray *leaf_keys;
+    GArray *candidates;
+    GHashTable *seen;            /* threads' records */
+    struct thread_layout layout; /* of the last ring */
+};
+
+/* ---- Threads' caches, by the ring of threads: arenas list them only with statistics ---- */
 
 struct candidate {
     uint64_t distance, word;
@@ -102,13 +105,14 @@ static void read_thread(struct reading *reading, uint64_t thread, uint64_t bins)
         has_cache(reading, thread, bins) ? bins_read(reading->copy, bins, reading->cached) : 0;
 
     if (stacks)
-        cached_add(reading->cached, stacks);
+        cached_add(reading->cached->others, stacks);
     space_visit(reading->space, (struct range){thread, bins}, note_leaf_keys, reading);
 }
 
 /* In both directions, as a thread that ends meanwhile breaks the ring. */
 static void read_ring(struct reading *reading, uint64_t first, struct thread_layout layout)
 {
+    reading->layout = layout;
     for (uint64_t link = layout.links; link <= layout.links + 8; link += 8) {
         uint64_t thread = link == layout.links ? first : space_word(reading->space, first + link);
 
@@ -133,21 +137,50 @@ static void read_threads(struct reading *reading)
             read_ring(reading, candidate->word, layout);
 }
 
+/* ---- The threads that a fork left behind, which are in no ring, by the ends of their stacks ----
+ */
+
+static void search_stack_end(void *data, uint64_t address, const uint64_t *words, size_t count)
+{
+    struct reading *reading = data;
+
+    for (size_t i = 0; i + BINS_TO_RECOGNISE * BIN_BYTES / 8 <= count; i++) {
+        uint64_t bins = address + 8 * i, thread = bins - reading->layout.bins;
+
+        if (!bins_look_right(reading->copy, words + i))
+            continue;
+        if (g_hash_table_add(reading->seen, GSIZE_TO_POINTER(thread)))
+            read_thread(reading, thread, bins);
+        return;
+    }
+}
+
+static void read_stray_threads(struct reading *reading)
+{
+    FOR_EACH (const struct vma, mapping, space_mappings(reading->space)) {
+        struct range all = mapping->range;
+
+        if (reading->layout.bins && mapping->is_anonymous && mapping->is_writable &&
+            !ranges_contain(reading->base_blocks, all.end - 1) &&
+            !rtree_record(&reading->copy->tree, all.end - 1))
+            space_visit(reading->space,
+                        (struct range){all.end - MIN(all.end - all.start, THREAD_REACH), all.end},
+                        search_stack_end, reading);
+    }
+}
+
 /* ---- Caches from mallctl("tcache.create"), each of which is one block with its stacks ---- */
 
 static bool read_explicit(struct reading *reading, uint64_t cache)
 {
     bool is_old = reading->copy->release == RELEASE_5_2;
-    guint before = reading->cached->len;
-    uint64_t stacks = bins_read(reading->copy, cache + (is_old ? 16 : 8), reading->cached);
+    uint64_t bins = cache + (is_old ? 16 : 8), stacks = bins_read(reading->copy, bins, NULL);
     struct range block =
         stacks ? extent_block_at(reading->copy, is_old ? cache : stacks) : (struct range){0};
     bool is_cache = block.start <= MIN(cache, stacks) && MAX(cache, stacks) < block.end;
 
-    if (is_cache)
-        cached_add(reading->cached, block.start);
-    else
-        g_array_set_size(reading->cached, before);
+    if (is_cache && bins_read(reading->copy, bins, reading->cached))
+        cached_add(reading->cached->others, block.start);
     return is_cache;
 }
 
@@ -163,15 +196,16 @@ static void try_table_of_explicit(struct reading *reading, uint64_t table)
     }
 }
 
-void jemalloc_caches_read(const struct copy *copy, const GArray *base_blocks, GArray *cached,
+void jemalloc_caches_read(const struct copy *copy, const GArray *base_blocks, struct cached *cached,
                           GArray *leaf_keys)
 {
     g_autoptr(GArray) candidates = ARRAY_OF(struct candidate);
     g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
     struct reading reading = {copy,      copy->tree.space, base_blocks, cached,
-                              leaf_keys, candidates,       seen};
+                              leaf_keys, candidates,       .seen = seen};
 
     FOR_EACH (const uint64_t, pointer, copy->base_pointers)
         try_table_of_explicit(&reading, *pointer);
     read_threads(&reading);
+    read_stray_threads(&reading);
 }

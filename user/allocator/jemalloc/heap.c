@@ -18,7 +18,7 @@ struct heap {
 struct walk {
     const struct copy *copy;
     struct heap_sink *sink;
-    const GArray *cached;
+    const struct cached *cached;
     uint64_t done; /* the end of the last extent */
     uint64_t bad_page, bad_record;
     int retries;
@@ -93,14 +93,14 @@ static void count_unreadable(struct walk *walk, uint64_t page)
 }
 
 /*
- * After a fork, nothing leads to the caches of the threads that stayed behind. Their stacks are
- * left as other memory, which keeps the blocks in them from looking lost.
+ * After a fork, a new thread may overwrite the record of one that stayed behind. The stacks of that
+ * cache are left as other memory, which keeps the blocks in them from looking lost.
  */
 static bool holds_stray_cache(const struct walk *walk, const struct extent *extent)
 {
     return extent->use == EXTENT_LARGE && extent->blocks.start == extent->pages.start &&
            bins_have_stacks_in(walk->copy, slab_block(&extent->blocks, 0)) &&
-           !cached_contains(walk->cached, extent->blocks.start);
+           !cached_contains(walk->cached->others, extent->blocks.start);
 }
 
 static void add_extent(const struct walk *walk, struct extent *extent)
@@ -117,7 +117,7 @@ static void add_extent(const struct walk *walk, struct extent *extent)
     if (!extent->blocks.count || extent->pages.start < walk->done)
         return;
     sink->usage.missing += extent->doubtful_bytes;
-    slab_mark_cached(&extent->blocks, walk->cached);
+    jemalloc_cached_mark(walk->cached, &extent->blocks);
     sink_add_slab(sink, &extent->blocks);
 }
 
@@ -146,11 +146,12 @@ static void walk_heap(void *state, struct heap_sink *sink)
     FOR_EACH (const struct range, block, heap->base_blocks)
         sink_cover(sink, *block);
     FOR_EACH (const struct copy, copy, heap->copies) {
-        g_autoptr(GArray) cached = ARRAY_OF(uint64_t);
+        struct cached cached = jemalloc_cached_new(copy);
 
-        jemalloc_caches_read(copy, heap->base_blocks, cached, heap->leaf_keys);
-        cached_sort(cached);
-        walk_copy(&(struct walk){copy, sink, .cached = cached});
+        jemalloc_caches_read(copy, heap->base_blocks, &cached, heap->leaf_keys);
+        cached_sort(cached.others);
+        walk_copy(&(struct walk){copy, sink, .cached = &cached});
+        jemalloc_cached_release(&cached);
     }
     ranges_sort(heap->leaf_keys);
 }
