@@ -1,6 +1,7 @@
 """What is particular to the heaps of mimalloc. test_heaps.py has what all allocators share."""
 import json
 from pathlib import Path
+from statistics import mean
 
 import pytest
 
@@ -100,6 +101,22 @@ def test_the_page_of_a_thread_that_never_rests(release):
     for _ in range(sized(1, 20)):
         profile = snapshot(target.pid, "--by", "holder")
         assert held_by(profile, "chain") == ledger["chain"] and profile["totals"]["leaked"] == 0
+
+
+@long_form_only
+@pytest.mark.parametrize("release", ["2.0", "3"])
+def test_threads_that_free_each_others_blocks_flat_out(release):
+    target, ledger = start_shapes("traded", release)
+    totals = [snapshot(target.pid)["totals"]["live_bytes"] for _ in range(8)]
+    assert mean(abs(total / ledger["small"][1] - 1) for total in totals) < 0.03
+
+
+def test_the_bitmaps_of_further_heaps_are_not_the_programs():
+    target, ledger = start_shapes("heaps", "3")
+    profile = snapshot(target.pid, "--by", "holder,size")
+    assert held_by(profile, "own_heap") == ledger["own_heap"]
+    # What mi_heap_new() returns is a block of under 8 KiB.
+    assert max(summed(profile["rows"], "size", "live")) <= 8192
 
 
 @pytest.mark.parametrize("release", RELEASES)

@@ -10,6 +10,15 @@ bool slab_mark_free(struct slab *slab, uint64_t address)
     return true;
 }
 
+uint64_t slab_count_free(const struct slab *slab)
+{
+    uint64_t count = 0;
+
+    for (size_t i = 0; i < SLAB_WORDS(slab->count); i++)
+        count += __builtin_popcountll(slab->free[i]);
+    return count;
+}
+
 bool slab_mark_list(struct slab *slab, struct space *space, uint64_t head)
 {
     while (head && slab_mark_free(slab, head))

@@ -5,6 +5,7 @@
 
 /* Returns false if no place begins at `address`, or if the place was marked already. */
 bool slab_mark_free(struct slab *slab, uint64_t address);
+uint64_t slab_count_free(const struct slab *slab);
 /*
  * Marks the blocks of a list that stays within the slab, and whose links are their first words.
  * Returns false if the list left the slab or ran into itself, as one that changes meanwhile may.

@@ -1,11 +1,14 @@
 #include "allocator/mimalloc/arenas.h"
 
+#include "allocator/free_blocks.h"
 #include "allocator/mimalloc/segment.h"
 
 #define MAX_ARENAS 1024
 #define RECORD_WORDS 32
 #define MAX_SEGMENTS (1 << 18)
 #define MAX_SLICES (1 << 24)
+#define LEAST_BITMAPS 48
+#define LEAST_BITMAPS_BYTES (LEAST_BITMAPS * 192ULL)
 
 struct search {
     struct space *space;
@@ -93,4 +96,33 @@ void arenas_list(struct space *space, const struct copy *copy, struct page_listi
 
     ranges_sort(segments);
     copy_visit_pointers(space, copy, try_arena, &(struct search){space, listing, segments});
+}
+
+/*
+ * From 3.2, each further heap has a block of bitmaps for each arena, mi_arena_pages_t. That block
+ * begins with pointers to its bitmaps, which follow the pointers at equal distances.
+ */
+static bool holds_bitmaps(struct space *space, struct range block)
+{
+    uint64_t pointers[LEAST_BITMAPS];
+
+    space_read(space, block.start, pointers, sizeof(pointers));
+
+    uint64_t first = pointers[0], step = pointers[1] - first;
+
+    if (first % 64 || first - block.start - sizeof(pointers) > 256 || !step || step % 64 ||
+        step > (block.end - first) / LEAST_BITMAPS)
+        return false;
+    /* A bitmap begins with the number of its chunks of 64 bytes, and its header has two more. */
+    for (size_t i = 0; i < LEAST_BITMAPS; i++)
+        if (pointers[i] != first + i * step || space_word(space, pointers[i]) != step / 64 - 2)
+            return false;
+    return true;
+}
+
+void arenas_mark_bitmaps(struct space *space, struct slab *slab)
+{
+    for (uint32_t i = 0; slab->size >= LEAST_BITMAPS_BYTES && i < slab->count; i++)
+        if (!slab_is_free(slab, i) && holds_bitmaps(space, slab_block(slab, i)))
+            slab_mark_free(slab, slab_block(slab, i).start);
 }

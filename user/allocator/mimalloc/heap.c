@@ -7,6 +7,7 @@
 #include "allocator/mimalloc/segments.h"
 
 #define TRIES 4
+#define ROUNDS 61
 
 struct heap {
     struct space *space;
@@ -90,6 +91,7 @@ struct walk {
     struct heap_sink *sink;
     struct page_listing listing;
     GHashTable *delayed; /* a heap of version 2 -> the sorted blocks whose free is delayed */
+    int64_t drained;     /* the most bytes that pages in use have lost since they were listed */
 };
 
 /* The first free from another thread in a full page goes to a list of the page's heap. */
@@ -116,14 +118,6 @@ static const GArray *delayed_frees(struct walk *walk, const struct page *page)
     return blocks;
 }
 
-static bool has_block_in_use(const struct slab *slab)
-{
-    for (uint32_t i = 0; i < slab->count; i++)
-        if (!slab_is_free(slab, i))
-            return true;
-    return false;
-}
-
 static void add_page(struct walk *walk, const struct page *page)
 {
     uint64_t bitmap[SLAB_WORDS(MAX_PAGE_BLOCKS)];
@@ -139,9 +133,28 @@ static void add_page(struct walk *walk, const struct page *page)
         return;
     if (page->layout->heap)
         slab_mark_cached(&slab, delayed_frees(walk, page));
-    sink_add_slab(walk->sink, &slab);
-    if (has_block_in_use(&slab))
+    int64_t in_use = (int64_t)(slab.count - slab_count_free(&slab));
+
+    if (in_use) {
         ranges_add(walk->listing.kept, page->slices);
+        walk->drained += (page->used - in_use) * (int64_t)slab.size;
+    }
+    if (!page->layout->heap)
+        arenas_mark_bitmaps(walk->sink->space, &slab);
+    sink_add_slab(walk->sink, &slab);
+}
+
+/*
+ * Busy threads drain one part of the heap and fill another faster than we read it. A walk by
+ * address would meet their blocks twice or never, so each round samples the whole heap.
+ */
+static void add_pages(struct walk *walk)
+{
+    const GArray *pages = walk->listing.pages;
+
+    for (guint round = 0; round < ROUNDS; round++)
+        for (guint i = round; i < pages->len; i += ROUNDS)
+            add_page(walk, &g_array_index(pages, struct page, i));
 }
 
 static void list_pages(const struct heap *heap, struct page_listing *listing)
@@ -159,6 +172,36 @@ static void list_pages(const struct heap *heap, struct page_listing *listing)
     ranges_sort(listing->unfound);
     FOR_EACH (const struct range, range, listing->unfound)
         listing->missing += space_resident_in(heap->space, *range);
+}
+
+static int64_t bytes_in_newer_pages(const struct heap *heap, const GArray *pages)
+{
+    g_autoptr(GHashTable) sizes = g_hash_table_new(NULL, NULL);
+    struct page_listing now = page_listing_new();
+    struct heap later = *heap;
+    int64_t bytes = 0;
+
+    FOR_EACH (const struct page, page, pages)
+        g_hash_table_insert(sizes, GSIZE_TO_POINTER(page->start),
+                            GSIZE_TO_POINTER(page->block_size));
+    space_refresh(heap->space);
+    later.segments = segments_find(heap->space, heap->copies);
+    list_pages(&later, &now);
+    FOR_EACH (const struct page, page, now.pages)
+        if (GPOINTER_TO_SIZE(g_hash_table_lookup(sizes, GSIZE_TO_POINTER(page->start))) !=
+            page->block_size)
+            bytes += (int64_t)(page->used * page->block_size);
+    g_array_unref(later.segments);
+    page_listing_release(&now);
+    return bytes;
+}
+
+/* Blocks in newer pages are only missed as far as they took the place of others. */
+static int64_t moved_bytes(const struct heap *heap, const struct walk *walk)
+{
+    int64_t newer = walk->drained > 0 ? bytes_in_newer_pages(heap, walk->listing.pages) : 0;
+
+    return newer ? MIN(newer, walk->drained) : 0;
 }
 
 static void add_trimmable(void *data, struct range range)
@@ -188,23 +231,20 @@ static const char *trim_call(const struct heap *heap)
 static void walk_heap(void *data, struct heap_sink *sink)
 {
     const struct heap *heap = data;
-    g_autoptr(GArray) pages = ARRAY_OF(struct page), owned = ARRAY_OF(struct range),
-                      kept = ARRAY_OF(struct range), unknown = ARRAY_OF(struct range),
-                      unfound = ARRAY_OF(struct range);
     g_autoptr(GHashTable) delayed =
         g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_array_unref);
-    struct walk walk = {sink, {pages, owned, kept, unknown, unfound, 0}, delayed};
+    struct walk walk = {sink, page_listing_new(), delayed, 0};
 
     list_pages(heap, &walk.listing);
-    FOR_EACH (const struct page, page, pages)
-        add_page(&walk, page);
-    ranges_sort(kept);
-    ranges_sort(unknown);
+    add_pages(&walk);
+    ranges_sort(walk.listing.kept);
+    ranges_sort(walk.listing.unknown);
     /* What may have unlisted blocks stays a root, so that what those hold is not called leaked. */
-    FOR_EACH (const struct range, range, owned)
-        ranges_visit_gaps(unknown, *range, cover, &walk);
-    sink->usage.missing += walk.listing.missing;
+    FOR_EACH (const struct range, range, walk.listing.owned)
+        ranges_visit_gaps(walk.listing.unknown, *range, cover, &walk);
+    sink->usage.missing += walk.listing.missing + moved_bytes(heap, &walk);
     sink->usage.trim_call = trim_call(heap);
+    page_listing_release(&walk.listing);
 }
 
 static struct range block_at(void *data, uint64_t address)

@@ -58,15 +58,6 @@ static bool read_counts(struct space *space, const struct page *page, struct cou
             (size && layout->block_size_bytes < 8 && page->reserved == 1));
 }
 
-static uint64_t count_free(const struct slab *slab)
-{
-    uint64_t count = 0;
-
-    for (size_t i = 0; i < SLAB_WORDS(slab->count); i++)
-        count += __builtin_popcountll(slab->free[i]);
-    return count;
-}
-
 static void clear_slab(struct slab *slab, const struct page *page, uint32_t count)
 {
     *slab = (struct slab){page->start, page->block_size, count, slab->free};
@@ -80,9 +71,31 @@ static int64_t mark_lists(struct space *space, struct slab *slab, const struct c
     if (!slab_mark_list(slab, space, counts->free) ||
         !slab_mark_list(slab, space, counts->local_free))
         return MAX_PAGE_BLOCKS;
-    int64_t excess = (int64_t)(count_free(slab) + counts->used - counts->capacity);
+    int64_t excess = (int64_t)(slab_count_free(slab) + counts->used - counts->capacity);
 
     return slab_mark_list(slab, space, counts->thread_free) ? ABS(excess) : MAX_PAGE_BLOCKS;
+}
+
+/*
+ * No count vouches for the list of other threads' frees, which a block that is in use again cuts
+ * short unnoticed. That list only grows at its head until the owner takes it all.
+ */
+static bool has_kept_thread_frees(struct space *space, const struct page *page,
+                                  const struct counts *before)
+{
+    struct counts now;
+
+    if (!before->thread_free)
+        return true;
+    space_drop_cache(space);
+    if (!read_counts(space, page, &now))
+        return false;
+    for (uint64_t left = now.capacity; now.thread_free != before->thread_free; left--) {
+        if (!left || !is_block(page, now.thread_free, now.capacity))
+            return false;
+        now.thread_free = space_word(space, now.thread_free);
+    }
+    return true;
 }
 
 /*
@@ -121,7 +134,7 @@ static void add_remains(struct space *space, const struct page *page, struct sla
 
     clear_slab(&list, page, seen->count);
     slab_mark_list(&list, space, head);
-    if (count_free(&list) <= most)
+    if (slab_count_free(&list) <= most)
         for (size_t i = 0; i < SLAB_WORDS(seen->count); i++)
             seen->free[i] |= bitmap[i];
 }
@@ -130,7 +143,7 @@ static void add_remains(struct space *space, const struct page *page, struct sla
 static void add_pieces(struct readings *readings, const struct page *page, uint64_t most)
 {
     struct slab *seen = &readings->seen;
-    uint64_t count = count_free(seen);
+    uint64_t count = slab_count_free(seen);
 
     for (uint32_t i = 0; i < seen->count; i++) {
         for (uint64_t at = i; slab_is_free(seen, at) && count < most; count++) {
@@ -178,13 +191,13 @@ static enum page_state read_restless(struct space *space, const struct page *pag
         int64_t difference = mark_lists(space, slab, &now);
 
         /* A thread that is inside malloc or free has one block between list and count. */
-        if (difference <= 1) {
+        if (difference <= 1 && has_kept_thread_frees(space, page, &now)) {
             *missing += difference * (int64_t)page->block_size;
             return PAGE_LISTED;
         }
         has_changed |= i && memcmp(&now, &before, sizeof(now)) != 0;
         add_reading(space, page, &readings, &now);
-        doubtful = (int64_t)(seen->count - count_free(seen) - now.used);
+        doubtful = (int64_t)(seen->count - slab_count_free(seen) - now.used);
     }
     if (!has_changed)
         return PAGE_DAMAGED;
@@ -202,8 +215,9 @@ enum page_state page_read_blocks(struct space *space, const struct page *page, s
     if (!read_counts(space, page, &counts))
         return PAGE_GONE;
     clear_slab(slab, page, counts.capacity);
-    return mark_lists(space, slab, &counts) == 0 ? PAGE_LISTED
-                                                 : read_restless(space, page, slab, missing);
+    return mark_lists(space, slab, &counts) == 0 && has_kept_thread_frees(space, page, &counts)
+               ? PAGE_LISTED
+               : read_restless(space, page, slab, missing);
 }
 
 struct range page_block_at(struct space *space, const struct page *page, uint64_t address)
@@ -223,4 +237,20 @@ struct range page_block_at(struct space *space, const struct page *page, uint64_
             return (struct range){0};
     }
     return (struct range){address, address + page->block_size};
+}
+
+struct page_listing page_listing_new(void)
+{
+    return (struct page_listing){ARRAY_OF(struct page),  ARRAY_OF(struct range),
+                                 ARRAY_OF(struct range), ARRAY_OF(struct range),
+                                 ARRAY_OF(struct range), 0};
+}
+
+void page_listing_release(struct page_listing *listing)
+{
+    g_array_unref(listing->pages);
+    g_array_unref(listing->owned);
+    g_array_unref(listing->kept);
+    g_array_unref(listing->unknown);
+    g_array_unref(listing->unfound);
 }

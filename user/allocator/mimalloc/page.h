@@ -24,6 +24,7 @@ struct page {
     struct range slices;
     uint64_t start, block_size;
     uint16_t reserved; /* the blocks that fit */
+    uint16_t used;     /* when the page was listed, with those that other threads had freed */
 };
 
 /* What the pages of all copies have come to. */
@@ -35,6 +36,9 @@ struct page_listing {
     GArray *unfound; /* a set of ranges that are said to be segments, but have no sound header */
     int64_t missing;
 };
+
+struct page_listing page_listing_new(void);
+void page_listing_release(struct page_listing *listing);
 
 enum page_state {
     PAGE_LISTED,

@@ -51,12 +51,14 @@ static bool read_page(struct space *space, const struct record_layout *layout, u
     uint8_t bytes[MAX_RECORD_BYTES];
 
     space_read(space, record, bytes, layout->page.bytes);
-    *page = (struct page){&layout->page, record,
+    *page = (struct page){&layout->page,
+                          record,
                           .start = layout->has_relative_start
                                        ? record + 8 * field_at(bytes, PAGE_START, 4)
                                        : field_at(bytes, PAGE_START, 8),
                           .block_size = field_at(bytes, layout->page.block_size, 8),
-                          .reserved = field_at(bytes, layout->page.reserved, 2)};
+                          .reserved = field_at(bytes, layout->page.reserved, 2),
+                          .used = field_at(bytes, layout->page.used, 2)};
     page->slices = slices_of(page, bytes + layout->origin);
     return slice >= page->slices.start && slice < page->slices.end && page_is_sound(page, bytes);
 }

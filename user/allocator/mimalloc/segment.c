@@ -86,7 +86,8 @@ static enum slices read_slices(struct space *space, const struct segment *segmen
                           {first, first + size},
                           field_at(bytes, PAGE_START, 8),
                           field_at(bytes, fields->block_size, fields->block_size_bytes),
-                          field_at(bytes, fields->reserved, 2)};
+                          field_at(bytes, fields->reserved, 2),
+                          field_at(bytes, fields->used, 2)};
     if (!size || page->slices.end > segment->range.end || field_at(bytes, SLICE_BACK, 4))
         return SLICES_ENDLESS;
     if (!page->block_size)
