@@ -83,12 +83,14 @@ def test_a_list_that_was_once_spare_is_not_the_interpreter_s(version):
 
 @short_form("3.14")
 @pytest.mark.parametrize("version", ["3.14", "3.15"])
-def test_the_word_that_a_code_object_leaves_unset_holds_nothing(version):
+def test_the_words_that_code_and_functions_leave_unset_hold_nothing(version):
     profile, _ = look_at(python(version), "-c", """if True:
         import ctypes, json
         KEPT = [[bytes(10_000) for _ in range(400)]]
         unique_id = id(json.dumps.__code__) + type(json.dumps.__code__).__basicsize__ - 24
-        ctypes.c_void_p.from_address(unique_id).value = id(KEPT[0])
+        version = id(json.dumps) + type(json.dumps).__basicsize__ - 8
+        for word in (unique_id, version):
+            ctypes.c_void_p.from_address(word).value = id(KEPT[0])
         input("ready\\n")""")
     assert sizes(profile, "__main__.KEPT") == (about(4_000_000),) * 2
 

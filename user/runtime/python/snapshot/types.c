@@ -205,6 +205,8 @@ static void learn_fields(struct python_heap *heap, const struct type_object *rea
         end = MIN(end, heap->layout.generator_state - (is_plain_generator ? 8U : 0));
     else if (type->shape == SHAPE_FRAME)
         end -= MIN(end, heap->common.frame_slots); /* its room for a frame is often unused */
+    else if (type->shape == SHAPE_FUNCTION)
+        end -= 8; /* its version, beside padding that may be the top half of an old pointer */
     else if (type->shape == SHAPE_CONTEXT_VARIABLE)
         end = MIN(end, HEAD_BYTES + 16); /* its name and default; the cached value may be gone */
     else if (type->item_size && (type->shape == SHAPE_LEAF || type->shape == SHAPE_TUPLE))
