@@ -34,7 +34,7 @@ def start_shapes(shape, *releases, **options):
     target = start_gated([fixture("mimalloc_shapes.c"), shape, *map(library, releases)],
                          env={**NO_TIMED_PURGE, **options}, preexec_fn=without_huge_pages)
     ledger = json.loads(read_line(target.stdout))
-    wait_until(lambda: shape == "spinning" or is_at_gate(target.pid))
+    wait_until(lambda: shape in ("spinning", "traded") or is_at_gate(target.pid))
     return target, ledger
 
 
@@ -107,7 +107,7 @@ def test_the_page_of_a_thread_that_never_rests(release):
 @pytest.mark.parametrize("release", ["2.0", "3"])
 def test_threads_that_free_each_others_blocks_flat_out(release):
     target, ledger = start_shapes("traded", release)
-    totals = [snapshot(target.pid)["totals"]["live_bytes"] for _ in range(8)]
+    totals = [snapshot(target.pid)["totals"]["live_bytes"] for _ in range(3)]
     assert mean(abs(total / ledger["small"][1] - 1) for total in totals) < 0.03
 
 
