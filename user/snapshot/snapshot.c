@@ -83,10 +83,12 @@ static struct page_sets pages_of(const struct snapshot *snapshot, const struct s
                                  pid_t parent)
 {
     g_autoptr(GArray) unused = snapshot->seen ? areas_unused_pages(scan) : NULL;
-    struct page_sharing sharing = {snapshot->seen, snapshot->used, unused, parent, false};
+    struct page_sharing sharing = {snapshot->seen, snapshot->used, unused, parent, 0};
 
     FOR_EACH_POINTER (const struct profile_process, process, snapshot->profile->data.processes)
-        sharing.is_parent_counted |= process->pid == sharing.parent;
+        if (parent &&
+            (process->pid == parent || (!sharing.relative && forked_from(process->pid) == parent)))
+            sharing.relative = process->pid;
     return page_sets_read(scan->space, sharing);
 }
 

@@ -16,8 +16,8 @@ struct reading {
     struct space *space;
     struct page_sharing sharing;
     struct page_sets sets;
-    int pagemap, parents_pagemap, frame_flags; /* the last two may be -1 */
-    uint64_t zero_frame;                       /* the latest that was found to be one */
+    int pagemap, parents_pagemap, relatives_pagemap, frame_flags; /* all but the first may be -1 */
+    uint64_t zero_frame; /* the latest that was found to be one */
     struct overlap unused;
     const struct vma *mapping;
     int64_t zero_bytes_left; /* in the mapping */
@@ -74,16 +74,20 @@ static bool is_zero_page(struct reading *reading, uint64_t address, uint64_t ent
 
 /* ---- Shared and copied pages ---- */
 
-/* The kernel may have moved a page since the parent was counted; the two entries are of one time.
+/*
+ * The kernel may have moved a page since the relative was counted, or be moving it now. The two
+ * entries are of one time.
  */
-static bool is_counted_in_parent(const struct reading *reading, uint64_t entry, uint64_t parents)
+static bool is_counted_in_relative(uint64_t entry, uint64_t relatives)
 {
-    return reading->sharing.is_parent_counted && parents & PAGE_IS_PRESENT && PAGE_FRAME(entry) &&
-           PAGE_FRAME(entry) == PAGE_FRAME(parents);
+    const uint64_t state = PAGE_IS_PRESENT | PAGE_IS_SWAPPED;
+
+    return PAGE_FRAME(entry) && PAGE_FRAME(entry) == PAGE_FRAME(relatives) &&
+           (entry & state) == (relatives & state);
 }
 
 /* Returns whether the page counts for this process. */
-static bool claim(struct reading *reading, struct range page, uint64_t entry, uint64_t parents)
+static bool claim(struct reading *reading, struct range page, uint64_t entry, uint64_t relatives)
 {
     const struct page_sharing *sharing = &reading->sharing;
     bool is_new =
@@ -93,7 +97,7 @@ static bool claim(struct reading *reading, struct range page, uint64_t entry, ui
         counted_pages_add(sharing->used, reading->space, reading->mapping, page.start, entry);
 
     if (is_new)
-        return !is_counted_in_parent(reading, entry, parents);
+        return !is_counted_in_relative(entry, relatives);
     reading->sets.taken_over += is_first_use ? (int64_t)PAGE_BYTES : 0;
     return is_first_use;
 }
@@ -108,7 +112,8 @@ static bool is_copy(struct reading *reading, uint64_t entry, uint64_t parents)
            (parents & PAGE_IS_EXCLUSIVE || !is_zero_frame(reading, PAGE_FRAME(parents)));
 }
 
-static void add_page(struct reading *reading, uint64_t address, uint64_t entry, uint64_t parents)
+static void add_page(struct reading *reading, uint64_t address, uint64_t entry, uint64_t parents,
+                     uint64_t relatives)
 {
     struct range page = {address, address + PAGE_BYTES};
 
@@ -116,12 +121,14 @@ static void add_page(struct reading *reading, uint64_t address, uint64_t entry, 
         /* While the kernel moves a page, pagemap calls the page swapped. */
         if ((entry & (PAGE_IS_SWAPPED | PAGE_IS_MARKER)) == PAGE_IS_SWAPPED &&
             !reading->mapping->swapped)
-            ranges_add(reading->sets.counted, page);
+            ranges_add(is_counted_in_relative(entry, relatives) ? reading->sets.repeated
+                                                                : reading->sets.counted,
+                       page);
         return;
     }
     if (is_zero_page(reading, address, entry))
         return;
-    if (reading->sharing.seen && !claim(reading, page, entry, parents)) {
+    if (reading->sharing.seen && !claim(reading, page, entry, relatives)) {
         ranges_add(reading->sets.repeated, page);
     } else {
         ranges_add(reading->sets.counted, page);
@@ -132,14 +139,16 @@ static void add_page(struct reading *reading, uint64_t address, uint64_t entry, 
 
 static void add_batch(struct reading *reading, struct range batch)
 {
-    uint64_t entries[BATCH_PAGES], parents[BATCH_PAGES] = {0};
+    uint64_t entries[BATCH_PAGES], parents[BATCH_PAGES] = {0}, relatives[BATCH_PAGES] = {0};
     size_t count = (batch.end - batch.start) / PAGE_BYTES;
 
     pagemap_read(reading->pagemap, batch.start, entries, count);
+    if (reading->relatives_pagemap >= 0)
+        pagemap_read(reading->relatives_pagemap, batch.start, relatives, count);
     if (reading->parents_pagemap >= 0)
         pagemap_read(reading->parents_pagemap, batch.start, parents, count);
     for (size_t i = 0; i < count; i++)
-        add_page(reading, batch.start + i * PAGE_BYTES, entries[i], parents[i]);
+        add_page(reading, batch.start + i * PAGE_BYTES, entries[i], parents[i], relatives[i]);
 }
 
 static void add_mapping(struct reading *reading, const struct vma *mapping)
@@ -156,6 +165,11 @@ static void add_mapping(struct reading *reading, const struct vma *mapping)
     }
 }
 
+static int open_pagemap(pid_t pid)
+{
+    return pid ? proc_open(proc_live_thread(pid, 0), "pagemap", O_RDONLY) : -1;
+}
+
 static void close_if_open(int fd)
 {
     if (fd >= 0)
@@ -164,16 +178,14 @@ static void close_if_open(int fd)
 
 struct page_sets page_sets_read(struct space *space, struct page_sharing sharing)
 {
-    struct reading reading = {
-        space,
-        sharing,
-        {ARRAY_OF(struct range), ARRAY_OF(struct range), NULL, 0},
-        .unused.set = sharing.unused,
-        .pagemap = proc_open(space_thread(space), "pagemap", O_RDONLY),
-        .parents_pagemap = sharing.parent
-                               ? proc_open(proc_live_thread(sharing.parent, 0), "pagemap", O_RDONLY)
-                               : -1,
-        .frame_flags = open("/proc/kpageflags", O_RDONLY | O_CLOEXEC)};
+    struct reading reading = {space,
+                              sharing,
+                              {ARRAY_OF(struct range), ARRAY_OF(struct range), NULL, 0},
+                              .unused.set = sharing.unused,
+                              .pagemap = proc_open(space_thread(space), "pagemap", O_RDONLY),
+                              .parents_pagemap = open_pagemap(sharing.parent),
+                              .relatives_pagemap = open_pagemap(sharing.relative),
+                              .frame_flags = open("/proc/kpageflags", O_RDONLY | O_CLOEXEC)};
 
     if (reading.parents_pagemap >= 0)
         reading.sets.copied = ARRAY_OF(struct range);
@@ -183,6 +195,7 @@ struct page_sets page_sets_read(struct space *space, struct page_sharing sharing
             add_mapping(&reading, mapping);
     close_if_open(reading.pagemap);
     close_if_open(reading.parents_pagemap);
+    close_if_open(reading.relatives_pagemap);
     close_if_open(reading.frame_flags);
     return reading.sets;
 }

@@ -16,7 +16,7 @@ struct page_sharing {
     struct counted_pages *seen, *used; /* get the process's pages; NULL for a single target */
     const GArray *unused;              /* its heaps' pages that have no block; or NULL */
     pid_t parent;                      /* that it was forked from; or 0 */
-    bool is_parent_counted;
+    pid_t relative; /* an earlier target that is that parent, or another fork of it; or 0 */
 };
 
 struct page_sets page_sets_read(struct space *space, struct page_sharing sharing);
