@@ -95,6 +95,21 @@ def test_the_words_that_code_and_functions_leave_unset_hold_nothing(version):
     assert sizes(profile, "__main__.KEPT") == (about(4_000_000),) * 2
 
 
+@short_form("3.11", "3.14")
+@pytest.mark.parametrize("version", VERSIONS)
+@pytest.mark.parametrize("where, target", [
+    ("STALE", "args[0]"), ("ctypes.stale", "args[0]"), ("ctypes.stale", "args")])
+def test_a_stale_word_in_an_object_neither_takes_nor_shares(version, where, target):
+    profile, _ = look_at(python(version), "-c", f"""if True:
+        import ctypes, sys
+        try:
+            raise ValueError([bytes(10_000) for _ in range(400)])
+        except ValueError:
+            {where} = [[[[ctypes.c_void_p(id(sys.exception().{target}))]]]]
+            input("ready\\n")""")
+    assert sizes(profile, "sys.exc_info (exception)") == (about(4_000_000),) * 2
+
+
 # conda-forge has no greenlet for the newest version yet.
 @short_form("3.11", "3.14")
 @pytest.mark.parametrize("version", VERSIONS[:-1])

@@ -47,6 +47,7 @@ struct node {
 struct edge_list {
     struct edge_cursor at, ahead;
     uint32_t to, label;
+    bool is_guess; /* a word that looks like a pointer, and may be stale */
     bool is_peer, is_interior;
     bool is_far; /* further in than a header would explain */
 };
@@ -205,7 +206,8 @@ static inline __attribute__((always_inline)) bool graph_next_edge(const struct g
                               ? graph_prefetch_targets(graph, list->at, 2 * EDGES_AHEAD)
                               : graph_prefetch_targets(graph, list->ahead, EDGES_AHEAD);
         list->to = edges_read(&list->at, &label);
-        list->label = label >= LABEL_POINTER && label <= LABEL_PEER ? LABEL_ITEM : label;
+        list->is_guess = label >= LABEL_POINTER && label <= LABEL_PEER;
+        list->label = list->is_guess ? LABEL_ITEM : label;
         list->is_peer = label == LABEL_PEER;
         list->is_far = label == LABEL_INTERIOR;
         list->is_interior = label >= LABEL_POINTER && label <= LABEL_PAST_HEADER &&

@@ -180,12 +180,19 @@ static bool is_above(const struct paths *paths, uint32_t above, uint32_t path)
     return path == above;
 }
 
+/* The count of the edge's target leaves no reference for a second holder. */
+static bool is_stale(const struct trace *trace, const struct edge_list *edge)
+{
+    return edge->is_guess && (object_has_mark(trace, edge->to, MARK_HELD_ONCE) ||
+                              object_has_mark(trace, edge->to, MARK_ACCOUNTED));
+}
+
 static void cross(struct sharing *sharing, const struct node *from, const struct edge_list *edge)
 {
     const struct node *to = graph_node(sharing->graph, edge->to);
     bool is_native = !(from->flags & NODE_OBJECT), leads_to_native = !(to->flags & NODE_OBJECT);
 
-    if (!may_share(sharing, from, edge) ||
+    if (!may_share(sharing, from, edge) || is_stale(sharing->trace, edge) ||
         (is_native && is_above(sharing->trace->paths, from->path, to->path)))
         return;
     uint32_t control =

@@ -3,6 +3,7 @@
 #include "graph/back_links.h"
 #include "graph/batch.h"
 #include "graph/free_links.h"
+#include "graph/object_marks.h"
 #include "graph/offers.h"
 
 #define LEAST_TO_DROP 65536 /* nodes that the queue is done with */
@@ -117,14 +118,15 @@ static void follow(struct trace *trace, uint32_t index, const struct edge_list *
 }
 
 /* The least reach that follows the edge. */
-static enum reach reach_of(const struct graph *graph, const struct node *from,
+static enum reach reach_of(const struct trace *trace, const struct node *from,
                            const struct edge_list *edge)
 {
-    if (is_free_link_edge(from, edge))
+    if (is_free_link_edge(from, edge) ||
+        (edge->is_guess && object_has_mark(trace, edge->to, MARK_ACCOUNTED)))
         return REACH_ALL;
     if (!edge->is_interior)
         return edge->label == LABEL_ITEM ? REACH_OWN_OBJECTS : REACH_NAMES;
-    if (is_object(graph_node(graph, edge->to)))
+    if (is_object(graph_node(trace->graph, edge->to)))
         return REACH_ALL;
     return is_object(from) ? REACH_OWN_OBJECTS : edge->is_far ? REACH_ALL : REACH_HEADERS;
 }
@@ -142,7 +144,7 @@ static bool spread_from(struct trace *trace, uint32_t index, enum reach reach)
     FOR_EACH_EDGE (edge, trace->graph, index) {
         if (!is_unclaimed(graph_node(trace->graph, edge.to)))
             continue;
-        if (reach < reach_of(trace->graph, node, &edge))
+        if (reach < reach_of(trace, node, &edge))
             is_done = false;
         else
             follow(trace, index, &edge, edge.is_peer ? trace->peers : trace->queue);

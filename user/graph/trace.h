@@ -29,7 +29,7 @@ struct trace {
     GArray *postponed; /* struct claim, of unlisted blocks */
     bool skips_older;  /* an older block is left unclaimed, unless an object leads to it */
     struct depths depths;
-    uint8_t *object_marks; /* of sharing.c; may be NULL */
+    uint8_t *object_marks; /* see object_marks.h; may be NULL */
 };
 
 struct trace trace_new(struct graph *graph);
