@@ -1,5 +1,6 @@
 """However allocprof ends, the allocator runs its own code again."""
 import itertools
+import os
 import signal
 from pathlib import Path
 
@@ -9,12 +10,13 @@ from support.build import ALLOCPROF
 from support.forms import short_form, sized
 from support.injecting import (COUNT, EVERY_BLOCK, INJECT, LIBCS, calling_plugin, fragile_program,
                                guarded, has_sampler, serve, tampering, unused_files)
-from support.inspection import patched_bytes
+from support.inspection import patched_bytes, patches
 from support.lifecycles import allocator_plugin
-from support.processes import read_line, run, wait_until
+from support.processes import TIMEOUT, read_line, start, wait_until
 from support.profiling import Profiler, finish, start_gated
 
 ALLOCATORS = [*LIBCS, "glibc-static", "jemalloc", "jemalloc-static", "tcmalloc", "mimalloc"]
+TRAP = 0xcc
 
 
 def entered(allocator="glibc", scene="serves", *arguments):
@@ -47,6 +49,26 @@ def test_the_hooks_remove_themselves_after_our_death(allocator):
     serve(target)
     assert again.stop().row("leaks")["live"] > 0
     assert patched_bytes(target.pid) == 0
+    finish(target)
+
+
+def test_a_trap_on_one_page_at_our_death_strands_no_hook():
+    """Were malloc's page dropped alone, no hook would run again to drop the other."""
+    target, profiler = entered()
+    profiler.catch_up()
+    hooks = [at for at, byte in patches(target.pid, "libc.so").items() if byte != TRAP]
+    unused = max(hooks) + 8
+    assert unused // 4096 > min(hooks) // 4096
+    with open(f"/proc/{target.pid}/mem", "r+b", buffering=0) as memory:
+        original = os.pread(memory.fileno(), 1, unused)
+        os.pwrite(memory.fileno(), bytes([TRAP]), unused)
+        profiler.process.kill()
+        profiler.process.wait()
+        for _ in range(100):
+            serve(target)
+        assert patches(target.pid)[unused] == TRAP
+        os.pwrite(memory.fileno(), original, unused)
+    wait_until(lambda: serve(target) or not patched_bytes(target.pid), timeout=20)
     finish(target)
 
 
@@ -119,11 +141,16 @@ def test_death_at_each_step_of_entering_and_leaving(call, libc):
     """strace kills allocprof at its first such call, then at its second, until there is none."""
     for count in itertools.count(1, sized(13, 1)):
         target = start_gated([fragile_program(libc, "vigilant.c"), "allocates", calling_plugin()])
-        result = run([*tampering(call, f"signal=KILL:when={count}"), ALLOCPROF, *INJECT,
-                      "--no-follow", "--max-blocks", 4096, "-d", "0.3", "-p", target.pid])
-        wait_until(lambda: patched_bytes(target.pid, but=[calling_plugin().name]) == 0,
-                   timeout=20)
+        profiler = start([*tampering(call, f"signal=KILL:when={count}"), ALLOCPROF, *INJECT,
+                          "--no-follow", "--max-blocks", 4096, "-p", target.pid])
+
+        def changes():
+            return set(patches(target.pid, but=[calling_plugin().name]).values())
+        wait_until(lambda: profiler.poll() is not None or changes() - {TRAP})
+        profiler.send_signal(signal.SIGINT)
+        output = profiler.communicate(timeout=TIMEOUT)
+        wait_until(lambda: not changes(), timeout=20)
         assert finish(target) == "intact\n", count
-        if result.returncode != -signal.SIGKILL:
+        if profiler.returncode != -signal.SIGKILL:
             break
-    assert result.returncode == 0 and count > 1, result
+    assert profiler.returncode == 0 and count > 1, output

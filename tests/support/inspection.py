@@ -59,14 +59,17 @@ def map_entries(pid, *names):
     return counts
 
 
-def _differences(loaded, on_disk):
-    pages = ((loaded[at:at + 4096], on_disk[at:at + 4096]) for at in range(0, len(loaded), 4096))
-    return sum(a != b for one, other in pages if one != other for a, b in zip(one, other))
+def _differences(low, loaded, on_disk):
+    pages = (page for page in range(0, len(on_disk), 4096)
+             if loaded[page:page + 4096] != on_disk[page:page + 4096])
+    return {low + at: loaded[at] for page in pages
+            for at in range(page, min(page + 4096, len(on_disk), len(loaded)))
+            if loaded[at] != on_disk[at]}
 
 
-def patched_bytes(pid, in_file="/", but=()):
-    """How many bytes of its code differ from the files: each is a probe or a hook."""
-    count = 0
+def patches(pid, in_file="/", but=()):
+    """The bytes of its code that differ from the files, by address: each is a probe or a hook."""
+    found = {}
     with open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:
         for line in Path(f"/proc/{pid}/maps").read_text().splitlines():
             span, permissions, offset, *_ = line.split()
@@ -75,8 +78,12 @@ def patched_bytes(pid, in_file="/", but=()):
             low, high = (int(address, 16) for address in span.split("-"))
             with open(f"/proc/{pid}/map_files/{low:x}-{high:x}", "rb") as file:
                 on_disk = os.pread(file.fileno(), high - low, int(offset, 16))
-            count += _differences(os.pread(memory.fileno(), len(on_disk), low), on_disk)
-    return count
+            found |= _differences(low, os.pread(memory.fileno(), len(on_disk), low), on_disk)
+    return found
+
+
+def patched_bytes(pid, in_file="/", but=()):
+    return len(patches(pid, in_file, but))
 
 
 def outer_pid(ancestor, inner_pid):

@@ -34,11 +34,23 @@ static bool may_undo(void)
     return __atomic_load_n(&control.may_undo, __ATOMIC_SEQ_CST) && !current_mean();
 }
 
-/* Another's breakpoint or uprobe would be lost with the page. Returns whether one was dropped. */
+/* Another's breakpoint or uprobe would be lost with the page. */
+static bool has_only_hooks(const struct patched_page *page)
+{
+    return hash_page((const uint64_t *)page->address, page->patched) == page->hash;
+}
+
+/* Once the pages of the busy functions are gone, no hook may run again to drop the others. */
+static bool may_drop_all(const struct patched_page *pages)
+{
+    while (pages->address && has_only_hooks(pages))
+        pages++;
+    return !pages->address;
+}
+
 static bool drop(const struct patched_page *page)
 {
-    if (hash_page((const uint64_t *)page->address, page->patched) != page->hash ||
-        !is_of_file(page->address))
+    if (!has_only_hooks(page) || !is_of_file(page->address))
         return false;
     long error = advise(page->address, PAGE_BYTES, MADV_DONTNEED);
 
@@ -47,8 +59,6 @@ static bool drop(const struct patched_page *page)
 
 void consider_undoing(struct thread *thread, const struct patched_page *pages)
 {
-    bool has_dropped_all = true;
-
     if (thread->gap.mean || !may_undo()) {
         thread->undo_delay = 0;
         return;
@@ -58,8 +68,10 @@ void consider_undoing(struct thread *thread, const struct patched_page *pages)
         return;
     }
     __atomic_add_fetch(undoing_threads(), 1, __ATOMIC_SEQ_CST);
-    for (; pages->address && may_undo(); pages++)
-        has_dropped_all &= drop(pages);
+    bool has_dropped_all = may_drop_all(pages);
+
+    for (; has_dropped_all && pages->address && may_undo(); pages++)
+        has_dropped_all = drop(pages);
     __atomic_sub_fetch(undoing_threads(), 1, __ATOMIC_SEQ_CST);
     /* After a success, the next hook to come here may be another file's. */
     thread->undo_delay = has_dropped_all ? 0 : RETRY_DELAY;
