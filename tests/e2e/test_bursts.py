@@ -66,7 +66,7 @@ def test_phases_that_probes_slow_unequally():
     assert sum(low <= 660000 <= high for low, high in intervals) >= 31, intervals
 
 
-@pytest.mark.parametrize("arguments, warned", [((2400, 20000, 0), True), ((4, 2000, 10000), False)])
+@pytest.mark.parametrize("arguments, warned", [((2400, 20000, 0), True), ((6, 4000, 3000), False)])
 def test_a_target_too_dense_to_time_gets_a_warning(arguments, warned):
     profile, _ = profile_attached(phases(*arguments), *BUDGET)
     assert "intervals" in profile["quality"]

@@ -95,7 +95,7 @@ def test_the_words_that_code_and_functions_leave_unset_hold_nothing(version):
     assert sizes(profile, "__main__.KEPT") == (about(4_000_000),) * 2
 
 
-@short_form("3.11", "3.14")
+@short_form("STALE-args[0]-3.11", "ctypes.stale-args[0]-3.14", "ctypes.stale-args-3.14")
 @pytest.mark.parametrize("version", VERSIONS)
 @pytest.mark.parametrize("where, target", [
     ("STALE", "args[0]"), ("ctypes.stale", "args[0]"), ("ctypes.stale", "args")])

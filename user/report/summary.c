@@ -93,8 +93,8 @@ static char *nameless_note(const struct selection *shown)
         if (sample->holder && strstr(sample->holder, ":0x"))
             nameless += sample->counters.value[LIVE_BYTES];
     return nameless > selection_totals(shown).value[LIVE_BYTES] / 2
-               ? g_strdup("For the names of holders, install debug symbols, or give --debug-dir "
-                          "or DEBUGINFOD_URLS")
+               ? g_strdup("For the names of holders, install debug symbols, or name them with "
+                          "--debug-dir DIR or DEBUGINFOD_URLS")
                : NULL;
 }
 
