@@ -110,6 +110,16 @@ def test_a_stale_word_in_an_object_neither_takes_nor_shares(version, where, targ
     assert sizes(profile, "sys.exc_info (exception)") == (about(4_000_000),) * 2
 
 
+@short_form("3.11", "3.13")
+@pytest.mark.parametrize("version", VERSIONS)
+def test_a_stale_slot_above_a_frame_s_stack_holds_nothing(version):
+    profile, _ = look_at(python(version), "-c", """if True:
+        import atexit
+        atexit.register(print, 1, 2, 3, [bytes(10_000) for _ in range(400)])
+        input("ready\\n")""")
+    assert sizes(profile, "atexit (callbacks)") == (about(4_000_000),) * 2
+
+
 # conda-forge has no greenlet for the newest version yet.
 @short_form("3.11", "3.14")
 @pytest.mark.parametrize("version", VERSIONS[:-1])

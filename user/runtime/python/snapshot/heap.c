@@ -121,11 +121,14 @@ static void add_module(void *data, uint64_t key G_GNUC_UNUSED, uint64_t address)
     g_array_append_val(heap->modules, module);
 }
 
-static void add_local(void *data, uint64_t value, uint32_t label, bool is_sure G_GNUC_UNUSED)
+static void add_local(void *data, uint64_t value, uint32_t label, bool is_sure)
 {
     struct python_heap *heap = data;
+    guint index = heap->locals->len;
 
     add_root(heap, heap->locals, value, label);
+    if (index < heap->locals->len)
+        g_array_index(heap->locals, struct python_root, index).is_guess = !is_sure;
 }
 
 static GArray *list_interpreters(const struct python_heap *heap)

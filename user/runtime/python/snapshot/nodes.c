@@ -155,7 +155,7 @@ uint32_t known_object(const struct python_heap *heap, uint64_t address)
 
 void add_root(struct python_heap *heap, GArray *roots, uint64_t address, uint32_t label)
 {
-    struct python_root root = {address ? node_of_object(heap, address) : NO_NODE, label};
+    struct python_root root = {address ? node_of_object(heap, address) : NO_NODE, label, false};
 
     if (root.node != NO_NODE)
         g_array_append_val(roots, root);

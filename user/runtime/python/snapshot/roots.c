@@ -7,11 +7,16 @@
 enum runner {
     RUNS_LOOP,
     RUNS_OWN_CODE,
-    RUNS_INSTALLED_CODE
+    RUNS_INSTALLED_CODE,
+    RAN_EARLIER /* the slot is stale, as references from objects explain the count */
 };
 
-static enum runner runner_of(const struct label *local)
+static enum runner runner_of(const struct trace *trace, const struct python_root *root)
 {
+    const struct label *local = graph_label_at(trace->graph, root->label);
+
+    if (root->is_guess && !object_has_mark(trace, root->node, MARK_HELD_NATIVELY))
+        return RAN_EARLIER;
     if (g_str_has_prefix(local->text, "asyncio.runners:") ||
         g_str_has_prefix(local->text, "asyncio.base_events:"))
         return RUNS_LOOP;
@@ -21,7 +26,7 @@ static enum runner runner_of(const struct label *local)
 static void claim_locals(struct python_heap *heap, struct trace *trace, enum runner runner)
 {
     FOR_EACH (const struct python_root, root, heap->locals)
-        if (runner_of(graph_label_at(heap->graph, root->label)) == runner &&
+        if (runner_of(trace, root) == runner &&
             graph_node(heap->graph, root->node)->flags & NODE_OBJECT)
             trace_named_root(trace, root->node, root->label);
 }
@@ -67,5 +72,8 @@ void python_roots_claim(struct python_heap *heap, struct trace *trace)
     trace_spread(trace, REACH_NAMES);
     trace_spread(trace, REACH_OWN_OBJECTS);
     claim_registered(heap, trace);
+    trace_spread(trace, REACH_OBJECTS);
+    /* A count may have been read at another moment than the references. */
+    claim_locals(heap, trace, RAN_EARLIER);
     trace_spread(trace, REACH_OBJECTS);
 }

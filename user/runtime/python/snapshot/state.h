@@ -13,6 +13,7 @@ struct python_module {
 
 struct python_root {
     uint32_t node, label;
+    bool is_guess; /* a slot of a running frame, which may be above the top of its stack */
 };
 
 /* The addresses of three objects. */
