@@ -229,7 +229,9 @@ endif
 # ---- Lint ----
 
 C_FILES = $(shell find bpf user vmlinux tests examples -name '*.[ch]' -o -name '*.cc')
-TIDY = xargs -P$(JOBS) -I{} clang-tidy --quiet --config-file=.ci/clang-tidy {}
+# With its default of 225,000 steps for each function, the analyzer takes a third of CI's time.
+TIDY = xargs -P$(JOBS) -I{} clang-tidy --quiet --config-file=.ci/clang-tidy \
+	$(addprefix --extra-arg=,-Xclang -analyzer-config -Xclang max-nodes=40000) {}
 
 format:
 	@clang-format --style=file:.ci/clang-format -i $(C_FILES)
