@@ -38,24 +38,25 @@ static bool is_first_of_file(const GArray *copies, const struct copy *copy)
 
 static void judge_file(struct heap *heap, const struct copy *first)
 {
-    enum {
-        KNOWN,
-        UNKNOWN
-    };
-    int copies[2] = {0}, with_pages = 0;
+    int copies = 0, with_pages = 0, known = 0, empty = 0, unknown = 0;
 
-    FOR_EACH (const struct copy, copy, heap->copies)
+    FOR_EACH (const struct copy, copy, heap->copies) {
+        copies += copy->file == first->file;
         with_pages += copy->file == first->file && copy->has_pages;
+    }
     FOR_EACH (const struct page_map, map, heap->maps)
         if (map->copy->file == first->file)
-            copies[map->layout || !map->has_pages ? KNOWN : UNKNOWN]++;
+            ++*(map->layout ? &known : map->has_pages ? &unknown : &empty);
     FOR_EACH (const struct segments, segments, heap->segments)
         if (segments->copy->file == first->file)
-            copies[segments->layout ? KNOWN : UNKNOWN]++;
-    /* A copy with pages that led to neither a map nor segments is of another version. */
-    if (copies[UNKNOWN] || with_pages > copies[KNOWN])
+            ++*(segments->layout ? &known : &unknown);
+    /*
+     * Other data may look like a map, so an unknown one needs a copy that is not explained. A copy
+     * with pages that led to neither a map nor segments is of another version too.
+     */
+    if ((unknown && copies > known) || with_pages > known + empty)
         heap->has_unknown_copy = true;
-    else if (copies[KNOWN] || allocator_is_used_in(&mimalloc_allocator, heap->space, first->file))
+    else if (known + empty || allocator_is_used_in(&mimalloc_allocator, heap->space, first->file))
         g_ptr_array_add(heap->walked, (void *)first);
 }
 
