@@ -1,9 +1,10 @@
 """One threaded service on every allocator, against its ledger and the allocator's statistics."""
 import pytest
 
+from support.build import fixture_on
 from support.forms import IS_LONG, short_form, sized
 from support.heaps import ALLOCATORS, LINKAGES, LOST_PARTS, Service
-from support.profiling import Profiler
+from support.profiling import Profiler, start_gated
 from support.snapshots import MIB, areas, kinds, snapshot, summed
 
 # Those of --by size, which hold a Connection and a Session with their counts.
@@ -100,3 +101,14 @@ def test_a_profile_tells_what_is_lost_from_what_is_kept(allocator):
     texts = summed(profile.rows(size=2048), "holder", "live")
     assert "[anonymous]" not in texts and 2 * sum(texts.values()) == pytest.approx(
         after["cache_"]["blocks"] - before["cache_"]["blocks"], rel=0.03)
+
+
+@pytest.mark.parametrize("allocator, filler", [
+    ("glibc", "text"), ("jemalloc", "number"), ("tcmalloc", "number"),
+    ("mimalloc-static", "number")])
+def test_data_that_looks_like_an_allocators_records(allocator, filler):
+    program, env = fixture_on(allocator, "lookalikes.c")
+    target = start_gated([program, 20_000, filler], env=env)
+    profile = snapshot(target.pid, "--by", "size")
+    assert kinds(profile) == {"leaked"}
+    assert 19_900 <= profile["totals"]["leaked"] <= 20_000

@@ -5,11 +5,13 @@
 struct walked_heap {
     const struct heap_walker *walker;
     void *state;
+    GArray *covered; /* the set of ranges of this heap and of those before it */
 };
 
 struct heaps {
     GArray *walked;      /* struct walked_heap */
     GPtrArray *unwalked; /* struct allocator, in the order of the files that have them */
+    GArray *foreign;     /* the set of ranges that were accounted for before any walk */
 };
 
 static bool is_library_of(const struct allocator *allocator, const struct loaded_file *file)
@@ -45,13 +47,14 @@ static GPtrArray *recognise(const struct space *space, const GArray *files)
 }
 
 /* Each allocator has a call of its own to give memory back; the one that gives most is advised. */
-static void walk_heap(const struct walked_heap *heap, struct heap_sink *sink)
+static void walk_heap(struct walked_heap *heap, struct heap_sink *sink)
 {
     struct heap_usage before = sink->usage;
 
     sink->usage.trimmable = 0;
     heap->walker->walk(heap->state, sink);
     ranges_sort(sink->covered);
+    heap->covered = g_array_copy(sink->covered);
     if (sink->usage.trimmable <= before.trimmable) {
         sink->usage.trimmable = before.trimmable;
         sink->usage.trim_call = before.trim_call;
@@ -60,12 +63,12 @@ static void walk_heap(const struct walked_heap *heap, struct heap_sink *sink)
 
 struct heaps *heaps_walk(const GArray *files, struct heap_sink *sink)
 {
-    struct heaps *heaps =
-        NEW(struct heaps, ARRAY_OF(struct walked_heap), recognise(sink->space, files));
+    struct heaps *heaps = NEW(struct heaps, ARRAY_OF(struct walked_heap),
+                              recognise(sink->space, files), g_array_copy(sink->covered));
 
     FOR_EACH_ALLOCATOR (allocator) {
         const struct heap_walker *walker = allocator->walker;
-        struct walked_heap heap = {walker, walker ? walker->find(sink->space, files) : NULL};
+        struct walked_heap heap = {walker, walker ? walker->find(sink->space, files) : NULL, NULL};
 
         if (!heap.state)
             continue;
@@ -80,8 +83,11 @@ struct heaps *heaps_walk(const GArray *files, struct heap_sink *sink)
 
 void heaps_free(struct heaps *heaps)
 {
-    FOR_EACH (const struct walked_heap, heap, heaps->walked)
+    FOR_EACH (const struct walked_heap, heap, heaps->walked) {
         heap->walker->release(heap->state);
+        g_array_unref(heap->covered);
+    }
+    g_array_unref(heaps->foreign);
     g_array_unref(heaps->walked);
     g_ptr_array_unref(heaps->unwalked);
     g_free(heaps);
@@ -103,8 +109,15 @@ const char *heaps_unwalked(const struct heaps *heaps)
     return g_intern_string(name);
 }
 
+/* Only the owner of the memory is asked, as glibc would take a neighbour's data for a header. */
 struct range heaps_block_at(const struct heaps *heaps, uint64_t address)
 {
+    if (ranges_contain(heaps->foreign, address))
+        return (struct range){0};
+    FOR_EACH (const struct walked_heap, heap, heaps->walked)
+        if (ranges_contain(heap->covered, address))
+            return heap->walker->block_at(heap->state, address);
+    /* Any heap may have grown since its walk. */
     FOR_EACH (const struct walked_heap, heap, heaps->walked) {
         struct range block = heap->walker->block_at(heap->state, address);
 

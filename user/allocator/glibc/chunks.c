@@ -40,8 +40,10 @@ struct range chunks_block_at(struct space *space, uint64_t address)
     if ((chunk.head & SIZE_FLAGS) == IS_MAPPED && address < mapped_end && mapped_end < rest.end &&
         (rest.start - (chunk.previous_size & ~1ULL)) % PAGE_BYTES == 0)
         return (struct range){address, mapped_end};
-    return size && !is_free ? (struct range){address, address + size - CHUNK_OVERHEAD}
-                            : (struct range){0};
+    /* The end of a text can pass for a size, but text seldom leads to a second one. */
+    if (!size || is_free || space_word(space, address + size - CHUNK_OVERHEAD) >> ADDRESS_BITS)
+        return (struct range){0};
+    return (struct range){address, address + size - CHUNK_OVERHEAD};
 }
 
 static bool is_top(const struct walk *walk, uint64_t arena, uint64_t address)
