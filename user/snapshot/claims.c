@@ -3,6 +3,7 @@
 #include "graph/cycles.h"
 #include "graph/sharing.h"
 #include "snapshot/blocks.h"
+#include "snapshot/detours.h"
 #include "snapshot/globals.h"
 #include "snapshot/locals.h"
 #include "snapshot/roots.h"
@@ -178,11 +179,13 @@ static void claim_anonymous_and_newer(struct scan *scan, uint32_t label)
         scan->has_run && heaps_any_walked(scan->heaps) && space_refresh(scan->space)
             ? blocks_list_newer(scan)
             : ARRAY_OF(struct range);
+    uint32_t unsettled = scan_verdict_label(scan, HOLDER_UNSETTLED);
 
     roots_claim_anonymous(scan, label);
     trace_spread(&scan->trace, REACH_ALL);
     FOR_EACH (const struct range, block, newer)
-        roots_claim_range(scan, *block, scan_verdict_label(scan, HOLDER_UNSETTLED));
+        roots_claim_range(scan, *block, unsettled);
+    detours_claim(scan, unsettled);
     trace_spread(&scan->trace, REACH_ALL);
 }
 

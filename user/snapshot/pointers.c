@@ -1,6 +1,7 @@
 #include "snapshot/pointers.h"
 
 #include "graph/free_links.h"
+#include "snapshot/detours.h"
 #include "snapshot/slabs.h"
 #include "snapshot/vector_ends.h"
 #include "target/memory/ranges.h"
@@ -22,6 +23,7 @@ struct reading_words {
     void *data;
     uint64_t start;     /* of all that is read */
     uint64_t before[2]; /* the last two words */
+    GArray *detours;    /* or NULL */
 };
 
 /*
@@ -67,6 +69,9 @@ static void visit_if_pointer(const struct reading_words *reading, uint64_t word,
     pointer.word = word;
     pointer.node = graph_find_tagged(reading->scan->graph, &pointer.word, &pointer.block);
     visit_if_empty_array(reading, &pointer);
+    if (pointer.node == NO_NODE && reading->detours && reading->detours->len < MAX_DETOURS &&
+        word % 8 == 0 && ranges_contain(reading->scan->heap_ranges, word))
+        g_array_append_vals(reading->detours, &(struct detour){address, word}, 1);
     if (pointer.node == NO_NODE || is_free_link(reading, &pointer) ||
         (word % PAGE_BYTES == 0 && heaps_own_word(reading->scan->heaps, address)))
         return;
@@ -131,7 +136,7 @@ static void visit_words(void *data, uint64_t address, const uint64_t *words, siz
 void visit_pointers(struct scan *scan, struct range range, pointer_visitor *visit, void *data)
 {
     space_visit(scan->space, range, visit_words,
-                &(struct reading_words){scan, visit, data, range.start, {0}});
+                &(struct reading_words){scan, visit, data, .start = range.start});
 }
 
 void visit_pointers_in(struct scan *scan, const uint64_t *words, size_t count,
@@ -233,7 +238,8 @@ static void link_block(struct linking *linking, uint32_t node, struct range bloc
 
     linking->from = node;
     linking->size_class = size_class(block.end - block.start);
-    linking->reading = (struct reading_words){scan, add_edge, linking, block.start, {0}};
+    linking->reading = (struct reading_words){scan, add_edge, linking, block.start,
+                                              .detours = scan->has_run ? scan->detours : NULL};
     note_class(linking, block, first_word);
     graph_open_edges(scan->graph, node);
     if (words)

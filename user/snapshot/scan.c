@@ -6,6 +6,7 @@
 #include "snapshot/arrow.h"
 #include "snapshot/blocks.h"
 #include "snapshot/claims.h"
+#include "snapshot/detours.h"
 #include "snapshot/early_roots.h"
 #include "snapshot/pointers.h"
 #include "snapshot/stacks.h"
@@ -121,7 +122,8 @@ static struct scan *scan_once(const struct scan_request *request, GError **error
     }
     struct scan *scan =
         NEW(struct scan, request, space, files_list(space), .covered = ARRAY_OF(struct range),
-            .collected_ranges = ARRAY_OF(struct range), .graph = graph_new());
+            .collected_ranges = ARRAY_OF(struct range), .detours = ARRAY_OF(struct detour),
+            .graph = graph_new());
 
     files_share_binaries(scan->files, request->known->binaries);
     scan->rtti = rtti_new(space, scan->files, scan->graph);
@@ -206,6 +208,7 @@ void scan_free(struct scan *scan)
     g_array_unref(scan->files);
     g_array_unref(scan->covered);
     g_array_unref(scan->collected_ranges);
+    g_array_unref(scan->detours);
     g_array_unref(scan->runtime_ranges);
     g_array_unref(scan->heap_ranges);
     g_clear_pointer(&scan->threads, g_array_unref);

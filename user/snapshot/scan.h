@@ -38,6 +38,7 @@ struct scan {
     GArray *heap_ranges;    /* those pools, and the heaps that were walked */
     GArray *early_roots;    /* may be NULL */
     GArray *listed;         /* from list_blocks(), by address; or NULL */
+    GArray *detours;        /* struct detour */
     struct graph *graph;
     struct trace trace;
     uint32_t linked_nodes;
