@@ -1,6 +1,6 @@
 #include "cli/commands.h"
 #include "out_of_memory.h"
-#include "probe/links.h"
+#include "probe/closing.h"
 
 static const struct {
     const char *name;

@@ -1,12 +1,13 @@
 """The guest set: a few of the end-to-end tests, on the kernels that Debian 12's users run."""
 import re
+import signal
 
 import pytest
 
 from support.build import REPOSITORY
 from support.capabilities import LOADING, OURS, as_user
 from support.forms import long_form_only, short_form
-from support.hazards import CHECKS
+from support.hazards import CHECKS, is_patched
 from support.injecting import LIBCS
 from support.lifecycles import check_forks
 from support.mappings import MODES, check_stacks_under_lock
@@ -95,6 +96,22 @@ def test_sampling(guest):
 @pytest.mark.parametrize("check", CHECKS)
 def test_a_hazard_of_injection(guest, check, libc):
     CHECKS[check](guest, libc)
+
+
+# The kernel's functions that write a trap and that take one out.
+KILLS = {"attaching": "set_swbp 8", "closing": "set_orig_insn 1"}
+
+
+@short_form("6.12-attaching-one", "6.1-closing-one")
+@pytest.mark.parametrize("targets", ["one", "all"])
+@pytest.mark.parametrize("moment", KILLS)
+def test_a_kill_while_the_kernel_writes_to_the_target_leaves_no_trap(guest, moment, targets):
+    pid, open_gate, log = guest.start_gated("heap")
+    chosen = f"-p {pid}" if targets == "one" else "-a"
+    guest.sh(f"kill_at {KILLS[moment]} allocprof {SMALL} {chosen} -d 100ms", 128 + signal.SIGKILL)
+    assert not is_patched(guest, pid)
+    open_gate()
+    guest.sh(f"wait {pid}")
 
 
 @short_form("6.1")

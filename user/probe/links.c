@@ -2,24 +2,18 @@
 
 #include <bpf/bpf.h>
 #include <errno.h>
-#include <fcntl.h>
 #include <linux/perf_event.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include "core/process.skel.h"
+#include "probe/brief_child.h"
 #include "probe/capabilities.h"
 #include "probe/support.h"
 
-#define CLOSING_THREADS 256
-#define MAX_WAITING_LINKS 128
 #define KERNEL_ENOTSUPP 524
 #define PERF_RETURN_PROBE 1ULL
 #define PERF_SEMAPHORE_SHIFT 32
-
-static GThreadPool *closers;
-static int closing;
-static GArray *left_over;
 
 static uint64_t cookie_of(const struct probe *probe, struct scope scope)
 {
@@ -85,6 +79,7 @@ static int program_of(struct kernel *kernel, const struct probe *probe, bool mul
 
 GArray *links_new(void)
 {
+    closing_prepare();
     return ARRAY_OF(int);
 }
 
@@ -103,13 +98,6 @@ static int compare_probes(const void *a, const void *b)
     return (int)x->program.member - (int)y->program.member;
 }
 
-/* A link that waits for a closing thread still takes a descriptor. */
-static void wait_for_closers(void)
-{
-    while (g_atomic_int_get(&closing) > CLOSING_THREADS + MAX_WAITING_LINKS)
-        g_usleep(1000);
-}
-
 static char *explain_link_failure(int cause, bool multi)
 {
     if (cause == KERNEL_ENOTSUPP)
@@ -120,14 +108,13 @@ static char *explain_link_failure(int cause, bool multi)
     return explain_errno(cause);
 }
 
-const struct bpf_code *links_attach_or_blame(struct kernel *kernel, const GArray *probes, int fd,
-                                             struct scope scope, GArray *links, GError **error)
+static const struct bpf_code *attach_in_order(struct kernel *kernel, const GArray *probes,
+                                              const char *path, struct scope scope, GArray *links,
+                                              GError **error)
 {
-    g_autofree char *path = g_strdup_printf("/proc/self/fd/%d", fd);
     g_autoptr(GArray) sorted = g_array_copy((GArray *)probes);
     bool multi = uses_multi_links(kernel, scope);
 
-    wait_for_closers();
     /* Returns go in first, so that no call is seen to begin and then not seen to end. */
     g_array_sort(sorted, compare_probes);
     for (guint i = 0, count; i < sorted->len; i += count) {
@@ -155,79 +142,55 @@ const struct bpf_code *links_attach_or_blame(struct kernel *kernel, const GArray
     return NULL;
 }
 
+static int do_nothing(void *unused G_GNUC_UNUSED)
+{
+    return 0;
+}
+
+/*
+ * If SIGKILL comes while a multi-link is made, Linux leaves the traps that it has written so far.
+ * A sweeper is a link on the same sites for a process that has ended. It writes no trap, but its
+ * close takes out each one that no other link wants. Returns -1 if there can be none.
+ */
+static int attach_sweeper(struct kernel *kernel, const GArray *probes, const char *path)
+{
+    g_autoptr(GHashTable) offsets = g_hash_table_new(g_int64_hash, g_int64_equal);
+    g_autoptr(GArray) sites = ARRAY_OF(struct probe);
+
+    FOR_EACH (const struct probe, probe, probes)
+        if (g_hash_table_add(offsets, (void *)&probe->offset))
+            g_array_append_vals(
+                sites, &(struct probe){.offset = probe->offset, .semaphore = probe->semaphore}, 1);
+    int program = kernel_program(kernel, PROGRAM(process, do_nothing), true, NULL);
+    pid_t ended = program < 0 ? -1 : brief_child_run(do_nothing, NULL);
+    int link = ended < 0 ? -1
+                         : attach_many(program, path, (const struct probe *)sites->data, sites->len,
+                                       (struct scope){.pid = ended});
+
+    brief_child_reap(ended);
+    return link;
+}
+
+const struct bpf_code *links_attach_or_blame(struct kernel *kernel, const GArray *probes, int fd,
+                                             struct scope scope, GArray *links, GError **error)
+{
+    g_autofree char *path = g_strdup_printf("/proc/self/fd/%d", fd);
+    guint before = links->len;
+
+    closing_wait_for_room();
+    int sweeper =
+        probes->len && uses_multi_links(kernel, scope) ? attach_sweeper(kernel, probes, path) : -1;
+    const struct bpf_code *failed = attach_in_order(kernel, probes, path, scope, links, error);
+
+    if (sweeper >= 0 && links->len > before)
+        g_array_append_val(links, sweeper);
+    else if (sweeper >= 0)
+        link_close(sweeper);
+    return failed;
+}
+
 bool links_attach(struct kernel *kernel, const GArray *probes, int fd, struct scope scope,
                   GArray *links, GError **error)
 {
     return !links_attach_or_blame(kernel, probes, fd, scope, links, error);
-}
-
-static void close_link(void *link, void *unused G_GNUC_UNUSED)
-{
-    close(GPOINTER_TO_INT(link) - 1);
-    g_atomic_int_add(&closing, -1);
-}
-
-void links_close(GArray *links)
-{
-    if (!closers)
-        closers = g_thread_pool_new(close_link, NULL, CLOSING_THREADS, FALSE, NULL);
-    g_atomic_int_add(&closing, (int)links->len);
-    FOR_EACH (const int, link, links)
-        g_thread_pool_push(closers, GINT_TO_POINTER(*link + 1), NULL);
-    g_array_unref(links);
-}
-
-void links_close_after_exit(GArray *links)
-{
-    if (!left_over)
-        left_over = links_new();
-    g_array_append_vals(left_over, links->data, links->len);
-    g_array_set_size(links, 0);
-}
-
-bool links_are_closed(void)
-{
-    return g_atomic_int_get(&closing) == 0;
-}
-
-void links_wait_until_closed(void)
-{
-    if (closers)
-        g_thread_pool_free(g_steal_pointer(&closers), FALSE, TRUE);
-}
-
-static int compare_descriptors(const void *a, const void *b)
-{
-    return *(const int *)a - *(const int *)b;
-}
-
-/* Only the last close of a link waits, so a child keeps them until we have closed ours. */
-static G_GNUC_NORETURN void outlive_parent(int parent_is_done)
-{
-    int first = 0;
-    char nothing;
-
-    FOR_EACH (const int, kept, left_over) {
-        if (first < *kept)
-            close_range(first, *kept - 1, 0);
-        first = *kept + 1;
-    }
-    close_range(first, ~0U, 0);
-    _exit(read(parent_is_done, &nothing, 1) < 0);
-}
-
-void links_finish(void)
-{
-    int done[2];
-
-    if (left_over && pipe2(done, O_CLOEXEC) == 0) {
-        g_array_append_val(left_over, done[0]);
-        g_array_sort(left_over, compare_descriptors);
-        if (fork() == 0)
-            outlive_parent(done[0]);
-        FOR_EACH (const int, link, left_over)
-            close(*link);
-        close(done[1]);
-    }
-    links_wait_until_closed();
 }

@@ -3,6 +3,7 @@
 
 #include <sys/types.h>
 
+#include "probe/closing.h"
 #include "probe/kernel.h"
 
 /* When a probe runs, among those on one instruction. */
@@ -40,12 +41,3 @@ bool links_attach(struct kernel *kernel, const GArray *probes, int fd, struct sc
 const struct bpf_code *links_attach_or_blame(struct kernel *kernel, const GArray *probes, int fd,
                                              struct scope scope, GArray *links, GError **error);
 bool uses_multi_links(const struct kernel *kernel, struct scope scope);
-
-/* Closing a link takes up to a tenth of a second, so other threads do it. Frees `links`. */
-void links_close(GArray *links);
-/* Empties `links`. They belong to a process that has ended, so our exit need not wait for them. */
-void links_close_after_exit(GArray *links);
-bool links_are_closed(void);
-void links_wait_until_closed(void);
-/* The last call before we exit. */
-void links_finish(void);

@@ -1,0 +1,21 @@
+/* Closes links, off the calling thread and out of reach of SIGKILL. */
+#pragma once
+
+#include <glib.h>
+#include <stdbool.h>
+
+/* Comes before the first link is made. */
+void closing_prepare(void);
+/* A link that waits for a closing thread still takes a descriptor. */
+void closing_wait_for_room(void);
+
+/* Closing a link takes up to a tenth of a second, so other threads do it. */
+void link_close(int link);
+/* Frees `links`. */
+void links_close(GArray *links);
+/* Empties `links`. They belong to a process that has ended, so our exit need not wait for them. */
+void links_close_after_exit(GArray *links);
+bool links_are_closed(void);
+void links_wait_until_closed(void);
+/* The last call before we exit. */
+void links_finish(void);
