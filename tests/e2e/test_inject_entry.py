@@ -118,8 +118,8 @@ def test_stops_and_continues_all_through_the_entry():
         time.sleep(0.005)
         target.send_signal(signal.SIGCONT)
     assert read_line(target.stdout) == "ready\n"
-    # A try that met a stop may have been put off.
-    wait_until(lambda: serve(target) or has_sampler(target.pid))
+    # A try that met a stop may have been put off, also between the mapping and the hooks.
+    wait_until(lambda: serve(target) or profiler.so_far()["totals"]["allocs"])
     finish(target)
     assert profiler.wait().row("leaks")["live"] >= COUNT
 

@@ -19,7 +19,8 @@ from support.runtimes import runtime
 from support.saved import pprof_totals, report
 from support.services import free_port
 from support.serving import get
-from support.shared_pages import ONCE, TABLE, Forked, anonymous_pss, counted, family, large, rollup
+from support.shared_pages import (ONCE, TABLE, Forked, anonymous_pss, counted, family, large,
+                                  rollup, settled_pss)
 from support.snapshots import MIB, areas, snapshot, summed, without_huge_pages
 
 RIGHTS = {"frames": [], "no-frames": [SETPRIV, "--bounding-set=-sys_admin"]}
@@ -49,7 +50,7 @@ def test_untouched_pages_and_the_page_of_zeros_do_not_count(rights, pages):
     assert large(profile) == about(ONCE)
     assert large(profile, "live_bytes")["spare"] == about(32 * MIB)
     assert areas(profile)["malloc"] == about(sum(ONCE.values()))
-    assert counted(profile) == about(anonymous_pss(target.pids), 0.001)
+    assert counted(profile) == about(settled_pss(target.pids), 0.001)
     assert "copied_bytes" not in profile["totals"]
 
 
@@ -59,10 +60,10 @@ def test_untouched_pages_and_the_page_of_zeros_do_not_count(rights, pages):
 def test_shared_pages_count_once_and_copies_show_by_holder(rights, pages):
     target = Forked(3, *pages)
     for copies in (0, 3):
-        before = anonymous_pss(target.pids), rollup(target.pids, "Anonymous")
+        before = settled_pss(target.pids), rollup(target.pids, "Anonymous")
         profile = look(rights, [target.pid], "--children")
         # Reading has neither copied a page nor brought one in.
-        assert (anonymous_pss(target.pids), rollup(target.pids, "Anonymous")) == before
+        assert (settled_pss(target.pids), rollup(target.pids, "Anonymous")) == before
         assert counted(profile) == about(before[0], 0.01)
         assert large(profile) == about({**ONCE, "own": 6 * MIB, "table": (1 + copies) * TABLE})
         in_one = {name: size / 4 for name, size in large(profile, "live_bytes").items()}
@@ -104,7 +105,7 @@ def test_two_generations_share_different_pages_at_one_address(rights):
     target.order("refork")
     profile = look(rights, [target.pid], "--children")
     assert large(profile)["table"] == about(2 * TABLE)
-    assert counted(profile) == about(anonymous_pss(target.pids), 0.01)
+    assert counted(profile) == about(settled_pss(target.pids), 0.01)
 
 
 @short_form("frames")
@@ -115,7 +116,7 @@ def test_what_only_the_parent_has_freed_counts_for_its_workers(rights):
     profile = look(rights, [target.pid], "--children")
     assert large(profile)["model"] == about(16 * MIB)
     assert counted(profile, "malloc-free") < MIB
-    assert counted(profile) == about(anonymous_pss(target.pids), 0.01)
+    assert counted(profile) == about(settled_pss(target.pids), 0.01)
 
 
 @short_form("frames")

@@ -33,6 +33,13 @@ def anonymous_pss(pids):
             Path(f"/proc/{pid}/smaps").read_text(), re.M) if not name.startswith("[v"))
 
 
+def settled_pss(pids):
+    """Of idle processes. A page that the kernel is moving counts whole for each that shares it."""
+    readings = [anonymous_pss(pids)]
+    wait_until(lambda: readings.append(anonymous_pss(pids)) or readings[-3:] == readings[-1:] * 3)
+    return readings[-1]
+
+
 def counted(profile, *kinds):
     """The areas of these kinds, or else all but `file`, with each page once."""
     return sum(area["counted_bytes"] for memory in profile["memory"] for area in memory["areas"]
