@@ -241,7 +241,7 @@ int list_code(struct bpf_iter__task_vma *context)
     return 0;
 }
 
-/* For timing a bare trap. */
+/* For timing a bare trap, and for sweepers. */
 SEC("uprobe.s")
 int do_nothing(struct pt_regs *regs)
 {

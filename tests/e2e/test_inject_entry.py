@@ -17,6 +17,7 @@ from support.processes import TIMEOUT, read_line, run, wait_until
 from support.profiling import Profiler, finish, open_gate, profile_attached, start_gated
 from support.snapshots import kinds
 
+GRACE_SECONDS = 1  # for which a new program is left alone
 SYSTEM_CALLS = {"mprotect": 10, "rt_sigreturn": 15, "restart_syscall": 219, "openat": 257}
 
 
@@ -61,9 +62,12 @@ def test_children_old_new_and_with_a_new_program():
     target = start_gated(guarded("family"))
     children = Path(f"/proc/{target.pid}/task/{target.pid}/children")
     profiler = Profiler(*EVERY_BLOCK, "--children", "--by", "process,region", "-p", target.pid)
-    for _ in range(2):
+    for grace in (0, GRACE_SECONDS):
         serve(target)
         newest = int(children.read_text().split()[-1])
+        # Until then, any traps in a new program are those of the old one's closing links.
+        profiler.catch_up()
+        time.sleep(grace)
         wait_until(lambda: inspection.patched_bytes(newest, "libc.so"))
         profiler.catch_up()
     finish(target)

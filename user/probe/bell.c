@@ -20,7 +20,7 @@ bool bell_attach(struct kernel *kernel, const struct image *image, const struct 
         links->len + (uses_multi_links(kernel, scope) ? MIN(probes->len, 1) : probes->len);
 
     return links_attach(kernel, probes, module->binary->fd, scope, links, error) &&
-           (links->len >= wanted || fail(error, "its thread has ended"));
+           (links->len == wanted || fail(error, "its thread has ended"));
 }
 
 void bell_arm(struct kernel *kernel, const struct image *image, bool arms)

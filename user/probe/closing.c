@@ -12,6 +12,7 @@
 
 #include "containers.h"
 #include "probe/brief_child.h"
+#include "probe/sweepers.h"
 
 #define CLOSING_THREADS 256
 #define MAX_WAITING_LINKS 128
@@ -90,18 +91,14 @@ static void close_in_child(void *link, void *unused G_GNUC_UNUSED)
     g_atomic_int_add(&closing, -1);
 }
 
-void link_close(int link)
+void links_close(GArray *links)
 {
     if (!closers)
         closers = g_thread_pool_new(close_in_child, NULL, CLOSING_THREADS, FALSE, NULL);
-    g_atomic_int_inc(&closing);
-    g_thread_pool_push(closers, GINT_TO_POINTER(link + 1), NULL);
-}
-
-void links_close(GArray *links)
-{
+    sweepers_release(links);
+    g_atomic_int_add(&closing, (int)links->len);
     FOR_EACH (const int, link, links)
-        link_close(*link);
+        g_thread_pool_push(closers, GINT_TO_POINTER(*link + 1), NULL);
     g_array_unref(links);
 }
 
@@ -109,6 +106,7 @@ void links_close_after_exit(GArray *links)
 {
     if (!left_over)
         left_over = ARRAY_OF(int);
+    sweepers_release(links);
     g_array_append_vals(left_over, links->data, links->len);
     g_array_set_size(links, 0);
 }

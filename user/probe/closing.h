@@ -9,9 +9,7 @@ void closing_prepare(void);
 /* A link that waits for a closing thread still takes a descriptor. */
 void closing_wait_for_room(void);
 
-/* Closing a link takes up to a tenth of a second, so other threads do it. */
-void link_close(int link);
-/* Frees `links`. */
+/* Closing a link takes up to a tenth of a second, so other threads do it. Frees `links`. */
 void links_close(GArray *links);
 /* Empties `links`. They belong to a process that has ended, so our exit need not wait for them. */
 void links_close_after_exit(GArray *links);

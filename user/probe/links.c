@@ -7,9 +7,9 @@
 #include <unistd.h>
 
 #include "core/process.skel.h"
-#include "probe/brief_child.h"
 #include "probe/capabilities.h"
 #include "probe/support.h"
+#include "probe/sweepers.h"
 
 #define KERNEL_ENOTSUPP 524
 #define PERF_RETURN_PROBE 1ULL
@@ -142,50 +142,26 @@ static const struct bpf_code *attach_in_order(struct kernel *kernel, const GArra
     return NULL;
 }
 
-static int do_nothing(void *unused G_GNUC_UNUSED)
-{
-    return 0;
-}
-
-/*
- * If SIGKILL comes while a multi-link is made, Linux leaves the traps that it has written so far.
- * A sweeper is a link on the same sites for a process that has ended. It writes no trap, but its
- * close takes out each one that no other link wants. Returns -1 if there can be none.
- */
-static int attach_sweeper(struct kernel *kernel, const GArray *probes, const char *path)
-{
-    g_autoptr(GHashTable) offsets = g_hash_table_new(g_int64_hash, g_int64_equal);
-    g_autoptr(GArray) sites = ARRAY_OF(struct probe);
-
-    FOR_EACH (const struct probe, probe, probes)
-        if (g_hash_table_add(offsets, (void *)&probe->offset))
-            g_array_append_vals(
-                sites, &(struct probe){.offset = probe->offset, .semaphore = probe->semaphore}, 1);
-    int program = kernel_program(kernel, PROGRAM(process, do_nothing), true, NULL);
-    pid_t ended = program < 0 ? -1 : brief_child_run(do_nothing, NULL);
-    int link = ended < 0 ? -1
-                         : attach_many(program, path, (const struct probe *)sites->data, sites->len,
-                                       (struct scope){.pid = ended});
-
-    brief_child_reap(ended);
-    return link;
-}
-
 const struct bpf_code *links_attach_or_blame(struct kernel *kernel, const GArray *probes, int fd,
                                              struct scope scope, GArray *links, GError **error)
 {
     g_autofree char *path = g_strdup_printf("/proc/self/fd/%d", fd);
-    guint before = links->len;
+    guint first = links->len;
 
     closing_wait_for_room();
-    int sweeper =
-        probes->len && uses_multi_links(kernel, scope) ? attach_sweeper(kernel, probes, path) : -1;
+    if (!probes->len || !uses_multi_links(kernel, scope))
+        return attach_in_order(kernel, probes, path, scope, links, error);
+    struct swept_file *file = sweepers_of(fd);
+
+    sweepers_cover(file, kernel_program(kernel, PROGRAM(process, do_nothing), true, NULL), path,
+                   probes);
     const struct bpf_code *failed = attach_in_order(kernel, probes, path, scope, links, error);
 
-    if (sweeper >= 0 && links->len > before)
-        g_array_append_val(links, sweeper);
-    else if (sweeper >= 0)
-        link_close(sweeper);
+    for (guint i = first; i < links->len; i++)
+        sweepers_hold(file, g_array_index(links, int, i));
+    /* The sweepers go, unless other links need them. */
+    if (links->len == first)
+        links_close(links_new());
     return failed;
 }
 
