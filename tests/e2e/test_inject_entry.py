@@ -10,7 +10,7 @@ import pytest
 
 from support import inspection
 from support.build import ALLOCPROF, INJECTED_SAMPLER, SAMPLER
-from support.forms import short_form
+from support.forms import short_form, sized
 from support.injecting import (COUNT, EVERY_BLOCK, INJECT, fragile, guarded, has_sampler, is_traced,
                                serve, tampering)
 from support.processes import TIMEOUT, read_line, run, wait_until
@@ -75,7 +75,8 @@ def test_children_old_new_and_with_a_new_program():
 
 
 def test_more_workers_than_may_wait_at_once():
-    target = start_gated(guarded("workers"))
+    """Four may. Waiting threads spin, so many of them would starve the tests beside this one."""
+    target = start_gated(guarded("workers", sized(12, 60)))
     workers = Path(f"/proc/{target.pid}/task/{target.pid}/children").read_text().split()
     profiler = Profiler(*EVERY_BLOCK, "--children", "-p", target.pid)
     wait_until(lambda: all(map(has_sampler, workers)))

@@ -30,7 +30,8 @@ class Profile(dict):
 
     def row(self, function=None, **keys):
         rows = self.rows(function, **keys)
-        assert len(rows) == 1, (function, keys, rows or self["rows"][:20], self["quality"])
+        assert len(rows) == 1, str((function, keys, self.diagnostics, self["quality"],
+                                    rows or self["rows"][:20]))
         return rows[0]
 
     def stacks(self):
