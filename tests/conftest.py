@@ -6,7 +6,10 @@ import pytest
 pytest.register_assert_rewrite("support")
 
 from support import forms, processes  # noqa: E402
-from support.box import namespace_box, new_root  # noqa: E402
+from support.box import PATIENT, namespace_box, new_root  # noqa: E402
+
+# Each attach queues behind every fork on the machine, which other tests can stretch past a second.
+os.environ[PATIENT] = "1"
 
 
 @pytest.hookimpl(hookwrapper=True)

@@ -43,9 +43,9 @@ static long wait_for_answer(__u64 step, struct ringing *ringing)
            bpf_map_update_elem(&rings, &key, &withdrawn, BPF_NOEXIST) == 0;
 }
 
-static __always_inline void await_answer(const struct control *c, __u64 time, struct pt_regs *regs)
+static __always_inline void await_answer(bool is_patient, __u64 time, struct pt_regs *regs)
 {
-    struct ringing ringing = {time, c->hold ? TRACER_WAIT_NS : ANSWER_WAIT_NS};
+    struct ringing ringing = {time, is_patient ? TRACER_WAIT_NS : ANSWER_WAIT_NS};
 
     bpf_loop(MAX_WAIT_STEPS, wait_for_answer, &ringing, 0);
     bpf_map_update_elem(&rings, &time, &withdrawn, BPF_NOEXIST);
@@ -84,9 +84,10 @@ int ring_bell(struct pt_regs *regs)
     ring.event.value = bpf_ktime_get_ns();
     __sync_fetch_and_add(threads, 1);
     if (send_event(c, &ring, sizeof(ring)))
-        await_answer(c, ring.event.value, regs);
+        await_answer(c->hold || ring.bell.is_patient, ring.event.value, regs);
     else
-        bpf_map_update_elem(&armed, &ring.event.image, &(struct armed_bell){true}, BPF_ANY);
+        bpf_map_update_elem(&armed, &ring.event.image,
+                            &(struct armed_bell){true, ring.bell.is_patient}, BPF_ANY);
     __sync_fetch_and_add(threads, -1);
     return 0;
 }

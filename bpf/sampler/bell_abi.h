@@ -4,7 +4,8 @@
 #include "core/abi.h"
 
 struct armed_bell {
-    __u64 was_passed; /* by a thread that could not wait */
+    __u32 was_passed; /* by a thread that could not wait */
+    __u32 is_patient; /* its thread waits as long as a command's would */
 };
 
 struct ring_event {

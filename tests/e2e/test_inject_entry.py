@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from support import inspection
+from support.box import PATIENT
 from support.build import ALLOCPROF, INJECTED_SAMPLER, SAMPLER
 from support.forms import short_form, sized
 from support.injecting import (COUNT, EVERY_BLOCK, INJECT, fragile, guarded, has_sampler, is_traced,
@@ -98,10 +99,27 @@ def test_no_thread_waits_for_an_allocprof_that_is_suspended():
     assert profiler.stop().warnings("early events may be missing")
 
 
+def test_a_thread_waits_only_a_second_for_an_allocprof_that_is_stopped(monkeypatch):
+    monkeypatch.delenv(PATIENT)
+    target = start_gated(guarded("serves"))
+    profiler = Profiler(*EVERY_BLOCK, "-p", target.pid)
+    profiler.process.send_signal(signal.SIGSTOP)
+    wait_until(lambda: "(stopped)" in Path(f"/proc/{profiler.process.pid}/status").read_text())
+    serve(target)
+    # The wait spins, so load can only lower this.
+    assert 0 < inspection.cpu_seconds(target.pid) < 1.5
+    profiler.process.send_signal(signal.SIGCONT)
+    wait_until(lambda: serve(target) or profiler.so_far()["totals"]["allocs"])
+    assert profiler.stop().warnings("early events may be missing")
+
+
 def slow_profiler(target, *options):
-    """strace draws each step of the entry out, so that whatever else goes on falls inside."""
+    """
+    strace draws each step of the entry out, so that whatever else goes on falls inside. Its filter
+    spares the other calls, or a poll of thousands of children would outlast a thread's patience.
+    """
     return Profiler(*EVERY_BLOCK, *options, "-p", target.pid,
-                    wrapper=tampering("ptrace,pwrite64", "delay_exit=3ms"))
+                    wrapper=[*tampering("ptrace,pwrite64", "delay_exit=3ms"), "--seccomp-bpf"])
 
 
 @pytest.mark.parametrize("options", [[], ["--no-follow"]], ids=["followed", "not followed"])

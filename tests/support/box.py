@@ -5,6 +5,7 @@ may enter it from outside: nsenter would bring this machine's libc along.
 """
 import itertools
 import json
+import os
 import re
 import shlex
 import shutil
@@ -16,6 +17,7 @@ from support.processes import TIMEOUT, output_of, read_line, start
 from support.profiling import Profile
 
 MUSL_LOADER = "/lib/ld-musl-x86_64.so.1"
+PATIENT = "ALLOCPROF_PATIENT"
 
 
 class Root:
@@ -134,11 +136,15 @@ def new_root(path):
     return root
 
 
+def _shell():
+    return f"env -i PATH=/bin {f'{PATIENT}=1' if PATIENT in os.environ else ''} sh"
+
+
 def namespace_box(root):
     """Files may still be added to `root` afterwards."""
     setup = ("mount -t proc proc /proc && mount -t sysfs sysfs /sys && mount -t tmpfs dev /dev && "
              "mknod -m 666 /dev/null c 1 3 && mknod -m 666 /dev/urandom c 1 9 && "
-             "exec env -i PATH=/bin sh")
+             f"exec {_shell()}")
     return Box(root, start(["unshare", "--pid", "--fork", "--kill-child", "--mount", "--net",
                             "chroot", root.path, "/bin/sh", "-c", setup], stderr=subprocess.STDOUT))
 
@@ -148,7 +154,7 @@ def guest_box(root, kernel, disk_mib=0, manager=None, parameters="", memory_mib=
     Boots `root` as an initial RAM disk, by software emulation and with no network. `manager` is a
     command that becomes PID 1 beside the shell.
     """
-    shell = ("{ stty raw -echo; echo booted; dd bs=512 | env -i PATH=/bin sh; } "
+    shell = (f"{{ stty raw -echo; echo booted; dd bs=512 | {_shell()}; }} "
              "</dev/ttyS1 >/dev/ttyS1 2>&1")
     init = root.path / "init"
     init.write_text("#!/bin/sh\nmount -t proc proc /proc\nmount -t sysfs sysfs /sys\n"

@@ -26,7 +26,8 @@ bool bell_attach(struct kernel *kernel, const struct image *image, const struct 
 void bell_arm(struct kernel *kernel, const struct image *image, bool arms)
 {
     if (arms)
-        map_update(MAP(kernel, bell, armed), &image->id, &(struct armed_bell){0});
+        map_update(MAP(kernel, bell, armed), &image->id,
+                   &(struct armed_bell){.is_patient = getenv("ALLOCPROF_PATIENT") != NULL});
     else
         map_delete(MAP(kernel, bell, armed), &image->id);
 }
