@@ -181,5 +181,5 @@ def test_native_blocks_that_two_holders_keep_are_not_retained(debug):
         assert sum(live[name] for name in pair) == about(2_000_000), pair
         assert sum(retained[name] for name in pair) < 0.03 * 2_000_000, pair
     # No stale pointer, back pointer or weak_ptr shares a structure.
-    for name in ("shards", "models", "server", "watched", "store"):
+    for name in ("shards", "models", "server", "watched", "store", "buffer"):
         assert (live[name], retained[name]) == (about(2_000_000),) * 2, name

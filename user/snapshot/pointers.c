@@ -160,6 +160,12 @@ struct linking {
     uint64_t words[WINDOW_WORDS];
 };
 
+/* Two bools, of which the first is true, make such a word with the stale bytes of their padding. */
+static bool may_be_flags(uint64_t word)
+{
+    return (word & 0xfeff) == 1;
+}
+
 static void add_edge(void *data, const struct pointer *pointer)
 {
     const struct linking *linking = data;
@@ -170,7 +176,11 @@ static void add_edge(void *data, const struct pointer *pointer)
                           linking->size_class) &&
         !(linking->scan->runtime.reader && graph_node(graph, pointer->node)->flags & NODE_OBJECT);
 
-    if (pointer->node != linking->from)
+    if (pointer->node == linking->from)
+        return;
+    if (may_be_flags(pointer->word) && !(graph_node(graph, pointer->node)->flags & NODE_OBJECT))
+        graph_add_edge(graph, pointer->node, LABEL_INTERIOR);
+    else
         graph_add_edge(graph, pointer->node, is_peer ? LABEL_PEER : pointer->label);
 }
 
