@@ -151,15 +151,13 @@ const struct bpf_code *links_attach_or_blame(struct kernel *kernel, const GArray
     closing_wait_for_room();
     if (!probes->len || !uses_multi_links(kernel, scope))
         return attach_in_order(kernel, probes, path, scope, links, error);
-    struct swept_file *file = sweepers_of(fd);
-
-    sweepers_cover(file, kernel_program(kernel, PROGRAM(process, do_nothing), true, NULL), path,
-                   probes);
+    struct sweeper *sweeper = sweepers_cover(
+        kernel_program(kernel, PROGRAM(process, do_nothing), true, NULL), fd, path, probes);
     const struct bpf_code *failed = attach_in_order(kernel, probes, path, scope, links, error);
 
     for (guint i = first; i < links->len; i++)
-        sweepers_hold(file, g_array_index(links, int, i));
-    /* The sweepers go, unless other links need them. */
+        sweepers_hold(sweeper, g_array_index(links, int, i));
+    /* The sweeper goes, unless other links hold it. */
     if (links->len == first)
         links_close(links_new());
     return failed;

@@ -7,40 +7,23 @@
 #include "probe/links.h"
 #include "probe/support.h"
 
-struct swept_file {
-    GHashTable *offsets; /* those that are covered */
-    GArray *sweepers;
-    guint links;
+struct sweeper {
+    int link; /* or -1 */
+    guint holders;
 };
 
-static GHashTable *by_inode, *by_link;
+static GHashTable *by_sites, *by_holder;
 
-static void free_file(void *data)
+static char *name_sites(int fd, const GArray *probes)
 {
-    struct swept_file *file = data;
-
-    g_hash_table_unref(file->offsets);
-    g_array_unref(file->sweepers);
-    g_free(file);
-}
-
-struct swept_file *sweepers_of(int fd)
-{
+    GString *name = g_string_new(NULL);
     struct stat status = {0};
 
-    if (!by_inode) {
-        by_inode = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, free_file);
-        by_link = g_hash_table_new(NULL, NULL);
-    }
     fstat(fd, &status);
-    g_autofree char *inode = g_strdup_printf("%lx:%lx", status.st_dev, status.st_ino);
-    struct swept_file *file = g_hash_table_lookup(by_inode, inode);
-
-    if (!file) {
-        file = NEW(struct swept_file, g_hash_table_new(NULL, NULL), ARRAY_OF(int), 0);
-        g_hash_table_insert(by_inode, g_steal_pointer(&inode), file);
-    }
-    return file;
+    g_string_printf(name, "%lx:%lx", status.st_dev, status.st_ino);
+    FOR_EACH (const struct probe, probe, probes)
+        g_string_append_printf(name, " %lx", probe->offset);
+    return g_string_free(name, FALSE);
 }
 
 static int end_at_once(void *unused G_GNUC_UNUSED)
@@ -48,55 +31,65 @@ static int end_at_once(void *unused G_GNUC_UNUSED)
     return 0;
 }
 
-void sweepers_cover(struct swept_file *file, int program, const char *path, const GArray *probes)
+static int attach(int program, const char *path, const GArray *probes)
 {
-    g_autoptr(GArray) offsets = ARRAY_OF(uint64_t);
-    g_autoptr(GArray) semaphores = ARRAY_OF(uint64_t);
+    g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
+    g_autofree uint64_t *offsets = g_new(uint64_t, probes->len);
+    g_autofree uint64_t *semaphores = g_new(uint64_t, probes->len);
+    struct multi_link request = {program, path, offsets, semaphores,
+                                 .pid = brief_child_run(end_at_once, NULL)};
 
     FOR_EACH (const struct probe, probe, probes) {
-        if (!g_hash_table_add(file->offsets, GSIZE_TO_POINTER(probe->offset)))
+        if (!g_hash_table_add(seen, GSIZE_TO_POINTER(probe->offset)))
             continue;
-        g_array_append_vals(offsets, &probe->offset, 1);
-        g_array_append_vals(semaphores, &probe->semaphore, 1);
+        offsets[request.count] = probe->offset;
+        semaphores[request.count++] = probe->semaphore;
     }
-    pid_t ended = offsets->len ? brief_child_run(end_at_once, NULL) : -1;
-    int sweeper =
-        ended < 0 ? -1
-                  : create_multi_link(&(struct multi_link){program, path, (uint64_t *)offsets->data,
-                                                           (uint64_t *)semaphores->data,
-                                                           .count = offsets->len, .pid = ended});
+    int link = request.pid > 0 ? create_multi_link(&request) : -1;
 
-    brief_child_reap(ended);
-    if (sweeper >= 0)
-        g_array_append_val(file->sweepers, sweeper);
-    else
-        FOR_EACH (const uint64_t, offset, offsets)
-            g_hash_table_remove(file->offsets, GSIZE_TO_POINTER(*offset));
+    brief_child_reap(request.pid);
+    return link;
 }
 
-void sweepers_hold(struct swept_file *file, int link)
+struct sweeper *sweepers_cover(int program, int fd, const char *path, const GArray *probes)
 {
-    file->links++;
-    g_hash_table_insert(by_link, GINT_TO_POINTER(link), file);
+    if (!by_sites) {
+        by_sites = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
+        by_holder = g_hash_table_new(NULL, NULL);
+    }
+    g_autofree char *name = name_sites(fd, probes);
+    struct sweeper *sweeper = g_hash_table_lookup(by_sites, name);
+
+    if (!sweeper) {
+        sweeper = NEW(struct sweeper, .link = attach(program, path, probes));
+        g_hash_table_insert(by_sites, g_steal_pointer(&name), sweeper);
+    }
+    return sweeper;
 }
 
-static gboolean give_up_unused(void *inode G_GNUC_UNUSED, void *data, void *links)
+void sweepers_hold(struct sweeper *sweeper, int link)
 {
-    const struct swept_file *file = data;
+    sweeper->holders++;
+    g_hash_table_insert(by_holder, GINT_TO_POINTER(link), sweeper);
+}
 
-    if (!file->links)
-        g_array_append_vals(links, file->sweepers->data, file->sweepers->len);
-    return !file->links;
+static gboolean give_up_unheld(void *name G_GNUC_UNUSED, void *data, void *links)
+{
+    const struct sweeper *sweeper = data;
+
+    if (!sweeper->holders && sweeper->link >= 0)
+        g_array_append_vals(links, &sweeper->link, 1);
+    return !sweeper->holders;
 }
 
 void sweepers_release(GArray *links)
 {
-    void *file;
+    void *sweeper;
 
-    if (!by_inode)
+    if (!by_sites)
         return;
     FOR_EACH (const int, link, links)
-        if (g_hash_table_steal_extended(by_link, GINT_TO_POINTER(*link), NULL, &file))
-            ((struct swept_file *)file)->links--;
-    g_hash_table_foreach_remove(by_inode, give_up_unused, links);
+        if (g_hash_table_steal_extended(by_holder, GINT_TO_POINTER(*link), NULL, &sweeper))
+            ((struct sweeper *)sweeper)->holders--;
+    g_hash_table_foreach_remove(by_sites, give_up_unheld, links);
 }
