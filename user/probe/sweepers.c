@@ -34,8 +34,8 @@ static int end_at_once(void *unused G_GNUC_UNUSED)
 static int attach(int program, const char *path, const GArray *probes)
 {
     g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
-    g_autofree uint64_t *offsets = g_new(uint64_t, probes->len);
-    g_autofree uint64_t *semaphores = g_new(uint64_t, probes->len);
+    g_autoptr(GArray) words = ZEROS_OF(uint64_t, 2 * probes->len);
+    uint64_t *offsets = (uint64_t *)words->data, *semaphores = offsets + probes->len;
     struct multi_link request = {program, path, offsets, semaphores,
                                  .pid = brief_child_run(end_at_once, NULL)};
 
