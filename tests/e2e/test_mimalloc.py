@@ -160,7 +160,7 @@ def test_a_stripped_rust_program():
 
 
 ARROW_JOB = """
-import sys, threading
+import ctypes, sys, threading
 sys.modules["numpy"] = None
 import pyarrow
 pool = pyarrow.mimalloc_memory_pool()
@@ -169,6 +169,7 @@ FITTING = [pyarrow.allocate_buffer((1 << bits) - 64, pool)
            for bits in range(14, 23) for _ in range(8)]
 fitting = pool.bytes_allocated()
 ODD = [pyarrow.allocate_buffer(10_000 + 7777 * i, pool) for i in range(100)]
+STRAY = ctypes.c_void_p(ODD[-1].address + 5000)  # as any object's stale word might point
 def churn():
     while True:
         [pyarrow.allocate_buffer(64 << bits, pool) for bits in range(14)]

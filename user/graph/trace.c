@@ -126,7 +126,9 @@ static enum reach reach_of(const struct trace *trace, const struct node *from,
         return REACH_ALL;
     if (!edge->is_interior)
         return edge->label == LABEL_ITEM ? REACH_OWN_OBJECTS : REACH_NAMES;
-    if (is_object(graph_node(trace->graph, edge->to)))
+    const struct node *to = graph_node(trace->graph, edge->to);
+
+    if (is_object(to) || (edge->is_far && graph_kind_at(trace->graph, to->kind)->has_record))
         return REACH_ALL;
     return is_object(from) ? REACH_OWN_OBJECTS : edge->is_far ? REACH_ALL : REACH_HEADERS;
 }
