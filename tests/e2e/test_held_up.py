@@ -28,10 +28,6 @@ def test_a_command_runs_on_while_nobody_reads_our_output(stream, options):
     assert profiler.wait() == 0
 
 
-def is_stopped(pid):
-    return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] == "T"
-
-
 def test_ctrl_z_takes_the_probes_of_a_burst_out_first():
     target = start_gated([fixture("pairs.c")])
     # The kernel stops no process of an orphaned group.
@@ -42,7 +38,7 @@ def test_ctrl_z_takes_the_probes_of_a_burst_out_first():
     levels = set()
     for _ in range(10):
         profiler.process.send_signal(signal.SIGTSTP)
-        wait_until(lambda: is_stopped(profiler.process.pid))
+        wait_until(lambda: inspection.is_stopped(profiler.process.pid))
         levels.add(inspection.patched_bytes(target.pid))
         profiler.process.send_signal(signal.SIGCONT)
         time.sleep(0.1)

@@ -90,7 +90,7 @@ def test_no_thread_waits_for_an_allocprof_that_is_suspended():
     target = start_gated(guarded("serves"))
     profiler = Profiler(*EVERY_BLOCK, "-p", target.pid, preexec_fn=os.setpgrp)
     profiler.process.send_signal(signal.SIGTSTP)
-    wait_until(lambda: "(stopped)" in Path(f"/proc/{profiler.process.pid}/status").read_text())
+    wait_until(lambda: inspection.is_stopped(profiler.process.pid))
     serve(target)
     # A wait would spin in the kernel for a second, which is 100 of these ticks.
     assert int(Path(f"/proc/{target.pid}/stat").read_text().split()[14]) < 20
@@ -104,7 +104,7 @@ def test_a_thread_waits_only_a_second_for_an_allocprof_that_is_stopped(monkeypat
     target = start_gated(guarded("serves"))
     profiler = Profiler(*EVERY_BLOCK, "-p", target.pid)
     profiler.process.send_signal(signal.SIGSTOP)
-    wait_until(lambda: "(stopped)" in Path(f"/proc/{profiler.process.pid}/status").read_text())
+    wait_until(lambda: inspection.is_stopped(profiler.process.pid))
     serve(target)
     # The wait spins, so load can only lower this.
     assert 0 < inspection.cpu_seconds(target.pid) < 1.5
