@@ -17,7 +17,6 @@ struct kind {
     const char *name; /* NULL for a block of malloc's */
     bool is_own;      /* a class of the program's, not of an installed package */
     enum opacity opacity;
-    bool has_record; /* its owner points to its start, so any word that points far in can wait */
 };
 
 enum {

@@ -126,11 +126,12 @@ static enum reach reach_of(const struct trace *trace, const struct node *from,
         return REACH_ALL;
     if (!edge->is_interior)
         return edge->label == LABEL_ITEM ? REACH_OWN_OBJECTS : REACH_NAMES;
-    const struct node *to = graph_node(trace->graph, edge->to);
-
-    if (is_object(to) || (edge->is_far && graph_kind_at(trace->graph, to->kind)->has_record))
+    if (is_object(graph_node(trace->graph, edge->to)))
         return REACH_ALL;
-    return is_object(from) ? REACH_OWN_OBJECTS : edge->is_far ? REACH_ALL : REACH_HEADERS;
+    /* An object's stale word must not come before the pointer to the block's start. */
+    if (edge->is_far)
+        return is_object(from) ? REACH_HEADERS : REACH_ALL;
+    return is_object(from) ? REACH_OWN_OBJECTS : REACH_HEADERS;
 }
 
 /* Returns whether it followed all of the node's edges. */

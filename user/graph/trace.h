@@ -15,7 +15,7 @@ enum reach {
     /* The words of other blocks may be stale, above all those that point into the middle of one. */
     REACH_OWN_STARTS,
     REACH_STARTS,
-    REACH_HEADERS, /* and those that point just past a header */
+    REACH_HEADERS, /* and those that point just past a header, or from an object far in */
     REACH_ALL
 };
 

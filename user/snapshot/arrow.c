@@ -34,8 +34,6 @@ void arrow_shorten_buffers(struct scan *scan)
             continue;
         uint16_t data_kind = graph_kind(scan->graph, (struct kind){.name = DATA_TYPE});
 
-        /* A class has that name too, so the kind may not be new. */
-        g_array_index(scan->graph->kinds, struct kind, data_kind).has_record = true;
         FOR_EACH_BLOCK (block, scan->graph)
             if (graph_node(scan->graph, block.node)->kind == kind)
                 describe_data(scan, block.range.start, data_kind);
