@@ -156,9 +156,11 @@ def guest_box(root, kernel, disk_mib=0, manager=None, parameters="", memory_mib=
     """
     shell = (f"{{ stty raw -echo; echo booted; dd bs=512 | {_shell()}; }} "
              "</dev/ttyS1 >/dev/ttyS1 2>&1")
+    # Left awake, khugepaged adds up to 2 MiB to an idle process between two readings of its size.
+    rest = "echo 4000000000 >/sys/kernel/mm/transparent_hugepage/khugepaged/scan_sleep_millisecs\n"
     init = root.path / "init"
     init.write_text("#!/bin/sh\nmount -t proc proc /proc\nmount -t sysfs sysfs /sys\n"
-                    "mount -t devtmpfs dev /dev\n" +
+                    "mount -t devtmpfs dev /dev\n" + rest +
                     (f"{shell} &\nexec {manager}\n" if manager else f"{shell}\n"))
     init.chmod(0o755)
     image, console = root.path.with_suffix(".cpio"), root.path.with_suffix(".console")
