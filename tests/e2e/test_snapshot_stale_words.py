@@ -1,13 +1,11 @@
 """A doubtful word gives way to a sure path, and a slab is no object of its first class."""
-import sys
-from pathlib import Path
-
 import pytest
 
 from support.build import SANITIZED, fixture
 from support.processes import wait_until
 from support.profiling import start_gated
 from support.pythons import is_asleep
+from support.runtimes import runtime
 from support.snapshots import snapshot, summed
 
 
@@ -21,6 +19,7 @@ def profile_by(keys):
     pytest.param(1024, {"whole_owner": 20, "whole_link": 2}, id="free-link"),
     pytest.param(2048, {"torn_owner": 20, "torn_link": 2}, id="partly-overwritten-link"),
     pytest.param(65536, {"wrapped_owner": 1}, id="middle-against-header"),
+    pytest.param(32768, {"paged_owner": 1}, id="last-word-against-middle"),
     pytest.param(4096, {"only_link": 22}, id="doubtful-link-still-holds"),
     pytest.param(512, {"list_owner": 20}, id="true-list")])
 def test_holders(size, holders):
@@ -34,25 +33,38 @@ def test_only_slabs_lose_their_class():
         "Leaf": 0, "Rare": 1, "Row": 1, "Text": 2, "Large": 1}
 
 
-FAR_WORDS = """
+PRELUDE = """
 import ctypes, sys
-malloc = ctypes.CDLL(None).malloc
-malloc.restype = ctypes.c_void_p
-data = malloc(4 << 20)
-STRAY = ctypes.c_void_p(data + 5000)
-OWNER = ctypes.c_void_p(malloc(32))
-ctypes.memset(OWNER, 0, 32)
-ctypes.c_void_p.from_address(OWNER.value).value = data
-LONE = ctypes.c_void_p(malloc(2 << 20) + 5000)
-print("ready", flush=True)
-sys.stdin.read()
+from ctypes import c_void_p
+calloc = ctypes.CDLL(None).calloc
+calloc.restype = c_void_p
+def behind(steps, target):
+    for step in range(steps):
+        record = calloc(1, 64 + 32 * (step % 2))
+        c_void_p.from_address(record + 8).value = target
+        target = record
+    return c_void_p(target)
+data = calloc(1, 4 << 20)
 """
+OWNERS = {
+    "far-word": "STRAY = c_void_p(data + 5000); OWNER = behind(1, data)",
+    "only-a-far-word": "OWNER = c_void_p(data + 5000); del data",
+    "word-near-the-start": "STRAY = c_void_p(data + 56); OWNER = [c_void_p(data)]",
+    "int": "OWNER = data; del data",
+    # An array of one dimension uses two words of the three that malloc gives.
+    "rest-of-an-arrays-shape": """
+import numpy
+STRAY = numpy.ones(10)
+shape = c_void_p.from_address(id(STRAY) + 32).value
+c_void_p.from_address(shape + 16).value = data
+OWNER = behind(4, data)""",
+}
 
 
-def test_an_object_that_points_far_into_a_block_has_it_only_if_no_record_does():
-    Path("job.py").write_text(FAR_WORDS)
-    target = start_gated([sys.executable, "job.py"])
+@pytest.mark.parametrize("case", OWNERS)
+def test_the_holder_of_a_native_block_in_python(case):
+    script = f"{PRELUDE}{OWNERS[case]}\ninput('ready\\n')"
+    target = start_gated([runtime("pandas") / "bin/python", "-c", script])
     wait_until(lambda: is_asleep(target.pid))
     held = summed(snapshot(target.pid, "--by", "holder")["rows"], "holder", "live_bytes")
     assert held["__main__.OWNER"] == pytest.approx(4 << 20, rel=0.01)
-    assert held["__main__.LONE"] == pytest.approx(2 << 20, rel=0.01)

@@ -50,6 +50,7 @@ struct edge_list {
     bool is_guess; /* a word that looks like a pointer, and may be stale */
     bool is_peer, is_interior;
     bool is_far; /* further in than a header would explain */
+    bool is_doubtful;
 };
 
 struct graph {
@@ -209,7 +210,8 @@ static inline __attribute__((always_inline)) bool graph_next_edge(const struct g
         list->is_guess = label >= LABEL_POINTER && label <= LABEL_PEER;
         list->label = list->is_guess ? LABEL_ITEM : label;
         list->is_peer = label == LABEL_PEER;
-        list->is_far = label == LABEL_INTERIOR;
+        list->is_doubtful = label == LABEL_DOUBTFUL;
+        list->is_far = label == LABEL_INTERIOR || list->is_doubtful;
         list->is_interior = label >= LABEL_POINTER && label <= LABEL_PAST_HEADER &&
                             label != LABEL_POINTER + (uint32_t)graph_node(graph, list->to)->header;
         if (label_holds(label, graph_node(graph, list->to)))

@@ -53,6 +53,7 @@ enum {
     /* For words that merely point into a block. Each holds an object only at its very address. */
     LABEL_POINTER, /* and the next ones, for each 16 bytes further in */
     LABEL_INTERIOR = LABEL_POINTER + 5,
+    LABEL_DOUBTFUL,    /* an interior word that has a second sign of being stale */
     LABEL_PAST_HEADER, /* three, five or seven words in, as after the header of a wrapper of malloc
                         */
     LABEL_PAST_LENGTH, /* one word in, as after the length that a wrapper of malloc keeps */

@@ -121,7 +121,7 @@ static void follow(struct trace *trace, uint32_t index, const struct edge_list *
 static enum reach reach_of(const struct trace *trace, const struct node *from,
                            const struct edge_list *edge)
 {
-    if (is_free_link_edge(from, edge) ||
+    if (edge->is_doubtful || is_free_link_edge(from, edge) ||
         (edge->is_guess && object_has_mark(trace, edge->to, MARK_ACCOUNTED)))
         return REACH_ALL;
     if (!edge->is_interior)
@@ -130,8 +130,8 @@ static enum reach reach_of(const struct trace *trace, const struct node *from,
         return REACH_ALL;
     /* An object's stale word must not come before the pointer to the block's start. */
     if (edge->is_far)
-        return is_object(from) ? REACH_HEADERS : REACH_ALL;
-    return is_object(from) ? REACH_OWN_OBJECTS : REACH_HEADERS;
+        return is_object(from) ? REACH_HEADERS : REACH_FAR;
+    return is_object(from) ? REACH_OBJECTS : REACH_HEADERS;
 }
 
 /* Returns whether it followed all of the node's edges. */
@@ -218,7 +218,8 @@ void trace_handles(struct trace *trace)
             uint32_t from = pop_node(trace->peers);
 
             FOR_EACH_EDGE (edge, trace->graph, from) {
-                if (back_link_of(graph_node(trace->graph, edge.to)) != handle->path)
+                if (edge.is_doubtful ||
+                    back_link_of(graph_node(trace->graph, edge.to)) != handle->path)
                     continue;
                 follow(trace, from, &edge, trace->queue);
                 if (!is_unclaimed(graph_node(trace->graph, edge.to)))

@@ -16,6 +16,7 @@ enum reach {
     REACH_OWN_STARTS,
     REACH_STARTS,
     REACH_HEADERS, /* and those that point just past a header, or from an object far in */
+    REACH_FAR,
     REACH_ALL
 };
 

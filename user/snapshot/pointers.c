@@ -152,6 +152,7 @@ struct linking {
     struct reading_words reading;
     uint32_t from;
     uint64_t size_class;
+    uint64_t last_word; /* an address: the word is stale if an allocator's rounding added it */
     struct free_links free_links;
     GArray *slabs; /* struct possible_slab */
 
@@ -180,8 +181,12 @@ static void add_edge(void *data, const struct pointer *pointer)
         return;
     if (may_be_flags(pointer->word) && !(graph_node(graph, pointer->node)->flags & NODE_OBJECT))
         graph_add_edge(graph, pointer->node, LABEL_INTERIOR);
+    else if (is_peer)
+        graph_add_edge(graph, pointer->node, LABEL_PEER);
+    else if (pointer->label == LABEL_INTERIOR && pointer->address == linking->last_word)
+        graph_add_edge(graph, pointer->node, LABEL_DOUBTFUL);
     else
-        graph_add_edge(graph, pointer->node, is_peer ? LABEL_PEER : pointer->label);
+        graph_add_edge(graph, pointer->node, pointer->label);
 }
 
 static void prefetch_targets(const struct graph *graph, uint64_t address, const uint64_t *words,
@@ -247,6 +252,7 @@ static void link_block(struct linking *linking, uint32_t node, struct range bloc
     uint64_t first_word = words ? *words : space_word(scan->space, whole.start);
 
     linking->from = node;
+    linking->last_word = whole.end - 8;
     linking->size_class = size_class(block.end - block.start);
     linking->reading = (struct reading_words){scan, add_edge, linking, block.start,
                                               .detours = scan->has_run ? scan->detours : NULL};

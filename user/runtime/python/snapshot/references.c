@@ -12,6 +12,7 @@
 #define MAX_ATTRIBUTES 8192 /* with more, a namespace is used as a table */
 #define MAX_CELLS 256
 #define MAX_DIMENSIONS 64
+#define INT_DIGIT_BITS 30
 #define TYPE_EDGES 64 /* a type with more objects is held by its module too, unless it is local */
 
 /* ---- Edges ---- */
@@ -226,7 +227,11 @@ static void add_array(struct object *object)
     uint32_t dimensions = field(object, 24);
     uint64_t bytes = dimensions ? 0 : 8, traits = word_at(object->heap, element + 24);
 
-    if (!(field(object, 64) & owns_data) || dimensions > MAX_DIMENSIONS)
+    if (dimensions > MAX_DIMENSIONS)
+        return;
+    /* Extents and strides share a block, which has no pointer but a stale one. */
+    own_table(object, field(object, 32), 16ULL * dimensions);
+    if (!(field(object, 64) & owns_data))
         return;
     for (uint64_t i = 0; i < dimensions; i++) {
         uint64_t extent = word_at(object->heap, field(object, 32) + 8 * i) *
@@ -397,6 +402,23 @@ static void add_cell(struct object *object)
     refer(object, field(object, object->heap->layout.cell_content), LABEL_CONTENT);
 }
 
+/* ctypes gives a pointer as an int of two digits, by which the program can still free the block. */
+static void add_leaf(struct object *object)
+{
+    const struct python_type *type = object->type;
+    uint64_t digits = type->flags & TYPE_IS_INT ? field(object, (int64_t)type->basic_size) : 0;
+    uint64_t number = (uint32_t)digits | digits >> 32 << INT_DIGIT_BITS;
+    struct range block;
+
+    if (number <= UINT32_MAX || number % 8)
+        return;
+    uint32_t node = graph_find(object->heap->graph, number, &block);
+
+    if (node != NO_NODE && block.start == number &&
+        object_size(object->heap, type, object->address) == type->basic_size + sizeof(digits))
+        graph_add_edge(object->heap->graph, node, LABEL_INTERIOR);
+}
+
 static void add_other(struct object *object)
 {
     if (object->type->item_size)
@@ -428,6 +450,7 @@ void add_references(struct object *object)
         [SHAPE_GENERATOR] = add_generator, [SHAPE_FRAME] = add_frame_object,
         [SHAPE_TYPE] = add_class,          [SHAPE_CODE] = add_code,
         [SHAPE_GREENLET] = add_greenlet,   [SHAPE_CONTEXT_NODE] = add_context_node,
+        [SHAPE_LEAF] = add_leaf,
     };
     struct python_type *type = object->type;
 
