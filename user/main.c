@@ -1,6 +1,7 @@
 #include "cli/commands.h"
 #include "out_of_memory.h"
 #include "probe/closing.h"
+#include "probe/heir.h"
 
 static const struct {
     const char *name;
@@ -32,5 +33,6 @@ int main(int argc, char **argv)
         status = error->code;
     }
     links_finish();
+    heir_dismiss();
     return status;
 }

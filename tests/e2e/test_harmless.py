@@ -106,6 +106,28 @@ def test_sigkill_at_any_stage_of_a_started_command(mode):
     assert outputs == {"", "ready\nintact\nstatus 0\n"}
 
 
+@pytest.mark.parametrize("options", [[], ["--sample", "4K"]], ids=["exact", "sampling"])
+def test_a_command_does_not_wait_for_a_killed_profilers_probes_to_go(options):
+    """The heir is kept from closing the links, as if that took long."""
+    script = "echo $$; read line; /bin/echo forked; read line"
+    profiler = start([ALLOCPROF, *SMALL, *options, "--", "sh", "-c", script])
+    command = int(read_line(profiler.stdout))
+    heir, = wait_until(lambda: inspection.heirs(profiler.pid))
+    os.kill(heir, signal.SIGSTOP)
+    try:
+        profiler.kill()
+        profiler.wait(TIMEOUT)
+        profiler.stdin.write(b"\n")
+        profiler.stdin.flush()
+        assert read_line(profiler.stdout) == "forked\n"
+        assert inspection.patched_bytes(command) > 0
+    finally:
+        os.kill(heir, signal.SIGCONT)
+    # An idle process keeps its hooks until it next allocates.
+    wait_until(lambda: options or inspection.patched_bytes(command) == 0)
+    assert profiler.communicate(b"\n", timeout=TIMEOUT)[0] == b""
+
+
 def test_a_bystander_on_the_same_libc_has_no_probes(mode):
     command = [fixture("lifecycle.c"), "waits", 10000]
     target, bystander = start_in(mode, *command), start_in(mode, *command)

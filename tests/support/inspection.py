@@ -1,4 +1,5 @@
 """What a process holds, as /proc and bpftool tell it."""
+import contextlib
 import ctypes
 import json
 import os
@@ -88,6 +89,15 @@ def patches(pid, in_file="/", but=()):
 
 def patched_bytes(pid, in_file="/", but=()):
     return len(patches(pid, in_file, but))
+
+
+def heirs(profiler):
+    """The children of allocprof that have begun a session."""
+    found = []
+    for child in map(int, Path(f"/proc/{profiler}/task/{profiler}/children").read_text().split()):
+        with contextlib.suppress(ProcessLookupError):
+            found += [child] * (os.getsid(child) == child)
+    return found
 
 
 def outer_pid(ancestor, inner_pid):

@@ -1,4 +1,5 @@
 """One injection into a busy target that checks itself. In a third of them allocprof is killed."""
+import contextlib
 import os
 import random
 import signal
@@ -43,6 +44,10 @@ def pause(chance, shortest, longest):
 
 
 def kill_all(profiler):
+    """The heir has a group of its own, and goes first."""
+    for heir in inspection.heirs(profiler.pid):
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(heir, signal.SIGKILL)
     os.killpg(profiler.pid, signal.SIGKILL)
     profiler.communicate(timeout=TIMEOUT)
 

@@ -6,6 +6,7 @@
 #include "cli/output.h"
 #include "cli/spool.h"
 #include "cli/watch.h"
+#include "probe/heir.h"
 #include "profile/narrow.h"
 #include "report/gzip.h"
 
@@ -126,6 +127,8 @@ static int profile(struct options *options, GError **error)
 
     if (!outputs_check(options, error) || !oom_files_check(options, error))
         return STATUS_FAILURE;
+    if (options->request.command || options->request.plan.injects_sampler)
+        heir_appoint();
 
     bool done = collect_and_watch(options, &outcome, error) &&
                 outputs_write(options, outcome.profile, outcome.was_terminated);

@@ -42,6 +42,11 @@ void closing_prepare(void)
     sender = ends[1];
 }
 
+bool closing_uses(int fd)
+{
+    return fd == sender || fd == receiver;
+}
+
 void closing_wait_for_room(void)
 {
     while (g_atomic_int_get(&closing) > CLOSING_THREADS + MAX_WAITING_LINKS)

@@ -6,6 +6,7 @@
 
 /* Comes before the first link is made. */
 void closing_prepare(void);
+bool closing_uses(int fd);
 /* A link that waits for a closing thread still takes a descriptor. */
 void closing_wait_for_room(void);
 
