@@ -58,6 +58,10 @@ STRAY = numpy.ones(10)
 shape = c_void_p.from_address(id(STRAY) + 32).value
 c_void_p.from_address(shape + 16).value = data
 OWNER = behind(4, data)""",
+    "word-back-into-a-handle": """
+STRAY, OWNER = behind(1, data), behind(2, data)
+c_void_p.from_address(data + 8).value = STRAY.value + 32
+c_void_p.from_address(data + 16).value = OWNER.value""",
 }
 
 

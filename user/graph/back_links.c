@@ -37,7 +37,8 @@ static bool take_step(const struct paths *paths, unsigned step)
         FOR_EACH_EDGE (edge, graph, INDEX_OF(node)) {
             uint32_t handle = handle_before(paths, graph_node(graph, edge.to), step);
 
-            if (handle != NO_PATH) {
+            /* A word that points into a handle, and not at its start, is most likely stale. */
+            if (handle != NO_PATH && (step > 0 || !edge.is_interior)) {
                 node->path = handle << STEP_BITS | step;
                 has_found = true;
                 break;
