@@ -1,6 +1,5 @@
 """Other tools work on a process before, while and after it is sampled, and the sampling does."""
 import shutil
-from pathlib import Path
 
 import pytest
 
@@ -8,7 +7,7 @@ from support.build import INJECTED_SAMPLER, LIBRARIES, fixture_on
 from support.debuggers import Debugger, orders
 from support.forms import short_form
 from support.injecting import COUNT, EVERY_BLOCK, guarded, has_sampler, serve
-from support.inspection import patched_bytes
+from support.inspection import command_of, patched_bytes
 from support.processes import read_line, wait_until
 from support.profiling import (Profiler, assert_matches, cases, finish, ledgers, open_gate,
                                start_gated)
@@ -136,8 +135,7 @@ def test_an_exact_profile_of_every_form_of_new_under_the_hooks():
     """A command has its hooks before its gate, so the exact profile's first scan meets them."""
     sampler = Profiler("--sample", "1", "--", fixture_on("jemalloc", "new.cc")[0])
     assert read_line(sampler.process.stdout) == "ready\n"
-    pid = sampler.process.pid
-    profiler = Profiler("-p", Path(f"/proc/{pid}/task/{pid}/children").read_text().split()[0])
+    profiler = Profiler("-p", command_of(sampler.process.pid))
     open_gate(sampler.process)
     output = read_line(sampler.process.stdout)
     profile = profiler.wait()

@@ -10,7 +10,7 @@ from support.build import ALLOCPROF
 from support.forms import short_form, sized
 from support.injecting import (COUNT, EVERY_BLOCK, INJECT, LIBCS, calling_plugin, fragile_program,
                                guarded, has_sampler, serve, tampering, unused_files)
-from support.inspection import patched_bytes, patches
+from support.inspection import command_of, patched_bytes, patches
 from support.lifecycles import allocator_plugin
 from support.processes import TIMEOUT, read_line, start, wait_until
 from support.profiling import Profiler, finish, start_gated
@@ -126,7 +126,7 @@ def test_a_command_that_outlives_us():
     profiler = Profiler("--sample", "1", "--", *guarded("serves"))
     command = profiler.process
     assert read_line(command.stdout) == "ready\n"
-    pid = int(Path(f"/proc/{command.pid}/task/{command.pid}/children").read_text().split()[0])
+    pid = command_of(command.pid)
     serve(command)
     assert patched_bytes(pid, but=["liballocprof", "ld-linux"])
     command.kill()

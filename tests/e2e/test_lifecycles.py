@@ -137,8 +137,7 @@ def test_another_library_at_the_same_address(profile_it):
 def test_a_load_that_cannot_be_held_is_reported():
     profiler = Profiler("--", lifecycle(), "loads-unheld", LIBRARIES / "libmimalloc.so.2")
     assert read_line(profiler.process.stdout) == "ready\n"
-    pid, = Path(f"/proc/{profiler.process.pid}/task/{profiler.process.pid}/children") \
-        .read_text().split()
+    pid = inspection.command_of(profiler.process.pid)
     wait_until(lambda: inspection.patched_bytes(pid, "mimalloc"))
     assert profiler.wait().warnings("ran for a moment")
 

@@ -78,7 +78,7 @@ def test_ended_workers_are_not_live_now():
     server = Server("--", fixture("growth.c"), "forks")
     assert read_line(server.process.stdout) == "ready\n"
     run_scene(server.process)
-    pid = int(Path(f"/proc/{server.process.pid}/task/{server.process.pid}/children").read_text())
+    pid = inspection.command_of(server.process.pid)
     wait_until(lambda: series(server.metrics())["allocprof_live_bytes"] == 10 * MIB)
     assert series(server.metrics())["allocprof_resident_bytes"] == pytest.approx(
         inspection.status_bytes(pid, "VmRSS"), abs=MIB)

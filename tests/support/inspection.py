@@ -91,13 +91,21 @@ def patched_bytes(pid, in_file="/", but=()):
     return len(patches(pid, in_file, but))
 
 
-def heirs(profiler):
-    """The children of allocprof that have begun a session."""
+def _children(profiler, is_wanted):
     found = []
-    for child in map(int, Path(f"/proc/{profiler}/task/{profiler}/children").read_text().split()):
-        with contextlib.suppress(ProcessLookupError):
-            found += [child] * (os.getsid(child) == child)
+    for child in Path(f"/proc/{profiler}/task/{profiler}/children").read_text().split():
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            found += [int(child)] * is_wanted(Path(f"/proc/{child}/comm").read_text())
     return found
+
+
+def heirs(profiler):
+    return _children(profiler, lambda name: name == "allocprof-heir\n")
+
+
+def command_of(profiler):
+    command, = _children(profiler, lambda name: not name.startswith("allocprof"))
+    return command
 
 
 def outer_pid(ancestor, inner_pid):

@@ -4,6 +4,7 @@
 #include <sched.h>
 #include <signal.h>
 #include <sys/pidfd.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -43,12 +44,14 @@ static G_GNUC_NORETURN void inherit(int parent)
     sigfillset(&all);
     sigprocmask(SIG_BLOCK, &all, NULL);
     setsid();
+    prctl(PR_SET_NAME, "allocprof-heir");
     TEMP_FAILURE_RETRY(poll(&(struct pollfd){parent, POLLIN, 0}, 1, -1));
     links_close(close_all_but_bpf());
     links_wait_until_closed();
     _exit(0);
 }
 
+/* The heir stays our child. An orphan would go to a container's first process, often the target. */
 void heir_appoint(void)
 {
     closing_prepare();
