@@ -137,9 +137,14 @@ def test_windows_stand_for_the_time_between_them(how):
     target = start_busy("3.14") if how != "stripped" else start_gated(
         [stripped("3.14"), SCRIPTS / "busy.py"], env=home("3.14"))
     count = 2 if how == "two-profilers" else 1
-    profilers = [Profiler(*IN_WINDOWS, "-p", target.pid) for _ in range(count)]
+    profilers = [Profiler(*IN_WINDOWS, "--by", "process,region", "-p", target.pid)
+                 for _ in range(count)]
     ask(target, "look")
-    truth = ask(target, "fork" if how == "child" else "churn")
+    if how == "child":
+        child = ask(target, "fork")
+        # What a child allocates before its probes are in is missing, as a warning says.
+        wait_until(lambda: ask(target, "look") and profilers[0].so_far().rows(pid=child))
+    truth = ask(target, "churn")
     for profiler in profilers:
         assert profiler.stop().row("churn")["bytes"] == pytest.approx(truth, rel=0.35)
 
