@@ -124,7 +124,8 @@ def test_a_command_does_not_wait_for_a_killed_profilers_probes_to_go(options):
     finally:
         os.kill(heir, signal.SIGCONT)
     # An idle process keeps its hooks until it next allocates.
-    wait_until(lambda: options or inspection.patched_bytes(command) == 0)
+    if not options:
+        wait_until(lambda: inspection.patched_bytes(command) == 0)
     assert profiler.communicate(b"\n", timeout=TIMEOUT)[0] == b""
 
 
