@@ -7,6 +7,7 @@ static const struct {
     const char *name;
     int (*run)(int argc, char **argv, GError **error);
 } subcommands[] = {
+    {"why", run_why},
     {"snapshot", run_snapshot},
     {"report", run_report},
     {"diff", run_diff},

@@ -14,7 +14,7 @@ from support.processes import output_of
 pytestmark = pytest.mark.xdist_group("structure")
 
 # Each may use those after it.
-LAYERS = ["main.c", "cli", "collect", "plan", "snapshot", "budget", "runtime", "source",
+LAYERS = ["main.c", "cli", "why", "collect", "plan", "snapshot", "budget", "runtime", "source",
           "allocator", "graph", "probe", "target", "binary", "report", "profile", "own_files.c",
           "out_of_memory.c", "error.c"]
 # In these folders each file is a part; each of the others is one part.

@@ -7,7 +7,7 @@
 /* clang-format off */
 const struct option_spec option_table[] = {
     {.help = "Target"},
-    {"pid", 'p', "PID,...", parse_pids, AT(request.pids), FOR_PROFILE | FOR_SNAPSHOT,
+    {"pid", 'p', "PID,...", parse_pids, AT(request.pids), FOR_PROFILE | FOR_SNAPSHOT | FOR_WHY,
      "attach to running processes, and follow their new children", .complete = "_allocprof_pids"},
     {"all", 'a', NULL, set_flag, AT(request.all), FOR_PROFILE,
      "profile every process in this PID namespace",
@@ -19,17 +19,18 @@ const struct option_spec option_table[] = {
      .details = "PATH may also be a container's ID, a Kubernetes pod's UID or a systemd unit.", .complete = "_filedir -d"},
     {"as-root", 0, NULL, set_flag, AT(request.as_root), FOR_PROFILE,
      .help = "under sudo, run COMMAND as root and not as you"},
-    {"children", 0, NULL, set_flag, AT(request.children), FOR_PROFILE | FOR_SNAPSHOT,
+    {"children", 0, NULL, set_flag, AT(request.children), FOR_PROFILE | FOR_SNAPSHOT | FOR_WHY,
      "with -p, also the children that run already; with COMMAND, go on until its last has ended",
      .details = "Use it for the master of a server, and for a daemon."},
-    {"no-follow", 0, NULL, clear_flag, AT(request.follow), FOR_PROFILE,
+    {"no-follow", 0, NULL, clear_flag, AT(request.follow), FOR_PROFILE | FOR_WHY,
      .help = "leave the target's children alone"},
     {"runtime", 0, "NAME,...", parse_runtimes, AT(wishes.runtimes), FOR_PROFILE,
      "what to probe (default auto)", .words = runtime_words},
 
     {.help = "Time"},
-    {"duration", 'd', "TIME", parse_time, AT(request.duration_us), FOR_PROFILE,
-     .help = "stop after 10, 500ms or 1m30s (default: at Ctrl-C or exit)"},
+    {"duration", 'd', "TIME", parse_time, AT(request.duration_us), FOR_PROFILE | FOR_WHY,
+     "stop after 10, 500ms or 1m30s (default: at Ctrl-C or exit)",
+     .details = "why watches for 30s by default, and takes one look with -d 0."},
     {"interval", 'i', "TIME", parse_time, AT(request.interval_us), FOR_PROFILE,
      "also print the table so far at this interval", .details = "The files of -o are written then too, as they are at SIGUSR1. jsonl gets one more line."},
 
@@ -40,16 +41,16 @@ const struct option_spec option_table[] = {
      "ends. A snapshot's default is type.", .words = key_words},
     {"metric", 'm', "NAME", parse_metric, 0, FOR_ALL,
      "the counter that sorts rows and weighs stacks (default bytes)", .words = metric_words},
-    {"top", 'n', "N", parse_count, AT(view.top), FOR_ALL, "rows in a table (default 20, 0 for all)",
+    {"top", 'n', "N", parse_count, AT(view.top), FOR_ALL | FOR_WHY, "rows in a table (default 20, 0 for all)",
      .details = "It limits /metrics and jsonl too. Other files hold every row."},
     {"cumulative", 0, NULL, set_flag, AT(view.cumulative), FOR_ALL,
      "a region includes its callees", .details = "Recursion counts once."},
-    {"skip", 0, "GLOB", add_text, AT(view.skip), FOR_ALL,
+    {"skip", 0, "GLOB", add_text, AT(view.skip), FOR_ALL | FOR_WHY,
      .help = "charge matching functions' allocations to their callers; repeatable"},
     {"own-code", 0, NULL, set_flag, AT(view.own_code), FOR_ALL,
      "charge installed libraries and packages to the code that calls them",
      .details = "An event with no other frame stays where it is."},
-    {"debug-dir", 0, "DIR", add_text, AT(debug_dirs), FOR_ALL,
+    {"debug-dir", 0, "DIR", add_text, AT(debug_dirs), FOR_ALL | FOR_WHY,
      "also look for debug files anywhere below DIR; repeatable",
      .details = "They are matched by build ID, and may be unstripped copies. The servers in "
                 "DEBUGINFOD_URLS are asked too, if that is set.", .complete = "_filedir -d"},
@@ -57,9 +58,9 @@ const struct option_spec option_table[] = {
      .help = "leave out processes that have ended"},
     {"last", 0, "TIME", parse_time, AT(view.last_us), FOR_ALL & ~FOR_SNAPSHOT,
      "live and resident bytes become their change over the final TIME", .details = "They are then the default metric."},
-    {"format", 'f', "NAME", parse_format, AT(format), FOR_ALL,
+    {"format", 'f', "NAME", parse_format, AT(format), FOR_ALL | FOR_WHY,
      "the report's format (default table)", .words = format_words},
-    {"output", 'o', "FILE", add_output, AT(outputs), FOR_ALL,
+    {"output", 'o', "FILE", add_output, AT(outputs), FOR_ALL | FOR_WHY,
      "write a report to FILE; repeatable. Without -f, FILE ends in .txt, .folded, .json, .jsonl, .csv, "
      ".pb.gz or .html; a further .gz compresses",
      "It is written whole or not at all. Under sudo it belongs to the calling user. One that "
@@ -76,7 +77,7 @@ const struct option_spec option_table[] = {
     {"region", 0, "FUNCTION", add_region, AT(request.regions), FOR_PROFILE,
      "percentiles over the calls of a native function; repeatable",
      .details = "Regions that a program marks itself are measured without it."},
-    {"limit", 0, "[GLOB:]METRIC[:PERCENTILE]=MAX", add_limit, AT(limits), FOR_ALL,
+    {"limit", 0, "[GLOB:]METRIC[:PERCENTILE]=MAX", add_limit, AT(limits), FOR_ALL | FOR_WHY,
      "exit with status 3 if the total, the matching rows or a region's calls are over it, as in "
      "live-bytes=10M or parse:allocs:p99=3; repeatable",
      .details = "Percentiles are by nearest rank. In diff it limits growth, as in bytes=+1M or "
@@ -120,8 +121,8 @@ const struct option_spec option_table[] = {
     {.help = "Other"},
     {"force-frees", 0, NULL, set_flag, AT(request.force_frees), FOR_PROFILE,
      .help = "where an allocator needs a return probe, use one even if that may harm the target"},
-    {"help", 'h', NULL, set_flag, AT(help), FOR_ALL, .help = "print a summary of the options"},
-    {"version", 0, NULL, set_flag, AT(version), FOR_ALL, .help = "print the version"},
+    {"help", 'h', NULL, set_flag, AT(help), FOR_ALL | FOR_WHY, .help = "print a summary of the options"},
+    {"version", 0, NULL, set_flag, AT(version), FOR_ALL | FOR_WHY, .help = "print the version"},
     {0},
 };
 /* clang-format on */

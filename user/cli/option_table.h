@@ -8,7 +8,8 @@ enum subcommand {
     FOR_REPORT = 2,
     FOR_DIFF = 4,
     FOR_SNAPSHOT = 8,
-    FOR_ALL = 15
+    FOR_ALL = 15, /* of those four */
+    FOR_WHY = 16
 };
 
 struct option_spec {

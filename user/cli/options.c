@@ -7,23 +7,26 @@
 #include "cli/settle.h"
 
 #define FIRST_LONG_ONLY 256
+#define WHY_US (30L * G_USEC_PER_SEC)
+#define WHY_ROWS 10
 
 struct invocation {
     enum subcommand which;
     const char *name;
 };
 
-static void options_init(struct options *options)
+static void options_init(struct options *options, enum subcommand which)
 {
     *options = (struct options){
         .request = {.pids = ARRAY_OF(pid_t),
                     .follow = true,
+ .duration_us = which == FOR_WHY ? WHY_US : 0,
                     .capacity = {DEFAULT_BLOCKS, DEFAULT_STACKS, DEFAULT_PROCESSES},
                     .max_rows = DEFAULT_ROWS,
                     .regions = g_ptr_array_new()},
         .wishes = DEFAULT_WISHES,
         .view = {.metric = BYTES,
-                 .top = 20,
+                 .top = which == FOR_WHY ? WHY_ROWS : 20,
                  .skip = g_ptr_array_new(),
                  .excuses = g_ptr_array_new()},
         .outputs = ARRAY_OF(struct output),
@@ -65,6 +68,15 @@ static bool apply(struct options *options, int code, const char *word, struct in
                           : begins_several(word) ? "several options begin with"
                                                  : "unknown option",
                           word);
+    if (subcommand.which == FOR_WHY && !(spec->subcommands & FOR_WHY))
+        return fail_usage(error, "why chooses %s itself; leave out '%s'%s",
+                          spec->subcommands & FOR_REPORT ? "its rows" : "its instruments", word,
+                          spec->subcommands & FOR_REPORT ? ", or save with -o NAME.json and use report" : "");
+    if (subcommand.which == FOR_WHY && code == 'd' &&
+        g_regex_match_simple("^0+(\\.0*)?(ms|[smh])?$", optarg, G_REGEX_RAW, 0)) {
+        options->request.duration_us = 0;
+        return true;
+    }
     if (!(spec->subcommands & subcommand.which))
         return fail_usage(error, "'%s' is for profiling; leave it out of %s", word,
                           subcommand.name);
@@ -92,7 +104,7 @@ static bool parse_words(struct options *options, int argc, char **argv, enum sub
         if (spec->letter)
             g_string_append_printf(letters, "%c%s", spec->letter, spec->value ? ":" : "");
     }
-    options_init(options);
+    options_init(options, which);
     for (int code = 0;;) {
         const char *word = argv[MAX(optind, 1)];
 
@@ -129,6 +141,12 @@ static bool parse_with_files(struct options *options, int argc, char **argv, enu
     while (optind < argc)
         g_ptr_array_add(options->files, argv[optind++]);
     return true;
+}
+
+bool options_parse_why(struct options *options, int argc, char **argv, GError **error)
+{
+    return parse_with_files(options, argc, argv, FOR_WHY, error) &&
+           (options->help || options->version || settle_why(options, error));
 }
 
 bool options_parse_snapshot(struct options *options, int argc, char **argv, GError **error)

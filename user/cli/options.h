@@ -43,8 +43,9 @@ typedef bool options_parser(struct options *options, int argc, char **argv, GErr
 int options_run(options_parser *parse, int (*command)(struct options *, GError **), int argc,
                 char **argv, GError **error);
 
-/* Call options_release() whatever these three return. */
+/* Call options_release() whatever these four return. */
 bool options_parse(struct options *options, int argc, char **argv, GError **error);
+bool options_parse_why(struct options *options, int argc, char **argv, GError **error);
 /* Leaves the view without keys if none are named. */
 bool options_parse_snapshot(struct options *options, int argc, char **argv, GError **error);
 /* For report and diff, which call options_settle_outputs() once the view is complete. */

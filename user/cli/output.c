@@ -9,8 +9,10 @@
 #include "cli/overwrites.h"
 #include "profile/first_look.h"
 #include "profile/narrow.h"
+#include "profile/survey.h"
 #include "report/gzip.h"
 #include "report/summary.h"
+#include "report/survey_table.h"
 #include "target/launch.h"
 
 #define READER_CHECK_NS 50000000
@@ -313,12 +315,22 @@ const struct format *format_on_stdout(const struct options *options)
     return NULL;
 }
 
+static void say_answer(const struct profile *profile)
+{
+    FOR_EACH (const struct survey_verdict, verdict, profile->survey->verdicts)
+        say("%s", verdict->message);
+    FOR_EACH_POINTER (struct diagnostic, warning, profile->quality.diagnostics)
+        warning->is_said |= !survey_needs_warning(profile, warning);
+}
+
 void say_warnings(const struct options *options, const struct profile *profile)
 {
     g_autofree char *estimate = estimate_note(ALL_OF(profile));
 
     if (format_on_stdout(options) == &table_format)
         return;
+    if (profile->survey)
+        say_answer(profile);
     if (estimate)
         say("note: %s", estimate);
     quality_say(&profile->quality, SAY_ALL);

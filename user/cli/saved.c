@@ -8,6 +8,7 @@
 #include "profile/holdings.h"
 #include "profile/renaming.h"
 #include "runtime/late_names.h"
+#include "why/why.h"
 
 #define MAX_FILES 2
 
@@ -42,6 +43,7 @@ static void complete_view(struct options *options, const struct saved *first,
         for (int i = 0; i < run->key_count; i++)
             view_add(view, run->keys[i]);
         view->has_default_keys = run->has_default_keys && first->profile->run.is_snapshot;
+        view->shows_survey = run->shows_survey && last->profile->survey && !options->has_metric;
         view->cumulative |= run->cumulative;
         view->own_code |= run->own_code;
         view->running |= run->running;
@@ -139,6 +141,8 @@ static bool show(struct options *options, struct saved *files, guint count, GErr
     for (guint i = 0; i < count; i++) {
         name_saved_frames(files[i].profile);
         findings_on_view(files[i].profile, &options->view);
+        if (files[i].profile->survey)
+            why_conclude(files[i].profile, &options->view);
     }
     if (is_diff)
         rename_like(files[0].profile, last->profile);

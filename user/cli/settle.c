@@ -139,3 +139,19 @@ bool settle_snapshot(struct options *options, GError **error)
     return limits_fit(options->limits, false, error) &&
            options_settle_outputs(options, true, error);
 }
+
+bool settle_why(struct options *options, GError **error)
+{
+    struct view *view = &options->view;
+
+    FOR_EACH_POINTER (const char, word, options->files)
+        if (!parse_pids("why", word, &options->request.pids, error))
+            return false;
+    if (options->request.pids->len == 0)
+        return fail_usage(error, "why takes running processes, as in 'allocprof why PID'");
+    view_add(view, KEY_HOLDER);
+    view->metric = RESIDENT_BYTES;
+    view->shows_survey = true;
+    return check_targets(&options->request, error) && limits_fit(options->limits, false, error) &&
+           options_settle_outputs(options, true, error);
+}

@@ -5,3 +5,4 @@
 
 bool settle_profile(struct options *options, GError **error);
 bool settle_snapshot(struct options *options, GError **error);
+bool settle_why(struct options *options, GError **error);

@@ -6,7 +6,8 @@
 #define WIDTH 80
 
 static const char synopsis[] =
-    "Usage: allocprof [OPTIONS] -p PID[,PID...]      attach to running processes\n"
+    "Usage: allocprof why [OPTIONS] PID[,PID...]     why it is so big; start here\n"
+    "       allocprof [OPTIONS] -p PID[,PID...]      attach to running processes\n"
     "       allocprof [OPTIONS] -a                   all in this PID namespace\n"
     "       allocprof [OPTIONS] -- COMMAND [ARG...]  start a command and follow it\n"
     "       allocprof snapshot [OPTIONS] -p PID,...  what is there already; no probes\n"

@@ -6,20 +6,16 @@
 #include <unistd.h>
 
 #include "cli/output.h"
-#include "report/grid.h"
+#include "cli/progress.h"
 #include "report/http/server.h"
 #include "report/live/live.h"
 
-/* The cursor goes back to the start, so that a message takes the line's place. */
 static void print_progress(void *data, const char *step, const char *object)
 {
-    if (((const struct watch *)data)->started)
-        return;
-    g_autofree char *text = step ? g_strdup_printf("allocprof: %s %s", step, object) : NULL;
-    g_autofree char *line = printable(text ? text : "");
+    g_autofree char *text = step ? g_strconcat(step, " ", object, NULL) : NULL;
 
-    fprintf(stderr, "%.*s\033[K\r", (int)(text_prefix(line, terminal_of(stderr).width - 1) - line),
-            line);
+    if (!((const struct watch *)data)->started)
+        progress_show(text);
 }
 
 static void wake_at(const struct watch *watch, gint64 time)
@@ -58,11 +54,6 @@ static bool wake(void *data, struct run *run)
         return true;
     wake_at(watch, MIN(for_server, for_live));
     return false;
-}
-
-static bool is_foreground(int fd)
-{
-    return tcgetpgrp(fd) == getpgrp() && g_strcmp0(getenv("TERM"), "dumb") != 0;
 }
 
 bool watch_init(struct watch *watch, struct options *options, GError **error)

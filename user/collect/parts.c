@@ -40,7 +40,7 @@ static bool create_sources(struct parts *parts, GError **error)
 
     parts->sources = sources_new(request, context, parts->attachments);
     parts->injection = injection_new(parts);
-    return sources_start(parts->sources, EVERY_ORIGIN, error);
+    return sources_start(parts->sources, plan->is_steered ? 0 : EVERY_ORIGIN, error);
 }
 
 static struct config config_of(const struct request *request)

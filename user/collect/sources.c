@@ -113,6 +113,16 @@ void sources_stop(struct sources *sources, unsigned origins)
     choose_probes(sources);
 }
 
+GPtrArray *sources_codes(struct sources *sources, unsigned origins)
+{
+    GPtrArray *codes = g_ptr_array_new();
+
+    FOR_EACH_ACTIVE (it, source, code)
+        if (is_among(it, origins))
+            g_ptr_array_add(codes, (void *)it->source->code);
+    return codes;
+}
+
 unsigned sources_probing(struct sources *sources)
 {
     unsigned origins = 0;

@@ -24,6 +24,8 @@ void sources_free(struct sources *sources);
  */
 bool sources_start(struct sources *sources, unsigned origins, GError **error);
 void sources_stop(struct sources *sources, unsigned origins);
+/* A new array of the struct bpf_code of these origins. */
+GPtrArray *sources_codes(struct sources *sources, unsigned origins);
 /* The origins that are started, and count with uprobes. */
 unsigned sources_probing(struct sources *sources);
 

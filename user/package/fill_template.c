@@ -69,6 +69,7 @@ int main(int argc, char **argv)
     g_string_replace(text, "@PROCESSOR@", PROCESSOR_NAME, 0);
     g_string_replace(text, "@VERSION@", VERSION, 0);
     fill_names(text, "@PROFILE_OPTIONS@", FOR_PROFILE);
+    fill_names(text, "@WHY_OPTIONS@", FOR_WHY);
     fill_names(text, "@SNAPSHOT_OPTIONS@", FOR_SNAPSHOT);
     fill_names(text, "@REPORT_OPTIONS@", FOR_REPORT);
     fill_names(text, "@DIFF_OPTIONS@", FOR_DIFF);

@@ -29,13 +29,17 @@ static const struct approach sampling = {{&sampler_source},
                                          SUPPLY_FRAMES | SUPPLY_GC_FIGURES,
                                          &terms_of_sampler,
                                          METHOD_SAMPLING};
+static const struct approach windows = {.sources = {&heap_source},
+                                        .needed = SUPPLY_FRAMES,
+                                        .wanted = SUPPLY_OBJECTS,
+                                        .terms = &terms_of_probes};
 static const struct approach collectors = {.needed = ALL_OF_A_COLLECTOR,
                                            .terms = &terms_of_collectors};
 static const struct approach no_allocations = {.terms = &terms_of_pages};
 
 static const struct approach *choose_approach(const struct wishes *wishes)
 {
-    return wishes->max_overhead   ? &bursts
+    return wishes->windows ? &windows : wishes->max_overhead   ? &bursts
            : wishes->sample_bytes ? &sampling
            : wishes->gc_only      ? &collectors
            : wishes->pages        ? &no_allocations
@@ -55,6 +59,9 @@ static unsigned supplies_of(const struct language *language, const struct approa
                       : plan->page_counters                   ? SUPPLY_FRAMES
                                                               : 0;
 
+    /* A window is for the makers of what a snapshot lists. */
+    if (plan->is_steered)
+        return language->can_supply & wanted & ~(language->objects ? 0 : SUPPLY_OBJECTS);
     /* What a runtime frees as it shuts down would hide what the program held. */
     if (language->can_supply & wanted && (plan->follows_frees || plan->page_counters))
         wanted |= SUPPLY_SHUTDOWN;
@@ -81,7 +88,7 @@ static void add_instruments(struct plan *plan, const struct wishes *wishes,
 struct plan plan_resolve(const struct wishes *wishes)
 {
     const struct approach *approach = choose_approach(wishes);
-    bool probes_allocators = approach->needed & SUPPLY_OBJECTS;
+    bool probes_allocators = (approach->needed | approach->wanted) & SUPPLY_OBJECTS;
     bool frees = wishes->frees && approach != &bursts && approach != &no_allocations;
     /* A pick's free does not tell whether another block was made in between. */
     unsigned of_frees = FREE_COUNTERS & ~(probes_allocators ? 0 : HAS(TEMPORARY));
@@ -102,6 +109,7 @@ struct plan plan_resolve(const struct wishes *wishes)
         .places_probes = approach != &no_allocations,
         .rows_track_residency = approach == &no_allocations,
         .injects_sampler = approach == &sampling && (wishes->inject || wishes->starts_command),
+        .is_steered = approach == &windows,
     };
 
     add_instruments(&plan, wishes, approach);

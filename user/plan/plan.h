@@ -14,6 +14,7 @@ struct wishes {
     bool gc_only;
     bool inject;
     bool starts_command;
+    bool windows;         /* for `why`, in place of all the above */
     double max_overhead;  /* in percent; 0: no budget */
     guint64 sample_bytes; /* 0: no sampling */
 };
@@ -43,6 +44,7 @@ struct plan {
     bool places_probes;        /* otherwise no process is trapped, or held at a shutdown */
     bool rows_track_residency; /* a process's memory moves only when its rows do */
     bool injects_sampler;      /* into a command, or into running processes */
+    bool is_steered;           /* no instrument runs until the caller says so: collect/steer.h */
 };
 
 /* The wishes need not fit together; plan_check() says whether they do. */

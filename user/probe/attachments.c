@@ -12,6 +12,7 @@
 struct attached_file {
     char *name;
     GArray *links;
+    GArray *window; /* links of code that is left out otherwise; or NULL */
     int watch;
     guint count;               /* how many of the module's probes */
     GSList *refused;           /* struct bpf_code, whose probes it goes without */
@@ -45,6 +46,7 @@ static void free_file(void *data)
     struct attached_file *file = data;
 
     links_close(file->links);
+    g_clear_pointer(&file->window, links_close);
     switched_free(file->switched);
     g_slist_free(file->refused);
     g_free(file->name);
@@ -94,13 +96,19 @@ static struct attachment *find(const struct attachments *all, pid_t pid)
     return g_hash_table_lookup(all->by_pid, GINT_TO_POINTER(pid));
 }
 
+static bool is_possible(const struct probe *probe, const struct attachment *attachment,
+                        const struct attached_file *file)
+{
+    return !(probe->on_return && attachment->without_returns) &&
+           !(probe->on_call && attachment->has_shadow_stack) &&
+           !(file->refused && g_slist_find(file->refused, probe->program.code));
+}
+
 static bool is_for(const struct attachments *all, const struct probe *probe,
                    const struct attachment *attachment, const struct attached_file *file)
 {
     return !g_ptr_array_find(all->left_out, probe->program.code, NULL) &&
-           !(probe->on_return && attachment->without_returns) &&
-           !(probe->on_call && attachment->has_shadow_stack) &&
-           !(file->refused && g_slist_find(file->refused, probe->program.code));
+           is_possible(probe, attachment, file);
 }
 
 /* Attaches those of the module's probes that the file lacks. Returns whose failed, or NULL. */
@@ -283,6 +291,102 @@ void attachments_leave_out(struct attachments *all, GPtrArray *codes)
     FOR_EACH_POINTER (struct image, image, images)
         if (image->state == IMAGE_RUNNING && (all->system_wide || find(all, image->pid)))
             attachments_update(all, image, false);
+}
+
+/* What a window attaches to one file. */
+struct window_part {
+    const struct module *module;
+    struct attached_file *file;
+    GArray *probes;
+};
+
+static void release_part(void *part)
+{
+    g_array_unref(((struct window_part *)part)->probes);
+}
+
+static GArray *plan_window(const struct attachment *attachment, const struct image *image,
+                           GPtrArray *codes)
+{
+    GArray *parts = ARRAY_OF(struct window_part);
+    g_autoptr(GHashTable) met = g_hash_table_new(NULL, NULL);
+
+    g_array_set_clear_func(parts, release_part);
+    for (guint i = 0; attachment && i < image->mappings->len; i++) {
+        const struct module *module = image_mapping(image, i)->module;
+        struct attached_file *file =
+            g_hash_table_lookup(attachment->files, GSIZE_TO_POINTER(module->key.inode));
+
+        if (!file || !g_hash_table_add(met, file))
+            continue;
+        struct window_part part = {module, file, ARRAY_OF(struct probe)};
+
+        FOR_EACH (const struct probe, probe, module->probes)
+            if (g_ptr_array_find(codes, probe->program.code, NULL) &&
+                is_possible(probe, attachment, file))
+                g_array_append_vals(part.probes, probe, 1);
+        g_array_append_val(parts, part);
+    }
+    return parts;
+}
+
+struct window_size attachments_size_window(const struct attachments *all,
+                                           const struct image *image, GPtrArray *codes)
+{
+    const struct attachment *attachment = find(all, image->pid);
+    g_autoptr(GArray) parts = plan_window(attachment, image, codes);
+    struct window_size size = {0};
+
+    FOR_EACH (const struct window_part, part, parts)
+        size.probes += part->probes->len;
+    size.closes_slowly = attachment && !uses_multi_links(all->state.kernel, attachment->scope);
+    return size;
+}
+
+/* The verifier takes a while, for which the target would pay for the probes that are in. */
+static bool load_programs(struct kernel *kernel, const GArray *parts, bool multi, GError **error)
+{
+    FOR_EACH (const struct window_part, part, parts)
+        FOR_EACH (const struct probe, probe, part->probes)
+            if (kernel_program(kernel, probe->program, multi, error) < 0)
+                return false;
+    return true;
+}
+
+bool attachments_load_window(struct attachments *all, const struct image *image, GPtrArray *codes,
+                             GError **error)
+{
+    const struct attachment *attachment = find(all, image->pid);
+    g_autoptr(GArray) parts = plan_window(attachment, image, codes);
+
+    return !attachment ||
+           load_programs(all->state.kernel, parts,
+                         uses_multi_links(all->state.kernel, attachment->scope), error);
+}
+
+bool attachments_open_window(struct attachments *all, const struct image *image, GPtrArray *codes,
+                             GError **error)
+{
+    attachments_drop_changed_files(all);
+
+    const struct attachment *attachment = find(all, image->pid);
+    g_autoptr(GArray) parts = plan_window(attachment, image, codes);
+
+    meters_note_pause(all->state.kernel);
+    FOR_EACH (const struct window_part, part, parts) {
+        part->file->window = links_new();
+        if (!links_attach(all->state.kernel, part->probes, part->module->binary->fd,
+                          attachment->scope, part->file->window, error))
+            return false;
+    }
+    return true;
+}
+
+void attachments_close_windows(struct attachments *all)
+{
+    FOR_EACH_VALUE (const struct attachment, attachment, all->by_pid)
+        FOR_EACH_VALUE (struct attached_file, file, attachment->files)
+            g_clear_pointer(&file->window, links_close);
 }
 
 guint attachments_switch(struct attachments *all, enum site_group group, bool attach,

@@ -17,6 +17,19 @@ const GError *attachments_failure(const struct attachments *all);
 bool attachments_update(struct attachments *all, struct image *image, bool is_held);
 /* From now on the probes of these struct bpf_code are not attached, and all others are. */
 void attachments_leave_out(struct attachments *all, GPtrArray *codes);
+
+/*
+ * A window gives one image the probes of `codes`, which are left out otherwise. Load it first, and
+ * close it even if it failed to open.
+ */
+struct window_size attachments_size_window(const struct attachments *all,
+                                           const struct image *image, GPtrArray *codes);
+bool attachments_load_window(struct attachments *all, const struct image *image, GPtrArray *codes,
+                             GError **error);
+bool attachments_open_window(struct attachments *all, const struct image *image, GPtrArray *codes,
+                             GError **error);
+void attachments_close_windows(struct attachments *all);
+
 /* Detaches one group of sites, and may attach it again. Returns how many links close slowly. */
 guint attachments_switch(struct attachments *all, enum site_group group, bool attach,
                          const struct hot_sites *sites);

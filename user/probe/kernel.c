@@ -417,6 +417,11 @@ void kernel_set_counting(struct kernel *kernel, bool enabled)
     kernel->control->enabled = kernel->control->is_profiling = enabled;
 }
 
+void kernel_set_probing(struct kernel *kernel, bool enabled)
+{
+    kernel->control->enabled = enabled;
+}
+
 void kernel_set_forgetting(struct kernel *kernel, bool forgets)
 {
     kernel->control->forgets = forgets;

@@ -107,6 +107,8 @@ void kernel_set(struct kernel *kernel, uint32_t pid, uint32_t image, unsigned se
                 uint64_t value);
 
 void kernel_set_counting(struct kernel *kernel, bool enabled);
+/* Likewise for the uprobes alone: pages are followed either way. */
+void kernel_set_probing(struct kernel *kernel, bool enabled);
 /* Whether, while nothing is counted, a block that is freed still leaves the ledger. */
 void kernel_set_forgetting(struct kernel *kernel, bool forgets);
 /* Whether a traced thread stops when it has loaded code. */

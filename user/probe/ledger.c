@@ -134,6 +134,12 @@ void ledger_read_blocks(const struct ledger *ledger, entry_visitor *visit, void 
     map_read(ledger->more_blocks, visit, data);
 }
 
+void ledger_take_blocks(struct ledger *ledger, entry_visitor *visit, void *data)
+{
+    map_drain(ledger->blocks, visit, data);
+    map_drain(ledger->more_blocks, visit, data);
+}
+
 uint64_t ledger_block_row(const struct ledger *ledger, const struct block_key *key)
 {
     struct block block;

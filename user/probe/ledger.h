@@ -38,6 +38,8 @@ void ledger_sweep(struct ledger *ledger);
 int64_t ledger_older_frees(const struct ledger *ledger, uint32_t pid, uint32_t image);
 /* Visits each struct block_key and struct block. */
 void ledger_read_blocks(const struct ledger *ledger, entry_visitor *visit, void *data);
+/* Likewise, and takes each off the ledger without counting a free. */
+void ledger_take_blocks(struct ledger *ledger, entry_visitor *visit, void *data);
 /* The row of a live block, or 0. */
 uint64_t ledger_block_row(const struct ledger *ledger, const struct block_key *key);
 /* Counts a free that no probe saw. No probe may be counting in the block's image. */

@@ -30,6 +30,12 @@ struct scope {
     uint8_t epoch;
 };
 
+/* Of the probes that a process would get for a while. */
+struct window_size {
+    guint probes;
+    bool closes_slowly; /* each probe has a link of its own, and those close one after another */
+};
+
 GArray *links_new(void);
 /*
  * Attaches `probes` to the file open at `fd`, and appends the links' descriptors to `links`.

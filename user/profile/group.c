@@ -214,7 +214,7 @@ void selection_visit(const struct selection *shown, const struct view *view, cha
         if (counters_are_zero(&sample->counters) || !view_shows(view, sample))
             continue;
         if (sample->holder && sample->counters.value[LIVE] <= 0 &&
-            sample->counters.value[LIVE_BYTES] <= 0)
+            counters_held_bytes(&sample->counters) <= 0)
             continue;
         guint region = region_index(&grouping, sample);
 

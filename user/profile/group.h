@@ -32,6 +32,7 @@ struct view {
     enum counter metric;
     bool asks_for_peak; /* the metric was named peak_bytes, and stands in for that */
     bool has_default_metric, has_default_keys; /* of a snapshot; see first_look.h */
+    bool shows_survey; /* the rows and verdicts of `why`, in place of groups */
     bool cumulative;
     bool own_code;
     bool running;

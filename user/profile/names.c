@@ -197,6 +197,16 @@ void profile_release_stack(struct profile *profile, struct stack *stack)
         g_hash_table_remove(profile->names.stacks, stack);
 }
 
+void profile_replace_stack(struct profile *profile, struct stack **stack, const GPtrArray *frames,
+                           bool truncated)
+{
+    struct stack *old = *stack;
+
+    *stack = profile_stack(profile, frames, truncated);
+    (*stack)->users++;
+    profile_release_stack(profile, old);
+}
+
 struct stack *other_stack(void)
 {
     static const struct function function = {.name = "[other]", .region = "[other]"};

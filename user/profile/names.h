@@ -75,5 +75,7 @@ const struct frame *profile_placeholder(struct profile *profile, const char *nam
 struct stack *profile_stack(struct profile *profile, const GPtrArray *frames, bool truncated);
 /* Frees the stack with its last user. */
 void profile_release_stack(struct profile *profile, struct stack *stack);
+void profile_replace_stack(struct profile *profile, struct stack **stack, const GPtrArray *frames,
+                           bool truncated);
 /* The stack "[other]" for a selection, which must add nothing to its profile. */
 struct stack *other_stack(void);

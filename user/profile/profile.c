@@ -2,6 +2,7 @@
 
 #include "profile/calls.h"
 #include "profile/history.h"
+#include "profile/survey.h"
 
 struct profile *profile_new(void)
 {
@@ -29,6 +30,7 @@ void profile_free(struct profile *profile)
     g_array_unref(profile->data.timeline);
     g_ptr_array_unref(profile->data.history);
     g_ptr_array_unref(profile->quality.diagnostics);
+    g_clear_pointer(&profile->survey, survey_free);
     name_tables_release(&profile->names);
     g_free(profile);
 }

@@ -49,6 +49,7 @@ struct profile {
     struct run_facts run;
     struct measurements data;
     struct quality quality;
+    struct survey *survey; /* if `why` made the profile; else NULL */
 };
 
 struct profile *profile_new(void);

@@ -43,11 +43,7 @@ void sample_free(void *sample)
 void sample_set_stack(struct profile *profile, struct sample *sample, const GPtrArray *frames,
                       bool truncated)
 {
-    struct stack *old = sample->stack;
-
-    sample->stack = profile_stack(profile, frames, truncated);
-    sample->stack->users++;
-    profile_release_stack(profile, old);
+    profile_replace_stack(profile, &sample->stack, frames, truncated);
 }
 
 bool sample_has_ended(const struct sample *sample)

@@ -9,6 +9,7 @@
 #include "report/diff.h"
 #include "report/numbering.h"
 #include "report/report.h"
+#include "report/survey_json.h"
 
 struct writer {
     const struct view *view;
@@ -105,6 +106,16 @@ json_t *json_of_row(const struct view *view, const struct group *group)
 static json_t *encode_row(struct writer *writer, const void *item)
 {
     return json_of_row(writer->view, item);
+}
+
+static json_t *encode_survey_row(struct writer *writer G_GNUC_UNUSED, const void *item)
+{
+    return json_of_survey_row(item);
+}
+
+static json_t *encode_measured_row(struct writer *writer, const void *item)
+{
+    return json_of_measured_row(item, &writer->stacks);
 }
 
 static json_t *encode_percentiles(const struct calls *calls, enum counter counter)
@@ -483,6 +494,7 @@ static json_t *encode_view(const struct view *view)
         json_object_set_new(object, "excuse", encode_globs(view->excuses));
     set_flag(object, "default_by", view->has_default_keys);
     set_flag(object, "default_metric", view->has_default_metric);
+    set_flag(object, "survey", view->shows_survey);
     set_flag(object, "own_code", view->own_code);
     set_flag(object, "running", view->running);
     if (view->last_us)
@@ -549,7 +561,12 @@ static void write_json(FILE *out, const struct selection *shown, const struct vi
     write_member(out, "quality", encode_quality(shown));
     write_member(out, "run", encode_run(profile));
     write_member(out, "view", encode_view(view));
-    write_list(out, &writer, "rows", groups, encode_row);
+    if (profile->survey)
+        write_member(out, "verdicts", json_of_verdicts(profile->survey));
+    if (view->shows_survey && profile->survey)
+        write_list(out, &writer, "rows", profile->survey->rows, encode_survey_row);
+    else
+        write_list(out, &writer, "rows", groups, encode_row);
     write_list(out, &writer, "calls", profile->data.calls, encode_calls);
     write_list(out, &writer, "gc", profile->data.gc, encode_gc);
     write_member(out, "timeline", json_of_timeline(profile->data.timeline));
@@ -561,6 +578,10 @@ static void write_json(FILE *out, const struct selection *shown, const struct vi
     write_list(out, &writer, "samples", profile->data.samples, encode_sample);
     if (profile->data.history->len)
         write_list(out, &writer, "history", profile->data.history, encode_reading);
+    if (profile->survey) {
+        write_member(out, "survey", json_of_survey(profile->survey, &writer.stacks));
+        write_list(out, &writer, "survey_rows", profile->survey->rows, encode_measured_row);
+    }
     write_list(out, &writer, "stacks", writer.stacks.items, encode_stack);
     write_list(out, &writer, "frames", writer.frames.items, encode_frame);
     write_list(out, &writer, "functions", writer.functions.items, encode_function);

@@ -9,6 +9,7 @@
 #include "report/labels.h"
 #include "report/report.h"
 #include "report/summary.h"
+#include "report/survey_table.h"
 
 #define WIDE_TERMINAL 110
 #define ALIKE_PARTS 100 /* weights that differ by less than one in so many are about equal */
@@ -210,6 +211,10 @@ static void write_table(FILE *out, const struct selection *shown, const struct v
     struct terminal terminal = terminal_of(out);
     struct counters totals = selection_totals(shown);
 
+    if (view->shows_survey) {
+        write_survey(&terminal, profile, view);
+        return;
+    }
     if (totals.measured && (shown->samples->len || !profile->run.is_snapshot))
         write_rows(&terminal, shown, view, &totals);
     write_details(&terminal, profile, view,

@@ -2,6 +2,7 @@
 
 #include "binary/elf/names.h"
 #include "profile/holdings.h"
+#include "profile/survey.h"
 
 struct renaming {
     struct profile *profile;
@@ -83,12 +84,16 @@ static void rename_root(const struct renaming *renaming, struct sample *sample)
 void rename_holders(struct profile *profile, debug_file_finder *find, void *data)
 {
     struct renaming renaming = {profile, find, data};
+    g_autoptr(GHashTable) new_names = g_hash_table_new(NULL, NULL);
 
     FOR_EACH_POINTER (struct sample, sample, profile->data.samples) {
         if (!sample->process || !sample->process->stripped_files)
             continue;
         if (sample->holder) {
-            sample->holder = better_name(&renaming, sample, sample->holder);
+            const char *old = sample->holder;
+
+            sample->holder = better_name(&renaming, sample, old);
+            g_hash_table_insert(new_names, (char *)old, (char *)sample->holder);
             rename_root(&renaming, sample);
         }
         for (guint i = 0; sample->holdings && i < sample->holdings->len; i++) {
@@ -96,5 +101,11 @@ void rename_holders(struct profile *profile, debug_file_finder *find, void *data
 
             holding->holder = better_name(&renaming, sample, holding->holder);
         }
+    }
+    for (guint i = 0; profile->survey && i < profile->survey->rows->len; i++) {
+        struct survey_row *row = profile->survey->rows->pdata[i];
+        const char *name = g_hash_table_lookup(new_names, row->holder);
+
+        row->holder = name ? name : row->holder;
     }
 }

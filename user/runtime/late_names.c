@@ -4,6 +4,7 @@
 #include "binary/debug/debuginfod.h"
 #include "binary/debug/lines.h"
 #include "binary/elf/symbols.h"
+#include "profile/survey.h"
 #include "profile/unused.h"
 #include "runtime/late_holders.h"
 #include "runtime/native_frames.h"
@@ -145,18 +146,26 @@ void late_names_apply_to_holders(struct late_names *late)
         rename_holders(late->profile, debug_file_of, late);
 }
 
+/* `frames` is scratch. */
+static void rename_stack(struct late_names *late, struct stack **stack, GPtrArray *frames)
+{
+    g_ptr_array_set_size(frames, (gint)(*stack)->depth);
+    memcpy(frames->pdata, (*stack)->frames, frames->len * sizeof(void *));
+    if (rename_frames(late, frames))
+        profile_replace_stack(late->profile, stack, frames, (*stack)->truncated);
+}
+
 static void rename_samples(struct late_names *late)
 {
+    const struct survey *survey = late->profile->survey;
     g_autoptr(GPtrArray) frames = g_ptr_array_new();
+    g_autoptr(GPtrArray) rows = survey ? survey_all_rows(survey) : g_ptr_array_new();
 
-    FOR_EACH_POINTER (struct sample, sample, late->profile->data.samples) {
-        const struct stack *stack = sample->stack;
-
-        g_ptr_array_set_size(frames, (gint)stack->depth);
-        memcpy(frames->pdata, stack->frames, stack->depth * sizeof(void *));
-        if (rename_frames(late, frames))
-            sample_set_stack(late->profile, sample, frames, stack->truncated);
-    }
+    FOR_EACH_POINTER (struct sample, sample, late->profile->data.samples)
+        rename_stack(late, &sample->stack, frames);
+    FOR_EACH_POINTER (const struct survey_row, row, rows)
+        FOR_EACH (struct making, making, row->makings)
+            rename_stack(late, &making->stack, frames);
     late_names_apply_to_holders(late);
 }
 

@@ -6,6 +6,16 @@
 #include "target/memory/files.h"
 #include "target/memory/ranges.h"
 
+enum code_owner { OWNER_SCHEDULER, OWNER_LIBRARY, OWNER_PROGRAM };
+
+/* A place where tasks are suspended. Its strings are the graph's. */
+struct task_wait {
+    const char *region, *file;
+    int line;
+    enum code_owner owner;
+    int64_t count;
+};
+
 /* The runtime in one process, during one scan. */
 struct runtime_heap {
     /* The scan lends these. */
@@ -23,6 +33,7 @@ struct runtime_heap {
     const char *problem;            /* why the objects cannot be listed, with advice; or NULL */
     const char *unwalked_allocator; /* set if most objects were in no block that was listed */
     int64_t torn_bytes;             /* that were damaged, or changing */
+    GArray *waits; /* struct task_wait; the scan lends the array */
 };
 
 /* The functions are called in this order. `state` is what open() returned. */
@@ -30,6 +41,7 @@ struct object_reader {
     const char *title; /* as in "the objects of TITLE" */
     unsigned trait;    /* enum process_trait */
     enum area area, free_area;
+    const char *task_type;
 
     /* Sets heap->file if the process has the runtime. NULL if it has none, or on a problem. */
     void *(*open)(struct runtime_heap *heap);

@@ -1,7 +1,5 @@
 #include "snapshot/scan.h"
 
-#include <time.h>
-
 #include "binary/elf/runtimes.h"
 #include "snapshot/arrow.h"
 #include "snapshot/blocks.h"
@@ -22,22 +20,12 @@
 #define LOOKS_FOR_WHOLE_HEAP 5
 #define MAX_LOOKING_US (20 * G_USEC_PER_SEC)
 
-static int64_t cpu_time(pid_t pid)
-{
-    struct timespec time = {0};
-    clockid_t clock;
-
-    if (clock_getcpuclockid(pid, &clock) == 0)
-        clock_gettime(clock, &time);
-    return time.tv_sec * 1000000000 + time.tv_nsec;
-}
-
 static void note_if_it_ran(struct scan *scan)
 {
     const struct scan_request *request = scan->request;
 
     /* A process's clock may lag by a tick while it runs. */
-    scan->has_run |= !request->is_held && (cpu_time(request->pid) != request->cpu_time_before ||
+    scan->has_run |= !request->is_held && (proc_cpu_ns(request->pid) != request->cpu_time_before ||
                                            proc_any_thread_runs(request->pid));
 }
 
@@ -129,7 +117,7 @@ static struct scan *scan_once(const struct scan_request *request, GError **error
     scan->rtti = rtti_new(space, scan->files, scan->graph);
     scan->trace = trace_new(scan->graph);
     scan->runtime =
-        (struct runtime_heap){space, scan->files, scan->graph, .covered = scan->covered};
+        (struct runtime_heap){space, scan->files, scan->graph, .covered = scan->covered, .waits = ARRAY_OF(struct task_wait)};
     if (request->early_roots)
         scan->early_roots = g_array_ref(request->early_roots);
     else if (!request->list_blocks)
@@ -143,7 +131,7 @@ static struct scan *scan_once(const struct scan_request *request, GError **error
 void scan_prepare(struct scan_request *request)
 {
     request->known = known_files_ref(request->known);
-    request->cpu_time_before = cpu_time(request->pid);
+    request->cpu_time_before = proc_cpu_ns(request->pid);
     if (request->list_blocks && !request->is_held)
         request->early_roots = early_roots_record(request);
 }
@@ -158,7 +146,7 @@ void scan_request_release(struct scan_request *request)
 static struct scan *look_until_sure(struct scan *scan, GError **error)
 {
     const struct scan_request *request = scan->request;
-    gint64 deadline = g_get_monotonic_time() + MAX_LOOKING_US;
+    gint64 deadline = request->deadline ? request->deadline : g_get_monotonic_time() + MAX_LOOKING_US;
     struct suspects suspects = {0};
 
     for (int looks = 1; (suspects_update(&suspects, scan) ||
@@ -209,6 +197,7 @@ void scan_free(struct scan *scan)
     g_array_unref(scan->covered);
     g_array_unref(scan->collected_ranges);
     g_array_unref(scan->detours);
+    g_array_unref(scan->runtime.waits);
     g_array_unref(scan->runtime_ranges);
     g_array_unref(scan->heap_ranges);
     g_clear_pointer(&scan->threads, g_array_unref);

@@ -18,8 +18,8 @@
 struct snapshot {
     const struct snapshot_request *request;
     struct profile *profile;
-    struct thread_lister *lister;
-    struct known_files *known;
+    const struct snapshot_tools *tools;
+    gint64 deadline; /* or 0 */
     GHashTable *done;                  /* PIDs */
     struct counted_pages *seen, *used; /* NULL for a single target */
     GHashTable *forkers;               /* the PIDs that targets were forked from */
@@ -77,6 +77,8 @@ static void add_scan(const struct snapshot *snapshot, const struct scan *scan,
     stripped_files_record(scan, profile, process);
     gaps_report(scan, &profile->quality);
     notable_report(scan, process, &profile->quality);
+    if (snapshot->request->inspect)
+        snapshot->request->inspect(snapshot->request->data, scan, profile, process);
 }
 
 static struct page_sets pages_of(const struct snapshot *snapshot, const struct scan *scan,
@@ -122,8 +124,9 @@ static bool add_process(const struct snapshot *snapshot, pid_t pid, GError **err
     struct scan_request request = {.pid = pid,
                                    .thread = thread ? thread : pid,
                                    .comm = profile_string(snapshot->profile, comm ? comm : "?"),
-                                   .lister = snapshot->lister,
-                                   .known = snapshot->known};
+                                   .lister = snapshot->tools->lister,
+ .deadline = snapshot->deadline,
+ .known = snapshot->tools->known};
 
     scan_prepare(&request);
 
@@ -202,6 +205,12 @@ static GHashTable *list_forkers(const struct snapshot_request *request)
     return forkers;
 }
 
+void snapshot_tools_release(struct snapshot_tools *tools)
+{
+    g_clear_pointer(&tools->known, known_files_unref);
+    g_clear_pointer(&tools->lister, thread_lister_free);
+}
+
 struct profile *snapshot_take(const struct snapshot_request *request, GError **error)
 {
     if (!check_pids(request->pids, error) || !has_room_to_begin(request->pids, error))
@@ -212,10 +221,13 @@ struct profile *snapshot_take(const struct snapshot_request *request, GError **e
     g_autoptr(GHashTable) parents =
         g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_byte_array_unref);
     struct profile *profile = profile_new();
+    struct snapshot_tools own = {0}, *tools = request->tools ? request->tools : &own;
     struct snapshot snapshot = {
-        request, profile, thread_lister_new(), known_files_ref(NULL), done, NULL, NULL,
+        request, profile, tools, request->patience_us ? start + request->patience_us : 0, done, NULL, NULL,
         forkers, parents};
 
+    if (!tools->known)
+        *tools = (struct snapshot_tools){thread_lister_new(), known_files_ref(NULL)};
     if (request->children || request->pids->len > 1) {
         snapshot.seen = counted_pages_new();
         snapshot.used = counted_pages_new();
@@ -226,8 +238,7 @@ struct profile *snapshot_take(const struct snapshot_request *request, GError **e
 
     g_clear_pointer(&snapshot.seen, counted_pages_free);
     g_clear_pointer(&snapshot.used, counted_pages_free);
-    known_files_unref(snapshot.known);
-    thread_lister_free(snapshot.lister);
+    snapshot_tools_release(&own);
     profile->run.duration_ns = 1000 * (g_get_monotonic_time() - start);
     if (!is_whole)
         g_clear_pointer(&profile, profile_free);

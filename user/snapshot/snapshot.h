@@ -1,13 +1,28 @@
 /* What running processes hold now, as a profile whose stacks are paths of references. */
 #pragma once
 
-#include "error.h"
-#include "profile/profile.h"
+#include "snapshot/scan.h"
+
+/* What is worth keeping from one snapshot to the next. */
+struct snapshot_tools {
+    struct thread_lister *lister; /* may be NULL */
+    struct known_files *known;    /* NULL until the first snapshot */
+};
 
 struct snapshot_request {
     const GArray *pids;
     bool children;
+
+    /* For a series of snapshots. */
+    struct snapshot_tools *tools;
+    gint64 patience_us; /* for all processes together, as in a scan's request; or 0 */
+    /* Gets each scan, once its samples are in the profile. */
+    void (*inspect)(void *data, const struct scan *scan, struct profile *profile,
+                    struct profile_process *process);
+    void *data;
 };
+
+void snapshot_tools_release(struct snapshot_tools *tools);
 
 /* NULL on failure. */
 struct profile *snapshot_take(const struct snapshot_request *request, GError **error);

@@ -7,6 +7,8 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
+#include "clock.h"
+
 #define MAX_MOUNT_LINE 65536
 #define PF_EXITING 0x4
 #define PF_KTHREAD 0x200000
@@ -91,6 +93,13 @@ char *proc_comm(pid_t pid)
     if (comm && *comm)
         comm[strlen(comm) - 1] = '\0';
     return comm;
+}
+
+int64_t proc_cpu_ns(pid_t pid)
+{
+    clockid_t clock;
+
+    return clock_getcpuclockid(pid, &clock) == 0 ? clock_ns(clock) : 0;
 }
 
 char *proc_cgroups(pid_t pid)

@@ -20,6 +20,8 @@ char *proc_variable(pid_t pid, const char *name);
 char *proc_comm(pid_t pid);
 /* In seconds since 1970, or 0. */
 gint64 proc_start_time(pid_t pid);
+/* Of all its threads, or 0. It may lag by a tick while they run. */
+int64_t proc_cpu_ns(pid_t pid);
 /* Its control groups, as container.h takes them; or NULL. */
 char *proc_cgroups(pid_t pid);
 /* A thread other than `except` that runs in user space, the main one if possible; or 0. */

@@ -24,7 +24,7 @@ void catch_up(struct run *run)
         events_drain(run->events);
     }
     injection_answer_rings(parts->injection);
-    if (!parts->request->only_inspect)
+    if (!parts->request->only_inspect && !parts->plan->is_steered)
         quality_say(&parts->profile->quality, SAY_URGENT);
 }
 
@@ -47,7 +47,8 @@ void start_profiling(struct run *run)
         resident_restart(parts->resident);
         kernel_set_counting(parts->kernel, true);
     }
-    targets_announce(parts->request, &run->launch);
+    if (!parts->plan->is_steered)
+        targets_announce(parts->request, &run->launch);
     if (observer->on_start)
         run->observer_fd = observer->on_start(observer->data);
 }

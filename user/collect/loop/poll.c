@@ -90,7 +90,8 @@ gint64 poll_counters(struct run *run, bool last)
     late_names_take(parts->late_names, 0);
     once_us += g_get_monotonic_time() - naming_start;
     accuracy_assess(parts, &totals);
-    quality_say(&parts->profile->quality, SAY_URGENT);
+    if (!parts->plan->is_steered)
+        quality_say(&parts->profile->quality, SAY_URGENT);
     parts->profile->run.duration_ns = 1000 * (g_get_monotonic_time() - run->started_at);
     parts->profile->run.own_cpu_ns = own_cpu_ns() - run->own_cpu_at_start;
     findings_on_memory(parts->profile);

@@ -4,13 +4,32 @@
 #include "collect/loop/state.h"
 #include "target/family.h"
 
+bool run_begin(struct run *run, const struct request *request, GError **error)
+{
+    *run = (struct run){
+        .parts = {.request = request, .plan = &request->plan, .profile = profile_new()},
+        .observer_fd = -1};
+    if (request->view)
+        run->parts.profile->run.metric = request->view->metric;
+    run->signals = take_over_signals(&run->inheritance);
+    if (!check_pids(request->pids, error) || !parts_create(&run->parts, error) ||
+        !(run->events = events_new(&run->parts, error)))
+        return false;
+    run->started_at = g_get_monotonic_time();
+    return targets_adopt(&run->parts, &run->launch, &run->inheritance, error);
+}
+
+void run_end(struct run *run)
+{
+    g_clear_pointer(&run->events, events_free);
+    parts_release(&run->parts);
+    close(run->signals);
+}
+
 static bool profile_targets(struct run *run, struct outcome *outcome, GError **error)
 {
     const struct request *request = run->parts.request;
 
-    run->started_at = g_get_monotonic_time();
-    if (!targets_adopt(&run->parts, &run->launch, &run->inheritance, error))
-        return false;
     if (!request->command) {
         catch_up(run);
         if (!injection_start(run->parts.injection, error) || !check_probes(run, error))
@@ -30,21 +49,10 @@ static bool profile_targets(struct run *run, struct outcome *outcome, GError **e
 
 bool collect(const struct request *request, struct outcome *outcome, GError **error)
 {
-    struct run run = {
-        .parts = {.request = request, .plan = &request->plan, .profile = profile_new()},
-        .observer_fd = -1};
+    struct run run;
+    bool done = run_begin(&run, request, error) && profile_targets(&run, outcome, error);
 
-    if (request->view)
-        run.parts.profile->run.metric = request->view->metric;
-    run.signals = take_over_signals(&run.inheritance);
-
-    bool done = check_pids(request->pids, error) && parts_create(&run.parts, error) &&
-                (run.events = events_new(&run.parts, error)) &&
-                profile_targets(&run, outcome, error);
-
-    g_clear_pointer(&run.events, events_free);
-    parts_release(&run.parts);
-    close(run.signals);
+    run_end(&run);
     if (!request->only_inspect || !done)
         quality_say(&run.parts.profile->quality, SAY_ALL_URGENT);
     if (done)

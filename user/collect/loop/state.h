@@ -54,3 +54,10 @@ bool loop(struct run *run);
 
 bool check_probes(const struct run *run, GError **error);
 bool finish(struct run *run, bool interrupted, struct outcome *outcome, GError **error);
+
+/* ---- run.c ---- */
+
+/* Creates the parts, and adopts the targets. Call run_end() whatever it returns. */
+bool run_begin(struct run *run, const struct request *request, GError **error);
+/* Leaves the profile to the caller. */
+void run_end(struct run *run);

@@ -5,11 +5,11 @@
 #include "profile/history.h"
 #include "profile/holdings.h"
 #include "report/json.h"
+#include "report/saved/survey.h"
 #include "report/saved/upgrade.h"
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define MAX_QUOTED 80
-#define MAX_SIZE (1LL << 60)
 #define LAST_START_MS (INT64_MAX / 2000000)
 
 static void decode_version(struct reader *reader, json_t *value)
@@ -123,6 +123,7 @@ static void decode_view(struct reader *reader, json_t *object)
         view_set_metric(view, counter);
     view->has_default_keys = get_flag(reader, object, "default_by");
     view->has_default_metric = get_flag(reader, object, "default_metric");
+    view->shows_survey = get_flag(reader, object, "survey");
     view->own_code = get_flag(reader, object, "own_code");
     view->running = get_flag(reader, object, "running");
     view->last_us = get_size(reader, object, "last_ns") / 1000;
@@ -242,17 +243,6 @@ static void decode_process(struct reader *reader, json_t *object)
     process->late = get_flag(reader, object, "late");
     process->ended = get_flag(reader, object, "ended");
     decode_stripped_files(reader, get_list(reader, object, "stripped_files"), process);
-}
-
-/* Each part is bounded so that sums over any number of processes and levels stay in range. */
-static int64_t get_bytes(struct reader *reader, const json_t *value, const char *what)
-{
-    int64_t bytes = value ? as_number(reader, value, what, -MAX_SIZE, MAX_SIZE) : 0;
-
-    reader->other_bytes += ABS(bytes) / 1024;
-    if (reader->other_bytes > INT64_MAX / 8 / 1024)
-        damaged(reader, "the sum of \"%s\" is out of range", what);
-    return bytes;
 }
 
 #define GET_BYTES(name) .name = get_bytes(reader, member(object, #name), #name)
@@ -424,7 +414,7 @@ static void decode_sample(struct reader *reader, json_t *object)
     decode_holdings(reader, get_list(reader, object, "holders"), sample);
 }
 
-/* Each comes after those that it refers to. The rows are not read: they follow from the samples. */
+/* Each comes after those that it refers to. Rows and verdicts follow from the rest. */
 static const struct part {
     const char *key;
     decoder *decode;
@@ -446,6 +436,8 @@ static const struct part {
     {"stacks", decode_stack, true, true},
     {"samples", decode_sample, true, true},
     {"history", decode_reading, true, false},
+    {"survey", decode_survey, false, false},
+    {"survey_rows", decode_survey_row, true, false},
 };
 
 static bool is_key(struct json_text quoted, const char *key)
@@ -479,7 +471,7 @@ static void find_parts(struct reader *reader, struct json_text found[G_N_ELEMENT
             i++;
         if (i < G_N_ELEMENTS(parts))
             found[i] = value;
-        else if (!is_key(key, "rows") && !reader->saved->unknown_key)
+        else if (!is_key(key, "rows") && !is_key(key, "verdicts") && !reader->saved->unknown_key)
             reader->saved->unknown_key = g_strndup(key.start, MIN(key.end - key.start, MAX_QUOTED));
     }
     reader->at = outline.rest.start;

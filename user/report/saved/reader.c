@@ -141,3 +141,13 @@ json_t *get_list(struct reader *reader, const json_t *object, const char *key)
         damaged(reader, "\"%s\" is not a list", key);
     return value;
 }
+
+int64_t get_bytes(struct reader *reader, const json_t *value, const char *what)
+{
+    int64_t bytes = value ? as_number(reader, value, what, -MAX_SIZE, MAX_SIZE) : 0;
+
+    reader->other_bytes += ABS(bytes) / 1024;
+    if (reader->other_bytes > INT64_MAX / 8 / 1024)
+        damaged(reader, "the sum of \"%s\" is out of range", what);
+    return bytes;
+}

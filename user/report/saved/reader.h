@@ -6,6 +6,8 @@
 #include "report/saved/outline.h"
 #include "report/saved/saved.h"
 
+#define MAX_SIZE (1LL << 60)
+
 struct reader {
     struct saved *saved;
     struct profile *profile;
@@ -38,6 +40,9 @@ void *as_reference(struct reader *reader, const json_t *value, const char *what,
                    const GPtrArray *list);
 /* [first, second] */
 void as_pair(struct reader *reader, const json_t *value, const char *what, int64_t pair[2]);
+
+/* 0 for NULL. Each is bounded so that sums over any number of processes and levels stay in range. */
+int64_t get_bytes(struct reader *reader, const json_t *value, const char *what);
 
 /* These take a member that may be absent or null. */
 json_t *member(const json_t *object, const char *key);

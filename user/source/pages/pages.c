@@ -36,6 +36,7 @@ struct pages {
     GHashTable *shut_down; /* ids: what a runtime gives back as it shuts down stays in its rows */
     const char *types[PAGE_TYPES];
     gint64 next_check, next_routine_check, next_sweep;
+    bool has_begun; /* until the first start, the programs are not loaded */
     bool is_out_of_step;
     bool has_dead_spans;
     int64_t spans_at_sweep;
@@ -85,13 +86,28 @@ static bool trace_faults(struct kernel *kernel, GError **error)
     return true;
 }
 
+/* The programs see only the mappings that are made while they run. */
+static void watch_if_sharing(struct kernel *kernel, const struct image *image)
+{
+    g_autofree char *maps = proc_read(image->thread, "maps");
+
+    if (maps && (strstr(maps, "w-s ") || strstr(maps, "wxs ")))
+        kernel_run(kernel, PROGRAM(pages, watch_process), &(uint64_t){image->pid},
+                   sizeof(uint64_t));
+}
+
 static bool start(void *state, GError **error)
 {
-    struct kernel *kernel = ((struct pages *)state)->context->kernel;
+    struct pages *pages = state;
+    struct kernel *kernel = pages->context->kernel;
 
     if (!kernel_load(kernel, &pages_code, error))
         return false;
     spans_set_up(kernel);
+    FOR_EACH_VALUE (const struct image, image, pages->images)
+        if (!pages->has_begun)
+            watch_if_sharing(kernel, image);
+    pages->has_begun = true;
     return kernel_trace(kernel, PROGRAM(pages, on_thread_exit), error) &&
            kernel_trace(kernel, PROGRAM(pages, on_kill_sent), error) &&
            kernel_trace(kernel, PROGRAM(pages, on_kill_taken), error) &&
@@ -132,22 +148,12 @@ static void mark_as_ours(struct kernel *kernel, const struct image *image,
                ((mapping->bias + end - 1) >> PAGE_BITS) + 1);
 }
 
-/* The programs see only the mappings that are made while they run. */
-static void watch_if_sharing(struct kernel *kernel, const struct image *image)
-{
-    g_autofree char *maps = proc_read(image->thread, "maps");
-
-    if (maps && (strstr(maps, "w-s ") || strstr(maps, "wxs ")))
-        kernel_run(kernel, PROGRAM(pages, watch_process), &(uint64_t){image->pid},
-                   sizeof(uint64_t));
-}
-
 static bool prepare(void *state, struct image *image)
 {
     struct pages *pages = state;
     struct paged_image *data = paged(pages, image);
 
-    if (image->start == START_ADOPTED && !data->is_prepared)
+    if (pages->has_begun && image->start == START_ADOPTED && !data->is_prepared)
         watch_if_sharing(pages->context->kernel, image);
     data->is_prepared = true;
     FOR_EACH (const struct mapping, mapping, image->mappings) {
@@ -179,7 +185,7 @@ static void poll_image(void *state, struct image *image, bool last)
         g_hash_table_insert(one, GUINT_TO_POINTER(image->id), image);
         spans_check(pages->context->kernel, one, pages->shut_down, true);
     }
-    if (last || start < (pages->is_out_of_step ? pages->next_check : pages->next_routine_check))
+    if (last || !pages->has_begun || start < (pages->is_out_of_step ? pages->next_check : pages->next_routine_check))
         return;
     gint64 cpu_before = cpu_us();
 
@@ -356,6 +362,8 @@ static void after_poll(void *state, bool last)
     const struct context *context = pages->context;
     struct page_totals totals = read_totals(pages);
 
+    if (!pages->has_begun)
+        return;
     sum_rows(pages);
     FOR_EACH_VALUE (struct image, image, pages->images) {
         update_unattributed(context->profile, image, last);

@@ -113,6 +113,36 @@ void spans_check(struct kernel *kernel, GHashTable *images, GHashTable *spared, 
     }
 }
 
+struct page_listing {
+    uint32_t image;
+    GArray *runs;
+};
+
+static void list_runs(void *data, const void *raw_key, const void *value)
+{
+    const struct page_listing *listing = data;
+    const struct span_key *key = raw_key;
+    const struct page_span *span = value;
+
+    for (int first = 0, end; key->image == listing->image && first < SPAN_PAGES; first = end) {
+        uint64_t row = span->row[first], start = (key->index * SPAN_PAGES + first) << PAGE_BITS;
+
+        for (end = first + 1; end < SPAN_PAGES && span->row[end] == row;)
+            end++;
+        int64_t bytes = (int64_t)(end - first) << PAGE_BITS;
+        struct live_block run = {
+            {start, start + bytes}, row, 1, bytes << MARK_DOUBLING(span->mark[first])};
+
+        if (row && !IS_LAZY(row))
+            g_array_append_val(listing->runs, run);
+    }
+}
+
+void spans_list_pages(struct kernel *kernel, const struct image *image, GArray *runs)
+{
+    map_read(MAP(kernel, pages, spans), list_runs, &(struct page_listing){image->id, runs});
+}
+
 void spans_sweep(struct kernel *kernel)
 {
     kernel_run(kernel, PROGRAM(pages, sweep_spans), &(uint64_t){0}, sizeof(uint64_t));

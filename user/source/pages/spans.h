@@ -11,5 +11,7 @@ void spans_set_up(struct kernel *kernel);
  * over. Unless this check `is_last`, spans that changed just now are left for the next time.
  */
 void spans_check(struct kernel *kernel, GHashTable *images, GHashTable *spared, bool is_last);
+/* Appends struct live_block for each run of the image's pages that one row owns. */
+void spans_list_pages(struct kernel *kernel, const struct image *image, GArray *runs);
 /* Drops those of images that have ended. */
 void spans_sweep(struct kernel *kernel);

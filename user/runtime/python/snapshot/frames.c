@@ -54,12 +54,18 @@ static char *slot_name(const struct python_heap *heap, uint64_t code, uint64_t i
     return name ? name : g_strdup("?");
 }
 
-static void name_locals(struct python_heap *heap, uint64_t address, struct python_code *code,
-                        uint64_t globals)
+static struct label module_of(const struct python_heap *heap, uint64_t globals)
 {
     uint32_t known =
         GPOINTER_TO_UINT(g_hash_table_lookup(heap->module_of_globals, GSIZE_TO_POINTER(globals)));
-    struct label module = known ? *graph_label_at(heap->graph, known) : (struct label){.text = "?"};
+
+    return known ? *graph_label_at(heap->graph, known) : (struct label){.text = "?"};
+}
+
+static void name_locals(struct python_heap *heap, uint64_t address, struct python_code *code,
+                        uint64_t globals)
+{
+    struct label module = module_of(heap, globals);
     g_autofree char *function =
         read_name(heap, word_at(heap, address + heap->common.code_qualname));
     enum label_style style = word_at(heap, address + heap->layout.code_flags) & IS_ASYNC
@@ -111,6 +117,24 @@ static int64_t slots_in_use(const struct python_heap *heap, uint64_t frame)
 
     return heap->layout.has_stack_pointer ? (int64_t)(top - frame - heap->common.frame_slots) / 8
                                           : (int32_t)top;
+}
+
+bool read_suspension(struct python_heap *heap, uint64_t frame, struct suspension *at)
+{
+    uint64_t address = untag(word_at(heap, frame + heap->common.frame_code));
+    const struct python_code *code = code_at(heap, address);
+
+    if (!code || !(word_at(heap, address + heap->layout.code_flags) & IS_ASYNC))
+        return false;
+    int64_t used = slots_in_use(heap, frame);
+
+    *at = (struct suspension){address, word_at(heap, frame + heap->common.frame_instruction), 0,
+                              module_of(heap, word_at(heap, frame + heap->common.frame_globals))};
+    /* The top of the stack; from 3.15 an index may lie above it. */
+    for (int64_t i = used - 1; !at->awaited && i >= MAX(used - 2, (int64_t)code->slot_count) &&
+                               used <= code->slot_count + code->stack_size; i--)
+        at->awaited = untag(word_at(heap, frame + heap->common.frame_slots + 8 * i));
+    return true;
 }
 
 void visit_frame(struct python_heap *heap, uint64_t frame, variable_visitor *visit, void *data)

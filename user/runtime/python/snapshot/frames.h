@@ -7,6 +7,14 @@
 typedef void variable_visitor(void *data, uint64_t value, uint32_t label, bool is_sure);
 typedef void state_visitor(struct python_heap *heap, uint64_t state, void *data);
 
+/* Where a coroutine stands. */
+struct suspension {
+    uint64_t code, instruction, awaited;
+    struct label module;
+};
+
+/* False unless the frame is a coroutine's. */
+bool read_suspension(struct python_heap *heap, uint64_t frame, struct suspension *at);
 void visit_frame(struct python_heap *heap, uint64_t frame, variable_visitor *visit, void *data);
 /* For the cell at `index`, of the `count` that a function with this code has. */
 uint32_t closure_label(struct python_heap *heap, uint64_t code, uint64_t index, uint64_t count);

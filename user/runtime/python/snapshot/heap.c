@@ -37,6 +37,7 @@ static struct python_heap *heap_new(struct runtime_heap *scan, const struct buil
     heap->attribute_labels = g_hash_table_new(NULL, NULL);
     heap->codes = g_hash_table_new_full(NULL, NULL, NULL, code_free);
     heap->codes_read = g_hash_table_new(NULL, NULL);
+    heap->wait_positions = g_hash_table_new(NULL, NULL);
     heap->found = g_hash_table_new(NULL, NULL);
     heap->pending = ARRAY_OF(struct pending_object);
     heap->dict_kind = graph_kind(heap->graph, (struct kind){.name = "dict"});
@@ -80,6 +81,7 @@ static void close_heap(void *state)
     g_hash_table_unref(heap->attribute_labels);
     g_hash_table_unref(heap->codes);
     g_hash_table_unref(heap->codes_read);
+    g_hash_table_unref(heap->wait_positions);
     g_hash_table_unref(heap->found);
     g_array_unref(heap->pending);
     g_free(heap);
@@ -180,6 +182,7 @@ const struct object_reader python_reader = {
     .trait = TRAIT_PYTHON,
     .area = AREA_PYTHON,
     .free_area = AREA_PYTHON_FREE,
+    .task_type = "_asyncio.Task",
     .open = open_heap,
     .list_blocks = list_blocks,
     .check_blocks = check_blocks,

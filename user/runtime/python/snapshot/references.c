@@ -6,6 +6,7 @@
 #include "runtime/python/snapshot/nodes.h"
 #include "runtime/python/snapshot/values.h"
 #include "runtime/python/snapshot/vocabulary.h"
+#include "runtime/python/snapshot/waits.h"
 
 #define WORDS_AT_A_TIME 2048
 #define MAX_ITEMS (1ULL << 36)
@@ -289,8 +290,10 @@ static void add_generator(struct object *object)
 {
     const struct object_layout *layout = &object->heap->layout;
 
-    if ((uint8_t)field(object, layout->generator_state) != layout->cleared_state)
-        visit_frame(object->heap, object->address + layout->generator_frame, add_variable, object);
+    if ((uint8_t)field(object, layout->generator_state) == layout->cleared_state)
+        return;
+    visit_frame(object->heap, object->address + layout->generator_frame, add_variable, object);
+    waits_add(object->heap, object->address);
 }
 
 /* A frame object has the variables only once its function has returned. */

@@ -48,6 +48,8 @@ struct python_heap {
     GHashTable *codes_read; /* the addresses of those in the vocabulary, and of their constants */
     GHashTable *literals;   /* the short strings that the program's own code has */
 
+    GHashTable *wait_positions; /* an instruction's address -> its place in scan->waits, from 1 */
+
     GHashTable *found; /* address -> node, for blocks that no allocator listed */
     GArray *pending;   /* struct pending_object */
     int64_t may_find, may_revive;

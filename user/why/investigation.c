@@ -1,0 +1,261 @@
+/* The order of an investigation: a look, windows of probes, another look, and so on. */
+#include <stdio.h>
+#include "profile/amounts.h"
+#include "probe/capabilities.h"
+#include "target/family.h"
+#include "target/memory/headroom.h"
+#include "target/procfs.h"
+#include "why/join.h"
+#include "why/prober.h"
+
+#define GAPS 6 /* between looks, if those are quick */
+#define GAPS_OF_LONG_WATCH 12
+#define LONG_WATCH_US (120L * G_USEC_PER_SEC)
+#define LEAST_GAPS 3
+#define LOOKING_SHARE 0.2 /* of the watch, beyond which there are fewer looks */
+#define JITTER 0.3        /* of a gap, so that looks do not fall in step with the target */
+#define QUICK_LOOK_US (3L * G_USEC_PER_SEC)
+#define LAST_PATIENCE_US (3L * G_USEC_PER_SEC)
+#define LEAST_PAGE_GROWTH (256 << 10)
+#define PROBING_BYTES (160 << 20) /* of our own, for programs, maps and symbols */
+
+static const struct capacity capacity = {.blocks = 1 << 17, .stacks = 1 << 15, .processes = 4096};
+
+struct investigation {
+    const struct why_request *request;
+    struct pause pause;
+    struct snapshot_tools tools;
+    GPtrArray *looks;
+    struct request probing;
+    struct observations seen;
+    struct prober *prober; /* NULL without BPF */
+    GError *why_no_makers, *why_cut_short;
+};
+
+static struct look *look_at(const struct investigation *it, guint from_last)
+{
+    return it->looks->pdata[it->looks->len - 1 - from_last];
+}
+
+/* ---- Instruments ---- */
+
+static void begin_probing(struct investigation *it)
+{
+    struct wishes wishes = DEFAULT_WISHES;
+    GError **error = &it->why_no_makers;
+
+    wishes.windows = wishes.pages = true;
+    it->probing = (struct request){.pids = pause_list_targets(&it->pause, false),
+                                   .plan = plan_resolve(&wishes),
+                                   .follow = it->request->follows,
+                                   .children = it->request->follows,
+                                   .capacity = capacity,
+                                   .max_rows = capacity.stacks};
+    if (!check_privilege(error))
+        return;
+    FOR_EACH (const pid_t, pid, it->probing.pids)
+        if (!headroom_check_for(*pid, PROBING_BYTES, error))
+            return;
+    it->seen.run = steer_begin(&it->probing, error);
+    if (it->seen.run)
+        it->prober = prober_new(it->seen.run, it->seen.witnesses, &it->pause);
+}
+
+/* In rows that have no blocks, and in blocks that fill up: no window would see who does that. */
+static bool grows_by_pages(const struct look *first, const struct look *last)
+{
+    static const char *const blameless[] = {ROW_FILES,       ROW_STACKS,    ROW_HEADERS, ROW_MALLOC_FREE,
+                                            ROW_PYTHON_FREE, ROW_LAZY_FREE, NULL};
+
+    FOR_EACH_POINTER (const struct profile_process, process, last->profile->data.processes)
+        if (process->heap)
+            return false;
+    FOR_EACH (const struct held_by_process, part, last->by_process) {
+        const struct held *then = look_held(first, part->holder), *now = look_held(last, part->holder);
+        int64_t growth = now->resident - then->resident;
+
+        if (growth > LEAST_PAGE_GROWTH && now->live - then->live < growth / 2 &&
+            !g_strv_contains(blameless, part->holder))
+            return true;
+    }
+    return false;
+}
+
+static int64_t live_bytes_in(const struct look *look)
+{
+    int64_t bytes = 0;
+
+    FOR_EACH_VALUE (const struct held, held, look->holders)
+        bytes += held->live;
+    return bytes;
+}
+
+static void choose_instruments(struct investigation *it)
+{
+    const struct look *first = it->looks->pdata[0], *last = look_at(it, 0);
+    int64_t growth = live_bytes_in(last) - live_bytes_in(first);
+
+    if (growth > 0)
+        prober_set_object_share(it->prober,
+                                 (double)(last->pool_bytes - first->pool_bytes) / (double)growth);
+    if (!it->seen.follows_pages && !it->why_no_makers && grows_by_pages(first, last))
+        it->seen.follows_pages = collect_start(it->seen.run, 1U << ORIGIN_PAGES, &it->why_no_makers);
+}
+
+/* ---- Looks ---- */
+
+/* Then what is left would not tell why the processes were so big. */
+static bool lacks_most_of(const struct look *look, const struct look *before, GError **error)
+{
+    int64_t gone = 0, whole = 0;
+
+    FOR_EACH (const struct held_by_process, part, before->by_process) {
+        whole += part->resident;
+        gone += g_hash_table_contains(look->processes, GINT_TO_POINTER(part->pid)) ? 0 : part->resident;
+    }
+    return gone > whole / 2 && gone > NOTABLE_BYTES &&
+           !fail(error, "the processes that had most of the memory ended");
+}
+
+static bool take_look(struct investigation *it, bool is_last, GError **error)
+{
+    g_autoptr(GArray) pids = it->looks->len ? pause_list_targets(&it->pause, false)
+                                            : g_array_copy((GArray *)it->request->pids);
+    gint64 patience = !it->request->duration_us ? 0 : is_last ? LAST_PATIENCE_US : 1;
+    struct snapshot_request request = {pids, it->request->follows, &it->tools, .patience_us = patience};
+
+    if (pids->len == 0)
+        return fail(error, "%s", it->request->pids->len > 1 ? "the processes ended" : "the process ended");
+    pause_show(&it->pause, "reading memory");
+    if (it->seen.run)
+        collect_refresh(it->seen.run);
+
+    struct look *look = look_take(request, &it->seen, error);
+
+    if (look && it->looks->len && lacks_most_of(look, look_at(it, 0), error))
+        g_clear_pointer(&look, look_free);
+    if (!look)
+        return false;
+    if (it->looks->len)
+        look_drop_profile(look_at(it, 0));
+    g_ptr_array_add(it->looks, look);
+    if (getenv("WDEBUG")) fprintf(stderr,"look at %.2f took %.2f\n",(look->began-it->pause.began)/1e6,(look->ended-look->began)/1e6);
+    return true;
+}
+
+/* When the next look is due. The slower looks are, the fewer there are. */
+static gint64 plan_look(const struct investigation *it, bool *is_last)
+{
+    const struct look *last = look_at(it, 0);
+    gint64 length = it->request->duration_us, end = it->pause.began + length;
+    double took = (double)(last->ended - last->began), left = (double)(end - last->began);
+    int most = length < LONG_WATCH_US ? GAPS : GAPS_OF_LONG_WATCH;
+    double usual = MAX((double)length / most, MIN(took / LOOKING_SHARE, (double)length / LEAST_GAPS));
+    int gaps = (int)(left / MAX(usual, 1.5 * took) + 0.5);
+
+    *is_last = gaps <= 1;
+
+    gint64 due = *is_last ? end
+                          : last->began + (gint64)(left / gaps * g_random_double_range(1 - JITTER, 1 + JITTER));
+
+    /* Windows need time too. */
+    return MAX(due, g_get_monotonic_time() + length / (4L * most));
+}
+
+static void wait_until(struct investigation *it, gint64 due)
+{
+    if (it->prober)
+        prober_run(it->prober, due);
+    while (pause_sleep(&it->pause, due - g_get_monotonic_time()) && g_get_monotonic_time() < due)
+        continue;
+}
+
+static bool is_worth_a_last_look(const struct investigation *it)
+{
+    const struct look *last = look_at(it, 0);
+    gint64 took = last->ended - last->began;
+
+    return g_get_monotonic_time() - last->ended > MIN(took, G_USEC_PER_SEC) / 4 &&
+           (took < QUICK_LOOK_US || it->looks->len == 1);
+}
+
+static void watch(struct investigation *it)
+{
+    for (bool is_last = false; !is_last;) {
+        wait_until(it, plan_look(it, &is_last));
+        is_last |= it->pause.was_interrupted;
+        if ((it->pause.was_interrupted && !is_worth_a_last_look(it)) ||
+            !take_look(it, is_last, &it->why_cut_short))
+            return;
+        if (it->prober && !is_last)
+            choose_instruments(it);
+    }
+}
+
+/* ---- The whole ---- */
+
+static void announce(const struct why_request *request)
+{
+    pid_t pid = g_array_index(request->pids, pid_t, 0);
+    g_autofree char *comm = proc_comm(pid), *length = format_seconds(1000 * request->duration_us);
+
+    say("watching %s (%d)%s for %s; Ctrl-C ends early", comm ? comm : "?", pid,
+        request->pids->len > 1 ? " and others" : "", length);
+}
+
+static struct profile *sum_up(struct investigation *it)
+{
+    struct profile *profile = join_looks(it->looks);
+    gint64 start_time = g_array_index(it->pause.start_times, gint64, 0);
+    g_autofree char *length = format_seconds(survey_length_ns(profile->survey));
+
+    if (start_time)
+        profile->survey->age_ns = MAX(profile->run.start_ms - 1000 * start_time, 0) * 1000000 +
+                                  survey_length_ns(profile->survey);
+    if (it->prober)
+        prober_report(it->prober, profile);
+    if (it->why_no_makers && !it->pause.have_ended)
+        diagnose(&profile->quality, DIAG_NO_MAKERS, 0, "makers are missing: %s",
+                 it->why_no_makers->message);
+    if (it->why_cut_short)
+        diagnose(&profile->quality, DIAG_CUT_SHORT, 0, "this is the answer as of %s into the watch: %s",
+                 length, it->why_cut_short->message);
+    return profile;
+}
+
+static void release(struct investigation *it)
+{
+    g_clear_pointer(&it->prober, prober_free);
+    g_clear_pointer(&it->seen.run, steer_end);
+    g_clear_pointer(&it->probing.pids, g_array_unref);
+    witnesses_free(it->seen.witnesses);
+    g_ptr_array_unref(it->looks);
+    snapshot_tools_release(&it->tools);
+    pause_release(&it->pause);
+    g_clear_error(&it->why_no_makers);
+    g_clear_error(&it->why_cut_short);
+}
+
+bool why_investigate(const struct why_request *request, struct why_outcome *outcome, GError **error)
+{
+    if (!check_pids(request->pids, error))
+        return false;
+    struct investigation it = {request, pause_new(request),
+                               .looks = g_ptr_array_new_with_free_func(look_free),
+                               .seen.witnesses = witnesses_new()};
+    bool has_looked = take_look(&it, !request->duration_us, error);
+
+    if (has_looked && request->duration_us && pause_sleep(&it.pause, 0)) {
+        if (request->on_progress)
+            request->on_progress(NULL);
+        announce(request);
+        begin_probing(&it);
+        watch(&it);
+    }
+    if (request->on_progress)
+        request->on_progress(NULL);
+    if (has_looked)
+        *outcome = (struct why_outcome){sum_up(&it), it.pause.was_terminated};
+    release(&it);
+    return has_looked;
+}

@@ -1,0 +1,240 @@
+#include "why/join.h"
+
+#include "why/row_types.h"
+
+#define MOST_MAKINGS 64 /* stacks for one row */
+#define LEAST_TASKS 50
+
+struct joining {
+    const GPtrArray *looks;
+    const struct look *first, *last;
+    struct profile *profile;
+    GHashTable *rows; /* by interned holder */
+};
+
+static struct survey_row *row_for(const struct joining *joining, const char *holder)
+{
+    struct survey_row *row = g_hash_table_lookup(joining->rows, holder);
+
+    if (row)
+        return row;
+    row = survey_row_new(profile_string(joining->profile, holder));
+    FOR_EACH_POINTER (const struct look, look, joining->looks)
+        g_array_append_val(row->sizes, look_held(look, holder)->resident);
+    g_hash_table_insert(joining->rows, (char *)holder, row);
+    g_ptr_array_add(joining->profile->survey->rows, row);
+    return row;
+}
+
+static void add_rows(const struct joining *joining, const struct look *look)
+{
+    FOR_EACH (const struct held_by_process, part, look->by_process)
+        row_for(joining, part->holder);
+}
+
+static bool has_lasted(const struct joining *joining, pid_t pid)
+{
+    FOR_EACH_POINTER (const struct look, look, joining->looks)
+        if (!g_hash_table_contains(look->processes, GINT_TO_POINTER(pid)))
+            return false;
+    return true;
+}
+
+/* A worker that ends takes its part of a growing holder along. */
+static void add_lasting_sizes(const struct joining *joining)
+{
+    FOR_EACH_POINTER (const struct look, look, joining->looks) {
+        FOR_EACH (const struct held_by_process, part, look->by_process) {
+            struct survey_row *row = g_hash_table_lookup(joining->rows, part->holder);
+
+            if (!row || has_lasted(joining, part->pid))
+                continue;
+            if (!row->lasting_sizes)
+                row->lasting_sizes = g_array_copy(row->sizes);
+            g_array_index(row->lasting_sizes, int64_t, INDEX_OF(look)) -= part->resident;
+        }
+    }
+}
+
+/* ---- Makings ---- */
+
+static int compare_makings(const void *a, const void *b)
+{
+    const struct making *x = a, *y = b;
+
+    return (x->bytes < y->bytes) - (x->bytes > y->bytes);
+}
+
+/* `scales` is by size class. */
+static void set_makings(struct survey_row *row, const GPtrArray *evidence, const double *scales)
+{
+    g_autoptr(GHashTable) positions = g_hash_table_new(NULL, NULL);
+
+    FOR_EACH_POINTER (const struct evidence, each, evidence) {
+        struct making making = each->making;
+        guint position = GPOINTER_TO_UINT(g_hash_table_lookup(positions, making.stack));
+
+        making.bytes = MAX((int64_t)((double)making.bytes * (scales ? scales[each->size_class] : 1)), 1);
+        if (position)
+            g_array_index(row->makings, struct making, position - 1).bytes += making.bytes;
+        else
+            g_hash_table_insert(positions, making.stack,
+                                GUINT_TO_POINTER(g_array_append_val(row->makings, making)->len));
+    }
+    row->seen_blocks = evidence->len;
+    g_array_sort(row->makings, compare_makings);
+    g_array_set_size(row->makings, MIN(row->makings->len, MOST_MAKINGS));
+    FOR_EACH (const struct making, making, row->makings)
+        making->stack->users++;
+}
+
+/*
+ * Windows see some sizes of block for longer than others, and also blocks that only replace older
+ * ones. So the blocks of each size stand for what the row gained in that size.
+ */
+static void weigh_by_growth(const struct held *first, const struct held *last,
+                            const GPtrArray *evidence, double scales[SIZE_CLASSES])
+{
+    double seen[SIZE_CLASSES] = {0};
+
+    FOR_EACH_POINTER (const struct evidence, each, evidence)
+        seen[each->size_class] += (double)each->making.bytes;
+    for (int i = 0; i < SIZE_CLASSES; i++)
+        scales[i] = 0.01 + (double)MAX(last->by_size[i] - first->by_size[i], 0) / MAX(seen[i], 1);
+}
+
+static void add_makings(const struct joining *joining, const char *holder, const GPtrArray *all)
+{
+    const struct held *first = look_held(joining->first, holder), *last = look_held(joining->last, holder);
+    struct survey_row *row = g_hash_table_lookup(joining->rows, holder);
+    int64_t growth = last->resident - first->resident;
+    /* Then old blocks fill up, or the row has no blocks. */
+    bool is_touched = last->live - first->live < growth / 2;
+    g_autoptr(GPtrArray) blocks = g_ptr_array_new(), pages = g_ptr_array_new();
+    double scales[SIZE_CLASSES];
+
+    if (!row)
+        return;
+    FOR_EACH_POINTER (struct evidence, each, all)
+        g_ptr_array_add(each->making.is_touch ? pages : blocks, each);
+    weigh_by_growth(first, last, blocks, scales);
+    if (is_touched && pages->len)
+        set_makings(row, pages, NULL);
+    else
+        set_makings(row, blocks, growth > last->resident / 1000 ? scales : NULL);
+}
+
+static void add_all_makings(const struct joining *joining)
+{
+    g_autoptr(GHashTable) by_holder =
+        g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_ptr_array_unref);
+
+    FOR_EACH (struct evidence, each, joining->last->evidence) {
+        GPtrArray *list = g_hash_table_lookup(by_holder, each->holder);
+
+        if (!list)
+            g_hash_table_insert(by_holder, (char *)each->holder, list = g_ptr_array_new());
+        g_ptr_array_add(list, each);
+    }
+    FOR_EACH_VALUE (const GPtrArray, list, by_holder)
+        add_makings(joining, ((const struct evidence *)list->pdata[0])->holder, list);
+}
+
+/* ---- Tasks ---- */
+
+static int64_t tasks_in(const struct look *look)
+{
+    int64_t tasks = 0;
+
+    FOR_EACH_VALUE (const struct held, held, look->holders)
+        tasks += held->tasks;
+    return tasks;
+}
+
+/* The program's own code if it can be, among the places that explain most of the new tasks. */
+static const struct task_wait *find_crowded_place(const struct joining *joining, bool by_growth)
+{
+    int64_t tasks = tasks_in(joining->last) - (by_growth ? tasks_in(joining->first) : 0), most = 0;
+    const struct task_wait *best = NULL;
+
+    FOR_EACH (const struct task_wait, place, joining->last->waits) {
+        int64_t count = place->count - (by_growth ? look_waiting(joining->first, place) : 0);
+
+        if (tasks < LEAST_TASKS || count < tasks / 3 ||
+            (best && (place->owner != best->owner ? place->owner < best->owner : count <= most)))
+            continue;
+        best = place;
+        most = count;
+    }
+    return best;
+}
+
+/* The locals of a task's coroutines, the tasks themselves, and what the scheduler keeps for them. */
+static bool is_of_tasks(const struct joining *joining, const char *holder, int64_t new_tasks)
+{
+    if (g_str_has_prefix(holder, "asyncio.") ||
+        look_held(joining->last, holder)->tasks - look_held(joining->first, holder)->tasks >
+            new_tasks / 3)
+        return true;
+    FOR_EACH (const struct task_wait, place, joining->last->waits)
+        if (place->count >= new_tasks / 3 && g_str_has_prefix(holder, place->region) &&
+            holder[strlen(place->region)] == ' ')
+            return true;
+    return false;
+}
+
+static void add_tasks(const struct joining *joining)
+{
+    const struct task_wait *growing = find_crowded_place(joining, true);
+    const struct task_wait *place = growing ? growing : find_crowded_place(joining, false);
+    struct survey *survey = joining->profile->survey;
+    g_autoptr(GPtrArray) starts = g_ptr_array_new();
+
+    if (!place)
+        return;
+    struct survey_row *row = survey_row_new(profile_string(joining->profile, place->region));
+
+    FOR_EACH_POINTER (const struct look, look, joining->looks)
+        g_array_append_vals(row->sizes, &(int64_t){look_waiting(look, place)}, 1);
+    FOR_EACH (struct evidence, each, joining->last->evidence)
+        if (g_strcmp0(each->type, joining->last->task_type) == 0)
+            g_ptr_array_add(starts, each);
+    set_makings(row, starts, NULL);
+    survey->tasks =
+        (struct survey_tasks){row, profile_string(joining->profile, place->file), place->line};
+    FOR_EACH_POINTER (struct survey_row, each, survey->rows)
+        each->is_of_tasks = is_of_tasks(joining, g_intern_string(each->holder),
+                                        growing ? row_growth(row) : row_size(row));
+}
+
+static int compare_rows(const void *a, const void *b)
+{
+    const struct survey_row *x = *(struct survey_row *const *)a, *y = *(struct survey_row *const *)b;
+
+    return row_size(x) != row_size(y) ? (row_size(x) < row_size(y)) - (row_size(x) > row_size(y))
+                                      : strcmp(x->holder, y->holder);
+}
+
+struct profile *join_looks(const GPtrArray *looks)
+{
+    struct look *first = looks->pdata[0], *last = looks->pdata[looks->len - 1];
+    g_autoptr(GHashTable) rows = g_hash_table_new(NULL, NULL);
+    struct profile *profile = g_steal_pointer(&last->profile);
+    struct joining joining = {looks, first, last, profile, rows};
+    struct survey *survey = profile->survey = survey_new();
+
+    FOR_EACH_POINTER (const struct look, look, looks)
+        g_array_append_vals(survey->times, &(int64_t){1000 * (look->began - first->began)}, 1);
+    add_rows(&joining, last);
+    add_rows(&joining, first);
+    add_lasting_sizes(&joining);
+    add_all_makings(&joining);
+    add_tasks(&joining);
+    g_ptr_array_sort(survey->rows, compare_rows);
+    row_types_choose(profile);
+    survey->trimmable_bytes = last->trimmable_bytes;
+    survey->trim_call = profile_string(profile, last->trim_call);
+    profile->run.start_ms -= (last->began - first->began) / 1000;
+    profile->run.duration_ns = 1000 * (last->ended - first->began);
+    return profile;
+}
