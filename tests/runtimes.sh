@@ -105,6 +105,7 @@ fetch() {
 	gperftools) conda "$dir" gperftools ;;
 	node) conda "$dir" nodejs ;;
 	java) conda "$dir" openjdk ;;
+	postgresql) conda "$dir" postgresql ;;
 	go-debian) debian_go "$dir" && go_libraries "$dir" ;;
 	go-1.25) conda "$dir" go-nocgo=1.25 && go_libraries "$dir" ;;
 	go-newest) conda "$dir" go-nocgo && go_libraries "$dir" ;;
