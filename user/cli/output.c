@@ -12,7 +12,6 @@
 #include "profile/survey.h"
 #include "report/gzip.h"
 #include "report/summary.h"
-#include "report/survey_table.h"
 #include "target/launch.h"
 
 #define READER_CHECK_NS 50000000

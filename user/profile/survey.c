@@ -80,6 +80,14 @@ GPtrArray *survey_all_rows(const struct survey *survey)
     return rows;
 }
 
+bool survey_has_verdict(const struct survey *survey, const struct survey_row *row)
+{
+    FOR_EACH (const struct survey_verdict, verdict, survey->verdicts)
+        if (verdict->row == row)
+            return true;
+    return false;
+}
+
 struct survey_totals survey_totals(const struct survey *survey)
 {
     struct survey_totals totals = {0};

@@ -74,6 +74,7 @@ struct survey_row *survey_row_new(const char *holder);
 int64_t survey_length_ns(const struct survey *survey);
 int64_t row_size(const struct survey_row *row);
 int64_t row_growth(const struct survey_row *row);
+bool survey_has_verdict(const struct survey *survey, const struct survey_row *row);
 /* A new array of all rows, with that of the tasks. */
 GPtrArray *survey_all_rows(const struct survey *survey);
 

@@ -160,7 +160,7 @@ char *coverage_note(const struct selection *shown)
 
     /* Where no heap could be walked, the rows may still have the objects that were reached. */
     listed = listed ? listed : MIN(selection_totals(shown).value[LIVE_BYTES], whole);
-    return shown->profile->run.is_snapshot && listed < whole / 2
+    return shown->profile->run.is_snapshot && !shown->profile->survey && listed < whole / 2
                ? g_strdup_printf("The rows and their shares cover %s %.0f%% of resident memory",
                                  listed < whole / 100 ? "under" : "only",
                                  MAX(100 * (double)listed / (double)whole, 1))

@@ -263,3 +263,28 @@ GArray *selection_summary(const struct selection *shown)
         add_note(notes, STYLE_WARNING, g_strconcat("Warning: ", diagnostic->message, NULL));
     return notes;
 }
+
+bool survey_needs_warning(const struct profile *profile, const struct diagnostic *warning)
+{
+    static const enum diagnostic_kind judged[] = {DIAG_LEAKED, DIAG_FRAGMENTATION, DIAG_LAZY_FREE,
+                                                  DIAG_COLLECTED_HEAP, DIAG_EXISTING_CHILDREN};
+
+    for (size_t i = 0; i < G_N_ELEMENTS(judged); i++) {
+        const struct diagnostic *first = quality_first(&profile->quality, judged[i]);
+
+        if (first && g_strcmp0(first->kind, warning->kind) == 0)
+            return false;
+    }
+    return true;
+}
+
+GArray *survey_summary(const struct selection *shown)
+{
+    GArray *notes = ARRAY_OF(struct note);
+
+    g_array_set_clear_func(notes, release_note);
+    FOR_EACH_POINTER (const struct diagnostic, warning, shown->profile->quality.diagnostics)
+        if (survey_needs_warning(shown->profile, warning))
+            add_note(notes, STYLE_WARNING, g_strconcat("Note: ", warning->message, NULL));
+    return notes;
+}

@@ -17,3 +17,7 @@ char *estimate_note(const struct selection *shown);
 const char *total_name(enum counter counter);
 /* In percent of a core. */
 double probe_load(const struct profile *profile);
+/* Whether a warning adds to what the verdicts say. */
+bool survey_needs_warning(const struct profile *profile, const struct diagnostic *warning);
+/* As selection_summary(), for the answer of `why`: only those warnings. */
+GArray *survey_summary(const struct selection *shown);

@@ -2,6 +2,7 @@
 
 #include "profile/survey.h"
 #include "report/labels.h"
+#include "report/summary.h"
 
 #define LEAST_SHOWN_GROWTH (16 << 10)
 
@@ -33,34 +34,12 @@ const char *survey_all_clear(const struct profile *profile)
                : "Nothing stands out: no holder is large. One look cannot tell what grows.";
 }
 
-bool survey_needs_warning(const struct profile *profile, const struct diagnostic *warning)
-{
-    static const enum diagnostic_kind judged[] = {DIAG_LEAKED, DIAG_FRAGMENTATION, DIAG_LAZY_FREE,
-                                                  DIAG_COLLECTED_HEAP, DIAG_EXISTING_CHILDREN};
-
-    for (size_t i = 0; i < G_N_ELEMENTS(judged); i++) {
-        const struct diagnostic *first = quality_first(&profile->quality, judged[i]);
-
-        if (first && g_strcmp0(first->kind, warning->kind) == 0)
-            return false;
-    }
-    return true;
-}
-
 static char *growth_label(int64_t growth)
 {
     g_autofree char *amount = format_bytes(growth);
 
     return ABS(growth) < LEAST_SHOWN_GROWTH ? g_strdup("0")
                                             : g_strconcat(growth > 0 ? "+" : "", amount, NULL);
-}
-
-static bool has_verdict(const struct survey *survey, const struct survey_row *row)
-{
-    FOR_EACH (const struct survey_verdict, verdict, survey->verdicts)
-        if (verdict->row == row)
-            return true;
-    return false;
 }
 
 /* Takes over the strings of `cells`, of which any may be NULL. */
@@ -95,7 +74,7 @@ static void write_rows(const struct terminal *terminal, const struct survey *sur
     grid_add_column(grid, "type", true)->optional = true;
     grid_add_column(grid, "made at", true);
     FOR_EACH_POINTER (const struct survey_row, row, survey->rows) {
-        if (view->top && INDEX_OF(row) >= view->top && !has_verdict(survey, row)) {
+        if (view->top && INDEX_OF(row) >= view->top && !survey_has_verdict(survey, row)) {
             rest = (struct survey_totals){rest.size + row_size(row), rest.growth + row_growth(row)};
             smaller++;
             continue;
@@ -122,6 +101,7 @@ void write_survey(const struct terminal *terminal, const struct profile *profile
 {
     const struct survey *survey = profile->survey;
     g_autofree char *headline = survey_headline(profile);
+    g_autoptr(GArray) notes = survey_summary(ALL_OF(profile));
 
     write_styled_line(terminal, STYLE_HEADING, headline);
     fputc('\n', terminal->out);
@@ -131,10 +111,6 @@ void write_survey(const struct terminal *terminal, const struct profile *profile
         write_styled_line(terminal, STYLE_HEADING, verdict->message);
     if (survey->verdicts->len == 0)
         write_styled_line(terminal, STYLE_HEADING, survey_all_clear(profile));
-    FOR_EACH_POINTER (const struct diagnostic, warning, profile->quality.diagnostics) {
-        g_autofree char *line = g_strconcat("Note: ", warning->message, NULL);
-
-        if (survey_needs_warning(profile, warning))
-            write_styled_line(terminal, STYLE_WARNING, line);
-    }
+    FOR_EACH (const struct note, note, notes)
+        write_styled_line(terminal, note->style, note->text);
 }

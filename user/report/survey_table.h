@@ -10,5 +10,3 @@ void write_survey(const struct terminal *terminal, const struct profile *profile
 char *survey_headline(const struct profile *profile);
 /* What to say if there is no verdict. */
 const char *survey_all_clear(const struct profile *profile);
-/* Whether a warning adds to what the verdicts say. */
-bool survey_needs_warning(const struct profile *profile, const struct diagnostic *warning);

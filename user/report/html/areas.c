@@ -54,7 +54,7 @@ bool has_areas(const struct profile *profile)
 
     for (enum area area = 0; area < AREA_COUNT; area++)
         if (sum.memory.counted[area] > 0)
-            return profile->run.is_snapshot;
+            return profile->run.is_snapshot && !profile->survey;
     return false;
 }
 
@@ -64,7 +64,8 @@ json_t *encode_resident(const struct profile *profile)
     json_t *areas = json_array();
 
     for (enum area area = 0; area < AREA_COUNT; area++) {
-        if (!profile->run.is_snapshot || sum.memory.counted[area] <= 0)
+        /* The rows of a survey have every area already. */
+        if (!profile->run.is_snapshot || profile->survey || sum.memory.counted[area] <= 0)
             continue;
         g_autofree char *meaning = meaning_of(profile, &sum.memory, area);
 

@@ -59,7 +59,7 @@
 
 /**
  * @type {{overview: Overview, chart: Chart, omitted: {rows: number, stacks: number},
- *   resident: {processes: number, countsPagesOnce: boolean, areas: Area[]},
+ *   survey: Survey | null, resident: {processes: number, countsPagesOnce: boolean, areas: Area[]},
  *   texts: string[], rows: [number, number, number[], (number | null)[]][], functions: number[][],
  *   frames: number[][], nodes: number[], tags: number[][], samples: number[][]}}
  */

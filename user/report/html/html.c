@@ -3,6 +3,7 @@
 #include "report/html/chart.h"
 #include "report/html/overview.h"
 #include "report/html/stacks.h"
+#include "report/html/survey.h"
 #include "report/report.h"
 
 #define PART(file) ".incbin \"user/report/html/" file "\"\n"
@@ -16,7 +17,7 @@ EMBED_TEXT(page_style, PART("page.css"));
 /* clang-format off */
 EMBED_TEXT(page_script, PART("data.js") PART("text.js") PART("address.js") PART("search.js")
                         PART("graph.js") PART("layout.js") PART("flame.js") PART("table.js")
-                        PART("chart.js") PART("areas.js") PART("page.js"));
+                        PART("chart.js") PART("areas.js") PART("survey.js") PART("page.js"));
 /* clang-format on */
 
 /* With the overview and the chart, which have bounds of their own, a page stays under 10 MB. */
@@ -48,6 +49,8 @@ static void write_data(FILE *out, const struct selection *shown, const struct vi
     write_embedded(out, encode_chart(shown, view));
     fputs(",\n\"resident\":", out);
     write_embedded(out, encode_resident(shown->profile));
+    fputs(",\n\"survey\":", out);
+    write_embedded(out, encode_survey(shown->profile, view));
     page_data_init(&data, shown);
     write_rows(out, &rows, &data, shown, view, MAX_ROWS_BYTES);
 

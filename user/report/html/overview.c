@@ -18,11 +18,11 @@ struct program {
     guint order;
 };
 
-static json_t *encode_notes(const struct selection *shown)
+static json_t *encode_notes(const struct selection *shown, const struct view *view)
 {
     static const char *const classes[] = {
         [STYLE_HEADING] = "heading", [STYLE_WARNING] = "warning", [STYLE_FAINT] = "faint"};
-    g_autoptr(GArray) notes = selection_summary(shown);
+    g_autoptr(GArray) notes = (view->shows_survey ? survey_summary : selection_summary)(shown);
     g_autofree char *drawn = has_areas(shown->profile) ? areas_note(shown->profile) : NULL;
     json_t *list = json_array();
     size_t size = 0;
@@ -146,7 +146,7 @@ json_t *encode_overview(const struct selection *shown, const struct view *view)
     for (int k = 0; k < view->key_count; k++)
         json_array_append_new(keys, json_string(key_word(view->keys[k])));
     return json_pack("{so so so so so ss sb sb sb}", "programs", encode_subject(shown), "notes",
-                     encode_notes(shown), "keys", keys, "counters", encode_counters(shown),
+                     encode_notes(shown, view), "keys", keys, "counters", encode_counters(shown),
                      "details", encode_details(shown, view), "metric", counter_name(view->metric),
                      "estimated", shown->profile->quality.method != METHOD_EXACT, "cumulative",
                      view->cumulative, "snapshot", shown->profile->run.is_snapshot);

@@ -108,6 +108,7 @@ class Page {
     byId("position").textContent =
       at < 0 ? `${count} ${matches.length === 1 ? "match" : "matches"}` : `${at + 1} of ${count}`;
     this.flame.draw(view, graph, zoomed);
+    drawMakers(view.row);
     document.body.style.setProperty("--bar-height", `${byId("bar").offsetHeight}px`);
   }
 
@@ -255,6 +256,7 @@ function start() {
   if (!metrics.length) return;
   byId("bar").hidden = byId("flame-section").hidden = byId("table-section").hidden = false;
   const page = new Page();
+  drawSurvey(row => page.showGraph({row, ...UNZOOMED}));
   page.drawAll();
   ignoreStrayClicks();
   startChart(() => page.showGraph({...page.weighedBy(peakMetric ?? firstMetric), row: undefined, ...UNZOOMED}));
