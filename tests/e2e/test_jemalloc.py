@@ -188,7 +188,7 @@ def test_redis_holds_what_it_says():
     assert profile["totals"]["leaked"] == 0 and not kinds(profile)
     # With its header, a value takes a block of 448 bytes.
     values = profile["rows"][0]
-    assert values["holder"].startswith("redis-check-rdb:server") and values["size"] == 512
+    assert values["holder"].startswith("redis-server:server") and values["size"] == 512
     assert values["live_bytes"] == pytest.approx(keys * 448, rel=0.001)
 
 

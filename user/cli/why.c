@@ -10,7 +10,7 @@
 static int why(struct options *options, GError **error)
 {
     struct why_request request = {options->request.pids, options->request.follow,
-                                  options->request.duration_us,
+                                  options->request.duration_us, options->limits->len > 0,
                                   is_foreground(STDERR_FILENO) ? progress_show : NULL};
     struct why_outcome outcome;
 

@@ -22,7 +22,7 @@ static const char names[] =
     "|jv_mem_\\w+|CRYPTO_(?:[mz]|re|clear_re)alloc|CRYPTO_(?:str|mem)n?dup"
     "|Perl_safesys(?:[mc]|re)alloc|ruby_x\\w*alloc2?|av_(?:m|c|re)alloc\\w*"
     /* nginx's pools, PostgreSQL's contexts and the JVM's. */
-    "|ngx_(?:(?:p[nc]?|c)?alloc(?:_large|_block|_small)?|p?memalign|create_pool)"
+    "|ngx_(?:(?:p[nc]?|c)?alloc(?:_large|_block|_small)?|p?memalign|create_(?:pool|temp_buf))"
     "|(?:re)?palloc(?:0|_extended|_huge|_aligned)?|pn?strdup|MemoryContext(?:Alloc\\w*|Strdup)"
     "|(?:AllocSet|Generation|Slab|Bump)(?:Alloc\\w*|Realloc|ContextCreate\\w*)"
     "|os::(?:m|re)alloc|(?:Re)?[Aa]llocateHeap"

@@ -1,6 +1,7 @@
 #include "snapshot/claims.h"
 
 #include "graph/cycles.h"
+#include "graph/families.h"
 #include "graph/sharing.h"
 #include "snapshot/blocks.h"
 #include "snapshot/detours.h"
@@ -40,7 +41,7 @@ static void doubt_age(struct scan *scan)
     }
 }
 
-static int64_t unclaimed_bytes(const struct scan *scan)
+int64_t claims_unclaimed_bytes(const struct scan *scan)
 {
     int64_t bytes = 0;
 
@@ -59,7 +60,7 @@ static int64_t bytes_in_doubt(const struct scan *scan)
 {
     /* In a profile, the blocks that are older or newer than it would all look moved. */
     return scan->has_run && heaps_any_walked(scan->heaps) && !scan->request->has_older_blocks
-               ? unclaimed_bytes(scan)
+               ? claims_unclaimed_bytes(scan)
                : 0;
 }
 
@@ -75,6 +76,7 @@ static GArray *queue_static_first(struct scan *scan)
 
     GArray *inside = roots_claim_static(scan);
 
+    families_claim(&scan->trace);
     trace_spread(&scan->trace, REACH_OBJECTS);
     g_array_append_vals(scan->trace.queue, of_objects->data, of_objects->len);
     return inside;
@@ -208,7 +210,7 @@ void claims_unnamed(struct scan *scan)
 
     claim_allocators_own(scan);
     trace_spread(trace, REACH_ALL);
-    if (unclaimed_bytes(scan))
+    if (claims_unclaimed_bytes(scan))
         claim_anonymous_and_newer(
             scan, has_older && (scan->unwalked_allocator || !heaps_any_walked(scan->heaps))
                       ? older

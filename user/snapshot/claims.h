@@ -9,3 +9,4 @@ void claims_unnamed(struct scan *scan);
 void claims_rest(struct scan *scan, uint32_t label);
 /* Once every block is claimed. */
 void claims_name_holders(struct scan *scan);
+int64_t claims_unclaimed_bytes(const struct scan *scan);

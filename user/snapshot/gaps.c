@@ -84,7 +84,7 @@ void gaps_report(const struct scan *scan, struct quality *quality)
                  "%s of %s (%d) is swapped out and was left there, so blocks and references in it "
                  "are missing, and none is called a leak",
                  swapped, comm, pid);
-    if (scan->is_restless)
+    if (scan->is_restless && (!scan->request->deadline || scan->unsettled_bytes > USUAL_TORN_BYTES))
         diagnose(quality, DIAG_NOT_SCANNED, pid,
                  "%s (%d) moved its pointers so fast that any leaks are among " HOLDER_UNSETTLED
                  "; look again when it is less busy",

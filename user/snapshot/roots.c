@@ -179,6 +179,12 @@ void roots_reread_threads(struct scan *scan)
                       &(struct rereading){claiming_for_thread(scan, thread), WHOLE_TABLE, 0});
 }
 
+/* Their blocks have much that was never written, and so old pointers of the program's. */
+static bool is_libc_or_loader(const struct loaded_file *file)
+{
+    return file->is_libc || g_str_has_prefix(file->name, "ld-linux");
+}
+
 GArray *roots_claim_static(struct scan *scan)
 {
     GArray *inside = ARRAY_OF(struct inner_root);
@@ -187,7 +193,7 @@ GArray *roots_claim_static(struct scan *scan)
         struct claiming claiming = claiming_for_file(scan, file);
 
         claiming.inside = inside;
-        if (!file_is_only_allocator(file) && !file->is_libc)
+        if (!file_is_only_allocator(file) && !is_libc_or_loader(file))
             claim_from(claiming, file->data);
     }
     return inside;
@@ -203,7 +209,7 @@ void roots_offer_inner(struct scan *scan, const GArray *inside)
 void roots_claim_libc(struct scan *scan)
 {
     FOR_EACH (struct loaded_file, file, scan->files)
-        if (file->is_libc)
+        if (is_libc_or_loader(file))
             claim_from(claiming_for_file(scan, file), file->data);
     /* An allocator's variables point to free memory, so they wait for the anonymous roots. */
     FOR_EACH (const struct loaded_file, file, scan->files)

@@ -165,11 +165,17 @@ static struct scan *look_until_sure(struct scan *scan, GError **error)
     return scan;
 }
 
+static bool is_good_enough(const struct scan *scan)
+{
+    return scan->request->is_rough &&
+           claims_unclaimed_bytes(scan) + scan->torn_bytes + scan->moved_bytes < USUAL_TORN_BYTES;
+}
+
 struct scan *scan_process(const struct scan_request *request, GError **error)
 {
     struct scan *scan = scan_once(request, error);
 
-    if (scan && scan->has_run)
+    if (scan && scan->has_run && !is_good_enough(scan))
         scan = look_until_sure(scan, error);
     if (!scan)
         return NULL;

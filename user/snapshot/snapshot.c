@@ -125,7 +125,7 @@ static bool add_process(const struct snapshot *snapshot, pid_t pid, GError **err
                                    .thread = thread ? thread : pid,
                                    .comm = profile_string(snapshot->profile, comm ? comm : "?"),
                                    .lister = snapshot->tools->lister,
- .deadline = snapshot->deadline,
+ .is_rough = snapshot->request->is_rough, .deadline = snapshot->deadline,
  .known = snapshot->tools->known};
 
     scan_prepare(&request);

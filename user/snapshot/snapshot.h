@@ -15,7 +15,8 @@ struct snapshot_request {
 
     /* For a series of snapshots. */
     struct snapshot_tools *tools;
-    gint64 patience_us; /* for all processes together, as in a scan's request; or 0 */
+    bool is_rough;      /* as in a scan's request */
+    gint64 patience_us; /* until the deadline of all scans; or 0 */
     /* Gets each scan, once its samples are in the profile. */
     void (*inspect)(void *data, const struct scan *scan, struct profile *profile,
                     struct profile_process *process);

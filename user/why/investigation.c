@@ -1,6 +1,7 @@
 /* The order of an investigation: a look, windows of probes, another look, and so on. */
 #include <stdio.h>
 #include "profile/amounts.h"
+#include "profile/holdings.h"
 #include "probe/capabilities.h"
 #include "target/family.h"
 #include "target/memory/headroom.h"
@@ -17,6 +18,7 @@
 #define QUICK_LOOK_US (3L * G_USEC_PER_SEC)
 #define LAST_PATIENCE_US (3L * G_USEC_PER_SEC)
 #define LEAST_PAGE_GROWTH (256 << 10)
+#define PAGE_GROWTH_SHARE 10 /* one in so many of all growth */
 #define PROBING_BYTES (160 << 20) /* of our own, for programs, maps and symbols */
 
 static const struct capacity capacity = {.blocks = 1 << 17, .stacks = 1 << 15, .processes = 4096};
@@ -65,8 +67,15 @@ static void begin_probing(struct investigation *it)
 static bool grows_by_pages(const struct look *first, const struct look *last)
 {
     static const char *const blameless[] = {ROW_FILES,       ROW_STACKS,    ROW_HEADERS, ROW_MALLOC_FREE,
-                                            ROW_PYTHON_FREE, ROW_LAZY_FREE, NULL};
+                                            ROW_PYTHON_FREE, ROW_LAZY_FREE, HOLDER_UNSETTLED, NULL};
 
+    int64_t least = LEAST_PAGE_GROWTH;
+
+    FOR_EACH_VALUE (const struct held, held, last->holders)
+        least += held->resident / PAGE_GROWTH_SHARE;
+    FOR_EACH_VALUE (const struct held, held, first->holders)
+        least -= held->resident / PAGE_GROWTH_SHARE;
+    least = MAX(least, LEAST_PAGE_GROWTH);
     FOR_EACH_POINTER (const struct profile_process, process, last->profile->data.processes)
         if (process->heap)
             return false;
@@ -74,7 +83,7 @@ static bool grows_by_pages(const struct look *first, const struct look *last)
         const struct held *then = look_held(first, part->holder), *now = look_held(last, part->holder);
         int64_t growth = now->resident - then->resident;
 
-        if (growth > LEAST_PAGE_GROWTH && now->live - then->live < growth / 2 &&
+        if (growth > least && now->live - then->live < growth / 2 &&
             !g_strv_contains(blameless, part->holder))
             return true;
     }
@@ -121,9 +130,13 @@ static bool take_look(struct investigation *it, bool is_last, GError **error)
 {
     g_autoptr(GArray) pids = it->looks->len ? pause_list_targets(&it->pause, false)
                                             : g_array_copy((GArray *)it->request->pids);
-    gint64 patience = !it->request->duration_us ? 0 : is_last ? LAST_PATIENCE_US : 1;
-    struct snapshot_request request = {pids, it->request->follows, &it->tools, .patience_us = patience};
+    struct snapshot_request request = {pids, it->request->follows, .tools = &it->tools};
 
+    /* Any look may turn out to be the last, and a limit must not rest on a rough one. */
+    if (it->request->duration_us && !it->request->must_be_sure) {
+        request.is_rough = !is_last;
+        request.patience_us = is_last ? LAST_PATIENCE_US : 1;
+    }
     if (pids->len == 0)
         return fail(error, "%s", it->request->pids->len > 1 ? "the processes ended" : "the process ended");
     pause_show(&it->pause, "reading memory");
@@ -159,7 +172,7 @@ static gint64 plan_look(const struct investigation *it, bool *is_last)
                           : last->began + (gint64)(left / gaps * g_random_double_range(1 - JITTER, 1 + JITTER));
 
     /* Windows need time too. */
-    return MAX(due, g_get_monotonic_time() + length / (4L * most));
+    return MAX(due, g_get_monotonic_time() + length / (2L * most));
 }
 
 static void wait_until(struct investigation *it, gint64 due)
@@ -179,15 +192,22 @@ static bool is_worth_a_last_look(const struct investigation *it)
            (took < QUICK_LOOK_US || it->looks->len == 1);
 }
 
+/* Looks may be so slow that two fill the watch, and two show no trend. */
+static bool needs_third_look(const struct investigation *it)
+{
+    return it->looks->len == 2 && !it->pause.was_interrupted &&
+           live_bytes_in(look_at(it, 0)) - live_bytes_in(look_at(it, 1)) > LEAST_PAGE_GROWTH;
+}
+
 static void watch(struct investigation *it)
 {
-    for (bool is_last = false; !is_last;) {
+    for (bool is_last = false; !is_last || needs_third_look(it);) {
         wait_until(it, plan_look(it, &is_last));
         is_last |= it->pause.was_interrupted;
         if ((it->pause.was_interrupted && !is_worth_a_last_look(it)) ||
             !take_look(it, is_last, &it->why_cut_short))
             return;
-        if (it->prober && !is_last)
+        if (it->prober && (!is_last || needs_third_look(it)))
             choose_instruments(it);
     }
 }

@@ -3,6 +3,7 @@
 #include "why/row_types.h"
 
 #define MOST_MAKINGS 64 /* stacks for one row */
+#define LEAST_TOUCHED (512 << 10) /* less may be heap that grew during a look */
 #define LEAST_TASKS 50
 
 struct joining {
@@ -109,7 +110,7 @@ static void add_makings(const struct joining *joining, const char *holder, const
     struct survey_row *row = g_hash_table_lookup(joining->rows, holder);
     int64_t growth = last->resident - first->resident;
     /* Then old blocks fill up, or the row has no blocks. */
-    bool is_touched = last->live - first->live < growth / 2;
+    bool is_touched = last->live - first->live < growth / 2 && growth >= LEAST_TOUCHED;
     g_autoptr(GPtrArray) blocks = g_ptr_array_new(), pages = g_ptr_array_new();
     double scales[SIZE_CLASSES];
 

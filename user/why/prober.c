@@ -170,7 +170,8 @@ static bool choose(struct prober *prober, struct choice *choice)
         if (!target->is_refused && g_random_double() * (weights += target->weight) < target->weight)
             choice->target = target;
     }
-    if (!choice->target)
+    /* Until then, nothing tells the busy processes from the idle. */
+    if (!choice->target || g_get_monotonic_time() - choice->target->met_at < GAP_US)
         return false;
     choice->kind = choose_kind(prober, choice->target, &has_both);
     choice->has_rivals = has_both || pids->len > 1;
@@ -252,19 +253,23 @@ static void take_window(struct prober *prober, const struct choice *choice, gint
     spend(prober, (double)(steer_cost_ns(run) - charged));
 }
 
-static void try_window(struct prober *prober, const struct choice *choice, gint64 until)
+/* Returns `until`, or later if loading the programs took most of the time. */
+static gint64 try_window(struct prober *prober, const struct choice *choice, gint64 until)
 {
     struct target *target = choice->target;
+    gint64 left = until - g_get_monotonic_time();
     GError *error = NULL;
+    bool is_loaded = steer_load_window(prober->run, target->pid, origins_of[choice->kind], &error);
 
-    if (steer_load_window(prober->run, target->pid, origins_of[choice->kind], &error) &&
-        (!target->is_dear[choice->kind] || await_work(prober, target, until)))
+    until = MAX(until, g_get_monotonic_time() + left / 2);
+    if (is_loaded && (!target->is_dear[choice->kind] || await_work(prober, target, until)))
         take_window(prober, choice,
                     choice->has_rivals ? MIN(until, g_get_monotonic_time() + TURN_US) : until,
                     &error);
     target->is_refused = error != NULL;
     if (error)
         g_propagate_error(prober->refusal ? NULL : &prober->refusal, error);
+    return until;
 }
 
 void prober_run(struct prober *prober, gint64 until)
@@ -282,7 +287,7 @@ void prober_run(struct prober *prober, gint64 until)
         bool is_tried = prober->credit >= LEAST_ALLOWANCE_NS && choose(prober, &choice);
 
         if (is_tried)
-            try_window(prober, &choice, until);
+            until = try_window(prober, &choice, until);
         if (!is_tried || choice.target->is_dear[choice.kind])
             next = g_get_monotonic_time() + GAP_US;
     }

@@ -7,6 +7,7 @@
 #define SURE_SHARE 0.8 /* a maker with less is named with its share, and with the next */
 #define NAMED_SHARE 0.15
 #define FEW_BLOCKS 3
+#define ENOUGH_LOOKS 4
 #define LONGER 10 /* how many times as long to watch */
 
 const struct profile_process *process_with_most(const struct profile *profile,
@@ -84,14 +85,17 @@ static void append_if_makers_are_thin(GString *text, const struct profile *profi
 }
 
 /* A holder that began to fill just now, in a process that is far older, may be in a long cycle. */
-static void append_if_young(GString *text, const struct finding *finding)
+static void append_if_trend_is_thin(GString *text, const struct finding *finding)
 {
     const struct survey *survey = finding->profile->survey;
     double filling_ns = (double)survey_length_ns(survey) * (double)row_size(finding->row) /
                         (double)MAX(finding->growth, 1);
     g_autofree char *longer = longer_watch(finding->profile);
 
-    if (filling_ns < LONGER * (double)survey_length_ns(survey) / 2 &&
+    if (survey->times->len < ENOUGH_LOOKS)
+        g_string_append_printf(text, " That rests on only %u looks; to be sure, watch with %s.",
+                               survey->times->len, longer);
+    else if (filling_ns < LONGER * (double)survey_length_ns(survey) / 2 &&
         (double)survey->age_ns > 4 * filling_ns + 60e9)
         g_string_append_printf(text,
                                " At this rate it was empty %.0f s ago, so it may be emptied now "
@@ -148,7 +152,7 @@ char *sentence_growing(const struct finding *finding)
     g_string_append_c(text, '.');
     if (!g_str_equal(finding->row->holder, ROW_STACKS))
         append_if_makers_are_thin(text, finding->profile, finding->row);
-    append_if_young(text, finding);
+    append_if_trend_is_thin(text, finding);
     return g_string_free(text, FALSE);
 }
 

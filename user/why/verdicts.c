@@ -9,6 +9,7 @@
 #define LEAST_GROWTH (128 << 10)
 #define LEAST_LEAK (1 << 20)
 #define LEAST_DOUBTED (1 << 20)
+#define LEAST_FILES (64 << 20)
 #define LEAST_NEW_TASKS 50
 #define MANY_TASKS 1000
 #define MOST_VERDICTS 5
@@ -78,6 +79,10 @@ static enum verdict_kind kind_of(const struct judging *judging, const struct fin
 {
     const struct survey_row *row = finding->row;
 
+    /* Every process has some tens of MiB of code. */
+    if (g_str_equal(row->holder, ROW_FILES) &&
+        finding->bytes < MAX(LEAST_FILES, judging->whole / 2))
+        return NO_VERDICT;
     if (is_incidental(row) || is_copied(row) || (row->is_of_tasks && judging->tasks_pile_up))
         return NO_VERDICT;
     if (g_str_equal(row->holder, HOLDER_UNREACHABLE))
@@ -116,6 +121,8 @@ static bool counts_as_growing(enum verdict_kind kind, const struct finding *find
 {
     bool is_restless = kind == FREE || kind == OPAQUE || kind == COPIED;
 
+    if (is_restless && finding->bytes < NOTABLE_BYTES)
+        return false;
     return finding->trend == TREND_GROWING && kind != LARGE &&
            (!is_restless || (finding->growth > LEAST_DOUBTED && finding->growth > finding->whole_growth / 2));
 }

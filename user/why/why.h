@@ -7,6 +7,7 @@ struct why_request {
     const GArray *pids;
     bool follows;       /* their descendants */
     gint64 duration_us; /* 0: one look */
+    bool must_be_sure;  /* of every leak, however long the looks take */
     /* Gets what is going on, and NULL when all is over. May be NULL. */
     void (*on_progress)(const char *step);
 };

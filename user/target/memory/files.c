@@ -5,6 +5,7 @@
 
 #include "binary/debug/debug_file.h"
 #include "binary/elf/names.h"
+#include "binary/elf/regular_file.h"
 #include "target/procfs.h"
 
 #define MAX_SEGMENTS 64
@@ -62,6 +63,24 @@ static bool runs_code_of(const GArray *mappings, guint first)
     return false;
 }
 
+/* As in a profile, redis-server goes by that name, and not as the file that it is a link to. */
+static char *invoked_name(pid_t thread, const char *path, const char *link)
+{
+    g_autofree char *comm = proc_comm((pid_t)proc_status(thread, "Tgid"));
+    g_autofree char *directory = g_path_get_dirname(path);
+    g_autofree char *alias = g_build_filename(directory, comm, NULL);
+    int root = proc_open_root(thread), fd = comm && root >= 0 ? open_regular_in(root, alias) : -1;
+    struct stat own, other;
+    bool is_alias = fd >= 0 && fstat(fd, &other) == 0 && stat(link, &own) == 0 &&
+                    own.st_ino == other.st_ino && own.st_dev == other.st_dev;
+
+    if (fd >= 0)
+        close(fd);
+    if (root >= 0)
+        close(root);
+    return g_path_get_basename(is_alias ? alias : path);
+}
+
 GArray *files_list(struct space *space)
 {
     const GArray *mappings = space_mappings(space);
@@ -83,7 +102,7 @@ GArray *files_list(struct space *space)
         file.path = g_strdup(mapping->path);
         if (g_str_has_suffix(file.path, DELETED))
             file.path[strlen(file.path) - strlen(DELETED)] = '\0';
-        file.name = g_path_get_basename(file.path);
+        file.name = file.is_program ? invoked_name(space_thread(space), file.path, link) : g_path_get_basename(file.path);
         file.is_libc =
             g_regex_match_simple("^libc(\\.so|-|_malloc_debug)", file.name, G_REGEX_RAW, 0);
         file.arrays = ARRAY_OF(struct range);
