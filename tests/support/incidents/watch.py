@@ -18,7 +18,7 @@ LEAST_GROWTH = MIB / 4  # a second
 @dataclass
 class Outcome:
     status: int
-    text: str  # all that it printed
+    text: str  # its table, and all that it printed
     answer: dict  # without rows or verdicts if it failed
     judgement: Judgement
 
@@ -27,7 +27,8 @@ def _watch(pid, seconds, output, text):
     """Returns the status, and (seconds since the start, anonymous bytes) from meanwhile."""
     duration = [] if seconds == DEFAULT_WATCH else ["-d", seconds]
     began, readings = time.monotonic(), [(0, anonymous_bytes(pid))]
-    why = start([ALLOCPROF, "why", pid, *duration, "-o", output], stdout=text, stderr=text)
+    why = start([ALLOCPROF, "why", pid, *duration, "-o", output, "-o", "-"],
+                stdout=text, stderr=text)
     while why.poll() is None:
         time.sleep(0.1)
         readings.append((time.monotonic() - began, anonymous_bytes(pid)))
