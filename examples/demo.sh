@@ -1,5 +1,5 @@
 #!/bin/bash
-# Starts the leaky server, attaches to it for three seconds, and ends it.
+# Starts the leaky server, watches it for ten seconds, and ends it.
 set -eu
 build=${1:-build}
 
@@ -9,8 +9,6 @@ trap 'kill "$server"' EXIT
 read -r greeting <&3
 echo "leaky-server: $greeting"
 
-command=("$build/allocprof" -p "$server" -d 3 -m live-bytes)
+command=("$build/allocprof" why "$server" -d 10 -n 4)
 echo "\$ ${SUDO_UID:+sudo }${command[*]}"
 "${command[@]}"
-echo
-echo "open_session is the leak: its blocks stay live. render_reply is the churn."

@@ -7,11 +7,8 @@ static const struct {
     const char *name;
     int (*run)(int argc, char **argv, GError **error);
 } subcommands[] = {
-    {"why", run_why},
-    {"snapshot", run_snapshot},
-    {"report", run_report},
-    {"diff", run_diff},
-    {"doctor", run_doctor},
+    {"why", run_why},   {"snapshot", run_snapshot}, {"report", run_report},
+    {"diff", run_diff}, {"doctor", run_doctor},
 };
 
 static int dispatch(int argc, char **argv, GError **error)

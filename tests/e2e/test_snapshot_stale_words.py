@@ -21,6 +21,9 @@ def profile_by(keys):
     pytest.param(65536, {"wrapped_owner": 1}, id="middle-against-header"),
     pytest.param(32768, {"paged_owner": 1}, id="last-word-against-middle"),
     pytest.param(4096, {"only_link": 22}, id="doubtful-link-still-holds"),
+    pytest.param(8192, {"the_parent": 100, "a_stranger": 1}, id="children-of-a-parent"),
+    pytest.param(16384, {"the_head": 100, "a_settings": 0}, id="list-with-its-own-head"),
+    pytest.param(131072, {"inside_a_pool": 1}, id="loader-against-program"),
     pytest.param(512, {"list_owner": 20}, id="true-list")])
 def test_holders(size, holders):
     found = summed(profile_by("holder,size").rows(size=size), "holder", "live")

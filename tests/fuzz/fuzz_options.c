@@ -8,7 +8,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     g_auto(GStrv) words = g_strsplit(line, "\n", -1);
 
     typeof(options_parse) *const parsers[] = {options_parse, options_parse_saved,
-                                              options_parse_snapshot};
+                                              options_parse_snapshot, options_parse_why};
 
     for (size_t i = 0; i < G_N_ELEMENTS(parsers); i++) {
         g_autoptr(GError) error = NULL;

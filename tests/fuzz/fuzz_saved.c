@@ -2,6 +2,7 @@
 #include "profile/narrow.h"
 #include "report/report.h"
 #include "report/saved/saved.h"
+#include "why/why.h"
 
 static char *write_to_memory(const struct format *format, const struct saved *old,
                              const struct saved *saved, size_t *size)
@@ -43,8 +44,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     g_autoptr(GError) error = NULL;
     struct saved saved;
 
-    if (saved_parse(&saved, "input", (const char *)data, size, &error))
+    if (saved_parse(&saved, "input", (const char *)data, size, &error)) {
+        if (saved.profile->survey)
+            why_conclude(saved.profile, &saved.view);
         use(&saved);
+    }
     saved_release(&saved);
     return 0;
 }

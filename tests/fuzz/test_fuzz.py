@@ -15,6 +15,7 @@ from support.profiling import start_gated
 from support.pythons import python
 from support.saved import FORMAT_1, estimated
 from support.snapshots import start_holders
+from support.surveys import surveyed
 
 LENGTH = int(os.environ.get("FUZZ_RUNS", sized(1, 2)))
 COMMAND_LINES = [
@@ -36,8 +37,12 @@ def saved():
         each.update(holder="a", leaked=1, holders=[{"holder": "b", "live": 1, "leaked_bytes": 2}])
     snapshot = {**held, "run": {**held["run"], "snapshot": True},
                 "memory": [{"process": 0, "areas": [{"kind": "file", "resident_bytes": 1}]}]}
+    survey = surveyed({"a": [1, 2, 3, {"main;fill": 1}], "[unreachable]": [9, 9, 9],
+                       "[copied] a": [30, 30, 30], "[anonymous]": [40, 50, 60]},
+                      tasks={"holder": "wait", "sizes": [100, 200, 300]})
+    survey["survey_rows"][0]["of_tasks"] = True
     return [json.dumps(profile).encode()
-            for profile in (sample, estimated(sample, "bursts"), held, snapshot)]
+            for profile in (sample, estimated(sample, "bursts"), held, snapshot, survey)]
 
 
 def options():

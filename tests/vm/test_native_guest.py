@@ -115,6 +115,18 @@ def test_a_kill_while_the_kernel_writes_to_the_target_leaves_no_trap(guest, mome
 
 
 @short_form("6.1")
+def test_why_takes_no_window_where_probes_are_slow_to_remove(guest):
+    pid, _, _ = guest.start_gated("reused_addresses")
+    path = guest.new_path()
+    guest.sh(f"allocprof why {pid} -d 6 -f json -o {path}; kill {pid}")
+    answer = guest.read_profile(path)
+    is_slow = "6.1." in guest.sh("uname -r")
+    assert answer["verdicts"][0]["holder"] == "reused_addresses:kept"
+    assert ("slow-detach" in kinds(answer)) == is_slow
+    assert (answer["survey"]["windows"] == 0) == is_slow
+
+
+@short_form("6.1")
 def test_an_overhead_budget(guest):
     """Emulation makes traps too dear and uneven to judge the estimate by."""
     profile, _ = attached(guest, "phases 20 5000 300", "--max-overhead 5")

@@ -20,7 +20,7 @@ static void options_init(struct options *options, enum subcommand which)
     *options = (struct options){
         .request = {.pids = ARRAY_OF(pid_t),
                     .follow = true,
- .duration_us = which == FOR_WHY ? WHY_US : 0,
+                    .duration_us = which == FOR_WHY ? WHY_US : 0,
                     .capacity = {DEFAULT_BLOCKS, DEFAULT_STACKS, DEFAULT_PROCESSES},
                     .max_rows = DEFAULT_ROWS,
                     .regions = g_ptr_array_new()},
@@ -69,9 +69,10 @@ static bool apply(struct options *options, int code, const char *word, struct in
                                                  : "unknown option",
                           word);
     if (subcommand.which == FOR_WHY && !(spec->subcommands & FOR_WHY))
-        return fail_usage(error, "why chooses %s itself; leave out '%s'%s",
-                          spec->subcommands & FOR_REPORT ? "its rows" : "its instruments", word,
-                          spec->subcommands & FOR_REPORT ? ", or save with -o NAME.json and use report" : "");
+        return fail_usage(
+            error, "why chooses %s itself; leave out '%s'%s",
+            spec->subcommands & FOR_REPORT ? "its rows" : "its instruments", word,
+            spec->subcommands & FOR_REPORT ? ", or save with -o NAME.json and use report" : "");
     if (subcommand.which == FOR_WHY && code == 'd' &&
         g_regex_match_simple("^0+(\\.0*)?(ms|[smh])?$", optarg, G_REGEX_RAW, 0)) {
         options->request.duration_us = 0;

@@ -43,7 +43,7 @@ static void complete_view(struct options *options, const struct saved *first,
         for (int i = 0; i < run->key_count; i++)
             view_add(view, run->keys[i]);
         view->has_default_keys = run->has_default_keys && first->profile->run.is_snapshot;
-        view->shows_survey = run->shows_survey && last->profile->survey && !options->has_metric;
+        view->shows_survey = run->shows_survey && !options->has_metric;
         view->cumulative |= run->cumulative;
         view->own_code |= run->own_code;
         view->running |= run->running;

@@ -6,7 +6,8 @@
 
 static int snapshot(struct options *options, GError **error)
 {
-    struct snapshot_request request = {.pids = options->request.pids, .children = options->request.children};
+    struct snapshot_request request = {.pids = options->request.pids,
+                                       .children = options->request.children};
     struct profile *profile = outputs_check(options, error) ? snapshot_take(&request, error) : NULL;
 
     if (!profile)

@@ -25,9 +25,9 @@ static bool is_open(const struct trace *trace, const struct node *node)
 
 static bool points_to(const struct graph *graph, uint32_t node, uint32_t parent)
 {
-    FOR_EACH_HEAD_EDGE (edge, graph, node)
-        if (edge.to == parent && !edge.is_peer && !edge.is_interior)
-            return true;
+    FOR_EACH_HEAD_EDGE(edge, graph, node)
+    if (edge.to == parent && !edge.is_peer && !edge.is_interior)
+        return true;
     return false;
 }
 
@@ -35,9 +35,11 @@ static void add_children_near(struct family *family, uint32_t from, uint32_t par
 {
     const struct graph *graph = family->trace->graph;
 
-    FOR_EACH_HEAD_EDGE (edge, graph, from) {
+    FOR_EACH_HEAD_EDGE(edge, graph, from)
+    {
         if (edge.is_interior || bits_have(family->met, edge.to) ||
-            !is_open(family->trace, graph_node(graph, edge.to)) || !points_to(graph, edge.to, parent))
+            !is_open(family->trace, graph_node(graph, edge.to)) ||
+            !points_to(graph, edge.to, parent))
             continue;
         bits_add(family->met, edge.to);
         g_array_append_val(family->children, edge.to);
@@ -51,7 +53,8 @@ static bool is_held_head(const struct family *family, uint32_t child)
 
     if (!g_hash_table_contains(family->offered, GUINT_TO_POINTER(child)))
         return false;
-    FOR_EACH_HEAD_EDGE (edge, family->trace->graph, child) {
+    FOR_EACH_HEAD_EDGE(edge, family->trace->graph, child)
+    {
         if (!bits_have(family->met, edge.to))
             continue;
         if (sibling != NO_NODE && sibling != edge.to)

@@ -39,7 +39,8 @@ static const struct approach no_allocations = {.terms = &terms_of_pages};
 
 static const struct approach *choose_approach(const struct wishes *wishes)
 {
-    return wishes->windows ? &windows : wishes->max_overhead   ? &bursts
+    return wishes->windows        ? &windows
+           : wishes->max_overhead ? &bursts
            : wishes->sample_bytes ? &sampling
            : wishes->gc_only      ? &collectors
            : wishes->pages        ? &no_allocations

@@ -330,8 +330,8 @@ static GArray *plan_window(const struct attachment *attachment, const struct ima
     return parts;
 }
 
-struct window_size attachments_size_window(const struct attachments *all,
-                                           const struct image *image, GPtrArray *codes)
+struct window_size attachments_size_window(const struct attachments *all, const struct image *image,
+                                           GPtrArray *codes)
 {
     const struct attachment *attachment = find(all, image->pid);
     g_autoptr(GArray) parts = plan_window(attachment, image, codes);

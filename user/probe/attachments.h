@@ -22,8 +22,8 @@ void attachments_leave_out(struct attachments *all, GPtrArray *codes);
  * A window gives one image the probes of `codes`, which are left out otherwise. Load it first, and
  * close it even if it failed to open.
  */
-struct window_size attachments_size_window(const struct attachments *all,
-                                           const struct image *image, GPtrArray *codes);
+struct window_size attachments_size_window(const struct attachments *all, const struct image *image,
+                                           GPtrArray *codes);
 bool attachments_load_window(struct attachments *all, const struct image *image, GPtrArray *codes,
                              GError **error);
 bool attachments_open_window(struct attachments *all, const struct image *image, GPtrArray *codes,

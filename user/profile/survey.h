@@ -64,7 +64,7 @@ struct survey {
     int64_t windows;
     int64_t trimmable_bytes;
     const char *trim_call; /* or NULL */
-    GArray *verdicts;      /* struct survey_verdict, the most important first; follow from the view */
+    GArray *verdicts; /* struct survey_verdict, the most important first; follow from the view */
 };
 
 struct survey *survey_new(void);

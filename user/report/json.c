@@ -563,7 +563,7 @@ static void write_json(FILE *out, const struct selection *shown, const struct vi
     write_member(out, "view", encode_view(view));
     if (profile->survey)
         write_member(out, "verdicts", json_of_verdicts(profile->survey));
-    if (view->shows_survey && profile->survey)
+    if (view->shows_survey)
         write_list(out, &writer, "rows", profile->survey->rows, encode_survey_row);
     else
         write_list(out, &writer, "rows", groups, encode_row);

@@ -35,9 +35,9 @@ json_t *json_of_verdicts(const struct survey *survey)
     json_t *list = json_array();
 
     FOR_EACH (const struct survey_verdict, verdict, survey->verdicts)
-        json_array_append_new(list, json_pack("{ss ss sI ss}", "kind", verdict->kind, "holder",
-                                              verdict->row->holder, "bytes",
-                                              (json_int_t)verdict->bytes, "message", verdict->message));
+        json_array_append_new(
+            list, json_pack("{ss ss sI ss}", "kind", verdict->kind, "holder", verdict->row->holder,
+                            "bytes", (json_int_t)verdict->bytes, "message", verdict->message));
     return list;
 }
 
@@ -52,8 +52,8 @@ static json_t *encode_numbers(const GArray *numbers)
 
 json_t *json_of_measured_row(const struct survey_row *row, struct numbering *stacks)
 {
-    json_t *object = json_pack("{ss ss* so so* so*}", "holder", row->holder, "type", row->type, "sizes",
-                               encode_numbers(row->sizes), "lasting_sizes",
+    json_t *object = json_pack("{ss ss* so so* so*}", "holder", row->holder, "type", row->type,
+                               "sizes", encode_numbers(row->sizes), "lasting_sizes",
                                row->lasting_sizes ? encode_numbers(row->lasting_sizes) : NULL,
                                "of_tasks", row->is_of_tasks ? json_true() : NULL);
 
@@ -63,8 +63,8 @@ json_t *json_of_measured_row(const struct survey_row *row, struct numbering *sta
 
     FOR_EACH (const struct making, making, row->makings)
         json_array_append_new(makings, json_pack("{sI sI so*}", "stack",
-                                                 (json_int_t)number_of(stacks, making->stack), "bytes",
-                                                 (json_int_t)making->bytes, "touch",
+                                                 (json_int_t)number_of(stacks, making->stack),
+                                                 "bytes", (json_int_t)making->bytes, "touch",
                                                  making->is_touch ? json_true() : NULL));
     json_object_set_new(object, "seen", json_integer(row->seen_blocks));
     json_object_set_new(object, "makings", makings);
@@ -77,7 +77,8 @@ json_t *json_of_survey(const struct survey *survey, struct numbering *stacks)
     json_t *waiting = tasks->row ? json_of_measured_row(tasks->row, stacks) : NULL;
 
     if (waiting)
-        json_object_update_new(waiting, json_pack("{ss* si}", "file", tasks->file, "line", tasks->line));
+        json_object_update_new(waiting,
+                               json_pack("{ss* si}", "file", tasks->file, "line", tasks->line));
     return json_pack("{so sI sI sI ss* so*}", "times_ns", encode_numbers(survey->times), "age_ns",
                      (json_int_t)survey->age_ns, "windows", (json_int_t)survey->windows,
                      "trimmable_bytes", (json_int_t)survey->trimmable_bytes, "trim_call",

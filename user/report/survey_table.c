@@ -80,16 +80,19 @@ static void write_rows(const struct terminal *terminal, const struct survey *sur
             continue;
         }
         add_line(grid, (struct survey_totals){row_size(row), row_growth(row)},
-                 (char *[]){fit_label(view, KEY_HOLDER, g_strdup(row->holder)),
-                            fit_label(view, KEY_TYPE, g_strdup(row->type ? row->type : "")),
-                            row->makers->len ? fit_label(view, KEY_LINE, maker_label((struct maker *)row->makers->data))
-                                             : NULL});
+                 (char *[]){
+                     fit_label(view, KEY_HOLDER, g_strdup(row->holder)),
+                     fit_label(view, KEY_TYPE, g_strdup(row->type ? row->type : "")),
+                     row->makers->len
+                         ? fit_label(view, KEY_LINE, maker_label((struct maker *)row->makers->data))
+                         : NULL});
     }
     g_autofree char *count = format_count(smaller);
 
     if (smaller)
         add_line(grid, rest,
-                 (char *[]){g_strdup_printf("(%s smaller row%s)", count, smaller > 1 ? "s" : ""), NULL, NULL});
+                 (char *[]){g_strdup_printf("(%s smaller row%s)", count, smaller > 1 ? "s" : ""),
+                            NULL, NULL});
     for (guint i = grid->len; i-- > 0;)
         if (is_blank(grid->pdata[i]) || (i == 1 && survey->times->len == 1))
             g_ptr_array_remove_index(grid, i);

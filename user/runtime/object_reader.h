@@ -6,7 +6,11 @@
 #include "target/memory/files.h"
 #include "target/memory/ranges.h"
 
-enum code_owner { OWNER_SCHEDULER, OWNER_LIBRARY, OWNER_PROGRAM };
+enum code_owner {
+    OWNER_SCHEDULER,
+    OWNER_LIBRARY,
+    OWNER_PROGRAM
+};
 
 /* A place where tasks are suspended. Its strings are the graph's. */
 struct task_wait {
@@ -33,7 +37,7 @@ struct runtime_heap {
     const char *problem;            /* why the objects cannot be listed, with advice; or NULL */
     const char *unwalked_allocator; /* set if most objects were in no block that was listed */
     int64_t torn_bytes;             /* that were damaged, or changing */
-    GArray *waits; /* struct task_wait; the scan lends the array */
+    GArray *waits;                  /* struct task_wait; the scan lends the array */
 };
 
 /* The functions are called in this order. `state` is what open() returned. */

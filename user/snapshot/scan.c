@@ -116,8 +116,8 @@ static struct scan *scan_once(const struct scan_request *request, GError **error
     files_share_binaries(scan->files, request->known->binaries);
     scan->rtti = rtti_new(space, scan->files, scan->graph);
     scan->trace = trace_new(scan->graph);
-    scan->runtime =
-        (struct runtime_heap){space, scan->files, scan->graph, .covered = scan->covered, .waits = ARRAY_OF(struct task_wait)};
+    scan->runtime = (struct runtime_heap){space, scan->files, scan->graph, .covered = scan->covered,
+                                          .waits = ARRAY_OF(struct task_wait)};
     if (request->early_roots)
         scan->early_roots = g_array_ref(request->early_roots);
     else if (!request->list_blocks)
@@ -146,7 +146,8 @@ void scan_request_release(struct scan_request *request)
 static struct scan *look_until_sure(struct scan *scan, GError **error)
 {
     const struct scan_request *request = scan->request;
-    gint64 deadline = request->deadline ? request->deadline : g_get_monotonic_time() + MAX_LOOKING_US;
+    gint64 deadline =
+        request->deadline ? request->deadline : g_get_monotonic_time() + MAX_LOOKING_US;
     struct suspects suspects = {0};
 
     for (int looks = 1; (suspects_update(&suspects, scan) ||

@@ -13,7 +13,7 @@ struct scan_request {
     const char *comm;
     const struct thread_lister *lister; /* may be NULL */
     bool is_held;                       /* at its end, so it does not run meanwhile */
-    bool is_rough;   /* one look will do if it leaves little in doubt, which then passes for leaked */
+    bool is_rough; /* one look will do if it leaves little in doubt, which then passes for leaked */
     gint64 deadline; /* for the looks after the second, at a process that runs; 0: the usual */
 
     /* Of a profile. Returns a new array of its live blocks: elements that begin with a range. */

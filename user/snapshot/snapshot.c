@@ -19,7 +19,7 @@ struct snapshot {
     const struct snapshot_request *request;
     struct profile *profile;
     const struct snapshot_tools *tools;
-    gint64 deadline; /* or 0 */
+    gint64 deadline;                   /* or 0 */
     GHashTable *done;                  /* PIDs */
     struct counted_pages *seen, *used; /* NULL for a single target */
     GHashTable *forkers;               /* the PIDs that targets were forked from */
@@ -125,8 +125,9 @@ static bool add_process(const struct snapshot *snapshot, pid_t pid, GError **err
                                    .thread = thread ? thread : pid,
                                    .comm = profile_string(snapshot->profile, comm ? comm : "?"),
                                    .lister = snapshot->tools->lister,
- .is_rough = snapshot->request->is_rough, .deadline = snapshot->deadline,
- .known = snapshot->tools->known};
+                                   .is_rough = snapshot->request->is_rough,
+                                   .deadline = snapshot->deadline,
+                                   .known = snapshot->tools->known};
 
     scan_prepare(&request);
 
@@ -223,8 +224,9 @@ struct profile *snapshot_take(const struct snapshot_request *request, GError **e
     struct profile *profile = profile_new();
     struct snapshot_tools own = {0}, *tools = request->tools ? request->tools : &own;
     struct snapshot snapshot = {
-        request, profile, tools, request->patience_us ? start + request->patience_us : 0, done, NULL, NULL,
-        forkers, parents};
+        request, profile, tools, request->patience_us ? start + request->patience_us : 0,
+        done,    NULL,    NULL,  forkers,
+        parents};
 
     if (!tools->known)
         *tools = (struct snapshot_tools){thread_lister_new(), known_files_ref(NULL)};

@@ -1,8 +1,7 @@
 /* The order of an investigation: a look, windows of probes, another look, and so on. */
-#include <stdio.h>
+#include "probe/capabilities.h"
 #include "profile/amounts.h"
 #include "profile/holdings.h"
-#include "probe/capabilities.h"
 #include "target/family.h"
 #include "target/memory/headroom.h"
 #include "target/procfs.h"
@@ -18,7 +17,7 @@
 #define QUICK_LOOK_US (3L * G_USEC_PER_SEC)
 #define LAST_PATIENCE_US (3L * G_USEC_PER_SEC)
 #define LEAST_PAGE_GROWTH (256 << 10)
-#define PAGE_GROWTH_SHARE 10 /* one in so many of all growth */
+#define PAGE_GROWTH_SHARE 10      /* one in so many of all growth */
 #define PROBING_BYTES (160 << 20) /* of our own, for programs, maps and symbols */
 
 static const struct capacity capacity = {.blocks = 1 << 17, .stacks = 1 << 15, .processes = 4096};
@@ -66,8 +65,9 @@ static void begin_probing(struct investigation *it)
 /* In rows that have no blocks, and in blocks that fill up: no window would see who does that. */
 static bool grows_by_pages(const struct look *first, const struct look *last)
 {
-    static const char *const blameless[] = {ROW_FILES,       ROW_STACKS,    ROW_HEADERS, ROW_MALLOC_FREE,
-                                            ROW_PYTHON_FREE, ROW_LAZY_FREE, HOLDER_UNSETTLED, NULL};
+    static const char *const blameless[] = {
+        ROW_FILES,       ROW_STACKS,    ROW_HEADERS,      ROW_MALLOC_FREE,
+        ROW_PYTHON_FREE, ROW_LAZY_FREE, HOLDER_UNSETTLED, NULL};
 
     int64_t least = LEAST_PAGE_GROWTH;
 
@@ -80,7 +80,8 @@ static bool grows_by_pages(const struct look *first, const struct look *last)
         if (process->heap)
             return false;
     FOR_EACH (const struct held_by_process, part, last->by_process) {
-        const struct held *then = look_held(first, part->holder), *now = look_held(last, part->holder);
+        const struct held *then = look_held(first, part->holder),
+                          *now = look_held(last, part->holder);
         int64_t growth = now->resident - then->resident;
 
         if (growth > least && now->live - then->live < growth / 2 &&
@@ -106,9 +107,10 @@ static void choose_instruments(struct investigation *it)
 
     if (growth > 0)
         prober_set_object_share(it->prober,
-                                 (double)(last->pool_bytes - first->pool_bytes) / (double)growth);
+                                (double)(last->pool_bytes - first->pool_bytes) / (double)growth);
     if (!it->seen.follows_pages && !it->why_no_makers && grows_by_pages(first, last))
-        it->seen.follows_pages = collect_start(it->seen.run, 1U << ORIGIN_PAGES, &it->why_no_makers);
+        it->seen.follows_pages =
+            collect_start(it->seen.run, 1U << ORIGIN_PAGES, &it->why_no_makers);
 }
 
 /* ---- Looks ---- */
@@ -120,7 +122,8 @@ static bool lacks_most_of(const struct look *look, const struct look *before, GE
 
     FOR_EACH (const struct held_by_process, part, before->by_process) {
         whole += part->resident;
-        gone += g_hash_table_contains(look->processes, GINT_TO_POINTER(part->pid)) ? 0 : part->resident;
+        gone +=
+            g_hash_table_contains(look->processes, GINT_TO_POINTER(part->pid)) ? 0 : part->resident;
     }
     return gone > whole / 2 && gone > NOTABLE_BYTES &&
            !fail(error, "the processes that had most of the memory ended");
@@ -138,7 +141,8 @@ static bool take_look(struct investigation *it, bool is_last, GError **error)
         request.patience_us = is_last ? LAST_PATIENCE_US : 1;
     }
     if (pids->len == 0)
-        return fail(error, "%s", it->request->pids->len > 1 ? "the processes ended" : "the process ended");
+        return fail(error, "%s",
+                    it->request->pids->len > 1 ? "the processes ended" : "the process ended");
     pause_show(&it->pause, "reading memory");
     if (it->seen.run)
         collect_refresh(it->seen.run);
@@ -152,7 +156,6 @@ static bool take_look(struct investigation *it, bool is_last, GError **error)
     if (it->looks->len)
         look_drop_profile(look_at(it, 0));
     g_ptr_array_add(it->looks, look);
-    if (getenv("WDEBUG")) fprintf(stderr,"look at %.2f took %.2f\n",(look->began-it->pause.began)/1e6,(look->ended-look->began)/1e6);
     return true;
 }
 
@@ -163,13 +166,16 @@ static gint64 plan_look(const struct investigation *it, bool *is_last)
     gint64 length = it->request->duration_us, end = it->pause.began + length;
     double took = (double)(last->ended - last->began), left = (double)(end - last->began);
     int most = length < LONG_WATCH_US ? GAPS : GAPS_OF_LONG_WATCH;
-    double usual = MAX((double)length / most, MIN(took / LOOKING_SHARE, (double)length / LEAST_GAPS));
+    double usual =
+        MAX((double)length / most, MIN(took / LOOKING_SHARE, (double)length / LEAST_GAPS));
     int gaps = (int)(left / MAX(usual, 1.5 * took) + 0.5);
 
     *is_last = gaps <= 1;
 
-    gint64 due = *is_last ? end
-                          : last->began + (gint64)(left / gaps * g_random_double_range(1 - JITTER, 1 + JITTER));
+    gint64 due =
+        *is_last
+            ? end
+            : last->began + (gint64)(left / gaps * g_random_double_range(1 - JITTER, 1 + JITTER));
 
     /* Windows need time too. */
     return MAX(due, g_get_monotonic_time() + length / (2L * most));
@@ -238,8 +244,9 @@ static struct profile *sum_up(struct investigation *it)
         diagnose(&profile->quality, DIAG_NO_MAKERS, 0, "makers are missing: %s",
                  it->why_no_makers->message);
     if (it->why_cut_short)
-        diagnose(&profile->quality, DIAG_CUT_SHORT, 0, "this is the answer as of %s into the watch: %s",
-                 length, it->why_cut_short->message);
+        diagnose(&profile->quality, DIAG_CUT_SHORT, 0,
+                 "this is the answer as of %s into the watch: %s", length,
+                 it->why_cut_short->message);
     return profile;
 }
 

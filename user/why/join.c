@@ -2,7 +2,7 @@
 
 #include "why/row_types.h"
 
-#define MOST_MAKINGS 64 /* stacks for one row */
+#define MOST_MAKINGS 64           /* stacks for one row */
 #define LEAST_TOUCHED (512 << 10) /* less may be heap that grew during a look */
 #define LEAST_TASKS 50
 
@@ -75,7 +75,8 @@ static void set_makings(struct survey_row *row, const GPtrArray *evidence, const
         struct making making = each->making;
         guint position = GPOINTER_TO_UINT(g_hash_table_lookup(positions, making.stack));
 
-        making.bytes = MAX((int64_t)((double)making.bytes * (scales ? scales[each->size_class] : 1)), 1);
+        making.bytes =
+            MAX((int64_t)((double)making.bytes * (scales ? scales[each->size_class] : 1)), 1);
         if (position)
             g_array_index(row->makings, struct making, position - 1).bytes += making.bytes;
         else
@@ -106,7 +107,8 @@ static void weigh_by_growth(const struct held *first, const struct held *last,
 
 static void add_makings(const struct joining *joining, const char *holder, const GPtrArray *all)
 {
-    const struct held *first = look_held(joining->first, holder), *last = look_held(joining->last, holder);
+    const struct held *first = look_held(joining->first, holder),
+                      *last = look_held(joining->last, holder);
     struct survey_row *row = g_hash_table_lookup(joining->rows, holder);
     int64_t growth = last->resident - first->resident;
     /* Then old blocks fill up, or the row has no blocks. */
@@ -170,7 +172,8 @@ static const struct task_wait *find_crowded_place(const struct joining *joining,
     return best;
 }
 
-/* The locals of a task's coroutines, the tasks themselves, and what the scheduler keeps for them. */
+/* The locals of a task's coroutines, the tasks themselves, and what the scheduler keeps for them.
+ */
 static bool is_of_tasks(const struct joining *joining, const char *holder, int64_t new_tasks)
 {
     if (g_str_has_prefix(holder, "asyncio.") ||
@@ -210,7 +213,8 @@ static void add_tasks(const struct joining *joining)
 
 static int compare_rows(const void *a, const void *b)
 {
-    const struct survey_row *x = *(struct survey_row *const *)a, *y = *(struct survey_row *const *)b;
+    const struct survey_row *x = *(struct survey_row *const *)a,
+                            *y = *(struct survey_row *const *)b;
 
     return row_size(x) != row_size(y) ? (row_size(x) < row_size(y)) - (row_size(x) > row_size(y))
                                       : strcmp(x->holder, y->holder);

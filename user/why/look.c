@@ -79,7 +79,8 @@ static void add_to_holder(struct look *look, const char *holder, const struct sa
         g_hash_table_insert(look->holders, (char *)holder, held = g_new0(struct held, 1));
     held->resident += value[RESIDENT_BYTES];
     held->live += value[LIVE_BYTES];
-    held->tasks += look->task_type && g_strcmp0(sample->type, look->task_type) == 0 ? value[LIVE] : 0;
+    held->tasks +=
+        look->task_type && g_strcmp0(sample->type, look->task_type) == 0 ? value[LIVE] : 0;
     held->by_size[size_class_of(sample->size)] += value[RESIDENT_BYTES];
 }
 
@@ -113,11 +114,11 @@ static void add_up(struct look *look)
 struct look *look_take(struct snapshot_request request, const struct observations *seen,
                        GError **error)
 {
-    struct look *look =
-        NEW(struct look, .began = g_get_monotonic_time(),
-            .holders = g_hash_table_new_full(NULL, NULL, NULL, g_free),
-            .by_process = ARRAY_OF(struct held_by_process), .processes = g_hash_table_new(NULL, NULL),
-            .waits = ARRAY_OF(struct task_wait), .evidence = ARRAY_OF(struct evidence));
+    struct look *look = NEW(
+        struct look, .began = g_get_monotonic_time(),
+        .holders = g_hash_table_new_full(NULL, NULL, NULL, g_free),
+        .by_process = ARRAY_OF(struct held_by_process), .processes = g_hash_table_new(NULL, NULL),
+        .waits = ARRAY_OF(struct task_wait), .evidence = ARRAY_OF(struct evidence));
     g_autoptr(GHashTable) forked = g_hash_table_new(NULL, NULL);
     struct looking looking = {look, seen, forked};
 

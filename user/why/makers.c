@@ -42,7 +42,8 @@ static const struct frame *frame_to_blame(const struct choosing *choosing,
     const char *holder = choosing->row->holder;
 
     if (native && stack->frames[frame]->function->interpreted &&
-        (g_str_equal(holder, HOLDER_UNREACHABLE) || g_str_has_prefix(holder, native->function->module)))
+        (g_str_equal(holder, HOLDER_UNREACHABLE) ||
+         g_str_has_prefix(holder, native->function->module)))
         return native;
     return stack->frames[frame];
 }
@@ -77,7 +78,8 @@ static struct maker *maker_at(const struct choosing *choosing, const struct stac
         if (is_same_line(known->frame, frame))
             return known;
     g_array_append_vals(
-        makers, &(struct maker){frame, call_below(choosing->view, stack, frame), 0, g_ptr_array_new()}, 1);
+        makers,
+        &(struct maker){frame, call_below(choosing->view, stack, frame), 0, g_ptr_array_new()}, 1);
     return &g_array_index(makers, struct maker, makers->len - 1);
 }
 
@@ -103,7 +105,8 @@ static int compare_shares(const void *a, const void *b)
 static void choose_for_row(const struct profile *profile, const struct view *view,
                            struct survey_row *row)
 {
-    struct view by_line = {.keys = {KEY_LINE}, .key_count = 1, .own_code = true, .skip = view->skip};
+    struct view by_line = {
+        .keys = {KEY_LINE}, .key_count = 1, .own_code = true, .skip = view->skip};
     g_autoptr(GPtrArray) samples = g_ptr_array_new_with_free_func(g_free);
     g_autoptr(GHashTable) makings = g_hash_table_new(NULL, NULL);
     struct choosing choosing = {view, row, makings, 0};

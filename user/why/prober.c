@@ -1,7 +1,5 @@
 #include "why/prober.h"
 
-#include <stdio.h>
-
 #include "profile/survey.h"
 #include "target/procfs.h"
 
@@ -126,13 +124,13 @@ static struct target *update_target(struct prober *prober, pid_t pid)
     return target;
 }
 
-static bool can_afford(struct prober *prober, const struct target *target,
-                       struct window_size size)
+static bool can_afford(struct prober *prober, const struct target *target, struct window_size size)
 {
     double worst = WORST_SLOWDOWN * target->load * SLOW_CLOSE_NS * size.probes;
     double whole = SHARE * 1000 * (double)prober->pause->request->duration_us;
     /* Each such link also waits for the one before it, and the next look for them all. */
-    bool is_brief = SLOW_CLOSE_NS * size.probes < 500.0 * (double)prober->pause->request->duration_us;
+    bool is_brief =
+        SLOW_CLOSE_NS * size.probes < 500.0 * (double)prober->pause->request->duration_us;
     bool is_known = g_get_monotonic_time() - target->met_at > TURN_US / 2;
 
     if (!size.closes_slowly || (is_known && is_brief && prober->cost + worst < whole))
@@ -145,7 +143,8 @@ static bool can_afford(struct prober *prober, const struct target *target,
 static enum reach_of_window choose_kind(struct prober *prober, const struct target *target,
                                         bool *has_both)
 {
-    struct window_size native = steer_size_window(prober->run, target->pid, origins_of[NATIVE_BLOCKS]);
+    struct window_size native =
+        steer_size_window(prober->run, target->pid, origins_of[NATIVE_BLOCKS]);
     struct window_size all = steer_size_window(prober->run, target->pid, origins_of[ALL_BLOCKS]);
     bool has_objects = all.probes > native.probes && can_afford(prober, target, all);
 
@@ -232,24 +231,19 @@ static void take_window(struct prober *prober, const struct choice *choice, gint
 {
     struct target *target = choice->target;
     struct run *run = prober->run;
-    int64_t charged = steer_cost_ns(run), first=charged;
-    gint64 t0=g_get_monotonic_time(), t1=0,t2=0,t3=0; guint nb=0;
+    int64_t charged = steer_cost_ns(run);
 
     if (steer_open_window(run, target->pid, origins_of[choice->kind], error)) {
-        t1=g_get_monotonic_time();
         bool is_dear = target->is_dear[choice->kind] = keep_open(prober, &charged, until);
-        t2=g_get_monotonic_time();
         g_autoptr(GArray) blocks = steer_list_blocks(run, target->pid);
 
         witnesses_read(prober->witnesses, target->pid, blocks,
                        is_dear ? READ_IF_DEAR : READ_IF_CHEAP);
         prober->count++;
-        t3=g_get_monotonic_time(); nb=blocks->len;
     }
     g_autoptr(GHashTable) rows = steer_close_window(run);
 
     witnesses_confirm(prober->witnesses, rows);
-    if (getenv("WDEBUG")) fprintf(stderr,"win pid %d kind %d attach %.1f open %.1f read %.1f close %.1f cost %.1f after %.1f blocks %u left %u\n", target->pid, choice->kind,(t1-t0)/1e3,(t2-t1)/1e3,(t3-t2)/1e3,(g_get_monotonic_time()-t3)/1e3,(charged-first)/1e6,(steer_cost_ns(run)-charged)/1e6,nb,g_hash_table_size(rows));
     spend(prober, (double)(steer_cost_ns(run) - charged));
 }
 
@@ -304,5 +298,5 @@ void prober_report(const struct prober *prober, struct profile *profile)
         diagnose_with(&profile->quality, DIAG_SLOW_DETACH, 0, "upgrade the kernel",
                       "%s, as probes are slow to remove here and would have cost too much",
                       prober->count ? "some windows of probes were left out, and with them makers"
-                                     : "no maker was looked for");
+                                    : "no maker was looked for");
 }

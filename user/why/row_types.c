@@ -39,8 +39,8 @@ static const char *type_among(const GPtrArray *samples)
         size_t of_type = GPOINTER_TO_SIZE(g_hash_table_lookup(bytes, sample->type));
 
         if (!heaviest || of_type > most ||
-            (of_type == most && sample->counters.value[RESIDENT_BYTES] >
-                                    heaviest->counters.value[RESIDENT_BYTES])) {
+            (of_type == most &&
+             sample->counters.value[RESIDENT_BYTES] > heaviest->counters.value[RESIDENT_BYTES])) {
             heaviest = sample;
             most = of_type;
         }
@@ -64,5 +64,6 @@ void row_types_choose(struct profile *profile)
             g_ptr_array_add(samples, sample);
     }
     FOR_EACH_POINTER (struct survey_row, row, profile->survey->rows)
-        row->type = profile_string(profile, type_among(g_hash_table_lookup(by_holder, row->holder)));
+        row->type =
+            profile_string(profile, type_among(g_hash_table_lookup(by_holder, row->holder)));
 }

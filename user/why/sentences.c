@@ -96,7 +96,7 @@ static void append_if_trend_is_thin(GString *text, const struct finding *finding
         g_string_append_printf(text, " That rests on only %u looks; to be sure, watch with %s.",
                                survey->times->len, longer);
     else if (filling_ns < LONGER * (double)survey_length_ns(survey) / 2 &&
-        (double)survey->age_ns > 4 * filling_ns + 60e9)
+             (double)survey->age_ns > 4 * filling_ns + 60e9)
         g_string_append_printf(text,
                                " At this rate it was empty %.0f s ago, so it may be emptied now "
                                "and then; to be sure, watch with %s.",
@@ -160,7 +160,8 @@ char *sentence_leaked(const struct finding *finding)
 {
     bool is_certain = !quality_count(&finding->profile->quality, DIAG_NO_REGISTERS) ||
                       finding->trend == TREND_GROWING;
-    GString *text = begin_with_bytes(finding->bytes, is_certain ? " is leaked for certain" : " is leaked");
+    GString *text =
+        begin_with_bytes(finding->bytes, is_certain ? " is leaked for certain" : " is leaked");
 
     append_process(text, finding);
     append_makers(text, ", by ", finding->row);
@@ -187,7 +188,8 @@ char *sentence_large(const struct finding *finding)
     append_subject(text, finding->row->holder);
     append_bytes(text, " is large: ", finding->bytes, "");
     append_process(text, finding);
-    g_string_append_printf(text, ", or %.0f%% of the memory", percent(finding->bytes, finding->whole));
+    g_string_append_printf(text, ", or %.0f%% of the memory",
+                           percent(finding->bytes, finding->whole));
     append_makers(text, ", filled by ", finding->row);
     if (survey_length_ns(finding->profile->survey))
         g_string_append(text, trends[finding->trend]);
@@ -226,18 +228,21 @@ char *sentence_copied(const struct finding *finding)
     GString *text = g_string_new(NULL);
 
     append_bytes(text, "Workers have copied ", finding->bytes, " that they shared at the fork, ");
-    g_string_append_printf(text, "%.0f%% of it in %s", percent(row_size(finding->row), finding->bytes),
+    g_string_append_printf(text, "%.0f%% of it in %s",
+                           percent(row_size(finding->row), finding->bytes),
                            finding->row->holder + strlen(COPIED_PREFIX));
     append_makers(text, ", touched by ", finding->row);
-    g_string_append(text, is_python ? ". Python writes to each object that it reads or collects: keep "
-                                      "such data in arrays or bytes, and call gc.freeze() before the fork."
-                                    : ". One write copies a whole page: keep what workers change apart.");
+    g_string_append(
+        text, is_python ? ". Python writes to each object that it reads or collects: keep "
+                          "such data in arrays or bytes, and call gc.freeze() before the fork."
+                        : ". One write copies a whole page: keep what workers change apart.");
     return g_string_free(text, FALSE);
 }
 
 char *sentence_garbage(const struct finding *finding)
 {
-    GString *text = begin_with_bytes(finding->bytes, " is garbage in cycles, which waits for Python's collector");
+    GString *text = begin_with_bytes(finding->bytes,
+                                     " is garbage in cycles, which waits for Python's collector");
 
     append_makers(text, ", made by ", finding->row);
     if (finding->trend == TREND_GROWING)
@@ -287,7 +292,8 @@ char *sentence_doubt(const struct finding *finding)
     static const char *const doubts[] = {[TREND_SWINGING] = "but fell in between",
                                          [TREND_SLOWING] = "but ever more slowly",
                                          [TREND_LEVELLED] = "and then stood still",
-                                         [TREND_SUDDEN] = "but not at enough looks to call it a trend"};
+                                         [TREND_SUDDEN] =
+                                             "but not at enough looks to call it a trend"};
     g_autofree char *longer = longer_watch(finding->profile);
     GString *text = g_string_new(finding->row->holder);
 

@@ -10,7 +10,7 @@ struct finding {
     const struct profile *profile;
     const struct survey_row *row;
     enum trend trend;
-    int64_t bytes, growth; /* of the row, or of all rows of its kind */
+    int64_t bytes, growth;       /* of the row, or of all rows of its kind */
     int64_t whole, whole_growth; /* the latter of all rows that grew */
 };
 

@@ -13,10 +13,20 @@
 #define LEAST_NEW_TASKS 50
 #define MANY_TASKS 1000
 #define MOST_VERDICTS 5
-#define HORIZON_NS 3600e9    /* growth weighs what it would come to in so long */
+#define HORIZON_NS 3600e9     /* growth weighs what it would come to in so long */
 #define LEAST_GROWTH_SHARE 10 /* one in so many of the largest growth that has a verdict */
 
-enum verdict_kind { GROWING, LEAKED_MEMORY, LARGE, FREE, COPIED, GARBAGE, PILED_TASKS, OPAQUE, NO_VERDICT };
+enum verdict_kind {
+    GROWING,
+    LEAKED_MEMORY,
+    LARGE,
+    FREE,
+    COPIED,
+    GARBAGE,
+    PILED_TASKS,
+    OPAQUE,
+    NO_VERDICT
+};
 
 static const struct {
     const char *name;
@@ -49,7 +59,8 @@ static bool is_among(const struct survey_row *row, const char *const *holders)
 /* These follow other rows, or hold what has no name for a moment. */
 static bool is_incidental(const struct survey_row *row)
 {
-    return is_among(row, (const char *const[]){ROW_HEADERS, HOLDER_UNSETTLED, HOLDER_UNKNOWN, NULL});
+    return is_among(row,
+                    (const char *const[]){ROW_HEADERS, HOLDER_UNSETTLED, HOLDER_UNKNOWN, NULL});
 }
 
 static bool is_copied(const struct survey_row *row)
@@ -59,7 +70,8 @@ static bool is_copied(const struct survey_row *row)
 
 static bool is_free(const struct survey_row *row)
 {
-    return is_among(row, (const char *const[]){ROW_MALLOC_FREE, ROW_PYTHON_FREE, ROW_LAZY_FREE, NULL});
+    return is_among(row,
+                    (const char *const[]){ROW_MALLOC_FREE, ROW_PYTHON_FREE, ROW_LAZY_FREE, NULL});
 }
 
 static bool is_opaque(const struct profile *profile, const struct survey_row *row)
@@ -71,8 +83,9 @@ static bool is_opaque(const struct profile *profile, const struct survey_row *ro
 
     if (!g_str_equal(row->holder, HOLDER_ANONYMOUS))
         return g_strcmp0(row->holder, heap) == 0;
-    return process->heap ? !process->memory.counted[process->heap->area]
-                         : quality_count(&profile->quality, DIAG_UNWALKED_ALLOCATOR) && !row->makers->len;
+    return process->heap
+               ? !process->memory.counted[process->heap->area]
+               : quality_count(&profile->quality, DIAG_UNWALKED_ALLOCATOR) && !row->makers->len;
 }
 
 static enum verdict_kind kind_of(const struct judging *judging, const struct finding *finding)
@@ -93,7 +106,8 @@ static enum verdict_kind kind_of(const struct judging *judging, const struct fin
         return FREE;
     if (is_opaque(judging->profile, row))
         return OPAQUE;
-    return finding->trend == TREND_GROWING && !g_str_equal(row->holder, ROW_FILES) ? GROWING : LARGE;
+    return finding->trend == TREND_GROWING && !g_str_equal(row->holder, ROW_FILES) ? GROWING
+                                                                                   : LARGE;
 }
 
 static int64_t growth_of(const GArray *sizes)
@@ -104,8 +118,12 @@ static int64_t growth_of(const GArray *sizes)
 static struct finding examine(const struct judging *judging, const struct survey_row *row)
 {
     const GArray *times = judging->survey->times, *lasting = row->lasting_sizes;
-    struct finding finding = {judging->profile, row,           trend_of(times, row->sizes, LEAST_GROWTH),
-                              row_size(row),    row_growth(row), judging->whole,
+    struct finding finding = {judging->profile,
+                              row,
+                              trend_of(times, row->sizes, LEAST_GROWTH),
+                              row_size(row),
+                              row_growth(row),
+                              judging->whole,
                               judging->whole_growth};
 
     if (finding.trend != TREND_GROWING && lasting &&
@@ -124,10 +142,12 @@ static bool counts_as_growing(enum verdict_kind kind, const struct finding *find
     if (is_restless && finding->bytes < NOTABLE_BYTES)
         return false;
     return finding->trend == TREND_GROWING && kind != LARGE &&
-           (!is_restless || (finding->growth > LEAST_DOUBTED && finding->growth > finding->whole_growth / 2));
+           (!is_restless ||
+            (finding->growth > LEAST_DOUBTED && finding->growth > finding->whole_growth / 2));
 }
 
-static void add_verdict(const struct judging *judging, enum verdict_kind kind, const struct finding *finding)
+static void add_verdict(const struct judging *judging, enum verdict_kind kind,
+                        const struct finding *finding)
 {
     bool grows = counts_as_growing(kind, finding);
     double weight = kinds[kind].weight * (double)finding->bytes;
@@ -136,7 +156,8 @@ static void add_verdict(const struct judging *judging, enum verdict_kind kind, c
                    (double)finding->bytes < kinds[kind].least_share * (double)judging->whole))
         return;
     if (grows)
-        weight += (double)finding->growth * HORIZON_NS / (double)MAX(survey_length_ns(judging->survey), 1);
+        weight += (double)finding->growth * HORIZON_NS /
+                  (double)MAX(survey_length_ns(judging->survey), 1);
 
     g_autofree char *sentence = kinds[kind].sentence(finding);
     struct survey_verdict verdict = {kinds[kind].name, finding->row,
@@ -146,11 +167,13 @@ static void add_verdict(const struct judging *judging, enum verdict_kind kind, c
     g_array_append_val(judging->survey->verdicts, verdict);
 }
 
-/* One finding for all rows that pass the test, under the name of the largest. Its row may be NULL. */
+/* One finding for all rows that pass the test, under the name of the largest. Its row may be NULL.
+ */
 static struct finding examine_together(const struct judging *judging,
                                        bool (*belongs)(const struct survey_row *row))
 {
-    struct finding sum = {judging->profile, .whole = judging->whole, .whole_growth = judging->whole_growth};
+    struct finding sum = {judging->profile, .whole = judging->whole,
+                          .whole_growth = judging->whole_growth};
 
     FOR_EACH_POINTER (const struct survey_row, row, judging->survey->rows) {
         if (!belongs(row))

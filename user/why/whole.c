@@ -3,11 +3,14 @@
 #include "profile/holdings.h"
 #include "profile/survey.h"
 
-static const char *const area_rows[AREA_COUNT] = {
-    [AREA_PYTHON_FREE] = ROW_PYTHON_FREE, [AREA_MALLOC] = ROW_HEADERS,
-    [AREA_MALLOC_FREE] = ROW_MALLOC_FREE, [AREA_ANONYMOUS] = HOLDER_ANONYMOUS,
-    [AREA_STACK] = ROW_STACKS,            [AREA_SHARED] = ROW_SHARED,
-    [AREA_FILE] = ROW_FILES,              [AREA_LAZY_FREE] = ROW_LAZY_FREE};
+static const char *const area_rows[AREA_COUNT] = {[AREA_PYTHON_FREE] = ROW_PYTHON_FREE,
+                                                  [AREA_MALLOC] = ROW_HEADERS,
+                                                  [AREA_MALLOC_FREE] = ROW_MALLOC_FREE,
+                                                  [AREA_ANONYMOUS] = HOLDER_ANONYMOUS,
+                                                  [AREA_STACK] = ROW_STACKS,
+                                                  [AREA_SHARED] = ROW_SHARED,
+                                                  [AREA_FILE] = ROW_FILES,
+                                                  [AREA_LAZY_FREE] = ROW_LAZY_FREE};
 
 char *whole_row_of_heap(const struct collected_heap *heap)
 {
@@ -65,8 +68,9 @@ static void add_area(struct profile *profile, struct profile_process *process, e
 /* Blocks lie in the heaps that were walked, or else in memory that passes for something else. */
 static void add_areas(struct profile *profile, struct profile_process *process, int64_t in_blocks)
 {
-    static const enum area homes[] = {AREA_PYTHON,      AREA_MALLOC,    AREA_ANONYMOUS, AREA_MALLOC_FREE,
-                                      AREA_PYTHON_FREE, AREA_LAZY_FREE, AREA_SHARED,    AREA_FILE};
+    static const enum area homes[] = {AREA_PYTHON,      AREA_MALLOC,      AREA_ANONYMOUS,
+                                      AREA_MALLOC_FREE, AREA_PYTHON_FREE, AREA_LAZY_FREE,
+                                      AREA_SHARED,      AREA_FILE};
     int64_t left[AREA_COUNT];
 
     memcpy(left, process->memory.counted, sizeof(left));

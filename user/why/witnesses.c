@@ -44,9 +44,10 @@ void witnesses_read(struct witnesses *all, pid_t pid, const GArray *blocks, guin
         total += (double)block->bytes;
     FOR_EACH (const struct live_block, block, blocks) {
         /* Half are chosen by their bytes, and half by their number. */
-        double chance = blocks->len <= most
-                            ? 1
-                            : MIN(most / 2.0 * ((double)block->bytes / total + 1.0 / blocks->len), 1);
+        double chance =
+            blocks->len <= most
+                ? 1
+                : MIN(most / 2.0 * ((double)block->bytes / total + 1.0 / blocks->len), 1);
         struct witness witness = {block->range.start, block->bytes, block->row,
                                   (int64_t)((double)block->bytes / chance), .pid = pid};
 

@@ -526,6 +526,7 @@ bool saved_parse(struct saved *saved, const char *name, const char *text, size_t
                             .stacks = stacks};
 
     read_parts(&reader);
+    saved->view.shows_survey &= saved->profile->survey != NULL;
     if (saved->view.key_count == 0)
         view_add(&saved->view, KEY_REGION);
     if (reader.error)

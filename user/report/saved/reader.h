@@ -41,7 +41,8 @@ void *as_reference(struct reader *reader, const json_t *value, const char *what,
 /* [first, second] */
 void as_pair(struct reader *reader, const json_t *value, const char *what, int64_t pair[2]);
 
-/* 0 for NULL. Each is bounded so that sums over any number of processes and levels stay in range. */
+/* 0 for NULL. Each is bounded so that sums over any number of processes and levels stay in range.
+ */
 int64_t get_bytes(struct reader *reader, const json_t *value, const char *what);
 
 /* These take a member that may be absent or null. */

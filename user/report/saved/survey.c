@@ -18,15 +18,17 @@ static void decode_sizes(struct reader *reader, const json_t *list, GArray *size
     if (json_array_size(list) != looks)
         damaged(reader, "a row of the survey has no size for some look");
     for (guint i = 0; i < looks && !reader->error; i++)
-        g_array_append_vals(sizes, &(int64_t){get_bytes(reader, json_array_get(list, i), "sizes")}, 1);
+        g_array_append_vals(sizes, &(int64_t){get_bytes(reader, json_array_get(list, i), "sizes")},
+                            1);
 }
 
 static void decode_makings(struct reader *reader, const json_t *list, GArray *makings)
 {
     for (size_t i = 0; i < json_array_size(list); i++) {
         const json_t *each = json_array_get(list, i);
-        struct making making = {as_reference(reader, member(each, "stack"), "stack", reader->stacks),
-                                get_amount(reader, each, "bytes"), get_flag(reader, each, "touch")};
+        struct making making = {
+            as_reference(reader, member(each, "stack"), "stack", reader->stacks),
+            get_amount(reader, each, "bytes"), get_flag(reader, each, "touch")};
 
         if (reader->error)
             return;
@@ -68,8 +70,9 @@ void decode_survey(struct reader *reader, json_t *object)
     survey->trimmable_bytes = get_amount(reader, object, "trimmable_bytes");
     survey->trim_call = get_text(reader, object, "trim_call");
     if (tasks)
-        survey->tasks = (struct survey_tasks){decode_row(reader, tasks), get_text(reader, tasks, "file"),
-                                              get_int(reader, tasks, "line")};
+        survey->tasks =
+            (struct survey_tasks){decode_row(reader, tasks), get_text(reader, tasks, "file"),
+                                  get_int(reader, tasks, "line")};
 }
 
 void decode_survey_row(struct reader *reader, json_t *object)

@@ -185,7 +185,8 @@ static void poll_image(void *state, struct image *image, bool last)
         g_hash_table_insert(one, GUINT_TO_POINTER(image->id), image);
         spans_check(pages->context->kernel, one, pages->shut_down, true);
     }
-    if (last || !pages->has_begun || start < (pages->is_out_of_step ? pages->next_check : pages->next_routine_check))
+    if (last || !pages->has_begun ||
+        start < (pages->is_out_of_step ? pages->next_check : pages->next_routine_check))
         return;
     gint64 cpu_before = cpu_us();
 

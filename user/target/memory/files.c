@@ -102,7 +102,8 @@ GArray *files_list(struct space *space)
         file.path = g_strdup(mapping->path);
         if (g_str_has_suffix(file.path, DELETED))
             file.path[strlen(file.path) - strlen(DELETED)] = '\0';
-        file.name = file.is_program ? invoked_name(space_thread(space), file.path, link) : g_path_get_basename(file.path);
+        file.name = file.is_program ? invoked_name(space_thread(space), file.path, link)
+                                    : g_path_get_basename(file.path);
         file.is_libc =
             g_regex_match_simple("^libc(\\.so|-|_malloc_debug)", file.name, G_REGEX_RAW, 0);
         file.arrays = ARRAY_OF(struct range);

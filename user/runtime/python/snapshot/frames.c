@@ -132,7 +132,8 @@ bool read_suspension(struct python_heap *heap, uint64_t frame, struct suspension
                               module_of(heap, word_at(heap, frame + heap->common.frame_globals))};
     /* The top of the stack; from 3.15 an index may lie above it. */
     for (int64_t i = used - 1; !at->awaited && i >= MAX(used - 2, (int64_t)code->slot_count) &&
-                               used <= code->slot_count + code->stack_size; i--)
+                               used <= code->slot_count + code->stack_size;
+         i--)
         at->awaited = untag(word_at(heap, frame + heap->common.frame_slots + 8 * i));
     return true;
 }
