@@ -13,7 +13,8 @@ STEADY = [10, 20, 30, 40, 50, 60, 70]
 
 
 def answer(rows, **survey):
-    return json.loads(output_of([SANITIZED, "report", save(surveyed(rows, **survey)), "-f", "json"]))
+    path = save(surveyed(rows, **survey))
+    return json.loads(output_of([SANITIZED, "report", path, "-f", "json"]))
 
 
 def verdicts(rows, **survey):
@@ -52,7 +53,8 @@ def test_the_most_important_comes_first():
                      "app:log": [1, 1.1, 1.2, 1.3, 1.4, 1.5, 1.6], "[files]": level(40),
                      "[malloc headers]": [size / 4 for size in STEADY]}) == [
         ("growing", "app:cache"), ("leaked", "[unreachable]"), ("large", "app:table")]
-    assert verdicts({"[free in malloc]": level(700), "app:log": [size / 256 for size in STEADY]}) == [
+    assert verdicts({"[free in malloc]": level(700),
+                     "app:log": [size / 256 for size in STEADY]}) == [
         ("free", "[free in malloc]"), ("growing", "app:log")]
 
 
@@ -77,7 +79,8 @@ def test_thin_evidence_says_how_long_to_watch():
     made = [*STEADY, {"main;fill": 9, "main;other": 1}]
     assert message({"app:cache": made}) == (
         "app:cache is growing: 100% of the growth, filled by app:fill.")
-    assert message({"app:cache": STEADY}).endswith("No maker was seen; watch for longer, with -d 5m.")
+    assert message({"app:cache": STEADY}).endswith(
+        "No maker was seen; watch for longer, with -d 5m.")
     assert "empty 35 s ago" in message({"app:cache": made}, age_ns=86400 * 10**9)
     assert "only 3 looks" in message({"app:cache": [10, 40, 70, made[-1]]})
 

@@ -83,12 +83,12 @@ void families_claim(struct trace *trace)
 {
     g_autoptr(GHashTable) offered = g_hash_table_new(NULL, NULL);
     g_autoptr(GArray) children = ARRAY_OF(uint32_t);
-    g_autofree uint8_t *met = bits_new(trace->graph->nodes->len);
-    struct family family = {trace, offered, children, met};
+    struct family family = {trace, offered, children, bits_new(trace->graph->nodes->len)};
 
     FOR_EACH (const struct offer, offer, trace->offers)
         g_hash_table_add(offered, GUINT_TO_POINTER(offer->node));
     FOR_EACH (const struct offer, offer, trace->offers)
         if (is_open(trace, graph_node(trace->graph, offer->node)))
             claim_family(&family, offer);
+    g_free(family.met);
 }
