@@ -171,7 +171,8 @@ struct chunk {
 /* Which calls of an allocator are counted elsewhere, of those made from some frame. */
 enum inner_call {
     INNER_IF_DIRECT,
-    INNER_AT_ANY_DEPTH
+    INNER_AT_ANY_DEPTH,
+    INNER_ONCE_FREES_END /* at any depth, from when control.frees_have_ended is set */
 };
 
 /* ---- Unwind tables ---- */
@@ -271,9 +272,11 @@ struct config {
     __u8 by_thread;
     __u8 by_size;
     __u8 frees;
+    __u8 frees_may_end;
     __u8 loads_all;    /* even the programs that these settings leave unused */
     __u8 awaits_scans; /* a thread that loads code, and cannot be held, waits a moment for us */
     __u8 only_counts;  /* no peaks by row or region: what benchmarks measure their cost against */
+    __u8 unused[3];
     struct config_parts parts;
 };
 
@@ -287,6 +290,7 @@ struct control {
     __u32 forgets;      /* while not enabled, frees still take their blocks off the ledger */
     __u32 is_profiling; /* as `enabled`, but also while the uprobes pause */
     __u32 has_left;     /* allocprof answers no bell: it is suspended, ending or dead */
+    __u32 frees_have_ended; /* in spite of config.frees, the probes are those of a run without */
 
     /* Written by probes, so kept off the cache line above. */
     __s64 live_bytes __attribute__((aligned(64)));
@@ -373,7 +377,7 @@ ASSERT_SIZE(struct unwind_page, 1984);
 ASSERT_SIZE(struct module_key, 32);
 ASSERT_SIZE(struct code_mapping, 64);
 ASSERT_SIZE(struct process, 328 + sizeof(struct inherited_parts) + sizeof(struct image_parts));
-ASSERT_SIZE(struct config, 16 + sizeof(struct config_parts));
+ASSERT_SIZE(struct config, 20 + sizeof(struct config_parts));
 ASSERT_SIZE(struct control, 320);
 ASSERT_SIZE(struct event, 40);
 ASSERT_SIZE(struct ending_event, 96);

@@ -22,6 +22,16 @@ static __always_inline struct frame_registers frame_of_caller(const struct hit *
     return caller_frame(hit->regs, entry_sp_of(hit), REGS_FP(hit->regs));
 }
 
+static __always_inline bool is_inner_at(enum inner_call kind, __u32 depth)
+{
+    if (config.frees_may_end && kind == INNER_ONCE_FREES_END) {
+        const struct control *c = get_control();
+
+        return c && c->frees_have_ended;
+    }
+    return depth == 0 || kind == INNER_AT_ANY_DEPTH;
+}
+
 /* Whether the stack just taken is that of a call whose allocation is counted elsewhere. */
 __noinline int is_inner_call(struct walk *walk)
 {
@@ -29,7 +39,7 @@ __noinline int is_inner_call(struct walk *walk)
         __u64 frame = walk->frames[i];
         __u8 *inner = bpf_map_lookup_elem(&inner_calls, &frame);
 
-        if (inner && (i == 0 || *inner == INNER_AT_ANY_DEPTH))
+        if (inner && is_inner_at(*inner, i))
             return true;
     }
     return false;

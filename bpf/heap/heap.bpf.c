@@ -195,7 +195,7 @@ PROBE_FREEING(heap_free, config.frees, forget_block(&hit, operand(&hit, 0)))
 }
 
 /* Stands in for all of the above when frees are not wanted. */
-PROBE_IF(heap_request, !config.frees)
+PROBE_IF(heap_request, !config.frees || config.frees_may_end)
 {
     __u64 size = requested_size(hit), old = HEAP_HAS_OLD_BLOCK(hit->site.op) ? operand(hit, 1) : 0;
     struct thread *t = hit->thread;

@@ -123,6 +123,7 @@ static __always_inline struct python_thread *python_thread(const struct hit *hit
     if (!build)
         return NULL;
     py->build = *build;
+    py->build.frees &= !hit->control->frees_have_ended;
     py->bias = settings->bias;
     py->dtv_stride = settings->dtv_stride;
     py->name_space = name_space;

@@ -18,6 +18,7 @@ struct account {
 
 struct budget {
     double share;
+    double spike;
     double cycle_began;
     double round_began;
     double load; /* of all processes together, in the last cycle */
@@ -25,9 +26,14 @@ struct budget {
     GHashTable *accounts; /* image -> struct account */
 };
 
+static double most_credit(const struct budget *budget, double load)
+{
+    return MAX(budget->share * SAVING_NS * MAX(1, load), budget->spike);
+}
+
 static struct account new_account(const struct budget *budget)
 {
-    return (struct account){.credit = budget->share * SAVING_NS, .updated = budget->round_began};
+    return (struct account){.credit = most_credit(budget, 1), .updated = budget->round_began};
 }
 
 struct budget *budget_new(double percent, double now)
@@ -44,6 +50,12 @@ void budget_free(struct budget *budget)
 {
     g_hash_table_unref(budget->accounts);
     g_free(budget);
+}
+
+void budget_set_spike(struct budget *budget, double cost)
+{
+    budget->all.credit += MAX(cost - most_credit(budget, 1), 0);
+    budget->spike = cost;
 }
 
 void budget_charge(struct budget *budget, uint32_t image, double work, double cost)
@@ -70,7 +82,7 @@ void budget_charge_all(struct budget *budget, double cost)
 static bool settle(const struct budget *budget, struct account *account, double now)
 {
     double elapsed = now - account->updated, earning = MAX(account->work, LEAST_LOAD * elapsed);
-    double most = budget->share * SAVING_NS * MAX(1, elapsed > 0 ? account->work / elapsed : 1);
+    double most = most_credit(budget, elapsed > 0 ? account->work / elapsed : 1);
     bool idle = account->work == 0 && account->cost == 0;
 
     account->credit = MIN(account->credit + budget->share * earning - account->cost, most);
@@ -101,6 +113,11 @@ double budget_credit(const struct budget *budget)
     FOR_EACH_VALUE (const struct account, account, budget->accounts)
         least = MIN(least, account->credit);
     return least;
+}
+
+double budget_excess(const struct budget *budget, double work, double cost)
+{
+    return cost - budget->share * work;
 }
 
 static double load_of(const struct budget *budget, const struct account *account, double now)

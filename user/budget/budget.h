@@ -8,6 +8,8 @@
 
 struct budget *budget_new(double percent, double now);
 void budget_free(struct budget *budget);
+/* From now on each account may save up for a spike of this cost, and begins with as much. */
+void budget_set_spike(struct budget *budget, double cost);
 
 /* Charges are gathered until budget_close_round(). */
 void budget_charge(struct budget *budget, uint32_t image, double work, double cost);
@@ -17,6 +19,8 @@ void budget_close_round(struct budget *budget, double now);
 
 /* The lowest credit of any account; negative if one is in debt. */
 double budget_credit(const struct budget *budget);
+/* By how much a cost is more than that work earns. */
+double budget_excess(const struct budget *budget, double work, double cost);
 /* Starts a cycle: a pause, and the burst after it. */
 void budget_begin_cycle(struct budget *budget, double now);
 /*

@@ -1,6 +1,8 @@
 /* What the loop tells the policy through the throttle, and what the policy asks in return. */
 #pragma once
 
+#include <stdint.h>
+
 enum occasion {
     ON_START,   /* also after ON_STOP; the time between the two is in no estimate */
     ON_WAKE,    /* policy_deadline() has come */
@@ -17,4 +19,10 @@ enum rows_to_read {
     READ_NO_ROWS,
     READ_TOUCHED_ROWS,
     READ_ALL_ROWS
+};
+
+/* The image that went furthest over the budget just before the first pause. */
+struct payer {
+    uint32_t image; /* 0 if none did, as when a suspension began that pause */
+    double share;   /* of its CPU time, that went to probes */
 };

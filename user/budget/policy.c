@@ -14,6 +14,7 @@
 /* After so long with no costly burst, the probes stay attached. Less could be a mere lull. */
 #define QUIET_PAUSES 32
 #define LONGEST_QUIET_NS 5e9
+#define SPIKE_NS 250e6 /* enough for an interpreter to start */
 #define COLD_SHARE 0.2          /* of the budget, for the sites that stay attached */
 #define POLL_SHARE 0.2          /* of the budget for our own CPU time */
 #define LONGEST_PERIOD_NS 500e6 /* of a burst that waits for a whole busy period */
@@ -36,6 +37,11 @@ void policy_free(struct policy *policy)
     budget_free(policy->budget);
     g_rand_free(policy->schedule.random);
     g_free(policy);
+}
+
+void policy_allow_spikes(struct policy *policy)
+{
+    budget_set_spike(policy->budget, SPIKE_NS);
 }
 
 static void order_with(struct policy *policy, enum action_kind kind, double value)
@@ -270,6 +276,9 @@ static void judge_credit(struct policy *policy, const struct meter_reading *read
         count_continuously(policy);
         return;
     }
+    if (!policy->pauses && budget_credit(policy->budget) <= 0)
+        policy->payer = usage_find_payer(policy, reading->meters);
+    budget_set_spike(policy->budget, 0);
     order(policy, STOP_COUNTING);
     policy->quiet_since = policy->review.began = policy->now;
     /* Naming the first stacks may take long, and a cold site may turn hot meanwhile. */
@@ -516,6 +525,11 @@ bool policy_is_in_burst(const struct policy *policy)
 bool policy_has_paused(const struct policy *policy)
 {
     return policy->pauses > 0;
+}
+
+struct payer policy_payer(const struct policy *policy)
+{
+    return policy->payer;
 }
 
 double policy_poll_share(const struct policy *policy)

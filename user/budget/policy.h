@@ -77,6 +77,8 @@ struct meter_reading {
 struct policy *policy_new(double max_overhead, const struct trial *trial,
                           struct extrapolation *estimator, guint32 seed, double now);
 void policy_free(struct policy *policy);
+/* Before the start, where the first pause loses figures for good: puts that off past a spike. */
+void policy_allow_spikes(struct policy *policy);
 
 struct decision policy_step(struct policy *policy, enum occasion occasion,
                             const struct meter_reading *reading);
@@ -88,5 +90,6 @@ bool policy_needs_steps(const struct policy *policy);
 bool policy_is_in_burst(const struct policy *policy);
 /* Until the first pause, counts are exact. */
 bool policy_has_paused(const struct policy *policy);
+struct payer policy_payer(const struct policy *policy);
 /* The share of a core that polls may take. */
 double policy_poll_share(const struct policy *policy);

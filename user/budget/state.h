@@ -51,6 +51,7 @@ struct policy {
     guint pauses;
     double quiet_since; /* the last costly burst */
     bool has_warned;
+    struct payer payer;
 
     struct hot_sites sites;
     struct site_review review;

@@ -149,6 +149,8 @@ struct throttle *throttle_new(const struct throttle_setup *setup, GError **error
     throttle->estimator = extrapolation_new();
     throttle->policy = policy_new(setup->max_overhead, &setup->trial, throttle->estimator,
                                   g_random_int(), clock_ns(CLOCK_MONOTONIC));
+    if (setup->allows_spikes)
+        policy_allow_spikes(throttle->policy);
     if (!meters_start(setup->kernel, trap_ns, error)) {
         throttle_free(throttle);
         return NULL;
@@ -242,6 +244,11 @@ bool throttle_has_paused(const struct throttle *throttle)
     return throttle->policy && policy_has_paused(throttle->policy);
 }
 
+struct payer throttle_payer(const struct throttle *throttle)
+{
+    return policy_payer(throttle->policy);
+}
+
 double throttle_poll_share(const struct throttle *throttle)
 {
     return throttle->policy ? policy_poll_share(throttle->policy) : 1;
@@ -250,8 +257,15 @@ double throttle_poll_share(const struct throttle *throttle)
 void throttle_scale_row(struct throttle *throttle, uint32_t image, uint64_t row,
                         struct counters *counters)
 {
-    if (throttle->estimator)
-        extrapolate_row(throttle->estimator, image, row, counters);
+    if (!throttle->estimator)
+        return;
+    struct counters estimate = *counters;
+
+    /* The estimator needs the exact counts too, but none that only an exact run has. */
+    counters_drop(&estimate, COUNTERS_BEYOND_BURSTS);
+    extrapolate_row(throttle->estimator, image, row, &estimate);
+    if (throttle_has_paused(throttle))
+        *counters = estimate;
 }
 
 void throttle_scale_lost(const struct throttle *throttle, struct counters *counters)

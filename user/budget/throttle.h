@@ -12,6 +12,7 @@
 struct throttle_setup {
     double max_overhead; /* in percent; with 0 the probes stay attached, and counts are exact */
     bool is_command;     /* then events count from its first instruction, before throttle_start() */
+    bool allows_spikes;  /* until the first pause */
     struct trial trial;
     struct kernel *kernel;
     struct ledger *ledger;
@@ -31,6 +32,8 @@ bool throttle_needs_steps(const struct throttle *throttle);
 bool throttle_is_in_burst(const struct throttle *throttle);
 /* Until the first pause, counts are exact. */
 bool throttle_has_paused(const struct throttle *throttle);
+/* Only after that pause. */
+struct payer throttle_payer(const struct throttle *throttle);
 /* When the next step is due, in g_get_monotonic_time(). Before then, ON_WAKE does nothing. */
 gint64 throttle_deadline(const struct throttle *throttle);
 /* Unless it returns READ_NO_ROWS, read those rows and call throttle_rows_were_read(). */

@@ -67,3 +67,23 @@ void usage_account(struct policy *policy, const GArray *meters)
     budget_close_round(policy->budget, policy->now);
     schedule_close_round(&policy->schedule, policy->now);
 }
+
+struct payer usage_find_payer(const struct policy *policy, const GArray *meters)
+{
+    struct payer payer = {0};
+    double most = 0;
+
+    FOR_EACH (const struct image_meter, entry, meters) {
+        struct split uncounted = split_of(policy, &entry->meter, false);
+        struct split counted = split_of(policy, &entry->meter, true);
+        double work = uncounted.work_ns[LIKELY_TRAPS] + counted.work_ns[LIKELY_TRAPS];
+        double cost = uncounted.cost_ns + counted.cost_ns;
+        double excess = budget_excess(policy->budget, work, cost);
+
+        if (excess > most) {
+            most = excess;
+            payer = (struct payer){entry->image, cost / (cost + work)};
+        }
+    }
+    return payer;
+}

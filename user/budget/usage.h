@@ -5,3 +5,4 @@
 
 /* `meters` has a struct image_meter for each image that ran since the last call. */
 void usage_account(struct policy *policy, const GArray *meters);
+struct payer usage_find_payer(const struct policy *policy, const GArray *meters);

@@ -14,7 +14,7 @@ void warn_of_slow_detach(struct quality *quality, guint links, double trap_share
 
     diagnose(quality, DIAG_SLOW_DETACH, 0,
              "without multi-links (Linux 6.10), taking %u probes out takes about %.1f s, in "
-             "which the target loses up to %.0f%%; so --max-overhead %g holds only on "
+             "which the target loses up to %.0f%%; so the budget of %g%% holds only on "
              "average, with one burst in about %.0f s",
              links, seconds, 100 * trap_share, max_overhead,
              ceil(seconds * trap_share * 100 / max_overhead));

@@ -11,7 +11,11 @@ const struct option_spec option_table[] = {
      "attach to running processes, and follow their new children", .complete = "_allocprof_pids"},
     {"all", 'a', NULL, set_flag, AT(request.all), FOR_PROFILE,
      "profile every process in this PID namespace",
-     .details = "Every process that maps a probed file pays for the probes, reported or not."},
+     .details = "Every process that maps a probed file pays for the probes, reported or not. "
+                "Once one pays over a tenth of its CPU time, the run goes on in bursts, without frees."},
+    {"exact", 0, NULL, set_flag, AT(wishes.exact), FOR_PROFILE,
+     "with -a: no budget, whatever it costs the machine",
+     .details = "A metric that needs frees, --by holder, --last, --limit, --region and --oom-dir imply it."},
     {"comm", 0, "GLOB", set_text, AT(request.comm), FOR_PROFILE,
      .help = "with -a: report only processes of this name"},
     {"cgroup", 0, "PATH", set_text, AT(request.cgroup), FOR_PROFILE,

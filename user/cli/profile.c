@@ -7,6 +7,7 @@
 #include "cli/spool.h"
 #include "cli/watch.h"
 #include "probe/heir.h"
+#include "profile/bursts.h"
 #include "profile/narrow.h"
 #include "report/gzip.h"
 
@@ -110,6 +111,8 @@ static bool collect_and_watch(struct options *options, struct outcome *outcome, 
     bool done = watch_init(&watch, options, error) && collect(&options->request, outcome, error);
 
     options->request.data = NULL;
+    if (done && watch.live)
+        view_fit_to_bursts(&options->view, outcome->profile);
     watch_release(&watch);
     if (intervals.skipped)
         say("%d %s of -i were left out, as nothing read the output", intervals.skipped,

@@ -110,11 +110,13 @@ bool settle_profile(struct options *options, GError **error)
     request->by_thread = view_has(view, KEY_THREAD);
     request->by_size = view_has(view, KEY_SIZE);
     options->wishes.starts_command = request->command != NULL;
-    request->plan = plan_resolve(&options->wishes);
 
     struct demands demands = {view, options->limits, request->regions->len > 0,
-                              request->pids->len > 0};
+                              request->pids->len > 0, options->oom_dir != NULL};
 
+    options->wishes.spares_machine =
+        request->all && !demands_need_exactness(&demands, &options->wishes);
+    request->plan = plan_resolve(&options->wishes);
     return plan_check(&request->plan, &options->wishes, &demands, error) &&
            options_settle_outputs(options, false, error);
 }

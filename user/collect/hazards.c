@@ -86,8 +86,10 @@ void hazards_watch_for_debugger(const struct parts *parts, struct image *image)
 
 void hazards_after_suspension(const struct parts *parts, gint64 late_us)
 {
-    const char *effect = throttle_needs_steps(parts->throttle)
-                             ? "the probes stayed attached, beyond --max-overhead"
+    const char *overrun = parts->request->plan.is_exact_at_first
+                              ? "the probes stayed attached, whatever they cost"
+                              : "the probes stayed attached, beyond --max-overhead";
+    const char *effect = throttle_needs_steps(parts->throttle) ? overrun
                          : tracer_is_holding(parts->tracer)
                              ? "the command had to wait at any fork, exec, dlopen or signal"
                              : NULL;

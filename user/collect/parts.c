@@ -31,6 +31,7 @@ static bool create_sources(struct parts *parts, GError **error)
         .block_counters = plan->block_counters,
         .page_counters = plan->page_counters,
         .frees = plan->follows_frees,
+        .is_exact_at_first = plan->is_exact_at_first,
         .why_no_returns = why_no_returns(parts),
         .system_wide = request->all,
         .regions = request->regions,
@@ -56,6 +57,7 @@ static struct config config_of(const struct request *request)
         .by_thread = request->by_thread,
         .by_size = request->by_size,
         .frees = plan->follows_frees,
+        .frees_may_end = plan->follows_frees && plan->is_exact_at_first,
         .awaits_scans = plan->sees_every_block && request->pids->len,
 #ifdef BENCHMARK_SWITCHES
         .only_counts = getenv("ALLOCPROF_ONLY_COUNTS") != NULL,
@@ -102,6 +104,7 @@ bool parts_create(struct parts *parts, GError **error)
 
     struct throttle_setup setup = {.max_overhead = plan->max_overhead,
                                    .is_command = request->command != NULL,
+                                   .allows_spikes = plan->is_exact_at_first,
                                    .trial = parts->trial,
                                    .kernel = parts->kernel,
                                    .ledger = parts->ledger,

@@ -9,7 +9,8 @@
 
 struct parts {
     const struct request *request;
-    const struct plan *plan; /* the request's */
+    const struct plan *plan; /* the request's, or `plan_in_bursts` once fallback.c has set that */
+    struct plan plan_in_bursts;
     struct profile *profile;
     struct trial trial;
     struct kernel *kernel;

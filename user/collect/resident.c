@@ -70,6 +70,14 @@ static int64_t sampler_data(const struct image *image)
     return bytes;
 }
 
+/* The kernel keeps its count after a run has stopped following frees. */
+static void note_older_frees(const struct resident_watch *watch, struct memory *memory,
+                             int64_t count)
+{
+    if (watch->parts->plan->follows_frees)
+        memory->older_frees = MAX(memory->older_frees, count);
+}
+
 void resident_read(struct resident_watch *watch, const struct image *image)
 {
     struct readings *readings = readings_of(watch, image);
@@ -94,7 +102,7 @@ void resident_read(struct resident_watch *watch, const struct image *image)
     now.data -= sampler_data(image);
     readings->data_start = readings->data_start ? readings->data_start : now.data;
     memory->data_growth = now.data - readings->data_start;
-    memory->older_frees = MAX(memory->older_frees, older_frees);
+    note_older_frees(watch, memory, older_frees);
     image->record->is_notable |= image->is_requested;
 }
 
@@ -171,7 +179,7 @@ void resident_on_ending(struct resident_watch *watch, const struct image *image,
     /* Nothing held the process at its shutdown, so the kernel kept its figures of that moment. */
     bool is_from_shutdown = readings->is_shutting_down && !watch->parts->plan->places_probes;
 
-    memory->older_frees = ending->older_frees;
+    note_older_frees(watch, memory, ending->older_frees);
     /* A process that was held at its exit has been read exactly. */
     if (memory->is_known &&
         ((image->state != IMAGE_EXITING && !readings->is_final) || is_from_shutdown)) {

@@ -308,5 +308,6 @@ void samples_set_totals(struct samples *samples, const struct ledger_totals *tot
         !request->comm && !request->cgroup && !profile->data.lost && !totals->losses[LOSS_EVENTS];
 
     /* They differ by the calls that other threads had under way, which may count either way. */
-    profile->data.peak_bytes = last && has_every_row ? held : totals->peak_bytes;
+    if (profile->data.measured & HAS(PEAK_BYTES))
+        profile->data.peak_bytes = last && has_every_row ? held : totals->peak_bytes;
 }

@@ -123,6 +123,19 @@ GPtrArray *sources_codes(struct sources *sources, unsigned origins)
     return codes;
 }
 
+void sources_follow_plan(struct sources *sources, const struct plan *plan)
+{
+    FOR_EACH_ACTIVE (it, source, create) {
+        it->context.block_counters = plan->block_counters;
+        it->context.frees = plan->follows_frees;
+        if (plan->instruments[it->source->origin].source)
+            continue;
+        if (it->source->destroy)
+            it->source->destroy(it->state);
+        *it = (struct active){0};
+    }
+}
+
 unsigned sources_probing(struct sources *sources)
 {
     unsigned origins = 0;

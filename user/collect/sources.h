@@ -26,6 +26,8 @@ bool sources_start(struct sources *sources, unsigned origins, GError **error);
 void sources_stop(struct sources *sources, unsigned origins);
 /* A new array of the struct bpf_code of these origins. */
 GPtrArray *sources_codes(struct sources *sources, unsigned origins);
+/* Once the probes of PHASE_EXACT are out: the instruments go on as `plan` says, if it has them. */
+void sources_follow_plan(struct sources *sources, const struct plan *plan);
 /* The origins that are started, and count with uprobes. */
 unsigned sources_probing(struct sources *sources);
 

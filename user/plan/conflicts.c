@@ -60,11 +60,21 @@ static bool check_counters(const struct plan *plan, const struct wishes *wishes,
     return true;
 }
 
+bool demands_need_exactness(const struct demands *demands, const struct wishes *wishes)
+{
+    return demands->names_regions || demands->limits->len ||
+           (demands->saves_victims && wishes->frees) ||
+           what_needs(&(struct plan){0}, demands, COUNTERS_BEYOND_BURSTS);
+}
+
 bool plan_check(const struct plan *plan, const struct wishes *wishes, const struct demands *demands,
                 GError **error)
 {
     if ((wishes->max_overhead > 0) + (wishes->sample_bytes > 0) + wishes->gc_only > 1)
         return fail_usage(error, "choose one of --max-overhead, --sample and --gc-only");
+    if (wishes->exact && cheaper_options(wishes))
+        return fail_usage(error, "--exact counts every allocation; leave out either that or %s",
+                          cheaper_options(wishes));
     if (wishes->pages && wishes->gc_only)
         return fail_usage(error, "choose one of --pages and --gc-only");
     if (sees_only_pages(plan) && view_has(demands->view, KEY_SIZE))

@@ -2,6 +2,8 @@
 
 #include "plan/coverage.h"
 
+#define MACHINE_BUDGET 10 /* in percent */
+
 /* One way to see allocations. Pages can be followed beside any but the collectors'. */
 struct approach {
     const struct source *sources[ORIGIN_COUNT]; /* up to a NULL */
@@ -93,10 +95,11 @@ struct plan plan_resolve(const struct wishes *wishes)
     bool frees = wishes->frees && approach != &bursts && approach != &no_allocations;
     /* A pick's free does not tell whether another block was made in between. */
     unsigned of_frees = FREE_COUNTERS & ~(probes_allocators ? 0 : HAS(TEMPORARY));
+    bool is_exact_at_first = approach == &every_event && wishes->spares_machine && !wishes->exact;
     struct plan plan = {
         .terms = approach->terms,
-        .method = approach->method,
-        .max_overhead = wishes->max_overhead,
+        .method = is_exact_at_first ? METHOD_BURSTS : approach->method,
+        .max_overhead = is_exact_at_first ? MACHINE_BUDGET : wishes->max_overhead,
         .sample_bytes = wishes->sample_bytes,
         .block_counters = approach->sources[0] ? ALLOCATION_COUNTERS | (frees ? of_frees : 0) : 0,
         /* The ledger has one peak, which is the blocks' if they are followed. */
@@ -104,6 +107,7 @@ struct plan plan_resolve(const struct wishes *wishes)
                          : frees        ? HAS(RESIDENT_BYTES)
                                         : PAGE_COUNTERS,
         .follows_frees = frees,
+        .is_exact_at_first = is_exact_at_first,
         .counts_requests = probes_allocators && !frees,
         .sees_every_block = approach == &every_event,
         .only_collectors = approach == &collectors,
@@ -115,4 +119,15 @@ struct plan plan_resolve(const struct wishes *wishes)
 
     add_instruments(&plan, wishes, approach);
     return plan;
+}
+
+struct plan plan_in_bursts(const struct plan *plan)
+{
+    struct plan rest = *plan;
+
+    rest.instruments[ORIGIN_REGIONS] = (struct instrument){0};
+    rest.block_counters = ALLOCATION_COUNTERS;
+    rest.follows_frees = rest.is_exact_at_first = rest.sees_every_block = false;
+    rest.counts_requests = true;
+    return rest;
 }

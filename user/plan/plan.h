@@ -13,8 +13,10 @@ struct wishes {
     bool pages;
     bool gc_only;
     bool inject;
+    bool exact;
     bool starts_command;
     bool windows;         /* for `why`, in place of all the above */
+    bool spares_machine;  /* -a, with no option that needs exact figures */
     double max_overhead;  /* in percent; 0: no budget */
     guint64 sample_bytes; /* 0: no sampling */
 };
@@ -38,6 +40,7 @@ struct plan {
     unsigned block_counters; /* what each row of allocations has; 0 if there are no such rows */
     unsigned page_counters;  /* likewise for pages */
     bool follows_frees;
+    bool is_exact_at_first;    /* until the budget's first pause; then plan_in_bursts() holds */
     bool counts_requests;      /* the failed ones too, as no probe sees a result */
     bool sees_every_block;     /* so a block that is not on the ledger is older than the run */
     bool only_collectors;      /* there are GC figures, and no rows */
@@ -49,3 +52,5 @@ struct plan {
 
 /* The wishes need not fit together; plan_check() says whether they do. */
 struct plan plan_resolve(const struct wishes *wishes);
+/* What is left of a plan that was exact at first. */
+struct plan plan_in_bursts(const struct plan *plan);

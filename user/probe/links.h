@@ -13,6 +13,13 @@ enum run_order {
     RUN_FIRST
 };
 
+/* In a run that is exact until its first pause, the part for which a probe is attached. */
+enum phase {
+    PHASE_ANY,
+    PHASE_EXACT,
+    PHASE_BURSTS
+};
+
 struct probe {
     struct program program;
     const char *on_return; /* for a return probe, the function that needs it; else NULL */
@@ -21,6 +28,7 @@ struct probe {
     uint64_t offset;    /* in the file */
     uint64_t semaphore; /* a static probe's, as an offset in the file; or 0 */
     union cookie cookie;
+    enum phase phase;
 };
 
 /* Whom the probes are for. */

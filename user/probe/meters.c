@@ -25,7 +25,8 @@ void meters_add_timing_probes(struct binary *binary, GArray *probes)
             int64_t distance = (int64_t)(sites[n] - address);
             union timing_cookie cookie = {.distance = (int16_t)distance,
                                           .site_is_stepped = first.cookie.flags / SITE_STEPPED};
-            struct probe timing = {PROGRAM(clock, time_trap), .cookie = cookie.common};
+            struct probe timing = {PROGRAM(clock, time_trap), .cookie = cookie.common,
+ .phase = first.phase};
 
             if (distance == cookie.distance && binary_offset_of(binary, sites[n], &timing.offset) &&
                 g_hash_table_add(taken, GSIZE_TO_POINTER(timing.offset)))
@@ -123,6 +124,18 @@ void meters_drain(struct kernel *kernel, entry_visitor *visit, void *data)
 void meters_note_pause(struct kernel *kernel)
 {
     kernel_control(kernel)->pauses++;
+}
+
+void meters_end_exact_phase(struct kernel *kernel)
+{
+    kernel_control(kernel)->frees_have_ended = true;
+    /* Threads read their settings again after a pause. */
+    meters_note_pause(kernel);
+}
+
+enum phase meters_phase(struct kernel *kernel)
+{
+    return kernel_control(kernel)->frees_have_ended ? PHASE_BURSTS : PHASE_EXACT;
 }
 
 uint32_t meters_next_generation(struct kernel *kernel, enum site_group group)

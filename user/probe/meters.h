@@ -35,6 +35,9 @@ bool meters_take_whole_period(struct kernel *kernel);
 /* Visits each image's struct meter, and resets it. */
 void meters_drain(struct kernel *kernel, entry_visitor *visit, void *data);
 void meters_note_pause(struct kernel *kernel);
+/* Call in a pause, with no site attached. Those of PHASE_BURSTS then replace PHASE_EXACT's. */
+void meters_end_exact_phase(struct kernel *kernel);
+enum phase meters_phase(struct kernel *kernel);
 /* From now on, probes of this group count only if their epoch includes the result. */
 uint32_t meters_next_generation(struct kernel *kernel, enum site_group group);
 

@@ -36,6 +36,8 @@ static bool belongs(const struct switched *file, const struct probe *probe, enum
     const struct switch_state *state = file->state;
     uint64_t site = probe->offset;
 
+    if (probe->phase != PHASE_ANY && probe->phase != meters_phase(state->kernel))
+        return false;
     /* Such links close one after another, and moving a site between groups would close them all. */
     if (!uses_multi_links(state->kernel, scope))
         return group == HOT_SITES && !is_timing_probe(probe, &site);

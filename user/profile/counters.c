@@ -110,6 +110,14 @@ bool counters_are_zero(const struct counters *counters)
     return true;
 }
 
+void counters_drop(struct counters *counters, unsigned dropped)
+{
+    counters->measured &= ~dropped;
+    for (int i = 0; i < COUNTER_COUNT; i++)
+        if (dropped & HAS(i))
+            counters->value[i] = 0;
+}
+
 void counters_clear_held(struct counters *counters)
 {
     counters->value[LIVE] = counters->value[LIVE_BYTES] = counters->value[RESIDENT_BYTES] = 0;

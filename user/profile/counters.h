@@ -29,6 +29,8 @@ enum counter {
 #define ALLOCATION_COUNTERS (HAS(ALLOCS) | HAS(BYTES))
 #define PAGE_COUNTERS (HAS(RESIDENT_BYTES) | HAS(PEAK_BYTES) | HAS(AT_PEAK_BYTES))
 #define FREE_COUNTERS (counters_with(NEEDS_FREES) & ~counters_with(NEEDS_SCAN))
+/* One missed free or dropped reference spoils these for good. */
+#define COUNTERS_BEYOND_BURSTS (counters_with(NEEDS_FREES) | HAS(BALANCE))
 
 enum counter_trait {
     IN_BYTES = 1 << 0,
@@ -80,6 +82,8 @@ enum counter level_of(unsigned measured);
 void counters_add(struct counters *sum, const struct counters *more);
 void counters_subtract(struct counters *sum, const struct counters *less);
 bool counters_are_zero(const struct counters *counters);
+/* Makes these unmeasured. */
+void counters_drop(struct counters *counters, unsigned dropped);
 /* Zeroes those that say what is held, for a process that has ended. */
 void counters_clear_held(struct counters *counters);
 /* Live or resident: outside a snapshot, a sample has only one of the two. */

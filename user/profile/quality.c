@@ -30,6 +30,8 @@ static const struct {
     [DIAG_FEW_BURSTS] = {"few-bursts", PER_POLL, NULL},
     [DIAG_DENSE_EVENTS] = {"dense-events", PER_POLL, NULL},
     [DIAG_NOTHING_SAMPLED] = {"nothing-sampled", PER_POLL, NULL},
+    [DIAG_OVER_BUDGET] = {"over-budget", URGENT,
+                          "add --exact to count everything, whatever it costs the machine"},
     [DIAG_SLOW_DETACH] = {"slow-detach", URGENT, "upgrade the kernel"},
     [DIAG_PROBES_REFUSED] = {"probes-refused", URGENT, "check 'allocprof doctor'"},
     [DIAG_TOO_MANY_FILES] = {"too-many-files", URGENT, "profile fewer programs at once"},

@@ -14,6 +14,12 @@ void add_probe(GArray *probes, const struct module *module, struct probe probe, 
         g_array_append_val(probes, probe);
 }
 
+void keep_to_phase(const struct context *context, GArray *probes, guint first, enum phase phase)
+{
+    for (guint i = first; context->is_exact_at_first && i < probes->len; i++)
+        g_array_index(probes, struct probe, i).phase = phase;
+}
+
 void mark_inner_call(const struct context *context, const struct module *module,
                      const struct edge *edge, enum inner_call kind)
 {

@@ -29,6 +29,7 @@ struct context {
     unsigned block_counters; /* that a row of allocations has */
     unsigned page_counters;
     bool frees;
+    bool is_exact_at_first;     /* bursts may follow, which see no frees and no regions */
     const char *why_no_returns; /* if no process of this run may get a return probe */
     bool system_wide;
     const GPtrArray *regions; /* the functions that --region names */
@@ -116,6 +117,8 @@ extern const struct source *const all_sources[];
 
 /* Appends `probe` at `site`, with `site.cookie`. */
 void add_probe(GArray *probes, const struct module *module, struct probe probe, struct site site);
+/* Keeps the probes from index `first` on to one phase of the run, if that has phases. */
+void keep_to_phase(const struct context *context, GArray *probes, guint first, enum phase phase);
 /* From now on, allocations made by the call at `edge` are not counted as native ones. */
 void mark_inner_call(const struct context *context, const struct module *module,
                      const struct edge *edge, enum inner_call kind);

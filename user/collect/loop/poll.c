@@ -1,6 +1,7 @@
 #include "clock.h"
 #include "collect/accuracy.h"
 #include "collect/endings.h"
+#include "collect/fallback.h"
 #include "collect/hazards.h"
 #include "collect/holders.h"
 #include "collect/injection.h"
@@ -33,6 +34,10 @@ void step_throttle(struct run *run, enum occasion occasion)
 {
     enum rows_to_read rows = throttle_step(run->parts.throttle, occasion);
 
+    if (fallback_is_due(&run->parts)) {
+        events_drain(run->events);
+        fallback_begin(&run->parts);
+    }
     if (rows != READ_NO_ROWS) {
         read_rows(run, rows == READ_TOUCHED_ROWS);
         throttle_rows_were_read(run->parts.throttle);

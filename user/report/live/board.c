@@ -1,5 +1,6 @@
 #include "report/live/board.h"
 
+#include "profile/bursts.h"
 #include "report/labels.h"
 
 static const struct {
@@ -196,6 +197,7 @@ void board_update(struct board *board, const struct profile *profile)
     if (follows)
         key = ((struct board_row *)board->rows->pdata[board->selected])->group.key;
     board->profile = profile;
+    view_fit_to_bursts(board->view, profile);
     checkpoint_free(board->before);
     board->before = board->now;
     board->now = checkpoint_take(profile, board->checkpoints);

@@ -58,12 +58,15 @@ static const char *plan_objects(const struct context *context, struct module *mo
                                       .condition = site->condition,
                                       .flags = site->stepped ? SITE_STEPPED : 0,
                                       .recipe = recipe};
+        bool is_free = site->op == PYTHON_FREE || site->op == PYTHON_DESTROY;
+        guint first = probes->len;
 
         counts[site->op]++;
         if (recipe < 0)
             build->missed_sites++;
-        else if (context->frees || (site->op != PYTHON_FREE && site->op != PYTHON_DESTROY))
+        else if (context->frees || !is_free)
             add(probes, module, program_for(site->op), (struct site){site->address, cookie.common});
+        keep_to_phase(context, probes, first, is_free ? PHASE_EXACT : PHASE_ANY);
     }
     if (!counts[PYTHON_CREATE] || (build_has_tracer(build) && !counts[PYTHON_DESTROY]) ||
         (guint)build->missed_sites > sites->len / TOLERATED_MISSES)

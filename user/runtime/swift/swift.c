@@ -31,12 +31,23 @@ static unsigned measured(const struct context *context)
            (context->frees ? FREE_COUNTERS | HAS(BALANCE) : 0);
 }
 
+static void plan_phase(const struct context *context, struct module *module, GArray *probes,
+                       bool frees, enum phase phase)
+{
+    guint first = probes->len;
+
+    plan_swift(module, frees, probes);
+    keep_to_phase(context, probes, first, phase);
+}
+
 static void plan(void *state, struct module *module, GArray *probes)
 {
     const struct context *context = ((struct swift *)state)->context;
     guint before = probes->len;
 
-    plan_swift(module, context->frees, probes);
+    if (context->frees && context->is_exact_at_first)
+        plan_phase(context, module, probes, false, PHASE_BURSTS);
+    plan_phase(context, module, probes, context->frees, context->frees ? PHASE_EXACT : PHASE_ANY);
     if (probes->len > before)
         context->profile->data.measured |= measured(context);
 }

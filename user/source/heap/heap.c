@@ -12,6 +12,7 @@ struct planner {
     GArray *probes;
     struct heap_functions functions;
     GHashTable *may_throw; /* the escapes that a C++ exception may pass */
+    bool frees;
 };
 
 static void *create(const struct context *context)
@@ -37,9 +38,12 @@ static void add(const struct planner *planner, struct probe probe, struct site s
 static void mark_calls(const struct planner *planner, const struct heap_function *function,
                        const GArray *edges)
 {
+    enum inner_call kind =
+        planner->frees == planner->context->frees ? INNER_AT_ANY_DEPTH : INNER_ONCE_FREES_END;
+
     FOR_EACH (const struct edge, edge, edges)
         if (edge->flow == FLOW_CALL && (edge->target || !function->may_throw))
-            mark_inner_call(planner->context, planner->module, edge, INNER_AT_ANY_DEPTH);
+            mark_inner_call(planner->context, planner->module, edge, kind);
 }
 
 static void plan_entry(const struct planner *planner, uint64_t address,
@@ -125,7 +129,7 @@ static void plan_functions(const struct planner *planner, bool that_may_throw)
     g_hash_table_iter_init(&each, planner->functions.by_address);
     while (g_hash_table_iter_next(&each, &key, &value)) {
         const struct heap_function *function = value;
-        bool is_free = function->op == HEAP_FREE, frees = planner->context->frees;
+        bool is_free = function->op == HEAP_FREE, frees = planner->frees;
         uint64_t address = GPOINTER_TO_SIZE(key);
 
         if (function->may_throw != that_may_throw || (is_free && !frees) ||
@@ -138,6 +142,16 @@ static void plan_functions(const struct planner *planner, bool that_may_throw)
     }
 }
 
+static void plan_phase(struct planner planner, bool frees, enum phase phase)
+{
+    guint first = planner.probes->len;
+
+    planner.frees = frees;
+    plan_functions(&planner, true);
+    plan_functions(&planner, false);
+    keep_to_phase(planner.context, planner.probes, first, phase);
+}
+
 static void plan(void *state, struct module *module, GArray *probes)
 {
     /* Our sampler passes every call on. */
@@ -145,14 +159,17 @@ static void plan(void *state, struct module *module, GArray *probes)
         module->is_hidden = true;
         return;
     }
+    const struct context *context = state;
     g_autoptr(GHashTable) may_throw = g_hash_table_new(NULL, NULL);
-    struct planner planner = {state, module, probes, find_heap_functions(module->binary),
-                              may_throw};
+    struct planner planner = {context, module, probes, find_heap_functions(module->binary),
+                              .may_throw = may_throw};
 
     warn_if_allocator_is_inlined(state, module);
     module->forbids_returns |= planner.functions.takes_backtraces;
-    plan_functions(&planner, true);
-    plan_functions(&planner, false);
+    /* The bursts' come first, so that a call that both phases mark has the mark for both. */
+    if (context->frees && context->is_exact_at_first)
+        plan_phase(planner, false, PHASE_BURSTS);
+    plan_phase(planner, context->frees, context->frees ? PHASE_EXACT : PHASE_ANY);
     g_hash_table_unref(planner.functions.by_address);
 }
 

@@ -39,11 +39,13 @@ static void plan(void *state, struct module *module, GArray *probes)
     struct regions *regions = state;
     const struct context *context = regions->context;
     g_autoptr(GArray) functions = region_functions_in(&regions->functions, module);
+    guint first = probes->len;
 
     plan_markers(module, probes);
     plan_calls(context, module, functions, probes);
     if (context->regions && context->regions->len)
         plan_unwinders(module, probes);
+    keep_to_phase(context, probes, first, PHASE_EXACT);
 }
 
 static enum return_state plan_return(struct image *image, uint64_t address)
