@@ -248,6 +248,7 @@ struct process {
     __s64 allocs_elsewhere;     /* from then on, by threads that have begun no such region */
     __s64 older_frees;          /* of blocks that are not on the ledger */
     __s64 final_rss[RSS_KINDS]; /* when it was sent SIGKILL, or began to shut down; else 0 */
+    __u64 sampled_hits;         /* one in TIMED_HIT_INTERVAL of each thread's */
     struct image_parts parts;
 };
 
@@ -287,9 +288,9 @@ struct control {
     __u32 pauses; /* changes whenever the probes were detached for a while */
     __u32 namespace_level;
     __u32 namespace_inode;
-    __u32 forgets;      /* while not enabled, frees still take their blocks off the ledger */
-    __u32 is_profiling; /* as `enabled`, but also while the uprobes pause */
-    __u32 has_left;     /* allocprof answers no bell: it is suspended, ending or dead */
+    __u32 forgets;          /* while not enabled, frees still take their blocks off the ledger */
+    __u32 is_profiling;     /* as `enabled`, but also while the uprobes pause */
+    __u32 has_left;         /* allocprof answers no bell: it is suspended, ending or dead */
     __u32 frees_have_ended; /* in spite of config.frees, the probes are those of a run without */
 
     /* Written by probes, so kept off the cache line above. */
@@ -376,7 +377,7 @@ ASSERT_SIZE(struct chunk, 384);
 ASSERT_SIZE(struct unwind_page, 1984);
 ASSERT_SIZE(struct module_key, 32);
 ASSERT_SIZE(struct code_mapping, 64);
-ASSERT_SIZE(struct process, 328 + sizeof(struct inherited_parts) + sizeof(struct image_parts));
+ASSERT_SIZE(struct process, 336 + sizeof(struct inherited_parts) + sizeof(struct image_parts));
 ASSERT_SIZE(struct config, 20 + sizeof(struct config_parts));
 ASSERT_SIZE(struct control, 320);
 ASSERT_SIZE(struct event, 40);

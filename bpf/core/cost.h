@@ -3,6 +3,8 @@
 
 #include <linux/types.h>
 
+#define TIMED_HIT_INTERVAL 61 /* prime, so that it does not fall in step with the target */
+
 struct cost {
     __u64 hits;
     __u64 timed_hits;

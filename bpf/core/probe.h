@@ -6,7 +6,6 @@
 #include "core/tasks.h"
 #include "hooks.h"
 
-#define TIMED_HIT_INTERVAL 61  /* prime, so that it does not fall in step with the target */
 #define USUAL_HANDLER_NS 20000 /* a longer one may have slept or been preempted */
 
 /* Sets hit->thread, which is `known` unless that is NULL, for the image of hit->process. */
@@ -67,6 +66,8 @@ static __always_inline __u64 start_timing(const struct hit *hit)
 {
     bool timed = ++hit->thread->hits % TIMED_HIT_INTERVAL == 0;
 
+    if (timed)
+        __sync_fetch_and_add(&hit->process->sampled_hits, 1);
     return timed || hook_times_every_hit() ? bpf_ktime_get_ns() : 0;
 }
 

@@ -7,7 +7,7 @@
 /* Each process has its share of a core, and only the first one hits probes. Returns its loss. */
 static double loss_of_first(double percent, const double *loads, int count, bool ever_new)
 {
-    struct budget *budget = budget_new(percent, 0);
+    struct budget *budget = budget_new((struct budget_terms){.percent = percent}, 0);
     double now = 0, cost = 0, work = 0, pause = 20e6;
 
     for (uint32_t cycle = 0; now < 100e9; cycle++) {
@@ -44,7 +44,7 @@ static void a_stream_of_new_processes_shares_one_budget(void **state G_GNUC_UNUS
 
 static void idle_time_saves_up_only_so_much(void **state G_GNUC_UNUSED)
 {
-    struct budget *budget = budget_new(5, 0);
+    struct budget *budget = budget_new((struct budget_terms){.percent = 5}, 0);
 
     budget_close_round(budget, 3600e9);
     assert_true(budget_credit(budget) > 0);

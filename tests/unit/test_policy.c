@@ -287,19 +287,20 @@ static void run_into_a_burst(void)
     assert_true(policy_is_in_burst(policy));
 }
 
-static void begin_with_trial(double max_overhead, double trap_ns)
+static void begin_with(double max_overhead, double exact_overhead, double trap_ns)
 {
     memset(&world, 0, sizeof(world));
     reading = (struct meter_reading){.meters = ZEROS_OF(struct image_meter, 1)};
     profile = profile_new();
     estimator = extrapolation_new();
-    policy = policy_new(max_overhead, &(struct trial){.emulated_ns = trap_ns}, estimator, 1, 0);
+    policy = policy_new(max_overhead, exact_overhead, &(struct trial){.emulated_ns = trap_ns},
+                        estimator, 1, 0);
     step(ON_START);
 }
 
 static void begin(double max_overhead)
 {
-    begin_with_trial(max_overhead, TRAP);
+    begin_with(max_overhead, 0, TRAP);
 }
 
 static void stop(void)
@@ -531,7 +532,7 @@ static void a_periodic_target_is_seen_in_whole_periods(void **state)
 /* The work of a whole period is known from the periods without probes. */
 static void whole_periods_need_no_true_cost_of_a_trap(void **state)
 {
-    begin_with_trial(2, TRAP / 4.0);
+    begin_with(2, 0, TRAP / 4.0);
     world.target = periodic;
     run_with_polls(30e9);
     stop();

@@ -36,12 +36,18 @@ static struct account new_account(const struct budget *budget)
     return (struct account){.credit = most_credit(budget, 1), .updated = budget->round_began};
 }
 
-struct budget *budget_new(double percent, double now)
+void budget_set_terms(struct budget *budget, struct budget_terms terms)
 {
-    struct budget *budget =
-        NEW(struct budget, .share = MARGIN * percent / 100, .cycle_began = now, .round_began = now,
-            .load = 1, .accounts = g_hash_table_new_full(NULL, NULL, NULL, g_free));
+    budget->share = MARGIN * terms.percent / 100;
+    budget->spike = terms.spike;
+}
 
+struct budget *budget_new(struct budget_terms terms, double now)
+{
+    struct budget *budget = NEW(struct budget, .cycle_began = now, .round_began = now, .load = 1,
+                                .accounts = g_hash_table_new_full(NULL, NULL, NULL, g_free));
+
+    budget_set_terms(budget, terms);
     budget->all = new_account(budget);
     return budget;
 }
@@ -50,12 +56,6 @@ void budget_free(struct budget *budget)
 {
     g_hash_table_unref(budget->accounts);
     g_free(budget);
-}
-
-void budget_set_spike(struct budget *budget, double cost)
-{
-    budget->all.credit += MAX(cost - most_credit(budget, 1), 0);
-    budget->spike = cost;
 }
 
 void budget_charge(struct budget *budget, uint32_t image, double work, double cost)

@@ -6,10 +6,14 @@
 
 #include "containers.h"
 
-struct budget *budget_new(double percent, double now);
+struct budget_terms {
+    double percent;
+    double spike; /* a cost that each account may save up for, and begins with; or 0 */
+};
+
+struct budget *budget_new(struct budget_terms terms, double now);
 void budget_free(struct budget *budget);
-/* From now on each account may save up for a spike of this cost, and begins with as much. */
-void budget_set_spike(struct budget *budget, double cost);
+void budget_set_terms(struct budget *budget, struct budget_terms terms);
 
 /* Charges are gathered until budget_close_round(). */
 void budget_charge(struct budget *budget, uint32_t image, double work, double cost);

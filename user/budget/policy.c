@@ -14,19 +14,21 @@
 /* After so long with no costly burst, the probes stay attached. Less could be a mere lull. */
 #define QUIET_PAUSES 32
 #define LONGEST_QUIET_NS 5e9
-#define SPIKE_NS 250e6 /* enough for an interpreter to start */
+#define SPIKE_NS 250e6          /* enough for an interpreter to start */
 #define COLD_SHARE 0.2          /* of the budget, for the sites that stay attached */
 #define POLL_SHARE 0.2          /* of the budget for our own CPU time */
 #define LONGEST_PERIOD_NS 500e6 /* of a burst that waits for a whole busy period */
 #define SOON_AGAIN 4 /* the look after a missed sleep comes within this part of a pause */
 
-struct policy *policy_new(double max_overhead, const struct trial *trial,
+struct policy *policy_new(double max_overhead, double exact_overhead, const struct trial *trial,
                           struct extrapolation *estimator, guint32 seed, double now)
 {
-    struct policy *policy =
-        NEW(struct policy, .trial = *trial, .budget = budget_new(max_overhead, now),
-            .estimator = estimator, .schedule.random = g_rand_new_with_seed(seed), .created = now,
-            .began = now, .deadline = INFINITY, .promoted_at = now);
+    struct budget_terms first = exact_overhead ? (struct budget_terms){exact_overhead, SPIKE_NS}
+                                               : (struct budget_terms){.percent = max_overhead};
+    struct policy *policy = NEW(struct policy, .trial = *trial, .max_overhead = max_overhead,
+                                .budget = budget_new(first, now), .estimator = estimator,
+                                .schedule.random = g_rand_new_with_seed(seed), .created = now,
+                                .began = now, .deadline = INFINITY, .promoted_at = now);
 
     lengths_init(policy, max_overhead);
     return policy;
@@ -37,11 +39,6 @@ void policy_free(struct policy *policy)
     budget_free(policy->budget);
     g_rand_free(policy->schedule.random);
     g_free(policy);
-}
-
-void policy_allow_spikes(struct policy *policy)
-{
-    budget_set_spike(policy->budget, SPIKE_NS);
 }
 
 static void order_with(struct policy *policy, enum action_kind kind, double value)
@@ -278,7 +275,7 @@ static void judge_credit(struct policy *policy, const struct meter_reading *read
     }
     if (!policy->pauses && budget_credit(policy->budget) <= 0)
         policy->payer = usage_find_payer(policy, reading->meters);
-    budget_set_spike(policy->budget, 0);
+    budget_set_terms(policy->budget, (struct budget_terms){.percent = policy->max_overhead});
     order(policy, STOP_COUNTING);
     policy->quiet_since = policy->review.began = policy->now;
     /* Naming the first stacks may take long, and a cold site may turn hot meanwhile. */

@@ -73,12 +73,13 @@ struct meter_reading {
     GArray *meters;              /* DRAIN_METERS: struct image_meter */
 };
 
-/* The policy tells `estimator` what each burst stands for. `max_overhead` is in percent. */
-struct policy *policy_new(double max_overhead, const struct trial *trial,
+/*
+ * The policy tells `estimator` what each burst stands for. Overheads are in percent. Unless it is
+ * 0, `exact_overhead` is the budget until the first pause, and a short spike may go beyond it.
+ */
+struct policy *policy_new(double max_overhead, double exact_overhead, const struct trial *trial,
                           struct extrapolation *estimator, guint32 seed, double now);
 void policy_free(struct policy *policy);
-/* Before the start, where the first pause loses figures for good: puts that off past a spike. */
-void policy_allow_spikes(struct policy *policy);
 
 struct decision policy_step(struct policy *policy, enum occasion occasion,
                             const struct meter_reading *reading);

@@ -42,6 +42,7 @@ typedef void transition(struct policy *policy, const struct meter_reading *readi
 
 struct policy {
     struct trial trial;
+    double max_overhead;
     struct budget *budget;
     struct extrapolation *estimator;
     struct schedule schedule;

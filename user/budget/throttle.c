@@ -147,10 +147,8 @@ struct throttle *throttle_new(const struct throttle_setup *setup, GError **error
         return throttle;
     throttle->reading.meters = ARRAY_OF(struct image_meter);
     throttle->estimator = extrapolation_new();
-    throttle->policy = policy_new(setup->max_overhead, &setup->trial, throttle->estimator,
-                                  g_random_int(), clock_ns(CLOCK_MONOTONIC));
-    if (setup->allows_spikes)
-        policy_allow_spikes(throttle->policy);
+    throttle->policy = policy_new(setup->max_overhead, setup->exact_overhead, &setup->trial,
+                                  throttle->estimator, g_random_int(), clock_ns(CLOCK_MONOTONIC));
     if (!meters_start(setup->kernel, trap_ns, error)) {
         throttle_free(throttle);
         return NULL;

@@ -10,9 +10,9 @@
 #include "probe/trial.h"
 
 struct throttle_setup {
-    double max_overhead; /* in percent; with 0 the probes stay attached, and counts are exact */
-    bool is_command;     /* then events count from its first instruction, before throttle_start() */
-    bool allows_spikes;  /* until the first pause */
+    double max_overhead;   /* in percent; with 0 the probes stay attached, and counts are exact */
+    double exact_overhead; /* as for policy_new() */
+    bool is_command; /* then events count from its first instruction, before throttle_start() */
     struct trial trial;
     struct kernel *kernel;
     struct ledger *ledger;

@@ -117,6 +117,7 @@ bool settle_profile(struct options *options, GError **error)
     options->wishes.spares_machine =
         request->all && !demands_need_exactness(&demands, &options->wishes);
     request->plan = plan_resolve(&options->wishes);
+    request->warns_of_slowdown = request->pids->len && request->plan.sees_every_block;
     return plan_check(&request->plan, &options->wishes, &demands, error) &&
            options_settle_outputs(options, false, error);
 }

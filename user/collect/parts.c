@@ -5,6 +5,7 @@
 #include "collect/injection.h"
 #include "collect/resident.h"
 #include "collect/samples.h"
+#include "collect/slowdown.h"
 #include "target/image_table.h"
 
 #define BLOCKS_PER_SPAN 24 /* so that --max-blocks sets the room for pages too */
@@ -98,13 +99,14 @@ bool parts_create(struct parts *parts, GError **error)
     parts->samples = samples_new(parts);
     parts->resident = resident_new(parts);
     parts->endings = endings_new(parts);
+    parts->slowdown = slowdown_new(parts);
     parts->holders = holders_new(parts);
     parts->attachments = attachments_new(parts->kernel, parts->processes, quality, request->all,
                                          plan->method == METHOD_BURSTS);
 
     struct throttle_setup setup = {.max_overhead = plan->max_overhead,
                                    .is_command = request->command != NULL,
-                                   .allows_spikes = plan->is_exact_at_first,
+                                   .exact_overhead = plan->exact_overhead,
                                    .trial = parts->trial,
                                    .kernel = parts->kernel,
                                    .ledger = parts->ledger,
@@ -145,6 +147,7 @@ void parts_release(struct parts *parts)
         parts_release_images(parts, IMAGE_NEW);
     g_clear_pointer(&parts->injection, injection_free);
     g_clear_pointer(&parts->endings, endings_free);
+    g_clear_pointer(&parts->slowdown, slowdown_free);
     g_clear_pointer(&parts->resident, resident_free);
     g_clear_pointer(&parts->samples, samples_free);
     g_clear_pointer(&parts->perf_maps, g_hash_table_unref);

@@ -26,6 +26,7 @@ struct parts {
     struct samples *samples;
     struct resident_watch *resident;
     struct endings *endings;
+    struct slowdown *slowdown;
     struct injection *injection;
     struct holders *holders; /* or NULL */
 };

@@ -33,6 +33,7 @@ struct request {
     bool by_thread;
     bool by_size;
     bool finds_holders; /* and leaks, by a scan of each process at its end or ours */
+    bool warns_of_slowdown;
     const char *comm;
     const char *cgroup;
     gint64 duration_us; /* 0: no limit */

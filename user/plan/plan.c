@@ -2,7 +2,9 @@
 
 #include "plan/coverage.h"
 
-#define MACHINE_BUDGET 10 /* in percent */
+/* The budgets of -a, in percent. Exact figures are worth more than further bursts. */
+#define EXACT_OVERHEAD 10
+#define BURSTS_OVERHEAD 5
 
 /* One way to see allocations. Pages can be followed beside any but the collectors'. */
 struct approach {
@@ -99,7 +101,8 @@ struct plan plan_resolve(const struct wishes *wishes)
     struct plan plan = {
         .terms = approach->terms,
         .method = is_exact_at_first ? METHOD_BURSTS : approach->method,
-        .max_overhead = is_exact_at_first ? MACHINE_BUDGET : wishes->max_overhead,
+        .max_overhead = is_exact_at_first ? BURSTS_OVERHEAD : wishes->max_overhead,
+        .exact_overhead = is_exact_at_first ? EXACT_OVERHEAD : 0,
         .sample_bytes = wishes->sample_bytes,
         .block_counters = approach->sources[0] ? ALLOCATION_COUNTERS | (frees ? of_frees : 0) : 0,
         /* The ledger has one peak, which is the blocks' if they are followed. */
@@ -128,6 +131,7 @@ struct plan plan_in_bursts(const struct plan *plan)
     rest.instruments[ORIGIN_REGIONS] = (struct instrument){0};
     rest.block_counters = ALLOCATION_COUNTERS;
     rest.follows_frees = rest.is_exact_at_first = rest.sees_every_block = false;
+    rest.exact_overhead = 0;
     rest.counts_requests = true;
     return rest;
 }

@@ -35,6 +35,7 @@ struct plan {
     const struct coverage_terms *terms;
     enum count_method method;
     double max_overhead;   /* the budget of METHOD_BURSTS, in percent */
+    double exact_overhead; /* that budget while the run `is_exact_at_first`; else 0 */
     uint64_t sample_bytes; /* the mean gap of METHOD_SAMPLING */
 
     unsigned block_counters; /* what each row of allocations has; 0 if there are no such rows */

@@ -16,6 +16,7 @@
 
 #define CLOSING_THREADS 256
 #define MAX_WAITING_LINKS 128
+#define THREADS_IN_TURN 4 /* enough to keep the kernel busy, which takes one link at a time */
 
 struct parcel {
     struct msghdr message;
@@ -25,8 +26,13 @@ struct parcel {
     } control;
 };
 
-static GThreadPool *closers;
-static int closing;
+struct turn {
+    int link;
+    uint64_t urgency;
+};
+
+static GThreadPool *closers, *closers_in_turn;
+static int closing, closing_in_turn;
 static GArray *left_over;
 static int sender = -1, receiver = -1;
 static GMutex sending;
@@ -82,24 +88,53 @@ static int die_with_link(void *parcel)
     return kill(getpid(), SIGKILL);
 }
 
-static void close_in_child(void *link, void *unused G_GNUC_UNUSED)
+static void close_in_child(int link)
 {
     struct parcel parcel;
 
     init_parcel(&parcel);
-    if (send_link(GPOINTER_TO_INT(link) - 1)) {
+    if (send_link(link)) {
         brief_child_reap(brief_child_run(die_with_link, &parcel));
         /* There was no child. A message that is read without room for its descriptor closes it. */
         if (!parcel.control.header.cmsg_len)
             recv(receiver, NULL, 0, MSG_DONTWAIT);
     }
+}
+
+static void close_now(void *link, void *unused G_GNUC_UNUSED)
+{
+    close_in_child(GPOINTER_TO_INT(link) - 1);
     g_atomic_int_add(&closing, -1);
+}
+
+static void take_turn(void *turn, void *unused G_GNUC_UNUSED)
+{
+    close_in_child(((struct turn *)turn)->link);
+    g_free(turn);
+    g_atomic_int_add(&closing_in_turn, -1);
+}
+
+static int compare_turns(const void *a, const void *b, void *unused G_GNUC_UNUSED)
+{
+    const struct turn *x = a, *y = b;
+
+    return (x->urgency < y->urgency) - (x->urgency > y->urgency);
+}
+
+void link_close_in_turn(int link, uint64_t urgency)
+{
+    if (!closers_in_turn) {
+        closers_in_turn = g_thread_pool_new(take_turn, NULL, THREADS_IN_TURN, FALSE, NULL);
+        g_thread_pool_set_sort_function(closers_in_turn, compare_turns, NULL);
+    }
+    g_atomic_int_inc(&closing_in_turn);
+    g_thread_pool_push(closers_in_turn, NEW(struct turn, link, urgency), NULL);
 }
 
 void links_close(GArray *links)
 {
     if (!closers)
-        closers = g_thread_pool_new(close_in_child, NULL, CLOSING_THREADS, FALSE, NULL);
+        closers = g_thread_pool_new(close_now, NULL, CLOSING_THREADS, FALSE, NULL);
     sweepers_release(links);
     g_atomic_int_add(&closing, (int)links->len);
     FOR_EACH (const int, link, links)
@@ -118,13 +153,15 @@ void links_close_after_exit(GArray *links)
 
 bool links_are_closed(void)
 {
-    return g_atomic_int_get(&closing) == 0;
+    return g_atomic_int_get(&closing) == 0 && g_atomic_int_get(&closing_in_turn) == 0;
 }
 
 void links_wait_until_closed(void)
 {
     if (closers)
         g_thread_pool_free(g_steal_pointer(&closers), FALSE, TRUE);
+    if (closers_in_turn)
+        g_thread_pool_free(g_steal_pointer(&closers_in_turn), FALSE, TRUE);
 }
 
 static int compare_descriptors(const void *a, const void *b)

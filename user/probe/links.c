@@ -98,6 +98,12 @@ static int compare_probes(const void *a, const void *b)
     return (int)x->program.member - (int)y->program.member;
 }
 
+/* Returns go in first, so that no call is seen to begin and then not seen to end. */
+void links_sort_probes(GArray *probes)
+{
+    g_array_sort(probes, compare_probes);
+}
+
 static char *explain_link_failure(int cause, bool multi)
 {
     if (cause == KERNEL_ENOTSUPP)
@@ -115,8 +121,7 @@ static const struct bpf_code *attach_in_order(struct kernel *kernel, const GArra
     g_autoptr(GArray) sorted = g_array_copy((GArray *)probes);
     bool multi = uses_multi_links(kernel, scope);
 
-    /* Returns go in first, so that no call is seen to begin and then not seen to end. */
-    g_array_sort(sorted, compare_probes);
+    links_sort_probes(sorted);
     for (guint i = 0, count; i < sorted->len; i += count) {
         const struct probe *probe = &g_array_index(sorted, struct probe, i);
         int program = program_of(kernel, probe, multi, error);

@@ -54,4 +54,6 @@ bool links_attach(struct kernel *kernel, const GArray *probes, int fd, struct sc
 /* Likewise, but returns the code whose probe failed, or NULL. */
 const struct bpf_code *links_attach_or_blame(struct kernel *kernel, const GArray *probes, int fd,
                                              struct scope scope, GArray *links, GError **error);
+/* Into the order of their links, where each probe gets its own. */
+void links_sort_probes(GArray *probes);
 bool uses_multi_links(const struct kernel *kernel, struct scope scope);

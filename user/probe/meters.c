@@ -26,7 +26,7 @@ void meters_add_timing_probes(struct binary *binary, GArray *probes)
             union timing_cookie cookie = {.distance = (int16_t)distance,
                                           .site_is_stepped = first.cookie.flags / SITE_STEPPED};
             struct probe timing = {PROGRAM(clock, time_trap), .cookie = cookie.common,
- .phase = first.phase};
+                                   .phase = first.phase};
 
             if (distance == cookie.distance && binary_offset_of(binary, sites[n], &timing.offset) &&
                 g_hash_table_add(taken, GSIZE_TO_POINTER(timing.offset)))
@@ -57,6 +57,15 @@ struct cost meters_total_cost(const struct kernel *kernel)
         sum.timed_ns += each[i].timed_ns;
     }
     return sum;
+}
+
+uint64_t meters_hits_of(const struct kernel *kernel, pid_t pid, uint32_t image)
+{
+    struct process process;
+
+    return map_lookup(MAP(kernel, process, processes), &pid, &process) && process.image == image
+               ? process.sampled_hits * TIMED_HIT_INTERVAL
+               : 0;
 }
 
 bool meters_start(struct kernel *kernel, const double trap_ns[2], GError **error)
@@ -162,4 +171,9 @@ void meters_take_site_costs(struct kernel *kernel, enum site_group group, __u64 
 {
     memcpy(ns, kernel_burst_control(kernel)->site_ns[group], SITE_SLOTS * sizeof(*ns));
     memset(kernel_burst_control(kernel)->site_ns[group], 0, SITE_SLOTS * sizeof(*ns));
+}
+
+uint64_t meters_hot_site_cost(const struct kernel *kernel, uint64_t offset)
+{
+    return kernel_burst_control(kernel)->site_ns[HOT_SITES][offset % SITE_SLOTS];
 }

@@ -14,6 +14,8 @@ bool is_timing_probe(const struct probe *probe, uint64_t *site);
 
 /* The cost of all hits so far. Unlike the rest, it needs no metered run. */
 struct cost meters_total_cost(const struct kernel *kernel);
+/* Likewise, about how many of those hits were one image's; 0 once it has ended. */
+uint64_t meters_hits_of(const struct kernel *kernel, pid_t pid, uint32_t image);
 
 /* Takes what an emulated and a stepped trap are expected to cost. */
 bool meters_start(struct kernel *kernel, const double trap_ns[2], GError **error);
@@ -47,3 +49,5 @@ double meters_allowance(const struct kernel *kernel);
 /* These give what was spent since the last call: on hot sites while not counting; on each site. */
 double meters_take_switching_cost(struct kernel *kernel);
 void meters_take_site_costs(struct kernel *kernel, enum site_group group, __u64 ns[SITE_SLOTS]);
+/* What the site at this offset has cost since the hot sites' costs were last taken. */
+uint64_t meters_hot_site_cost(const struct kernel *kernel, uint64_t offset);

@@ -10,12 +10,13 @@ struct switched {
     int fd;
     GArray *probes; /* timing probes too */
     GArray *links[SITE_GROUPS];
+    GArray *slow_sites; /* without multi-links, the offset of each hot link's site */
 };
 
 struct switched *switched_new(const struct switch_state *state, int fd)
 {
     return NEW(struct switched, state, fcntl(fd, F_DUPFD_CLOEXEC, 0), ARRAY_OF(struct probe),
-               {links_new(), links_new()});
+               {links_new(), links_new()}, ARRAY_OF(uint64_t));
 }
 
 void switched_free(struct switched *file)
@@ -25,6 +26,7 @@ void switched_free(struct switched *file)
     for (int group = 0; group < SITE_GROUPS; group++)
         links_close(file->links[group]);
     g_array_unref(file->probes);
+    g_array_unref(file->slow_sites);
     if (file->fd >= 0)
         close(file->fd);
     g_free(file);
@@ -60,7 +62,15 @@ static bool attach(struct switched *file, guint first, enum site_group group, st
             g_array_append_val(chosen, probe);
     }
     scope.epoch += file->state->generation[group];
-    return links_attach(kernel, chosen, file->fd, scope, file->links[group], error);
+    links_sort_probes(chosen);
+
+    guint before = file->links[group]->len;
+    bool done = links_attach(kernel, chosen, file->fd, scope, file->links[group], error);
+
+    for (guint i = before; !uses_multi_links(kernel, scope) && i < file->links[group]->len; i++)
+        g_array_append_val(file->slow_sites,
+                           g_array_index(chosen, struct probe, i - before).offset);
+    return done;
 }
 
 bool switched_add(struct switched *file, struct binary *binary, const GArray *probes,
@@ -75,9 +85,22 @@ bool switched_add(struct switched *file, struct binary *binary, const GArray *pr
            attach(file, first, HOT_SITES, scope, error);
 }
 
+/* Hundreds of links take a minute to close, but a target is relieved once a few have gone. */
+static void close_dearest_first(struct switched *file)
+{
+    for (guint i = 0; i < file->slow_sites->len; i++)
+        link_close_in_turn(g_array_index(file->links[HOT_SITES], int, i),
+                           meters_hot_site_cost(file->state->kernel,
+                                                g_array_index(file->slow_sites, uint64_t, i)));
+    g_array_set_size(file->links[HOT_SITES], 0);
+    g_array_set_size(file->slow_sites, 0);
+}
+
 bool switched_renew(struct switched *file, enum site_group group, struct scope scope,
                     GError **error)
 {
+    if (group == HOT_SITES && file->slow_sites->len)
+        close_dearest_first(file);
     links_close(file->links[group]);
     file->links[group] = links_new();
     return attach(file, 0, group, scope, error);

@@ -194,15 +194,12 @@ char *advice_on_bursts(const struct profile *profile, bool are_dense)
     return g_strconcat("check with ", command, ", which " EXACT_COST " for that second", NULL);
 }
 
-char *advice_on_cost(const struct profile *profile)
+char *advice_on_cost_for(const struct profile *profile, const struct profile_process *subject)
 {
-    const struct profile_process *subject = subject_of(profile);
     bool needs_frees = counter_is(profile->run.metric, NEEDS_FREES);
-    /* A short run without frees is what a user checks estimates with. */
-    bool is_check = !(profile->data.measured & HAS(FREES)) && profile->run.duration_ns < CHECK_NS;
 
-    if (!subject || is_check || profile->run.metric == TEMPORARY ||
-        profile->run.metric == BALANCE || counter_is(profile->run.metric, NEEDS_SCAN))
+    if (profile->run.metric == TEMPORARY || profile->run.metric == BALANCE ||
+        counter_is(profile->run.metric, NEEDS_SCAN))
         return NULL;
     g_autofree char *name = g_strdelimit(g_strdup(counter_name(profile->run.metric)), "_", '-');
     g_autofree char *metric =
@@ -214,6 +211,15 @@ char *advice_on_cost(const struct profile *profile)
 
     return bursts && sampled ? g_strconcat(bursts, " or ", sampled, NULL)
                              : g_strdup(bursts ? bursts : sampled);
+}
+
+char *advice_on_cost(const struct profile *profile)
+{
+    const struct profile_process *subject = subject_of(profile);
+    /* A short run without frees is what a user checks estimates with. */
+    bool is_check = !(profile->data.measured & HAS(FREES)) && profile->run.duration_ns < CHECK_NS;
+
+    return subject && !is_check ? advice_on_cost_for(profile, subject) : NULL;
 }
 
 /* The message as it would be for a process that has ended. */

@@ -48,6 +48,7 @@ char *advice_on_view(const struct profile_process *process, const struct view *v
 char *advice_on_bursts(const struct profile *profile, bool are_dense);
 /* The modes that rank the same for less than this exact profile cost; or NULL. */
 char *advice_on_cost(const struct profile *profile);
+char *advice_on_cost_for(const struct profile *profile, const struct profile_process *subject);
 
 /* These two keep the warnings of a profile right, as its processes end and as its view changes. */
 void advice_forget_ended(struct profile *profile);

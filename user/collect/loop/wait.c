@@ -5,6 +5,7 @@
 #include "collect/hazards.h"
 #include "collect/injection.h"
 #include "collect/loop/state.h"
+#include "collect/slowdown.h"
 
 #define START_UP_US 5000000
 
@@ -55,6 +56,7 @@ static bool wait_and_react(struct run *run, gint64 until)
     bool stop = take_signals(run, wait_us);
 
     step_throttle(run, ON_WAKE);
+    slowdown_watch(parts->slowdown);
     attachments_drop_changed_files(parts->attachments);
     serve_held_threads(run);
     catch_up(run);
@@ -86,6 +88,7 @@ bool loop(struct run *run)
 
     run->woke_at = run->started_at;
     pace_start(&run->pace);
+    slowdown_watch(run->parts.slowdown);
     while (!targets_have_ended(&run->parts) && !attachments_failure(run->parts.attachments)) {
         gint64 end = deadline(run);
         gint64 next_interval =

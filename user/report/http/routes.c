@@ -113,7 +113,8 @@ static const char *why_unmeasured(enum counter metric, unsigned measured)
         return "this run does not follow pages; add --pages";
     if (metric == LIVE_BYTES && (measured & HAS(BYTES) || !(measured & HAS(RESIDENT_BYTES))))
         return "this run does not see frees (as with --max-overhead, --no-frees or --gc-only, or "
-               "-a without --exact on a busy machine), so it cannot tell what is live; use /debug/pprof/allocs";
+               "-a without --exact on a busy machine), so it cannot tell what is live; use "
+               "/debug/pprof/allocs";
     if (measured & HAS(RESIDENT_BYTES))
         return "this run does not measure that; use /debug/pprof/resident, or add --sample to "
                "--pages";
