@@ -16,7 +16,7 @@ READINGS, IDLE_SECONDS = 40, 30
 # Fewer rows than the default, so that they fill within the first half.
 COMMON = "-a --listen 7117 --max-rows 5000"
 # Its own options, and the profiles that are fetched at each reading.
-SERVICES = {"exact": ("", ["heap?types=go"]),
+SERVICES = {"exact": ("--exact", ["heap?types=go"]),
             "unit": ("--max-overhead 1 --pages", ["allocs?types=go", "resident?types=go"])}
 
 

@@ -18,7 +18,8 @@ def run():
         box.sh(f"for i in $(seq {PROCESSES // len(allocators)}); do "
                f"/bin/{allocator} 0<>/tmp/gate >>/tmp/ready & done")
     box.sh(f"until [ $(wc -l </tmp/ready) = {PROCESSES} ]; do sleep 0.1; done")
-    for label, options in (("-a", ""), ("-a --max-overhead 1", "--max-overhead 1")):
+    for label, options in (("-a", ""), ("-a --exact", "--exact"),
+                           ("-a --max-overhead 1", "--max-overhead 1")):
         began = time.monotonic()
         profiler = box.start_profiler(f"-a {options}")
         show(f"{label}: ready", time.monotonic() - began, "s", at_most=5)

@@ -157,7 +157,7 @@ def test_the_whole_system(box, order):
         wait_until(lambda: box.sh(f"kill -0 {pid} && cat {log}").count("ready") > gates)
     (sampled, sampled_truth), (exact, truth) = take_turns(
         order, work, {"sampler": lambda: box.start_profiler(f"--sample 1 --inject -p {pid}"),
-                      "other": lambda: box.start_profiler("-a")},
+                      "other": lambda: box.start_profiler("-a --exact")},
         dict.fromkeys(["sampler", "other"], lambda profiler: profiler.stop()))
     assert sampled.row("leaks")["live"] == pytest.approx(sampled_truth, abs=SLACK)
     assert exact.row("leaks")["allocs"] == truth

@@ -91,7 +91,7 @@ def test_every_process(version, box):
     copy_into(box.root, version)
     julia = " ".join(map(str, command(home(version), "loop.jl")))
     pid, open_gate, log = box.start_gated(f"env HOME=/tmp OPENBLAS_NUM_THREADS=1 {julia}")
-    profiler = box.start_profiler("-a --by process,region,type")
+    profiler = box.start_profiler("-a --exact --by process,region,type")
     open_gate()
     box.sh(f"until [ $(wc -l <{log}) = 2 ]; do sleep 0.05; done")
     profile = profiler.stop()

@@ -59,7 +59,7 @@ def test_in_a_container(box):
 
 def test_among_all_processes(box):
     _, work = start_in_box(box)
-    profiler = box.start_profiler("-a --by region,type")
+    profiler = box.start_profiler("-a --exact --by region,type")
     work()
     check_kinds(profiler.stop(), live=True)
 

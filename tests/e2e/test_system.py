@@ -55,7 +55,7 @@ def test_forks_and_execs(box):
 
 def test_a_thousand_short_processes(box):
     box.root.copy(lifecycle(), "/bin/short")
-    profiler = box.start_profiler("-a --by process,region")
+    profiler = box.start_profiler("-a --exact --by process,region")
     box.sh("lifecycle spawns 1000 /bin/short brief")
     profile = profiler.stop()
     rows = profile.rows(process="short")
@@ -93,7 +93,7 @@ def test_outsiders_are_neither_reported_nor_probed_for(box):
 
 def test_thousands_of_processes_leave_nothing_behind(box):
     count = sized(5000, 20000)
-    profiler = box.start_profiler("-a --max-rows 500")
+    profiler = box.start_profiler("-a --exact --max-rows 500")
     pid = inspection.outer_pid(box.process.pid, profiler.pid)
 
     def held():
@@ -118,7 +118,7 @@ def test_thousands_of_processes_leave_nothing_behind(box):
 
 
 def test_the_memory_that_a_backlog_of_processes_took_is_given_back(box):
-    profiler = box.start_profiler("-a --max-rows 500")
+    profiler = box.start_profiler("-a --exact --max-rows 500")
     pid = inspection.outer_pid(box.process.pid, profiler.pid)
 
     def wait_for_release():

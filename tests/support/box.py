@@ -121,6 +121,16 @@ class BoxedProfiler:
     def __init__(self, box, pid, log, path):
         self.box, self.pid, self.log, self.path = box, pid, log, path
 
+    def wait_for(self, text, count=1):
+        """Until so many lines of its output have `text`."""
+        self.box.sh(f"until [ $(grep -c {shlex.quote(text)} {self.log}) -ge {count} ]; do "
+                    f"kill -0 {self.pid} || break; sleep 0.05; done; kill -0 {self.pid}")
+
+    def so_far(self):
+        saves = self.box.sh(f"cat {self.log}; kill -USR1 {self.pid}").count("allocprof: saved")
+        self.wait_for("allocprof: saved", saves + 1)
+        return self.box.read_profile(self.path)
+
     def wait(self):
         self.stderr = self.box.sh(f"wait {self.pid}; s=$?; cat {self.log}; [ $s = 0 ]")
         return self.box.read_profile(self.path)

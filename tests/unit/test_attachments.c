@@ -12,6 +12,7 @@
 #define LOADER 1 /* the offsets of the probes */
 #define ENTRY 2
 #define RETURN 3
+#define COST_OF(offset) (1000 * (offset))
 
 struct link {
     uint64_t offset;
@@ -54,6 +55,19 @@ void FAKE(links_close)(GArray *closed)
     FOR_EACH (const int, index, closed)
         g_array_index(links, struct link, *index).is_open = false;
     g_array_unref(closed);
+}
+
+void FAKE(link_close_in_turn)(int index, uint64_t urgency)
+{
+    struct link *link = &g_array_index(links, struct link, index);
+
+    assert_int_equal(urgency, COST_OF(link->offset));
+    link->is_open = false;
+}
+
+uint64_t FAKE(meters_hot_site_cost)(const struct kernel *kernel, uint64_t offset)
+{
+    return COST_OF(offset);
 }
 
 bool FAKE(uses_multi_links)(const struct kernel *kernel, struct scope scope)

@@ -10,13 +10,17 @@
 #include "unit.h"
 
 #define LINKS 600 /* more than there are threads, and more than the socket holds */
+#define TURNS 40
 
 static int children, tries, refusing_every;
+static GAsyncQueue *permits; /* if set, each child needs one */
 
 pid_t __real_brief_child_run(int (*work)(void *), void *argument);
 
 pid_t FAKE(brief_child_run)(int (*work)(void *), void *argument)
 {
+    if (permits)
+        g_async_queue_pop(permits);
     if (refusing_every && g_atomic_int_add(&tries, 1) % refusing_every == 0)
         return -1;
     g_atomic_int_inc(&children);
@@ -61,5 +65,30 @@ static void links_are_closed_also_at_the_limit_on_processes(void **state G_GNUC_
     assert_int_equal(children, 0);
 }
 
-RUN_TESTS(TEST(each_link_is_closed_by_a_child_that_is_reaped),
+/* The threads may have taken the first few links before the others came. */
+static void urgent_links_overtake_those_that_wait(void **state G_GNUC_UNUSED)
+{
+    int readers[TURNS], ends[2];
+
+    refusing_every = 0;
+    permits = g_async_queue_new();
+    closing_prepare();
+    for (int i = 0; i < TURNS; i++) {
+        assert_int_equal(pipe(ends), 0);
+        readers[i] = ends[0];
+        link_close_in_turn(ends[1], i);
+    }
+    for (int i = 0; i < TURNS / 4; i++)
+        g_async_queue_push(permits, &permits);
+    assert_int_equal(poll(&(struct pollfd){.fd = readers[TURNS - 1]}, 1, 60000), 1);
+    assert_false(has_hung_up(readers[TURNS / 2]) || links_are_closed());
+    for (int i = TURNS / 4; i < TURNS; i++)
+        g_async_queue_push(permits, &permits);
+    links_wait_until_closed();
+    g_async_queue_unref(g_steal_pointer(&permits));
+    assert_true(has_hung_up(readers[TURNS / 2]) && links_are_closed());
+}
+
+RUN_TESTS(TEST(urgent_links_overtake_those_that_wait),
+          TEST(each_link_is_closed_by_a_child_that_is_reaped),
           TEST(links_are_closed_also_at_the_limit_on_processes))

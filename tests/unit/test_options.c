@@ -68,6 +68,10 @@ static void test_what_is_refused(void **state G_GNUC_UNUSED)
         "-a --sample 1K --gc-only",
         "-a --region f --max-overhead 1",
         "-a --limit f:allocs=+3",
+        "-a --exact --max-overhead 1",
+        "-a --exact --sample 1K",
+        "-a --exact --gc-only",
+        "-p 1 --exact --pages",
         "-a -d 1e3",
         "-a --sample 512\n",
         "-a --max-overhead 1\n",
@@ -108,6 +112,46 @@ static void test_when_the_live_view_is_wanted(void **state G_GNUC_UNUSED)
     }
 }
 
-RUN_TESTS(TEST(test_values), TEST(test_a_command_keeps_its_options),
+static void test_which_runs_have_the_budget_of_a_machine(void **state G_GNUC_UNUSED)
+{
+    static const struct {
+        const char *line;
+        double max_overhead, exact_overhead;
+    } cases[] = {
+        {"-a", 5, 10},
+        {"-a --listen 1 -m allocs --by thread", 5, 10},
+        {"-a --no-frees --oom-dir a", 5, 10},
+        {"-a --max-overhead 1", 1, 0},
+        {"-a --sample 1K", 0, 0},
+        {"-a --pages", 0, 0},
+        {"-a --gc-only", 0, 0},
+        {"-a --exact", 0, 0},
+        {"-a --exact --no-frees", 0, 0},
+        {"-a -m temporary", 0, 0},
+        {"-a -m peak-bytes", 0, 0},
+        {"-a -m balance", 0, 0},
+        {"-a -m leaked", 0, 0},
+        {"-a --by holder", 0, 0},
+        {"-a --last 1 -m bytes", 0, 0},
+        {"-a --limit allocs=1", 0, 0},
+        {"-a --region f", 0, 0},
+        {"-a --oom-dir a", 0, 0},
+        {"-p 1", 0, 0},
+        {"--exact -- true", 0, 0},
+    };
+
+    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+        struct options options;
+
+        if (!parse(&options, cases[i].line) ||
+            options.request.plan.max_overhead != cases[i].max_overhead ||
+            options.request.plan.exact_overhead != cases[i].exact_overhead)
+            fail_msg("%s has the wrong budget", cases[i].line);
+        options_release(&options);
+    }
+}
+
+RUN_TESTS(TEST(test_which_runs_have_the_budget_of_a_machine), TEST(test_values),
+          TEST(test_a_command_keeps_its_options),
           TEST(test_addresses_are_loopback_unless_told_otherwise), TEST(test_what_is_refused),
           TEST(test_an_abbreviation_must_be_of_one_option), TEST(test_when_the_live_view_is_wanted))

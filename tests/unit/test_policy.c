@@ -392,6 +392,35 @@ static void the_probes_come_back_when_a_rush_is_over(void **state)
     assert_close(world.truth - world.seen, missed, 1e-9);
 }
 
+static void a_first_budget_lets_a_spike_pass_but_no_rush(void **state)
+{
+    const double rush = HIT / 4.0;
+
+    begin_with(5, 10, TRAP);
+    run(rush, 250e6);
+    run(SPARSE, 5e9);
+    run(rush, 250e6);
+    assert_false(policy_has_paused(policy));
+    run(rush, 250e6);
+    assert_true(policy_has_paused(policy));
+    assert_int_equal(policy_payer(policy).image, IMAGE);
+    assert_close(policy_payer(policy).share, HIT / (HIT + rush), 0.15);
+
+    double cost = world.cost, work = world.work;
+
+    run(DENSE, 20e9);
+    assert_in_range(1e4 * (world.cost - cost) / (world.work - work), 300, 500);
+}
+
+static void a_first_budget_holds_until_it_is_passed(void **state)
+{
+    begin_with(5, 10, TRAP);
+    run(13 * HIT, 30e9);
+    assert_false(policy_has_paused(policy));
+    run(7 * HIT, 10e9);
+    assert_true(policy_has_paused(policy));
+}
+
 /* ---- Bursts ---- */
 
 static void only_a_burst_has_the_hot_sites_attached(void **state)
@@ -425,6 +454,7 @@ static void a_suspension_pauses_even_a_quiet_target(void **state)
     run(SPARSE, 1e9);
     step(ON_SUSPEND);
     assert_true(policy_has_paused(policy));
+    assert_int_equal(policy_payer(policy).image, 0);
     assert_false(world.is_attached[HOT_SITES] || world.counting);
 }
 
@@ -612,6 +642,18 @@ static void an_idle_burst_costs_nothing_while_its_links_close(void **state)
     assert_close((double)shown.value[ALLOCS] - estimate, world.truth - truth, 0.05);
 }
 
+static void work_counts_in_full_once_the_dearest_links_have_closed(void **state)
+{
+    begin(5);
+    world.slow_links = 300;
+    run(DENSE, 2e9);
+
+    double truth = world.truth, estimate = (double)shown.value[ALLOCS];
+
+    run(DENSE, 5e9);
+    assert_close((double)shown.value[ALLOCS] - estimate, world.truth - truth, 0.1);
+}
+
 /* ---- Stopping and starting again ---- */
 
 /* Returns the events meanwhile. */
@@ -720,6 +762,9 @@ RUN_TESTS(TEST(without_a_budget_the_throttle_does_nothing), CASE(a_quiet_target_
           CASE(a_period_that_begins_while_attaching_is_passed_over),
           CASE(waiting_for_a_cpu_does_not_pass_for_a_sleep),
           CASE(periods_that_cost_too_much_are_given_up),
+          CASE(a_first_budget_lets_a_spike_pass_but_no_rush),
+          CASE(a_first_budget_holds_until_it_is_passed),
+          CASE(work_counts_in_full_once_the_dearest_links_have_closed),
           CASE(no_burst_begins_while_links_are_closing),
           CASE(an_idle_burst_costs_nothing_while_its_links_close),
           CASE(a_quiet_target_stays_exact_across_a_stop),

@@ -28,7 +28,8 @@ def guest(request, tmp_path_factory):
     for program in (lifecycle(), fixture("heap.c"), fixture("pairs.c"), fixture("lost.c"),
                     fixture("heap_shapes.c"), fixture("touches.c"), fixture("locked_mappings.c"),
                     fixture("tuned_heap.c"), fixture("odd_memory.c"), fixture("page_ends.c"),
-                    fixture("forked_pages.c"), fixture("kill_at.c"), fixture("reused_addresses.c")):
+                    fixture("forked_pages.c"), fixture("kill_at.c"), fixture("reused_addresses.c"),
+                    fixture("tides.c")):
         root.install(program)
     root.install(fixture("forked_pages.c", "-DMUCH_DWARF", "-gz", name="much_dwarf"))
     root.install(fixture_on("jemalloc", "unusual_exits.cc")[0])

@@ -29,7 +29,8 @@ def test_pods_under_cgroup_v1(guest):
              "mount -t cgroup -o none,name=systemd none systemd && cd /")
     started = [start_in(guest, PODS[0], PODS[0], 30), start_in(guest, PODS[1], PODS[1], 50),
                start_in(guest, "elsewhere", "node", 70)]
-    profiler = guest.start_profiler(f"-a {SMALL} --by container --cgroup {TOP}/memory/node")
+    profiler = guest.start_profiler(
+        f"-a --exact {SMALL} --by container --cgroup {TOP}/memory/node")
     truth = []
     for pid, open_gate, log in started:
         open_gate()

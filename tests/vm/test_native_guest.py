@@ -10,6 +10,7 @@ from support.forms import long_form_only, short_form
 from support.hazards import CHECKS, is_patched
 from support.injecting import LIBCS
 from support.lifecycles import check_forks
+from support.machine import Machine, check_no_frees
 from support.mappings import MODES, check_stacks_under_lock
 from support.profiling import assert_matches, cases, ledgers
 from support.snapshots import check_lost, check_tuned_heap, kinds
@@ -79,9 +80,17 @@ def test_a_seccomp_allow_list(guest):
 @short_form("6.1")
 def test_the_whole_system(guest):
     guest.start_gated("lifecycle waits")
-    profiler = guest.start_profiler(f"-a {SMALL}")
+    profiler = guest.start_profiler(f"-a --exact {SMALL}")
     guest.sh("lifecycle spawns 30 /bin/lifecycle brief")
     assert sum(row["allocs"] for row in profiler.stop().rows("briefly")) == 300
+
+
+@short_form("6.1")
+def test_the_whole_system_is_exact_until_a_process_pays_too_much(guest):
+    machine = Machine(guest, SMALL)
+    machine.check_exact()
+    machine.rush()
+    check_no_frees(machine.profiler.stop())
 
 
 @short_form("6.1")

@@ -2,14 +2,25 @@
 
 #include "budget/state.h"
 
+/* The dearest links close first, and each traps unmetered for about this long on its way out. */
+#define UNMETERED_NS 400e6
+
+/* Of the time since the meters were last drained, while links close. */
+static double unmetered_part(const struct policy *policy)
+{
+    double from = MAX(policy->schedule.closed_at, policy->began);
+
+    return CLAMP((policy->began + UNMETERED_NS - from) / MAX(policy->now - from, 1), 0, 1);
+}
+
 static struct split split_of(const struct policy *policy, const struct meter *meter, bool counted)
 {
     struct split split = split_usage(&meter->while_enabled[counted], &policy->trial);
 
-    /* Closing links trap without running our programs. The hottest may go first or last. */
+    /* The budget is charged as if every link trapped until the last has closed. */
     if (policy->stage == STAGE_CLOSING && !counted) {
         split.cost_ns = split.cpu_ns * policy->trap_share;
-        split.work_ns[LIKELY_TRAPS] = split.cpu_ns - split.cost_ns / 2;
+        split.work_ns[LIKELY_TRAPS] *= 1 - policy->trap_share * unmetered_part(policy);
     }
     return split;
 }

@@ -20,12 +20,20 @@ struct slowdown {
     const struct parts *parts;
     GHashTable *marks; /* image table of struct meter_mark, as the window began */
     int64_t began_ns;
-    bool has_warned;
+    bool is_done;
 };
+
+/* Rough estimates send the user to such a run, and advice must not go in a circle. */
+static bool checks_estimates(const struct request *request)
+{
+    return !request->plan.follows_frees && request->duration_us &&
+           request->duration_us <= G_USEC_PER_SEC;
+}
 
 struct slowdown *slowdown_new(const struct parts *parts)
 {
-    return NEW(struct slowdown, .parts = parts, .marks = image_table_new(g_free));
+    return NEW(struct slowdown, .parts = parts, .marks = image_table_new(g_free),
+               .is_done = !parts->request->warns_of_slowdown || checks_estimates(parts->request));
 }
 
 void slowdown_free(struct slowdown *slowdown)
@@ -72,7 +80,7 @@ void slowdown_watch(struct slowdown *slowdown)
     const struct parts *parts = slowdown->parts;
     int64_t now = clock_ns(CLOCK_MONOTONIC), window = now - slowdown->began_ns;
 
-    if (!parts->request->warns_of_slowdown || slowdown->has_warned || window < LEAST_WINDOW_NS)
+    if (slowdown->is_done || window < LEAST_WINDOW_NS)
         return;
     g_autoptr(GPtrArray) images = processes_list(parts->processes);
     g_autoptr(GHashTable) before = slowdown->marks;
@@ -81,16 +89,16 @@ void slowdown_watch(struct slowdown *slowdown)
     slowdown->marks = image_table_new(g_free);
     slowdown->began_ns = now;
     FOR_EACH_POINTER (const struct image, image, images) {
-        if (image->state != IMAGE_RUNNING || slowdown->has_warned)
+        if (image->state != IMAGE_RUNNING || slowdown->is_done)
             continue;
         struct meter_mark mark = mark_of(parts, image);
         const struct meter_mark *old = image_table_find(before, image);
         struct split split = split_between(parts, &all, old ? *old : mark, mark);
 
         image_table_put(slowdown->marks, image, g_memdup2(&mark, sizeof(mark)));
-        slowdown->has_warned =
+        slowdown->is_done =
             split.cost_ns > MAX(NOTABLE_SHARE * split.cpu_ns, LEAST_LOAD * (double)window);
-        if (slowdown->has_warned)
+        if (slowdown->is_done)
             warn_of_slowdown(parts, image, split.cost_ns / split.cpu_ns);
     }
 }
