@@ -4,13 +4,13 @@ import re
 import pytest
 
 from support import inspection, swift
-from support.build import fixture
+from support.build import fixture, fixture_on
 from support.calls import marked_fixture
 from support.forms import long_form_only, short_form
 from support.machine import Machine, check_no_frees
 from support.processes import read_line, wait_until
 from support.profiling import Profiler, finish, open_gate, start_gated
-from support.pythons import KINDS, copy_python, kinds
+from support.pythons import copy_python
 from support.serving import series
 
 # A process that waits for a core pays little.
@@ -47,7 +47,7 @@ def test_figures_that_need_frees_are_exact_and_then_gone(box):
     assert "top_allocations_total" in metrics and not re.search("live|peak|frees|temp", metrics)
     assert "409" in box.sh(f"wget -O- {URL}/debug/pprof/heap", status=1)
     wait_until(lambda: machine.turn().row("rise")["allocs"] > 8)
-    profile = machine.profiler.stop()
+    profile = machine.stop()
     check_no_frees(profile)
     assert profile.warnings("marked regions are left out") and profile.warnings("count requests")
 
@@ -58,23 +58,23 @@ def blocks_of(machine):
 
 
 def run_in_bursts(box, command, has_rows):
-    """The program is known from the start, but allocates only after the rush, and again."""
+    """The program's files have probes from the start, but it allocates only after the rush."""
     box.start_gated(command)
     machine = Machine(box, "--by region,type")
     machine.rush()
     blocks = blocks_of(machine)
 
     def run_once():
-        box.sh(f"{command} >/dev/null")
+        box.sh(f"echo 0.5 | {command} >/dev/null")
         return has_rows(machine.profiler.so_far())
     wait_until(run_once)
     assert blocks_of(machine) == blocks
-    check_no_frees(machine.profiler.stop())
+    check_no_frees(machine.stop())
 
 
 def test_bursts_see_pythons_objects_and_follow_none(box):
-    run_in_bursts(box, copy_python(box.root, "3.11", *kinds("keep")),
-                  lambda profile: profile.rows(type=KINDS["instance"]))
+    run_in_bursts(box, copy_python(box.root, "3.11", "busy.py"),
+                  lambda profile: profile.rows(type="dict"))
 
 
 @long_form_only
@@ -82,6 +82,31 @@ def test_bursts_see_swifts_objects_and_follow_none(box):
     program, leaks = swift.objects()
     swift.copy_into(box.root, program)
     run_in_bursts(box, f"{program.name} {leaks}", lambda profile: profile.rows(type=swift.RING))
+
+
+@long_form_only
+@pytest.mark.parametrize("allocator", ["glibc", "jemalloc", "tcmalloc"])
+def test_each_phase_counts_nested_calls_as_its_own_mode_does(box, allocator):
+    """Once a rush is over the probes stay in, so a new process is counted whole."""
+    box.root.install(fixture_on(allocator, "new.cc")[0], "/bin/nested")
+    box.start_gated("nested")
+
+    def counts(profiler):
+        pid = int(box.sh("nested >/dev/null & echo $!; wait $!"))
+        return {row["region"]: (row["allocs"], row["bytes"])
+                for row in profiler.so_far().rows(pid=pid) if row["region"].startswith("nested:")}
+
+    def counts_with(options):
+        profiler = box.start_profiler(f"-a {options}")
+        found = counts(profiler)
+        profiler.stop()
+        return found
+
+    with_frees, without = counts_with("--exact"), counts_with("--exact --no-frees")
+    machine = Machine(box)
+    assert with_frees and counts(machine.profiler) == with_frees
+    machine.rush()
+    wait_until(lambda: counts(machine.profiler) == without)
 
 
 @short_form("--exact")

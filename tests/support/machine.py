@@ -9,7 +9,7 @@ NEED_FREES = ("frees", "live", "live_bytes", "at_peak_bytes", "temporary")
 class Machine:
     def __init__(self, box, options=""):
         self.box, self.turns = box, 0
-        _, self.wake_quiet, self.quiet_log = box.start_gated("tides")
+        self.quiet, self.wake_quiet, self.quiet_log = box.start_gated("tides")
         self.busy, self.wake_busy, _ = box.start_gated("phases 1000000000 1000 10")
         self.profiler = box.start_profiler(f"-a {options}")
 
@@ -33,6 +33,10 @@ class Machine:
         self.wake_busy()
         self.profiler.wait_for(f"warning: phases ({self.busy}) paid about .*add --exact")
         self.box.sh(f"kill {self.busy}; wait {self.busy}", status=None)
+
+    def stop(self):
+        self.box.sh(f"kill {self.quiet}; wait {self.quiet}", status=None)
+        return self.profiler.stop()
 
 
 def check_no_frees(profile):

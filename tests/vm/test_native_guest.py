@@ -77,7 +77,7 @@ def test_a_seccomp_allow_list(guest):
     check_ledger(*attached(guest, "lifecycle sandboxed"))
 
 
-@short_form("6.1")
+@long_form_only
 def test_the_whole_system(guest):
     guest.start_gated("lifecycle waits")
     profiler = guest.start_profiler(f"-a --exact {SMALL}")
@@ -89,8 +89,10 @@ def test_the_whole_system(guest):
 def test_the_whole_system_is_exact_until_a_process_pays_too_much(guest):
     machine = Machine(guest, SMALL)
     machine.check_exact()
+    guest.sh("lifecycle spawns 3 /bin/lifecycle brief")
+    assert [row["frees"] for row in machine.profiler.so_far().rows("briefly")] == [5] * 3
     machine.rush()
-    check_no_frees(machine.profiler.stop())
+    check_no_frees(machine.stop())
 
 
 @short_form("6.1")
