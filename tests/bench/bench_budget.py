@@ -3,6 +3,7 @@ import time
 from pathlib import Path
 
 from bench.figures import show
+from support import inspection
 from support.box import guest_box, namespace_box, new_root
 from support.processes import read_line
 from support.profiling import Profiler, start_gated
@@ -27,11 +28,19 @@ class Busy:
                                  f"do sleep 0.2; done; tail -n 1 {self.log}").split()[1])
 
 
-def speed_lost(place, make_box, seconds):
+class BusyInGuest(Busy):
+    def speed(self, seconds):
+        """For each second of the emulator's CPU time, which others' load does not stretch."""
+        before = inspection.cpu_seconds(self.box.process.pid)
+        speed = super().speed(seconds)
+        return speed * seconds / (inspection.cpu_seconds(self.box.process.pid) - before)
+
+
+def speed_lost(place, make_box, kind, seconds):
     root = new_root(Path(place).resolve())
     command = copy_python(root, "3.11", "busy.py")
     box = make_box(root)
-    busy = Busy(box, command)
+    busy = kind(box, command)
     before = busy.speed(SECONDS_ALONE)
     profiler = box.start_profiler("-a")
     probed = busy.speed(seconds)
@@ -55,7 +64,7 @@ def time_to_warn():
 
 def run():
     time_to_warn()
-    speed_lost("host", namespace_box, 10)
+    speed_lost("host", namespace_box, Busy, 10)
     for version in ("6.1", "6.12"):
         kernel = runtime(f"kernel-{version}") / "vmlinuz"
-        speed_lost(f"guest-{version}", lambda root: guest_box(root, kernel), 30)
+        speed_lost(f"guest-{version}", lambda root: guest_box(root, kernel), BusyInGuest, 30)

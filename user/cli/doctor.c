@@ -98,6 +98,7 @@ static bool check_probes(void)
         .follow = true,
         .by_thread = true,
         .by_size = true,
+        .frees_may_end = true,
         .loads_all = true,
         .parts = {.pages = {.max_spans = 1, .announces_code = true}, .budget.is_metered = true}};
     struct kernel *kernel = kernel_open((struct capacity){1, 1, 1}, config, NULL, &error);
