@@ -38,7 +38,7 @@ class BusyInGuest(Busy):
 
 def speed_lost(place, make_box, kind, seconds):
     root = new_root(Path(place).resolve())
-    command = copy_python(root, "3.11", "busy.py")
+    command = copy_python(root, "3.11", "paced.py")
     box = make_box(root)
     busy = kind(box, command)
     before = busy.speed(SECONDS_ALONE)
@@ -52,7 +52,7 @@ def speed_lost(place, make_box, kind, seconds):
 
 
 def time_to_warn():
-    target = start_gated([python("3.11"), SCRIPTS / "busy.py"])
+    target = start_gated([python("3.11"), SCRIPTS / "paced.py"])
     profiler = Profiler("-p", target.pid)
     began = time.monotonic()
     target.stdin.write(b"5\n")

@@ -73,7 +73,7 @@ def run_in_bursts(box, command, has_rows):
 
 
 def test_bursts_see_pythons_objects_and_follow_none(box):
-    run_in_bursts(box, copy_python(box.root, "3.11", "busy.py"),
+    run_in_bursts(box, copy_python(box.root, "3.11", "paced.py"),
                   lambda profile: profile.rows(type="dict"))
 
 
