@@ -14,7 +14,8 @@ struct scan_request {
     const struct thread_lister *lister; /* may be NULL */
     bool is_held;                       /* at its end, so it does not run meanwhile */
     bool is_rough; /* one look will do if it leaves little in doubt, which then passes for leaked */
-    gint64 deadline; /* for the looks after the second, at a process that runs; 0: the usual */
+    int64_t trifle_bytes; /* a smaller leak is not worth a third look, and stays unsettled */
+    gint64 deadline;      /* for the looks after the second, at a process that runs; 0: the usual */
 
     /* Of a profile. Returns a new array of its live blocks: elements that begin with a range. */
     GArray *(*list_blocks)(void *data);

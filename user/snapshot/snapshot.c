@@ -126,6 +126,7 @@ static bool add_process(const struct snapshot *snapshot, pid_t pid, GError **err
                                    .comm = profile_string(snapshot->profile, comm ? comm : "?"),
                                    .lister = snapshot->tools->lister,
                                    .is_rough = snapshot->request->is_rough,
+                                   .trifle_bytes = snapshot->request->trifle_bytes,
                                    .deadline = snapshot->deadline,
                                    .known = snapshot->tools->known};
 

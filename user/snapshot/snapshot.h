@@ -15,7 +15,8 @@ struct snapshot_request {
 
     /* For a series of snapshots. */
     struct snapshot_tools *tools;
-    bool is_rough;      /* as in a scan's request */
+    bool is_rough; /* this and the next as in a scan's request */
+    int64_t trifle_bytes;
     gint64 patience_us; /* until the deadline of all scans; or 0 */
     /* Gets each scan, once its samples are in the profile. */
     void (*inspect)(void *data, const struct scan *scan, struct profile *profile,

@@ -11,7 +11,7 @@
 
 struct suspect {
     uint64_t start;
-    guint hash;
+    guint hash, size;
 };
 
 static struct suspect describe(struct scan *scan, struct range block)
@@ -20,7 +20,8 @@ static struct suspect describe(struct scan *scan, struct range block)
     size_t size = MIN((block.end - block.start) & ~7ULL, sizeof(words));
 
     space_read(scan->space, block.start, words, size);
-    return (struct suspect){block.start, hash_words(words, size)};
+    return (struct suspect){block.start, hash_words(words, size),
+                            MIN(block.end - block.start, G_MAXUINT)};
 }
 
 static GArray *list_unclaimed(struct scan *scan)
@@ -39,6 +40,7 @@ static GArray *list_unclaimed(struct scan *scan)
 static void keep_confirmed(struct suspects *suspects, struct scan *scan)
 {
     guint kept = 0;
+    int64_t bytes = 0;
     struct range block;
 
     suspects->cleared = 0;
@@ -49,12 +51,14 @@ static void keep_confirmed(struct suspects *suspects, struct scan *scan)
             graph_node(scan->graph, index)->flags & NODE_FREE ||
             describe(scan, block).hash != suspect->hash)
             continue;
-        if (is_unclaimed(graph_node(scan->graph, index)))
+        if (is_unclaimed(graph_node(scan->graph, index))) {
             g_array_index(suspects->all, struct suspect, kept++) = *suspect;
-        else
+            bytes += suspect->size;
+        } else {
             suspects->cleared++;
+        }
     }
-    g_array_set_size(suspects->all, kept);
+    g_array_set_size(suspects->all, bytes < scan->request->trifle_bytes ? 0 : kept);
 }
 
 bool suspects_update(struct suspects *suspects, struct scan *scan)

@@ -16,6 +16,7 @@
 #define JITTER 0.3        /* of a gap, so that looks do not fall in step with the target */
 #define QUICK_LOOK_US (3L * G_USEC_PER_SEC)
 #define LAST_PATIENCE_US (3L * G_USEC_PER_SEC)
+#define TRIFLE_BYTES (64 << 10) /* half of the least leak that gets a verdict */
 #define LEAST_PAGE_GROWTH (256 << 10)
 #define PAGE_GROWTH_SHARE 10      /* one in so many of all growth */
 #define PROBING_BYTES (160 << 20) /* of our own, for programs, maps and symbols */
@@ -138,6 +139,7 @@ static bool take_look(struct investigation *it, bool is_last, GError **error)
     /* Any look may turn out to be the last, and a limit must not rest on a rough one. */
     if (it->request->duration_us && !it->request->must_be_sure) {
         request.is_rough = !is_last;
+        request.trifle_bytes = TRIFLE_BYTES;
         request.patience_us = is_last ? LAST_PATIENCE_US : 1;
     }
     if (pids->len == 0)
