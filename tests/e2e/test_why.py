@@ -1,5 +1,6 @@
 """allocprof why on running processes."""
 import json
+import os
 import re
 import shutil
 import signal
@@ -108,6 +109,20 @@ print("ready", flush=True); input()"""])
     limit = ["why", target.pid, "-d", 0, "--limit"]
     assert run([ALLOCPROF, *limit, "__main__.TABLE:resident-bytes=30M"]).returncode == 3
     assert run([ALLOCPROF, *limit, "__main__.TABLE:resident-bytes=50M"]).returncode == 0
+
+
+def test_a_look_yields_its_core_and_does_not_starve():
+    """At the idle policy throughout, the look would take minutes beside the busy loop."""
+    target = start_gated([python("3.11"), "-c", """
+TABLE = [[str(n)] for n in range(1_000_000)]
+print("ready", flush=True); input()"""])
+    on_one_core = ["taskset", "-c", min(os.sched_getaffinity(0)), "nice"]
+    loop = start([*on_one_core, "sh", "-c", "while :; do :; done"])
+    watcher = start([*on_one_core, ALLOCPROF, "why", target.pid, "-d", 0, "-o", "why.json"])
+    wait_until(lambda: os.sched_getscheduler(watcher.pid) == os.SCHED_IDLE)
+    answer, _ = answer_of(watcher)
+    loop.kill()
+    assert answer["verdicts"][0]["holder"] == "__main__.TABLE"
 
 
 def test_workers_are_covered_unless_told_not_to():

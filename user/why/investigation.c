@@ -13,7 +13,9 @@
 #define LONG_WATCH_US (120L * G_USEC_PER_SEC)
 #define LEAST_GAPS 3
 #define LOOKING_SHARE 0.2 /* of the watch, beyond which there are fewer looks */
-#define JITTER 0.3        /* of a gap, so that looks do not fall in step with the target */
+#define GAPS_IF_BUSY 4
+#define LOOKING_SHARE_IF_BUSY 0.05
+#define JITTER 0.3 /* of a gap, so that looks do not fall in step with the target */
 #define QUICK_LOOK_US (3L * G_USEC_PER_SEC)
 #define LAST_PATIENCE_US (3L * G_USEC_PER_SEC)
 #define TRIFLE_BYTES (64 << 10) /* half of the least leak that gets a verdict */
@@ -170,6 +172,9 @@ static gint64 plan_look(const struct investigation *it, bool *is_last)
     int most = length < LONG_WATCH_US ? GAPS : GAPS_OF_LONG_WATCH;
     double usual =
         MAX((double)length / most, MIN(took / LOOKING_SHARE, (double)length / LEAST_GAPS));
+
+    if (it->prober && prober_sees_busy_targets(it->prober))
+        usual = MAX(usual, MIN(took / LOOKING_SHARE_IF_BUSY, (double)length / GAPS_IF_BUSY));
     int gaps = (int)(left / MAX(usual, 1.5 * took) + 0.5);
 
     *is_last = gaps <= 1;

@@ -3,11 +3,14 @@
 #include "profile/survey.h"
 #include "target/procfs.h"
 
-#define SHARE 0.015         /* of each core that the targets use, and at least of one */
+#define SHARE 0.015     /* of each core that the targets use, and at least of one */
+#define BUSY_SHARE 0.01 /* looks cost busy targets throughput too, by the caches that they share \
+                         */
+#define BUSY_LOAD 0.75
 #define MOST_SAVED_NS 120e6 /* of credit, while we look or wait */
 /* What one window may cost at a stretch, and so add to a request. */
-#define LEAST_ALLOWANCE_NS 20e6
-#define MOST_ALLOWANCE_NS 40e6
+#define LEAST_ALLOWANCE_NS 15e6
+#define MOST_ALLOWANCE_NS 30e6
 #define MOST_COST_NS 100e6 /* of a long window, whose blocks must fit on the ledger */
 #define TURN_US 1500000    /* how long a cheap window lasts if others are waiting */
 #define GAP_US 150000      /* after a dear window, so that one request meets only one */
@@ -80,11 +83,17 @@ void prober_set_object_share(struct prober *prober, double share)
     prober->object_share = CLAMP(share, 0.15, 0.85);
 }
 
+bool prober_sees_busy_targets(const struct prober *prober)
+{
+    return prober->load > BUSY_LOAD;
+}
+
 /* Returns what was added. */
 static double earn(struct prober *prober)
 {
     gint64 now = g_get_monotonic_time();
-    double earned = SHARE * MAX(prober->load, 1) * 1000 * (double)(now - prober->earned_at);
+    double share = prober_sees_busy_targets(prober) ? BUSY_SHARE : SHARE;
+    double earned = share * MAX(prober->load, 1) * 1000 * (double)(now - prober->earned_at);
 
     prober->credit = MIN(prober->credit + earned, MOST_SAVED_NS);
     prober->earned_at = now;

@@ -9,6 +9,7 @@
 
 struct prober *prober_new(struct run *run, struct witnesses *witnesses, struct pause *pause);
 void prober_free(struct prober *prober);
+bool prober_sees_busy_targets(const struct prober *prober);
 
 /* How much of the growth is in a runtime's own pools, from 0 to 1. Those need dearer probes. */
 void prober_set_object_share(struct prober *prober, double share);
