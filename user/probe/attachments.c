@@ -12,7 +12,8 @@
 struct attached_file {
     char *name;
     GArray *links;
-    GArray *window; /* links of code that is left out otherwise; or NULL */
+    GArray *window;      /* links of code that is left out otherwise; or NULL */
+    GArray *slow_window; /* the probe of each, if they close one after another; or NULL */
     int watch;
     guint count;               /* how many of the module's probes */
     GSList *refused;           /* struct bpf_code, whose probes it goes without */
@@ -47,6 +48,7 @@ static void free_file(void *data)
 
     links_close(file->links);
     g_clear_pointer(&file->window, links_close);
+    g_clear_pointer(&file->slow_window, g_array_unref);
     switched_free(file->switched);
     g_slist_free(file->refused);
     g_free(file->name);
@@ -375,6 +377,9 @@ bool attachments_open_window(struct attachments *all, const struct image *image,
     meters_note_pause(all->state.kernel);
     FOR_EACH (const struct window_part, part, parts) {
         part->file->window = links_new();
+        links_sort_probes(part->probes);
+        if (!uses_multi_links(all->state.kernel, attachment->scope))
+            part->file->slow_window = g_array_ref(part->probes);
         if (!links_attach(all->state.kernel, part->probes, part->module->binary->fd,
                           attachment->scope, part->file->window, error))
             return false;
@@ -382,11 +387,27 @@ bool attachments_open_window(struct attachments *all, const struct image *image,
     return true;
 }
 
+static void close_with_traffic(const struct attached_file *file, int traffic)
+{
+    for (guint i = 0; file->slow_window && i < file->window->len; i++)
+        if (g_array_index(file->slow_window, struct probe, i).traffic == traffic)
+            link_close_in_turn(g_array_index(file->window, int, i), traffic);
+}
+
+/* Slow links take seconds to close, but the target is relieved once the busiest have gone. */
 void attachments_close_windows(struct attachments *all)
 {
-    FOR_EACH_VALUE (const struct attachment, attachment, all->by_pid)
-        FOR_EACH_VALUE (struct attached_file, file, attachment->files)
+    FOR_EACH_VALUE (const struct attachment, attachment, all->by_pid) {
+        for (int traffic = MOST_TRAFFIC; traffic >= 0; traffic--)
+            FOR_EACH_VALUE (const struct attached_file, file, attachment->files)
+                close_with_traffic(file, traffic);
+        FOR_EACH_VALUE (struct attached_file, file, attachment->files) {
+            if (file->slow_window)
+                g_array_set_size(file->window, 0);
+            g_clear_pointer(&file->slow_window, g_array_unref);
             g_clear_pointer(&file->window, links_close);
+        }
+    }
 }
 
 guint attachments_switch(struct attachments *all, enum site_group group, bool attach,

@@ -20,10 +20,13 @@ enum phase {
     PHASE_BURSTS
 };
 
+#define MOST_TRAFFIC 2
+
 struct probe {
     struct program program;
     const char *on_return; /* for a return probe, the function that needs it; else NULL */
     bool on_call;          /* the instruction is a call */
+    uint8_t traffic;       /* the higher, the more often most programs hit it */
     enum run_order order;
     uint64_t offset;    /* in the file */
     uint64_t semaphore; /* a static probe's, as an offset in the file; or 0 */

@@ -140,14 +140,23 @@ char *advice_on_view(const struct profile_process *process, const struct view *v
                                                          : advice_on_allocations(process);
 }
 
-/* The process that advice on a whole profile is for: the one with most rows. NULL if none has. */
+/* The process that advice on a whole profile is for: the busiest. NULL if none has rows. */
 static const struct profile_process *subject_of(const struct profile *profile)
 {
+    g_autoptr(GHashTable) sums = g_hash_table_new(NULL, NULL);
     const struct profile_process *subject = NULL;
+    size_t most = 0;
 
-    FOR_EACH_POINTER (const struct profile_process, process, profile->data.processes)
-        if (process->samples > (subject ? subject->samples : 0))
-            subject = process;
+    FOR_EACH_POINTER (const struct sample, sample, profile->data.samples) {
+        size_t sum = GPOINTER_TO_SIZE(g_hash_table_lookup(sums, sample->process)) + 1 +
+                     sample->counters.value[ALLOCS];
+
+        g_hash_table_insert(sums, sample->process, GSIZE_TO_POINTER(sum));
+        if (sample->process && sum > most) {
+            subject = sample->process;
+            most = sum;
+        }
+    }
     return subject;
 }
 

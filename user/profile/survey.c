@@ -1,5 +1,9 @@
 #include "profile/survey.h"
 
+const struct crowd_facts crowd_kinds[] = {[CROWD_OF_TASKS] = {"tasks", 50},
+                                          [CROWD_OF_THREADS] = {"threads", 20},
+                                          [CROWD_OF_PROCESSES] = {"processes", 5}};
+
 static void release_maker(void *maker)
 {
     g_ptr_array_unref(((struct maker *)maker)->makings);
@@ -65,9 +69,14 @@ int64_t row_size(const struct survey_row *row)
     return last_of(row->sizes);
 }
 
+int64_t sizes_growth(const GArray *sizes)
+{
+    return g_array_index(sizes, int64_t, sizes->len - 1) - g_array_index(sizes, int64_t, 0);
+}
+
 int64_t row_growth(const struct survey_row *row)
 {
-    return last_of(row->sizes) - g_array_index(row->sizes, int64_t, 0);
+    return sizes_growth(row->sizes);
 }
 
 GPtrArray *survey_all_rows(const struct survey *survey)

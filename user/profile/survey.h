@@ -37,15 +37,29 @@ struct survey_row {
     GArray *lasting_sizes; /* the same in the processes that were there throughout; or NULL */
     GArray *makings;       /* struct making */
     int64_t seen_blocks;   /* on which those rest */
+    int64_t seen_bytes;    /* that those blocks have */
     bool is_of_tasks;      /* the row grows with the tasks that pile up */
     GArray *makers;        /* struct maker, the largest share first; follows from the view */
 };
 
-/* The place where most new tasks wait. */
+enum crowd_kind {
+    CROWD_OF_TASKS,
+    CROWD_OF_THREADS,
+    CROWD_OF_PROCESSES,
+    CROWD_KINDS
+};
+
+extern const struct crowd_facts {
+    const char *name; /* in the plural */
+    int least;        /* new ones that are worth a verdict */
+} crowd_kinds[CROWD_KINDS];
+
+/* What there are ever more of. For a runtime's tasks, the place where most of the new ones wait. */
 struct survey_tasks {
-    struct survey_row *row; /* its sizes count tasks, and its makers start them; or NULL */
+    struct survey_row *row; /* its sizes count them, and its makers start them; or NULL */
     const char *file;
     int line;
+    enum crowd_kind kind;
 };
 
 struct survey_verdict {
@@ -62,6 +76,7 @@ struct survey {
     struct survey_tasks tasks;
     int64_t age_ns; /* of the first target, at the last look; or 0 */
     int64_t windows;
+    int64_t requested; /* processes, whose descendants the others are */
     int64_t trimmable_bytes;
     const char *trim_call; /* or NULL */
     GArray *verdicts; /* struct survey_verdict, the most important first; follow from the view */
@@ -74,6 +89,7 @@ struct survey_row *survey_row_new(const char *holder);
 int64_t survey_length_ns(const struct survey *survey);
 int64_t row_size(const struct survey_row *row);
 int64_t row_growth(const struct survey_row *row);
+int64_t sizes_growth(const GArray *sizes);
 bool survey_has_verdict(const struct survey *survey, const struct survey_row *row);
 /* A new array of all rows, with that of the tasks. */
 GPtrArray *survey_all_rows(const struct survey *survey);

@@ -109,8 +109,8 @@ static char *scan_note(const struct profile *profile)
                     *time = format_time(profile->run.duration_ns);
 
     if (profile->run.is_snapshot)
-        return g_strdup_printf("Read in %s without stopping the target; %s was caught mid-change",
-                               time, amount);
+        return g_strdup_printf("%s %s without stopping the target; %s was caught mid-change",
+                               profile->survey ? "Watched for" : "Read in", time, amount);
     return unsettled ? g_strdup_printf("The scan for holders caught %s mid-change", amount) : NULL;
 }
 

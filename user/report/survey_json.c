@@ -67,6 +67,7 @@ json_t *json_of_measured_row(const struct survey_row *row, struct numbering *sta
                                                  "bytes", (json_int_t)making->bytes, "touch",
                                                  making->is_touch ? json_true() : NULL));
     json_object_set_new(object, "seen", json_integer(row->seen_blocks));
+    json_object_set_new(object, "seen_bytes", json_integer(row->seen_bytes));
     json_object_set_new(object, "makings", makings);
     return object;
 }
@@ -78,9 +79,11 @@ json_t *json_of_survey(const struct survey *survey, struct numbering *stacks)
 
     if (waiting)
         json_object_update_new(waiting,
-                               json_pack("{ss* si}", "file", tasks->file, "line", tasks->line));
-    return json_pack("{so sI sI sI ss* so*}", "times_ns", encode_numbers(survey->times), "age_ns",
-                     (json_int_t)survey->age_ns, "windows", (json_int_t)survey->windows,
-                     "trimmable_bytes", (json_int_t)survey->trimmable_bytes, "trim_call",
-                     survey->trim_call, "tasks", waiting);
+                               json_pack("{ss ss* si}", "of", crowd_kinds[tasks->kind].name, "file",
+                                         tasks->file, "line", tasks->line));
+    return json_pack("{so sI sI sI sI ss* so*}", "times_ns", encode_numbers(survey->times),
+                     "age_ns", (json_int_t)survey->age_ns, "windows", (json_int_t)survey->windows,
+                     "requested", (json_int_t)survey->requested, "trimmable_bytes",
+                     (json_int_t)survey->trimmable_bytes, "trim_call", survey->trim_call, "tasks",
+                     waiting);
 }

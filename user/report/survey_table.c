@@ -17,7 +17,9 @@ char *survey_headline(const struct profile *profile)
 
     g_string_printf(line, "%s (%d)", first->comm, first->pid);
     if (others)
-        g_string_append_printf(line, " and %u worker%s", others, others > 1 ? "s" : "");
+        g_string_append_printf(line, " and %u %s%s", others,
+                               profile->survey->requested > 1 ? "other" : "worker",
+                               others > 1 ? "s" : "");
     g_string_append_printf(line, " use%s %s", others ? "" : "s", size);
     if (profile->survey->times->len > 1 && ABS(totals.growth) < LEAST_SHOWN_GROWTH)
         g_string_append_printf(line, ", and did not grow in %s", length);
@@ -29,9 +31,10 @@ char *survey_headline(const struct profile *profile)
 
 const char *survey_all_clear(const struct profile *profile)
 {
-    return profile->survey->times->len > 1
-               ? "Nothing stands out: no holder is large, or grew through the whole watch."
-               : "Nothing stands out: no holder is large. One look cannot tell what grows.";
+    return profile->survey->times->len > 1 ? "Nothing stands out: no holder has 16 MiB and a fifth "
+                                             "of the memory, or grew throughout."
+                                           : "Nothing stands out: no holder has 16 MiB and a fifth "
+                                             "of the memory. One look cannot tell what grows.";
 }
 
 static char *growth_label(int64_t growth)

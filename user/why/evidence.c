@@ -43,12 +43,14 @@ static const char *row_of_node(const struct scan *scan, uint32_t node, bool is_c
     return g_intern_string(safe);
 }
 
-static void add_block(void *data, const struct sample *maker, uint32_t node, int64_t bytes)
+static void add_block(void *data, const struct sample *maker, uint32_t node, int64_t bytes,
+                      double lasting)
 {
     const struct gathering *gathering = data;
     struct graph *graph = gathering->scan->graph;
     struct evidence evidence = {.holder = g_intern_string(HOLDER_ANONYMOUS),
-                                .making = {copy_stack(gathering, maker->stack), bytes, false}};
+                                .making = {copy_stack(gathering, maker->stack), bytes, false},
+                                .lasting = lasting};
 
     if (node != NO_NODE) {
         struct range block = graph_block_of(graph, node);
@@ -97,11 +99,12 @@ static void add_pages(const struct gathering *gathering, struct run *run)
         const char *row = toucher ? row_of_page(gathering->scan, toucher->type, address) : NULL;
 
         if (row)
-            g_array_append_vals(
-                gathering->evidence,
-                &(struct evidence){
-                    row, .making = {copy_stack(gathering, toucher->stack), pages->bytes, true}},
-                1);
+            g_array_append_vals(gathering->evidence,
+                                &(struct evidence){row,
+                                                   .making = {copy_stack(gathering, toucher->stack),
+                                                              pages->bytes, true},
+                                                   .lasting = 1},
+                                1);
     }
 }
 

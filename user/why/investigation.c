@@ -19,6 +19,11 @@
 #define QUICK_LOOK_US (3L * G_USEC_PER_SEC)
 #define LAST_PATIENCE_US (3L * G_USEC_PER_SEC)
 #define TRIFLE_BYTES (64 << 10) /* half of the least leak that gets a verdict */
+#define RETAKES 3
+#define RETAKING_US G_USEC_PER_SEC
+#define RETAKE_GAP_US 100000
+#define LEAST_DOUBT (2 << 20)
+#define DOUBT_SHARE 10 /* one in so many of the memory */
 #define LEAST_PAGE_GROWTH (256 << 10)
 #define PAGE_GROWTH_SHARE 10      /* one in so many of all growth */
 #define PROBING_BYTES (160 << 20) /* of our own, for programs, maps and symbols */
@@ -118,18 +123,43 @@ static void choose_instruments(struct investigation *it)
 
 /* ---- Looks ---- */
 
-/* Then what is left would not tell why the processes were so big. */
+/* Unless others took their place, what is left would not tell why the processes were so big. */
 static bool lacks_most_of(const struct look *look, const struct look *before, GError **error)
 {
-    int64_t gone = 0, whole = 0;
+    int64_t gone = 0;
 
-    FOR_EACH (const struct held_by_process, part, before->by_process) {
-        whole += part->resident;
+    FOR_EACH (const struct held_by_process, part, before->by_process)
         gone +=
             g_hash_table_contains(look->processes, GINT_TO_POINTER(part->pid)) ? 0 : part->resident;
-    }
-    return gone > whole / 2 && gone > NOTABLE_BYTES &&
+    return gone > look_resident(before) / 2 && gone > NOTABLE_BYTES &&
+           g_hash_table_size(look->processes) < g_hash_table_size(before->processes) &&
+           look_resident(look) < look_resident(before) / 2 &&
            !fail(error, "the processes that had most of the memory ended");
+}
+
+/* A large block that is replaced all the time, as by `text += more`, may slip through a look. */
+static struct look *take_best_look(struct investigation *it, struct snapshot_request request,
+                                   GError **error)
+{
+    const struct look *before = it->looks->len ? look_at(it, 0) : NULL;
+    gint64 give_up = g_get_monotonic_time() + RETAKING_US;
+    struct look *best = look_take(request, &it->seen, error), *other;
+
+    for (int i = 0; best && i < RETAKES && g_get_monotonic_time() < give_up; i++) {
+        int64_t doubt = look_doubt(best, before);
+
+        if (doubt < MAX(LEAST_DOUBT, look_resident(best) / DOUBT_SHARE))
+            break;
+        g_usleep(g_random_int_range(0, RETAKE_GAP_US));
+        if (!(other = look_take(request, &it->seen, NULL)))
+            break;
+        bool is_better = look_doubt(other, before) < doubt / 2 &&
+                         g_hash_table_size(other->processes) >= g_hash_table_size(best->processes);
+
+        look_free(is_better ? best : other);
+        best = is_better ? other : best;
+    }
+    return best;
 }
 
 static bool take_look(struct investigation *it, bool is_last, GError **error)
@@ -151,7 +181,7 @@ static bool take_look(struct investigation *it, bool is_last, GError **error)
     if (it->seen.run)
         collect_refresh(it->seen.run);
 
-    struct look *look = look_take(request, &it->seen, error);
+    struct look *look = take_best_look(it, request, error);
 
     if (look && it->looks->len && lacks_most_of(look, look_at(it, 0), error))
         g_clear_pointer(&look, look_free);
@@ -236,15 +266,31 @@ static void announce(const struct why_request *request)
         request->pids->len > 1 ? " and others" : "", length);
 }
 
+/* Of the processes that were asked for. Workers come and go. */
+static void report_ended(const struct investigation *it, struct profile *profile)
+{
+    FOR_EACH (const pid_t, pid, it->request->pids) {
+        void *key = GINT_TO_POINTER(*pid);
+
+        if (g_hash_table_contains(look_at(it, it->looks->len - 1)->processes, key) &&
+            !g_hash_table_contains(look_at(it, 0)->processes, key))
+            diagnose(&profile->quality, DIAG_CUT_SHORT, *pid,
+                     "process %d ended during the watch, so its memory counts as given back", *pid);
+    }
+}
+
 static struct profile *sum_up(struct investigation *it)
 {
-    struct profile *profile = join_looks(it->looks);
+    struct profile *profile = join_looks(it->looks, it->prober != NULL);
     gint64 start_time = g_array_index(it->pause.start_times, gint64, 0);
     g_autofree char *length = format_seconds(survey_length_ns(profile->survey));
 
     if (start_time)
         profile->survey->age_ns = MAX(profile->run.start_ms - 1000 * start_time, 0) * 1000000 +
                                   survey_length_ns(profile->survey);
+    profile->survey->requested = it->request->pids->len;
+    if (!it->why_cut_short)
+        report_ended(it, profile);
     if (it->prober)
         prober_report(it->prober, profile);
     if (it->why_no_makers && !it->pause.have_ended)

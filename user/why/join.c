@@ -1,10 +1,11 @@
 #include "why/join.h"
 
+#include "why/crowd.h"
 #include "why/row_types.h"
 
 #define MOST_MAKINGS 64           /* stacks for one row */
 #define LEAST_TOUCHED (512 << 10) /* less may be heap that grew during a look */
-#define LEAST_TASKS 50
+#define MOST_UNMAPPED_CODE (4 << 20)
 
 struct joining {
     const GPtrArray *looks;
@@ -75,8 +76,10 @@ static void set_makings(struct survey_row *row, const GPtrArray *evidence, const
         struct making making = each->making;
         guint position = GPOINTER_TO_UINT(g_hash_table_lookup(positions, making.stack));
 
-        making.bytes =
-            MAX((int64_t)((double)making.bytes * (scales ? scales[each->size_class] : 1)), 1);
+        row->seen_bytes += making.is_touch ? 0 : making.bytes;
+        making.bytes = MAX((int64_t)((double)making.bytes * each->lasting *
+                                     (scales ? scales[each->size_class] : 1)),
+                           1);
         if (position)
             g_array_index(row->makings, struct making, position - 1).bytes += making.bytes;
         else
@@ -100,7 +103,7 @@ static void weigh_by_growth(const struct held *first, const struct held *last,
     double seen[SIZE_CLASSES] = {0};
 
     FOR_EACH_POINTER (const struct evidence, each, evidence)
-        seen[each->size_class] += (double)each->making.bytes;
+        seen[each->size_class] += (double)each->making.bytes * each->lasting;
     for (int i = 0; i < SIZE_CLASSES; i++)
         scales[i] = 0.01 + (double)MAX(last->by_size[i] - first->by_size[i], 0) / MAX(seen[i], 1);
 }
@@ -143,72 +146,40 @@ static void add_all_makings(const struct joining *joining)
         add_makings(joining, ((const struct evidence *)list->pdata[0])->holder, list);
 }
 
-/* ---- Tasks ---- */
+/* ---- The whole ---- */
 
-static int64_t tasks_in(const struct look *look)
+static void add_crowd(const struct joining *joining)
 {
-    int64_t tasks = 0;
-
-    FOR_EACH_VALUE (const struct held, held, look->holders)
-        tasks += held->tasks;
-    return tasks;
-}
-
-/* The program's own code if it can be, among the places that explain most of the new tasks. */
-static const struct task_wait *find_crowded_place(const struct joining *joining, bool by_growth)
-{
-    int64_t tasks = tasks_in(joining->last) - (by_growth ? tasks_in(joining->first) : 0), most = 0;
-    const struct task_wait *best = NULL;
-
-    FOR_EACH (const struct task_wait, place, joining->last->waits) {
-        int64_t count = place->count - (by_growth ? look_waiting(joining->first, place) : 0);
-
-        if (tasks < LEAST_TASKS || count < tasks / 3 ||
-            (best && (place->owner != best->owner ? place->owner < best->owner : count <= most)))
-            continue;
-        best = place;
-        most = count;
-    }
-    return best;
-}
-
-/* The locals of a task's coroutines, the tasks themselves, and what the scheduler keeps for them.
- */
-static bool is_of_tasks(const struct joining *joining, const char *holder, int64_t new_tasks)
-{
-    if (g_str_has_prefix(holder, "asyncio.") ||
-        look_held(joining->last, holder)->tasks - look_held(joining->first, holder)->tasks >
-            new_tasks / 3)
-        return true;
-    FOR_EACH (const struct task_wait, place, joining->last->waits)
-        if (place->count >= new_tasks / 3 && g_str_has_prefix(holder, place->region) &&
-            holder[strlen(place->region)] == ' ')
-            return true;
-    return false;
-}
-
-static void add_tasks(const struct joining *joining)
-{
-    const struct task_wait *growing = find_crowded_place(joining, true);
-    const struct task_wait *place = growing ? growing : find_crowded_place(joining, false);
-    struct survey *survey = joining->profile->survey;
+    struct profile *profile = joining->profile;
     g_autoptr(GPtrArray) starts = g_ptr_array_new();
+    struct crowd crowd;
 
-    if (!place)
+    if (!crowd_find(joining->looks, &crowd))
         return;
-    struct survey_row *row = survey_row_new(profile_string(joining->profile, place->region));
+    struct task_wait place =
+        crowd.place ? *crowd.place : (struct task_wait){.region = crowd_kinds[crowd.kind].name};
+    struct survey_row *row = survey_row_new(profile_string(profile, place.region));
 
     FOR_EACH_POINTER (const struct look, look, joining->looks)
-        g_array_append_vals(row->sizes, &(int64_t){look_waiting(look, place)}, 1);
+        g_array_append_vals(row->sizes, &(int64_t){crowd_size(&crowd, look)}, 1);
     FOR_EACH (struct evidence, each, joining->last->evidence)
-        if (g_strcmp0(each->type, joining->last->task_type) == 0)
+        if (crowd_began_with(&crowd, each))
             g_ptr_array_add(starts, each);
     set_makings(row, starts, NULL);
-    survey->tasks =
-        (struct survey_tasks){row, profile_string(joining->profile, place->file), place->line};
-    FOR_EACH_POINTER (struct survey_row, each, survey->rows)
-        each->is_of_tasks = is_of_tasks(joining, g_intern_string(each->holder),
-                                        growing ? row_growth(row) : row_size(row));
+    profile->survey->tasks =
+        (struct survey_tasks){row, profile_string(profile, place.file), place.line, crowd.kind};
+    FOR_EACH_POINTER (struct survey_row, each, profile->survey->rows)
+        each->is_of_tasks = crowd_holds(&crowd, each);
+}
+
+/* As probes go out, the kernel unmaps the code around them until the process needs it again. */
+static void discount_unmapped_code(const struct joining *joining)
+{
+    struct survey_row *files = g_hash_table_lookup(joining->rows, g_intern_string(ROW_FILES));
+    int64_t most = MOST_UNMAPPED_CODE * (int64_t)g_hash_table_size(joining->first->processes);
+
+    if (files && row_growth(files) < 0 && row_growth(files) > -most)
+        g_array_index(files->sizes, int64_t, 0) = row_size(files);
 }
 
 static int compare_rows(const void *a, const void *b)
@@ -220,7 +191,7 @@ static int compare_rows(const void *a, const void *b)
                                       : strcmp(x->holder, y->holder);
 }
 
-struct profile *join_looks(const GPtrArray *looks)
+struct profile *join_looks(const GPtrArray *looks, bool were_probed)
 {
     struct look *first = looks->pdata[0], *last = looks->pdata[looks->len - 1];
     g_autoptr(GHashTable) rows = g_hash_table_new(NULL, NULL);
@@ -234,7 +205,9 @@ struct profile *join_looks(const GPtrArray *looks)
     add_rows(&joining, first);
     add_lasting_sizes(&joining);
     add_all_makings(&joining);
-    add_tasks(&joining);
+    add_crowd(&joining);
+    if (were_probed)
+        discount_unmapped_code(&joining);
     g_ptr_array_sort(survey->rows, compare_rows);
     row_types_choose(profile);
     survey->trimmable_bytes = last->trimmable_bytes;

@@ -4,4 +4,4 @@
 #include "why/look.h"
 
 /* Takes the profile out of the last of `looks`, and gives it a survey. */
-struct profile *join_looks(const GPtrArray *looks);
+struct profile *join_looks(const GPtrArray *looks, bool were_probed);

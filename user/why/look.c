@@ -1,5 +1,7 @@
 #include "why/look.h"
 
+#include "profile/holdings.h"
+#include "profile/survey.h"
 #include "target/memory/forks.h"
 #include "why/whole.h"
 #include "why/yielding.h"
@@ -63,6 +65,8 @@ static void inspect(void *data, const struct scan *scan, struct profile *profile
         look->pool_bytes += process->memory.counted[reader->area];
     }
     add_waits(look, scan->runtime.waits);
+    look->threads += scan->threads->len;
+    look->has_run |= scan->has_run;
     if (scan->native.trim_call) {
         look->trim_call = scan->native.trim_call;
         look->trimmable_bytes +=
@@ -164,4 +168,45 @@ const struct held *look_held(const struct look *look, const char *holder)
     const struct held *held = g_hash_table_lookup(look->holders, holder);
 
     return held ? held : &nothing;
+}
+
+int64_t look_resident(const struct look *look)
+{
+    int64_t bytes = 0;
+
+    FOR_EACH_VALUE (const struct held, held, look->holders)
+        bytes += held->resident;
+    return bytes;
+}
+
+/* Where a block ends up if it was replaced between the reading of the heap and of its holder. */
+static bool is_vague(const char *holder)
+{
+    return g_strv_contains((const char *const[]){HOLDER_ANONYMOUS, HOLDER_UNSETTLED, HOLDER_UNKNOWN,
+                                                 HOLDER_UNREACHABLE, NULL},
+                           holder) ||
+           g_str_has_prefix(holder, "[thread ") || g_str_has_suffix(holder, " (temporary)");
+}
+
+int64_t look_doubt(const struct look *look, const struct look *before)
+{
+    int64_t doubt = 0;
+    GHashTableIter each;
+    void *holder, *held;
+
+    for (g_hash_table_iter_init(&each, look->holders);
+         g_hash_table_iter_next(&each, &holder, &held);)
+        if (is_vague(holder))
+            doubt += MAX(((struct held *)held)->resident -
+                             (before ? look_held(before, holder)->resident : 0),
+                         0);
+    if (before)
+        g_hash_table_iter_init(&each, before->holders);
+    while (before && g_hash_table_iter_next(&each, &holder, &held)) {
+        int64_t then = ((struct held *)held)->resident, now = look_held(look, holder)->resident;
+
+        if (*(const char *)holder != '[' && !is_vague(holder) && now < then / 2)
+            doubt += then - now;
+    }
+    return look->has_run ? doubt : 0;
 }

@@ -27,7 +27,8 @@ struct look {
     GArray *waits;         /* struct task_wait, of all processes together */
     const char *task_type; /* or NULL */
     int64_t pool_bytes;    /* in use, in runtimes' own pools */
-    int64_t trimmable_bytes;
+    int64_t threads, trimmable_bytes;
+    bool has_run; /* any process, meanwhile */
     const char *trim_call;
     /* Only the latest look keeps these two. */
     struct profile *profile;
@@ -40,6 +41,9 @@ struct look *look_take(struct snapshot_request request, const struct observation
 void look_drop_profile(struct look *look);
 void look_free(void *look);
 
+int64_t look_resident(const struct look *look);
+/* The bytes that may have the wrong holder, as they moved meanwhile. `before` may be NULL. */
+int64_t look_doubt(const struct look *look, const struct look *before);
 /* Never NULL. */
 const struct held *look_held(const struct look *look, const char *holder);
 /* How many tasks wait at that place. */

@@ -3,9 +3,10 @@
 #include "profile/survey.h"
 #include "target/procfs.h"
 
-#define SHARE 0.015     /* of each core that the targets use, and at least of one */
-#define BUSY_SHARE 0.01 /* looks cost busy targets throughput too, by the caches that they share \
-                         */
+#define SHARE 0.015 /* of each core that the targets use, and at least of one */
+#define BUSY_SHARE                                                                \
+    0.01 /* looks cost busy targets throughput too, by the caches that they share \
+          */
 #define BUSY_LOAD 0.75
 #define MOST_SAVED_NS 120e6 /* of credit, while we look or wait */
 /* What one window may cost at a stretch, and so add to a request. */
@@ -112,7 +113,7 @@ static int64_t memory_of(pid_t pid)
 {
     struct resident resident = {0};
 
-    proc_resident(pid, &resident);
+    proc_resident(proc_live_thread(pid, 0), &resident);
     return resident.anonymous;
 }
 
@@ -304,7 +305,8 @@ void prober_report(const struct prober *prober, struct profile *profile)
         diagnose(&profile->quality, DIAG_PROBES_REFUSED, 0, "makers may be missing: %s",
                  prober->refusal->message);
     if (prober->were_too_slow)
-        diagnose_with(&profile->quality, DIAG_SLOW_DETACH, 0, "upgrade the kernel",
+        diagnose_with(&profile->quality, DIAG_SLOW_DETACH, 0,
+                      "they are quick from Linux 6.10 on, while the main thread lives",
                       "%s, as probes are slow to remove here and would have cost too much",
                       prober->count ? "some windows of probes were left out, and with them makers"
                                     : "no maker was looked for");

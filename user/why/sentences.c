@@ -3,9 +3,12 @@
 #include "profile/advice.h"
 #include "profile/amounts.h"
 #include "profile/holdings.h"
+#include "why/scripts.h"
 
 #define SURE_SHARE 0.8 /* a maker with less is named with its share, and with the next */
 #define NAMED_SHARE 0.15
+#define TURNOVER 2      /* times its growth, of new blocks in a row */
+#define LEAST_GROWN 100 /* one in so many of a row's bytes */
 #define FEW_BLOCKS 3
 #define ENOUGH_LOOKS 4
 #define LONGER 10 /* how many times as long to watch */
@@ -50,16 +53,24 @@ static GString *begin_with_bytes(int64_t bytes, const char *after)
     return text;
 }
 
+/* Windows do not see who frees older blocks, so then the largest maker may only be replacing. */
+static bool has_turnover(const struct survey_row *row)
+{
+    return row->makers->len > 1 && row_growth(row) > row_size(row) / LEAST_GROWN &&
+           row->seen_bytes > TURNOVER * row_growth(row);
+}
+
 /* ", filled by A (a.c:1)", or with the shares of the first two. Nothing if there is no maker. */
 static void append_makers(GString *text, const char *verb, const struct survey_row *row)
 {
     FOR_EACH (const struct maker, maker, row->makers) {
         g_autofree char *label = maker_label(maker);
 
-        if (INDEX_OF(maker) > 1 || (INDEX_OF(maker) && maker->share < NAMED_SHARE))
+        if (INDEX_OF(maker) > 1 ||
+            (INDEX_OF(maker) && maker->share < NAMED_SHARE && !has_turnover(row)))
             break;
         g_string_append_printf(text, "%s%s", INDEX_OF(maker) ? " and " : verb, label);
-        if (maker->share >= SURE_SHARE)
+        if (maker->share >= SURE_SHARE && !has_turnover(row))
             break;
         g_string_append_printf(text, " for %.0f%%", 100 * maker->share);
     }
@@ -85,12 +96,13 @@ static void append_if_makers_are_thin(GString *text, const struct profile *profi
 }
 
 /* A holder that began to fill just now, in a process that is far older, may be in a long cycle. */
-static void append_if_trend_is_thin(GString *text, const struct finding *finding)
+static bool append_if_trend_is_thin(GString *text, const struct finding *finding)
 {
     const struct survey *survey = finding->profile->survey;
     double filling_ns = (double)survey_length_ns(survey) * (double)row_size(finding->row) /
                         (double)MAX(finding->growth, 1);
     g_autofree char *longer = longer_watch(finding->profile);
+    size_t before = text->len;
 
     if (survey->times->len < ENOUGH_LOOKS)
         g_string_append_printf(text, " That rests on only %u looks; to be sure, watch with %s.",
@@ -101,6 +113,20 @@ static void append_if_trend_is_thin(GString *text, const struct finding *finding
                                " At this rate it was empty %.0f s ago, so it may be emptied now "
                                "and then; to be sure, watch with %s.",
                                filling_ns / 1e9, longer);
+    return text->len > before;
+}
+
+static void append_if_nameless(GString *text, const struct survey_row *row)
+{
+    const struct function *maker =
+        row->makers->len ? g_array_index(row->makers, struct maker, 0).frame->function : NULL;
+    const char *name = maker && maker->unnamed ? maker->region : row->holder;
+    const char *address = strstr(name, ":0x");
+
+    if (address)
+        g_string_append_printf(text,
+                               " For names, install the debug symbols of %.*s, or add --debug-dir.",
+                               (int)(address - name), name);
 }
 
 static void append_growth(GString *text, const char *before, const struct finding *finding)
@@ -150,9 +176,12 @@ char *sentence_growing(const struct finding *finding)
                            percent(finding->growth, finding->whole_growth));
     append_makers(text, ", filled by ", finding->row);
     g_string_append_c(text, '.');
-    if (!g_str_equal(finding->row->holder, ROW_STACKS))
+    if (has_turnover(finding->row))
+        g_string_append(text, " Most of its new blocks replace older ones, so the smaller maker "
+                              "may be the one at fault.");
+    if (!append_if_trend_is_thin(text, finding) && !g_str_equal(finding->row->holder, ROW_STACKS))
         append_if_makers_are_thin(text, finding->profile, finding->row);
-    append_if_trend_is_thin(text, finding);
+    append_if_nameless(text, finding->row);
     return g_string_free(text, FALSE);
 }
 
@@ -172,6 +201,7 @@ char *sentence_leaked(const struct finding *finding)
         append_if_makers_are_thin(text, finding->profile, finding->row);
     else if (finding->trend == TREND_LEVEL && survey_length_ns(finding->profile->survey))
         g_string_append(text, " The leak did not grow meanwhile.");
+    append_if_nameless(text, finding->row);
     return g_string_free(text, FALSE);
 }
 
@@ -193,7 +223,8 @@ char *sentence_large(const struct finding *finding)
     append_makers(text, ", filled by ", finding->row);
     if (survey_length_ns(finding->profile->survey))
         g_string_append(text, trends[finding->trend]);
-    return g_string_free(g_string_append_c(text, '.'), FALSE);
+    append_if_nameless(g_string_append_c(text, '.'), finding->row);
+    return g_string_free(text, FALSE);
 }
 
 char *sentence_free(const struct finding *finding)
@@ -258,14 +289,20 @@ char *sentence_tasks(const struct finding *finding)
     g_autofree char *place = place_label(row->holder, survey->tasks.file, survey->tasks.line);
     g_autofree char *count = format_count(row_size(row)), *more = format_count(row_growth(row));
     g_autofree char *length = format_seconds(survey_length_ns(survey));
-    GString *text = g_string_new(finding->trend == TREND_GROWING ? "Tasks pile up: " : "");
+    GString *text = g_string_new(NULL);
 
-    g_string_append_printf(text, "%s %swait in %s", count, text->len ? "" : "tasks ", place);
+    if (survey->tasks.kind != CROWD_OF_TASKS)
+        g_string_printf(text, "%s pile up: there are %s",
+                        survey->tasks.kind == CROWD_OF_THREADS ? "Threads" : "Processes", count);
+    else if (finding->trend == TREND_GROWING)
+        g_string_printf(text, "Tasks pile up: %s wait in %s", count, place);
+    else
+        g_string_printf(text, "%s tasks wait in %s", count, place);
     if (finding->trend == TREND_GROWING)
         g_string_append_printf(text, ", %s more in %s", more, length);
     append_makers(text, ", started by ", row);
     append_bytes(text, ". They hold ", finding->bytes, ".");
-    if (finding->trend == TREND_GROWING)
+    if (finding->trend == TREND_GROWING && survey->tasks.kind != CROWD_OF_PROCESSES)
         append_if_makers_are_thin(text, finding->profile, row);
     return g_string_free(text, FALSE);
 }
@@ -284,6 +321,22 @@ char *sentence_opaque(const struct finding *finding)
         append_growth(text, ", and that grew by ", finding);
     g_string_append_printf(text, ". allocprof cannot read that heap; %s%s.",
                            process->heap ? "list it with " : "", lister);
+    return g_string_free(text, FALSE);
+}
+
+char *sentence_scripted(const struct finding *finding)
+{
+    const struct interpreter *interpreter = interpreter_of(finding->profile, finding->row);
+    GString *text = begin_with_bytes(finding->bytes, "");
+
+    g_string_append_printf(text, ", or %.0f%% of the memory, is a %s script's",
+                           percent(finding->bytes, finding->whole), interpreter->language);
+    append_process(text, finding);
+    if (finding->trend == TREND_GROWING)
+        append_growth(text, ", and that grew by ", finding);
+    g_string_append_printf(text,
+                           ". allocprof cannot see its variables or lines; list them with %s.",
+                           interpreter->lister);
     return g_string_free(text, FALSE);
 }
 

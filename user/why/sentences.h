@@ -22,6 +22,7 @@ char *sentence_copied(const struct finding *finding);
 char *sentence_garbage(const struct finding *finding);
 char *sentence_tasks(const struct finding *finding);
 char *sentence_opaque(const struct finding *finding);
+char *sentence_scripted(const struct finding *finding);
 /* For a row that grew, but not through the whole watch. */
 char *sentence_doubt(const struct finding *finding);
 

@@ -2,6 +2,7 @@
 #include "profile/amounts.h"
 #include "profile/holdings.h"
 #include "why/makers.h"
+#include "why/scripts.h"
 #include "why/sentences.h"
 #include "why/whole.h"
 #include "why/why.h"
@@ -10,7 +11,6 @@
 #define LEAST_LEAK (1 << 20)
 #define LEAST_DOUBTED (1 << 20)
 #define LEAST_FILES (64 << 20)
-#define LEAST_NEW_TASKS 50
 #define MANY_TASKS 1000
 #define MOST_VERDICTS 5
 #define HORIZON_NS 3600e9     /* growth weighs what it would come to in so long */
@@ -25,6 +25,7 @@ enum verdict_kind {
     GARBAGE,
     PILED_TASKS,
     OPAQUE,
+    SCRIPTED,
     NO_VERDICT
 };
 
@@ -42,6 +43,7 @@ static const struct {
     [GARBAGE] = {"garbage", sentence_garbage, 0.1, 1.5},
     [PILED_TASKS] = {"tasks", sentence_tasks, 0.2, 1},
     [OPAQUE] = {"opaque", sentence_opaque, 0.2, 1},
+    [SCRIPTED] = {"opaque", sentence_scripted, 0.2, 1},
 };
 
 struct judging {
@@ -104,15 +106,12 @@ static enum verdict_kind kind_of(const struct judging *judging, const struct fin
         return GARBAGE;
     if (is_free(row))
         return FREE;
+    if (finding->bytes >= LEAST_GROWTH && interpreter_of(judging->profile, row))
+        return SCRIPTED;
     if (is_opaque(judging->profile, row))
         return OPAQUE;
     return finding->trend == TREND_GROWING && !g_str_equal(row->holder, ROW_FILES) ? GROWING
                                                                                    : LARGE;
-}
-
-static int64_t growth_of(const GArray *sizes)
-{
-    return g_array_index(sizes, int64_t, sizes->len - 1) - g_array_index(sizes, int64_t, 0);
 }
 
 static struct finding examine(const struct judging *judging, const struct survey_row *row)
@@ -129,7 +128,7 @@ static struct finding examine(const struct judging *judging, const struct survey
     if (finding.trend != TREND_GROWING && lasting &&
         trend_of(times, lasting, LEAST_GROWTH) == TREND_GROWING) {
         finding.trend = TREND_GROWING;
-        finding.growth = growth_of(lasting);
+        finding.growth = sizes_growth(lasting);
     }
     return finding;
 }
@@ -199,7 +198,8 @@ static void judge_tasks(struct judging *judging)
 
     if (!tasks || !finding.row)
         return;
-    finding.trend = trend_of(judging->survey->times, tasks->sizes, LEAST_NEW_TASKS);
+    finding.trend = trend_of(judging->survey->times, tasks->sizes,
+                             crowd_kinds[judging->survey->tasks.kind].least);
     /* With one look, many tasks are all the sign that there can be. */
     if (finding.trend == TREND_GROWING ||
         (judging->survey->times->len == 1 && row_size(tasks) >= MANY_TASKS))
@@ -232,6 +232,8 @@ static void judge_rows(const struct judging *judging)
 
         if (kind == GROWING && finding.growth < most / LEAST_GROWTH_SHARE)
             kind = LARGE;
+        if (kind == SCRIPTED && finding.growth < most / 2)
+            finding.trend = TREND_LEVEL;
         if (kind != NO_VERDICT)
             add_verdict(judging, kind, &finding);
         if (kind == LARGE && !g_str_equal(row->holder, ROW_FILES))
@@ -261,7 +263,7 @@ void why_conclude(struct profile *profile, const struct view *view)
 
     struct finding copied = examine_together(&judging, is_copied);
 
-    if (copied.row)
+    if (copied.row && !(judging.tasks_pile_up && copied.row->is_of_tasks))
         add_verdict(&judging, COPIED, &copied);
     g_array_sort(survey->verdicts, compare_verdicts);
     g_array_set_size(survey->verdicts, MIN(survey->verdicts->len, MOST_VERDICTS));

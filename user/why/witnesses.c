@@ -4,30 +4,50 @@
 
 #define KEPT_WORDS 16
 #define MOST_WITNESSES 65536
-#define OBJECT_HEAD_WORDS 2 /* its count of references changes, and its type tells little */
-#define LEAST_ALLOCS 4      /* from which to tell whether a stack's blocks last */
-#define MOST_HEADER 64      /* by which a block may begin before the address that its maker got */
+#define OBJECT_HEAD_WORDS 2      /* its count of references changes, and its type tells little */
+#define LEAST_ALLOCS 4           /* from which to tell whether a stack's blocks last */
+#define LEAST_BUFFER (128 << 10) /* whose successor is looked for */
+#define MOST_BUFFERS 4096
+#define LEAST_ALIKE_WORDS 8
+#define FATES_IN_ADVANCE 2.0 /* of lasting blocks, so that a few deaths say little */
+#define MOST_HEADER 64       /* by which a block may begin before the address that its maker got */
 
 struct witness {
     uint64_t address, size, row;
     int64_t bytes;
     pid_t pid;
+    uint32_t node;  /* in the last scan of its process */
+    uint8_t looks;  /* that found it */
+    bool was_freed; /* so only a successor can stand for it */
     uint64_t words[KEPT_WORDS];
+};
+
+struct buffer {
+    uint32_t node;
+    uint64_t size, words[KEPT_WORDS];
 };
 
 struct witnesses {
     GArray *all;
     guint confirmed;
+    GHashTable *fates; /* by the maker's row */
+};
+
+/* Of a stack's witnesses that a look has found. */
+struct fates {
+    int lasted, died;
 };
 
 struct witnesses *witnesses_new(void)
 {
-    return NEW(struct witnesses, ARRAY_OF(struct witness), 0);
+    return NEW(struct witnesses, ARRAY_OF(struct witness), 0,
+               g_hash_table_new_full(NULL, NULL, NULL, g_free));
 }
 
 void witnesses_free(struct witnesses *all)
 {
     g_array_unref(all->all);
+    g_hash_table_unref(all->fates);
     g_free(all);
 }
 
@@ -38,6 +58,7 @@ static size_t kept_bytes(const struct witness *witness)
 
 void witnesses_read(struct witnesses *all, pid_t pid, const GArray *blocks, guint most)
 {
+    pid_t thread = proc_live_thread(pid, 0);
     double total = 1;
 
     FOR_EACH (const struct live_block, block, blocks)
@@ -52,7 +73,7 @@ void witnesses_read(struct witnesses *all, pid_t pid, const GArray *blocks, guin
                                   (int64_t)((double)block->bytes / chance), .pid = pid};
 
         if (g_random_double() < chance && witness.size &&
-            proc_read_memory(pid, witness.address, witness.words, kept_bytes(&witness)))
+            proc_read_memory(thread, witness.address, witness.words, kept_bytes(&witness)))
             g_array_append_val(all->all, witness);
     }
 }
@@ -93,10 +114,12 @@ void witnesses_confirm(struct witnesses *all, GHashTable *rows)
     guint kept = all->confirmed;
 
     for (guint i = all->confirmed; i < all->all->len; i++) {
-        const struct witness *witness = &g_array_index(all->all, struct witness, i);
+        struct witness *witness = &g_array_index(all->all, struct witness, i);
 
-        if (GPOINTER_TO_SIZE(g_hash_table_lookup(rows, GSIZE_TO_POINTER(witness->address))) ==
-            witness->row)
+        witness->was_freed =
+            GPOINTER_TO_SIZE(g_hash_table_lookup(rows, GSIZE_TO_POINTER(witness->address))) !=
+            witness->row;
+        if (!witness->was_freed || witness->size >= LEAST_BUFFER)
             g_array_index(all->all, struct witness, kept++) = *witness;
     }
     g_array_set_size(all->all, kept);
@@ -157,22 +180,91 @@ static bool find(const struct witness *witness, const struct sample *maker, cons
     return is_unchanged(witness, scan->space, first_word, makes_lasting_blocks(maker));
 }
 
-void witnesses_visit(struct witnesses *all, const struct run *run, const struct scan *scan,
-                     witness_visitor *visit, void *data)
+/* A larger block that begins with the same bytes: the buffer has grown, and was moved for that. */
+static uint32_t find_successor(const struct witness *witness, const GArray *buffers)
 {
+    FOR_EACH (const struct buffer, buffer, buffers) {
+        int alike = 0;
+
+        for (size_t i = 0; i < KEPT_WORDS; i++)
+            alike += buffer->words[i] && buffer->words[i] == witness->words[i];
+        if (alike >= LEAST_ALIKE_WORDS && buffer->size > witness->size + PAGE_BYTES)
+            return buffer->node;
+    }
+    return NO_NODE;
+}
+
+static GArray *list_buffers(const struct scan *scan)
+{
+    GArray *buffers = ARRAY_OF(struct buffer);
+
+    FOR_EACH_BLOCK (block, scan->graph) {
+        if (block.size < LEAST_BUFFER || graph_node(scan->graph, block.node)->flags & NODE_FREE)
+            continue;
+        struct buffer buffer = {block.node, block.size, {0}};
+
+        if (buffers->len < MOST_BUFFERS &&
+            space_read(scan->space, block.range.start, buffer.words, sizeof(buffer.words)))
+            g_array_append_val(buffers, buffer);
+    }
+    return buffers;
+}
+
+static struct fates *fates_of(struct witnesses *all, const struct witness *witness)
+{
+    struct fates *fates = g_hash_table_lookup(all->fates, GSIZE_TO_POINTER(witness->row));
+
+    if (!fates)
+        g_hash_table_insert(all->fates, GSIZE_TO_POINTER(witness->row),
+                            fates = g_new0(struct fates, 1));
+    return fates;
+}
+
+/* Drops the process's witnesses that are gone, and notes the others' nodes. */
+static void look_for(struct witnesses *all, const struct run *run, const struct scan *scan)
+{
+    g_autoptr(GArray) buffers = NULL;
     guint kept = 0;
 
-    drop_replaced(all->all);
-    FOR_EACH (const struct witness, witness, all->all) {
+    FOR_EACH (struct witness, witness, all->all) {
         if (witness->pid == scan->request->pid) {
             const struct sample *maker = steer_sample(run, witness->row);
-            uint32_t node;
+            bool is_there =
+                maker && !witness->was_freed && find(witness, maker, scan, &witness->node);
 
-            if (!maker || !find(witness, maker, scan, &node))
+            if (maker && !is_there && witness->size >= LEAST_BUFFER) {
+                buffers = buffers ? buffers : list_buffers(scan);
+                witness->node = find_successor(witness, buffers);
+                is_there = witness->node != NO_NODE;
+            }
+            if (witness->looks == 1)
+                fates_of(all, witness)->lasted++;
+            if (witness->looks && !is_there) {
+                fates_of(all, witness)->lasted--;
+                fates_of(all, witness)->died++;
+            }
+            if (!is_there)
                 continue;
-            visit(data, maker, node, witness->bytes);
+            witness->looks = MIN(witness->looks + 1, 2);
         }
         g_array_index(all->all, struct witness, kept++) = *witness;
     }
     all->confirmed = g_array_set_size(all->all, kept)->len;
+}
+
+void witnesses_visit(struct witnesses *all, const struct run *run, const struct scan *scan,
+                     witness_visitor *visit, void *data)
+{
+    drop_replaced(all->all);
+    look_for(all, run, scan);
+    FOR_EACH (const struct witness, witness, all->all) {
+        if (witness->pid != scan->request->pid)
+            continue;
+        const struct fates *fates = fates_of(all, witness);
+        double lasting =
+            (fates->lasted + FATES_IN_ADVANCE) / (fates->lasted + fates->died + FATES_IN_ADVANCE);
+
+        visit(data, steer_sample(run, witness->row), witness->node, witness->bytes,
+              lasting * lasting);
+    }
 }

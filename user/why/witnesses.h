@@ -16,8 +16,12 @@ void witnesses_read(struct witnesses *all, pid_t pid, const GArray *blocks, guin
 /* Once it is closed: keeps those that were just read if `rows` still has them. */
 void witnesses_confirm(struct witnesses *all, GHashTable *rows);
 
-/* `node` is NO_NODE in a heap that cannot be listed. `bytes` are what the block stands for. */
-typedef void witness_visitor(void *data, const struct sample *maker, uint32_t node, int64_t bytes);
-/* Visits those that the scan finds unchanged, and forgets the process's others. */
+/*
+ * `node` is NO_NODE in a heap that cannot be listed. `bytes` are what the block stands for.
+ * `lasting` is below 1 as far as the maker's other blocks were seen to go again.
+ */
+typedef void witness_visitor(void *data, const struct sample *maker, uint32_t node, int64_t bytes,
+                             double lasting);
+/* Visits those that the scan finds unchanged or grown, and forgets the process's others. */
 void witnesses_visit(struct witnesses *all, const struct run *run, const struct scan *scan,
                      witness_visitor *visit, void *data);

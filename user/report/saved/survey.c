@@ -45,11 +45,22 @@ static struct survey_row *decode_row(struct reader *reader, const json_t *object
     row->type = get_text(reader, object, "type");
     row->is_of_tasks = get_flag(reader, object, "of_tasks");
     row->seen_blocks = get_amount(reader, object, "seen");
+    row->seen_bytes = get_amount(reader, object, "seen_bytes");
     decode_sizes(reader, get_list(reader, object, "sizes"), row->sizes);
     if (lasting)
         decode_sizes(reader, lasting, row->lasting_sizes = ARRAY_OF(int64_t));
     decode_makings(reader, get_list(reader, object, "makings"), row->makings);
     return row;
+}
+
+static enum crowd_kind decode_crowd_kind(struct reader *reader, const json_t *tasks)
+{
+    const char *name = get_text(reader, tasks, "of");
+    enum crowd_kind kind = CROWD_KINDS - 1;
+
+    while (kind != CROWD_OF_TASKS && g_strcmp0(name, crowd_kinds[kind].name))
+        kind--;
+    return kind;
 }
 
 void decode_survey(struct reader *reader, json_t *object)
@@ -67,12 +78,13 @@ void decode_survey(struct reader *reader, json_t *object)
     }
     survey->age_ns = get_number(reader, object, "age_ns", 0);
     survey->windows = get_number(reader, object, "windows", 0);
+    survey->requested = get_number(reader, object, "requested", 0);
     survey->trimmable_bytes = get_amount(reader, object, "trimmable_bytes");
     survey->trim_call = get_text(reader, object, "trim_call");
     if (tasks)
         survey->tasks =
             (struct survey_tasks){decode_row(reader, tasks), get_text(reader, tasks, "file"),
-                                  get_int(reader, tasks, "line")};
+                                  get_int(reader, tasks, "line"), decode_crowd_kind(reader, tasks)};
 }
 
 void decode_survey_row(struct reader *reader, json_t *object)

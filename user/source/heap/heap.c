@@ -13,6 +13,7 @@ struct planner {
     struct heap_functions functions;
     GHashTable *may_throw; /* the escapes that a C++ exception may pass */
     bool frees;
+    uint8_t traffic; /* of the function in hand */
 };
 
 static void *create(const struct context *context)
@@ -26,6 +27,7 @@ static void add(const struct planner *planner, struct probe probe, struct site s
 {
     uint64_t offset = 0;
 
+    probe.traffic = planner->traffic;
     binary_offset_of(planner->module->binary, site.address, &offset);
     FOR_EACH (const struct probe, known, planner->probes)
         if (known->offset == offset && known->cookie.bits == site.cookie.bits &&
@@ -121,7 +123,15 @@ static bool only_forwards(const struct planner *planner, uint64_t address,
     return g_hash_table_contains(all, GSIZE_TO_POINTER(jump_target(binary, address)));
 }
 
-static void plan_functions(const struct planner *planner, bool that_may_throw)
+static uint8_t traffic_of(const struct heap_function *function)
+{
+    if (function->op == HEAP_FREE || function->may_throw ||
+        g_str_has_suffix(function->name, "malloc"))
+        return MOST_TRAFFIC;
+    return function->op == HEAP_CALLOC || function->op == HEAP_REALLOC;
+}
+
+static void plan_functions(struct planner *planner, bool that_may_throw)
 {
     GHashTableIter each;
     void *key, *value;
@@ -135,6 +145,7 @@ static void plan_functions(const struct planner *planner, bool that_may_throw)
         if (function->may_throw != that_may_throw || (is_free && !frees) ||
             only_forwards(planner, address, function))
             continue;
+        planner->traffic = traffic_of(function);
         if (frees && !is_free)
             plan_exits(planner, address, function);
         else
