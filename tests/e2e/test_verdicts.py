@@ -85,6 +85,11 @@ def test_thin_evidence_says_how_long_to_watch():
     assert "only 3 looks" in message({"app:cache": [10, 40, 70, made[-1]]})
 
 
+def test_an_address_for_a_name_comes_with_the_way_to_a_name():
+    verdict, = answer({"app:0x4010": level(70)})["verdicts"]
+    assert verdict["message"].endswith("install the debug symbols of app, or add --debug-dir.")
+
+
 def test_the_table_adds_up_and_keeps_a_small_row_that_has_a_verdict():
     rows = {f"app:table_{n}": level(20 - n) for n in range(12)}
     table = report(save(surveyed({**rows, "app:log": [size / 10 for size in STEADY]})), "-n", 3)

@@ -124,6 +124,14 @@ struct plan plan_resolve(const struct wishes *wishes)
     return plan;
 }
 
+struct plan plan_of_windows(void)
+{
+    struct wishes wishes = DEFAULT_WISHES;
+
+    wishes.windows = wishes.pages = true;
+    return plan_resolve(&wishes);
+}
+
 struct plan plan_in_bursts(const struct plan *plan)
 {
     struct plan rest = *plan;

@@ -53,5 +53,7 @@ struct plan {
 
 /* The wishes need not fit together; plan_check() says whether they do. */
 struct plan plan_resolve(const struct wishes *wishes);
+/* For `why`. */
+struct plan plan_of_windows(void);
 /* What is left of a plan that was exact at first. */
 struct plan plan_in_bursts(const struct plan *plan);

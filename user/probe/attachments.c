@@ -3,44 +3,11 @@
 #include <sys/inotify.h>
 #include <unistd.h>
 
+#include "probe/attached.h"
 #include "probe/meters.h"
 #include "target/procfs.h"
 
 #define EVERY_PROCESS 0
-
-/* A uprobe belongs to an inode, whatever is written to it later. */
-struct attached_file {
-    char *name;
-    GArray *links;
-    GArray *window;      /* links of code that is left out otherwise; or NULL */
-    GArray *slow_window; /* the probe of each, if they close one after another; or NULL */
-    int watch;
-    guint count;               /* how many of the module's probes */
-    GSList *refused;           /* struct bpf_code, whose probes it goes without */
-    struct switched *switched; /* in bursts: all but the loader's; else NULL */
-};
-
-/* The probes of one process, which outlast an exec, or those of EVERY_PROCESS. */
-struct attachment {
-    struct scope scope;
-    bool lost_thread;
-    bool is_outdated; /* other code is left out than when its files were attached */
-    bool without_returns;
-    bool has_shadow_stack;
-    GHashTable *files; /* inode -> struct attached_file */
-};
-
-struct attachments {
-    struct processes *processes;
-    struct quality *quality;
-    bool system_wide, in_bursts, started;
-    struct switch_state state;
-    GHashTable *by_pid;  /* struct attachment */
-    GPtrArray *left_out; /* struct bpf_code */
-    int watcher;
-    GError *refusal; /* the first */
-    bool counts_something;
-};
 
 static void free_file(void *data)
 {
@@ -91,19 +58,6 @@ void attachments_start(struct attachments *all)
 const GError *attachments_failure(const struct attachments *all)
 {
     return all->started || all->system_wide || all->counts_something ? NULL : all->refusal;
-}
-
-static struct attachment *find(const struct attachments *all, pid_t pid)
-{
-    return g_hash_table_lookup(all->by_pid, GINT_TO_POINTER(pid));
-}
-
-static bool is_possible(const struct probe *probe, const struct attachment *attachment,
-                        const struct attached_file *file)
-{
-    return !(probe->on_return && attachment->without_returns) &&
-           !(probe->on_call && attachment->has_shadow_stack) &&
-           !(file->refused && g_slist_find(file->refused, probe->program.code));
 }
 
 static bool is_for(const struct attachments *all, const struct probe *probe,
@@ -237,7 +191,7 @@ static void attach_again(struct attachments *all, struct attachment *attachment,
 bool attachments_update(struct attachments *all, struct image *image, bool is_held)
 {
     pid_t pid = all->system_wide ? EVERY_PROCESS : image->pid;
-    struct attachment *attachment = find(all, pid);
+    struct attachment *attachment = attachment_of(all, pid);
 
     if (!attachment) {
         attachment = NEW(struct attachment, .scope = {pid, pid ? image->thread : 0, 0},
@@ -291,123 +245,8 @@ void attachments_leave_out(struct attachments *all, GPtrArray *codes)
         links_wait_until_closed();
     }
     FOR_EACH_POINTER (struct image, image, images)
-        if (image->state == IMAGE_RUNNING && (all->system_wide || find(all, image->pid)))
+        if (image->state == IMAGE_RUNNING && (all->system_wide || attachment_of(all, image->pid)))
             attachments_update(all, image, false);
-}
-
-/* What a window attaches to one file. */
-struct window_part {
-    const struct module *module;
-    struct attached_file *file;
-    GArray *probes;
-};
-
-static void release_part(void *part)
-{
-    g_array_unref(((struct window_part *)part)->probes);
-}
-
-static GArray *plan_window(const struct attachment *attachment, const struct image *image,
-                           GPtrArray *codes)
-{
-    GArray *parts = ARRAY_OF(struct window_part);
-    g_autoptr(GHashTable) met = g_hash_table_new(NULL, NULL);
-
-    g_array_set_clear_func(parts, release_part);
-    for (guint i = 0; attachment && i < image->mappings->len; i++) {
-        const struct module *module = image_mapping(image, i)->module;
-        struct attached_file *file =
-            g_hash_table_lookup(attachment->files, GSIZE_TO_POINTER(module->key.inode));
-
-        if (!file || !g_hash_table_add(met, file))
-            continue;
-        struct window_part part = {module, file, ARRAY_OF(struct probe)};
-
-        FOR_EACH (const struct probe, probe, module->probes)
-            if (g_ptr_array_find(codes, probe->program.code, NULL) &&
-                is_possible(probe, attachment, file))
-                g_array_append_vals(part.probes, probe, 1);
-        g_array_append_val(parts, part);
-    }
-    return parts;
-}
-
-struct window_size attachments_size_window(const struct attachments *all, const struct image *image,
-                                           GPtrArray *codes)
-{
-    const struct attachment *attachment = find(all, image->pid);
-    g_autoptr(GArray) parts = plan_window(attachment, image, codes);
-    struct window_size size = {0};
-
-    FOR_EACH (const struct window_part, part, parts)
-        size.probes += part->probes->len;
-    size.closes_slowly = attachment && !uses_multi_links(all->state.kernel, attachment->scope);
-    return size;
-}
-
-/* The verifier takes a while, for which the target would pay for the probes that are in. */
-static bool load_programs(struct kernel *kernel, const GArray *parts, bool multi, GError **error)
-{
-    FOR_EACH (const struct window_part, part, parts)
-        FOR_EACH (const struct probe, probe, part->probes)
-            if (kernel_program(kernel, probe->program, multi, error) < 0)
-                return false;
-    return true;
-}
-
-bool attachments_load_window(struct attachments *all, const struct image *image, GPtrArray *codes,
-                             GError **error)
-{
-    const struct attachment *attachment = find(all, image->pid);
-    g_autoptr(GArray) parts = plan_window(attachment, image, codes);
-
-    return !attachment ||
-           load_programs(all->state.kernel, parts,
-                         uses_multi_links(all->state.kernel, attachment->scope), error);
-}
-
-bool attachments_open_window(struct attachments *all, const struct image *image, GPtrArray *codes,
-                             GError **error)
-{
-    attachments_drop_changed_files(all);
-
-    const struct attachment *attachment = find(all, image->pid);
-    g_autoptr(GArray) parts = plan_window(attachment, image, codes);
-
-    meters_note_pause(all->state.kernel);
-    FOR_EACH (const struct window_part, part, parts) {
-        part->file->window = links_new();
-        links_sort_probes(part->probes);
-        if (!uses_multi_links(all->state.kernel, attachment->scope))
-            part->file->slow_window = g_array_ref(part->probes);
-        if (!links_attach(all->state.kernel, part->probes, part->module->binary->fd,
-                          attachment->scope, part->file->window, error))
-            return false;
-    }
-    return true;
-}
-
-static void close_with_traffic(const struct attached_file *file, int traffic)
-{
-    for (guint i = 0; file->slow_window && i < file->window->len; i++)
-        if (g_array_index(file->slow_window, struct probe, i).traffic == traffic)
-            link_close_in_turn(g_array_index(file->window, int, i), traffic);
-}
-
-/* Slow links take seconds to close, but the target is relieved once the busiest have gone. */
-void attachments_close_windows(struct attachments *all)
-{
-    FOR_EACH_VALUE (const struct attachment, attachment, all->by_pid) {
-        for (int traffic = MOST_TRAFFIC; traffic >= 0; traffic--)
-            FOR_EACH_VALUE (const struct attached_file, file, attachment->files)
-                close_with_traffic(file, traffic);
-        FOR_EACH_VALUE (struct attached_file, file, attachment->files) {
-            if (file->slow_window)
-                g_array_set_size(file->window, 0);
-            g_clear_pointer(&file->slow_window, g_array_unref);
-            g_clear_pointer(&file->window, links_close);
-        }
-    }
 }
 
 guint attachments_switch(struct attachments *all, enum site_group group, bool attach,
@@ -437,7 +276,7 @@ guint attachments_switch(struct attachments *all, enum site_group group, bool at
 
 void attachments_thread_exited(struct attachments *all, struct image *image, pid_t tid)
 {
-    struct attachment *attachment = find(all, image->pid);
+    struct attachment *attachment = attachment_of(all, image->pid);
 
     if (attachment && attachment->scope.thread == tid) {
         attachment->lost_thread = true;
@@ -448,7 +287,7 @@ void attachments_thread_exited(struct attachments *all, struct image *image, pid
 
 void attachments_after_exec(struct attachments *all, pid_t pid)
 {
-    struct attachment *attachment = find(all, pid);
+    struct attachment *attachment = attachment_of(all, pid);
 
     if (attachment && attachment->scope.thread != pid)
         attachment->lost_thread = true;
@@ -456,7 +295,7 @@ void attachments_after_exec(struct attachments *all, pid_t pid)
 
 void attachments_drop_command(struct attachments *all, pid_t pid)
 {
-    const struct attachment *attachment = find(all, pid);
+    const struct attachment *attachment = attachment_of(all, pid);
 
     /* The other kind takes seconds to close, in which the next run could attach nothing. */
     if (attachment && uses_multi_links(all->state.kernel, attachment->scope))
@@ -472,7 +311,7 @@ void attachments_drop_process(struct attachments *all, pid_t pid)
 
 void attachments_drop_file(struct attachments *all, uint64_t inode)
 {
-    struct attachment *everyone = find(all, EVERY_PROCESS);
+    struct attachment *everyone = attachment_of(all, EVERY_PROCESS);
     const struct attached_file *file =
         everyone ? g_hash_table_lookup(everyone->files, GSIZE_TO_POINTER(inode)) : NULL;
 
@@ -494,7 +333,7 @@ static bool maps_inode(const GArray *mappings, uint64_t inode)
 void attachments_drop_unmapped(struct attachments *all, const struct image *image,
                                const GArray *mappings, bool is_held)
 {
-    struct attachment *attachment = find(all, image->pid);
+    struct attachment *attachment = attachment_of(all, image->pid);
     bool dropped = false;
 
     FOR_EACH (const struct mapping, old, image->mappings) {

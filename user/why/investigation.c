@@ -50,12 +50,10 @@ static struct look *look_at(const struct investigation *it, guint from_last)
 
 static void begin_probing(struct investigation *it)
 {
-    struct wishes wishes = DEFAULT_WISHES;
     GError **error = &it->why_no_makers;
 
-    wishes.windows = wishes.pages = true;
     it->probing = (struct request){.pids = pause_list_targets(&it->pause, false),
-                                   .plan = plan_resolve(&wishes),
+                                   .plan = plan_of_windows(),
                                    .follow = it->request->follows,
                                    .children = it->request->follows,
                                    .capacity = capacity,

@@ -17,7 +17,7 @@ struct witness {
     int64_t bytes;
     pid_t pid;
     uint32_t node;  /* in the last scan of its process */
-    uint8_t looks;  /* that found it */
+    uint8_t looks;  /* that found it, up to two */
     bool was_freed; /* so only a successor can stand for it */
     uint64_t words[KEPT_WORDS];
 };
@@ -97,16 +97,35 @@ static void thin_out(GArray *all)
     g_array_set_size(all, kept);
 }
 
+static struct fates *fates_of(struct witnesses *all, const struct witness *witness)
+{
+    struct fates *fates = g_hash_table_lookup(all->fates, GSIZE_TO_POINTER(witness->row));
+
+    if (!fates)
+        g_hash_table_insert(all->fates, GSIZE_TO_POINTER(witness->row),
+                            fates = g_new0(struct fates, 1));
+    return fates;
+}
+
+static void note_death(struct witnesses *all, const struct witness *witness)
+{
+    fates_of(all, witness)->lasted -= witness->looks > 1;
+    fates_of(all, witness)->died += witness->looks > 0;
+}
+
 /* The sort is stable, so the last at each address is the newest. */
-static void drop_replaced(GArray *all)
+static void drop_replaced(struct witnesses *all)
 {
     guint kept = 0;
 
-    g_array_sort(all, compare_places);
-    FOR_EACH (const struct witness, witness, all)
-        if (INDEX_OF(witness) + 1 == all->len || compare_places(witness, witness + 1))
-            g_array_index(all, struct witness, kept++) = *witness;
-    g_array_set_size(all, kept);
+    g_array_sort(all->all, compare_places);
+    FOR_EACH (const struct witness, witness, all->all) {
+        if (INDEX_OF(witness) + 1 == all->all->len || compare_places(witness, witness + 1))
+            g_array_index(all->all, struct witness, kept++) = *witness;
+        else
+            note_death(all, witness);
+    }
+    g_array_set_size(all->all, kept);
 }
 
 void witnesses_confirm(struct witnesses *all, GHashTable *rows)
@@ -210,16 +229,6 @@ static GArray *list_buffers(const struct scan *scan)
     return buffers;
 }
 
-static struct fates *fates_of(struct witnesses *all, const struct witness *witness)
-{
-    struct fates *fates = g_hash_table_lookup(all->fates, GSIZE_TO_POINTER(witness->row));
-
-    if (!fates)
-        g_hash_table_insert(all->fates, GSIZE_TO_POINTER(witness->row),
-                            fates = g_new0(struct fates, 1));
-    return fates;
-}
-
 /* Drops the process's witnesses that are gone, and notes the others' nodes. */
 static void look_for(struct witnesses *all, const struct run *run, const struct scan *scan)
 {
@@ -237,14 +246,11 @@ static void look_for(struct witnesses *all, const struct run *run, const struct 
                 witness->node = find_successor(witness, buffers);
                 is_there = witness->node != NO_NODE;
             }
-            if (witness->looks == 1)
-                fates_of(all, witness)->lasted++;
-            if (witness->looks && !is_there) {
-                fates_of(all, witness)->lasted--;
-                fates_of(all, witness)->died++;
-            }
-            if (!is_there)
+            if (!is_there) {
+                note_death(all, witness);
                 continue;
+            }
+            fates_of(all, witness)->lasted += witness->looks == 1;
             witness->looks = MIN(witness->looks + 1, 2);
         }
         g_array_index(all->all, struct witness, kept++) = *witness;
@@ -255,7 +261,7 @@ static void look_for(struct witnesses *all, const struct run *run, const struct 
 void witnesses_visit(struct witnesses *all, const struct run *run, const struct scan *scan,
                      witness_visitor *visit, void *data)
 {
-    drop_replaced(all->all);
+    drop_replaced(all);
     look_for(all, run, scan);
     FOR_EACH (const struct witness, witness, all->all) {
         if (witness->pid != scan->request->pid)
