@@ -13,12 +13,15 @@
 #define ENOUGH_LOOKS 4
 #define LONGER 10 /* how many times as long to watch */
 
-const struct profile_process *process_with_most(const struct profile *profile,
-                                                const struct survey_row *row)
+struct part {
+    const struct profile_process *process;
+    size_t bytes;
+};
+
+static struct part largest_part(const struct profile *profile, const struct survey_row *row)
 {
     g_autoptr(GHashTable) sums = g_hash_table_new(NULL, NULL);
-    const struct profile_process *best = profile->data.processes->pdata[0];
-    size_t most = 0;
+    struct part best = {profile->data.processes->pdata[0], 0};
 
     FOR_EACH_POINTER (const struct sample, sample, profile->data.samples) {
         if (sample->holder != row->holder || !sample->process)
@@ -27,10 +30,16 @@ const struct profile_process *process_with_most(const struct profile *profile,
                      sample->counters.value[RESIDENT_BYTES];
 
         g_hash_table_insert(sums, sample->process, GSIZE_TO_POINTER(sum));
-        best = sum > most ? sample->process : best;
-        most = MAX(most, sum);
+        if (sum > best.bytes)
+            best = (struct part){sample->process, sum};
     }
     return best;
+}
+
+const struct profile_process *process_with_most(const struct profile *profile,
+                                                const struct survey_row *row)
+{
+    return largest_part(profile, row).process;
 }
 
 static double percent(int64_t part, int64_t whole)
@@ -156,15 +165,11 @@ static void append_subject(GString *text, const char *holder)
 
 static void append_process(GString *text, const struct finding *finding)
 {
-    const struct profile_process *process = process_with_most(finding->profile, finding->row);
-    int64_t own = 0;
+    struct part part = largest_part(finding->profile, finding->row);
 
-    FOR_EACH_POINTER (const struct sample, sample, finding->profile->data.samples)
-        if (sample->holder == finding->row->holder && sample->process == process)
-            own += sample->counters.value[RESIDENT_BYTES];
     if (finding->profile->data.processes->len > 1 &&
-        (double)own > SURE_SHARE * (double)row_size(finding->row))
-        g_string_append_printf(text, " in %s (%d)", process->comm, process->pid);
+        (double)part.bytes > SURE_SHARE * (double)row_size(finding->row))
+        g_string_append_printf(text, " in %s (%d)", part.process->comm, part.process->pid);
 }
 
 char *sentence_growing(const struct finding *finding)
