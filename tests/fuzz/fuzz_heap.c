@@ -81,7 +81,7 @@ UNWATCHED ssize_t __wrap_pread(int fd, void *to, size_t size, off_t offset)
 static void take_snapshot(pid_t pid)
 {
     g_autoptr(GArray) pids = g_array_append_val(ARRAY_OF(pid_t), pid);
-    struct profile *profile = snapshot_take(&(struct snapshot_request){pids, false}, NULL);
+    struct profile *profile = snapshot_take(&(struct snapshot_request){.pids = pids}, NULL);
 
     g_assert_nonnull(profile);
     profile_free(profile);
