@@ -28,8 +28,8 @@ def regions(page):
 
 
 def column(page, name):
-    position = page.each("th").index(name) + 1
-    return page.each(f"td:nth-child({position})")
+    position = page.each("#table-section th").index(name) + 1
+    return page.each(f"#table-section td:nth-child({position})")
 
 
 def click_row(page, label):

@@ -34,10 +34,11 @@ static inline struct range slab_block(const struct slab *slab, uint32_t index)
 }
 
 struct heap_usage {
-    int64_t missing;   /* bytes that the allocator's own accounts have, but that made no sense */
-    int64_t trimmable; /* resident free bytes that the program could give back */
-    const char *trim_call; /* by this call; NULL if nothing is trimmable */
-    uint64_t own_block;    /* one that an allocator made for itself and keeps no pointer to, or 0 */
+    int64_t missing; /* bytes that the allocator's own accounts have, but that made no sense */
+    int64_t missing_mapped; /* of those, in blocks that have a mapping of their own */
+    int64_t trimmable;      /* resident free bytes that the program could give back */
+    const char *trim_call;  /* by this call; NULL if nothing is trimmable */
+    uint64_t own_block; /* one that an allocator made for itself and keeps no pointer to, or 0 */
 };
 
 /* What the walkers of one process add their findings to. */

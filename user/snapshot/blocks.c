@@ -91,6 +91,9 @@ static void walk_heaps(struct scan *scan)
     scan->unwalked_allocator = heaps_unwalked(scan->heaps);
     scan->native = sink.usage;
     scan->torn_bytes += sink.usage.missing;
+    /* A thread may stand between mremap() and the new header. The profile has all other blocks. */
+    if (scan->listed && !scan->request->has_older_blocks && scan_may_be_mid_change(scan))
+        scan->torn_bytes -= sink.usage.missing_mapped;
     ranges_sort(met);
     if (scan->listed)
         add_listed(scan, met);

@@ -247,8 +247,10 @@ static void walk_mappings(struct walk *walk, int64_t main_bytes)
                 (struct mapped_total){MIN(least.chunks, now.chunks), MIN(least.bytes, now.bytes)};
     }
     walk->sink->usage.missing += MAX(search.main_bytes, 0);
-    if (has_accounts && (search.found.chunks < least.chunks || arenas_count_bytes_exactly(walk)))
+    if (has_accounts && (search.found.chunks < least.chunks || arenas_count_bytes_exactly(walk))) {
         walk->sink->usage.missing += MAX(least.bytes - search.found.bytes, 0);
+        walk->sink->usage.missing_mapped += MAX(least.bytes - search.found.bytes, 0);
+    }
 }
 
 /* Returns the bytes of the main arenas that lie elsewhere. */
