@@ -153,8 +153,9 @@ def measure(label, incident, server):
     # A watch that gives up is cheap too.
     show(f"{label}: watches with a wrong verdict", sum(not each.right for each in judgements),
          "runs", at_most=0)
-    show(f"{label}: watches without the right maker",
-         sum(not each.maker_right for each in judgements), "runs")
+    show(f"{label}: watches that blame innocent code",
+         sum(bool(each.blamed) for each in judgements), "runs", at_most=0)
+    show(f"{label}: watches without a maker", sum(not each.maker for each in judgements), "runs")
 
 
 def run():

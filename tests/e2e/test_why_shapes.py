@@ -61,6 +61,11 @@ def test_a_maker_whose_blocks_are_seen_to_go_is_not_blamed():
     assert makers(why(shape("quick_turnover"), 8), "__main__.TABLE")[0] == "__main__:pin"
 
 
+def test_a_maker_of_blocks_in_sizes_that_do_not_grow_is_not_blamed():
+    verdict, = accusations(why(shape("unseen")))
+    assert verdict["holder"] == "__main__.TABLE" and "refresh" not in verdict["message"]
+
+
 @long_form_only
 def test_a_quiet_process_whose_main_thread_has_ended_has_makers():
     assert makers(why(shape("main_ended"), 15), "__main__.TABLE")[0] == "__main__:pin"

@@ -44,13 +44,13 @@ static const char *row_of_node(const struct scan *scan, uint32_t node, bool is_c
 }
 
 static void add_block(void *data, const struct sample *maker, uint32_t node, int64_t bytes,
-                      double lasting)
+                      struct credibility credibility)
 {
     const struct gathering *gathering = data;
     struct graph *graph = gathering->scan->graph;
     struct evidence evidence = {.holder = g_intern_string(HOLDER_ANONYMOUS),
                                 .making = {copy_stack(gathering, maker->stack), bytes, false},
-                                .lasting = lasting};
+                                .credibility = credibility};
 
     if (node != NO_NODE) {
         struct range block = graph_block_of(graph, node);
@@ -103,7 +103,7 @@ static void add_pages(const struct gathering *gathering, struct run *run)
                                 &(struct evidence){row,
                                                    .making = {copy_stack(gathering, toucher->stack),
                                                               pages->bytes, true},
-                                                   .lasting = 1},
+                                                   .credibility = {1, 1}},
                                 1);
     }
 }

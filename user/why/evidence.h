@@ -16,7 +16,7 @@ struct evidence {
     const char *type;     /* likewise; or NULL */
     struct making making; /* its stack is the snapshot's */
     guint size_class;
-    double lasting; /* as for a witness_visitor */
+    struct credibility credibility;
 };
 
 static inline guint size_class_of(uint64_t size)

@@ -5,6 +5,9 @@
 
 #define MOST_MAKINGS 64           /* stacks for one row */
 #define LEAST_TOUCHED (512 << 10) /* less may be heap that grew during a look */
+#define LEAST_GAIN (128 << 10)    /* for which a maker has to account */
+#define LEAST_EXPLAINED 0.03      /* of that gain */
+#define CLEAR_GAIN 0.01           /* of the row's blocks of one size */
 #define MOST_UNMAPPED_CODE (4 << 20)
 
 struct joining {
@@ -67,6 +70,12 @@ static int compare_makings(const void *a, const void *b)
     return (x->bytes < y->bytes) - (x->bytes > y->bytes);
 }
 
+static double weight_of(const struct evidence *evidence)
+{
+    return (double)evidence->making.bytes * evidence->credibility.lasting *
+           evidence->credibility.same;
+}
+
 /* `scales` is by size class. */
 static void set_makings(struct survey_row *row, const GPtrArray *evidence, const double *scales)
 {
@@ -77,9 +86,7 @@ static void set_makings(struct survey_row *row, const GPtrArray *evidence, const
         guint position = GPOINTER_TO_UINT(g_hash_table_lookup(positions, making.stack));
 
         row->seen_bytes += making.is_touch ? 0 : making.bytes;
-        making.bytes = MAX((int64_t)((double)making.bytes * each->lasting *
-                                     (scales ? scales[each->size_class] : 1)),
-                           1);
+        making.bytes = MAX((int64_t)(weight_of(each) * (scales ? scales[each->size_class] : 1)), 1);
         if (position)
             g_array_index(row->makings, struct making, position - 1).bytes += making.bytes;
         else
@@ -95,17 +102,28 @@ static void set_makings(struct survey_row *row, const GPtrArray *evidence, const
 
 /*
  * Windows see some sizes of block for longer than others, and also blocks that only replace older
- * ones. So the blocks of each size stand for what the row gained in that size.
+ * ones. So the blocks of each size stand for what the row gained in that size. Returns false if
+ * the gain is in other sizes, so that the makers which were seen are likely to be innocent.
  */
-static void weigh_by_growth(const struct held *first, const struct held *last,
+static bool weigh_by_growth(const struct held *first, const struct held *last,
                             const GPtrArray *evidence, double scales[SIZE_CLASSES])
 {
-    double seen[SIZE_CLASSES] = {0};
+    double seen[SIZE_CLASSES] = {0}, surest[SIZE_CLASSES] = {0}, explained = 0;
+    int64_t growth = MIN(last->live - first->live, last->resident - first->resident);
+    bool has_clear_part = false;
 
-    FOR_EACH_POINTER (const struct evidence, each, evidence)
-        seen[each->size_class] += (double)each->making.bytes * each->lasting;
-    for (int i = 0; i < SIZE_CLASSES; i++)
-        scales[i] = 0.01 + (double)MAX(last->by_size[i] - first->by_size[i], 0) / MAX(seen[i], 1);
+    FOR_EACH_POINTER (const struct evidence, each, evidence) {
+        seen[each->size_class] += weight_of(each);
+        surest[each->size_class] = MAX(surest[each->size_class], each->credibility.same);
+    }
+    for (int i = 0; i < SIZE_CLASSES; i++) {
+        double gain = surest[i] * (double)MAX(last->by_size[i] - first->by_size[i], 0);
+
+        scales[i] = 0.01 + gain / MAX(seen[i], 1);
+        explained += gain;
+        has_clear_part |= surest[i] == 1 && gain > CLEAR_GAIN * (double)first->by_size[i];
+    }
+    return growth < LEAST_GAIN || has_clear_part || explained >= LEAST_EXPLAINED * (double)growth;
 }
 
 static void add_makings(const struct joining *joining, const char *holder, const GPtrArray *all)
@@ -123,10 +141,9 @@ static void add_makings(const struct joining *joining, const char *holder, const
         return;
     FOR_EACH_POINTER (struct evidence, each, all)
         g_ptr_array_add(each->making.is_touch ? pages : blocks, each);
-    weigh_by_growth(first, last, blocks, scales);
     if (is_touched && pages->len)
         set_makings(row, pages, NULL);
-    else
+    else if (weigh_by_growth(first, last, blocks, scales))
         set_makings(row, blocks, growth > last->resident / 1000 ? scales : NULL);
 }
 

@@ -4,9 +4,8 @@
 #include "target/procfs.h"
 
 #define SHARE 0.015 /* of each core that the targets use, and at least of one */
-#define BUSY_SHARE                                                                \
-    0.01 /* looks cost busy targets throughput too, by the caches that they share \
-          */
+/* Looks cost busy targets throughput too, by the caches that they share. */
+#define BUSY_SHARE 0.01
 #define BUSY_LOAD 0.75
 #define MOST_SAVED_NS 120e6 /* of credit, while we look or wait */
 /* What one window may cost at a stretch, and so add to a request. */
@@ -211,10 +210,17 @@ static bool await_work(struct prober *prober, const struct target *target, gint6
     return false;
 }
 
-/* Returns whether the allowance ran out. */
-static bool keep_open(struct prober *prober, int64_t *charged, gint64 until)
+/* While hundreds of probes go in, and again as they go out, a request waits for those too. */
+static double choose_allowance(gint64 opening_us)
 {
-    double allowance = g_random_double_range(LEAST_ALLOWANCE_NS, MOST_ALLOWANCE_NS);
+    double most = MAX(MOST_ALLOWANCE_NS - 1000 * (double)opening_us, LEAST_ALLOWANCE_NS);
+
+    return g_random_double_range(LEAST_ALLOWANCE_NS, most);
+}
+
+/* Returns whether the allowance ran out. */
+static bool keep_open(struct prober *prober, double allowance, int64_t *charged, gint64 until)
+{
     double left = allowance, whole = 0;
 
     for (;;) {
@@ -242,9 +248,12 @@ static void take_window(struct prober *prober, const struct choice *choice, gint
     struct target *target = choice->target;
     struct run *run = prober->run;
     int64_t charged = steer_cost_ns(run);
+    gint64 began = g_get_monotonic_time();
 
     if (steer_open_window(run, target->pid, origins_of[choice->kind], error)) {
-        bool is_dear = target->is_dear[choice->kind] = keep_open(prober, &charged, until);
+        double allowance = choose_allowance(g_get_monotonic_time() - began);
+        bool is_dear = target->is_dear[choice->kind] =
+            keep_open(prober, allowance, &charged, until);
         g_autoptr(GArray) blocks = steer_list_blocks(run, target->pid);
 
         witnesses_read(prober->witnesses, target->pid, blocks,

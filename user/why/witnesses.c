@@ -9,8 +9,9 @@
 #define LEAST_BUFFER (128 << 10) /* whose successor is looked for */
 #define MOST_BUFFERS 4096
 #define LEAST_ALIKE_WORDS 8
-#define FATES_IN_ADVANCE 2.0 /* of lasting blocks, so that a few deaths say little */
-#define MOST_HEADER 64       /* by which a block may begin before the address that its maker got */
+#define FATES_IN_ADVANCE 2.0  /* of lasting blocks, so that a few deaths say little */
+#define MISSES_IN_ADVANCE 2.0 /* of temporaries, so that a few finds say little */
+#define MOST_HEADER 64        /* by which a block may begin before the address that its maker got */
 
 struct witness {
     uint64_t address, size, row;
@@ -33,9 +34,10 @@ struct witnesses {
     GHashTable *fates; /* by the maker's row */
 };
 
-/* Of a stack's witnesses that a look has found. */
+/* Of a stack's witnesses. */
 struct fates {
-    int lasted, died;
+    int found, missed; /* by their first look */
+    int lasted, died;  /* of those found */
 };
 
 struct witnesses *witnesses_new(void)
@@ -109,6 +111,7 @@ static struct fates *fates_of(struct witnesses *all, const struct witness *witne
 
 static void note_death(struct witnesses *all, const struct witness *witness)
 {
+    fates_of(all, witness)->missed += witness->looks == 0;
     fates_of(all, witness)->lasted -= witness->looks > 1;
     fates_of(all, witness)->died += witness->looks > 0;
 }
@@ -250,12 +253,25 @@ static void look_for(struct witnesses *all, const struct run *run, const struct 
                 note_death(all, witness);
                 continue;
             }
+            fates_of(all, witness)->found += witness->looks == 0;
             fates_of(all, witness)->lasted += witness->looks == 1;
             witness->looks = MIN(witness->looks + 1, 2);
         }
         g_array_index(all->all, struct witness, kept++) = *witness;
     }
     all->confirmed = g_array_set_size(all->all, kept)->len;
+}
+
+/*
+ * A window ends in the middle of some request, whose temporaries then die unseen. Other code that
+ * reads the same data may put equal blocks at a few of their addresses, and keep those.
+ */
+static double chance_of_same(const struct witness *witness, const struct sample *maker,
+                             const struct fates *fates)
+{
+    double found = fates->found / (fates->found + fates->missed + MISSES_IN_ADVANCE);
+
+    return witness->size >= LEAST_BUFFER || makes_lasting_blocks(maker) ? 1 : found * found;
 }
 
 void witnesses_visit(struct witnesses *all, const struct run *run, const struct scan *scan,
@@ -266,11 +282,12 @@ void witnesses_visit(struct witnesses *all, const struct run *run, const struct 
     FOR_EACH (const struct witness, witness, all->all) {
         if (witness->pid != scan->request->pid)
             continue;
+        const struct sample *maker = steer_sample(run, witness->row);
         const struct fates *fates = fates_of(all, witness);
         double lasting =
             (fates->lasted + FATES_IN_ADVANCE) / (fates->lasted + fates->died + FATES_IN_ADVANCE);
 
-        visit(data, steer_sample(run, witness->row), witness->node, witness->bytes,
-              lasting * lasting);
+        visit(data, maker, witness->node, witness->bytes,
+              (struct credibility){lasting * lasting, chance_of_same(witness, maker, fates)});
     }
 }

@@ -16,12 +16,15 @@ void witnesses_read(struct witnesses *all, pid_t pid, const GArray *blocks, guin
 /* Once it is closed: keeps those that were just read if `rows` still has them. */
 void witnesses_confirm(struct witnesses *all, GHashTable *rows);
 
-/*
- * `node` is NO_NODE in a heap that cannot be listed. `bytes` are what the block stands for.
- * `lasting` is below 1 as far as the maker's other blocks were seen to go again.
- */
+/* Each is 1 at best. */
+struct credibility {
+    double lasting; /* lower as the maker's other blocks were seen to go again */
+    double same;    /* lower as the block may be another maker's, with the same bytes */
+};
+
+/* `node` is NO_NODE in a heap that cannot be listed. `bytes` are what the block stands for. */
 typedef void witness_visitor(void *data, const struct sample *maker, uint32_t node, int64_t bytes,
-                             double lasting);
+                             struct credibility credibility);
 /* Visits those that the scan finds unchanged or grown, and forgets the process's others. */
 void witnesses_visit(struct witnesses *all, const struct run *run, const struct scan *scan,
                      witness_visitor *visit, void *data);
