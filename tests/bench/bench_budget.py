@@ -1,4 +1,5 @@
 """What plain -a costs a busy Python, here and in the guests; and how soon -p warns."""
+import statistics
 import time
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from support.pythons import SCRIPTS, copy_python, python
 from support.runtimes import runtime
 
 SECONDS_ALONE = 10
+RUNS = 3
 
 
 class Busy:
@@ -41,13 +43,16 @@ def speed_lost(place, make_box, kind, seconds):
     command = copy_python(root, "3.11", "paced.py")
     box = make_box(root)
     busy = kind(box, command)
-    before = busy.speed(SECONDS_ALONE)
-    profiler = box.start_profiler("-a")
-    probed = busy.speed(seconds)
-    assert profiler.stop().warnings("--exact")
-    alone = (before + busy.speed(SECONDS_ALONE)) / 2
-    show(f"{place}: speed lost in the first {seconds} s", 100 * (1 - probed / alone), "%",
+    after, losses = busy.speed(SECONDS_ALONE), []
+    for _ in range(RUNS):
+        profiler = box.start_profiler("-a")
+        probed = busy.speed(seconds)
+        assert profiler.stop().warnings("--exact")
+        before, after = after, busy.speed(SECONDS_ALONE)
+        losses.append(100 * (1 - 2 * probed / (before + after)))
+    show(f"{place}: speed lost in the first {seconds} s", statistics.median(losses), "%",
          at_most=15)
+    show(f"{place}: its range over {RUNS} runs", max(losses) - min(losses), "%")
     box.process.kill()
 
 

@@ -734,6 +734,18 @@ static void the_dearest_sites_become_hot(void **state)
     assert_false(hot_sites_promote(&sites, costs, 100));
 }
 
+static void a_mild_excess_is_borne_until_it_outweighs_a_renewal(void **state)
+{
+    static const struct hot_sites sites = {.is_hot = {true}};
+    static const __u64 mild[SITE_SLOTS] = {9000, 200, 100}, dear[SITE_SLOTS] = {0, 500};
+    struct renewal renewal = {.cost_ns = 500};
+
+    assert_false(renewal_is_due(&renewal, &sites, mild, 100));
+    assert_false(renewal_is_due(&renewal, &sites, mild, 100));
+    assert_true(renewal_is_due(&renewal, &sites, mild, 100));
+    assert_true(renewal_is_due(&(struct renewal){.cost_ns = 1e9}, &sites, dear, 100));
+}
+
 static void the_cheapest_sites_become_cold_again(void **state)
 {
     static const __u64 costs[SITE_SLOTS] = {[1] = 30, [2] = 900, [3] = 50};
@@ -770,4 +782,5 @@ RUN_TESTS(TEST(without_a_budget_the_throttle_does_nothing), CASE(a_quiet_target_
           CASE(a_quiet_target_stays_exact_across_a_stop),
           CASE(the_time_of_a_stop_is_in_no_estimate), CASE(restarts_earn_no_credit),
           CASE(a_second_start_changes_nothing), TEST(the_dearest_sites_become_hot),
+          TEST(a_mild_excess_is_borne_until_it_outweighs_a_renewal),
           TEST(the_cheapest_sites_become_cold_again))

@@ -3,14 +3,31 @@
 /* Of those made hot at one time. A few tell the cost of a trap, and timing one doubles its cost. */
 #define TIMED_SITES 2
 #define FIRST_REVIEW 4
+#define MILD_EXCESS 4 /* times what is allowed, which is still within the whole budget */
+
+static double cold_cost(const struct hot_sites *sites, const __u64 cost_ns[SITE_SLOTS])
+{
+    double cost = 0;
+
+    for (int i = 0; i < SITE_SLOTS; i++)
+        cost += sites->is_hot[i] ? 0 : (double)cost_ns[i];
+    return cost;
+}
+
+bool renewal_is_due(struct renewal *renewal, const struct hot_sites *sites,
+                    const __u64 cost_ns[SITE_SLOTS], double allowed_ns)
+{
+    double cost = cold_cost(sites, cost_ns);
+
+    renewal->excess_ns = MAX(renewal->excess_ns + cost - allowed_ns, 0);
+    return cost > MILD_EXCESS * allowed_ns || renewal->excess_ns >= renewal->cost_ns;
+}
 
 bool hot_sites_promote(struct hot_sites *sites, const __u64 cost_ns[SITE_SLOTS], double allowed_ns)
 {
-    double left = 0;
+    double left = cold_cost(sites, cost_ns);
     int promoted = 0;
 
-    for (int i = 0; i < SITE_SLOTS; i++)
-        left += sites->is_hot[i] ? 0 : (double)cost_ns[i];
     while (left > allowed_ns) {
         int dearest = -1;
 

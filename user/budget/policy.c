@@ -135,7 +135,8 @@ static void judge_cold_sites(struct policy *policy, const struct meter_reading *
     double allowed = COLD_SHARE * budget_burst(policy->budget, policy->now - policy->promoted_at);
 
     note_cold_costs(policy, reading);
-    if (hot_sites_promote(&policy->sites, reading->site_cost, allowed) &&
+    if (renewal_is_due(&policy->renewal, &policy->sites, reading->site_cost, allowed) &&
+        hot_sites_promote(&policy->sites, reading->site_cost, allowed) &&
         policy->is_attached[COLD_SITES])
         attach(policy, COLD_SITES);
     order_with(policy, SET_ALLOWANCE, lengths_burst_cost(policy));
@@ -476,6 +477,9 @@ static void take_in(struct policy *policy, const struct meter_reading *reading)
     /* The target pays as much as we did, in TLB flushes and page faults. */
     for (int group = 0; group < SITE_GROUPS; group++)
         budget_charge_all(policy->budget, reading->patching[group]);
+    /* Detaching takes as long again. */
+    if (reading->patching[COLD_SITES] > 0)
+        policy->renewal = (struct renewal){.cost_ns = 2 * reading->patching[COLD_SITES]};
 }
 
 struct decision policy_step(struct policy *policy, enum occasion occasion,

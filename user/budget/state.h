@@ -56,6 +56,7 @@ struct policy {
 
     struct hot_sites sites;
     struct site_review review;
+    struct renewal renewal;
     bool is_attached[SITE_GROUPS];
     double promoted_at;
 
