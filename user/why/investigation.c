@@ -1,4 +1,5 @@
 /* The order of an investigation: a look, windows of probes, another look, and so on. */
+#include "clock.h"
 #include "probe/capabilities.h"
 #include "profile/amounts.h"
 #include "profile/holdings.h"
@@ -7,6 +8,7 @@
 #include "target/procfs.h"
 #include "why/join.h"
 #include "why/prober.h"
+#include "why/yielding.h"
 
 #define GAPS 6 /* between looks, if those are quick */
 #define GAPS_OF_LONG_WATCH 12
@@ -19,8 +21,8 @@
 #define QUICK_LOOK_US (3L * G_USEC_PER_SEC)
 #define LAST_PATIENCE_US (3L * G_USEC_PER_SEC)
 #define TRIFLE_BYTES (64 << 10) /* half of the least leak that gets a verdict */
-#define RETAKES 3
-#define RETAKING_US G_USEC_PER_SEC
+#define RETAKES 5
+#define RETAKING_NS 1000000000 /* of our CPU time */
 #define RETAKE_GAP_US 100000
 #define LEAST_DOUBT (2 << 20)
 #define DOUBT_SHARE 10 /* one in so many of the memory */
@@ -121,17 +123,32 @@ static void choose_instruments(struct investigation *it)
 
 /* ---- Looks ---- */
 
-/* Unless others took their place, what is left would not tell why the processes were so big. */
-static bool lacks_most_of(const struct look *look, const struct look *before, GError **error)
+/* While a worker is replaced, a look may see both the old one and the new, and the next look one.
+ */
+static bool has_replacements(const struct investigation *it, const struct look *look)
 {
+    const struct look *first = it->looks->pdata[0];
+    guint count = g_hash_table_size(look->processes), fewest = G_MAXUINT;
+    bool has_newcomers = false;
+
+    FOR_EACH_POINTER (const struct look, earlier, it->looks)
+        fewest = MIN(fewest, g_hash_table_size(earlier->processes));
+    FOR_EACH (const struct held_by_process, part, look->by_process)
+        has_newcomers |= !g_hash_table_contains(first->processes, GINT_TO_POINTER(part->pid));
+    return count >= (has_newcomers ? fewest : g_hash_table_size(look_at(it, 0)->processes));
+}
+
+/* Unless others took their place, what is left would not tell why the processes were so big. */
+static bool lacks_most(const struct investigation *it, const struct look *look, GError **error)
+{
+    const struct look *before = look_at(it, 0);
     int64_t gone = 0;
 
     FOR_EACH (const struct held_by_process, part, before->by_process)
         gone +=
             g_hash_table_contains(look->processes, GINT_TO_POINTER(part->pid)) ? 0 : part->resident;
     return gone > look_resident(before) / 2 && gone > NOTABLE_BYTES &&
-           g_hash_table_size(look->processes) < g_hash_table_size(before->processes) &&
-           look_resident(look) < look_resident(before) / 2 &&
+           !has_replacements(it, look) && look_resident(look) < look_resident(before) / 2 &&
            !fail(error, "the processes that had most of the memory ended");
 }
 
@@ -140,10 +157,13 @@ static struct look *take_best_look(struct investigation *it, struct snapshot_req
                                    GError **error)
 {
     const struct look *before = it->looks->len ? look_at(it, 0) : NULL;
-    gint64 give_up = g_get_monotonic_time() + RETAKING_US;
+    int64_t give_up = clock_ns(CLOCK_PROCESS_CPUTIME_ID) + RETAKING_NS;
+    struct yielding *yielding = yielding_begin();
     struct look *best = look_take(request, &it->seen, error), *other;
 
-    for (int i = 0; best && i < RETAKES && g_get_monotonic_time() < give_up; i++) {
+    /* The others have to be quick. */
+    yielding_end(yielding);
+    for (int i = 0; best && i < RETAKES && clock_ns(CLOCK_PROCESS_CPUTIME_ID) < give_up; i++) {
         int64_t doubt = look_doubt(best, before);
 
         if (doubt < MAX(LEAST_DOUBT, look_resident(best) / DOUBT_SHARE))
@@ -181,7 +201,7 @@ static bool take_look(struct investigation *it, bool is_last, GError **error)
 
     struct look *look = take_best_look(it, request, error);
 
-    if (look && it->looks->len && lacks_most_of(look, look_at(it, 0), error))
+    if (look && it->looks->len && lacks_most(it, look, error))
         g_clear_pointer(&look, look_free);
     if (!look)
         return false;

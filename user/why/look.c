@@ -4,7 +4,6 @@
 #include "profile/survey.h"
 #include "target/memory/forks.h"
 #include "why/whole.h"
-#include "why/yielding.h"
 
 struct looking {
     struct look *look;
@@ -130,10 +129,7 @@ struct look *look_take(struct snapshot_request request, const struct observation
     request.inspect = inspect;
     request.data = &looking;
 
-    struct yielding *yielding = yielding_begin();
-
     look->profile = snapshot_take(&request, error);
-    yielding_end(yielding);
     if (!look->profile) {
         look_free(look);
         return NULL;

@@ -34,8 +34,9 @@ const formatGrowth = growth => Math.abs(growth) < LEAST_CHANGE ? "0" : (growth >
  * @param {number[]} sizes
  */
 function sparkline(times, sizes) {
-  const space = "http://www.w3.org/2000/svg", most = Math.max(...sizes, 1), length = Math.max(...times, 1);
-  const svg = document.createElementNS(space, "svg"), line = svg.appendChild(document.createElementNS(space, "polyline"));
+  const most = Math.max(...sizes, 1), length = Math.max(...times, 1);
+  const svg = /** @type {Element} */ (document.createRange().createContextualFragment("<svg><polyline/></svg>").firstChild);
+  const line = svg.children[0];
   svg.setAttribute("viewBox", `-1 -1 ${SPARK_WIDTH + 2} ${SPARK_HEIGHT + 2}`);
   svg.setAttribute("aria-hidden", "true");
   line.setAttribute("points",
