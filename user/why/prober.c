@@ -5,7 +5,7 @@
 
 #define SHARE 0.015 /* of each core that the targets use, and at least of one */
 /* Looks cost busy targets throughput too, by the caches that they share. */
-#define BUSY_SHARE 0.01
+#define BUSY_SHARE 0.0125
 #define BUSY_LOAD 0.75
 #define MOST_SAVED_NS 120e6 /* of credit, while we look or wait */
 /* What one window may cost at a stretch, and so add to a request. */
@@ -251,14 +251,16 @@ static void take_window(struct prober *prober, const struct choice *choice, gint
     gint64 began = g_get_monotonic_time();
 
     if (steer_open_window(run, target->pid, origins_of[choice->kind], error)) {
-        double allowance = choose_allowance(g_get_monotonic_time() - began);
+        gint64 opening_us = g_get_monotonic_time() - began;
         bool is_dear = target->is_dear[choice->kind] =
-            keep_open(prober, allowance, &charged, until);
+            keep_open(prober, choose_allowance(opening_us), &charged, until);
         g_autoptr(GArray) blocks = steer_list_blocks(run, target->pid);
 
         witnesses_read(prober->witnesses, target->pid, blocks,
                        is_dear ? READ_IF_DEAR : READ_IF_CHEAP);
         prober->count++;
+        /* No meter sees the traps while probes go in, and as long again while they go out. */
+        spend(prober, 2000 * (double)opening_us * MIN(target->load, 1));
     }
     g_autoptr(GHashTable) rows = steer_close_window(run);
 
