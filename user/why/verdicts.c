@@ -133,10 +133,18 @@ static struct finding examine(const struct judging *judging, const struct survey
     return finding;
 }
 
+/* A collector's own tables and a compiler's output grow beside the heap. */
+static bool is_beside_collected_heap(const struct finding *finding)
+{
+    return g_str_equal(finding->row->holder, HOLDER_ANONYMOUS) &&
+           process_with_most(finding->profile, finding->row)->heap;
+}
+
 /* Free memory and a collected heap swell and shrink with the load, so only much growth counts. */
 static bool counts_as_growing(enum verdict_kind kind, const struct finding *finding)
 {
-    bool is_restless = kind == FREE || kind == OPAQUE || kind == COPIED;
+    bool is_restless =
+        kind == FREE || kind == OPAQUE || kind == COPIED || is_beside_collected_heap(finding);
 
     if (is_restless && finding->bytes < NOTABLE_BYTES)
         return false;
