@@ -1,4 +1,7 @@
 """allocprof why on growth that is easily taken for something else."""
+import json
+from pathlib import Path
+
 import pytest
 
 from support.build import ALLOCPROF, SANITIZED
@@ -7,6 +10,7 @@ from support.incidents.stage import SOURCES
 from support.processes import output_of
 from support.profiling import Profile, start_gated
 from support.pythons import python
+from support.runtimes import runtime
 from support.snapshots import kinds
 
 pytestmark = pytest.mark.usefixtures("priority")
@@ -84,3 +88,19 @@ def test_one_of_several_processes_that_ends_is_reported():
     pids = ",".join(str(each.pid) for each in (*lasting, brief))
     table = output_of([ALLOCPROF, "why", pids, "-d", 3])
     assert "and 1 other use" in table and f"process {brief.pid} ended" in table
+
+
+@pytest.mark.parametrize("heaps_gain, blamed", [(20 << 20, []), (0, ["[anonymous]"])])
+def test_memory_beside_a_collected_heap_is_blamed_only_for_most_of_the_growth(heaps_gain, blamed):
+    why(start_gated([runtime("node") / "bin/node", "-e", """
+        all = Array.from({length: 500000}, (_, i) => ({i})); console.log("ready");
+        process.stdin.resume()"""]), 0)
+    saved = json.loads(Path("why.json").read_text())
+    saved["survey"]["times_ns"] = [look * 10 ** 10 for look in range(4)]
+    gains = {"[anonymous]": [(20 + look) << 20 for look in range(4)],
+             "[v8 heap]": [0, 0, 0, heaps_gain]}
+    for row in saved["survey_rows"]:
+        row["sizes"] = [row["sizes"][0] + gain for gain in gains.get(row["holder"], [0] * 4)]
+    Path("edited.json").write_text(json.dumps(saved))
+    output_of([ALLOCPROF, "report", "edited.json", "-o", "again.json"])
+    assert [each["holder"] for each in accusations(Profile.read("again.json"))] == blamed

@@ -238,7 +238,8 @@ static void judge_rows(const struct judging *judging)
         struct finding finding = examine(judging, row);
         enum verdict_kind kind = kind_of(judging, &finding);
 
-        if (kind == GROWING && finding.growth < most / LEAST_GROWTH_SHARE)
+        if (kind == GROWING &&
+            (finding.growth < most / LEAST_GROWTH_SHARE || !counts_as_growing(kind, &finding)))
             kind = LARGE;
         if (kind == SCRIPTED && finding.growth < most / 2)
             finding.trend = TREND_LEVEL;
