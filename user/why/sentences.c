@@ -68,7 +68,7 @@ static bool has_turnover(const struct survey_row *row)
     return row->makers->len > 1 && row_growth(row) > row_size(row) / LEAST_GROWN &&
            row->seen_bytes > TURNOVER * row_growth(row) &&
            g_array_index(row->makers, struct maker, 1).share * (double)row->seen_bytes >
-               (double)row_growth(row) / 2;
+               (double)row_growth(row) / 4;
 }
 
 /* ", filled by A (a.c:1)", or with the shares of the first two. Nothing if there is no maker. */

@@ -20,6 +20,7 @@ struct witness {
     uint32_t node;  /* in the last scan of its process */
     uint8_t looks;  /* that found it, up to two */
     bool was_freed; /* so only a successor can stand for it */
+    bool is_absent; /* a buffer, which may have moved during the last look */
     uint64_t words[KEPT_WORDS];
 };
 
@@ -111,6 +112,8 @@ static struct fates *fates_of(struct witnesses *all, const struct witness *witne
 
 static void note_death(struct witnesses *all, const struct witness *witness)
 {
+    if (witness->is_absent)
+        return;
     fates_of(all, witness)->missed += witness->looks == 0;
     fates_of(all, witness)->lasted -= witness->looks > 1;
     fates_of(all, witness)->died += witness->looks > 0;
@@ -232,7 +235,7 @@ static GArray *list_buffers(const struct scan *scan)
     return buffers;
 }
 
-/* Drops the process's witnesses that are gone, and notes the others' nodes. */
+/* Drops the process's small witnesses that are gone, and notes the others' nodes. */
 static void look_for(struct witnesses *all, const struct run *run, const struct scan *scan)
 {
     g_autoptr(GArray) buffers = NULL;
@@ -251,8 +254,12 @@ static void look_for(struct witnesses *all, const struct run *run, const struct 
             }
             if (!is_there) {
                 note_death(all, witness);
+                witness->is_absent = witness->was_freed = true;
+                if (maker && witness->size >= LEAST_BUFFER)
+                    g_array_index(all->all, struct witness, kept++) = *witness;
                 continue;
             }
+            witness->is_absent = false;
             fates_of(all, witness)->found += witness->looks == 0;
             fates_of(all, witness)->lasted += witness->looks == 1;
             witness->looks = MIN(witness->looks + 1, 2);
@@ -280,7 +287,7 @@ void witnesses_visit(struct witnesses *all, const struct run *run, const struct 
     drop_replaced(all);
     look_for(all, run, scan);
     FOR_EACH (const struct witness, witness, all->all) {
-        if (witness->pid != scan->request->pid)
+        if (witness->pid != scan->request->pid || witness->is_absent)
             continue;
         const struct sample *maker = steer_sample(run, witness->row);
         const struct fates *fates = fates_of(all, witness);

@@ -25,6 +25,6 @@ struct credibility {
 /* `node` is NO_NODE in a heap that cannot be listed. `bytes` are what the block stands for. */
 typedef void witness_visitor(void *data, const struct sample *maker, uint32_t node, int64_t bytes,
                              struct credibility credibility);
-/* Visits those that the scan finds unchanged or grown, and forgets the process's others. */
+/* Visits those that the scan finds unchanged or grown, and forgets the other small ones. */
 void witnesses_visit(struct witnesses *all, const struct run *run, const struct scan *scan,
                      witness_visitor *visit, void *data);
